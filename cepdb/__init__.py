@@ -1,0 +1,1 @@
+"""Composite event detection for PostgreSQL and PostGIS."""

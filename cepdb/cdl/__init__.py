@@ -1,0 +1,1 @@
+"""CDL text to a checked, simplified rule."""

@@ -1,0 +1,5 @@
+"""Mistakes in CDL, shown with their place in the text."""
+
+
+class CdlError(ValueError):
+    """A mistake in a rule."""

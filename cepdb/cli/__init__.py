@@ -1,0 +1,43 @@
+"""The `cepdb` command. Each subcommand is the function of its own name, in the module of its own name."""
+
+import importlib
+import pkgutil
+import sys
+
+import click
+import psycopg
+
+from cepdb.cdl.errors import CdlError
+from cepdb.errors import CepdbError
+
+
+class _Commands(click.Group):
+    """Imports only the subcommand that runs, so that none pays for another's libraries."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_"))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="cepdb")
+def cli() -> None:
+    """Detect composite events in PostgreSQL and PostGIS. Try `cepdb demo`."""
+
+
+def main() -> None:
+    """Run the command line, turning a user's mistake into one message."""
+    try:
+        cli(prog_name="cepdb")
+    except CdlError as error:
+        sys.exit(str(error))
+    except (CepdbError, OSError) as error:
+        sys.exit(f"cepdb: {error}")
+    except psycopg.Error as error:
+        lines = [error.diag.message_primary or str(error), error.diag.message_detail, error.diag.message_hint]
+        sys.exit("cepdb: " + "\n".join(filter(None, lines)))
