@@ -1,0 +1,132 @@
+"""A checked and simplified rule: what the compiler hands to the net builder.
+
+Every `||` is expanded, so a rule is a list of branches, each a plain conjunction of events.
+Times are whole microseconds and distances are metres. Types are canonical names.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from cepdb.cdl.expression import Expr, Path
+
+Policy = Literal["ALL", "RECENT", "CHRONICLE", "CONTINUOUS", "CUMULATIVE"]
+
+
+@dataclass(frozen=True)
+class Fence:
+    """ENTER, EXIT, CROSS or DWELL. Its conditions name only the member's own variable."""
+
+    kind: str
+    only_if: Expr | None = None
+    condition: Expr | None = None
+    """Stands in the zone's place."""
+    margin: float = 0.0
+    dwell: int = 0
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A relation to a zone variable."""
+
+    relation: str
+    distance: float | None = None
+
+
+@dataclass(frozen=True)
+class Member:
+    """A variable and the events it may bind."""
+
+    variable: str
+    """An unnamed event gets a name that starts with `#`."""
+    type: str
+    via: Fence | Lookup | None = None
+    zone: str | None = None
+    """The zone variable of `via`. Members of a branch, and of its blockers, that share one share the zone."""
+    tests: tuple[Expr, ...] = ()
+    """Parts that name only this variable and its zone, outside aggregates. Under RECENT, only those written so."""
+    repeat: tuple[int, int | None] | None = None
+    followers: tuple[str, ...] = ()
+    """The variables of the next ORDER member that binds an event, found by walking outward."""
+    recent_key: tuple[Path, ...] = ()
+    """Under RECENT, the attributes that WHERE equates with another variable."""
+
+
+@dataclass(frozen=True)
+class ZoneSearch:
+    """A relation to a zone variable whose operand is more than one plain event."""
+
+    zone: str
+    operand: tuple[str, ...]
+    lookup: Lookup
+
+
+@dataclass(frozen=True)
+class Absence:
+    """A negation: no match of any of `blockers` may lie in its scope."""
+
+    after: tuple[str, ...]
+    """The variables of the nearest member before it; empty where the window gives the start."""
+    before: tuple[str, ...]
+    """The same after it; empty where the end is a deadline."""
+    blockers: tuple[Branch, ...]
+    """Their tests may name the variables of the branches around them."""
+    strict: bool = False
+    """Whether the match's own events block too, as between the members of NEXT."""
+
+
+@dataclass(frozen=True)
+class Branch:
+    members: tuple[Member, ...]
+    """In written order."""
+    order: frozenset[tuple[str, str]] = frozenset()
+    """Every pair (earlier, later) of variables; transitively closed."""
+    tests: tuple[Expr, ...] = ()
+    """The remaining parts of WHERE, and the relations used as pattern operators."""
+    absences: tuple[Absence, ...] = ()
+    zone_searches: tuple[ZoneSearch, ...] = ()
+
+
+@dataclass(frozen=True)
+class Window:
+    """AT or BETWEEN, both ends included."""
+
+    start: int
+    end: int
+    daily: bool = True
+    """Daily ends count from midnight on the wall clock; the others from 1970 in UTC."""
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    arguments: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    """As written."""
+    source: str
+    """Text that compiles, alone, to this rule."""
+    branches: tuple[Branch, ...]
+    silences: tuple[tuple[Branch, ...], ...] = ()
+    """For each side that is only `!X`, the branches of X."""
+    variables: tuple[str, ...] = ()
+    """The event variables that a match can bind, in written order."""
+    per: tuple[Path, ...] = ()
+    equal_key: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
+    """Without PER: for each of the rule's types, the attributes that WHERE makes equal across all its events."""
+    within: int | None = None
+    window: Window | None = None
+    timezone: str = "UTC"
+    policy: Policy = "ALL"
+    reuse: bool = False
+    quiet: int | None = None
+    quiet_by: tuple[Expr, ...] | None = None
+    returns: tuple[tuple[str, Expr], ...] = ()
+    actions: tuple[Action, ...] = ()
+    hidden: bool = False
+    warnings: tuple[str, ...] = field(default=(), compare=False)
