@@ -1,0 +1,37 @@
+"""Attributes as JSON that PostgreSQL accepts."""
+
+import re
+from typing import Any
+
+import orjson
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """The text without NUL padding, and with U+FFFD for other NULs and half surrogates: PostgreSQL holds neither."""
+    return _UNSTORABLE.sub("\ufffd", text.rstrip("\x00"))
+
+
+def to_json(attrs: dict[str, Any]) -> bytes:
+    """Integers stay exact at any size; NaN and infinity become null. Raises ValueError."""
+    try:
+        dumped = orjson.dumps(attrs)
+        if b"\\u0000" not in dumped:
+            return dumped
+    except orjson.JSONEncodeError:
+        pass
+    try:
+        return orjson.dumps(_mended(attrs))
+    except (orjson.JSONEncodeError, RecursionError):
+        raise ValueError("the attributes are nested too deeply") from None
+
+
+def _mended(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {storable(key): _mended(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_mended(item) for item in value]
+    if isinstance(value, str):
+        return storable(value)
+    return orjson.Fragment(str(value)) if type(value) is int else value

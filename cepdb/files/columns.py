@@ -1,0 +1,114 @@
+"""Which columns hold the time, the position and the type."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from cepdb.files.source import quoted
+
+# Each list is in order of preference, spelled as `_key` gives names.
+_TIME_NAMES = ("occurredat", "timestamp", "basedatetime", "datetime", "eventtime", "time")
+_EPOCH_NAMES = ("ts", "epoch", "unixtime", "t")
+_CLOCK_WORDS = frozenset({"time", "datetime", "hora", "horario", "heure", "zeit", "uhrzeit", "ora", "tijd"})
+_DATE_WORDS = frozenset({"date", "day", "fecha", "data", "datum"})
+_LON_WORDS = frozenset({"lon", "lng", "long", "longitude", "longitud"})
+_LAT_WORDS = frozenset({"lat", "latitude", "latitud"})
+TYPE_NAMES = ("eventtype", "type", "event", "activity", "conceptname")
+GEOMETRY_NAMES = ("geometry", "geom", "wkt", "thegeom")
+ZONE_NAMES = ("name", "zonename", "zone", "title", "label", "id")
+
+_CLOCK_ONLY = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?|z|utc|[-+][\d:]+)?", re.IGNORECASE)
+_HAS_DATE = re.compile(r"\d[-/.]\d+[-/.]\d|[^\W\d]{3}.*\d{4}|\d[- ][^\W\d]{3}|^(19|20)\d{6}$|^1\d{9}")
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def _key(name: str) -> str:
+    return "".join(_words(name))
+
+
+def usual(columns: Sequence[str], names: Iterable[str]) -> str | None:
+    """The column with the first of these names, whatever its case and punctuation."""
+    by_key = {_key(column): column for column in reversed(columns)}
+    return next((by_key[name] for name in names if name in by_key), None)
+
+
+def named(columns: Sequence[str], name: str) -> str | None:
+    """The column that the user means by this name."""
+    return name if name in columns else usual(columns, [_key(name)] if _key(name) else [])
+
+
+def no_such_column(columns: Sequence[str], name: str, option: str) -> str:
+    """The message for a column that the user named and the file lacks."""
+    near = difflib.get_close_matches(name, columns, n=1)
+    advice = f"Did you mean {near[0]!r}?" if near else f"The columns are {listed(columns)}"
+    return f"there is no column {name!r} ({option}). {advice}"
+
+
+def listed(columns: Sequence[str]) -> str:
+    """Column names for a message."""
+    return ", ".join(map(quoted, columns[:30])) + ", …" * (len(columns) > 30) or "none"
+
+
+def may_hold_time(name: str) -> bool:
+    """Whether the name alone suggests a time or a date."""
+    key, words = _key(name), _words(name)
+    if key in _TIME_NAMES or key in _EPOCH_NAMES or "timestamp" in key:
+        return True
+    return len(words) <= 4 and (words[-1:] == ["at"] or not (_CLOCK_WORDS | _DATE_WORDS).isdisjoint(words))
+
+
+def says_utc(name: str) -> bool:
+    """Whether the column's name says that its times are UTC."""
+    return not {"utc", "gmt"}.isdisjoint(_words(name)) and not re.search(r"[-+−]\s*\d", name)
+
+
+def time_columns(columns: Sequence[str], row: dict[str, Any]) -> list[tuple[str, ...]]:
+    """The best candidates for the time, judged by their names and one row: each a column, or a date and a clock."""
+    suggestive = [column for column in columns if may_hold_time(column)]
+    dates = [column for column in suggestive if _HAS_DATE.search(str(row.get(column, "")))]
+    clocks = [column for column in suggestive if _CLOCK_ONLY.fullmatch(str(row.get(column, "")))]
+    days = [column for column in dates if not _DATE_WORDS.isdisjoint(_words(column))]
+    pairs: list[tuple[str, ...]] = [(day, clock) for day in days for clock in clocks]
+    matching = [pair for pair in pairs if _rest(pair[0], _DATE_WORDS) == _rest(pair[1], _CLOCK_WORDS)]
+    whole = [column for column in suggestive if column not in clocks]
+    preferences: list[list[tuple[str, ...]]] = [
+        _sole(usual(whole, _TIME_NAMES[:-1])),
+        _sole(usual([column for column in whole if column in dates], ["time"])),
+        [(column,) for column in whole if "timestamp" in _key(column)],
+        _sole(usual(whole, ["time"])),
+        matching or pairs,
+        [(column,) for column in dates if column not in days],
+        _sole(usual(whole, _EPOCH_NAMES[:-1])),
+        [(column,) for column in days],
+        _sole(usual(suggestive, ["time", "date"])),
+    ]
+    best = next(filter(None, preferences), [])
+    return [names for names in best if says_utc(names[-1])] or best
+
+
+def _sole(column: str | None) -> list[tuple[str, ...]]:
+    return [(column,)] if column else []
+
+
+def _rest(name: str, without: frozenset[str]) -> tuple[str, ...]:
+    return tuple(word for word in _words(name) if word not in without)
+
+
+def position_columns(columns: Sequence[str]) -> list[tuple[str, str]]:
+    """The best candidates for longitude and latitude: names that differ in just that word."""
+    lons = [column for column in columns if not _LON_WORDS.isdisjoint(_words(column))]
+    lats = [column for column in columns if not _LAT_WORDS.isdisjoint(_words(column))]
+    pairs = [(lon, lat) for lon in lons for lat in lats if _rest(lon, _LON_WORDS) == _rest(lat, _LAT_WORDS)]
+    bare = [pair for pair in pairs if _rest(pair[0], _LON_WORDS) in ((), ("location",))]
+    if not pairs and len(lons) == len(lats) == 1 and _words(lons[0])[0] in _LON_WORDS - {"long"}:
+        return [(lons[0], lats[0])]  # Their units differ: "lon (°E)" and "lat (°N)".
+    return bare[:1] or pairs
+
+
+def lone_axis(columns: Sequence[str], longitude: bool) -> str | None:
+    """The usual column for one coordinate, when the user named the other."""
+    return usual(columns, sorted(_LON_WORDS if longitude else _LAT_WORDS))

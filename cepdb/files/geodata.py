@@ -1,0 +1,80 @@
+"""Shapefile, GeoPackage and the like, through pyogrio."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import shapely
+
+from cepdb.files import geometry
+from cepdb.files.source import Record, Source
+
+_BATCH = 20_000
+_EXACT_IN_A_FLOAT = 2**53
+
+
+def records(source: Source, layer: str | None) -> Iterator[Record]:
+    """Each feature of one layer, in longitude and latitude."""
+    try:
+        import pyogrio
+    except ImportError:
+        raise source.error(None, "this format needs an extra: pip install 'cepdb[geodata]'") from None
+    source.unit = "feature"
+    try:
+        yield from _features(pyogrio, source, layer)
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise source.error(None, str(error)) from None
+    except UnicodeError:
+        raise source.error(None, "its text cannot be decoded. Name its encoding with --encoding") from None
+
+
+def _features(pyogrio: Any, source: Source, layer: str | None) -> Iterator[Record]:
+    path = source.path.resolve()
+    layers = [str(name) for name, _ in pyogrio.list_layers(path)]
+    if len(layers) > 1 and layer not in layers:
+        raise source.error(None, f"choose one of its layers with --layer or --zone-layer: {', '.join(layers)}")
+    where = {"layer": layer if len(layers) > 1 else None}
+    if source.suffix in (".shp", ".zip", ".tab", ".mif"):  # The other formats fix their encoding.
+        where["encoding"] = source.options.encoding
+    info = pyogrio.read_info(path, **where)
+    transform = geometry.to_lon_lat(source, info["crs"]) if info["crs"] else None
+    names = tuple(map(str, info["fields"]))
+
+    def read(**which: Any) -> Any:
+        with warnings.catch_warnings(action="ignore"):
+            return pyogrio.raw.read(path, force_2d=True, datetime_as_string=True, return_fids=True, **where, **which)
+
+    done = 0
+    while True:
+        _, fids, wkb, fields = read(skip_features=done, max_features=_BATCH)
+        shapes = [None] * len(fids) if wkb is None else shapely.from_wkb(wkb, on_invalid="fix")
+        columns = []
+        for name, dtype, field in zip(names, info["dtypes"], fields, strict=True):
+            values = [_plain(value, str(dtype)) for value in field.tolist()]
+            if field.dtype.kind == "f" and str(dtype) == "int64" and (abs(field) >= _EXACT_IN_A_FLOAT).any():
+                # pyogrio turns integers into floats when some are null. Without those rows they are exact.
+                filled = [index for index, value in enumerate(values) if value is not None]
+                exact = read(fids=fids[filled], columns=[name], read_geometry=False)[3][0].tolist()
+                for index, value in zip(filled, exact, strict=True):
+                    values[index] = value
+            columns.append(values)
+        for shape, *row in zip(transform(shapes) if transform else shapes, *columns, strict=True):
+            done += 1
+            yield done, names, {k: v for k, v in zip(names, row, strict=True) if v is not None}, shape
+        if len(fids) < _BATCH:
+            return
+
+
+def _plain(value: Any, dtype: str) -> Any:
+    if isinstance(value, str | None):
+        return value or None
+    if isinstance(value, float):
+        if math.isnan(value):
+            return None
+        return int(value) if dtype.startswith("int") else bool(value) if dtype == "bool" else value
+    if isinstance(value, bytes):
+        return value.hex()
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return value if isinstance(value, int) else str(value)

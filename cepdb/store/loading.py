@@ -1,0 +1,68 @@
+"""Storing what files hold, and the scratch database that `detect` stores it in."""
+
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+import psycopg
+from psycopg import sql
+from psycopg.conninfo import make_conninfo
+
+from cepdb.errors import CepdbError
+
+Connection = psycopg.Connection[Any]
+
+
+@contextmanager
+def scratch_database(dsn: str) -> Iterator[str]:
+    """The DSN of a new, empty database on that server, which is dropped afterwards whatever happens."""
+    name = f"cepdb_scratch_{secrets.token_hex(6)}"
+    database = sql.Identifier(name)
+    with psycopg.connect(dsn, autocommit=True) as server:
+        try:
+            server.execute(sql.SQL("CREATE DATABASE {}").format(database))
+        except psycopg.errors.InsufficientPrivilege:
+            raise CepdbError(
+                "this role may not create the scratch database. "
+                "Grant it CREATEDB, or leave out --dsn to use the embedded server"
+            ) from None
+    try:
+        yield make_conninfo(dsn, dbname=name)
+    finally:
+        # A new connection: a server may close one that sat idle through a long job.
+        with psycopg.connect(dsn, autocommit=True) as server:
+            server.execute(sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(database))
+
+
+def configure(connection: Connection, name: str, value: str) -> None:
+    """Change one of cepdb's settings."""
+    connection.execute("SELECT cepdb.configure(%s, %s)", (name, value))
+
+
+def define_rule(connection: Connection, name: str, cdl: str) -> None:
+    """Define a rule for the events stored from now on."""
+    connection.execute("SELECT cepdb.define_rule(%s, %s)", (name, cdl))
+
+
+def define_zones(connection: Connection, zones: Iterable[tuple[str, bytes, bytes]]) -> None:
+    """Define each zone from its name, its EWKB and its JSON."""
+    # Hexadecimal text of no declared type becomes a geometry wherever PostGIS is installed.
+    rows = ((name, geom.hex(), attrs.decode()) for name, geom, attrs in zones)
+    connection.cursor().executemany("SELECT cepdb.define_zone(%s, %s, %s)", rows)
+
+
+def copy_events(connection: Connection, events: Iterable[tuple[str, datetime, bytes | None, bytes]]) -> None:
+    """Store events, each a type, a time, EWKB and JSON, in their order."""
+    statement = "COPY cepdb.events (type, occurred_at, geom, attrs) FROM STDIN (FORMAT BINARY)"
+    with connection.cursor().copy(statement) as copy:
+        # In binary, a geometry is its EWKB, and jsonb is its text after a version byte.
+        copy.set_types(["text", "timestamptz", "bytea", "bytea"])
+        for kind, occurred_at, geom, attrs in events:
+            copy.write_row((kind, occurred_at, geom, b"\x01" + attrs))
+
+
+def advance(connection: Connection, until: datetime) -> None:
+    """Declare that every event up to this time has been stored."""
+    connection.execute("SELECT cepdb.advance(%s)", (until,))

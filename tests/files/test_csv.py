@@ -1,0 +1,131 @@
+import gzip
+
+import pytest
+
+from cepdb.errors import CepdbError
+
+PLAIN = 'time,lon,lat,name,speed\n2024-03-13 10:00:00,-4.25,51.5,"Ann, Lee",1.5\n2024-03-14 11:30:00,-4.5,51.25,Bo,\n'
+SEMICOLONS = "time;lon;lat;name;speed\n13.03.2024 10:00;-4,25;51,5;Ann, Lee;1,5\n14.03.2024 11:30;-4,5;51,25;Bo;\n"
+T = "2024-01-01T00:00:00Z"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN,
+        "\ufeff" + PLAIN,
+        PLAIN.replace("\n", "\r\n"),
+        PLAIN.replace("\n", "\r"),
+        PLAIN.replace("\n", ",\n"),
+        PLAIN.replace("\n", "\n\n,,,,\n  \n"),
+        PLAIN.replace("time,lon,lat", "# TimeStamp, Longitude, LAT"),
+        PLAIN.replace("time,lon,lat", "BaseDateTime,location-long,location-lat"),
+        PLAIN.replace(",", "\t").replace("\t Lee", ", Lee"),
+        PLAIN.replace(",", "|").replace("| Lee", ", Lee"),
+        'Fleet report,,,,\n"Made on 1 May, by timestamp"\nDate,2024-05-01\n\n' + PLAIN,
+        PLAIN + PLAIN.splitlines()[0] + "\n# end\n",
+        SEMICOLONS,
+        "sep=;\n" + SEMICOLONS,
+    ],
+)
+def test_the_way_a_table_was_saved_changes_nothing(read, text):
+    events = read("a.csv", text)
+    assert [(e.time, e.wkt, e.attrs["name"], e.attrs.get("speed")) for e in events] == [
+        ("2024-03-13T10:00:00+00:00", "POINT (-4.25 51.5)", "Ann, Lee", 1.5),
+        ("2024-03-14T11:30:00+00:00", "POINT (-4.5 51.25)", "Bo", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("42", 42),
+        ("-0.5", -0.5),
+        ("1e3", 1000.0),
+        ("−7", -7),
+        ("042", "042"),
+        ("+4712345678", "+4712345678"),
+        ("123456789012345678901234567890", 123456789012345678901234567890),
+        ("9007199254740993.0", 9007199254740993),
+        ('"1,234.5"', 1234.5),
+        ("1;2", "1;2"),
+        ("1_000", "1_000"),
+        ("4e1234", "4e1234"),
+        ("Infinity", "Infinity"),
+        ("a\0b\0\0", "a\ufffdb"),
+        (" ", None),
+    ],
+)
+def test_a_cell_is_a_number_only_if_it_spells_one(read, cell, value):
+    [event] = read("a.csv", f"time,v\n{T},{cell}\n")
+    assert (event.attrs.get("v"), type(event.attrs.get("v"))) == (value, type(value))
+
+
+def test_na_is_missing_among_numbers_and_text_among_words(read):
+    events = read("a.csv", f"time,age,country\n{T},NA,NA\n{T},3,DE\n")
+    assert [e.attrs for e in events] == [{"time": T, "country": "NA"}, {"time": T, "age": 3, "country": "DE"}]
+
+
+def test_a_comma_that_may_mark_thousands_is_kept_as_text_and_reported(read):
+    events = read("a.csv", f'time,v,w\n{T},"1,234",0.5\n')
+    assert events[0].attrs["v"] == "1,234"
+    assert "'1,234' are not plain numbers" in events.notes
+
+
+def test_a_repeated_column_name_loses_no_value(read):
+    assert read("a.csv", f"time,v,v\n{T},1,2\n")[0].attrs == {"time": T, "v": 1, "v_3": 2}
+
+
+def test_the_type_comes_from_the_option_then_a_column_then_the_file_name(read):
+    text = f"time,Type,kind\n{T},A,B\n"
+    assert read("a.csv", text, type="C", type_column="kind")[0].type == "C"
+    assert read("a.csv", text, type_column="KIND")[0].type == "B"
+    assert read("a.csv", text)[0].type == "A"
+    unnamed = read("pings.csv.gz", gzip.compress(f"time\n{T}\n".encode()))
+    assert unnamed[0].type == "pings"
+    assert "type pings (after the file" in unnamed.notes
+
+
+def test_x_and_y_are_a_position_only_when_named(read):
+    text = f"time,x,y\n{T},500,20\n"
+    assert read("a.csv", text)[0].wkt is None
+    assert read("a.csv", text, lon_column="x", lat_column="y", plane=True)[0].wkt == "POINT (500 20)"
+
+
+def test_a_row_with_impossible_coordinates_loads_without_geometry_and_is_reported(read):
+    events = read("a.csv", f"time,lon,lat\n{T},1,2\n{T},181,91\n{T},,\n{T},inf,2\n{T},1,\n")
+    assert [e.wkt for e in events] == ["POINT (1 2)", None, None, None, None]
+    assert "3 rows have impossible coordinates and no geometry, first at line 3" in events.notes
+
+
+def test_a_wkt_column_is_the_geometry(read):
+    assert read("a.csv", f'time,WKT\n{T},"LINESTRING Z (0 0 5, 1 1 5)"\n')[0].wkt == "LINESTRING (0 0, 1 1)"
+
+
+def test_other_encodings_are_refused_by_line_until_named(read):
+    content = ("time,name\n" + f"{T},plain\n" * 2000 + f"{T},São\n").encode("latin-1")
+    with pytest.raises(CepdbError, match=r"line 2002: .*--encoding"):
+        read("a.csv", content)
+    assert read("a.csv", content, encoding="latin-1")[-1].attrs["name"] == "São"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "message"),
+    [
+        ("a.csv", "", {}, "empty"),
+        ("a.csv", f'Title\ntime,v\n{T},"two\nlines"\nsoon,2\n', {}, "line 5: 'soon' is not a time"),
+        ("a.csv", f"time,v\n{T},1\n,2\n", {}, "line 3: the time is missing"),
+        ("a.csv", f"time,v\n{T},1\n{T},1,2\n", {}, "line 3: the row has 3 cells, but the header has 2"),
+        ("a.csv", f"time,v,w\n{T},1,2\n{T},1", {}, "line 3: the row has 2 cells"),
+        ("a.csv", f'time,v\n{T},"open\n{T},2\n', {}, "line 2: a quoted cell is not closed"),
+        ("a.csv", "when,v\n1,2\n", {}, "among 'when', 'v'.*--time-column"),
+        ("a.csv", f"time,seen\n{T},{T}\n", {"time_column": "sen"}, "Did you mean 'seen'"),
+        ("a.csv", f"time,x,y\n{T},1,2\n", {"lon_column": "x", "lat_column": "z"}, "no column 'z'"),
+        ("a.csv", f"time,type\n{T},A\n{T},\n", {}, "line 3: the type is missing"),
+        ("a.csv.gz", gzip.compress(PLAIN.encode())[:-12], {}, "cannot be unzipped"),
+        ("a.xlsx", b"PK", {}, "Save the sheet as CSV"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_line_and_cause(read, name, content, options, message):
+    with pytest.raises(CepdbError, match=message):
+        read(name, content, **options)
