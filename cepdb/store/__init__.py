@@ -1,0 +1,1 @@
+"""Every query that Python sends, and installing the schema."""

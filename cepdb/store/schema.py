@@ -1,0 +1,108 @@
+"""Installing, checking and removing the schema. Every way of installing runs the one `script`."""
+
+import re
+from typing import Any, NamedTuple
+
+import psycopg
+from psycopg.rows import tuple_row
+
+from cepdb.errors import CepdbError
+from cepdb.store import sources
+
+
+class _Version(NamedTuple):
+    revision: str
+    release: str
+    digest: str
+
+
+def script() -> str:
+    """One SQL statement that creates or upgrades the schema, and does nothing if it is current.
+
+    Send it to the driver without parameters: it holds colons and percent signs.
+    """
+    from cepdb.store.revisions import upgrades
+
+    rendered = dict(upgrades())
+    values = {
+        "revisions": ", ".join(f"'{revision}'" for revision in rendered),
+        "release": sources.release(),
+        "digest": sources.digest(),
+        "upgrades": ",\n".join(map(_quoted, rendered.values())),
+        "definitions": ",\n".join(map(_quoted, sources.definitions())),
+    }
+    return re.sub(r"\{\{(\w+)\}\}", lambda found: values[found[1]], sources.template("install"))
+
+
+def uninstall_script() -> str:
+    """One SQL statement that removes the schema and its triggers, unless a user's object depends on them."""
+    return sources.template("uninstall")
+
+
+def install(dsn: str) -> None:
+    """Create or upgrade the schema, in one transaction."""
+    _run(dsn, script())
+
+
+def uninstall(dsn: str) -> None:
+    """Remove the schema, with all its data, and the triggers on watched tables."""
+    _run(dsn, uninstall_script())
+
+
+def is_current(connection: psycopg.Connection[Any]) -> bool:
+    """Whether installing would change nothing."""
+    return _installed(connection) == (sources.revisions()[-1], sources.release(), sources.digest())
+
+
+def require(connection: psycopg.Connection[Any]) -> None:
+    """Refuse a database whose schema is missing, or is not the one that this package was written for."""
+    found = _installed(connection)
+    if found is None:
+        raise CepdbError(f'cepdb is not installed in the database "{connection.info.dbname}". Run: cepdb install')
+    known, release = sources.revisions(), sources.release()
+    schema = f"the database's cepdb schema ({found.release}, revision {found.revision})"
+    package = f"this package ({release}, revision {known[-1]})"
+    if found.revision not in known or _numbers(found.release) > _numbers(release):
+        raise CepdbError(f"{schema} is newer than {package}. Upgrade the cepdb package.")
+    if found.revision != known[-1] or _numbers(found.release) < _numbers(release):
+        raise CepdbError(f"{schema} is older than {package}. Run: cepdb install")
+
+
+def _installed(connection: psycopg.Connection[Any]) -> _Version | None:
+    # Asks the catalog first, because an error would abort the caller's transaction.
+    with connection.cursor(row_factory=tuple_row) as cursor:
+        allowed = cursor.execute(
+            """
+            SELECT pg_catalog.has_schema_privilege(n.oid, 'USAGE')
+               AND pg_catalog.has_function_privilege(p.oid, 'EXECUTE')
+            FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
+            WHERE n.nspname = 'cepdb' AND p.proname = '_installed'
+            """
+        ).fetchone()
+        if allowed is None:
+            return None
+        if not allowed[0]:
+            raise CepdbError(
+                f'the role "{connection.info.user}" has no access to cepdb. Its owner gives it with cepdb.grant_access.'
+            )
+        row = cursor.execute("SELECT revision, release, digest FROM cepdb._installed()").fetchone()
+    return _Version(*row) if row and row[0] else None
+
+
+def _run(dsn: str, statement: str) -> None:
+    with psycopg.connect(dsn) as connection:
+        # After waiting for another installer, it must see what that one did.
+        connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+        try:
+            connection.execute(statement.encode(connection.info.encoding))
+        except (psycopg.errors.RaiseException, psycopg.errors.InsufficientPrivilege) as error:
+            parts = [error.diag.message_primary, error.diag.message_detail, error.diag.message_hint]
+            raise CepdbError("\n".join(filter(None, parts))) from error
+
+
+def _quoted(sql: str) -> str:
+    return f"$cepdb_part$\n{sql.strip()}\n$cepdb_part$"
+
+
+def _numbers(release: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", release)[:3]]

@@ -1,0 +1,35 @@
+-- Removes the schema cepdb, with all its data, and the triggers on watched tables.
+DO $cepdb_uninstall$
+DECLARE
+    home oid;
+    dependents text;
+BEGIN
+    PERFORM pg_catalog.pg_advisory_xact_lock(426969392226);  -- "cepdb" in ASCII
+    SELECT oid INTO home FROM pg_catalog.pg_namespace WHERE nspname = 'cepdb';
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+
+    -- The triggers need CASCADE, which would also take a user's views, columns and foreign keys without asking.
+    WITH RECURSIVE ours (classid, objid) AS (
+        SELECT 'pg_catalog.pg_namespace'::regclass::oid, home
+        UNION
+        SELECT d.classid, d.objid
+        FROM ours JOIN pg_catalog.pg_depend d ON (d.refclassid, d.refobjid) = (ours.classid, ours.objid)
+        WHERE d.refclassid = 'pg_catalog.pg_namespace'::regclass OR d.deptype <> 'n'
+    )
+    SELECT string_agg(DISTINCT regexp_replace(pg_describe_object(d.classid, d.objid, d.objsubid),
+                                              '^rule _RETURN on ', ''), ', ')
+    INTO dependents
+    FROM ours JOIN pg_catalog.pg_depend d ON (d.refclassid, d.refobjid) = (ours.classid, ours.objid)
+    WHERE (d.classid, d.objid) NOT IN (SELECT classid, objid FROM ours)
+      AND NOT (d.classid = 'pg_catalog.pg_trigger'::regclass AND d.refclassid = 'pg_catalog.pg_proc'::regclass)
+      AND d.classid <> 'pg_catalog.pg_extension'::regclass;
+    IF dependents IS NOT NULL THEN
+        RAISE 'cepdb was not removed, because other objects depend on it: %', dependents
+            USING HINT = 'Drop or change them first.';
+    END IF;
+
+    DROP SCHEMA cepdb CASCADE;
+END
+$cepdb_uninstall$;

@@ -1,0 +1,98 @@
+-- Settings and limits. Only those that were changed are stored.
+
+CREATE OR REPLACE VIEW cepdb.settings AS
+SELECT name, coalesce(changed.value, known.default_value) AS value, known.default_value, known.description
+FROM (VALUES
+    ('lateness', '1 s', 'How long an event waits for earlier ones, under the live clock.'),
+    ('clock', 'live', 'live: time passes. events: only events and advance() move the clock.'),
+    ('wakeup', 'notify', 'notify: writers wake the worker. poll: they do not, and commit faster.'),
+    ('timezone', 'UTC', 'The time zone of the clocks in rules defined from now on.'),
+    ('space', 'wgs84', 'wgs84: longitude and latitude. plane: metres, and nothing is transformed.'),
+    ('retention', 'all', 'How long rows are kept after they were stored, or all.'),
+    ('max_event_bytes', '16777216', 'The size of an event''s type, attributes and geometry together.'),
+    ('max_zone_vertices', '2000000', 'The vertices of one zone.'),
+    ('max_rule_length', '100000', 'The characters in one rule.'),
+    ('max_rule_tokens', '5000000', 'The tokens that one rule may hold.'),
+    ('max_rule_matches', '100000', 'The matches of one rule at one event or deadline.')
+) known (name, default_value, description)
+LEFT JOIN cepdb._settings changed USING (name);
+COMMENT ON VIEW cepdb.settings IS 'Every setting and limit, with its value and default. Change one with configure().';
+
+CREATE OR REPLACE FUNCTION cepdb._setting(name text) RETURNS text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT s.value FROM cepdb.settings s WHERE s.name = _setting.name);
+END $$;
+
+-- A duration of zero or more, spelt so that ::interval reads it alike under every IntervalStyle. Else NULL.
+CREATE OR REPLACE FUNCTION cepdb._duration_setting(value text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF value ~ '^[0-9]*\.?[0-9]+$' THEN
+        value := value || ' s';
+    END IF;
+    RETURN CASE WHEN value !~ '-' AND value::interval BETWEEN '0' AND '1000 years' THEN value END;
+EXCEPTION WHEN data_exception THEN
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE FUNCTION cepdb.configure(name text, value text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    setting constant text := lower(btrim(name));
+    word constant text := lower(btrim(value));
+    lowest constant integer := CASE setting WHEN 'max_event_bytes' THEN 1024 ELSE 1 END;
+    accepted text;
+    expected text;
+BEGIN
+    CASE
+    WHEN cepdb._setting(setting) IS NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('there is no setting named %L', name),
+            HINT = (SELECT format('The settings are %s.', string_agg(s.name, ', ' ORDER BY s.name))
+                    FROM cepdb.settings s);
+    WHEN setting = 'lateness' THEN
+        accepted := cepdb._duration_setting(btrim(value));
+        expected := 'a duration of 0 or more, such as 500 ms or 2 s';
+    WHEN setting = 'retention' THEN
+        accepted := CASE WHEN word = 'all' THEN word ELSE cepdb._duration_setting(btrim(value)) END;
+        expected := 'all, or a duration such as 30 days';
+    WHEN setting = 'timezone' THEN
+        SELECT z.name INTO accepted FROM pg_timezone_names z
+        WHERE lower(z.name) = word AND z.name !~ '^(posix|right/|localtime|Factory)';
+        expected := 'an IANA name, such as Europe/Paris or UTC';
+    WHEN setting IN ('clock', 'wakeup', 'space') THEN
+        expected := CASE setting WHEN 'clock' THEN 'live or events' WHEN 'wakeup' THEN 'notify or poll'
+                                 ELSE 'wgs84 or plane' END;
+        accepted := CASE WHEN word = ANY (string_to_array(expected, ' or ')) THEN word END;
+    ELSE
+        IF word ~ '^[0-9]{1,10}$' THEN
+            accepted := CASE WHEN word::bigint BETWEEN lowest AND 1000000000 THEN word::bigint END;
+        END IF;
+        expected := format('a whole number from %s to 1000000000', lowest);
+    END CASE;
+    IF accepted IS NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('%s must be %s, not %L', setting, expected, value);
+    END IF;
+
+    IF setting = 'space' AND accepted <> cepdb._setting('space') THEN
+        LOCK cepdb.events, cepdb._zone_versions IN SHARE MODE;  -- waits for a first event that is being stored
+        IF EXISTS (SELECT FROM cepdb.events) OR EXISTS (SELECT FROM cepdb._zone_versions) THEN
+            RAISE object_not_in_prerequisite_state
+                USING MESSAGE = 'space can be changed only before the first event or zone is stored';
+        END IF;
+    END IF;
+
+    INSERT INTO cepdb._settings VALUES (setting, accepted)
+    ON CONFLICT ON CONSTRAINT _settings_pkey DO UPDATE SET value = excluded.value;
+    PERFORM cepdb._wake();
+END $$;
+COMMENT ON FUNCTION cepdb.configure IS 'Changes a setting or a limit. The view cepdb.settings lists them.';
+
+-- A transaction that has notified cannot be prepared, and nothing tells us whether this one will be.
+CREATE OR REPLACE FUNCTION cepdb._wake() RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_catalog.pg_notify('cepdb_wakeup', '')
+    WHERE pg_catalog.current_setting('max_prepared_transactions') = '0'
+      AND NOT EXISTS (SELECT FROM cepdb._settings WHERE name = 'wakeup' AND value = 'poll');
+END $$;
