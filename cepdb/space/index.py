@@ -1,0 +1,95 @@
+"""Finding, for a whole batch of geometries at once, the zones that each is related to."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+import shapely
+
+from cepdb.space import topology
+from cepdb.space.arrays import Floats, Indices
+from cepdb.space.compass import DIRECTIONS, sector
+from cepdb.space.geom import Geom, shapes_of
+
+if TYPE_CHECKING:
+    from cepdb.space.base import Space
+
+Pairs: TypeAlias = tuple[Indices, Indices]
+
+# Relations that no tree can narrow down look at every pair, this many at a time.
+_PAIRS_AT_ONCE = 1_000_000
+
+
+class ShapeIndex:
+    """A fixed list of zones."""
+
+    def __init__(self, space: "Space", zones: Sequence[Geom]) -> None:
+        self._space = space
+        self._zones = list(zones)
+        self._shapes = shapes_of(zones)
+        shapely.prepare(self._shapes)
+        self._tree = shapely.STRtree(self._shapes)
+
+    def query(self, relation: str, geoms: Sequence[Geom], distance: float | None = None) -> Pairs:
+        """Each (i, j) for which the relation holds from `geoms[i]` to zone j, once, in order of i."""
+        if not geoms or not self._zones:
+            return np.empty(0, np.intp), np.empty(0, np.intp)
+        if relation in ("NEAR", "FAR") and distance is None:
+            raise TypeError(f"{relation} needs a distance")
+        if relation == "NEAR":
+            return self._near(geoms, distance or 0.0)
+        if relation in ("FAR", "DISJOINT", *DIRECTIONS):
+            return self._scan(relation, geoms, distance)
+        if relation in ("INSIDE", "INTERSECTS") and set(map(type, geoms)) == {tuple}:
+            return self._holding(np.fromiter(chain.from_iterable(geoms), float).reshape(-1, 2))  # type: ignore[arg-type]
+        shapes = shapes_of(geoms)
+        i, j = self._tree.query(shapes)
+        holds = topology.hold(relation, shapes[i], self._shapes[j])
+        return i[holds], j[holds]
+
+    def _holding(self, points: Floats) -> Pairs:
+        # Given a predicate, the tree would prepare each point and not the zones.
+        i, j = self._tree.query(shapely.points(points))
+        holds = shapely.intersects_xy(self._shapes[j], points[i, 0], points[i, 1])
+        return i[holds], j[holds]
+
+    def _near(self, geoms: Sequence[Geom], metres: float) -> Pairs:
+        if not metres >= 0:
+            return np.empty(0, np.intp), np.empty(0, np.intp)
+        shapes = shapes_of(geoms)
+        boxes, owners = self._space.reaches(shapely.bounds(shapes), metres)
+        # A box's diagonal has the same bounds, and is quicker to make.
+        found, j = self._tree.query(shapely.linestrings(boxes.reshape(-1, 2, 2)))
+        i = owners[found]
+        if len(owners) > len(geoms):
+            i, j = np.divmod(np.unique(i * len(self._zones) + j), len(self._zones))
+        if not len(i):
+            return i, j
+        holds, doubtful = self._space.screen(shapes[i], self._shapes[j], metres)
+        for pair in np.flatnonzero(doubtful):
+            holds[pair] = self._space.distance(geoms[i[pair]], self._zones[j[pair]]) <= metres
+        return i[holds], j[holds]
+
+    def _scan(self, relation: str, geoms: Sequence[Geom], distance: float | None) -> Pairs:
+        size = max(1, _PAIRS_AT_ONCE // len(self._zones))
+        found = []
+        for start in range(0, len(geoms), size):
+            some = geoms[start : start + size]
+            if relation in DIRECTIONS:
+                origins = np.repeat(self._centroids_of(some), len(self._zones), axis=0)
+                bearings, metres = self._space.course(*origins.T, *np.tile(self._centroids, (len(some), 1)).T)
+                holds = (sector(bearings % 360) == DIRECTIONS.index(relation)) & (metres > 0)
+            else:
+                holds = np.ones((len(some), len(self._zones)), dtype=bool)
+                holds[self.query("NEAR" if relation == "FAR" else "INTERSECTS", some, distance)] = False
+            found.append(np.flatnonzero(holds) + start * len(self._zones))
+        return np.divmod(np.concatenate(found), len(self._zones))
+
+    @cached_property
+    def _centroids(self) -> Floats:
+        return self._centroids_of(self._zones)
+
+    def _centroids_of(self, geoms: Sequence[Geom]) -> Floats:
+        return np.array([self._space.centroid(geom) for geom in geoms], dtype=float)

@@ -1,0 +1,62 @@
+"""Well-known binary. Points, which are nearly all that there is, never pass through Shapely."""
+
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from cepdb.space.geom import Collection, Geom, Point, given_of
+
+_POINT, _MULTIPOINT, _HAS_SRID = 1, 4, 0x20000000
+_PLAIN_POINT = struct.Struct("<BIdd")
+_SRID_POINT = struct.Struct("<BIIdd")
+_SRID_MULTIPOINT = struct.Struct("<BIII")
+_POINT_LAYOUTS = {
+    _POINT | _HAS_SRID: np.dtype([("order", "u1"), ("type", "<u4"), ("srid", "<u4"), ("x", "<f8"), ("y", "<f8")]),
+    _POINT: np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")]),
+}
+
+
+def read_points(blobs: Sequence[bytes | None], limits: Point) -> tuple[list[Geom | None], list[int]]:
+    """The little-endian 2D points whose size is within `limits`, and the positions of the blobs left unread."""
+    present = [blob or b"" for blob in blobs]
+    sizes = np.fromiter(map(len, present), np.intp, len(present))
+    unread = sizes > 0
+    geoms: list[Geom | None] = [None] * len(present)
+    for kind, layout in _POINT_LAYOUTS.items():
+        positions = np.flatnonzero(sizes == layout.itemsize)
+        if not len(positions):
+            continue
+        fitting = present if len(positions) == len(present) else [present[position] for position in positions.tolist()]
+        rows = np.frombuffer(b"".join(fitting), layout)
+        xs, ys = rows["x"], rows["y"]
+        good = (rows["order"] == 1) & (rows["type"] == kind) & (np.abs(xs) <= limits[0]) & (np.abs(ys) <= limits[1])
+        points = zip(xs[good].tolist(), ys[good].tolist(), strict=True)
+        if np.count_nonzero(good) == len(present):
+            return list(points), []
+        for position, point in zip(positions[good].tolist(), points, strict=True):
+            geoms[position] = point
+        unread[positions[good]] = False
+    return geoms, np.flatnonzero(unread).tolist()
+
+
+def read_any(blobs: Sequence[bytes | None]) -> list[BaseGeometry | None]:
+    """Shapely geometries, with None for each blob that it cannot read."""
+    try:
+        with np.errstate(invalid="ignore"):
+            return list(shapely.from_wkb(np.array([bytes(blob or b"") for blob in blobs], object), on_invalid="ignore"))
+    except NotImplementedError:  # One curve fails the whole call.
+        return [None] if len(blobs) == 1 else [read_any([blob])[0] for blob in blobs]
+
+
+def write(geom: Geom, srid: int) -> bytes:
+    """Little-endian EWKB."""
+    if isinstance(geom, tuple):
+        return _SRID_POINT.pack(1, _POINT | _HAS_SRID, srid, *geom)
+    if isinstance(geom, Collection):
+        points = [_PLAIN_POINT.pack(1, _POINT, *member) for member in geom.members if isinstance(member, tuple)]
+        if len(points) == len(geom.members):
+            return _SRID_MULTIPOINT.pack(1, _MULTIPOINT | _HAS_SRID, srid, len(points)) + b"".join(points)
+    return shapely.to_wkb(shapely.set_srid(given_of(geom), srid), byte_order=1, include_srid=True)
