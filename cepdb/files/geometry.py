@@ -83,6 +83,23 @@ def in_range(shape: BaseGeometry, plane: bool) -> BaseGeometry:
     return shapely.transform(shape, lambda xy: np.clip(xy, -limit, limit))
 
 
+def unwrapped(shape: BaseGeometry) -> BaseGeometry:
+    """A polygon that crosses the antimeridian, in longitudes from 0 to 360, where its edges are plain lines."""
+    if shape.bounds[2] - shape.bounds[0] <= 180:
+        return shape
+    spans = (
+        np.abs(np.diff(shapely.get_coordinates(ring)[:, 0])) for ring in shapely.get_rings(shapely.get_parts(shape))
+    )
+    if not any(((span > 180) & (span < 360)).any() for span in spans):
+        return shape
+    return shapely.transform(shape, lambda xy: xy + np.outer(xy[:, 0] < 0, [360, 0]))
+
+
+def wrapped(shape: BaseGeometry) -> BaseGeometry:
+    """The reverse of `unwrapped`."""
+    return shapely.transform(shape, lambda xy: xy - np.outer(xy[:, 0] > 180, [360, 0]))
+
+
 def ewkb(value: Any, plane: bool) -> bytes | None:
     """Any geometry that `parse` reads, or None for an empty one. Raises ValueError."""
     if isinstance(value, dict) and value.get("type") == "Point":  # The usual case, without the cost of Shapely.

@@ -87,13 +87,14 @@ def _name(source: Source, line: int, names: tuple[str, ...], attrs: dict[str, An
 def _valid(source: Source, name: str, value: Any) -> BaseGeometry:
     if value is None or (shape := geometry.in_range(geometry.parse(value), source.options.plane)).is_empty:
         raise ValueError("it has no geometry")
-    if shape.is_valid:
+    whole = shape if source.options.plane else geometry.unwrapped(shape)
+    if whole.is_valid:
         return shape
-    reason = shapely.is_valid_reason(shape)
+    reason = shapely.is_valid_reason(whole)
     if source.options.invalid_zones != "repair":
         raise _RepairableError(reason)
-    repaired: BaseGeometry = shapely.make_valid(shape, method="structure", keep_collapsed=False)
+    repaired: BaseGeometry = shapely.make_valid(whole, method="structure", keep_collapsed=False)
     if repaired.is_empty:
         raise ValueError(f"{reason}, and repairing it leaves nothing")
     source.note(f"repaired zone {name!r}: {reason}")
-    return repaired
+    return repaired if whole is shape else geometry.wrapped(repaired)

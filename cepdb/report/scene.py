@@ -36,7 +36,7 @@ def build(
     each = _MAX_MATCHES // max(len(counts), 1) or 1
     summary = f"{stored.events:,} events"
     if stored.first and stored.last:
-        summary += f", {short_time(stored.first)[:16]} to {short_time(stored.last)[:16]} UTC"
+        summary += f"\n{short_time(stored.first)[:16]} to {short_time(stored.last)[:16]} UTC"
     notes = [f"Tracks show one position in {step}."] * (step > 1)
     notes += [f"Only the first {each:,} matches of {rule} are shown." for rule, n in counts.items() if n > each]
     notes += ["No event has a position."] * (stored.located == 0)

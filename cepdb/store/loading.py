@@ -41,6 +41,11 @@ def configure(connection: Connection, name: str, value: str) -> None:
     connection.execute("SELECT cepdb.configure(%s, %s)", (name, value))
 
 
+def is_plane(connection: Connection) -> bool:
+    """Whether the database holds a floor plan."""
+    return connection.execute("SELECT value FROM cepdb.settings WHERE name = 'space'").fetchone() == ("plane",)
+
+
 def define_rule(connection: Connection, name: str, cdl: str) -> None:
     """Define a rule for the events stored from now on."""
     connection.execute("SELECT cepdb.define_rule(%s, %s)", (name, cdl))

@@ -67,6 +67,15 @@ def test_rounding_past_the_edge_of_the_world_is_put_right(zones):
     assert zones(({"name": "A"}, shapely.box(179, 0, 180.00000000000006, 1)))[0]["A"].bounds[2] == 180
 
 
+def test_a_zone_across_the_antimeridian_is_judged_the_short_way_round(zones):
+    crossed = shapely.Polygon([(170, 0), (-170, 0), (-170, 10), (170, 10), (170, 6), (175, 12), (160, 5)])
+    pacific = shapely.Polygon([(170, 0), (-170, 0), (-170, 10), (175, 10), (170, 20), (160, 5)])
+    assert not pacific.is_valid
+    assert zones(({"name": "A"}, pacific))[0]["A"] == pacific
+    west, _, east, _ = zones(({"name": "A"}, crossed), invalid_zones="repair")[0]["A"].bounds
+    assert (west, east) == (-170, 175)
+
+
 def test_zones_may_be_a_table_with_wkt(tmp_path):
     (tmp_path / "a.csv").write_text(f"name;limit;WKT\nYard;5;{SQUARE.wkt}\n")
     [zone] = read_zones([tmp_path / "a.csv"], ReadOptions(), [])

@@ -46,7 +46,7 @@ class CepdbMap {
     this.#redraw();
   }
 
-  /** Shows the matches and the zones near them, or else everything. */
+  /** Frames the matches and tracks. Zones count only on a floor plan or alone: they may cover the world. */
   fit() {
     const of = (shapes) => shapes.flatMap((shape) => shape.paths);
     const events = [...of(this.matches), ...this.tracks];
@@ -185,10 +185,10 @@ class CepdbMap {
     // A line one device pixel wide takes the browser's fast path, which a week of tracks needs.
     for (const track of this.tracks) {
       if (track.kind === "line") this.#paint(this.#outline([track]), COLORS.track, 1 / devicePixelRatio);
-      else {
-        c.fillStyle = COLORS.track;
-        this.#eachPixel(track, (x, y) => c.fillRect(x - 1.25, y - 1.25, 2.5, 2.5));
-      }
+      // A line ends in a dot, so that one that never moved still shows.
+      const dots = track.kind === "line" ? { ...track, xy: track.xy.subarray(-2) } : track;
+      c.fillStyle = COLORS.track;
+      this.#eachPixel(dots, (x, y) => c.fillRect(x - 1.25, y - 1.25, 2.5, 2.5));
     }
     for (const zone of this.zones) this.#drawShape(zone, COLORS.zone, COLORS.zoneFill, 1);
     for (const match of this.matches) this.#drawShape(match, match.item.color, match.item.color + "30", 1.5);

@@ -1,0 +1,124 @@
+"""The file options that `load` and `detect` share, and storing the files under a progress bar."""
+
+import codecs
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import tzinfo
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+from zoneinfo import ZoneInfo, available_timezones
+
+import click
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from cepdb.files import EventFile, ReadOptions, read_zones
+from cepdb.files.events import Event
+from cepdb.files.times import TIME_UNITS
+from cepdb.report.formats import printable
+from cepdb.store import loading
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_EVENTS_BETWEEN_UPDATES = 1000
+
+
+def _timezone(context: click.Context, parameter: click.Parameter, name: str) -> tzinfo:
+    if name.upper() == "UTC":
+        return ReadOptions.timezone
+    for known in available_timezones():
+        if known.lower() == name.lower():
+            return ZoneInfo(known)
+    raise click.BadParameter(f"{name!r} is not a time zone. Use a name such as Europe/Paris or America/New_York.")
+
+
+def _encoding(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
+    if name is None:
+        return None
+    try:
+        "x".encode(name)  # Unlike a look-up, this refuses the codecs that are not for text.
+    except (LookupError, UnicodeError):
+        raise click.BadParameter(f"{name!r} is not an encoding. Usual ones are cp1252, latin-1 and utf-16.") from None
+    return codecs.lookup(name).name
+
+
+_OPTIONS = [
+    click.option("--zones", type=FILE, multiple=True, help="A file of zones. May be repeated."),
+    click.option("--type", metavar="NAME", help="The type of every event. Wins over a column."),
+    click.option("--type-column", metavar="NAME", help="The column that holds each event's type."),
+    click.option("--time-column", metavar="NAME", help="The column that holds the time, or two: DATE,TIME."),
+    click.option("--lon-column", metavar="NAME", help="The column that holds the longitude, or x."),
+    click.option("--lat-column", metavar="NAME", help="The column that holds the latitude, or y."),
+    click.option(
+        "--timezone", metavar="NAME", default="UTC", callback=_timezone, help="The zone of times that have no offset."
+    ),
+    click.option("--day-first/--month-first", default=None, help="How to read a date such as 01/02/2024."),
+    click.option("--time-unit", type=click.Choice(TIME_UNITS), help="What a time that is a number counts."),
+    click.option("--encoding", metavar="NAME", callback=_encoding, help="The files' encoding, if it is not UTF-8."),
+    click.option("--plane", is_flag=True, help="Coordinates are metres on a floor plan."),
+    click.option("--layer", metavar="NAME", help="The layer that holds the events, in a file with several."),
+    click.option("--zone-layer", metavar="NAME", help="The layer that holds the zones, in a file with several."),
+    click.option("--zone-name-column", metavar="NAME", help="The column that names each zone."),
+    click.option(
+        "--invalid-zones",
+        type=click.Choice(["refuse", "skip", "repair"]),
+        default="refuse",
+        show_default=True,
+        help="What to do with a zone whose shape is invalid.",
+    ),
+]
+
+
+def file_options(command: _Command) -> _Command:
+    """Adds `zones`, and an option for each field of ReadOptions."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def progress_bar() -> Progress:
+    """A bar on standard error, which shows only on a terminal and leaves nothing behind."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
+def say(message: str) -> None:
+    """Tell the user something, on standard error."""
+    click.echo(printable(message), err=True)
+
+
+def store_files(
+    connection: loading.Connection,
+    files: Sequence[Path],
+    zones: Sequence[Path],
+    options: ReadOptions,
+    default_type: str | None = None,
+) -> list[str]:
+    """Store the zones and then the events, all or none. Returns what the user should know about the files."""
+    notes: list[str] = []
+    with progress_bar() as progress, connection.transaction():
+        if options.plane:
+            loading.configure(connection, "space", "plane")
+        options = replace(options, plane=loading.is_plane(connection))
+        if zones:
+            task = progress.add_task("Reading zones", total=None)
+            loading.define_zones(connection, read_zones(zones, options, notes))
+            progress.remove_task(task)
+        for path in files:
+            file = EventFile(path, options, default_type)
+            task = progress.add_task(f"Reading {printable(path.name)}", total=file.source.size)
+            loading.copy_events(connection, _with_progress(file, progress, task))
+            progress.remove_task(task)
+            notes += file.notes
+    return notes
+
+
+def _with_progress(file: EventFile, progress: Progress, task: TaskID) -> Iterator[Event]:
+    events = iter(file)
+    while batch := list(islice(events, _EVENTS_BETWEEN_UPDATES)):
+        yield from batch
+        if file.source.position:
+            progress.update(task, completed=file.source.position)
