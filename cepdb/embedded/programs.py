@@ -1,10 +1,8 @@
 """PostgreSQL and PostGIS from conda-forge, fetched once and shared by every CEPDB_HOME of a user."""
 
-import asyncio
-import os
 import shutil
+import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import platformdirs
@@ -36,41 +34,30 @@ def fetch() -> Path:
     done = prefix / ".complete"
     if not done.exists():
         account.make_reachable(cache_directory())
-        with exclusive(cache_directory() / "lock"):
+        with exclusive(cache_directory() / "lock") as lock:
             if not done.exists():
-                _build(prefix)
+                _build(prefix, lock)
                 done.touch()
     return bin_directory()
 
 
-def _build(prefix: Path) -> None:
+def _build(prefix: Path, lock: int) -> None:
     print(f"Fetching PostgreSQL {POSTGRESQL} and PostGIS {POSTGIS} into {prefix} (first use only)", file=sys.stderr)
     downloads = cache_directory() / "downloads"  # Outlives a failure, so that the next try resumes.
     shutil.rmtree(prefix, ignore_errors=True)
-    umask = os.umask(0o022)  # The server's account must be able to read what root installs.
-    try:
-        # On a thread of its own, because the caller's may be running an event loop, as a notebook's is.
-        with ThreadPoolExecutor(1) as thread:
-            thread.submit(asyncio.run, _install(prefix, downloads)).result()
-    except Exception as error:  # rattler's errors share no narrower base class.
-        raise CepdbError(
-            f"could not fetch PostgreSQL and PostGIS from {CHANNEL}: {str(error).strip()}\n"
-            "Try again, or use a server of your own that has PostGIS: pass --dsn postgresql://USER@HOST/DATABASE"
-        ) from error
-    finally:
-        os.umask(umask)
-    shutil.rmtree(downloads, ignore_errors=True)
-
-
-async def _install(prefix: Path, downloads: Path) -> None:
-    import rattler  # Slow to import, and needed only once.
-
-    records = await rattler.solve(
-        [CHANNEL],
-        [f"postgresql {POSTGRESQL}.*", f"postgis {POSTGIS}.*"],
-        gateway=rattler.Gateway(cache_dir=downloads / "index", show_progress=True),
-        virtual_packages=rattler.VirtualPackage.detect(),
+    command = [sys.executable, "-P", str(Path(__file__).with_name("download.py")), str(prefix), str(downloads), CHANNEL]
+    download = subprocess.run(
+        [*command, f"postgresql {POSTGRESQL}.*", f"postgis {POSTGIS}.*"],
+        stdout=subprocess.PIPE,
+        text=True,
+        check=False,
+        umask=0o022,  # The server's account must be able to read what root installs.
+        pass_fds=[lock],  # If we are killed, the next try waits for this download instead of working over it.
     )
-    megabytes = sum(record.size or 0 for record in records) / 1e6
-    print(f"Downloading {len(records)} packages, {megabytes:.0f} MB", file=sys.stderr)
-    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=True)
+    if download.returncode:
+        cause = download.stdout.strip() or f"the download ended with status {download.returncode}"
+        raise CepdbError(
+            f"could not fetch PostgreSQL and PostGIS from {CHANNEL}: {cause}\n"
+            "Try again, or use a server of your own that has PostGIS: pass --dsn postgresql://USER@HOST/DATABASE"
+        )
+    shutil.rmtree(downloads, ignore_errors=True)
