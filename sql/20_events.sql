@@ -3,7 +3,7 @@
 COMMENT ON TABLE cepdb.events IS 'Primitive events. INSERT or COPY into (type, occurred_at, geom, attrs), or call emit().';
 
 CREATE OR REPLACE FUNCTION cepdb._srid() RETURNS integer
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN CASE WHEN EXISTS (SELECT FROM cepdb._settings WHERE name = 'space' AND value = 'plane') THEN 0 ELSE 4326 END;
 END $$;
@@ -53,13 +53,16 @@ RETURN (
 ) IS TRUE;
 
 CREATE OR REPLACE FUNCTION cepdb._count_bad_rows(more bigint) RETURNS void
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF more = 0 THEN
+    IF more <= 0 THEN
         RETURN;
     END IF;
-    -- Folding keeps the table small. Under a stricter isolation it could fail the user's transaction.
-    IF current_setting('transaction_isolation') = 'read committed' THEN
+    -- Folding keeps the table small. Under a stricter isolation it could fail the user's transaction, and a second
+    -- time in one transaction it would read all the rows that the first left dead.
+    IF current_setting('transaction_isolation') = 'read committed'
+       AND current_setting('cepdb.folded', true) IS DISTINCT FROM 'on' THEN
+        PERFORM set_config('cepdb.folded', 'on', true);
         WITH folded AS (
             DELETE FROM cepdb._bad_row_counts
             WHERE ctid = ANY (ARRAY(SELECT ctid FROM cepdb._bad_row_counts FOR UPDATE SKIP LOCKED))

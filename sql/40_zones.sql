@@ -84,7 +84,14 @@ COMMENT ON FUNCTION cepdb.define_zone IS 'Creates or changes a zone, for the eve
 CREATE OR REPLACE FUNCTION cepdb.drop_zone(name text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF cepdb._put_zone(0, name, NULL, NULL, NULL, NULL) IS NOT NULL THEN
+    PERFORM cepdb._put_zone(z.watch, z.key, NULL, NULL, NULL, NULL) FROM cepdb._zone_versions z
+    WHERE z.retired IS NULL AND (z.watch, z.key) = (0, drop_zone.name);
+    IF NOT FOUND THEN  -- A zone whose table was dropped has no row left to delete.
+        PERFORM cepdb._put_zone(z.watch, z.key, NULL, NULL, NULL, NULL)
+        FROM cepdb._zone_versions z JOIN cepdb._watched w ON w.id = z.watch
+        WHERE z.retired IS NULL AND z.name = drop_zone.name AND w.source IS NULL;
+    END IF;
+    IF FOUND THEN
         RETURN;
     ELSIF EXISTS (SELECT FROM cepdb.zones z WHERE z.name = drop_zone.name) THEN
         RAISE wrong_object_type USING MESSAGE = format('zone "%s" comes from a watched table', name),

@@ -34,6 +34,11 @@ BEGIN
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE n.nspname = 'cepdb' AND c.relname = 'alembic_version';
     IF FOUND THEN
+        IF {{as_extension}} AND NOT EXISTS (
+            SELECT FROM pg_depend WHERE classid = 'pg_namespace'::regclass AND objid = 'cepdb'::regnamespace AND deptype = 'e'
+        ) THEN
+            RAISE 'cepdb is already installed here, and not as an extension';
+        END IF;
         SELECT * INTO installed FROM cepdb._installed();
         applied := array_position(revisions, installed.revision);
         IF applied IS NULL OR regexp_match(installed.release, '(\d+)\.(\d+)\.(\d+)')::integer[]
@@ -46,10 +51,14 @@ BEGIN
             PERFORM set_config('search_path', callers_path, true);
             RETURN;
         END IF;
+        IF NOT {{as_extension}} AND EXISTS (SELECT FROM pg_extension WHERE extname = 'cepdb') THEN
+            RAISE 'cepdb was installed here as an extension, and must be upgraded as one'
+                USING HINT = 'Write its files with cepdb install --extension, then run: ALTER EXTENSION cepdb UPDATE;';
+        END IF;
         -- New functions must run with the rights of the old ones, not those of a superuser who upgrades.
         PERFORM set_config('role', schema_owner, true);
     ELSE
-        IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'cepdb') THEN
+        IF {{as_extension}} OR NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'cepdb') THEN
             CREATE SCHEMA cepdb;
         END IF;
         CREATE TABLE cepdb.alembic_version (version_num varchar(32) PRIMARY KEY);

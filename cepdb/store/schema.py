@@ -21,10 +21,16 @@ def script() -> str:
 
     Send it to the driver without parameters: it holds colons and percent signs.
     """
+    return render(as_extension=False)
+
+
+def render(*, as_extension: bool) -> str:
+    """The installer's template, filled in."""
     from cepdb.store.revisions import upgrades
 
     rendered = dict(upgrades())
     values = {
+        "as_extension": str(as_extension).lower(),
         "revisions": ", ".join(f"'{revision}'" for revision in rendered),
         "release": sources.release(),
         "digest": sources.digest(),

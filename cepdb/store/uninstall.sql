@@ -6,7 +6,7 @@ DECLARE
 BEGIN
     PERFORM pg_catalog.pg_advisory_xact_lock(426969392226);  -- "cepdb" in ASCII
     SELECT oid INTO home FROM pg_catalog.pg_namespace WHERE nspname = 'cepdb';
-    IF NOT FOUND THEN
+    IF NOT EXISTS (SELECT FROM pg_catalog.pg_class WHERE relnamespace = home AND relname = 'alembic_version') THEN
         RETURN;
     END IF;
 
@@ -23,13 +23,16 @@ BEGIN
     INTO dependents
     FROM ours JOIN pg_catalog.pg_depend d ON (d.refclassid, d.refobjid) = (ours.classid, ours.objid)
     WHERE (d.classid, d.objid) NOT IN (SELECT classid, objid FROM ours)
-      AND NOT (d.classid = 'pg_catalog.pg_trigger'::regclass AND d.refclassid = 'pg_catalog.pg_proc'::regclass)
-      AND d.classid <> 'pg_catalog.pg_extension'::regclass;
+      AND NOT (d.classid = 'pg_catalog.pg_trigger'::regclass AND d.refclassid = 'pg_catalog.pg_proc'::regclass);
     IF dependents IS NOT NULL THEN
         RAISE 'cepdb was not removed, because other objects depend on it: %', dependents
             USING HINT = 'Drop or change them first.';
     END IF;
 
-    DROP SCHEMA cepdb CASCADE;
+    IF EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'cepdb') THEN
+        DROP EXTENSION cepdb CASCADE;
+    ELSE
+        DROP SCHEMA cepdb CASCADE;
+    END IF;
 END
 $cepdb_uninstall$;

@@ -1,0 +1,39 @@
+"""Short ways to ask a database what it holds."""
+
+import subprocess
+
+
+def rows(db, query, *parameters):
+    return db.execute(query, parameters or None).fetchall()
+
+
+def column(db, query, *parameters):
+    return [row[0] for row in rows(db, query, *parameters)]
+
+
+def value(db, query, *parameters):
+    (only,) = column(db, query, *parameters)
+    return only
+
+
+def events(db, expression):
+    """An expression over each event, in the order in which they were stored."""
+    found = rows(db, f"SELECT {expression} FROM cepdb.events ORDER BY id")
+    return [row[0] if len(row) == 1 else row for row in found]
+
+
+def queued(db):
+    """The ids that wait for the worker."""
+    return column(db, "SELECT unnest(ids) FROM cepdb._inbox ORDER BY 1")
+
+
+def bad_rows(db):
+    return value(db, "SELECT cepdb._bad_rows()")
+
+
+def copy_database(cluster, source, target):
+    """Dump one database and restore it into another."""
+    dump = subprocess.run([cluster.program("pg_dump"), "--format=custom", source], capture_output=True, check=True)
+    restore = [cluster.program("pg_restore"), "--exit-on-error", "--dbname", target]
+    restored = subprocess.run(restore, input=dump.stdout, capture_output=True, check=False)
+    assert restored.returncode == 0, restored.stderr.decode()
