@@ -10,6 +10,7 @@ from shapely.geometry.base import BaseGeometry
 from cepdb.space.antimeridian import WORLD, enclosed, shifted, simple_parts
 from cepdb.space.arrays import Floats
 from cepdb.space.geodesy import geod
+from cepdb.space.geom import Box
 
 # Sides to a quarter circle: enough that a round corner is within 0.1% of its radius.
 QUARTER_SIDES = 32
@@ -51,6 +52,7 @@ def _surroundings(rim: BaseGeometry, metres: float) -> Iterator[BaseGeometry]:
     if max(east - west, north - south) <= _TILE:
         yield _Map((west + east) / 2, (south + north) / 2).surround(rim, metres)
         return
+    halves: list[Box]
     if east - west > north - south:
         halves = [(west - 1, -91, (west + east) / 2, 91), ((west + east) / 2, -91, east + 1, 91)]
     else:
@@ -102,5 +104,5 @@ class _Map:
 
     def _unproject(self, points: Floats) -> Floats:
         east, north = points.T
-        origins = np.full_like(points, self._centre)
-        return np.column_stack(geod().fwd(*origins.T, np.degrees(np.arctan2(east, north)), np.hypot(east, north))[:2])
+        xs, ys = np.full_like(points, self._centre).T
+        return np.column_stack(geod().fwd(xs, ys, np.degrees(np.arctan2(east, north)), np.hypot(east, north))[:2])

@@ -37,7 +37,8 @@ class Figure:
     @cached_property
     def parts(self) -> list[BaseGeometry]:
         """Its points, lines and polygons, cut at the antimeridian."""
-        parts = antimeridian.simple_parts(self.given)
+        # GEOS finds nothing near a line of no length, so that becomes a point.
+        parts = [part if part.length else part.centroid for part in antimeridian.simple_parts(self.given)]
         if not self.wraps:
             return parts
         return [piece for part in parts for piece in (antimeridian.cut(part) if antimeridian.crosses(part) else [part])]
@@ -170,9 +171,9 @@ def _figure_shapes(figures: list[Figure]) -> Shapes:
     """Most figures need no redrawing, which is much quicker to find out for all of them at once."""
     shapes = np.array([figure.given for figure in figures], dtype=object)
     kinds = shapely.get_type_id(shapes)
-    redrawn = (kinds == shapely.GeometryType.MULTIPOLYGON) & (shapely.get_num_geometries(shapes) > 1)
+    redrawn = np.isin(kinds, (shapely.GeometryType.MULTIPOLYGON, shapely.GeometryType.MULTILINESTRING))
     redrawn[redrawn] = ~shapely.is_valid(shapes[redrawn])
-    redrawn |= kinds == shapely.GeometryType.GEOMETRYCOLLECTION
+    redrawn |= (kinds == shapely.GeometryType.GEOMETRYCOLLECTION) | (shapely.length(shapes) == 0)
     if figures[0].wraps:
         wests, _, easts, _ = shapely.bounds(shapes).T
         redrawn |= easts - wests > 180

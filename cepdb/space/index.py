@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 import shapely
@@ -11,7 +11,7 @@ import shapely
 from cepdb.space import topology
 from cepdb.space.arrays import Floats, Indices
 from cepdb.space.compass import DIRECTIONS, sector
-from cepdb.space.geom import Geom, shapes_of
+from cepdb.space.geom import Geom, Point, shapes_of
 
 if TYPE_CHECKING:
     from cepdb.space.base import Space
@@ -43,7 +43,8 @@ class ShapeIndex:
         if relation in ("FAR", "DISJOINT", *DIRECTIONS):
             return self._scan(relation, geoms, distance)
         if relation in ("INSIDE", "INTERSECTS") and set(map(type, geoms)) == {tuple}:
-            return self._holding(np.fromiter(chain.from_iterable(geoms), float).reshape(-1, 2))  # type: ignore[arg-type]
+            coordinates = chain.from_iterable(cast("Sequence[Point]", geoms))
+            return self._holding(np.fromiter(coordinates, np.float64).reshape(-1, 2))
         shapes = shapes_of(geoms)
         i, j = self._tree.query(shapes)
         holds = topology.hold(relation, shapes[i], self._shapes[j])

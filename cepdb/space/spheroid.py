@@ -116,7 +116,8 @@ class Spheroid(Space):
         grown = self.reaches(boxes, metres)[0][: len(rest)]
         unwrapped = (grown[:, 0] > -180) & (grown[:, 2] < 180)
         rest, boxes, grown = rest[unwrapped], boxes[unwrapped], grown[unwrapped]
-        doubtful[rest] = shapely.dwithin(zones[rest], shapes[rest], boxes[:, 0] - grown[:, 0])
+        degrees: Any = boxes[:, 0] - grown[:, 0]  # The stubs know only of one distance for all pairs.
+        doubtful[rest] = shapely.dwithin(zones[rest], shapes[rest], degrees)
         small = shapely.get_num_coordinates(zones[rest]) + shapely.get_num_coordinates(shapes[rest]) <= _MOST_REDRAWN
         chosen = np.flatnonzero(doubtful[rest] & small)
         for start in range(0, len(chosen), _REDRAWN_AT_ONCE):

@@ -21,17 +21,18 @@ _PREDICATES: dict[str, Callable[[Any, Any], Any]] = {
     "EQUALS": shapely.equals,
 }
 _CONVERSES = {"INSIDE": "CONTAINS", "CONTAINS": "INSIDE"}
+# From a point, these ask only whether it meets the other shape.
+_DECIDED_BY_MEETING = ("INSIDE", "INTERSECTS", "DISJOINT")
 
 
 def relation(name: str) -> Callable[[Geom, Geom], bool | None]:
     converse = _converse(name)
-    of_point = {"INSIDE": True, "INTERSECTS": True, "DISJOINT": False}
+    first_point, second_point = name in _DECIDED_BY_MEETING, _CONVERSES.get(name, name) in _DECIDED_BY_MEETING
+    wanted = name != "DISJOINT"
 
     def holds(a: Geom, b: Geom) -> bool | None:
-        if isinstance(a, tuple) and name in of_point:
-            return meets(a, b) == of_point[name]
-        if isinstance(b, tuple) and _CONVERSES.get(name, name) in of_point:
-            return meets(b, a) == of_point[_CONVERSES.get(name, name)]
+        if (first_point and isinstance(a, tuple)) or (second_point and isinstance(b, tuple)):
+            return meets(a, b) == wanted
         try:
             return bool(converse(shape_of(b), shape_of(a)))
         except GEOSException:

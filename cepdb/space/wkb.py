@@ -12,6 +12,7 @@ from cepdb.space.geom import Collection, Geom, Point, given_of
 _POINT, _MULTIPOINT, _HAS_SRID = 1, 4, 0x20000000
 _PLAIN_POINT = struct.Struct("<BIdd")
 _SRID_POINT = struct.Struct("<BIIdd")
+_PLAIN_MULTIPOINT = struct.Struct("<BII")
 _SRID_MULTIPOINT = struct.Struct("<BIII")
 _POINT_LAYOUTS = {
     _POINT | _HAS_SRID: np.dtype([("order", "u1"), ("type", "<u4"), ("srid", "<u4"), ("x", "<f8"), ("y", "<f8")]),
@@ -52,11 +53,13 @@ def read_any(blobs: Sequence[bytes | None]) -> list[BaseGeometry | None]:
 
 
 def write(geom: Geom, srid: int) -> bytes:
-    """Little-endian EWKB."""
+    """Little-endian EWKB. SRID 0 is left out, as PostGIS does."""
     if isinstance(geom, tuple):
-        return _SRID_POINT.pack(1, _POINT | _HAS_SRID, srid, *geom)
+        return _SRID_POINT.pack(1, _POINT | _HAS_SRID, srid, *geom) if srid else _PLAIN_POINT.pack(1, _POINT, *geom)
     if isinstance(geom, Collection):
         points = [_PLAIN_POINT.pack(1, _POINT, *member) for member in geom.members if isinstance(member, tuple)]
         if len(points) == len(geom.members):
+            if not srid:
+                return _PLAIN_MULTIPOINT.pack(1, _MULTIPOINT, len(points)) + b"".join(points)
             return _SRID_MULTIPOINT.pack(1, _MULTIPOINT | _HAS_SRID, srid, len(points)) + b"".join(points)
     return shapely.to_wkb(shapely.set_srid(given_of(geom), srid), byte_order=1, include_srid=True)
