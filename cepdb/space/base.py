@@ -1,8 +1,10 @@
 """What the plane and the spheroid have in common."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,9 @@ from cepdb.space.compass import DIRECTIONS, sector
 from cepdb.space.geom import Box, Collection, Figure, Geom, Point, Segment, given_of, shape_of
 from cepdb.space.grid import Grid
 from cepdb.space.index import ShapeIndex
+
+# GEOS reads nested collections by recursion, and kills the process when its stack runs out.
+_DEEPEST_NESTING = 100
 
 
 class Space(ABC):
@@ -37,6 +42,9 @@ class Space(ABC):
         return wkb.write(geom, self.srid)
 
     def from_wkt(self, text: str) -> Geom | None:
+        depths = accumulate(1 if bracket == "(" else -1 for bracket in re.findall("[()]", text))
+        if max(depths, default=0) > _DEEPEST_NESTING:
+            return None
         try:
             with np.errstate(invalid="ignore", over="ignore"):
                 return self.from_shapely(shapely.from_wkt(text, on_invalid="ignore"))

@@ -45,6 +45,10 @@ def test_unusable_text_gives_none(text):
     assert FLOOR.from_wkt(text) is None
 
 
+def test_text_nested_past_all_reason_gives_none():
+    assert FLOOR.from_wkt("GEOMETRYCOLLECTION(" * 50_000 + "POINT(1 1)" + ")" * 50_000) is None
+
+
 def test_only_the_spheroid_has_a_range():
     blobs = [shapely.Point(181, 0).wkb, shapely.Point(0, -91).wkb, shapely.LineString([(0, 0), (0, 95)]).wkb]
     assert EARTH.read(blobs) == [None] * 3
