@@ -18,9 +18,6 @@ from cepdb.space.geom import Box, Collection, Figure, Geom, Point, Segment, give
 from cepdb.space.grid import Grid
 from cepdb.space.index import ShapeIndex
 
-# GEOS reads nested collections by recursion, and kills the process when its stack runs out.
-_DEEPEST_NESTING = 100
-
 
 class Space(ABC):
     """Reads, relates and measures geometries. Distances are metres, and bearings degrees clockwise from north."""
@@ -43,7 +40,7 @@ class Space(ABC):
 
     def from_wkt(self, text: str) -> Geom | None:
         depths = accumulate(1 if bracket == "(" else -1 for bracket in re.findall("[()]", text))
-        if max(depths, default=0) > _DEEPEST_NESTING:
+        if max(depths, default=0) > wkb.DEEPEST_NESTING:
             return None
         try:
             with np.errstate(invalid="ignore", over="ignore"):

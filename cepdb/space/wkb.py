@@ -9,7 +9,11 @@ from shapely.geometry.base import BaseGeometry
 
 from cepdb.space.geom import Collection, Geom, Point, given_of
 
-_POINT, _MULTIPOINT, _HAS_SRID = 1, 4, 0x20000000
+# GEOS reads nested collections by recursion, and kills the process when its stack runs out.
+DEEPEST_NESTING = 100
+
+_POINT, _LINE, _POLYGON, _MULTIPOINT, _COLLECTION = 1, 2, 3, 4, 7
+_HAS_Z, _HAS_M, _HAS_SRID = 0x80000000, 0x40000000, 0x20000000
 _PLAIN_POINT = struct.Struct("<BIdd")
 _SRID_POINT = struct.Struct("<BIIdd")
 _PLAIN_MULTIPOINT = struct.Struct("<BII")
@@ -45,11 +49,44 @@ def read_points(blobs: Sequence[bytes | None], limits: Point) -> tuple[list[Geom
 
 def read_any(blobs: Sequence[bytes | None]) -> list[BaseGeometry | None]:
     """Shapely geometries, with None for each blob that it cannot read."""
+    safe = np.array([bytes(blob) if blob and _shallow(blob) else None for blob in blobs], object)
     try:
         with np.errstate(invalid="ignore"):
-            return list(shapely.from_wkb(np.array([bytes(blob or b"") for blob in blobs], object), on_invalid="ignore"))
+            return list(shapely.from_wkb(safe, on_invalid="ignore"))
     except NotImplementedError:  # One curve fails the whole call.
         return [None] if len(blobs) == 1 else [read_any([blob])[0] for blob in blobs]
+
+
+def _shallow(blob: bytes) -> bool:
+    """Whether a blob is surely within DEEPEST_NESTING, found by stepping from one header to the next."""
+    if len(blob) <= DEEPEST_NESTING * _PLAIN_MULTIPOINT.size:
+        return True
+    offset, members_left = 0, [1]
+    try:
+        while 0 < len(members_left) <= DEEPEST_NESTING:
+            if not members_left[-1]:
+                members_left.pop()
+                continue
+            members_left[-1] -= 1
+            number = {0: ">I", 1: "<I"}[blob[offset]]
+            (code,) = struct.unpack_from(number, blob, offset + 1)
+            iso, kind = divmod(code & 0xFFFF, 1000)
+            vertex = 8 * (2 + bool(code & _HAS_Z or iso in (1, 3)) + bool(code & _HAS_M or iso in (2, 3)))
+            offset += 9 if code & _HAS_SRID else 5
+            (count,) = struct.unpack_from(number, blob, offset)
+            offset += vertex if kind == _POINT else 4
+            if kind == _LINE:
+                offset += count * vertex
+            elif kind == _POLYGON:
+                for _ in range(count):
+                    offset += 4 + struct.unpack_from(number, blob, offset)[0] * vertex
+            elif _MULTIPOINT <= kind <= _COLLECTION:
+                members_left.append(count)
+            elif kind != _POINT:
+                return False
+    except (LookupError, struct.error):
+        return False
+    return not members_left
 
 
 def write(geom: Geom, srid: int) -> bytes:

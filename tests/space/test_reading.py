@@ -45,7 +45,17 @@ def test_unusable_text_gives_none(text):
     assert FLOOR.from_wkt(text) is None
 
 
-def test_text_nested_past_all_reason_gives_none():
+def test_large_collections_are_read_in_every_encoding():
+    flat = shapely.GeometryCollection(random_shapes(2, 40))
+    variants = shapely.set_srid([flat, shapely.force_3d(flat)], 4326)
+    styles = [{"byte_order": 0}, {"include_srid": True}, {"flavor": "iso"}]
+    blobs = [shapely.to_wkb(variant, **style) for variant in variants for style in styles]
+    assert EARTH.read(blobs) == [EARTH.from_shapely(flat)] * 6
+    assert EARTH.read([blobs[0][:-40]]) == [None]
+
+
+def test_collections_nested_past_all_reason_give_none():
+    assert FLOOR.read([struct.pack("<BII", 1, 7, 1) * 200_000 + shapely.Point(1, 1).wkb]) == [None]
     assert FLOOR.from_wkt("GEOMETRYCOLLECTION(" * 50_000 + "POINT(1 1)" + ")" * 50_000) is None
 
 
