@@ -12,7 +12,7 @@ _LISTED = 10
 
 def primitive_types(rules: Sequence[Rule]) -> set[str]:
     """The types that the rules expect from the data, rather than from each other."""
-    used = {canonical_name(kind) for rule in rules for kind in needs(rule).types}
+    used = {kind for rule in rules for kind in needs(rule).types}
     return used - {canonical_name(rule.name) for rule in rules}
 
 
@@ -24,10 +24,10 @@ def missing(connection: results.Connection, rules: Sequence[Rule]) -> Iterator[s
     zones, expected = results.zone_names(connection), primitive_types(rules)
     for rule in rules:
         used, uses = needs(rule), f"rule {rule.name} uses"
-        for kind in sorted(set(map(canonical_name, used.types)) & expected - attributes.keys()):
+        for kind in sorted((used.types & expected) - attributes.keys()):
             yield f"{uses} the type {kind}, but no event has it.{_advice(kind, attributes, 'types')}"
         for kind, name in sorted(used.attributes):
-            present = attributes.get(canonical_name(kind))
+            present = attributes.get(kind)
             if present is not None and name.casefold() not in map(str.casefold, present):
                 advice = _advice(name, present, "attributes")
                 yield f"{uses} the attribute {name!r}, but no {kind} event has it.{advice}"

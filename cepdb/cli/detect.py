@@ -1,0 +1,93 @@
+"""`cepdb detect`."""
+
+import io
+import sys
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cepdb.cli._files import FILE, file_options, say
+from cepdb.cli._job import check_map_path, run_job, scratch_dsn_option
+from cepdb.errors import CepdbError
+from cepdb.files import ReadOptions
+from cepdb.files.times import TimeReader
+from cepdb.report import gaps
+from cepdb.report.formats import WRITERS, short_time
+from cepdb.rulefile import read_rules
+from cepdb.store import results
+
+
+@click.command()
+@click.argument("rules_path", metavar="RULES", type=click.Path(exists=True, path_type=Path))
+@click.argument("files", nargs=-1, required=True, type=FILE)
+@click.option("--format", "format_name", type=click.Choice(list(WRITERS)), default="table", show_default=True)
+@click.option(
+    "--map",
+    "map_path",
+    metavar="OUT.html",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    callback=check_map_path,
+    help="Also write a map of the zones, tracks and matches.",
+)
+@click.option("--until", metavar="TIME", help="Run the clock on to this time. Default: the last event's.")
+@file_options
+@scratch_dsn_option
+def detect(
+    rules_path: Path,
+    files: tuple[Path, ...],
+    format_name: str,
+    map_path: Path | None,
+    until: str | None,
+    zones: tuple[Path, ...],
+    dsn: str | None,
+    **given: Any,
+) -> None:
+    """Run RULES, a .cdl file or a folder of them, over the events in FILES and print the matches.
+
+    The work is done in a scratch database, which is dropped afterwards.
+    """
+    options = ReadOptions(**given)
+    end = None if until is None else _time(until, options)
+    rules = read_rules(rules_path)
+    if not rules:
+        raise CepdbError(f"there are no rules in {rules_path}")
+    for rule in rules:
+        for warning in rule.warnings:
+            click.echo(warning, err=True)
+    with run_job(dsn, rules, files, zones, options, end) as run:
+        for note in run.notes:
+            say(note)
+        _print_matches(run.connection, format_name)
+        for name, count in run.counts().items():
+            say(f"{name}: {count:,} match" + "es" * (count != 1))
+        if end and run.stored.last and end < run.stored.last:
+            say(f"warning: events go on past --until, to {short_time(run.stored.last)} UTC, and all were used.")
+        for lack in gaps.missing(run.connection, rules):
+            say(f"warning: {lack}")
+        for deadline in gaps.undecided(run.connection):
+            say(deadline)
+        if map_path:
+            run.write_map(map_path, files[0].name + (f" and {len(files) - 1} more" if files[1:] else ""))
+            say(f"Map: {map_path}")
+
+
+def _time(text: str, options: ReadOptions) -> datetime:
+    try:
+        return TimeReader(options.timezone, options.day_first, options.time_unit).read(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--until") from None
+
+
+def _print_matches(connection: results.Connection, format_name: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        if format_name == "table":
+            sys.stdout.reconfigure(errors="backslashreplace")
+        else:  # Data is the same bytes in every locale.
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
+    attributes = results.match_attributes(connection)
+    with closing(results.matches(connection)) as matches:
+        WRITERS[format_name](matches, attributes, sys.stdout)
+    sys.stdout.flush()

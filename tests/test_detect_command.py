@@ -1,0 +1,114 @@
+"""`cepdb detect`, `load` and `demo`, run as a user runs them."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import psycopg
+import pytest
+
+PINGS = """time,lon,lat,boat
+2024-06-30 09:00,4.00,52.00,Anna
+2024-06-30 09:10,4.15,52.05,Anna
+2024-06-30 09:20,4.15,52.06,</script><b>
+"""
+ZONES = 'name,wkt\nReserve,"POLYGON ((4.1 52, 4.2 52, 4.2 52.1, 4.1 52.1, 4.1 52))"\n'
+RULES = """
+RULE trespass EVENT ENTER(PING p, ZONE z) PER boat
+RULE silent EVENT !(PING p) PER boat WITHIN 1 h
+RULE mistaken EVENT (PING p) && (SHIP s) WHERE p.baot = s.id AND INSIDE(p, ZONE('Harbour')) WITHIN 1 h
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name, text in {"pings.csv": PINGS, "zones.csv": ZONES, "rules.cdl": RULES}.items():
+        (tmp_path / name).write_text(text)
+    return tmp_path
+
+
+def scratch_databases(dsn):
+    with psycopg.connect(dsn) as connection:
+        return connection.execute("SELECT datname FROM pg_database WHERE datname LIKE 'cepdb_scratch%'").fetchall()
+
+
+def scene_of(path):
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', path.read_text(), re.DOTALL)[1])
+
+
+def test_detect_prints_matches_and_names_what_is_lacking_or_undecided(cli, folder, empty_dsn):
+    arguments = "rules.cdl pings.csv --type PING --zones zones.csv --format jsonl --map map.html"
+    run = cli("detect", *arguments.split(), "--dsn", empty_dsn, cwd=folder)
+    assert run.returncode == 0, run.stderr
+    first, second = map(json.loads, run.stdout.splitlines())
+    assert (first["rule"], first["attrs"], first["zones"]) == ("trespass", {"boat": "Anna"}, ["Reserve"])
+    assert [event["occurred_at"] for event in second["events"]] == ["2024-06-30T09:20:00+00:00"]
+    for named in ("type SHIP", "'baot'", "Did you mean 'boat'", "zone 'Harbour'", "silent has 2 deadlines left open"):
+        assert named in run.stderr
+    scene = scene_of(folder / "map.html")
+    assert [match["attrs"] for match in scene["matches"]] == [[["boat", "Anna"]], [["boat", "</script><b>"]]]
+    assert [4.0, 52.0, 4.15, 52.05] in [track["xy"] for track in scene["tracks"]]
+    assert [zone["name"] for zone in scene["zones"]] == ["Reserve"]
+    assert scratch_databases(empty_dsn) == []
+
+
+def test_until_decides_later_deadlines_and_the_rules_sole_type_is_the_default(cli, folder, empty_dsn):
+    (folder / "silent.cdl").write_text("EVENT !(FIX p) PER boat WITHIN 1 h")
+    arguments = "silent.cdl pings.csv --format jsonl --until 2024-06-30T10:15"
+    run = cli("detect", *arguments.split(), "--dsn", empty_dsn, cwd=folder)
+    assert [json.loads(line)["ended_at"] for line in run.stdout.splitlines()] == ["2024-06-30T10:10:00+00:00"]
+    assert "1 deadline left open" in run.stderr
+
+
+def test_a_bad_file_gives_one_message_and_leaves_no_scratch_database(cli, folder, empty_dsn):
+    (folder / "pings.csv").write_text(PINGS + "later,4,52,Anna\n")
+    (folder / "any.cdl").write_text("EVENT (PING p)")
+    run = cli("detect", "any.cdl", "pings.csv", "--dsn", empty_dsn, cwd=folder)
+    assert (run.returncode, run.stdout) == (1, "")
+    assert run.stderr.startswith("cepdb: pings.csv, line 5: 'later' is not a time")
+    assert len(run.stderr.splitlines()) == 1
+    assert scratch_databases(empty_dsn) == []
+
+
+def test_load_stores_all_files_or_none(cli, folder, dsn, db):
+    (folder / "bad.csv").write_text(PINGS + "later,4,52,Anna\n")
+    counts = "SELECT (SELECT count(*) FROM cepdb.events), (SELECT count(*) FROM cepdb.zones)"
+    refused = cli("load", "pings.csv", "bad.csv", "--zones", "zones.csv", cwd=folder, env={"CEPDB_DSN": dsn})
+    assert "bad.csv, line 5" in refused.stderr
+    assert (refused.returncode, db.execute(counts).fetchone()) == (1, (0, 0))
+    loaded = cli("load", "pings.csv", "--zones", "zones.csv", cwd=folder, env={"CEPDB_DSN": dsn})
+    assert (loaded.returncode, db.execute(counts).fetchone()) == (0, (3, 1))
+    first = db.execute("SELECT type, ST_AsEWKT(geom), attrs->>'boat' FROM cepdb.events ORDER BY id").fetchone()
+    assert first == ("pings", "SRID=4326;POINT(4 52)", "Anna")
+
+
+def test_a_floor_plan_loads_in_metres_and_stays_one(cli, tmp_path, dsn, db):
+    (tmp_path / "tags.jsonl").write_text(
+        f'{{"time": "2024-01-01", "x": 500, "y": 20, "tag": {2**70}, "v": "a\\u0000b"}}'
+    )
+    for plane in (["--plane"], []):
+        run = cli("load", tmp_path / "tags.jsonl", "--lon-column", "x", "--lat-column", "y", *plane, "--dsn", dsn)
+        assert run.returncode == 0, run.stderr
+    rows = db.execute("SELECT ST_AsText(geom), attrs->'tag' FROM cepdb.events").fetchall()
+    assert rows == [("POINT(500 20)", 2**70)] * 2
+
+
+def test_the_example_in_the_manual_prints_what_it_shows(cli, tmp_path):
+    page = (Path(__file__).parents[1] / "docs" / "files.md").read_text(encoding="utf-8")
+    for name, text in re.findall(r"^`([\w.]+)`:\n```\w+\n(.*?)```", page, re.MULTILINE | re.DOTALL):
+        (tmp_path / name).write_text(text)
+    command, shown = re.search(r"```console\n\$ cepdb (.*?)\n(.*?)```", page, re.DOTALL).groups()
+    run = cli(*shlex.split(command), cwd=tmp_path, env={"CEPDB_DSN": "not a dsn"})
+    assert run.stdout == shown, run.stderr
+
+
+def test_the_demo_names_the_anchorages_entered_and_writes_its_map(cli, tmp_path):
+    headless = {"DISPLAY": "", "WAYLAND_DISPLAY": "", "BROWSER": ""}
+    run = cli("demo", cwd=tmp_path, env={"CEPDB_DSN": "not a dsn", **headless})
+    assert run.returncode == 0, run.stderr
+    assert "entered_anchorage: 46 matches" in run.stdout
+    assert "Anchorage 21-B" in run.stdout
+    scene = scene_of(tmp_path / "cepdb-demo.html")
+    assert len(scene["zones"]) == 18
+    assert all(rule["count"] > 0 for rule in scene["rules"])
