@@ -33,6 +33,14 @@ class Expr:
     at: int = field(default=0, compare=False, repr=False)
     """Where it starts in the text."""
 
+    def __eq__(self, other: object) -> bool:
+        # Python takes True and 1 as equal, and `x.v = TRUE` is not the test `x.v = 1`.
+        return (
+            isinstance(other, Expr)
+            and type(self.value) is type(other.value)
+            and (self.op, self.value, self.args) == (other.op, other.value, other.args)
+        )
+
     def walk(self) -> Iterator[Expr]:
         yield self
         for arg in self.args:

@@ -6,7 +6,7 @@ Times are whole microseconds and distances are metres. Types are canonical names
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -87,6 +87,13 @@ class Branch:
     """The remaining parts of WHERE, and the relations used as pattern operators."""
     absences: tuple[Absence, ...] = ()
     zone_searches: tuple[ZoneSearch, ...] = ()
+
+    def walk(self) -> Iterator[Branch]:
+        """This branch, then its blockers and theirs."""
+        yield self
+        for absence in self.absences:
+            for blocker in absence.blockers:
+                yield from blocker.walk()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,98 @@
+"""Functions get the arguments that they need, and conditions are things that can be true."""
+
+import warnings
+
+from cepdb.cdl.errors import CdlError, quoted
+from cepdb.cdl.expression import Expr
+from cepdb.cdl.syntax import Statement
+from cepdb.cdl.vocabulary import FUNCTIONS, TESTS, Kind
+
+_NEEDS: dict[Kind, str] = {
+    "event": "an event variable",
+    "shape": "a variable, ZONE('name'), GEOMETRY('wkt') or a BUFFER",
+    "attribute": "an attribute of an event",
+    "event or attribute": "an event variable or one of its attributes",
+    "wkt": "a shape as quoted WKT",
+}
+_MAY_BE_TRUE = TESTS | {"attr", "COALESCE", "FIRST", "LAST", "MIN", "MAX", "LEAST", "GREATEST"}
+
+
+def check_values(statement: Statement) -> None:
+    for condition in (*(condition for _, condition in statement.fence_conditions), *statement.parts):
+        _check_condition(condition)
+    for value in statement.outputs:
+        _check_value(value)
+
+
+def _check_condition(expr: Expr) -> None:
+    _check_value(expr)
+    if expr.op not in _MAY_BE_TRUE and not (expr.op == "const" and isinstance(expr.value, bool | None)):
+        raise CdlError("this is a value, not a condition", expr.at, "compare it with something, as in x.v > 5")
+
+
+def _check_value(expr: Expr) -> None:
+    if expr.op in ("var", "zone"):
+        hint = f"name an attribute, as in {expr.value}.{'name' if expr.op == 'zone' else 'id'}"
+        raise CdlError(f"{quoted(expr.value)} is a variable, not a value", expr.at, hint)
+    if expr.op in FUNCTIONS:
+        _check_call(expr)
+    elif expr.op != "attr":
+        for arg in expr.args:
+            (_check_condition if expr.op in ("and", "or", "not") else _check_value)(arg)
+
+
+def _check_call(call: Expr) -> None:
+    signature = FUNCTIONS[call.op]
+    usage = f"write it like {call.op}({signature.example})"
+    if call.op in ("MIN", "MAX"):
+        usage += f"; {'LEAST' if call.op == 'MIN' else 'GREATEST'} compares several values"
+    if len(call.args) < len(signature.kinds) - signature.optional:
+        raise CdlError(f"{call.op} has too few arguments", call.at, usage)
+    if len(call.args) > len(signature.kinds) and not signature.variadic:
+        raise CdlError(f"{call.op} has too many arguments", call.args[len(signature.kinds)].at, usage)
+    for index, arg in enumerate(call.args):
+        kind = signature.kinds[min(index, len(signature.kinds) - 1)]
+        if not _is_of_kind(arg, kind):
+            raise CdlError(f"{call.op} needs {_NEEDS[kind]} here", arg.at, usage)
+        if kind == "wkt":
+            _check_wkt(arg)
+        elif kind == "value" or arg.op in FUNCTIONS:
+            _check_value(arg)
+
+
+def _is_of_kind(arg: Expr, kind: Kind) -> bool:
+    is_attribute = arg.op == "attr" and arg.args[0].op == "var"
+    return {
+        "value": True,
+        "event": arg.op == "var",
+        "shape": arg.op in ("var", "zone", "ZONE", "GEOMETRY", "BUFFER"),
+        "attribute": is_attribute,
+        "event or attribute": is_attribute or arg.op == "var",
+        "wkt": arg.op == "const" and isinstance(arg.value, str),
+    }[kind]
+
+
+def _check_wkt(text: Expr) -> None:
+    # Few rules hold a shape, and Shapely is slower to import than all the rest of the compiler.
+    import shapely
+
+    hint = "write it like 'POLYGON((0 0, 1 0, 1 1, 0 0))'"
+    if _bracket_depth(text.value) > 10:
+        # GEOS reads collections recursively, and has no limit of its own.
+        raise CdlError("this shape is nested too deeply", text.at, hint)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            shape = shapely.from_wkt(text.value)
+            reason = None if shape.is_valid else shapely.is_valid_reason(shape)
+    except (shapely.errors.ShapelyError, NotImplementedError, UnicodeError):
+        raise CdlError(f"{quoted(text.value)} is not the WKT of a point, line or polygon", text.at, hint) from None
+    if reason:
+        raise CdlError(f"this shape is not valid: {reason}", text.at, "repair it, for example with ST_MakeValid")
+
+
+def _bracket_depth(text: str) -> int:
+    depth = deepest = 0
+    for char in text:
+        depth += (char == "(") - (char == ")")
+        deepest = max(deepest, depth)
+    return deepest

@@ -1,0 +1,59 @@
+"""Each variable is declared once in a branch, and used only where it has a value."""
+
+from cepdb.cdl.errors import CdlError, listed, quoted, suggestion
+from cepdb.cdl.expression import Expr
+from cepdb.cdl.syntax import Event, Pattern, Statement, Word, events
+from cepdb.cdl.vocabulary import canonical_name
+
+
+def check_declarations(statement: Statement) -> None:
+    for name, word in _declared(statement.pattern).items():
+        if name in statement.zones:
+            raise CdlError(f"{quoted(name)} names both an event and a zone", word.at, "rename one of them")
+
+
+def check_references(statement: Statement) -> None:
+    conditions = [condition for _, condition in statement.fence_conditions]
+    for expr in (*conditions, *statement.parts, *statement.outputs):
+        for reference in _references(expr):
+            if reference.value not in statement.homes:
+                hint = _unknown_hint(reference.value, statement)
+                raise CdlError(f"no variable named {quoted(reference.value)}", reference.at, hint)
+    for event, condition in statement.fence_conditions:
+        for reference in _references(condition):
+            if reference.value != event.name:
+                message = f"a fence's condition can name only its own event, {event.name}"
+                raise CdlError(message, reference.at, f"test {reference.value} in WHERE")
+    for value in statement.outputs:
+        for reference in _references(value):
+            if () not in statement.homes[reference.value]:
+                message = f"{quoted(reference.value)} is negated, so a match has no value for it"
+                raise CdlError(message, reference.at, "use a variable that is not under a !")
+
+
+def _declared(pattern: Pattern) -> dict[str, Word]:
+    if isinstance(pattern, Event):
+        return {pattern.name: pattern.variable} if pattern.variable else {}
+    found: dict[str, Word] = {}
+    for operand in pattern.operands:
+        for name, word in _declared(operand).items():
+            if name in found and pattern.op != "OR":
+                hint = "give each event its own variable; only the sides of a || may share one"
+                raise CdlError(f"the variable {quoted(name)} is declared twice", word.at, hint)
+            found.setdefault(name, word)
+    return found
+
+
+def _references(expr: Expr) -> list[Expr]:
+    return [node for node in expr.walk() if node.op in ("var", "zone")]
+
+
+def _unknown_hint(name: str, statement: Statement) -> str:
+    known = [variable for variable in statement.homes if not variable.startswith("#")]
+    for event in events(statement.pattern):
+        if event.type == canonical_name(name) and event.name.casefold() != name.casefold():
+            use = f"use its variable, {event.name}" if event.name in known else f"give it a variable: ({name} x)"
+            return f"that is a type; {use}"
+    if not known:
+        return "this rule has no variables; declare one as in (PING p)"
+    return suggestion(name, known) or f"this rule has {listed(known)}"

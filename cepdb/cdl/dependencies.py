@@ -1,0 +1,81 @@
+"""What a rule takes from outside: event types, attributes, zones and other rules."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+from cepdb.cdl.errors import CdlError
+from cepdb.cdl.expression import Expr
+from cepdb.cdl.rule import Branch, Fence, Rule
+from cepdb.cdl.vocabulary import canonical_name
+
+
+@dataclass(frozen=True)
+class Needs:
+    types: frozenset[str]
+    attributes: frozenset[tuple[str, str]]
+    """Each type with the first name of each path that is read from it, PER included."""
+    zones: frozenset[str]
+    """The names given as constants to `ZONE(…)`."""
+    uses_zones: bool
+
+
+def needs(rule: Rule) -> Needs:
+    outputs = [value for _, value in rule.returns] + list(rule.quiet_by or ())
+    outputs += [argument for action in rule.actions for argument in action.arguments]
+    types = _types(rule)
+    attributes = {(kind, path[0]) for kind in types for path in rule.per}
+    zones: set[str] = set()
+    uses_zones = False
+    for top in _top_branches(rule):
+        for inner in top.walk():
+            uses_zones |= bool(inner.zone_searches) or any(member.zone for member in inner.members)
+            attributes |= {(member.type, path[0]) for member in inner.members for path in member.recent_key}
+        for expr, type_of in _expressions(top, {}, outputs):
+            for node in expr.walk():
+                if node.op == "attr" and node.args[0].value in type_of:
+                    attributes.add((type_of[node.args[0].value], node.value[0]))
+                elif node.op == "ZONE":
+                    uses_zones = True
+                    zones |= {name.value for name in node.args if name.op == "const" and isinstance(name.value, str)}
+    return Needs(types, frozenset(attributes), frozenset(zones), uses_zones)
+
+
+def in_dependency_order(rules: Iterable[Rule], places: Mapping[str, int] | None = None) -> list[Rule]:
+    """The rules by depth of composition, and otherwise as given. `places` are their offsets, for the error."""
+    named = {canonical_name(rule.name): rule for rule in rules}
+    uses = {name: sorted(named.keys() & _types(rule)) for name, rule in named.items()}
+    depths: dict[str, int] = {}
+    try:
+        for name in TopologicalSorter(uses).static_order():
+            depths[name] = max((depths[used] + 1 for used in uses[name]), default=0)
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        message = f"rules cannot form a cycle: {' uses '.join(named[name].name for name in cycle)}"
+        hint = "a rule's name is an event type; rename a rule, or take one of these uses out"
+        raise CdlError(message, (places or {}).get(cycle[0]), hint) from None
+    return [named[name] for name in sorted(named, key=depths.__getitem__)]
+
+
+def _top_branches(rule: Rule) -> list[Branch]:
+    return [*rule.branches, *(branch for silence in rule.silences for branch in silence)]
+
+
+def _types(rule: Rule) -> frozenset[str]:
+    return frozenset(member.type for top in _top_branches(rule) for inner in top.walk() for member in inner.members)
+
+
+def _expressions(
+    branch: Branch, outer: Mapping[str, str], outputs: Iterable[Expr]
+) -> Iterator[tuple[Expr, Mapping[str, str]]]:
+    """Each expression evaluated in this branch or its blockers, with the types of the variables that it sees."""
+    type_of = {**outer, **{member.variable: member.type for member in branch.members}}
+    found = [*outputs, *branch.tests]
+    for member in branch.members:
+        found += member.tests
+        if isinstance(member.via, Fence):
+            found += filter(None, (member.via.only_if, member.via.condition))
+    yield from ((expr, type_of) for expr in found)
+    for absence in branch.absences:
+        for blocker in absence.blockers:
+            yield from _expressions(blocker, type_of, ())

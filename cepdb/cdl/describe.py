@@ -1,0 +1,177 @@
+"""A rule in plain words."""
+
+from collections.abc import Iterator, Sequence
+
+from cepdb.cdl.errors import listed
+from cepdb.cdl.expression import Expr
+from cepdb.cdl.rule import Absence, Branch, Fence, Lookup, Member, Rule
+from cepdb.cdl.show import show, show_distance, show_duration, show_ends, show_name, show_path, show_values
+from cepdb.cdl.vocabulary import DIRECTIONS, RELATIONS
+
+_COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
+_RELATIONS = {
+    "NEAR": "{x} is at most {distance} from {y}",
+    "FAR": "{x} is more than {distance} from {y}",
+    "INSIDE": "{x} is inside {y} or on its border",
+    "CONTAINS": "{y} is inside {x} or on its border",
+    "INTERSECTS": "{x} and {y} share a point",
+    "DISJOINT": "{x} and {y} share no point",
+    "TOUCHES": "{x} and {y} meet only at a border",
+    "OVERLAPS": "{x} and {y} overlap, with neither covering the other",
+    "CROSSES": "{x} crosses {y}",
+    "EQUALS": "{x} and {y} are the same shape",
+}
+_FENCES = {
+    "ENTER": "{inside}, when the track's report before it was not or there was none",
+    "EXIT": "{outside}, when the track's report before it was {inside}",
+    "CROSS": "{outside}, as was the track's report before it, with the line between them meeting the zone",
+    "DWELL": "the first of an unbroken stay {inside} to be {dwell} after the stay began",
+}
+_POLICIES = {
+    "ALL": "Every match is reported",
+    "RECENT": "Each variable holds only its latest event for each key, and the newest match is reported",
+    "CHRONICLE": "Of the matches decided at one moment, the oldest is reported",
+    "CONTINUOUS": "Each first event starts one report at most: its oldest match",
+    "CUMULATIVE": "The matches decided at one moment are reported as one, with all their events",
+}
+
+
+def describe(rule: Rule) -> list[str]:
+    """Sentences that say what the rule finds, when it decides, and what it does then."""
+    sentences = []
+    for index, branch in enumerate(rule.branches):
+        sentences.append(f"{'Or a' if index else 'A'} match is {_events(branch)}.")
+        for scope, blockers in ((_scope(gap, rule), _any_of(gap.blockers, rule)) for gap in branch.absences):
+            sentences.append(f"It fails if, {scope}, there is {blockers}.")
+        sentences.append(_decision(branch, rule))
+    for silence in rule.silences:
+        sentences.append(f"It watches for the lack of {_any_of(silence, rule)}.")
+        sentences += _silence(rule)
+    return [*sentences, *_bounds(rule), *_reporting(rule)]
+
+
+def _events(branch: Branch) -> str:
+    facts = [f"{one.variable} comes before {listed(one.followers)}" for one in branch.members if one.followers]
+    facts += [_lookup(one.via, one.variable, one.zone) for one in branch.members if isinstance(one.via, Lookup)]
+    facts += [_lookup(search.lookup, _group(search.operand), search.zone) for search in branch.zone_searches]
+    facts += map(_test, dict.fromkeys([*(test for one in branch.members for test in one.tests), *branch.tests]))
+    events = listed(map(_member, branch.members))
+    if len(branch.members) > 1 and not branch.order:
+        events += ", in any order"
+    return f"{events}, where {'; '.join(facts)}" if facts else events
+
+
+def _member(member: Member) -> str:
+    kind = show_name(member.type)
+    if member.repeat:
+        least, most = member.repeat
+        count = f"{least} or more" if most is None else str(least) if least == most else f"{least} to {most}"
+        return f"the latest {count} {kind} events {member.variable}"
+    if not isinstance(fence := member.via, Fence):
+        return f"one {kind}" if member.variable == "#between" else f"one {kind} {member.variable}"
+    inside, outside = f"inside zone {member.zone}", f"outside zone {member.zone}"
+    if fence.condition:
+        inside, outside = f"meeting {show(fence.condition)}", f"failing {show(fence.condition)}"
+    notes = [_FENCES[fence.kind].format(inside=inside, outside=outside, dwell=show_duration(fence.dwell))]
+    if fence.margin:
+        notes.append(f"a track stays inside until it is more than {show_distance(fence.margin)} away")
+    if fence.only_if:
+        notes.append(f"only reports with {show(fence.only_if)} count")
+    return f"one {kind} {member.variable} ({'; '.join(notes)})"
+
+
+def _test(test: Expr) -> str:
+    if test.op not in RELATIONS:
+        # A direction inside a larger condition is as easy to read backwards as one that stands alone.
+        notes = [f" ({show(node)}: {_test(node)})" for node in test.walk() if node.op in DIRECTIONS]
+        return show(test) + "".join(notes)
+    x, y = (_group([var.value for var in arg.args]) if arg.op == "COLLECT" else show(arg) for arg in test.args[:2])
+    limit = test.args[-1]
+    return _relation(
+        test.op, x, y, show_distance(limit.value) if isinstance(limit.value, float) else f"{show(limit)} m"
+    )
+
+
+def _lookup(lookup: Lookup, operand: str, zone: str | None) -> str:
+    return _relation(lookup.relation, operand, f"zone {zone}", show_distance(lookup.distance or 0))
+
+
+def _relation(name: str, x: str, y: str, distance: str) -> str:
+    if name not in DIRECTIONS:
+        return _RELATIONS[name].format(x=x, y=y, distance=distance)
+    index = DIRECTIONS.index(name)
+    low, high = (index * 45 - 22.5) % 360, index * 45 + 22.5
+    return f"{y} lies to the {_COMPASS[index]} of {x} (a bearing from {low}° up to {high}°)"
+
+
+def _group(variables: Sequence[str]) -> str:
+    return variables[0] if len(variables) == 1 else f"the shape of {listed(variables)} together"
+
+
+def _any_of(branches: Sequence[Branch], rule: Rule) -> str:
+    return ", or ".join(
+        _events(branch)
+        + "".join(f" (unless, {_scope(gap, rule)}, there is {_any_of(gap.blockers, rule)})" for gap in branch.absences)
+        for branch in branches
+    )
+
+
+def _scope(absence: Absence, rule: Rule) -> str:
+    start, end = "from the window's start", "up to the window's end"
+    if rule.within is not None:
+        span = show_duration(rule.within)
+        start, end = f"from {span} before the match's last event", f"up to {span} after the match's first event"
+    start = f"after {listed(absence.after)}" if absence.after else start
+    end = f"before {listed(absence.before)}" if absence.before else end
+    return f"{start} and {end}"
+
+
+def _decision(branch: Branch, rule: Rule) -> str:
+    if all(absence.before for absence in branch.absences):
+        return "It is decided at its last event."
+    deadlines = [] if rule.within is None else [f"{show_duration(rule.within)} after its first event"]
+    deadlines += ["at the window's end"] if rule.window else []
+    when = " or ".join(deadlines) + (", whichever is first" if len(deadlines) > 1 else "")
+    return f"It is decided {when}, even if no further event arrives."
+
+
+def _silence(rule: Rule) -> Iterator[str]:
+    if rule.within is None:
+        yield "The silence is reported at the end of each window that held none."
+        return
+    yield f"The silence is reported once, {show_duration(rule.within)} after each that no other follows by then."
+    if not rule.per:
+        yield "The first silence counts from when the rule is defined."
+
+
+def _bounds(rule: Rule) -> Iterator[str]:
+    if rule.per:
+        yield f"All its events, negated ones too, have the same {listed(map(show_path, rule.per))}."
+    if rule.within is not None and any(len(one.members) > 1 or one.members[0].repeat for one in rule.branches):
+        yield f"A match's last event is at most {show_duration(rule.within)} after its first."
+    if rule.window:
+        start, end = show_ends(rule.window)
+        if rule.window.daily:
+            overnight = " the next day" if rule.window.end < rule.window.start else ""
+            yield f"All its events fall in one daily window, from {start} to {end}{overnight}, {rule.timezone} time."
+        else:
+            yield f"All its events fall in the window from {start} to {end}."
+
+
+def _reporting(rule: Rule) -> Iterator[str]:
+    if rule.branches:
+        consumes = rule.policy != "ALL" and not rule.reuse
+        yield f"{_POLICIES[rule.policy]}; its events {'are then used up' if consumes else 'can be used again'}."
+    if rule.quiet is not None:
+        keys = [show_path(path) for path in rule.per]
+        if any(branch.zone_searches or any(member.zone for member in branch.members) for branch in rule.branches):
+            keys.append("zone")
+        same = show_values(rule.quiet_by) if rule.quiet_by else listed(keys) if keys else ""
+        others = f"others with the same {same}" if same else "all others"
+        yield f"After a report, {others} are dropped for {show_duration(rule.quiet)}."
+    if rule.returns:
+        yield f"A match carries {listed(f'{show(value)} as {name}' for name, value in rule.returns)}."
+    if rule.hidden:
+        yield "Its matches are not listed: they only feed other rules."
+    elif rule.actions:
+        yield f"Each report calls {listed(action.name for action in rule.actions)}."

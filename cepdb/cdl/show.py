@@ -1,0 +1,184 @@
+"""Expressions as CDL, and a simplified rule as text."""
+
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+
+from cepdb.cdl.clocks import EPOCH
+from cepdb.cdl.expression import Expr, Path
+from cepdb.cdl.quantities import DAY, HOUR, MINUTE, SECOND
+from cepdb.cdl.rule import Absence, Branch, Fence, Lookup, Member, Rule, Window
+from cepdb.cdl.scanner import ATTRIBUTE, NAME
+from cepdb.cdl.vocabulary import COMPARISONS
+
+_OR, _AND, _NOT, _TEST, _SUM, _PRODUCT, _SIGN, _ATOM = range(8)
+_INFIX = {"or": _OR, "and": _AND, "+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT}
+_TESTS = (*COMPARISONS, "like", "in", "is null")
+
+
+def show(expr: Expr) -> str:
+    """CDL text for it, with only the brackets that it needs."""
+    return _shown(expr)[0]
+
+
+def show_rule(rule: Rule) -> str:
+    """The simplified form: each branch with its members, tests and absences, then the clauses."""
+    lines = []
+    for branch in rule.branches:
+        lines += ["match", *_indented(_branch(branch))]
+    for silence in rule.silences:
+        lines += ["silence", *_indented(line for branch in silence for line in ["of", *_indented(_branch(branch))])]
+    return "\n".join([*lines, *_clauses(rule)])
+
+
+def show_path(path: Path) -> str:
+    return ".".join(name if ATTRIBUTE.fullmatch(name) else _quote(name, '"') for name in path)
+
+
+def show_name(name: str) -> str:
+    return name if NAME.fullmatch(name) else _quote(name, '"')
+
+
+def show_duration(microseconds: int) -> str:
+    terms = []
+    for unit, size in (("d", DAY), ("h", HOUR), ("min", MINUTE), ("s", SECOND), ("ms", 1000), ("us", 1)):
+        count, microseconds = divmod(microseconds, size)
+        if count:
+            terms.append(f"{count} {unit}")
+    return " ".join(terms) or "0 s"
+
+
+def show_distance(metres: float) -> str:
+    return f"{metres:.12g} m"
+
+
+def show_ends(window: Window) -> tuple[str, str]:
+    start, end = (EPOCH + timedelta(microseconds=offset) for offset in (window.start, window.end))
+    if window.daily:
+        return start.time().isoformat(), end.time().isoformat()
+    return f"'{start.isoformat(' ')}'", f"'{end.isoformat(' ')}'"
+
+
+def show_values(values: Iterable[Expr]) -> str:
+    return ", ".join(map(show, values))
+
+
+def _shown(expr: Expr) -> tuple[str, int]:
+    """Its text, and how tightly that binds."""
+    op, args = expr.op, expr.args
+    if op == "const":
+        text = _constant(expr.value)
+        return text, _SIGN if text.startswith("-") else _ATOM
+    if op in ("var", "zone"):
+        return expr.value, _ATOM
+    if op == "attr":
+        return f"{args[0].value}.{show_path(expr.value)}", _ATOM
+    if op in _INFIX:
+        level = _INFIX[op]
+        operands = [_within(args[0], level), *(_within(arg, level + 1) for arg in args[1:])]
+        return f" {op.upper()} ".join(operands), level
+    if op == "neg":
+        return f"-{_within(args[0], _ATOM)}", _SIGN
+    if op == "not" and args[0].op in ("like", "in", "is null"):
+        return _test(args[0], "NOT "), _TEST
+    if op == "not":
+        return f"NOT {_within(args[0], _NOT)}", _NOT
+    if op in _TESTS:
+        return _test(expr, ""), _TEST
+    return f"{op}({show_values(args)})", _ATOM
+
+
+def _within(expr: Expr, level: int) -> str:
+    text, own = _shown(expr)
+    return text if own >= level else f"({text})"
+
+
+def _test(test: Expr, negation: str) -> str:
+    left = _within(test.args[0], _SUM)
+    if test.op == "is null":
+        return f"{left} IS {negation}NULL"
+    right = f"({show_values(test.args[1:])})" if test.op == "in" else _within(test.args[1], _SUM)
+    return f"{left} {negation}{test.op.upper()} {right}"
+
+
+def _constant(value: object) -> str:
+    if isinstance(value, str):
+        return _quote(value, "'")
+    if value is None or isinstance(value, bool):
+        return {None: "NULL", True: "TRUE", False: "FALSE"}[value]
+    return repr(value)
+
+
+def _quote(text: str, quote: str) -> str:
+    return quote + text.replace(quote, quote * 2) + quote
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def _branch(branch: Branch) -> Iterator[str]:
+    for member in branch.members:
+        yield _member(member)
+        yield from _indented(f"if {show(test)}" for test in member.tests)
+        if member.recent_key:
+            yield f"  latest for each {', '.join(map(show_path, member.recent_key))}"
+    for member in branch.members:
+        if member.followers:
+            yield f"{member.variable} before {', '.join(member.followers)}"
+    for search in branch.zone_searches:
+        yield _lookup(search.lookup, f"COLLECT({', '.join(search.operand)})", search.zone)
+    yield from (f"if {show(test)}" for test in branch.tests)
+    for absence in branch.absences:
+        for blocker in absence.blockers:
+            yield from [_scope(absence), *_indented(_branch(blocker))]
+
+
+def _member(member: Member) -> str:
+    event = f"{show_name(member.type)} {member.variable}"
+    if isinstance(member.via, Lookup):
+        return _lookup(member.via, event, member.zone)
+    if isinstance(member.via, Fence):
+        fence = member.via
+        arguments = [
+            f"{event} IF {show(fence.only_if)}" if fence.only_if else event,
+            show(fence.condition) if fence.condition else f"ZONE {member.zone}",
+            *([show_duration(fence.dwell)] if fence.kind == "DWELL" else []),
+            *([show_distance(fence.margin)] if fence.margin else []),
+        ]
+        return f"{fence.kind}({', '.join(arguments)})"
+    return f"({event}){{{member.repeat[0]},{member.repeat[1] or ''}}}" if member.repeat else event
+
+
+def _lookup(lookup: Lookup, operand: str, zone: str | None) -> str:
+    distance = "" if lookup.distance is None else f", {show_distance(lookup.distance)}"
+    return f"{lookup.relation}({operand}, ZONE {zone}{distance})"
+
+
+def _scope(absence: Absence) -> str:
+    start = f"after {', '.join(absence.after)}" if absence.after else "from the window's start"
+    end = f"before {', '.join(absence.before)}" if absence.before else "to the deadline"
+    return f"unless, {start} and {end}, {'any' if absence.strict else 'another'}"
+
+
+def _clauses(rule: Rule) -> Iterator[str]:
+    if rule.per:
+        yield f"PER {', '.join(map(show_path, rule.per))}"
+    if rule.equal_key:
+        keys = (f"{show_name(kind)}({', '.join(map(show_path, paths))})" for kind, paths in rule.equal_key.items())
+        yield f"keyed by {' = '.join(keys)}"
+    if rule.within is not None:
+        yield f"WITHIN {show_duration(rule.within)}"
+    if rule.window:
+        yield f"BETWEEN ({', '.join(show_ends(rule.window))})"
+    if rule.timezone != "UTC":
+        yield f"TIMEZONE '{rule.timezone}'"
+    if rule.policy != "ALL":
+        yield f"POLICY {rule.policy}{' REUSE' if rule.reuse else ''}"
+    if rule.quiet is not None:
+        yield f"QUIET {show_duration(rule.quiet)}" + (f" BY {show_values(rule.quiet_by)}" if rule.quiet_by else "")
+    if rule.returns:
+        yield "RETURN " + ", ".join(f"{show(value)} AS {show_name(name)}" for name, value in rule.returns)
+    if rule.actions:
+        yield "TODO " + ", ".join(f"{show_name(call.name)}({show_values(call.arguments)})" for call in rule.actions)
+    if rule.hidden:
+        yield "HIDDEN"

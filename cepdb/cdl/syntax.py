@@ -1,0 +1,148 @@
+"""A rule as it was written. Every `at` is an offset into the text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from cepdb.cdl.expression import Expr
+from cepdb.cdl.rule import Action, Fence, Policy
+
+
+@dataclass(frozen=True)
+class Word:
+    """A name or a text, without its quotes."""
+
+    text: str
+    at: int
+    is_quoted: bool = False
+
+
+@dataclass(frozen=True)
+class Event:
+    at: int
+    type: str
+    variable: Word | None = None
+    repeat: tuple[int, int | None] | None = None
+    fence: Fence | None = None
+    zone: Word | None = None
+
+    @property
+    def name(self) -> str:
+        return self.variable.text if self.variable else ""
+
+
+@dataclass(frozen=True)
+class Operator:
+    """NOT, AND, OR, ORDER, NEXT or a relation."""
+
+    at: int
+    op: str
+    operands: tuple[Pattern, ...]
+    zone: Word | None = None
+    distance: float | None = None
+
+    def map(self, change: Callable[[Pattern], Pattern]) -> Operator:
+        return replace(self, operands=tuple(map(change, self.operands)))
+
+
+Pattern = Event | Operator
+
+
+def operands(pattern: Pattern, op: str) -> tuple[Pattern, ...]:
+    """Its operands if it is this operator, else none."""
+    return pattern.operands if isinstance(pattern, Operator) and pattern.op == op else ()
+
+
+def sides(pattern: Pattern) -> tuple[Pattern, ...]:
+    """The sides of a `||`. Any other pattern is its own only side."""
+    return operands(pattern, "OR") or (pattern,)
+
+
+def walk(pattern: Pattern) -> Iterator[Pattern]:
+    """The pattern and all inside it, in written order."""
+    pending = [pattern]
+    while pending:
+        yield (node := pending.pop())
+        if isinstance(node, Operator):
+            pending.extend(reversed(node.operands))
+
+
+def events(pattern: Pattern) -> list[Event]:
+    return [node for node in walk(pattern) if isinstance(node, Event)]
+
+
+Home = tuple[int, ...]
+"""The negations around a variable, outermost first, each known by its offset. A silence is not among them."""
+
+
+@dataclass(frozen=True)
+class Statement:
+    at: int
+    name: Word | None
+    pattern: Pattern
+    clauses: Mapping[str, int] = field(default_factory=dict)
+    """Where each clause that was given starts."""
+    where: Expr | None = None
+    per: tuple[tuple[Word, ...], ...] = ()
+    within: int | None = None
+    window: tuple[Word, ...] = ()
+    timezone: Word | None = None
+    policy: Policy = "ALL"
+    reuse: bool = False
+    quiet: int | None = None
+    quiet_by: tuple[Expr, ...] | None = None
+    returns: tuple[tuple[Word, Expr], ...] = ()
+    actions: tuple[Action, ...] = ()
+
+    @cached_property
+    def parts(self) -> tuple[Expr, ...]:
+        """WHERE, cut at its top-level ANDs, through parentheses."""
+        return tuple(_cut(self.where)) if self.where else ()
+
+    @cached_property
+    def outputs(self) -> tuple[Expr, ...]:
+        """The values of RETURN, TODO and QUIET BY."""
+        arguments = (argument for action in self.actions for argument in action.arguments)
+        return (*(value for _, value in self.returns), *arguments, *(self.quiet_by or ()))
+
+    @cached_property
+    def fence_conditions(self) -> tuple[tuple[Event, Expr], ...]:
+        return tuple(
+            (event, condition)
+            for event in events(self.pattern)
+            if event.fence
+            for condition in (event.fence.only_if, event.fence.condition)
+            if condition
+        )
+
+    @cached_property
+    def zones(self) -> frozenset[str]:
+        return frozenset(node.zone.text for node in walk(self.pattern) if node.zone)
+
+    @cached_property
+    def homes(self) -> Mapping[str, set[Home]]:
+        """Where each event and zone variable stands, in written order. A name may recur on the sides of a `||`."""
+        homes: dict[str, set[Home]] = {}
+
+        def visit(node: Pattern, home: Home) -> None:
+            if isinstance(node, Event):
+                homes.setdefault(node.name, set()).add(home)
+            else:
+                for operand in node.operands:
+                    visit(operand, (*home, node.at) if node.op == "NOT" else home)
+            if node.zone:
+                homes.setdefault(node.zone.text, set()).add(home)
+
+        for side in sides(self.pattern):
+            visit((operands(side, "NOT") or (side,))[0], ())
+        return homes
+
+
+def _cut(condition: Expr) -> Iterator[Expr]:
+    if condition.op == "and":
+        for operand in condition.args:
+            yield from _cut(operand)
+    else:
+        yield condition

@@ -1,0 +1,78 @@
+"""What to say when the parser meets something that it cannot take."""
+
+from collections.abc import Sequence, Set
+
+from cepdb.cdl.errors import CdlError, listed, quoted, suggestion
+from cepdb.cdl.quantities import UNITS
+from cepdb.cdl.scanner import END, Lexeme
+
+_CLAUSES = {"WHERE", "PER", "WITHIN", "AT", "BETWEEN", "TIMEZONE", "POLICY", "QUIET", "RETURN", "TODO", "HIDDEN"}
+
+_EXPECTATIONS = (
+    ("DEFINED", "a rule starts with EVENT, with RULE and a name, or with a name and ="),
+    ("CLOCK", "expected a clock such as 7:30am or 20:00, or a quoted timestamp"),
+    ("OPERATOR", "expected an event such as (PING p), or an operator such as ORDER(A a, B b)"),
+    ("TRUE", "expected a value such as x.speed, 5 or 'text'"),
+    ("QUANTITY", "expected a number"),
+)
+"""For a kind that tells what the parser is in the middle of, the hint. The first that is wanted applies."""
+
+_HABITS = {
+    "==": "equality is written =",
+    "&": "write &&",
+    "|": "write ||",
+    "->": "write ORDER(A a, B b)",
+    "#": "a comment starts with --",
+    "{": "a repeated event stands in brackets: (A a){3}",
+    "+": "a repeated event stands in brackets: (A a)+",
+    "*": "a repetition needs at least one event: (A a)+",
+    "AND": "patterns are joined with &&, or as AND(X, Y)",
+    "OR": "patterns are joined with ||, or as OR(X, Y)",
+    "REUSE": "REUSE follows a policy: POLICY RECENT REUSE",
+}
+"""Hints for what other languages would accept."""
+
+
+def unexpected(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], brackets: Sequence[int]) -> CdlError:
+    """The error for `found`. `brackets` are the offsets of those still open."""
+    written = text[found.start : found.end]
+    if brackets and ")" in wanted and (found.kind in (END, ";") or written.upper() in _CLAUSES):
+        return CdlError("this bracket is never closed", brackets[-1], 'add the missing ")"')
+    if found.kind == END:
+        return CdlError("the rule ends too soon", previous.end, _expectation(wanted, bool(brackets)))
+    hint = _known_slip(text, found, previous, wanted, bool(brackets)) or _expectation(wanted, bool(brackets))
+    return CdlError(f"unexpected {quoted(written)}", found.start, hint)
+
+
+def _known_slip(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], in_brackets: bool) -> str | None:
+    written = text[found.start : found.end].upper()
+    if found.kind == ")" and not in_brackets:
+        return "no bracket is open here"
+    if previous.kind == "BETWEEN":
+        return "BETWEEN takes clocks, as in BETWEEN (8am, 5pm); for a range of values write x.v >= 1 AND x.v <= 5"
+    if previous.kind == "NAME" and previous.value.text.upper() == "ZONE" and "." in wanted:
+        return "in a condition, write the zone variable alone, or ZONE('name')"
+    if any(kind in wanted for kind, _ in _EXPECTATIONS):
+        return suggestion(written, wanted & {"EVENT", "RULE"})
+    if habit := _HABITS.get(text[found.start : found.start + 2]) or _HABITS.get(written):
+        return habit
+    if found.kind != "NAME":
+        return None
+    keywords = {kind for kind in wanted if kind.isalpha()} - {"NAME", "TEXT"}
+    if previous.kind == "QUANTITY" and previous.value.dimension == "number":
+        units = "the units are ms, s, min, h, days and weeks; m, km, ft, mi and nmi; kn, km/h and mph"
+        return suggestion(written, [*UNITS, *keywords]) or units
+    return suggestion(written, keywords - _CLAUSES if in_brackets else keywords)
+
+
+def _expectation(wanted: Set[str], in_brackets: bool) -> str:
+    for kind, hint in _EXPECTATIONS:
+        if kind in wanted:
+            return hint
+    if in_brackets and ")" in wanted:
+        return 'expected an operator, "," or ")"'
+    if END in wanted:
+        return "expected an operator, or a clause such as WHERE or WITHIN; each value of RETURN needs AS and a name"
+    if "NAME" in wanted:
+        return "expected a name"
+    return "expected " + listed(("a quoted text" if kind == "TEXT" else quoted(kind) for kind in sorted(wanted)), "or")

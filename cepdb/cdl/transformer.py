@@ -1,0 +1,215 @@
+"""Builds the syntax tree as the parser reduces: one method for each rule or alias of grammar.lark."""
+
+from dataclasses import replace
+from typing import Any, get_args
+
+from lark import Token, Transformer, v_args
+
+from cepdb.cdl import limits
+from cepdb.cdl.errors import CdlError, listed, quoted, suggestion
+from cepdb.cdl.expression import Expr
+from cepdb.cdl.quantities import Quantity
+from cepdb.cdl.rule import Action, Fence, Policy
+from cepdb.cdl.syntax import Event, Operator, Pattern, Statement, Word
+from cepdb.cdl.vocabulary import BY_DISTANCE, FUNCTIONS, canonical_name
+
+Clause = tuple[Word, Any]
+
+
+def _unwrapped(method: Any, _rule: str, children: list[Any], _meta: object) -> Any:
+    """Call a method with the values that the scanner made in place of their tokens."""
+    return method(*(child.value if isinstance(child, Token) else child for child in children))
+
+
+@v_args(wrapper=_unwrapped)
+class ToSyntax(Transformer[Token, Statement]):
+    def items(self, *items: Any) -> tuple[Any, ...]:
+        return items
+
+    def named_rule(self, name: Word, pattern: Pattern, *clauses: Clause) -> Statement:
+        _name(name)
+        return replace(self.unnamed_rule(pattern, *clauses), name=name, at=name.at)
+
+    def unnamed_rule(self, pattern: Pattern, *clauses: Clause) -> Statement:
+        given: dict[str, int] = {}
+        fields: dict[str, Any] = {}
+        for word, content in clauses:
+            keyword = word.text.upper()
+            if keyword in given:
+                hint = "join the conditions with AND" if keyword == "WHERE" else "give each clause once"
+                raise CdlError(f"this rule already has {keyword}", word.at, hint)
+            if keyword in ("AT", "BETWEEN") and "window" in fields:
+                raise CdlError("a rule cannot have both AT and BETWEEN", word.at, "keep one, or write two rules")
+            given[keyword] = word.at
+            fields |= _fields(keyword, content)
+        return Statement(pattern.at, None, pattern, given, **fields)
+
+    def clause(self, keyword: Word, content: Any = None) -> Clause:
+        return keyword, content
+
+    def action(self, name: Word, arguments: tuple[Expr, ...] | None) -> Action:
+        return Action(_name(name), arguments or ())
+
+    # Patterns
+
+    def event(self, kind: Word, variable: Word | None) -> Event:
+        return Event(kind.at, canonical_name(_name(kind)), _variable(variable))
+
+    def either(self, *sides: Pattern) -> Operator:
+        return Operator(sides[0].at, "OR", sides)
+
+    def both(self, *sides: Pattern) -> Operator:
+        return Operator(sides[0].at, "AND", sides)
+
+    def absent(self, sign: Word, pattern: Pattern) -> Operator:
+        return Operator(sign.at, "NOT", (pattern,))
+
+    def operator(self, name: Word, *members: Pattern) -> Operator:
+        return Operator(name.at, name.text.upper(), members)
+
+    def repeat(self, opening: Word, *rest: Word | Quantity) -> tuple[int, int | None]:
+        if opening.text == "+":
+            return 1, None
+        bounds = [_bound(item) for item in rest if isinstance(item, Quantity)]
+        if bounds[-1] < bounds[0]:
+            raise CdlError("this repetition's maximum is below its minimum", opening.at, "put the smaller number first")
+        is_open = len(bounds) == 1 and len(rest) == 3
+        return bounds[0], None if is_open else bounds[-1]
+
+    def repeated(self, pattern: Pattern, bounds: tuple[int, int | None]) -> Event:
+        if not isinstance(pattern, Event) or pattern.fence or pattern.repeat:
+            hint = "make this pattern its own rule, and repeat that: (THAT-RULE r)+"
+            raise CdlError("only a plain event can be repeated", pattern.at, hint)
+        return replace(pattern, repeat=bounds)
+
+    def relation(self, name: Word, first: Pattern, second: Pattern | Word, distance: Quantity | None) -> Operator:
+        op = name.text.upper()
+        if op in BY_DISTANCE and distance is None:
+            raise CdlError(f"{op} needs a distance", name.at, f"write {op}(A a, B b, 500 m)")
+        if op not in BY_DISTANCE and distance is not None:
+            raise CdlError(f"{op} takes no distance", distance.at, "add a test such as WHERE NEAR(a, b, 500 m)")
+        metres = distance.metres() if distance else None
+        if isinstance(second, Word):
+            return Operator(name.at, op, (first,), _variable(second), metres)
+        return Operator(name.at, op, (first, second), None, metres)
+
+    def fence(
+        self, name: Word, kind: Word, variable: Word, only_if: Expr | None, place: Word | Expr, *options: Quantity
+    ) -> Event:
+        op = name.text.upper()
+        zone, condition = (place, None) if isinstance(place, Word) else (None, place)
+        if condition and op == "CROSS":
+            raise CdlError("CROSS needs a zone", condition.at, "write ZONE z, or use ENTER or EXIT with the condition")
+        durations = [option for option in options if option.dimension == "duration"]
+        margins = [option for option in options if option.dimension != "duration"]
+        if op == "DWELL" and not durations:
+            raise CdlError("DWELL needs a duration", name.at, "write DWELL(PING p, ZONE z, 20 min); a bare m is metres")
+        if op != "DWELL" and durations:
+            raise CdlError(f"{op} takes no duration", durations[0].at, "use DWELL to wait for a stay")
+        if extra := durations[1:] + margins[1:]:
+            raise CdlError(f"{op} already has a {extra[0].dimension}", extra[0].at, "give it once")
+        margin = margins[0].metres() if margins else 0.0
+        if condition and margins:
+            raise CdlError("a margin needs a zone", margins[0].at, "leave it out of a fence on a condition")
+        fence = Fence(op, only_if, condition, margin, durations[0].microseconds() if durations else 0)
+        return replace(self.event(kind, variable), at=name.at, fence=fence, zone=_variable(zone))
+
+    # Conditions and values
+
+    def condition(self, *operands: Expr) -> Expr:
+        return Expr("or", None, operands, operands[0].at)
+
+    def conjunction(self, *operands: Expr) -> Expr:
+        return Expr("and", None, operands, operands[0].at)
+
+    def inverted(self, sign: Word, operand: Expr) -> Expr:
+        return Expr("not", None, (operand,), sign.at)
+
+    def binary(self, left: Expr, op: Word, right: Expr) -> Expr:
+        return Expr(op.text, None, (left, right), left.at)
+
+    def unary(self, sign: Word, operand: Expr) -> Expr:
+        return Expr("neg", None, (operand,), sign.at) if sign.text == "-" else operand
+
+    def among(self, value: Expr, negation: Word | None, choices: tuple[Expr, ...]) -> Expr:
+        return _test("in", negation, value, *choices)
+
+    def like(self, value: Expr, negation: Word | None, pattern: Expr) -> Expr:
+        return _test("like", negation, value, pattern)
+
+    def is_null(self, value: Expr, negation: Word | None) -> Expr:
+        return _test("is null", negation, value)
+
+    def number(self, quantity: Quantity) -> Expr:
+        return Expr("const", quantity.number(), (), quantity.at)
+
+    def text(self, word: Word) -> Expr:
+        return Expr("const", word.text, (), word.at)
+
+    def constant(self, word: Word) -> Expr:
+        return Expr("const", {"TRUE": True, "FALSE": False, "NULL": None}[word.text.upper()], (), word.at)
+
+    def reference(self, name: Word, *path: Word) -> Expr:
+        variable = Expr("var", name.text, (), name.at)
+        return Expr("attr", tuple(map(_name, path)), (variable,), name.at) if path else variable
+
+    def call(self, name: Word, arguments: tuple[Expr, ...] | None) -> Expr:
+        if name.text.upper() not in FUNCTIONS:
+            raise CdlError(f"no function named {quoted(name.text)}", name.at, suggestion(name.text, FUNCTIONS))
+        return Expr(name.text.upper(), None, arguments or (), name.at)
+
+
+def _fields(keyword: str, content: Any) -> dict[str, Any]:
+    """The fields of `Statement` that a clause sets."""
+    match keyword:
+        case "PER":
+            return {"per": tuple(tuple(replace(word, text=_name(word)) for word in path) for path in content)}
+        case "WITHIN":
+            return {"within": content.microseconds()}
+        case "AT":
+            return {"window": (content,)}
+        case "BETWEEN":
+            return {"window": content}
+        case "POLICY":
+            return {"policy": _policy(content[0]), "reuse": content[1] is not None}
+        case "QUIET":
+            return {"quiet": content[0].microseconds(), "quiet_by": content[1]}
+        case "RETURN":
+            return {"returns": tuple((replace(name, text=_name(name)), value) for value, name in content)}
+        case "TODO":
+            return {"actions": content}
+        case "WHERE" | "TIMEZONE":
+            return {keyword.lower(): content}
+    return {}
+
+
+def _policy(word: Word) -> str:
+    policies = get_args(Policy)
+    if word.text.upper() not in policies:
+        hint = suggestion(word.text, policies) or f"the policies are {listed(policies)}"
+        raise CdlError(f"no policy named {quoted(word.text)}", word.at, hint)
+    return word.text.upper()
+
+
+def _name(word: Word) -> str:
+    if not word.text:
+        raise CdlError("a name cannot be empty", word.at, "write the name between the quotes")
+    return word.text
+
+
+def _variable(word: Word | None) -> Word | None:
+    if word and word.text[0].isdigit():
+        raise CdlError("a variable cannot start with a digit", word.at, "quote a type whose name has a space in it")
+    return word
+
+
+def _bound(quantity: Quantity) -> int:
+    if not quantity.written.isdigit() or not 1 <= quantity.amount <= limits.REPEATS:
+        hint = "for an event that may be missing, write both patterns, joined with ||" if not quantity.amount else None
+        raise CdlError(f"a repetition counts in whole numbers from 1 to {limits.REPEATS:,}", quantity.at, hint)
+    return int(quantity.amount)
+
+
+def _test(op: str, negation: Word | None, *args: Expr) -> Expr:
+    test = Expr(op, None, args, args[0].at)
+    return Expr("not", None, (test,), test.at) if negation else test

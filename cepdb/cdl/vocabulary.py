@@ -1,0 +1,53 @@
+"""The names that CDL knows, and how a user's names are compared."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cepdb.cdl.expression import AGGREGATES
+
+DIRECTIONS = ("N", "NE", "E", "SE", "S", "SW", "W", "NW")
+"""Clockwise from north."""
+
+BY_DISTANCE = ("NEAR", "FAR")
+TOPOLOGY = ("INSIDE", "CONTAINS", "INTERSECTS", "DISJOINT", "TOUCHES", "OVERLAPS", "CROSSES", "EQUALS")
+RELATIONS = DIRECTIONS + BY_DISTANCE + TOPOLOGY
+OPERATORS = ("ORDER", "NEXT", "AND", "OR")
+FENCES = ("ENTER", "EXIT", "CROSS", "DWELL")
+COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
+ARITHMETIC = ("+", "-", "*", "/", "neg")
+TESTS = frozenset({"and", "or", "not", "is null", "like", "in", "RISING", "FALLING", *COMPARISONS, *RELATIONS})
+"""The operations whose result is always true, false or NULL."""
+
+Kind = Literal["value", "event", "shape", "attribute", "event or attribute", "wkt"]
+
+
+@dataclass(frozen=True)
+class Signature:
+    example: str
+    kinds: tuple[Kind, ...]
+    optional: int = 0
+    """How many of the last arguments may be left out."""
+    variadic: bool = False
+    """Whether the last argument may be repeated."""
+
+
+FUNCTIONS: dict[str, Signature] = {
+    **{name: Signature("x", ("event",)) for name in ("TIME", "START", "OP", "HOUR", "WEEKDAY")},
+    **{name: Signature("x.v", ("value",)) for name in ("ABS", "LOWER", "UPPER")},
+    **{name: Signature("x.v, y.v", ("value",), variadic=True) for name in ("LEAST", "GREATEST", "COALESCE")},
+    **{name: Signature("x", ("shape",)) for name in ("AREA", "LON", "LAT")},
+    **{name: Signature("x, y", ("shape", "shape")) for name in ("DISTANCE", "BEARING", *DIRECTIONS, *TOPOLOGY)},
+    **{name: Signature("x, y, 500 m", ("shape", "shape", "value")) for name in BY_DISTANCE},
+    **{name: Signature("x.v", ("attribute",)) for name in sorted(AGGREGATES)},
+    "COUNT": Signature("x", ("event or attribute",)),
+    "ROUND": Signature("x.v, 2", ("value", "value"), optional=1),
+    "SPEED": Signature("x, y", ("event", "event")),
+    "BUFFER": Signature("x, 500 m", ("shape", "value")),
+    "ZONE": Signature("'harbour'", ("value",)),
+    "GEOMETRY": Signature("'POINT(11.9 57.7)'", ("wkt",)),
+}
+
+
+def canonical_name(text: str) -> str:
+    """The one spelling of a type or a rule's name: `Create Fine` is `CREATE-FINE`."""
+    return text.upper().replace("_", "-").replace(" ", "-")
