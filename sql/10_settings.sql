@@ -88,11 +88,37 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION cepdb.configure IS 'Changes a setting or a limit. The view cepdb.settings lists them.';
 
+-- Every write needs `space` and `wakeup`, and looking them up would add a fifth to its cost. So each is also a
+-- constant function, which the planner folds away: _srid(), the SRID of stored geometry, and _notifies().
+CREATE OR REPLACE FUNCTION cepdb._compile_setting(name text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF name = 'space' THEN
+        EXECUTE format('CREATE OR REPLACE FUNCTION cepdb._srid() RETURNS integer LANGUAGE sql STABLE RETURN %s',
+                       CASE cepdb._setting(name) WHEN 'plane' THEN 0 ELSE 4326 END);
+    ELSIF name = 'wakeup' THEN
+        EXECUTE format('CREATE OR REPLACE FUNCTION cepdb._notifies() RETURNS boolean LANGUAGE sql STABLE RETURN %L::boolean',
+                       cepdb._setting(name) = 'notify');
+    END IF;
+END $$;
+SELECT cepdb._compile_setting('space'), cepdb._compile_setting('wakeup');
+
+-- A trigger, and not a part of configure(), so that restoring an extension's data compiles them too.
+CREATE OR REPLACE FUNCTION cepdb._setting_changed() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM cepdb._compile_setting(coalesce(NEW.name, OLD.name));
+    RETURN NULL;
+END $$;
+CREATE OR REPLACE TRIGGER setting_changed AFTER INSERT OR UPDATE OR DELETE ON cepdb._settings
+FOR EACH ROW EXECUTE FUNCTION cepdb._setting_changed();
+ALTER TABLE cepdb._settings ENABLE ALWAYS TRIGGER setting_changed;
+
 -- A transaction that has notified cannot be prepared, and nothing tells us whether this one will be.
 CREATE OR REPLACE FUNCTION cepdb._wake() RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pg_catalog.pg_notify('cepdb_wakeup', '')
-    WHERE pg_catalog.current_setting('max_prepared_transactions') = '0'
-      AND NOT EXISTS (SELECT FROM cepdb._settings WHERE name = 'wakeup' AND value = 'poll');
+    IF cepdb._notifies() AND pg_catalog.current_setting('max_prepared_transactions') = '0' THEN
+        NOTIFY cepdb_wakeup;
+    END IF;
 END $$;

@@ -2,12 +2,6 @@
 
 COMMENT ON TABLE cepdb.events IS 'Primitive events. INSERT or COPY into (type, occurred_at, geom, attrs), or call emit().';
 
-CREATE OR REPLACE FUNCTION cepdb._srid() RETURNS integer
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN CASE WHEN EXISTS (SELECT FROM cepdb._settings WHERE name = 'space' AND value = 'plane') THEN 0 ELSE 4326 END;
-END $$;
-
 -- A geometry as it is stored: flat, without curves, in `srid`. NULL if it is empty or its coordinates are impossible.
 CREATE OR REPLACE FUNCTION cepdb._stored_geometry(geom @postgis@.geometry, srid integer) RETURNS @postgis@.geometry
 LANGUAGE plpgsql STABLE STRICT AS $$
@@ -39,16 +33,16 @@ LANGUAGE sql IMMUTABLE
 RETURN at >= '0001-01-01 00:00Z' AND at < '10000-01-01 00:00Z';
 
 -- True of the usual event, which can stay as it came: it is small, and has a proper time and at most a point.
-CREATE OR REPLACE FUNCTION cepdb._is_plain(type text, at timestamptz, geom @postgis@.geometry, attrs jsonb, srid integer)
+CREATE OR REPLACE FUNCTION cepdb._is_plain(type text, at timestamptz, geom @postgis@.geometry, attrs jsonb)
 RETURNS boolean LANGUAGE sql STABLE
 RETURN (
     cepdb._is_storable_time(at) AND jsonb_typeof(attrs) = 'object'
     AND pg_column_size(attrs) + octet_length(type) < 990
     AND CASE WHEN geom IS NULL THEN true
              WHEN @postgis@.GeometryType(geom) = 'POINT'
-             THEN @postgis@.ST_SRID(geom) = srid AND pg_column_size(geom) <= 32
-              AND abs(@postgis@.ST_X(geom)) <= CASE srid WHEN 0 THEN 1e15::float8 ELSE 180 END
-              AND abs(@postgis@.ST_Y(geom)) <= CASE srid WHEN 0 THEN 1e15::float8 ELSE 90 END
+             THEN @postgis@.ST_SRID(geom) = cepdb._srid() AND pg_column_size(geom) <= 32
+              AND abs(@postgis@.ST_X(geom)) <= CASE cepdb._srid() WHEN 0 THEN 1e15::float8 ELSE 180 END
+              AND abs(@postgis@.ST_Y(geom)) <= CASE cepdb._srid() WHEN 0 THEN 1e15::float8 ELSE 90 END
         END
 ) IS TRUE;
 
@@ -89,7 +83,7 @@ $$;
 -- Brings events that are not plain into their stored form, and returns their earliest and latest time.
 -- What cannot be stored is refused, except from a watch (it has an op), which must not fail the user's write.
 CREATE OR REPLACE FUNCTION cepdb._mend_events(ids bigint[], OUT first_at timestamptz, OUT last_at timestamptz)
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+LANGUAGE plpgsql STRICT SET enable_seqscan = off AS $$
 DECLARE
     srid constant integer := cepdb._srid();
     max_bytes constant bigint := cepdb._setting('max_event_bytes');
@@ -102,6 +96,15 @@ DECLARE
     is_bad boolean;
     bad_rows bigint := 0;
 BEGIN
+    -- Most often only the SRID is missing, and one statement gives it to all.
+    WITH labelled AS (
+        UPDATE cepdb.events e SET geom = @postgis@.ST_SetSRID(e.geom, srid)
+        WHERE e.id = ANY (ids) AND (srid = 0 OR @postgis@.ST_SRID(e.geom) = 0)
+          AND cepdb._is_plain(e.type, e.occurred_at, @postgis@.ST_SetSRID(e.geom, srid), e.attrs)
+        RETURNING e.id, e.occurred_at)
+    SELECT min(occurred_at), max(occurred_at), ARRAY(SELECT unnest(ids) EXCEPT SELECT id FROM labelled)
+    INTO first_at, last_at, ids FROM labelled;
+
     FOR event IN SELECT e.ctid, e.* FROM cepdb.events e WHERE e.id = ANY (ids) LOOP
         at := CASE WHEN cepdb._is_storable_time(event.occurred_at) THEN event.occurred_at ELSE stored_at END;
         attributes := coalesce(nullif(event.attrs, 'null'), '{}');
@@ -144,23 +147,22 @@ END $$;
 -- JIT is off because a plan made for a large statement is kept, and would be compiled again for each small one.
 CREATE OR REPLACE FUNCTION cepdb._queue_events() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE
-    srid constant integer := cepdb._srid();
 BEGIN
+    -- One plain event goes without aggregates, which take longer to set up than the row takes to write.
     INSERT INTO cepdb._inbox (first_at, last_at, ids)
-    SELECT min(occurred_at), max(occurred_at), array_agg(id) FROM stored
-    HAVING bool_and(cepdb._is_plain(type, occurred_at, geom, attrs, srid));
+    SELECT occurred_at, occurred_at, ARRAY[id] FROM stored
+    WHERE NOT EXISTS (SELECT FROM stored OFFSET 1) AND cepdb._is_plain(type, occurred_at, geom, attrs);
     IF NOT FOUND THEN
         INSERT INTO cepdb._inbox (first_at, last_at, ids)
         SELECT least(s.first_at, mended.first_at), greatest(s.last_at, mended.last_at), s.ids
         FROM (SELECT min(occurred_at) FILTER (WHERE plain) AS first_at, max(occurred_at) FILTER (WHERE plain) AS last_at,
                      array_agg(id) AS ids, array_agg(id) FILTER (WHERE NOT plain) AS others
-              FROM (SELECT id, occurred_at, cepdb._is_plain(type, occurred_at, geom, attrs, srid) AS plain
+              FROM (SELECT id, occurred_at, cepdb._is_plain(type, occurred_at, geom, attrs) AS plain
                     FROM stored OFFSET 0) judged
               HAVING count(*) > 0) s,
              cepdb._mend_events(s.others) mended;
     END IF;
-    IF FOUND THEN
+    IF FOUND AND cepdb._notifies() THEN
         PERFORM cepdb._wake();
     END IF;
     RETURN NULL;
@@ -174,7 +176,7 @@ CREATE OR REPLACE FUNCTION cepdb.emit(
     type text, attrs jsonb DEFAULT '{}', geom @postgis@.geometry DEFAULT NULL, occurred_at timestamptz DEFAULT NULL,
     dedup_key text DEFAULT NULL
 ) RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 #variable_conflict use_column
 DECLARE
     stored bigint;

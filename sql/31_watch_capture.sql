@@ -42,13 +42,15 @@ BEGIN
     END IF;
 
     IF spec ? 'lon_column' THEN
-        geom := format('%s.ST_Point(%s, %s, %s)', cepdb._postgis(), cepdb._coordinate_sql(fields->(spec->>'lon_column')),
-                       cepdb._coordinate_sql(fields->(spec->>'lat_column')), spec->'srid');
+        geom := format('%s.ST_Point(%s, %s, cepdb._srid())', cepdb._postgis(),
+                       cepdb._coordinate_sql(fields->(spec->>'lon_column')),
+                       cepdb._coordinate_sql(fields->(spec->>'lat_column')));
     ELSIF spec ? 'geom_column' THEN
-        -- The trigger on events would transform it too, but by writing the event a second time.
-        geom := format('CASE WHEN %1$s.ST_SRID(%2$s) <> %3$s '
-                       'THEN coalesce(cepdb._stored_geometry(%2$s, (SELECT cepdb._srid())), %2$s) ELSE %2$s END',
-                       cepdb._postgis(), cepdb._geometry_sql(fields->(spec->>'geom_column')), spec->'srid');
+        geom := cepdb._geometry_sql(fields->(spec->>'geom_column'));
+    END IF;
+    IF (spec->'transforms')::boolean THEN  -- The trigger on events would too, but by writing the event a second time.
+        geom := format('CASE WHEN %1$s.ST_SRID(%2$s) = cepdb._srid() THEN %2$s '
+                       'ELSE coalesce(cepdb._stored_geometry(%2$s, cepdb._srid()), %2$s) END', cepdb._postgis(), geom);
     END IF;
 
     IF op = 'update' THEN

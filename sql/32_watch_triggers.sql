@@ -158,7 +158,7 @@ BEGIN
         'id', coalesce(earlier.id, nextval('cepdb._watch_ids')),
         'seed', coalesce(earlier.spec->'seed', to_jsonb(hashtext(concat(source::oid, ' ', spec->>'type')))),
         'oid', source::oid, 'layout', cepdb._layout(source), 'digest', cepdb._layout_digest(source)::text,
-        'name', source::text, 'srid', cepdb._srid(), 'timezone', cepdb._setting('timezone')));
+        'name', source::text, 'timezone', cepdb._setting('timezone')));
     INSERT INTO cepdb._watches VALUES ((spec->>'id')::integer, spec)
     ON CONFLICT ON CONSTRAINT _watches_pkey DO UPDATE SET spec = excluded.spec;
     PERFORM cepdb._drop_triggers(earlier.id) WHERE earlier.id IS NOT NULL;

@@ -82,6 +82,9 @@ BEGIN
         'key_columns', cepdb._primary_key(source),
         'columns', CASE WHEN given ? 'columns' THEN ARRAY(
             SELECT cepdb._column(source, coalesce(name, '')) FROM jsonb_array_elements_text(given->'columns') name) END);
+    spec := spec || jsonb_build_object('transforms', (
+        SELECT format_type(atttypid, atttypmod) NOT LIKE format('%%,%s)', cepdb._srid())
+        FROM pg_attribute WHERE attrelid = source AND attname = spec->>'geom_column'));
     IF given ? 'condition' THEN
         spec := spec || cepdb._parse_condition(source, given->>'condition', callers_path);
     END IF;

@@ -37,9 +37,10 @@ END $$;
 
 -- Makes the zone with this key what is given, or retires it if `geom` is NULL.
 -- Takes a mark only if something changes and none was passed in, so that a statement needs just one.
+-- A scan, planned while the table was empty, would be kept for a whole load. Forbidding scans inflates costs, hence jit.
 CREATE OR REPLACE FUNCTION cepdb._put_zone(
     watch integer, key text, name text, geom @postgis@.geometry, attrs jsonb, INOUT mark bigint
-) LANGUAGE plpgsql SET enable_seqscan = off AS $$
+) LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
     standing cepdb._zone_versions;

@@ -49,8 +49,11 @@ def test_geometry_is_stored_flat_and_linear_in_longitude_and_latitude(db):
     assert bad_rows(db) == 5
 
 
-def test_a_plane_transforms_nothing_and_cannot_be_left(db):
-    db.execute("SELECT cepdb.configure('space', 'plane'), cepdb.emit('A', geom => 'SRID=3857;POINT(500 900)')")
+def test_a_plane_transforms_nothing_and_cannot_be_left(db, dsn, connect):
+    writer, emit = connect(dsn), "SELECT cepdb.emit('A', geom => 'SRID=3857;POINT(500 900)')"
+    writer.execute(f"BEGIN; {emit}; ROLLBACK")  # Its plans now know the old space.
+    db.execute("SELECT cepdb.configure('space', 'plane')")
+    writer.execute(emit)
     assert events(db, "ST_AsEWKT(geom)") == ["POINT(500 900)"]
     db.execute("SELECT cepdb.configure('space', 'plane')")
     with pytest.raises(psycopg.Error, match="before the first event"):
@@ -88,9 +91,11 @@ def test_writers_wake_the_worker_unless_it_polls(db):
     heard = []
     db.add_notify_handler(lambda notice: heard.append((notice.channel, notice.payload)))
     db.execute("SELECT cepdb.emit('A'); NOTIFY marker")
-    db.execute("UPDATE cepdb._settings SET value = 'notify' WHERE name = 'wakeup'")
+    assert heard == [("marker", "")]
+    db.execute("SELECT cepdb.configure('wakeup', 'notify')")
+    heard.clear()
     db.execute("SELECT cepdb.emit('A')")
-    assert heard == [("marker", ""), ("cepdb_wakeup", "")]
+    assert heard == [("cepdb_wakeup", "")]
 
 
 def test_a_write_can_be_prepared_where_two_phase_commit_is_enabled(own_cluster):
