@@ -161,7 +161,7 @@ def _bounds(rule: Rule) -> Iterator[str]:
 def _reporting(rule: Rule) -> Iterator[str]:
     if rule.branches:
         consumes = rule.policy != "ALL" and not rule.reuse
-        yield f"{_POLICIES[rule.policy]}; its events {'are then used up' if consumes else 'can be used again'}."
+        yield f"{_POLICIES[rule.policy]}. Reported events {'are used up' if consumes else 'can be used again'}."
     if rule.quiet is not None:
         keys = [show_path(path) for path in rule.per]
         if any(branch.zone_searches or any(member.zone for member in branch.members) for branch in rule.branches):

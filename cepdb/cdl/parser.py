@@ -51,7 +51,8 @@ class _Grammar:
         """The kinds that may come next, and a few more: LALR merges the states that differ only in that."""
         state = parser.parser_state.position
         if state not in self._wanted:
-            self._wanted[state] = frozenset(self._kinds.get(name, name) for name in parser.choices() if name.isupper())
+            names = parser.choices()  # type: ignore[no-untyped-call]
+            self._wanted[state] = frozenset(self._kinds.get(name, name) for name in names if name.isupper())
         return self._wanted[state]
 
     def token(self, lexeme: Lexeme) -> Token:

@@ -15,6 +15,8 @@ from cepdb.cdl.syntax import Word
 from cepdb.cdl.vocabulary import FENCES, OPERATORS, RELATIONS
 
 END = "$END"
+_DECLARED = frozenset({"NAME", "DEFINED", "TEXT", "QUANTITY", "CLOCK", "OPERATOR", "RELATION", "FENCE"})
+"""Kinds of lexeme that are not keywords, although a word may spell them."""
 
 # `\w` lacks the vowel signs and accents that many scripts write as marks.
 _LETTER = r"[\w\u0300-\u1fff\u200c\u200d\u3099\u309a\ua800-\uabff]"
@@ -107,7 +109,3 @@ def _classify(word: Word, text: str, following: int, wanted: Container[str]) -> 
     if upper in wanted and upper not in _DECLARED and not _DOT.match(text, following):
         return upper
     return "NAME"
-
-
-_DECLARED = frozenset({"NAME", "DEFINED", "TEXT", "QUANTITY", "CLOCK", "OPERATOR", "RELATION", "FENCE"})
-"""Kinds of lexeme that are not keywords, although a word may spell them."""

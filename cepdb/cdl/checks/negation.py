@@ -7,7 +7,7 @@ from cepdb.cdl.errors import CdlError
 from cepdb.cdl.syntax import Event, Home, Operator, Pattern, Statement, operands, sides, walk
 from cepdb.cdl.vocabulary import RELATIONS
 
-OWN_RULE = "make the negated pattern its own rule, and negate that"
+OWN_RULE = "make the pattern under the outer ! its own rule, and negate that"
 
 
 def may_bind_nothing(pattern: Pattern) -> bool:
@@ -63,7 +63,7 @@ def _check_scopes(pattern: Pattern, has_start: bool, has_end: bool, depth: int, 
             raise CdlError("negations cannot be nested three deep", pattern.at, OWN_RULE)
         if depth == 1 and not (has_start and has_end):
             message = "a negation inside a negation must stand between two members of an ORDER"
-            raise CdlError(message, pattern.at, "make the pattern under the outer ! its own rule, and negate that")
+            raise CdlError(message, pattern.at, OWN_RULE)
         if not (has_start and has_end) and not timed:
             hint = "add WITHIN, AT or BETWEEN, or put it between two events of an ORDER"
             raise CdlError(f"this absence has no {'end' if has_start else 'start'}", pattern.at, hint)

@@ -3,13 +3,11 @@
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
-from cepdb.cdl.checks.negation import two_negations
+from cepdb.cdl.checks.negation import OWN_RULE, two_negations
 from cepdb.cdl.errors import CdlError
 from cepdb.cdl.expression import AGGREGATES, Expr
 from cepdb.cdl.rule import Absence, Branch, Member, Rule
 from cepdb.cdl.syntax import Statement
-
-_ONLY_OWN = "make the pattern under the outer ! its own rule, and negate that"
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ def _with_parts(branch: Branch, parts: Sequence[_Part], level: _Level) -> Branch
     absences = []
     for absence, own in zip(branch.absences, of_absence, strict=True):
         if not absence.strict:
-            _check_self_contained(absence, own, level.outer - _bound(branch))
+            _check_self_contained(own, level.outer - _bound(branch))
             absence = replace(absence, blockers=tuple(_with_parts(one, own, inner) for one in absence.blockers))
         absences.append(absence)
     members = tuple(replace(member, tests=tuple(of_member[member.variable])) for member in branch.members)
@@ -82,14 +80,12 @@ def _negations_of(part: _Part, blocking: Set[str], negated: Sequence[Set[str]]) 
     return found
 
 
-def _check_self_contained(absence: Absence, parts: Sequence[_Part], out_of_reach: Set[str]) -> None:
+def _check_self_contained(parts: Sequence[_Part], out_of_reach: Set[str]) -> None:
     """A negation inside a negated X is tested only against X's variables."""
-    if not out_of_reach:
-        return
     for part in parts:
         if names := part.names & out_of_reach:
             message = f"a negation inside a negation cannot be tested against {min(names)}, which is outside both"
-            raise CdlError(message, part.test.at, _ONLY_OWN)
+            raise CdlError(message, part.test.at, OWN_RULE)
 
 
 def _owners(test: Expr, names: Set[str], members: Sequence[Member]) -> list[str]:
