@@ -97,8 +97,8 @@ BEGIN
         EXECUTE format('CREATE OR REPLACE FUNCTION cepdb._srid() RETURNS integer LANGUAGE sql STABLE RETURN %s',
                        CASE cepdb._setting(name) WHEN 'plane' THEN 0 ELSE 4326 END);
     ELSIF name = 'wakeup' THEN
-        EXECUTE format('CREATE OR REPLACE FUNCTION cepdb._notifies() RETURNS boolean LANGUAGE sql STABLE RETURN %L::boolean',
-                       cepdb._setting(name) = 'notify');
+        EXECUTE format('CREATE OR REPLACE FUNCTION cepdb._notifies() RETURNS boolean LANGUAGE sql STABLE RETURN %s',
+                       (cepdb._setting(name) = 'notify')::text);
     END IF;
 END $$;
 SELECT cepdb._compile_setting('space'), cepdb._compile_setting('wakeup');

@@ -199,4 +199,4 @@ BEGIN
     RETURN stored;
 END $$;
 COMMENT ON FUNCTION cepdb.emit IS
-    'Stores an event, timed now by default, and returns its id. A repeated dedup_key stores nothing and returns the first id.';
+    'Stores an event, timed now by default. Returns its id or, if its dedup_key is already stored, the first one''s.';

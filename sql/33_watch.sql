@@ -40,7 +40,8 @@ BEGIN
         SET LOCAL search_path = pg_catalog, pg_temp;
         SELECT jsonb_build_object(
             'test', substring(pg_get_viewdef(ev_class) FROM '^\s*SELECT\s(.*) AS passes\s+FROM '),
-            'alias', (SELECT relname FROM pg_class WHERE oid = source),
+            'alias', coalesce(substring(pg_get_viewdef(ev_class) FROM ' (new_1|old_1);$'),  -- a view reserves new and old
+                              (SELECT relname FROM pg_class WHERE oid = source)),
             'tested', ARRAY(SELECT attname FROM pg_depend JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid)
                             WHERE classid = 'pg_rewrite'::regclass AND objid = rule.oid
                               AND refclassid = 'pg_class'::regclass AND refobjid = source AND attnum > 0))
@@ -58,7 +59,8 @@ CREATE OR REPLACE FUNCTION cepdb._watch(source regclass, given jsonb, callers_pa
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     numbers constant text := '^(smallint|integer|bigint|numeric|real|double precision)$';
-    ops constant text[] := ARRAY(SELECT DISTINCT lower(op) FROM jsonb_array_elements_text(given->'on_change') op ORDER BY 1);
+    ops constant text[] := ARRAY(SELECT DISTINCT lower(op) FROM jsonb_array_elements_text(given->'on_change') op
+                                 ORDER BY 1);
     spec jsonb;
 BEGIN
     PERFORM cepdb._claim_table(source);

@@ -7,13 +7,12 @@ RETURN jsonb_hash_extended(attrs, 0) # coalesce(@postgis@.geometry_hash(geom), 0
 -- Each event from a watch has a row_key, which names one row or, without a primary key, the rows of one time. A key
 -- with fewer events than rows lacks the difference, and those rows go first whose content matches no event.
 -- One statement reads rows and events, so a concurrent write is seen in both or in neither.
-CREATE OR REPLACE FUNCTION cepdb._store_missing_rows(since timestamptz, until timestamptz) RETURNS void
+CREATE OR REPLACE FUNCTION cepdb._store_missing_rows() RETURNS void
 LANGUAGE plpgsql SET enable_nestloop = off SET jit = off AS $$
 BEGIN
     EXECUTE $sql$
         WITH candidate AS MATERIALIZED (
             SELECT r.*, cepdb._content_hash(attrs, geom) AS content FROM cepdb._watch_rows() WITH ORDINALITY r
-            WHERE ($1 IS NULL OR occurred_at >= $1) AND ($2 IS NULL OR occurred_at <= $2)
         ), stored AS MATERIALIZED (
             SELECT row_key, cepdb._content_hash(attrs, geom) AS content, count(*) AS copies FROM cepdb.events
             WHERE row_key IN (SELECT row_key FROM candidate) GROUP BY 1, 2
@@ -30,13 +29,15 @@ BEGIN
         FROM ranked LEFT JOIN (SELECT row_key, sum(copies) AS events FROM stored GROUP BY 1) known USING (row_key)
         WHERE rank > coalesce(known.events, 0)
         ORDER BY occurred_at, ordinality
-    $sql$ USING since, until;
+    $sql$;
 END $$;
 
 -- It never commits, so it is all or nothing, and works inside a migration's transaction.
 CREATE OR REPLACE PROCEDURE cepdb.backfill(source regclass, since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    bounds constant text := concat(' AND at >= ' || quote_literal(to_jsonb(since) #>> '{}'),
+                                   ' AND at <= ' || quote_literal(to_jsonb(until) #>> '{}'));
     watch record;
 BEGIN
     IF NOT pg_has_role(cepdb._owner(source), 'USAGE') THEN
@@ -44,15 +45,16 @@ BEGIN
     END IF;
     PERFORM cepdb._lock_grants();
     FOR watch IN SELECT * FROM cepdb._watched w WHERE w.source = backfill.source AND w.spec ? 'type' ORDER BY w.id LOOP
-        IF coalesce(since, until) IS NOT NULL AND NOT watch.spec ? 'time_column' THEN
+        IF bounds <> '' AND NOT watch.spec ? 'time_column' THEN
             RAISE invalid_parameter_value
                 USING MESSAGE = format('since and until need a time_column, and the watch on %s has none', source);
         END IF;
         -- Fails under a snapshot older than another backfill, whose events it would repeat.
         UPDATE cepdb._watches SET spec = spec WHERE id = watch.id;
-        PERFORM cepdb._create_reader(source, watch.spec, 'cepdb._captured', cepdb._events_sql(
-            watch.spec, source, 'insert', cepdb._own_rows(source), 'r', NULL, true));
-        PERFORM cepdb._store_missing_rows(since, until);
+        PERFORM cepdb._create_reader(source, watch.spec, 'cepdb._captured', format(
+            'SELECT * FROM (%s) event (type, at) WHERE true%s',
+            cepdb._events_sql(watch.spec, source, 'insert', cepdb._own_rows(source), 'r', NULL, true), bounds));
+        PERFORM cepdb._store_missing_rows();
         DROP FUNCTION cepdb._watch_rows;
     END LOOP;
     IF NOT FOUND THEN

@@ -1,5 +1,5 @@
 -- Who may do what. This file runs last, so that it covers every object, those of a new release too.
--- A name that starts with _ is private. Functions named _watch_… are generated, and get their rights when they are.
+-- A name that starts with _ is private. Functions named _watch_N_* are generated, and get their rights when they are.
 
 -- Two transactions that grant on one object would fail each other. The installer takes the same lock.
 CREATE OR REPLACE FUNCTION cepdb._lock_grants() RETURNS void

@@ -35,7 +35,8 @@ BEGIN
     WHERE n.nspname = 'cepdb' AND c.relname = 'alembic_version';
     IF FOUND THEN
         IF {{as_extension}} AND NOT EXISTS (
-            SELECT FROM pg_depend WHERE classid = 'pg_namespace'::regclass AND objid = 'cepdb'::regnamespace AND deptype = 'e'
+            SELECT FROM pg_depend
+            WHERE classid = 'pg_namespace'::regclass AND objid = 'cepdb'::regnamespace AND deptype = 'e'
         ) THEN
             RAISE 'cepdb is already installed here, and not as an extension';
         END IF;

@@ -76,6 +76,10 @@ def test_the_printed_script_installs_and_leaves_the_session_as_it_was(cluster, e
     schema.require(db)
 
 
+def test_the_script_is_ascii_so_that_any_database_encoding_takes_it():
+    assert [line for line in schema.script().splitlines() if not line.isascii()] == []
+
+
 def test_an_upgrade_keeps_data_and_owner_and_lets_writers_by(empty_dsn, new_role, connect, next_release, monkeypatch):
     role, db = new_role(), connect(empty_dsn)
     db.execute(f"CREATE SCHEMA cepdb AUTHORIZATION {role}")
