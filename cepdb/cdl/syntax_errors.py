@@ -58,6 +58,8 @@ def _known_slip(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], in
         return habit
     if found.kind != "NAME":
         return None
+    if "AND" in wanted and text.startswith(".", found.end):
+        return "join conditions with AND or OR, and separate values with commas"
     keywords = {kind for kind in wanted if kind.isalpha()} - {"NAME", "TEXT"}
     if previous.kind == "QUANTITY" and previous.value.dimension == "number":
         units = "the units are ms, s, min, h, days and weeks; m, km, ft, mi and nmi; kn, km/h and mph"
@@ -72,7 +74,8 @@ def _expectation(wanted: Set[str], in_brackets: bool) -> str:
     if in_brackets and ")" in wanted:
         return 'expected an operator, "," or ")"'
     if END in wanted:
-        return "expected an operator, or a clause such as WHERE or WITHIN; each value of RETURN needs AS and a name"
+        naming = "AS and a name in RETURN, " if "AS" in wanted else ""
+        return f"expected an operator, {naming}or a clause such as WHERE or WITHIN"
     if "NAME" in wanted:
         return "expected a name"
     return "expected " + listed(("a quoted text" if kind == "TEXT" else quoted(kind) for kind in sorted(wanted)), "or")
