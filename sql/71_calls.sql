@@ -1,0 +1,100 @@
+-- The calls that matches make: adding, showing, retracting and pruning them.
+
+CREATE OR REPLACE FUNCTION cepdb._geojson(geom @postgis@.geometry) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN @postgis@.ST_AsGeoJSON(geom, 15, 0)::jsonb;
+
+-- What an action receives. NULL once retention has removed the match.
+CREATE OR REPLACE FUNCTION cepdb._call_json(call_id bigint) RETURNS jsonb
+LANGUAGE plpgsql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET enable_seqscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN (
+        SELECT jsonb_build_object(
+            'id', c.id, 'action', c.action, 'arguments', c.arguments, 'retracts', c.retracts,
+            'rule', (SELECT v.name FROM cepdb._rule_versions v WHERE v.id = m.version_id),
+            'composite_id', c.composite_id, 'started_at', m.started_at, 'ended_at', m.ended_at,
+            'attrs', m.attrs, 'geom', cepdb._geojson(m.geom),
+            'events', to_jsonb(ARRAY(
+                SELECT jsonb_build_object('id', e.id, 'type', e.type, 'occurred_at', e.occurred_at,
+                                          'attrs', e.attrs, 'geom', cepdb._geojson(e.geom))
+                FROM unnest(m.event_ids) WITH ORDINALITY part (id, n),
+                     LATERAL (SELECT * FROM cepdb.events WHERE id = part.id OFFSET 0) e
+                ORDER BY part.n)))
+        FROM cepdb._calls c, LATERAL (
+            SELECT version_id, started_at, ended_at, attrs, geom, event_ids
+            FROM cepdb._matches WHERE id = c.composite_id
+            UNION ALL
+            SELECT version_id, started_at, ended_at, attrs, geom, event_ids
+            FROM cepdb._retractions WHERE id = c.composite_id
+            LIMIT 1) m
+        WHERE c.id = call_id);
+END $$;
+
+CREATE OR REPLACE VIEW cepdb.action_calls AS
+SELECT id, composite_id, action, arguments, status, attempts, last_error, created_at, due_at, finished_at, retracts,
+       cepdb._call_json(id) AS call
+FROM cepdb._calls;
+COMMENT ON VIEW cepdb.action_calls IS 'A row for each call that a match made. `call` is the JSON that the action gets.';
+
+-- The worker calls this in a batch's transaction, after writing the matches. Each element of the arrays is a call.
+CREATE OR REPLACE FUNCTION cepdb._add_calls(composite_ids bigint[], actions text[], arguments jsonb[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    added_at constant timestamptz := clock_timestamp();
+BEGIN
+    INSERT INTO cepdb._calls (composite_id, action, canonical_name, arguments, created_at, due_at)
+    SELECT m.id, new.action, new.key, coalesce(new.arguments, '[]'), added_at, added_at + coalesce(a.delay, '0')
+    FROM (SELECT *, cepdb._canonical(action) AS key
+          FROM unnest(composite_ids, actions, _add_calls.arguments)
+               WITH ORDINALITY given (composite_id, action, arguments, n) OFFSET 0) new
+    CROSS JOIN LATERAL (SELECT id, ended_at, event_ids FROM cepdb._matches WHERE id = new.composite_id OFFSET 0) m
+    LEFT JOIN cepdb._actions a ON a.canonical_name = new.key
+    WHERE (m.ended_at < added_at - a.max_age) IS NOT TRUE
+      AND (SELECT bool_and(e.backfilled) FROM cepdb.events e WHERE e.id = ANY (m.event_ids)) IS NOT TRUE
+    ORDER BY new.n;
+    IF FOUND THEN
+        PERFORM cepdb._wake_dispatchers();
+    END IF;
+END $$;
+
+-- The worker calls this after moving matches to _retractions. A locked call is being made, and waiting for it would
+-- hold up detection: it counts as running, and _take_calls settles both it and its on_retract call.
+CREATE OR REPLACE FUNCTION cepdb._retract_calls(composite_ids bigint[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    UPDATE cepdb._calls SET status = 'cancelled', due_at = NULL, finished_at = clock_timestamp()
+    WHERE id = ANY (ARRAY(
+        SELECT id FROM cepdb._calls WHERE composite_id = ANY (composite_ids) AND status = 'pending' AND retracts IS NULL
+        FOR UPDATE SKIP LOCKED));
+
+    INSERT INTO cepdb._calls (composite_id, retracts, action, canonical_name, arguments, due_at)
+    SELECT c.composite_id, c.id, a.on_retract, cepdb._canonical(a.on_retract), c.arguments,
+           clock_timestamp() + coalesce(undo.delay, '0')
+    FROM cepdb._calls c
+    JOIN cepdb._actions a USING (canonical_name)
+    LEFT JOIN cepdb._actions undo ON undo.canonical_name = cepdb._canonical(a.on_retract)
+    WHERE c.composite_id = ANY (composite_ids) AND c.status IN ('pending', 'running', 'done') AND c.retracts IS NULL
+      AND a.on_retract IS NOT NULL
+    ORDER BY c.id;
+    IF FOUND THEN
+        PERFORM cepdb._wake_dispatchers();
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION cepdb._has_open_calls(composite_id bigint) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT EXISTS (SELECT FROM cepdb._calls c WHERE c.composite_id = $1 AND c.status IN ('pending', 'running'))
+$$;
+
+-- Removes up to `most` calls that finished before a time, and returns how many.
+CREATE OR REPLACE FUNCTION cepdb._prune_calls(before timestamptz, most integer) RETURNS integer
+LANGUAGE sql AS $$
+    WITH pruned AS (
+        DELETE FROM cepdb._calls WHERE id = ANY (ARRAY(
+            SELECT id FROM cepdb._calls WHERE finished_at < before ORDER BY finished_at LIMIT most
+            FOR UPDATE SKIP LOCKED))
+        RETURNING 1)
+    SELECT count(*)::integer FROM pruned
+$$;
