@@ -1,0 +1,267 @@
+"""Random feeds, and random rules that are all valid.
+
+A rule's meaning comes from one random source and its spelling from another, so that one rule can be written in
+several ways.
+"""
+
+from dataclasses import dataclass, field
+from random import Random
+
+import shapely
+
+from tests.reference.feed import Feed
+from tests.reference.geometry import DIRECTIONS
+
+TYPES = ("A", "A", "B", "B", "C")
+FEATURES = ("plain", "negation", "repetition", "daily", "silence", "fences", "zones", "composed")
+DAY = 86_400
+ZONES = [
+    {"name": name, "geom": shapely.box(*corners).wkt, "attrs": {"v": limit}}
+    for name, corners, limit in [
+        ("yard", (11.900, 57.700, 11.912, 57.708), 2),
+        ("dock", (11.907, 57.703, 11.919, 57.712), 3),
+        ("gate", (11.921, 57.699, 11.923, 57.711), 4),
+    ]
+]
+WINDOWS = (
+    "BETWEEN (00:00:04, 00:00:18)",
+    "BETWEEN (23:59:55, 00:00:12)",
+    "BETWEEN (1am, 01:00:15) TIMEZONE 'Europe/Vienna'",
+    "BETWEEN (00:00:08, 23:59:57)",
+    "AT 12:00am",
+    "AT 11:59pm",
+)
+MIRRORED = {"=": "=", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+
+
+def random_feed(rng, size=16):
+    """Events crowded around a midnight or two, so that ties and the very ends of windows are common."""
+    events, time = [], rng.choice([-8, -3, 0, 5])
+    for _ in range(size):
+        time += rng.choice([0, 0, 1, 1, 2, 3, 4]) + (DAY - 15) * (rng.random() < 0.03)
+        attrs = {"k": rng.choice([1] * 8 + [2] * 3 + ["1", None]), "v": rng.choice([1, 2, 3, 4, 5] * 3 + [None])}
+        event = {"type": rng.choice(TYPES), "t": time, "attrs": {name: v for name, v in attrs.items() if v is not None}}
+        if rng.random() < 0.95:
+            event["geom"] = f"POINT({rng.uniform(11.897, 11.927):.6f} {rng.uniform(57.699, 57.712):.6f})"
+        events.append(event)
+    return Feed(events, ZONES, time + rng.choice([0, 3, 60, 60, DAY]))
+
+
+def random_rules(seed, feature, name="r", spelling=0, outputs=True):
+    """One named rule, or for "composed" a rule and those that it uses.
+
+    `outputs=False` leaves out RETURN and QUIET BY, whose values may depend on which variable is written first.
+    """
+    rng, style = Random(f"{feature} {seed}"), Random(spelling)
+    if feature != "composed":
+        return _Writer(rng, style, feature, TYPES, outputs).rule(name)
+    rules, types = [], TYPES[1::2]
+    for suffix in rng.sample("xyz", rng.choice([2, 2, 3])):
+        writer = _Writer(rng, style, rng.choice(FEATURES[:-1]), types, outputs, size=1)
+        rules.append(writer.rule(f"{name}_{suffix}", feeds_others=True))
+        types += (f"{name}_{suffix}",) * 2
+    return "\n".join(rules)
+
+
+@dataclass
+class _Names:
+    """The variables of the match, or of one negation."""
+
+    events: list = field(default_factory=list)
+    zones: list = field(default_factory=list)
+
+
+class _Writer:
+    def __init__(self, rng, style, feature, types, outputs, size=2):
+        self.rng, self.style, self.feature, self.types, self.outputs = rng, style, feature, types, outputs
+        self.size = rng.choice([0, 1, 1, size]) if feature == "fences" else size
+        self.unused = style.sample("abcdefghijlmnopqrstuw" + "αβγδεζηθικλξπρστφχψω", 40)
+        self.zone_names = style.sample(["y", "z", "area", "site"], 4)
+        self.positive, self.negated, self.nested, self.groups = _Names(), [], [], []
+        self.within = rng.choice([2, 3, 5, 8, 12])
+        self.is_timed = self.has_fence = False
+        # The language does not order the events that two different fences of one kind make of one report.
+        self.tracked = rng.choice([kind for kind in types if kind != "C"])
+        self.only_if = rng.choice(["", "", " IF {0}.v != 3"])
+        self.margin = rng.choice(["", "", ", 250 m"])
+        self.condition = rng.choice([None, None, None, "{0}.v > 2"])
+        self.dwell = rng.choice([1, 3])
+        self.lookup = rng.choice(["INSIDE({})", "INSIDE({})", "NEAR({}, 300 m)", "DISJOINT({})", "E({})"])
+
+    def chance(self, probability):
+        return self.rng.random() < probability
+
+    def rule(self, name, feeds_others=False):
+        is_silence = self.feature == "silence"
+        pattern = self.silence() if is_silence else self.side()
+        clauses = self.time_and_key(is_silence) + self.where()
+        policy = self.rng.choice(["ALL", "ALL", "RECENT", "RECENT", "CHRONICLE", "CONTINUOUS", "CUMULATIVE"])
+        if policy != "ALL":
+            clauses.append(f"POLICY {policy}{' REUSE' * self.chance(0.3)}")
+        returned = self.rng.choice(self.positive.events)
+        if self.chance(0.2):
+            by = f" BY {returned}.v" * (self.chance(0.4) and self.outputs)
+            clauses.append(f"QUIET {self.duration(self.rng.choice([2, 5]))}{by}")
+        if self.outputs and self.chance(0.7):
+            is_group = returned in self.groups or (policy == "CUMULATIVE" and not is_silence)
+            total = f", SUM({returned}.v) AS total, COUNT({returned}) AS n" * is_group
+            clauses.append(f"RETURN {returned}.v AS v{total}")
+        if feeds_others and self.chance(0.15):
+            clauses.append("HIDDEN")
+        return f"RULE {name} EVENT {pattern} {' '.join(self.shuffled(clauses))}"
+
+    def time_and_key(self, is_silence):
+        is_daily = self.chance({"daily": 1, "silence": 0.4}.get(self.feature, 0.08))
+        has_within = self.chance(0.5) if is_daily else self.is_timed or self.chance(0.7)
+        has_key = self.has_fence or self.chance(0.45)
+        clauses = [self.rng.choice(WINDOWS)] * is_daily + ["PER k"] * has_key
+        return clauses + [f"WITHIN {self.duration(self.within)}"] * (has_within or (is_silence and has_key))
+
+    # Patterns
+
+    def side(self):
+        if self.feature == "repetition":
+            return self.repetition()
+        negates = self.chance({"plain": 0, "negation": 1}.get(self.feature, 0.4))
+        return self.pattern(self.positive, self.size, negates)
+
+    def silence(self):
+        self.is_timed = True
+        self.feature = self.rng.choice(["plain", "plain", "plain", "fences", "zones"])
+        joined = self.rng.choice(["", "", "", "&&", "|| !", "||"])
+        awaited = [self.pattern(self.positive, self.rng.choice([0, 0, 1]))]
+        if joined:
+            awaited.append(self.pattern(self.positive, int(joined == "||")))
+        if joined == "||":
+            return self.join("OR", [f"!{awaited[0]}", awaited[1]])
+        if joined == "|| !":
+            return self.join("OR", [f"!{pattern}" for pattern in awaited])
+        spellings = [f"!{self.join('OR', awaited)}", self.join("AND", [f"!{pattern}" for pattern in awaited])]
+        return self.style.choice(spellings)
+
+    def pattern(self, names, size, negates=False):
+        op = self.rng.choice(["ORDER"] * 4 + ["AND"] * 2 + ["OR", "OR", "NEXT", "relation"]) if size else "leaf"
+        if op == "leaf" and not negates:
+            return self.leaf(names)
+        if op == "NEXT" and not negates and self.feature not in ("fences", "zones"):
+            return f"NEXT({', '.join(self.event(names) for _ in range(self.rng.choice([2, 2, 3])))})"
+        count = 1 if op == "leaf" else self.rng.choice([1, 2, 2]) if negates and op != "OR" else 2
+        count += op == "ORDER" and size > 1 and self.chance(0.25)
+        sizes = [size - 1 if size and self.chance(0.25) else 0 for _ in range(count)]
+        members = [self.pattern(names, smaller, negates and self.chance(0.2)) for smaller in sizes]
+        if op == "OR":
+            members = [self.join("OR", members)]
+        elif op == "relation" and count == 2:
+            relation = self.rng.choice([*DIRECTIONS[::3], "NEAR", "NEAR", "FAR"])
+            members = [f"{relation}({', '.join(members)}{', 800 m' * (relation in ('NEAR', 'FAR'))})"]
+        is_ordered = op != "AND" and (op == "ORDER" or self.chance(0.6))
+        for _ in range(negates * self.rng.choice([1, 1, 1, 2])):
+            place = self.rng.randint(0, len(members))
+            self.is_timed |= not (is_ordered and 0 < place < len(members))
+            members.insert(place, self.absence())
+        return self.order(members) if is_ordered else self.join("AND", members)
+
+    def absence(self):
+        if self.chance(0.12):
+            return self.join(self.rng.choice(["AND", "OR"]), [self.absence(), self.absence()])
+        self.negated.append(names := _Names())
+        if self.chance(0.1):
+            inner = _Names()
+            members = [self.leaf(names), f"!{self.leaf(inner)}", self.leaf(names)]
+            self.nested.append((inner, names))
+            return f"!ORDER({', '.join(members)})"
+        return f"!{self.pattern(names, int(self.chance(0.25)))}"
+
+    def repetition(self):
+        members = []
+        for kind in self.rng.choice(["+", "+", "+e", "+e", "e+", "e+", "e+e", "+e+"]):
+            members.append(self.event(self.positive))
+            if kind == "+":
+                self.groups.append(self.positive.events[-1])
+                members[-1] += self.rng.choice(["+", "{1}", "{2}", "{2,}", "{1,2}", "{2,3}"])
+        if self.chance(0.4):
+            self.is_timed = True
+            members.insert(self.rng.randint(0, len(members)), self.absence())
+        return f"ORDER({', '.join(members)})" if len(members) > 1 else members[0]
+
+    def event(self, names, kind=None):
+        names.events.append(self.unused.pop())
+        kind = kind or self.rng.choice(self.types)
+        return f"({self.style.choice([kind, kind.lower()])} {names.events[-1]})"
+
+    def leaf(self, names):
+        if self.feature not in ("fences", "zones") or self.chance(0.25):
+            event = self.event(names)
+            return self.style.choice([event] * 5 + [f"(!!{event})"])
+        report = self.event(names, self.tracked)[1:-1]
+        if self.feature == "zones":
+            return self.lookup.format(f"{report}, {self.zone(names)}")
+        self.has_fence = True
+        kind = self.rng.choice(["ENTER", "ENTER", "EXIT", "EXIT", "DWELL"] + ["CROSS"] * (not self.condition))
+        place = self.condition or self.zone(names) + self.margin
+        dwell = f", {self.duration(self.dwell)}" * (kind == "DWELL")
+        return f"{kind}({report}{self.only_if}, {place}{dwell})".format(names.events[-1])
+
+    def zone(self, names):
+        names.zones.append(self.zone_names[self.chance(0.25)])
+        return f"ZONE {names.zones[-1]}"
+
+    # Conditions
+
+    def where(self):
+        plain = [name for name in self.positive.events if name not in self.groups]
+        parts = [self.part(self.positive.events, plain) for _ in range(self.rng.choice([0, 0, 1, 1, 2]))]
+        parts += [self.part(names.events, plain + names.events) for names in self.negated if self.chance(0.5)]
+        parts += [self.part(inner.events, outer.events) for inner, outer in self.nested if self.chance(0.5)]
+        for group in self.groups:
+            tests = ["SUM({}.v) >= 4", "MAX({}.v) < 5", "COUNT({}) != 2", "COUNT_DISTINCT({}.k) = 1", "AVG({}.v) > 2"]
+            parts += [self.rng.choice(tests).format(group)] * self.chance(0.3)
+        if self.positive.zones and self.chance(0.4):
+            zone = self.rng.choice(self.positive.zones)
+            event = self.rng.choice(self.positive.events)
+            parts.append(self.rng.choice([f"{zone}.name != 'dock'", f"{zone}.v < 3", f"{event}.v >= {zone}.v"]))
+        joined = self.style.choice([" AND ", " ∧ ", " && "]).join(self.shuffled(parts))
+        return [f"WHERE {joined}"] if parts else []
+
+    def part(self, subjects, others):
+        subject = self.rng.choice(subjects)
+        if self.chance(0.8):
+            return self.test(subject, others)
+        second = subject if subject in self.groups or not others else self.rng.choice([subject, *others])
+        either = " OR ".join(self.shuffled([self.test(subject, others), self.test(second, others)]))
+        return f"{'NOT ' * self.chance(0.2)}({either})"
+
+    def test(self, subject, others):
+        other = self.rng.choice([name for name in others if name != subject] or [None])
+        bound = str(self.rng.randint(2, 4))
+        match self.rng.choice(["bound"] * 3 + ["odd"] + ["key", "key", "pair", "pair", "joint"] * bool(other)):
+            case "bound":
+                return self.comparison(f"{subject}.v", self.rng.choice(list(MIRRORED)), bound)
+            case "key":
+                return self.comparison(f"{subject}.k", "=", f"{other}.{self.rng.choice('kkkv')}")
+            case "pair":
+                return self.comparison(f"{subject}.v", self.rng.choice(list(MIRRORED)), f"{other}.v")
+            case "joint":
+                tests = ["NEAR({}, {}, 900 m)", "TIME({}) - TIME({}) < 3 s", "{}.v + {}.v > 4", "START({}) <= TIME({})"]
+            case _:
+                tests = ["{}.v IN (1, 2, 5)", "{}.v IS NOT NULL", "NOT INSIDE({}, ZONE('dock'))", "6 / ({}.v - 2) < 4"]
+        return self.rng.choice(tests).format(subject, other)
+
+    # Spelling
+
+    def shuffled(self, items):
+        return self.style.sample(items, len(items))
+
+    def join(self, op, operands):
+        operands = self.shuffled(operands)
+        infix = f" {'&&' if op == 'AND' else '||'} ".join(operands)
+        return self.style.choice([f"({infix})", f"{op}({', '.join(operands)})"])
+
+    def order(self, members):
+        return f"{self.style.choice(['ORDER', 'order '])}({', '.join(members)})"
+
+    def comparison(self, left, op, right):
+        return self.style.choice([f"{left} {op} {right}", f"{right} {MIRRORED[op]} {left}"])
+
+    def duration(self, seconds):
+        return self.style.choice([f"{seconds} s", f"{seconds}seconds", f"{seconds * 1000} ms"])

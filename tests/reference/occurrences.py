@@ -1,0 +1,59 @@
+"""Events of every kind, and the one order that they are in.
+
+An order is a tuple of steps. What an event gives rise to has that event's order and one more step, so it sorts
+directly after it, depth first.
+"""
+
+from dataclasses import dataclass
+
+import shapely
+
+from tests.reference.feed import SECOND
+
+STORED, DEADLINE = 0, 1
+FENCE, COMPOSITE = 0, 1
+
+
+def canonical(name):
+    return name.upper().replace("_", "-").replace(" ", "-")
+
+
+@dataclass(frozen=True, eq=False)
+class Zone:
+    name: str
+    geom: object
+    attrs: dict
+
+
+@dataclass(frozen=True, eq=False)
+class Occurrence:
+    order: tuple
+    type: str
+    attrs: dict
+    geom: object
+    sources: tuple
+    """The orders of the stored events that it is made of."""
+    started: int
+    zone: Zone | None = None
+
+    @property
+    def time(self):
+        return self.order[0][0]
+
+    @property
+    def indexes(self):
+        return tuple(source[0][2] for source in self.sources)
+
+    def __lt__(self, other):
+        return self.order < other.order
+
+
+def stored(index, event):
+    time = round(event["t"] * SECOND)
+    order = ((time, STORED, index),)
+    geom = shapely.from_wkt(event.get("geom"))
+    return Occurrence(order, canonical(event["type"]), event.get("attrs", {}), geom, (order,), time)
+
+
+def zone(given):
+    return Zone(given["name"], shapely.from_wkt(given["geom"]), {**given.get("attrs", {}), "name": given["name"]})

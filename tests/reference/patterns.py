@@ -1,0 +1,181 @@
+"""The matches of one rule's pattern, before any policy."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from math import inf
+
+from tests.reference import geometry, trees
+from tests.reference.conditions import as_key, attribute, named_outside_aggregates, passes
+from tests.reference.fences import fence_events, relation_events
+from tests.reference.trees import events_of, is_op, leaves, variable
+
+
+@dataclass(frozen=True)
+class Way:
+    """One way to match."""
+
+    branch: object
+    binding: dict
+    events: tuple
+    deadline: int | None = None
+
+
+class Matcher:
+    def __init__(self, statement, events, zones, windows):
+        """`windows` is None unless the rule has AT or BETWEEN."""
+        self.statement, self.events, self.zones, self.windows = statement, sorted(events), zones, windows
+        self.within = inf if statement.within is None else statement.within
+        self.per = [tuple(word.text for word in path) for path in statement.per]
+        self._streams, self._derived, self._keys = {}, {}, {}
+
+    def key(self, event):
+        """Its PER key, or None if it lacks one."""
+        if event not in self._keys:
+            values = [attribute(event.attrs, path) for path in self.per]
+            self._keys[event] = None if None in values else tuple(map(as_key, values))
+        return self._keys[event]
+
+    def stream(self, leaf):
+        """The events that a leaf may bind."""
+        if leaf.at not in self._streams:
+            event = trees.event_of(leaf)
+            found = [item for item in self.events if item.type == event.type and self.key(item) is not None]
+            if event is not leaf:
+                found = relation_events(leaf, found, self.zones)
+            elif event.fence:
+                tracks = [[item for item in found if self.key(item) == key] for key in set(map(self.key, found))]
+                found = [item for track in tracks for item in fence_events(leaf, track, self.zones)]
+            # Two leaves with the same fence must see the same events, not equal ones.
+            self._streams[leaf.at] = sorted(self._derived.setdefault(item.order, item) for item in found)
+        return self._streams[leaf.at]
+
+    def window(self, time):
+        """The daily window around this time, or None. Without AT or BETWEEN, all time is one window."""
+        if self.windows is None:
+            return -inf, inf
+        return next(((start, end) for start, end in self.windows if start <= time <= end), None)
+
+    def in_time(self, first, last):
+        window = self.window(first)
+        return last - first <= self.within and window is not None and last <= window[1]
+
+    def matches(self, pattern, consumed=frozenset()):
+        """Every way to match the rule's pattern, or a silence's, with events that are not consumed."""
+        for branch in trees.branches(pattern):
+            tests, blocking = _share_out(self.statement.parts, pattern, branch, set())
+            for plain in self._bindings(_anchors(branch), {}, lambda event: event not in consumed):
+                binding = self._with_groups(branch, plain, tests, consumed)
+                if binding is None:
+                    continue
+                events = tuple(events_of(branch, binding))
+                if self.in_time(events[0].time, events[-1].time) and self._holds(branch, binding, tests, blocking):
+                    waits = any(is_op(node, "NOT") and not after for node, _, after in trees.neighbours(branch))
+                    yield Way(branch, binding, events, self._reach(events)[1] if waits else None)
+
+    def _bindings(self, unbound, binding, allowed, taken=()):
+        """Each choice of a different event for each leaf, all of one key, and of one zone for each zone variable."""
+        if not unbound:
+            yield binding
+            return
+        leaf, *rest = unbound
+        for event in self.stream(leaf):
+            if event in taken or (taken and self.key(event) != self.key(taken[0])) or not allowed(event):
+                continue
+            zone = {leaf.zone.text: (event.zone,)} if leaf.zone else {}
+            if all(binding.get(name, bound) == bound for name, bound in zone.items()):
+                yield from self._bindings(rest, {**binding, **zone, variable(leaf): (event,)}, allowed, (*taken, event))
+
+    def _with_groups(self, branch, binding, tests, consumed):
+        """Add to each repetition the latest events that it can take. None if one of them has too few."""
+        last = events_of(branch, binding)[-1]
+        for leaf, before, after in trees.neighbours(branch):
+            if is_op(leaf, "NOT") or not trees.repeat(leaf):
+                continue
+            name, (least, most) = variable(leaf), leaf.repeat
+            each = [part for part in tests if name in named_outside_aggregates(part)]
+            group = [
+                event
+                for event in self.stream(leaf)
+                if event not in consumed
+                and self.key(event) == self.key(last)
+                and self.in_time(event.time, last.time)
+                and (not before or events_of(before, binding)[-1] < event)
+                and (event < events_of(after, binding)[0] if after else not last < event)
+                and all(passes(part, {**binding, name: (event,)}, self.zones) for part in each)
+            ]
+            if len(group) < least or not (after or group[-1] is binding[name][0]):
+                return None
+            binding = {**binding, name: tuple(group[-most:] if most else group)}
+        return binding
+
+    def _holds(self, branch, binding, tests, blocking):
+        return (
+            all(self._operator_holds(node, binding) for node in trees.nodes(branch) if not trees.is_leaf(node))
+            and all(passes(part, binding, self.zones) for part in tests)
+            and not any(
+                self._blocked(branch, binding, node, before, after, blocking[node.at])
+                for node, before, after in trees.neighbours(branch)
+                if is_op(node, "NOT")
+            )
+        )
+
+    def _operator_holds(self, node, binding):
+        if node.op in ("AND", "NOT"):
+            return True
+        members = [events for operand in node.operands if (events := events_of(operand, binding))]
+        if node.op in geometry.RELATIONS:
+            shapes = (geometry.collect(event.geom for event in events) for events in members)
+            return geometry.holds(node.op, *shapes, node.distance)
+        gaps = [(earlier[-1], later[0]) for earlier, later in pairwise(members)]
+        others = [event for leaf in node.operands for event in self.stream(leaf)] if node.op == "NEXT" else []
+        return all(
+            start < end and not any(start < other < end and self.key(other) == self.key(end) for other in others)
+            for start, end in gaps
+        )
+
+    def _reach(self, events):
+        """The ends of a negation's scope where no ORDER member gives them."""
+        opens, closes = self.window(events[0].time)
+        return max(events[-1].time - self.within, opens), min(events[0].time + self.within, closes)
+
+    def _blocked(self, branch, binding, negation, before, after, parts):
+        own = events_of(branch, binding)
+        start = events_of(before, binding)[-1] if before else None
+        end = events_of(after, binding)[0] if after else None
+
+        def in_scope(event):
+            return (
+                event not in own
+                and self.key(event) == self.key(own[0])
+                and (start < event if start else self._reach(own)[0] <= event.time)
+                and (event < end if end else event.time <= self._reach(own)[1])
+            )
+
+        (pattern,) = negation.operands
+        for inner in trees.branches(pattern):
+            tests, blocking = _share_out(parts, pattern, inner, set(binding))
+            blockers = self._bindings(leaves(inner), binding, in_scope)
+            if any(self._holds(inner, blocker, tests, blocking) for blocker in blockers):
+                return True
+        return False
+
+
+def _anchors(branch):
+    """The leaves to choose an event for. A repetition has no choice, except of its last event when it ends a match."""
+    return [
+        leaf
+        for leaf, _, after in trees.neighbours(branch)
+        if trees.is_leaf(leaf) and not (trees.repeat(leaf) and after)
+    ]
+
+
+def _share_out(parts, pattern, branch, outer):
+    """The parts of WHERE that test a branch, and those that say what blocks, for each of its negations."""
+    bound = outer.union(*map(trees.names, leaves(branch)))
+    negated = set().union(*map(trees.names, trees.negations(pattern))) - bound
+    negated -= set().union(*map(trees.names, leaves(pattern))) - trees.names(branch)
+    blocking = {
+        node.at: [part for part in parts if part.names() & trees.names(node) - bound]
+        for node in trees.negations(branch)
+    }
+    return [part for part in parts if not part.names() & negated], blocking
