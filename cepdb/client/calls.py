@@ -1,0 +1,243 @@
+"""A method for each of cepdb's SQL calls, under the same name and with the same arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from shapely.geometry.base import BaseGeometry
+
+from cepdb.cdl import compile_rule
+from cepdb.client.defined import DefinedRules
+from cepdb.client.follow import follow
+from cepdb.errors import CepdbError
+from cepdb.store import api
+from cepdb.store.link import Link
+from cepdb.store.records import CompositeEvent, RuleStatus, Status
+
+if TYPE_CHECKING:
+    from cepdb.memory import Event
+
+Duration = timedelta | float | str
+"""A number is seconds, and text is a PostgreSQL interval."""
+Level = Literal["read", "emit", "admin"]
+
+_EVENT_FIELDS = ("type", "attrs", "geom", "occurred_at", "dedup_key")
+_EVENTS_A_STATEMENT = 5000
+
+
+class Client:
+    """Made by `cepdb.connect`. A call that the database refuses raises `CepdbError`."""
+
+    def __init__(self, link: Link, dsn: str | None = None, close: Callable[[], None] | None = None) -> None:
+        self._link = link
+        self._dsn = dsn
+        self._close = close
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the connection, if the client opened it."""
+        if self._close:
+            self._close()
+
+    def emit(
+        self,
+        type: str,
+        attrs: Mapping[str, Any] | None = None,
+        geom: BaseGeometry | str | None = None,
+        occurred_at: datetime | None = None,
+        dedup_key: str | None = None,
+    ) -> int:
+        """Store an event, timed now by default, and return its id. A repeated `dedup_key` returns the first id."""
+        return int(self._call("emit", type=type, attrs=attrs, geom=geom, occurred_at=occurred_at, dedup_key=dedup_key))
+
+    def emit_many(self, events: Iterable[Mapping[str, Any] | Event]) -> int:
+        """Store events in their order, and return how many were new. A mapping holds the arguments of `emit`."""
+        rows = map(_emit_arguments, events)
+        stored = 0
+        with self._link.atomic():
+            while chunk := list(islice(rows, _EVENTS_A_STATEMENT)):
+                stored += api.insert_events(self._link, chunk)
+        return stored
+
+    def watch(
+        self,
+        source: str,
+        type: str | None = None,
+        on_change: Sequence[str] = ("insert",),
+        time_column: str | None = None,
+        geom_column: str | None = None,
+        lon_column: str | None = None,
+        lat_column: str | None = None,
+        type_column: str | None = None,
+        columns: Sequence[str] | None = None,
+        condition: str | None = None,
+    ) -> None:
+        """Make an event of each row that changes in the table `source`."""
+        self._call(
+            "watch",
+            source=source,
+            type=type,
+            on_change=on_change,
+            time_column=time_column,
+            geom_column=geom_column,
+            lon_column=lon_column,
+            lat_column=lat_column,
+            type_column=type_column,
+            columns=columns,
+            condition=condition,
+        )
+
+    def unwatch(self, source: str, type: str | None = None) -> None:
+        """Remove a table's watch of one type, or all of them."""
+        self._call("unwatch", source=source, type=type)
+
+    def backfill(self, source: str, since: datetime | None = None, until: datetime | None = None) -> None:
+        """Store a watched table's earlier rows, once each."""
+        self._call("backfill", source=source, since=since, until=until)
+
+    def define_rule(self, name: str, cdl: str, since: datetime | None = None) -> list[str]:
+        """Create a rule or its next version, and return the compiler's warnings. A mistake raises `CdlError`."""
+        rule = compile_rule(cdl, name)
+        DefinedRules(self._link).refuse_cycle(rule)
+        self._call("define_rule", name=name, cdl=cdl, since=since)
+        return list(rule.warnings)
+
+    def drop_rule(self, name: str) -> None:
+        """Remove a rule. Its composite events stay."""
+        self._call("drop_rule", name=name)
+
+    def pause_rule(self, name: str) -> None:
+        """Skip what the rule decides until it is resumed."""
+        self._call("pause_rule", name=name)
+
+    def resume_rule(self, name: str) -> None:
+        """End a pause."""
+        self._call("resume_rule", name=name)
+
+    def define_zone(self, name: str, geom: BaseGeometry | str, attrs: Mapping[str, Any] | None = None) -> None:
+        """Create or change a zone, for the events stored after it."""
+        self._call("define_zone", name=name, geom=geom, attrs=attrs)
+
+    def drop_zone(self, name: str) -> None:
+        """Remove a zone, for the events stored after it."""
+        self._call("drop_zone", name=name)
+
+    def watch_zones(
+        self, source: str, name_column: str = "name", geom_column: str | None = None, key_column: str | None = None
+    ) -> None:
+        """Keep a zone for each row of the table `source`."""
+        self._call(
+            "watch_zones", source=source, name_column=name_column, geom_column=geom_column, key_column=key_column
+        )
+
+    def unwatch_zones(self, source: str) -> None:
+        """Stop following a table of zones, and drop the zones that came from it."""
+        self._call("unwatch_zones", source=source)
+
+    def define_action(
+        self,
+        name: str,
+        kind: Literal["sql", "notify", "webhook", "python"],
+        target: str,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Say what a rule's `TODO name` does."""
+        self._call("define_action", name=name, kind=kind, target=target, options=options)
+
+    def drop_action(self, name: str) -> None:
+        """Remove an action's definition."""
+        self._call("drop_action", name=name)
+
+    def claim_calls(self, action: str, n: int = 1, lease: Duration = "1 min") -> list[dict[str, Any]]:
+        """Take up to `n` calls of an action that has no definition. Finish each before the lease ends."""
+        return api.claim_calls(self._link, action=action, n=n, lease=lease)
+
+    def finish_call(self, id: int, error: str | None = None) -> bool:
+        """Report that a claimed call was done, or with `error` that it failed. False if it had already ended."""
+        return bool(self._call("finish_call", id=id, error=error))
+
+    def retry_call(self, id: int) -> None:
+        """Make a failed or pending call due now."""
+        self._call("retry_call", id=id)
+
+    def configure(self, name: str, value: str | float | timedelta) -> None:
+        """Change a setting or a limit."""
+        self._call("configure", name=name, value=value)
+
+    def grant_access(self, role: str, level: Level) -> None:
+        """Add a level of access to a role."""
+        self._call("grant_access", role=role, level=level)
+
+    def revoke_access(self, role: str, level: Level | None = None) -> None:
+        """Take one level from a role, or all of them."""
+        self._call("revoke_access", role=role, level=level)
+
+    def advance(self, until: datetime) -> None:
+        """Declare that every event up to `until` has been stored."""
+        self._call("advance", until=until)
+
+    def wait(self, timeout: Duration = "30 s") -> None:
+        """Return when all that was committed before is compiled and detected. Commit first."""
+        self._call("wait", timeout=timeout)
+
+    def status(self) -> Status:
+        """The backlog, the workers and the counts of what went wrong."""
+        return api.status(self._link)
+
+    def rules(self) -> list[RuleStatus]:
+        """The newest version of each rule, by name."""
+        return api.rules(self._link)
+
+    def composite_events(
+        self,
+        rule: str | None = None,
+        *,
+        after: int | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        acknowledged: bool | None = None,
+        limit: int | None = None,
+    ) -> list[CompositeEvent]:
+        """Matches in order of id: those with an id above `after`, that ended from `since` to `until`."""
+        return api.composite_events(
+            self._link, limit, rule=rule, after=after, since=since, until=until, acknowledged=acknowledged
+        )
+
+    def acknowledge(self, id: int, note: str | None = None) -> None:
+        """Mark a composite event as seen. Doing so again keeps the first time, and can change the note."""
+        if not api.acknowledge(self._link, id, note):
+            raise CepdbError(f"there is no composite event with the id {id}")
+
+    def follow(
+        self, rule: str | None = None, *, after: int | None = None, timeout: float | None = None, poll: float = 1.0
+    ) -> Generator[CompositeEvent]:
+        """Yield each match committed from now on, or each with an id above `after`, once and in order.
+
+        It reads on a connection of its own, which it opens again when it is lost. It ends after `timeout` seconds
+        without a match, and by default never. It looks every `poll` seconds even if nothing wakes it.
+        """
+        if poll <= 0:
+            raise CepdbError(f"poll must be more than 0 seconds, not {poll}")
+        start = api.last_composite_id(self._link) if after is None else after
+        return follow(self._link.dsn() if self._dsn is None else self._dsn, start, rule, timeout, poll)
+
+    def _call(self, routine: str, /, **arguments: object) -> Any:
+        return api.call(self._link, routine, **arguments)
+
+
+def _emit_arguments(event: Mapping[str, Any] | Event) -> Mapping[str, Any]:
+    if not isinstance(event, Mapping):
+        event = {name: getattr(event, name, None) for name in _EVENT_FIELDS}
+    if unknown := event.keys() - _EVENT_FIELDS:
+        raise CepdbError(f'an event has no "{unknown.pop()}"; its keys are {", ".join(_EVENT_FIELDS)}')
+    if not str(event.get("type") or "").strip():
+        raise CepdbError("an event needs a type")
+    return event

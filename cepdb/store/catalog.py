@@ -1,0 +1,34 @@
+"""What a user's Alembic project needs to know about the database that it migrates."""
+
+from cepdb.store import sources
+from cepdb.store.link import Link
+
+_FOREIGN_TABLES = """
+SELECT n.nspname::text, c.relname::text, pg_catalog.pg_table_is_visible(c.oid)
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p') AND (n.nspname = 'cepdb' OR c.oid IN (
+    SELECT d.objid FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid
+    WHERE d.classid = 'pg_catalog.pg_class'::regclass AND d.deptype = 'e' AND e.extname = 'postgis'))
+"""
+
+
+def is_installed(link: Link) -> bool:
+    return link.send("SELECT pg_catalog.to_regprocedure('cepdb._installed()') IS NOT NULL").rows == [(True,)]
+
+
+def is_current(link: Link) -> bool:
+    """Whether the installed schema is this package's."""
+    found = link.send("SELECT revision, release, digest FROM cepdb._installed()").rows
+    return found == [(sources.revisions()[-1], sources.release(), sources.digest())]
+
+
+def installed_tables(link: Link) -> set[tuple[str | None, str]]:
+    """The schema and name of cepdb's and PostGIS's tables. One on the search path is listed with None too."""
+    rows = link.send(_FOREIGN_TABLES).rows
+    return {(schema, name) for schema, name, _ in rows} | {(None, name) for _, name, visible in rows if visible}
+
+
+def default_schema(link: Link) -> str | None:
+    """Where a table goes that is created without a schema."""
+    name: str | None = link.send("SELECT pg_catalog.current_schema()::text").rows[0][0]
+    return name

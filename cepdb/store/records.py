@@ -1,0 +1,49 @@
+"""Rows of the public views, as the client returns them."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Literal
+
+from shapely.geometry.base import BaseGeometry
+
+
+@dataclass(frozen=True)
+class CompositeEvent:
+    """A row of `cepdb.composite_events`."""
+
+    id: int
+    rule: str
+    rule_version: int
+    started_at: datetime
+    ended_at: datetime
+    detected_at: datetime
+    event_ids: list[int]
+    acknowledged_at: datetime | None
+    note: str | None
+    attrs: dict[str, Any]
+    geom: BaseGeometry | None
+
+
+@dataclass(frozen=True)
+class RuleStatus:
+    """A row of `cepdb.rules`: a rule's newest version."""
+
+    name: str
+    version: int
+    source: str
+    status: Literal["pending", "active", "paused", "failed"]
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Status:
+    """The row of `cepdb.status`."""
+
+    backlog: int
+    lag: timedelta
+    clock: datetime | None
+    workers: int
+    late_events: int
+    bad_rows: int
+    failed_rules: int
+    failed_calls: int

@@ -1,0 +1,131 @@
+"""The `op.` operations, written by hand."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from alembic.util import CommandError
+
+from tests.client.workers import running_worker
+
+ROOT = Path(__file__).parents[2]
+AWKWARD = (
+    "EVENT (A a)\r\n\tWHERE a.x IN (' :name', '100%', '%(x)s %s %%', 'it''s', ”021903”, '\\n\\', '$$; \"\"\"')  \n"
+    "-- :other \\q\nAT 7:30am"
+)
+STATE = """
+SELECT (SELECT source FROM cepdb.rules), (SELECT ST_XMax(geom) FROM cepdb.zones WHERE name = 'Dock'),
+       (SELECT name FROM cepdb.zones WHERE name <> 'Dock'), (SELECT target FROM cepdb.actions),
+       (SELECT on_change FROM cepdb.watches WHERE kind = 'events')
+"""
+CREATE = f"""
+op.create_rule("r", {AWKWARD!r})
+op.create_zone("Dock", "POLYGON((0 0, 1 0, 1 1, 0 0))", {{"note": " :x 5%"}})
+op.create_zone_watch("sites", "name", "geom")
+op.create_action("tell", "notify", "a :b", {{"retries": 2}})
+op.create_watch("sites", "SITE", condition="name LIKE 'Y%' AND name <> ' :x'")
+"""
+REPLACE = """
+import shapely
+op.replace_rule("r", "EVENT (B b)")
+op.replace_zone("Dock", shapely.box(0, 0, 2, 2))
+op.replace_zone_watch("sites", "code")
+op.replace_action("tell", "notify", "c")
+op.replace_watch("sites", "SITE", on_change=["delete"], columns=["name"])
+"""
+DROP = """
+op.drop_rule("r")
+op.drop_zone("Dock")
+op.drop_zone_watch("sites")
+op.drop_action("tell")
+op.drop_watch("sites", "SITE")
+"""
+
+
+@pytest.mark.parametrize("offline", [False, True], ids=["online", "offline"])
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])
+def test_every_operation_is_done_and_undone_with_its_text_unchanged(project, driver, offline):
+    project.use(driver)
+    project.query("CREATE TABLE sites (id int PRIMARY KEY, name text, code text, geom geometry)")
+    project.query("INSERT INTO sites VALUES (1, 'Yard', 'Y', ST_MakeEnvelope(0, 0, 1, 1, 4326))")
+    created = [(AWKWARD, 1, "Yard", "a :b", ["insert"])]
+
+    def up():
+        current = project.query("SELECT version_num FROM alembic_version")[0][0] if project.has_cepdb() else "base"
+        project.run_offline("upgrade", f"{current}:head") if offline else project.upgrade()
+
+    def down():
+        [(current,)] = project.query("SELECT version_num FROM alembic_version")
+        project.run_offline("downgrade", f"{current}:{current}-1") if offline else project.downgrade()
+
+    project.revision("op.install_cepdb()\nop.install_cepdb()", "op.uninstall_cepdb()")
+    project.revision(CREATE, DROP)
+    up()
+    assert project.query(STATE) == created
+    project.revision(REPLACE, CREATE.replace("create_", "replace_"))
+    up()
+    assert project.query(STATE) == [("EVENT (B b)", 2, "Y", "c", ["delete"])]
+    down()
+    assert project.query(STATE) == created
+    down()
+    assert project.query(STATE) == [(None,) * 5]
+    down()
+    assert not project.has_cepdb()
+
+
+def test_a_bad_rule_fails_the_migration_with_the_compilers_message(project):
+    project.revision("op.install_cepdb()\nop.create_rule('fast', 'EVENT (PING p) WHERE q.speed > 10')")
+    for run in (project.upgrade, lambda: project.run_offline("upgrade", "head")):
+        with pytest.raises(CommandError, match='fast:1:22: no variable named "q"'):
+            run()
+    assert not project.has_cepdb()
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("op.install_cepdb()\nop.create_rule('a', 'EVENT (B x)')\nop.create_rule('b', 'EVENT (A x)')", "cycle"),
+        ("op.install_cepdb()\nop.create_zone('z', 'POLYGON((0 0, 1 1, 1 0, 0 1, 0 0))')", "Self-intersection"),
+        ("op.create_rule('a', 'EVENT (B x)')", r"op\.install_cepdb\(\) first"),
+    ],
+)
+def test_a_refused_operation_fails_the_migration_with_the_reason(project, body, message):
+    project.revision(body)
+    with pytest.raises(CommandError, match=message):
+        project.upgrade()
+
+
+def test_installing_is_refused_where_cepdb_would_become_the_default_schema(project):
+    project.revision("op.execute('SET search_path = cepdb, public')\nop.install_cepdb()")
+    with pytest.raises(CommandError, match="search_path"):
+        project.upgrade()
+    assert not project.has_cepdb()
+
+
+def test_the_manuals_revision_runs_both_ways(project):
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/migrations.md").read_text("utf-8"), re.DOTALL)
+    project.revision_from(example)
+    project.upgrade()
+    assert list(project.sources()) == ["entered"]
+    project.downgrade()
+    assert not project.has_cepdb()
+
+
+def test_the_example_project_prints_what_its_readme_says(empty_dsn):
+    folder = ROOT / "examples/alembic-project"
+
+    def run(*arguments):
+        environment = {**os.environ, "CEPDB_DSN": empty_dsn}
+        command = [sys.executable, "-B", *arguments]
+        return subprocess.run(
+            command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True, check=True
+        ).stdout
+
+    run("-m", "alembic", "upgrade", "head")
+    assert "No new upgrade operations" in run("-m", "alembic", "check")
+    with running_worker(empty_dsn):
+        assert f"```text\n{run('drive.py')}```" in (folder / "README.md").read_text()
+    run("-m", "alembic", "downgrade", "base")

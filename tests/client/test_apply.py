@@ -1,0 +1,23 @@
+"""`cepdb apply`."""
+
+
+def test_apply_defines_in_dependency_order_and_says_what_changed(cli, dsn, client, tmp_path):
+    (tmp_path / "a.cdl").write_text("EVENT ORDER(B x, B y)")
+    (tmp_path / "b.cdl").write_text("EVENT (PING p)")
+    first = cli("apply", tmp_path, "--dsn", dsn)
+    assert first.stdout == "b: created (version 1)\na: created (version 1)\n"
+    assert first.stderr.startswith("a: warning: with no time clause")
+
+    (tmp_path / "a.cdl").write_text("EVENT ORDER(B x, B y) WITHIN 1 h")
+    assert cli("apply", tmp_path, "--dsn", dsn).stdout == "b: unchanged (version 1)\na: replaced (version 2)\n"
+    assert client.rules()[0].source == "EVENT ORDER(B x, B y) WITHIN 1 h"
+
+
+def test_apply_defines_none_if_one_makes_a_cycle_with_the_database(cli, dsn, client, tmp_path):
+    client.define_rule("stored", "EVENT (LOOP x)")
+    (tmp_path / "rules.cdl").write_text("RULE fine EVENT (PING p)\nRULE loop EVENT (STORED x)")
+    result = cli("apply", tmp_path / "rules.cdl", "--dsn", dsn)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "cycle" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert [rule.name for rule in client.rules()] == ["stored"]
