@@ -1,0 +1,137 @@
+"""The queries that take, make and finish action calls. None leaves state in the session, except `listen`."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+import psycopg
+
+Connection = psycopg.Connection[Any]
+
+_OPEN_ACTIONS = """
+SELECT a.canonical_name, a.name, a.kind, a.target, date_part('epoch', a.timeout), a.concurrency, a.secret_env,
+       date_part('epoch', first.due_at - statement_timestamp())
+FROM cepdb._actions a, LATERAL (SELECT least(
+    (SELECT min(due_at) FROM cepdb._calls c
+     WHERE c.canonical_name = a.canonical_name AND c.due_at <= coalesce(%(due_by)s::timestamptz, 'infinity')),
+    (SELECT min(due_at) FROM cepdb._calls c
+     WHERE c.canonical_name = a.canonical_name AND c.status = 'running' AND c.created_at <= %(due_by)s::timestamptz)
+) AS due_at OFFSET 0) first
+WHERE first.due_at IS NOT NULL
+"""
+
+_TAKEN = "cepdb._take_calls(%(key)s, %(most)s, %(lease)s, coalesce(%(due_by)s::timestamptz, 'infinity'))"
+
+# The second limit frees the call if this worker freezes. The commit need not wait for the disk: a crash that loses
+# it loses the effect too, and the call is made again.
+_TAKE_LOCAL = f"""
+SELECT id, attempts, set_config('statement_timeout', %(timeout)s, true),
+       set_config('idle_in_transaction_session_timeout', %(idle)s, true), set_config('synchronous_commit', 'off', true)
+FROM {_TAKEN}
+"""
+
+_HELD = """
+ARRAY(SELECT c.id FROM cepdb._calls c
+      JOIN unnest(%(ids)s::bigint[], %(attempts)s::integer[]) held (id, attempts) USING (id, attempts)
+      WHERE c.status = 'running' AND c.id = ANY (%(ids)s::bigint[]) FOR UPDATE OF c SKIP LOCKED)
+"""
+
+
+class Action(NamedTuple):
+    """A defined action with open calls. Times are seconds, and `due_in` is until its first call is due."""
+
+    key: str
+    name: str
+    kind: str
+    target: str
+    timeout: float
+    concurrency: int
+    secret_env: str | None
+    due_in: float
+
+
+class Attempt(NamedTuple):
+    """One try at a call."""
+
+    call_id: int
+    number: int
+
+
+def connect(dsn: str) -> Connection:
+    """A connection that also works through a transaction pooler."""
+    connection = psycopg.connect(
+        dsn, autocommit=True, prepare_threshold=None, client_encoding="UTF8", fallback_application_name="cepdb actions"
+    )
+    connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+    return connection
+
+
+def listen(connection: Connection) -> None:
+    """Ask to hear of new calls, except through a pooler, which would pass the LISTEN on to its other clients."""
+    if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
+        connection.execute("LISTEN cepdb_calls")
+
+
+def now(connection: Connection) -> datetime:
+    """The server's time."""
+    moment: datetime = connection.execute("SELECT clock_timestamp()", binary=True).fetchall()[0][0]
+    return moment
+
+
+def open_actions(connection: Connection, due_by: datetime | None) -> list[Action]:
+    """The actions with calls to make. With `due_by`: only calls due by then, or made by then and running."""
+    return [Action(*row) for row in connection.execute(_OPEN_ACTIONS, {"due_by": due_by})]
+
+
+def take(
+    connection: Connection, action: Action, most: int, lease: timedelta, due_by: datetime | None
+) -> list[tuple[Attempt, str]]:
+    """Lease calls that are due. Each comes with its JSON."""
+    parameters = {"key": action.key, "most": most, "lease": lease, "due_by": due_by}
+    rows = connection.execute(f"SELECT id, attempts, cepdb._call_json(id)::text FROM {_TAKEN}", parameters)
+    return [(Attempt(call_id, number), call) for call_id, number, call in rows]
+
+
+def take_local(connection: Connection, action: Action, lease: timedelta, due_by: datetime | None) -> Attempt | None:
+    """Lock a call that is due for the current transaction, and hold that to the action's timeout."""
+    limits = {"timeout": f"{action.timeout * 1000:.0f}", "idle": f"{lease.total_seconds() * 1000:.0f}"}
+    parameters = {"key": action.key, "most": 1, "lease": lease, "due_by": due_by, **limits}
+    row = connection.execute(_TAKE_LOCAL, parameters).fetchone()
+    return Attempt(row[0], row[1]) if row else None
+
+
+def make_local(connection: Connection, attempt: Attempt) -> None:
+    """Make the call that `take_local` gave, and mark it done."""
+    connection.execute("SELECT cepdb._make_local_call(%s)", [attempt.call_id])
+
+
+def fail_local(connection: Connection, attempt: Attempt, error: str) -> None:
+    """Count an attempt that was rolled back."""
+    with connection.transaction():
+        connection.execute("SELECT cepdb._fail_local_call(%s, %s, %s)", [*attempt, _storable(error)])
+
+
+def finish(connection: Connection, attempt: Attempt, error: str | None) -> None:
+    """End a leased attempt."""
+    connection.execute("SELECT cepdb._finish_call(%s, %s, %s)", [*attempt, error and _storable(error)])
+
+
+def renew(connection: Connection, attempts: Sequence[Attempt], lease: timedelta) -> None:
+    """Extend the leases that have not passed to another worker."""
+    query = f"UPDATE cepdb._calls SET due_at = clock_timestamp() + %(lease)s WHERE id = ANY ({_HELD})"
+    connection.execute(query, {**_columns(attempts), "lease": lease})
+
+
+def release(connection: Connection, attempts: Sequence[Attempt]) -> None:
+    """Give up leases, so that the calls are due at once."""
+    query = f"UPDATE cepdb._calls SET status = 'pending', due_at = clock_timestamp() WHERE id = ANY ({_HELD})"
+    connection.execute(query, _columns(attempts))
+
+
+def _columns(attempts: Sequence[Attempt]) -> dict[str, list[int]]:
+    return {"ids": [attempt.call_id for attempt in attempts], "attempts": [attempt.number for attempt in attempts]}
+
+
+def _storable(error: str) -> str:
+    """A handler's message may hold NUL and lone surrogates, which PostgreSQL's text cannot."""
+    return error[:2000].replace("\0", "").encode(errors="replace").decode()

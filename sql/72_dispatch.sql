@@ -1,0 +1,185 @@
+-- Making calls. The worker's dispatcher and the user's own programs take and finish them by the same two functions.
+
+-- Marks calls as running, oldest first: those due by `due_by`, and those whose lease has ended. Returns them.
+CREATE OR REPLACE FUNCTION cepdb._take_calls(key text, most integer, lease interval, due_by timestamptz)
+RETURNS SETOF cepdb._calls
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+DECLARE
+    taken_at constant timestamptz := clock_timestamp();
+    call cepdb._calls;
+    original cepdb._calls;
+    is_void boolean;
+BEGIN
+    WHILE most > 0 LOOP
+        SELECT * INTO call FROM cepdb._calls
+        WHERE canonical_name = key AND due_at <= taken_at AND (status = 'running' OR due_at <= due_by)
+        ORDER BY due_at, id LIMIT 1 FOR UPDATE SKIP LOCKED;
+        EXIT WHEN NOT FOUND;
+
+        IF call.retracts IS NULL THEN
+            is_void := EXISTS (SELECT FROM cepdb._retractions WHERE id = call.composite_id);
+        ELSE
+            SELECT * INTO original FROM cepdb._calls WHERE id = call.retracts;
+            IF original.status IN ('pending', 'running') THEN  -- Taking back must not overtake what it takes back.
+                UPDATE cepdb._calls SET status = 'pending', due_at = taken_at + '1 s' WHERE id = call.id;
+                CONTINUE;
+            END IF;
+            -- An attempt outside the database may have had its effect although it failed. One inside has not.
+            is_void := original.status <> 'done' AND (original.attempts = 0 OR EXISTS (
+                SELECT FROM cepdb._actions WHERE canonical_name = original.canonical_name AND kind IN ('sql', 'notify')));
+        END IF;
+
+        IF is_void THEN
+            UPDATE cepdb._calls SET status = 'cancelled', due_at = NULL, finished_at = taken_at WHERE id = call.id;
+        ELSE
+            UPDATE cepdb._calls SET status = 'running', due_at = taken_at + lease, attempts = attempts + 1
+            WHERE id = call.id RETURNING * INTO call;
+            RETURN NEXT call;
+            most := most - 1;
+        END IF;
+    END LOOP;
+END $$;
+
+-- Ends an attempt. A failure counts only if no later attempt has begun; a success always does.
+CREATE OR REPLACE FUNCTION cepdb._finish_call(call_id bigint, attempt integer, error text) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    ended_at constant timestamptz := clock_timestamp();
+    call cepdb._calls;
+    outcome text;
+BEGIN
+    SELECT * INTO call FROM cepdb._calls WHERE id = call_id FOR UPDATE;
+    IF NOT FOUND OR call.due_at IS NULL OR (error IS NOT NULL AND call.attempts > attempt) THEN
+        RETURN false;
+    END IF;
+    outcome := CASE
+        WHEN error IS NULL THEN 'done'
+        WHEN call.retracts IS NULL AND EXISTS (SELECT FROM cepdb._retractions WHERE id = call.composite_id)
+            THEN 'cancelled'
+        WHEN call.failures < coalesce((SELECT retries FROM cepdb._actions WHERE canonical_name = call.canonical_name), 10)
+            THEN 'pending'
+        ELSE 'failed' END;
+    UPDATE cepdb._calls
+    SET status = outcome, attempts = greatest(attempts, attempt), failures = failures + (error IS NOT NULL)::integer,
+        last_error = coalesce(left(error, 2000), last_error),
+        -- The jitter spreads out calls that failed together.
+        due_at = CASE outcome WHEN 'pending'
+                 THEN ended_at + make_interval(secs => least(2 ^ least(failures, 12), 3600) * (1 + random() / 5)) END,
+        finished_at = CASE WHEN outcome <> 'pending' THEN ended_at END
+    WHERE id = call_id;
+    RETURN true;
+END $$;
+
+-- Records the failure of a sql or notify call, whose transaction was rolled back. If another worker holds the row it is
+-- already making the next attempt, which is not waited for.
+CREATE OR REPLACE FUNCTION cepdb._fail_local_call(call_id bigint, attempt integer, error text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM cepdb._calls WHERE id = call_id AND attempts < attempt FOR UPDATE SKIP LOCKED;
+    IF FOUND THEN
+        PERFORM cepdb._finish_call(call_id, attempt, error);
+    END IF;
+END $$;
+
+-- A call's JSON within the 8,000 bytes of a NOTIFY. Its largest parts become null until it fits.
+CREATE OR REPLACE FUNCTION cepdb._notify_payload(call jsonb) RETURNS text
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    part text;
+BEGIN
+    IF octet_length(call::text) >= 8000 THEN
+        FOR part IN SELECT key FROM jsonb_each(call) ORDER BY octet_length(value::text) DESC LOOP
+            call := call || jsonb_build_object(part, NULL, 'truncated', true);
+            EXIT WHEN octet_length(call::text) < 8000;
+        END LOOP;
+    END IF;
+    RETURN call::text;
+END $$;
+
+-- Makes a sql or notify call that this transaction has taken. It is done if and only if its effect is committed.
+CREATE OR REPLACE FUNCTION cepdb._make_local_call(call_id bigint) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    call constant jsonb := cepdb._call_json(call_id);
+    action cepdb._actions;
+    statement text;
+BEGIN
+    SELECT * INTO action FROM cepdb._actions WHERE canonical_name = cepdb._canonical(call ->> 'action');
+    PERFORM cepdb._finish_call(call_id, 0, NULL);
+    IF action.kind = 'notify' THEN
+        PERFORM pg_notify(action.target, cepdb._notify_payload(call));
+    ELSIF action.kind = 'sql' THEN
+        statement := format('SELECT %s($1)', (
+            SELECT format('%s.%I', pronamespace::regnamespace, proname) FROM pg_proc
+            WHERE oid = action.routine::regprocedure));
+        -- From here on names mean what they meant to the action's author, so nothing else may follow.
+        PERFORM set_config('search_path', coalesce(action.search_path, ''), true);
+        EXECUTE statement USING call;
+    ELSE
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'the action was changed while it was being called';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION cepdb.claim_calls(action text, n integer DEFAULT 1, lease interval DEFAULT '1 min')
+RETURNS SETOF cepdb.action_calls
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key constant text := cepdb._canonical(btrim(action));
+    taken bigint[];
+BEGIN
+    IF key IS NULL OR (n >= 0 AND lease > '0') IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'claim_calls needs an action, n of 0 or more, and a lease above 0';
+    ELSIF EXISTS (SELECT FROM cepdb._actions WHERE canonical_name = key) THEN
+        RAISE object_not_in_prerequisite_state
+            USING MESSAGE = format('the action "%s" is defined, so the worker makes its calls', action),
+                  HINT = 'Remove the definition with drop_action to make them yourself.';
+    END IF;
+    taken := ARRAY(SELECT id FROM cepdb._take_calls(key, n, lease, 'infinity'));
+    RETURN QUERY SELECT * FROM cepdb.action_calls c WHERE c.id = ANY (taken) ORDER BY c.id;
+END $$;
+COMMENT ON FUNCTION cepdb.claim_calls IS
+    'Takes up to n calls to an action that has no definition. Unless finished within the lease, they are offered again.';
+
+CREATE OR REPLACE FUNCTION cepdb._lock_call(call_id bigint) RETURNS cepdb._calls
+LANGUAGE plpgsql AS $$
+DECLARE
+    call cepdb._calls;
+BEGIN
+    SELECT * INTO call FROM cepdb._calls WHERE id = call_id FOR UPDATE;
+    IF NOT FOUND THEN
+        RAISE undefined_object USING MESSAGE = format('there is no call with the id %s', coalesce(call_id::text, 'NULL'));
+    END IF;
+    RETURN call;
+END $$;
+
+CREATE OR REPLACE FUNCTION cepdb.finish_call(id bigint, error text DEFAULT NULL) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    call constant cepdb._calls := cepdb._lock_call(id);
+BEGIN
+    IF call.attempts = 0 THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = format('call %s has not been claimed', id),
+            HINT = 'Take it with claim_calls first.';
+    END IF;
+    RETURN CASE WHEN error IS NULL OR call.status = 'running' THEN cepdb._finish_call(id, call.attempts, error)
+                ELSE false END;
+END $$;
+COMMENT ON FUNCTION cepdb.finish_call IS
+    'Ends a claimed call: done, or with an error to be retried later. Returns false if it had already ended.';
+
+CREATE OR REPLACE FUNCTION cepdb.retry_call(id bigint) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    call constant cepdb._calls := cepdb._lock_call(id);
+BEGIN
+    IF call.status NOT IN ('failed', 'pending') THEN
+        RAISE object_not_in_prerequisite_state
+            USING MESSAGE = format('call %s is %s: only a failed or pending call can be retried', id, call.status);
+    ELSIF cepdb._call_json(id) IS NULL THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = format('retention has removed the match of call %s', id);
+    END IF;
+    UPDATE cepdb._calls c SET status = 'pending', due_at = clock_timestamp(), finished_at = NULL, failures = 0
+    WHERE c.id = call.id;
+    PERFORM cepdb._wake_dispatchers();
+END $$;
+COMMENT ON FUNCTION cepdb.retry_call IS 'Makes a failed or pending call due now, with all its retries again.';
