@@ -3,7 +3,8 @@
 -- Marks calls as running, oldest first: those due by `due_by`, and those whose lease has ended. Returns them.
 CREATE OR REPLACE FUNCTION cepdb._take_calls(key text, most integer, lease interval, due_by timestamptz)
 RETURNS SETOF cepdb._calls
-LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     taken_at constant timestamptz := clock_timestamp();
     call cepdb._calls;
@@ -42,7 +43,7 @@ END $$;
 
 -- Ends an attempt. A failure counts only if no later attempt has begun; a success always does.
 CREATE OR REPLACE FUNCTION cepdb._finish_call(call_id bigint, attempt integer, error text) RETURNS boolean
-LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     ended_at constant timestamptz := clock_timestamp();
     call cepdb._calls;

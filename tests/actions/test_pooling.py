@@ -1,13 +1,12 @@
 """The dispatcher behind PgBouncer."""
 
-import os
 import subprocess
-from pathlib import Path
 
 import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
+from cepdb.embedded import account
 from tests.actions.scene import until
 from tests.servers import reachable_directory, require_program
 from tests.sql.queries import rows
@@ -18,18 +17,16 @@ def pooled_dsn(db):
     """The test's database through a pool of one connection, in transaction mode, on a private socket."""
     program = require_program("pgbouncer")
     with reachable_directory() as parent:
-        # PgBouncer will not run as root, and the server's socket is open only to the server's own account.
-        account = Path(db.info.host).stat()
         home = parent / "pool"
-        home.mkdir(0o700)
-        os.chown(home, account.st_uid, account.st_gid)
+        account.make_private(home)
         server = make_conninfo(host=db.info.host, port=db.info.port, dbname=db.info.dbname, user=db.info.user)
         (home / "pool.ini").write_text(
             f"[databases]\npooled = {server}\n"
             f"[pgbouncer]\nunix_socket_dir = {home}\nlisten_port = 6432\nauth_type = any\n"
             "pool_mode = transaction\ndefault_pool_size = 1\n"
         )
-        with subprocess.Popen([program, home / "pool.ini"], user=account.st_uid) as pooler:
+        # Like the server, PgBouncer will not run as root.
+        with subprocess.Popen([program, home / "pool.ini"], **account.process_options()) as pooler:
             try:
                 until((home / ".s.PGSQL.6432").exists)
                 yield make_conninfo(host=str(home), port=6432, dbname="pooled", user=db.info.user)
