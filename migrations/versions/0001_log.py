@@ -29,7 +29,8 @@ CREATE INDEX events_occurred_at ON cepdb.events USING brin (occurred_at);
 CREATE TABLE cepdb._inbox (
     first_at timestamptz NOT NULL,
     last_at timestamptz NOT NULL,
-    ids bigint[] NOT NULL
+    ids bigint[] NOT NULL,  -- ascending
+    queued_at timestamptz NOT NULL DEFAULT clock_timestamp()
 );
 ALTER TABLE cepdb._inbox ALTER ids SET STORAGE EXTERNAL;
 
@@ -42,6 +43,8 @@ CREATE TABLE cepdb._batches (
     ids int8multirange NOT NULL DEFAULT '{}',
     clock timestamptz,      -- on the last batch of a round: deadlines up to here are decided after it
     earliest timestamptz,   -- the time of the earliest event in the log so far
+    rules_change boolean NOT NULL DEFAULT false,    -- before this batch
+    zones_change boolean NOT NULL DEFAULT false,
     made_at timestamptz NOT NULL DEFAULT clock_timestamp()
 );
 CREATE INDEX batches_last_at ON cepdb._batches (last_at);
@@ -51,8 +54,7 @@ CREATE TABLE cepdb._sequencer (
     n bigint NOT NULL DEFAULT 0,
     highest_id bigint NOT NULL DEFAULT 0,
     earliest timestamptz,
-    latest timestamptz,     -- with latest_id, the last event in the log by time
-    latest_id bigint,
+    latest timestamptz,
     clock timestamptz,
     late_events bigint NOT NULL DEFAULT 0,
     pruned_until timestamptz    -- retention has removed events up to this time
@@ -66,15 +68,15 @@ CREATE TABLE cepdb._advances (
 -- Where a definition falls in the stream: events with an id above `event_id`, from batch `batch` on, come after it.
 CREATE TABLE cepdb._marks (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    subject text NOT NULL CHECK (subject IN ('net', 'zone')),
+    subject text NOT NULL CHECK (subject IN ('zone', 'rule', 'retirement')),
     event_id bigint NOT NULL,
     clock timestamptz,
     batch bigint,       -- null until the sequencer sees the mark; 0 if the id alone decides
     sealed bigint,      -- the first batch made after the sequencer saw it
-    settled bigint      -- the batch that ends everything from before the mark
+    settled bigint      -- of a retirement: the first batch that the retired version does not see
 );
 CREATE INDEX marks_sealed ON cepdb._marks (sealed);
-CREATE INDEX marks_open ON cepdb._marks (id) WHERE settled IS NULL;
+CREATE INDEX marks_open ON cepdb._marks (id) WHERE sealed IS NULL OR (subject = 'retirement' AND settled IS NULL);
 
 -- Every shape that a zone has had. `zone_id` stays the same when a zone is reshaped.
 CREATE SEQUENCE cepdb._zone_ids;

@@ -21,6 +21,7 @@ CREATE TABLE cepdb._rule_versions (
     nodes text[] NOT NULL DEFAULT '{}',     -- its places and transitions
     defined bigint NOT NULL REFERENCES cepdb._marks,
     dropped bigint REFERENCES cepdb._marks, -- set on every version when the rule is dropped
+    stopped bigint REFERENCES cepdb._marks, -- set when it ran past a limit
     defined_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     UNIQUE (canonical_name, version)
 );
@@ -59,7 +60,8 @@ CREATE TABLE cepdb._shards (
     batch bigint NOT NULL,                  -- results are committed up to here
     saved_batch bigint NOT NULL,            -- and the marking up to here
     state json,                             -- the engine's counters at saved_batch
-    repairing boolean NOT NULL DEFAULT false,
+    repaired_batch bigint NOT NULL,         -- no late event up to here awaits repair
+    spoiled json,                           -- the rule versions that do, and from what time
     decided timestamptz,                    -- its latest decided deadline
     next_deadline timestamptz,
     owner text,

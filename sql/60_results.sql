@@ -1,0 +1,48 @@
+-- What the rules found. A match is one row of _matches, and the rest is derived from it.
+
+CREATE OR REPLACE VIEW cepdb.composite_events AS
+SELECT m.id, v.name AS rule, v.version AS rule_version, m.started_at, m.ended_at, m.detected_at, m.geom, m.attrs,
+       m.event_ids, m.acknowledged_at, m.note
+FROM cepdb._matches m JOIN cepdb._rule_versions v ON v.id = m.version_id
+WHERE m.listed AND NOT m.deleted;
+COMMENT ON VIEW cepdb.composite_events IS
+    'The matches that hold. You may update acknowledged_at and note, and delete rows.';
+
+-- A deleted match keeps its row, so that repair does not find it again.
+CREATE OR REPLACE FUNCTION cepdb._edit_composite_event() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF TG_OP = 'DELETE' THEN
+        UPDATE cepdb._matches SET deleted = true WHERE id = OLD.id;
+        RETURN OLD;
+    END IF;
+    IF (NEW.id, NEW.rule, NEW.rule_version, NEW.started_at, NEW.ended_at, NEW.detected_at, NEW.geom::bytea, NEW.attrs,
+        NEW.event_ids) IS DISTINCT FROM
+       (OLD.id, OLD.rule, OLD.rule_version, OLD.started_at, OLD.ended_at, OLD.detected_at, OLD.geom::bytea, OLD.attrs,
+        OLD.event_ids)
+    THEN
+        RAISE feature_not_supported USING MESSAGE = 'only acknowledged_at and note of a composite event can be changed';
+    END IF;
+    -- A view's rows are not locked, so only what this statement changed is written.
+    UPDATE cepdb._matches
+    SET acknowledged_at = CASE WHEN NEW.acknowledged_at IS DISTINCT FROM OLD.acknowledged_at THEN NEW.acknowledged_at
+                               ELSE acknowledged_at END,
+        note = CASE WHEN NEW.note IS DISTINCT FROM OLD.note THEN NEW.note ELSE note END
+    WHERE id = OLD.id;
+    RETURN NEW;
+END $$;
+
+CREATE OR REPLACE TRIGGER edit INSTEAD OF UPDATE OR DELETE ON cepdb.composite_events
+FOR EACH ROW EXECUTE FUNCTION cepdb._edit_composite_event();
+
+CREATE OR REPLACE VIEW cepdb.composite_parts AS
+SELECT m.id AS composite_id, part ->> 0 AS variable, (part ->> 1)::bigint AS event_id, part ->> 2 AS zone
+FROM cepdb._matches m, jsonb_array_elements(m.parts::jsonb) part
+WHERE m.listed AND NOT m.deleted;
+COMMENT ON VIEW cepdb.composite_parts IS 'The events that each variable of a composite event is bound to.';
+
+CREATE OR REPLACE VIEW cepdb.retractions AS
+SELECT m.id, v.name AS rule, v.version AS rule_version, m.started_at, m.ended_at, m.detected_at, m.geom, m.attrs,
+       m.event_ids, m.acknowledged_at, m.note, m.retracted_at
+FROM cepdb._retractions m JOIN cepdb._rule_versions v ON v.id = m.version_id;
+COMMENT ON VIEW cepdb.retractions IS 'Composite events that a late event showed to be wrong.';
