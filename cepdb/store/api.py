@@ -7,10 +7,11 @@ from typing import Any
 
 import shapely
 from psycopg import sql
+from shapely.geometry.base import BaseGeometry
 
 from cepdb.store.link import Link
 from cepdb.store.records import CompositeEvent, RuleStatus, Status
-from cepdb.store.values import as_json, as_text
+from cepdb.store.values import as_ewkb, as_json, as_text
 
 _PROCEDURES = ("backfill", "wait")
 
@@ -47,7 +48,12 @@ def call_text(routine: str, /, **arguments: object) -> str:
 
 def insert_events(link: Link, events: Sequence[Mapping[str, object]]) -> int:
     """Store events, each with the arguments of `emit`, in their order. Return how many were not duplicates."""
-    rows = [{name: value if name == "attrs" else as_text(value) for name, value in event.items()} for event in events]
+    rows = [dict(event) for event in events]
+    located = [(row, geom) for row in rows if isinstance(geom := row.get("geom"), BaseGeometry)]
+    for (row, _), ewkb in zip(located, as_ewkb([geom for _, geom in located]), strict=True):
+        row["geom"] = ewkb
+    for row in rows:
+        row.update({name: as_text(value) for name, value in row.items() if name != "attrs"})
     return link.send(_INSERT_EVENTS, {"events": as_json(rows)}).affected
 
 

@@ -37,10 +37,16 @@ def as_text(value: object) -> str | None:
                 "{" + ",".join('"' + str(item).replace("\\", r"\\").replace('"', r"\"") + '"' for item in value) + "}"
             )
         case BaseGeometry():
-            # An event that arrives without an SRID is rewritten, which is slow. On a plane, the SRID is ignored.
-            located = value if shapely.get_srid(value) else shapely.set_srid(value, 4326)
-            return shapely.to_wkb(located, hex=True, include_srid=True)
+            return as_ewkb([value])[0]
     raise CepdbError(f"cepdb cannot take a value of type {type(value).__name__}")
+
+
+def as_ewkb(shapes: list[BaseGeometry]) -> list[str]:
+    """Hexadecimal EWKB for many at once, which is much faster than for each."""
+    # An event that arrives without an SRID is rewritten, which is slow. On a plane, the SRID is ignored.
+    srids = shapely.get_srid(shapes)
+    srids[srids == 0] = 4326
+    return [data.hex() for data in shapely.to_wkb(shapely.set_srid(shapes, srids), include_srid=True)]
 
 
 def as_json(value: object) -> str:
