@@ -34,10 +34,10 @@ WINDOWS = (
 MIRRORED = {"=": "=", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
-def random_feed(rng, size=16):
+def random_feed(rng):
     """Events crowded around a midnight or two, so that ties and the very ends of windows are common."""
     events, time = [], rng.choice([-8, -3, 0, 5])
-    for _ in range(size):
+    for _ in range(rng.choice([12, 18, 24])):
         time += rng.choice([0, 0, 1, 1, 2, 3, 4]) + (DAY - 15) * (rng.random() < 0.03)
         attrs = {"k": rng.choice([1] * 8 + [2] * 3 + ["1", None]), "v": rng.choice([1, 2, 3, 4, 5] * 3 + [None])}
         event = {"type": rng.choice(TYPES), "t": time, "attrs": {name: v for name, v in attrs.items() if v is not None}}
