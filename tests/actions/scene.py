@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from psycopg.types.json import Jsonb
 
+from cepdb import worker
 from tests.sql.queries import column, rows
 
 SECRET = "whsec_" + base64.b64encode(b"a key that only these tests use").decode()
@@ -48,9 +49,7 @@ class Scene:
         self.db.execute("SELECT cepdb.emit('PING', jsonb_build_object('n', n)) FROM generate_series(1, %s) n", [count])
 
     def drain(self, settings=None):
-        from cepdb.worker import drain
-
-        drain(self.dsn, actions=settings)
+        worker.drain(self.dsn, actions=settings)
 
     def leave_calls(self, count=1):
         """Detect pings before `alert` is defined, which leaves their calls pending."""
