@@ -32,7 +32,7 @@ ARITHMETIC = {
 }
 AGGREGATES = {
     "COUNT": len,
-    "COUNT_DISTINCT": lambda values: len(set(values)),
+    "COUNT_DISTINCT": lambda values: len(set(map(as_key, values))),
     "SUM": lambda values: sum(values) if values else None,
     "AVG": lambda values: sum(values) / len(values) if values else None,
     "MIN": lambda values: min(values, default=None),
@@ -105,7 +105,7 @@ def value(expr, binding, zones):
     if op in AGGREGATES:
         (name,) = expr.names()
         values = [value(expr.args[0], {name: (event,)}, zones) for event in binding.get(name, ())]
-        return AGGREGATES[op]([item for item in values if item is not None]) if values else None
+        return AGGREGATES[op]([item for item in values if item is not None])
     args = [value(arg, binding, zones) for arg in expr.args]
     match op:
         case "const":

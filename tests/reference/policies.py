@@ -54,12 +54,12 @@ def _has_replaced_event(matcher, way, moment):
         (event,) = way.binding[trees.variable(leaf)]
         limit = trees.events_of(after, way.binding)[0].order if after else moment
         later = [other for other in matcher.stream(leaf) if event.order < other.order < limit]
-        if any(other not in way.events and _replaces(matcher, way.branch, leaf, event, other) for other in later):
+        if any(other not in way.events and _replaces(matcher, leaf, event, other) for other in later):
             return True
     return False
 
 
-def _replaces(matcher, branch, leaf, event, other):
+def _replaces(matcher, leaf, event, other):
     name, parts = trees.variable(leaf), matcher.statement.parts
     alone = {name: (other,)} | ({leaf.zone.text: (other.zone,)} if leaf.zone else {})
     equated = [
@@ -69,10 +69,9 @@ def _replaces(matcher, branch, leaf, event, other):
         for side in part.args
         if side.names() == {name}
     ]
-    zone_is_shared = leaf.zone and trees.zone_variables(branch).count(leaf.zone.text) > 1
     return (
         matcher.key(other) == matcher.key(event)
         and all(as_key(attribute(other.attrs, path)) == as_key(attribute(event.attrs, path)) for path in equated)
-        and (not zone_is_shared or other.zone is event.zone)
+        and other.zone is event.zone
         and all(passes(part, alone, matcher.zones) for part in parts if part.names() <= alone.keys())
     )

@@ -7,7 +7,7 @@ from cepdb.cdl.syntax import events as written_events
 from tests.reference import geometry, occurrences, policies, silence, trees
 from tests.reference.conditions import as_key, attribute, value
 from tests.reference.feed import SECOND, Found
-from tests.reference.occurrences import COMPOSITE, DEADLINE, Occurrence, Zone, canonical
+from tests.reference.occurrences import COMPOSITE, DEADLINE, Occurrence, canonical
 from tests.reference.patterns import Matcher
 from tests.reference.windows import daily_windows
 
@@ -74,8 +74,8 @@ def _after_quiet(matcher, reports):
         if statement.quiet_by:
             key = tuple(as_key(value(expr, way.binding, matcher.zones)) for expr in statement.quiet_by)
         else:
-            zones = [item for bound in way.binding.values() for item in bound if isinstance(item, Zone)]
-            key = (matcher.key(way.events[0]) if way.events else (), *zones)
+            zones = frozenset(event.zone for event in way.events if event.zone)
+            key = (matcher.key(way.events[0]) if way.events else (), zones)
         time = moment[0][0]
         if key not in last_reported or time - last_reported[key] >= (statement.quiet or 0):
             last_reported[key] = time
