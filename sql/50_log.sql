@@ -106,6 +106,7 @@ BEGIN
             UPDATE cepdb._marks
             SET sealed = coalesce(sealed, log.n + 1),
                 batch = coalesce(batch, CASE WHEN event_id < log.highest_id THEN log.n + 1 ELSE 0 END),
+                clock = CASE WHEN sealed IS NULL THEN greatest(clock, log.clock, log.latest) ELSE clock END,
                 settled = CASE WHEN sealed IS NOT NULL THEN log.n + 1 END
             WHERE sealed IS NULL OR (subject = 'retirement' AND settled IS NULL AND (clock IS NULL OR clock <= log.clock))
             RETURNING subject)

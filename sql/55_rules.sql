@@ -57,7 +57,7 @@ COMMENT ON FUNCTION cepdb.define_rule IS
 CREATE OR REPLACE FUNCTION cepdb._seems_to_use(source text, canonical_name text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN regexp_replace(regexp_replace(source, '--[^\n]*', '', 'g'), '\s(WHERE|PER|RETURN|TODO)\s.*', '', 'i')
-    ~* ('(\mEVENT\s|[(,!&|=（，])\s*[''"‘’“”]?'
+    ~* ('(\mEVENT\s|[(,!&|=\uFF08\uFF0C])\s*[''"\u2018-\u201D]?'
         || replace(regexp_replace(canonical_name, '([^\w-])', '\\\1', 'g'), '-', '[-_ ]') || '(?![\w.-]|\s*\()');
 
 CREATE OR REPLACE FUNCTION cepdb.drop_rule(name text) RETURNS void

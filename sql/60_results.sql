@@ -44,5 +44,6 @@ COMMENT ON VIEW cepdb.composite_parts IS 'The events that each variable of a com
 CREATE OR REPLACE VIEW cepdb.retractions AS
 SELECT m.id, v.name AS rule, v.version AS rule_version, m.started_at, m.ended_at, m.detected_at, m.geom, m.attrs,
        m.event_ids, m.acknowledged_at, m.note, m.retracted_at
-FROM cepdb._retractions m JOIN cepdb._rule_versions v ON v.id = m.version_id;
+FROM cepdb._retractions m JOIN cepdb._rule_versions v ON v.id = m.version_id
+WHERE NOT m.deleted;
 COMMENT ON VIEW cepdb.retractions IS 'Composite events that a late event showed to be wrong.';

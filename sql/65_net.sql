@@ -39,7 +39,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
         (SELECT greatest(clock, latest) FROM cepdb._sequencer),
         (SELECT statement_timestamp() - cepdb._setting('lateness')::interval FROM cepdb._shards
          HAVING cepdb._setting('clock') = 'live'
-            AND bool_and(lease_until > statement_timestamp() AND batch >= coalesce((SELECT n FROM cepdb._sequencer), 0))))
+            AND bool_and(coalesce(owner, '') IN (TABLE cepdb._alive) AND batch >= coalesce((SELECT n FROM cepdb._sequencer), 0))))
 $$;
 
 CREATE OR REPLACE VIEW cepdb.tokens AS

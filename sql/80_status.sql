@@ -1,7 +1,7 @@
 -- Health.
 
 CREATE OR REPLACE VIEW cepdb.shards AS
-SELECT s.shard, CASE WHEN s.lease_until > statement_timestamp() THEN s.owner END AS owner, behind.backlog, behind.lag,
+SELECT s.shard, CASE WHEN s.owner IN (TABLE cepdb._alive) THEN s.owner END AS owner, behind.backlog, behind.lag,
        s.repaired_batch < s.batch AS repairing
 FROM cepdb._shards s, LATERAL (
     SELECT coalesce(sum(size), 0)::bigint AS backlog, coalesce(statement_timestamp() - min(made_at), '0') AS lag
@@ -21,7 +21,7 @@ WITH due AS (
 SELECT queued.backlog + coalesce((SELECT max(backlog) FROM cepdb.shards), 0) AS backlog,
        greatest(queued.lag, (SELECT max(lag) FROM cepdb.shards), '0') AS lag,
        cepdb._clock() AS clock,
-       (SELECT count(*) FROM cepdb._workers WHERE seen_at > statement_timestamp() - interval '4 s') AS workers,
+       (SELECT count(*) FROM cepdb._alive) AS workers,
        coalesce((SELECT late_events FROM cepdb._sequencer), 0) AS late_events,
        cepdb._bad_rows() AS bad_rows,
        (SELECT count(*) FROM cepdb.rules WHERE status = 'failed') AS failed_rules,

@@ -1,6 +1,7 @@
 """Which server a command talks to."""
 
 import click
+import psycopg
 
 dsn_option = click.option(
     "--dsn",
@@ -11,9 +12,15 @@ dsn_option = click.option(
 
 
 def resolve(dsn: str | None) -> str:
-    """The given DSN, else that of the embedded server, started if need be."""
+    """The given DSN, else that of the embedded server, started and brought up to date if need be."""
     if dsn:
         return dsn
     from cepdb import embedded
+    from cepdb.store import schema
 
-    return embedded.start()
+    url = embedded.start()
+    with psycopg.connect(url) as connection:
+        is_current = schema.is_current(connection)
+    if not is_current:
+        schema.install(url)
+    return url

@@ -18,7 +18,7 @@ CREATE TABLE cepdb._rule_versions (
     error text,
     warnings text[] NOT NULL DEFAULT '{}',
     types text[] NOT NULL DEFAULT '{}',     -- the event types and rules that it uses
-    nodes text[] NOT NULL DEFAULT '{}',     -- its places and transitions
+    nodes text[] NOT NULL DEFAULT '{}',     -- its places and transitions, the final one last
     defined bigint NOT NULL REFERENCES cepdb._marks,
     dropped bigint REFERENCES cepdb._marks, -- set on every version when the rule is dropped
     stopped bigint REFERENCES cepdb._marks, -- set when it ran past a limit
@@ -64,8 +64,7 @@ CREATE TABLE cepdb._shards (
     spoiled json,                           -- the rule versions that do, and from what time
     decided timestamptz,                    -- its latest decided deadline
     next_deadline timestamptz,
-    owner text,
-    lease_until timestamptz
+    owner text                              -- its lease lasts while that worker is alive
 );
 
 CREATE TABLE cepdb._workers (
@@ -76,9 +75,10 @@ CREATE TABLE cepdb._workers (
 -- The saved marking. A bucket holds the keys of one hash, whatever the number of shards.
 CREATE TABLE cepdb._marking (
     bucket integer NOT NULL,
-    page text NOT NULL
+    part integer NOT NULL,
+    page text NOT NULL,
+    PRIMARY KEY (bucket, part)
 );
-CREATE INDEX marking_bucket ON cepdb._marking (bucket);
 ALTER TABLE cepdb._marking ALTER page SET STORAGE EXTERNAL;
 
 -- Ids of matches come from this row, not a sequence, so that they are committed in order.

@@ -1,0 +1,164 @@
+"""The running net."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from cepdb.engine.families import Graph, Share
+from cepdb.engine.firing import Firing, Limits, Step
+from cepdb.engine.report import Match
+from cepdb.engine.silence import Silence
+from cepdb.engine.sources import Marked, Source
+from cepdb.engine.tokens import Token
+from cepdb.engine.values import FOREVER
+from cepdb.engine.versions import Version
+from cepdb.engine.wiring import Wiring
+from cepdb.engine.zones import Zones
+from cepdb.net import Net, canonical_name
+from cepdb.space import Geom
+
+Event = tuple[int, int, int, str, dict[str, Any], Geom | None]
+"""A stored event: its time, id, batch, type, attributes and geometry."""
+
+_MATCHES_AT_ONCE = 20_000
+_EVENTS_BETWEEN_SWEEPS = 5_000
+
+
+class Engine:
+    def __init__(
+        self,
+        net: Net | Graph,
+        versions: Sequence[Version],
+        zones: Zones,
+        limits: Limits = Limits(),  # noqa: B008
+        share: Share = Share(),  # noqa: B008
+        trace: Callable[[Step], None] | None = None,
+    ) -> None:
+        self.graph = Graph(net) if isinstance(net, Net) else net
+        self.firing = Firing(zones, limits, trace=trace)
+        self.wiring = Wiring(self.graph, versions, self.firing, share)
+        self.families = self.wiring.families
+        self.clock = -FOREVER
+        """The deadlines up to here are decided."""
+        self._silences: list[Silence] = self.wiring.running(Silence)
+        self._sources: dict[str, Source | None] = {}
+        self._until_sweep = _EVENTS_BETWEEN_SWEEPS
+
+    def find_and_fire(self, source: Source, token: Token) -> None:
+        """Fire every transition that the new token enables, then follow what comes out."""
+        firing = self.firing
+        firing.seq = token.seq = firing.seq + 1
+        marked: Marked = []
+        for taker in source.takers_of(token) if source.by_constant else source.takers:
+            if token.id > taker.sees_from_id or taker.sees(token):
+                taker.fire(token, marked)
+        # The event first ends matches, then blocks older tokens, and only then waits for later events itself.
+        for place, partition in marked:
+            for join in place.joins.enabled(partition):
+                join(partition, token)
+        for place, partition in marked:
+            for reset in place.resets.enabled(partition):
+                reset(partition, token)
+        for place, partition in marked:
+            if place.keep >= 0:
+                place.hold(partition, token)
+        if firing.undecided:
+            self._decide()
+        if firing.derived:
+            self._follow()
+
+    def feed(self, events: Iterable[Event]) -> Iterator[list[Match]]:
+        """Detect events that are sorted by time and id. Deadlines before each are decided first."""
+        firing, timers, zones = self.firing, self.firing.timers, self.firing.zones
+        arrivals = self._tokens(events)
+        for source, token in arrivals:
+            time = token.time
+            if timers and timers[0][0] < time:
+                yield from self._expire(time - 1)
+            firing.time, firing.id, zones.stored = time, token.id, (token.id, token.batch)
+            if time > firing.frontier:
+                firing.frontier = time
+            self.find_and_fire(source, token)
+            if len(firing.matches) >= _MATCHES_AT_ONCE:
+                yield self._take_matches()
+        self._until_sweep -= len(arrivals)
+        if self._until_sweep <= 0:
+            self.sweep()
+        if firing.matches:
+            yield self._take_matches()
+
+    def advance(self, clock: int) -> Iterator[list[Match]]:
+        """Decide the deadlines up to and including `clock`."""
+        self.clock = max(self.clock, clock)
+        yield from self._expire(self.clock)
+        if self.firing.matches:
+            yield self._take_matches()
+
+    def begin(self, earliest: int | None, not_before: int = -FOREVER) -> None:
+        """Say when the earliest event of any type was, for the silences that count from there."""
+        for silence in self._silences:
+            silence.begin(earliest, not_before)
+
+    def next_deadline(self) -> int | None:
+        return self.firing.timers[0][0] if self.firing.timers else None
+
+    def sweep(self) -> None:
+        """Evict what has expired, and stop the rules that still hold too much. The cost is spread over many events."""
+        keys = 0
+        for family in self.families:
+            family.sweep()
+            keys += sum(map(len, family.keyspaces.values()))
+            for version, tokens in family.tokens_by_version().items():
+                if tokens > (most := self.firing.limits.tokens):
+                    reason = f"stopped: it held more than {most:,} tokens (the setting max_rule_tokens)."
+                    self.firing.stop([version], f"{reason} Add WITHIN, shorten it, or choose a POLICY that consumes.")
+        self._until_sweep = max(_EVENTS_BETWEEN_SWEEPS, 2 * keys)
+
+    def _tokens(self, events: Iterable[Event]) -> list[tuple[Source, Token]]:
+        """The events that some rule reads. Their zones are looked up here, all at once."""
+        sources, arrivals = self._sources, []
+        if len(sources) > 100_000:
+            sources.clear()
+        for time, event_id, batch, kind, attrs, geom in events:
+            if kind not in sources:
+                sources[kind] = self.wiring.types.get(canonical_name(kind))
+            if source := sources[kind]:
+                arrivals.append((source, Token(time, event_id, batch, source.project(attrs), geom)))
+        for source in {source for source, _ in arrivals if source.lookups}:
+            tokens = [token for marked, token in arrivals if marked is source]
+            for lookup in source.lookups.values():
+                lookup.prepare(tokens)
+        return arrivals
+
+    def _expire(self, until: int) -> Iterator[list[Match]]:
+        firing, timers = self.firing, self.firing.timers
+        while timers and timers[0][0] <= until:
+            instant, due = timers[0][:2], []
+            while timers and timers[0][:2] == instant:
+                due.append(heapq.heappop(timers))
+            firing.time, firing.id = instant[0], FOREVER
+            for _, moment in groupby(due, key=itemgetter(2)):
+                for *_, waiter, partition, subject in moment:
+                    waiter.expire(partition, subject, instant[0])
+                self._decide()
+            self._follow()
+            if len(firing.matches) >= _MATCHES_AT_ONCE:
+                yield self._take_matches()
+
+    def _decide(self) -> None:
+        undecided, self.firing.undecided = self.firing.undecided, []
+        for chooser, partition in undecided:
+            chooser.decide(partition)
+
+    def _follow(self) -> None:
+        """Each fence event and composite event comes directly after what gave rise to it."""
+        derived, self.firing.derived = self.firing.derived, []
+        derived.sort(key=itemgetter(0))
+        for _, source, token in derived:
+            self.find_and_fire(source, token)
+
+    def _take_matches(self) -> list[Match]:
+        matches, self.firing.matches = self.firing.matches, []
+        return matches

@@ -1,0 +1,177 @@
+"""Where tokens are kept: by family of rules, then by key, then by place.
+
+Keys never affect each other. So an event that is late for the whole feed is in order for its own key, unless
+something of that key was seen, evicted or decided after its time. Then the key is *spoiled*: its tokens are dropped,
+its events are passed over, and replay builds it again.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from cepdb.engine.values import FOREVER, SECOND, Key
+
+if TYPE_CHECKING:
+    from cepdb.engine.firing import Firing, Holder
+    from cepdb.engine.report import Report
+    from cepdb.engine.versions import Version
+
+_MOST_SLACK = 3600 * SECOND
+
+
+class Partition(dict["Holder", Any]):
+    """The marking of one key: what each place holds for it."""
+
+    __slots__ = ("bucket", "changed", "first", "floor", "key", "keyspace", "seen", "seen_id")
+
+    def __init__(self, keyspace: Keyspace, key: Key, first: int, floor: int) -> None:
+        self.keyspace = keyspace
+        self.key = key
+        self.first = first
+        self.floor = floor
+        """The key held nothing from `floor` until its event at `first`."""
+        self.seen = floor
+        self.seen_id = FOREVER
+        """Its last event, deadline or eviction. FOREVER while it is spoiled."""
+        self.changed = True
+        self.bucket = -1
+
+    def decided(self) -> int:
+        """Its deadlines up to this time have fired."""
+        return self.seen if self.seen_id == FOREVER else self.seen - 1
+
+
+class Keyspace(dict[Key, Partition]):
+    """The partitions of the places in a family that are keyed alike."""
+
+    def __init__(self, family: Family, name: str) -> None:
+        self.family = family
+        self.firing = family.firing
+        self.name = name
+        self.gate: Keyspace | None = None
+        """In a family that cannot be replayed by key, where lateness is judged for all of it."""
+        self.owns: Callable[[Key], bool] | None = None
+        """Which keys to detect, if not all: a shard's, or those being replayed."""
+
+    def admit(self, key: Key, time: int) -> Partition | None:
+        """The partition in which the present moment may fire, or None if the key is spoiled or not ours."""
+        if self.gate is not None and self.gate.admit((), time) is None:
+            return None
+        partition = self.get(key)
+        if partition is None:
+            if self.owns is not None and not self.owns(key):
+                return None
+            partition = self[key] = Partition(self, key, time, self.family.floor)
+        order = self.firing.id
+        if time <= partition.seen and (time < partition.seen or order < partition.seen_id):
+            self.family.spoil(partition, time)
+            return None
+        partition.seen = time
+        partition.seen_id = order
+        partition.changed = True
+        return partition
+
+    def admit_stateless(self, key: Key, time: int) -> Partition | None:
+        """Rules that hold nothing take events in any order."""
+        return None if self.owns is not None and not self.owns(key) else Partition(self, key, time, time)
+
+
+@dataclass(eq=False)
+class Family:
+    """Rules that share tokens or feed each other. They are replayed together, and kept on one shard or split alike."""
+
+    firing: Firing
+    versions: list[Version]
+    name: str
+    reports: list[Report] = field(default_factory=list)
+    holders: list[Holder] = field(default_factory=list)
+    keyspaces: dict[str, Keyspace] = field(default_factory=dict)
+    floor: int = -FOREVER
+    """Keys that were forgotten were last seen at or before this."""
+    slack: int = 0
+    """How long idle keys outlast their window, so that a delayed feed needs no replay."""
+    spoiled: dict[Key, int] = field(default_factory=dict)
+    """For each spoiled key, from what time. In a family that is not `by_key`, the key () stands for all."""
+    spoiled_whole: int = FOREVER
+    """From what time every key must be replayed."""
+    inherited: dict[tuple[str, Key], int] = field(default_factory=dict)
+    """For a new version's first replay: when each of the earlier version's tracks began."""
+
+    @property
+    def has_tracks(self) -> bool:
+        return any(holder.is_track for holder in self.holders)
+
+    @property
+    def by_key(self) -> bool:
+        return len(self.keyspaces) == 1
+
+    def keyspace(self, name: str) -> Keyspace:
+        if name not in self.keyspaces:
+            self.keyspaces[name] = Keyspace(self, name)
+        return self.keyspaces[name]
+
+    def partitions(self) -> Iterator[Partition]:
+        for keyspace in self.keyspaces.values():
+            yield from keyspace.values()
+
+    def reach(self, depth: int) -> int:
+        """How far back events can matter to the rules at one depth of composition."""
+        return max((report.reach for report in self.reports if report.depth == depth), default=0)
+
+    def needs_from(self, time: int) -> int:
+        """The oldest events, tracks aside, that can matter to what is decided from `time` on."""
+        return max(-FOREVER, time - sum(map(self.reach, {report.depth for report in self.reports})))
+
+    def spoil(self, partition: Partition, time: int) -> None:
+        """Hand a key to replay, unless retention has removed what that needs. Then the event is only passed over."""
+        if not self.by_key:
+            partition = self.keyspaces[""][()]
+        if time >= self.spoiled.get(partition.key, FOREVER):
+            return
+        first = min(partition.first, time) if time > partition.floor else -FOREVER
+        pruned = self.firing.pruned_until
+        if pruned is not None and max(first, self.needs_from(time)) <= pruned:
+            return
+        self.slack = min(_MOST_SLACK, max(self.slack, 2 * (self.firing.frontier - time)))
+        if partition.key not in self.spoiled:
+            for dropped in [partition] if self.by_key else self.partitions():
+                dropped.clear()
+        self.spoiled[partition.key] = time
+        partition.first, partition.seen = first, FOREVER
+        if first == -FOREVER:
+            partition.floor = -FOREVER
+
+    def tokens_by_version(self) -> Counter[int]:
+        held: Counter[Holder] = Counter()
+        for partition in self.partitions():
+            for holder in partition:
+                held[holder] += holder.size(partition)
+        tokens: Counter[int] = Counter()
+        for holder, count in held.items():
+            tokens.update(dict.fromkeys(holder.versions, count))
+        return tokens
+
+    def spoiled_from(self) -> int:
+        return min(self.spoiled_whole, min(self.spoiled.values(), default=FOREVER))
+
+    def sweep(self) -> None:
+        """Evict what has expired under idle keys, and forget the keys that then hold nothing."""
+        horizon = self.firing.frontier - self.slack
+        remembers = self.has_tracks  # Replay needs to know where each track began.
+        for keyspace in self.keyspaces.values():
+            forgotten = []
+            for partition in keyspace.values():
+                for holder in tuple(partition):
+                    if (needed_until := holder.evict(partition, horizon)) is not None:
+                        partition.changed = True
+                        if needed_until > partition.seen:
+                            partition.seen, partition.seen_id = needed_until, FOREVER
+                if not partition and partition.seen < horizon and not remembers:
+                    forgotten.append(partition)
+            for partition in forgotten:
+                self.floor = max(self.floor, partition.seen)
+                self.firing.emptied.add(partition.bucket)
+                del keyspace[partition.key]

@@ -1,0 +1,61 @@
+"""Which index, if any, narrows the search for one slot, given the slots that are bound."""
+
+from collections.abc import Collection, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+from cepdb.engine.expressions import Compiler, Value
+from cepdb.engine.functions import TOUCHING
+from cepdb.engine.shelf import GridIndex, HashIndex, IndexMaker
+from cepdb.engine.values import loose_key
+from cepdb.net import Json
+from cepdb.net.canonical import renumbered, slots_in
+from cepdb.space import Space
+
+
+class Probe(NamedTuple):
+    index: IndexMaker
+    value: Value
+
+
+def probe_for(slot: int, bound: Collection[int], tests: Sequence[Json], key: Json, compiler: Compiler) -> Probe | None:
+    """A hash on the attributes that are equated with bound ones, else a grid for a test of nearness."""
+    pairs = [pair for test in tests if (pair := _equality(test, slot, bound))]
+    if key:  # All the tokens of a shelf have its key.
+        pairs = [(own, other) for own, other in pairs if own[1] not in key["paths"] or own[1] != other[1]]
+    if pairs:
+        owns = [compiler.value(renumbered(own, {slot: 0})) for own, _ in pairs]
+        others = [compiler.value(other) for _, other in pairs]
+        index = partial(HashIndex, lambda token: tuple([loose_key(own([token])) for own in owns]))
+        return Probe(index, lambda binding: tuple([loose_key(other(binding)) for other in others]))
+    for test in tests:
+        shapes, metres = _nearness(test)
+        for own, other in (shapes, shapes[::-1]) if shapes else ():
+            if own == ["var", slot] and slots_in(other) <= {*bound}:
+                return Probe(_grid(compiler.space, metres), compiler.value(other))
+    return None
+
+
+@cache
+def _grid(space: Space, metres: float) -> IndexMaker:
+    return partial(GridIndex, space, metres)
+
+
+def _equality(test: Json, slot: int, bound: Collection[int]) -> tuple[Json, Json] | None:
+    if test[0] == "=" and all(side[0] in ("attr", "ZONE_ID") for side in test[2:]):
+        for own, other in (test[2:], test[:1:-1]):
+            if slots_in(own) == {slot} and slots_in(other) <= {*bound}:
+                return own, other
+    return None
+
+
+def _nearness(test: Json) -> tuple[list[Json], float]:
+    """The two shapes of a test that holds only within some distance, and that distance."""
+    op, _, *args = test
+    if op in TOUCHING:
+        return args, 0.0
+    if op == "NEAR" or (op in ("<", "<=") and args[0][0] == "DISTANCE"):
+        limit = args[-1]
+        if limit[0] == "const" and type(limit[1]) in (int, float) and 0 <= limit[1] < 1e9:
+            return args[:2] if op == "NEAR" else args[0][2:], float(limit[1])
+    return [], 0.0

@@ -1,0 +1,94 @@
+"""The tokens of one place under one key, oldest first, with indexes that are built once they pay."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any, Protocol
+
+from cepdb.engine.tokens import Token
+from cepdb.engine.values import Key
+from cepdb.space import Space
+
+GONE = -1
+"""The `closed` of a token that left its shelf. An index may still list it."""
+SMALL = 16
+"""A shelf of up to this many tokens is quicker to scan than to index."""
+
+by_seq = attrgetter("seq")
+by_time = attrgetter("time")
+
+
+class Index(Protocol):
+    def add(self, token: Token) -> None: ...
+
+    def find(self, value: Any) -> list[Token]:
+        """Oldest first, at least all the tokens that a test against `value` can pass."""
+
+
+IndexMaker = Callable[[], Index]
+
+
+class HashIndex:
+    def __init__(self, key_of: Callable[[Token], Key]) -> None:
+        self._key_of = key_of
+        self._tokens: dict[Key, list[Token]] = {}
+
+    def add(self, token: Token) -> None:
+        self._tokens.setdefault(self._key_of(token), []).append(token)
+
+    def find(self, value: Key) -> list[Token]:
+        return self._tokens.get(value, [])
+
+
+class GridIndex:
+    def __init__(self, space: Space, metres: float) -> None:
+        self._grid = space.grid(metres)
+
+    def add(self, token: Token) -> None:
+        if token.geom is not None:
+            self._grid.add(token.geom, token)
+
+    def find(self, value: Any) -> list[Token]:
+        found = [] if value is None else self._grid.around(value)
+        found.sort(key=by_seq)
+        return found
+
+
+class Shelf(list[Token]):
+    __slots__ = ("indexes", "removed", "tidy_at")
+
+    def __init__(self) -> None:
+        self.indexes: dict[IndexMaker, Index] | None = None
+        self.removed = 0
+        self.tidy_at = 0
+        """The length at which closed tokens are next looked over."""
+
+    def find(self, make: IndexMaker, value: Any) -> list[Token]:
+        if self.indexes is None:
+            self.indexes = {}
+        index = self.indexes.get(make)
+        if index is None:
+            index = self.indexes[make] = make()
+            for token in self:
+                index.add(token)
+        return index.find(value)
+
+    def get(self, seq: int) -> Token | None:
+        position = bisect_left(self, seq, key=by_seq)
+        return self[position] if position < len(self) and self[position].seq == seq else None
+
+    def any_between(self, after: int, up_to: int) -> bool:
+        position = bisect_right(self, after, key=by_seq)
+        return position < len(self) and self[position].seq <= up_to
+
+    def discard(self, token: Token) -> None:
+        """Remove one of a private place's tokens."""
+        del self[bisect_left(self, token.seq, key=by_seq)]
+        token.closed = GONE
+        self.removed += 1
+        if self.removed > len(self):
+            self.indexes, self.removed = None, 0
+
+    def drop_first(self, count: int) -> None:
+        del self[:count]
+        self.indexes, self.removed = None, 0

@@ -1,0 +1,129 @@
+"""Zones through time. A report is judged against the zones of the moment it was stored."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cepdb.engine.tokens import Token
+from cepdb.engine.values import find
+from cepdb.engine.versions import Mark, View
+from cepdb.space import Geom, ShapeIndex, Space
+
+Stored = tuple[int, int]
+"""An event's id and batch: when it was stored."""
+
+
+@dataclass(eq=False, slots=True)
+class Zone:
+    """One shape that a zone has had."""
+
+    version: int
+    id: int
+    name: str
+    geom: Geom
+    attrs: dict[str, Any]
+    created: Mark = Mark()  # noqa: RUF009
+    retired: Mark | None = None
+
+    def existed(self, event_id: int, batch: int) -> bool:
+        return self.created.precedes(event_id, batch) and not (self.retired and self.retired.precedes(event_id, batch))
+
+    def attribute(self, path: Sequence[str]) -> Any:
+        name, *inner = path
+        # `z.name` is the zone's name. Another spelling is too, unless an attribute has exactly that one.
+        is_name = name == "name" or (name.lower() == "name" and name not in self.attrs)
+        value = self.name if is_name else find(self.attrs, name)
+        for step in inner:
+            value = find(value, step)
+        return value
+
+
+def by_name(zone: Zone) -> tuple[str, int]:
+    return zone.name, zone.id
+
+
+class Zones:
+    def __init__(self, space: Space, zones: Iterable[Zone] = ()) -> None:
+        self.space = space
+        self.versions: dict[int, Zone] = {}
+        self.stored: Stored = (1, 0)
+        """When the event being detected was stored, for `ZONE('name')`."""
+        self._by_id: dict[int, list[Zone]] = {}
+        self._by_name: dict[str, list[Zone]] = {}
+        self._index: tuple[Stored, list[Zone], ShapeIndex] | None = None
+        self.update(zones)
+
+    def update(self, zones: Iterable[Zone]) -> None:
+        """Learn of new shapes, and of the end of known ones."""
+        for zone in zones:
+            self._index = None
+            if known := self.versions.get(zone.version):
+                known.retired = zone.retired
+            else:
+                self.versions[zone.version] = zone
+                self._by_id.setdefault(zone.id, []).append(zone)
+                self._by_name.setdefault(zone.name, []).append(zone)
+
+    def shape_of(self, zone_id: int, stored: Stored) -> Zone | None:
+        return next((zone for zone in reversed(self._by_id.get(zone_id, ())) if zone.existed(*stored)), None)
+
+    def named(self, name: Any, stored: Stored) -> Geom | None:
+        """The shape of all zones with a name. A name that is a number finds the text that spells it."""
+        zones = self._by_name.get(str(name), ()) if type(name) in (str, int) else ()
+        return self.space.collect([zone.geom for zone in zones if zone.existed(*stored)])
+
+    def related(
+        self, relation: str, distance: float | None, geoms: Sequence[Geom], stored: Sequence[Stored]
+    ) -> dict[int, list[Zone]]:
+        """For the position of each geometry that has any, the zones that it is related to, by name."""
+        found: dict[int, list[Zone]] = {}
+        if not geoms or not self.versions:
+            return found
+        zones, index = self._index_from((min(stored)[0], min(batch for _, batch in stored)))
+        positions, hits = index.query(relation, geoms, distance)
+        for position, hit in zip(positions.tolist(), hits.tolist(), strict=True):
+            if (zone := zones[hit]).existed(*stored[position]):
+                if position in found:
+                    found[position].append(zone)
+                    found[position].sort(key=by_name)
+                else:
+                    found[position] = [zone]
+        return found
+
+    def _index_from(self, oldest: Stored) -> tuple[list[Zone], ShapeIndex]:
+        """An index that leaves out only the shapes that were gone before `oldest`."""
+        if self._index is None or oldest[0] < self._index[0][0] or oldest[1] < self._index[0][1]:
+            zones, gone = [], []
+            for zone in self.versions.values():
+                if zone.retired and zone.retired.precedes(*oldest):
+                    gone.append(zone.retired)
+                else:
+                    zones.append(zone)
+            good_from = max((mark.event_id + 1 for mark in gone), default=0), max((m.batch for m in gone), default=0)
+            self._index = good_from, zones, self.space.index([zone.geom for zone in zones])
+        return self._index[1:]
+
+
+class Lookup:
+    """The zones that events of one type are related to, worked out a batch at a time for all rules that ask."""
+
+    def __init__(self, zones: Zones, relation: str, distance: float | None, view: View) -> None:
+        self.zones = zones
+        self.relation = relation
+        self.distance = distance
+        self.view = view
+        self._found: dict[Token, list[Zone]] = {}
+
+    def stored(self, token: Token) -> Stored:
+        return self.view.stored(token.id, token.batch)
+
+    def prepare(self, tokens: Sequence[Token]) -> None:
+        self._found = self._find([token for token in tokens if token.geom is not None])
+
+    def of(self, token: Token) -> Sequence[Zone]:
+        return (self._found if token.origin is None else self._find([token])).get(token, ())
+
+    def _find(self, tokens: list[Any]) -> dict[Token, list[Zone]]:
+        stored = [(t.id, t.batch) for t in tokens] if self.view.since is None else list(map(self.stored, tokens))
+        found = self.zones.related(self.relation, self.distance, [token.geom for token in tokens], stored)
+        return {tokens[position]: zones for position, zones in found.items()}

@@ -1,0 +1,209 @@
+"""The net of one rule. Nets are put together by union, since equal nodes have equal ids."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from cepdb.cdl import Rule, canonical_name, needs
+from cepdb.cdl.expression import Expr
+from cepdb.cdl.rule import Branch
+from cepdb.net import labels
+from cepdb.net.canonical import Numbered, encode, number
+from cepdb.net.holding import Shape, span
+from cepdb.net.model import Arc, Json, Net, Node, digest, spelling
+
+Input = tuple[str, str, int]
+"""A place, the kind of the arc from it, and the arc's position."""
+
+_ARC_KINDS = {"ALL": "all", "RECENT": "latest"}
+
+
+def build(rule: Rule) -> Net:
+    return _Builder(rule).build()
+
+
+class _Builder:
+    def __init__(self, rule: Rule) -> None:
+        self.rule = rule
+        self.net = Net()
+        self.clauses = {
+            "within": rule.within,
+            "window": rule.window and asdict(rule.window),
+            "span": span(rule),
+            "timezone": rule.timezone,
+        }
+        self.views: dict[str, list[dict[str, int]]] = {}
+
+    def build(self) -> Net:
+        rule = self.rule
+        outputs = [self._choose(rule.branches)] if rule.branches else []
+        outputs += map(self._silence, rule.silences)
+        inputs = [(place, "in", 0) for place in sorted(set(outputs))]
+        self._transition("report", rule.name, self._report(), inputs)
+        return self.net
+
+    def _choose(self, branches: Sequence[Branch]) -> str:
+        policy, consumes = self.rule.policy, self.rule.policy != "ALL" and not self.rule.reuse
+        numbered = [number(branch) for branch in branches]
+        # Tokens that a policy consumes or marks can be shared only by rules that choose exactly alike.
+        owner = None
+        if consumes or policy in ("RECENT", "CONTINUOUS"):
+            patterns = sorted({spelling(branch.pattern) for branch in numbered})
+            owner = digest(policy, consumes, patterns, self.clauses, self.rule.per, dict(self.rule.equal_key))
+        inputs = [(place, "in", 0) for place in sorted({self._join(branch, policy, owner) for branch in numbered})]
+        label = policy + " REUSE" * (policy != "ALL" and not consumes)
+        choose = self._transition("choose", label, {"policy": policy, "consumes": consumes}, inputs)
+        return self._output(choose, "matches", "matches")
+
+    def _silence(self, branches: Sequence[Branch]) -> str:
+        joins = {self._join(number(branch), "ALL", None) for branch in branches}
+        inputs = [(place, "in", 0) for place in sorted(joins)]
+        silence = self._transition("silence", "nothing follows", self.clauses, inputs)
+        self._output(silence, "silence", "last heard", arc="state")
+        return self._output(silence, "matches", "silences")
+
+    def _join(self, branch: Numbered, policy: str, owner: str | None) -> str:
+        pattern, shape = branch.pattern, Shape(branch.pattern)
+        resets: dict[int, list[Json]] = {}
+        inhibiting = []
+        for absence in pattern["absences"]:
+            if (found := shape.resets(absence)) is None:
+                inhibiting.append(absence)
+            else:
+                resets.setdefault(absence["after"][0], []).extend(found)
+
+        inputs: list[Input] = []
+        members = []
+        for slot, member in enumerate(pattern["members"]):
+            held = shape.is_held(slot)
+            place = self._held(shape, slot, policy, owner, resets.get(slot, [])) if held else self._leaf(member["leaf"])
+            inputs.append((place, _ARC_KINDS.get(policy, "queue") if held else "in", slot))
+            members.append({"input": slot, "held": held} | _without(member, "leaf", "recent_key", "zoned"))
+        absences = [self._inhibit(absence, inputs) for absence in inhibiting]
+
+        # A new event is tried in one of any slots that mirror each other. The views supply the other bindings.
+        mirrored = {slot for name, slot in branch.views[0].items() if any(view[name] < slot for view in branch.views)}
+        spec = {
+            **pattern,
+            **self.clauses,
+            "members": members,
+            "absences": absences,
+            "deadline": shape.deadline,
+            "mirrored": sorted(mirrored),
+        }
+        join = self._transition("join", labels.join(pattern, self.rule), spec, inputs)
+        self.views.setdefault(join, []).extend(branch.views)
+        return self._output(join, "candidates", "candidates")
+
+    def _held(self, shape: Shape, slot: int, policy: str, owner: str | None, resets: list[Json]) -> str:
+        """The place of a member whose events wait for later ones."""
+        members = shape.pattern["members"]
+        member = members[slot]
+        spec: Json = {}
+        if policy == "RECENT" and not member["repeat"]:
+            same = [other for other in shape.beside(slot) if members[other]["leaf"]["type"] == member["leaf"]["type"]]
+            spec["latest"] = {"key": member["recent_key"], "zoned": member["zoned"], "spare": len(same)}
+        if resets:
+            spec["resets"] = digest(
+                sorted(map(spelling, resets)), [self._key(r["leaf"]) for r in resets], self.rule.timezone
+            )
+        if owner is None and (most := shape.most(slot)):
+            spec["most"] = most
+        # A closed token stays while a held follower may lead back to it, and that depends on the whole branch.
+        if owner or (spec and any(map(shape.is_held, member["followers"]))):
+            spec["owner"] = digest(owner, shape.pattern, self.clauses, slot, self.rule.per, dict(self.rule.equal_key))
+        place = self._leaf(member["leaf"], spec)
+        for reset in resets:
+            inputs = [(place, "reset", 0), (self._leaf(reset["leaf"]), "in", 1)]
+            self._transition("reset", "blocks", {"tests": reset["tests"], "timezone": self.rule.timezone}, inputs)
+        return place
+
+    def _inhibit(self, absence: Json, inputs: list[Input]) -> Json:
+        """An absence as it is stored, with an inhibitor arc for each member of its blockers."""
+        blockers = []
+        for blocker in absence["blockers"]:
+            members = []
+            for member in blocker["members"]:
+                members.append({"input": len(inputs), "slot": member["slot"]})
+                inputs.append((self._leaf(member["leaf"]), "inhibit", len(inputs)))
+            inner = [self._inhibit(nested, inputs) for nested in blocker["absences"]]
+            blockers.append({**blocker, "members": members, "absences": inner})
+        return {**absence, "blockers": blockers}
+
+    def _leaf(self, leaf: Json, holding: Json = None) -> str:
+        key = self._key(leaf)
+        spec = {"key": key, "tests": leaf["tests"], "timezone": self.rule.timezone}
+        select = self._transition("select", labels.select(leaf, key), spec, [(self._source(leaf), "in", 0)])
+        return self._output(select, "events", labels.source(leaf), holding)
+
+    def _source(self, leaf: Json) -> str:
+        spec = {"name": leaf["type"]}
+        events = digest("type", spec)
+        self.net.places[events] = Node(events, "type", leaf["type"], spec)
+        via, inputs = leaf["via"], [(events, "in", 0)]
+        if via is None:
+            return events
+        if "relation" in via:
+            locate = self._transition("locate", f"{via['relation']} each zone", via, inputs)
+            return self._output(locate, "zoned", labels.source(leaf))
+        spec = {**_without(via, "fence", "dwell"), "key": self._key(leaf), "timezone": self.rule.timezone}
+        track = self._transition("track", "follow tracks", spec, inputs)
+        self._output(track, "track", f"{leaf['type']} tracks", arc="state")
+        return self._output(track, "fence", labels.source(leaf), {"fence": via["fence"], "dwell": via["dwell"]})
+
+    def _key(self, leaf: Json) -> Json:
+        """PER compares keys exactly. A key made from equalities only groups events, and the tests still run."""
+        paths = self.rule.per or self.rule.equal_key.get(leaf["type"])
+        return {"paths": list(map(list, paths)), "per": bool(self.rule.per)} if paths else None
+
+    def _report(self) -> Json:
+        rule = self.rule
+        zones = sorted({name for views in self.views.values() for view in views for name in view} - {*rule.variables})
+        names = [*rule.variables, *zones]
+        slots = {name: slot for slot, name in enumerate(names)}
+        quiet = None
+        if rule.quiet is not None:
+            by = rule.quiet_by and [encode(value, slots) for value in rule.quiet_by]
+            quiet = {"for": rule.quiet, "by": by, "within_key": self._quiet_stays_within_key()}
+        return {
+            "name": canonical_name(rule.name),
+            "variables": list(rule.variables),
+            "zones": zones,
+            "views": {
+                join: [[view.get(name) for name in names] for view in views] for join, views in self.views.items()
+            },
+            "per": list(map(list, rule.per)),
+            "quiet": quiet,
+            "returns": [[name, encode(value, slots)] for name, value in rule.returns],
+            "actions": [[action.name, [encode(value, slots) for value in action.arguments]] for action in rule.actions],
+            "hidden": rule.hidden,
+            "reads": sorted(map(list, needs(rule).attributes)),
+            "counts_from_definition": bool(rule.silences and not rule.per),
+            "timezone": rule.timezone,
+        }
+
+    def _quiet_stays_within_key(self) -> bool:
+        """Whether a match can be silenced only by one of its own key."""
+        rule = self.rule
+        if rule.equal_key:
+            return False
+        return rule.quiet_by is None or set(rule.per) <= {by.value for by in rule.quiet_by if _is_attribute(by)}
+
+    def _transition(self, kind: str, label: str, spec: Json, inputs: list[Input]) -> str:
+        transition = digest(kind, spec, inputs)
+        self.net.transitions[transition] = Node(transition, kind, label, spec)
+        self.net.arcs.update(Arc(place, transition, arc, position) for place, arc, position in inputs)
+        return transition
+
+    def _output(self, transition: str, kind: str, label: str, spec: Json = None, arc: str = "out") -> str:
+        place = digest(kind, spec or {}, transition)
+        self.net.places[place] = Node(place, kind, label, spec or {})
+        self.net.arcs.add(Arc(place, transition, arc))
+        return place
+
+
+def _is_attribute(expr: Expr) -> bool:
+    return expr.op == "attr" and expr.args[0].op == "var"
+
+
+def _without(mapping: Json, *names: str) -> Json:
+    return {name: value for name, value in mapping.items() if name not in names}

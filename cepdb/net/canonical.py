@@ -1,0 +1,158 @@
+"""One spelling for all the ways to write a branch: slots for its variables, and its operands in a fixed order."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby, permutations, product
+from math import factorial, prod
+
+from cepdb.cdl.expression import Expr
+from cepdb.cdl.rule import Absence, Branch, Fence, Member
+from cepdb.net.model import Json, spelling
+
+Slots = Mapping[str, int]
+"""The slot of each event variable, and for each zone variable that of an event which carries the zone."""
+
+_SYMMETRIC = {"=", "!=", "+", "*", "and", "or", "DISTANCE", "COLLECT", "INTERSECTS", "DISJOINT", "TOUCHES", "EQUALS"}
+_MIRRORED = {">": "<", ">=": "<=", "CONTAINS": "INSIDE"}
+_MOST_NUMBERINGS = 120
+
+
+def encode(expr: Expr, slots: Slots) -> Json:
+    """An expression as it is stored."""
+    op, args = expr.op, [encode(arg, slots) for arg in expr.args]
+    if op in ("var", "zone"):
+        return [op, slots[expr.value]]
+    if op in _MIRRORED:
+        op, args = _MIRRORED[op], args[::-1]
+    elif op in _SYMMETRIC:
+        args.sort(key=spelling)
+    elif op in ("NEAR", "FAR"):
+        args[:2] = sorted(args[:2], key=spelling)
+    elif op == "in":
+        args[1:] = sorted(args[1:], key=spelling)
+    return [op, list(expr.value) if op == "attr" else expr.value, *args]
+
+
+def slots_in(expr: Json) -> set[int]:
+    """The slots that a stored expression reads."""
+    if expr[0] in ("var", "zone"):
+        return {expr[1]}
+    return set().union(*map(slots_in, expr[2:]))
+
+
+def renumbered(expr: Json, slots: Mapping[int, int]) -> Json:
+    if expr[0] in ("var", "zone"):
+        return [expr[0], slots[expr[1]]]
+    return [*expr[:2], *(renumbered(arg, slots) for arg in expr[2:])]
+
+
+def leaf_of(member: Member) -> Json:
+    """What a member asks of one event alone."""
+    own = {member.variable: 0, member.zone or member.variable: 0}
+    via: Json = None
+    if isinstance(member.via, Fence):
+        fence = member.via
+        via = {
+            "fence": fence.kind,
+            "dwell": fence.dwell,
+            "margin": float(fence.margin),
+            "if": fence.only_if and encode(fence.only_if, own),
+            "condition": fence.condition and encode(fence.condition, own),
+        }
+    elif member.via:
+        via = {"relation": member.via.relation, "distance": member.via.distance}
+    return {"type": member.type, "via": via, "tests": _set([encode(test, own) for test in member.tests])}
+
+
+@dataclass(frozen=True)
+class Numbered:
+    """A branch with slots for variables."""
+
+    pattern: Json
+    """Its members, order, tests, zone searches and absences. Each blocker is such a pattern too."""
+    views: list[dict[str, int]]
+    """The slot of each variable. A symmetric branch has several views, all equally true."""
+
+
+def number(branch: Branch, outer: Slots | None = None, first: int = 0) -> Numbered:
+    """Of all the ways to give slots from `first` on, the one that is spelled first."""
+    best: list[tuple[Json, dict[str, int]]] = []
+    least = None
+    for members in _numberings(branch):
+        pattern, view = _pattern(branch, members, outer or {}, first)
+        text = spelling(pattern)
+        if least is None or text < least:
+            least, best = text, []
+        if text == least:
+            best.append((pattern, view))
+    return Numbered(best[0][0], [view for _, view in best])
+
+
+def _numberings(branch: Branch) -> Iterator[list[Member]]:
+    """Earlier members come first. Only members that look alike need trying in every order."""
+
+    def look(member: Member) -> tuple[int, int, str]:
+        earlier = sum(later == member.variable for _, later in branch.order)
+        later = sum(earlier == member.variable for earlier, _ in branch.order)
+        return earlier, later, spelling([leaf_of(member), member.repeat, member.recent_key])
+
+    alike = [list(group) for _, group in groupby(sorted(branch.members, key=look), key=look)]
+    few = prod(factorial(len(group)) for group in alike) <= _MOST_NUMBERINGS
+    for choice in product(*(permutations(group) if few else [tuple(group)] for group in alike)):
+        yield [member for group in choice for member in group]
+
+
+def _pattern(branch: Branch, members: Sequence[Member], outer: Slots, first: int) -> tuple[Json, dict[str, int]]:
+    slots = {**outer, **{member.variable: first + k for k, member in enumerate(members)}}
+    tests, searches = [], []
+    for member in members:
+        slot = slots[member.variable]
+        if member.zone and slots.setdefault(member.zone, slot) != slot:
+            tests.append(
+                ["=", None, ["ZONE_ID", None, ["zone", slots[member.zone]]], ["ZONE_ID", None, ["zone", slot]]]
+            )
+    free = first + len(members)
+    for search in branch.zone_searches:
+        operand = ["COLLECT", None, *sorted(["var", slots[name]] for name in search.operand)]
+        relation, distance = search.lookup.relation, search.lookup.distance
+        if search.zone in slots:
+            tests.append(
+                [relation, None, operand, ["zone", slots[search.zone]], *[["const", distance]] * (distance is not None)]
+            )
+        else:
+            slots[search.zone] = free
+            searches.append({"slot": free, "operand": operand, "relation": relation, "distance": distance})
+            free += 1
+    pattern = {
+        "members": [
+            {
+                "slot": slots[member.variable],
+                "leaf": leaf_of(member),
+                "repeat": member.repeat and list(member.repeat),
+                "followers": sorted(slots[name] for name in member.followers),
+                "recent_key": [] if member.repeat else sorted(map(list, member.recent_key)),
+                "zoned": member.zone is not None,
+            }
+            for member in members
+        ],
+        "order": sorted([slots[earlier], slots[later]] for earlier, later in branch.order),
+        "tests": _set(tests + [encode(test, slots) for test in branch.tests]),
+        "zones": searches,
+        "absences": _set([_absence(absence, slots, free) for absence in branch.absences]),
+    }
+    return pattern, slots
+
+
+def _absence(absence: Absence, slots: Slots, first: int) -> Json:
+    # Blockers are searched one at a time, so they can all use the same slots.
+    return {
+        "after": sorted(slots[name] for name in absence.after),
+        "before": sorted(slots[name] for name in absence.before),
+        "strict": absence.strict,
+        "blockers": _set([number(blocker, slots, first).pattern for blocker in absence.blockers]),
+    }
+
+
+def _set(values: list[Json]) -> list[Json]:
+    by_text = {spelling(value): value for value in values}
+    return [by_text[text] for text in sorted(by_text)]

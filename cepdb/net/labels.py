@@ -1,0 +1,56 @@
+"""Short names for nodes. A node may serve many rules, so a label uses no rule's variable names."""
+
+from cepdb.cdl import Rule, show
+from cepdb.cdl.expression import Expr
+from cepdb.net.model import Json
+
+_LONGEST = 120
+
+
+def slot_name(slot: int) -> str:
+    return f"e{slot + 1}"
+
+
+def condition(expr: Json, names: dict[int, str] | None = None) -> str:
+    """A stored expression as CDL."""
+    if expr[0] == "=" and expr[2][0] == "ZONE_ID":
+        return "in the same zone"
+    return show(_decoded(expr, names or {}))
+
+
+def source(leaf: Json) -> str:
+    via = leaf["via"]
+    return f"{via.get('fence') or via['relation']}({leaf['type']})" if via else str(leaf["type"])
+
+
+def select(leaf: Json, key: Json) -> str:
+    tests = [condition(test, {0: "e"}) for test in leaf["tests"]]
+    by = ["by " + ", ".join(".".join(path) for path in key["paths"])] if key else []
+    return _clipped("; ".join(tests + by) or "any")
+
+
+def join(pattern: Json, rule: Rule) -> str:
+    members = pattern["members"]
+    names = [slot_name(member["slot"]) + "+" * bool(member["repeat"]) for member in members]
+    chain = len(pattern["order"]) == len(members) * (len(members) - 1) // 2
+    if len(members) == 1:
+        parts = names
+    elif chain:
+        parts = [f"ORDER({', '.join(names)})"]
+    else:
+        parts = [" && ".join(names), *(f"{slot_name(a)} before {slot_name(b)}" for a, b in pattern["order"])]
+    parts += map(condition, pattern["tests"])
+    if rule.within is not None:
+        parts.append(f"within {rule.within / 1e6:g} s")
+    return _clipped("; ".join(parts))
+
+
+def _decoded(expr: Json, names: dict[int, str]) -> Expr:
+    op, value, *args = expr
+    if op in ("var", "zone"):
+        return Expr(op, "zone" if op == "zone" else names.get(value, slot_name(value)))
+    return Expr(op, tuple(value) if op == "attr" else value, tuple(_decoded(arg, names) for arg in args))
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"

@@ -1,0 +1,33 @@
+"""The worker's connections. They keep no session state, so that they work through a transaction pooler."""
+
+from typing import Any
+
+import psycopg
+from psycopg.pq import Format
+
+Connection = psycopg.Connection[Any]
+
+POSTGRES_EPOCH = 946_684_800_000_000
+"""PostgreSQL counts microseconds from 2000, and the engine from 1970."""
+
+
+def connect(dsn: str) -> Connection:
+    connection = psycopg.connect(
+        dsn, autocommit=True, prepare_threshold=None, client_encoding="UTF8", fallback_application_name="cepdb"
+    )
+    connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+    return connection
+
+
+def raw_cursor(connection: Connection, name: str = "") -> psycopg.Cursor[Any]:
+    """A binary cursor that leaves times as PostgreSQL's own integers, which is much the fastest way to read them."""
+    cursor = connection.cursor(name, binary=True) if name else connection.cursor(binary=True)
+    loader = cursor.adapters.get_loader(psycopg.postgres.types["int8"].oid, Format.BINARY)
+    assert loader
+    cursor.adapters.register_loader("timestamptz", loader)
+    return cursor
+
+
+def micros(column: str) -> str:
+    """SQL for a time as the engine counts it."""
+    return f"(extract(epoch FROM {column}) * 1000000)::bigint"

@@ -1,0 +1,154 @@
+"""Reading the log: batch by batch for a shard, and by time for replay."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+from psycopg.types.json import Jsonb
+
+from cepdb.engine import Event
+from cepdb.engine.families import Share
+from cepdb.engine.tokens import OP
+from cepdb.engine.values import FOREVER, Key, to_datetime
+from cepdb.space import Space
+from cepdb.store import attributes
+from cepdb.store.connection import POSTGRES_EPOCH, Connection, micros, raw_cursor
+
+KeyedBy = Mapping[str, set[str | None]]
+
+_COLUMNS = "e.occurred_at, e.id, {batch}, e.type, e.attrs::text, e.geom, e.op"
+# OFFSET 0 keeps each range an index scan, whatever the statistics say.
+_BATCHED = f"""
+    SELECT {_COLUMNS.format(batch="b.n")} FROM cepdb._batches b, unnest(b.ids) r,
+    LATERAL (SELECT * FROM cepdb.events WHERE id >= lower(r) AND id < upper(r) OFFSET 0) e
+"""
+_PIECE = 10_000
+
+
+class Batch(NamedTuple):
+    n: int
+    size: int
+    clock: int | None
+    earliest: int | None
+    rules_change: bool
+    zones_change: bool
+    pruned_until: int | None
+
+
+def sequence(connection: Connection) -> tuple[int, float | None]:
+    """Put what is due into batches. Returns the last one's number, and the seconds until more is due."""
+    return connection.execute("SELECT * FROM cepdb._sequence()").fetchall()[0]  # type: ignore[no-any-return]
+
+
+def listen(connection: Connection) -> None:
+    connection.execute("LISTEN cepdb_wakeup")
+
+
+def sleep(connection: Connection, seconds: float) -> None:
+    """Until a writer notifies, or the time is up."""
+    for _ in connection.notifies(timeout=seconds, stop_after=1):
+        pass
+
+
+def batches_after(connection: Connection, n: int, most: int = 100) -> list[Batch]:
+    query = f"""
+        SELECT b.n, size, {micros("b.clock")}, {micros("b.earliest")}, rules_change, zones_change, {micros("pruned_until")}
+        FROM cepdb._batches b, cepdb._sequencer WHERE b.n > %s ORDER BY b.n LIMIT %s"""
+    return [Batch(*row) for row in connection.execute(query, (n, most))]
+
+
+def extent(connection: Connection) -> tuple[int | None, int | None]:
+    """The time of the earliest event in the log, and that up to which retention has removed events."""
+    query = f"SELECT {micros('earliest')}, {micros('pruned_until')} FROM cepdb._sequencer"
+    return connection.execute(query).fetchone() or (None, None)
+
+
+def read(connection: Connection, n: int, keyed_by: KeyedBy, share: Share, space: Space) -> list[Event]:
+    """The events of one batch that a shard needs, in order."""
+    is_ours = f"mod(cepdb._bucket({{key}}), {share.shards}) = {share.shard}" if share.shards > 1 else None
+    wanted, parameters = _wanted(keyed_by, is_ours)
+    with raw_cursor(connection) as cursor:
+        rows = cursor.execute(f"{_BATCHED} WHERE b.n = %(n)s AND {wanted}", {**parameters, "n": n}).fetchall()
+    rows.sort()
+    return _events(rows, space)
+
+
+def goal(connection: Connection) -> Any:
+    """What `cepdb.wait` would wait for now."""
+    return connection.execute("SELECT cepdb._goal()").fetchall()[0][0]
+
+
+def remaining(connection: Connection, goal: Any) -> Any:
+    """None once the goal is reached, else the goal to ask about next."""
+    return connection.execute("SELECT cepdb._remaining(%s)", [Jsonb(goal)]).fetchall()[0][0]
+
+
+@dataclass
+class History:
+    """The stored past, for a replay. It must be read inside a transaction."""
+
+    connection: Connection
+    space: Space
+    earliest: int | None
+    up_to: int | None
+    """The last batch to read. None reads all stored events, in the log or not, as if in batch FOREVER."""
+
+    def events(self, keyed_by: KeyedBy, start: int, end: int, keys: Collection[Key] | None) -> Iterator[list[Event]]:
+        if start >= end:
+            return
+        wanted, parameters = _wanted(keyed_by, None if keys is None else "{key} = ANY (%(keys)s)")
+        parts = (key[0] if type(key) is tuple and key else key for key in keys or ())
+        parameters |= {"keys": [str(part) for part in parts], "n": self.up_to, **_span(start, end)}
+        source = f"{_BATCHED} WHERE b.n <= %(n)s AND b.last_at >= %(start)s AND b.first_at < %(end)s"
+        if self.up_to is None:
+            source = f"SELECT {_COLUMNS.format(batch=f'{FOREVER}::bigint')} FROM cepdb.events e WHERE true"
+        query = f"{source} AND e.occurred_at >= %(start)s AND e.occurred_at < %(end)s AND {wanted} ORDER BY 1, 2"
+        self.connection.execute("SET LOCAL work_mem = '64MB'; SET LOCAL jit = off")
+        with raw_cursor(self.connection, "history") as cursor:
+            cursor.execute(query, parameters)
+            while rows := cursor.fetchmany(_PIECE):
+                yield _events(rows, self.space)
+
+    def memories(self, versions: Sequence[int], start: int, end: int) -> Iterable[tuple[int, Any, Any]]:
+        query = f"""
+            SELECT {micros("ended_at")}, key, memory FROM cepdb._matches
+            WHERE version_id = ANY (%(versions)s) AND ended_at >= %(start)s AND ended_at < %(end)s AND memory IS NOT NULL
+            ORDER BY ended_at"""
+        rows = self.connection.execute(query, {"versions": list(versions), **_span(start, end)})
+        return ((ended, msgspec.json.decode(key), msgspec.json.decode(memory)) for ended, key, memory in rows)
+
+
+def _span(start: int, end: int) -> dict[str, Any]:
+    return {"start": to_datetime(start), "end": to_datetime(end)}
+
+
+def _wanted(keyed_by: KeyedBy, key_test: str | None) -> tuple[str, dict[str, Any]]:
+    """SQL that leaves out the events which are surely of other types or keys. The engine has the last word."""
+    types: dict[str | None, list[str]] = {}
+    for name, attributes_used in keyed_by.items():
+        attribute = next(iter(attributes_used)) if key_test and len(attributes_used) == 1 else None
+        types.setdefault(attribute, []).append(name)
+    tests = ["octet_length(e.type) <> length(e.type)"]  # Only Python knows how it folds other scripts.
+    parameters: dict[str, Any] = {}
+    for k, (attribute, names) in enumerate(types.items()):
+        test = f"""translate(upper(e.type COLLATE "C"), '_ ', '--') = ANY (%(types{k})s)"""
+        parameters[f"types{k}"] = names
+        if key_test and attribute:
+            key = f"cepdb._key_text(coalesce(e.attrs -> %(name{k})s::text, e.attrs -> %(upper{k})s::text))"
+            test += f" AND ({key_test.format(key=key)}) IS NOT FALSE"
+            parameters |= {f"name{k}": attribute, f"upper{k}": attribute.upper()}
+        tests.insert(0, test)
+    return f"({' OR '.join(tests)})", parameters
+
+
+def _events(rows: list[Any], space: Space) -> list[Event]:
+    if not rows:
+        return []
+    times, ids, batches, types, texts, blobs, ops = zip(*rows, strict=True)
+    attrs = attributes.decode(texts)
+    if any(ops):
+        for decoded, op in zip(attrs, ops, strict=True):
+            decoded[OP] = op
+    geoms = space.read(blobs) if any(blobs) else blobs
+    return list(zip([time + POSTGRES_EPOCH for time in times], ids, batches, types, attrs, geoms, strict=True))

@@ -1,0 +1,90 @@
+"""Writing and withdrawing matches. All of it belongs inside a shard's transaction."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from cepdb.engine import Match
+from cepdb.engine.values import Key, to_datetime
+from cepdb.space import Space
+from cepdb.store.connection import POSTGRES_EPOCH, Connection, micros
+
+_COPY = """
+    COPY cepdb._matches (id, version_id, started_at, ended_at, listed, geom, attrs, event_ids, parts, key, memory)
+    FROM STDIN (FORMAT binary)"""
+# Binary COPY takes any bytes of the right form, so these are the cheapest types that have it.
+_TYPES = ["int8", "int4", "int8", "int8", "bool", "bytea", "bytea", "int8[]", "bytea", "bytea", "bytea"]
+_JSONB_VERSION = b"\x01"
+
+encode = msgspec.json.encode
+
+
+class Recorded(NamedTuple):
+    id: int
+    version: int
+    ended: int
+    listed: bool
+    parts: str
+    key: str
+    newest_event: int
+
+
+def add(connection: Connection, matches: Sequence[Match], space: Space) -> None:
+    """Store matches and their action calls, and announce them."""
+    if not matches:
+        return
+    query = """
+        INSERT INTO cepdb._match_ids AS ids (last) VALUES (%(count)s)
+        ON CONFLICT (single) DO UPDATE SET last = ids.last + excluded.last
+        RETURNING last - %(count)s + 1, CASE WHEN %(listed)s THEN pg_notify('cepdb_composite', '') END"""
+    parameters = {"count": len(matches), "listed": any(match.listed for match in matches)}
+    first = connection.execute(query, parameters).fetchall()[0][0]
+    with connection.cursor().copy(_COPY) as copy:
+        copy.set_types(_TYPES)
+        for number, match in enumerate(matches, first):
+            copy.write_row(
+                (
+                    number,
+                    match.version,
+                    match.started - POSTGRES_EPOCH,
+                    match.ended - POSTGRES_EPOCH,
+                    match.listed,
+                    None if match.geom is None else space.write(match.geom),
+                    _JSONB_VERSION + encode(match.attrs),
+                    match.event_ids,
+                    encode(match.parts),
+                    encode(match.key),
+                    match.memory and encode(match.memory),
+                )
+            )
+    calls = [
+        (number, action, encode(arguments).decode())
+        for number, match in enumerate(matches, first)
+        for action, arguments in match.calls
+    ]
+    if calls:
+        columns = list(map(list, zip(*calls, strict=True)))
+        connection.execute("SELECT cepdb._add_calls(%s::bigint[], %s::text[], %s::text[]::jsonb[])", columns)
+
+
+def recorded(
+    connection: Connection, versions: Sequence[int], start: int, end: int, keys: Collection[Key] | None
+) -> list[Recorded]:
+    """The stored matches that were decided from `start` up to but not `end`."""
+    query = f"""
+        SELECT id, version_id, {micros("ended_at")}, listed, parts, key, (SELECT coalesce(max(e), 0) FROM unnest(event_ids) e)
+        FROM cepdb._matches
+        WHERE version_id = ANY (%s) AND ended_at >= %s AND ended_at < %s AND (%s OR key = ANY (%s)) ORDER BY id"""
+    spelled = [encode(key).decode() for key in keys or ()]
+    rows = connection.execute(query, (list(versions), to_datetime(start), to_datetime(end), keys is None, spelled))
+    return [Recorded(*row) for row in rows]
+
+
+def retract(connection: Connection, ids: Sequence[int]) -> None:
+    if ids:
+        query = """
+            WITH wrong AS (DELETE FROM cepdb._matches WHERE id = ANY (%s::bigint[]) RETURNING *)
+            INSERT INTO cepdb._retractions SELECT * FROM wrong WHERE listed"""
+        connection.execute(query, [list(ids)])
+        connection.execute("SELECT cepdb._retract_calls(%s::bigint[])", [list(ids)])

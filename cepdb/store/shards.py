@@ -1,0 +1,122 @@
+"""Leases, each shard's position in the log, and the saved marking."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import msgspec
+from psycopg.types.json import Json
+
+from cepdb.engine.families import Share
+from cepdb.engine.values import to_datetime
+from cepdb.store.connection import Connection
+
+_LOCKS = 1667592292
+"""The class of cepdb's advisory locks. A shard's number names its lock, -1 is for changing rules and -2 for regrouping."""
+_COLUMNS = "shard, shards, epoch, batch, saved_batch, repaired_batch, state, spoiled, owner"
+
+
+class LeaseLostError(Exception):
+    """Another worker has the shard, or has moved it on."""
+
+
+class Row(NamedTuple):
+    shard: int
+    shards: int
+    epoch: int
+    batch: int
+    saved_batch: int
+    repaired_batch: int
+    state: Any
+    spoiled: dict[str, int] | None
+    owner: str | None
+
+    @property
+    def share(self) -> Share:
+        return Share(self.shard, self.shards)
+
+
+def heartbeat(connection: Connection, worker: str) -> None:
+    query = """
+        INSERT INTO cepdb._workers SELECT %s, clock_timestamp() FROM set_config('synchronous_commit', 'off', true)
+        ON CONFLICT (name) DO UPDATE SET seen_at = excluded.seen_at"""
+    connection.execute(query, [worker])
+
+
+def leave(connection: Connection, worker: str) -> None:
+    """End a worker's leases at once."""
+    connection.execute("DELETE FROM cepdb._workers WHERE name = %s OR seen_at < now() - interval '1 h'", [worker])
+
+
+def take(connection: Connection, worker: str) -> Row | None:
+    row = connection.execute(f"SELECT {_COLUMNS} FROM cepdb._take_shard(%s)", [worker]).fetchone()
+    return row and Row(*row)
+
+
+def release(connection: Connection, row: Row) -> None:
+    connection.execute("UPDATE cepdb._shards SET owner = NULL WHERE shard = %s AND owner = %s", (row.shard, row.owner))
+
+
+def all_rows(connection: Connection) -> list[Row]:
+    return [Row(*row) for row in connection.execute(f"SELECT {_COLUMNS} FROM cepdb._shards ORDER BY shard")]
+
+
+@contextmanager
+def transaction(connection: Connection, shard: int) -> Iterator[None]:
+    """A shard's transaction. Its lock tells a successor whom to end, should this worker freeze."""
+    with connection.transaction():
+        connection.execute("SELECT pg_advisory_xact_lock(%s, %s)", (_LOCKS, shard))
+        yield
+
+
+def try_lock_regrouping(connection: Connection) -> bool:
+    return bool(connection.execute("SELECT pg_try_advisory_xact_lock(%s, -2)", [_LOCKS]).fetchall()[0][0])
+
+
+def move(connection: Connection, old: Row, new: Row, decided: int | None, next_deadline: int | None) -> None:
+    """Record a shard's progress, if it is still where this worker left it and still this worker's."""
+    query = """
+        UPDATE cepdb._shards
+        SET batch = %(batch)s, saved_batch = %(saved_batch)s, repaired_batch = %(repaired_batch)s, spoiled = %(spoiled)s,
+            state = coalesce(%(state)s::json, state), decided = greatest(decided, %(decided)s), next_deadline = %(next)s
+        WHERE shard = %(shard)s AND shards = %(shards)s AND owner = %(owner)s AND epoch = %(epoch)s AND batch = %(old)s"""
+    parameters = new._asdict() | {
+        "old": old.batch,
+        "state": None if new.state is old.state else Json(new.state),
+        "spoiled": Json(new.spoiled) if new.spoiled else None,
+        "decided": None if decided is None else to_datetime(decided),
+        "next": None if next_deadline is None else to_datetime(next_deadline),
+    }
+    if not connection.execute(query, parameters).rowcount:
+        raise LeaseLostError
+
+
+def begin_epoch(connection: Connection, by: Row, epoch: int, state: Any, next_deadline: int | None) -> None:
+    """Start every shard on a new net, from one marking."""
+    query = """
+        UPDATE cepdb._shards SET epoch = %s, state = %s, next_deadline = %s
+        WHERE EXISTS (SELECT FROM cepdb._shards WHERE shard = %s AND owner = %s AND epoch = %s FOR UPDATE)"""
+    due = None if next_deadline is None else to_datetime(next_deadline)
+    if not connection.execute(query, (epoch, Json(state), due, by.shard, by.owner, by.epoch)).rowcount:
+        raise LeaseLostError
+
+
+def pages(connection: Connection, share: Share) -> Iterator[Any]:
+    with connection.transaction(), connection.cursor("marking", binary=True) as cursor:
+        cursor.itersize = 8
+        # A place's tokens may span pages, so they are read in the order they were written.
+        query = "SELECT page FROM cepdb._marking WHERE mod(bucket, %s) = %s ORDER BY bucket, part"
+        for (page,) in cursor.execute(query, (share.shards, share.shard)):
+            yield msgspec.json.decode(page)
+
+
+def save_pages(connection: Connection, buckets: Mapping[int, Iterable[Any]]) -> None:
+    """Replace the pages of some buckets."""
+    if not buckets:
+        return
+    connection.execute("DELETE FROM cepdb._marking WHERE bucket = ANY (%s)", [list(buckets)])
+    with connection.cursor().copy("COPY cepdb._marking (bucket, part, page) FROM STDIN (FORMAT binary)") as copy:
+        copy.set_types(["int4", "int4", "bytea"])
+        for bucket, own in buckets.items():
+            for part, page in enumerate(own):
+                copy.write_row((bucket, part, msgspec.json.encode(page)))

@@ -1,0 +1,33 @@
+"""Compiling the rules that were defined in SQL."""
+
+import logging
+from collections.abc import Mapping
+
+from cepdb.cdl import CdlError, canonical_name, compile_rule, needs
+from cepdb.net import build
+from cepdb.store import definitions
+from cepdb.store.connection import Connection
+
+log = logging.getLogger("cepdb.worker")
+
+
+def compile_pending(connection: Connection, epoch: int) -> None:
+    """Make each version that the log has reached active or failed."""
+    for version in definitions.pending(connection, epoch):
+        try:
+            rule = compile_rule(version.source, version.name, version.timezone)
+            types = needs(rule).types
+            _refuse_cycle(version.name, definitions.rules_used(connection, version.id, types))
+            net = build(rule)
+        except CdlError as error:
+            log.warning("rule failed", extra={"rule": version.name, "error": str(error)})
+            definitions.fail(connection, version.id, str(error))
+        else:
+            log.info("rule active", extra={"rule": version.name})
+            definitions.activate(connection, version.id, net, types, rule.warnings)
+
+
+def _refuse_cycle(name: str, uses: Mapping[str, list[str]]) -> None:
+    users = sorted(other for other, used in uses.items() if canonical_name(name) in used)
+    if users:
+        raise CdlError(f'rules cannot use each other in a cycle: "{name}" depends on "{users[0]}", which uses it')

@@ -1,0 +1,32 @@
+"""The thread that keeps a worker's leases, so that a long batch or a long sort does not lose them."""
+
+import threading
+
+import psycopg
+
+from cepdb.store import shards
+from cepdb.store.connection import connect
+
+_EVERY = 1.0
+
+
+class Pulse(threading.Thread):
+    def __init__(self, dsn: str, worker: str) -> None:
+        super().__init__(name="cepdb-pulse", daemon=True)
+        self._dsn = dsn
+        self._worker = worker
+        self._done = threading.Event()
+
+    def run(self) -> None:
+        while not self._done.wait(_EVERY):
+            try:
+                with connect(self._dsn) as connection:
+                    shards.heartbeat(connection, self._worker)
+                    while not self._done.wait(_EVERY):
+                        shards.heartbeat(connection, self._worker)
+            except psycopg.Error:
+                continue  # The main loop meets the same fault, and reports it.
+
+    def finish(self) -> None:
+        self._done.set()
+        self.join(2 * _EVERY)

@@ -1,0 +1,95 @@
+"""Replaying spoiled keys, and writing the difference."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from cepdb.engine import Engine, Match, Version
+from cepdb.engine.marking import Family
+from cepdb.engine.replay import Replay, jobs_for
+from cepdb.engine.report import as_key
+from cepdb.engine.values import FOREVER
+from cepdb.store import log, matches
+from cepdb.store.connection import Connection
+
+
+@dataclass
+class Repair:
+    """One round of repair, inside a shard's transaction."""
+
+    connection: Connection
+    engine: Engine
+    retired: Sequence[Version]
+    batch: int
+    """The last batch that the engine has had."""
+    clean: tuple[int, int]
+    """The batch and clock at which nothing was spoiled. Matches after them were passed over, not yet decided."""
+    added: int = 0
+    retracted: int = 0
+
+    def run(self) -> None:
+        engine = self.engine
+        earliest, engine.firing.pruned_until = log.extent(self.connection)
+        history = log.History(self.connection, engine.firing.zones.space, earliest, self.batch)
+        for family in engine.families:
+            if family.spoiled_from() == FOREVER:
+                continue
+            jobs = jobs_for(family, self._older_versions(family))
+            while jobs:
+                replay = Replay(engine, jobs.pop(), history)
+                if replay.warm_up():
+                    self._write_difference(family, replay)
+                    replay.hand_over(engine, family)
+                jobs += [replay.retry] if replay.retry else []
+            family.spoiled, family.spoiled_whole, family.inherited = {}, FOREVER, {}
+
+    def _older_versions(self, family: Family) -> list[Version]:
+        """Those that made composite events which the family's rules may still be holding."""
+        graph, needed = self.engine.graph, family.needs_from(family.spoiled_from())
+        used = {name for version in family.versions for name in graph.types(version)}
+        older = [version for version in self.retired if graph.spec(version.report)["name"] in used]
+        return [version for version in older if version.until and (version.until.clock or -FOREVER) >= needed]
+
+    def _write_difference(self, family: Family, replay: Replay) -> None:
+        versions = {version.id: version for version in family.versions if not version.stopped}
+        start, found = replay.job.start, []
+        for more in replay.run(self.engine.clock):
+            found += [match for match in more if match.version in versions]
+            if found and (end := found[-1].ended) > start:  # More matches of the last instant may follow.
+                self._settle(replay, versions, start, end, [match for match in found if match.ended < end])
+                start, found = end, [match for match in found if match.ended == end]
+        self._settle(replay, versions, start, FOREVER, found)
+
+    def _settle(self, replay: Replay, versions: dict[int, Version], start: int, end: int, found: list[Match]) -> None:
+        """Make the stored matches of one stretch of time those that were found. Survivors are not touched."""
+        unclaimed: defaultdict[object, list[matches.Recorded]] = defaultdict(list)
+        for row in matches.recorded(self.connection, list(versions), start, end, replay.job.keys):
+            if replay.covers(as_key(msgspec.json.decode(row.key))):
+                unclaimed[row.version, row.ended, row.listed, row.parts.encode()].append(row)
+        missed = []
+        for match in found:
+            if rows := unclaimed[match.version, match.ended, match.listed, matches.encode(match.parts)]:
+                del rows[0]
+            elif self._is_new(match) or _may_change(versions[match.version], match.event_ids, match.ended):
+                missed.append(match)
+        stopped = replay.engine.firing.stopped
+        wrong = [
+            row.id
+            for rows in unclaimed.values()
+            for row in rows
+            if row.version not in stopped and _may_change(versions[row.version], [row.newest_event], row.ended)
+        ]
+        matches.retract(self.connection, wrong)
+        matches.add(self.connection, missed, self.engine.firing.zones.space)
+        self.added += len(missed)
+        self.retracted += len(wrong)
+
+    def _is_new(self, match: Match) -> bool:
+        return match.batch > self.clean[0] or match.ended > self.clean[1]
+
+
+def _may_change(version: Version, event_ids: Iterable[int], ended: int) -> bool:
+    mark = version.last_change()
+    return mark is None or mark.clock is None or ended > mark.clock or any(id > mark.event_id for id in event_ids)

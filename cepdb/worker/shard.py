@@ -1,0 +1,155 @@
+"""One shard under one lease: its engine, and its position in the log.
+
+A batch commits its matches, their calls and the new position together, so a kill loses and repeats nothing. The
+marking is saved only every few seconds. After a restart the batches since then are run again without writing.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from itertools import chain
+from time import monotonic
+
+from cepdb.engine import Match, snapshot
+from cepdb.engine.values import FOREVER
+from cepdb.store import definitions, log, matches, shards
+from cepdb.store.connection import Connection
+from cepdb.worker import epochs
+from cepdb.worker.repair import Repair
+
+logger = logging.getLogger("cepdb.worker")
+
+_SAVE_EVERY = 2.0
+_WORK_FOR_EACH_SAVE = 10
+_WORK_FOR_EACH_REPAIR = 3
+"""Under load, saving and repairing wait until detection has had this many times as long as they last took."""
+
+
+class Shard:
+    def __init__(self, connection: Connection, row: shards.Row, on_batch: Callable[[int, bool], None]) -> None:
+        self.connection = connection
+        self.row = row
+        self.is_stale = False
+        """Whether it must be loaded again before it goes on."""
+        self.is_waiting = False
+        """Whether it stands at the end of an epoch that other shards have not reached."""
+        self._on_batch = on_batch
+        self._save_at = monotonic() + _SAVE_EVERY
+        self._repair_at = 0.0
+        self._round_is_over = True
+        self._stopped: set[int] = set()
+        self.engine, self._retired, _ = epochs.load(connection, row.epoch, row.share, [row], None)
+        self._clean = (row.saved_batch, self.engine.clock)
+        self._recover()
+
+    def step(self, should_stop: Callable[[], bool]) -> None:
+        """Detect the next few batches."""
+        for batch in log.batches_after(self.connection, self.row.batch):
+            if batch.rules_change and batch.n > self.row.epoch:
+                self._change_epoch(batch.n)
+            if self.is_stale or self.is_waiting or should_stop():
+                return
+            calls = False
+            detected = self._detect(batch)
+            first = next(detected, [])  # The transaction begins only now, so that it is short.
+            with shards.transaction(self.connection, self.row.shard):
+                for some in chain([first], detected):
+                    matches.add(self.connection, some, self.engine.firing.zones.space)
+                    calls = calls or any(match.calls for match in some)
+                self._move(batch=batch.n)
+            self._on_batch(batch.size, calls)
+            self.keep_up(is_idle=False)
+
+    def keep_up(self, is_idle: bool) -> None:
+        """Repair and save, if it is time."""
+        if is_idle or monotonic() >= self._repair_at:
+            self.repair()
+        if monotonic() >= self._save_at:
+            self.save()
+
+    def repair(self) -> None:
+        # A round is sorted as a whole, so one replay at its end does for all its batches.
+        if not self.row.spoiled or not self._round_is_over or self.is_stale:
+            return
+        started = monotonic()
+        with shards.transaction(self.connection, self.row.shard):
+            repair = Repair(self.connection, self.engine, self._retired, self.row.batch, self._clean)
+            repair.run()
+            self._move()
+        logger.debug("repaired", extra={"added": repair.added, "retracted": repair.retracted})
+        self._on_batch(0, bool(repair.added or repair.retracted))
+        self._repair_at = monotonic() + _WORK_FOR_EACH_REPAIR * (monotonic() - started)
+
+    def save(self) -> None:
+        if self.row.saved_batch == self.row.batch or self.row.spoiled or self.is_stale:
+            return
+        started = monotonic()
+        self.engine.sweep()
+        with shards.transaction(self.connection, self.row.shard):
+            epochs.save(self.connection, self.engine)
+            self._move(saved_batch=self.row.batch, state=snapshot.counters(self.engine))
+        self.engine.firing.limits = definitions.settings(self.connection)[1]
+        self._save_at = monotonic() + max(_SAVE_EVERY, _WORK_FOR_EACH_SAVE * (monotonic() - started))
+
+    def _detect(self, batch: log.Batch) -> Iterator[list[Match]]:
+        engine, zones = self.engine, self.engine.firing.zones
+        if batch.zones_change:
+            zones.update(definitions.zones(self.connection, zones.space, changed_from=batch.n))
+        engine.firing.pruned_until = batch.pruned_until
+        engine.begin(batch.earliest)
+        if batch.size and engine.wiring.keyed_by:
+            yield from engine.feed(
+                log.read(self.connection, batch.n, engine.wiring.keyed_by, self.row.share, zones.space)
+            )
+        self._round_is_over = batch.clock is not None or not batch.size
+        if batch.clock is not None:
+            yield from engine.advance(batch.clock)
+
+    def _recover(self) -> None:
+        """Bring the saved marking up to the committed position."""
+        position = self.row.saved_batch
+        while position < self.row.batch:
+            for batch in log.batches_after(self.connection, position, min(100, self.row.batch - position)):
+                for _ in self._detect(batch):
+                    pass
+                position = batch.n
+        # This run may not have spoiled the very keys that the last one did.
+        for family in self.engine.families:
+            times = [(self.row.spoiled or {}).get(str(version.id), FOREVER) for version in family.versions]
+            family.spoiled_whole = min(times)
+        with shards.transaction(self.connection, self.row.shard):
+            self._move()
+
+    def _change_epoch(self, epoch: int) -> None:
+        self.repair()
+        self.save()
+        if self.is_stale:
+            return
+        with shards.transaction(self.connection, self.row.shard):
+            loaded = epochs.regroup(self.connection, self.row, epoch, self.engine)
+        if loaded and self.row.shards == 1 and not loaded.engine.firing.stopped:
+            self.engine, self._retired, _ = loaded
+            self.row = self.row._replace(epoch=epoch)
+        else:
+            self.is_stale, self.is_waiting = True, loaded is None
+
+    def _move(self, **changes: object) -> None:
+        """The last statement of each transaction: the new position, and the check that the lease still holds."""
+        engine, firing = self.engine, self.engine.firing
+        for version in firing.stopped.keys() - self._stopped:
+            logger.warning("rule stopped", extra={"version": version, "error": firing.stopped[version]})
+            definitions.stop(self.connection, version, firing.stopped[version])
+            self._stopped.add(version)
+            self.is_stale = True
+        spoiled = {
+            str(version.id): time
+            for family in engine.families
+            if (family.spoiled or family.spoiled_whole < FOREVER) and (time := family.spoiled_from()) < FOREVER
+            for version in family.versions
+        }
+        row = self.row._replace(spoiled=spoiled, **changes)  # type: ignore[arg-type]
+        if not spoiled:
+            row = row._replace(repaired_batch=row.batch)
+            self._clean = (row.batch, engine.clock)
+        decided = firing.decided if firing.decided > -FOREVER else None
+        shards.move(self.connection, self.row, row, decided, engine.next_deadline())
+        self.row = row
