@@ -113,7 +113,7 @@ def _micros(at: datetime) -> int:
 
 
 def _geom(shape: Shape | None, space: Space) -> Geom | None:
-    return space.from_wkt(shape) if isinstance(shape, str) else shape and space.from_shapely(shape)
+    return space.from_wkt(shape) if isinstance(shape, str) else space.from_shapely(shape)
 
 
 def _as_json(attrs: Mapping[str, Any]) -> Any:

@@ -84,6 +84,9 @@ BEGIN
 
     INSERT INTO cepdb._settings VALUES (setting, accepted)
     ON CONFLICT ON CONSTRAINT _settings_pkey DO UPDATE SET value = excluded.value;
+    IF setting IN ('space', 'max_rule_tokens', 'max_rule_matches') THEN
+        PERFORM cepdb._mark('rule');  -- The worker reads these when it loads the net.
+    END IF;
     PERFORM cepdb._wake();
 END $$;
 COMMENT ON FUNCTION cepdb.configure IS 'Changes a setting or a limit. The view cepdb.settings lists them.';

@@ -87,7 +87,7 @@ class Chooser(Runner, ABC):
 
     def _report(self, partition: Partition, decision: Decision) -> None:
         for report in self.reports:
-            report.fire(partition, decision)
+            report.fire(self, partition, decision)
 
 
 def newest(candidates: list[Candidate]) -> Candidate:

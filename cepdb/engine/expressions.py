@@ -155,7 +155,7 @@ def _aggregate(combine: Callable[[list[Any]], Any], arg: Json) -> Value:
 def _connective(operands: list[Value], decisive: bool) -> Value:
     neutral = not decisive
 
-    def connect(binding: Binding) -> bool | None:
+    def connect(binding: Binding) -> Any:
         outcome: bool | None = neutral
         for operand in operands:
             result = operand(binding)

@@ -89,7 +89,8 @@ def group(graph: Graph, versions: Sequence[Version], firing: Firing) -> list[Fam
 
     def leader(version: int) -> int:
         while leaders[version] != version:
-            version = leaders[version] = leaders[leaders[version]]
+            leaders[version] = leaders[leaders[version]]
+            version = leaders[version]
         return version
 
     names = {version.id: graph.spec(version.report)["name"] for version in versions}

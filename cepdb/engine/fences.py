@@ -126,7 +126,7 @@ class Tracker(Taker, Holder):
             self._firing.derived.append((rank, place, report.derive(node, zone)))
 
     def _shape_of(self, zone_id: int, report: Token) -> Zone | None:
-        return self._lookup and self._lookup.zones.shape_of(zone_id, self._lookup.stored(report))
+        return self._lookup.zones.shape_of(zone_id, self._lookup.stored(report)) if self._lookup else None
 
     def _is_in_margin(self, report: Token, zone: Zone) -> bool:
         near = self._firing.zones.space.near

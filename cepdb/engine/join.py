@@ -141,5 +141,6 @@ class Join(Runner):
 
 
 def _width(pattern: Json) -> int:
-    slots = [item["slot"] + 1 for item in (*pattern["members"], *pattern["zones"])]
-    return max(slots + [_width(blocker) for absence in pattern["absences"] for blocker in absence["blockers"]])
+    slots: list[int] = [item["slot"] + 1 for item in (*pattern["members"], *pattern["zones"])]
+    slots += [_width(blocker) for absence in pattern["absences"] for blocker in absence["blockers"]]
+    return max(slots)

@@ -203,7 +203,7 @@ class Reset(Runner):
         if not shelf:
             return
         test, probe = self._test, self._probe
-        tokens = shelf.find(probe.index, probe.value([blocker, blocker])) if probe and len(shelf) > SMALL else shelf
+        tokens = shelf.find(probe.make, probe.value([blocker, blocker])) if probe and len(shelf) > SMALL else shelf
         oldest = blocker.time - self.place.keep
         blocked = [
             token

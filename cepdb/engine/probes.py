@@ -14,7 +14,7 @@ from cepdb.space import Space
 
 
 class Probe(NamedTuple):
-    index: IndexMaker
+    make: IndexMaker
     value: Value
 
 

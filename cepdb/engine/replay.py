@@ -124,7 +124,7 @@ class Replay:
         for tracker in trackers:
             for key in unsure & tracker.keyspace.keys():
                 tracker.keyspace.pop(key).clear()
-        return job.keys != unsure
+        return job.keys != self.retry.keys
 
     def run(self, clock: int, end: int = FOREVER) -> Iterator[list[Match]]:
         """The job's matches, in order of time."""

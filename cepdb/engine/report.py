@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from cepdb.engine.choose import Candidate, Decision
+from cepdb.engine.choose import Candidate, Chooser, Decision
 from cepdb.engine.expressions import Compiler, reader
 from cepdb.engine.firing import Firing, Holder
 from cepdb.engine.marking import Keyspace, Partition
@@ -20,6 +20,9 @@ from cepdb.space import Figure, Geom
 
 Part = tuple[str | None, int, str | None]
 """A variable, an event id and a zone name."""
+
+Views = dict[str, list[list[int | None]]]
+"""For each join, the ways in which its slots are the rule's variables."""
 
 
 class Match(NamedTuple):
@@ -56,7 +59,8 @@ class Report(Holder):
         self.keep = self.quiet["for"] if self.quiet else -1
         self._firing = firing
         self._space = firing.zones.space
-        self._views: dict[str, list[list[int | None]]] = spec["views"]
+        self._views: dict[Chooser, Views] = {}
+        self._decided: tuple[int, set[object]] = (0, set())
         self._names = [None if name.startswith("#") else name for name in spec["variables"]]
         self._zone_names: list[str] = spec["zones"]
         self._hidden: bool = spec["hidden"]
@@ -65,12 +69,19 @@ class Report(Holder):
         self._actions = [(name, [compiler.value(value) for value in values]) for name, values in spec["actions"]]
         self._quiet_by = [compiler.value(value) for value in (self.quiet and self.quiet["by"]) or ()]
 
-    def fire(self, partition: Partition, decision: Decision) -> None:
+    def connect(self, chooser: Chooser, views: Views) -> None:
+        chooser.reports.append(self)
+        self._views[chooser] = views
+        self.reach = max(self.reach, chooser.reach)
+
+    def fire(self, chooser: Chooser, partition: Partition, decision: Decision) -> None:
         firing, version, events = self._firing, self.version, decision.events
         ended = firing.time
         if version.id in firing.stopped or (version.until and version.until.precedes_match(events, ended)):
             return
-        binding = self._bind(decision.candidates)
+        if len(self._views) > 1 and self._is_repeat(partition, events):
+            return
+        binding = self._bind(decision.candidates, self._views[chooser])
         memory: dict[str, Any] = {"spent": [event.identity() for event in decision.spent]} if decision.spent else {}
         counts = not (version.pauses and version.is_paused(events, ended))
         if counts and self.quiet:
@@ -133,23 +144,32 @@ class Report(Holder):
     def load(self, partition: Partition, tokens: list[Token]) -> None:
         partition[self] = {as_key(token.attrs["key"]): token.time for token in tokens}
 
-    def _bind(self, candidates: list[Candidate]) -> Binding:
+    def _is_repeat(self, partition: Partition, events: list[Token]) -> bool:
+        """At one moment one set of events is one match, even if a silence and another side both give it."""
+        if self._decided[0] != self._firing.time:
+            self._decided = (self._firing.time, set())
+        match = (self._firing.id, partition.key, *map(by_seq, events))
+        is_repeat = match in self._decided[1]
+        self._decided[1].add(match)
+        return is_repeat
+
+    def _bind(self, candidates: list[Candidate], views: Views) -> Binding:
         """The token of each event variable, then of each zone variable. Under CUMULATIVE each is a group."""
         if len(candidates) == 1:
-            return self._preferred(candidates[0])
-        bindings = list(map(self._preferred, candidates))
+            return self._preferred(candidates[0], views)
+        bindings = [self._preferred(candidate, views) for candidate in candidates]
         merged: Binding = []
         for position in range(len(self._names) + len(self._zone_names)):
             events = {event.seq: event for binding in bindings for event in members(binding[position])}
             merged.append(Group(sorted(events.values(), key=by_seq)) if events else NOTHING)
         return merged
 
-    def _preferred(self, candidate: Candidate) -> Binding:
+    def _preferred(self, candidate: Candidate, views: Views) -> Binding:
         """Of the bindings that give one set of events, that with the older events in the variables written first."""
         options = [
             [NOTHING if slot is None else binding[slot] for slot in view]
             for join, binding in candidate.bindings
-            for view in self._views[join.node]
+            for view in views[join.node]
         ]
         if len(options) == 1:
             return options[0]

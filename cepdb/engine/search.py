@@ -165,7 +165,7 @@ class Planner:
                     excluded = [*excluded, *[binding[other].seq for other in beside]]
                 if len(tokens) > SMALL:
                     if probe:
-                        tokens = tokens.find(probe.index, probe.value(binding))
+                        tokens = tokens.find(probe.make, probe.value(binding))
                     if len(tokens) > SMALL:
                         start = max(bisect_right(tokens, after, key=by_seq), bisect_left(tokens, oldest, key=by_time))
                         tokens = map(tokens.__getitem__, range(start, bisect_left(tokens, before, key=by_seq)))

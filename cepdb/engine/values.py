@@ -165,7 +165,7 @@ def exact_key(value: Any) -> Key:
     if kind is int or value is None:
         return value  # type: ignore[no-any-return]
     if kind is float:
-        return int(value) if value.is_integer() else value  # type: ignore[no-any-return]
+        return int(value) if value.is_integer() else value
     return ("json", json.dumps(plain(value), sort_keys=True))
 
 

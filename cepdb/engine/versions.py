@@ -48,6 +48,9 @@ class View(NamedTuple):
         return composite and (self.mark.clock is None or token.time > self.mark.clock)
 
 
+EVERYTHING = View("", Mark())
+
+
 @dataclass(frozen=True)
 class Version:
     """A version of a rule, as the engine runs it."""
@@ -55,7 +58,7 @@ class Version:
     id: int
     report: str
     """Its final transition."""
-    view: View = View("", Mark())
+    view: View = EVERYTHING
     after: Mark | None = None
     """Where it took over from the version before."""
     until: Mark | None = None

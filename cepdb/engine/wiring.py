@@ -18,12 +18,10 @@ from cepdb.engine.silence import Silence
 from cepdb.engine.sources import Locate, Select, Source
 from cepdb.engine.tokens import OP
 from cepdb.engine.values import Key
-from cepdb.engine.versions import Mark, Version, View
+from cepdb.engine.versions import EVERYTHING, Version, View
 from cepdb.engine.zones import Lookup
 from cepdb.net import Json
 from cepdb.net.model import spelling
-
-_EVERYTHING = View("", Mark())
 
 
 class Wiring:
@@ -45,7 +43,7 @@ class Wiring:
                 for keyspace in family.keyspaces.values():
                     keyspace.owns = partial(_is_in_share, share, family)
             self._wire(family)
-        compiler = Compiler(firing.zones, "UTC", _EVERYTHING)
+        compiler = Compiler(firing.zones, "UTC", EVERYTHING)
         for source in [*self.types.values(), *self.running(Source)]:
             source.index(compiler)
 
@@ -92,8 +90,7 @@ class Wiring:
         self._family.reports.append(report)
         for arc in graph.inputs[version.report]:
             chooser = self._node(version.view, graph.makers[arc.place])
-            chooser.reports.append(report)
-            report.reach = max(report.reach, chooser.reach)
+            report.connect(chooser, spec["views"][graph.makers[arc.place]])
         for node in graph.upstream(version.report):
             if isinstance(runner := self.nodes.get((version.view.name, node)), Runner):
                 runner.versions.append(version.id)
@@ -128,11 +125,11 @@ class Wiring:
     def _take(self, source: Source, taker: Select | Tracker | Locate) -> None:
         source.takers.append(taker)
         if source.name:
-            path = taker.key["paths"][0] if taker.key and families.splits(self._family) else ()
+            path: list[str] = taker.key["paths"][0] if taker.key and families.splits(self._family) else []
             self.keyed_by.setdefault(source.name, set()).add(path[0] if len(path) == 1 else None)
 
     def _lookup(self, source: Source, view: View, relation: str, distance: float | None) -> Lookup:
-        view = _EVERYTHING if view.since is None else view
+        view = EVERYTHING if view.since is None else view
         return source.lookups.setdefault(
             (relation, distance, view), Lookup(self.firing.zones, relation, distance, view)
         )

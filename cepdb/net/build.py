@@ -31,7 +31,8 @@ class _Builder:
             "span": span(rule),
             "timezone": rule.timezone,
         }
-        self.views: dict[str, list[dict[str, int]]] = {}
+        self.views: dict[str, dict[str, list[dict[str, int]]]] = {}
+        """For each policy or silence, and each of its joins, the ways to name that join's slots."""
 
     def build(self) -> Net:
         rule = self.rule
@@ -49,17 +50,24 @@ class _Builder:
         if consumes or policy in ("RECENT", "CONTINUOUS"):
             patterns = sorted({spelling(branch.pattern) for branch in numbered})
             owner = digest(policy, consumes, patterns, self.clauses, self.rule.per, dict(self.rule.equal_key))
-        inputs = [(place, "in", 0) for place in sorted({self._join(branch, policy, owner) for branch in numbered})]
+        joins = [(self._join(branch, policy, owner), branch) for branch in numbered]
         label = policy + " REUSE" * (policy != "ALL" and not consumes)
-        choose = self._transition("choose", label, {"policy": policy, "consumes": consumes}, inputs)
+        choose = self._gather("choose", label, {"policy": policy, "consumes": consumes}, joins)
         return self._output(choose, "matches", "matches")
 
     def _silence(self, branches: Sequence[Branch]) -> str:
-        joins = {self._join(number(branch), "ALL", None) for branch in branches}
-        inputs = [(place, "in", 0) for place in sorted(joins)]
-        silence = self._transition("silence", "nothing follows", self.clauses, inputs)
+        joins = [(self._join(branch, "ALL", None), branch) for branch in map(number, branches)]
+        silence = self._gather("silence", "nothing follows", self.clauses, joins)
         self._output(silence, "silence", "last heard", arc="state")
         return self._output(silence, "matches", "silences")
+
+    def _gather(self, kind: str, label: str, spec: Json, joins: list[tuple[str, Numbered]]) -> str:
+        """A transition that takes the candidates of some joins."""
+        places = sorted({self._output(join, "candidates", "candidates") for join, _ in joins})
+        transition = self._transition(kind, label, spec, [(place, "in", 0) for place in places])
+        for join, branch in joins:
+            self.views.setdefault(transition, {}).setdefault(join, []).extend(branch.views)
+        return transition
 
     def _join(self, branch: Numbered, policy: str, owner: str | None) -> str:
         pattern, shape = branch.pattern, Shape(branch.pattern)
@@ -90,9 +98,7 @@ class _Builder:
             "deadline": shape.deadline,
             "mirrored": sorted(mirrored),
         }
-        join = self._transition("join", labels.join(pattern, self.rule), spec, inputs)
-        self.views.setdefault(join, []).extend(branch.views)
-        return self._output(join, "candidates", "candidates")
+        return self._transition("join", labels.join(pattern, self.rule), spec, inputs)
 
     def _held(self, shape: Shape, slot: int, policy: str, owner: str | None, resets: list[Json]) -> str:
         """The place of a member whose events wait for later ones."""
@@ -157,7 +163,8 @@ class _Builder:
 
     def _report(self) -> Json:
         rule = self.rule
-        zones = sorted({name for views in self.views.values() for view in views for name in view} - {*rule.variables})
+        every_view = [view for joins in self.views.values() for views in joins.values() for view in views]
+        zones = sorted({name for view in every_view for name in view} - {*rule.variables})
         names = [*rule.variables, *zones]
         slots = {name: slot for slot, name in enumerate(names)}
         quiet = None
@@ -169,7 +176,8 @@ class _Builder:
             "variables": list(rule.variables),
             "zones": zones,
             "views": {
-                join: [[view.get(name) for name in names] for view in views] for join, views in self.views.items()
+                transition: {join: [list(map(view.get, names)) for view in views] for join, views in joins.items()}
+                for transition, joins in self.views.items()
             },
             "per": list(map(list, rule.per)),
             "quiet": quiet,

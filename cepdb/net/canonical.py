@@ -104,7 +104,8 @@ def _numberings(branch: Branch) -> Iterator[list[Member]]:
 
 def _pattern(branch: Branch, members: Sequence[Member], outer: Slots, first: int) -> tuple[Json, dict[str, int]]:
     slots = {**outer, **{member.variable: first + k for k, member in enumerate(members)}}
-    tests, searches = [], []
+    tests: list[Json] = []
+    searches = []
     for member in members:
         slot = slots[member.variable]
         if member.zone and slots.setdefault(member.zone, slot) != slot:

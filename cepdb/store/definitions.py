@@ -50,7 +50,7 @@ def zones(connection: Connection, space: Space, changed_from: int = 0) -> list[Z
     rows = connection.execute(query, {"n": changed_from}, binary=True).fetchall()
     geoms, attrs = space.read([row[3] for row in rows]), attributes.decode([row[4] for row in rows])
     return [
-        Zone(*row[:3], geom, own, Mark(*row[5:7]), None if row[7] is None else Mark(*row[7:]))
+        Zone(row[0], row[1], row[2], geom, own, Mark(*row[5:7]), None if row[7] is None else Mark(*row[7:]))
         for row, geom, own in zip(rows, geoms, attrs, strict=True)
         if geom is not None
     ]
@@ -117,12 +117,12 @@ def rules(connection: Connection, epoch: int) -> Rules:
         if paused in marks:
             pauses.setdefault(name, []).append((marks[paused], marks.get(resumed)))
     query = f"""
-        SELECT v.id, canonical_name AS name, {micros("since")} AS since, defined, dropped, stopped, nodes, t.id AS report,
-               (t.spec ->> 'counts_from_definition')::boolean AS counts_from_definition,
+        SELECT v.id, canonical_name AS name, {micros("since")} AS since, defined, dropped, stopped, nodes,
+               t.id AS report, (t.spec ->> 'counts_from_definition')::boolean AS counts_from_definition,
                canonical_name IN (SELECT cepdb._canonical(unnest(types)) FROM cepdb._rule_versions) AS is_used
         FROM cepdb._rule_versions v JOIN cepdb._transitions t ON t.id = v.nodes[cardinality(v.nodes)]
         WHERE status IN ('active', 'stopped') ORDER BY canonical_name, version"""
-    rows = [row for row in connection.cursor(row_factory=namedtuple_row).execute(query) if row[3] in marks]
+    rows: list[Any] = [row for row in connection.cursor(row_factory=namedtuple_row).execute(query) if row[3] in marks]
 
     running, retired, nodes = [], [], set()
     for _, group in groupby(rows, key=_lineage):
@@ -145,7 +145,8 @@ def _lineage(row: Any) -> tuple[str, int | None]:
 
 def _marks(connection: Connection, epoch: int) -> dict[int | None, Mark]:
     query = f"""
-        SELECT id, event_id, batch, {micros("clock")}, CASE WHEN subject = 'retirement' AND settled <= %(n)s THEN settled END
+        SELECT id, event_id, batch, {micros("clock")},
+               CASE WHEN subject = 'retirement' AND settled <= %(n)s THEN settled END
         FROM cepdb._marks WHERE subject <> 'zone' AND sealed <= %(n)s"""
     rows = connection.execute(query, {"n": epoch})
     return {mark: Mark(event, batch, clock, settled or FOREVER) for mark, event, batch, clock, settled in rows}

@@ -53,7 +53,8 @@ def sleep(connection: Connection, seconds: float) -> None:
 
 def batches_after(connection: Connection, n: int, most: int = 100) -> list[Batch]:
     query = f"""
-        SELECT b.n, size, {micros("b.clock")}, {micros("b.earliest")}, rules_change, zones_change, {micros("pruned_until")}
+        SELECT b.n, size, {micros("b.clock")}, {micros("b.earliest")}, rules_change, zones_change,
+               {micros("pruned_until")}
         FROM cepdb._batches b, cepdb._sequencer WHERE b.n > %s ORDER BY b.n LIMIT %s"""
     return [Batch(*row) for row in connection.execute(query, (n, most))]
 
@@ -113,7 +114,8 @@ class History:
     def memories(self, versions: Sequence[int], start: int, end: int) -> Iterable[tuple[int, Any, Any]]:
         query = f"""
             SELECT {micros("ended_at")}, key, memory FROM cepdb._matches
-            WHERE version_id = ANY (%(versions)s) AND ended_at >= %(start)s AND ended_at < %(end)s AND memory IS NOT NULL
+            WHERE version_id = ANY (%(versions)s) AND ended_at >= %(start)s AND ended_at < %(end)s
+              AND memory IS NOT NULL
             ORDER BY ended_at"""
         rows = self.connection.execute(query, {"versions": list(versions), **_span(start, end)})
         return ((ended, msgspec.json.decode(key), msgspec.json.decode(memory)) for ended, key, memory in rows)

@@ -73,7 +73,8 @@ def recorded(
 ) -> list[Recorded]:
     """The stored matches that were decided from `start` up to but not `end`."""
     query = f"""
-        SELECT id, version_id, {micros("ended_at")}, listed, parts, key, (SELECT coalesce(max(e), 0) FROM unnest(event_ids) e)
+        SELECT id, version_id, {micros("ended_at")}, listed, parts, key,
+               (SELECT coalesce(max(e), 0) FROM unnest(event_ids) e)
         FROM cepdb._matches
         WHERE version_id = ANY (%s) AND ended_at >= %s AND ended_at < %s AND (%s OR key = ANY (%s)) ORDER BY id"""
     spelled = [encode(key).decode() for key in keys or ()]

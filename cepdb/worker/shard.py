@@ -87,7 +87,6 @@ class Shard:
         with shards.transaction(self.connection, self.row.shard):
             epochs.save(self.connection, self.engine)
             self._move(saved_batch=self.row.batch, state=snapshot.counters(self.engine))
-        self.engine.firing.limits = definitions.settings(self.connection)[1]
         self._save_at = monotonic() + max(_SAVE_EVERY, _WORK_FOR_EACH_SAVE * (monotonic() - started))
 
     def _detect(self, batch: log.Batch) -> Iterator[list[Match]]:
