@@ -1,7 +1,6 @@
 """Each cookbook rule on a small scenario, with near misses beside the real thing."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,7 @@ import shapely
 from cepdb.rulefile import read_rules
 from tests.reference.feed import Feed
 from tests.reference.rules import brute_force
-from tests.reference.runs import in_database, in_memory
+from tests.reference.runs import define, deliver, in_memory
 
 ROOT = Path(__file__).parent.parent
 FILES = {file.stem: file for file in sorted((ROOT / "examples" / "cookbook").glob("*.cdl"))}
@@ -177,12 +176,11 @@ def test_the_folder_compiles_without_warnings():
 
 def test_state_is_no_larger_after_ten_times_the_feed(db, dsn):
     scenarios = [item for events, _ in SCENARIOS.values() for item in events]
-    text = "".join(map(rules_of, FILES))
+    define(db, "".join(map(rules_of, FILES)), ZONES)
 
     def tokens_after(rounds):
         events = [{**item, "t": item["t"] + 2 * DAY * n} for n in rounds for item in scenarios]
-        feed = Feed(events, ZONES, max(item["t"] for item in events))
-        in_database(db, dsn, text, feed if 0 in rounds else replace(feed, zones=[]), "once")
+        deliver(db, dsn, Feed(events, ZONES, max(item["t"] for item in events)), "once")
         return db.execute("SELECT count(*) FROM cepdb.tokens").fetchone()[0]
 
     early = tokens_after(range(2))

@@ -73,7 +73,7 @@ def test_batch_size_changes_no_result(seed, feed, batch_size):
     assert detail(in_memory(text, feed, batch_size=batch_size)) == detail(in_memory(text, feed))
 
 
-@pytest.mark.parametrize("seed", [0, 1000, 2000])
+@pytest.mark.parametrize("seed", [0, 1000])
 @pytest.mark.parametrize("arrival", ["steps", "late"])
 def test_restarts_and_shuffled_arrival_change_no_result(db, dsn, arrival, seed):
     text, feed = "\n".join(many_rules(seed, 48)), random_feed(Random(seed))

@@ -44,13 +44,22 @@ def deliveries(feed, arrival, seed=0):
 
 
 def in_database(db, dsn, text, feed, arrival, seed=0):
+    define(db, text, feed.zones)
+    return _composite_events(db, deliver(db, dsn, feed, arrival, seed))
+
+
+def define(db, text, zones):
     db.execute("SELECT cepdb.configure('clock', 'events'), cepdb.configure('timezone', 'UTC')")
     with db.transaction():
-        for zone in feed.zones:
-            define = "SELECT cepdb.define_zone(%s, ST_GeomFromText(%s, 4326), %s)"
-            db.execute(define, (zone["name"], zone["geom"], Jsonb(zone.get("attrs", {}))))
+        for zone in zones:
+            values = (zone["name"], zone["geom"], Jsonb(zone.get("attrs", {})))
+            db.execute("SELECT cepdb.define_zone(%s, ST_GeomFromText(%s, 4326), %s)", values)
         for statement, source in parse(text):
             db.execute("SELECT cepdb.define_rule(%s, %s)", (statement.name.text, source))
+
+
+def deliver(db, dsn, feed, arrival, seed=0):
+    """Store and detect the feed. Return the index of each event id."""
     index_of = {}
     for delivery in deliveries(feed, arrival, seed):
         with db.transaction():
@@ -59,7 +68,7 @@ def in_database(db, dsn, text, feed, arrival, seed=0):
     db.execute("SELECT cepdb.advance(%s)", (instant(feed.until),))
     drain(dsn)
     assert db.execute("SELECT name, error FROM cepdb.rules WHERE status <> 'active'").fetchall() == []
-    return _composite_events(db, index_of)
+    return index_of
 
 
 def _emit(db, event):
