@@ -1,0 +1,151 @@
+"""A throw-away server with default durability, its databases, and worker processes on them."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psycopg
+
+from cepdb import embedded
+from cepdb.embedded import programs
+from cepdb.embedded.cluster import Cluster
+from cepdb.errors import CepdbError
+from cepdb.store.schema import install
+
+CEPDB = [sys.executable, "-m", "cepdb"]
+_TEMPLATE = "template_cepdb"
+
+
+@dataclass(frozen=True)
+class Run:
+    """One side's turn at a measure."""
+
+    seconds: float
+    events: int
+    matches: tuple[int, int]
+    """How many it found, and a checksum of what they are."""
+    megabytes: float = 0
+
+    @property
+    def rate(self) -> float:
+        return self.events / self.seconds
+
+
+class Process:
+    """A running process, as Linux accounts for it."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+
+    def peak_megabytes(self) -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+    def cpu_seconds(self) -> float:
+        user, system = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+class Database:
+    """A database with PostGIS and cepdb, and an autocommit connection to it."""
+
+    def __init__(self, name: str, dsn: str) -> None:
+        self.name = name
+        self.dsn = dsn
+        self.connection = self.connect()
+        self.execute = self.connection.execute
+
+    def connect(self) -> psycopg.Connection[Any]:
+        return psycopg.connect(self.dsn, autocommit=True)
+
+    def value(self, query: str, *parameters: object) -> Any:
+        return self.execute(query, parameters or None).fetchall()[0][0]
+
+    def checksum(self, query: str) -> tuple[int, int]:
+        """The number of a query's rows, and a hash of them that ignores their order."""
+        total = f"SELECT count(*), coalesce(sum(hashtext(found::text)), 0) FROM ({query}) found"
+        count, digest = self.execute(total).fetchall()[0]
+        return count, digest
+
+    def wait(self) -> None:
+        """Return when all that is stored has been detected."""
+        self.execute("CALL cepdb.wait('10 min')")
+
+    @contextmanager
+    def worker(self, *options: str) -> Iterator[Process]:
+        """A `cepdb worker` that has compiled the rules and caught up. Its log is shown only on a failure."""
+        with tempfile.TemporaryFile("w+") as log:
+            process = subprocess.Popen([*CEPDB, "worker", "--dsn", self.dsn, *options], stderr=log)
+            try:
+                self.wait()
+                yield Process(process.pid)
+            except BaseException:
+                log.seek(0)
+                sys.stderr.write(log.read())
+                raise
+            finally:
+                process.terminate()
+                process.wait()
+
+
+@dataclass(frozen=True)
+class Lab:
+    cluster: Cluster
+    scale: float = 1
+    rounds: int = 1
+
+    def scaled(self, size: float) -> int:
+        return max(1, round(size * self.scale))
+
+    @contextmanager
+    def database(self, copy_of: Database | None = None) -> Iterator[Database]:
+        """A new database, dropped afterwards. Copying one closes its connection."""
+        name = f"benchmark_{uuid.uuid4().hex}"
+        if copy_of:
+            copy_of.connection.close()
+        # This strategy ends with a checkpoint, so no side pays for what the one before it wrote.
+        self.administer(f"CREATE DATABASE {name} TEMPLATE {copy_of.name if copy_of else _TEMPLATE} STRATEGY file_copy")
+        try:
+            database = Database(name, self.cluster.url(name))
+            with database.connection:
+                yield database
+        finally:
+            self.administer(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def administer(self, statement: str) -> None:
+        with psycopg.connect(self.cluster.url(), autocommit=True) as admin:
+            admin.execute(statement)
+
+    def interleave(self, *sides: Callable[[], Run], same_matches: bool = True) -> list[Run]:
+        """Run the sides in turn, round after round, and return each one's median run."""
+        rounds = [[side() for side in sides] for _ in range(self.rounds)]
+        found = [run.matches for runs in rounds for run in runs]
+        if same_matches and len(set(found)) > 1:
+            raise CepdbError(f"the sides found different matches. Their counts and checksums: {found}")
+        return [sorted(runs, key=lambda run: run.seconds)[len(runs) // 2] for runs in zip(*rounds, strict=True)]
+
+
+@contextmanager
+def open_lab(scale: float = 1, rounds: int = 1) -> Iterator[Lab]:
+    """Start a server with the embedded one's settings, and remove it afterwards."""
+    with tempfile.TemporaryDirectory(prefix="cepdb-benchmark-") as name:
+        Path(name).chmod(0o711)  # Root's server runs under another account.
+        lab = Lab(Cluster(programs.fetch(), Path(name) / "server"), scale, rounds)
+        try:
+            lab.cluster.init(embedded.SETTINGS)
+            lab.cluster.start()
+            lab.administer(f"CREATE DATABASE {_TEMPLATE}")
+            with psycopg.connect(lab.cluster.url(_TEMPLATE)) as connection:
+                connection.execute("CREATE EXTENSION postgis")
+            install(lab.cluster.url(_TEMPLATE))
+            yield lab
+        finally:
+            lab.cluster.crash()

@@ -1,0 +1,83 @@
+"""A file in workloads/: a feed, the rule to run on it, and the trigger that a user would write instead."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+
+from benchmarks.lab import Database, Lab, Run
+
+ROWS_A_TRANSACTION = 10_000
+# A match is named by its time, its events' ids in order, and its zone, so that databases can be compared.
+MATCHES = """
+    SELECT c.ended_at, string_agg(e.attrs ->> 'id', ' ' ORDER BY e.occurred_at), max(p.zone)
+    FROM cepdb.composite_events c
+    JOIN cepdb.composite_parts p ON p.composite_id = c.id JOIN cepdb.events e ON e.id = p.event_id
+    GROUP BY c.id, c.ended_at
+"""
+
+
+@dataclass(frozen=True)
+class Workload:
+    rule: str
+    watch: str
+    setup: str
+    """SQL that makes the empty table `source`, and `feed`, the rows for it in order of arrival."""
+    baseline: str
+
+    @classmethod
+    def read(cls, name: str) -> "Workload":
+        text = (Path(__file__).parent / "workloads" / f"{name}.sql").read_text(encoding="utf-8")
+        heading = dict(re.findall(r"^-- (rule|watch): (.*)", text, re.MULTILINE))
+        setup, _, baseline = text.partition("-- baseline\n")
+        return cls(heading["rule"], heading["watch"], setup, baseline)
+
+    @contextmanager
+    def prepared(self, lab: Lab, length: float = 1) -> Iterator[Database]:
+        """A database that holds the feed, `length` times as long as the file says, for each side to copy."""
+        with lab.database() as database:
+            setup = re.sub(r"(\d+) \* :scale", lambda size: str(lab.scaled(int(size[1]) * length)), self.setup)
+            database.execute(setup)
+            database.execute("VACUUM ANALYZE")
+            yield database
+
+    def define(self, database: Database) -> None:
+        database.execute(self.watch)
+        database.execute("SELECT cepdb.define_rule('benchmark', %s)", [self.rule])
+
+    def end_to_end(self, lab: Lab, prepared: Database) -> Run:
+        with lab.database(prepared) as database:
+            self.define(database)
+            return detect_feed(database)
+
+
+def transactions(database: Database, feed: str = "feed", size: int = ROWS_A_TRANSACTION) -> list[str]:
+    """Statements that write a feed into `source`. They name rows by position, which costs next to nothing."""
+    starts = database.value(
+        f"""SELECT array_agg(ctid::text ORDER BY ctid)
+            FROM (SELECT ctid, row_number() OVER (ORDER BY ctid) - 1 AS n FROM {feed}) numbered WHERE mod(n, %s) = 0""",
+        size,
+    )
+    return [
+        f"INSERT INTO source SELECT * FROM {feed} WHERE ctid >= '{start}' AND ctid < '{end}'"
+        for start, end in zip(starts, [*starts[1:], "(4294967294,0)"], strict=True)
+    ]
+
+
+def write(database: Database, statements: list[str]) -> int:
+    """Commit each statement, and return the number of rows written."""
+    return sum(database.execute(statement).rowcount for statement in statements)
+
+
+def detect_feed(database: Database, *worker_options: str) -> Run:
+    """With a worker running, the time from the feed's first write until its last match is committed."""
+    statements = transactions(database)
+    with database.worker(*worker_options) as worker:
+        started = perf_counter()
+        events = write(database, statements)
+        database.wait()
+        seconds = perf_counter() - started
+        megabytes = worker.peak_megabytes()
+    return Run(seconds, events, database.checksum(MATCHES), megabytes)
