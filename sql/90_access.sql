@@ -30,9 +30,9 @@ UNION ALL SELECT 'admin', 'ALL', format FROM relations
 UNION ALL SELECT 'admin', 'EXECUTE', format FROM routines
 UNION ALL SELECT 'read', 'SELECT', format FROM relations WHERE relname !~ '^_' AND relkind <> 'S'
 UNION ALL SELECT 'read', 'EXECUTE', format FROM routines
-    WHERE (proname !~ '^_' AND provolatile <> 'v') OR proname = '_installed' OR oid IN (TABLE in_public_views)
+    WHERE (proname !~ '^_' AND provolatile <> 'v') OR proname IN ('wait', '_installed') OR oid IN (TABLE in_public_views)
 UNION ALL SELECT 'emit', 'INSERT (type, occurred_at, geom, attrs, dedup_key)', 'TABLE cepdb.events'
-UNION ALL SELECT 'emit', 'EXECUTE', format FROM routines WHERE proname IN ('emit', '_installed')
+UNION ALL SELECT 'emit', 'EXECUTE', format FROM routines WHERE proname IN ('emit', 'wait', '_installed')
 UNION ALL SELECT 'capture', 'INSERT', 'TABLE cepdb._captured'
 UNION ALL SELECT 'capture', 'EXECUTE', format FROM routines WHERE proname IN (
     '_layout', '_layout_digest', '_fields', '_postgis', '_is_spatial', '_to_time', '_to_coordinate', '_to_geometry',

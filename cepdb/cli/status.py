@@ -1,0 +1,76 @@
+"""`cepdb status`."""
+
+import json
+from collections.abc import Iterator
+
+import click
+
+from cepdb.cli._dsn import dsn_option, resolve
+from cepdb.store import health, schema
+from cepdb.store.connection import connect
+
+
+@click.command()
+@dsn_option
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option(
+    "--min-workers",
+    type=click.IntRange(0),
+    default=1,
+    show_default=True,
+    help="Unhealthy with fewer live workers. Unless it is 0, every shard needs one too.",
+)
+@click.option(
+    "--max-lag",
+    type=click.FloatRange(0),
+    default=60,
+    show_default=True,
+    metavar="SECONDS",
+    help="Unhealthy if an event has been due for longer.",
+)
+@click.option("--max-backlog", type=click.IntRange(0), help="Unhealthy with more events to detect.")
+@click.option("--max-failed-rules", type=click.IntRange(0), help="Unhealthy with more failed rules.")
+@click.option("--max-failed-calls", type=click.IntRange(0), help="Unhealthy with more failed calls.")
+def status(dsn: str | None, as_json: bool, min_workers: int, **limits: float | None) -> None:
+    """Show how detection is doing. Exits with 0 if it is healthy, and with 1 if not."""
+    with connect(resolve(dsn)) as connection:
+        schema.require(connection)
+        now = health.read(connection)
+    problems = list(_problems(now, min_workers, limits))
+    if as_json:
+        shown = {"clock": now.clock and now.clock.isoformat(), "shards": [shard._asdict() for shard in now.shards]}
+        click.echo(json.dumps({"healthy": not problems, "problems": problems, **now._asdict(), **shown}))
+    else:
+        click.echo("\n".join(f"{name:<14}{value}" for name, value in _lines(now, problems)))
+    if problems:
+        click.echo(f"cepdb: unhealthy: {'; '.join(problems)}", err=True)
+        raise SystemExit(1)
+
+
+def _problems(now: health.Health, min_workers: int, limits: dict[str, float | None]) -> Iterator[str]:
+    if min_workers and not now.workers:
+        yield "no worker is running"
+    elif now.workers < min_workers:
+        yield f"workers is {now.workers}, under --min-workers {min_workers}"
+    elif min_workers:
+        yield from (f"shard {shard.shard} has no worker" for shard in now.shards if shard.owner is None)
+    for option, limit in limits.items():
+        name = option.removeprefix("max_")
+        if limit is not None and (value := getattr(now, name)) > limit:
+            yield f"{name} is {value:.10g}, over --{option.replace('_', '-')} {limit:.10g}"
+
+
+def _lines(now: health.Health, problems: list[str]) -> Iterator[tuple[str, object]]:
+    yield "health", "unhealthy" if problems else "ok"
+    yield "workers", now.workers
+    yield "backlog", now.backlog
+    yield "lag", f"{now.lag:.1f} s"
+    yield "clock", now.clock.isoformat(" ", "seconds") if now.clock else "not started"
+    yield "rules", ", ".join(f"{count} {status}" for status, count in now.rules.items()) or "none"
+    yield "late events", now.late_events
+    yield "bad rows", now.bad_rows
+    yield "failed rules", now.failed_rules
+    yield "failed calls", now.failed_calls
+    for shard in now.shards:
+        progress = f"backlog {shard.backlog}, lag {shard.lag:.1f} s{', repairing' if shard.repairing else ''}"
+        yield f"shard {shard.shard}", f"{shard.owner or 'no worker'}, {progress}"

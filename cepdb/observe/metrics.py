@@ -1,0 +1,74 @@
+"""Prometheus metrics. Each scrape reads them from the database, so that they cover every worker."""
+
+import logging
+from collections.abc import Iterator
+
+import psycopg
+from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client.core import CounterMetricFamily as Counter
+from prometheus_client.core import GaugeMetricFamily as Gauge
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
+
+from cepdb.errors import CepdbError
+from cepdb.store import health
+from cepdb.store.connection import connect
+
+logger = logging.getLogger("cepdb.metrics")
+
+
+class _Database(Collector):
+    def __init__(self, dsn: str) -> None:
+        self._dsn = dsn
+
+    def collect(self) -> Iterator[Metric]:
+        up = "Whether the database answered."
+        try:
+            with connect(self._dsn) as connection, connection.transaction():
+                connection.execute("SET LOCAL statement_timeout = '5 s'")
+                now, (events, matches, calls) = health.read(connection), health.totals(connection)
+        except psycopg.Error as error:
+            logger.warning("could not read the metrics", extra={"error": str(error).strip()})
+            yield Gauge("cepdb_up", up, 0)
+            return
+        yield Gauge("cepdb_up", up, 1)
+        yield Gauge("cepdb_workers", "Live workers.", now.workers)
+        yield Gauge("cepdb_backlog_events", "Events stored and not yet detected.", now.backlog)
+        yield Gauge("cepdb_lag_seconds", "How long the oldest of them has been due.", now.lag)
+        if now.clock:
+            yield Gauge("cepdb_clock_timestamp_seconds", "The clock of detection.", now.clock.timestamp())
+        yield Counter("cepdb_events", "Event ids drawn, those of rolled-back writes too.", events)
+        yield Counter("cepdb_matches", "Matches decided, those not listed or later retracted too.", matches)
+        yield Counter("cepdb_late_events", "Events marked late.", now.late_events)
+        yield Counter("cepdb_bad_rows", "Rows whose time or geometry could not be used.", now.bad_rows)
+        yield Gauge("cepdb_open_calls", "Calls that are pending or running.", calls)
+        yield Gauge("cepdb_failed_calls", "Calls that have used up their retries.", now.failed_calls)
+        rules = Gauge("cepdb_rules", "Rules, by status.", labels=["status"])
+        for status in ("pending", "active", "paused", "failed"):
+            rules.add_metric([status], now.rules.get(status, 0))
+        yield rules
+        yield from _shard_metrics(now.shards)
+
+
+def _shard_metrics(shards: list[health.ShardHealth]) -> list[Metric]:
+    owned = Gauge("cepdb_shard_owned", "Whether a live worker holds the shard.", labels=["shard", "owner"])
+    backlog = Gauge("cepdb_shard_backlog_events", "Events in batches that the shard has not had.", labels=["shard"])
+    lag = Gauge("cepdb_shard_lag_seconds", "The age of the oldest such batch.", labels=["shard"])
+    repairing = Gauge("cepdb_shard_repairing", "Whether late events await repair.", labels=["shard"])
+    for shard in shards:
+        number = str(shard.shard)
+        owned.add_metric([number, shard.owner or ""], shard.owner is not None)
+        backlog.add_metric([number], shard.backlog)
+        lag.add_metric([number], shard.lag)
+        repairing.add_metric([number], shard.repairing)
+    return [owned, backlog, lag, repairing]
+
+
+def serve(dsn: str, host: str, port: int) -> None:
+    registry = CollectorRegistry()
+    registry.register(_Database(dsn))
+    try:
+        server, _ = start_http_server(port, host, registry)
+    except OSError as error:
+        raise CepdbError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from error
+    logger.info("serving metrics", extra={"host": host, "port": server.server_port})

@@ -1,0 +1,84 @@
+"""The steps of housekeeping. Each is one statement, and so one short transaction."""
+
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from psycopg import sql
+from psycopg.types.multirange import Multirange
+
+from cepdb.store.connection import Connection
+
+Chore = Literal["_merge_batches", "_remove_leftovers", "_prune_records", "_prune_zones"]
+
+_ROWS_A_STEP = 5_000
+_ROWS_A_ROUND = 1_000_000
+"""Finding what tokens hold costs as much for few events as for many."""
+_BUSY_TABLES = ["_inbox", "_advances", "_sequencer", "_batches", "_shards", "_workers", "_marking", "_match_ids"]
+
+
+class ExpiredEvents(NamedTuple):
+    batch: int
+    ids: Multirange[int] | None
+    latest: datetime | None
+
+
+def do(connection: Connection, chore: Chore) -> bool:
+    """Take one step. Returns whether there may be more to do."""
+    return bool(_value(connection, f"cepdb.{chore}(%s)", _ROWS_A_STEP))
+
+
+def may_prune(connection: Connection) -> bool:
+    return _value(connection, "cepdb._expiry()") is not None
+
+
+def give_up_history(connection: Connection, until: datetime) -> int:
+    """Returns the batch that every shard must have saved before that history is removed."""
+    return int(_value(connection, "cepdb._give_up_history(%s)", until))
+
+
+def saving(connection: Connection, batch: int) -> tuple[bool, bool]:
+    """Whether every shard has saved a batch, and whether those that have not have a worker."""
+    query = """
+        SELECT count(*) = 0, bool_and(coalesce(owner, '') IN (TABLE cepdb._alive))
+        FROM cepdb._shards WHERE saved_batch < %s"""
+    is_saved, is_attended = connection.execute(query, [batch]).fetchall()[0]
+    return is_saved, bool(is_attended)
+
+
+def expired_matches(connection: Connection, after: int) -> tuple[int | None, datetime | None]:
+    """The id of the last match in the next round, and when the latest of those that can go ended."""
+    query = "SELECT * FROM cepdb._expired_matches(%s, %s)"
+    last, latest = connection.execute(query, (after, _ROWS_A_ROUND)).fetchall()[0]
+    return last, latest
+
+
+def prune_matches(connection: Connection, after: int, last: int, until: datetime) -> int | None:
+    """Returns the id to go on from, if there is one."""
+    reached: int | None = _value(connection, "cepdb._prune_matches(%s, %s, %s, %s)", after, last, until, _ROWS_A_STEP)
+    return reached
+
+
+def expired_events(connection: Connection, after: int) -> list[ExpiredEvents]:
+    rows = connection.execute("SELECT * FROM cepdb._expired_events(%s, %s)", (after, _ROWS_A_ROUND), binary=True)
+    return [ExpiredEvents(*row) for row in rows]
+
+
+def prune_events(connection: Connection, expired: ExpiredEvents) -> bool:
+    """Returns whether pruning may go on."""
+    return bool(
+        _value(connection, "cepdb._prune_events(%s, %s::text::int8multirange)", expired.batch, str(expired.ids))
+    )
+
+
+def vacuum(connection: Connection) -> None:
+    """Vacuum the small tables that are rewritten all the time. Autovacuum comes only once a minute."""
+    query = """
+        SELECT relname FROM pg_catalog.pg_class
+        WHERE relnamespace = 'cepdb'::regnamespace AND relname = ANY (%s) AND pg_has_role(relowner, 'USAGE')
+          AND pg_stat_get_dead_tuples(oid) > 500 + pg_stat_get_live_tuples(oid) / 5"""
+    for (table,) in connection.execute(query, [_BUSY_TABLES]).fetchall():
+        connection.execute(sql.SQL("VACUUM (SKIP_LOCKED) {}").format(sql.Identifier("cepdb", table)))
+
+
+def _value(connection: Connection, call: str, *arguments: object) -> Any:
+    return connection.execute(f"SELECT {call}", arguments).fetchall()[0][0]

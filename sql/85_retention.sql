@@ -1,0 +1,243 @@
+-- Housekeeping, in steps that are each a short transaction. cepdb/worker/housekeeping.py puts them in order.
+
+-- No shard will read the log up to here again, except by replay.
+CREATE OR REPLACE FUNCTION cepdb._saved_batch() RETURNS bigint
+LANGUAGE sql STABLE
+RETURN coalesce((SELECT min(saved_batch) FROM cepdb._shards), 0);
+
+-- One worker takes a step at a time. The others leave the work to it.
+CREATE OR REPLACE FUNCTION cepdb._try_housekeeping() RETURNS boolean
+LANGUAGE sql
+RETURN pg_try_advisory_xact_lock(1667592292, -85);
+
+-- Makes the batches from `first` to `last` one, under the last number.
+CREATE OR REPLACE FUNCTION cepdb._merge_run(first bigint, last bigint) RETURNS void
+LANGUAGE sql AS $$
+    UPDATE cepdb._batches
+    SET (first_at, last_at, size, ids, rules_change, zones_change, made_at, earliest) = (
+        SELECT min(first_at), max(last_at), sum(size), range_agg(ids), bool_or(rules_change), bool_or(zones_change),
+               coalesce(max(made_at) FILTER (WHERE size > 0), max(made_at)), NULL::timestamptz
+        FROM cepdb._batches WHERE n BETWEEN first AND last)
+    WHERE n = last AND (first < last OR earliest IS NOT NULL);
+    DELETE FROM cepdb._batches WHERE n >= first AND n < last;
+$$;
+
+-- Removes empty saved batches and merges small ones. Returns whether there may be more to do.
+-- Only detection reads `earliest`, so it is cleared to show how far merging has come. A change of rules or zones
+-- stays a border between batches, because marks tell events apart by their batch's number.
+CREATE OR REPLACE FUNCTION cepdb._merge_batches(most integer) RETURNS boolean
+LANGUAGE plpgsql SET jit = off SET enable_seqscan = off AS $$
+DECLARE
+    saved constant bigint := cepdb._saved_batch();
+    -- A merged batch is as young as its youngest event, so this is how much longer retention may keep the others.
+    longest constant interval := least('1 min', nullif(cepdb._setting('retention'), 'all')::interval / 10);
+    start bigint;
+    stop bigint;
+    batch record;
+    first bigint;
+    last bigint;
+    began timestamptz;
+    events integer := 0;
+BEGIN
+    IF NOT cepdb._try_housekeeping() THEN
+        RETURN false;
+    END IF;
+    start := coalesce((SELECT max(n) FROM cepdb._batches WHERE n <= saved AND size > 0 AND earliest IS NULL), 0);
+    SELECT max(n) INTO stop FROM (SELECT n FROM cepdb._batches WHERE n > start AND n <= saved ORDER BY n LIMIT most) next;
+    DELETE FROM cepdb._batches WHERE n > start AND n <= stop AND size = 0 AND NOT (rules_change OR zones_change);
+
+    FOR batch IN SELECT n, size, made_at, rules_change OR zones_change AS is_border FROM cepdb._batches
+                 WHERE n > start AND n <= stop ORDER BY n
+    LOOP
+        IF events > 0 AND (batch.is_border OR events + batch.size > 20000 OR batch.made_at > began + longest) THEN
+            PERFORM cepdb._merge_run(first, last);
+            first := NULL;
+            events := 0;
+        END IF;
+        first := coalesce(first, batch.n);
+        last := batch.n;
+        began := CASE events WHEN 0 THEN batch.made_at ELSE began END;
+        events := events + batch.size;
+    END LOOP;
+    PERFORM cepdb._merge_run(first, last) WHERE first IS NOT NULL;
+    RETURN EXISTS (SELECT FROM cepdb._batches WHERE n > stop AND n <= saved);
+END $$;
+
+-- Forgets the nets of dropped rules that no rule ever used, and so no replay needs.
+CREATE OR REPLACE FUNCTION cepdb._remove_unused_nodes() RETURNS void
+LANGUAGE plpgsql SET jit = off AS $$
+DECLARE
+    over constant integer[] := ARRAY(
+        SELECT v.id FROM cepdb._rule_versions v JOIN cepdb._marks m ON m.id = v.dropped
+        WHERE v.nodes <> '{}' AND m.settled <= (SELECT min(epoch) FROM cepdb._shards)
+          AND v.canonical_name NOT IN (SELECT cepdb._canonical(unnest(types)) FROM cepdb._rule_versions));
+BEGIN
+    -- Compiling holds this lock, and counts on the nodes that it finds.
+    IF over = '{}' OR NOT pg_try_advisory_xact_lock(1667592292, -2) THEN
+        RETURN;
+    END IF;
+    UPDATE cepdb._rule_versions SET nodes = '{}'
+    WHERE id = ANY (ARRAY(SELECT id FROM cepdb._rule_versions WHERE id = ANY (over) FOR UPDATE SKIP LOCKED));
+    WITH used AS (SELECT unnest(nodes) AS id FROM cepdb._rule_versions)
+    DELETE FROM cepdb._arcs WHERE place NOT IN (TABLE used) OR transition NOT IN (TABLE used);
+    DELETE FROM cepdb._places WHERE id NOT IN (SELECT unnest(nodes) FROM cepdb._rule_versions);
+    DELETE FROM cepdb._transitions WHERE id NOT IN (SELECT unnest(nodes) FROM cepdb._rule_versions);
+END $$;
+
+-- Removes the rows that nothing refers to. Returns whether there may be more.
+CREATE OR REPLACE FUNCTION cepdb._remove_leftovers(most integer) RETURNS boolean
+LANGUAGE plpgsql SET jit = off AS $$
+DECLARE
+    removed integer;
+BEGIN
+    IF NOT cepdb._try_housekeeping() THEN
+        RETURN false;
+    END IF;
+    DELETE FROM cepdb._workers WHERE name = ANY (ARRAY(
+        SELECT name FROM cepdb._workers WHERE seen_at < clock_timestamp() - interval '1 h' FOR UPDATE SKIP LOCKED));
+    PERFORM cepdb._remove_unused_nodes();
+    DELETE FROM cepdb._marks WHERE id = ANY (ARRAY(
+        SELECT id FROM cepdb._marks m
+        WHERE sealed <= (SELECT cepdb._saved_batch())
+          AND NOT EXISTS (SELECT FROM cepdb._zone_versions WHERE created = m.id)
+          AND NOT EXISTS (SELECT FROM cepdb._zone_versions WHERE retired = m.id)
+          AND NOT EXISTS (SELECT FROM cepdb._rule_versions, unnest(ARRAY[defined, dropped, stopped]) used WHERE used = m.id)
+          AND NOT EXISTS (SELECT FROM cepdb._pauses, unnest(ARRAY[paused, resumed]) used WHERE used = m.id)
+        LIMIT most));
+    GET DIAGNOSTICS removed = ROW_COUNT;
+    RETURN removed = most;
+END $$;
+
+-- Rows stored before this time have expired. NULL if all are kept, or while a replay is owed that may need them.
+CREATE OR REPLACE FUNCTION cepdb._expiry() RETURNS timestamptz
+LANGUAGE sql STABLE AS $$
+    SELECT statement_timestamp() - nullif(cepdb._setting('retention'), 'all')::interval
+    WHERE NOT EXISTS (SELECT FROM cepdb._shards WHERE spoiled IS NOT NULL)
+      AND NOT EXISTS (SELECT FROM cepdb._rule_versions WHERE status = 'pending' AND (since IS NOT NULL OR version > 1))
+$$;
+
+-- Tells shards that history up to a time is going, before it goes: one that has read a late event but not yet
+-- replayed it counts on that history. Returns the last batch that may have been read without knowing.
+CREATE OR REPLACE FUNCTION cepdb._give_up_history(until timestamptz) RETURNS bigint
+LANGUAGE sql AS $$
+    UPDATE cepdb._sequencer SET pruned_until = greatest(pruned_until, until) RETURNING n
+$$;
+
+-- The next expired matches. Ids follow the order of detection, so the first young match ends the search.
+CREATE OR REPLACE FUNCTION cepdb._expired_matches(after bigint, most integer, OUT last bigint, OUT latest timestamptz)
+LANGUAGE sql STABLE SET jit = off AS $$
+    SELECT max(id), max(ended_at) FILTER (WHERE NOT EXISTS (
+        SELECT FROM cepdb._calls c WHERE c.composite_id = next.id AND c.status IN ('pending', 'running')))
+    FROM (SELECT id, ended_at, detected_at FROM cepdb._matches WHERE id > after ORDER BY id LIMIT most) next
+    WHERE detected_at < (SELECT cepdb._expiry())
+      AND (SELECT detected_at FROM cepdb._matches WHERE id > after ORDER BY id LIMIT 1) < (SELECT cepdb._expiry())
+$$;
+
+-- Removes the expired among the next matches. Returns the last id that it looked at, or NULL if it may not go on.
+CREATE OR REPLACE FUNCTION cepdb._prune_matches(after bigint, last bigint, until timestamptz, most integer)
+RETURNS bigint LANGUAGE plpgsql SET jit = off SET enable_seqscan = off AS $$
+DECLARE
+    expiry constant timestamptz := cepdb._expiry();
+    stop constant bigint := (
+        SELECT max(id) FROM (SELECT id FROM cepdb._matches WHERE id > after AND id <= last ORDER BY id LIMIT most) next);
+BEGIN
+    IF expiry IS NULL THEN
+        RETURN NULL;
+    END IF;
+    DELETE FROM cepdb._matches WHERE id = ANY (ARRAY(
+        SELECT id FROM cepdb._matches
+        WHERE id > after AND id <= stop AND detected_at < expiry AND ended_at <= until AND NOT cepdb._has_open_calls(id)
+        FOR UPDATE SKIP LOCKED));
+    RETURN stop;
+END $$;
+
+-- Removes expired retractions and calls, which no replay reads. Returns whether there may be more.
+CREATE OR REPLACE FUNCTION cepdb._prune_records(most integer) RETURNS boolean
+LANGUAGE sql SET jit = off AS $$
+    WITH pruned AS (
+        DELETE FROM cepdb._retractions WHERE id = ANY (ARRAY(
+            SELECT id FROM cepdb._retractions
+            WHERE retracted_at < (SELECT cepdb._expiry()) AND NOT cepdb._has_open_calls(id)
+            LIMIT most FOR UPDATE SKIP LOCKED))
+        RETURNING 1)
+    SELECT most IN (count(*), cepdb._prune_calls(cepdb._expiry(), most)) FROM pruned
+$$;
+
+CREATE OR REPLACE VIEW cepdb._held_tokens AS
+SELECT token FROM cepdb._shelves, jsonb_array_elements(tokens) token;
+
+-- For the next expired batches, of about `most` events together: the events that no token, match or retraction holds,
+-- and the time of the latest. Both are NULL for a batch that has none.
+CREATE OR REPLACE FUNCTION cepdb._expired_events(after bigint, most integer)
+RETURNS TABLE (n bigint, ids int8multirange, latest timestamptz)
+LANGUAGE sql STABLE SET jit = off SET work_mem = '64MB' AS $$
+    WITH expired AS MATERIALIZED (
+        SELECT * FROM (
+            SELECT n, ids, size, last_at, sum(size) OVER (ORDER BY n) - size AS before FROM cepdb._batches
+            WHERE n > after AND n <= (SELECT cepdb._saved_batch()) AND made_at < (SELECT cepdb._expiry()) AND size > 0
+              AND (SELECT made_at FROM cepdb._batches WHERE n > after AND size > 0 ORDER BY n LIMIT 1)
+                  < (SELECT cepdb._expiry())) counted
+        WHERE before < most
+    ), held (id) AS (
+        SELECT (token ->> 2)::bigint FROM cepdb._held_tokens
+        UNION ALL SELECT jsonb_path_query(token, 'strict $[9][2][*][1]', silent => true)::bigint FROM cepdb._held_tokens
+        UNION ALL SELECT unnest(event_ids) FROM cepdb._matches WHERE started_at <= (SELECT max(last_at) FROM expired)
+        UNION ALL SELECT unnest(event_ids) FROM cepdb._retractions
+    ), free AS (
+        SELECT n, count(*) AS size, cepdb._id_ranges(array_agg(id ORDER BY id)) AS ids
+        FROM (SELECT n, generate_series(lower(r), upper(r) - 1) AS id FROM expired, unnest(ids) r) stored
+        WHERE NOT EXISTS (SELECT FROM held WHERE held.id = stored.id) AND EXISTS (SELECT FROM expired)
+        GROUP BY n
+    )
+    SELECT n, free.ids, CASE WHEN free.size = expired.size THEN last_at ELSE coalesce((
+        SELECT max(occurred_at) FROM unnest(free.ids) r,
+        LATERAL (SELECT occurred_at FROM cepdb.events WHERE id >= lower(r) AND id < upper(r) OFFSET 0) e),
+        CASE WHEN free.size > 0 THEN last_at END) END
+    FROM expired LEFT JOIN free USING (n) ORDER BY n
+$$;
+
+-- Removes some of a batch's events. The rest stay in it, where replay finds them. Returns whether pruning may go on.
+CREATE OR REPLACE FUNCTION cepdb._prune_events(batch bigint, expired int8multirange) RETURNS boolean
+LANGUAGE plpgsql SET jit = off SET enable_seqscan = off AS $$
+DECLARE
+    span int8range;
+BEGIN
+    IF cepdb._expiry() IS NULL OR NOT cepdb._try_housekeeping() THEN
+        RETURN false;
+    END IF;
+    UPDATE cepdb._batches SET ids = ids - expired, size = size - (SELECT sum(upper(r) - lower(r)) FROM unnest(expired) r)
+    WHERE n = batch AND ids @> expired AND earliest IS NULL;
+    IF FOUND THEN  -- Else another worker was first, or the batch is still to be merged and may be a border.
+        FOR span IN SELECT unnest(expired) LOOP
+            DELETE FROM cepdb.events WHERE id >= lower(span) AND id < upper(span);
+        END LOOP;
+        DELETE FROM cepdb._batches WHERE n = batch AND size = 0;
+    END IF;
+    RETURN true;
+END $$;
+
+-- Removes the former shapes of zones that no token holds and no event can still be judged against.
+-- Returns whether there may be more.
+CREATE OR REPLACE FUNCTION cepdb._prune_zones(most integer) RETURNS boolean
+LANGUAGE plpgsql SET jit = off AS $$
+DECLARE
+    removed integer;
+BEGIN
+    IF cepdb._expiry() IS NULL OR NOT EXISTS (SELECT FROM cepdb._zone_versions WHERE retired IS NOT NULL)
+       OR NOT cepdb._try_housekeeping() THEN
+        RETURN false;
+    END IF;
+    WITH replayable AS (
+        SELECT min(n) AS batch, least(min(lower(ids)), (SELECT min(ids[1]) FROM cepdb._inbox)) AS event_id
+        FROM cepdb._batches
+        WHERE size > 0 AND (made_at >= (SELECT cepdb._expiry()) OR n > (SELECT cepdb._saved_batch())
+                            OR last_at > (SELECT coalesce(pruned_until, '-infinity') FROM cepdb._sequencer)))
+    DELETE FROM cepdb._zone_versions WHERE id = ANY (ARRAY(
+        SELECT z.id FROM cepdb._zone_versions z JOIN cepdb._marks m ON m.id = z.retired, replayable
+        WHERE m.sealed <= (SELECT cepdb._saved_batch())
+          AND (m.event_id >= replayable.event_id OR m.batch > replayable.batch) IS NOT TRUE
+          AND NOT EXISTS (SELECT FROM cepdb._held_tokens WHERE (token ->> 6)::bigint = z.id)
+        LIMIT most));
+    GET DIAGNOSTICS removed = ROW_COUNT;
+    RETURN removed = most;
+END $$;
