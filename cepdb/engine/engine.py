@@ -56,10 +56,10 @@ class Engine:
                 taker.fire(token, marked)
         # The event first ends matches, then blocks older tokens, and only then waits for later events itself.
         for place, partition in marked:
-            for join in place.joins.enabled(partition):
+            for join in joins.enabled(partition) if (joins := place.joins).are_many else joins.all:
                 join(partition, token)
         for place, partition in marked:
-            for reset in place.resets.enabled(partition):
+            for reset in resets.enabled(partition) if (resets := place.resets).are_many else resets.all:
                 reset(partition, token)
         for place, partition in marked:
             if place.keep >= 0:
@@ -126,7 +126,7 @@ class Engine:
                 sources[kind] = self.wiring.types.get(canonical_name(kind))
             if source := sources[kind]:
                 arrivals.append((source, Token(time, event_id, batch, source.project(attrs), geom)))
-        for source in {source for source, _ in arrivals if source.lookups}:
+        for source in {source for source in sources.values() if source and source.lookups}:
             tokens = [token for marked, token in arrivals if marked is source]
             for lookup in source.lookups.values():
                 lookup.prepare(tokens)

@@ -132,7 +132,13 @@ def key_reader(key: Json) -> Callable[[Token], Key]:
     (name, *inner), read = key["paths"][0], readers[0]
     if inner:
         return lambda token: exact_key(read(token))
-    return lambda token: value if type(value := token.attrs.get(name)) is int else exact_key(value)
+
+    def key_of(token: Token) -> Key:
+        value = token.attrs.get(name)
+        # Text that sorts after the digits spells no number.
+        return value if type(value) is int or (type(value) is str and value > ":") else exact_key(value)
+
+    return key_of
 
 
 def _attribute(owner: Json, path: list[str]) -> Value:

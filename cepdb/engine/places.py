@@ -38,15 +38,17 @@ class Arcs:
 
     def __init__(self) -> None:
         self.all: list[Reaction] = []
+        self.are_many = False
         self._ungated: list[Reaction] = []
         self._gated: dict[Holder, list[Reaction]] = {}
 
     def add(self, reaction: Reaction, gate: Holder | None) -> None:
         self.all.append(reaction)
+        self.are_many = len(self.all) > _FEW_ARCS
         (self._ungated if gate is None else self._gated.setdefault(gate, [])).append(reaction)
 
     def enabled(self, partition: Partition) -> list[Reaction]:
-        if len(self.all) <= _FEW_ARCS or len(partition) >= len(self._gated):
+        if len(partition) >= len(self._gated):
             return self.all
         return self._ungated + [reaction for gate in partition for reaction in self._gated.get(gate, ())]
 

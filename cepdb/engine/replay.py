@@ -184,4 +184,6 @@ class Replay:
                         report.recall(as_key(key), as_key(memory["quiet"]), ended)
         joins: set[Join] = {join for chooser in choosers for join in chooser.joins}
         for join in joins:
-            join.deciding_from = min(chooser.deciding_from for chooser in join.choosers)
+            # A silence must hear of what happened before it starts to report.
+            if all(isinstance(chooser, Choose) for chooser in join.choosers):
+                join.deciding_from = min(chooser.deciding_from for chooser in join.choosers)

@@ -79,15 +79,24 @@ def counters(engine: Engine) -> Json:
     }
 
 
+def merged(states: Iterable[Json]) -> Json:
+    """The counters of several shards at one batch, as one shard's. None if there are none."""
+    whole: Json = None
+    for state in states:
+        whole = whole or {**state, "families": {}}
+        whole |= {name: max(whole[name], state[name]) for name in state.keys() - {"families"}}
+        for members, numbers in state["families"].items():
+            whole["families"][members] = list(map(max, numbers, whole["families"].get(members, numbers)))
+    return whole
+
+
 def restore(engine: Engine, states: Iterable[Json], saved: Iterable[Json]) -> set[int]:
     """Load the counters of one shard or of several, and their pages. Returns the versions that they ran."""
     firing = engine.firing
     known: dict[str, list[int]] = {}
-    for state in states:
-        firing.seq, engine.clock = max(firing.seq, state["seq"]), max(engine.clock, state["clock"])
-        firing.frontier, firing.decided = max(firing.frontier, state["frontier"]), max(firing.decided, state["decided"])
-        for members, numbers in state["families"].items():
-            known[members] = list(map(max, numbers, known.get(members, numbers)))
+    if state := merged(states):
+        firing.seq, engine.clock, known = state["seq"], state["clock"], state["families"]
+        firing.frontier, firing.decided = state["frontier"], state["decided"]
     _load_pages(engine, saved)
 
     versions = {int(version) for members in known for version in members.split()}

@@ -73,9 +73,10 @@ class Source:
 
     def project(self, attrs: dict[str, Any]) -> dict[str, Any]:
         """Only the attributes that are read, under the names that they are read by."""
-        if attrs.keys() == self.attributes:
-            return attrs
-        return {name: attrs[name] if name in attrs else find(attrs, name) for name in self.attributes}
+        projected = {}
+        for name in self.attributes:  # A comprehension would cost a call.
+            projected[name] = attrs[name] if name in attrs else find(attrs, name)
+        return projected
 
 
 class Select(Taker):

@@ -3,6 +3,7 @@
 from typing import Any
 
 import psycopg
+from psycopg.conninfo import make_conninfo
 from psycopg.pq import Format
 
 Connection = psycopg.Connection[Any]
@@ -17,6 +18,11 @@ def connect(dsn: str) -> Connection:
     )
     connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
     return connection
+
+
+def connect_again(connection: Connection) -> Connection:
+    """Another connection to the same database."""
+    return connect(make_conninfo(connection.info.dsn, password=connection.info.password or None))
 
 
 def raw_cursor(connection: Connection, name: str = "") -> psycopg.Cursor[Any]:

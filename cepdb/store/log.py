@@ -65,14 +65,16 @@ def extent(connection: Connection) -> tuple[int | None, int | None]:
     return connection.execute(query).fetchone() or (None, None)
 
 
-def read(connection: Connection, n: int, keyed_by: KeyedBy, share: Share, space: Space) -> list[Event]:
-    """The events of one batch that a shard needs, in order."""
+def fetch(keyed_by: KeyedBy, share: Share, connection: Connection, batch: Batch) -> list[Any]:
+    """The rows of one batch that a shard needs, in order. `events` decodes them."""
+    if not (batch.size and keyed_by):
+        return []
     is_ours = f"mod(cepdb._bucket({{key}}), {share.shards}) = {share.shard}" if share.shards > 1 else None
     wanted, parameters = _wanted(keyed_by, is_ours)
     with raw_cursor(connection) as cursor:
-        rows = cursor.execute(f"{_BATCHED} WHERE b.n = %(n)s AND {wanted}", {**parameters, "n": n}).fetchall()
+        rows = cursor.execute(f"{_BATCHED} WHERE b.n = %(n)s AND {wanted}", {**parameters, "n": batch.n}).fetchall()
     rows.sort()
-    return _events(rows, space)
+    return rows
 
 
 def goal(connection: Connection) -> Any:
@@ -109,7 +111,7 @@ class History:
         with raw_cursor(self.connection, "history") as cursor:
             cursor.execute(query, parameters)
             while rows := cursor.fetchmany(_PIECE):
-                yield _events(rows, self.space)
+                yield events(rows, self.space)
 
     def memories(self, versions: Sequence[int], start: int, end: int) -> Iterable[tuple[int, Any, Any]]:
         query = f"""
@@ -144,7 +146,7 @@ def _wanted(keyed_by: KeyedBy, key_test: str | None) -> tuple[str, dict[str, Any
     return f"({' OR '.join(tests)})", parameters
 
 
-def _events(rows: list[Any], space: Space) -> list[Event]:
+def events(rows: list[Any], space: Space) -> list[Event]:
     if not rows:
         return []
     times, ids, batches, types, texts, blobs, ops = zip(*rows, strict=True)

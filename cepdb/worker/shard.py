@@ -5,15 +5,20 @@ marking is saved only every few seconds. After a restart the batches since then 
 """
 
 import logging
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import chain, takewhile
 from time import monotonic
+from typing import Any
 
 from cepdb.engine import Match, snapshot
 from cepdb.engine.values import FOREVER
 from cepdb.store import definitions, log, matches, shards
 from cepdb.store.connection import Connection
 from cepdb.worker import epochs
+from cepdb.worker.reading import read_ahead
 from cepdb.worker.repair import Repair
 
 logger = logging.getLogger("cepdb.worker")
@@ -43,21 +48,16 @@ class Shard:
 
     def step(self, should_stop: Callable[[], bool]) -> None:
         """Detect the next few batches."""
-        for batch in log.batches_after(self.connection, self.row.batch):
-            if batch.rules_change and batch.n > self.row.epoch:
-                self._change_epoch(batch.n)
-            if self.is_stale or self.is_waiting or should_stop():
-                return
-            calls = False
-            detected = self._detect(batch)
-            first = next(detected, [])  # The transaction begins only now, so that it is short.
-            with shards.transaction(self.connection, self.row.shard):
-                for some in chain([first], detected):
-                    matches.add(self.connection, some, self.engine.firing.zones.space)
-                    calls = calls or any(match.calls for match in some)
-                self._move(batch=batch.n)
-            self._on_batch(batch.size, calls)
-            self.keep_up(is_idle=False)
+        batches = log.batches_after(self.connection, self.row.batch)
+        if batches and batches[0].rules_change and batches[0].n > self.row.epoch:
+            self._change_epoch(batches[0].n)
+        of_this_epoch = list(takewhile(lambda batch: not batch.rules_change or batch.n <= self.row.epoch, batches))
+        with self._reading(of_this_epoch) as read:
+            for batch, rows in read:
+                if self.is_stale or self.is_waiting or should_stop():
+                    return
+                self._commit(batch, self._detect(batch, rows))
+                self.keep_up(is_idle=False)
 
     def keep_up(self, is_idle: bool) -> None:
         """Repair and save, if it is time."""
@@ -89,16 +89,27 @@ class Shard:
             self._move(saved_batch=self.row.batch, state=snapshot.counters(self.engine))
         self._save_at = monotonic() + max(_SAVE_EVERY, _WORK_FOR_EACH_SAVE * (monotonic() - started))
 
-    def _detect(self, batch: log.Batch) -> Iterator[list[Match]]:
+    def _reading(self, batches: list[log.Batch]) -> closing[Generator[tuple[log.Batch, list[Any]], None, None]]:
+        fetch = partial(log.fetch, self.engine.wiring.keyed_by, self.row.share)
+        return closing(read_ahead(self.connection, batches, fetch))
+
+    def _commit(self, batch: log.Batch, detected: Iterator[list[Match]]) -> None:
+        calls = False
+        first = next(detected, [])  # The transaction begins only now, so that it is short.
+        with shards.transaction(self.connection, self.row.shard):
+            for some in chain([first], detected):
+                matches.add(self.connection, some, self.engine.firing.zones.space)
+                calls = calls or any(match.calls for match in some)
+            self._move(batch=batch.n)
+        self._on_batch(batch.size, calls)
+
+    def _detect(self, batch: log.Batch, rows: list[Any]) -> Iterator[list[Match]]:
         engine, zones = self.engine, self.engine.firing.zones
         if batch.zones_change:
             zones.update(definitions.zones(self.connection, zones.space, changed_from=batch.n))
         engine.firing.pruned_until = batch.pruned_until
         engine.begin(batch.earliest)
-        if batch.size and engine.wiring.keyed_by:
-            yield from engine.feed(
-                log.read(self.connection, batch.n, engine.wiring.keyed_by, self.row.share, zones.space)
-            )
+        yield from engine.feed(log.events(rows, zones.space))
         self._round_is_over = batch.clock is not None or not batch.size
         if batch.clock is not None:
             yield from engine.advance(batch.clock)
@@ -107,10 +118,11 @@ class Shard:
         """Bring the saved marking up to the committed position."""
         position = self.row.saved_batch
         while position < self.row.batch:
-            for batch in log.batches_after(self.connection, position, min(100, self.row.batch - position)):
-                for _ in self._detect(batch):
-                    pass
-                position = batch.n
+            batches = log.batches_after(self.connection, position, min(100, self.row.batch - position))
+            with self._reading(batches) as read:
+                for batch, rows in read:
+                    deque(self._detect(batch, rows), maxlen=0)
+                    position = batch.n
         # This run may not have spoiled the very keys that the last one did.
         for family in self.engine.families:
             times = [(self.row.spoiled or {}).get(str(version.id), FOREVER) for version in family.versions]
