@@ -1,0 +1,87 @@
+"""Zones that change under a feed. A report is judged against the zones of the time it was stored."""
+
+import psycopg
+
+from tests.sql.queries import rows
+from tests.worker.stage import AROUND_OUTSIDE, INSIDE, OUTSIDE, SQUARE, Stage
+
+WITHIN_A_ZONE = "EVENT INSIDE(P p, ZONE z)"
+FENCES = {"entries": "EVENT ENTER(P p, ZONE z) PER k", "exits": "EVENT EXIT(P p, ZONE z) PER k"}
+
+
+def test_a_zone_applies_to_what_is_stored_after_it_in_its_own_transaction_whatever_the_time(stage):
+    stage.define(r=WITHIN_A_ZONE)
+    with stage.db.transaction():
+        stage.emit("P", 5, INSIDE)
+        stage.call("define_zone", "z", SQUARE)
+        after = stage.emit("P", 1, INSIDE)
+        stage.call("drop_zone", "z")
+        stage.emit("P", 2, INSIDE)
+    assert stage.found() == [[after]]
+
+
+def test_a_report_concurrent_with_a_zone_falls_on_one_side_for_good(stage):
+    stage.define(r=FENCES["entries"])
+    with psycopg.connect(stage.dsn) as slow:
+        Stage(slow, stage.dsn).call("define_zone", "z", SQUARE)
+        concurrent = stage.emit("P", 5, INSIDE)
+        stage.settle()
+    after = stage.emit("P", 6, INSIDE)
+    before = stage.found()
+    assert before in ([[concurrent]], [[after]])
+    stage.emit("P", 1, OUTSIDE)
+    assert (stage.found(), stage.retracted()) == (before, [])
+
+
+def test_a_reshaped_zone_gives_its_exit_or_entry_at_the_next_report_and_repair_keeps_them(stage):
+    stage.define(**FENCES)
+    stage.call("define_zone", "z", SQUARE)
+    entered = stage.emit("P", 1, INSIDE)
+    stage.emit("P", 2, OUTSIDE, k=2)
+    stage.settle()
+    stage.call("define_zone", "z", AROUND_OUTSIDE)
+    left, overtaken = stage.emit("P", 3, INSIDE), stage.emit("P", 4, OUTSIDE, k=2)
+    expected = ([[entered], [overtaken]], [[left]])
+    assert (stage.found("entries"), stage.found("exits")) == expected
+    stage.emit("P", 0, INSIDE)
+    assert (stage.found("entries"), stage.found("exits")) == expected
+
+
+def test_a_dropped_zone_gives_nothing_and_one_of_its_name_is_new(stage):
+    stage.define(**FENCES)
+    stage.call("define_zone", "z", SQUARE)
+    first, second = stage.emit("P", 1, INSIDE), stage.emit("P", 2, INSIDE, k=2)
+    stage.settle()
+    stage.call("drop_zone", "z")
+    stage.emit("P", 3, OUTSIDE)
+    stage.call("define_zone", "z", SQUARE)
+    again = stage.emit("P", 4, INSIDE)
+    assert (stage.found("entries"), stage.found("exits")) == ([[first], [second], [again]], [])
+
+
+def test_a_zone_named_in_a_condition_is_that_of_the_reports_day(stage):
+    stage.define(r="EVENT P p WHERE INSIDE(p, ZONE('z'))")
+    stage.emit("P", 0, INSIDE)
+    stage.call("define_zone", "z", SQUARE)
+    inside = stage.emit("P", 1, INSIDE)
+    stage.call("define_zone", "z", AROUND_OUTSIDE)
+    stage.emit("P", 2, INSIDE)
+    assert stage.found() == [[inside]]
+
+
+def test_zones_follow_a_watched_table_under_the_live_clock(live):
+    live.call("configure", "lateness", "50 ms")
+    live.db.execute("CREATE TABLE yards (id int PRIMARY KEY, name text, speed int, geom geometry)")
+    live.db.execute("INSERT INTO yards VALUES (1, 'north', 5, %s)", [SQUARE])
+    live.db.execute("SELECT cepdb.watch_zones('yards', 'name', 'geom')")
+    live.define(r=f"{WITHIN_A_ZONE} RETURN z.speed AS speed")
+    with live.worker():
+        first = live.emit("P", geom=INSIDE)
+        live.db.execute("UPDATE yards SET speed = 8, name = 'south'")
+        second = live.emit("P", geom=INSIDE)
+        live.db.execute("DELETE FROM yards")
+        live.emit("P", geom=INSIDE)
+        live.settle()
+    assert live.listed("event_ids, attrs") == [([first], {"speed": 5}), ([second], {"speed": 8})]
+    parts = "SELECT event_id, zone FROM cepdb.composite_parts WHERE variable = 'p' ORDER BY 1"
+    assert rows(live.db, parts) == [(first, "north"), (second, "south")]
