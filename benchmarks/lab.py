@@ -2,12 +2,14 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,6 +51,16 @@ class Process:
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
 
+    def stop(self) -> float:
+        """Send SIGTERM, and return the peak megabytes of its whole life, the way out included."""
+        peak = self.peak_megabytes()
+        os.kill(self.pid, signal.SIGTERM)
+        with suppress(IndexError):  # A process that has ended has no memory to report.
+            while True:
+                time.sleep(0.02)
+                peak = self.peak_megabytes()
+        return peak
+
     def cpu_seconds(self) -> float:
         user, system = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
@@ -74,6 +86,13 @@ class Database:
         total = f"SELECT count(*), coalesce(sum(hashtext(found::text)), 0) FROM ({query}) found"
         count, digest = self.execute(total).fetchall()[0]
         return count, digest
+
+    def configure(self, **settings: str) -> None:
+        for name, value in settings.items():
+            self.execute("SELECT cepdb.configure(%s, %s)", [name, value])
+
+    def define_rule(self, cdl: str, name: str = "benchmark") -> None:
+        self.execute("SELECT cepdb.define_rule(%s, %s)", [name, cdl])
 
     def wait(self) -> None:
         """Return when all that is stored has been detected."""

@@ -49,4 +49,8 @@ def line(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def cells(line: str) -> list[str]:
+    return [cell.strip() for cell in line.split("|")[1:-1]]
+
+
 HEADER = f"{line(COLUMNS)}\n|---|--:|--:|--:|---|---|"

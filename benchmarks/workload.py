@@ -26,6 +26,7 @@ class Workload:
     setup: str
     """SQL that makes the empty table `source`, and `feed`, the rows for it in order of arrival."""
     baseline: str
+    """SQL that puts a trigger on `source`, if the file has one."""
 
     @classmethod
     def read(cls, name: str) -> "Workload":
@@ -45,7 +46,7 @@ class Workload:
 
     def define(self, database: Database) -> None:
         database.execute(self.watch)
-        database.execute("SELECT cepdb.define_rule('benchmark', %s)", [self.rule])
+        database.define_rule(self.rule)
 
     def end_to_end(self, lab: Lab, prepared: Database) -> Run:
         with lab.database(prepared) as database:
@@ -72,8 +73,11 @@ def write(database: Database, statements: list[str]) -> int:
 
 
 def detect_feed(database: Database, *worker_options: str) -> Run:
-    """With a worker running, the time from the feed's first write until its last match is committed."""
-    statements = transactions(database)
+    return detect_writes(database, transactions(database), *worker_options)
+
+
+def detect_writes(database: Database, statements: list[str], *worker_options: str) -> Run:
+    """With a worker running, the time from the first write until the last match is committed."""
     with database.worker(*worker_options) as worker:
         started = perf_counter()
         events = write(database, statements)

@@ -1,0 +1,108 @@
+"""Whether the state of each rule in examples/cookbook levels off. This runs the engine in memory."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+import shapely
+
+from benchmarks.lab import Lab
+from benchmarks.rows import Row, Target
+from cepdb import engine
+from cepdb.errors import CepdbError
+from cepdb.net import Net, build
+from cepdb.rulefile import read_rules
+from cepdb.space import space_for
+
+_FOLDER = Path(__file__).parent.parent / "examples" / "cookbook"
+_SPACE = space_for(False)
+_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
+_USUAL_DAYS = 2  # Twice the longest window.
+_KINDS = ["restricted", "port", "loading bay", "perimeter"]
+
+Reading = tuple[float, str, dict[str, Any], float | None]
+"""The second of the day, a type, attributes, and a longitude on the equator."""
+
+
+def cookbook(lab: Lab) -> Iterator[Row]:
+    days = [_events(day) for day in range(max(_USUAL_DAYS + 1, lab.scaled(10 * _USUAL_DAYS)))]
+    peaks = []
+    for file in sorted(_FOLDER.glob("*.cdl")):
+        daily = list(_daily_peaks(file, days))
+        long, usual = max(daily), max(daily[:_USUAL_DAYS])
+        click.echo(f"{file.stem}: at most {usual} tokens in {_USUAL_DAYS} days, {long} in {len(days)}", err=True)
+        peaks.append((long, usual))
+    long, usual = max(peaks, key=lambda pair: (pair[0] / max(pair[1], 1), pair[0]))
+    measure = "The cookbook rule that grows most on ten times the feed"
+    yield Row(measure, "tokens", long, max(usual, 1), Target("≤", 1.1))
+
+
+def _daily_peaks(file: Path, days: list[list[engine.Event]]) -> Iterator[int]:
+    """The most tokens that the file's rules hold at the end of an hour, for each day."""
+    nets = [build(rule) for rule in read_rules(file)]
+    versions = [engine.Version(number, net.report().id) for number, net in enumerate(nets)]
+    running = engine.Engine(Net.union(nets), versions, engine.Zones(_SPACE, _zones()))
+    running.begin(days[0][0][0])
+    found = 0
+    for day in days:
+        held = []
+        for _, hour in itertools.groupby(day, key=lambda event: event[0] // (_HOUR * 10**6)):
+            events = list(hour)
+            found += sum(map(len, itertools.chain(running.feed(events), running.advance(events[-1][0]))))
+            running.sweep()
+            held.append(sum(family.tokens_by_version().total() for family in running.families))
+        yield max(held)
+    if not found:
+        raise CepdbError(f"the feed gives {file.name} no match, so it says nothing about that rule's state")
+
+
+def _zones() -> Iterator[engine.Zone]:
+    for n, kind in enumerate(_KINDS, 1):
+        square = _SPACE.from_shapely(shapely.box(0.1 * n, -0.02, 0.1 * n + 0.05, 0.02))
+        assert square is not None
+        yield engine.Zone(n, n, f"zone {n}", square, {"kind": kind, "limit_kmh": 50})
+
+
+def _events(day: int) -> list[engine.Event]:
+    """Every day is alike, so any growth is the rule's. Only tags, items and cards are never seen again."""
+    chance = random.Random(1)
+    readings = sorted([*_traffic(chance), *_business(chance, day)], key=lambda reading: reading[0])
+    return [
+        (round((day * _DAY + second) * 1e6), day * len(readings) + n, 0, kind, attrs, None if lon is None else _at(lon))
+        for n, (second, kind, attrs, lon) in enumerate(readings, 1)
+    ]
+
+
+def _at(lon: float) -> Any:
+    return _SPACE.from_shapely(shapely.Point(lon, 0))
+
+
+def _traffic(chance: random.Random) -> Iterator[Reading]:
+    """Ten ships sail to and fro through the zones, and each falls silent for three hours a day."""
+    for ship in range(10):
+        for second in range(ship, _DAY, 10 * _MINUTE):
+            if not 2 * ship <= second / _HOUR < 2 * ship + 3:
+                attrs = {"mmsi": ship, "unit": ship, "accuracy": 5, "route": "zone 1"}
+                attrs |= {"sog": chance.uniform(0, 4), "kmh": chance.uniform(0, 80)}
+                yield second, "PING", attrs, 0.3 + 0.3 * math.sin(ship + (1 + ship % 2) * math.tau * second / _DAY)
+
+
+def _business(chance: random.Random, day: int) -> Iterator[Reading]:
+    for n in range(100):
+        second, new = chance.uniform(0, _DAY - _HOUR), f"{day}-{n}"
+        yield second, "QUAKE", {"mag": chance.uniform(3, 6)}, chance.uniform(0, 2)
+        yield second, "LOGIN", {"account": n % 10}, chance.uniform(0, 40)
+        yield second, "TEMP", {"box": n % 3, "celsius": chance.uniform(0, 14)}, None
+        yield second, "BADGE", {"role": "guard" if 8 * _HOUR < second < 16 * _HOUR else "cook"}, None
+        yield second, "PURCHASE" if n % 3 else "LIMIT-SET", {"customer": n % 10, "amount": chance.randrange(99)}, None
+        for attempt in range(chance.randint(1, 4)):
+            yield second + attempt, "READ", {"tag": new, "reader": "door"}, None
+            yield second + attempt, "DECLINED", {"card": new, "amount": 1}, None
+        yield second, "ENTRANCE-READING", {"id": new}, None
+        for minutes, kind, key in [(2, "APPROVED", "card"), (10, "CHECK-READING", "id"), (30, "EXIT-READING", "id")]:
+            if chance.random() < 0.7:
+                yield second + minutes * _MINUTE, kind, {key: new, "amount": 500}, None

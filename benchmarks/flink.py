@@ -1,0 +1,78 @@
+"""Draining the stored supply_chain feed, against Flink's Java CEP library running SupplyChain.java."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from time import perf_counter
+
+import click
+
+from benchmarks.lab import Database, Lab, Run
+from benchmarks.rows import Row, speed
+from benchmarks.workload import MATCHES, Workload, transactions, write
+from cepdb.errors import CepdbError
+
+_EXPORT = """
+    COPY (SELECT id, station, (extract(epoch FROM at) * 1000000)::bigint FROM feed ORDER BY at LIMIT %s)
+    TO STDOUT (FORMAT csv)
+"""
+_FOUND = "SELECT timestamptz 'epoch' + micros * interval '1 us', id || ' ' || id, NULL FROM found"
+
+
+def flink(lab: Lab) -> Iterator[Row]:
+    jars = next(
+        (found.locate_file("pyflink/lib") for found in metadata.distributions(name="apache-flink-libraries")), None
+    )
+    if jars is None or not shutil.which("javac"):
+        click.echo("flink is skipped: it needs a JDK and `pip install -e '.[flink]'`", err=True)
+        return
+    workload = Workload.read("supply_chain")
+
+    def ours() -> Run:
+        with lab.database(prepared) as database:
+            workload.define(database)
+            statements = transactions(database)
+            with database.worker():
+                with database.connection.transaction():  # The worker is up, but sees nothing until all is stored.
+                    events = write(database, statements)
+                started = perf_counter()
+                database.wait()
+                seconds = perf_counter() - started
+            return Run(seconds, events, database.checksum(MATCHES))
+
+    def theirs() -> Run:
+        # A first, untimed job lets the JVM compile its hot code, which is part of starting up.
+        jobs = _java("java", "-cp", f"{jars}/*:{scratch}", "SupplyChain", str(warm_up), str(feed))
+        *matches, seconds = jobs.strip().rpartition("\n\n")[2].splitlines()
+        with lab.database() as database:
+            database.execute("CREATE TABLE found (id text, micros bigint)")
+            with database.connection.cursor().copy("COPY found FROM STDIN (FORMAT csv)") as copy:
+                copy.write("\n".join(matches))
+            return Run(float(seconds), size, database.checksum(_FOUND))
+
+    with workload.prepared(lab) as prepared, tempfile.TemporaryDirectory() as scratch:
+        _java(
+            "javac", "-proc:none", "-cp", f"{jars}/*", "-d", scratch, str(Path(__file__).with_name("SupplyChain.java"))
+        )
+        feed, warm_up = Path(scratch) / "feed.csv", Path(scratch) / "warm-up.csv"
+        size = _export(prepared, feed, limit=None)
+        _export(prepared, warm_up, limit=size // 5)
+        drained, streamed = lab.interleave(ours, theirs)
+    yield speed("`supply_chain` from stored events, against Flink CEP", drained, streamed, at_least=1)
+
+
+def _export(database: Database, path: Path, limit: int | None) -> int:
+    with database.connection.cursor() as cursor, path.open("wb") as file:
+        with cursor.copy(_EXPORT, [limit]) as copy:
+            file.writelines(copy)
+        return cursor.rowcount
+
+
+def _java(*command: str) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise CepdbError(f"{command[0]} failed:\n{done.stderr.strip()}")
+    return done.stdout

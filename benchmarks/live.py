@@ -1,0 +1,129 @@
+"""What a live feed feels: the wait for a notification, the cost to writers, and the cost of doing nothing."""
+
+import re
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import click
+
+from benchmarks.lab import Database, Lab, Process, Run
+from benchmarks.rows import Row, Target
+from benchmarks.workload import Workload, detect_feed
+from cepdb.errors import CepdbError
+
+_SOURCE = "CREATE TABLE source (id bigserial PRIMARY KEY, at timestamptz, speed float8, geom geometry(Point, 4326))"
+_WATCH = "SELECT cepdb.watch('source', 'PING', time_column => 'at')"
+_INSERT = "INSERT INTO source (at, speed, geom) VALUES ({}, 100 * random(), ST_Point(10 + random(), 50, 4326))"
+_BARE_TRIGGER = """
+    CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NOTIFY cepdb_composite; RETURN NULL; END';
+    CREATE TRIGGER announce AFTER INSERT ON source FOR EACH ROW EXECUTE FUNCTION announce()
+"""
+_SECONDS = 5
+_PATIENCE_SECONDS = 60
+
+
+def latency(lab: Lab) -> Iterator[Row]:
+    ours, theirs = _latencies(lab, rate=1000)
+    measure = "INSERT to notification at 1,000 a second, against a bare trigger"
+    medians = map(statistics.median, (ours, theirs))
+    yield Row(f"{measure}: median", "ms", next(medians), next(medians), Target("<", 10, is_ratio=False))
+    yield Row(f"{measure}: p99", "ms", _p99(ours), _p99(theirs), Target("<", 50, is_ratio=False))
+
+
+def quiet_latency(lab: Lab) -> Iterator[Row]:
+    ours, theirs = map(statistics.median, _latencies(lab, rate=20))
+    measure = "INSERT to notification at 20 a second, against a bare trigger: median"
+    yield Row(measure, "ms", ours, theirs, Target("<", 50, is_ratio=False))
+
+
+def commits(lab: Lab) -> Iterator[Row]:
+    def run(is_watched: bool) -> Run:
+        with lab.database() as database, ExitStack() as running:
+            database.execute(_SOURCE)
+            if is_watched:
+                database.configure(wakeup="poll")
+                database.execute(_WATCH)
+                database.define_rule("EVENT (PING p) WHERE p.speed > 99")
+                running.enter_context(database.worker())
+            options = ["--no-vacuum", "--client=8", "--protocol=prepared", f"--time={lab.scaled(_SECONDS)}", "--file=-"]
+            command = [str(lab.cluster.program("pgbench")), *options, database.dsn]
+            report = subprocess.check_output(command, input=_INSERT.format("now()"), text=True)
+            return Run(1 / float(re.findall(r"tps = ([\d.]+)", report)[0]), 1, (0, 0))
+
+    watched, unwatched = lab.interleave(lambda: run(True), lambda: run(False))
+    measure = "Single-row commits of 8 writers, against an unwatched table"
+    yield Row(measure, "commits/s", watched.rate, unwatched.rate, Target("≥", 0.6))
+
+
+def idle(lab: Lab) -> Iterator[Row]:
+    workload, seconds = Workload.read("fleet"), lab.scaled(10)
+    with workload.prepared(lab, 0.02) as database:
+        workload.define(database)
+        detect_feed(database)
+        with database.worker() as worker:
+            time.sleep(1)  # Its other threads connect.
+            backends = database.value(
+                """SELECT array_agg(pid) FROM pg_stat_activity
+                   WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()"""
+            )
+            processes = [worker, *map(Process, backends)]
+            before = [process.cpu_seconds() for process in processes]
+            time.sleep(seconds)
+            used = [100 * (p.cpu_seconds() - start) / seconds for p, start in zip(processes, before, strict=True)]
+    yield Row("An idle worker", "% of a core", used[0], target=Target("<", 1, is_ratio=False))
+    yield Row("An idle worker's connections, in the server", "% of a core", sum(used[1:]))
+
+
+def _latencies(lab: Lab, rate: int) -> tuple[list[float], list[float]]:
+    """Each row's milliseconds, with cepdb and with the trigger."""
+    count = max(2, lab.scaled(rate * _SECONDS))
+    ours, theirs = [], []
+    for _ in range(lab.rounds):
+        with lab.database() as database:
+            database.configure(lateness="0")
+            database.execute(f"{_SOURCE}; {_WATCH}")
+            database.define_rule("EVENT (PING p)")
+            with database.worker():
+                ours += _listen(database, "SELECT id, ended_at FROM cepdb.composite_events WHERE id > %s", count, rate)
+        with lab.database() as database:
+            database.execute(f"{_SOURCE}; {_BARE_TRIGGER}")
+            theirs += _listen(database, "SELECT id, at FROM source WHERE id > %s", count, rate)
+    return ours, theirs
+
+
+def _listen(database: Database, news: str, count: int, rate: int) -> list[float]:
+    """A notification names no row, so each is timed when the query that follows one has returned it."""
+    database.execute("LISTEN cepdb_composite; SET enable_seqscan = off")
+    milliseconds: list[float] = []
+    last = 0
+    with ThreadPoolExecutor() as pool:
+        writer = pool.submit(_write_steadily, database, count, rate)
+        while len(milliseconds) < count:
+            if not list(database.connection.notifies(timeout=_PATIENCE_SECONDS, stop_after=1)):
+                writer.result()
+                raise CepdbError(f"only {len(milliseconds)} of {count} rows were announced")
+            rows = database.execute(news, [last]).fetchall()
+            now = time.time()
+            milliseconds += [1000 * (now - at.timestamp()) for _, at in rows]
+            last = max((number for number, _ in rows), default=last)
+    if writer.result() < 0.95 * rate:
+        click.echo(f"warning: the writer reached only {writer.result():,.0f} of {rate:,} rows a second", err=True)
+    return milliseconds
+
+
+def _write_steadily(database: Database, count: int, rate: int) -> float:
+    """Commit rows one by one, each dated just before it is sent. Return the rate reached."""
+    with database.connect() as connection:
+        started = time.monotonic()
+        for n in range(count):
+            time.sleep(max(0, started + n / rate - time.monotonic()))
+            connection.execute(_INSERT.format("to_timestamp(%s)"), [time.time()])
+        return count / (time.monotonic() - started)
+
+
+def _p99(values: list[float]) -> float:
+    return statistics.quantiles(values, n=100, method="inclusive")[-1]
