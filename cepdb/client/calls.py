@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.cdl import compile_rule
+from cepdb.client.browse import Browse
 from cepdb.client.defined import DefinedRules
+from cepdb.client.explaining import Explaining
 from cepdb.client.follow import follow
 from cepdb.errors import CepdbError
 from cepdb.store import api
@@ -28,7 +30,7 @@ _EVENT_FIELDS = ("type", "attrs", "geom", "occurred_at", "dedup_key")
 _EVENTS_A_STATEMENT = 5000
 
 
-class Client:
+class Client(Explaining):
     """Made by `cepdb.connect`. A call that the database refuses raises `CepdbError`."""
 
     def __init__(self, link: Link, dsn: str | None = None, close: Callable[[], None] | None = None) -> None:
@@ -187,6 +189,11 @@ class Client:
     def wait(self, timeout: Duration = "30 s") -> None:
         """Return when all that was committed before is compiled and detected. Commit first."""
         self._call("wait", timeout=timeout)
+
+    @property
+    def browse(self) -> Browse:
+        """Paged, counted and clustered reads, which the console is made of."""
+        return Browse(self._link)
 
     def status(self) -> Status:
         """The backlog, the workers and the counts of what went wrong."""

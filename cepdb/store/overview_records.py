@@ -1,0 +1,126 @@
+"""The rows that `overview.py` reads. Each field is a column of the same name."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from shapely.geometry.base import BaseGeometry
+
+from cepdb.store.records import CompositeEvent
+
+Box = tuple[float, float, float, float]
+"""West, south, east, north."""
+
+
+@dataclass(frozen=True)
+class MatchRow(CompositeEvent):
+    retracted_at: datetime | None
+
+
+@dataclass(frozen=True)
+class MatchCount:
+    rule: str
+    matches: int
+    first: datetime
+    last: datetime
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One rule's matches in one cell of a grid."""
+
+    across: float
+    up: float
+    rule: str
+    matches: int
+    newest: int
+    x: float
+    y: float
+    box: list[float]
+
+
+@dataclass(frozen=True)
+class Bar:
+    """One rule's matches in one span of time."""
+
+    start: datetime
+    rule: str
+    matches: int
+
+
+@dataclass(frozen=True)
+class Position:
+    type: str
+    seconds: float
+    x: float
+    y: float
+    track: str | None
+
+
+@dataclass(frozen=True)
+class Zone:
+    name: str
+    attrs: dict[str, Any]
+    geom: BaseGeometry
+
+
+@dataclass(frozen=True)
+class StoredEvent:
+    id: int
+    type: str
+    occurred_at: datetime
+    late: bool
+    attrs: dict[str, Any]
+    geom: BaseGeometry | None
+
+
+@dataclass(frozen=True)
+class Part:
+    variable: str
+    event_id: int
+    zone: str | None
+
+
+@dataclass(frozen=True)
+class ActionCall:
+    id: int
+    composite_id: int
+    action: str
+    arguments: list[Any]
+    status: str
+    attempts: int
+    last_error: str | None
+
+
+@dataclass(frozen=True)
+class RuleVersion:
+    name: str
+    version: int
+    source: str
+    status: str
+    error: str | None
+    warnings: list[str]
+    defined_at: datetime
+
+
+@dataclass(frozen=True)
+class Token:
+    place: str
+    label: str
+    held: int
+    """How many tokens its place holds."""
+    key: list[Any] | None
+    event_id: int | None
+    occurred_at: datetime
+    zone: str | None
+    attrs: dict[str, Any] | None
+    geom: BaseGeometry | None
+
+
+@dataclass(frozen=True)
+class Shard:
+    shard: int
+    owner: str | None
+    backlog: int
+    lag: timedelta
+    repairing: bool
