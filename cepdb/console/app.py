@@ -1,0 +1,93 @@
+"""The web application: static files, and a JSON endpoint for each function in the two tables below."""
+
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import msgspec
+import psycopg
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from cepdb import CdlError, CepdbError, Client
+from cepdb.console import authoring, watching, wire
+from cepdb.console.guard import Guard, content_policy
+from cepdb.console.pool import Pool
+
+_Endpoint = Callable[[Client, Any], object]
+"""The annotation of its argument `ask` says what JSON it takes."""
+
+_ENDPOINTS: tuple[_Endpoint, ...] = (
+    watching.health,
+    watching.rules,
+    watching.extent,
+    watching.zones,
+    watching.tracks,
+    watching.clusters,
+    watching.timeline,
+    watching.matches,
+    watching.match,
+    watching.failed_calls,
+    watching.acknowledge,
+    watching.note,
+    watching.retry,
+    authoring.versions,
+    authoring.net,
+    authoring.why,
+    authoring.check,
+    authoring.backtest,
+    authoring.revision,
+    authoring.save_rule,
+    authoring.save_zone,
+)
+_LARGEST_REQUEST = 2_000_000
+_STATIC = Path(__file__).with_name("static")
+
+
+def create_app(pool: Pool, token: str | None = None, tiles: str | None = None, tiles_credit: str = "") -> ASGIApp:
+    routes = [
+        Route("/", lambda _: FileResponse(_STATIC / "index.html")),
+        Route("/basemap.json", lambda _: JSONResponse({"tiles": tiles, "credit": tiles_credit})),
+        Route("/world.json", lambda _: FileResponse(str(files("cepdb.report") / "static" / "world.json"))),
+        Mount("/static", StaticFiles(directory=_STATIC)),
+        Mount("/leaflet", StaticFiles(packages=[("xstatic.pkg.leaflet", "data")])),
+        *(_route(pool, endpoint) for endpoint in _ENDPOINTS),
+    ]
+    return Guard(Starlette(routes=routes), token, content_policy(tiles))
+
+
+def _route(pool: Pool, endpoint: _Endpoint) -> Route:
+    decoder = msgspec.json.Decoder(get_type_hints(endpoint, include_extras=True)["ask"])
+
+    def answer(body: bytes) -> Response:
+        try:
+            ask = decoder.decode(body)
+            with pool.client() as client:
+                return Response(wire.encode(endpoint(client, ask)), media_type="application/json")
+        except (msgspec.DecodeError, UnicodeError, CepdbError, CdlError) as error:
+            return _failure(400, error)
+        except psycopg.OperationalError as error:
+            return _failure(503, error)
+
+    async def respond(request: Request) -> Response:
+        # No form can send this type, so another site's page would have to ask first, and is refused.
+        if request.headers.get("content-type") != "application/json":
+            return _failure(415, "send application/json")
+        body = bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > _LARGEST_REQUEST:
+                return _failure(413, f"a request may have at most {_LARGEST_REQUEST:,} bytes")
+        return await run_in_threadpool(answer, bytes(body))
+
+    return Route(f"/api/{endpoint.__name__}", respond, methods=["POST"])
+
+
+def _failure(status: int, cause: object) -> Response:
+    return JSONResponse({"error": str(cause)}, status)

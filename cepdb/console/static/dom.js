@@ -1,0 +1,52 @@
+// Building elements. Strings become text nodes, so no user's text is ever read as markup.
+
+const isShown = (child) => child || child === 0;
+
+function build(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    // The content policy allows styles that are set one by one, and no style attribute.
+    else if (name === "style") for (const [key, part] of Object.entries(value)) element.style.setProperty(key, part);
+    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+  }
+  element.append(...children.flat(Infinity).filter(isShown));
+  return element;
+}
+
+/** `h("p.quiet", {title}, "text", child)`. Children that are false, null or empty are left out. */
+export function h(selector, attributes = {}, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes);
+  return build(element, attributes, children);
+}
+
+export function svg(tag, attributes = {}, ...children) {
+  return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/** Replaces the children. The keyboard's focus passes to the new element that has the same `data-key`. */
+export function fill(parent, ...children) {
+  const key = parent.contains(document.activeElement) && document.activeElement.dataset.key;
+  parent.replaceChildren(...children.flat(Infinity).filter(isShown));
+  if (key) parent.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+}
+
+export function form(submit, ...children) {
+  return h("form", { onsubmit: (event) => (event.preventDefault(), submit()) }, children);
+}
+
+export const field = (label, input) => h("label.field", {}, h("span", {}, label), input);
+export const button = (label, onclick, attributes = {}) => h("button", { type: "button", onclick, ...attributes }, label);
+export const badge = (status) => h("span.badge", { "data-status": status }, status);
+export const quiet = (...text) => h("p.quiet", {}, text);
+export const pairs = (list) => list.length > 0 && h("dl", {}, list.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+
+let fading;
+export function toast(text, isError = false) {
+  const element = document.getElementById("toast");
+  element.textContent = text;
+  element.classList.toggle("bad", isError);
+  clearTimeout(fading);
+  fading = setTimeout(() => element.replaceChildren(), isError ? 10000 : 3000);
+}

@@ -1,0 +1,52 @@
+// What needs attention: the shards, failed rules and failed calls.
+
+import { watch } from "../api.js";
+import { callRow } from "../calls.js";
+import { badge, fill, h, pairs, quiet } from "../dom.js";
+import { count, counted, duration, link, time } from "../format.js";
+import { tracksLayer, zonesLayer } from "../layers.js";
+
+function shardRow({ shard, owner, backlog, lag, repairing }) {
+  return h(
+    "div.row",
+    {},
+    h("span.line", {}, h("b.name", {}, `Shard ${shard}`), repairing && badge("repairing"), `lag ${duration(lag)}`),
+    h(owner ? "p.quiet" : "p.bad", {}, `${owner ?? "No owner"} · ${counted(backlog, "event")} behind`),
+  );
+}
+
+export default function health(page) {
+  const { panel, signal } = page;
+  document.title = "Health · cepdb";
+  const [figures, rules, calls] = [h("div", { id: "shards" }), h("div.rows"), h("div.rows")];
+  fill(panel, h("h1", {}, "Health"), figures, h("h2", {}, "Failed rules"), rules, h("h2", {}, "Failed calls"), calls);
+  zonesLayer(page);
+  tracksLayer(page);
+
+  function showFigures() {
+    const { status, shards } = page.health();
+    const clock = status.clock ? `${time(status.clock)} UTC` : "not started";
+    fill(
+      figures,
+      pairs([["Clock", clock], ["Late events", count(status.late_events)], ["Bad rows", count(status.bad_rows)]]),
+      h("h2", {}, "Shards"),
+      h("div.rows", {}, shards.length ? shards.map(shardRow) : quiet("No worker has run yet.")),
+    );
+  }
+  showFigures();
+  document.addEventListener("health", showFigures, { signal });
+
+  function showRules(answer) {
+    const failed = answer.rules.filter(({ status }) => status === "failed");
+    const row = ({ name, error }) => h("div.row", {}, h("a", { href: link("rule", name) }, name), h("pre.bad.wide", {}, error));
+    fill(rules, failed.length ? failed.map(row) : quiet("None."));
+  }
+  watch("rules", () => ({}), showRules, { signal });
+
+  function showCalls(failed) {
+    const toMatch = ({ composite_id: id }) => h("a", { href: link("match", id) }, `match ${id}`);
+    const row = (call) => callRow(call, page.health().may_write, refresh, " · ", toMatch(call));
+    fill(calls, failed.length ? failed.map(row) : quiet("None."));
+  }
+  const refresh = watch("failed_calls", () => ({}), showCalls, { signal });
+}
