@@ -37,6 +37,7 @@ class Engine:
         trace: Callable[[Step], None] | None = None,
     ) -> None:
         self.graph = Graph(net) if isinstance(net, Net) else net
+        self.versions = versions
         self.firing = Firing(zones, limits, trace=trace)
         self.wiring = Wiring(self.graph, versions, self.firing, share)
         self.families = self.wiring.families
@@ -138,6 +139,7 @@ class Engine:
             instant, due = timers[0][:2], []
             while timers and timers[0][:2] == instant:
                 due.append(heapq.heappop(timers))
+            due.sort(key=lambda timer: (timer[2], timer[4].node))  # However they came to be set.
             firing.time, firing.id = instant[0], FOREVER
             for _, moment in groupby(due, key=itemgetter(2)):
                 for *_, waiter, partition, subject in moment:

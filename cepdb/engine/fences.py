@@ -61,17 +61,22 @@ class Tracker(Taker, Holder):
     def fire(self, token: Token, marked: Marked) -> None:
         inside: Sequence[Zone | None]
         if self._only_if and self._only_if([token]) is not True:
+            self._skip(token, "it fails the fence's IF")
             return
         if self._lookup is not None:
             if token.geom is None:
+                self._skip(token, "it has no position")
                 return
             inside = self._lookup.of(token)
         elif type(holds := self._condition([token])) is bool:
             inside = [None] * holds
         else:
+            self._skip(token, "the fence's condition is NULL for it")
             return
         if (key := self._key_of(token)) is None or (partition := self.keyspace.admit(key, token.time)) is None:
             return
+        if self._firing.trace:
+            self._firing.note("tracked", self, key, [token], (self._lookup is None, list(inside)))
         track = partition.get(self)
         if track is None:
             track = partition[self] = _Track(token, {})
@@ -95,6 +100,10 @@ class Tracker(Taker, Holder):
 
     def load(self, partition: Partition, tokens: list[Token]) -> None:
         partition[self] = _Track(tokens[0], dict(tokens[0].note))
+
+    def _skip(self, report: Token, reason: str) -> None:
+        if self._firing.trace:
+            self._firing.note("skipped", self, self._key_of(report), [report], reason)
 
     def _move(self, track: _Track, report: Token, inside: Sequence[Zone | None]) -> None:
         before, now = track.stays, report.time

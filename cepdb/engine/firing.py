@@ -63,6 +63,7 @@ class Holder(Runner, ABC):
 class Waiter(Protocol):
     """A transition that waits for deadlines."""
 
+    node: str
     depth: int
 
     def expire(self, partition: Partition, subject: Any, due: int) -> None: ...

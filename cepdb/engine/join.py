@@ -93,6 +93,8 @@ class Join(Runner):
         if found := self._run(search, slot, token, Scope(partition, oldest, self._budget)):
             for chooser in self.choosers:
                 chooser.offer(partition, self, found)
+        elif self.firing.trace:
+            self.firing.note("unmatched", self, partition.key, [token], slot)
 
     def deadline_of(self, first: Token) -> int:
         around = self.clauses.around(first.time)

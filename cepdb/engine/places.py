@@ -202,6 +202,8 @@ class Reset(Runner):
 
     def fire(self, partition: Partition, blocker: Token) -> None:
         shelf = partition.get(self.place)
+        if self.place.firing.trace:  # `why` drops this if the blocker goes on to do something.
+            self.place.firing.note("harmless", self.place, partition.key, [blocker])
         if not shelf:
             return
         test, probe = self._test, self._probe

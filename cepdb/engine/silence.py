@@ -102,6 +102,8 @@ class Silence(Chooser, Holder):
 
     def _choose(self, partition: Partition, oldest_first: list[Candidate]) -> None:
         now, waiting = self.firing.time, partition.get(self)
+        if self.firing.trace:
+            self.firing.note("heard", self, partition.key, newest(oldest_first).events)
         if self._by_window:
             if waiting and waiting.since <= now:
                 waiting.last = newest(oldest_first)

@@ -115,7 +115,10 @@ class Locate(Taker):
         self._firing = firing
 
     def fire(self, token: Token, marked: Marked) -> None:
-        for zone in self._lookup.of(token) if token.geom is not None else ():
+        zones = self._lookup.of(token) if token.geom is not None else ()
+        if self._firing.trace and not zones:
+            self._firing.note("skipped", self, None, [token], f"it is not {self._lookup.relation} any zone")
+        for zone in zones:
             rank = (0, 4, zone.name, zone.id, self.node)
             self._firing.derived.append((rank, self.output, token.derive(self.node, zone)))
 

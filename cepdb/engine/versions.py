@@ -67,6 +67,8 @@ class Version:
     stopped: bool = False
     lineage: tuple[int, ...] = ()
     """The earlier versions whose matches count as its own when events are consumed, and for QUIET."""
+    goes_over: tuple[int, ...] = ()
+    """The earlier versions whose events its `since` makes it read again."""
 
     def is_paused(self, events: Sequence[Token], ended: int) -> bool:
         return any(

@@ -166,6 +166,8 @@ def _versions(lineage: list[Any], marks: dict[int | None, Mark], pauses: dict[st
         if previous and row.since is None:
             view = previous.view._replace(name=view.name)
             version = replace(version, view=view, after=mark, lineage=(*previous.lineage, previous.id))
+        elif previous:
+            version = replace(version, goes_over=(*previous.goes_over, *previous.lineage, previous.id))
         yield (previous := version)
 
 

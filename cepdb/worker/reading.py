@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import TypeVar
 
 from cepdb.store.connection import Connection, connect_again
@@ -21,7 +22,7 @@ def read_ahead(
         return
     with connect_again(connection) as second, ThreadPoolExecutor(1, "cepdb-reader") as reader:
         rows = fetch(connection, batches[0])
-        for batch, following in zip(batches, batches[1:], strict=False):
+        for batch, following in pairwise(batches):
             coming = reader.submit(fetch, second, following)
             yield batch, rows
             rows = coming.result()

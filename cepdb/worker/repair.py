@@ -13,6 +13,7 @@ from cepdb.engine.report import as_key
 from cepdb.engine.values import FOREVER
 from cepdb.store import log, matches
 from cepdb.store.connection import Connection
+from cepdb.worker.repeats import unlist_repeats
 
 
 @dataclass
@@ -69,7 +70,7 @@ class Repair:
             if replay.covers(as_key(msgspec.json.decode(row.key))):
                 unclaimed[row.version, row.ended, row.listed, row.parts.encode()].append(row)
         missed = []
-        for match in found:
+        for match in unlist_repeats(self.connection, versions.values(), found):
             if rows := unclaimed[match.version, match.ended, match.listed, matches.encode(match.parts)]:
                 del rows[0]
             elif self._is_new(match) or _may_change(versions[match.version], match.event_ids, match.ended):

@@ -20,6 +20,7 @@ from cepdb.store.connection import Connection
 from cepdb.worker import epochs
 from cepdb.worker.reading import read_ahead
 from cepdb.worker.repair import Repair
+from cepdb.worker.repeats import unlist_repeats
 
 logger = logging.getLogger("cepdb.worker")
 
@@ -46,9 +47,9 @@ class Shard:
         self._clean = (row.saved_batch, self.engine.clock)
         self._recover()
 
-    def step(self, should_stop: Callable[[], bool]) -> None:
+    def step(self, should_stop: Callable[[], bool], most: int = 100) -> None:
         """Detect the next few batches."""
-        batches = log.batches_after(self.connection, self.row.batch)
+        batches = log.batches_after(self.connection, self.row.batch, most)
         if batches and batches[0].rules_change and batches[0].n > self.row.epoch:
             self._change_epoch(batches[0].n)
         of_this_epoch = list(takewhile(lambda batch: not batch.rules_change or batch.n <= self.row.epoch, batches))
@@ -98,6 +99,7 @@ class Shard:
         first = next(detected, [])  # The transaction begins only now, so that it is short.
         with shards.transaction(self.connection, self.row.shard):
             for some in chain([first], detected):
+                some = unlist_repeats(self.connection, self.engine.versions, some)
                 matches.add(self.connection, some, self.engine.firing.zones.space)
                 calls = calls or any(match.calls for match in some)
             self._move(batch=batch.n)
@@ -137,11 +139,12 @@ class Shard:
             return
         with shards.transaction(self.connection, self.row.shard):
             loaded = epochs.regroup(self.connection, self.row, epoch, self.engine)
+        self.is_waiting = loaded is None
         if loaded and self.row.shards == 1 and not loaded.engine.firing.stopped:
             self.engine, self._retired, _ = loaded
             self.row = self.row._replace(epoch=epoch)
-        else:
-            self.is_stale, self.is_waiting = True, loaded is None
+        elif loaded:
+            self.is_stale = True
 
     def _move(self, **changes: object) -> None:
         """The last statement of each transaction: the new position, and the check that the lease still holds."""

@@ -1,0 +1,35 @@
+"""A new version with `since` goes over events that the versions before it have had. It lists no match twice."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from cepdb.engine import Match, Version
+from cepdb.store import matches
+from cepdb.store.connection import Connection
+
+
+def unlist_repeats(connection: Connection, versions: Iterable[Version], found: list[Match]) -> list[Match]:
+    for version in versions:
+        mark = version.view.mark
+        if not version.goes_over or mark.clock is None:
+            continue
+        times = [match.ended for match in found if match.version == version.id and match.ended <= mark.clock]
+        if not times:
+            continue
+        rows = matches.recorded(connection, version.goes_over, min(times), max(times) + 1, None)
+        listed = {_identity(row.ended, msgspec.json.decode(row.parts)) for row in rows if row.listed}
+        listed |= {_identity(m.ended, m.parts) for m in found if m.version in version.goes_over and m.listed}
+        found = [
+            match._replace(listed=False, calls=[])
+            if match.version == version.id and _identity(match.ended, match.parts) in listed
+            else match
+            for match in found
+        ]
+    return found
+
+
+def _identity(ended: int, parts: Sequence[Sequence[Any]]) -> object:
+    """The versions may name their variables differently."""
+    return ended, frozenset((event_id, zone) for _, event_id, zone in parts)
