@@ -7,32 +7,41 @@ if TYPE_CHECKING:
     from cepdb.cdl import CdlError
     from cepdb.client import Client, connect
     from cepdb.errors import CepdbError
+    from cepdb.explanation import Explanation
+    from cepdb.history.backtest import BacktestMatch
+    from cepdb.history.why import WhyStep
     from cepdb.memory import Event, Match, detect
     from cepdb.store.records import CompositeEvent, RuleStatus, Status
 
 __all__ = [
+    "BacktestMatch",
     "CdlError",
     "CepdbError",
     "Client",
     "CompositeEvent",
     "Event",
+    "Explanation",
     "Match",
     "RuleStatus",
     "Status",
+    "WhyStep",
     "connect",
     "detect",
 ]
 
 # Loaded on first use, because every command and every `import cepdb.x` runs this file.
 _HOMES = {
+    "BacktestMatch": "cepdb.history.backtest",
     "CdlError": "cepdb.cdl",
     "CepdbError": "cepdb.errors",
     "Client": "cepdb.client",
     "CompositeEvent": "cepdb.store.records",
     "Event": "cepdb.memory",
+    "Explanation": "cepdb.explanation",
     "Match": "cepdb.memory",
     "RuleStatus": "cepdb.store.records",
     "Status": "cepdb.store.records",
+    "WhyStep": "cepdb.history.why",
     "connect": "cepdb.client",
     "detect": "cepdb.memory",
 }

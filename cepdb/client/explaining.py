@@ -1,0 +1,73 @@
+"""The client's methods that explain rules and try them on stored events. They change nothing.
+
+Each imports the engine when it is called, so that a program which only emits never loads it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextlib import closing
+from datetime import datetime
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from cepdb.cdl import Rule, compile_file, compile_rule
+from cepdb.errors import CepdbError
+from cepdb.store.link import Link
+
+if TYPE_CHECKING:
+    from cepdb.explanation import Explanation
+    from cepdb.history.backtest import BacktestMatch
+    from cepdb.history.why import WhyStep
+
+
+class Explaining:
+    _link: Link
+    _dsn: str | None
+
+    def explain(self, rule: str | None = None, *, cdl: str | None = None) -> Explanation:
+        """Explain a rule of the database, or the text `cdl` as if it were defined, under the name `rule` if given."""
+        from cepdb.explanation import explain
+        from cepdb.history.rulebook import Rulebook
+
+        book = Rulebook(self._link)
+        if cdl is not None:
+            *others, subject = self._compile(cdl, rule)
+            names = {other.name for other in others}
+            return explain(subject, [*others, *(other for other in book.all_running() if other.name not in names)])
+        if rule is None:
+            raise CepdbError("explain needs a rule's name, or its text as cdl")
+        return explain(book.rule(rule), book.all_running())
+
+    def why(
+        self, rule: str, key: object = None, start: datetime | None = None, end: datetime | None = None
+    ) -> list[WhyStep]:
+        """What a rule does with the stored events of one key, in order of time.
+
+        A key of several attributes is a list in the order of PER, or a mapping.
+        """
+        from cepdb.history.why import why
+
+        return why(self._dsn or self._link.dsn(), rule, key, start, end)
+
+    def backtest(
+        self, cdl: str, start: datetime | None = None, end: datetime | None = None, limit: int | None = None
+    ) -> Generator[BacktestMatch]:
+        """Yield what the rules in `cdl` find among the committed events from `start` to `end`, both included."""
+        from cepdb.history.backtest import backtest
+
+        if limit is not None and limit < 0:
+            raise CepdbError(f"limit must be 0 or more, not {limit}")
+        return _first(backtest(self._dsn or self._link.dsn(), self._compile(cdl), start, end), limit)
+
+    def _compile(self, cdl: str, name: str | None = None) -> list[Rule]:
+        from cepdb.store.past import timezone
+
+        zone = timezone(self._link)
+        rules = [compile_rule(cdl, name, zone)] if name else compile_file(cdl, "rule", zone)
+        return rules or [compile_rule(cdl, "rule", zone)]  # Which says that there is no rule.
+
+
+def _first(matches: Generator[BacktestMatch], limit: int | None) -> Generator[BacktestMatch]:
+    with closing(matches):
+        yield from islice(matches, limit)

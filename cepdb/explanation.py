@@ -1,0 +1,131 @@
+"""All that can be said of a rule without running it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from cepdb.cdl import Rule, canonical_name, describe, growth, show_rule
+from cepdb.cdl.errors import listed
+from cepdb.cdl.show import show_path
+from cepdb.engine import Limits, Version, Zones, families
+from cepdb.engine.firing import Firing
+from cepdb.net import Net, build
+from cepdb.net.drawing import to_dot, to_svg
+from cepdb.net.listing import printable, to_lines
+from cepdb.net.pnml import to_pnml
+from cepdb.space import space_for
+
+_MOST_NAMES = 10
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What a rule means, what it costs, and its net."""
+
+    name: str
+    words: list[str]
+    """The rule in plain sentences."""
+    simplified: str
+    warnings: list[str]
+    growth: str
+    """How its state grows."""
+    shared: list[str]
+    """A sentence for each set of other rules that it shares nodes with."""
+    splitting: str
+    """Whether it can be split among shards, and if not, why."""
+    _net: Net = field(repr=False)
+    _shared_nodes: frozenset[str] = field(repr=False)
+
+    def text(self) -> str:
+        """All of it, as `cepdb explain` prints it."""
+        sections = {
+            f"Rule {self.name}": self.words,
+            "Warnings": self.warnings,
+            "Simplified": self.simplified.split("\n"),
+            "State": [self.growth],
+            "Sharing": self.shared or ["It shares nothing with another rule."],
+            "Shards": [self.splitting],
+            "Net of places (P) and transitions (T)": to_lines(self._net, self._shared_nodes),
+        }
+        blocks = ([title, *(f"  {line}" for line in lines)] for title, lines in sections.items() if lines)
+        return "\n".join("".join(f"{printable(line)}\n" for line in block) for block in blocks)
+
+    def svg(self, token_counts: Mapping[str, int] | None = None) -> str:
+        """The net as an `<svg>` element that is safe inside HTML. `token_counts` is by the ids of `cepdb.places`."""
+        return to_svg(self._net, self._shared_nodes, token_counts)
+
+    def dot(self) -> str:
+        """The net in Graphviz's language."""
+        return to_dot(self._net, self._shared_nodes)
+
+    def pnml(self) -> str:
+        """The net in the Petri Net Markup Language."""
+        return to_pnml(self._net, self.name)
+
+
+def explain(rule: Rule, beside: Iterable[Rule] = ()) -> Explanation:
+    """Explain a rule as it would run beside others. It takes the place of one with its name."""
+    rules = [rule, *(other for other in beside if canonical_name(other.name) != canonical_name(rule.name))]
+    nets = [build(each) for each in rules]
+    sharers: dict[str, list[str]] = {node: [] for node in nets[0].node_ids()}
+    for other, net in zip(rules[1:], nets[1:], strict=True):
+        for node in sharers.keys() & net.node_ids():
+            sharers[node].append(other.name)
+    return Explanation(
+        rule.name,
+        describe(rule),
+        show_rule(rule),
+        list(rule.warnings),
+        growth(rule),
+        _sharing(nets[0], sharers),
+        _splitting(rules, nets),
+        nets[0],
+        frozenset(node for node, names in sharers.items() if names),
+    )
+
+
+def _sharing(net: Net, sharers: dict[str, list[str]]) -> list[str]:
+    nodes_by_rule: dict[str, list[str]] = {}
+    for node, names in sharers.items():
+        for name in names:
+            nodes_by_rule.setdefault(name, []).append(node)
+    rules_by_nodes: dict[tuple[str, ...], list[str]] = {}
+    for name, nodes in sorted(nodes_by_rule.items(), key=lambda item: (-len(item[1]), item[0])):
+        rules_by_nodes.setdefault(tuple(nodes), []).append(name)
+    return [f"With {_some(names)} it shares {_part(net, nodes)}." for nodes, names in rules_by_nodes.items()]
+
+
+def _part(net: Net, nodes: tuple[str, ...]) -> str:
+    if len(nodes) == len(net.node_ids()) - 1:
+        return "its whole net but the final transition"
+    places = [net.places[node] for node in nodes if node in net.places]
+    types = listed(sorted(place.label for place in places if place.kind == "type"))
+    if not (transitions := len(nodes) - len(places)):
+        return f"only the events of {types}"
+    return (
+        f"{len(places)} of its {len(net.places)} places and {transitions} of its {len(net.transitions)} transitions, "
+        f"starting from the events of {types}"
+    )
+
+
+def _splitting(rules: list[Rule], nets: list[Net]) -> str:
+    """Ask the engine's own grouping about the first rule, and then look for the reason."""
+    versions = [Version(number, net.report().id) for number, net in enumerate(nets)]
+    graph, firing = families.Graph(Net.union(nets)), Firing(Zones(space_for(False)), Limits())
+    family = next(family for family in families.group(graph, versions, firing) if versions[0] in family.versions)
+    if families.splits(family):
+        paths = rules[0].per[:1] or sorted({paths[0] for paths in rules[0].equal_key.values()})
+        return f"It can be split among shards, by {listed(map(show_path, paths), 'or')}."
+    for version in family.versions:
+        rule, quiet = rules[version.id], graph.spec(version.report)["quiet"]
+        whose = f"it runs together with {rule.name}, which" if version.id else "it"
+        if graph.key(version.report) is None:
+            return f"It cannot be split among shards: {whose} has no key. PER would give it one."
+        if quiet and not quiet["within_key"]:
+            return f"It cannot be split among shards: {whose} has a QUIET that reaches across keys."
+    others = _some([rules[version.id].name for version in family.versions[1:]])
+    return f"It cannot be split among shards: it runs together with {others}, and they do not all have the same PER."
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMES
+    return listed(names[:_MOST_NAMES] + [f"{more:,} more"] * (more > 0))

@@ -1,0 +1,1 @@
+"""Running rules over stored events while changing nothing: `backtest` and `why`."""

@@ -1,0 +1,49 @@
+"""What rules would have found among the stored events."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from cepdb.cdl import Rule
+from cepdb.engine.values import to_datetime
+from cepdb.history.rerun import Rerun, period
+from cepdb.history.rulebook import Rulebook
+from cepdb.store import past, results
+from cepdb.store.link import PsycopgLink
+
+_MATCHES_A_QUERY = 1000
+
+
+@dataclass(frozen=True)
+class BacktestMatch(results.Match):
+    """A match that is stored nowhere. Its `id` counts from 1."""
+
+    event_ids: list[int]
+
+
+def backtest(dsn: str, rules: Sequence[Rule], start: datetime | None, end: datetime | None) -> Generator[BacktestMatch]:
+    """The rules' matches, had they seen only the events from `start` to `end`, in the order they are decided."""
+    with past.snapshot(dsn) as connection:
+        running = Rulebook(PsycopgLink(connection)).with_those_used(rules)
+        rerun = Rerun(connection, running, *period(connection, start, end))
+        names, number = {rule.name for rule in rules}, 0
+        for found in rerun.run():
+            rerun.refuse_runaways()
+            wanted = [match for match in found if running[match.version].name in names]
+            for first in range(0, len(wanted), _MATCHES_A_QUERY):
+                matches = wanted[first : first + _MATCHES_A_QUERY]
+                events = past.events_by_id(connection, (event for match in matches for event in match.event_ids))
+                for match in matches:
+                    number += 1
+                    yield BacktestMatch(
+                        number,
+                        running[match.version].name,
+                        to_datetime(match.started),
+                        to_datetime(match.ended),
+                        None if match.geom is None else rerun.space.to_shapely(match.geom),
+                        match.attrs,
+                        sorted({zone for _, _, zone in match.parts if zone is not None}),
+                        [events[event] for event in match.event_ids],
+                        match.event_ids,
+                    )
+        rerun.refuse_runaways()

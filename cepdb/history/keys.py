@@ -1,0 +1,65 @@
+"""From the key that a user gives to the key that the engine files events under."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from cepdb.cdl import Rule
+from cepdb.cdl.errors import listed
+from cepdb.cdl.expression import Path
+from cepdb.cdl.parser import parse
+from cepdb.engine.values import Key, exact_key, loose_key
+from cepdb.errors import CepdbError
+
+_TRUTHS = {"true": True, "false": False}
+
+
+@dataclass(frozen=True)
+class ChosenKey:
+    keys: frozenset[Key]
+    """Text such as `true` may mean more than one."""
+    words: str
+
+
+def choose_key(rule: Rule, given: Any) -> ChosenKey | None:
+    """None for a rule that has no key. A value may be written `attribute=value`."""
+    stored = [rule.per] if rule.per else list(rule.equal_key.values())
+    if not stored:
+        return None
+    positions = {".".join(path).casefold(): k for paths in stored for k, path in enumerate(paths)}
+    written = [".".join(path) for path in _as_written(rule) or stored[0]]
+    if isinstance(given, Mapping):
+        named = [(str(name).casefold(), value) for name, value in given.items()]
+    else:
+        values = [] if given is None else given if isinstance(given, list | tuple) else [given]
+        named = [_split(value, positions) for value in values]
+    unnamed = (positions[name.casefold()] for name in written)
+    free = [position for position in unnamed if position not in {positions.get(name) for name, _ in named}]
+    parts = {positions.get(name) if name or not free else free.pop(0): value for name, value in named}
+    if len(named) != len(written) or parts.keys() != {*range(len(written))}:
+        wanted = "a value for each" if written[1:] else "one value for it"
+        raise CepdbError(f'the key of rule "{rule.name}" is {listed(written)}: give {wanted}')
+
+    as_key = exact_key if rule.per else loose_key
+    choices = product(*(map(as_key, _meanings(parts[position])) for position in range(len(written))))
+    keys = frozenset(choice[0] if len(rule.per) == 1 else choice for choice in choices)
+    return ChosenKey(keys, listed(f"{name} = {parts[positions[name.casefold()]]}" for name in written))
+
+
+def _as_written(rule: Rule) -> list[Path]:
+    """The compiler sorts PER, which its writer cannot be expected to know."""
+    statement, _ = next(parse(rule.source))
+    return list(dict.fromkeys(tuple(word.text for word in path) for path in statement.per))
+
+
+def _split(value: Any, positions: Mapping[str, int]) -> tuple[str, Any]:
+    name, equals, rest = value.partition("=") if isinstance(value, str) else ("", "", "")
+    return (name.casefold(), rest) if equals and name.casefold() in positions else ("", value)
+
+
+def _meanings(value: Any) -> list[Any]:
+    if value is None or isinstance(value, int | float | dict | list):
+        return [value]
+    text = str(value)
+    return [text, _TRUTHS[text]] if text in _TRUTHS else [text]

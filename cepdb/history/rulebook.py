@@ -1,0 +1,52 @@
+"""The rules of a database, compiled from their text. So it needs no worker."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+
+from cepdb.cdl import CdlError, Rule, canonical_name, compile_rule, in_dependency_order, needs
+from cepdb.cdl.errors import quoted, suggestion
+from cepdb.errors import CepdbError
+from cepdb.store import past
+from cepdb.store.link import Link
+
+_compile = lru_cache(maxsize=4096)(compile_rule)
+
+
+class Rulebook:
+    def __init__(self, link: Link) -> None:
+        self._versions: dict[str, list[past.StoredVersion]] = {}
+        for version in past.rule_versions(link):
+            self._versions.setdefault(canonical_name(version.name), []).append(version)
+
+    def newest(self, name: str) -> past.StoredVersion:
+        if versions := self._versions.get(canonical_name(name)):
+            return versions[0]
+        hint = suggestion(name, (versions[0].name for versions in self._versions.values()))
+        raise CepdbError(f"there is no rule named {quoted(name)}" + (f"; {hint}" if hint else ""))
+
+    def running(self, name: str) -> Rule | None:
+        """The version that runs, or will once a worker has compiled it."""
+        for version in self._versions.get(canonical_name(name), ()):
+            if version.status != "failed":
+                with suppress(CdlError):
+                    return _compile(version.source, version.name, version.timezone)
+        return None
+
+    def rule(self, name: str) -> Rule:
+        """The version that runs, else the newest. If that has a mistake, it raises CdlError."""
+        newest = self.newest(name)
+        return self.running(name) or _compile(newest.source, newest.name, newest.timezone)
+
+    def all_running(self) -> list[Rule]:
+        return list(filter(None, map(self.running, self._versions)))
+
+    def with_those_used(self, rules: Iterable[Rule]) -> list[Rule]:
+        """The rules, and the database's rules that they use, however indirectly."""
+        reached: dict[str, Rule | None] = {canonical_name(rule.name): rule for rule in rules}
+        waiting = list(filter(None, reached.values()))
+        while waiting:
+            for name in sorted(needs(waiting.pop()).types - reached.keys()):
+                reached[name] = used = self.running(name)
+                waiting += [used] if used else []
+        return in_dependency_order(filter(None, reached.values()))

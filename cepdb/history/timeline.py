@@ -1,0 +1,125 @@
+"""Picking one rule's and one key's steps out of a replay's trace."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from operator import attrgetter
+
+from cepdb.engine import Engine, Version
+from cepdb.engine.expressions import key_reader
+from cepdb.engine.firing import Step
+from cepdb.engine.places import Place
+from cepdb.engine.tokens import Token
+from cepdb.engine.values import Key
+from cepdb.history.rerun import Rerun
+from cepdb.net.canonical import slots_in
+
+MOST_STEPS = 10_000
+_MOST_ALIKE = 5
+"""One event can fail a test against thousands."""
+_REPETITIVE = ("failed", "blocked", "passed over", "too few")
+_NOTHING_HAPPENED = ("unmatched", "harmless")
+
+
+class Timeline:
+    def __init__(self, rerun: Rerun, version: Version, keys: frozenset[Key] | None, start: int) -> None:
+        self.has_events = False
+        """Whether anything happened to the key, before `start` too."""
+        self.dropped = 0
+        """How many of the earliest steps did not fit."""
+        self.alike: Counter[tuple[int, str]] = Counter()
+        """For each time and kind, the steps left out for being like those before them."""
+        self._rerun, self._version, self._keys, self._start = rerun, version, keys, start
+        self._graph = rerun.engine.graph
+        self._nodes = self._graph.upstream(version.report) | {self._report_node(rerun.engine)}
+        self._nodes |= {self._graph.states[node] for node in self._nodes if node in self._graph.states}
+        self._steps: deque[Step] = deque(maxlen=MOST_STEPS)
+        self._moment: tuple[int, int] | None = None
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._standings: dict[str, object] = {}
+
+    def add(self, step: Step) -> None:
+        if step.node not in self._nodes or not self._is_ours(step):
+            return
+        self.has_events = True
+        if step.what == "expired":
+            for token in step.events:
+                self._expire(step.node, token)
+        elif step.time >= self._start and not self._repeats(step):
+            self._keep(step)
+
+    def finish(self) -> list[Step]:
+        """The steps in order of time, and then what is still held or waited for."""
+        left = list(self._left_over())
+        told = {token.seq for s in self._steps if s.what not in _NOTHING_HAPPENED for token in tokens_of(s)}
+        steps = [step for step in self._steps if step.what not in _NOTHING_HAPPENED or step.events[0].seq not in told]
+        once = {(step.what, step.events[0].seq): step for step in steps if step.what in _NOTHING_HAPPENED}
+        steps = [s for s in steps if s.what not in _NOTHING_HAPPENED or once[s.what, s.events[0].seq] is s]
+        steps.sort(key=lambda step: step.what == "expired")
+        return sorted(steps, key=attrgetter("time")) + left[-MOST_STEPS:]
+
+    def _report_node(self, engine: Engine) -> str:
+        return next(r.node for family in engine.families for r in family.reports if r.version is self._version)
+
+    def _keep(self, step: Step) -> None:
+        self.dropped += len(self._steps) == MOST_STEPS
+        self._steps.append(step)
+
+    def _is_ours(self, step: Step) -> bool:
+        """Two kinds of transition do not know the key. The selects next to them can tell it."""
+        if self._keys is None or step.key is not None:
+            return self._keys is None or step.key in self._keys
+        graph = self._graph
+        kind = graph.net.transitions[step.node].kind if step.node in graph.net.transitions else None
+        if kind == "join":
+            slots = dict(zip(sorted(slots_in(step.detail)), step.events, strict=True))
+            arcs = (arc for arc in graph.inputs[step.node] if arc.kind != "inhibit" and arc.position in slots)
+            pairs = [(graph.makers[arc.place], slots[arc.position]) for arc in arcs]
+        elif kind == "locate":
+            selects = (node for node in self._nodes if node in graph.inputs)
+            pairs = [(s, step.events[0]) for s in selects if graph.makers.get(graph.inputs[s][0].place) == step.node]
+        else:
+            return False
+        return any(key_reader(graph.key(select))(token) in self._keys for select, token in pairs[:1])
+
+    def _repeats(self, step: Step) -> bool:
+        if step.what == "tracked":  # Only where a track changes its standing.
+            before, self._standings[step.node] = self._standings.get(step.node), step.detail
+            return bool(before == step.detail)
+        if step.what not in _REPETITIVE:
+            return False
+        if self._moment != (moment := (step.time, self._rerun.engine.firing.seq)):
+            self._moment, self._counts = moment, Counter()
+        self._counts[step.what, step.node] += 1
+        if repeats := self._counts[step.what, step.node] > _MOST_ALIKE:
+            self.alike[step.time, step.what] += 1
+        return repeats
+
+    def _place(self, node: str) -> Place:
+        place: Place = self._rerun.engine.wiring.nodes[self._version.view.name, node]
+        return place
+
+    def _expire(self, node: str, token: Token) -> None:
+        """The engine evicts when it suits it. The timeline tells when the token's use ended."""
+        if (time := token.time + self._place(node).keep) >= self._start:
+            self._keep(Step(time, None, "expired", node, (token,)))
+
+    def _left_over(self) -> Iterator[Step]:
+        clock = self._rerun.clock
+        for partition in (partition for family in self._rerun.engine.families for partition in family.partitions()):
+            if self._keys is not None and partition.key not in self._keys:
+                continue
+            for holder in (holder for holder in partition if holder.node in self._nodes):
+                tokens, deadlines = holder.dump(partition)
+                for token in tokens if isinstance(holder, Place) else ():
+                    if token.time + holder.keep <= clock:
+                        self._expire(holder.node, token)
+                    else:
+                        yield Step(clock, partition.key, "holding", holder.node, (token,), token.time + holder.keep)
+                for due in deadlines:
+                    if due > clock:
+                        yield Step(clock, partition.key, "waiting", holder.node, (), due)
+
+
+def tokens_of(step: Step) -> tuple[Token, ...]:
+    """Its events, and the one that blocked or replaced them."""
+    return (*step.events, step.detail) if isinstance(step.detail, Token) else step.events

@@ -1,0 +1,67 @@
+"""From a net's nodes and slots back to the variables and tests as a rule wrote them."""
+
+from collections.abc import Mapping
+
+from cepdb.cdl import Rule
+from cepdb.cdl.errors import listed
+from cepdb.cdl.expression import Expr
+from cepdb.engine.families import Graph
+from cepdb.net import Json, labels
+from cepdb.net.canonical import encode, leaf_of
+from cepdb.net.model import spelling
+
+
+class Variables:
+    def __init__(self, rule: Rule, graph: Graph, report: str) -> None:
+        self._graph = graph
+        tops = [*rule.branches, *(branch for silence in rule.silences for branch in silence)]
+        self._branches = [inner for top in tops for inner in top.walk()]
+        self._members = [member for branch in self._branches for member in branch.members]
+        spec = graph.spec(report)
+        names = [*spec["variables"], *spec["zones"]]
+        self._views: dict[str, list[dict[str, int]]] = {
+            join: [{name: slot for name, slot in zip(names, view, strict=True) if slot is not None} for view in views]
+            for by_join in spec["views"].values()
+            for join, views in by_join.items()
+        }
+        self._types = {member.variable: member.type for member in self._members}
+
+    def in_slot(self, join: str, slot: int) -> str:
+        return self._spoken(self._in_slot(join, slot))
+
+    def in_place(self, place: str) -> str:
+        """The variables whose events a place takes: those of a match, else those of its blockers."""
+        names = [
+            name
+            for join in self._views
+            for arc in self._graph.inputs[join]
+            if arc.place == place and arc.kind != "inhibit"
+            for name in self._in_slot(join, arc.position)
+        ]
+        return self._spoken(names or self._selected_by(self._graph.makers[place]))
+
+    def written(self, node: str, test: Json) -> tuple[Expr, Mapping[str, int]] | None:
+        """A stored test of a select or a join as the rule has it, with the slot of each variable."""
+        if node in self._views:
+            options = [(own, view) for view in self._views[node] for branch in self._branches for own in branch.tests]
+        else:
+            names = self._selected_by(node)
+            members = (member for member in self._members if member.variable in names)
+            options = [(own, {m.variable: 0, m.zone or m.variable: 0}) for m in members for own in m.tests]
+        return next(
+            ((own, slots) for own, slots in options if own.names() <= slots.keys() and encode(own, slots) == test), None
+        )
+
+    def _in_slot(self, join: str, slot: int) -> list[str]:
+        return [name for view in self._views[join] for name in self._types if view.get(name) == slot]
+
+    def _selected_by(self, select: str) -> list[str]:
+        graph = self._graph
+        source, tests = graph.net.places[graph.inputs[select][0].place].label, spelling(graph.spec(select)["tests"])
+        leaves = ((member.variable, leaf_of(member)) for member in self._members)
+        return [name for name, leaf in leaves if labels.source(leaf) == source and spelling(leaf["tests"]) == tests]
+
+    def _spoken(self, names: list[str]) -> str:
+        """An unnamed event goes by its type."""
+        spoken = [self._types[name] if name.startswith("#") else name for name in names]
+        return listed(dict.fromkeys(spoken or ["an event"]), "or")

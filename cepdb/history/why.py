@@ -1,0 +1,118 @@
+"""Why a rule did or did not fire for one key: its running version, replayed with a trace.
+
+The replay starts at the first stored event, because what is consumed, silenced or inside a zone at any time can
+depend on all that came before.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from cepdb.cdl import Rule, needs
+from cepdb.cdl.errors import listed
+from cepdb.engine import Match
+from cepdb.engine.firing import Step
+from cepdb.engine.tokens import Token, members
+from cepdb.engine.values import FOREVER, to_datetime
+from cepdb.history.keys import ChosenKey, choose_key
+from cepdb.history.rerun import Rerun, period
+from cepdb.history.rulebook import Rulebook
+from cepdb.history.timeline import MOST_STEPS, Timeline, tokens_of
+from cepdb.history.wording import Wording
+from cepdb.store import past
+from cepdb.store.connection import Connection
+from cepdb.store.link import PsycopgLink
+
+_UNLISTED = (
+    " It is not in cepdb.composite_events: no worker has reached it yet, its events were stored before this version of"
+    " the rule or during a pause, the zones have changed, or it was deleted."
+)
+
+
+@dataclass(frozen=True)
+class WhyStep:
+    """One line of a key's timeline."""
+
+    at: datetime
+    what: str
+    """Such as held, failed, blocked, replaced, consumed, expired, silenced or matched. A `note` is about the whole."""
+    event_ids: list[int]
+    """The events concerned, and last the one that blocked or replaced them."""
+    text: str
+
+
+def why(dsn: str, name: str, key: object, start: datetime | None, end: datetime | None) -> list[WhyStep]:
+    with past.snapshot(dsn) as connection:
+        book = Rulebook(PsycopgLink(connection))
+        newest = book.newest(name)
+        rule = book.running(name)
+        notes = list(_status(newest, rule))
+        if rule is None:
+            return [WhyStep(datetime.now(UTC), "note", [], text) for text in notes]
+        chosen = choose_key(rule, key)
+        if chosen is None and key not in (None, "", [], ()):
+            notes.append(f"{rule.name} has no key, so all its events are shown.")
+        since, until = period(connection, start, end)
+        rerun = Rerun(connection, book.with_those_used([replace(rule, hidden=False)]), None, until)
+        steps, more_notes = _replay(connection, rerun, rule, chosen, -FOREVER if since is None else since)
+    at = steps[0].at if steps else datetime.now(UTC)
+    return [WhyStep(at, "note", [], text) for text in notes + more_notes] + steps
+
+
+def _status(newest: past.StoredVersion, running: Rule | None) -> Iterator[str]:
+    version = f"Version {newest.version} of {newest.name}"
+    if newest.status == "pending":
+        yield f"{version} is pending: no worker has compiled it yet."
+    elif newest.status == "paused":
+        yield f"{newest.name} is paused, so what it decides now is skipped."
+    elif newest.status == "failed":
+        yield f"{version} failed: {newest.error}"
+    if running is None and newest.status == "pending":
+        yield "It has a mistake and will fail. `cepdb explain` shows where."
+    elif running and running.source != newest.source:
+        yield "An earlier version runs in its place, and is the one shown."
+
+
+def _replay(
+    connection: Connection, rerun: Rerun, rule: Rule, chosen: ChosenKey | None, start: int
+) -> tuple[list[WhyStep], list[str]]:
+    """The steps, and the notes about them."""
+    version = next(version for version in rerun.versions if rerun.rules[version.id].name == rule.name)
+    keys = chosen.keys if chosen else None
+    timeline = Timeline(rerun, version, keys, start)
+    matches: deque[Match] = deque(maxlen=MOST_STEPS)
+    for found in rerun.run(keys, timeline.add):
+        matches += (m for m in found if m.version == version.id and (keys is None or m.key in keys))
+    steps = timeline.finish()
+
+    events = past.events_by_id(connection, (event for step in steps for event in _ids(tokens_of(step))))
+    wording = Wording(rule, version, rerun.engine, {number: event.type for number, event in events.items()})
+    by_events = {(match.ended, frozenset(match.event_ids)): match for match in matches}
+    stored = past.composite_ids(connection, rule.name, {match.ended for match in matches})
+
+    def told(step: Step) -> WhyStep:
+        ids = _ids(tokens_of(step))
+        if step.what != "matched":
+            return WhyStep(to_datetime(step.time), step.what, ids, wording.sentence(step))
+        match = by_events.get((step.time, frozenset(ids)))
+        number = stored.get((step.time, tuple(match.event_ids if match else ids)))
+        whereabouts = "" if rule.hidden else _UNLISTED if number is None else f" It is composite event {number}."
+        return WhyStep(to_datetime(step.time), step.what, ids, wording.match(step, match) + whereabouts)
+
+    notes = [f"{rerun.rules[number].name} was {reason}" for number, reason in rerun.engine.firing.stopped.items()]
+    if timeline.dropped:
+        notes.append(f"{timeline.dropped:,} earlier steps are left out. Give a shorter period to see them.")
+    if alike := timeline.alike.total():
+        notes.append(f"{alike:,} steps are left out for being like the five before them.")
+    if not timeline.has_events:
+        types = listed(sorted(needs(rule).types), "or")
+        notes.append(f"There are no events of type {types}" + (f" with {chosen.words}." if chosen else "."))
+    elif not steps:
+        notes.append("Nothing happened in this period.")
+    return list(map(told, steps)), notes
+
+
+def _ids(tokens: Iterable[Token]) -> list[int]:
+    events = (event for token in tokens if token.seq for event in members(token))
+    return list(dict.fromkeys(number for event in events for _, number, _ in event.primitives()))

@@ -1,0 +1,108 @@
+"""What `explain`, `backtest` and `why` read. All of it is public, so the `read` level is enough."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from cepdb.engine import Event, Zone
+from cepdb.engine.values import Key, to_datetime, to_micros
+from cepdb.space import Space
+from cepdb.store import attributes, log, results
+from cepdb.store.connection import Connection, connect, micros
+from cepdb.store.link import Link
+
+
+class StoredVersion(NamedTuple):
+    name: str
+    version: int
+    source: str
+    status: str
+    error: str | None
+    timezone: str
+
+
+class Extent(NamedTuple):
+    last_id: int
+    earliest: int | None
+    now: int | None
+    """The clock, or the time of the last event that is due if that is later."""
+
+
+@dataclass
+class Past(log.History):
+    """All stored events, and none of the stored matches."""
+
+    def events(
+        self, keyed_by: log.KeyedBy, start: int, end: int, keys: Collection[Key] | None
+    ) -> Iterator[list[Event]]:
+        # Leaving out other keys in SQL only saves time, and takes a function that the `read` level may lack.
+        query = "SELECT pg_catalog.has_function_privilege('cepdb._key_text(jsonb)', 'EXECUTE')"
+        may_filter = keys is not None and self.connection.execute(query).fetchone() == (True,)
+        return super().events(keyed_by, start, end, keys if may_filter else None)
+
+    def memories(self, versions: Sequence[int], start: int, end: int) -> Iterable[tuple[int, Any, Any]]:
+        return ()
+
+
+@contextmanager
+def snapshot(dsn: str) -> Iterator[Connection]:
+    """A connection of its own that sees one instant of the database, and cannot change it."""
+    with connect(dsn) as connection, connection.transaction():
+        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL jit = off")
+        yield connection
+
+
+def rule_versions(link: Link) -> list[StoredVersion]:
+    """The newest version of each rule, and the earlier ones that run or are about to. Newest first."""
+    statement = """
+        SELECT name, version, source, status, error, timezone FROM cepdb.rule_versions
+        WHERE status IN ('pending', 'active', 'paused') OR (name, version) IN (SELECT name, version FROM cepdb.rules)
+        ORDER BY version DESC, name"""
+    return [StoredVersion(*row) for row in link.send(statement, {}).rows]
+
+
+def timezone(link: Link) -> str:
+    """That of the clocks in a rule that is defined now."""
+    return str(link.send("SELECT value FROM cepdb.settings WHERE name = 'timezone'", {}).rows[0][0])
+
+
+def instant(connection: Connection, time: datetime) -> int:
+    """A time without a zone is read in the session's, as in the client's other calls."""
+    return int(connection.execute(f"SELECT {micros('%s::timestamptz')}", [time]).fetchall()[0][0])
+
+
+def extent(connection: Connection) -> Extent:
+    query = f"""
+        SELECT coalesce(max(id), 0), {micros("min(occurred_at)")}, {micros("max(occurred_at)")},
+               (SELECT {micros("clock")} FROM cepdb.status), {micros("statement_timestamp()")},
+               (SELECT value = 'live' FROM cepdb.settings WHERE name = 'clock')
+        FROM cepdb.events"""
+    last_id, earliest, latest, clock, now, is_live = connection.execute(query).fetchall()[0]
+    return Extent(last_id, earliest, now if is_live else max({latest, clock} - {None}, default=None))
+
+
+def zones(connection: Connection, space: Space) -> list[Zone]:
+    """Today's zones, as if they had always been there."""
+    rows = connection.execute("SELECT id, name, geom, attrs::text FROM cepdb.zones ORDER BY id", binary=True).fetchall()
+    geoms, attrs = space.read([row[2] for row in rows]), attributes.decode([row[3] for row in rows])
+    return [
+        Zone(row[0], row[0], row[1], geom, own)
+        for row, geom, own in zip(rows, geoms, attrs, strict=True)
+        if geom is not None
+    ]
+
+
+def events_by_id(connection: Connection, ids: Iterable[int]) -> dict[int, results.Part]:
+    query = f"SELECT id, type, {micros('occurred_at')}, attrs::text FROM cepdb.events WHERE id = ANY (%s::bigint[])"
+    rows = connection.execute(query, [sorted(set(ids))]).fetchall()
+    attrs = attributes.decode([row[3] for row in rows])
+    return {row[0]: results.Part(row[1], to_datetime(row[2]), own) for row, own in zip(rows, attrs, strict=True)}
+
+
+def composite_ids(connection: Connection, rule: str, ends: Iterable[int]) -> dict[tuple[int, tuple[int, ...]], int]:
+    """The ids of a rule's composite events that ended at some times, by that time and their events."""
+    query = "SELECT ended_at, event_ids, id FROM cepdb.composite_events WHERE rule = %s AND ended_at = ANY (%s)"
+    rows = connection.execute(query, (rule, list(map(to_datetime, ends))), binary=True)
+    return {(to_micros(ended), tuple(event_ids)): number for ended, event_ids, number in rows}
