@@ -1,6 +1,6 @@
 """All that can be said of a rule without running it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cepdb.cdl import Rule, canonical_name, describe, growth, show_rule
@@ -62,10 +62,20 @@ class Explanation:
         return to_pnml(self._net, self.name)
 
 
-def explain(rule: Rule, beside: Iterable[Rule] = ()) -> Explanation:
-    """Explain a rule as it would run beside others. It takes the place of one with its name."""
-    rules = [rule, *(other for other in beside if canonical_name(other.name) != canonical_name(rule.name))]
-    nets = [build(each) for each in rules]
+def explain(subjects: Sequence[Rule], beside: Iterable[Rule] = ()) -> list[Explanation]:
+    """Explain rules as they would run beside others. Each takes the place of one with its name."""
+    named = {_canonical(rule): rule for rule in (*beside, *subjects)}
+    nets = {name: build(rule) for name, rule in named.items()}
+    orders = ([first, *(name for name in named if name != first)] for first in map(_canonical, subjects))
+    return [_explain_first([named[name] for name in order], [nets[name] for name in order]) for order in orders]
+
+
+def _canonical(rule: Rule) -> str:
+    return canonical_name(rule.name)
+
+
+def _explain_first(rules: list[Rule], nets: list[Net]) -> Explanation:
+    rule = rules[0]
     sharers: dict[str, list[str]] = {node: [] for node in nets[0].node_ids()}
     for other, net in zip(rules[1:], nets[1:], strict=True):
         for node in sharers.keys() & net.node_ids():

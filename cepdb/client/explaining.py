@@ -32,12 +32,11 @@ class Explaining:
 
         book = Rulebook(self._link)
         if cdl is not None:
-            *others, subject = self._compile(cdl, rule)
-            names = {other.name for other in others}
-            return explain(subject, [*others, *(other for other in book.all_running() if other.name not in names)])
+            written = self._compile(cdl, rule)
+            return explain(written[-1:], [*book.all_running(), *written])[0]
         if rule is None:
             raise CepdbError("explain needs a rule's name, or its text as cdl")
-        return explain(book.rule(rule), book.all_running())
+        return explain([book.rule(rule)], book.all_running())[0]
 
     def why(
         self, rule: str, key: object = None, start: datetime | None = None, end: datetime | None = None

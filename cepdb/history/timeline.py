@@ -9,7 +9,7 @@ from cepdb.engine.expressions import key_reader
 from cepdb.engine.firing import Step
 from cepdb.engine.places import Place
 from cepdb.engine.tokens import Token
-from cepdb.engine.values import Key
+from cepdb.engine.values import FOREVER, Key
 from cepdb.history.rerun import Rerun
 from cepdb.net.canonical import slots_in
 
@@ -26,8 +26,8 @@ class Timeline:
         """Whether anything happened to the key, before `start` too."""
         self.dropped = 0
         """How many of the earliest steps did not fit."""
-        self.alike: Counter[tuple[int, str]] = Counter()
-        """For each time and kind, the steps left out for being like those before them."""
+        self.alike = 0
+        """How many steps were left out for being like those before them."""
         self._rerun, self._version, self._keys, self._start = rerun, version, keys, start
         self._graph = rerun.engine.graph
         self._nodes = self._graph.upstream(version.report) | {self._report_node(rerun.engine)}
@@ -41,10 +41,14 @@ class Timeline:
         if step.node not in self._nodes or not self._is_ours(step):
             return
         self.has_events = True
-        if step.what == "expired":
-            for token in step.events:
+        if step.what in ("expired", "replaced"):
+            oldest = FOREVER if step.what == "expired" else step.time - self._place(step.node).keep
+            for token in (token for token in step.events if token.time < oldest):
                 self._expire(step.node, token)
-        elif step.time >= self._start and not self._repeats(step):
+            step = step._replace(events=tuple(token for token in step.events if token.time >= oldest))
+            if not step.events:
+                return
+        if step.time >= self._start and not self._repeats(step):
             self._keep(step)
 
     def finish(self) -> list[Step]:
@@ -90,8 +94,8 @@ class Timeline:
         if self._moment != (moment := (step.time, self._rerun.engine.firing.seq)):
             self._moment, self._counts = moment, Counter()
         self._counts[step.what, step.node] += 1
-        if repeats := self._counts[step.what, step.node] > _MOST_ALIKE:
-            self.alike[step.time, step.what] += 1
+        repeats = self._counts[step.what, step.node] > _MOST_ALIKE
+        self.alike += repeats
         return repeats
 
     def _place(self, node: str) -> Place:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from cepdb.cdl import Rule
+from cepdb.cdl import Rule, show
 from cepdb.cdl.errors import listed
 from cepdb.cdl.expression import Expr
 from cepdb.engine.families import Graph
@@ -51,6 +51,13 @@ class Variables:
         return next(
             ((own, slots) for own, slots in options if own.names() <= slots.keys() and encode(own, slots) == test), None
         )
+
+    def show(self, expr: Expr) -> str:
+        return show(self._renamed(expr))
+
+    def _renamed(self, expr: Expr) -> Expr:
+        value = self._spoken([expr.value]) if expr.op == "var" else expr.value
+        return Expr(expr.op, value, tuple(map(self._renamed, expr.args)))
 
     def _in_slot(self, join: str, slot: int) -> list[str]:
         return [name for view in self._views[join] for name in self._types if view.get(name) == slot]

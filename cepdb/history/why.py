@@ -24,9 +24,10 @@ from cepdb.store import past
 from cepdb.store.connection import Connection
 from cepdb.store.link import PsycopgLink
 
-_UNLISTED = (
-    " It is not in cepdb.composite_events: no worker has reached it yet, its events were stored before this version of"
-    " the rule or during a pause, the zones have changed, or it was deleted."
+_NOT_STORED = " It is not in cepdb.composite_events."
+_WHY_NOT_STORED = (
+    "A match is missing from cepdb.composite_events if no worker has reached it yet, if its events were stored before"
+    " this version of the rule or during a pause, if the zones have changed since, or if it was deleted."
 )
 
 
@@ -97,20 +98,23 @@ def _replay(
             return WhyStep(to_datetime(step.time), step.what, ids, wording.sentence(step))
         match = by_events.get((step.time, frozenset(ids)))
         number = stored.get((step.time, tuple(match.event_ids if match else ids)))
-        whereabouts = "" if rule.hidden else _UNLISTED if number is None else f" It is composite event {number}."
+        whereabouts = "" if rule.hidden else _NOT_STORED if number is None else f" It is composite event {number}."
         return WhyStep(to_datetime(step.time), step.what, ids, wording.match(step, match) + whereabouts)
 
+    timeline_told = list(map(told, steps))
     notes = [f"{rerun.rules[number].name} was {reason}" for number, reason in rerun.engine.firing.stopped.items()]
+    if any(step.text.endswith(_NOT_STORED) for step in timeline_told):
+        notes.append(_WHY_NOT_STORED)
     if timeline.dropped:
         notes.append(f"{timeline.dropped:,} earlier steps are left out. Give a shorter period to see them.")
-    if alike := timeline.alike.total():
+    if alike := timeline.alike:
         notes.append(f"{alike:,} steps are left out for being like the five before them.")
     if not timeline.has_events:
         types = listed(sorted(needs(rule).types), "or")
         notes.append(f"There are no events of type {types}" + (f" with {chosen.words}." if chosen else "."))
     elif not steps:
         notes.append("Nothing happened in this period.")
-    return list(map(told, steps)), notes
+    return timeline_told, notes
 
 
 def _ids(tokens: Iterable[Token]) -> list[int]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from cepdb.cdl import Rule, show
+from cepdb.cdl import Rule
 from cepdb.cdl.errors import listed
 from cepdb.cdl.expression import Expr
 from cepdb.cdl.show import show_duration
@@ -98,11 +98,10 @@ class Wording:
         binding = [NOTHING] * (max(slots.values()) + 1)
         for slot, token in zip(sorted(slots_in(step.detail)), step.events, strict=False):
             binding[slot] = token
-        values = {show(part): self._compiler.value(encode(part, slots))(binding) for part in _telling_parts(test)}
-        facts = [
-            f"{name} is {_value(value)}" for name, value in values.items() if not isinstance(value, tuple | Figure)
-        ]
-        return f"{start} the test {show(test)}{_after(': ', _some(facts))}."
+        show = self._variables.show
+        values = [(show(part), self._compiler.value(encode(part, slots))(binding)) for part in _telling_parts(test)]
+        facts = [f"{name} is {_value(value)}" for name, value in values if not isinstance(value, tuple | Figure)]
+        return f"{start} the test {show(test)}{_after(': ', _some(list(dict.fromkeys(facts))))}."
 
     def _events(self, tokens: Iterable[Token]) -> str:
         return _some([self._event(token) for token in tokens])

@@ -1,0 +1,142 @@
+"""`cepdb simulate`."""
+
+import csv
+import math
+import random
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from itertools import count, islice
+from typing import NamedTuple
+
+import click
+import shapely
+
+from cepdb.cli._dsn import dsn_option, resolve
+from cepdb.cli._period import read_time
+from cepdb.client import connect
+from cepdb.errors import CepdbError
+from cepdb.store import loading, results, schema
+
+Box = tuple[float, float, float, float]
+
+_NEW_YORK_HARBOUR = (-74.1, 40.6, -73.9, 40.75)
+_FLOOR = (0.0, 0.0, 100.0, 100.0)
+_EVENTS_AT_ONCE = 5000
+
+
+class _Event(NamedTuple):
+    type: str
+    time: datetime
+    lon: float
+    lat: float
+    id: int
+    value: int
+
+
+def _read_box(context: click.Context, parameter: click.Parameter, text: str | None) -> Box | None:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        west, south, east, north = map(float, text.split(","))
+        if west <= east and south <= north and math.isfinite(east - west + north - south):
+            return west, south, east, north
+    raise click.BadParameter("give four numbers, with WEST at most EAST and SOUTH at most NORTH")
+
+
+@click.command()
+@click.option("--count", "total", type=click.IntRange(0), help="How many events. Default: until Ctrl-C.")
+@click.option("--rate", type=click.FloatRange(1e-6, 1e6), default=10, show_default=True, help="Events a second.")
+@click.option("--seed", type=int, default=0, show_default=True)
+@click.option(
+    "--box",
+    metavar="WEST,SOUTH,EAST,NORTH",
+    callback=_read_box,
+    help="Default: New York harbour, or 100 m by 100 m on a floor plan.",
+)
+@click.option(
+    "--start",
+    metavar="TIME",
+    callback=read_time,
+    help="Time the events from here, and make them all at once. Default: each is made when its time comes.",
+)
+@click.option("--print", "to_stdout", is_flag=True, help="Print CSV for `cepdb detect`, and use no database.")
+@dsn_option
+def simulate(
+    total: int | None, rate: float, seed: int, box: Box | None, start: datetime | None, to_stdout: bool, dsn: str | None
+) -> None:
+    """Store random events of types E0 to E10, at random places in a box.
+
+    Each has an `id` from 1 to 10 and a `value` from 0 to 99. The same seed gives the same events.
+    """
+    if math.isnan(rate):
+        raise click.BadParameter("give a number", param_hint="--rate")
+    if start and total is None:
+        raise click.UsageError("--start needs --count.")
+    is_paced = start is None and not (to_stdout and total is not None)
+
+    def batches(within: Box) -> Iterator[list[_Event]]:
+        events = islice(_events(seed, within, start or datetime.now(UTC), rate), total)
+        # Paced, a batch is a fiftieth of a second's events.
+        while batch := list(
+            islice(events, min(math.ceil(rate / 50), _EVENTS_AT_ONCE) if is_paced else _EVENTS_AT_ONCE)
+        ):
+            if is_paced:
+                time.sleep(max(0, (batch[-1].time - datetime.now(UTC)).total_seconds()))
+            yield batch
+
+    with suppress(KeyboardInterrupt):
+        if to_stdout:
+            _print(batches(box or _NEW_YORK_HARBOUR))
+            return
+        with results.connect(resolve(dsn)) as connection:
+            schema.require(connection)
+            _store(connection, batches(_box_for(connection, box)), total)
+
+
+def _events(seed: int, box: Box, start: datetime, rate: float) -> Iterator[_Event]:
+    chance, (west, south, east, north) = random.Random(seed), box
+    for number in count():
+        try:
+            at = start + timedelta(seconds=number / rate)
+        except OverflowError:
+            raise CepdbError("the events would go on past the year 9999") from None
+        lon, lat = round(chance.uniform(west, east), 7), round(chance.uniform(south, north), 7)
+        yield _Event(f"E{chance.randint(0, 10)}", at, lon, lat, chance.randint(1, 10), chance.randrange(100))
+
+
+def _box_for(connection: results.Connection, box: Box | None) -> Box:
+    if loading.is_plane(connection):
+        return box or _FLOOR
+    if box and not shapely.box(-180, -90, 180, 90).covers(shapely.MultiPoint([box[:2], box[2:]])):
+        raise CepdbError("the box must lie within longitudes -180 to 180 and latitudes -90 to 90")
+    return box or _NEW_YORK_HARBOUR
+
+
+def _print(batches: Iterator[list[_Event]]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(_Event._fields)
+    for batch in batches:
+        writer.writerows((event.type, event.time.isoformat(), *event[2:]) for event in batch)
+        sys.stdout.flush()
+
+
+def _store(connection: results.Connection, batches: Iterator[list[_Event]], total: int | None) -> None:
+    if total is None:
+        click.echo("Storing events. Stop with Ctrl-C.", err=True)
+    client, stored = connect(connection), 0
+    try:
+        for batch in batches:
+            stored += client.emit_many(
+                {
+                    "type": event.type,
+                    "occurred_at": event.time,
+                    "geom": shapely.Point(event.lon, event.lat),
+                    "attrs": {"id": event.id, "value": event.value},
+                }
+                for event in batch
+            )
+    finally:
+        click.echo(f"Stored {stored:,} event{'s' * (stored != 1)}.", err=True)
