@@ -47,7 +47,7 @@ BEGIN
     DELETE FROM cepdb._batches WHERE n > start AND n <= stop AND size = 0 AND NOT (rules_change OR zones_change);
 
     FOR batch IN SELECT n, size, made_at, rules_change OR zones_change AS is_border FROM cepdb._batches
-                 WHERE n > start AND n <= stop ORDER BY n
+                 WHERE n >= start AND n <= stop ORDER BY n
     LOOP
         IF events > 0 AND (batch.is_border OR events + batch.size > 20000 OR batch.made_at > began + longest) THEN
             PERFORM cepdb._merge_run(first, last);
@@ -56,7 +56,9 @@ BEGIN
         END IF;
         first := coalesce(first, batch.n);
         last := batch.n;
-        began := CASE events WHEN 0 THEN batch.made_at ELSE began END;
+        -- When the last merged batch began is not known, so it grows only until its minute is over.
+        began := CASE WHEN batch.n = start THEN date_trunc('minute', batch.made_at)
+                      WHEN events = 0 THEN batch.made_at ELSE began END;
         events := events + batch.size;
     END LOOP;
     PERFORM cepdb._merge_run(first, last) WHERE first IS NOT NULL;
@@ -86,7 +88,7 @@ END $$;
 
 -- Removes the rows that nothing refers to. Returns whether there may be more.
 CREATE OR REPLACE FUNCTION cepdb._remove_leftovers(most integer) RETURNS boolean
-LANGUAGE plpgsql SET jit = off AS $$
+LANGUAGE plpgsql SET jit = off SET enable_nestloop = off AS $$
 DECLARE
     removed integer;
 BEGIN
@@ -101,8 +103,9 @@ BEGIN
         WHERE sealed <= (SELECT cepdb._saved_batch())
           AND NOT EXISTS (SELECT FROM cepdb._zone_versions WHERE created = m.id)
           AND NOT EXISTS (SELECT FROM cepdb._zone_versions WHERE retired = m.id)
-          AND NOT EXISTS (SELECT FROM cepdb._rule_versions, unnest(ARRAY[defined, dropped, stopped]) used WHERE used = m.id)
-          AND NOT EXISTS (SELECT FROM cepdb._pauses, unnest(ARRAY[paused, resumed]) used WHERE used = m.id)
+          AND NOT EXISTS (SELECT FROM (SELECT unnest(ARRAY[defined, dropped, stopped]) FROM cepdb._rule_versions
+                                       UNION ALL SELECT unnest(ARRAY[paused, resumed]) FROM cepdb._pauses) used (id)
+                          WHERE used.id = m.id)
         LIMIT most));
     GET DIAGNOSTICS removed = ROW_COUNT;
     RETURN removed = most;
@@ -125,15 +128,14 @@ $$;
 
 -- The next expired matches. Ids follow the order of detection, so the first young match ends the search.
 CREATE OR REPLACE FUNCTION cepdb._expired_matches(after bigint, most integer, OUT last bigint, OUT latest timestamptz)
-LANGUAGE sql STABLE SET jit = off AS $$
-    SELECT max(id), max(ended_at) FILTER (WHERE NOT EXISTS (
-        SELECT FROM cepdb._calls c WHERE c.composite_id = next.id AND c.status IN ('pending', 'running')))
+LANGUAGE sql STABLE SET jit = off SET enable_seqscan = off AS $$
+    SELECT max(id), max(ended_at) FILTER (WHERE NOT cepdb._has_open_calls(id))
     FROM (SELECT id, ended_at, detected_at FROM cepdb._matches WHERE id > after ORDER BY id LIMIT most) next
     WHERE detected_at < (SELECT cepdb._expiry())
       AND (SELECT detected_at FROM cepdb._matches WHERE id > after ORDER BY id LIMIT 1) < (SELECT cepdb._expiry())
 $$;
 
--- Removes the expired among the next matches. Returns the last id that it looked at, or NULL if it may not go on.
+-- Removes the expired among the next matches. Returns the last id that it looked at, or NULL if it cannot go on.
 CREATE OR REPLACE FUNCTION cepdb._prune_matches(after bigint, last bigint, until timestamptz, most integer)
 RETURNS bigint LANGUAGE plpgsql SET jit = off SET enable_seqscan = off AS $$
 DECLARE
@@ -148,7 +150,7 @@ BEGIN
         SELECT id FROM cepdb._matches
         WHERE id > after AND id <= stop AND detected_at < expiry AND ended_at <= until AND NOT cepdb._has_open_calls(id)
         FOR UPDATE SKIP LOCKED));
-    RETURN stop;
+    RETURN coalesce(stop, last);
 END $$;
 
 -- Removes expired retractions and calls, which no replay reads. Returns whether there may be more.
@@ -170,7 +172,7 @@ SELECT token FROM cepdb._shelves, jsonb_array_elements(tokens) token;
 -- and the time of the latest. Both are NULL for a batch that has none.
 CREATE OR REPLACE FUNCTION cepdb._expired_events(after bigint, most integer)
 RETURNS TABLE (n bigint, ids int8multirange, latest timestamptz)
-LANGUAGE sql STABLE SET jit = off SET work_mem = '64MB' AS $$
+LANGUAGE sql STABLE SET jit = off SET enable_nestloop = off SET work_mem = '64MB' AS $$
     WITH expired AS MATERIALIZED (
         SELECT * FROM (
             SELECT n, ids, size, last_at, sum(size) OVER (ORDER BY n) - size AS before FROM cepdb._batches
@@ -183,10 +185,12 @@ LANGUAGE sql STABLE SET jit = off SET work_mem = '64MB' AS $$
         UNION ALL SELECT jsonb_path_query(token, 'strict $[9][2][*][1]', silent => true)::bigint FROM cepdb._held_tokens
         UNION ALL SELECT unnest(event_ids) FROM cepdb._matches WHERE started_at <= (SELECT max(last_at) FROM expired)
         UNION ALL SELECT unnest(event_ids) FROM cepdb._retractions
-    ), free AS (
+    ), free AS MATERIALIZED (
         SELECT n, count(*) AS size, cepdb._id_ranges(array_agg(id ORDER BY id)) AS ids
-        FROM (SELECT n, generate_series(lower(r), upper(r) - 1) AS id FROM expired, unnest(ids) r) stored
-        WHERE NOT EXISTS (SELECT FROM held WHERE held.id = stored.id) AND EXISTS (SELECT FROM expired)
+        FROM (SELECT min(n) AS n, id FROM (
+                  SELECT n, generate_series(lower(r), upper(r) - 1) AS id FROM expired, unnest(ids) r
+                  UNION ALL SELECT 0, id FROM held WHERE EXISTS (SELECT FROM expired)) both_kinds
+              GROUP BY id HAVING min(n) > 0) unheld  -- Not a join: the planner cannot guess the size of either side.
         GROUP BY n
     )
     SELECT n, free.ids, CASE WHEN free.size = expired.size THEN last_at ELSE coalesce((
@@ -219,7 +223,7 @@ END $$;
 -- Removes the former shapes of zones that no token holds and no event can still be judged against.
 -- Returns whether there may be more.
 CREATE OR REPLACE FUNCTION cepdb._prune_zones(most integer) RETURNS boolean
-LANGUAGE plpgsql SET jit = off AS $$
+LANGUAGE plpgsql SET jit = off SET enable_nestloop = off AS $$
 DECLARE
     removed integer;
 BEGIN
