@@ -1,6 +1,6 @@
 """Leases, each shard's position in the log, and the saved marking."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -12,7 +12,10 @@ from cepdb.engine.values import to_datetime
 from cepdb.store.connection import Connection
 
 _LOCKS = 1667592292
-"""The class of cepdb's advisory locks. A shard's number names its lock, -1 is for changing rules and -2 for regrouping."""
+"""The class of cepdb's advisory locks. A shard's number names its lock.
+
+-1 is for changing rules, -2 for regrouping, -3 for sequencing and -4 for changing the number of shards.
+"""
 _COLUMNS = "shard, shards, epoch, batch, saved_batch, repaired_batch, state, spoiled, owner"
 
 
@@ -36,11 +39,14 @@ class Row(NamedTuple):
         return Share(self.shard, self.shards)
 
 
+class Lease(NamedTuple):
+    shard: int
+    epoch: int
+    owner: str | None
+
+
 def heartbeat(connection: Connection, worker: str) -> None:
-    query = """
-        INSERT INTO cepdb._workers SELECT %s, clock_timestamp() FROM set_config('synchronous_commit', 'off', true)
-        ON CONFLICT (name) DO UPDATE SET seen_at = excluded.seen_at"""
-    connection.execute(query, [worker])
+    connection.execute("SELECT cepdb._heartbeat(%s)", [worker])
 
 
 def leave(connection: Connection, worker: str) -> None:
@@ -48,13 +54,43 @@ def leave(connection: Connection, worker: str) -> None:
     connection.execute("DELETE FROM cepdb._workers WHERE name = %s OR seen_at < now() - interval '1 h'", [worker])
 
 
-def take(connection: Connection, worker: str) -> Row | None:
-    row = connection.execute(f"SELECT {_COLUMNS} FROM cepdb._take_shard(%s)", [worker]).fetchone()
+def leases(connection: Connection) -> tuple[list[Lease], dict[str, int]]:
+    """Every shard's lease, and how many each live worker holds."""
+    rows = connection.execute("SELECT *, (SELECT array_agg(name) FROM cepdb._alive) FROM cepdb._leases()").fetchall()
+    found = [Lease(*row[:-1]) for row in rows]
+    return found, {worker: sum(lease.owner == worker for lease in found) for worker in rows[0][-1] or ()}
+
+
+def take(connection: Connection, worker: str, shard: int) -> Row | None:
+    row = connection.execute(f"SELECT {_COLUMNS} FROM cepdb._take_shard(%s, %s)", (worker, shard)).fetchone()
     return row and Row(*row)
 
 
-def release(connection: Connection, row: Row) -> None:
-    connection.execute("UPDATE cepdb._shards SET owner = NULL WHERE shard = %s AND owner = %s", (row.shard, row.owner))
+def release(connection: Connection, worker: str, shard: int) -> None:
+    connection.execute("UPDATE cepdb._shards SET owner = NULL WHERE shard = %s AND owner = %s", (shard, worker))
+
+
+def seize(connection: Connection, worker: str) -> list[Row]:
+    """Take every shard, whoever holds it."""
+    return [Row(*row) for row in connection.execute(f"SELECT {_COLUMNS} FROM cepdb._seize_shards(%s)", [worker])]
+
+
+def replace(connection: Connection, old: Sequence[Row], count: int, state: Any) -> None:
+    """Put `count` free shards in the place of the old ones, which are all saved at one batch."""
+    parameters = (old[0].owner, old[0].batch, count, state and Json(state))
+    if not connection.execute("SELECT cepdb._replace_shards(%s, %s, %s, %s)", parameters).fetchall()[0][0]:
+        raise LeaseLostError
+
+
+def end_of_round(connection: Connection, batch: int) -> int:
+    """The last batch that was sequenced together with this one. Only there can a shard repair."""
+    query = "SELECT coalesce(min(n), 0) FROM cepdb._batches WHERE n >= %s AND (clock IS NOT NULL OR size = 0)"
+    return batch and max(batch, int(connection.execute(query, [batch]).fetchall()[0][0]))
+
+
+def sequence_in_turn(connection: Connection) -> tuple[int, float | None]:
+    """`log.sequence`, for one of several shards."""
+    return connection.execute("SELECT * FROM cepdb._sequence_in_turn()").fetchall()[0]  # type: ignore[no-any-return]
 
 
 def all_rows(connection: Connection) -> list[Row]:
@@ -77,9 +113,10 @@ def move(connection: Connection, old: Row, new: Row, decided: int | None, next_d
     """Record a shard's progress, if it is still where this worker left it and still this worker's."""
     query = """
         UPDATE cepdb._shards
-        SET batch = %(batch)s, saved_batch = %(saved_batch)s, repaired_batch = %(repaired_batch)s, spoiled = %(spoiled)s,
-            state = coalesce(%(state)s::json, state), decided = greatest(decided, %(decided)s), next_deadline = %(next)s
-        WHERE shard = %(shard)s AND shards = %(shards)s AND owner = %(owner)s AND epoch = %(epoch)s AND batch = %(old)s"""
+        SET batch = %(batch)s, saved_batch = %(saved_batch)s, repaired_batch = %(repaired_batch)s,
+            spoiled = %(spoiled)s, state = coalesce(%(state)s::json, state),
+            decided = greatest(decided, %(decided)s), next_deadline = %(next)s
+        WHERE (shard, shards, owner, epoch, batch) = (%(shard)s, %(shards)s, %(owner)s, %(epoch)s, %(old)s)"""
     parameters = new._asdict() | {
         "old": old.batch,
         "state": None if new.state is old.state else Json(new.state),

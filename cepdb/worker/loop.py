@@ -1,50 +1,68 @@
 """The worker's loop: sequence what is due, detect it, then sleep until something wakes it."""
 
 import logging
-import os
-import secrets
-import socket
 import threading
 from collections.abc import Callable
+from time import monotonic
 from typing import Any
 
 import psycopg
 
 from cepdb.store import log, schema, shards
 from cepdb.store.connection import Connection, connect
+from cepdb.worker import layout
 from cepdb.worker.actions import ActionSettings, Dispatcher
-from cepdb.worker.pulse import Pulse
+from cepdb.worker.housekeeping import Housekeeper
+from cepdb.worker.leases import Leases
+from cepdb.worker.pulse import Pulse, new_name
 from cepdb.worker.shard import Shard
 
 logger = logging.getLogger("cepdb.worker")
 
 _POLL = 0.2
-_DRAIN_POLL = 0.02
+_BUSY_POLL = 0.02
+_SCHEMA_POLL = 2.0
 _LONGEST_RETRY = 2.0
+_TURN = 100
+_SHARED_TURN = 8
+"""The batches in one turn. One of several shards has fewer, because another may need this worker."""
 
 
 class Worker:
-    """Holds one shard if one is free, and stands by otherwise. Either way it calls actions."""
+    """Holds its share of the shards, and stands by if none is free. Either way it calls actions.
+
+    A worker that finds itself alone goes back to one shard. One that is `supervised` leaves the number of shards, and
+    the first look at the server, to whatever started it.
+    """
 
     def __init__(
-        self, dsn: str, actions: ActionSettings | None = None, on_progress: Callable[[int], None] | None = None
+        self,
+        dsn: str,
+        actions: ActionSettings | None = None,
+        on_progress: Callable[[int], None] | None = None,
+        *,
+        supervised: bool = False,
     ) -> None:
         self.dsn = dsn
-        self.name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
+        self.name = new_name()
         self._dispatcher = Dispatcher(dsn, actions or ActionSettings())
         self._on_progress = on_progress
+        self._supervised = supervised
+        self._may_merge = not supervised
         self._stopping = threading.Event()
-        self._shard: Shard | None = None
+        self._last_batch = 0
         self._goal: Any = None
 
     def run(self, drain: bool = False) -> None:
         """Work until stopped or, with `drain`, until all that is stored now is detected and its calls are made."""
-        with connect(self.dsn) as connection:  # A server that cannot be reached at the start is the user's mistake.
-            schema.require(connection)
-            self._goal = log.goal(connection) if drain else None
-        pulse = Pulse(self.dsn, self.name)
+        if drain or not self._supervised:
+            with connect(self.dsn) as connection:  # A server that cannot be reached at the start is the user's mistake.
+                schema.require(connection)
+                self._goal = log.goal(connection) if drain else None
+        pulse, housekeeper = Pulse(self.dsn, self.name), Housekeeper(self.dsn)
         pulse.start()
         if not drain:
+            housekeeper.start()
             self._dispatcher.start()
         try:
             self._serve_through_faults()
@@ -52,9 +70,11 @@ class Worker:
             pulse.finish()
             self._leave()
             if not drain:
+                housekeeper.finish()
                 self._dispatcher.stop()
         if drain and not self._stopping.is_set():
             self._dispatcher.drain()
+            housekeeper.run_once()
 
     def stop(self) -> None:
         """Finish the batch in hand, save, and return from `run`. Safe in a signal handler."""
@@ -63,7 +83,6 @@ class Worker:
     def _serve_through_faults(self) -> None:
         pause = 0.1
         while not self._stopping.is_set():
-            self._shard = None  # What is in memory may be ahead of what was committed.
             try:
                 with connect(self.dsn) as connection:
                     schema.require(connection)
@@ -76,38 +95,60 @@ class Worker:
                 logger.warning("reconnecting", extra={"error": str(error).strip()})
                 self._stopping.wait(pause)
                 pause = min(2 * pause, _LONGEST_RETRY)
+            except psycopg.Error:
+                with connect(self.dsn) as connection:
+                    schema.require(connection)  # If an upgrade is the cause, that is the better message.
+                raise
 
     def _serve(self, connection: Connection) -> None:
+        """After any fault, what is in memory may be ahead of what was committed. So it lasts only for this call."""
         shards.heartbeat(connection, self.name)
         log.listen(connection)
+        self._merge_if_alone(connection)
+        leases = Leases(connection, self.name, self._after_batch)
+        self._last_batch, review_at, require_at = 0, 0.0, monotonic() + _SCHEMA_POLL
         while not self._stopping.is_set():
-            pause = self._turn(connection)
+            if monotonic() >= require_at:
+                schema.require(connection)
+                require_at = monotonic() + _SCHEMA_POLL
+            if monotonic() >= review_at or any(shard.is_stale or shard.is_waiting for shard in leases.held.values()):
+                review_at = monotonic() + _POLL
+                leases.review()
+            pause = self._turn(connection, list(leases.held.values())) if leases.held else _POLL
             if self._goal:
                 self._goal = log.remaining(connection, self._goal)
                 if self._goal is None:
                     break
-                pause = min(pause, _DRAIN_POLL)
+                pause = min(pause, _BUSY_POLL)
             log.sleep(connection, pause)
-        if self._shard:
-            self._shard.save()
+        for shard in leases.held.values():
+            shard.save()
 
-    def _turn(self, connection: Connection) -> float:
+    def _merge_if_alone(self, connection: Connection) -> None:
+        if self._may_merge:
+            leases, workers = shards.leases(connection)
+            if len(leases) > 1 and workers.keys() <= {self.name}:
+                layout.replace_shards(connection, self.name, 1, self._after_batch)
+            self._may_merge = False
+
+    def _turn(self, connection: Connection, held: list[Shard]) -> float:
         """Do what there is to do. Returns how long to sleep."""
-        if self._shard is None or self._shard.is_stale:
-            self._shard = None
-            if (row := shards.take(connection, self.name)) is None:
-                return _POLL
-            schema.require(connection)
-            self._shard = Shard(connection, row, self._after_batch)
-            logger.info("detecting", extra={"worker": self.name, "shard": row.shard, "batch": row.batch})
-        shard = self._shard
-        last, due_in = log.sequence(connection)
-        if shard.row.batch >= last:
-            shard.keep_up(is_idle=True)
-            return _POLL if due_in is None else min(max(due_in, 0.001), _POLL)
-        while shard.row.batch < last and not (shard.is_stale or self._stopping.is_set()):
-            shard.step(self._stopping.is_set)
-        return _DRAIN_POLL if shard.is_waiting else 0
+        is_shared, due_in = held[0].row.shards > 1, None
+        if all(shard.row.batch >= self._last_batch for shard in held):
+            self._last_batch, due_in = (shards.sequence_in_turn if is_shared else log.sequence)(connection)
+        behind = [shard for shard in held if shard.row.batch < self._last_batch]
+        for shard in held:
+            if shard in behind:
+                shard.step(self._stopping.is_set, _SHARED_TURN if is_shared else _TURN)
+            else:
+                shard.keep_up(is_idle=True)
+        if behind:
+            return _BUSY_POLL if all(shard.is_waiting for shard in behind) else 0
+        if due_in is None:
+            return _POLL
+        if is_shared and due_in <= 0:
+            return _BUSY_POLL  # The deadline may be that of a shard which is far behind.
+        return min(max(due_in, 0.001), _POLL)
 
     def _after_batch(self, events: int, calls: bool) -> None:
         if self._on_progress and events:

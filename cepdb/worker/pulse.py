@@ -1,5 +1,8 @@
 """The thread that keeps a worker's leases, so that a long batch or a long sort does not lose them."""
 
+import os
+import secrets
+import socket
 import threading
 
 import psycopg
@@ -8,6 +11,11 @@ from cepdb.store import shards
 from cepdb.store.connection import connect
 
 _EVERY = 1.0
+
+
+def new_name() -> str:
+    """What a worker is called in its leases."""
+    return f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
 
 
 class Pulse(threading.Thread):

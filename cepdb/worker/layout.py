@@ -1,0 +1,65 @@
+"""Changing the number of shards.
+
+The saved marking is kept by bucket, so it suits any number. Only the positions differ: once every old shard has saved
+at one batch, new rows can start from there. Until that one transaction the old rows stay valid, so a kill is harmless.
+"""
+
+import logging
+from collections.abc import Callable
+
+from cepdb.engine import snapshot
+from cepdb.store import schema, shards
+from cepdb.store.connection import Connection, connect
+from cepdb.worker.pulse import Pulse, new_name
+from cepdb.worker.shard import Shard
+
+logger = logging.getLogger("cepdb.worker")
+
+
+def resize(dsn: str, count: int) -> None:
+    """Make `count` shards, unless a later request overtakes this one. Running workers go on with the new shards."""
+    with connect(dsn) as connection:
+        schema.require(connection)
+        if len(shards.leases(connection)[0]) == count:
+            return
+        name = new_name()
+        shards.heartbeat(connection, name)
+        pulse = Pulse(dsn, name)
+        pulse.start()
+        try:
+            replace_shards(connection, name, count, lambda *_: None)
+        finally:
+            pulse.finish()
+            if not connection.closed:
+                shards.leave(connection, name)
+
+
+def replace_shards(connection: Connection, worker: str, count: int, on_batch: Callable[[int, bool], None]) -> None:
+    """Take every shard from its owner, bring all to one batch, and replace them."""
+    try:
+        rows = shards.seize(connection, worker)
+        target = shards.end_of_round(connection, max(row.batch for row in rows))
+        rows = [_bring_to(connection, row, target, on_batch) for row in rows]
+        shards.replace(connection, rows, count, snapshot.merged(row.state for row in rows if row.state))
+    except shards.LeaseLostError:
+        logger.warning("another worker is changing the number of shards", extra={"worker": worker})
+    else:
+        logger.info("changed the number of shards", extra={"from": len(rows), "to": count})
+
+
+def _bring_to(
+    connection: Connection, row: shards.Row, target: int, on_batch: Callable[[int, bool], None]
+) -> shards.Row:
+    """No rule changes on the way, since the shard that is furthest on could not have passed a change alone."""
+    while row.saved_batch < target:
+        shard = Shard(connection, row, on_batch)
+        _finish(shard, target)
+        row = shard.row  # Not yet saved if a rule was stopped, after which the shard must be loaded again.
+    return row
+
+
+def _finish(shard: Shard, target: int) -> None:
+    while shard.row.batch < target and not shard.is_stale:
+        shard.step(lambda: False, min(100, target - shard.row.batch))
+    shard.repair()
+    shard.save()
