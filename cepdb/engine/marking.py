@@ -117,6 +117,9 @@ class Family:
         for keyspace in self.keyspaces.values():
             yield from keyspace.values()
 
+    def track_beginnings(self) -> dict[tuple[str, Key], int]:
+        return {(p.keyspace.name, p.key): p.first for p in self.partitions()} if self.has_tracks else {}
+
     def reach(self, depth: int) -> int:
         """How far back events can matter to the rules at one depth of composition."""
         return max((report.reach for report in self.reports if report.depth == depth), default=0)
@@ -159,7 +162,8 @@ class Family:
 
     def sweep(self) -> None:
         """Evict what has expired under idle keys, and forget the keys that then hold nothing."""
-        horizon = self.firing.frontier - self.slack
+        # While late events are being detected, their deadlines are still to come.
+        horizon = min(self.firing.frontier - self.slack, self.firing.time)
         remembers = self.has_tracks  # Replay needs to know where each track began.
         for keyspace in self.keyspaces.values():
             forgotten = []

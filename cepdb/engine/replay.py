@@ -55,10 +55,9 @@ class Job:
 def jobs_for(family: Family, older_versions: Sequence[Version] = ()) -> list[Job]:
     """The jobs that put a family's spoiled keys right."""
     versions = [*family.versions, *older_versions]
-    firsts = {(p.keyspace.name, p.key): p.first for p in family.partitions()} if family.has_tracks else {}
-    owns = next(iter(family.keyspaces.values())).owns
     if family.spoiled_whole < FOREVER or not family.by_key:
-        return [Job(versions, family.spoiled_from(), None, {**family.inherited, **firsts}, owns=owns)]
+        owns = next(iter(family.keyspaces.values())).owns
+        return [Job(versions, family.spoiled_from(), None, family.inherited | family.track_beginnings(), owns=owns)]
     (keyspace,) = family.keyspaces.values()
     by_age: dict[int, list[Key]] = {}
     for key, time in family.spoiled.items():
@@ -69,7 +68,7 @@ def jobs_for(family: Family, older_versions: Sequence[Version] = ()) -> list[Job
             versions,
             min(family.spoiled[key] for key in keys),
             frozenset(keys),
-            {(keyspace.name, key): keyspace[key].first for key in keys} if firsts else {},
+            {(keyspace.name, key): keyspace[key].first for key in keys},
             min(keyspace[key].first for key in keys),
         )
         for keys in by_age.values()
@@ -136,8 +135,9 @@ class Replay:
     def hand_over(self, live: Engine, family: Family) -> None:
         """Put the replayed tokens in the place of a live family's."""
         floor = max(replayed.floor for replayed in self.engine.families)
-        for partition in family.partitions():
-            if not family.by_key or self.covers(partition.key):
+        (some_keyspace, *_), keys = family.keyspaces.values(), self.job.keys
+        for partition in family.partitions() if keys is None else map(some_keyspace.get, keys):
+            if partition is not None and (not family.by_key or self.covers(partition.key)):
                 partition.clear()
                 partition.seen, partition.seen_id, partition.changed = floor, FOREVER, True
         if self.job.keys is None:

@@ -3,8 +3,10 @@
 import logging
 from collections.abc import Mapping
 
-from cepdb.cdl import CdlError, canonical_name, compile_rule, needs
-from cepdb.net import build
+from cepdb.cdl import CdlError, Rule, canonical_name, compile_rule, needs
+from cepdb.engine import Engine, Version, Zones
+from cepdb.net import Net, build
+from cepdb.space import space_for
 from cepdb.store import definitions
 from cepdb.store.connection import Connection
 
@@ -18,13 +20,24 @@ def compile_pending(connection: Connection, epoch: int) -> None:
             rule = compile_rule(version.source, version.name, version.timezone)
             types = needs(rule).types
             _refuse_cycle(version.name, definitions.rules_used(connection, version.id, types))
-            net = build(rule)
+            net = _runnable_net(rule)
         except CdlError as error:
             log.warning("rule failed", extra={"rule": version.name, "error": str(error)})
             definitions.fail(connection, version.id, str(error))
         else:
             log.info("rule active", extra={"rule": version.name})
             definitions.activate(connection, version.id, net, types, rule.warnings)
+
+
+def _runnable_net(rule: Rule) -> Net:
+    """A fault of cepdb's own with one rule must fail that rule, and not every start of the worker."""
+    try:
+        net = build(rule)
+        Engine(net, [Version(0, net.report().id)], Zones(space_for(plane=True)))
+    except Exception as error:
+        log.exception("cannot build the net", extra={"rule": rule.name})
+        raise CdlError(f"cepdb cannot run this rule, which is a fault in cepdb: {error!r}") from error
+    return net
 
 
 def _refuse_cycle(name: str, uses: Mapping[str, list[str]]) -> None:

@@ -77,4 +77,4 @@ def _track_beginnings(
     if row.shards > 1:
         old = load(connection, row.epoch, Share(), rows, old.firing.zones).engine
     families = [family for family in old.families if any(v.id in version.lineage for v in family.versions)]
-    return {(p.keyspace.name, p.key): p.first for family in families if family.has_tracks for p in family.partitions()}
+    return {track: first for family in families for track, first in family.track_beginnings().items()}
