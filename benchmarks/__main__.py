@@ -1,5 +1,6 @@
 """The command."""
 
+import signal
 from collections.abc import Callable, Iterator
 from time import perf_counter
 
@@ -40,6 +41,7 @@ def main(names: tuple[str, ...], scale: float, rounds: int, write: bool) -> None
     """Run the named measures, or all, and print a Markdown table."""
     if write and scale != 1:
         raise click.UsageError("the page states the sizes of --scale 1, so --write takes no other")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # The server would outlive a plain kill.
     try:
         with open_lab(scale, rounds) as lab:
             click.echo(rows.HEADER)

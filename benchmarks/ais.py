@@ -17,13 +17,10 @@ _ANCHORAGES = """
     FROM jsonb_array_elements(%s::jsonb -> 'features') feature
 """
 _EXITS_BY_POSTGIS = """
-    SELECT id FROM (
-        SELECT e.id, ST_Covers(z.geom, e.geom) AS is_inside, lag(ST_Covers(z.geom, e.geom)) OVER track AS was_inside
-        FROM cepdb.events e, zone z
-        WHERE (z.name, e.attrs -> 'MMSI') IN (
-            SELECT name, attrs -> 'MMSI' FROM zone JOIN cepdb.events ON ST_Covers(zone.geom, events.geom))
-        WINDOW track AS (PARTITION BY z.name, e.attrs -> 'MMSI' ORDER BY e.occurred_at, e.id)) reports
-    WHERE was_inside AND NOT is_inside
+    SELECT report.id
+    FROM (SELECT id, geom, lag(geom) OVER (PARTITION BY attrs ->> 'MMSI' ORDER BY occurred_at, id) AS before
+          FROM cepdb.events) report
+    JOIN zone ON ST_Covers(zone.geom, before) AND NOT ST_Covers(zone.geom, report.geom)
 """
 
 
@@ -39,7 +36,7 @@ def ais(lab: Lab) -> Iterator[Row]:
                 database.wait()
                 seconds = perf_counter() - started
                 megabytes = worker.stop()
-            database.execute("ANALYZE zone, cepdb.events")
+            database.execute("CREATE INDEX ON zone USING gist (geom); SET jit = off; SET enable_seqscan = off")
             matches = database.checksum("SELECT event_ids[1] FROM cepdb.composite_events")
             if matches != (expected := database.checksum(_EXITS_BY_POSTGIS)):
                 raise CepdbError(f"cepdb's {matches[0]} exits are not PostGIS's {expected[0]}")

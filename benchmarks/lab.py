@@ -23,7 +23,7 @@ from cepdb.errors import CepdbError
 from cepdb.store.schema import install
 
 CEPDB = [sys.executable, "-m", "cepdb"]
-_TEMPLATE = "template_cepdb"
+_PATIENCE_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,7 @@ class Database:
         self.dsn = dsn
         self.connection = self.connect()
         self.execute = self.connection.execute
+        self._worker: subprocess.Popen[bytes] | None = None
 
     def connect(self) -> psycopg.Connection[Any]:
         return psycopg.connect(self.dsn, autocommit=True)
@@ -96,14 +97,24 @@ class Database:
 
     def wait(self) -> None:
         """Return when all that is stored has been detected."""
-        self.execute("CALL cepdb.wait('10 min')")
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                self.execute("CALL cepdb.wait('5 s')")
+                return
+            except psycopg.errors.RaiseException as error:
+                has_worker = self._worker is not None and self._worker.poll() is None
+                if not (has_worker and str(error).startswith("timed out") and time.monotonic() < deadline):
+                    raise CepdbError(str(error.diag.message_primary)) from error
 
     @contextmanager
     def worker(self, *options: str) -> Iterator[Process]:
         """A `cepdb worker` that has compiled the rules and caught up. Its log is shown only on a failure."""
         with tempfile.TemporaryFile("w+") as log:
-            process = subprocess.Popen([*CEPDB, "worker", "--dsn", self.dsn, *options], stderr=log)
+            process = self._worker = subprocess.Popen([*CEPDB, "worker", "--dsn", self.dsn, *options], stderr=log)
             try:
+                # This moves no clock that matters, but only a worker that has loaded its state can finish it.
+                self.execute("SELECT cepdb.advance('1900-01-01Z')")
                 self.wait()
                 yield Process(process.pid)
             except BaseException:
@@ -120,6 +131,8 @@ class Lab:
     cluster: Cluster
     scale: float = 1
     rounds: int = 1
+    template: str = "template_cepdb"
+    """A database with PostGIS and cepdb."""
 
     def scaled(self, size: float) -> int:
         return max(1, round(size * self.scale))
@@ -128,10 +141,11 @@ class Lab:
     def database(self, copy_of: Database | None = None) -> Iterator[Database]:
         """A new database, dropped afterwards. Copying one closes its connection."""
         name = f"benchmark_{uuid.uuid4().hex}"
+        template = copy_of.name if copy_of else self.template
         if copy_of:
             copy_of.connection.close()
         # This strategy ends with a checkpoint, so no side pays for what the one before it wrote.
-        self.administer(f"CREATE DATABASE {name} TEMPLATE {copy_of.name if copy_of else _TEMPLATE} STRATEGY file_copy")
+        self.administer(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY file_copy")
         try:
             database = Database(name, self.cluster.url(name))
             with database.connection:
@@ -161,10 +175,10 @@ def open_lab(scale: float = 1, rounds: int = 1) -> Iterator[Lab]:
         try:
             lab.cluster.init(embedded.SETTINGS)
             lab.cluster.start()
-            lab.administer(f"CREATE DATABASE {_TEMPLATE}")
-            with psycopg.connect(lab.cluster.url(_TEMPLATE)) as connection:
+            lab.administer(f"CREATE DATABASE {lab.template}")
+            with psycopg.connect(lab.cluster.url(lab.template)) as connection:
                 connection.execute("CREATE EXTENSION postgis")
-            install(lab.cluster.url(_TEMPLATE))
+            install(lab.cluster.url(lab.template))
             yield lab
         finally:
             lab.cluster.crash()

@@ -1,5 +1,6 @@
 """What a live feed feels: the wait for a notification, the cost to writers, and the cost of doing nothing."""
 
+import math
 import re
 import statistics
 import subprocess
@@ -7,8 +8,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-
-import click
+from dataclasses import dataclass, field
 
 from benchmarks.lab import Database, Lab, Process, Run
 from benchmarks.rows import Row, Target
@@ -26,18 +26,36 @@ _SECONDS = 5
 _PATIENCE_SECONDS = 60
 
 
+@dataclass
+class _Waits:
+    """One side's rounds."""
+
+    milliseconds: list[float] = field(default_factory=list)
+    rate: float = math.inf
+    """The rows a second that the writer reached in its slowest round."""
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.milliseconds)
+
+    @property
+    def p99(self) -> float:
+        return statistics.quantiles(self.milliseconds, n=100, method="inclusive")[-1]
+
+
 def latency(lab: Lab) -> Iterator[Row]:
-    ours, theirs = _latencies(lab, rate=1000)
+    ours, theirs = _waits(lab, rate=1000)
     measure = "INSERT to notification at 1,000 a second, against a bare trigger"
-    medians = map(statistics.median, (ours, theirs))
-    yield Row(f"{measure}: median", "ms", next(medians), next(medians), Target("<", 10, is_ratio=False))
-    yield Row(f"{measure}: p99", "ms", _p99(ours), _p99(theirs), Target("<", 50, is_ratio=False))
+    yield Row(f"{measure}: median", "ms", ours.median, theirs.median, Target("<", 10, is_ratio=False))
+    yield Row(f"{measure}: p99", "ms", ours.p99, theirs.p99, Target("<", 50, is_ratio=False))
+    # A writer that falls behind lightens the load, and so flatters the two rows above.
+    yield Row(f"{measure}: rate reached", "rows/s", ours.rate, theirs.rate, Target("≥", 950, is_ratio=False))
 
 
 def quiet_latency(lab: Lab) -> Iterator[Row]:
-    ours, theirs = map(statistics.median, _latencies(lab, rate=20))
+    ours, theirs = _waits(lab, rate=20)
     measure = "INSERT to notification at 20 a second, against a bare trigger: median"
-    yield Row(measure, "ms", ours, theirs, Target("<", 50, is_ratio=False))
+    yield Row(measure, "ms", ours.median, theirs.median, Target("<", 50, is_ratio=False))
 
 
 def commits(lab: Lab) -> Iterator[Row]:
@@ -78,24 +96,24 @@ def idle(lab: Lab) -> Iterator[Row]:
     yield Row("An idle worker's connections, in the server", "% of a core", sum(used[1:]))
 
 
-def _latencies(lab: Lab, rate: int) -> tuple[list[float], list[float]]:
-    """Each row's milliseconds, with cepdb and with the trigger."""
+def _waits(lab: Lab, rate: int) -> tuple[_Waits, _Waits]:
+    """With cepdb, and with the trigger."""
     count = max(2, lab.scaled(rate * _SECONDS))
-    ours, theirs = [], []
+    ours, theirs = _Waits(), _Waits()
     for _ in range(lab.rounds):
         with lab.database() as database:
             database.configure(lateness="0")
             database.execute(f"{_SOURCE}; {_WATCH}")
             database.define_rule("EVENT (PING p)")
             with database.worker():
-                ours += _listen(database, "SELECT id, ended_at FROM cepdb.composite_events WHERE id > %s", count, rate)
+                _listen(database, "SELECT id, ended_at FROM cepdb.composite_events WHERE id > %s", count, rate, ours)
         with lab.database() as database:
             database.execute(f"{_SOURCE}; {_BARE_TRIGGER}")
-            theirs += _listen(database, "SELECT id, at FROM source WHERE id > %s", count, rate)
+            _listen(database, "SELECT id, at FROM source WHERE id > %s", count, rate, theirs)
     return ours, theirs
 
 
-def _listen(database: Database, news: str, count: int, rate: int) -> list[float]:
+def _listen(database: Database, news: str, count: int, rate: int, waits: _Waits) -> None:
     """A notification names no row, so each is timed when the query that follows one has returned it."""
     database.execute("LISTEN cepdb_composite; SET enable_seqscan = off")
     milliseconds: list[float] = []
@@ -110,9 +128,8 @@ def _listen(database: Database, news: str, count: int, rate: int) -> list[float]
             now = time.time()
             milliseconds += [1000 * (now - at.timestamp()) for _, at in rows]
             last = max((number for number, _ in rows), default=last)
-    if writer.result() < 0.95 * rate:
-        click.echo(f"warning: the writer reached only {writer.result():,.0f} of {rate:,} rows a second", err=True)
-    return milliseconds
+    waits.milliseconds += milliseconds
+    waits.rate = min(waits.rate, writer.result())
 
 
 def _write_steadily(database: Database, count: int, rate: int) -> float:
@@ -123,7 +140,3 @@ def _write_steadily(database: Database, count: int, rate: int) -> float:
             time.sleep(max(0, started + n / rate - time.monotonic()))
             connection.execute(_INSERT.format("to_timestamp(%s)"), [time.time()])
         return count / (time.monotonic() - started)
-
-
-def _p99(values: list[float]) -> float:
-    return statistics.quantiles(values, n=100, method="inclusive")[-1]

@@ -7,21 +7,32 @@ from benchmarks.lab import Lab, Run
 from benchmarks.rows import Row, speed
 from benchmarks.workload import Workload, transactions, write
 
+# Each trigger's matches, in the form of `workload.MATCHES`.
+FOUND = {
+    "geofence": "SELECT at, id, zone FROM found",
+    "proximity": "SELECT at, a || ' ' || b, NULL FROM found",
+    "supply_chain": "SELECT exited, id || ' ' || id, NULL FROM found",
+}
+
 
 def geofence(lab: Lab) -> Iterator[Row]:
-    yield _against_trigger(lab, "geofence", "SELECT at, id, zone FROM found", at_least=3)
+    yield _row(lab, "geofence", at_least=3)
 
 
 def proximity(lab: Lab) -> Iterator[Row]:
-    yield _against_trigger(lab, "proximity", "SELECT at, a || ' ' || b, NULL FROM found", at_least=3)
+    yield _row(lab, "proximity", at_least=3)
 
 
 def supply_chain(lab: Lab) -> Iterator[Row]:
-    yield _against_trigger(lab, "supply_chain", "SELECT exited, id || ' ' || id, NULL FROM found", at_least=1)
+    yield _row(lab, "supply_chain", at_least=1)
 
 
-def _against_trigger(lab: Lab, name: str, found: str, at_least: float) -> Row:
-    """`found` selects the trigger's matches in the form of `workload.MATCHES`."""
+def _row(lab: Lab, name: str, at_least: float) -> Row:
+    ours, theirs = both_sides(lab, name)
+    return speed(f"`{name}` end to end, against its trigger", ours, theirs, at_least)
+
+
+def both_sides(lab: Lab, name: str) -> list[Run]:
     workload = Workload.read(name)
 
     def trigger() -> Run:
@@ -32,8 +43,7 @@ def _against_trigger(lab: Lab, name: str, found: str, at_least: float) -> Row:
             events = write(database, statements)
             seconds = perf_counter() - started
             database.execute("RESET ALL")
-            return Run(seconds, events, database.checksum(found))
+            return Run(seconds, events, database.checksum(FOUND[name]))
 
     with workload.prepared(lab) as prepared:
-        ours, theirs = lab.interleave(lambda: workload.end_to_end(lab, prepared), trigger)
-    return speed(f"`{name}` end to end, against its trigger", ours, theirs, at_least)
+        return lab.interleave(lambda: workload.end_to_end(lab, prepared), trigger)

@@ -1,0 +1,56 @@
+"""The benchmarks still run, and their sides still agree. Nothing here depends on speed."""
+
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from benchmarks import page, rows, triggers
+from benchmarks.lab import Lab, Run
+from benchmarks.workload import Workload, transactions, write
+from cepdb.errors import CepdbError
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
+
+
+@pytest.fixture(scope="module")
+def lab(cluster, cepdb_template):
+    return Lab(cluster, scale=0.01, template=cepdb_template)
+
+
+@pytest.mark.parametrize("name", triggers.FOUND)
+def test_cepdb_and_the_trigger_find_the_same_matches(lab, name):
+    ours, theirs = triggers.both_sides(lab, name)
+    assert ours.events == theirs.events
+    assert ours.matches == theirs.matches
+    assert ours.matches[0] > 0
+
+
+def test_a_feed_is_cut_into_transactions_without_losing_or_reordering_a_row(lab):
+    with Workload.read("fleet").prepared(lab) as database:
+        statements = transactions(database, size=300)
+        assert [write(database, [statement]) for statement in statements] == [300] * 6 + [200]
+        assert database.execute("TABLE source").fetchall() == database.execute("TABLE feed ORDER BY at").fetchall()
+
+
+def test_sides_that_find_as_many_matches_but_other_ones_fail(lab):
+    with lab.database() as database:
+        one, other = database.checksum("VALUES (1), (2)"), database.checksum("VALUES (1), (3)")
+    with pytest.raises(CepdbError, match="different matches"):
+        lab.interleave(lambda: Run(1, 10, one), lambda: Run(1, 10, other))
+
+
+def test_writing_replaces_a_measures_row_and_keeps_the_rest(tmp_path):
+    copy = tmp_path / "performance.md"
+    copy.write_text(page.PAGE.read_text(encoding="utf-8"), encoding="utf-8")
+    for measure, ours in [("a & b", 100), ("other", 100), ("a & b", 600)]:
+        page.write(rows.Row(measure, "events/s", ours, 200, rows.Target("≥", 3)), f"machine {ours}", copy)
+
+    text = copy.read_text(encoding="utf-8")
+    assert (
+        "| a & b | 600 events/s | 200 events/s | 3.00× | ≥ 3× | met |\n"
+        "| other | 100 events/s | 200 events/s | 0.50× | ≥ 3× | missed |\n\nMeasured on machine 600.\n"
+    ) in text
+    assert text.count("a & b") == text.count("Measured on") == text.count(rows.HEADER) == text.count("## Method") == 1
+    labels = set(ElementTree.parse(copy.with_suffix(".svg")).getroot().itertext())
+    assert {"a & b", "3.00×", "0.50×, missed"} <= labels
