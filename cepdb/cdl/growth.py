@@ -1,7 +1,7 @@
 """How much a rule has to remember."""
 
 from cepdb.cdl.errors import listed
-from cepdb.cdl.rule import Branch, Fence, Rule
+from cepdb.cdl.rule import Absence, Branch, Fence, Rule
 from cepdb.cdl.show import show_duration, show_path
 
 
@@ -39,12 +39,34 @@ def _held_events(rule: Rule) -> str:
 
 
 def _retention(rule: Rule, within: int) -> int:
-    """A match that waits for its deadline may need events from a whole window before its own."""
+    """Where a match waits for its deadline, held blockers and repeated events stay for a second window."""
     for branch in rule.branches:
-        looks_back = any(not gap.after for gap in branch.absences) or any(member.repeat for member in branch.members)
-        if looks_back and any(not gap.before for gap in branch.absences):
+        stay = _holds_blockers(branch) or any(member.repeat for member in branch.members)
+        if stay and any(not gap.before for gap in branch.absences):
             return 2 * within
     return within
+
+
+def _holds_blockers(branch: Branch) -> bool:
+    return not all(_is_reset(branch, gap) for gap in branch.absences)
+
+
+def _is_reset(branch: Branch, gap: Absence) -> bool:
+    """Whether its blockers close the one event before them as they arrive. `net.holding` decides this for the net."""
+    members = {member.variable: member for member in branch.members}
+    if len(gap.after) != 1 or (member := members[gap.after[0]]).repeat or {*gap.before} != {*member.followers}:
+        return False
+    if not gap.strict and sum(member.variable in pair for pair in branch.order) < len(members) - 1:
+        return False
+    others = {name for other in branch.members for name in (other.variable, other.zone)} - {
+        member.variable,
+        member.zone,
+    }
+    others |= {search.zone for search in branch.zone_searches}
+    return not any(
+        blocker.members[1:] or blocker.zone_searches or any(test.names() & others for test in blocker.tests)
+        for blocker in gap.blockers
+    )
 
 
 def _holds_events(branch: Branch) -> bool:
@@ -55,12 +77,18 @@ def _piles_up(rule: Rule, branch: Branch) -> bool:
     """Whether only time makes it let events go."""
     repeats = [member.repeat for member in branch.members if member.repeat]
     if len(branch.members) == 1 and not branch.absences:
-        return any(most is None for _, most in repeats)
-    if repeats:
+        return any(_group_piles_up(rule, branch, most) for _, most in repeats)
+    if repeats or (_holds_blockers(branch) and any(not absence.strict for absence in branch.absences)):
         return True
     is_next = sum(absence.strict for absence in branch.absences) == len(branch.members) - 1
-    has_blockers = any(not absence.strict for absence in branch.absences)
-    return has_blockers or not (is_next or rule.policy == "RECENT")
+    return not ((is_next and branch.members[1:]) or rule.policy == "RECENT")
+
+
+def _group_piles_up(rule: Rule, branch: Branch, most: int | None) -> bool:
+    """A policy that consumes empties the place only with a match. Most others keep just the latest `most` events."""
+    if rule.policy != "ALL" and not rule.reuse:
+        return bool(branch.tests)
+    return most is None or rule.policy in ("RECENT", "CONTINUOUS")
 
 
 def _for_each_key(rule: Rule) -> str:

@@ -28,7 +28,6 @@ def backtest(dsn: str, rules: Sequence[Rule], start: datetime | None, end: datet
         rerun = Rerun(connection, running, *period(connection, start, end))
         names, number = {rule.name for rule in rules}, 0
         for found in rerun.run():
-            rerun.refuse_runaways()
             wanted = [match for match in found if running[match.version].name in names]
             for first in range(0, len(wanted), _MATCHES_A_QUERY):
                 matches = wanted[first : first + _MATCHES_A_QUERY]
@@ -46,4 +45,3 @@ def backtest(dsn: str, rules: Sequence[Rule], start: datetime | None, end: datet
                         [events[event] for event in match.event_ids],
                         match.event_ids,
                     )
-        rerun.refuse_runaways()

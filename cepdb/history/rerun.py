@@ -30,7 +30,8 @@ class Rerun:
         """After `run` has begun, the engine that holds the tokens."""
         self.clock = next(time for time in (until, extent.now, -FOREVER) if time is not None)
         self._start = -FOREVER if since is None else since
-        self._history = past.Past(connection, self.space, extent.earliest if since is None else since, None)
+        earliest = extent.earliest if since is None else since
+        self._history = past.Past(connection, self.space, earliest, None, self._refuse_runaways)
 
     def run(
         self, keys: frozenset[Key] | None = None, trace: Callable[[Step], None] | None = None
@@ -41,9 +42,11 @@ class Rerun:
         self.engine = replay.engine
         replay.warm_up()  # Nothing before the start is seen, so no track is left in doubt.
         for matches in replay.run(self.clock, self.clock + 1):
+            self._refuse_runaways()
             yield [match for match in matches if match.listed]
+        self._refuse_runaways()
 
-    def refuse_runaways(self) -> None:
+    def _refuse_runaways(self) -> None:
         for version, reason in self.engine.firing.stopped.items():
             raise CepdbError(f'rule "{self.rules[version].name}" {reason}')
 

@@ -102,7 +102,7 @@ def _replay(
         return WhyStep(to_datetime(step.time), step.what, ids, wording.match(step, match) + whereabouts)
 
     timeline_told = list(map(told, steps))
-    notes = [f"{rerun.rules[number].name} was {reason}" for number, reason in rerun.engine.firing.stopped.items()]
+    notes = []
     if any(step.text.endswith(_NOT_STORED) for step in timeline_told):
         notes.append(_WHY_NOT_STORED)
     if timeline.dropped:

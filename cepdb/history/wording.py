@@ -110,7 +110,7 @@ class Wording:
         if token.origin and token.origin.primitives is not None:
             made_of = ", ".join(f"#{event}" for _, event, _ in token.origin.primitives[:_MOST_LISTED])
             return f"[match{_after(' of ', made_of)}{', …' * (len(token.origin.primitives) > _MOST_LISTED)}]"
-        return self._stored(token.id) + _in_zone(token.zone and token.zone.name)
+        return self._stored(token.id) + _in_zone(token.zone.name if token.zone else None)
 
     def _stored(self, event: int) -> str:
         return f"{self._types[event]} #{event}"

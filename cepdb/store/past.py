@@ -1,6 +1,6 @@
 """What `explain`, `backtest` and `why` read. All of it is public, so the `read` level is enough."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -34,13 +34,18 @@ class Extent(NamedTuple):
 class Past(log.History):
     """All stored events, and none of the stored matches."""
 
+    check: Callable[[], None]
+    """Called after each piece of events, to end a replay by raising."""
+
     def events(
         self, keyed_by: log.KeyedBy, start: int, end: int, keys: Collection[Key] | None
     ) -> Iterator[list[Event]]:
         # Leaving out other keys in SQL only saves time, and takes a function that the `read` level may lack.
         query = "SELECT pg_catalog.has_function_privilege('cepdb._key_text(jsonb)', 'EXECUTE')"
         may_filter = keys is not None and self.connection.execute(query).fetchone() == (True,)
-        return super().events(keyed_by, start, end, keys if may_filter else None)
+        for events in super().events(keyed_by, start, end, keys if may_filter else None):
+            yield events
+            self.check()
 
     def memories(self, versions: Sequence[int], start: int, end: int) -> Iterable[tuple[int, Any, Any]]:
         return ()

@@ -1,0 +1,145 @@
+import pytest
+from shapely import box
+
+import cepdb
+from tests.explaining.feed import at, store
+
+K = {"k": 1}
+
+
+def timeline(client, cdl, key=1, **period):
+    client.define_rule("r", cdl)
+    steps = client.why("r", key, **period)
+    return [((step.at - at(0)).total_seconds(), step.what, step.event_ids) for step in steps if step.what != "note"]
+
+
+def told(client, what, key=1, rule="r"):
+    return [step.text for step in client.why(rule, key) if step.what == what]
+
+
+def test_it_tells_what_failed_was_blocked_matched_and_consumed(client):
+    store(
+        client,
+        ("A", 0, {"k": 1, "v": 3}),
+        ("A", 1, {"k": 1, "v": 9}),
+        ("A", 2, {"k": 2, "v": 9}),
+        ("C", 3, K),
+        ("B", 4, {"k": 1, "v": 1}),
+        ("A", 5, {"k": 1, "v": 7}),
+        ("B", 6, {"k": 1, "v": 2}),
+        ("B", 7, {"k": 1, "v": 8}),
+        ("C", 8, K),
+    )
+    cdl = "EVENT ORDER(A x, !C, B y) WHERE x.v > 5 AND y.v > x.v PER k WITHIN 10 s POLICY CHRONICLE"
+    assert timeline(client, cdl) == [
+        (0, "failed", [1]),
+        (1, "held", [2]),
+        (3, "blocked", [2, 4]),
+        (4, "unmatched", [5]),
+        (5, "held", [6]),
+        (6, "failed", [6, 7]),
+        (7, "matched", [6, 8]),
+        (7, "consumed", [6, 8]),
+        (8, "harmless", [9]),
+    ]
+    assert told(client, "failed") == [
+        "A #1 fails the test x.v > 5: x.v is 3.",
+        "A #6 and B #7 fail the test y.v > x.v: y.v is 2 and x.v is 7.",
+    ]
+    assert told(client, "blocked") == ["A #2, held as x, is blocked by C #4."]
+    assert told(client, "matched")[0].startswith("The rule matches: x is A #6; y is B #8.")
+
+
+def test_a_token_expires_when_its_window_ends_and_is_not_replaced_after_that(client):
+    store(client, ("A", 0, K), ("A", 1, K), ("A", 30, K))
+    assert timeline(client, "EVENT (A x) && (B y) WHERE x.k = y.k WITHIN 10 s POLICY RECENT", "1") == [
+        (0, "held", [1]),
+        (1, "replaced", [1, 2]),
+        (1, "held", [2]),
+        (11, "expired", [2]),
+        (30, "held", [3]),
+        (30, "holding", [3]),
+    ]
+
+
+def test_an_absence_is_waited_for_until_the_end_of_the_period_passes_it(client):
+    store(client, ("A", 0, K))
+    cdl = "EVENT ORDER(A x, !B) PER k WITHIN 10 s"
+    assert timeline(client, cdl) == [(0, "held", [1]), (0, "holding", [1]), (0, "waiting", [])]
+    assert timeline(client, cdl, start=at(5), end=at(20)) == [(10, "matched", [1]), (10, "expired", [1])]
+
+
+def test_a_held_blocker_is_named(client):
+    store(client, ("C", 0, K), ("A", 1, K))
+    assert (1, "blocked", [2, 1]) in timeline(client, "EVENT ORDER(!(C c), A a) PER k WITHIN 10 s")
+    assert told(client, "held") == ["C #1 is held as c."]
+
+
+def test_a_track_is_told_where_it_changes_and_quiet_reaches_into_the_period(client):
+    client.define_zone("Dock", box(0, 0, 1, 1))
+    store(client, ("P", 0, K, 0.5, 0.5), ("P", 1, K, 2, 2), ("P", 2, K, 3, 3), ("P", 3, K, 0.5, 0.5), ("P", 4, K))
+    assert timeline(client, "EVENT ENTER(P p, ZONE z) PER k QUIET 1 min", start=at(1)) == [
+        (1, "tracked", [2]),
+        (3, "tracked", [4]),
+        (3, "silenced", [4]),
+        (4, "skipped", [5]),
+    ]
+
+
+def test_a_failed_relation_shows_the_bearing_and_a_rule_without_a_key_shows_all(client):
+    store(client, ("E2", 0, {}, 0, 0), ("E3", 1, {}, 1, 0))
+    client.define_rule("r", "E4=OR(E1, NE(E2,E3)) POLICY RECENT")
+    assert told(client, "failed", None) == ["E2 #1 and E3 #2 fail the test NE(E2, E3): BEARING(E2, E3) is 90.0."]
+    assert "r has no key, so all its events are shown." in told(client, "note", "7")
+
+
+def test_a_used_rule_with_another_key_runs_for_all_its_keys(client):
+    client.define_rule("low", "EVENT (A a) PER j RETURN a.k AS k")
+    store(client, ("A", 0, {"k": 1, "j": 7}), ("A", 1, {"k": 2, "j": 8}), ("B", 2, K), ("B", 3, {"k": 2, "v": 0}))
+    steps = timeline(client, "EVENT ORDER(low x, B y) WHERE y.v IS NULL OR y.v > x.k PER k WITHIN 9 s")
+    assert steps == [(0, "held", [1]), (2, "matched", [1, 3]), (3, "holding", [1])]
+
+
+@pytest.mark.parametrize("key", [["x", 5], ["x", "5"], ["bay=5", "site=x"], ["bay=5", "x"], {"BAY": 5, "site": "x"}])
+def test_a_key_of_several_attributes_goes_in_the_order_of_per_or_by_name(client, key):
+    store(client, ("A", 0, {"site": "x", "bay": 5}), ("A", 1, {"site": 5, "bay": "x"}))
+    assert timeline(client, "EVENT A PER site, bay", key) == [(0, "matched", [1])]
+
+
+def test_a_key_that_does_not_fit_is_refused(client):
+    client.define_rule("r", "EVENT A PER site, bay")
+    for key in (None, "x", ["x", 5, 6], {"site": "x", "row": 1}, ["site=x", "site=y"]):
+        with pytest.raises(cepdb.CepdbError, match="is site and bay: give a value for each"):
+            client.why("r", key)
+
+
+def test_text_finds_a_key_that_is_a_boolean_and_keeps_its_zeros(client):
+    store(client, ("A", 0, {"k": True}), ("A", 1, {"k": "007"}), ("A", 2, {"k": 7}))
+    assert timeline(client, "EVENT A PER k", "true") == [(0, "matched", [1])]
+    assert timeline(client, "EVENT A PER k", "007") == [(1, "matched", [2])]
+
+
+def test_one_event_that_fails_against_many_is_told_five_times(client):
+    store(client, *[("A", n, {"v": n}) for n in range(20)], ("B", 20, {"v": -1}))
+    steps = timeline(client, "EVENT ORDER(A a, B b) WHERE a.v < b.v WITHIN 1 min", None)
+    assert [what for _, what, _ in steps].count("failed") == 5
+    assert any(note.startswith("15 steps are left out") for note in told(client, "note", None))
+
+
+def test_the_command_says_how_the_rule_stands_and_which_matches_are_stored(cli, client, dsn, db):
+    store(client, ("A", 0, K))
+    client.define_rule("r", "EVENT (A a) PER k")
+    assert told(client, "note", 9) == [
+        "Version 1 of r is pending: no worker has compiled it yet.",
+        "There are no events of type A with k = 9.",
+    ]
+    store(client, ("A", 1, K))
+    client.pause_rule("r")
+    db.execute("SELECT cepdb.define_rule('bad', 'EVENT (')")
+    cli("worker", "--drain", "--dsn", dsn, check=True)
+
+    paused, _, before, after = cli("why", "r", "--key", "1", "--dsn", dsn, check=True).stdout.splitlines()
+    assert "paused" in paused
+    assert before.endswith("It is not in cepdb.composite_events.")
+    assert after == "2024-05-01 12:00:01  matched  The rule matches: a is A #2. It is composite event 1."
+    assert told(client, "note", rule="bad")[0].startswith("Version 1 of bad failed")
