@@ -68,7 +68,7 @@ def versions(client: Client, ask: Named) -> object:
 def net(client: Client, ask: Named) -> object:
     explanation, tokens = client.explain(ask.name), client.browse.tokens(ask.name)
     svg = explanation.svg({token.place: token.held for token in tokens})
-    return {"svg": svg, "words": explanation.words, "tokens": tokens}
+    return {"svg": svg, "words": [*explanation.words, explanation.growth, *explanation.shared], "tokens": tokens}
 
 
 def why(client: Client, ask: Question) -> object:
@@ -78,7 +78,7 @@ def why(client: Client, ask: Question) -> object:
 
 def check(client: Client, ask: Draft) -> object:
     try:
-        found = client.explain(cdl=ask.cdl)
+        found = client.explain(ask.name or None, cdl=ask.cdl)
     except CdlError as error:
         return {"error": {"message": error.message, "line": error.line, "column": error.column, "hint": error.hint}}
     return {"words": found.words, "warnings": found.warnings, "svg": found.svg({})}
@@ -94,7 +94,7 @@ def revision(client: Client, ask: Revision) -> object:
     """The text of an Alembic revision that makes the change, and can undo it."""
     if not ask.name.strip():
         raise CepdbError("a rule needs a name")
-    client.explain(cdl=ask.cdl)
+    client.explain(ask.name, cdl=ask.cdl)
     working = (v for v in client.browse.versions(ask.name) if v.status not in ("dropped", "failed"))
     earlier = next(working, None)
     return _REVISION.format(

@@ -42,5 +42,5 @@ def _field(name: str, value: Any) -> object:
         case "attrs":
             return pairs(value)
         case "key" | "arguments":
-            return ", ".join(map(_text, value or ()))
+            return ", ".join(map(_text, value if isinstance(value, list) else [value]))
     return value

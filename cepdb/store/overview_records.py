@@ -109,7 +109,7 @@ class Token:
     label: str
     held: int
     """How many tokens its place holds."""
-    key: list[Any] | None
+    key: Any
     event_id: int | None
     occurred_at: datetime
     zone: str | None

@@ -8,12 +8,15 @@ import { matchRow } from "./matches.js";
 
 export const ZONE_STYLE = { color: "#5eead4", weight: 1, opacity: 0.7, fillOpacity: 0.09 };
 const TRACK = "#6fa8dc";
-const CLUSTER_PIXELS = 64;
+const CLUSTER_PIXELS = 56;
 const NAMED_EVENTS = 12;
 
-/** GeoJSON, with points as dots. */
+const leaves = (layer) => (layer.getLayers ? layer.getLayers().flatMap(leaves) : [layer]);
+
+/** GeoJSON, with points as dots. The group is flat, because Leaflet 1.9.3 cannot put a tooltip on a nested one. */
 export function shape(geom, style, radius = 5) {
-  return L.geoJSON(geom, { style, pointToLayer: (_, at) => L.circleMarker(at, { ...style, radius }) });
+  const drawn = L.geoJSON(geom, { style, pointToLayer: (_, at) => L.circleMarker(at, { ...style, radius }) });
+  return L.featureGroup(leaves(drawn));
 }
 
 function followingView({ map, signal }, refresh) {

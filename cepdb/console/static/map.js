@@ -1,6 +1,7 @@
 // The map itself: the world or a floor plan, with nothing of cepdb's on it. Coordinates are [x, y].
 
-import { h } from "./dom.js";
+import { ask } from "./api.js";
+import { button, h, toast } from "./dom.js";
 
 // Closer in, the outline's coasts are kilometres off and mislead.
 const OUTLINE_UP_TO_ZOOM = 7.5;
@@ -20,6 +21,7 @@ export function createMap(element, plane, extent) {
   const map = L.map(element, { ...space, preferCanvas: true, zoomSnap: 0.25, zoomAnimation: false });
   map.attributionControl.setPrefix("Leaflet");
   L.control.scale({ imperial: false }).addTo(map);
+  addFitButton(map);
   map.fitBounds(boundsOf(plane ? FLOOR : WORLD));
   map.isFramed = false;
   if (extent) requestAnimationFrame(() => map.isFramed || frame(map, boundsOf(extent), 12));
@@ -46,6 +48,13 @@ export function viewport(map) {
   const squeeze = isPlane(map) ? 1 : Math.max(0.1, Math.cos((Math.round(map.getCenter().lat / 10) * Math.PI) / 18));
   const pixel = +across.toPrecision(2);
   return { box: padded.toBBoxString().split(",").map(Number), pixel, pixelUp: pixel * squeeze };
+}
+
+function addFitButton(map) {
+  const fit = () => ask("extent").then((box) => box && frame(map, boundsOf(box), 12), (error) => toast(error.message, true));
+  const element = button("Fit", fit, { title: "Show the newest events and matches" });
+  L.DomEvent.disableClickPropagation(element);
+  Object.assign(L.control({ position: "topright" }), { onAdd: () => element }).addTo(map);
 }
 
 async function addBasemap(map) {

@@ -2,7 +2,7 @@
 
 import { watch } from "./api.js";
 import { button, fill, h, svg } from "./dom.js";
-import { colour, count, duration, iso, time } from "./format.js";
+import { colour, counted, duration, iso, time } from "./format.js";
 
 const MOST_BARS = 130;
 const BAR_SECONDS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
@@ -74,7 +74,7 @@ export function timeline({ dock, signal }, chosen, changed) {
     Object.assign(brush.style, { left: `${(100 * low) / scale.bars}%`, width: `${(100 * (high - low)) / scale.bars}%` });
     const inside = bars.filter(({ start }) => index(Date.parse(start)) >= low && index(Date.parse(start)) < high);
     const total = inside.reduce((sum, bar) => sum + bar.matches, 0);
-    caption.textContent = `${count(total)} from ${time(moment(low))} to ${time(moment(high))} UTC · ${duration(scale.step / 1000)} a bar`;
+    caption.textContent = `${counted(total, "match", "matches")} from ${time(moment(low))} to ${time(moment(high))} UTC · ${duration(scale.step / 1000)} a bar`;
   }
 
   function draw() {

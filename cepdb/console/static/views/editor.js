@@ -76,7 +76,7 @@ export default function editor(page, editing = "") {
     if (signal.aborted || asked.cdl !== cdl.value) return;
     cdl.setAttribute("aria-invalid", Boolean(answer.error));
     if (answer.error) return fill(verdict, mistake(answer.error, asked.cdl));
-    fill(verdict, answer.warnings.map((warning) => h("p.notice.warning", {}, warning)), h("p.notice.words", {}, answer.words));
+    fill(verdict, answer.warnings.map((warning) => h("p.notice.warning", {}, warning)), h("p.notice.words", {}, answer.words.join("\n")));
     fill(dock, h("div.heading", {}, h("h2", {}, "Net")), h("div.drawing", {}, netFigure(answer.svg)));
   }
 
@@ -94,7 +94,7 @@ export default function editor(page, editing = "") {
       const describe = ({ ended_at, attrs }) => `${time(ended_at)} ${summary(attrs)}`;
       for (const match of matches.filter(({ geom }) => geom)) shape(match.geom, FOUND_STYLE).bindTooltip(() => label(describe(match))).addTo(found);
       map.getContainer().dataset.backtested = found.getLayers().length;
-      frame(map, found.getBounds());
+      frame(map, found.getBounds(), 30);
       const listed = h("details", {}, h("summary", {}, "List the first"), matches.slice(0, LISTED).map((match) => quiet(describe(match))));
       fill(results, h("p.notice", {}, `${more ? "More than " : ""}${counted(matches.length, "match", "matches")}. Nothing was stored.`), matches.length > 0 && listed);
     } catch (error) {

@@ -56,7 +56,7 @@ function eventEntries({ match, events, parts, legs }) {
 }
 
 export default function match(page, written) {
-  const { panel, signal } = page;
+  const { panel, map, signal } = page;
   const id = Number(written);
   document.title = `Match ${written} · cepdb`;
   const [head, review, events, calls] = [h("div"), h("div"), h("div"), h("div")];
@@ -68,6 +68,10 @@ export default function match(page, written) {
   fill(review, form(() => save("note", { text: note.value }, "Note saved."), field("Note", note), h("p.buttons", {}, acknowledge, h("button", {}, "Save note"))));
   review.hidden = true;
   let isDrawn = false;
+  if (map.isFramed) {
+    const [centre, zoom] = [map.getCenter(), map.getZoom()];
+    signal.addEventListener("abort", () => map.setView(centre, zoom, { animate: false }));
+  }
 
   function show(detail) {
     const { rule, rule_version, started_at, ended_at, detected_at, acknowledged_at, retracted_at, attrs } = detail.match;

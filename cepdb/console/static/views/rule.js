@@ -39,9 +39,9 @@ export default function rule(page, name) {
   document.title = `${name} · cepdb`;
   const [text, words, drawing, drawer] = [h("div"), h("p.words"), h("div.drawing"), h("aside.rows", { id: "tokens", hidden: true })];
   const list = matchList(page, () => ({ rule: name }), () => refreshMatches());
-  const legend = h("span.name.quiet", {}, "Open a place to see its tokens. ", h("span.shared-key", {}, "Dashed"), " nodes are shared with other rules.");
+  const legend = quiet("Open a place to see its tokens. Nodes with a double border are shared with other rules.");
   fill(panel, text, h("details", {}, h("summary", {}, "In plain words"), words), list.element);
-  fill(dock, h("div.heading", {}, h("h2", {}, "Net"), legend), h("div.beside", {}, drawing, drawer));
+  fill(dock, h("div.heading", {}, h("h2", {}, "Net")), legend, drawing, drawer);
   zonesLayer(page);
   tracksLayer(page, undefined, { named: true });
   const refreshMatches = matchesLayer(page, () => ({ rule: name, ...list.kind() }));
@@ -73,7 +73,7 @@ export default function rule(page, name) {
     const figure = netFigure(answer.svg);
     makePlacesOpen(figure, open);
     fill(drawing, figure);
-    fill(words, answer.words);
+    fill(words, answer.words.join("\n"));
     const [before, now] = [tokens && newestIn(tokens), newestIn(answer.tokens)];
     for (const [place, state] of now) if (before && before.get(place) !== state) flash(figure.getElementById(`place-${place}`), "#ffffff");
     tokens = answer.tokens;
