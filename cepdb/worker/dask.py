@@ -3,6 +3,7 @@
 import logging
 import secrets
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -38,19 +39,20 @@ class DaskTasks:
         self._actions = actions
         self._count = count
         self._address = address
-        self._stopping = threading.Event()
+        self._is_stopping = False
 
     def run(self, drain: bool, on_started: Callable[[], None]) -> None:
         """Return when stopped, or when every task has drained. The tasks end with this client, however it ends."""
         with self._connect() as client:
             count = self._count or self._count_workers(client)
-            if self._stopping.is_set():
+            if self._is_stopping:
                 return
             layout.resize(self._dsn, count)
             orders = _Orders(self._dsn, self._actions, drain)
             tasks = [_submit(client, orders) for _ in range(count)]
             on_started()
-            while tasks and not self._stopping.wait(_POLL):
+            while tasks and not self._is_stopping:
+                time.sleep(_POLL)
                 for task in [task for task in tasks if task.done()]:
                     tasks.remove(task)
                     if not (self._has_finished(task) and drain):
@@ -59,7 +61,7 @@ class DaskTasks:
 
     def stop(self) -> None:
         """Safe in a signal handler."""
-        self._stopping.set()
+        self._is_stopping = True
 
     def _connect(self) -> Any:
         try:
@@ -74,8 +76,8 @@ class DaskTasks:
     def _count_workers(self, client: Any) -> int:
         if not client.nthreads():
             logger.warning("waiting for a Dask worker")
-        while not (workers := client.nthreads()) and not self._stopping.wait(_POLL):
-            pass
+        while not (workers := client.nthreads()) and not self._is_stopping:
+            time.sleep(_POLL)
         return min(len(workers), BUCKETS)
 
     def _has_finished(self, task: Any) -> bool:

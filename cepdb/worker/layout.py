@@ -7,6 +7,8 @@ at one batch, new rows can start from there. Until that one transaction the old 
 import logging
 from collections.abc import Callable
 
+import psycopg
+
 from cepdb.engine import snapshot
 from cepdb.store import schema, shards
 from cepdb.store.connection import Connection, connect
@@ -28,6 +30,8 @@ def resize(dsn: str, count: int) -> None:
         pulse.start()
         try:
             replace_shards(connection, name, count, lambda *_: None)
+        except psycopg.errors.AdminShutdown:  # A later request ends the transaction in hand.
+            logger.warning("was interrupted while changing the number of shards")
         finally:
             pulse.finish()
             if not connection.closed:

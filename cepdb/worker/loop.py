@@ -116,10 +116,9 @@ class Worker:
                 leases.review()
             pause = self._turn(connection, list(leases.held.values())) if leases.held else _POLL
             if self._goal:
-                self._goal = log.remaining(connection, self._goal)
-                if self._goal is None:
+                if (goal := log.remaining(connection, self._goal)) is None:
                     break
-                pause = min(pause, _BUSY_POLL)
+                self._goal, pause = goal, min(pause, _BUSY_POLL)
             log.sleep(connection, pause)
         for shard in leases.held.values():
             shard.save()
