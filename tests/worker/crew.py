@@ -9,9 +9,10 @@ from cepdb.cli.worker import worker as command
 from tests.actions.scene import until
 from tests.sql.queries import column, value
 
-# Forking from a process that has done the imports starts a worker in a fraction of the time.
+# Forking from a process that has done the imports starts a worker in a fraction of the time. Each fork imports
+# the main module again, so what pytest and the soak need is loaded too.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([__name__])
+_FORKS.set_forkserver_preload([__name__, "tests.servers", "rich.progress"])
 
 
 def _work(dsn, limits):

@@ -1,6 +1,6 @@
 """Late events are marked, and the results become what arrival in order would have given."""
 
-from tests.sql.queries import events, rows
+from tests.sql.queries import events, rows, value
 from tests.worker.stage import INSIDE, JUST_OUTSIDE, OUTSIDE, PAIR, SQUARE, UNANSWERED, at
 
 DAY = 86_400
@@ -195,3 +195,26 @@ def test_a_retraction_passes_on_to_the_rules_that_used_the_match(stage):
     stage.emit("C", 700)
     assert stage.found() == stage.retracted("absent") == []
     assert [a, c] in stage.retracted()
+
+
+def test_repair_finds_a_key_and_a_type_however_they_are_spelt(idle):
+    spellings = [("42", '"42"'), ("43.0", "43"), ('"44.5"', "44.5"), ("1e21", "1" + "0" * 21), ("-0.0", "0")]
+    spellings += [(same, same) for same in ('"042"', "true", '"é"', '"1e3"', '"+5"', '""', '"a,\\"b}"', "1e-7")]
+    idle.define(r="EVENT ORDER('Straße x' a, b_b b) PER unit WITHIN 10 s")
+    emit = "SELECT cepdb.emit(%s, %s::jsonb, NULL, %s)"
+    seconds = [value(idle.db, emit, "B b", f'{{"Unit": {key}}}', at(5)) for key, _ in spellings]
+    seconds += [value(idle.db, emit, "b-b", f'{{"unit": {key}}}', at(6)) for key, _ in spellings]
+    idle.settle()
+    firsts = [value(idle.db, emit, "straße_X", f'{{"unit": {key}}}', at(1)) for _, key in spellings]
+    assert idle.found() == [list(pair) for pair in zip(firsts * 2, seconds, strict=True)]
+
+
+def test_a_late_event_meets_events_from_long_before_a_new_version(stage):
+    stage.define(r=PAIR)
+    a = stage.emit("A", 0)
+    stage.emit("A", 99)
+    stage.settle()
+    stage.define(r=f"{PAIR} RETURN a.k AS again")
+    stage.settle()
+    late = stage.emit("B", 5)
+    assert stage.found() == [[a, late]]

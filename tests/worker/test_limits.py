@@ -16,9 +16,12 @@ NOSY_RULES = {
     "echo": "EVENT X x RETURN x.v AS v, GREATEST(x.v, 1) AS g, TIME(x) + x.v AS later TODO act(x.v)",
     "keyed": "EVENT ORDER(X a, !(Y y)) PER v WITHIN 1 day QUIET 1 s BY a.v",
     "joined": "EVENT ORDER(X a, X b) WHERE a.v = b.v WITHIN 1 day POLICY RECENT",
-    "ordered": "EVENT NEXT(X a, X b) WHERE a.v < b.v OR a.k = 1 PER k RETURN a.v - b.v AS d, SPEED(a, b) AS s, BEARING(a, b) AS w",
-    "grouped": "EVENT (X x){3} PER k WITHIN 1 day RETURN SUM(x.v) AS s, AVG(x.v) AS a, MAX(x.v) AS m, COUNT_DISTINCT(x.v) AS c, RISING(x.v) AS r",
-    "clocks": "EVENT ORDER(X x, !(Y y)) BETWEEN (8pm, 7:59pm) TIMEZONE 'Pacific/Auckland' RETURN HOUR(x) AS h, WEEKDAY(x) AS d, TIME(x) AS t",
+    "ordered": "EVENT NEXT(X a, X b) WHERE a.v < b.v OR a.k = 1 PER k "
+    "RETURN a.v - b.v AS d, SPEED(a, b) AS s, BEARING(a, b) AS w",
+    "grouped": "EVENT (X x){3} PER k WITHIN 1 day "
+    "RETURN SUM(x.v) AS s, AVG(x.v) AS a, MAX(x.v) AS m, COUNT_DISTINCT(x.v) AS c, RISING(x.v) AS r",
+    "clocks": "EVENT ORDER(X x, !(Y y)) BETWEEN (8pm, 7:59pm) TIMEZONE 'Pacific/Auckland' "
+    "RETURN HOUR(x) AS h, WEEKDAY(x) AS d, TIME(x) AS t",
     "silent": "EVENT !(X x) PER v WITHIN 2 weeks",
     "shapes": "EVENT X x RETURN AREA(x) AS a, LON(x) AS l, AREA(BUFFER(x, x.v)) AS b, DISTANCE(x, ZONE(x.v)) AS d",
     "related": "EVENT NEXT(X a, X b) WHERE TOUCHES(a, b) OR OVERLAPS(a, b) OR CONTAINS(a, b) OR NE(a, b) PER k",
@@ -57,10 +60,10 @@ DEEP = ["[" * depth + "]" * depth for depth in (200, 900, 3000)] + [
 ]
 SHAPES = [
     "POLYGON((0 0, 1 1, 1 0, 0 1, 0 0))", "POLYGON((0 0, 0 0, 0 0, 0 0))", "LINESTRING(1 1, 1 1)", "POINT EMPTY",
-    "MULTIPOLYGON(((0 0, 2 0, 2 2, 0 0)), ((0 0, 2 0, 1 2, 0 0)))", "POINT(180 90)", "POINT(-180 -90)", "POINT(NaN NaN)",
+    "MULTIPOLYGON(((0 0, 2 0, 2 2, 0 0)), ((0 0, 2 0, 1 2, 0 0)))", "POINT(180 90)", "POINT(-180 -90)",
     "GEOMETRYCOLLECTION(POINT EMPTY, LINESTRING(179 0, -179 0), POLYGON((0 0, 1 1, 1 0, 0 1, 0 0)))",
     "POLYGON((-180 -90, 180 -90, 180 90, -180 90, -180 -90))", "CIRCULARSTRING(0 0, 1 1, 2 0)", "POINT Z (1 2 3)",
-    "TIN(((0 0, 1 0, 0 1, 0 0)))", "MULTIPOINT(EMPTY, 1 1)",
+    "TIN(((0 0, 1 0, 0 1, 0 0)))", "MULTIPOINT(EMPTY, 1 1)", "POINT(NaN NaN)",
 ]  # fmt: skip
 TIMES = ["0001-01-01 00:00Z", "1969-12-31 23:59:59.999999Z", "9999-12-31 23:59:59.999999Z"]
 HOSTILE = {
@@ -129,6 +132,34 @@ def test_a_runaway_rule_is_stopped_with_its_reason_and_the_others_go_on(idle, ca
     idle.db.execute("CALL cepdb.wait()")
     assert idle.listed("event_ids") == [pair, [pair[0], later]]
     assert idle.status("failed_rules") == 1
+
+
+def test_a_limit_applies_at_once_under_a_running_worker(idle):
+    idle.define(r="EVENT ORDER(F f, B b)")
+    with idle.worker():
+        idle.settle()
+        idle.call("configure", "max_rule_matches", "5")
+        flood(idle, 10)
+        assert idle.found() == []
+    assert "max_rule_matches" in idle.rule("error")
+
+
+@pytest.mark.parametrize("replay", ["since", "late"])
+def test_a_rule_that_runs_away_in_a_replay_is_stopped_too(stage, replay):
+    stage.call("configure", "max_rule_matches", "50")
+    stage.define(r=PAIR)
+    runaway = "EVENT ORDER(L l, F f, B b)"
+    if replay == "late":
+        stage.define(runaway=runaway)
+    pair = flood(stage, 100)
+    stage.settle()
+    stage.emit("L", 0)
+    if replay == "since":
+        stage.settle()
+        stage.call("define_rule", "runaway", runaway, at(0))
+    assert stage.found() == [pair]
+    assert "max_rule_matches" in stage.rule("error", "runaway")
+    assert len(stage.listed("id", "runaway")) <= 50
 
 
 def test_a_stopped_rule_frees_its_tokens_and_runs_again_once_mended(idle):

@@ -279,3 +279,14 @@ def test_a_rule_sees_the_matches_of_a_hidden_rule_defined_later_and_of_its_next_
     late = stage.emit("C", 3.5)
     assert sorted(stage.found()) == [[a, b, c], [a, b, late], [d, c]]
     assert stage.found("pair") == []
+
+
+@pytest.mark.parametrize("change", ["pause_rule", "drop_rule"])
+def test_an_event_that_is_sitting_out_the_lateness_still_meets_the_rule_it_was_stored_under(live, change):
+    live.call("configure", "lateness", "300 ms")
+    live.define(r=PAIR)
+    with live.worker():
+        pair = [live.emit("A"), live.emit("B")]
+        live.call(change, "r")
+        live.emit("B")
+        assert live.found() == [pair]

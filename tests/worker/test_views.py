@@ -56,7 +56,7 @@ def test_the_worker_runs_the_net_in_the_tables_and_not_the_text(idle):
 
 def test_tokens_and_deadlines_show_what_a_running_worker_holds(idle):
     idle.define(r=UNANSWERED)
-    held = "SELECT event_id, occurred_at, rules, ST_AsText(geom) FROM cepdb.tokens JOIN cepdb.places p USING (rules) WHERE p.id = place"
+    held = "SELECT event_id, occurred_at, rules, ST_AsText(geom) FROM cepdb.tokens"
     with idle.worker():
         a = idle.emit("A", 1, "POINT(1 2)")
         assert until(lambda: rows(idle.db, held)) == [(a, at(1), ["r"], "POINT(1 2)")]

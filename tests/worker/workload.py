@@ -35,7 +35,7 @@ _SECONDS_APART = 0.5
 class Workload:
     """Each step stores some events. A few were held back from earlier steps, and so are late."""
 
-    def __init__(self, steps, seed=1):
+    def __init__(self, steps, seed=1, late=0.03):
         chance = random.Random(seed)
         self.steps = [[] for _ in range(steps)]
         self.end = steps * EVENTS_A_STEP * _SECONDS_APART + 3600
@@ -43,11 +43,11 @@ class Workload:
             kind = chance.choice("ABCPP")
             geom = chance.choice([INSIDE, INSIDE, JUST_OUTSIDE, OUTSIDE]) if kind == "P" else None
             attrs = {"n": n, "k": chance.randrange(6), "v": chance.randrange(4)}
-            delay = chance.randint(1, 5) if chance.random() < 0.03 else 0
+            delay = chance.randint(1, 5) if chance.random() < late else 0
             step = min(n // EVENTS_A_STEP + delay, steps - 1)
             self.steps[step].append((n, kind, at(n * _SECONDS_APART), geom, Jsonb(attrs)))
 
-    def prepare(self, db):
+    def prepare(self, db, rules=RULES):
         stage = Stage(db, None)
         db.execute("""
             CREATE TABLE effects (composite_id bigint);
@@ -56,7 +56,7 @@ class Workload:
         stage.call("configure", "clock", "events")
         stage.call("define_action", "act", "sql", "take_effect")
         stage.call("define_zone", "z", SQUARE)
-        stage.define(**{name: f"{text} TODO act" for name, text in RULES.items()})
+        stage.define(**{name: f"{text} TODO act" for name, text in rules.items()})
 
     def redefine(self, db, step):
         """Now and then a zone changes shape, and a rule gets a version that means the same."""
