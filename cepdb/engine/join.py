@@ -22,7 +22,7 @@ from cepdb.net import Json
 if TYPE_CHECKING:
     from cepdb.engine.choose import Chooser
 
-_TRIES_FOR_EACH_MATCH = 100
+_TRIES_FOR_EACH_MATCH = 20
 """A search may look at this many tokens for each match that the limit allows."""
 
 

@@ -48,9 +48,11 @@ class Source:
         """The names that some rule reads."""
         self.lookups: dict[Any, Lookup] = {}
         self.by_constant: list[tuple[Value, dict[Key, list[Taker]]]] = []
+        self._blank: dict[str, Any] = {}
 
     def index(self, compiler: Compiler) -> None:
         """Make one lookup of the transitions that differ by a constant."""
+        self._blank = _sharing_keys(self.attributes)
         alike: dict[str, list[tuple[Taker, Json, set[Key]]]] = {}
         for taker in self.takers:
             if taker.constants:
@@ -73,7 +75,7 @@ class Source:
 
     def project(self, attrs: dict[str, Any]) -> dict[str, Any]:
         """Only the attributes that are read, under the names that they are read by."""
-        projected = {}
+        projected = self._blank.copy()
         for name in self.attributes:  # A comprehension would cost a call.
             projected[name] = attrs[name] if name in attrs else find(attrs, name)
         return projected
@@ -121,6 +123,16 @@ class Locate(Taker):
         for zone in zones:
             rank = (0, 4, zone.name, zone.id, self.node)
             self._firing.derived.append((rank, self.output, token.derive(self.node, zone)))
+
+
+def _sharing_keys(names: set[str]) -> dict[str, Any]:
+    """A dict whose copies are half the usual size, since CPython stores the keys of a class's instances only once."""
+    holder = type("Attributes", (), {})
+    for _ in range(32):  # The room that it leaves for further keys shrinks with each instance.
+        blank = vars(holder())
+        for name in names:
+            blank[name] = None
+    return blank
 
 
 def _constants(test: Json) -> tuple[Json, set[Key]] | None:

@@ -6,6 +6,8 @@ import psycopg
 from psycopg.conninfo import make_conninfo
 from psycopg.pq import Format
 
+from cepdb.engine.values import to_datetime, to_micros
+
 Connection = psycopg.Connection[Any]
 
 POSTGRES_EPOCH = 946_684_800_000_000
@@ -32,6 +34,12 @@ def raw_cursor(connection: Connection, name: str = "") -> psycopg.Cursor[Any]:
     assert loader
     cursor.adapters.register_loader("timestamptz", loader)
     return cursor
+
+
+def span(start: int, end: int) -> dict[str, Any]:
+    """The parameters `start` and `end`, from times as the engine counts them. The end is not included."""
+    last = to_datetime(end)
+    return {"start": to_datetime(start), "end": last if end <= to_micros(last) else "infinity"}
 
 
 def micros(column: str) -> str:

@@ -10,10 +10,10 @@ from psycopg.types.json import Jsonb
 from cepdb.engine import Event
 from cepdb.engine.families import Share
 from cepdb.engine.tokens import OP
-from cepdb.engine.values import FOREVER, Key, to_datetime
+from cepdb.engine.values import FOREVER, Key
 from cepdb.space import Space
 from cepdb.store import attributes
-from cepdb.store.connection import POSTGRES_EPOCH, Connection, micros, raw_cursor
+from cepdb.store.connection import POSTGRES_EPOCH, Connection, micros, raw_cursor, span
 
 KeyedBy = Mapping[str, set[str | None]]
 
@@ -102,7 +102,7 @@ class History:
             return
         wanted, parameters = _wanted(keyed_by, None if keys is None else "{key} = ANY (%(keys)s)")
         parts = (key[0] if type(key) is tuple and key else key for key in keys or ())
-        parameters |= {"keys": [str(part) for part in parts], "n": self.up_to, **_span(start, end)}
+        parameters |= {"keys": [str(part) for part in parts], "n": self.up_to, **span(start, end)}
         source = f"{_BATCHED} WHERE b.n <= %(n)s AND b.last_at >= %(start)s AND b.first_at < %(end)s"
         if self.up_to is None:
             source = f"SELECT {_COLUMNS.format(batch=f'{FOREVER}::bigint')} FROM cepdb.events e WHERE true"
@@ -119,12 +119,8 @@ class History:
             WHERE version_id = ANY (%(versions)s) AND ended_at >= %(start)s AND ended_at < %(end)s
               AND memory IS NOT NULL
             ORDER BY ended_at"""
-        rows = self.connection.execute(query, {"versions": list(versions), **_span(start, end)})
+        rows = self.connection.execute(query, {"versions": list(versions), **span(start, end)})
         return ((ended, msgspec.json.decode(key), msgspec.json.decode(memory)) for ended, key, memory in rows)
-
-
-def _span(start: int, end: int) -> dict[str, Any]:
-    return {"start": to_datetime(start), "end": to_datetime(end)}
 
 
 def _wanted(keyed_by: KeyedBy, key_test: str | None) -> tuple[str, dict[str, Any]]:

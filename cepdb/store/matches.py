@@ -6,9 +6,9 @@ from typing import NamedTuple
 import msgspec
 
 from cepdb.engine import Match
-from cepdb.engine.values import Key, to_datetime
+from cepdb.engine.values import Key
 from cepdb.space import Space
-from cepdb.store.connection import POSTGRES_EPOCH, Connection, micros
+from cepdb.store.connection import POSTGRES_EPOCH, Connection, micros, span
 
 _COPY = """
     COPY cepdb._matches (id, version_id, started_at, ended_at, listed, geom, attrs, event_ids, parts, key, memory)
@@ -76,9 +76,11 @@ def recorded(
         SELECT id, version_id, {micros("ended_at")}, listed, parts, key,
                (SELECT coalesce(max(e), 0) FROM unnest(event_ids) e)
         FROM cepdb._matches
-        WHERE version_id = ANY (%s) AND ended_at >= %s AND ended_at < %s AND (%s OR key = ANY (%s)) ORDER BY id"""
-    spelled = [encode(key).decode() for key in keys or ()]
-    rows = connection.execute(query, (list(versions), to_datetime(start), to_datetime(end), keys is None, spelled))
+        WHERE version_id = ANY (%(versions)s) AND ended_at >= %(start)s AND ended_at < %(end)s
+          AND (%(keys)s::text[] IS NULL OR key = ANY (%(keys)s))
+        ORDER BY id"""
+    spelled = None if keys is None else [encode(key).decode() for key in keys]
+    rows = connection.execute(query, {"versions": list(versions), "keys": spelled, **span(start, end)})
     return [Recorded(*row) for row in rows]
 
 
