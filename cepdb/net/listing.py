@@ -7,8 +7,6 @@ from cepdb.net.labels import slot_name
 from cepdb.net.model import Arc, Net, Node
 from cepdb.report.formats import printable
 
-__all__ = ["arc_label", "in_flow_order", "printable", "to_lines"]
-
 
 def in_flow_order(net: Net) -> list[Node]:
     """Each node after those that it takes tokens from."""

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from shapely import Point
 
-START = datetime(2024, 5, 1, 12, tzinfo=UTC)
+START = datetime(2024, 1, 1, tzinfo=UTC)  # As in the conformance cases.
 
 
 def at(seconds):

@@ -141,5 +141,5 @@ def test_the_command_says_how_the_rule_stands_and_which_matches_are_stored(cli, 
     paused, _, before, after = cli("why", "r", "--key", "1", "--dsn", dsn, check=True).stdout.splitlines()
     assert "paused" in paused
     assert before.endswith("It is not in cepdb.composite_events.")
-    assert after == "2024-05-01 12:00:01  matched  The rule matches: a is A #2. It is composite event 1."
+    assert after == "2024-01-01 00:00:01  matched  The rule matches: a is A #2. It is composite event 1."
     assert told(client, "note", rule="bad")[0].startswith("Version 1 of bad failed")
