@@ -211,10 +211,12 @@ def test_repair_finds_a_key_and_a_type_however_they_are_spelt(idle):
 
 def test_a_late_event_meets_events_from_long_before_a_new_version(stage):
     stage.define(r=PAIR)
-    a = stage.emit("A", 0)
-    stage.emit("A", 99)
+    firsts = {second: stage.emit("A", second, k=second) for second in range(0, 50, 3)}
+    for second in range(0, 50, 6):
+        stage.emit("A", 50, k=second)
     stage.settle()
     stage.define(r=f"{PAIR} RETURN a.k AS again")
     stage.settle()
-    late = stage.emit("B", 5)
-    assert stage.found() == [[a, late]]
+    with stage.db.transaction():
+        pairs = [[a, stage.emit("B", second + 9, k=second)] for second, a in firsts.items() if second + 9 < 50]
+    assert stage.found() == pairs
