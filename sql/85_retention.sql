@@ -111,13 +111,31 @@ BEGIN
     RETURN removed = most;
 END $$;
 
--- Rows stored before this time have expired. NULL if all are kept, or while a replay is owed that may need them.
+-- Rows stored before this time have expired. NULL if all are kept, or while a new rule's replay may need them.
 CREATE OR REPLACE FUNCTION cepdb._expiry() RETURNS timestamptz
 LANGUAGE sql STABLE AS $$
     SELECT statement_timestamp() - nullif(cepdb._setting('retention'), 'all')::interval
-    WHERE NOT EXISTS (SELECT FROM cepdb._shards WHERE spoiled IS NOT NULL)
-      AND NOT EXISTS (SELECT FROM cepdb._rule_versions WHERE status = 'pending' AND (since IS NOT NULL OR version > 1))
+    WHERE NOT EXISTS (SELECT FROM cepdb._rule_versions WHERE status = 'pending' AND (since IS NOT NULL OR version > 1))
 $$;
+
+-- The expiry, at a moment when no shard awaits repair, else NULL. Under a delayed feed such moments are brief.
+CREATE OR REPLACE FUNCTION cepdb._await_expiry() RETURNS timestamptz
+LANGUAGE plpgsql AS $$
+DECLARE
+    deadline constant timestamptz := clock_timestamp() + interval '5 s';
+    is_attended boolean;
+BEGIN
+    LOOP
+        SELECT bool_and(coalesce(owner, '') IN (TABLE cepdb._alive)) INTO is_attended
+        FROM cepdb._shards WHERE spoiled IS NOT NULL;
+        IF is_attended IS NULL THEN
+            RETURN cepdb._expiry();
+        ELSIF NOT is_attended OR clock_timestamp() > deadline THEN
+            RETURN NULL;
+        END IF;
+        PERFORM pg_sleep(0.005);
+    END LOOP;
+END $$;
 
 -- Tells shards that history up to a time is going, before it goes: one that has read a late event but not yet
 -- replayed it counts on that history. Returns the last batch that may have been read without knowing.
@@ -127,19 +145,19 @@ LANGUAGE sql AS $$
 $$;
 
 -- The next expired matches. Ids follow the order of detection, so the first young match ends the search.
-CREATE OR REPLACE FUNCTION cepdb._expired_matches(after bigint, most integer, OUT last bigint, OUT latest timestamptz)
+CREATE OR REPLACE FUNCTION cepdb._expired_matches(
+    expiry timestamptz, after bigint, most integer, OUT last bigint, OUT latest timestamptz)
 LANGUAGE sql STABLE SET jit = off SET enable_seqscan = off AS $$
     SELECT max(id), max(ended_at) FILTER (WHERE NOT cepdb._has_open_calls(id))
     FROM (SELECT id, ended_at, detected_at FROM cepdb._matches WHERE id > after ORDER BY id LIMIT most) next
-    WHERE detected_at < (SELECT cepdb._expiry())
-      AND (SELECT detected_at FROM cepdb._matches WHERE id > after ORDER BY id LIMIT 1) < (SELECT cepdb._expiry())
+    WHERE detected_at < expiry AND (SELECT detected_at FROM cepdb._matches WHERE id > after ORDER BY id LIMIT 1) < expiry
 $$;
 
 -- Removes the expired among the next matches. Returns the last id that it looked at, or NULL if it cannot go on.
 CREATE OR REPLACE FUNCTION cepdb._prune_matches(after bigint, last bigint, until timestamptz, most integer)
 RETURNS bigint LANGUAGE plpgsql SET jit = off SET enable_seqscan = off AS $$
 DECLARE
-    expiry constant timestamptz := cepdb._expiry();
+    expiry constant timestamptz := cepdb._await_expiry();
     stop constant bigint := (
         SELECT max(id) FROM (SELECT id FROM cepdb._matches WHERE id > after AND id <= last ORDER BY id LIMIT most) next);
 BEGIN
@@ -156,13 +174,13 @@ END $$;
 -- Removes expired retractions and calls, which no replay reads. Returns whether there may be more.
 CREATE OR REPLACE FUNCTION cepdb._prune_records(most integer) RETURNS boolean
 LANGUAGE sql SET jit = off AS $$
-    WITH pruned AS (
+    WITH expiry (at) AS MATERIALIZED (SELECT cepdb._await_expiry()), pruned AS (
         DELETE FROM cepdb._retractions WHERE id = ANY (ARRAY(
             SELECT id FROM cepdb._retractions
-            WHERE retracted_at < (SELECT cepdb._expiry()) AND NOT cepdb._has_open_calls(id)
+            WHERE retracted_at < (TABLE expiry) AND NOT cepdb._has_open_calls(id)
             LIMIT most FOR UPDATE SKIP LOCKED))
         RETURNING 1)
-    SELECT most IN (count(*), cepdb._prune_calls(cepdb._expiry(), most)) FROM pruned
+    SELECT most IN (count(*), cepdb._prune_calls((TABLE expiry), most)) FROM pruned
 $$;
 
 CREATE OR REPLACE VIEW cepdb._held_tokens AS
@@ -170,15 +188,14 @@ SELECT token FROM cepdb._shelves, jsonb_array_elements(tokens) token;
 
 -- For the next expired batches, of about `most` events together: the events that no token, match or retraction holds,
 -- and the time of the latest. Both are NULL for a batch that has none.
-CREATE OR REPLACE FUNCTION cepdb._expired_events(after bigint, most integer)
+CREATE OR REPLACE FUNCTION cepdb._expired_events(expiry timestamptz, after bigint, most integer)
 RETURNS TABLE (n bigint, ids int8multirange, latest timestamptz)
 LANGUAGE sql STABLE SET jit = off SET enable_nestloop = off SET work_mem = '64MB' AS $$
     WITH expired AS MATERIALIZED (
         SELECT * FROM (
             SELECT n, ids, size, last_at, sum(size) OVER (ORDER BY n) - size AS before FROM cepdb._batches
-            WHERE n > after AND n <= (SELECT cepdb._saved_batch()) AND made_at < (SELECT cepdb._expiry()) AND size > 0
-              AND (SELECT made_at FROM cepdb._batches WHERE n > after AND size > 0 ORDER BY n LIMIT 1)
-                  < (SELECT cepdb._expiry())) counted
+            WHERE n > after AND n <= (SELECT cepdb._saved_batch()) AND made_at < expiry AND size > 0
+              AND (SELECT made_at FROM cepdb._batches WHERE n > after AND size > 0 ORDER BY n LIMIT 1) < expiry) counted
         WHERE before < most
     ), held (id) AS (
         SELECT (token ->> 2)::bigint FROM cepdb._held_tokens
@@ -206,7 +223,7 @@ LANGUAGE plpgsql SET jit = off SET enable_seqscan = off AS $$
 DECLARE
     span int8range;
 BEGIN
-    IF cepdb._expiry() IS NULL OR NOT cepdb._try_housekeeping() THEN
+    IF cepdb._await_expiry() IS NULL OR NOT cepdb._try_housekeeping() THEN
         RETURN false;
     END IF;
     UPDATE cepdb._batches SET ids = ids - expired, size = size - (SELECT sum(upper(r) - lower(r)) FROM unnest(expired) r)
@@ -227,7 +244,7 @@ LANGUAGE plpgsql SET jit = off SET enable_nestloop = off AS $$
 DECLARE
     removed integer;
 BEGIN
-    IF cepdb._expiry() IS NULL OR NOT EXISTS (SELECT FROM cepdb._zone_versions WHERE retired IS NOT NULL)
+    IF NOT EXISTS (SELECT FROM cepdb._zone_versions WHERE retired IS NOT NULL) OR cepdb._await_expiry() IS NULL
        OR NOT cepdb._try_housekeeping() THEN
         RETURN false;
     END IF;

@@ -27,8 +27,10 @@ def do(connection: Connection, chore: Chore) -> bool:
     return bool(_value(connection, f"cepdb.{chore}(%s)", _ROWS_A_STEP))
 
 
-def may_prune(connection: Connection) -> bool:
-    return _value(connection, "cepdb._expiry()") is not None
+def expiry(connection: Connection) -> datetime | None:
+    """Rows stored before this time have expired. None if nothing may go now."""
+    before: datetime | None = _value(connection, "cepdb._expiry()")
+    return before
 
 
 def give_up_history(connection: Connection, until: datetime) -> int:
@@ -45,10 +47,10 @@ def saving(connection: Connection, batch: int) -> tuple[bool, bool]:
     return is_saved, bool(is_attended)
 
 
-def expired_matches(connection: Connection, after: int) -> tuple[int | None, datetime | None]:
+def expired_matches(connection: Connection, before: datetime, after: int) -> tuple[int | None, datetime | None]:
     """The id of the last match in the next round, and when the latest of those that can go ended."""
-    query = "SELECT * FROM cepdb._expired_matches(%s, %s)"
-    last, latest = connection.execute(query, (after, _ROWS_A_ROUND)).fetchall()[0]
+    query = "SELECT * FROM cepdb._expired_matches(%s, %s, %s)"
+    last, latest = connection.execute(query, (before, after, _ROWS_A_ROUND), binary=True).fetchall()[0]
     return last, latest
 
 
@@ -58,8 +60,9 @@ def prune_matches(connection: Connection, after: int, last: int, until: datetime
     return reached
 
 
-def expired_events(connection: Connection, after: int) -> list[ExpiredEvents]:
-    rows = connection.execute("SELECT * FROM cepdb._expired_events(%s, %s)", (after, _ROWS_A_ROUND), binary=True)
+def expired_events(connection: Connection, before: datetime, after: int) -> list[ExpiredEvents]:
+    query = "SELECT * FROM cepdb._expired_events(%s, %s, %s)"
+    rows = connection.execute(query, (before, after, _ROWS_A_ROUND), binary=True)
     return [ExpiredEvents(*row) for row in rows]
 
 
@@ -81,4 +84,4 @@ def vacuum(connection: Connection) -> None:
 
 
 def _value(connection: Connection, call: str, *arguments: object) -> Any:
-    return connection.execute(f"SELECT {call}", arguments).fetchall()[0][0]
+    return connection.execute(f"SELECT {call}", arguments, binary=True).fetchall()[0][0]

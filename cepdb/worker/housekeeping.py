@@ -49,10 +49,10 @@ class Housekeeper(threading.Thread):
 
     def _keep_house(self, connection: Connection) -> None:
         self._repeat(connection, "_merge_batches")
-        if retention.may_prune(connection):
+        if before := retention.expiry(connection):  # Fixed for the pass, or a busy feed would never let it end.
             self._repeat(connection, "_prune_records")
-            self._prune_matches(connection)  # First, because a match keeps its events.
-            self._prune_events(connection)
+            self._prune_matches(connection, before)  # First, because a match keeps its events.
+            self._prune_events(connection, before)
             self._repeat(connection, "_prune_zones")
         self._repeat(connection, "_remove_leftovers")
 
@@ -60,10 +60,10 @@ class Housekeeper(threading.Thread):
         while retention.do(connection, chore) and not self._done.is_set():
             pass
 
-    def _prune_matches(self, connection: Connection) -> None:
+    def _prune_matches(self, connection: Connection, before: datetime) -> None:
         after = 0
         while True:
-            last, latest = retention.expired_matches(connection, after)
+            last, latest = retention.expired_matches(connection, before, after)
             if last is None or (latest and not self._give_up_history(connection, latest)):
                 return
             while latest and after < last:
@@ -73,14 +73,14 @@ class Housekeeper(threading.Thread):
                 after = reached
             after = last
 
-    def _prune_events(self, connection: Connection) -> None:
+    def _prune_events(self, connection: Connection, before: datetime) -> None:
         after = 0
-        while batches := retention.expired_events(connection, after):
+        while batches := retention.expired_events(connection, before, after):
             if latest := max((batch.latest for batch in batches if batch.latest), default=None):
                 if not self._give_up_history(connection, latest):
                     return
                 # Asked again, because a repair may meanwhile have made tokens of some.
-                for batch in retention.expired_events(connection, after):
+                for batch in retention.expired_events(connection, before, after):
                     can_go = batch.latest is not None and batch.latest <= latest
                     if self._done.is_set() or (can_go and not retention.prune_events(connection, batch)):
                         return

@@ -150,6 +150,14 @@ def test_nothing_goes_while_a_rule_with_since_is_pending(feed):
     assert feed.matches == [[event]]
 
 
+def test_nothing_goes_while_a_shard_awaits_repair(feed):
+    event = feed.emit("A", 0)
+    feed.expire()
+    feed.db.execute("""UPDATE cepdb._shards SET spoiled = '{"1": 0}'""")
+    Housekeeper(feed.dsn).run_once()
+    assert feed.events == [event]
+
+
 def test_several_housekeepers_prune_many_batches_together(feed):
     feed.call("define_rule", "any", "EVENT A a WHERE a.k < 12000")
     feed.db.execute("""
