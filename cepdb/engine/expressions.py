@@ -31,7 +31,17 @@ class Compiler:
     def test(self, tests: Sequence[Json]) -> Value | None:
         """One closure for a list of tests, or None if there are none. Cheap tests go first."""
         ordered = sorted(tests, key=lambda test: sum(node[0].isupper() for node in walk(test)))
-        return None if not tests else self.value(ordered[0] if len(tests) == 1 else ["and", None, *ordered])
+        compiled = [self.value(test) for test in ordered]
+        if len(compiled) < 2:
+            return compiled[0] if compiled else None
+
+        def passes_all(binding: Binding) -> bool:
+            for test in compiled:  # noqa: SIM110 - all() would cost a generator for each token tried
+                if test(binding) is not True:
+                    return False
+            return True
+
+        return passes_all
 
     def value(self, expr: Json) -> Value:
         op, value, *args = expr
@@ -55,6 +65,8 @@ class Compiler:
                 return lambda binding: not result if type(result := operands[0](binding)) is bool else None
             case "is null":
                 return lambda binding: operands[0](binding) is None
+            case "=" | "!=" if all(arg[0] == "attr" and arg[2][0] == "var" and len(arg[1]) == 1 for arg in args):
+                return _attributes_equal(op == "=", *args)
             case "=" | "!=" | "<" | "<=":
                 return _comparison(op, *operands)
             case "like":
@@ -187,6 +199,18 @@ def _comparison(op: str, left: Value, right: Value) -> Value:
             return order(a, b)
         pair = alike(a, b)
         return pair and order(*pair)
+
+    return compare
+
+
+def _attributes_equal(wanted: bool, left: Json, right: Json) -> Value:
+    """The usual test of a join, in one call."""
+    (_, (left_name,), (_, left_slot)), (_, (right_name,), (_, right_slot)) = left, right
+
+    def compare(binding: Binding) -> bool | None:
+        a, b = binding[left_slot].attrs.get(left_name), binding[right_slot].attrs.get(right_name)
+        same = a == b if type(a) is type(b) and a is not None else equal(a, b)
+        return None if same is None else same is wanted
 
     return compare
 

@@ -1,5 +1,6 @@
 """A growing index for distance joins. It is called for each event, so it is plain Python with few steps."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from math import floor
 from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
@@ -18,14 +19,16 @@ _GROWTH = 4
 
 
 class Grid(Generic[T]):
-    """Items by where they are, in square cells a little wider than a search."""
+    """Items by where they are: points in bands a little taller than a search, and figures in square cells."""
 
     def __init__(self, space: "Space", radius: float) -> None:
         self._reach = space.reach
         self._radius = radius if radius > 0 else 0.0
         # Cells of at least a metre or so keep their numbers finite.
         self._size = 3 * space.reach((0, 0, 0, 0), min(max(self._radius, 1.0), 1e300))[0][3]
-        self._points: Rows[tuple[float, float, T]] = {}
+        self._points: dict[int, list[tuple[float, T]]] = {}
+        """By band of latitude, each sorted by longitude."""
+        self._longitudes: dict[int, list[float]] = {}
         # By cell size. A figure is filed once, under its south-west corner, in cells at least as large as it.
         self._figures: dict[float, Rows[tuple[Box, T]]] = {}
 
@@ -33,7 +36,13 @@ class Grid(Generic[T]):
         size = self._size
         if isinstance(geom, tuple):
             x, y = geom
-            self._points.setdefault(floor(y / size), {}).setdefault(floor(x / size), []).append((x, y, item))
+            band = floor(y / size)
+            if band not in self._points:
+                self._points[band], self._longitudes[band] = [], []
+            longitudes = self._longitudes[band]
+            position = bisect_right(longitudes, x)
+            longitudes.insert(position, x)
+            self._points[band].insert(position, (y, item))
             return
         west, south, east, north = box = geom.bounds
         while size < east - west or size < north - south:
@@ -44,12 +53,15 @@ class Grid(Generic[T]):
     def around(self, geom: Geom) -> list[T]:
         """Every item within the radius, once, and perhaps some that are a little further."""
         boxes = self._reach(geom + geom if isinstance(geom, tuple) else geom.bounds, self._radius)
-        found = []
+        found, size, bands = [], self._size, self._longitudes
         for west, south, east, north in boxes:
-            for cell in _cells(self._points, self._size, west, south, east, north):
-                for x, y, item in cell:
-                    if west <= x <= east and south <= y <= north:
-                        found.append(item)
+            for band in (
+                bands if north - south > size * len(bands) else range(floor(south / size), floor(north / size) + 1)
+            ):
+                if longitudes := bands.get(band):
+                    for y, item in self._points[band][bisect_left(longitudes, west) : bisect_right(longitudes, east)]:
+                        if south <= y <= north:
+                            found.append(item)
         if self._figures:
             found += self._figures_in(boxes)
         return found

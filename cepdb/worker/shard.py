@@ -28,6 +28,8 @@ _SAVE_EVERY = 2.0
 _WORK_FOR_EACH_SAVE = 10
 _WORK_FOR_EACH_REPAIR = 3
 """Under load, saving and repairing wait until detection has had this many times as long as they last took."""
+_LULL = 0.1
+"""After this long without events, repair need not wait."""
 
 
 class Shard:
@@ -40,7 +42,7 @@ class Shard:
         """Whether it stands at the end of an epoch that other shards have not reached."""
         self._on_batch = on_batch
         self._save_at = monotonic() + _SAVE_EVERY
-        self._repair_at = 0.0
+        self._repair_at = self._last_events_at = 0.0
         self._round_is_over = True
         self._stopped: set[int] = set()
         self.engine, self._retired, _ = epochs.load(connection, row.epoch, row.share, [row], None)
@@ -62,7 +64,7 @@ class Shard:
 
     def keep_up(self, is_idle: bool) -> None:
         """Repair and save, if it is time."""
-        if is_idle or monotonic() >= self._repair_at:
+        if monotonic() >= (min(self._repair_at, self._last_events_at + _LULL) if is_idle else self._repair_at):
             self.repair()
         if monotonic() >= self._save_at:
             self.save()
@@ -103,6 +105,8 @@ class Shard:
                 matches.add(self.connection, some, self.engine.firing.zones.space)
                 calls = calls or any(match.calls for match in some)
             self._move(batch=batch.n)
+        if batch.size:
+            self._last_events_at = monotonic()
         self._on_batch(batch.size, calls)
 
     def _detect(self, batch: log.Batch, rows: list[Any]) -> Iterator[list[Match]]:
