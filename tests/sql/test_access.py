@@ -55,10 +55,9 @@ def test_read_sees_every_public_view_and_cannot_write(db, granted):
         assert len(rows(reader, f"TABLE {relation}")) == len(rows(db, f"TABLE {relation}"))
     assert_refused(reader, [*WRITES, *EMITS, "TABLE cepdb._inbox"])
     assert column(reader, f"{RELATIONS} AND has_table_privilege(oid, 'INSERT, UPDATE, DELETE, TRUNCATE')") == []
-    assert (
-        column(reader, f"{ROUTINES} AND prosecdef AND provolatile = 'v' AND has_function_privilege(oid, 'EXECUTE')")
-        == []
-    )
+    assert column(
+        reader, f"{ROUTINES} AND prosecdef AND provolatile = 'v' AND has_function_privilege(oid, 'EXECUTE')"
+    ) == ["wait"]
 
 
 def test_emit_stores_events_and_cannot_define_or_read(db, granted):
@@ -71,7 +70,11 @@ def test_emit_stores_events_and_cannot_define_or_read(db, granted):
     assert events(db, "type") == ["A"] * 3
     forged = "INSERT INTO cepdb.events (type, backfilled) VALUES ('A', true)"
     assert_refused(emitter, [*WRITES, forged, *(f"TABLE {relation}" for relation in column(db, PUBLIC_RELATIONS))])
-    assert set(column(emitter, f"{ROUTINES} AND has_function_privilege(oid, 'EXECUTE')")) == {"emit", "_installed"}
+    assert set(column(emitter, f"{ROUTINES} AND has_function_privilege(oid, 'EXECUTE')")) == {
+        "emit",
+        "wait",
+        "_installed",
+    }
 
 
 def test_admin_does_everything_to_tables_of_its_own(db, granted):
