@@ -18,7 +18,8 @@ _RULES = 4
 _FEED = """
 INSERT INTO cepdb.events (type, occurred_at, geom, attrs)
 SELECT 'PING', timestamptz '2024-05-01Z' + n * interval '50 ms',
-       ST_Point(4 + vehicle %% 40 * 0.1 + 0.04 * cos(step / 20.0), 50 + vehicle / 40 * 0.1 + 0.03 * sin(step / 20.0), 4326),
+       ST_Point(4 + vehicle %% 40 * 0.1 + 0.04 * cos(step / 20.0),
+                50 + vehicle / 40 * 0.1 + 0.03 * sin(step / 20.0), 4326),
        jsonb_build_object('vehicle', vehicle, 'speed', n %% 97, 'code', (vehicle + step) %% %(codes)s)
 FROM generate_series(0, %(events)s - 1) n, LATERAL (SELECT n %% 1000, n / 1000) parts (vehicle, step)
 """
@@ -27,7 +28,8 @@ SELECT cepdb.define_zone('depot ' || n, ST_Buffer(ST_Point(4 + n % 20 * 0.2, 50 
 FROM generate_series(0, 199) n
 """
 _USABLE = """
-[".rule", "#matches a", ".cluster", ".bars rect", "#map[data-tracks][data-zones]"].every((part) => document.querySelector(part))
+[".rule", "#matches a", ".cluster", ".bars rect", "#map[data-tracks][data-zones]"]
+    .every((part) => document.querySelector(part))
 """
 
 

@@ -13,8 +13,9 @@ from cepdb.store import api, overview
 from cepdb.store import overview_records as rows
 from cepdb.store.link import Link
 from cepdb.store.overview import Selection
+from cepdb.store.overview_records import Cell
 
-__all__ = ["Browse", "Selection"]
+__all__ = ["Browse", "Cell", "Selection"]
 
 _EVENTS_OF_A_MATCH = 200
 _EVERYWHERE = (-1e30, -1e30, 1e30, 1e30)
@@ -69,7 +70,7 @@ class Browse:
         """A page, newest first. The next page is `before` the last id of this one."""
         return overview.matches(self._link, chosen, before, limit)
 
-    def cells(self, chosen: Selection, width: float, height: float, limit: int = 10_000) -> list[rows.Cell]:
+    def cells(self, chosen: Selection, width: float, height: float, limit: int = 10_000) -> list[Cell]:
         """Matches counted by rule on a grid, whose cells are measured in the units of the coordinates."""
         return overview.cells(self._link, chosen, width, height, limit)
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from cepdb.cdl import Rule
+from cepdb.cdl import Rule, canonical_name
+from cepdb.cdl.rule import Branch
 from cepdb.space import Point, Space
 from cepdb.space.compass import DIRECTIONS, sector
 from cepdb.store.overview_records import Part, StoredEvent
@@ -27,11 +28,9 @@ class Leg:
 def legs(space: Space, rule: Rule | None, events: Sequence[StoredEvent], parts: Sequence[Part]) -> list[Leg]:
     """From each located event to the next, except that a direction which the rule tests is taken its way round."""
     shapes = {event.id: shape for event in events if (shape := space.from_shapely(event.geom)) is not None}
-    bound = {part.variable: part.event_id for part in parts if part.event_id in shapes}
     pairs = {frozenset(pair): pair for pair in pairwise(shapes)}
-    for first, second in _directed(rule) if rule else ():
-        if first in bound and second in bound:
-            pairs[frozenset((bound[first], bound[second]))] = bound[first], bound[second]
+    for branch in rule.branches if rule else ():
+        pairs |= {frozenset(pair): pair for pair in _directed(branch, events, parts) if shapes.keys() >= set(pair)}
     found = []
     for start, end in pairs.values():
         a, b = shapes[start], shapes[end]
@@ -41,7 +40,15 @@ def legs(space: Space, rule: Rule | None, events: Sequence[StoredEvent], parts: 
     return found
 
 
-def _directed(rule: Rule) -> Iterator[tuple[str, str]]:
-    for node in (node for branch in rule.branches for test in branch.tests for node in test.walk()):
-        if node.op in _DIRECTED and all(operand.op == "var" for operand in node.args):
-            yield node.args[0].value, node.args[1].value
+def _directed(branch: Branch, events: Sequence[StoredEvent], parts: Sequence[Part]) -> Iterator[tuple[int, int]]:
+    """The pairs of events whose direction the branch tests. An event that has no variable is known by its type."""
+    types = {event.id: canonical_name(event.type) for event in events}
+    bound = {}
+    for member in branch.members:
+        name = None if member.variable.startswith("#") else member.variable
+        ids = [p.event_id for p in parts if p.variable == name and (name or types.get(p.event_id) == member.type)]
+        if len(ids) == 1:
+            bound[member.variable] = ids[0]
+    for node in (node for test in branch.tests for node in test.walk()):
+        if node.op in _DIRECTED and all(operand.op == "var" and operand.value in bound for operand in node.args):
+            yield bound[node.args[0].value], bound[node.args[1].value]

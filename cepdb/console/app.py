@@ -25,6 +25,7 @@ _Endpoint = Callable[[Client, Any], object]
 
 _ENDPOINTS: tuple[_Endpoint, ...] = (
     watching.health,
+    watching.rule_names,
     watching.rules,
     watching.extent,
     watching.zones,

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime
-from itertools import groupby, pairwise
+from itertools import pairwise
 from statistics import median
 from typing import Annotated, Any
 
@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from cepdb import CepdbError, Client
 from cepdb.client.browse import Selection
+from cepdb.console.clusters import clustered
 
 _Size = Annotated[float, Meta(ge=1e-12, le=1e12)]
 _Box = tuple[float, float, float, float]
@@ -70,6 +71,10 @@ def health(client: Client, ask: Nothing) -> object:
     }
 
 
+def rule_names(client: Client, ask: Nothing) -> object:
+    return [rule.name for rule in client.rules()]
+
+
 def rules(client: Client, ask: Nothing) -> object:
     listed = [{"name": rule.name, "status": rule.status, "error": rule.error} for rule in client.rules()]
     return {"rules": listed, "counts": client.browse.match_counts()}
@@ -92,30 +97,15 @@ def tracks(client: Client, ask: Period) -> object:
     runs: list[dict[str, Any]] = []
     for track in by_track.values():
         usual = median([b.seconds - a.seconds for a, b in pairwise(track) if b.seconds > a.seconds] or [0])
-        for last, position in pairwise([None, *track]):
-            if last is None or position.seconds - last.seconds > usual * _GAP:
+        for number, position in enumerate(track):
+            if number == 0 or position.seconds - track[number - 1].seconds > usual * _GAP:
                 runs.append({"type": position.type, "track": position.track, "line": []})
             runs[-1]["line"].append((round(position.x, 6), round(position.y, 6)))
     return runs
 
 
 def clusters(client: Client, ask: Grid) -> object:
-    found = []
-    for _, group in groupby(client.browse.cells(ask.chosen, ask.width, ask.height), lambda c: (c.across, c.up)):
-        cells = list(group)
-        total = sum(cell.matches for cell in cells)
-        wests, souths, easts, norths = zip(*(cell.box for cell in cells), strict=True)
-        found.append(
-            {
-                "x": sum(cell.x * cell.matches for cell in cells) / total,
-                "y": sum(cell.y * cell.matches for cell in cells) / total,
-                "box": (min(wests), min(souths), max(easts), max(norths)),
-                "matches": total,
-                "newest": max(cell.newest for cell in cells),
-                "rules": [(cell.rule, cell.matches) for cell in cells],
-            }
-        )
-    return found
+    return clustered(client.browse.cells(ask.chosen, ask.width, ask.height), ask.width, ask.height)
 
 
 def timeline(client: Client, ask: Spans) -> object:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -35,11 +35,13 @@ def _canonical(name: str) -> str:
     return f"translate(upper({name}), '_ ', '--')"
 
 
-# The cast needs no name from PostGIS. The middle of a shape across the antimeridian would be half a world away.
-_SPOT = """
-CASE WHEN width(geom::box) > 180 AND (SELECT value <> 'plane' FROM cepdb.settings WHERE name = 'space')
-     THEN (geom::box)[0] ELSE center(geom::box) END
-"""
+def _spot(box: str) -> str:
+    """The point that stands for a shape. Across the antimeridian, the middle of its box is half a world away."""
+    wraps = "(SELECT value <> 'plane' FROM cepdb.settings WHERE name = 'space')"
+    return f"CASE WHEN width({box}) > 180 AND {wraps} THEN ({box})[0] ELSE center({box}) END"
+
+
+# Casting a geometry to PostgreSQL's own box needs no name from PostGIS, whose schema is not known.
 _BOX = "CAST(%(box)s AS box)"
 _FILTERS = {
     "rule": f"{_canonical('rule')} = {_canonical('%(rule)s')}",
@@ -47,7 +49,7 @@ _FILTERS = {
     "since": "ended_at >= %(since)s",
     "until": "ended_at <= %(until)s",
     "acknowledged": "(acknowledged_at IS NOT NULL) = %(acknowledged)s",
-    "box": f"{_SPOT} <@ {_BOX}",
+    "box": f"{_spot('geom::box')} <@ {_BOX}",
     "id": "id = %(id)s",
 }
 
@@ -84,13 +86,15 @@ def match_counts(link: Link) -> list[MatchCount]:
 
 
 def cells(link: Link, chosen: Selection, width: float, height: float, limit: int) -> list[Cell]:
-    # OFFSET 0 has each spot worked out once, and not again for each aggregate.
+    # OFFSET 0 has each box and spot worked out once, and not again for each aggregate.
     statement = f"""
         SELECT floor(spot[0] / %(width)s) AS across, floor(spot[1] / %(height)s) AS up, rule, count(*) AS matches,
                max(id) AS newest, avg(spot[0]) AS x, avg(spot[1]) AS y,
                ARRAY[min(spot[0]), min(spot[1]), max(spot[0]), max(spot[1])] AS box
-        FROM (SELECT id, rule, {_SPOT} AS spot FROM {_selected(chosen)} OFFSET 0) spots
-        WHERE spot IS NOT NULL GROUP BY 1, 2, 3 ORDER BY 1, 2, 3 LIMIT %(n)s
+        FROM (SELECT id, rule COLLATE "C", {_spot("b")} AS spot
+              FROM (SELECT id, rule, geom::box AS b FROM {_selected(replace(chosen, box=None))} OFFSET 0) boxes
+              OFFSET 0) spots
+        WHERE {f"spot <@ {_BOX}" if chosen.box else "spot IS NOT NULL"} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3 LIMIT %(n)s
     """
     return _read(link, Cell, statement, **vars(chosen), width=width, height=height, n=limit)
 
@@ -106,11 +110,12 @@ def bars(link: Link, chosen: Selection, seconds: float) -> list[Bar]:
 def positions(
     link: Link, keys: Mapping[str, Sequence[str]], since: datetime | None, until: datetime | None, limit: int
 ) -> list[Position]:
-    """Those of the events stored last, by time. `keys` has, for a canonical type, its track's attributes in lower case."""
+    """Of the events stored last, by time. `keys` has each canonical type's track attributes, in lower case."""
     statement = f"""
         SELECT type, date_part('epoch', occurred_at) AS seconds, spot[0] AS x, spot[1] AS y,
                (SELECT string_agg(value, ', ') FROM jsonb_each_text(attrs) WHERE names ? lower(key)) AS track
-        FROM (SELECT id, type, occurred_at, attrs, {_SPOT} AS spot, CAST(%(keys)s AS jsonb) -> {_canonical("type")} AS names
+        FROM (SELECT id, type, occurred_at, attrs, {_spot("geom::box")} AS spot,
+                     CAST(%(keys)s AS jsonb) -> {_canonical("type")} AS names
               FROM (SELECT * FROM cepdb.events
                     WHERE occurred_at BETWEEN %(since)s AND %(until)s ORDER BY id DESC LIMIT %(n)s) newest
               OFFSET 0) placed
@@ -222,6 +227,8 @@ def _read(link: Link, record: type[_Record], statement: str, /, **parameters: ob
     columns = [name + ("::bytea" if name == "geom" else "::text" * (name in _JSON_COLUMNS)) for name in names]
     texts = {name: _text(name, value) for name, value in parameters.items() if f"%({name})s" in statement}
     rows = link.send(f"SELECT {', '.join(columns)} FROM ({statement}) answer", texts).rows
+    if columns == names:
+        return [record(*row) for row in rows]
     return [record(*map(_decoded, names, row)) for row in rows]
 
 

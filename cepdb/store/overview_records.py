@@ -76,7 +76,7 @@ class StoredEvent:
 
 @dataclass(frozen=True)
 class Part:
-    variable: str
+    variable: str | None
     event_id: int
     zone: str | None
 

@@ -96,7 +96,7 @@ def test_an_e2_is_seen_to_be_replaced_and_the_net_to_fire(page, serve, client, d
 def test_a_failed_call_is_found_and_retried_and_its_match_acknowledged(page, serve, client, db, dsn):
     db.execute("CREATE FUNCTION page_crew(call jsonb) RETURNS void LANGUAGE plpgsql AS $$BEGIN RAISE 'no crew'; END$$")
     client.define_action("page", "sql", "page_crew", {"retries": 0})
-    client.define_rule("alarm", "EVENT ALARM a TODO page(a.serial)")
+    client.define_rule("paged", "EVENT ALARM a TODO page(a.serial)")
     db.execute("SELECT cepdb.define_rule('broken', 'EVENT ORDER(')")
     emit(client, "ALARM", 0, 4, 52, serial=2**60 + 1)
     drain(dsn)
@@ -138,8 +138,8 @@ def test_a_rule_is_corrected_backtested_copied_and_saved(page, serve, client, ds
     text.fill("EVENT PING p\nWHERE q.ship = 'Ada'")
     expect(verdict).to_contain_text("Line 2, column 7")
     expect(verdict.locator("mark")).to_have_text("q")
-    text.fill("EVENT ENTER(PING p, ZONE z)")
-    expect(verdict.locator(".warning")).to_contain_text("PER")
+    text.fill("EVENT ORDER(PING p, PING q)")
+    expect(verdict.locator(".warning")).to_contain_text("add WITHIN")
 
     changed = "EVENT PING p\nWHERE p.ship = 'Ada' -- 100% \"sure\" \\ {}"
     text.fill(changed)

@@ -122,6 +122,8 @@ def test_pages_clusters_and_bars_each_hold_every_match_once(serve, client, dsn):
     assert ids == list(range(71, 0, -1))
     clusters = ask(url, "clusters", chosen={}, width=10, height=10)
     assert [(round(cluster["x"]), cluster["matches"]) for cluster in clusters] == [(0, 35), (50, 35)]
+    astride = ask(url, "clusters", chosen={}, width=5.003, height=10)  # A line of the grid cuts the second group.
+    assert [cluster["matches"] for cluster in astride] == [35, 35]
     assert len(ask(url, "clusters", chosen={"box": [40, 0, 60, 20]}, width=10, height=10)) == 1
     day = {"since": "2024-05-01T00:00:00Z", "until": "2024-05-02T00:00:00Z"}
     assert [bar["matches"] for bar in ask(url, "timeline", chosen=day, seconds=3600)] == [60, 11]
@@ -132,7 +134,9 @@ def test_a_direction_is_measured_the_rules_way_round_even_across_the_antimeridia
     later, earlier = emit(client, "E2", 1, 179.99, 0), emit(client, "E3", 0, -179.99, 0.02)
     drain(dsn)
     (leg,) = client.browse.match(1).legs
-    measure = "SELECT ST_Distance(a, b), degrees(ST_Azimuth(a, b)) FROM CAST(%s AS geography) a, CAST(%s AS geography) b"
+    measure = (
+        "SELECT ST_Distance(a, b), degrees(ST_Azimuth(a, b)) FROM CAST(%s AS geography) a, CAST(%s AS geography) b"
+    )
     expected = db.execute(measure, ["POINT(179.99 0)", "POINT(-179.99 0.02)"]).fetchone()
     assert (leg.start, leg.end, leg.direction) == (later, earlier, "NE")
     assert (leg.metres, leg.bearing) == pytest.approx(expected)

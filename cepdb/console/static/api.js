@@ -11,7 +11,7 @@ async function send(name, body, signal) {
     response = await fetch(`api/${name}`, { method: "POST", headers, body: JSON.stringify(body), signal });
     text = await response.text();
   } catch (error) {
-    throw error.name === "AbortError" ? error : new Outage("The console's server is not answering.");
+    throw error.name === "AbortError" ? error : new Outage(`The ${error.name === "TimeoutError" ? "database" : "console's server"} is not answering.`);
   }
   if (response.ok) return text;
   const cause = response.headers.get("Content-Type") === "application/json" ? JSON.parse(text).error : text;
@@ -34,23 +34,27 @@ export async function change(name, body, done) {
 
 /**
  * Keeps `show` supplied with the answer, whenever it differs, until `signal` aborts. `body()` gives the question, or
- * null for none yet. Returns a function that asks again at once.
+ * null for none yet. An answer that takes over `patience` milliseconds counts as an outage.
+ * Returns a function that asks again at once.
  */
-export function watch(name, body, show, { signal, every = 1500, failed = complain } = {}) {
+export function watch(name, body, show, { signal, every = 1500, restFactor = 5, patience, failed = complain } = {}) {
   let timer, last, isAsking, isStale;
-  async function round() {
+  function soon() {
     clearTimeout(timer);
     isStale = isAsking;
-    if (isAsking || signal?.aborted) return;
-    isAsking = true;
+    if (!isAsking) timer = setTimeout(round);
+  }
+  async function round() {
+    if (signal?.aborted) return;
+    [isAsking, isStale] = [true, false];
     const started = performance.now();
     let pause = every;
     try {
       const question = document.hidden && last ? null : body();
-      const text = question && (await send(name, question, signal));
+      const text = question && (await send(name, question, patience ? AbortSignal.timeout(patience) : signal));
       if (text && text !== last && !signal?.aborted) show(JSON.parse((last = text)));
       // A costly question is asked less often, so that an open page takes a small share of the database.
-      pause = Math.max(every, 8 * (performance.now() - started));
+      pause = Math.max(every, restFactor * (performance.now() - started));
     } catch (error) {
       last = null;
       if (!signal?.aborted) failed(error);
@@ -58,8 +62,8 @@ export function watch(name, body, show, { signal, every = 1500, failed = complai
     isAsking = false;
     timer = setTimeout(round, isStale ? 0 : pause);
   }
-  queueMicrotask(round);
-  return round;
+  soon();
+  return soon;
 }
 
 /** An outage has its own banner. */

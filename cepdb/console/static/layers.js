@@ -8,7 +8,7 @@ import { matchRow } from "./matches.js";
 
 export const ZONE_STYLE = { color: "#5eead4", weight: 1, opacity: 0.7, fillOpacity: 0.09 };
 const TRACK = "#6fa8dc";
-const CLUSTER_PIXELS = 56;
+const CLUSTER_PIXELS = 60;
 const NAMED_EVENTS = 12;
 
 const leaves = (layer) => (layer.getLayers ? layer.getLayers().flatMap(leaves) : [layer]);

@@ -3,7 +3,7 @@
 import { ask, watch } from "./api.js";
 import { fill, h } from "./dom.js";
 import { colour, count, duration } from "./format.js";
-import { createMap } from "./map.js";
+import { boundsOf, createMap, frame } from "./map.js";
 import editor from "./views/editor.js";
 import front from "./views/front.js";
 import health from "./views/health.js";
@@ -37,11 +37,12 @@ function route() {
 }
 
 async function start() {
-  const [extent, { rules }] = await Promise.all([ask("extent"), ask("rules")]);
-  for (const { name } of rules) colour(name);
-  map = createMap(byId("map"), latest.plane, extent);
+  const [extent, names] = await Promise.all([ask("extent"), ask("rule_names")]);
+  names.forEach(colour);
+  map = createMap(byId("map"), latest.plane);
   addEventListener("hashchange", route);
   route();
+  if (extent) frame(map, boundsOf(extent), 12);
 }
 
 function showHealth(answer) {
@@ -69,4 +70,4 @@ function showOutage(error) {
   byId("outage").hidden = false;
 }
 
-watch("health", () => ({}), showHealth, { every: 1000, failed: showOutage });
+watch("health", () => ({}), showHealth, { every: 1000, restFactor: 1, patience: 10000, failed: showOutage });

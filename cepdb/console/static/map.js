@@ -15,7 +15,7 @@ export const isPlane = (map) => map.options.crs === L.CRS.Simple;
 /** Leaflet reads a string as HTML, so a label is always given as an element. */
 export const label = (text) => h("span", {}, text);
 
-export function createMap(element, plane, extent) {
+export function createMap(element, plane) {
   const space = plane ? { crs: L.CRS.Simple, minZoom: -16, maxZoom: 10 } : { minZoom: 0, maxZoom: 21 };
   // Leaflet drops a move that is asked for while a zoom is being animated.
   const map = L.map(element, { ...space, preferCanvas: true, zoomSnap: 0.25, zoomAnimation: false });
@@ -24,7 +24,6 @@ export function createMap(element, plane, extent) {
   addFitButton(map);
   map.fitBounds(boundsOf(plane ? FLOOR : WORLD));
   map.isFramed = false;
-  if (extent) requestAnimationFrame(() => map.isFramed || frame(map, boundsOf(extent), 12));
   new ResizeObserver(() => map.invalidateSize()).observe(element);
   if (!plane) addBasemap(map);
   return map;

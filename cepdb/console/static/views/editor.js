@@ -65,6 +65,8 @@ export default function editor(page, editing = "") {
 
   function typed() {
     keep();
+    fill(results);
+    found.clearLayers();
     clearTimeout(typing);
     typing = setTimeout(check, 250);
   }
@@ -75,6 +77,7 @@ export default function editor(page, editing = "") {
     const answer = await ask("check", asked, signal).catch((error) => ({ error }));
     if (signal.aborted || asked.cdl !== cdl.value) return;
     cdl.setAttribute("aria-invalid", Boolean(answer.error));
+    dock.querySelector(".drawing")?.classList.add("stale");
     if (answer.error) return fill(verdict, mistake(answer.error, asked.cdl));
     fill(verdict, answer.warnings.map((warning) => h("p.notice.warning", {}, warning)), h("p.notice.words", {}, answer.words.join("\n")));
     fill(dock, h("div.heading", {}, h("h2", {}, "Net")), h("div.drawing", {}, netFigure(answer.svg)));
@@ -95,7 +98,7 @@ export default function editor(page, editing = "") {
       for (const match of matches.filter(({ geom }) => geom)) shape(match.geom, FOUND_STYLE).bindTooltip(() => label(describe(match))).addTo(found);
       map.getContainer().dataset.backtested = found.getLayers().length;
       frame(map, found.getBounds(), 30);
-      const listed = h("details", {}, h("summary", {}, "List the first"), matches.slice(0, LISTED).map((match) => quiet(describe(match))));
+      const listed = h("details", {}, h("summary", {}, matches.length > LISTED ? `The first ${LISTED}` : "List"), matches.slice(0, LISTED).map((match) => quiet(describe(match))));
       fill(results, h("p.notice", {}, `${more ? "More than " : ""}${counted(matches.length, "match", "matches")}. Nothing was stored.`), matches.length > 0 && listed);
     } catch (error) {
       fill(results, h("pre.notice.bad", {}, error.message));

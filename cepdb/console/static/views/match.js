@@ -43,7 +43,7 @@ function eventEntries({ match, events, parts, legs }) {
   const numberOf = (id) => events.findIndex((event) => event.id === id) + 1;
   const entry = (event) => {
     const own = parts.filter(({ event_id }) => event_id === event.id);
-    const names = own.map(({ variable }) => variable).filter((variable) => !variable.startsWith("#"));
+    const names = own.map(({ variable }) => variable).filter(Boolean);
     const facts = [
       ...own.filter(({ zone }) => zone).map(({ zone }) => `Zone: ${zone}`),
       ...legs.filter(({ end }) => end === event.id).map((leg) => `From ${numberOf(leg.start)}: ${measure(leg)}`),
