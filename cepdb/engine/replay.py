@@ -110,7 +110,8 @@ class Replay:
             for (name, key), first in job.firsts.items():
                 if name == keyspace.name and self.covers(key):
                     keyspace.setdefault(key, Partition(keyspace, key, first, -FOREVER)).first = first
-        for _ in self._feed(begin, self._needed):
+        # Retention keeps each track's last report, however old.
+        for _ in self._feed(-FOREVER if is_pruned else begin, self._needed):
             pass
         unsure = {key for t in trackers for key, partition in t.keyspace.items() if not t.is_certain(partition)}
         if not unsure or is_pruned:

@@ -45,7 +45,7 @@ def deliveries(feed, arrival, seed=0):
 
 def in_database(db, dsn, text, feed, arrival, seed=0):
     define(db, text, feed.zones)
-    return _composite_events(db, deliver(db, dsn, feed, arrival, seed))
+    return composite_events(db, deliver(db, dsn, feed, arrival, seed))
 
 
 def define(db, text, zones):
@@ -63,7 +63,7 @@ def deliver(db, dsn, feed, arrival, seed=0):
     index_of = {}
     for delivery in deliveries(feed, arrival, seed):
         with db.transaction():
-            index_of |= {_emit(db, feed.events[index]): index for index in delivery}
+            index_of |= {emit(db, feed.events[index]): index for index in delivery}
         drain(dsn)
     db.execute("SELECT cepdb.advance(%s)", (instant(feed.until),))
     drain(dsn)
@@ -71,12 +71,12 @@ def deliver(db, dsn, feed, arrival, seed=0):
     return index_of
 
 
-def _emit(db, event):
+def emit(db, event):
     values = (event["type"], Jsonb(event.get("attrs", {})), event.get("geom"), instant(event["t"]))
     return db.execute("SELECT cepdb.emit(%s, %s, ST_GeomFromText(%s::text, 4326), %s)", values).fetchone()[0]
 
 
-def _composite_events(db, index_of):
+def composite_events(db, index_of):
     parts = defaultdict(list)
     for match, name, event, zone in db.execute(
         "SELECT composite_id, variable, event_id, zone FROM cepdb.composite_parts"

@@ -1,0 +1,61 @@
+"""Feeds long enough for evictions, forgotten keys and walks back along a track, under a worker that keeps running."""
+
+import threading
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from cepdb.worker import Worker, shard
+from tests.reference import runs
+from tests.reference.compare import detail
+from tests.reference.feed import instant
+from tests.reference.generate import FEATURES, random_feed, random_rules
+
+
+def delayed_feed(rng):
+    """In order of arrival. Each key has its own delay, and a few events are far later."""
+    events, start, delays = [], 0, {1: 0, 2: 6, "1": 0}
+    for _ in range(5):
+        part = random_feed(rng)
+        events += [{**event, "t": start + event["t"]} for event in part.events]
+        start = events[-1]["t"] + rng.choice([9, 20, 700])
+    arrivals = [event["t"] + delays.get(event["attrs"].get("k"), 2) + 800 * (rng.random() < 0.05) for event in events]
+    return replace(part, events=[events[k] for k in sorted(range(len(events)), key=arrivals.__getitem__)], until=start)
+
+
+def bounded_rules(seed, count):
+    """Those whose matches on a long feed stay few."""
+    rules = (random_rules(seed + n, FEATURES[n % len(FEATURES)], f"r{n}") for n in range(count))
+    return [text for text in rules if all("WITHIN" in line or "RECENT" in line for line in text.splitlines())]
+
+
+def detect_while_running(db, dsn, text, feed, size):
+    runs.define(db, text, feed.zones)
+    worker = Worker(dsn)
+    thread = threading.Thread(target=worker.run)
+    thread.start()
+    index_of = {}
+    try:
+        for start in range(0, len(feed.events), size):
+            with db.transaction():
+                index_of |= {
+                    runs.emit(db, event): k for k, event in enumerate(feed.events[start : start + size], start)
+                }
+            db.execute("CALL cepdb.wait('2 min')")
+        db.execute("SELECT cepdb.advance(%s)", [instant(feed.until)])
+        db.execute("CALL cepdb.wait('2 min')")
+    finally:
+        worker.stop()
+        thread.join()
+    return runs.composite_events(db, index_of)
+
+
+@pytest.mark.parametrize("seed", [0, 100])
+def test_delayed_devices_give_the_matches_of_the_feed_in_order(db, dsn, monkeypatch, seed):
+    monkeypatch.setattr(shard, "_SAVE_EVERY", 0)
+    monkeypatch.setattr(shard, "_WORK_FOR_EACH_SAVE", 0)
+    text, feed = "\n".join(bounded_rules(seed, 48)), delayed_feed(Random(seed))
+    expected = detail(runs.in_memory(text, feed))
+    assert expected
+    assert detail(detect_while_running(db, dsn, text, feed, size=5)) == expected
