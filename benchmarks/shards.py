@@ -15,7 +15,7 @@ from benchmarks.rows import Row, Target
 from benchmarks.workload import MATCHES, Workload, transactions, write
 from cepdb.errors import CepdbError
 
-# No index can answer the condition, so each reading is compared with the hundred before it of its sensor.
+# No index can answer the condition, so each reading is compared with up to a hundred before it of its sensor.
 READINGS = Workload(
     rule="EVENT ORDER(READING a, READING b) WHERE a.level * b.level > 0.98 PER sensor WITHIN 100 s",
     watch="SELECT cepdb.watch('source', type_column => 'kind', time_column => 'at')",
@@ -23,9 +23,9 @@ READINGS = Workload(
         SELECT setseed(0.1);
         CREATE TABLE source (id integer, kind text, sensor integer, level float8, at timestamptz);
         CREATE TABLE feed AS
-        SELECT n AS id, 'READING' AS kind, mod(n, 400) AS sensor, random() AS level,
-               timestamptz '2024-01-01Z' + n * interval '2.5 ms' AS at
-        FROM generate_series(1, 120000 * :scale) n""",
+        SELECT n AS id, 'READING' AS kind, mod(n, 200) AS sensor, random() AS level,
+               timestamptz '2024-01-01Z' + n * interval '5 ms' AS at
+        FROM generate_series(1, 40000 * :scale) n""",
     baseline="",
 )
 _SINGLE_ROWS = 2_000

@@ -69,7 +69,8 @@ class DaskTasks:
         except ImportError as error:
             raise CepdbError("--dask needs an extra: pip install 'cepdb[dask]'") from error
         try:
-            return Client(self._address, timeout=_CONNECT_TIMEOUT, set_as_default=False, name="cepdb")
+            connect: Any = Client  # Dask has no annotations here.
+            return connect(self._address, timeout=_CONNECT_TIMEOUT, set_as_default=False, name="cepdb")
         except (OSError, ValueError) as error:
             raise CepdbError(f"cannot reach the Dask scheduler at {self._address}: {error}") from error
 
@@ -100,7 +101,8 @@ def _work(orders: _Orders) -> bool:
     """The task. Returns whether it ran to its end."""
     from distributed import get_client, get_worker
 
-    host, client = get_worker(), get_client()
+    host = get_worker()
+    client: Any = get_client()
     key, worker = host.get_current_task(), Worker(orders.dsn, orders.actions, supervised=True)
     ended, unwanted = threading.Event(), threading.Event()
 
