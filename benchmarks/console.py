@@ -77,7 +77,7 @@ def main(events: int, loads: int) -> None:
     with open_lab() as lab, lab.database() as database:
         matches = fill(database, events)
         with console(database.dsn) as url, sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=chromium)
+            browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
             seconds = [seconds_until_usable(browser, url) for _ in range(loads)]
     click.echo(f"{events:,} events, {matches:,} matches")
     click.echo(f"usable after: first {seconds[0]:.2f} s, median {median(seconds):.2f} s, worst {max(seconds):.2f} s")

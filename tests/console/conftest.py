@@ -48,7 +48,7 @@ def browser():
     chromium = require_program("chromium")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])  # Emulating one is slow.
 
 
 @pytest.fixture

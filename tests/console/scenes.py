@@ -1,6 +1,7 @@
 """Small databases to look at."""
 
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from shapely import Point, box
 
@@ -9,7 +10,8 @@ from cepdb.worker import drain
 NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
 ENTERED = "EVENT ENTER(PING p, ZONE z) PER ship\nRETURN p.ship AS ship, z.name AS zone"
 SILENT = "EVENT ORDER(PING p, !(PING next)) PER ship WITHIN 30 min RETURN p.ship AS ship"
-E4 = "E4=OR(E1, NE(E2,E3)) POLICY RECENT"
+MANUAL = (Path(__file__).parents[2] / "docs" / "console.md").read_text(encoding="utf-8")
+E4 = MANUAL.partition("```cdl\n")[2].partition("\n```")[0]
 
 
 def emit(client, kind, minute, x, y, **attrs):
