@@ -137,19 +137,19 @@ class Replay:
         """Put the replayed tokens in the place of a live family's."""
         floor = max(replayed.floor for replayed in self.engine.families)
         (some_keyspace, *_), keys = family.keyspaces.values(), self.job.keys
+        if keys is None:  # Of the time before its start, this replay knows only what later matches need.
+            floor = family.floor = max(floor, family.floor, self.job.start - 1)
         for partition in family.partitions() if keys is None else map(some_keyspace.get, keys):
             if partition is not None and (not family.by_key or self.covers(partition.key)):
                 partition.clear()
                 partition.seen, partition.seen_id, partition.changed = floor, FOREVER, True
-        if self.job.keys is None:
-            family.floor = max(family.floor, floor)
         for source in (partition for replayed in self.engine.families for partition in replayed.partitions()):
             if (keyspace := family.keyspaces.get(source.keyspace.name)) is None:
                 continue
             partition = keyspace.setdefault(source.key, Partition(keyspace, source.key, source.first, family.floor))
-            if self.job.keys is None and self._needed > -FOREVER and not family.has_tracks:
-                partition.first = min(partition.first, self._needed)
             partition.seen, partition.seen_id = source.seen, source.seen_id
+            if keys is None and source.seen <= floor:
+                partition.seen, partition.seen_id = floor, FOREVER
             for holder in source:
                 if twin := live.wiring.holders.get((holder.view.name, holder.node)):
                     twin.load(partition, list(holder.dump(source)[0]))
