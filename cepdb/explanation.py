@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 
 from cepdb.cdl import Rule, canonical_name, describe, growth, show_rule
 from cepdb.cdl.errors import listed
-from cepdb.cdl.show import show_path
+from cepdb.cdl.show import printable, show_path
 from cepdb.engine import Limits, Version, Zones, families
 from cepdb.engine.firing import Firing
 from cepdb.net import Net, build
 from cepdb.net.drawing import to_dot, to_svg
 from cepdb.net.listing import to_lines
 from cepdb.net.pnml import to_pnml
-from cepdb.report.formats import printable
 from cepdb.space import space_for
 
 _MOST_NAMES = 10

@@ -13,10 +13,10 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from cepdb.cdl.show import printable
 from cepdb.files import EventFile, ReadOptions, read_zones
 from cepdb.files.events import Event
 from cepdb.files.times import TIME_UNITS
-from cepdb.report.formats import printable
 from cepdb.store import loading
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])

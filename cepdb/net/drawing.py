@@ -5,9 +5,9 @@ import threading
 from collections.abc import Collection, Mapping
 from xml.etree import ElementTree
 
+from cepdb.cdl.show import printable
 from cepdb.net.listing import arc_label, in_flow_order
 from cepdb.net.model import Arc, Net, Node
-from cepdb.report.formats import printable
 
 _SVG = "http://www.w3.org/2000/svg"
 _ARC_STYLES = {

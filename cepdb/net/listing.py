@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from graphlib import TopologicalSorter
 
+from cepdb.cdl.show import printable
 from cepdb.net.labels import slot_name
 from cepdb.net.model import Arc, Net, Node
-from cepdb.report.formats import printable
 
 
 def in_flow_order(net: Net) -> list[Node]:

@@ -6,9 +6,9 @@ It is written as a place/transition net, which has no colours and one kind of ar
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from cepdb.cdl.show import printable
 from cepdb.net.listing import in_flow_order
 from cepdb.net.model import Net, spelling
-from cepdb.report.formats import printable
 
 _GRAMMAR = "http://www.pnml.org/version-2009/grammar"
 

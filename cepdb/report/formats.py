@@ -10,6 +10,7 @@ from typing import Any, TextIO
 import shapely
 from rich.cells import cell_len
 
+from cepdb.cdl.show import printable
 from cepdb.store.results import Match
 
 _OWN_COLUMNS = ("rule", "started_at", "ended_at", "zones", "events", "wkt")
@@ -22,11 +23,6 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     return "" if value is None else _json(value)
-
-
-def printable(text: str) -> str:
-    """The text with its control characters spelled out, so that data cannot steer a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def short_time(moment: datetime) -> str:
