@@ -39,6 +39,7 @@ export async function change(name, body, done) {
  */
 export function watch(name, body, show, { signal, every = 1500, restFactor = 5, patience, failed = complain } = {}) {
   let timer, last, isAsking, isStale;
+  let tookBefore = 0;
   function soon() {
     clearTimeout(timer);
     isStale = isAsking;
@@ -54,7 +55,10 @@ export function watch(name, body, show, { signal, every = 1500, restFactor = 5, 
       const text = question && (await send(name, question, patience ? AbortSignal.timeout(patience) : signal));
       if (text && text !== last && !signal?.aborted) show(JSON.parse((last = text)));
       // A costly question is asked less often, so that an open page takes a small share of the database.
-      pause = Math.max(every, restFactor * (performance.now() - started));
+      // One slow answer is not enough: the first often pays for the server's warming up.
+      const took = performance.now() - started;
+      pause = Math.max(every, restFactor * Math.min(took, tookBefore));
+      tookBefore = took;
     } catch (error) {
       last = null;
       if (!signal?.aborted) failed(error);
