@@ -2,15 +2,18 @@
 
 import os
 import shutil
+import subprocess
 import tempfile
+import time
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 import pytest
+from psycopg.conninfo import make_conninfo
 
-from cepdb.embedded import programs
+from cepdb.embedded import account, programs
 from cepdb.embedded.cluster import Cluster
 
 SETTINGS = {"fsync": "off", "shared_buffers": "64MB", "wal_level": "logical"}
@@ -64,3 +67,27 @@ def scratch_database(cluster, template=None):
     finally:
         with psycopg.connect(cluster.url(), autocommit=True) as admin:
             admin.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+
+
+@contextmanager
+def transaction_pooler(db, settings):
+    """The DSN of a database through PgBouncer in transaction mode, on a private socket."""
+    program = require_program("pgbouncer")
+    with reachable_directory() as parent:
+        home = parent / "pool"
+        account.make_private(home)
+        server = make_conninfo(host=db.info.host, port=db.info.port, dbname=db.info.dbname, user=db.info.user)
+        (home / "pool.ini").write_text(
+            f"[databases]\npooled = {server}\n"
+            f"[pgbouncer]\nunix_socket_dir = {home}\nlisten_port = 6432\nauth_type = any\n"
+            f"pool_mode = transaction\n{settings}\n"
+        )
+        # Like the server, PgBouncer will not run as root.
+        with subprocess.Popen([program, "--quiet", home / "pool.ini"], **account.process_options()) as pooler:
+            try:
+                while not (home / ".s.PGSQL.6432").exists():
+                    assert pooler.poll() is None
+                    time.sleep(0.01)
+                yield make_conninfo(host=str(home), port=6432, dbname="pooled", user=db.info.user)
+            finally:
+                pooler.kill()

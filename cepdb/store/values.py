@@ -51,14 +51,23 @@ def as_ewkb(shapes: list[BaseGeometry]) -> list[str]:
 
 def as_json(value: object) -> str:
     try:
-        return orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY).decode()
-    except orjson.JSONEncodeError as error:
+        return orjson.dumps(
+            _with_exact_integers(value), _plain, orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
+        ).decode()
+    except (orjson.JSONEncodeError, RecursionError) as error:
         raise CepdbError(f"the attributes cannot be written as JSON: {error}") from None
+
+
+def _with_exact_integers(value: object) -> object:
+    """orjson refuses an integer of more than 64 bits."""
+    if isinstance(value, Mapping):
+        return {name: _with_exact_integers(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_exact_integers, value))
+    return orjson.Fragment(str(value)) if type(value) is int and value.bit_length() > 63 else value
 
 
 def _plain(value: object) -> object:
     if isinstance(value, Decimal):
         return orjson.Fragment(str(value)) if value.is_finite() else None
-    if isinstance(value, Mapping):
-        return dict(value)
     raise TypeError

@@ -1,37 +1,18 @@
 """The dispatcher behind PgBouncer."""
 
-import subprocess
-
 import psycopg
 import pytest
-from psycopg.conninfo import make_conninfo
 
-from cepdb.embedded import account
 from tests.actions.scene import until
-from tests.servers import reachable_directory, require_program
+from tests.servers import transaction_pooler
 from tests.sql.queries import rows
 
 
 @pytest.fixture
 def pooled_dsn(db):
     """The test's database through a pool of one connection, in transaction mode, on a private socket."""
-    program = require_program("pgbouncer")
-    with reachable_directory() as parent:
-        home = parent / "pool"
-        account.make_private(home)
-        server = make_conninfo(host=db.info.host, port=db.info.port, dbname=db.info.dbname, user=db.info.user)
-        (home / "pool.ini").write_text(
-            f"[databases]\npooled = {server}\n"
-            f"[pgbouncer]\nunix_socket_dir = {home}\nlisten_port = 6432\nauth_type = any\n"
-            "pool_mode = transaction\ndefault_pool_size = 1\n"
-        )
-        # Like the server, PgBouncer will not run as root.
-        with subprocess.Popen([program, home / "pool.ini"], **account.process_options()) as pooler:
-            try:
-                until((home / ".s.PGSQL.6432").exists)
-                yield make_conninfo(host=str(home), port=6432, dbname="pooled", user=db.info.user)
-            finally:
-                pooler.kill()
+    with transaction_pooler(db, "default_pool_size = 1") as pooled:
+        yield pooled
 
 
 def test_calls_are_made_through_a_pooler_and_leave_nothing_in_its_session(scene, endpoint, pooled_dsn, dispatch):

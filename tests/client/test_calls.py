@@ -36,9 +36,19 @@ def test_a_repeated_dedup_key_returns_the_first_id(client):
 
 
 def test_attributes_take_the_usual_python_values(client, db):
-    client.emit("A", {"at": NOON, "d": Decimal("1.10"), "u": uuid.UUID(int=1), "n": np.int64(3), "nan": float("nan")})
+    client.emit(
+        "A",
+        {
+            "at": NOON,
+            "d": Decimal("1.10"),
+            "u": uuid.UUID(int=1),
+            "n": np.int64(3),
+            "nan": float("nan"),
+            "big": [2**70],
+        },
+    )
     assert column(db, "SELECT attrs FROM cepdb.events") == [
-        {"at": "2024-05-01T12:00:00+00:00", "d": 1.1, "u": str(uuid.UUID(int=1)), "n": 3, "nan": None}
+        {"at": "2024-05-01T12:00:00+00:00", "d": 1.1, "u": str(uuid.UUID(int=1)), "n": 3, "nan": None, "big": [2**70]}
     ]
 
 

@@ -2,17 +2,14 @@
 
 import random
 import signal
-import subprocess
 import time
 
 import psycopg
 import pytest
-from psycopg.conninfo import make_conninfo
 
-from cepdb.embedded import account
 from cepdb.store.schema import install
 from tests.actions.scene import until
-from tests.servers import create_database, reachable_directory, require_program, scratch_database
+from tests.servers import create_database, scratch_database, transaction_pooler
 from tests.sql.queries import column, copy_database, rows, value
 from tests.worker.crew import Crew, kill_at_random
 from tests.worker.stage import Stage
@@ -156,22 +153,8 @@ def test_a_dump_with_a_backlog_and_half_matches_goes_on_where_it_was(cluster, db
 @pytest.fixture
 def pooled_dsn(db):
     """The test's database through PgBouncer in transaction mode, which hands out its connections in turn."""
-    program = require_program("pgbouncer")
-    with reachable_directory() as parent:
-        home = parent / "pool"
-        account.make_private(home)
-        server = make_conninfo(host=db.info.host, port=db.info.port, dbname=db.info.dbname, user=db.info.user)
-        (home / "pool.ini").write_text(
-            f"[databases]\npooled = {server}\n"
-            f"[pgbouncer]\nunix_socket_dir = {home}\nlisten_port = 6432\nauth_type = any\n"
-            "pool_mode = transaction\ndefault_pool_size = 4\nserver_round_robin = 1\n"
-        )
-        with subprocess.Popen([program, "--quiet", home / "pool.ini"], **account.process_options()) as pooler:
-            try:
-                until((home / ".s.PGSQL.6432").exists)
-                yield make_conninfo(host=str(home), port=6432, dbname="pooled", user=db.info.user)
-            finally:
-                pooler.kill()
+    with transaction_pooler(db, "default_pool_size = 4\nserver_round_robin = 1") as pooled:
+        yield pooled
 
 
 def test_workers_and_writers_work_through_a_transaction_pooler(db, pooled_dsn, undisturbed):
