@@ -77,6 +77,7 @@ DECLARE
     lateness constant interval := cepdb._setting('lateness');
     cutoff timestamptz := CASE WHEN live THEN clock_timestamp() - lateness ELSE 'infinity' END;
     advanced timestamptz;
+    boundary bigint;
     log cepdb._sequencer;
     next cepdb._sequencer;
     pieces cepdb._inbox[];
@@ -96,11 +97,18 @@ BEGIN
         END IF;
         SELECT * INTO log FROM cepdb._sequencer FOR UPDATE;
 
+        -- What was stored before a rule was replaced or dropped has a round to itself, as if a worker had kept up.
+        SELECT min(m.event_id) INTO boundary FROM cepdb._marks m
+        WHERE m.sealed IS NULL AND m.subject = 'retirement'
+          AND EXISTS (SELECT FROM cepdb._inbox WHERE first_at <= cutoff AND ids[1] <= m.event_id);
+
         -- The order matters: an advance is read before the events that it vouches for, and events before the
         -- definitions that precede them, so that a later snapshot always holds what an earlier one depends on.
-        WITH taken AS (DELETE FROM cepdb._advances RETURNING until) SELECT max(until) INTO advanced FROM taken;
+        WITH taken AS (DELETE FROM cepdb._advances WHERE boundary IS NULL RETURNING until)
+        SELECT max(until) INTO advanced FROM taken;
         cutoff := greatest(cutoff, advanced, log.clock);
-        WITH taken AS (DELETE FROM cepdb._inbox i WHERE first_at <= cutoff RETURNING i)
+        WITH taken AS (
+            DELETE FROM cepdb._inbox i WHERE first_at <= cutoff AND (boundary IS NULL OR ids[1] <= boundary) RETURNING i)
         SELECT cepdb._pieces(array_agg(i), cutoff, size) INTO pieces FROM taken HAVING count(*) > 0;
         WITH sealing AS (
             UPDATE cepdb._marks
@@ -108,7 +116,9 @@ BEGIN
                 batch = coalesce(batch, CASE WHEN event_id < log.highest_id THEN log.n + 1 ELSE 0 END),
                 clock = CASE WHEN sealed IS NULL THEN greatest(clock, log.clock, log.latest) ELSE clock END,
                 settled = CASE WHEN sealed IS NOT NULL THEN log.n + 1 END
-            WHERE sealed IS NULL OR (subject = 'retirement' AND settled IS NULL AND (clock IS NULL OR clock <= log.clock))
+            WHERE (sealed IS NULL AND (boundary IS NULL OR event_id < boundary))
+               OR (subject = 'retirement' AND settled IS NULL AND sealed IS NOT NULL
+                   AND (clock IS NULL OR clock <= log.clock))
             RETURNING subject)
         SELECT coalesce(array_agg(DISTINCT subject), '{}') INTO changed FROM sealing;
 
@@ -118,7 +128,8 @@ BEGIN
                greatest(log.highest_id, max(ids[cardinality(ids)]))
         INTO next.earliest, next.latest, next.highest_id FROM unnest(pieces) WHERE first_at <= cutoff;
         -- An event leaves the deadlines of its own instant open: more events of that instant may follow.
-        next.clock := CASE WHEN live THEN cutoff ELSE greatest(log.clock, advanced, next.latest - interval '1 us') END;
+        next.clock := CASE WHEN live AND boundary IS NULL THEN cutoff
+                           ELSE greatest(log.clock, advanced, next.latest - interval '1 us') END;
 
         WITH due AS (
             SELECT *, CASE WHEN sum(cardinality(ids)) OVER () <= size THEN 0

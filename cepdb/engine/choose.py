@@ -74,6 +74,7 @@ class Chooser(Runner, ABC):
         join, slot, first = subject
         is_held = join.places[slot].own(partition, first.seq) is first
         if is_held and self._admit(partition, due) and due >= max(self.deciding_from, join.deciding_from):
+            self.firing.zones.stored = first.id, first.batch
             self.offer(partition, join, join.started_by(slot, partition, first))
 
     @abstractmethod

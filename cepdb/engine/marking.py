@@ -97,8 +97,8 @@ class Family:
     """For each spoiled key, from what time. In a family that is not `by_key`, the key () stands for all."""
     spoiled_whole: int = FOREVER
     """From what time every key must be replayed."""
-    inherited: dict[tuple[str, Key], int] = field(default_factory=dict)
-    """For a new version's first replay: when each of the earlier version's tracks began."""
+    inherited: dict[tuple[str, Key], int] | None = field(default_factory=dict)
+    """For a new version's first replay: when each of the earlier version's tracks began. None if it had none."""
 
     @property
     def has_tracks(self) -> bool:

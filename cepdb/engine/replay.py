@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 from cepdb.engine.choose import Choose, Chooser
 from cepdb.engine.engine import Engine, Event
+from cepdb.engine.families import keyspace_name
 from cepdb.engine.fences import Tracker
 from cepdb.engine.firing import Step
 from cepdb.engine.join import Join
@@ -57,22 +58,22 @@ def jobs_for(family: Family, older_versions: Sequence[Version] = ()) -> list[Job
     versions = [*family.versions, *older_versions]
     if family.spoiled_whole < FOREVER or not family.by_key:
         owns = next(iter(family.keyspaces.values())).owns
+        if family.inherited is None:
+            return [Job(versions, family.spoiled_from(), lookback=FOREVER, owns=owns)]
         return [Job(versions, family.spoiled_from(), None, family.inherited | family.track_beginnings(), owns=owns)]
     (keyspace,) = family.keyspaces.values()
     by_age: dict[int, list[Key]] = {}
     for key, time in family.spoiled.items():
         age = max(family.firing.frontier - time, 0) // (450 * SECOND)
         by_age.setdefault((age.bit_length() - 1) // _FURTHER.bit_length() if age else 0, []).append(key)
-    return [
-        Job(
-            versions,
-            min(family.spoiled[key] for key in keys),
-            frozenset(keys),
-            {(keyspace.name, key): keyspace[key].first for key in keys},
-            min(keyspace[key].first for key in keys),
-        )
-        for keys in by_age.values()
-    ]
+    jobs = []
+    for keys in by_age.values():
+        start, partitions = min(family.spoiled[key] for key in keys), [keyspace[key] for key in keys]
+        firsts = {(keyspace.name, partition.key): partition.first for partition in partitions}
+        # A key's `first` says nothing of the time up to its floor, nor of what older versions read.
+        is_bounded = not older_versions and all(partition.floor < start for partition in partitions)
+        jobs.append(Job(versions, start, frozenset(keys), firsts, min(firsts.values()) if is_bounded else -FOREVER))
+    return jobs
 
 
 class Replay:
@@ -85,10 +86,11 @@ class Replay:
         """After `warm_up`, the job for the keys that need a longer look back."""
         self._pruned_until = like.firing.pruned_until
         self._dropped: set[Key] = set()
+        keyed_as = keyspace_name(like.graph.key(job.versions[0].report))
         self._needed = max(job.oldest, min(family.needs_from(job.start) for family in self.engine.families))
         for family in self.engine.families:
             for keyspace in family.keyspaces.values():
-                keyspace.owns = self.covers if keyspace.name else None
+                keyspace.owns = self.covers if keyspace.name and keyspace.name == keyed_as else None
             self._mute(family)
 
     def covers(self, key: Key) -> bool:

@@ -113,7 +113,8 @@ class Report(Holder):
         )
         if listed or memory:
             firing.matches.append(match)
-        if counts and self.output:
+        # The rules that use this one have had the past from the versions before it.
+        if counts and self.output and (not version.goes_over or version.view.mark.precedes_match(events, ended)):
             identity = hashlib.blake2b(repr([self.name, ended, *map(Token.identity, events)]).encode(), digest_size=12)
             origin = Origin(identity.hexdigest(), match.started, tuple(primitives))
             attrs = self.output.project(match.attrs)

@@ -109,7 +109,7 @@ def restore(engine: Engine, states: Iterable[Json], saved: Iterable[Json]) -> se
             for partition in family.partitions():
                 partition.floor = family.floor
                 if partition.seen < family.floor:
-                    partition.seen, partition.seen_id = family.floor, FOREVER
+                    partition.seen, partition.seen_id = family.floor, FOREVER - 1  # Before that instant's deadlines.
     return versions
 
 

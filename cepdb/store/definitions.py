@@ -112,14 +112,16 @@ def activate(connection: Connection, version: int, net: Net, types: Iterable[str
 def rules(connection: Connection, epoch: int) -> Rules:
     """The versions and the net as they stand from batch `epoch` on."""
     marks = _marks(connection, epoch)
-    pauses: dict[str, list[tuple[Mark, Mark | None]]] = {}
+    pauses: dict[str, dict[int, tuple[Mark, Mark | None]]] = {}
     for name, paused, resumed in connection.execute("SELECT canonical_name, paused, resumed FROM cepdb._pauses"):
         if paused in marks:
-            pauses.setdefault(name, []).append((marks[paused], marks.get(resumed)))
+            pauses.setdefault(name, {})[paused] = marks[paused], marks.get(resumed)
     query = f"""
         SELECT v.id, canonical_name AS name, {micros("since")} AS since, defined, dropped, stopped, nodes,
                t.id AS report, (t.spec ->> 'counts_from_definition')::boolean AS counts_from_definition,
-               canonical_name IN (SELECT cepdb._canonical(unnest(types)) FROM cepdb._rule_versions) AS is_used
+               canonical_name IN (SELECT cepdb._canonical(unnest(types)) FROM cepdb._rule_versions) AS is_used,
+               EXISTS (SELECT FROM unnest(v.types) type, cepdb._rule_versions used
+                       WHERE used.canonical_name = cepdb._canonical(type) AND used.id < v.id) AS uses_rules
         FROM cepdb._rule_versions v JOIN cepdb._transitions t ON t.id = v.nodes[cardinality(v.nodes)]
         WHERE status IN ('active', 'stopped') ORDER BY canonical_name, version"""
     rows: list[Any] = [row for row in connection.cursor(row_factory=namedtuple_row).execute(query) if row[3] in marks]
@@ -155,14 +157,14 @@ def _marks(connection: Connection, epoch: int) -> dict[int | None, Mark]:
 def _versions(lineage: list[Any], marks: dict[int | None, Mark], pauses: dict[str, Any]) -> Iterable[Version]:
     """The versions of one rule from its definition to its drop. Each sees what the one before it saw."""
     previous = None
+    own_pauses = tuple(pause for at, pause in pauses.get(lineage[0].name, {}).items() if at > lineage[0].defined)
     for row, following in zip(lineage, [*lineage[1:], None], strict=True):
         mark = marks[row.defined]
         until = marks[following.defined] if following else marks.get(row.dropped)
-        shared = row.since is None and previous is None and not row.counts_from_definition
+        # Equal marks can differ in their clocks, which matter to a silence and to composite events.
+        shared = row.since is None and previous is None and not (row.counts_from_definition or row.uses_rules)
         view = View(f"{mark.event_id}.{mark.batch}" if shared else f"v{row.id}", mark, row.since)
-        version = Version(
-            row.id, row.report, view, None, until, tuple(pauses.get(row.name, ())), row.stopped is not None
-        )
+        version = Version(row.id, row.report, view, None, until, own_pauses, row.stopped is not None)
         if previous and row.since is None:
             view = previous.view._replace(name=view.name)
             version = replace(version, view=view, after=mark, lineage=(*previous.lineage, previous.id))

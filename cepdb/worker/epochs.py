@@ -58,8 +58,10 @@ def regroup(connection: Connection, row: shards.Row, epoch: int, old: Engine) ->
                 continue
             if version.after:
                 family.spoiled_whole = min(family.spoiled_whole, engine.clock + 1)
-                if family.has_tracks:
-                    family.inherited |= _track_beginnings(connection, row, rows, old, version)
+                if family.has_tracks and family.inherited is not None:
+                    beginnings = _track_beginnings(connection, row, rows, old, version)
+                    follows_them = any(name in family.keyspaces for name, _ in beginnings)
+                    family.inherited = family.inherited | beginnings if follows_them else None
             elif version.view.since is not None:
                 family.spoiled_whole = min(family.spoiled_whole, version.view.since)
     Repair(connection, engine, retired, row.batch, (FOREVER, FOREVER)).run()
