@@ -2,7 +2,7 @@
 
 CREATE OR REPLACE FUNCTION cepdb._canonical(name text) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN translate(upper(name), '_ ', '--');
+RETURN translate(upper(replace(name, U&'\00DF', 'SS')), '_ ', '--');  -- As in Python, a sharp s is SS.
 
 -- Takes the lock that orders changes to rules, and returns the rule's newest version unless it was dropped.
 CREATE OR REPLACE FUNCTION cepdb._lock_rule(name text, required boolean) RETURNS cepdb._rule_versions

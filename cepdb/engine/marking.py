@@ -134,10 +134,13 @@ class Family:
             partition = self.keyspaces[""][()]
         if time >= self.spoiled.get(partition.key, FOREVER):
             return
-        first = min(partition.first, time) if time > partition.floor else -FOREVER
+        is_remembered = time > partition.floor or self.has_tracks
+        first = min(partition.first, time) if is_remembered else -FOREVER
         pruned = self.firing.pruned_until
-        if pruned is not None and max(first, self.needs_from(time)) <= pruned:
-            return
+        if pruned is not None:
+            longest_quiet = max(report.keep for report in self.reports)
+            if max(first, min(self.needs_from(time), time - longest_quiet)) <= pruned:
+                return
         self.slack = min(_MOST_SLACK, max(self.slack, 2 * (self.firing.frontier - time)))
         if partition.key not in self.spoiled:
             for dropped in [partition] if self.by_key else self.partitions():

@@ -153,7 +153,8 @@ class Replay:
             if keys is None and source.seen <= floor:
                 partition.seen, partition.seen_id = floor, FOREVER
             for holder in source:
-                if twin := live.wiring.holders.get((holder.view.name, holder.node)):
+                twin = live.wiring.holders.get((holder.view.name, holder.node))
+                if twin and twin.keyspace is keyspace:
                     twin.load(partition, list(holder.dump(source)[0]))
         firing, replayed_firing = live.firing, self.engine.firing
         firing.seq, firing.decided = replayed_firing.seq, max(firing.decided, replayed_firing.decided)

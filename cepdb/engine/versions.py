@@ -78,5 +78,5 @@ class Version:
 
     def last_change(self) -> Mark | None:
         """Repair leaves alone what was decided before this."""
-        marks = [mark for mark in (self.after, *(resumed for _, resumed in self.pauses)) if mark]
+        marks = [mark for mark in (self.after, *(resumed or paused for paused, resumed in self.pauses)) if mark]
         return self.until or max(marks, key=lambda mark: (mark.event_id, mark.clock or 0), default=None)

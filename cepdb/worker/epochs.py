@@ -64,7 +64,7 @@ def regroup(connection: Connection, row: shards.Row, epoch: int, old: Engine) ->
                     family.inherited = family.inherited | beginnings if follows_them else None
             elif version.view.since is not None:
                 family.spoiled_whole = min(family.spoiled_whole, version.view.since)
-    Repair(connection, engine, retired, row.batch, (FOREVER, FOREVER)).run()
+    Repair(connection, engine, retired, row.batch, (FOREVER, FOREVER), settled=known).run()
     for version_id, reason in engine.firing.stopped.items():
         definitions.stop(connection, version_id, reason)
     save(connection, engine, everything=True)

@@ -1,7 +1,7 @@
 """Replaying spoiled keys, and writing the difference."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -27,6 +27,8 @@ class Repair:
     """The last batch that the engine has had."""
     clean: tuple[int, int]
     """The batch and clock at which nothing was spoiled. Matches after them were passed over, not yet decided."""
+    settled: Collection[int] = ()
+    """The versions whose stored matches are known to be right, and which are replayed only to feed others."""
     added: int = 0
     retracted: int = 0
 
@@ -49,12 +51,16 @@ class Repair:
     def _older_versions(self, family: Family) -> list[Version]:
         """Those that made composite events which the family's rules may still be holding."""
         graph, needed = self.engine.graph, family.needs_from(family.spoiled_from())
-        used = {name for version in family.versions for name in graph.types(version)}
-        older = [version for version in self.retired if graph.spec(version.report)["name"] in used]
-        return [version for version in older if version.until and (version.until.clock or -FOREVER) >= needed]
+        recent = [version for version in self.retired if version.until and (version.until.clock or -FOREVER) >= needed]
+        found = list(family.versions)
+        for user in found if recent else ():  # It grows, since those versions may have used yet other rules.
+            used = graph.types(user)
+            makers = (v for v in (*recent, *self.engine.versions) if graph.spec(v.report)["name"] in used)
+            found += [version for version in makers if version not in found]
+        return found[len(family.versions) :]
 
     def _write_difference(self, family: Family, replay: Replay) -> None:
-        versions = {version.id: version for version in family.versions if not version.stopped}
+        versions = {v.id: v for v in family.versions if not v.stopped and v.id not in self.settled}
         start, found = replay.job.start, []
         for more in replay.run(self.engine.clock):
             found += [match for match in more if match.version in versions]
