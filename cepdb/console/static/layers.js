@@ -45,6 +45,8 @@ function pieces(line) {
 
 export function tracksLayer({ map, layer, signal }, period = () => ({}), { named = false } = {}) {
   const group = L.featureGroup().addTo(layer);
+  // Thousands of tooltips are slow to make, so a dot gets its own when it is pointed at.
+  group.on("mouseover", ({ layer: dot }) => dot.getTooltip() || dot.bindTooltip(label(dot.options.title)).openTooltip());
   function show(runs) {
     group.clearLayers();
     const lines = runs.flatMap(({ line }) => (line.length < 2 ? [] : isPlane(map) ? [line] : pieces(line)));
@@ -52,8 +54,8 @@ export function tracksLayer({ map, layer, signal }, period = () => ({}), { named
     runs.forEach(({ type, track, line }, i) => {
       const isNamed = named && !track && i >= runs.length - NAMED_EVENTS;
       const style = { radius: isNamed ? 4 : 2, stroke: false, fillColor: TRACK, fillOpacity: isNamed ? 1 : 0.7 };
-      const tip = isNamed ? { permanent: true, direction: "right", className: "plain" } : {};
-      L.circleMarker(latLng(line.at(-1)), style).bindTooltip(() => label(`${type} ${track ?? ""}`), tip).addTo(group);
+      const dot = L.circleMarker(latLng(line.at(-1)), { ...style, title: `${type} ${track ?? ""}` }).addTo(group);
+      if (isNamed) dot.bindTooltip(label(type), { permanent: true, direction: "right", className: "plain" });
     });
     map.getContainer().dataset.tracks = runs.length;
     // The first events of an empty database.

@@ -100,7 +100,7 @@ export function timeline({ dock, signal }, chosen, changed) {
     cover(first, last) {
       scale = scaleOver(first, last);
       figure.hidden = false;
-      draw();
+      if (bars.length) draw();
       refresh();
     },
   };
