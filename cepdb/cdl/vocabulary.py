@@ -14,7 +14,6 @@ RELATIONS = DIRECTIONS + BY_DISTANCE + TOPOLOGY
 OPERATORS = ("ORDER", "NEXT", "AND", "OR")
 FENCES = ("ENTER", "EXIT", "CROSS", "DWELL")
 COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
-ARITHMETIC = ("+", "-", "*", "/", "neg")
 TESTS = frozenset({"and", "or", "not", "is null", "like", "in", "RISING", "FALLING", *COMPARISONS, *RELATIONS})
 """The operations whose result is always true, false or NULL."""
 

@@ -11,7 +11,7 @@ from cepdb.engine.expressions import Compiler
 from cepdb.engine.firing import Firing, Runner
 from cepdb.engine.marking import Partition
 from cepdb.engine.places import Place
-from cepdb.engine.search import Planner, Scope, Step, TooMuchWorkError
+from cepdb.engine.search import Planner, Scope, Search, TooMuchWorkError
 from cepdb.engine.shelf import by_seq
 from cepdb.engine.tokens import NOTHING, Binding, Token, first_seq, members
 from cepdb.engine.values import FOREVER
@@ -40,7 +40,7 @@ class Join(Runner):
         """Replay warms the places up without searching before this time."""
         self._spec = spec
         self._planner = Planner(spec, places, Compiler(firing.zones, spec["timezone"], view), key, firing, self)
-        self._at_deadline: dict[int, Step] = {}
+        self._at_deadline: dict[int, Search] = {}
         self._budget = firing.limits.matches * _TRIES_FOR_EACH_MATCH
         # Blockers before the first event, and groups, reach a window back from a last event that is a window on.
         far = min(FOREVER, self.clauses.span * (2 if spec["deadline"] else 1))
@@ -79,7 +79,7 @@ class Join(Runner):
         slots = [slot for slot in range(self.size) if self.places[slot] is place and slot not in self._planner.groups]
         return any(len(self._planner.later(slot)) == self.size - 1 for slot in slots)
 
-    def fire(self, slot: int, search: Step, partition: Partition, token: Token) -> None:
+    def fire(self, slot: int, search: Search, partition: Partition, token: Token) -> None:
         """Offer the candidates that a new token ends."""
         if token.time < self.deciding_from:
             return
@@ -115,7 +115,7 @@ class Join(Runner):
         events.sort(key=by_seq)
         return events
 
-    def _run(self, search: Step, slot: int, token: Token, scope: Scope) -> list[Binding]:
+    def _run(self, search: Search, slot: int, token: Token, scope: Scope) -> list[Binding]:
         binding = [NOTHING] * self.width
         binding[slot] = token
         try:

@@ -3,6 +3,12 @@
 Keys never affect each other. So an event that is late for the whole feed is in order for its own key, unless
 something of that key was seen, evicted or decided after its time. Then the key is *spoiled*: its tokens are dropped,
 its events are passed over, and replay builds it again.
+
+Every change to a partition must keep two things true:
+- its tokens are those that its events up to `seen` give, so an event after `seen` needs nothing else;
+- a replay that starts after `floor` needs no event of the key before `first`.
+A key with no partition counts as empty and last seen at its family's `floor`. Raising `seen` or `floor` is always
+safe, and only costs a replay, so long as `seen` does not pass a deadline that has not fired.
 """
 
 from __future__ import annotations

@@ -46,7 +46,7 @@ class Scope:
         self.found: list[Binding] = []
 
 
-Step = Callable[[Binding, Scope], bool]
+Search = Callable[[Binding, Scope], bool]
 
 
 @dataclass
@@ -78,13 +78,13 @@ class Planner:
     def later(self, slot: int) -> list[int]:
         return [b for a, b in self.order if a == slot]
 
-    def plan(self, anchor: int | None, in_order: bool, oldest_time: Value | None, finish: Step) -> Step:
+    def plan(self, anchor: int | None, in_order: bool, oldest_time: Value | None, finish: Search) -> Search:
         """The search from a bound `anchor`. `oldest_time` widens the scope once the last event is known."""
         # A group that ends the pattern is first bound like a plain event, its last, and then grown backwards.
         todo = [slot for slot in self.members if slot != anchor and (slot not in self.groups or not self.later(slot))]
         bound = set(self.outer) | ({anchor} if anchor is not None else set())
         tests = list(self.pattern["tests"])
-        links: list[Callable[[Step], Step]] = []
+        links: list[Callable[[Search], Search]] = []
 
         def ready(unformed: Sequence[int]) -> list[Json]:
             found = [test for test in tests if slots_in(test) <= bound - {*unformed}]
@@ -144,14 +144,14 @@ class Planner:
 
         return traced
 
-    def _fill(self, slot: int, others: set[int], tests: list[Json]) -> Callable[[Step], Step]:
+    def _fill(self, slot: int, others: set[int], tests: list[Json]) -> Callable[[Search], Search]:
         place, test = self.place(slot), self._test(tests)
         earlier, later = list(others & {*self.earlier(slot)}), list(others & {*self.later(slot)})
         beside = [other for other in others - {*earlier, *later} if other in self.members]
         usable = (others | self.outer) - self.outer_groups
         probe = None if self.firing.trace else probe_for(slot, usable, tests, self.key, self.compiler)
 
-        def link(then: Step) -> Step:
+        def link(then: Search) -> Search:
             def fill(binding: Binding, scope: Scope) -> bool:
                 tokens = scope.partition.get(place)
                 if not tokens:
@@ -186,10 +186,10 @@ class Planner:
 
         return link
 
-    def _each_zone(self, search: Json) -> Callable[[Step], Step]:
+    def _each_zone(self, search: Json) -> Callable[[Search], Search]:
         operand, zones = self.compiler.value(search["operand"]), self.compiler.zones
 
-        def link(then: Step) -> Step:
+        def link(then: Search) -> Search:
             def each_zone(binding: Binding, scope: Scope) -> bool:
                 if (geom := operand(binding)) is None:
                     return False
@@ -204,13 +204,13 @@ class Planner:
 
         return link
 
-    def _grow(self, slot: int, tests: list[Json]) -> Callable[[Step], Step]:
+    def _grow(self, slot: int, tests: list[Json]) -> Callable[[Search], Search]:
         place, test = self.place(slot), self._test(tests)
         least, most = self.members[slot]["repeat"]
         earlier = [other for other in self.earlier(slot) if other not in self.groups]
         later = [other for other in self.later(slot) if other not in self.groups]
 
-        def link(then: Step) -> Step:
+        def link(then: Search) -> Search:
             def grow(binding: Binding, scope: Scope) -> bool:
                 last = binding[slot]
                 if not later and test and test(binding) is not True:
@@ -241,10 +241,10 @@ class Planner:
     def _can_close(self, slot: int) -> bool:
         return not self.outer and self.place(slot).can_linger and slot not in self.groups
 
-    def _still_open(self, slot: int) -> Callable[[Step], Step]:
+    def _still_open(self, slot: int) -> Callable[[Search], Search]:
         followers, slots = self.members[slot]["followers"], list(self.members)
 
-        def link(then: Step) -> Step:
+        def link(then: Search) -> Search:
             def still_open(binding: Binding, scope: Scope) -> bool:
                 token = binding[slot]
                 start = min([first_seq(binding[other]) for other in followers], default=FOREVER)
@@ -260,7 +260,7 @@ class Planner:
 
         return link
 
-    def _unblocked(self, absence: Json) -> Callable[[Step], Step]:
+    def _unblocked(self, absence: Json) -> Callable[[Search], Search]:
         after, before, slots = absence["after"], absence["before"], list(self.members)
         outer = self.outer | {*slots, *(search["slot"] for search in self.pattern["zones"])}
         searches = []
@@ -269,7 +269,7 @@ class Planner:
             planner = Planner(blocker, self.places, self.compiler, self.key, self.firing, self.join, outer, groups)
             searches.append((planner.plan(None, False, None, lambda binding, scope: True), list(planner.members)))
 
-        def link(then: Step) -> Step:
+        def link(then: Search) -> Search:
             def unblocked(binding: Binding, scope: Scope) -> bool:
                 inner = Scope(scope.partition, -FOREVER if after else scope.oldest, scope.budget)
                 inner.after = max([binding[slot].seq for slot in after], default=0)
@@ -292,7 +292,7 @@ class Planner:
         return link
 
 
-def _widened(oldest_time: Value, then: Step) -> Step:
+def _widened(oldest_time: Value, then: Search) -> Search:
     def widened(binding: Binding, scope: Scope) -> bool:
         narrow, scope.oldest = scope.oldest, oldest_time(binding)
         done = then(binding, scope)

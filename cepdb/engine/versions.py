@@ -76,7 +76,8 @@ class Version:
             for paused, resumed in self.pauses
         )
 
-    def last_change(self) -> Mark | None:
-        """Repair leaves alone what was decided before this."""
+    def may_repair(self, newest_event: int, ended: int) -> bool:
+        """Repair leaves alone what was decided before the rule last changed, paused or resumed."""
         marks = [mark for mark in (self.after, *(resumed or paused for paused, resumed in self.pauses)) if mark]
-        return self.until or max(marks, key=lambda mark: (mark.event_id, mark.clock or 0), default=None)
+        last = self.until or max(marks, key=lambda mark: (mark.event_id, mark.clock or 0), default=None)
+        return last is None or last.clock is None or ended > last.clock or newest_event > last.event_id

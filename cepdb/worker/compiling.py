@@ -10,7 +10,7 @@ from cepdb.space import space_for
 from cepdb.store import definitions
 from cepdb.store.connection import Connection
 
-log = logging.getLogger("cepdb.worker")
+logger = logging.getLogger("cepdb.worker")
 
 
 def compile_pending(connection: Connection, epoch: int) -> None:
@@ -22,10 +22,10 @@ def compile_pending(connection: Connection, epoch: int) -> None:
             _refuse_cycle(version.name, definitions.rules_used(connection, version.id, types))
             net = _runnable_net(rule)
         except CdlError as error:
-            log.warning("rule failed", extra={"rule": version.name, "error": str(error)})
+            logger.warning("rule failed", extra={"rule": version.name, "error": str(error)})
             definitions.fail(connection, version.id, str(error))
         else:
-            log.info("rule active", extra={"rule": version.name})
+            logger.info("rule active", extra={"rule": version.name})
             definitions.activate(connection, version.id, net, types, rule.warnings)
 
 
@@ -35,7 +35,7 @@ def _runnable_net(rule: Rule) -> Net:
         net = build(rule)
         Engine(net, [Version(0, net.report().id)], Zones(space_for(plane=True)))
     except Exception as error:
-        log.exception("cannot build the net", extra={"rule": rule.name})
+        logger.exception("cannot build the net", extra={"rule": rule.name})
         raise CdlError(f"cepdb cannot run this rule, which is a fault in cepdb: {error!r}") from error
     return net
 

@@ -1,7 +1,7 @@
 """Replaying spoiled keys, and writing the difference."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -79,14 +79,16 @@ class Repair:
         for match in unlist_repeats(self.connection, versions.values(), found):
             if rows := unclaimed[match.version, match.ended, match.listed, matches.encode(match.parts)]:
                 del rows[0]
-            elif self._is_new(match) or _may_change(versions[match.version], match.event_ids, match.ended):
+            elif self._is_new(match) or versions[match.version].may_repair(
+                max(match.event_ids, default=0), match.ended
+            ):
                 missed.append(match)
         stopped = replay.engine.firing.stopped
         wrong = [
             row.id
             for rows in unclaimed.values()
             for row in rows
-            if row.version not in stopped and _may_change(versions[row.version], [row.newest_event], row.ended)
+            if row.version not in stopped and versions[row.version].may_repair(row.newest_event, row.ended)
         ]
         matches.retract(self.connection, wrong)
         matches.add(self.connection, missed, self.engine.firing.zones.space)
@@ -95,8 +97,3 @@ class Repair:
 
     def _is_new(self, match: Match) -> bool:
         return match.batch > self.clean[0] or match.ended > self.clean[1]
-
-
-def _may_change(version: Version, event_ids: Iterable[int], ended: int) -> bool:
-    mark = version.last_change()
-    return mark is None or mark.clock is None or ended > mark.clock or any(id > mark.event_id for id in event_ids)
