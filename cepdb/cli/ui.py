@@ -44,6 +44,7 @@ def ui(dsn: str | None, port: int, host: str, no_browser: bool, tiles: str | Non
         app = create_app(pool, token, tiles, tiles_credit)
         with pool.client() as client:
             client.status()  # A wrong DSN or a role without access is better told here than in the page.
+            client.browse.positions(limit=1)  # Loads the compiler and PostGIS, so that the first page need not.
         url = _address(host, listener.getsockname()[1], token)
         click.echo(url)
         click.echo("The console is running. Stop it with Ctrl-C.", err=True)
