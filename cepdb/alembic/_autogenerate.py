@@ -11,8 +11,8 @@ from alembic.util import DispatchPriority, PriorityDispatchResult
 from cepdb.alembic._operations import log, reporting
 from cepdb.alembic._steps import Step
 from cepdb.cdl import CdlError, Rule, canonical_name, compile_file, in_dependency_order, needs
-from cepdb.client.defined import DefinedRules
 from cepdb.errors import CepdbError
+from cepdb.history.rulebook import Rulebook
 from cepdb.rulefile import read_rules
 from cepdb.store import catalog
 from cepdb.store.link import AlchemyLink
@@ -45,7 +45,7 @@ def _compare_rules(context: AutogenContext, upgrade: UpgradeOps) -> PriorityDisp
     link = _link(context)
     if catalog.is_installed(link):
         install = [] if catalog.is_current(link) else [Step("install_cepdb")]  # An upgrade cannot be undone.
-        defined = DefinedRules(link)
+        defined = Rulebook(link)
         steps = [*_definitions(wanted, defined), *_drops(context, wanted, defined)]
     else:
         install = [Step("install_cepdb", undo=Step("uninstall_cepdb"))]
@@ -57,23 +57,23 @@ def _compare_rules(context: AutogenContext, upgrade: UpgradeOps) -> PriorityDisp
     return PriorityDispatchResult.CONTINUE
 
 
-def _definitions(wanted: list[Rule], defined: DefinedRules) -> Iterator[Step]:
+def _definitions(wanted: list[Rule], defined: Rulebook) -> Iterator[Step]:
     for rule in wanted:
         versions = defined.versions.get(canonical_name(rule.name))
-        if versions and _same_text(versions[0][1], rule):
+        if versions and _same_text(versions[0].source, rule):
             continue
-        if earlier := defined.working(rule.name):
+        if earlier := defined.running(rule.name):
             yield Step("replace_rule", (rule.name, rule.source), Step("replace_rule", (earlier.name, earlier.source)))
         else:
             yield _create(rule)
 
 
-def _drops(context: AutogenContext, wanted: list[Rule], defined: DefinedRules) -> Iterator[Step]:
+def _drops(context: AutogenContext, wanted: list[Rule], defined: Rulebook) -> Iterator[Step]:
     """Each rule goes before those that it uses."""
     kept = {canonical_name(rule.name) for rule in wanted}
     kind: Any = "cepdb_rule"
-    names = {key: versions[0][0] for key, versions in sorted(defined.versions.items()) if key not in kept}
-    gone = {key: defined.working(key) for key, name in names.items() if context.run_name_filters(name, kind, {})}
+    names = {key: versions[0].name for key, versions in sorted(defined.versions.items()) if key not in kept}
+    gone = {key: defined.running(key) for key, name in names.items() if context.run_name_filters(name, kind, {})}
     for rule in wanted:
         if used := needs(rule).types & gone.keys():
             raise CepdbError(f'the rule "{rule.name}" uses the rule "{names[min(used)]}", which is not in the folder')

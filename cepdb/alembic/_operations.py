@@ -13,8 +13,8 @@ from alembic.util import CommandError
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.cdl import CdlError, compile_rule
-from cepdb.client.defined import DefinedRules
 from cepdb.errors import CepdbError
+from cepdb.history.rulebook import Rulebook
 from cepdb.store import api, catalog, schema
 from cepdb.store.link import AlchemyLink
 
@@ -73,7 +73,7 @@ class _CepdbOperations:
             if link := _link(operations):
                 if not catalog.is_installed(link):
                     raise CepdbError("cepdb is not installed in this database. Call op.install_cepdb() first.")
-                DefinedRules(link).refuse_cycle(rule)
+                Rulebook(link).refuse_cycle(rule)
         for warning in rule.warnings:
             log.warning("%s: %s", name, warning)
         _call(operations, "define_rule", name=name, cdl=cdl, since=since)

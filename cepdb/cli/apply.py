@@ -9,7 +9,8 @@ from cepdb.cli._dsn import dsn_option, resolve
 from cepdb.client import Client, connect
 from cepdb.errors import CepdbError
 from cepdb.rulefile import read_rules
-from cepdb.store import results, schema
+from cepdb.store import schema
+from cepdb.store.connection import connect
 
 
 @click.command()
@@ -20,7 +21,7 @@ def apply(rules: Path, dsn: str | None) -> None:
     compiled = read_rules(rules)
     if not compiled:
         raise CepdbError(f"{rules} holds no rules")
-    with results.connect(resolve(dsn)) as connection, connection.transaction():
+    with connect(resolve(dsn)) as connection, connection.transaction():
         schema.require(connection)
         client = connect(connection)
         before = _versions(client)

@@ -8,7 +8,8 @@ import click
 from cepdb.cli._dsn import dsn_option, resolve
 from cepdb.cli._files import FILE, file_options, say, store_files
 from cepdb.files import ReadOptions
-from cepdb.store import results, schema
+from cepdb.store import schema
+from cepdb.store.connection import connect
 
 
 @click.command()
@@ -22,7 +23,7 @@ def load(files: tuple[Path, ...], zones: tuple[Path, ...], dsn: str | None, **op
     """
     if not files and not zones:
         raise click.UsageError("Give a file of events, or of zones with --zones.")
-    with results.connect(resolve(dsn)) as connection:
+    with connect(resolve(dsn)) as connection:
         schema.require(connection)
         for note in store_files(connection, files, zones, ReadOptions(**options)):
             say(note)

@@ -11,10 +11,10 @@ from shapely.geometry.base import BaseGeometry
 
 from cepdb.cdl import compile_rule
 from cepdb.client.browse import Browse
-from cepdb.client.defined import DefinedRules
 from cepdb.client.explaining import Explaining
 from cepdb.client.follow import follow
 from cepdb.errors import CepdbError
+from cepdb.history.rulebook import Rulebook
 from cepdb.store import api
 from cepdb.store.link import Link
 from cepdb.store.records import CompositeEvent, RuleStatus, Status
@@ -108,7 +108,7 @@ class Client(Explaining):
     def define_rule(self, name: str, cdl: str, since: datetime | None = None) -> list[str]:
         """Create a rule or its next version, and return the compiler's warnings. A mistake raises `CdlError`."""
         rule = compile_rule(cdl, name)
-        DefinedRules(self._link).refuse_cycle(rule)
+        Rulebook(self._link).refuse_cycle(rule)
         self._call("define_rule", name=name, cdl=cdl, since=since)
         return list(rule.warnings)
 

@@ -15,19 +15,20 @@ _compile = lru_cache(maxsize=4096)(compile_rule)
 
 class Rulebook:
     def __init__(self, link: Link) -> None:
-        self._versions: dict[str, list[past.StoredVersion]] = {}
+        self.versions: dict[str, list[past.StoredVersion]] = {}
+        """By canonical name, newest first."""
         for version in past.rule_versions(link):
-            self._versions.setdefault(canonical_name(version.name), []).append(version)
+            self.versions.setdefault(canonical_name(version.name), []).append(version)
 
     def newest(self, name: str) -> past.StoredVersion:
-        if versions := self._versions.get(canonical_name(name)):
+        if versions := self.versions.get(canonical_name(name)):
             return versions[0]
-        hint = suggestion(name, (versions[0].name for versions in self._versions.values()))
+        hint = suggestion(name, (versions[0].name for versions in self.versions.values()))
         raise CepdbError(f"there is no rule named {quoted(name)}" + (f"; {hint}" if hint else ""))
 
     def running(self, name: str) -> Rule | None:
         """The version that runs, or will once a worker has compiled it."""
-        for version in self._versions.get(canonical_name(name), ()):
+        for version in self.versions.get(canonical_name(name), ()):
             if version.status != "failed":
                 with suppress(CdlError):
                     return _compile(version.source, version.name, version.timezone)
@@ -39,7 +40,7 @@ class Rulebook:
         return self.running(name) or _compile(newest.source, newest.name, newest.timezone)
 
     def all_running(self) -> list[Rule]:
-        return list(filter(None, map(self.running, self._versions)))
+        return list(filter(None, map(self.running, self.versions)))
 
     def with_those_used(self, rules: Iterable[Rule]) -> list[Rule]:
         """The rules, and the database's rules that they use, however indirectly."""
@@ -50,3 +51,7 @@ class Rulebook:
                 reached[name] = used = self.running(name)
                 waiting += [used] if used else []
         return in_dependency_order(filter(None, reached.values()))
+
+    def refuse_cycle(self, rule: Rule) -> None:
+        """Raise CdlError if the rule would come to use itself through these."""
+        self.with_those_used([rule])

@@ -101,12 +101,6 @@ def rules(link: Link) -> list[RuleStatus]:
     return [RuleStatus(*row) for row in link.send(statement, {}).rows]
 
 
-def rule_texts(link: Link) -> list[tuple[str, str]]:
-    """The name and text of every version of the rules that are not dropped, newest first."""
-    statement = "SELECT name, source FROM cepdb._rule_versions WHERE dropped IS NULL ORDER BY id DESC"
-    return link.send(statement, {}).rows
-
-
 def status(link: Link) -> Status:
     return Status(*link.send(f"SELECT {_columns(Status)} FROM cepdb.status", {}).rows[0])
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import psycopg
-
-Connection = psycopg.Connection[Any]
+from cepdb.store.connection import Connection as Connection
+from cepdb.store.connection import connect as connect_as
 
 _OPEN_ACTIONS = """
 SELECT a.canonical_name, a.name, a.kind, a.target, date_part('epoch', a.timeout), a.concurrency, a.secret_env,
@@ -58,12 +57,7 @@ class Attempt(NamedTuple):
 
 
 def connect(dsn: str) -> Connection:
-    """A connection that also works through a transaction pooler."""
-    connection = psycopg.connect(
-        dsn, autocommit=True, prepare_threshold=None, client_encoding="UTF8", fallback_application_name="cepdb actions"
-    )
-    connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-    return connection
+    return connect_as(dsn, "cepdb actions")
 
 
 def listen(connection: Connection) -> None:

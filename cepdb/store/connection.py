@@ -14,9 +14,9 @@ POSTGRES_EPOCH = 946_684_800_000_000
 """PostgreSQL counts microseconds from 2000, and the engine from 1970."""
 
 
-def connect(dsn: str) -> Connection:
+def connect(dsn: str, name: str = "cepdb") -> Connection:
     connection = psycopg.connect(
-        dsn, autocommit=True, prepare_threshold=None, client_encoding="UTF8", fallback_application_name="cepdb"
+        dsn, autocommit=True, prepare_threshold=None, client_encoding="UTF8", fallback_application_name=name
     )
     connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
     return connection

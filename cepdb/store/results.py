@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-import psycopg
 import shapely
 from psycopg.types.json import Jsonb
 from shapely.geometry.base import BaseGeometry
 
-Connection = psycopg.Connection[Any]
+from cepdb.store.connection import Connection as Connection
+from cepdb.store.connection import connect as connect_plainly
 
 _MATCHES = """
 SELECT c.id, c.rule, c.started_at, c.ended_at, c.geom::bytea, c.attrs::text,
@@ -79,8 +79,8 @@ class Stored(NamedTuple):
 
 
 def connect(dsn: str) -> Connection:
-    """A connection that gives times in UTC and text in UTF-8, whatever the server's defaults."""
-    connection = psycopg.connect(dsn, autocommit=True, client_encoding="UTF8")
+    """A connection that gives times in UTC and text in UTF-8, whatever the server's defaults. For reports only."""
+    connection = connect_plainly(dsn)
     connection.execute("SET timezone = 'UTC'; SET datestyle = 'ISO'; SET jit = off")
     return connection
 
