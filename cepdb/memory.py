@@ -109,6 +109,8 @@ def _zones(zones: Any, space: Space) -> Iterable[engine.Zone]:
 
 
 def _micros(at: datetime) -> int:
+    if not isinstance(at, datetime):
+        raise CepdbError(f"a time must be a datetime, not {at!r}")
     return to_micros(at if at.tzinfo else at.replace(tzinfo=UTC))
 
 

@@ -10,7 +10,7 @@ from cepdb.client import Client, connect
 from cepdb.errors import CepdbError
 from cepdb.rulefile import read_rules
 from cepdb.store import schema
-from cepdb.store.connection import connect
+from cepdb.store.connection import connect as open_connection
 
 
 @click.command()
@@ -21,7 +21,7 @@ def apply(rules: Path, dsn: str | None) -> None:
     compiled = read_rules(rules)
     if not compiled:
         raise CepdbError(f"{rules} holds no rules")
-    with connect(resolve(dsn)) as connection, connection.transaction():
+    with open_connection(resolve(dsn)) as connection, connection.transaction():
         schema.require(connection)
         client = connect(connection)
         before = _versions(client)

@@ -19,7 +19,7 @@ from cepdb.cli._period import read_time
 from cepdb.client import connect
 from cepdb.errors import CepdbError
 from cepdb.store import loading, results, schema
-from cepdb.store.connection import connect
+from cepdb.store.connection import connect as open_connection
 
 Box = tuple[float, float, float, float]
 
@@ -92,7 +92,7 @@ def simulate(
         if to_stdout:
             _print(batches(box or _NEW_YORK_HARBOUR))
             return
-        with connect(resolve(dsn)) as connection:
+        with open_connection(resolve(dsn)) as connection:
             schema.require(connection)
             _store(connection, batches(_box_for(connection, box)), total)
 
