@@ -1,7 +1,5 @@
 """`cepdb demo`."""
 
-import os
-import sys
 import webbrowser
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,6 +9,7 @@ from string import Formatter
 import click
 
 from cepdb import demo as harbour
+from cepdb.cli._desktop import has_desktop
 from cepdb.cli._files import say
 from cepdb.cli._job import check_map_path, run_job, scratch_dsn_option
 from cepdb.files import ReadOptions
@@ -55,7 +54,7 @@ def demo(map_path: Path, dsn: str | None) -> None:
     say(f"Map:   {map_path}")
     say(f"Rules: {harbour.RULES}")
     say("Next:  cepdb detect RULES.cdl YOUR_FILE.csv --zones ZONES.geojson --map map.html")
-    if _has_desktop():
+    if has_desktop():
         webbrowser.open(map_path.resolve().as_uri())
 
 
@@ -82,9 +81,3 @@ def _is_complete(match: results.Match) -> bool:
     """Some ships report no name."""
     fields = (field for _, field, _, _ in Formatter().parse(_SENTENCES[match.rule]) if field)
     return all(match.attrs.get(field) is not None for field in fields)
-
-
-def _has_desktop() -> bool:
-    """Without one, `webbrowser` would start a text browser and wait for it."""
-    named = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
-    return named or sys.platform in ("darwin", "win32")

@@ -9,8 +9,8 @@ from urllib.parse import urlencode
 
 import click
 
+from cepdb.cli._desktop import has_desktop
 from cepdb.cli._dsn import dsn_option, resolve
-from cepdb.cli.demo import _has_desktop
 from cepdb.errors import CepdbError
 
 _USUAL_PORT = 8642
@@ -48,7 +48,7 @@ def ui(dsn: str | None, port: int, host: str, no_browser: bool, tiles: str | Non
         url = _address(host, listener.getsockname()[1], token)
         click.echo(url)
         click.echo("The console is running. Stop it with Ctrl-C.", err=True)
-        if not no_browser and _has_desktop():
+        if not no_browser and has_desktop():
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
         config = uvicorn.Config(app, log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=2)
         with suppress(KeyboardInterrupt):

@@ -12,7 +12,8 @@ from tests.actions.scene import until
 from tests.sql.queries import column, value
 
 
-def test_a_handler_that_fails_in_any_way_fails_only_its_call(scene):
+def test_a_handler_that_fails_in_any_way_fails_only_its_call(scene, caplog):
+    caplog.set_level("CRITICAL")  # pytest-xdist cannot pass on a log that holds a lone surrogate.
     never = threading.Event()
     seen = []
 
