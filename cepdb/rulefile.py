@@ -1,9 +1,10 @@
 """Rules from a `.cdl` file, or from a folder of them."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
-from cepdb.cdl import Rule, canonical_name, compile_file, in_dependency_order
+from cepdb.cdl import CdlError, Rule, canonical_name, compile_file, in_dependency_order
 from cepdb.errors import CepdbError
 
 
@@ -18,6 +19,15 @@ def read_rules(path: str | os.PathLike[str], timezone: str = "UTC") -> list[Rule
                 raise CepdbError(f'{origin} and {file} both have a rule named "{rule.name}"; rename one')
             rules.append(rule)
     return in_dependency_order(rules)
+
+
+def mistakes(path: str | os.PathLike[str]) -> Iterator[str]:
+    """The first mistake of each file that cannot be compiled by itself."""
+    for file in _files(Path(path)):
+        try:
+            compile_file(_text(file), str(file))
+        except (CdlError, CepdbError) as error:
+            yield str(error)
 
 
 def _files(path: Path) -> list[Path]:

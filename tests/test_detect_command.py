@@ -112,3 +112,19 @@ def test_the_demo_names_the_anchorages_entered_and_writes_its_map(cli, tmp_path)
     scene = scene_of(tmp_path / "cepdb-demo.html")
     assert len(scene["zones"]) == 18
     assert all(rule["count"] > 0 for rule in scene["rules"])
+
+
+def test_detect_names_a_lacking_zone_attribute_booleans_that_are_text_and_the_types(cli, folder, empty_dsn):
+    (folder / "ice_quake.csv").write_text("time,lon,lat,id,seen\n2024-06-30 09:00,4.15,52.05,1,True\n")
+    (folder / "rules.cdl").write_text(
+        "port = ENTER(ICE-QUAKE p, ZONE z) PER id WHERE z.kind = 'port' AND z.name != ''\n"
+        "bare = (ICE-QUAKE p) WHERE p.seen\n"
+        "negated = (ICE-QUAKE p) WHERE NOT p.seen\n"
+        "compared = (ICE-QUAKE p) WHERE p.seen = FALSE\n"
+        "right = (ICE-QUAKE p) WHERE p.seen = 'True' RETURN p.seen AS seen\n"
+        "other = (QUAKE q)\n"
+    )
+    run = cli("detect", "rules.cdl", "ice_quake.csv", "--zones", "zones.csv", "--dsn", empty_dsn, cwd=folder)
+    assert re.findall(r"rule (\w+) uses the zone attribute '(\w+)'", run.stderr) == [("port", "kind")]
+    assert re.findall(r"rule (\w+) takes .* = 'True'", run.stderr) == ["bare", "negated", "compared"]
+    assert re.search(r"Did you mean 'ICE-QUAKE'\? The types are ICE-QUAKE\. .*--type QUAKE", run.stderr)

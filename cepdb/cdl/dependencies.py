@@ -18,6 +18,10 @@ class Needs:
     zones: frozenset[str]
     """The names given as constants to `ZONE(…)`."""
     uses_zones: bool
+    zone_attributes: frozenset[str]
+    """The first name of each path that is read from a zone variable."""
+    truths: frozenset[tuple[str | None, str]]
+    """The attributes that are taken as true or false, each after its type, or after None if it is a zone's."""
 
 
 def needs(rule: Rule) -> Needs:
@@ -26,6 +30,8 @@ def needs(rule: Rule) -> Needs:
     types = _types(rule)
     attributes = {(kind, path[0]) for kind in types for path in rule.per}
     zones: set[str] = set()
+    zone_attributes: set[str] = set()
+    truths: set[tuple[str | None, str]] = set()
     uses_zones = False
     for top in _top_branches(rule):
         for inner in top.walk():
@@ -35,10 +41,16 @@ def needs(rule: Rule) -> Needs:
             for node in expr.walk():
                 if node.op == "attr" and node.args[0].value in type_of:
                     attributes.add((type_of[node.args[0].value], node.value[0]))
+                elif node.op == "attr" and node.args[0].op == "zone":
+                    zone_attributes.add(node.value[0])
                 elif node.op == "ZONE":
                     uses_zones = True
                     zones |= {name.value for name in node.args if name.op == "const" and isinstance(name.value, str)}
-    return Needs(types, frozenset(attributes), frozenset(zones), uses_zones)
+        for test, type_of in _expressions(top, {}, ()):
+            truths |= {(type_of.get(node.args[0].value), node.value[0]) for node in _truths(test)}
+    return Needs(
+        types, frozenset(attributes), frozenset(zones), uses_zones, frozenset(zone_attributes), frozenset(truths)
+    )
 
 
 def in_dependency_order(rules: Iterable[Rule], places: Mapping[str, int] | None = None) -> list[Rule]:
@@ -63,6 +75,16 @@ def _top_branches(rule: Rule) -> list[Branch]:
 
 def _types(rule: Rule) -> frozenset[str]:
     return frozenset(member.type for top in _top_branches(rule) for inner in top.walk() for member in inner.members)
+
+
+def _truths(condition: Expr) -> Iterator[Expr]:
+    """The plain attributes that must be booleans for the condition to be true or false."""
+    against_boolean = any(arg.op == "const" and isinstance(arg.value, bool) for arg in condition.args)
+    if condition.op == "attr" and len(condition.value) == 1:
+        yield condition
+    elif condition.op in ("and", "or", "not", "COALESCE", "FIRST", "LAST") or against_boolean:
+        for arg in condition.args:
+            yield from _truths(arg)
 
 
 def _expressions(

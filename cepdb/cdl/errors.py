@@ -9,6 +9,9 @@ from collections.abc import Iterable
 _CONTEXT = 80
 """How much of a long line is shown on each side of the caret."""
 
+ZONE_BY_NAME = "a pattern takes a zone variable: write ZONE z here, and add WHERE z.name = '…'"
+"""The hint for each way of naming a zone inside a pattern."""
+
 
 class CdlError(ValueError):
     """A mistake in a rule. `line` and `column` count from 1, and are None for a mistake that has no one place."""

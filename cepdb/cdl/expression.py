@@ -32,6 +32,8 @@ class Expr:
     args: tuple[Expr, ...] = ()
     at: int = field(default=0, compare=False, repr=False)
     """Where it starts in the text."""
+    is_speed: bool = field(default=False, compare=False, repr=False)
+    """Whether it is a constant that was written with a unit of speed."""
 
     def __eq__(self, other: object) -> bool:
         # Python takes True and 1 as equal, and `x.v = TRUE` is not the test `x.v = 1`.

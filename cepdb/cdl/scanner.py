@@ -9,7 +9,7 @@ from collections.abc import Container
 from typing import Any, NamedTuple
 
 from cepdb.cdl.clocks import CLOCK
-from cepdb.cdl.errors import CdlError, quoted, suggestion
+from cepdb.cdl.errors import ZONE_BY_NAME, CdlError, quoted, suggestion
 from cepdb.cdl.quantities import read_quantity
 from cepdb.cdl.syntax import Word
 from cepdb.cdl.vocabulary import FENCES, OPERATORS, RELATIONS
@@ -100,6 +100,8 @@ def _classify(word: Word, text: str, following: int, wanted: Container[str]) -> 
     if END in wanted and upper in ("RULE", "EVENT"):
         return END
     if after in ("(", "（") and "OPERATOR" in wanted:
+        if upper == "ZONE":
+            raise CdlError("a zone cannot be named here", word.at, ZONE_BY_NAME)
         if upper not in _BEFORE_A_BRACKET:
             hint = _OTHER_LANGUAGES.get(upper) or suggestion(upper, _BEFORE_A_BRACKET)
             raise CdlError(f"no operator named {quoted(word.text)}", word.at, hint or "an event is written (TYPE x)")

@@ -1,10 +1,12 @@
 """What to say when the parser meets something that it cannot take."""
 
+import re
 from collections.abc import Sequence, Set
 
-from cepdb.cdl.errors import CdlError, listed, quoted, suggestion
+from cepdb.cdl.errors import ZONE_BY_NAME, CdlError, listed, quoted, suggestion
 from cepdb.cdl.quantities import UNITS
 from cepdb.cdl.scanner import END, Lexeme
+from cepdb.cdl.vocabulary import FENCES
 
 _CLAUSES = {"WHERE", "PER", "WITHIN", "AT", "BETWEEN", "TIMEZONE", "POLICY", "QUIET", "RETURN", "TODO", "HIDDEN"}
 
@@ -40,18 +42,25 @@ def unexpected(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], bra
         return CdlError("this bracket is never closed", brackets[-1], 'add the missing ")"')
     if found.kind == END:
         return CdlError("the rule ends too soon", previous.end, _expectation(wanted, bool(brackets)))
-    hint = _known_slip(text, found, previous, wanted, bool(brackets)) or _expectation(wanted, bool(brackets))
+    hint = _known_slip(text, found, previous, wanted, brackets) or _expectation(wanted, bool(brackets))
     return CdlError(f"unexpected {quoted(written)}", found.start, hint)
 
 
-def _known_slip(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], in_brackets: bool) -> str | None:
+def _known_slip(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], brackets: Sequence[int]) -> str | None:
+    in_brackets, in_condition = bool(brackets), "." in wanted
     written = text[found.start : found.end].upper()
     if found.kind == ")" and not in_brackets:
         return "no bracket is open here"
     if previous.kind == "BETWEEN":
         return "BETWEEN takes clocks, as in BETWEEN (8am, 5pm); for a range of values write x.v >= 1 AND x.v <= 5"
-    if previous.kind == "NAME" and previous.value.text.upper() == "ZONE" and "." in wanted:
-        return "in a condition, write the zone variable alone, or ZONE('name')"
+    if previous.kind == "NAME" and previous.value.text.upper() == "ZONE":
+        in_fence = in_brackets and _word_before(text, brackets[-1]) in FENCES
+        if found.kind == "TEXT" and (in_fence or not in_condition):
+            return ZONE_BY_NAME
+        if in_condition:
+            return "in a condition, write the zone variable alone, or ZONE('name')"
+    if previous.kind == "NAME" and not in_condition and _word_before(text, previous.start) == "NOT":
+        return "an absence is written with !, as in !(B b)"
     if any(kind in wanted for kind, _ in _EXPECTATIONS):
         return suggestion(written, wanted & {"EVENT", "RULE"})
     if habit := _HABITS.get(text[found.start : found.start + 2]) or _HABITS.get(written):
@@ -65,6 +74,10 @@ def _known_slip(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], in
         units = "the units are ms, s, min, h, days and weeks; m, km, ft, mi and nmi; kn, km/h and mph"
         return suggestion(written, [*UNITS, *keywords]) or units
     return suggestion(written, keywords - _CLAUSES if in_brackets else keywords)
+
+
+def _word_before(text: str, at: int) -> str:
+    return str(re.split(r"[^\w-]", text[:at].rstrip())[-1]).upper()
 
 
 def _expectation(wanted: Set[str], in_brackets: bool) -> str:

@@ -6,7 +6,7 @@ from typing import Any, get_args
 from lark import Token, Transformer, v_args
 
 from cepdb.cdl import limits
-from cepdb.cdl.errors import CdlError, listed, quoted, suggestion
+from cepdb.cdl.errors import ZONE_BY_NAME, CdlError, listed, quoted, suggestion
 from cepdb.cdl.expression import Expr
 from cepdb.cdl.quantities import Quantity
 from cepdb.cdl.rule import Action, Fence, Policy
@@ -98,6 +98,8 @@ class ToSyntax(Transformer[Token, Statement]):
     ) -> Event:
         op = name.text.upper()
         zone, condition = (place, None) if isinstance(place, Word) else (None, place)
+        if condition and (condition.op == "ZONE" or (condition.op == "const" and isinstance(condition.value, str))):
+            raise CdlError("a zone cannot be named here", condition.at, ZONE_BY_NAME)
         if condition and op == "CROSS":
             raise CdlError("CROSS needs a zone", condition.at, "write ZONE z, or use ENTER or EXIT with the condition")
         durations = [option for option in options if option.dimension == "duration"]
@@ -141,7 +143,7 @@ class ToSyntax(Transformer[Token, Statement]):
         return _test("is null", negation, value)
 
     def number(self, quantity: Quantity) -> Expr:
-        return Expr("const", quantity.number(), (), quantity.at)
+        return Expr("const", quantity.number(), (), quantity.at, quantity.dimension == "speed")
 
     def text(self, word: Word) -> Expr:
         return Expr("const", word.text, (), word.at)

@@ -6,7 +6,7 @@ from cepdb.cdl.errors import listed
 from cepdb.cdl.growth import grows_without_bound
 from cepdb.cdl.rule import Branch, Rule
 from cepdb.cdl.syntax import Event, Operator, Statement, walk
-from cepdb.cdl.vocabulary import RELATIONS
+from cepdb.cdl.vocabulary import COMPARISONS, RELATIONS
 
 
 def find_traps(rule: Rule, statement: Statement) -> Iterator[str]:
@@ -31,6 +31,19 @@ def find_traps(rule: Rule, statement: Statement) -> Iterator[str]:
         first = node.operands[0] if isinstance(node, Operator) and node.op in RELATIONS else None
         if isinstance(first, Event) and first.type == "ZONE":
             yield "ZONE as a relation's first operand is an event type; put a zone second: INSIDE(PING p, ZONE z)"
+    yield from dict.fromkeys(_speed_traps(statement))
+
+
+def _speed_traps(statement: Statement) -> Iterator[str]:
+    conditions = (*(condition for _, condition in statement.fence_conditions), *statement.parts, *statement.outputs)
+    for test in (node for condition in conditions for node in condition.walk() if node.op in COMPARISONS):
+        for attribute, speed in (test.args, test.args[::-1]):
+            if attribute.op == "attr" and speed.is_speed:
+                name = ".".join((attribute.args[0].value, *attribute.value))
+                yield (
+                    f"{name} is compared with {speed.value:.3g}, because a speed with a unit becomes metres a second; "
+                    f"write a plain number in the unit that {name} has"
+                )
 
 
 def _recent_traps(rule: Rule) -> Iterator[str]:

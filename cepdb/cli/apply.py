@@ -1,22 +1,32 @@
 """`cepdb apply`."""
 
+from datetime import datetime
 from pathlib import Path
 
 import click
 
 from cepdb.cdl import canonical_name
 from cepdb.cli._dsn import dsn_option, resolve
+from cepdb.cli._period import read_time
 from cepdb.client import Client, connect
 from cepdb.errors import CepdbError
 from cepdb.rulefile import read_rules
-from cepdb.store import schema
+from cepdb.store import results, schema
 from cepdb.store.connection import connect as open_connection
+
+_AGAIN = "For earlier events, run `cepdb backtest`, or drop the rule with cepdb.drop_rule and apply it with --since."
 
 
 @click.command()
 @click.argument("rules", type=click.Path(path_type=Path))
+@click.option(
+    "--since",
+    metavar="TIME",
+    callback=read_time,
+    help="Also read the stored events from this time, in UTC unless it has an offset. Their matches call no actions.",
+)
 @dsn_option
-def apply(rules: Path, dsn: str | None) -> None:
+def apply(rules: Path, since: datetime | None, dsn: str | None) -> None:
     """Define RULES, a .cdl file or a folder of them, all or none. Other rules in the database stay."""
     compiled = read_rules(rules)
     if not compiled:
@@ -26,13 +36,18 @@ def apply(rules: Path, dsn: str | None) -> None:
         client = connect(connection)
         before = _versions(client)
         for rule in compiled:
-            for warning in client.define_rule(rule.name, rule.source):
+            for warning in client.define_rule(rule.name, rule.source, since):
                 click.echo(f"{rule.name}: warning: {warning}", err=True)
         after = _versions(client)
+        passed_over = since is None and after.keys() > before.keys() and results.has_events(connection)
     for rule in compiled:
         name = canonical_name(rule.name)
         change = "created" if name not in before else "unchanged" if before[name] == after[name] else "replaced"
         click.echo(f"{rule.name}: {change} (version {after[name]})")
+        if since and change == "unchanged":
+            click.echo(f"{rule.name}: warning: --since does nothing for an unchanged rule. {_AGAIN}", err=True)
+    if passed_over:
+        click.echo(f"New rules see only the events stored from now on. {_AGAIN}", err=True)
 
 
 def _versions(client: Client) -> dict[str, int]:

@@ -58,6 +58,7 @@ class Client(Explaining):
         dedup_key: str | None = None,
     ) -> int:
         """Store an event, timed now by default, and return its id. A repeated `dedup_key` returns the first id."""
+        _check_geometry(geom)
         return int(self._call("emit", type=type, attrs=attrs, geom=geom, occurred_at=occurred_at, dedup_key=dedup_key))
 
     def emit_many(self, events: Iterable[Mapping[str, Any] | Event]) -> int:
@@ -126,6 +127,7 @@ class Client(Explaining):
 
     def define_zone(self, name: str, geom: BaseGeometry | str, attrs: Mapping[str, Any] | None = None) -> None:
         """Create or change a zone, for the events stored after it."""
+        _check_geometry(geom)
         self._call("define_zone", name=name, geom=geom, attrs=attrs)
 
     def drop_zone(self, name: str) -> None:
@@ -247,4 +249,14 @@ def _emit_arguments(event: Mapping[str, Any] | Event) -> Mapping[str, Any]:
         raise CepdbError(f'an event has no "{unknown.pop()}"; its keys are {", ".join(_EVENT_FIELDS)}')
     if not str(event.get("type") or "").strip():
         raise CepdbError("an event needs a type")
+    _check_geometry(event.get("geom"))
     return event
+
+
+def _check_geometry(geom: object) -> None:
+    # A mapping is sent as JSON, which PostGIS reads as GeoJSON.
+    if not isinstance(geom, BaseGeometry | str | Mapping | None):
+        raise CepdbError(
+            "a geometry is a Shapely shape such as Point(lon, lat), or WKT such as 'POINT(4 52)', "
+            f"not a value of type {type(geom).__name__}"
+        )

@@ -96,6 +96,11 @@ def stored(connection: Connection) -> Stored:
     return Stored(*connection.execute(query).fetchall()[0])
 
 
+def has_events(connection: Connection) -> bool:
+    """Whether any event is stored."""
+    return bool(connection.execute("SELECT 1 FROM cepdb.events LIMIT 1").fetchall())
+
+
 def attributes_by_type(connection: Connection) -> dict[str, set[str]]:
     """Each stored type, with the attributes that any of its events has."""
     rows = connection.execute(
@@ -105,6 +110,22 @@ def attributes_by_type(connection: Connection) -> dict[str, set[str]]:
     for kind, key in rows:
         found.setdefault(kind, set()).update([] if key is None else [key])
     return found
+
+
+def truths_as_text(connection: Connection) -> list[tuple[str | None, str, str]]:
+    """Each type, attribute and text where the text spells true or false. A zone's attribute has no type."""
+    query = """
+        SELECT DISTINCT type, key, value #>> '{}'
+        FROM (SELECT type, attrs FROM cepdb.events UNION ALL SELECT NULL, attrs FROM cepdb.zones) held,
+             jsonb_each(attrs)
+        WHERE jsonb_typeof(value) = 'string' AND lower(value #>> '{}') IN ('true', 'false')
+    """
+    return connection.execute(query).fetchall()
+
+
+def zone_attributes(connection: Connection) -> set[str]:
+    """The attributes that any zone has."""
+    return {key for (key,) in connection.execute("SELECT DISTINCT jsonb_object_keys(attrs) FROM cepdb.zones")}
 
 
 def zones(connection: Connection) -> list[tuple[str, BaseGeometry, dict[str, Any]]]:

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -64,3 +65,17 @@ def test_check_fails_on_a_mistake_with_its_place_and_no_traceback(tmp_path):
     done = check(tmp_path / "bad.cdl")
     assert done.returncode == 1
     assert done.stderr.startswith(f"{tmp_path / 'bad.cdl'}:2:8: ")
+
+
+def test_check_reports_each_broken_file_of_a_folder(tmp_path):
+    for name, content in {"a.cdl": b"EVENT (A", "b.cdl": b"EVENT \xe9", "c.cdl": b"EVENT X WITHIN 5"}.items():
+        (tmp_path / name).write_bytes(content)
+    done = check(tmp_path)
+    assert done.returncode == 1
+    for words in ("a.cdl:1:7", "b.cdl is not UTF-8", "c.cdl:1:16"):
+        assert words in done.stderr
+
+
+def test_the_alembic_examples_rules_get_no_warning():
+    rules = read_rules(Path(__file__).parents[2] / "examples/alembic-project/rules")
+    assert {rule.name: rule.warnings for rule in rules} == {"left_depot": (), "left_twice": ()}

@@ -92,3 +92,9 @@ def test_a_trap_gets_a_warning_that_its_remedy_removes(trap, remedy, words):
 def test_a_clause_that_defeats_the_rule_gets_a_warning(trap, words):
     (warning,) = compile_rule(f"EVENT {trap}", "r").warnings
     assert words in warning
+
+
+def test_a_speed_with_a_unit_gets_a_warning_only_against_an_attribute():
+    (warning,) = compile_rule("EVENT (A p) WHERE p.sog > 10 kn", "r").warnings
+    assert "p.sog is compared with 5.14" in warning
+    assert compile_rule("EVENT ORDER(A p, A q) WHERE SPEED(p, q) > 10 kn AND p.sog > 10 WITHIN 1 h", "r").warnings == ()

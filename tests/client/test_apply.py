@@ -1,5 +1,9 @@
 """`cepdb apply`."""
 
+from datetime import UTC, datetime
+
+from cepdb.worker import drain
+
 
 def test_apply_defines_in_dependency_order_and_says_what_changed(cli, dsn, client, tmp_path):
     (tmp_path / "a.cdl").write_text("EVENT ORDER(B x, B y)")
@@ -21,3 +25,14 @@ def test_apply_defines_none_if_one_makes_a_cycle_with_the_database(cli, dsn, cli
     assert "cycle" in result.stderr
     assert "Traceback" not in result.stderr
     assert [rule.name for rule in client.rules()] == ["stored"]
+
+
+def test_only_with_since_does_a_rule_read_the_events_stored_before_it(cli, dsn, client, tmp_path):
+    _, second = (client.emit("PING", occurred_at=datetime(2024, 5, day, tzinfo=UTC)) for day in (1, 3))
+    (tmp_path / "plain.cdl").write_text("EVENT (PING p)")
+    assert "only the events stored from now on" in cli("apply", tmp_path, "--dsn", dsn).stderr
+    (tmp_path / "back.cdl").write_text("EVENT (PING p)")
+    done = cli("apply", tmp_path, "--since", "2024-05-02", "--dsn", dsn)
+    assert done.stderr.startswith("plain: warning: --since does nothing")
+    drain(dsn)
+    assert [(match.rule, match.event_ids) for match in client.composite_events()] == [("back", [second])]

@@ -72,6 +72,7 @@ def test_a_geometry_on_a_plane_is_stored_as_given(client, db):
         ({"type": "A", "attrs": {"x": object()}}, "JSON"),
         ({"type": "A", "attrs": [1]}, "JSON|json"),
         ({"type": "A", "geom": object()}, "type object"),
+        ({"type": "A", "geom": (4, 52)}, "a geometry is a Shapely shape"),
     ],
 )
 def test_a_bad_event_is_refused_alone_or_in_bulk(client, arguments, message):

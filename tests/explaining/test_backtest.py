@@ -107,5 +107,12 @@ def test_the_command_finds_what_the_worker_finds_and_stores_nothing(cli, client,
     assert [int(row["value"]) for row in rows] == [attrs["value"] for rule, _, attrs, _ in stored if rule == "pair"]
 
 
+def test_a_date_alone_ends_the_period_with_its_whole_day(cli, client, dsn):
+    for time in ("2020-06-30T00:00Z", "2020-06-30T23:59:59.5Z", "2020-07-01T00:00Z"):
+        client.emit("A", occurred_at=datetime.fromisoformat(time))
+    for end, count in (("2020-06-30", "2 matches"), ("2020-06-30T00:00", "1 match")):
+        assert count in cli("backtest", "EVENT A", "--to", end, "--dsn", dsn, check=True).stderr
+
+
 def seconds(text):
     return datetime.fromisoformat(text).timestamp()

@@ -3,7 +3,7 @@
 from cepdb.cdl.errors import CdlError, listed, quoted, suggestion
 from cepdb.cdl.expression import Expr
 from cepdb.cdl.syntax import Event, Pattern, Statement, Word, events
-from cepdb.cdl.vocabulary import canonical_name
+from cepdb.cdl.vocabulary import FUNCTIONS, canonical_name
 
 
 def check_declarations(statement: Statement) -> None:
@@ -17,7 +17,7 @@ def check_references(statement: Statement) -> None:
     for expr in (*conditions, *statement.parts, *statement.outputs):
         for reference in _references(expr):
             if reference.value not in statement.homes:
-                hint = _unknown_hint(reference.value, statement)
+                hint = _hyphen_hint(reference, expr) or _unknown_hint(reference, expr, statement)
                 raise CdlError(f"no variable named {quoted(reference.value)}", reference.at, hint)
     for event, condition in statement.fence_conditions:
         for reference in _references(condition):
@@ -48,12 +48,38 @@ def _references(expr: Expr) -> list[Expr]:
     return [node for node in expr.walk() if node.op in ("var", "zone")]
 
 
-def _unknown_hint(name: str, statement: Statement) -> str:
+def _hyphen_hint(reference: Expr, expr: Expr) -> str | None:
+    """For `p.ground-speed`, which reads as a subtraction."""
+    for node in expr.walk():
+        if node.op == "-" and node.args[1].at == reference.at:
+            for left in node.args[0].walk():
+                names = (left.args[0].value, *left.value) if left.op == "attr" else ()
+                if names and left.at + len(".".join(names) + "-") == reference.at:
+                    return f'quote a name that has a hyphen: {".".join(names[:-1])}."{names[-1]}-{reference.value}"'
+    return None
+
+
+def _stands_for_a_variable(reference: Expr, expr: Expr) -> bool:
+    """Whether it is before a dot, or is given to a function that takes events or shapes."""
+    for node in expr.walk():
+        if any(arg is reference for arg in node.args):
+            kinds = FUNCTIONS[node.op].kinds if node.op in FUNCTIONS else ("value",)
+            return node.op == "attr" or kinds[0] not in ("value", "attribute")
+    return False
+
+
+def _unknown_hint(reference: Expr, expr: Expr, statement: Statement) -> str:
+    name = reference.value
     known = [variable for variable in statement.homes if not variable.startswith("#")]
+    is_variable = _stands_for_a_variable(reference, expr)
     for event in events(statement.pattern):
-        if event.type == canonical_name(name) and event.name.casefold() != name.casefold():
+        if is_variable and event.type == canonical_name(name) and event.name.casefold() != name.casefold():
             use = f"use its variable, {event.name}" if event.name in known else f"give it a variable: ({name} x)"
             return f"that is a type; {use}"
     if not known:
         return "this rule has no variables; declare one as in (PING p)"
-    return suggestion(name, known) or f"this rule has {listed(known)}"
+    if is_variable:
+        return suggestion(name, known) or f"this rule has {listed(known)}"
+    attribute = f'"{name}"' if "-" in name else name
+    advice = f"write {known[0]}.{attribute} for an attribute, or '{name}' for text"
+    return f"this rule has {listed(known)}; {advice}" if known[1:] else advice

@@ -23,7 +23,8 @@ def upgrade():
     op.create_rule("left_depot", "EVENT EXIT(POSITION p, ZONE z) PER van\nRETURN p.van AS van, z.name AS depot")
     op.create_rule(
         "left_twice",
-        "EVENT ORDER(left_depot a, left_depot b) PER van\nWITHIN 1 h\nRETURN a.van AS van\nTODO tell_dispatch(a.van)",
+        "EVENT ORDER(left_depot a, left_depot b) PER van\nWITHIN 1 h\nPOLICY CHRONICLE\n"
+        "RETURN a.van AS van\nTODO tell_dispatch(a.van)",
     )
 
 
