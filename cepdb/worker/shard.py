@@ -129,10 +129,12 @@ class Shard:
                 for batch, rows in read:
                     deque(self._detect(batch, rows), maxlen=0)
                     position = batch.n
-        # This run may not have spoiled the very keys that the last one did.
+        # This run may not have spoiled the very keys that the last one did, so all are replayed if they can be.
         for family in self.engine.families:
             times = [(self.row.spoiled or {}).get(str(version.id), FOREVER) for version in family.versions]
-            family.spoiled_whole = min(times)
+            pruned = self.engine.firing.pruned_until
+            if pruned is None or family.needs_from(min(times)) > pruned:
+                family.spoiled_whole = min(times)
         with shards.transaction(self.connection, self.row.shard):
             self._move()
 
