@@ -25,19 +25,41 @@ RETURN CASE WHEN ids[cardinality(ids)] - ids[1] + 1 = cardinality(ids)
             THEN int8multirange(int8range(ids[1], ids[cardinality(ids)], '[]'))
             ELSE (SELECT range_agg(int8range(id, id + 1)) FROM unnest(ids) id) END;
 
+-- Whether inbox rows can go into batches as they are: all due, and either few enough for one or following each other.
+CREATE OR REPLACE FUNCTION cepdb._need_no_sorting(pieces cepdb._inbox[], cutoff timestamptz, size integer) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (
+        SELECT bool_and(last_at <= cutoff) AND (sum(events) <= size OR bool_and(events <= size AND follows))
+        FROM (SELECT last_at, cardinality(ids) AS events,
+                     (max(last_at) OVER earlier, max(ids[cardinality(ids)]) OVER earlier) < (first_at, ids[1]) IS NOT FALSE
+                         AS follows
+              FROM unnest(pieces)
+              WINDOW earlier AS (ORDER BY first_at, ids[1] ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)) judged);
+END $$;
+
 -- Cuts inbox rows into pieces that follow each other in time, of at most `size` events, none on both sides of `cutoff`.
 -- The reader sorts within a batch, so the usual rows need no cutting and their events are not even read.
 CREATE OR REPLACE FUNCTION cepdb._pieces(taken cepdb._inbox[], cutoff timestamptz, size integer) RETURNS cepdb._inbox[]
 LANGUAGE plpgsql SET work_mem = '64MB' AS $$
+DECLARE
+    sliced cepdb._inbox[];
 BEGIN
-    IF (SELECT bool_and(last_at <= cutoff) AND (sum(events) <= size OR bool_and(events <= size AND follows))
-        FROM (SELECT last_at, cardinality(ids) AS events,
-                     (max(last_at) OVER earlier, max(ids[cardinality(ids)]) OVER earlier) < (first_at, ids[1]) IS NOT FALSE
-                         AS follows
-              FROM unnest(taken)
-              WINDOW earlier AS (ORDER BY first_at, ids[1] ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)) judged)
-    THEN
+    IF cepdb._need_no_sorting(taken, cutoff, size) THEN
         RETURN taken;
+    END IF;
+    IF cardinality(taken) = 1 AND cardinality((taken[1]).ids) > size THEN  -- A large file is usually in order already.
+        sliced := ARRAY(
+            SELECT (e.first_at, e.last_at, slice.ids, clock_timestamp())::cepdb._inbox
+            FROM unnest(taken) t, generate_series(1, cardinality(t.ids), size / 2) k,
+                 LATERAL (SELECT t.ids[k:k + size / 2 - 1] AS ids OFFSET 0) slice,
+                 LATERAL (SELECT min(occurred_at) AS first_at, max(occurred_at) AS last_at
+                          FROM unnest(cepdb._id_ranges(slice.ids)) r, LATERAL (
+                              SELECT occurred_at FROM cepdb.events WHERE id >= lower(r) AND id < upper(r) OFFSET 0) own) e
+            WHERE e.first_at IS NOT NULL);
+        IF cepdb._need_no_sorting(sliced, cutoff, size) THEN
+            RETURN sliced;
+        END IF;
     END IF;
     RETURN ARRAY(
         SELECT (min(at), max(at), array_agg(id ORDER BY id), clock_timestamp())::cepdb._inbox

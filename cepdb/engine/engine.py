@@ -8,6 +8,7 @@ from typing import Any
 
 from cepdb.engine.families import Graph, Share
 from cepdb.engine.firing import Firing, Limits, Step
+from cepdb.engine.marking import Family
 from cepdb.engine.report import Match
 from cepdb.engine.silence import Silence
 from cepdb.engine.sources import Marked, Source
@@ -111,11 +112,17 @@ class Engine:
         for family in self.families:
             family.sweep()
             keys += sum(map(len, family.keyspaces.values()))
-            for version, tokens in family.tokens_by_version().items():
-                if tokens > (most := self.firing.limits.tokens):
-                    reason = f"stopped: it held more than {most:,} tokens (the setting max_rule_tokens)."
-                    self.firing.stop([version], f"{reason} Add WITHIN, shorten it, or choose a POLICY that consumes.")
-        self._until_sweep = max(_EVENTS_BETWEEN_SWEEPS, 2 * keys)
+            if self.firing.seq >= family.count_at:
+                self._count_tokens(family)
+        self._until_sweep = max(_EVENTS_BETWEEN_SWEEPS, 3 * keys)
+
+    def _count_tokens(self, family: Family) -> None:
+        most, held = self.firing.limits.tokens, family.tokens_by_version()
+        reason = f"stopped: it held more than {most:,} tokens (the setting max_rule_tokens)."
+        over = [version for version, tokens in held.items() if tokens > most]
+        self.firing.stop(over, f"{reason} Add WITHIN, shorten it, or choose a POLICY that consumes.")
+        # An event adds at most one token to each place.
+        family.count_at = self.firing.seq + (most - max(held.values(), default=0)) // max(1, len(family.holders))
 
     def _tokens(self, events: Iterable[Event]) -> list[tuple[Source, Token]]:
         """The events that some rule reads. Their zones are looked up here, all at once."""

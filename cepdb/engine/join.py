@@ -71,7 +71,7 @@ class Join(Runner):
                 gates = [self.places[other] for other in others]
                 gate = max(gates, key=lambda place: place.selective, default=None)
                 self.places[slot].joins.add(
-                    partial(self.fire, slot, planner.plan(slot, first_will_do, None, finish)), gate
+                    partial(self.fire, slot, gate, planner.plan(slot, first_will_do, None, finish)), gate
                 )
 
     def only_first(self, place: Place) -> bool:
@@ -79,9 +79,9 @@ class Join(Runner):
         slots = [slot for slot in range(self.size) if self.places[slot] is place and slot not in self._planner.groups]
         return any(len(self._planner.later(slot)) == self.size - 1 for slot in slots)
 
-    def fire(self, slot: int, search: Search, partition: Partition, token: Token) -> None:
+    def fire(self, slot: int, gate: Place | None, search: Search, partition: Partition, token: Token) -> None:
         """Offer the candidates that a new token ends."""
-        if token.time < self.deciding_from:
+        if token.time < self.deciding_from or not (gate is None or gate in partition or self.firing.trace):
             return
         if self.clauses.window is None:
             oldest = token.time - self.clauses.within

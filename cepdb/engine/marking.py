@@ -99,6 +99,8 @@ class Family:
     """Keys that were forgotten were last seen at or before this."""
     slack: int = 0
     """How long idle keys outlast their window, so that a delayed feed needs no replay."""
+    count_at: int = 0
+    """The `seq` before which no rule can have passed the limit on tokens."""
     spoiled: dict[Key, int] = field(default_factory=dict)
     """For each spoiled key, from what time. In a family that is not `by_key`, the key () stands for all."""
     spoiled_whole: int = FOREVER

@@ -188,7 +188,7 @@ class Place(Holder):
     def _drop(self, partition: Partition, shelf: Shelf, count: int) -> None:
         if self.firing.trace:
             self.firing.note("expired", self, partition.key, shelf[:count])
-        shelf.drop_first(count)
+        shelf.drop_first(count, keep_indexes=not self.private)
 
 
 class Reset(Runner):
@@ -207,6 +207,9 @@ class Reset(Runner):
         if not shelf:
             return
         test, probe = self._test, self._probe
+        if test is None and not self.place.followers and not self.place.firing.trace:
+            del partition[self.place]
+            return
         tokens = shelf.find(probe.make, probe.value([blocker, blocker])) if probe and len(shelf) > SMALL else shelf
         oldest = blocker.time - self.place.keep
         blocked = [

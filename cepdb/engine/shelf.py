@@ -89,6 +89,9 @@ class Shelf(list[Token]):
         if self.removed > len(self):
             self.indexes, self.removed = None, 0
 
-    def drop_first(self, count: int) -> None:
+    def drop_first(self, count: int, keep_indexes: bool = False) -> None:
+        """A search passes over expired tokens by their time, so an index that only serves searches may keep some."""
         del self[:count]
-        self.indexes, self.removed = None, 0
+        self.removed += count
+        if not keep_indexes or self.removed > 3 * len(self):
+            self.indexes, self.removed = None, 0
