@@ -21,6 +21,7 @@ logger = logging.getLogger("cepdb.worker")
 
 _POLL = 0.2
 _BUSY_POLL = 0.02
+_LEASE_POLL = 0.5
 _SCHEMA_POLL = 2.0
 _LONGEST_RETRY = 2.0
 _TURN = 100
@@ -112,7 +113,7 @@ class Worker:
                 schema.require(connection)
                 require_at = monotonic() + _SCHEMA_POLL
             if monotonic() >= review_at or any(shard.is_stale or shard.is_waiting for shard in leases.held.values()):
-                review_at = monotonic() + _POLL
+                review_at = monotonic() + _LEASE_POLL
                 leases.review()
             pause = self._turn(connection, list(leases.held.values())) if leases.held else _POLL
             if self._goal:

@@ -26,7 +26,7 @@ logger = logging.getLogger("cepdb.worker")
 
 _SAVE_EVERY = 2.0
 _WORK_FOR_EACH_SAVE = 10
-_WORK_FOR_EACH_REPAIR = 3
+_WORK_FOR_EACH_REPAIR = 6
 """Under load, saving and repairing wait until detection has had this many times as long as they last took."""
 _LULL = 0.1
 """After this long without events, repair need not wait."""
