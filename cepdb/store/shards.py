@@ -1,10 +1,9 @@
-"""Leases, each shard's position in the log, and the saved marking."""
+"""Leases, and each shard's position in the log."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import msgspec
 from psycopg.types.json import Json
 
 from cepdb.engine.families import Share
@@ -136,24 +135,3 @@ def begin_epoch(connection: Connection, by: Row, epoch: int, state: Any, next_de
     due = None if next_deadline is None else to_datetime(next_deadline)
     if not connection.execute(query, (epoch, Json(state), due, by.shard, by.owner, by.epoch)).rowcount:
         raise LeaseLostError
-
-
-def pages(connection: Connection, share: Share) -> Iterator[Any]:
-    with connection.transaction(), connection.cursor("marking", binary=True) as cursor:
-        cursor.itersize = 8
-        # A place's tokens may span pages, so they are read in the order they were written.
-        query = "SELECT page FROM cepdb._marking WHERE mod(bucket, %s) = %s ORDER BY bucket, part"
-        for (page,) in cursor.execute(query, (share.shards, share.shard)):
-            yield msgspec.json.decode(page)
-
-
-def save_pages(connection: Connection, buckets: Mapping[int, Iterable[Any]]) -> None:
-    """Replace the pages of some buckets."""
-    if not buckets:
-        return
-    connection.execute("DELETE FROM cepdb._marking WHERE bucket = ANY (%s)", [list(buckets)])
-    with connection.cursor().copy("COPY cepdb._marking (bucket, part, page) FROM STDIN (FORMAT binary)") as copy:
-        copy.set_types(["int4", "int4", "bytea"])
-        for bucket, own in buckets.items():
-            for part, page in enumerate(own):
-                copy.write_row((bucket, part, msgspec.json.encode(page)))

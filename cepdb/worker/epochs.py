@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cepdb.engine import Engine, Version, Zones, snapshot
 from cepdb.engine.families import BUCKETS, Share
 from cepdb.engine.values import FOREVER
-from cepdb.store import definitions, shards
+from cepdb.store import definitions, marking, reigns, shards
 from cepdb.store.connection import Connection
 from cepdb.worker.compiling import compile_pending
 from cepdb.worker.repair import Repair
@@ -27,9 +27,9 @@ def load(connection: Connection, epoch: int, share: Share, rows: Sequence[shards
     space, limits = definitions.settings(connection)
     if zones is None or zones.space.srid != space.srid:
         zones = Zones(space, definitions.zones(connection, space))
-    rules = definitions.rules(connection, epoch)
+    rules = reigns.rules(connection, epoch)
     engine = Engine(rules.net, rules.running, zones, limits, share)
-    saved = snapshot.restore(engine, [row.state for row in rows if row.state], shards.pages(connection, share))
+    saved = snapshot.restore(engine, [row.state for row in rows if row.state], marking.pages(connection, share))
     return Loaded(engine, rules.retired, saved)
 
 
@@ -38,7 +38,7 @@ def save(connection: Connection, engine: Engine, everything: bool = False) -> No
     if everything:
         engine.firing.emptied.update(range(BUCKETS))
     buckets = snapshot.changed_buckets(engine)
-    shards.save_pages(connection, {bucket: snapshot.pages(own, space) for bucket, own in buckets.items()})
+    marking.save_pages(connection, {bucket: snapshot.pages(own, space) for bucket, own in buckets.items()})
 
 
 def regroup(connection: Connection, row: shards.Row, epoch: int, old: Engine) -> Loaded | None:
