@@ -48,9 +48,9 @@ def followed(column, step):
 def test_topology_is_that_of_postgis_in_both_spaces_and_across_the_antimeridian(ask):
     shapes = random_shapes(1, 50)
     ((geos,),) = ask("postgis_geos_version()", a=shapes[:1], b=shapes[:1])
-    if tuple(map(int, geos.split(".")[:2])) < (3, 13):  # Older servers answer otherwise for mixed collections.
-        shapes = [shape for shape in shapes if shape.geom_type != "GeometryCollection"]
-    pairs = list(itertools.product(range(len(shapes)), repeat=2))
+    is_current = tuple(map(int, geos.split(".")[:2])) >= (3, 13)  # Older ones answer otherwise for mixed collections.
+    compared = [k for k, shape in enumerate(shapes) if is_current or shape.geom_type != "GeometryCollection"]
+    pairs = list(itertools.product(compared, repeat=2))
     select = ", ".join(f"ST_{FUNCTIONS.get(name, name)}(a, b)" for name in TOPOLOGY)
     rows = ask(select, a=[shapes[i] for i, _ in pairs], b=[shapes[j] for _, j in pairs])
     assert all(any(column) and not all(column) for column in zip(*rows, strict=True))
