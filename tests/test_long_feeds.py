@@ -1,11 +1,14 @@
 """Feeds long enough for evictions, forgotten keys and walks back along a track, under a worker that keeps running."""
 
+import re
 import threading
 from dataclasses import replace
 from random import Random
 
 import pytest
 
+from cepdb.engine import patch
+from cepdb.engine.values import SECOND
 from cepdb.worker import Worker, shard
 from tests.reference import runs
 from tests.reference.compare import detail
@@ -13,14 +16,16 @@ from tests.reference.feed import instant
 from tests.reference.generate import FEATURES, random_feed, random_rules
 
 
-def delayed_feed(rng):
+def delayed_feed(rng, far_later=0.05):
     """In order of arrival. Each key has its own delay, and a few events are far later."""
     events, start, delays = [], 0, {1: 0, 2: 6, "1": 0}
     for _ in range(5):
         part = random_feed(rng)
         events += [{**event, "t": start + event["t"]} for event in part.events]
         start = events[-1]["t"] + rng.choice([9, 20, 700])
-    arrivals = [event["t"] + delays.get(event["attrs"].get("k"), 2) + 800 * (rng.random() < 0.05) for event in events]
+    arrivals = [
+        event["t"] + delays.get(event["attrs"].get("k"), 2) + 800 * (rng.random() < far_later) for event in events
+    ]
     return replace(part, events=[events[k] for k in sorted(range(len(events)), key=arrivals.__getitem__)], until=start)
 
 
@@ -30,8 +35,21 @@ def bounded_rules(seed, count):
     return [text for text in rules if all("WITHIN" in line or "RECENT" in line for line in text.splitlines())]
 
 
-def detect_while_running(db, dsn, text, feed, size):
-    runs.define(db, text, feed.zones)
+def forgetful_rules(seed, count):
+    """Those that a patch can repair. Half have a fence."""
+    rules = bounded_rules(seed, count) + [random_rules(seed + n, "fences", f"f{n}") for n in range(count // 2)]
+    return [text for text in rules if not re.search("QUIET|CHRONICLE|CUMULATIVE|CONTINUOUS", text)]
+
+
+def define_apart(db, rules, feed):
+    """An event between two rules keeps them from sharing tokens, so each is repaired in its own way."""
+    runs.define(db, rules[0], feed.zones)
+    for text in rules[1:]:
+        runs.emit(db, {"type": "OTHER", "t": min(event["t"] for event in feed.events)})
+        runs.define(db, text, [])
+
+
+def detect_while_running(db, dsn, feed, size):
     worker = Worker(dsn)
     thread = threading.Thread(target=worker.run)
     thread.start()
@@ -58,4 +76,14 @@ def test_delayed_devices_give_the_matches_of_the_feed_in_order(db, dsn, monkeypa
     text, feed = "\n".join(bounded_rules(seed, 48)), delayed_feed(Random(seed))
     expected = detail(runs.in_memory(text, feed))
     assert expected
-    assert detail(detect_while_running(db, dsn, text, feed, size=5)) == expected
+    runs.define(db, text, feed.zones)
+    assert detail(detect_while_running(db, dsn, feed, size=5)) == expected
+
+
+def test_patches_give_the_matches_of_the_feed_in_order(db, dsn, monkeypatch):
+    monkeypatch.setattr(patch, "_NARROWEST", 3 * SECOND)
+    rules, feed = forgetful_rules(7, 40), delayed_feed(Random(7), far_later=0.2)
+    expected = detail(runs.in_memory("\n".join(rules), feed))
+    assert expected
+    define_apart(db, rules, feed)
+    assert detail(detect_while_running(db, dsn, feed, size=10)) == expected

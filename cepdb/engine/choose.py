@@ -39,6 +39,8 @@ class Chooser(Runner, ABC):
     """A transition that gathers the candidates of a moment, and decides when all are in."""
 
     takes_oldest = False
+    remembers = False
+    """Whether what it decides depends on what it decided before, however long ago."""
 
     def __init__(self, node: str, view: View, joins: list[Join], firing: Firing) -> None:
         Runner.__init__(self, node, view)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from cepdb.engine.firing import Firing, Holder
 from cepdb.engine.marking import Keyspace, Partition
 from cepdb.engine.sources import Marked, Source, Taker
 from cepdb.engine.tokens import Token
-from cepdb.engine.values import FOREVER
+from cepdb.engine.values import FOREVER, Key
 from cepdb.engine.versions import View
 from cepdb.engine.zones import Lookup, Zone
 from cepdb.net import Json
@@ -19,6 +19,9 @@ from cepdb.net import Json
 _RANKS = {"EXIT": 0, "CROSS": 1, "ENTER": 2, "DWELL": 3}
 _CONDITION = 0
 """The zone id under which a stay on a condition is kept."""
+
+Inside = Sequence[Zone | None]
+"""The zones that a report is in. None stands for a condition that holds."""
 
 
 class _Outlet(NamedTuple):
@@ -45,6 +48,7 @@ class Tracker(Taker, Holder):
         self.key = spec["key"]
         self.known_from = -FOREVER
         """In replay, a track that began before this time has reports that are not being replayed."""
+        self.on_report: Callable[[Key, Token, Inside], None] | None = self._trace if firing.trace else None
         self._firing = firing
         self.keyspace = keyspace
         self._lookup = lookup
@@ -59,7 +63,7 @@ class Tracker(Taker, Holder):
         return place
 
     def fire(self, token: Token, marked: Marked) -> None:
-        inside: Sequence[Zone | None]
+        inside: Inside
         if self._only_if and self._only_if([token]) is not True:
             self._skip(token, "it fails the fence's IF")
             return
@@ -75,8 +79,8 @@ class Tracker(Taker, Holder):
             return
         if (key := self._key_of(token)) is None or (partition := self.keyspace.admit(key, token.time)) is None:
             return
-        if self._firing.trace:
-            self._firing.note("tracked", self, key, [token], (self._lookup is None, list(inside)))
+        if self.on_report:
+            self.on_report(key, token, inside)
         track = partition.get(self)
         if track is None:
             track = partition[self] = _Track(token, {})
@@ -92,6 +96,13 @@ class Tracker(Taker, Holder):
         track = partition.get(self)
         return not track.doubts if track else partition.first >= self.known_from
 
+    def is_anchor(self, report: Token, inside: Inside) -> bool:
+        """Whether a track stands the same after this report, whatever came before it."""
+        if not (self._margin or self._outlets["DWELL"]):
+            return True
+        self._pick_up(track := _Track(report, {}), report, inside)
+        return not track.doubts and not (inside and self._outlets["DWELL"])
+
     def dump(self, partition: Partition) -> tuple[Sequence[Token], list[int]]:
         track = partition[self]
         token = track.last.copy()
@@ -101,11 +112,14 @@ class Tracker(Taker, Holder):
     def load(self, partition: Partition, tokens: list[Token]) -> None:
         partition[self] = _Track(tokens[0], dict(tokens[0].note))
 
+    def _trace(self, key: Key, report: Token, inside: Inside) -> None:
+        self._firing.note("tracked", self, key, [report], (self._lookup is None, list(inside)))
+
     def _skip(self, report: Token, reason: str) -> None:
         if self._firing.trace:
             self._firing.note("skipped", self, self._key_of(report), [report], reason)
 
-    def _move(self, track: _Track, report: Token, inside: Sequence[Zone | None]) -> None:
+    def _move(self, track: _Track, report: Token, inside: Inside) -> None:
         before, now = track.stays, report.time
         zones = {zone.id if zone else _CONDITION: zone for zone in inside}
         for zone_id in before.keys() - zones.keys():
@@ -147,7 +161,7 @@ class Tracker(Taker, Holder):
         line = zones.space.line(previous.geom, report.geom)
         return zones.related("INTERSECTS", None, [line], [self._lookup.stored(report)]).get(0, ())
 
-    def _pick_up(self, track: _Track, report: Token, inside: Sequence[Zone | None]) -> None:
+    def _pick_up(self, track: _Track, report: Token, inside: Inside) -> None:
         """Start in the middle of a track. The first report gives no events, since the one before it is unknown."""
         track.stays = {zone.id if zone else _CONDITION: report.time for zone in inside}
         maybe = set(track.stays)

@@ -1,8 +1,9 @@
 """Where tokens are kept: by family of rules, then by key, then by place.
 
 Keys never affect each other. So an event that is late for the whole feed is in order for its own key, unless
-something of that key was seen, evicted or decided after its time. Then the key is *spoiled*: its tokens are dropped,
-its events are passed over, and replay builds it again.
+something of that key was seen, evicted or decided after its time. If that was so long after that the key's tokens owe
+nothing to the event, a *patch* puts the past right. Otherwise the key is *spoiled*: its tokens are dropped, its events
+are passed over, and replay builds it again.
 
 Every change to a partition must keep two things true:
 - its tokens are those that its events up to `seen` give, so an event after `seen` needs nothing else;
@@ -16,6 +17,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from cepdb.engine.values import FOREVER, SECOND, Key
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from cepdb.engine.versions import Version
 
 _MOST_SLACK = 3600 * SECOND
+_MOST_PATCHED = 100
+"""A key with more late events than this is being loaded in bulk, and one replay does for all."""
 
 
 class Partition(dict["Holder", Any]):
@@ -73,12 +77,16 @@ class Keyspace(dict[Key, Partition]):
             partition = self[key] = Partition(self, key, time, self.family.floor)
         order = self.firing.id
         if time <= partition.seen and (time < partition.seen or order < partition.seen_id):
-            self.family.spoil(partition, time)
+            self.family.take_late(partition, time)
             return None
         partition.seen = time
         partition.seen_id = order
         partition.changed = True
         return partition
+
+    def partition(self, key: Key, first: int) -> Partition:
+        """The key's own, which begins at `first` if it has none."""
+        return self.setdefault(key, Partition(self, key, first, self.family.floor))
 
     def admit_stateless(self, key: Key, time: int) -> Partition | None:
         """Rules that hold nothing take events in any order."""
@@ -101,14 +109,20 @@ class Family:
     """How long idle keys outlast their window, so that a delayed feed needs no replay."""
     count_at: int = 0
     """The `seq` before which no rule can have passed the limit on tokens."""
+    forgets: bool = False
+    """Whether it is replayed by key, and no rule consumes, keeps QUIET or counts a silence from the beginning."""
+    late: dict[Key, set[int]] = field(default_factory=dict)
+    """For each key, the times of the events that await a patch."""
     spoiled: dict[Key, int] = field(default_factory=dict)
     """For each spoiled key, from what time. In a family that is not `by_key`, the key () stands for all."""
     spoiled_whole: int = FOREVER
     """From what time every key must be replayed."""
-    inherited: dict[tuple[str, Key], int] | None = field(default_factory=dict)
-    """For a new version's first replay: when each of the earlier version's tracks began. None if it had none."""
+    inherited: dict[tuple[str, Key], int] = field(default_factory=dict)
+    """For a new version's first replay: when each of the earlier version's tracks began."""
+    has_unknown_tracks: bool = False
+    """Whether the earlier version had none like its own, so that the replay must look back to the start."""
 
-    @property
+    @cached_property
     def has_tracks(self) -> bool:
         return any(holder.is_track for holder in self.holders)
 
@@ -132,31 +146,61 @@ class Family:
         """How far back events can matter to the rules at one depth of composition."""
         return max((report.reach for report in self.reports if report.depth == depth), default=0)
 
+    @cached_property
+    def memory(self) -> int:
+        """How far back events, tracks aside, can matter to any of its rules."""
+        return sum(map(self.reach, {report.depth for report in self.reports}))
+
     def needs_from(self, time: int) -> int:
         """The oldest events, tracks aside, that can matter to what is decided from `time` on."""
-        return max(-FOREVER, time - sum(map(self.reach, {report.depth for report in self.reports})))
+        return max(-FOREVER, time - self.memory)
+
+    def can_replay(self, time: int, first: int = -FOREVER) -> bool:
+        """Whether retention has left what a replay from `time` needs, for a key that held nothing before `first`."""
+        if (pruned := self.firing.pruned_until) is None:
+            return True
+        longest_quiet = max(report.keep for report in self.reports)
+        return max(first, min(self.needs_from(time), time - longest_quiet)) > pruned
+
+    def take_late(self, partition: Partition, time: int) -> None:
+        """Leave an event that is late for its key to a patch if the key has moved far enough on, or else spoil it."""
+        key = partition.key
+        if not self.forgets or time + self.memory >= self.spoiled.get(key, partition.seen):
+            self.spoil(partition, time)
+        elif self._expect_replay(partition, time):
+            self.late.setdefault(key, set()).add(time)
+            if len(self.late[key]) > _MOST_PATCHED:
+                self.spoil_late(key)
+
+    def spoil_late(self, key: Key) -> None:
+        """Give up patching round a key's late events."""
+        (keyspace,) = self.keyspaces.values()
+        for time in self.late.pop(key):
+            self.spoil(keyspace.partition(key, time), time)
 
     def spoil(self, partition: Partition, time: int) -> None:
-        """Hand a key to replay, unless retention has removed what that needs. Then the event is only passed over."""
+        """Drop a key's tokens, and pass over its events until a replay from `time` has built it again."""
         if not self.by_key:
             partition = self.keyspaces[""][()]
-        if time >= self.spoiled.get(partition.key, FOREVER):
+        if time >= self.spoiled.get(partition.key, FOREVER) or not self._expect_replay(partition, time):
             return
-        is_remembered = time > partition.floor or self.has_tracks
-        first = min(partition.first, time) if is_remembered else -FOREVER
-        pruned = self.firing.pruned_until
-        if pruned is not None:
-            longest_quiet = max(report.keep for report in self.reports)
-            if max(first, min(self.needs_from(time), time - longest_quiet)) <= pruned:
-                return
-        self.slack = min(_MOST_SLACK, max(self.slack, 2 * (self.firing.frontier - time)))
         if partition.key not in self.spoiled:
             for dropped in [partition] if self.by_key else self.partitions():
                 dropped.clear()
         self.spoiled[partition.key] = time
-        partition.first, partition.seen = first, FOREVER
+        partition.seen = FOREVER
+
+    def _expect_replay(self, partition: Partition, time: int) -> bool:
+        """False if retention has removed what it would need. Then the event is only passed over."""
+        is_remembered = time > partition.floor or self.has_tracks
+        first = min(partition.first, time) if is_remembered else -FOREVER
+        if not self.can_replay(time, first):
+            return False
+        self.slack = min(_MOST_SLACK, max(self.slack, 2 * (self.firing.frontier - time)))
+        partition.first, partition.changed = first, True
         if first == -FOREVER:
             partition.floor = -FOREVER
+        return True
 
     def tokens_by_version(self) -> Counter[int]:
         held: Counter[Holder] = Counter()
@@ -170,6 +214,13 @@ class Family:
 
     def spoiled_from(self) -> int:
         return min(self.spoiled_whole, min(self.spoiled.values(), default=FOREVER))
+
+    def awaits_repair_from(self) -> int:
+        return min(self.spoiled_from(), min(map(min, self.late.values()), default=FOREVER))
+
+    def repaired(self) -> None:
+        self.late, self.spoiled, self.spoiled_whole = {}, {}, FOREVER
+        self.inherited, self.has_unknown_tracks = {}, False
 
     def sweep(self) -> None:
         """Evict what has expired under idle keys, and forget the keys that then hold nothing."""

@@ -21,8 +21,11 @@ from cepdb.engine.report import Match, as_key
 from cepdb.engine.values import FOREVER, SECOND, Key
 from cepdb.engine.versions import Version
 
-_FURTHER = 8
+FURTHER = 8
 """How much further back each retry looks. Keys this much later than each other are also replayed apart."""
+
+Period = tuple[int, int]
+"""From one time up to but not another."""
 
 
 class History(Protocol):
@@ -33,6 +36,11 @@ class History(Protocol):
         self, keyed_by: Mapping[str, set[str | None]], start: int, end: int, keys: Collection[Key] | None
     ) -> Iterable[Iterable[Event]]:
         """In order and in pieces, at least the events of some types and keys from `start` up to but not `end`."""
+
+    def events_in(
+        self, keyed_by: Mapping[str, set[str | None]], periods: Mapping[Key, Sequence[Period]]
+    ) -> Iterable[Iterable[Event]]:
+        """The same, where each key has periods of its own."""
 
     def memories(self, versions: Sequence[int], start: int, end: int) -> Iterable[tuple[int, Any, Any]]:
         """The time, key and memory of the matches that were decided from `start` up to but not `end`."""
@@ -58,14 +66,14 @@ def jobs_for(family: Family, older_versions: Sequence[Version] = ()) -> list[Job
     versions = [*family.versions, *older_versions]
     if family.spoiled_whole < FOREVER or not family.by_key:
         owns = next(iter(family.keyspaces.values())).owns
-        if family.inherited is None:
+        if family.has_unknown_tracks:
             return [Job(versions, family.spoiled_from(), lookback=FOREVER, owns=owns)]
         return [Job(versions, family.spoiled_from(), None, family.inherited | family.track_beginnings(), owns=owns)]
     (keyspace,) = family.keyspaces.values()
     by_age: dict[int, list[Key]] = {}
     for key, time in family.spoiled.items():
         age = max(family.firing.frontier - time, 0) // (450 * SECOND)
-        by_age.setdefault((age.bit_length() - 1) // _FURTHER.bit_length() if age else 0, []).append(key)
+        by_age.setdefault((age.bit_length() - 1) // FURTHER.bit_length() if age else 0, []).append(key)
     jobs = []
     for keys in by_age.values():
         start, partitions = min(family.spoiled[key] for key in keys), [keyspace[key] for key in keys]
@@ -97,6 +105,14 @@ class Replay:
         job = self.job
         return (job.keys is None or key in job.keys) and key not in self._dropped and (not job.owns or job.owns(key))
 
+    def decides(self, key: Key, time: int) -> bool:
+        """Whether the matches that it finds for a key at a time are those that should be stored."""
+        return self.covers(key)
+
+    def periods(self, start: int, end: int) -> Sequence[Period]:
+        """The parts of a period in which it decides anything."""
+        return [(start, end)]
+
     def warm_up(self) -> bool:
         """Find where each track stands. Returns whether any key is left to run."""
         job, engine, trackers = self.job, self.engine, self.engine.wiring.running(Tracker)
@@ -118,7 +134,7 @@ class Replay:
         unsure = {key for t in trackers for key, partition in t.keyspace.items() if not t.is_certain(partition)}
         if not unsure or is_pruned:
             return True
-        self.retry = replace(job, lookback=job.lookback * _FURTHER)
+        self.retry = replace(job, lookback=job.lookback * FURTHER)
         if not all(family.by_key for family in engine.families):
             return False
         self.retry = replace(self.retry, keys=frozenset(unsure))
@@ -148,7 +164,7 @@ class Replay:
         for source in (partition for replayed in self.engine.families for partition in replayed.partitions()):
             if (keyspace := family.keyspaces.get(source.keyspace.name)) is None:
                 continue
-            partition = keyspace.setdefault(source.key, Partition(keyspace, source.key, source.first, family.floor))
+            partition = keyspace.partition(source.key, source.first)
             partition.seen, partition.seen_id = source.seen, source.seen_id
             if keys is None and source.seen <= floor:
                 partition.seen, partition.seen_id = floor, FOREVER

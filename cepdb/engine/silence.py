@@ -38,6 +38,7 @@ class Silence(Chooser, Holder):
         self.reach = min(FOREVER, 2 * self.clauses.span)
         self._defined = view.mark.clock if view.since is None or view.since < 0 else view.since
         self._by_window = spec["within"] is None
+        self.remembers = self._by_window or not self.keyed
 
     def begin(self, earliest: int | None, not_before: int = -FOREVER) -> None:
         """Without PER, the first silence counts from the rule's definition, else from the earliest event."""

@@ -76,6 +76,9 @@ class Wiring:
                 node.connect()
         family.holders = [node for node in [*self._new, *family.reports] if isinstance(node, Holder) and node.keep >= 0]
         self.holders.update({(holder.view.name, holder.node): holder for holder in family.holders})
+        choosers = [node for node in self._new if isinstance(node, Chooser)]
+        is_quiet = any(report.quiet for report in family.reports)
+        family.forgets = family.by_key and not is_quiet and not any(chooser.remembers for chooser in choosers)
         if not family.holders:
             for select in self._new:
                 if isinstance(select, Select):

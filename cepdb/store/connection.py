@@ -1,5 +1,6 @@
 """The worker's connections. They keep no session state, so that they work through a transaction pooler."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import psycopg
@@ -12,6 +13,10 @@ Connection = psycopg.Connection[Any]
 
 POSTGRES_EPOCH = 946_684_800_000_000
 """PostgreSQL counts microseconds from 2000, and the engine from 1970."""
+
+PERIODS = """(
+    SELECT range_agg(tstzrange(a, b)) FROM unnest(%(starts)s::timestamptz[], %(ends)s::timestamptz[]) period (a, b))"""
+"""SQL for the multirange that `spans` gives the parameters of."""
 
 
 def connect(dsn: str, name: str = "cepdb") -> Connection:
@@ -40,6 +45,17 @@ def span(start: int, end: int) -> dict[str, Any]:
     """The parameters `start` and `end`, from times as the engine counts them. The end is not included."""
     last = to_datetime(end)
     return {"start": to_datetime(start), "end": last if end <= to_micros(last) else "infinity"}
+
+
+def spans(periods: Iterable[tuple[int, int]]) -> dict[str, list[str]]:
+    joined: list[tuple[int, int]] = []
+    for start, end in sorted(periods):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    bounds = [span(*period) for period in joined]
+    return {"starts": [str(each["start"]) for each in bounds], "ends": [str(each["end"]) for each in bounds]}
 
 
 def micros(column: str) -> str:

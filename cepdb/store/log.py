@@ -9,11 +9,12 @@ from psycopg.types.json import Jsonb
 
 from cepdb.engine import Event
 from cepdb.engine.families import Share
+from cepdb.engine.replay import Period
 from cepdb.engine.tokens import OP
-from cepdb.engine.values import FOREVER, Key
+from cepdb.engine.values import FOREVER, SECOND, Key
 from cepdb.space import Space
 from cepdb.store import attributes
-from cepdb.store.connection import POSTGRES_EPOCH, Connection, micros, raw_cursor, span
+from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Connection, micros, raw_cursor, span, spans
 
 KeyedBy = Mapping[str, set[str | None]]
 
@@ -24,6 +25,9 @@ _BATCHED = f"""
     LATERAL (SELECT * FROM cepdb.events WHERE id >= lower(r) AND id < upper(r) OFFSET 0) e
 """
 _PIECE = 10_000
+_CELLS_A_PERIOD = 4
+_ROUNDING = 1000
+"""More microseconds than a time can lose as a float."""
 
 
 class Batch(NamedTuple):
@@ -98,20 +102,26 @@ class History:
     """The last batch to read. None reads all stored events, in the log or not, as if in batch FOREVER."""
 
     def events(self, keyed_by: KeyedBy, start: int, end: int, keys: Collection[Key] | None) -> Iterator[list[Event]]:
-        if start >= end:
-            return
-        wanted, parameters = _wanted(keyed_by, None if keys is None else "{key} = ANY (%(keys)s)")
-        parts = (key[0] if type(key) is tuple and key else key for key in keys or ())
-        parameters |= {"keys": [str(part) for part in parts], "n": self.up_to, **span(start, end)}
-        source = f"{_BATCHED} WHERE b.n <= %(n)s AND b.last_at >= %(start)s AND b.first_at < %(end)s"
-        if self.up_to is None:
-            source = f"SELECT {_COLUMNS.format(batch=f'{FOREVER}::bigint')} FROM cepdb.events e WHERE true"
-        query = f"{source} AND e.occurred_at >= %(start)s AND e.occurred_at < %(end)s AND {wanted} ORDER BY 1, 2"
-        self.connection.execute("SET LOCAL work_mem = '64MB'; SET LOCAL jit = off")
-        with raw_cursor(self.connection, "history") as cursor:
-            cursor.execute(query, parameters)
-            while rows := cursor.fetchmany(_PIECE):
-                yield events(rows, self.space)
+        if start < end:
+            wanted, parameters = _wanted(keyed_by, None if keys is None else "{key} = ANY (%(keys)s)")
+            parameters["keys"] = list(map(_key_text, keys or ()))
+            yield from self._read([(start, end)], wanted, parameters)
+
+    def events_in(self, keyed_by: KeyedBy, periods: Mapping[Key, Sequence[Period]]) -> Iterator[list[Event]]:
+        # Time is cut into cells, so that one hash lookup tests an event's key and time together.
+        every = [period for own in periods.values() for period in own]
+        size = max(SECOND, min(end - start for start, end in every) // _CELLS_A_PERIOD)
+        cells = [
+            (_key_text(key), cell)
+            for key, own in periods.items()
+            for start, end in own
+            for cell in range((start - _ROUNDING) // size, (end + _ROUNDING) // size + 1)
+        ]
+        cell = "floor(date_part('epoch', e.occurred_at) * 1e6::float8 / %(size)s)::bigint"
+        test = f"({{key}}, {cell}) IN (SELECT * FROM unnest(%(keys)b::text[], %(cells)b::bigint[]))"
+        wanted, parameters = _wanted(keyed_by, test)
+        parameters |= {"size": size, "keys": [key for key, _ in cells], "cells": [cell for _, cell in cells]}
+        return self._read(every, wanted, parameters)
 
     def memories(self, versions: Sequence[int], start: int, end: int) -> Iterable[tuple[int, Any, Any]]:
         query = f"""
@@ -121,6 +131,25 @@ class History:
             ORDER BY ended_at"""
         rows = self.connection.execute(query, {"versions": list(versions), **span(start, end)})
         return ((ended, msgspec.json.decode(key), msgspec.json.decode(memory)) for ended, key, memory in rows)
+
+    def _read(self, periods: Sequence[Period], wanted: str, parameters: dict[str, Any]) -> Iterator[list[Event]]:
+        whole = span(min(start for start, _ in periods), max(end for _, end in periods))
+        source = f"{_BATCHED} WHERE b.n <= %(n)s AND b.last_at >= %(start)s AND b.first_at < %(end)s"
+        if self.up_to is None:
+            source = f"SELECT {_COLUMNS.format(batch=f'{FOREVER}::bigint')} FROM cepdb.events e WHERE true"
+        elif len(periods) > 1:
+            source += f" AND tstzrange(b.first_at, b.last_at, '[]') && {PERIODS} AND e.occurred_at <@ {PERIODS}"
+        query = f"{source} AND e.occurred_at >= %(start)s AND e.occurred_at < %(end)s AND {wanted} ORDER BY 1, 2"
+        self.connection.execute("SET LOCAL work_mem = '64MB'; SET LOCAL jit = off")
+        with raw_cursor(self.connection, "history") as cursor:
+            cursor.execute(query, {**parameters, **whole, **spans(periods), "n": self.up_to})
+            while rows := cursor.fetchmany(_PIECE):
+                yield events(rows, self.space)
+
+
+def _key_text(key: Key) -> str:
+    """As `cepdb._key_text` spells it."""
+    return str(key[0] if type(key) is tuple and key else key)
 
 
 def _wanted(keyed_by: KeyedBy, key_test: str | None) -> tuple[str, dict[str, Any]]:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import msgspec
 
 from cepdb.engine import Match
+from cepdb.engine.replay import Period
 from cepdb.engine.values import Key
 from cepdb.space import Space
-from cepdb.store.connection import POSTGRES_EPOCH, Connection, micros, span
+from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Connection, micros, spans
 
 _COPY = """
     COPY cepdb._matches (id, version_id, started_at, ended_at, listed, geom, attrs, event_ids, parts, key, memory)
@@ -69,18 +70,19 @@ def add(connection: Connection, matches: Sequence[Match], space: Space) -> None:
 
 
 def recorded(
-    connection: Connection, versions: Sequence[int], start: int, end: int, keys: Collection[Key] | None
+    connection: Connection, versions: Sequence[int], periods: Sequence[Period], keys: Collection[Key] | None
 ) -> list[Recorded]:
-    """The stored matches that were decided from `start` up to but not `end`."""
+    """The stored matches that were decided in some periods."""
     query = f"""
         SELECT id, version_id, {micros("ended_at")}, listed, parts, key,
                (SELECT coalesce(max(e), 0) FROM unnest(event_ids) e)
-        FROM cepdb._matches
-        WHERE version_id = ANY (%(versions)s) AND ended_at >= %(start)s AND ended_at < %(end)s
-          AND (%(keys)s::text[] IS NULL OR key = ANY (%(keys)s))
+        FROM unnest({PERIODS}) period, LATERAL (
+            SELECT * FROM cepdb._matches
+            WHERE version_id = ANY (%(versions)s) AND ended_at >= lower(period) AND ended_at < upper(period)
+              AND (%(keys)s::text[] IS NULL OR key = ANY (%(keys)s)) OFFSET 0) m
         ORDER BY id"""
     spelled = None if keys is None else [encode(key).decode() for key in keys]
-    rows = connection.execute(query, {"versions": list(versions), "keys": spelled, **span(start, end)})
+    rows = connection.execute(query, {"versions": list(versions), "keys": spelled, **spans(periods)})
     return [Recorded(*row) for row in rows]
 
 

@@ -58,10 +58,10 @@ def regroup(connection: Connection, row: shards.Row, epoch: int, old: Engine) ->
                 continue
             if version.after:
                 family.spoiled_whole = min(family.spoiled_whole, engine.clock + 1)
-                if family.has_tracks and family.inherited is not None:
+                if family.has_tracks and not family.has_unknown_tracks:
                     beginnings = _track_beginnings(connection, row, rows, old, version)
-                    follows_them = any(name in family.keyspaces for name, _ in beginnings)
-                    family.inherited = family.inherited | beginnings if follows_them else None
+                    family.inherited |= beginnings
+                    family.has_unknown_tracks = not any(name in family.keyspaces for name, _ in beginnings)
             elif version.view.since is not None:
                 family.spoiled_whole = min(family.spoiled_whole, version.view.since)
     Repair(connection, engine, retired, row.batch, (FOREVER, FOREVER), settled=known).run()

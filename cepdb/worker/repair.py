@@ -1,4 +1,4 @@
-"""Replaying spoiled keys, and writing the difference."""
+"""Patching round late events, replaying spoiled keys, and writing the difference."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -8,6 +8,7 @@ import msgspec
 
 from cepdb.engine import Engine, Match, Version
 from cepdb.engine.marking import Family
+from cepdb.engine.patch import Patch
 from cepdb.engine.replay import Replay, jobs_for
 from cepdb.engine.report import as_key
 from cepdb.engine.values import FOREVER
@@ -37,20 +38,36 @@ class Repair:
         earliest, engine.firing.pruned_until = log.extent(self.connection)
         history = log.History(self.connection, engine.firing.zones.space, earliest, self.batch)
         for family in engine.families:
-            if family.spoiled_from() == FOREVER:
-                continue
-            jobs = jobs_for(family, self._older_versions(family))
-            while jobs:
-                replay = Replay(engine, jobs.pop(), history)
-                if replay.warm_up():
-                    self._write_difference(family, replay)
-                    replay.hand_over(engine, family)
-                jobs += [replay.retry] if replay.retry else []
-            family.spoiled, family.spoiled_whole, family.inherited = {}, FOREVER, {}
+            if family.late:
+                self._patch(family, history)
+            if family.spoiled_from() < FOREVER:
+                self._replay(family, history)
+            family.repaired()
+
+    def _patch(self, family: Family, history: log.History) -> None:
+        if family.spoiled_whole < FOREVER:
+            family.spoiled_whole = family.awaits_repair_from()
+        elif self._older_versions(family):  # Their windows may be longer than the family's own.
+            for key in list(family.late):
+                family.spoil_late(key)
+        else:
+            patch: Patch | None = Patch(self.engine, family, history, family.late)
+            while patch:
+                self._write_difference(family, patch)
+                patch = patch.conclude()
+
+    def _replay(self, family: Family, history: log.History) -> None:
+        jobs = jobs_for(family, self._older_versions(family))
+        while jobs:
+            replay = Replay(self.engine, jobs.pop(), history)
+            if replay.warm_up():
+                self._write_difference(family, replay)
+                replay.hand_over(self.engine, family)
+            jobs += [replay.retry] if replay.retry else []
 
     def _older_versions(self, family: Family) -> list[Version]:
         """Those that made composite events which the family's rules may still be holding."""
-        graph, needed = self.engine.graph, family.needs_from(family.spoiled_from())
+        graph, needed = self.engine.graph, family.needs_from(family.awaits_repair_from())
         recent = [version for version in self.retired if version.until and (version.until.clock or -FOREVER) >= needed]
         found = list(family.versions)
         for user in found if recent else ():  # It grows, since those versions may have used yet other rules.
@@ -72,8 +89,8 @@ class Repair:
     def _settle(self, replay: Replay, versions: dict[int, Version], start: int, end: int, found: list[Match]) -> None:
         """Make the stored matches of one stretch of time those that were found. Survivors are not touched."""
         unclaimed: defaultdict[object, list[matches.Recorded]] = defaultdict(list)
-        for row in matches.recorded(self.connection, list(versions), start, end, replay.job.keys):
-            if replay.covers(as_key(msgspec.json.decode(row.key))):
+        for row in matches.recorded(self.connection, list(versions), replay.periods(start, end), replay.job.keys):
+            if replay.decides(as_key(msgspec.json.decode(row.key)), row.ended):
                 unclaimed[row.version, row.ended, row.listed, row.parts.encode()].append(row)
         missed = []
         for match in unlist_repeats(self.connection, versions.values(), found):

@@ -18,7 +18,7 @@ def unlist_repeats(connection: Connection, versions: Iterable[Version], found: l
         times = [match.ended for match in found if match.version == version.id and match.ended <= mark.clock]
         if not times:
             continue
-        rows = matches.recorded(connection, version.goes_over, min(times), max(times) + 1, None)
+        rows = matches.recorded(connection, version.goes_over, [(min(times), max(times) + 1)], None)
         listed = {_identity(row.ended, msgspec.json.decode(row.parts)) for row in rows if row.listed}
         listed |= {_identity(m.ended, m.parts) for m in found if m.version in version.goes_over and m.listed}
         found = [

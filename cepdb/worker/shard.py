@@ -132,8 +132,7 @@ class Shard:
         # This run may not have spoiled the very keys that the last one did, so all are replayed if they can be.
         for family in self.engine.families:
             times = [(self.row.spoiled or {}).get(str(version.id), FOREVER) for version in family.versions]
-            pruned = self.engine.firing.pruned_until
-            if pruned is None or family.needs_from(min(times)) > pruned:
+            if family.can_replay(min(times)):
                 family.spoiled_whole = min(times)
         with shards.transaction(self.connection, self.row.shard):
             self._move()
@@ -163,7 +162,8 @@ class Shard:
         spoiled = {
             str(version.id): time
             for family in engine.families
-            if (family.spoiled or family.spoiled_whole < FOREVER) and (time := family.spoiled_from()) < FOREVER
+            if (family.late or family.spoiled or family.spoiled_whole < FOREVER)
+            and (time := family.awaits_repair_from()) < FOREVER
             for version in family.versions
         }
         row = self.row._replace(spoiled=spoiled, **changes)  # type: ignore[arg-type]

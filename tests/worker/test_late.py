@@ -119,6 +119,18 @@ def test_a_dropped_rule_is_not_repaired(stage):
     assert stage.found() == [[a]]
 
 
+def test_a_report_from_long_ago_is_repaired_from_the_reports_round_it_alone(stage):
+    stage.call("define_zone", "z", SQUARE)
+    stage.define(r="EVENT ENTER(P p, ZONE z) || EXIT(P p, ZONE z) PER k")
+    reports = {second: stage.emit("P", second, OUTSIDE) for second in range(0, 1000, 50)}
+    far = stage.emit("P", 1000, INSIDE)
+    assert stage.found() == [[far]]
+    # A replay that read this far would now retract the match.
+    stage.db.execute("UPDATE cepdb.events SET geom = ST_GeomFromText(%s, 4326) WHERE id = %s", [OUTSIDE, far])
+    late = stage.emit("P", 225, INSIDE)
+    assert stage.found() == [[late], [reports[250]], [far]]
+
+
 def test_a_margin_remembers_an_entry_long_before_the_late_report(stage):
     stage.call("define_zone", "z", SQUARE)
     stage.define(r="EVENT EXIT(P p, ZONE z, 500 m) PER k")
