@@ -52,7 +52,9 @@ def _daily_peaks(file: Path, days: list[list[engine.Event]]) -> Iterator[int]:
         held = []
         for _, hour in itertools.groupby(day, key=lambda event: event[0] // (_HOUR * 10**6)):
             events = list(hour)
-            found += sum(map(len, itertools.chain(running.feed(events), running.advance(events[-1][0]))))
+            found += sum(
+                map(len, itertools.chain(running.feed(engine.Events.of(events)), running.advance(events[-1][0])))
+            )
             running.sweep()
             held.append(sum(family.tokens_by_version().total() for family in running.families))
         yield max(held)

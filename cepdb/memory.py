@@ -72,7 +72,7 @@ def detect(
     found = [
         match
         for start in range(0, len(stored), batch_size)
-        for matches in running.feed(stored[start : start + batch_size])
+        for matches in running.feed(engine.Events.of(stored[start : start + batch_size]))
         for match in matches
     ]
     ends = [_micros(until)] if until else [event[0] for event in stored[-1:]]

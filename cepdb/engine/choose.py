@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from cepdb.engine.firing import Firing, Runner
 from cepdb.engine.join import Join
@@ -18,14 +20,14 @@ if TYPE_CHECKING:
     from cepdb.engine.report import Report
 
 
-class Candidate(NamedTuple):
+class Candidate(Struct):
     """One set of events, with every binding that gives it."""
 
     events: list[Token]
     bindings: list[tuple[Join, Binding]]
 
 
-class Decision(NamedTuple):
+class Decision(Struct):
     """A match, as all the rules that share a policy get it."""
 
     events: list[Token]
@@ -76,7 +78,7 @@ class Chooser(Runner, ABC):
         join, slot, first = subject
         is_held = join.places[slot].own(partition, first.seq) is first
         if is_held and self._admit(partition, due) and due >= max(self.deciding_from, join.deciding_from):
-            self.firing.zones.stored = first.id, first.batch
+            self.firing.zones.event = first
             self.offer(partition, join, join.started_by(slot, partition, first))
 
     @abstractmethod

@@ -1,10 +1,9 @@
 """The running net."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress, groupby
 from operator import itemgetter
-from typing import Any
 
 from cepdb.engine.families import Graph, Share
 from cepdb.engine.firing import Firing, Limits, Step
@@ -12,16 +11,12 @@ from cepdb.engine.marking import Family
 from cepdb.engine.report import Match
 from cepdb.engine.silence import Silence
 from cepdb.engine.sources import Marked, Source
-from cepdb.engine.tokens import Token
+from cepdb.engine.tokens import OP, Events, Token
 from cepdb.engine.values import FOREVER
 from cepdb.engine.versions import Version
 from cepdb.engine.wiring import Wiring
 from cepdb.engine.zones import Zones
 from cepdb.net import Net, canonical_name
-from cepdb.space import Geom
-
-Event = tuple[int, int, int, str, dict[str, Any], Geom | None]
-"""A stored event: its time, id, batch, type, attributes and geometry."""
 
 _MATCHES_AT_ONCE = 20_000
 _EVENTS_BETWEEN_SWEEPS = 5_000
@@ -45,7 +40,6 @@ class Engine:
         self.clock = -FOREVER
         """The deadlines up to here are decided."""
         self._silences: list[Silence] = self.wiring.running(Silence)
-        self._sources: dict[str, Source | None] = {}
         self._until_sweep = _EVENTS_BETWEEN_SWEEPS
 
     def find_and_fire(self, source: Source, token: Token) -> None:
@@ -57,35 +51,38 @@ class Engine:
             if token.id > taker.sees_from_id or taker.sees(token):
                 taker.fire(token, marked)
         # The event first ends matches, then blocks older tokens, and only then waits for later events itself.
-        for place, partition in marked:
-            for join in joins.enabled(partition) if (joins := place.joins).are_many else joins.all:
-                join(partition, token)
-        for place, partition in marked:
-            for reset in resets.enabled(partition) if (resets := place.resets).are_many else resets.all:
-                reset(partition, token)
-        for place, partition in marked:
-            if place.keep >= 0:
-                place.hold(partition, token)
+        if len(marked) == 1:
+            place, partition = marked[0]
+            for gate, react in place.steps:
+                if gate is None or gate in partition:
+                    react(partition, token)
+        elif marked:
+            for place, partition in marked:
+                place.joins.fire(partition, token)
+            for place, partition in marked:
+                place.resets.fire(partition, token)
+            for place, partition in marked:
+                if place.keep >= 0:
+                    place.hold(partition, token)
         if firing.undecided:
             self._decide()
         if firing.derived:
             self._follow()
 
-    def feed(self, events: Iterable[Event]) -> Iterator[list[Match]]:
+    def feed(self, events: Events) -> Iterator[list[Match]]:
         """Detect events that are sorted by time and id. Deadlines before each are decided first."""
         firing, timers, zones = self.firing, self.firing.timers, self.firing.zones
-        arrivals = self._tokens(events)
-        for source, token in arrivals:
+        for source, token in self._arrivals(events):
             time = token.time
             if timers and timers[0][0] < time:
                 yield from self._expire(time - 1)
-            firing.time, firing.id, zones.stored = time, token.id, (token.id, token.batch)
+            firing.time, firing.id, zones.event = time, token.id, token
             if time > firing.frontier:
                 firing.frontier = time
             self.find_and_fire(source, token)
             if len(firing.matches) >= _MATCHES_AT_ONCE:
                 yield self._take_matches()
-        self._until_sweep -= len(arrivals)
+        self._until_sweep -= len(events.ids)
         if self._until_sweep <= 0:
             self.sweep()
         if firing.matches:
@@ -124,21 +121,26 @@ class Engine:
         # An event adds at most one token to each place.
         family.count_at = self.firing.seq + (most - max(held.values(), default=0)) // max(1, len(family.holders))
 
-    def _tokens(self, events: Iterable[Event]) -> list[tuple[Source, Token]]:
-        """The events that some rule reads. Their zones are looked up here, all at once."""
-        sources, arrivals = self._sources, []
-        if len(sources) > 100_000:
-            sources.clear()
-        for time, event_id, batch, kind, attrs, geom in events:
-            if kind not in sources:
-                sources[kind] = self.wiring.types.get(canonical_name(kind))
-            if source := sources[kind]:
-                arrivals.append((source, Token(time, event_id, batch, source.project(attrs), geom)))
-        for source in {source for source in sources.values() if source and source.lookups}:
-            tokens = [token for marked, token in arrivals if marked is source]
-            for lookup in source.lookups.values():
-                lookup.prepare(tokens)
-        return arrivals
+    def _arrivals(self, events: Events) -> Iterator[tuple[Source, Token]]:
+        """The events that some rule reads. What can be done for all of a type at once is done here."""
+        named = {kind: self.wiring.types.get(canonical_name(kind)) for kind in set(events.types)}
+        sources = list(map(named.__getitem__, events.types))
+        tokens = list(map(Token, events.times, events.ids, events.batches, events.attrs, events.geoms))
+        read = {source for source in named.values() if source}
+        if any(OP in source.attributes for source in read):
+            for token, op in zip(tokens, events.ops, strict=False):
+                token.attrs[OP] = op
+        if len(named) == 1:
+            by_source = dict.fromkeys(read, tokens)
+        else:
+            by_source = {source: [] for source in read}
+            for source, token in zip(sources, tokens, strict=True):
+                if source:
+                    by_source[source].append(token)
+        for source in self.wiring.types.values():
+            if source in by_source or source.batch:
+                source.prepare(by_source.get(source, []))
+        return compress(zip(sources, tokens, strict=True), sources)  # type: ignore[arg-type]
 
     def _expire(self, until: int) -> Iterator[list[Match]]:
         firing, timers = self.firing, self.firing.timers

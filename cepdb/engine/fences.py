@@ -57,6 +57,7 @@ class Tracker(Taker, Holder):
         self._condition = spec["condition"] and compiler.value(spec["condition"])
         self._key_of = key_reader(spec["key"])
         self._outlets: dict[str, list[_Outlet]] = {kind: [] for kind in _RANKS}
+        self._crosses, self._dwells = self._outlets["CROSS"], self._outlets["DWELL"]
 
     def outlet(self, node: str, spec: Json) -> Source:
         self._outlets[spec["fence"]].append(_Outlet(node, spec["dwell"], place := Source()))
@@ -87,7 +88,7 @@ class Tracker(Taker, Holder):
             if partition.first < self.known_from:
                 self._pick_up(track, token, inside)
                 return
-        if inside or track.stays or track.doubts or self._outlets["CROSS"]:
+        if self._crosses or track.doubts or (self._moves(track.stays, inside) if inside else track.stays):
             self._move(track, token, inside)
         track.last = token
 
@@ -98,10 +99,10 @@ class Tracker(Taker, Holder):
 
     def is_anchor(self, report: Token, inside: Inside) -> bool:
         """Whether a track stands the same after this report, whatever came before it."""
-        if not (self._margin or self._outlets["DWELL"]):
+        if not (self._margin or self._dwells):
             return True
         self._pick_up(track := _Track(report, {}), report, inside)
-        return not track.doubts and not (inside and self._outlets["DWELL"])
+        return not track.doubts and not (inside and self._dwells)
 
     def dump(self, partition: Partition) -> tuple[Sequence[Token], list[int]]:
         track = partition[self]
@@ -119,6 +120,13 @@ class Tracker(Taker, Holder):
         if self._firing.trace:
             self._firing.note("skipped", self, self._key_of(report), [report], reason)
 
+    def _moves(self, stays: dict[int, int], inside: Inside) -> bool:
+        """Whether a report that is in some zone can give an event."""
+        for zone in inside:
+            if (zone.id if zone else _CONDITION) not in stays:
+                return True
+        return len(inside) != len(stays) or bool(self._dwells)
+
     def _move(self, track: _Track, report: Token, inside: Inside) -> None:
         before, now = track.stays, report.time
         zones = {zone.id if zone else _CONDITION: zone for zone in inside}
@@ -128,7 +136,7 @@ class Tracker(Taker, Holder):
                 zones[zone_id] = zone
             elif zone or not self._lookup:  # A dropped zone gives nothing.
                 self._give("EXIT", report, zone)
-        if self._outlets["CROSS"] and track.last is not report:
+        if self._crosses and track.last is not report:
             for zone in self._crossed(track.last, report):
                 if zone.id not in zones and zone.id not in before:
                     self._give("CROSS", report, zone)
@@ -137,7 +145,7 @@ class Tracker(Taker, Holder):
             since = track.stays[zone_id] = before.get(zone_id, now)
             if zone_id not in before:
                 self._give("ENTER", report, zone)
-            for outlet in self._outlets["DWELL"]:
+            for outlet in self._dwells:
                 if now - since >= outlet.dwell and (zone_id not in before or track.last.time - since < outlet.dwell):
                     self._give("DWELL", report, zone, [outlet])
         if track.doubts:
@@ -172,6 +180,6 @@ class Tracker(Taker, Holder):
 
     def _still_in_doubt(self, track: _Track, zone_id: int, report: Token) -> bool:
         if zone_id in track.stays:
-            return any(report.time - track.stays[zone_id] < outlet.dwell for outlet in self._outlets["DWELL"])
+            return any(report.time - track.stays[zone_id] < outlet.dwell for outlet in self._dwells)
         zone = self._shape_of(zone_id, report)
         return zone is not None and self._is_in_margin(report, zone)

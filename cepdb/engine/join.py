@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from cepdb.engine.expressions import Compiler
 from cepdb.engine.firing import Firing, Runner
 from cepdb.engine.marking import Partition
-from cepdb.engine.places import Place
+from cepdb.engine.places import Place, Reaction
 from cepdb.engine.search import Planner, Scope, Search, TooMuchWorkError
 from cepdb.engine.shelf import by_seq
 from cepdb.engine.tokens import NOTHING, Binding, Token, first_seq, members
@@ -70,19 +70,28 @@ class Join(Runner):
             else:
                 gates = [self.places[other] for other in others]
                 gate = max(gates, key=lambda place: place.selective, default=None)
-                self.places[slot].joins.add(
-                    partial(self.fire, slot, gate, planner.plan(slot, first_will_do, None, finish)), gate
-                )
+                reaction = self._reaction(slot, planner.plan(slot, first_will_do, None, finish))
+                self.places[slot].joins.add(reaction, None if self.firing.trace else gate)
 
     def only_first(self, place: Place) -> bool:
         """Whether the place's tokens can stand nowhere but at the start of a match."""
         slots = [slot for slot in range(self.size) if self.places[slot] is place and slot not in self._planner.groups]
         return any(len(self._planner.later(slot)) == self.size - 1 for slot in slots)
 
-    def fire(self, slot: int, gate: Place | None, search: Search, partition: Partition, token: Token) -> None:
+    def _reaction(self, slot: int, search: Search) -> Reaction:
+        pairings = self._planner.pairings.get(slot, ())
+
+        def react(partition: Partition, token: Token) -> None:
+            if token.time >= self.deciding_from:
+                for place, pairing in pairings:
+                    if not pairing.may_match(partition.get(place), token):
+                        return
+                self._fire(slot, search, partition, token)
+
+        return react
+
+    def _fire(self, slot: int, search: Search, partition: Partition, token: Token) -> None:
         """Offer the candidates that a new token ends."""
-        if token.time < self.deciding_from or not (gate is None or gate in partition or self.firing.trace):
-            return
         if self.clauses.window is None:
             oldest = token.time - self.clauses.within
         elif around := self.clauses.around(token.time):

@@ -230,7 +230,7 @@ class Family:
         for keyspace in self.keyspaces.values():
             forgotten = []
             for partition in keyspace.values():
-                for holder in tuple(partition):
+                for holder in tuple(partition) if partition else ():
                     if (needed_until := holder.evict(partition, horizon)) is not None:
                         partition.changed = True
                         if needed_until > partition.seen:

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from cepdb.engine.expressions import Compiler, reader
 from cepdb.engine.firing import Firing, Holder, Runner
 from cepdb.engine.marking import Partition
 from cepdb.engine.probes import probe_for
-from cepdb.engine.shelf import SMALL, HashIndex, Shelf, by_time
+from cepdb.engine.shelf import HashIndex, Shelf, by_time
 from cepdb.engine.tokens import Token
 from cepdb.engine.values import FOREVER, Key, exact_key
 from cepdb.engine.versions import View
@@ -24,8 +24,11 @@ from cepdb.net import Json
 if TYPE_CHECKING:
     from cepdb.engine.choose import Choose, Chooser
     from cepdb.engine.join import Join
+    from cepdb.engine.sources import Source
 
 Reaction = Callable[[Partition, Token], None]
+Arc = tuple[Holder | None, Reaction]
+"""A reaction, after the place that must be marked for it to do anything."""
 _FEW_ARCS = 8
 
 
@@ -37,20 +40,25 @@ class Arcs:
     """
 
     def __init__(self) -> None:
-        self.all: list[Reaction] = []
-        self.are_many = False
-        self._ungated: list[Reaction] = []
-        self._gated: dict[Holder, list[Reaction]] = {}
+        self.all: list[Arc] = []
+        self._ungated: list[Arc] = []
+        self._gated: dict[Holder, list[Arc]] = {}
 
     def add(self, reaction: Reaction, gate: Holder | None) -> None:
-        self.all.append(reaction)
-        self.are_many = len(self.all) > _FEW_ARCS
-        (self._ungated if gate is None else self._gated.setdefault(gate, [])).append(reaction)
+        self.all.append((gate, reaction))
+        (self._ungated if gate is None else self._gated.setdefault(gate, [])).append((gate, reaction))
 
-    def enabled(self, partition: Partition) -> list[Reaction]:
-        if len(partition) >= len(self._gated):
-            return self.all
-        return self._ungated + [reaction for gate in partition for reaction in self._gated.get(gate, ())]
+    def fire(self, partition: Partition, token: Token) -> None:
+        arcs = self.all
+        if len(arcs) > _FEW_ARCS and len(partition) < len(self._gated):
+            arcs = self._ungated + [arc for gate in partition for arc in self._gated.get(gate, ())]
+        for gate, react in arcs:
+            if gate is None or gate in partition:
+                react(partition, token)
+
+    def inlined(self) -> list[Arc]:
+        """Arcs that do the same as `fire`, without the call if they are few."""
+        return self.all if len(self.all) <= _FEW_ARCS else [(None, self.fire)]
 
 
 class Place(Holder):
@@ -59,6 +67,8 @@ class Place(Holder):
         self.firing = firing
         self.joins = Arcs()
         self.resets = Arcs()
+        self.source: Source | None = None
+        """Its type's place, if its tokens are all stored events, whatever their key and constants."""
         self.keep = -1
         """Negative if no arc holds tokens here."""
         self.private = bool(spec)
@@ -79,6 +89,11 @@ class Place(Holder):
     def can_linger(self) -> bool:
         """Whether a token that is held here may be of no use to some matches."""
         return bool(self.followers or (self._latest and self._latest["spare"]))
+
+    @cached_property
+    def steps(self) -> list[Arc]:
+        """All that an event does here, in order, if it marks no other place."""
+        return [*self.joins.inlined(), *self.resets.inlined(), *[(None, self.hold)] * (self.keep >= 0)]
 
     def hold(self, partition: Partition, token: Token) -> None:
         if self._latest and self in partition:
@@ -162,7 +177,7 @@ class Place(Holder):
     def _replace(self, partition: Partition, by: Token) -> None:
         shelf, key = partition[self], self._recent_key(by)
         replaced = []
-        for token in shelf.find(self._by_recent_key, key) if len(shelf) > SMALL else shelf:
+        for token in shelf.find(self._by_recent_key, key):
             if token.closed == FOREVER and self._recent_key(token) == key:
                 # As many later events as there are spare slots may yet turn out to be in its own match.
                 if len(token.note or ()) < self._latest["spare"]:
@@ -210,7 +225,7 @@ class Reset(Runner):
         if test is None and not self.place.followers and not self.place.firing.trace:
             del partition[self.place]
             return
-        tokens = shelf.find(probe.make, probe.value([blocker, blocker])) if probe and len(shelf) > SMALL else shelf
+        tokens = probe.find(shelf, [blocker, blocker]) if probe else shelf
         oldest = blocker.time - self.place.keep
         blocked = [
             token

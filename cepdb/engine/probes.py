@@ -1,21 +1,34 @@
 """Which index, if any, narrows the search for one slot, given the slots that are bound."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
 from cepdb.engine.expressions import Compiler, Value
 from cepdb.engine.functions import TOUCHING
-from cepdb.engine.shelf import GridIndex, HashIndex, IndexMaker
+from cepdb.engine.shelf import GridIndex, HashIndex, IndexMaker, Shelf
+from cepdb.engine.tokens import Binding, Token
 from cepdb.engine.values import loose_key
 from cepdb.net import Json
 from cepdb.net.canonical import renumbered, slots_in
 from cepdb.space import Space
 
 
-class Probe(NamedTuple):
+class Near(NamedTuple):
+    slot: int
+    metres: float
+
+
+@dataclass
+class Probe:
     make: IndexMaker
     value: Value
+    near: Near | None = None
+    """If it is a grid round one bound event, which and how far."""
+
+    def find(self, shelf: Shelf, binding: Binding) -> list[Token]:
+        return shelf.find(self.make, self.value(binding))
 
 
 def probe_for(slot: int, bound: Collection[int], tests: Sequence[Json], key: Json, compiler: Compiler) -> Probe | None:
@@ -32,7 +45,8 @@ def probe_for(slot: int, bound: Collection[int], tests: Sequence[Json], key: Jso
         shapes, metres = _nearness(test)
         for own, other in (shapes, shapes[::-1]) if shapes else ():
             if own == ["var", slot] and slots_in(other) <= {*bound}:
-                return Probe(_grid(compiler.space, metres), compiler.value(other))
+                near = Near(other[1], metres) if other[0] == "var" else None
+                return Probe(_grid(compiler.space, metres), compiler.value(other), near)
     return None
 
 

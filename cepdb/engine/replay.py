@@ -11,13 +11,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from cepdb.engine.choose import Choose, Chooser
-from cepdb.engine.engine import Engine, Event
+from cepdb.engine.engine import Engine
 from cepdb.engine.families import keyspace_name
 from cepdb.engine.fences import Tracker
 from cepdb.engine.firing import Step
 from cepdb.engine.join import Join
 from cepdb.engine.marking import Family, Partition
 from cepdb.engine.report import Match, as_key
+from cepdb.engine.tokens import Events
 from cepdb.engine.values import FOREVER, SECOND, Key
 from cepdb.engine.versions import Version
 
@@ -34,12 +35,12 @@ class History(Protocol):
 
     def events(
         self, keyed_by: Mapping[str, set[str | None]], start: int, end: int, keys: Collection[Key] | None
-    ) -> Iterable[Iterable[Event]]:
+    ) -> Iterable[Events]:
         """In order and in pieces, at least the events of some types and keys from `start` up to but not `end`."""
 
     def events_in(
         self, keyed_by: Mapping[str, set[str | None]], periods: Mapping[Key, Sequence[Period]]
-    ) -> Iterable[Iterable[Event]]:
+    ) -> Iterable[Events]:
         """The same, where each key has periods of its own."""
 
     def memories(self, versions: Sequence[int], start: int, end: int) -> Iterable[tuple[int, Any, Any]]:

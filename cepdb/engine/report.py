@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from cepdb.engine.choose import Candidate, Chooser, Decision
 from cepdb.engine.expressions import Compiler, reader
@@ -25,7 +27,7 @@ Views = dict[str, list[list[int | None]]]
 """For each join, the ways in which its slots are the rule's variables."""
 
 
-class Match(NamedTuple):
+class Match(Struct, gc=False):
     version: int
     started: int
     ended: int
@@ -117,8 +119,8 @@ class Report(Holder):
         if counts and self.output and (not version.goes_over or version.view.mark.precedes_match(events, ended)):
             identity = hashlib.blake2b(repr([self.name, ended, *map(Token.identity, events)]).encode(), digest_size=12)
             origin = Origin(identity.hexdigest(), match.started, tuple(primitives))
-            attrs = self.output.project(match.attrs)
-            token = Token(ended, max(match.event_ids, default=0), match.batch, attrs, match.geom, origin=origin)
+            token = Token(ended, max(match.event_ids, default=0), match.batch, match.attrs, match.geom, origin=origin)
+            self.output.project([token])
             firing.derived.append(((self.depth, self.name, list(map(by_seq, events))), self.output, token))
 
     def recall(self, key: Key, quiet_key: Key, time: int) -> None:
@@ -162,7 +164,7 @@ class Report(Holder):
         merged: Binding = []
         for position in range(len(self._names) + len(self._zone_names)):
             events = {event.seq: event for binding in bindings for event in members(binding[position])}
-            merged.append(Group(sorted(events.values(), key=by_seq)) if events else NOTHING)
+            merged.append(Group.of(sorted(events.values(), key=by_seq)) if events else NOTHING)
         return merged
 
     def _preferred(self, candidate: Candidate, views: Views) -> Binding:

@@ -15,8 +15,9 @@ from itertools import product
 from cepdb.engine.expressions import Compiler, Value
 from cepdb.engine.firing import Firing, Runner
 from cepdb.engine.marking import Partition
+from cepdb.engine.pairing import Pairing, unequal_attributes
 from cepdb.engine.places import Place
-from cepdb.engine.probes import probe_for
+from cepdb.engine.probes import Probe, probe_for
 from cepdb.engine.shelf import GONE, SMALL, by_seq, by_time
 from cepdb.engine.tokens import Binding, Group, Token, first_seq, members
 from cepdb.engine.values import FOREVER
@@ -68,6 +69,8 @@ class Planner:
         self.members = {member["slot"]: member for member in self.pattern["members"]}
         self.order = {(earlier, later) for earlier, later in self.pattern["order"]}
         self.groups = [slot for slot, member in self.members.items() if member.get("repeat")]
+        self.pairings: dict[int, list[tuple[Place, Pairing]]] = {}
+        """For each anchor, those that its search uses. Each must be asked whether it `may_match` first."""
 
     def place(self, slot: int) -> Place:
         return self.places[int(self.members[slot]["input"])]
@@ -102,7 +105,7 @@ class Planner:
             todo.remove(slot)
             others = bound - self.outer
             bound.add(slot)
-            links.append(self._fill(slot, others, ready(self.groups)))
+            links.append(self._fill(slot, others, ready(self.groups), anchor))
         if oldest_time:
             links.append(partial(_widened, oldest_time))
         for search in self.pattern["zones"]:
@@ -144,12 +147,14 @@ class Planner:
 
         return traced
 
-    def _fill(self, slot: int, others: set[int], tests: list[Json]) -> Callable[[Search], Search]:
+    def _fill(self, slot: int, others: set[int], tests: list[Json], anchor: int | None) -> Callable[[Search], Search]:
         place, test = self.place(slot), self._test(tests)
         earlier, later = list(others & {*self.earlier(slot)}), list(others & {*self.later(slot)})
         beside = [other for other in others - {*earlier, *later} if other in self.members]
         usable = (others | self.outer) - self.outer_groups
         probe = None if self.firing.trace else probe_for(slot, usable, tests, self.key, self.compiler)
+        if probe and probe.near and probe.near.slot == anchor and not self.pattern["deadline"]:
+            probe = self._paired(probe, anchor, slot, tests)
 
         def link(then: Search) -> Search:
             def fill(binding: Binding, scope: Scope) -> bool:
@@ -165,7 +170,7 @@ class Planner:
                     excluded = [*excluded, *[binding[other].seq for other in beside]]
                 if len(tokens) > SMALL:
                     if probe:
-                        tokens = tokens.find(probe.make, probe.value(binding))
+                        tokens = probe.find(tokens, binding)
                     if len(tokens) > SMALL:
                         start = max(bisect_right(tokens, after, key=by_seq), bisect_left(tokens, oldest, key=by_time))
                         tokens = map(tokens.__getitem__, range(start, bisect_left(tokens, before, key=by_seq)))
@@ -185,6 +190,15 @@ class Planner:
             return fill
 
         return link
+
+    def _paired(self, grid: Probe, anchor: int, slot: int, tests: list[Json]) -> Probe:
+        place = self.place(slot)
+        if not ((arriving := self.place(anchor).source) and place.source):
+            return grid
+        unequal = unequal_attributes(tests, anchor, slot)
+        pairing = Pairing(grid, self.compiler.space, (arriving, place.source), place.keep, unequal)
+        self.pairings.setdefault(anchor, []).append((place, pairing))
+        return pairing
 
     def _each_zone(self, search: Json) -> Callable[[Search], Search]:
         operand, zones = self.compiler.value(search["operand"]), self.compiler.zones
@@ -229,7 +243,7 @@ class Planner:
                     if len(found) < least:
                         self.firing.note("too few", self.join, scope.partition.key, found[::-1], least)
                         return False
-                    binding[slot] = Group(found[::-1])
+                    binding[slot] = Group.of(found[::-1])
                     return then(binding, scope)
                 finally:
                     binding[slot] = last

@@ -64,6 +64,9 @@ class Shelf(list[Token]):
         """The length at which closed tokens are next looked over."""
 
     def find(self, make: IndexMaker, value: Any) -> list[Token]:
+        """The tokens that an index offers for a value, or all if they are few."""
+        if len(self) <= SMALL:
+            return self
         if self.indexes is None:
             self.indexes = {}
         index = self.indexes.get(make)

@@ -68,7 +68,7 @@ class Silence(Chooser, Holder):
         last = waiting.last
         if due >= self.deciding_from and not (self._by_window and last):
             events = last.events if last else []
-            self.firing.zones.stored = (events[-1].id, events[-1].batch) if events else (FOREVER, FOREVER)
+            self.firing.zones.event = events[-1] if events else Token(due, FOREVER, FOREVER, {}, None)
             self._report(
                 partition, Decision(events, [last] if last else [], [], events[0].time if last else waiting.since)
             )

@@ -48,6 +48,8 @@ class Source:
         """The names that some rule reads."""
         self.lookups: dict[Any, Lookup] = {}
         self.by_constant: list[tuple[Value, dict[Key, list[Taker]]]] = []
+        self.batch: list[Token] = []
+        """Its stored events in the batch being detected."""
         self._blank: dict[str, Any] = {}
 
     def index(self, compiler: Compiler) -> None:
@@ -73,12 +75,21 @@ class Source:
             takers = takers + table.get(loose_key(read([token])), [])
         return takers
 
-    def project(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        """Only the attributes that are read, under the names that they are read by."""
-        projected = self._blank.copy()
-        for name in self.attributes:  # A comprehension would cost a call.
-            projected[name] = attrs[name] if name in attrs else find(attrs, name)
-        return projected
+    def prepare(self, tokens: list[Token]) -> None:
+        """Take the stored events of its type in a batch, before any is detected."""
+        self.batch = tokens
+        self.project(tokens)
+        for lookup in self.lookups.values():
+            lookup.prepare(tokens)
+
+    def project(self, tokens: list[Token]) -> None:
+        """Leave them only the attributes that are read, under the names that they are read by."""
+        blank, names = self._blank, tuple(self.attributes)
+        for token in tokens:
+            attrs = token.attrs
+            token.attrs = projected = blank.copy()
+            for name in names:
+                projected[name] = attrs[name] if name in attrs else find(attrs, name)
 
 
 class Select(Taker):

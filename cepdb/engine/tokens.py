@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec import Struct, field
 
 from cepdb.engine.values import FOREVER
 from cepdb.space import Geom
@@ -14,11 +16,31 @@ if TYPE_CHECKING:
 OP = ""
 """The attribute that holds `OP(x)`. No rule can name it."""
 
+Event = tuple[int, int, int, str, dict[str, Any], Geom | None]
+"""A stored event: its time, id, batch, type, attributes and geometry."""
 Primitive = tuple[int, int, Geom | None]
 """The time, id and geometry of a stored event."""
 
 
-class Origin(NamedTuple):
+class Events(NamedTuple):
+    """Stored events, as columns."""
+
+    times: Sequence[int] = ()
+    ids: Sequence[int] = ()
+    batches: Sequence[int] = ()
+    types: Sequence[str] = ()
+    attrs: Sequence[dict[str, Any]] = ()
+    geoms: Sequence[Geom | None] = ()
+    ops: Sequence[str | None] = ()
+    """What a watch saw done to each row. It may be left empty."""
+
+    @classmethod
+    def of(cls, events: Iterable[Event]) -> Events:
+        return cls(*zip(*events, strict=True))
+
+
+# What is made for each event or match is a Struct, which takes a fifth of the time to make that a class does.
+class Origin(Struct, gc=False):
     """What tells a fence event, a zone event or a composite event from a stored one."""
 
     identity: str
@@ -28,41 +50,28 @@ class Origin(NamedTuple):
     """What a composite event is made of."""
 
 
-class Token:
-    __slots__ = ("attrs", "batch", "closed", "geom", "id", "note", "origin", "seq", "time", "zone")
-
-    def __init__(
-        self,
-        time: int,
-        id: int,
-        batch: int,
-        attrs: dict[str, Any],
-        geom: Geom | None,
-        seq: int = 0,
-        zone: Zone | None = None,
-        origin: Origin | None = None,
-    ) -> None:
-        self.time = time
-        self.id = id
-        self.batch = batch
-        self.attrs = attrs
-        self.geom = geom
-        self.seq = seq
-        """Its place in the order of events. Two tokens are the same event if this is the same."""
-        self.zone = zone
-        self.origin = origin
-        self.closed = FOREVER
-        """The `seq` by which its next ORDER member must have started, once something blocked or replaced it."""
-        self.note: Any = None
-        """Under RECENT, the `seq` of each later event of its key. Under CONTINUOUS, whether it started a report."""
+class Token(Struct, eq=False, gc=False):
+    time: int
+    id: int
+    batch: int
+    attrs: dict[str, Any]
+    geom: Geom | None
+    seq: int = 0
+    """Its place in the order of events. Two tokens are the same event if this is the same."""
+    zone: Zone | None = None
+    origin: Origin | None = None
+    closed: int = FOREVER
+    """The `seq` by which its next ORDER member must have started, once something blocked or replaced it."""
+    note: Any = None
+    """Under RECENT, the `seq` of each later event of its key. Under CONTINUOUS, whether it started a report."""
 
     def copy(self) -> Token:
         return Token(self.time, self.id, self.batch, self.attrs, self.geom, self.seq, self.zone, self.origin)
 
     def derive(self, source: str, zone: Zone | None) -> Token:
         """The event of its own that a fence or a zone lookup makes of this one."""
-        identity = f"{self.identity()}:{source}:{zone.id if zone else ''}"
-        origin = self.origin._replace(identity=identity) if self.origin else Origin(identity, self.time, None)
+        own = self.origin or Origin(str(self.id), self.time, None)
+        origin = Origin(f"{own.identity}:{source}:{zone.id if zone else ''}", own.start, own.primitives)
         return Token(self.time, self.id, self.batch, self.attrs, self.geom, 0, zone, origin)
 
     def identity(self) -> str:
@@ -77,12 +86,14 @@ class Token:
 class Group(Token):
     """The events of a repeated variable. Outside aggregates it stands for the last of them."""
 
-    __slots__ = ("members",)
+    members: list[Token] = field(default_factory=list)
 
-    def __init__(self, members: list[Token]) -> None:
+    @classmethod
+    def of(cls, members: list[Token]) -> Group:
         last = members[-1]
-        super().__init__(last.time, last.id, last.batch, last.attrs, last.geom, last.seq, last.zone, last.origin)
-        self.members = members
+        return cls(
+            last.time, last.id, last.batch, last.attrs, last.geom, last.seq, last.zone, last.origin, members=members
+        )
 
 
 NOTHING = Token(0, 0, 0, {}, None)

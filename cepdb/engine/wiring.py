@@ -33,6 +33,7 @@ class Wiring:
         """For each type, the attributes whose hash decides who has an event. None where a rule wants every event."""
         self.nodes: dict[tuple[str, str], Any] = {}
         self.holders: dict[tuple[str, str], Holder] = {}
+        self._rule_names = {graph.spec(version.report)["name"] for version in versions}
         self.families = [
             family
             for family in families.group(graph, versions, firing)
@@ -168,11 +169,14 @@ class Wiring:
         place = Place(node, view, spec, self.firing)
         place.keyspace, place.selective = select.keyspace, select.constants is not None
         select.places.append(place)
+        (source,) = self._inputs(view, self.graph.makers[node])
+        if source.name and source.name not in self._rule_names and not (select.key or place.selective):
+            place.source = source
         for transition in self.graph.resets.get(node, ()):
             reset_spec = self.graph.spec(transition)
             compiler = Compiler(self.firing.zones, reset_spec["timezone"], view)
             reset = Reset(transition, view, reset_spec, place, compiler, select.key)
-            self._inputs(view, transition)[0].resets.add(reset.fire, place)
+            self._inputs(view, transition)[0].resets.add(reset.fire, None if self.firing.trace else place)
         return place
 
     def _join(self, view: View, node: str, spec: Json) -> Join:

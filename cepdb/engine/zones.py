@@ -46,12 +46,16 @@ class Zones:
     def __init__(self, space: Space, zones: Iterable[Zone] = ()) -> None:
         self.space = space
         self.versions: dict[int, Zone] = {}
-        self.stored: Stored = (1, 0)
-        """When the event being detected was stored, for `ZONE('name')`."""
+        self.event = Token(0, 1, 0, {}, None)
+        """The event being detected. `ZONE('name')` is the zone of the moment that it was stored."""
         self._by_id: dict[int, list[Zone]] = {}
         self._by_name: dict[str, list[Zone]] = {}
         self._index: tuple[Stored, list[Zone], ShapeIndex] | None = None
         self.update(zones)
+
+    @property
+    def stored(self) -> Stored:
+        return self.event.id, self.event.batch
 
     def update(self, zones: Iterable[Zone]) -> None:
         """Learn of new shapes, and of the end of known ones."""

@@ -16,7 +16,7 @@ _PIECES = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]|[^"\[\]{}]+')
 
 def decode(texts: Sequence[str]) -> list[dict[str, Any]]:
     """A whole batch at once, unless some of it needs care."""
-    if not any(len(text) > 2 * _DEEPEST and _may_be_deep(text) for text in texts):
+    if max(map(len, texts), default=0) <= 2 * _DEEPEST or not any(map(_may_be_deep, texts)):
         try:
             return msgspec.json.decode(f"[{','.join(texts)}]")  # type: ignore[no-any-return]
         except (msgspec.DecodeError, ValueError):

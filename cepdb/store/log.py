@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import msgspec
 from psycopg.types.json import Jsonb
 
-from cepdb.engine import Event
+from cepdb.engine import Events
 from cepdb.engine.families import Share
 from cepdb.engine.replay import Period
-from cepdb.engine.tokens import OP
 from cepdb.engine.values import FOREVER, SECOND, Key
 from cepdb.space import Space
 from cepdb.store import attributes
@@ -101,13 +100,13 @@ class History:
     up_to: int | None
     """The last batch to read. None reads all stored events, in the log or not, as if in batch FOREVER."""
 
-    def events(self, keyed_by: KeyedBy, start: int, end: int, keys: Collection[Key] | None) -> Iterator[list[Event]]:
+    def events(self, keyed_by: KeyedBy, start: int, end: int, keys: Collection[Key] | None) -> Iterator[Events]:
         if start < end:
             wanted, parameters = _wanted(keyed_by, None if keys is None else "{key} = ANY (%(keys)s)")
             parameters["keys"] = list(map(_key_text, keys or ()))
             yield from self._read([(start, end)], wanted, parameters)
 
-    def events_in(self, keyed_by: KeyedBy, periods: Mapping[Key, Sequence[Period]]) -> Iterator[list[Event]]:
+    def events_in(self, keyed_by: KeyedBy, periods: Mapping[Key, Sequence[Period]]) -> Iterator[Events]:
         # Time is cut into cells, so that one hash lookup tests an event's key and time together.
         every = [period for own in periods.values() for period in own]
         size = max(SECOND, min(end - start for start, end in every) // _CELLS_A_PERIOD)
@@ -132,7 +131,7 @@ class History:
         rows = self.connection.execute(query, {"versions": list(versions), **span(start, end)})
         return ((ended, msgspec.json.decode(key), msgspec.json.decode(memory)) for ended, key, memory in rows)
 
-    def _read(self, periods: Sequence[Period], wanted: str, parameters: dict[str, Any]) -> Iterator[list[Event]]:
+    def _read(self, periods: Sequence[Period], wanted: str, parameters: dict[str, Any]) -> Iterator[Events]:
         whole = span(min(start for start, _ in periods), max(end for _, end in periods))
         source = f"{_BATCHED} WHERE b.n <= %(n)s AND b.last_at >= %(start)s AND b.first_at < %(end)s"
         if self.up_to is None:
@@ -171,13 +170,9 @@ def _wanted(keyed_by: KeyedBy, key_test: str | None) -> tuple[str, dict[str, Any
     return f"({' OR '.join(tests)})", parameters
 
 
-def events(rows: list[Any], space: Space) -> list[Event]:
+def events(rows: list[Any], space: Space) -> Events:
     if not rows:
-        return []
+        return Events()
     times, ids, batches, types, texts, blobs, ops = zip(*rows, strict=True)
-    attrs = attributes.decode(texts)
-    if any(ops):
-        for decoded, op in zip(attrs, ops, strict=True):
-            decoded[OP] = op
     geoms = space.read(blobs) if any(blobs) else blobs
-    return list(zip([time + POSTGRES_EPOCH for time in times], ids, batches, types, attrs, geoms, strict=True))
+    return Events([time + POSTGRES_EPOCH for time in times], ids, batches, types, attributes.decode(texts), geoms, ops)

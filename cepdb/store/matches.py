@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import msgspec
+from psycopg.adapt import PyFormat
 
 from cepdb.engine import Match
 from cepdb.engine.replay import Period
@@ -41,7 +42,9 @@ def add(connection: Connection, matches: Sequence[Match], space: Space) -> None:
         RETURNING last - %(count)s + 1, CASE WHEN %(listed)s THEN pg_notify('cepdb_composite', '') END"""
     parameters = {"count": len(matches), "listed": any(match.listed for match in matches)}
     first = connection.execute(query, parameters).fetchall()[0][0]
-    with connection.cursor().copy(_COPY) as copy:
+    cursor = connection.cursor()
+    cursor.adapters.register_dumper(None, cursor.adapters.get_dumper(bytes, PyFormat.BINARY))  # The one written in C.
+    with cursor.copy(_COPY) as copy:
         copy.set_types(_TYPES)
         for number, match in enumerate(matches, first):
             copy.write_row(

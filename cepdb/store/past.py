@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from cepdb.engine import Event, Zone
+from cepdb.engine import Events, Zone
 from cepdb.engine.values import Key, to_datetime, to_micros
 from cepdb.space import Space
 from cepdb.store import attributes, log, results
@@ -37,9 +37,7 @@ class Past(log.History):
     check: Callable[[], None]
     """Called after each piece of events, to end a replay by raising."""
 
-    def events(
-        self, keyed_by: log.KeyedBy, start: int, end: int, keys: Collection[Key] | None
-    ) -> Iterator[list[Event]]:
+    def events(self, keyed_by: log.KeyedBy, start: int, end: int, keys: Collection[Key] | None) -> Iterator[Events]:
         # Leaving out other keys in SQL only saves time, and takes a function that the `read` level may lack.
         query = "SELECT pg_catalog.has_function_privilege('cepdb._key_text(jsonb)', 'EXECUTE')"
         may_filter = keys is not None and self.connection.execute(query).fetchone() == (True,)

@@ -22,7 +22,7 @@ def unlist_repeats(connection: Connection, versions: Iterable[Version], found: l
         listed = {_identity(row.ended, msgspec.json.decode(row.parts)) for row in rows if row.listed}
         listed |= {_identity(m.ended, m.parts) for m in found if m.version in version.goes_over and m.listed}
         found = [
-            match._replace(listed=False, calls=[])
+            msgspec.structs.replace(match, listed=False, calls=[])
             if match.version == version.id and _identity(match.ended, match.parts) in listed
             else match
             for match in found

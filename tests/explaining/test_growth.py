@@ -5,7 +5,7 @@ import random
 import pytest
 
 from cepdb.cdl import compile_rule, growth
-from cepdb.engine import Engine, Version, Zones
+from cepdb.engine import Engine, Events, Version, Zones
 from cepdb.engine.places import Place
 from cepdb.net import build
 from cepdb.space import space_for
@@ -20,7 +20,9 @@ def engine_of(rule):
 
 def tokens_after_sixty_events(rule, types):
     engine, chance = engine_of(rule), random.Random(1)
-    list(engine.feed([(n, n + 1, 0, chance.choice(types), {"v": chance.randrange(5)}, None) for n in range(60)]))
+    list(
+        engine.feed(Events.of((n, n + 1, 0, chance.choice(types), {"v": chance.randrange(5)}, None) for n in range(60)))
+    )
     engine.sweep()
     return engine.families[0].tokens_by_version()[0]
 
