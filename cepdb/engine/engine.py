@@ -19,7 +19,8 @@ from cepdb.engine.zones import Zones
 from cepdb.net import Net, canonical_name
 
 _MATCHES_AT_ONCE = 20_000
-_EVENTS_BETWEEN_SWEEPS = 5_000
+_FEWEST_BETWEEN_SWEEPS, _USUAL_BETWEEN_SWEEPS = 5_000, 60_000
+"""In events. Sweeping often would forget keys only to make them again, so it is for a rule near the limit on tokens."""
 
 
 class Engine:
@@ -40,7 +41,7 @@ class Engine:
         self.clock = -FOREVER
         """The deadlines up to here are decided."""
         self._silences: list[Silence] = self.wiring.running(Silence)
-        self._until_sweep = _EVENTS_BETWEEN_SWEEPS
+        self._until_sweep = _FEWEST_BETWEEN_SWEEPS
 
     def find_and_fire(self, source: Source, token: Token) -> None:
         """Fire every transition that the new token enables, then follow what comes out."""
@@ -111,7 +112,8 @@ class Engine:
             keys += sum(map(len, family.keyspaces.values()))
             if self.firing.seq >= family.count_at:
                 self._count_tokens(family)
-        self._until_sweep = max(_EVENTS_BETWEEN_SWEEPS, 3 * keys)
+        room = min((family.count_at - self.firing.seq for family in self.families), default=0)
+        self._until_sweep = max(_FEWEST_BETWEEN_SWEEPS, min(_USUAL_BETWEEN_SWEEPS, room), 3 * keys)
 
     def _count_tokens(self, family: Family) -> None:
         most, held = self.firing.limits.tokens, family.tokens_by_version()
@@ -127,7 +129,7 @@ class Engine:
         sources = list(map(named.__getitem__, events.types))
         tokens = list(map(Token, events.times, events.ids, events.batches, events.attrs, events.geoms))
         read = {source for source in named.values() if source}
-        if any(OP in source.attributes for source in read):
+        if self.wiring.reads_ops:
             for token, op in zip(tokens, events.ops, strict=False):
                 token.attrs[OP] = op
         if len(named) == 1:

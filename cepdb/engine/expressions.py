@@ -45,6 +45,8 @@ class Compiler:
 
     def value(self, expr: Json) -> Value:
         op, value, *args = expr
+        if op in ("NEAR", "FAR", "DISTANCE", "SPEED", "BEARING"):
+            self.space.warm_up()
         if op in functions.AGGREGATES:
             return _aggregate(functions.AGGREGATES[op], args[0])
         if op in ("TIME", "START", "OP", "HOUR", "WEEKDAY", "SPEED", "ZONE_ID"):
@@ -147,7 +149,7 @@ def key_reader(key: Json) -> Callable[[Token], Key]:
 
     def key_of(token: Token) -> Key:
         value = token.attrs.get(name)
-        # Text that sorts after the digits spells no number.
+        # The usual keys, without the call. Text that sorts after the digits spells no number.
         return value if type(value) is int or (type(value) is str and value > ":") else exact_key(value)
 
     return key_of

@@ -238,6 +238,7 @@ class Family:
                 if not partition and partition.seen < horizon and not remembers:
                     forgotten.append(partition)
             for partition in forgotten:
-                self.floor = max(self.floor, partition.seen)
+                if partition.seen > self.floor:
+                    self.floor = partition.seen
                 self.firing.emptied.add(partition.bucket)
                 del keyspace[partition.key]

@@ -62,29 +62,32 @@ class Pairing(Probe):
     def _pair(self, shelf: Shelf, first: Token) -> dict[Token, list[Token]] | None:
         assert self.near
         probes = _from(first, self._arriving.batch)
-        held = shelf[bisect_left(shelf, first.time - self._keep, key=by_time) :]
-        if len(probes) < _FEWEST or len(held) > _HELD_FOR_EACH * len(probes):
+        oldest = bisect_left(shelf, first.time - self._keep, key=by_time)
+        if len(probes) < _FEWEST or len(shelf) - oldest > _HELD_FOR_EACH * len(probes):
             return None
-        is_self_join = self._held is self._arriving
-        others = [token for token in held if token.geom is not None]
-        others += probes if is_self_join else _from(first, self._held.batch)
-        if (points := _points(others)) is None:
-            return None
-        if (probing := points[-len(probes) :] if is_self_join else _points(probes)) is None:
+        held = [token for token in shelf[oldest:] if token.geom is not None]
+        # The probes come last, so that a join of a type with itself reads them once.
+        tokens = held + ([] if self._held is self._arriving else _from(first, self._held.batch)) + probes
+        first_probe = len(tokens) - len(probes)
+        if (points := _points(tokens)) is None:
             return None
         duration, most = self._keep + _ROUNDING, _PAIRS_FOR_EACH * len(probes)
-        if (pairs := pairs_near(self._space, self.near.metres, probing, points, duration, most)) is None:
+        others = points if self._held is self._arriving else points[:, :first_probe]
+        if not others.size:
+            return {}
+        pairs = pairs_near(self._space, self.near.metres, points[:, first_probe:], others, duration, most)
+        if pairs is None:
             return None
-        i, j = pairs
+        i, j = pairs[0] + first_probe, pairs[1]
+        i, j = i[j < i], j[j < i]
+        values = {name: _values(tokens, name) for name in {*chain(*self._unequal)}}
         for own, other in self._unequal:
             # What Python finds equal, `!=` never finds different. The join's own tests have the last word.
-            differ = _values(probes, own)[i] != _values(others, other)[j]
+            differ = values[own][i] != values[other][j]
             i, j = i[differ], j[differ]
         partners: dict[Token, list[Token]] = {}
-        for pair in np.unique(i * len(others) + j).tolist():
-            probe, other_token = probes[pair // len(others)], others[pair % len(others)]
-            if other_token is not probe:
-                partners.setdefault(probe, []).append(other_token)
+        for probe, partner in zip(i.tolist(), j.tolist(), strict=True):
+            partners.setdefault(tokens[probe], []).append(tokens[partner])
         return partners
 
 
@@ -104,12 +107,12 @@ def _from(first: Token, batch: list[Token]) -> list[Token]:
 
 
 def _points(tokens: list[Token]) -> Floats | None:
-    """Rows of x, y and time, or None unless there are some and all are points."""
+    """A row each for x, y and time, or None unless all are points."""
     geoms: list[Any] = [token.geom for token in tokens]
     if set(map(type, geoms)) != {tuple}:
         return None
     places = np.fromiter(chain.from_iterable(geoms), np.float64, 2 * len(geoms)).reshape(-1, 2)
-    return np.column_stack([places, np.array([token.time for token in tokens], np.int64)])
+    return np.array([*places.T, np.fromiter([token.time for token in tokens], np.int64, len(tokens))])
 
 
 def _values(tokens: list[Token], name: str) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -14,7 +15,7 @@ from cepdb.engine.firing import Firing, Holder
 from cepdb.engine.marking import Keyspace, Partition
 from cepdb.engine.shelf import by_seq
 from cepdb.engine.sources import Source
-from cepdb.engine.tokens import NOTHING, Binding, Group, Origin, Token, first_seq, members
+from cepdb.engine.tokens import NOTHING, Binding, Group, Origin, Primitive, Token, first_seq, members
 from cepdb.engine.values import FOREVER, Key, exact_key, plain
 from cepdb.engine.versions import Version
 from cepdb.net import Json
@@ -25,6 +26,8 @@ Part = tuple[str | None, int, str | None]
 
 Views = dict[str, list[list[int | None]]]
 """For each join, the ways in which its slots are the rule's variables."""
+
+_by_batch = attrgetter("batch")
 
 
 class Match(Struct, gc=False):
@@ -95,23 +98,22 @@ class Report(Holder):
         if (version.after and not version.after.precedes_match(events, ended)) or not (counts or memory):
             return
 
-        primitives = [primitive for event in events for primitive in event.primitives()]
-        if len(primitives) > 1 and any(event.origin for event in events):
-            primitives = sorted({primitive[:2]: primitive for primitive in primitives}.values(), key=lambda p: p[:2])
+        primitives = _primitives(events)
+        _, event_ids, geoms = zip(*primitives, strict=True) if primitives else ((), (), ())
         listed = counts and not self._hidden
         match = Match(
             version.id,
             decision.started,
             ended,
-            self._space.collect([geom for _, _, geom in primitives]),
+            self._space.collect(geoms),
             self._attributes(events, binding),
-            [event_id for _, event_id, _ in primitives],
+            list(event_ids),
             self._parts(binding),
             partition.key,
             listed,
             memory or None,
             self._calls(events, binding) if listed and self._actions else [],
-            max([event.batch for event in events], default=0),
+            max(map(_by_batch, events)) if events else 0,
         )
         if listed or memory:
             firing.matches.append(match)
@@ -169,15 +171,20 @@ class Report(Holder):
 
     def _preferred(self, candidate: Candidate, views: Views) -> Binding:
         """Of the bindings that give one set of events, that with the older events in the variables written first."""
-        options = [
-            [NOTHING if slot is None else binding[slot] for slot in view]
-            for join, binding in candidate.bindings
-            for view in views[join.node]
-        ]
-        if len(options) == 1:
-            return options[0]
-        count = len(self._names)
-        return min(options, key=lambda option: [first_seq(token) or FOREVER for token in option[:count]])
+        best: Binding | None = None
+        for join, binding in candidate.bindings:
+            for view in views[join.node]:
+                option = [NOTHING if slot is None else binding[slot] for slot in view]
+                if best is None or self._is_older(option, best):
+                    best = option
+        assert best is not None
+        return best
+
+    def _is_older(self, one: Binding, other: Binding) -> bool:
+        for position in range(len(self._names)):
+            if (own := first_seq(one[position])) != (rival := first_seq(other[position])):
+                return (own or FOREVER) < (rival or FOREVER)
+        return False
 
     def _quiet_key(self, partition: Partition, binding: Binding) -> Key:
         if self._quiet_by:
@@ -207,7 +214,9 @@ class Report(Holder):
 
     def _parts(self, binding: Binding) -> list[Part]:
         # A zone that belongs to several events, and to none alone, is listed with each.
-        shared = next((token.zone for token in binding[len(self._names) :] if token.zone and not token.seq), None)
+        shared = None
+        if self._zone_names:
+            shared = next((token.zone for token in binding[len(self._names) :] if token.zone and not token.seq), None)
         return [
             (name, event_id, zone.name if (zone := event.zone or shared) else None)
             for name, token in zip(self._names, binding, strict=False)
@@ -225,6 +234,18 @@ class Report(Holder):
 
     def _plain(self, value: Any) -> Any:
         return self._space.to_wkt(value) if isinstance(value, tuple | Figure) else plain(value)
+
+
+def _primitives(events: list[Token]) -> list[Primitive]:
+    """The stored events that some events are made of, in order and once each."""
+    primitives: list[Primitive] = []
+    may_repeat = False
+    for event in events:
+        primitives += event.primitives()
+        may_repeat = may_repeat or event.origin is not None
+    if may_repeat and len(primitives) > 1:
+        return sorted({primitive[:2]: primitive for primitive in primitives}.values(), key=lambda p: p[:2])
+    return primitives
 
 
 def as_key(value: Json) -> Key:

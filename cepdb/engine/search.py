@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
+from msgspec import Struct, field
+
 from cepdb.engine.expressions import Compiler, Value
 from cepdb.engine.firing import Firing, Runner
 from cepdb.engine.marking import Partition
@@ -30,21 +32,18 @@ class TooMuchWorkError(Exception):
     pass
 
 
-class Scope:
+class Scope(Struct):
     """Where the events of one search may lie, and what it has found."""
 
-    __slots__ = ("after", "before", "budget", "excluded", "found", "oldest", "partition")
-
-    def __init__(self, partition: Partition, oldest: int, budget: int) -> None:
-        self.partition = partition
-        self.oldest = oldest
-        """No event is before this time."""
-        self.after = 0
-        self.before = FOREVER
-        """Every event's `seq` is between these."""
-        self.excluded: Sequence[int] = ()
-        self.budget = budget
-        self.found: list[Binding] = []
+    partition: Partition
+    oldest: int
+    """No event is before this time."""
+    budget: int
+    after: int = 0
+    before: int = FOREVER
+    """Every event's `seq` is between these."""
+    excluded: Sequence[int] = ()
+    found: list[Binding] = field(default_factory=list)
 
 
 Search = Callable[[Binding, Scope], bool]

@@ -44,6 +44,7 @@ class Wiring:
                 for keyspace in family.keyspaces.values():
                     keyspace.owns = partial(_is_in_share, share, family)
             self._wire(family)
+        self.reads_ops = any(OP in source.attributes for source in self.types.values())
         compiler = Compiler(firing.zones, "UTC", EVERYTHING)
         for source in [*self.types.values(), *self.running(Source)]:
             source.index(compiler)
@@ -134,6 +135,7 @@ class Wiring:
 
     def _lookup(self, source: Source, view: View, relation: str, distance: float | None) -> Lookup:
         view = EVERYTHING if view.since is None else view
+        self.firing.zones.warm_up()
         return source.lookups.setdefault(
             (relation, distance, view), Lookup(self.firing.zones, relation, distance, view)
         )

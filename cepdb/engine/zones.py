@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from cepdb.engine.tokens import Token
-from cepdb.engine.values import find
+from cepdb.engine.values import FOREVER, find
 from cepdb.engine.versions import Mark, View
 from cepdb.space import Geom, ShapeIndex, Space
 
 Stored = tuple[int, int]
 """An event's id and batch: when it was stored."""
+
+_by_id, _by_batch = attrgetter("id"), attrgetter("batch")
 
 
 @dataclass(eq=False, slots=True)
@@ -48,6 +51,8 @@ class Zones:
         self.versions: dict[int, Zone] = {}
         self.event = Token(0, 1, 0, {}, None)
         """The event being detected. `ZONE('name')` is the zone of the moment that it was stored."""
+        self.last_change = Mark()
+        """Events after this all meet the same zones."""
         self._by_id: dict[int, list[Zone]] = {}
         self._by_name: dict[str, list[Zone]] = {}
         self._index: tuple[Stored, list[Zone], ShapeIndex] | None = None
@@ -60,13 +65,15 @@ class Zones:
     def update(self, zones: Iterable[Zone]) -> None:
         """Learn of new shapes, and of the end of known ones."""
         for zone in zones:
-            self._index = None
-            if known := self.versions.get(zone.version):
-                known.retired = zone.retired
-            else:
-                self.versions[zone.version] = zone
+            known = self.versions.setdefault(zone.version, zone)
+            if known is zone:
                 self._by_id.setdefault(zone.id, []).append(zone)
                 self._by_name.setdefault(zone.name, []).append(zone)
+            elif known.retired == zone.retired:
+                continue
+            known.retired, self._index = zone.retired, None
+            marks = self.last_change, zone.created, zone.retired or zone.created
+            self.last_change = Mark(max(mark.event_id for mark in marks), max(mark.batch for mark in marks))
 
     def shape_of(self, zone_id: int, stored: Stored) -> Zone | None:
         return next((zone for zone in reversed(self._by_id.get(zone_id, ())) if zone.existed(*stored)), None)
@@ -83,7 +90,8 @@ class Zones:
         found: dict[int, list[Zone]] = {}
         if not geoms or not self.versions:
             return found
-        zones, index = self._index_from((min(stored)[0], min(batch for _, batch in stored)))
+        event_ids, batches = zip(*set(stored), strict=True)
+        zones, index = self._index_from((min(event_ids), min(batches)))
         positions, hits = index.query(relation, geoms, distance)
         for position, hit in zip(positions.tolist(), hits.tolist(), strict=True):
             if (zone := zones[hit]).existed(*stored[position]):
@@ -93,6 +101,11 @@ class Zones:
                 else:
                     found[position] = [zone]
         return found
+
+    def warm_up(self) -> None:
+        """Index today's shapes, so that the first event does not wait for it."""
+        if self.versions:
+            self._index_from((FOREVER, FOREVER))
 
     def _index_from(self, oldest: Stored) -> tuple[list[Zone], ShapeIndex]:
         """An index that leaves out only the shapes that were gone before `oldest`."""
@@ -128,6 +141,8 @@ class Lookup:
         return (self._found if token.origin is None else self._find([token])).get(token, ())
 
     def _find(self, tokens: list[Any]) -> dict[Token, list[Zone]]:
-        stored = [(t.id, t.batch) for t in tokens] if self.view.since is None else list(map(self.stored, tokens))
+        oldest = self.view.stored(min(map(_by_id, tokens), default=0), min(map(_by_batch, tokens), default=0))
+        is_settled = self.zones.last_change.precedes(*oldest)
+        stored = [oldest] * len(tokens) if is_settled else list(map(self.stored, tokens))
         found = self.zones.related(self.relation, self.distance, [token.geom for token in tokens], stored)
         return {tokens[position]: zones for position, zones in found.items()}

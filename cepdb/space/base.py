@@ -100,6 +100,10 @@ class Space(ABC):
     def grid(self, radius: float) -> Grid[Any]:
         return Grid(self, radius)
 
+    def warm_up(self) -> None:
+        """Load what measuring needs, so that the first event does not wait for it."""
+        self.distance((0.0, 0.0), (0.0, 0.0))
+
     @abstractmethod
     def distance(self, a: Geom, b: Geom) -> float:
         """Between their nearest points."""

@@ -19,21 +19,22 @@ def pairs_near(
 ) -> tuple[Indices, Indices] | None:
     """Each (i, j) for which point j is within `metres` of probe i and at most `duration` before it, and some others.
 
-    Both arrays hold rows of x, y and time. The result is None if more than `most` pairs would have to be looked at.
+    Both arrays hold a row each for x, y and time. The pairs come in order, once each. The result is None if more than
+    `most` would have to be looked at.
     """
     with np.errstate(over="ignore", invalid="ignore"):
-        boxes, owners = space.reaches(np.tile(probes[:, :2], 2), metres)
-        times = probes[owners, 2]
-        lows, highs = np.column_stack([boxes[:, :2], times - duration]), np.column_stack([boxes[:, 2:], times])
-        origin = points.min(axis=0)
+        boxes, owners = space.reaches(np.tile(probes[:2], (2, 1)).T, metres)
+        times = probes[2][owners]
+        lows, highs = np.array([*boxes.T[:2], times - duration]), np.array([*boxes.T[2:], times])
+        origin = points.min(axis=1, keepdims=True)
         # A search spans at most two rows and two layers, and in each of those a run of narrow columns.
-        sizes = np.maximum((points.max(axis=0) - origin) / _CELLS, 1.01 * (highs - lows).max(axis=0) * (0, 1, 1)) + 1e-9
+        sizes = np.maximum(np.ptp(points, axis=1) / _CELLS, (highs - lows).max(axis=1) * (0, 1.01, 1.01)) + 1e-9
     if not np.isfinite(sizes).all():
         return None
 
     def cells(corners: Floats) -> Indices:
-        clipped: Floats = np.clip((corners - origin) / sizes, 0, _CELLS)
-        return clipped.astype(np.int64).T
+        clipped: Floats = np.clip((corners - origin) / sizes[:, None], 0, _CELLS)
+        return clipped.astype(np.int64)
 
     def numbers(columns: Indices, rows: Indices, layers: Indices) -> Indices:
         return (layers << 2 * _BITS) + (rows << _BITS) + columns
@@ -41,20 +42,23 @@ def pairs_near(
     filed = numbers(*cells(points))
     by_cell = np.argsort(filed)
     filed = filed[by_cell]
-    by_corner = np.argsort(numbers(*cells(lows)))  # Searches that go in order are several times as fast.
-    (wests, souths, earliest), (easts, norths, latest) = cells(lows[by_corner]), cells(highs[by_corner])
-    starts, counts = [], []
+    low_cells = cells(lows)
+    by_corner = np.argsort(numbers(*low_cells))  # Searches that go in order are several times as fast.
+    wests, souths, earliest = low_cells.take(by_corner, axis=1)
+    easts, norths, latest = cells(highs).take(by_corner, axis=1)
+    found = []
     for rows, layers in ((souths + up, earliest + on) for up in (0, 1) for on in (0, 1)):
-        starts.append(np.searchsorted(filed, numbers(wests, rows, layers)))
+        starts = np.searchsorted(filed, numbers(wests, rows, layers))
         ends = np.searchsorted(filed, numbers(easts, rows, layers), "right")
-        counts.append((ends - starts[-1]) * ((rows <= norths) & (layers <= latest)))
-    start, count = np.concatenate(starts), np.concatenate(counts)
-    if (total := count.sum()) > most:
-        return None
-    box = np.repeat(np.tile(by_corner, 4), count)
-    point = by_cell[np.arange(total) + np.repeat(start - (np.cumsum(count) - count), count)]
-    inside = np.ones(total, bool)
-    for axis in range(3):
-        values = points[point, axis]
-        inside &= (lows[box, axis] <= values) & (values <= highs[box, axis])
-    return owners[box[inside]], point[inside]
+        counts = (ends - starts) * ((rows <= norths) & (layers <= latest))
+        if (most := most - (total := counts.sum())) < 0:
+            return None
+        box = np.repeat(by_corner, counts)
+        point = by_cell[np.arange(total) + np.repeat(starts - (np.cumsum(counts) - counts), counts)]
+        for axis in (2, 1, 0):
+            values = points[axis][point]
+            inside = np.flatnonzero((values <= highs[axis][box]) & (lows[axis][box] <= values))
+            box, point = box[inside], point[inside]
+        found.append(owners[box] * len(filed) + point)
+    pairs = np.sort(np.concatenate(found))
+    return np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(filed))  # The boxes round a pole overlap.

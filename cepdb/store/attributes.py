@@ -1,8 +1,9 @@
-"""Decoding stored attributes. PostgreSQL holds JSON that Python cannot, and no event may stop the worker."""
+"""Decoding the text of jsonb attributes. PostgreSQL holds JSON that Python cannot, and no event may stop the worker."""
 
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -15,17 +16,23 @@ _PIECES = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]|[^"\[\]{}]+')
 
 
 def decode(texts: Sequence[str]) -> list[dict[str, Any]]:
-    """A whole batch at once, unless some of it needs care."""
-    if max(map(len, texts), default=0) <= 2 * _DEEPEST or not any(map(_may_be_deep, texts)):
-        try:
-            return msgspec.json.decode(f"[{','.join(texts)}]")  # type: ignore[no-any-return]
-        except (msgspec.DecodeError, ValueError):
-            pass
-    return [json.loads(_shallow(text), parse_int=_integer, parse_float=lambda n: finite(float(n))) for text in texts]
+    return decode_lines(",\n".join(texts))
+
+
+def decode_lines(lines: str) -> list[dict[str, Any]]:
+    """Objects with a comma and a line break between them. All at once, unless some need care."""
+    is_flat = "[" not in lines and ": {" not in lines
+    if is_flat or not any(map(_may_be_deep, lines.split(",\n"))):
+        with suppress(msgspec.DecodeError, ValueError):
+            return msgspec.json.decode(f"[{lines}]")  # type: ignore[no-any-return]
+    return [
+        json.loads(_shallow(text), parse_int=_integer, parse_float=lambda n: finite(float(n)))
+        for text in lines.split(",\n")
+    ]
 
 
 def _may_be_deep(text: str) -> bool:
-    return text.count("[") + text.count("{") > _DEEPEST
+    return len(text) > 2 * _DEEPEST and text.count("[") + text.count("{") > _DEEPEST
 
 
 def _integer(digits: str) -> int | str:

@@ -12,15 +12,14 @@ from cepdb.engine.families import Share
 from cepdb.engine.replay import Period
 from cepdb.engine.values import FOREVER, SECOND, Key
 from cepdb.space import Space
-from cepdb.store import attributes
-from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Connection, micros, raw_cursor, span, spans
+from cepdb.store import columns
+from cepdb.store.connection import PERIODS, Connection, micros, raw_cursor, span, spans
 
 KeyedBy = Mapping[str, set[str | None]]
 
-_COLUMNS = "e.occurred_at, e.id, {batch}, e.type, e.attrs::text, e.geom, e.op"
 # OFFSET 0 keeps each range an index scan, whatever the statistics say.
 _BATCHED = f"""
-    SELECT {_COLUMNS.format(batch="b.n")} FROM cepdb._batches b, unnest(b.ids) r,
+    SELECT {columns.ROW.format(batch="b.n")} FROM cepdb._batches b, unnest(b.ids) r,
     LATERAL (SELECT * FROM cepdb.events WHERE id >= lower(r) AND id < upper(r) OFFSET 0) e
 """
 _PIECE = 10_000
@@ -68,16 +67,14 @@ def extent(connection: Connection) -> tuple[int | None, int | None]:
     return connection.execute(query).fetchone() or (None, None)
 
 
-def fetch(keyed_by: KeyedBy, share: Share, connection: Connection, batch: Batch) -> list[Any]:
-    """The rows of one batch that a shard needs, in order. `events` decodes them."""
+def fetch(keyed_by: KeyedBy, wants_ops: bool, share: Share, connection: Connection, batch: Batch) -> list[Any]:
+    """What a shard needs of one batch, for `columns.from_columns`."""
     if not (batch.size and keyed_by):
         return []
     is_ours = f"mod(cepdb._bucket({{key}}), {share.shards}) = {share.shard}" if share.shards > 1 else None
     wanted, parameters = _wanted(keyed_by, is_ours)
-    with raw_cursor(connection) as cursor:
-        rows = cursor.execute(f"{_BATCHED} WHERE b.n = %(n)s AND {wanted}", {**parameters, "n": batch.n}).fetchall()
-    rows.sort()
-    return rows
+    query = columns.COLUMNS.format(rows=f"{_BATCHED} WHERE b.n = %(n)s AND {wanted}")
+    return connection.execute(query, {**parameters, "n": batch.n, "wants_ops": wants_ops}, binary=True).fetchall()
 
 
 def goal(connection: Connection) -> Any:
@@ -135,7 +132,7 @@ class History:
         whole = span(min(start for start, _ in periods), max(end for _, end in periods))
         source = f"{_BATCHED} WHERE b.n <= %(n)s AND b.last_at >= %(start)s AND b.first_at < %(end)s"
         if self.up_to is None:
-            source = f"SELECT {_COLUMNS.format(batch=f'{FOREVER}::bigint')} FROM cepdb.events e WHERE true"
+            source = f"SELECT {columns.ROW.format(batch=f'{FOREVER}::bigint')} FROM cepdb.events e WHERE true"
         elif len(periods) > 1:
             source += f" AND tstzrange(b.first_at, b.last_at, '[]') && {PERIODS} AND e.occurred_at <@ {PERIODS}"
         query = f"{source} AND e.occurred_at >= %(start)s AND e.occurred_at < %(end)s AND {wanted} ORDER BY 1, 2"
@@ -143,7 +140,7 @@ class History:
         with raw_cursor(self.connection, "history") as cursor:
             cursor.execute(query, {**parameters, **whole, **spans(periods), "n": self.up_to})
             while rows := cursor.fetchmany(_PIECE):
-                yield events(rows, self.space)
+                yield columns.from_rows(rows, self.space)
 
 
 def _key_text(key: Key) -> str:
@@ -160,7 +157,8 @@ def _wanted(keyed_by: KeyedBy, key_test: str | None) -> tuple[str, dict[str, Any
     tests = ["octet_length(e.type) <> length(e.type)"]  # Only Python knows how it folds other scripts.
     parameters: dict[str, Any] = {}
     for k, (attribute, names) in enumerate(types.items()):
-        test = f"""translate(upper(e.type COLLATE "C"), '_ ', '--') = ANY (%(types{k})s)"""
+        names_sql = f"ANY (%(types{k})s)"
+        test = f"""(e.type = {names_sql} OR translate(upper(e.type COLLATE "C"), '_ ', '--') = {names_sql})"""
         parameters[f"types{k}"] = names
         if key_test and attribute:
             key = f"cepdb._key_text(coalesce(e.attrs -> %(name{k})s::text, e.attrs -> %(upper{k})s::text))"
@@ -168,11 +166,3 @@ def _wanted(keyed_by: KeyedBy, key_test: str | None) -> tuple[str, dict[str, Any
             parameters |= {f"name{k}": attribute, f"upper{k}": attribute.upper()}
         tests.insert(0, test)
     return f"({' OR '.join(tests)})", parameters
-
-
-def events(rows: list[Any], space: Space) -> Events:
-    if not rows:
-        return Events()
-    times, ids, batches, types, texts, blobs, ops = zip(*rows, strict=True)
-    geoms = space.read(blobs) if any(blobs) else blobs
-    return Events([time + POSTGRES_EPOCH for time in times], ids, batches, types, attributes.decode(texts), geoms, ops)

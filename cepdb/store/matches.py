@@ -1,5 +1,6 @@
 """Writing and withdrawing matches. All of it belongs inside a shard's transaction."""
 
+import struct
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ _COPY = """
     COPY cepdb._matches (id, version_id, started_at, ended_at, listed, geom, attrs, event_ids, parts, key, memory)
     FROM STDIN (FORMAT binary)"""
 # Binary COPY takes any bytes of the right form, so these are the cheapest types that have it.
-_TYPES = ["int8", "int4", "int8", "int8", "bool", "bytea", "bytea", "int8[]", "bytea", "bytea", "bytea"]
+_TYPES = ["int8", "int4", "int8", "int8", "bool", "bytea", "bytea", "bytea", "bytea", "bytea", "bytea"]
+_BIGINT = 20
 _JSONB_VERSION = b"\x01"
 
 encode = msgspec.json.encode
@@ -56,7 +58,7 @@ def add(connection: Connection, matches: Sequence[Match], space: Space) -> None:
                     match.listed,
                     None if match.geom is None else space.write(match.geom),
                     _JSONB_VERSION + encode(match.attrs),
-                    match.event_ids,
+                    _bigints(match.event_ids),
                     encode(match.parts),
                     encode(match.key),
                     match.memory and encode(match.memory),
@@ -70,6 +72,13 @@ def add(connection: Connection, matches: Sequence[Match], space: Space) -> None:
     if calls:
         columns = list(map(list, zip(*calls, strict=True)))
         connection.execute("SELECT cepdb._add_calls(%s::bigint[], %s::text[], %s::text[]::jsonb[])", columns)
+
+
+def _bigints(numbers: list[int]) -> bytes:
+    """A binary bigint[]. psycopg's own dumper of lists would take as long as all the rest of the row."""
+    fields = [8] * (2 * len(numbers))
+    fields[1::2] = numbers
+    return struct.pack(">5i" + "iq" * len(numbers), 1, 0, _BIGINT, len(numbers), 1, *fields)
 
 
 def recorded(

@@ -15,7 +15,7 @@ from typing import Any
 
 from cepdb.engine import Match, snapshot
 from cepdb.engine.values import FOREVER
-from cepdb.store import definitions, log, matches, shards
+from cepdb.store import columns, definitions, log, matches, shards
 from cepdb.store.connection import Connection
 from cepdb.worker import epochs
 from cepdb.worker.reading import read_ahead
@@ -28,6 +28,8 @@ _SAVE_EVERY = 2.0
 _WORK_FOR_EACH_SAVE = 10
 _WORK_FOR_EACH_REPAIR = 6
 """Under load, saving and repairing wait until detection has had this many times as long as they last took."""
+_BEHIND = 3
+"""While a shard has a backlog, it saves this many times less often."""
 _LULL = 0.1
 """After this long without events, repair need not wait."""
 
@@ -41,7 +43,7 @@ class Shard:
         self.is_waiting = False
         """Whether it stands at the end of an epoch that other shards have not reached."""
         self._on_batch = on_batch
-        self._save_at = monotonic() + _SAVE_EVERY
+        self._saved_at, self._save_pause = monotonic(), _SAVE_EVERY
         self._repair_at = self._last_events_at = 0.0
         self._round_is_over = True
         self._stopped: set[int] = set()
@@ -66,7 +68,7 @@ class Shard:
         """Repair and save, if it is time."""
         if monotonic() >= (min(self._repair_at, self._last_events_at + _LULL) if is_idle else self._repair_at):
             self.repair()
-        if monotonic() >= self._save_at:
+        if monotonic() >= self._saved_at + self._save_pause * (1 if is_idle else _BEHIND):
             self.save()
 
     def repair(self) -> None:
@@ -90,10 +92,11 @@ class Shard:
         with shards.transaction(self.connection, self.row.shard):
             epochs.save(self.connection, self.engine)
             self._move(saved_batch=self.row.batch, state=snapshot.counters(self.engine))
-        self._save_at = monotonic() + max(_SAVE_EVERY, _WORK_FOR_EACH_SAVE * (monotonic() - started))
+        self._saved_at = monotonic()
+        self._save_pause = max(_SAVE_EVERY, _WORK_FOR_EACH_SAVE * (self._saved_at - started))
 
     def _reading(self, batches: list[log.Batch]) -> closing[Generator[tuple[log.Batch, list[Any]], None, None]]:
-        fetch = partial(log.fetch, self.engine.wiring.keyed_by, self.row.share)
+        fetch = partial(log.fetch, self.engine.wiring.keyed_by, self.engine.wiring.reads_ops, self.row.share)
         return closing(read_ahead(self.connection, batches, fetch))
 
     def _commit(self, batch: log.Batch, detected: Iterator[list[Match]]) -> None:
@@ -115,7 +118,7 @@ class Shard:
             zones.update(definitions.zones(self.connection, zones.space, changed_from=batch.n))
         engine.firing.pruned_until = batch.pruned_until
         engine.begin(batch.earliest)
-        yield from engine.feed(log.events(rows, zones.space))
+        yield from engine.feed(columns.from_columns(rows, batch.n, zones.space))
         self._round_is_over = batch.clock is not None or not batch.size
         if batch.clock is not None:
             yield from engine.advance(batch.clock)
