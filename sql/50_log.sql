@@ -20,10 +20,13 @@ COMMENT ON FUNCTION cepdb.advance IS
 
 -- Ascending ids as ranges, which are read much faster than a list.
 CREATE OR REPLACE FUNCTION cepdb._id_ranges(ids bigint[]) RETURNS int8multirange
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN ids[cardinality(ids)] - ids[1] + 1 = cardinality(ids)
-            THEN int8multirange(int8range(ids[1], ids[cardinality(ids)], '[]'))
-            ELSE (SELECT range_agg(int8range(id, id + 1)) FROM unnest(ids) id) END;
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF ids[cardinality(ids)] - ids[1] + 1 = cardinality(ids) THEN
+        RETURN int8multirange(int8range(ids[1], ids[cardinality(ids)], '[]'));
+    END IF;
+    RETURN (SELECT range_agg(int8range(id, id + 1)) FROM unnest(ids) id);
+END $$;
 
 -- Whether inbox rows can go into batches as they are: all due, and either few enough for one or following each other.
 CREATE OR REPLACE FUNCTION cepdb._need_no_sorting(pieces cepdb._inbox[], cutoff timestamptz, size integer) RETURNS boolean

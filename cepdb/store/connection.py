@@ -1,5 +1,6 @@
-"""The worker's connections. They keep no session state, so that they work through a transaction pooler."""
+"""The worker's connections. They need no session state, so that they work through a transaction pooler."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -30,6 +31,16 @@ def connect(dsn: str, name: str = "cepdb") -> Connection:
 def connect_again(connection: Connection) -> Connection:
     """Another connection to the same database."""
     return connect(make_conninfo(connection.info.dsn, password=connection.info.password or None))
+
+
+def allow_preparing(connection: Connection) -> None:
+    """Let `prepare=True` count, unless there is a pooler, which gives out process ids of its own.
+
+    It is for what is sent with every small batch, where planning takes longer than running. The housekeeper's VACUUM
+    has those statements planned again as the tables grow.
+    """
+    if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
+        connection.prepare_threshold = sys.maxsize
 
 
 def raw_cursor(connection: Connection, name: str = "") -> psycopg.Cursor[Any]:

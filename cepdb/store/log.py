@@ -22,7 +22,7 @@ _BATCHED = f"""
     SELECT {columns.ROW.format(batch="b.n")} FROM cepdb._batches b, unnest(b.ids) r,
     LATERAL (SELECT * FROM cepdb.events WHERE id >= lower(r) AND id < upper(r) OFFSET 0) e
 """
-_PIECE = 10_000
+_SMALL, _PIECE = 1000, 10_000
 _CELLS_A_PERIOD = 4
 _ROUNDING = 1000
 """More microseconds than a time can lose as a float."""
@@ -40,7 +40,8 @@ class Batch(NamedTuple):
 
 def sequence(connection: Connection) -> tuple[int, float | None]:
     """Put what is due into batches. Returns the last one's number, and the seconds until more is due."""
-    return connection.execute("SELECT * FROM cepdb._sequence()").fetchall()[0]  # type: ignore[no-any-return]
+    last_batch, due_in = connection.execute("SELECT * FROM cepdb._sequence()", prepare=True).fetchall()[0]
+    return last_batch, due_in
 
 
 def listen(connection: Connection) -> None:
@@ -57,8 +58,8 @@ def batches_after(connection: Connection, n: int, most: int = 100) -> list[Batch
     query = f"""
         SELECT b.n, size, {micros("b.clock")}, {micros("b.earliest")}, rules_change, zones_change,
                {micros("pruned_until")}
-        FROM cepdb._batches b, cepdb._sequencer WHERE b.n > %s ORDER BY b.n LIMIT %s"""
-    return [Batch(*row) for row in connection.execute(query, (n, most))]
+        FROM cepdb._batches b, cepdb._sequencer WHERE b.n > %s::bigint ORDER BY b.n LIMIT {most}"""
+    return [Batch(*row) for row in connection.execute(query, [n], prepare=True)]
 
 
 def extent(connection: Connection) -> tuple[int | None, int | None]:
@@ -74,7 +75,8 @@ def fetch(keyed_by: KeyedBy, wants_ops: bool, share: Share, connection: Connecti
     is_ours = f"mod(cepdb._bucket({{key}}), {share.shards}) = {share.shard}" if share.shards > 1 else None
     wanted, parameters = _wanted(keyed_by, is_ours)
     query = columns.COLUMNS.format(rows=f"{_BATCHED} WHERE b.n = %(n)s AND {wanted}")
-    return connection.execute(query, {**parameters, "n": batch.n, "wants_ops": wants_ops}, binary=True).fetchall()
+    parameters |= {"n": batch.n, "wants_ops": wants_ops}
+    return connection.execute(query, parameters, binary=True, prepare=batch.size < _SMALL).fetchall()
 
 
 def goal(connection: Connection) -> Any:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 from psycopg.adapt import PyFormat
+from psycopg.postgres import types
 
 from cepdb.engine import Match
 from cepdb.engine.replay import Period
@@ -17,8 +18,8 @@ _COPY = """
     COPY cepdb._matches (id, version_id, started_at, ended_at, listed, geom, attrs, event_ids, parts, key, memory)
     FROM STDIN (FORMAT binary)"""
 # Binary COPY takes any bytes of the right form, so these are the cheapest types that have it.
-_TYPES = ["int8", "int4", "int8", "int8", "bool", "bytea", "bytea", "bytea", "bytea", "bytea", "bytea"]
-_BIGINT = 20
+_TYPES = [types[name].oid for name in ("int8", "int4", "int8", "int8", "bool", *["bytea"] * 6)]
+_BIGINT = types["int8"].oid
 _JSONB_VERSION = b"\x01"
 
 encode = msgspec.json.encode
@@ -43,7 +44,7 @@ def add(connection: Connection, matches: Sequence[Match], space: Space) -> None:
         ON CONFLICT (single) DO UPDATE SET last = ids.last + excluded.last
         RETURNING last - %(count)s + 1, CASE WHEN %(listed)s THEN pg_notify('cepdb_composite', '') END"""
     parameters = {"count": len(matches), "listed": any(match.listed for match in matches)}
-    first = connection.execute(query, parameters).fetchall()[0][0]
+    first = connection.execute(query, parameters, prepare=True).fetchall()[0][0]
     cursor = connection.cursor()
     cursor.adapters.register_dumper(None, cursor.adapters.get_dumper(bytes, PyFormat.BINARY))  # The one written in C.
     with cursor.copy(_COPY) as copy:

@@ -1,9 +1,10 @@
 """Leases, and each shard's position in the log."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+import psycopg
 from psycopg.types.json import Json
 
 from cepdb.engine.families import Share
@@ -99,9 +100,14 @@ def all_rows(connection: Connection) -> list[Row]:
 @contextmanager
 def transaction(connection: Connection, shard: int) -> Iterator[None]:
     """A shard's transaction. Its lock tells a successor whom to end, should this worker freeze."""
-    with connection.transaction():
-        connection.execute("SELECT pg_advisory_xact_lock(%s, %s)", (_LOCKS, shard))
+    try:
+        connection.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_LOCKS}, {shard})")
         yield
+    except BaseException:
+        with suppress(psycopg.Error):
+            connection.rollback()
+        raise
+    connection.commit()
 
 
 def try_lock_regrouping(connection: Connection) -> bool:
@@ -123,7 +129,7 @@ def move(connection: Connection, old: Row, new: Row, decided: int | None, next_d
         "decided": None if decided is None else to_datetime(decided),
         "next": None if next_deadline is None else to_datetime(next_deadline),
     }
-    if not connection.execute(query, parameters).rowcount:
+    if not connection.execute(query, parameters, prepare=True).rowcount:
         raise LeaseLostError
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import psycopg
 
 from cepdb.store import log, schema, shards
-from cepdb.store.connection import Connection, connect
+from cepdb.store.connection import Connection, allow_preparing, connect
 from cepdb.worker import layout
 from cepdb.worker.actions import ActionSettings, Dispatcher
 from cepdb.worker.housekeeping import Housekeeper
@@ -105,6 +105,7 @@ class Worker:
         """After any fault, what is in memory may be ahead of what was committed. So it lasts only for this call."""
         shards.heartbeat(connection, self.name)
         log.listen(connection)
+        allow_preparing(connection)
         self._merge_if_alone(connection)
         leases = Leases(connection, self.name, self._after_batch)
         self._last_batch, review_at, require_at = 0, 0.0, monotonic() + _SCHEMA_POLL

@@ -7,7 +7,7 @@ marking is saved only every few seconds. After a restart the batches since then 
 import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from itertools import chain, takewhile
 from time import monotonic
@@ -101,9 +101,10 @@ class Shard:
 
     def _commit(self, batch: log.Batch, detected: Iterator[list[Match]]) -> None:
         calls = False
-        first = next(detected, [])  # The transaction begins only now, so that it is short.
-        with shards.transaction(self.connection, self.row.shard):
-            for some in chain([first], detected):
+        first = next(detected, None)  # The transaction begins only now, so that it is short.
+        is_one_statement = first is None and not self.engine.firing.stopped
+        with nullcontext() if is_one_statement else shards.transaction(self.connection, self.row.shard):
+            for some in chain([first or []], detected):
                 some = unlist_repeats(self.connection, self.engine.versions, some)
                 matches.add(self.connection, some, self.engine.firing.zones.space)
                 calls = calls or any(match.calls for match in some)
