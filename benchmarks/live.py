@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import Any
+
+import psycopg
 
 from benchmarks.lab import Database, Lab, Process, Run
 from benchmarks.rows import Row, Target
@@ -23,6 +26,7 @@ _BARE_TRIGGER = """
     CREATE TRIGGER announce AFTER INSERT ON source FOR EACH ROW EXECUTE FUNCTION announce()
 """
 _SECONDS = 5
+_WRITERS = 2
 _PATIENCE_SECONDS = 60
 
 
@@ -116,8 +120,8 @@ def _waits(lab: Lab, rate: int) -> tuple[_Waits, _Waits]:
 def _listen(database: Database, news: str, count: int, rate: int, waits: _Waits) -> None:
     """A notification names no row, so each is timed when the query that follows one has returned it."""
     database.execute("LISTEN cepdb_composite; SET enable_seqscan = off")
-    milliseconds: list[float] = []
-    last = 0
+    milliseconds: dict[int, float] = {}
+    last = 0  # Writers commit out of order, so this is the id up to which none is missing.
     with ThreadPoolExecutor() as pool:
         writer = pool.submit(_write_steadily, database, count, rate)
         while len(milliseconds) < count:
@@ -126,17 +130,24 @@ def _listen(database: Database, news: str, count: int, rate: int, waits: _Waits)
                 raise CepdbError(f"only {len(milliseconds)} of {count} rows were announced")
             rows = database.execute(news, [last]).fetchall()
             now = time.time()
-            milliseconds += [1000 * (now - at.timestamp()) for _, at in rows]
-            last = max((number for number, _ in rows), default=last)
-    waits.milliseconds += milliseconds
+            for number, at in rows:
+                milliseconds.setdefault(number, 1000 * (now - at.timestamp()))
+            while last + 1 in milliseconds:
+                last += 1
+    waits.milliseconds += milliseconds.values()
     waits.rate = min(waits.rate, writer.result())
 
 
 def _write_steadily(database: Database, count: int, rate: int) -> float:
     """Commit rows one by one, each dated just before it is sent. Return the rate reached."""
-    with database.connect() as connection:
-        started = time.monotonic()
-        for n in range(count):
+
+    def write(connection: psycopg.Connection[Any], first: int) -> None:
+        for n in range(first, count, _WRITERS):
             time.sleep(max(0, started + n / rate - time.monotonic()))
             connection.execute(_INSERT.format("to_timestamp(%s)"), [time.time()])
+
+    with ExitStack() as stack, ThreadPoolExecutor(_WRITERS) as pool:
+        connections = [stack.enter_context(database.connect()) for _ in range(_WRITERS)]
+        started = time.monotonic()
+        list(pool.map(write, connections, range(_WRITERS)))
         return count / (time.monotonic() - started)

@@ -100,6 +100,8 @@ DECLARE
     size constant integer := 20000;
     live constant boolean := cepdb._setting('clock') = 'live';
     lateness constant interval := cepdb._setting('lateness');
+    -- A busy feed has something due at every instant. This lets a round gather more than one event.
+    grace constant interval := least(lateness / 20, '50 ms');
     cutoff timestamptz := CASE WHEN live THEN clock_timestamp() - lateness ELSE 'infinity' END;
     advanced timestamptz;
     boundary bigint;
@@ -109,7 +111,7 @@ DECLARE
     changed text[];
 BEGIN
     SELECT * INTO log FROM cepdb._sequencer;
-    IF EXISTS (SELECT FROM cepdb._inbox WHERE first_at <= cutoff) OR EXISTS (SELECT FROM cepdb._advances)
+    IF EXISTS (SELECT FROM cepdb._inbox WHERE first_at <= cutoff - grace) OR EXISTS (SELECT FROM cepdb._advances)
        OR EXISTS (SELECT FROM cepdb._marks WHERE sealed IS NULL)
        OR EXISTS (SELECT FROM cepdb._marks WHERE subject = 'retirement' AND settled IS NULL
                   AND (clock IS NULL OR clock <= CASE WHEN live THEN cutoff ELSE log.clock END))
@@ -182,7 +184,7 @@ BEGIN
 
     last_batch := coalesce(log.n, 0);
     IF live THEN
-        due_in := extract(epoch FROM least((SELECT min(first_at) FROM cepdb._inbox),
+        due_in := extract(epoch FROM least((SELECT min(first_at) + grace FROM cepdb._inbox),
                                            (SELECT min(next_deadline) FROM cepdb._shards)) + lateness - clock_timestamp());
     END IF;
 END $$;
