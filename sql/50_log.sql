@@ -101,7 +101,7 @@ DECLARE
     live constant boolean := cepdb._setting('clock') = 'live';
     lateness constant interval := cepdb._setting('lateness');
     -- A busy feed has something due at every instant. This lets a round gather more than one event.
-    grace constant interval := least(lateness / 20, '50 ms');
+    grace constant interval := least(lateness, '1 s') / CASE WHEN cepdb._notifies() THEN 20 ELSE 5 END;
     cutoff timestamptz := CASE WHEN live THEN clock_timestamp() - lateness ELSE 'infinity' END;
     advanced timestamptz;
     boundary bigint;

@@ -100,8 +100,12 @@ END $$;
 -- A key as the engine spells it, or NULL where only the engine can say. It lets SQL leave out other keys' events.
 CREATE OR REPLACE FUNCTION cepdb._key_text(value jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN jsonb_typeof(value) IN ('string', 'number') AND value #>> '{}' !~ '^(\+|-0$|-?[0-9]*[.eE][-+.0-9eE]*$)'
-            THEN value #>> '{}' END;
+RETURN CASE jsonb_typeof(value)
+    WHEN 'number' THEN CASE WHEN scale(value::numeric) = 0 THEN value::numeric::text END
+    -- Text that starts with a letter spells no number, which is much quicker to see than the pattern.
+    WHEN 'string' THEN CASE WHEN value #>> '{}' >= ':' COLLATE "C"
+                              OR value #>> '{}' !~ '^(\+|-0$|-?[0-9]*[.eE][-+.0-9eE]*$)' THEN value #>> '{}' END
+END;
 
 CREATE OR REPLACE FUNCTION cepdb._bucket(key text) RETURNS integer
 LANGUAGE sql STABLE

@@ -4,7 +4,8 @@ Most events are near nothing, and so need no search at all. Where a batch does n
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -27,19 +28,58 @@ _ROUNDING = 1000
 """More microseconds than a time can lose as a float."""
 
 
+@dataclass
+class _Table:
+    """The tokens that have a position, and their columns."""
+
+    tokens: list[Token]
+    points: Floats
+    """A row each for x, y and time."""
+    values: dict[str, Any]
+
+    @classmethod
+    def of(cls, tokens: list[Token], names: Iterable[str]) -> "_Table | None":
+        """None if a position is not a point."""
+        geoms: list[Any] = [token.geom for token in tokens]
+        kinds = set(map(type, geoms))
+        if type(None) in kinds:
+            return cls.of([token for token in tokens if token.geom is not None], names)
+        if kinds - {tuple}:
+            return None
+        places = np.fromiter(chain.from_iterable(geoms), np.float64, 2 * len(geoms)).reshape(-1, 2)
+        times = np.fromiter([token.time for token in tokens], np.int64, len(tokens))
+        values = {name: np.fromiter([token.attrs.get(name) for token in tokens], object, len(tokens)) for name in names}
+        return cls(tokens, np.array([*places.T, times]), values)
+
+    def ending_with(self, tokens: list[Token]) -> "_Table | None":
+        """Its last rows, if they are those of these tokens."""
+        start = len(self.tokens) - len(tokens)
+        if not tokens or self.tokens[start:] != tokens:
+            return None
+        return _Table(tokens, self.points[:, start:], {name: column[start:] for name, column in self.values.items()})
+
+    def plus(self, other: "_Table") -> "_Table":
+        values = {name: np.concatenate([column, other.values[name]]) for name, column in self.values.items()}
+        return _Table(self.tokens + other.tokens, np.hstack([self.points, other.points]), values)
+
+
 class Pairing(Probe):
     """Stands in for the grid probe from an event that has just arrived. Both places hold only stored events."""
 
     def __init__(
         self, grid: Probe, space: Space, sources: tuple[Source, Source], keep: int, unequal: Sequence[tuple[str, str]]
     ) -> None:
-        self.make, self.value, self.near = grid.make, grid.value, grid.near
+        assert grid.near
+        super().__init__(grid.make, grid.value, grid.near)
+        self._anchor, self._metres = grid.near
         self._space = space
         self._arriving, self._held = sources
         self._keep = keep
         self._unequal = unequal
         """The attributes of an event and of its partner that a test wants to differ."""
         self._batch: list[Token] | None = None
+        self._others = _Table([], np.empty((3, 0)), {})
+        """Those among which partners were last looked for. The place usually holds the last of them still."""
         self._partners: dict[Token, list[Token]] | None = None
 
     def may_match(self, shelf: Shelf | None, token: Token) -> bool:
@@ -55,39 +95,38 @@ class Pairing(Probe):
     def find(self, shelf: Shelf, binding: Binding) -> list[Token]:
         if self._partners is None:
             return super().find(shelf, binding)
-        assert self.near
         # A partner from this batch may have failed its place's tests, and a place may hold a copy.
-        return [own for token in self._partners[binding[self.near.slot]] if (own := shelf.get(token.seq))]
+        return [own for token in self._partners[binding[self._anchor]] if (own := shelf.get(token.seq))]
 
     def _pair(self, shelf: Shelf, first: Token) -> dict[Token, list[Token]] | None:
-        assert self.near
-        probes = _from(first, self._arriving.batch)
+        arriving = _from(first, self._arriving.batch)
         oldest = bisect_left(shelf, first.time - self._keep, key=by_time)
-        if len(probes) < _FEWEST or len(shelf) - oldest > _HELD_FOR_EACH * len(probes):
+        if len(arriving) < _FEWEST or len(shelf) - oldest > _HELD_FOR_EACH * len(arriving):
             return None
-        held = [token for token in shelf[oldest:] if token.geom is not None]
-        # The probes come last, so that a join of a type with itself reads them once.
-        tokens = held + ([] if self._held is self._arriving else _from(first, self._held.batch)) + probes
-        first_probe = len(tokens) - len(probes)
-        if (points := _points(tokens)) is None:
+        names, is_self_join = {*chain(*self._unequal)}, self._held is self._arriving
+        held = shelf[oldest:]
+        probes = _Table.of(arriving, names)
+        earlier = self._others.ending_with(held) or _Table.of(held, names)
+        later = probes if is_self_join else _Table.of(_from(first, self._held.batch), names)
+        if not (probes and earlier and later):
             return None
-        duration, most = self._keep + _ROUNDING, _PAIRS_FOR_EACH * len(probes)
-        others = points if self._held is self._arriving else points[:, :first_probe]
-        if not others.size:
+        others = self._others = earlier.plus(later)
+        if not others.tokens or not probes.tokens:
             return {}
-        pairs = pairs_near(self._space, self.near.metres, points[:, first_probe:], others, duration, most)
-        if pairs is None:
+        duration, most = self._keep + _ROUNDING, _PAIRS_FOR_EACH * len(arriving)
+        if (pairs := pairs_near(self._space, self._metres, probes.points, others.points, duration, most)) is None:
             return None
-        i, j = pairs[0] + first_probe, pairs[1]
-        i, j = i[j < i], j[j < i]
-        values = {name: _values(tokens, name) for name in {*chain(*self._unequal)}}
+        i, j = pairs
+        if is_self_join:
+            is_earlier = j < i + len(earlier.tokens)
+            i, j = i[is_earlier], j[is_earlier]
         for own, other in self._unequal:
             # What Python finds equal, `!=` never finds different. The join's own tests have the last word.
-            differ = values[own][i] != values[other][j]
+            differ = probes.values[own][i] != others.values[other][j]
             i, j = i[differ], j[differ]
         partners: dict[Token, list[Token]] = {}
         for probe, partner in zip(i.tolist(), j.tolist(), strict=True):
-            partners.setdefault(tokens[probe], []).append(tokens[partner])
+            partners.setdefault(probes.tokens[probe], []).append(others.tokens[partner])
         return partners
 
 
@@ -102,18 +141,5 @@ def unequal_attributes(tests: Sequence[Json], slot: int, other: int) -> list[tup
 
 
 def _from(first: Token, batch: list[Token]) -> list[Token]:
-    """The events that have a position, from the one being detected on."""
-    return [token for token in batch if (not token.seq or token is first) and token.geom is not None]
-
-
-def _points(tokens: list[Token]) -> Floats | None:
-    """A row each for x, y and time, or None unless all are points."""
-    geoms: list[Any] = [token.geom for token in tokens]
-    if set(map(type, geoms)) != {tuple}:
-        return None
-    places = np.fromiter(chain.from_iterable(geoms), np.float64, 2 * len(geoms)).reshape(-1, 2)
-    return np.array([*places.T, np.fromiter([token.time for token in tokens], np.int64, len(tokens))])
-
-
-def _values(tokens: list[Token], name: str) -> Any:
-    return np.fromiter([token.attrs.get(name) for token in tokens], object, len(tokens))
+    """The events of a batch from the one being detected on."""
+    return batch[bisect_left(batch, True, key=lambda token: not token.seq or token is first) :]

@@ -12,8 +12,7 @@ from cepdb.store.connection import Connection
 
 def unlist_repeats(connection: Connection, versions: Iterable[Version], found: list[Match]) -> list[Match]:
     for version in versions:
-        mark = version.view.mark
-        if not version.goes_over or mark.clock is None:
+        if not version.goes_over or (mark := version.view.mark).clock is None:
             continue
         times = [match.ended for match in found if match.version == version.id and match.ended <= mark.clock]
         if not times:
