@@ -122,7 +122,7 @@ def test_other_encodings_are_refused_by_line_until_named(read):
         ("a.csv", f"time,seen\n{T},{T}\n", {"time_column": "sen"}, "Did you mean 'seen'"),
         ("a.csv", f"time,x,y\n{T},1,2\n", {"lon_column": "x", "lat_column": "z"}, "no column 'z'"),
         ("a.csv", f"time,type\n{T},A\n{T},\n", {}, "line 3: the type is missing"),
-        ("a.csv.gz", gzip.compress(PLAIN.encode())[:-12], {}, "cannot be unzipped"),
+        ("a.csv.gz", gzip.compress(PLAIN.encode(), mtime=0)[:-12], {}, "cannot be unzipped"),
         ("a.xlsx", b"PK", {}, "Save the sheet as CSV"),
     ],
 )
