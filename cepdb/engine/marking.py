@@ -1,9 +1,7 @@
 """Where tokens are kept: by family of rules, then by key, then by place.
 
 Keys never affect each other. So an event that is late for the whole feed is in order for its own key, unless
-something of that key was seen, evicted or decided after its time. If that was so long after that the key's tokens owe
-nothing to the event, a *patch* puts the past right. Otherwise the key is *spoiled*: its tokens are dropped, its events
-are passed over, and replay builds it again.
+something of that key was seen, evicted or decided after its time. Then it goes to the family's arrears.
 
 Every change to a partition must keep two things true:
 - its tokens are those that its events up to `seen` give, so an event after `seen` needs nothing else;
@@ -20,16 +18,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from cepdb.engine.values import FOREVER, SECOND, Key
+from cepdb.engine.arrears import Arrears
+from cepdb.engine.values import FOREVER, Key
 
 if TYPE_CHECKING:
     from cepdb.engine.firing import Firing, Holder
     from cepdb.engine.report import Report
     from cepdb.engine.versions import Version
-
-_MOST_SLACK = 3600 * SECOND
-_MOST_PATCHED = 100
-"""A key with more late events than this is being loaded in bulk, and one replay does for all."""
 
 
 class Partition(dict["Holder", Any]):
@@ -77,7 +72,7 @@ class Keyspace(dict[Key, Partition]):
             partition = self[key] = Partition(self, key, time, self.family.floor)
         order = self.firing.id
         if time <= partition.seen and (time < partition.seen or order < partition.seen_id):
-            self.family.take_late(partition, time)
+            self.family.arrears.take(partition, time)
             return None
         partition.seen = time
         partition.seen_id = order
@@ -109,18 +104,13 @@ class Family:
     """How long idle keys outlast their window, so that a delayed feed needs no replay."""
     count_at: int = 0
     """The `seq` before which no rule can have passed the limit on tokens."""
-    forgets: bool = False
-    """Whether it is replayed by key, and no rule consumes, keeps QUIET or counts a silence from the beginning."""
-    late: dict[Key, set[int]] = field(default_factory=dict)
-    """For each key, the times of the events that await a patch."""
-    spoiled: dict[Key, int] = field(default_factory=dict)
-    """For each spoiled key, from what time. In a family that is not `by_key`, the key () stands for all."""
-    spoiled_whole: int = FOREVER
-    """From what time every key must be replayed."""
-    inherited: dict[tuple[str, Key], int] = field(default_factory=dict)
-    """For a new version's first replay: when each of the earlier version's tracks began."""
-    has_unknown_tracks: bool = False
-    """Whether the earlier version had none like its own, so that the replay must look back to the start."""
+    follows_matches: bool = False
+    """Whether a fence's reports are another rule's matches."""
+    can_patch: bool = False
+    """Whether it is replayed by key, and the effect of a late event dies out."""
+
+    def __post_init__(self) -> None:
+        self.arrears = Arrears(self)
 
     @cached_property
     def has_tracks(self) -> bool:
@@ -147,60 +137,20 @@ class Family:
         return max((report.reach for report in self.reports if report.depth == depth), default=0)
 
     @cached_property
-    def memory(self) -> int:
+    def total_reach(self) -> int:
         """How far back events, tracks aside, can matter to any of its rules."""
         return sum(map(self.reach, {report.depth for report in self.reports}))
 
     def needs_from(self, time: int) -> int:
         """The oldest events, tracks aside, that can matter to what is decided from `time` on."""
-        return max(-FOREVER, time - self.memory)
+        return max(-FOREVER, time - self.total_reach)
 
     def can_replay(self, time: int, first: int = -FOREVER) -> bool:
         """Whether retention has left what a replay from `time` needs, for a key that held nothing before `first`."""
         if (pruned := self.firing.pruned_until) is None:
             return True
-        longest_quiet = max(report.keep for report in self.reports)
+        longest_quiet = max((report.keep for report in self.reports), default=0)
         return max(first, min(self.needs_from(time), time - longest_quiet)) > pruned
-
-    def take_late(self, partition: Partition, time: int) -> None:
-        """Leave an event that is late for its key to a patch if the key has moved far enough on, or else spoil it."""
-        key = partition.key
-        if not self.forgets or time + self.memory >= self.spoiled.get(key, partition.seen):
-            self.spoil(partition, time)
-        elif self._expect_replay(partition, time):
-            self.late.setdefault(key, set()).add(time)
-            if len(self.late[key]) > _MOST_PATCHED:
-                self.spoil_late(key)
-
-    def spoil_late(self, key: Key) -> None:
-        """Give up patching round a key's late events."""
-        (keyspace,) = self.keyspaces.values()
-        for time in self.late.pop(key):
-            self.spoil(keyspace.partition(key, time), time)
-
-    def spoil(self, partition: Partition, time: int) -> None:
-        """Drop a key's tokens, and pass over its events until a replay from `time` has built it again."""
-        if not self.by_key:
-            partition = self.keyspaces[""][()]
-        if time >= self.spoiled.get(partition.key, FOREVER) or not self._expect_replay(partition, time):
-            return
-        if partition.key not in self.spoiled:
-            for dropped in [partition] if self.by_key else self.partitions():
-                dropped.clear()
-        self.spoiled[partition.key] = time
-        partition.seen = FOREVER
-
-    def _expect_replay(self, partition: Partition, time: int) -> bool:
-        """False if retention has removed what it would need. Then the event is only passed over."""
-        is_remembered = time > partition.floor or self.has_tracks
-        first = min(partition.first, time) if is_remembered else -FOREVER
-        if not self.can_replay(time, first):
-            return False
-        self.slack = min(_MOST_SLACK, max(self.slack, 2 * (self.firing.frontier - time)))
-        partition.first, partition.changed = first, True
-        if first == -FOREVER:
-            partition.floor = -FOREVER
-        return True
 
     def tokens_by_version(self) -> Counter[int]:
         held: Counter[Holder] = Counter()
@@ -212,21 +162,11 @@ class Family:
             tokens.update(dict.fromkeys(holder.versions, count))
         return tokens
 
-    def spoiled_from(self) -> int:
-        return min(self.spoiled_whole, min(self.spoiled.values(), default=FOREVER))
-
-    def awaits_repair_from(self) -> int:
-        return min(self.spoiled_from(), min(map(min, self.late.values()), default=FOREVER))
-
-    def repaired(self) -> None:
-        self.late, self.spoiled, self.spoiled_whole = {}, {}, FOREVER
-        self.inherited, self.has_unknown_tracks = {}, False
-
     def sweep(self) -> None:
         """Evict what has expired under idle keys, and forget the keys that then hold nothing."""
         # While late events are being detected, their deadlines are still to come.
         horizon = min(self.firing.frontier - self.slack, self.firing.time)
-        remembers = self.has_tracks  # Replay needs to know where each track began.
+        keeps_keys = self.has_tracks  # Replay needs to know where each track began.
         for keyspace in self.keyspaces.values():
             forgotten = []
             for partition in keyspace.values():
@@ -235,7 +175,7 @@ class Family:
                         partition.changed = True
                         if needed_until > partition.seen:
                             partition.seen, partition.seen_id = needed_until, FOREVER
-                if not partition and partition.seen < horizon and not remembers:
+                if not partition and partition.seen < horizon and not keeps_keys:
                     forgotten.append(partition)
             for partition in forgotten:
                 if partition.seen > self.floor:

@@ -15,6 +15,7 @@ from cepdb.engine.probes import Probe
 from cepdb.engine.shelf import SMALL, Shelf, by_time
 from cepdb.engine.sources import Source
 from cepdb.engine.tokens import Binding, Token
+from cepdb.engine.values import FLOAT_ERROR
 from cepdb.net import Json
 from cepdb.space import Space
 from cepdb.space.arrays import Floats
@@ -24,8 +25,6 @@ _FEWEST = 100
 """The events that make a batch worth it."""
 _HELD_FOR_EACH, _PAIRS_FOR_EACH = 10, 50
 """With more tokens held, or more pairs, for each event than this, the grid is quicker or takes less memory."""
-_ROUNDING = 1000
-"""More microseconds than a time can lose as a float."""
 
 
 @dataclass
@@ -83,6 +82,7 @@ class Pairing(Probe):
         self._partners: dict[Token, list[Token]] | None = None
 
     def may_match(self, shelf: Shelf | None, token: Token) -> bool:
+        """Whether an event needs a search. It must be asked before `find`, since it does the pairing."""
         if self._batch is not self._arriving.batch:
             self._partners = None
             if shelf is None or len(shelf) <= SMALL:
@@ -113,7 +113,7 @@ class Pairing(Probe):
         others = self._others = earlier.plus(later)
         if not others.tokens or not probes.tokens:
             return {}
-        duration, most = self._keep + _ROUNDING, _PAIRS_FOR_EACH * len(arriving)
+        duration, most = self._keep + FLOAT_ERROR, _PAIRS_FOR_EACH * len(arriving)
         if (pairs := pairs_near(self._space, self._metres, probes.points, others.points, duration, most)) is None:
             return None
         i, j = pairs
@@ -141,5 +141,5 @@ def unequal_attributes(tests: Sequence[Json], slot: int, other: int) -> list[tup
 
 
 def _from(first: Token, batch: list[Token]) -> list[Token]:
-    """The events of a batch from the one being detected on."""
+    """The events of a batch from the one being detected on. Those still to come have no `seq`."""
     return batch[bisect_left(batch, True, key=lambda token: not token.seq or token is first) :]

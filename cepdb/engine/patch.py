@@ -1,8 +1,8 @@
 """A replay of only the stretch round each late event, which leaves the live tokens alone.
 
-In a family that forgets, an event changes no match that ends more than the family's `memory` after it. A track has no
+Where a family `can_patch`, an event changes no match that ends more than its `total_reach` later. A track has no
 window, but it has *anchors*: reports after which it stands the same whatever came before. So a stretch is right from
-`memory` after an anchor, and a late event's effect ends `memory` after the next one. Keys that show no such anchors
+that reach after an anchor, and a late event's effect ends that reach after the next one. Keys that show no such anchors
 are tried again with wider stretches, and in the end are spoiled.
 """
 
@@ -19,7 +19,7 @@ from cepdb.engine.marking import Family
 from cepdb.engine.replay import FURTHER, History, Job, Period, Replay
 from cepdb.engine.report import Match
 from cepdb.engine.tokens import Token
-from cepdb.engine.values import FOREVER, SECOND, Key
+from cepdb.engine.values import SECOND, Key
 
 _NARROWEST = 60 * SECOND
 """How far on each side anchors are looked for at first."""
@@ -43,25 +43,28 @@ class _Reading(NamedTuple):
 _by_time, _by_end = attrgetter("time"), attrgetter("end")
 
 
-class Patch(Replay):
+class Patch:
+    """Repair asks it the same questions as it asks a Replay."""
+
     def __init__(
         self, live: Engine, family: Family, history: History, late: Mapping[Key, Iterable[int]], retries: int = 0
     ) -> None:
-        self._live, self._family, self._retries = live, family, retries
+        self._live, self._family, self._history, self._retries = live, family, history, retries
         (self._keyspace,) = family.keyspaces.values()
-        around = family.memory + (_NARROWEST * FURTHER**retries if family.has_tracks else 1)
+        around = family.total_reach + (_NARROWEST * FURTHER**retries if family.has_tracks else 1)
         self._stretches = {key: _stretches(times, around) for key, times in late.items()}
         start = min(own[0].late[0] for own in self._stretches.values())
-        super().__init__(live, Job(family.versions, start, frozenset(late)), history)
+        self.job = Job(family.versions, start, frozenset(late))
+        self.engine = Replay(live, self.job, history).engine
         self._readings: dict[Tracker, defaultdict[Key, list[_Reading]]] = {}
         for tracker in self.engine.wiring.running(Tracker):
             self._readings[tracker] = defaultdict(list)
             tracker.on_report = partial(_note, self._readings[tracker])
         self._anchored: dict[tuple[Key, int], bool] = {}
 
-    def run(self, clock: int, end: int = FOREVER) -> Iterator[list[Match]]:
+    def run(self, clock: int) -> Iterator[list[Match]]:
         periods = {key: [stretch[:2] for stretch in own] for key, own in self._stretches.items()}
-        for events in self.history.events_in(self.engine.wiring.keyed_by, periods):
+        for events in self._history.events_in(self.engine.wiring.keyed_by, periods):
             for matches in self.engine.feed(events):
                 yield [match for match in matches if self.decides(match.key, match.ended)]
         for matches in self.engine.advance(clock):
@@ -85,22 +88,21 @@ class Patch(Replay):
                 is_stopped = bool(self.engine.firing.stopped)
                 if not is_stopped and self._begins_right(key, stretch) and self._ends_right(key, stretch):
                     continue
-                partition = self._keyspace.partition(key, stretch.late[0])
-                if is_stopped or self._retries == _RETRIES or stretch.end > partition.seen:
-                    for time in stretch.late:
-                        self._family.spoil(partition, time)
+                if is_stopped or self._retries == _RETRIES or stretch.end > self._keyspace[key].seen:
+                    self._family.arrears.spoil_late(key, stretch.late)
                 else:
                     wider.setdefault(key, []).extend(stretch.late)
-        return Patch(self._live, self._family, self.history, wider, self._retries + 1) if wider else None
+        return Patch(self._live, self._family, self._history, wider, self._retries + 1) if wider else None
 
     def _begins_right(self, key: Key, stretch: _Stretch) -> bool:
         if not self._readings:
             return True
         if (key, stretch.start) not in self._anchored:
-            is_whole = self._pruned_until is None or self._pruned_until < stretch.start
+            pruned = self._live.firing.pruned_until
+            is_whole = pruned is None or pruned < stretch.start
             self._anchored[key, stretch.start] = is_whole and (
                 self._keyspace[key].first >= stretch.start
-                or self._has_anchors(key, stretch.start, stretch.late[0] - self._family.memory)
+                or self._has_anchors(key, stretch.start, stretch.late[0] - self._family.total_reach)
             )
         return self._anchored[key, stretch.start]
 
@@ -108,8 +110,10 @@ class Patch(Replay):
         """Whether the effect of the late events is over within the stretch, and before the live tokens."""
         if not self._readings:
             return True
-        end = min(stretch.end, self._keyspace[key].seen + (not self._family.memory))
-        return self._has_anchors(key, stretch.late[-1] + 1, end - self._family.memory)
+        reach, settled = self._family.total_reach, self._family.arrears.settled_until(self._keyspace[key])
+        # Rules that hold nothing are done with an anchor at once, so for them the key's last report will do.
+        end = min(stretch.end, settled) - reach if reach else min(stretch.end, settled + 1)
+        return self._has_anchors(key, stretch.late[-1] + 1, end)
 
     def _has_anchors(self, key: Key, start: int, end: int) -> bool:
         """Whether each of the key's tracks has one from `start` up to but not `end`."""

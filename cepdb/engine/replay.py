@@ -64,20 +64,20 @@ class Job:
 
 def jobs_for(family: Family, older_versions: Sequence[Version] = ()) -> list[Job]:
     """The jobs that put a family's spoiled keys right."""
-    versions = [*family.versions, *older_versions]
-    if family.spoiled_whole < FOREVER or not family.by_key:
-        owns = next(iter(family.keyspaces.values())).owns
-        if family.has_unknown_tracks:
-            return [Job(versions, family.spoiled_from(), lookback=FOREVER, owns=owns)]
-        return [Job(versions, family.spoiled_from(), None, family.inherited | family.track_beginnings(), owns=owns)]
+    versions, arrears = [*family.versions, *older_versions], family.arrears
+    if arrears.spoiled_whole < FOREVER or not family.by_key:
+        start, owns = arrears.spoiled_from(), next(iter(family.keyspaces.values())).owns
+        if arrears.has_unknown_tracks:
+            return [Job(versions, start, lookback=FOREVER, owns=owns)]
+        return [Job(versions, start, None, arrears.inherited | family.track_beginnings(), owns=owns)]
     (keyspace,) = family.keyspaces.values()
     by_age: dict[int, list[Key]] = {}
-    for key, time in family.spoiled.items():
+    for key, time in arrears.spoiled.items():
         age = max(family.firing.frontier - time, 0) // (450 * SECOND)
         by_age.setdefault((age.bit_length() - 1) // FURTHER.bit_length() if age else 0, []).append(key)
     jobs = []
     for keys in by_age.values():
-        start, partitions = min(family.spoiled[key] for key in keys), [keyspace[key] for key in keys]
+        start, partitions = min(arrears.spoiled[key] for key in keys), [keyspace[key] for key in keys]
         firsts = {(keyspace.name, partition.key): partition.first for partition in partitions}
         # A key's `first` says nothing of the time up to its floor, nor of what older versions read.
         is_bounded = not older_versions and all(partition.floor < start for partition in partitions)
@@ -107,7 +107,7 @@ class Replay:
         return (job.keys is None or key in job.keys) and key not in self._dropped and (not job.owns or job.owns(key))
 
     def decides(self, key: Key, time: int) -> bool:
-        """Whether the matches that it finds for a key at a time are those that should be stored."""
+        """Whether the matches that it finds for a key at a time, from its start on, are those to be stored."""
         return self.covers(key)
 
     def periods(self, start: int, end: int) -> Sequence[Period]:
@@ -117,7 +117,9 @@ class Replay:
     def warm_up(self) -> bool:
         """Find where each track stands. Returns whether any key is left to run."""
         job, engine, trackers = self.job, self.engine, self.engine.wiring.running(Tracker)
-        begin = self._needed - (job.lookback if trackers else 0)
+        # Matches that are a track's reports would need a warm-up of their own, so those tracks are followed whole.
+        lookback = FOREVER if any(family.follows_matches for family in engine.families) else job.lookback
+        begin = self._needed - (lookback if trackers else 0)
         engine.begin(self.history.earliest, not_before=begin)
         if not trackers:
             return True
@@ -188,7 +190,7 @@ class Replay:
         start, starts = self.job.start, {}
         for depth in sorted({report.depth for report in family.reports}, reverse=True):
             starts[depth] = start
-            start = max(-FOREVER, start - family.reach(depth))
+            start = -FOREVER if family.follows_matches else max(-FOREVER, start - family.reach(depth))
         choosers: list[Chooser] = [c for c in self.engine.wiring.running(Chooser) if c.reports[0] in family.reports]
         for chooser in choosers:
             chooser.deciding_from = starts[chooser.depth]

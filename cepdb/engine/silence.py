@@ -46,14 +46,14 @@ class Silence(Chooser, Holder):
         if self.keyed or start is None or (self.keyspace.owns and not self.keyspace.owns(())):
             return
         partition = self.keyspace.setdefault((), Partition(self.keyspace, (), start, -FOREVER))
-        if partition.seen == FOREVER or self.keyspace.family.spoiled:
+        if partition.seen == FOREVER or self.keyspace.family.arrears.spoiled:
             if start < partition.first:
-                self.keyspace.family.spoil(partition, start)
+                self.keyspace.family.arrears.spoil(partition, start)
         elif self not in partition:
             partition.first = min(partition.first, start)
             self._wait_from(partition, max(start, not_before) if self._by_window else start)
         elif start < partition.first:
-            self.keyspace.family.spoil(partition, start)
+            self.keyspace.family.arrears.spoil(partition, start)
 
     def expire(self, partition: Partition, subject: Any, due: int) -> None:
         waiting = partition.get(self)

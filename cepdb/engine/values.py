@@ -15,6 +15,8 @@ Number = int | float
 SECOND = 1_000_000
 FOREVER = 1 << 62
 """Later than any time and higher than any id."""
+FLOAT_ERROR = 1000
+"""More microseconds than a time can lose as a float."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)

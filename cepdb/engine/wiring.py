@@ -79,8 +79,8 @@ class Wiring:
         family.holders = [node for node in [*self._new, *family.reports] if isinstance(node, Holder) and node.keep >= 0]
         self.holders.update({(holder.view.name, holder.node): holder for holder in family.holders})
         choosers = [node for node in self._new if isinstance(node, Chooser)]
-        is_quiet = any(report.quiet for report in family.reports)
-        family.forgets = family.by_key and not is_quiet and not any(chooser.remembers for chooser in choosers)
+        remembers = any(report.quiet for report in family.reports) or any(chooser.remembers for chooser in choosers)
+        family.can_patch = family.by_key and not remembers and not family.follows_matches
         if not family.holders:
             for select in self._new:
                 if isinstance(select, Select):
@@ -161,6 +161,7 @@ class Wiring:
         lookup = None if spec["condition"] else self._lookup(source, view, "INSIDE", None)
         tracker = Tracker(self.graph.states[node], view, spec, lookup, self.firing, self._keyspace(node))
         self._take(source, tracker)
+        self._family.follows_matches |= source.name in self._rule_names
         return tracker
 
     def _fence(self, view: View, node: str, spec: Json) -> Any:

@@ -17,7 +17,7 @@ POSTGRES_EPOCH = 946_684_800_000_000
 
 PERIODS = """(
     SELECT range_agg(tstzrange(a, b)) FROM unnest(%(starts)s::timestamptz[], %(ends)s::timestamptz[]) period (a, b))"""
-"""SQL for the multirange that `spans` gives the parameters of."""
+"""SQL for the multirange that `period_bounds` gives the parameters of."""
 
 
 def connect(dsn: str, name: str = "cepdb") -> Connection:
@@ -36,11 +36,12 @@ def connect_again(connection: Connection) -> Connection:
 def allow_preparing(connection: Connection) -> None:
     """Let `prepare=True` count, unless there is a pooler, which gives out process ids of its own.
 
-    It is for what is sent with every small batch, where planning takes longer than running. The housekeeper's VACUUM
-    has those statements planned again as the tables grow.
+    It is for what is sent with every small batch, where planning takes longer than running.
     """
     if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
         connection.prepare_threshold = sys.maxsize
+        # A plan that was made while a table was small must not scan it once it is large.
+        connection.execute("SET enable_seqscan = off; SET jit = off")
 
 
 def raw_cursor(connection: Connection, name: str = "") -> psycopg.Cursor[Any]:
@@ -58,7 +59,7 @@ def span(start: int, end: int) -> dict[str, Any]:
     return {"start": to_datetime(start), "end": last if end <= to_micros(last) else "infinity"}
 
 
-def spans(periods: Iterable[tuple[int, int]]) -> dict[str, list[str]]:
+def period_bounds(periods: Iterable[tuple[int, int]]) -> dict[str, list[str]]:
     joined: list[tuple[int, int]] = []
     for start, end in sorted(periods):
         if joined and start <= joined[-1][1]:

@@ -10,10 +10,10 @@ from psycopg.types.json import Jsonb
 from cepdb.engine import Events
 from cepdb.engine.families import Share
 from cepdb.engine.replay import Period
-from cepdb.engine.values import FOREVER, SECOND, Key
+from cepdb.engine.values import FLOAT_ERROR, FOREVER, SECOND, Key
 from cepdb.space import Space
 from cepdb.store import columns
-from cepdb.store.connection import PERIODS, Connection, micros, raw_cursor, span, spans
+from cepdb.store.connection import PERIODS, Connection, micros, period_bounds, raw_cursor, span
 
 KeyedBy = Mapping[str, set[str | None]]
 
@@ -24,8 +24,6 @@ _BATCHED = f"""
 """
 _SMALL, _PIECE = 1000, 10_000
 _CELLS_A_PERIOD = 4
-_ROUNDING = 1000
-"""More microseconds than a time can lose as a float."""
 
 
 class Batch(NamedTuple):
@@ -113,7 +111,7 @@ class History:
             (_key_text(key), cell)
             for key, own in periods.items()
             for start, end in own
-            for cell in range((start - _ROUNDING) // size, (end + _ROUNDING) // size + 1)
+            for cell in range((start - FLOAT_ERROR) // size, (end + FLOAT_ERROR) // size + 1)
         ]
         cell = "floor(date_part('epoch', e.occurred_at) * 1e6::float8 / %(size)s)::bigint"
         test = f"({{key}}, {cell}) IN (SELECT * FROM unnest(%(keys)b::text[], %(cells)b::bigint[]))"
@@ -140,7 +138,7 @@ class History:
         query = f"{source} AND e.occurred_at >= %(start)s AND e.occurred_at < %(end)s AND {wanted} ORDER BY 1, 2"
         self.connection.execute("SET LOCAL work_mem = '64MB'; SET LOCAL jit = off")
         with raw_cursor(self.connection, "history") as cursor:
-            cursor.execute(query, {**parameters, **whole, **spans(periods), "n": self.up_to})
+            cursor.execute(query, {**parameters, **whole, **period_bounds(periods), "n": self.up_to})
             while rows := cursor.fetchmany(_PIECE):
                 yield columns.from_rows(rows, self.space)
 

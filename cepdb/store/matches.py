@@ -12,7 +12,7 @@ from cepdb.engine import Match
 from cepdb.engine.replay import Period
 from cepdb.engine.values import Key
 from cepdb.space import Space
-from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Connection, micros, spans
+from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Connection, micros, period_bounds
 
 _COPY = """
     COPY cepdb._matches (id, version_id, started_at, ended_at, listed, geom, attrs, event_ids, parts, key, memory)
@@ -95,7 +95,7 @@ def recorded(
               AND (%(keys)s::text[] IS NULL OR key = ANY (%(keys)s)) OFFSET 0) m
         ORDER BY id"""
     spelled = None if keys is None else [encode(key).decode() for key in keys]
-    rows = connection.execute(query, {"versions": list(versions), "keys": spelled, **spans(periods)})
+    rows = connection.execute(query, {"versions": list(versions), "keys": spelled, **period_bounds(periods)})
     return [Recorded(*row) for row in rows]
 
 

@@ -53,17 +53,18 @@ def regroup(connection: Connection, row: shards.Row, epoch: int, old: Engine) ->
     zones.update(definitions.zones(connection, zones.space, changed_from=epoch))
     loaded = engine, retired, known = load(connection, epoch, Share(), rows, zones)
     for family in engine.families:
+        arrears = family.arrears
         for version in family.versions:
             if version.id in known or version.stopped:
                 continue
             if version.after:
-                family.spoiled_whole = min(family.spoiled_whole, engine.clock + 1)
-                if family.has_tracks and not family.has_unknown_tracks:
+                arrears.spoiled_whole = min(arrears.spoiled_whole, engine.clock + 1)
+                if family.has_tracks and not arrears.has_unknown_tracks:
                     beginnings = _track_beginnings(connection, row, rows, old, version)
-                    family.inherited |= beginnings
-                    family.has_unknown_tracks = not any(name in family.keyspaces for name, _ in beginnings)
+                    arrears.inherited |= beginnings
+                    arrears.has_unknown_tracks = not any(name in family.keyspaces for name, _ in beginnings)
             elif version.view.since is not None:
-                family.spoiled_whole = min(family.spoiled_whole, version.view.since)
+                arrears.spoiled_whole = min(arrears.spoiled_whole, version.view.since)
     Repair(connection, engine, retired, row.batch, (FOREVER, FOREVER), settled=known).run()
     for version_id, reason in engine.firing.stopped.items():
         definitions.stop(connection, version_id, reason)

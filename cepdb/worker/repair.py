@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import msgspec
 
 from cepdb.engine import Engine, Match, Version
+from cepdb.engine.arrears import Arrears
 from cepdb.engine.marking import Family
 from cepdb.engine.patch import Patch
 from cepdb.engine.replay import Replay, jobs_for
@@ -38,23 +39,23 @@ class Repair:
         earliest, engine.firing.pruned_until = log.extent(self.connection)
         history = log.History(self.connection, engine.firing.zones.space, earliest, self.batch)
         for family in engine.families:
-            if family.late:
+            if family.arrears.late:
                 self._patch(family, history)
-            if family.spoiled_from() < FOREVER:
+            if family.arrears.spoiled_from() < FOREVER:
                 self._replay(family, history)
-            family.repaired()
+            family.arrears = Arrears(family)
 
     def _patch(self, family: Family, history: log.History) -> None:
-        if family.spoiled_whole < FOREVER:
-            family.spoiled_whole = family.awaits_repair_from()
-        elif self._older_versions(family):  # Their windows may be longer than the family's own.
-            for key in list(family.late):
-                family.spoil_late(key)
-        else:
-            patch: Patch | None = Patch(self.engine, family, history, family.late)
-            while patch:
-                self._write_difference(family, patch)
-                patch = patch.conclude()
+        arrears = family.arrears
+        # A replay of every key is coming anyway, or older versions take part, whose reach may be longer.
+        if arrears.spoiled_whole < FOREVER or self._older_versions(family):
+            for key, times in arrears.late.items():
+                arrears.spoil_late(key, times)
+            return
+        patch: Patch | None = Patch(self.engine, family, history, arrears.late)
+        while patch:
+            self._write_difference(family, patch)
+            patch = patch.conclude()
 
     def _replay(self, family: Family, history: log.History) -> None:
         jobs = jobs_for(family, self._older_versions(family))
@@ -67,7 +68,7 @@ class Repair:
 
     def _older_versions(self, family: Family) -> list[Version]:
         """Those that made composite events which the family's rules may still be holding."""
-        graph, needed = self.engine.graph, family.needs_from(family.awaits_repair_from())
+        graph, needed = self.engine.graph, family.needs_from(family.arrears.earliest())
         recent = [version for version in self.retired if version.until and (version.until.clock or -FOREVER) >= needed]
         found = list(family.versions)
         for user in found if recent else ():  # It grows, since those versions may have used yet other rules.
@@ -76,7 +77,7 @@ class Repair:
             found += [version for version in makers if version not in found]
         return found[len(family.versions) :]
 
-    def _write_difference(self, family: Family, replay: Replay) -> None:
+    def _write_difference(self, family: Family, replay: Replay | Patch) -> None:
         versions = {v.id: v for v in family.versions if not v.stopped and v.id not in self.settled}
         start, found = replay.job.start, []
         for more in replay.run(self.engine.clock):
@@ -86,7 +87,9 @@ class Repair:
                 start, found = end, [match for match in found if match.ended == end]
         self._settle(replay, versions, start, FOREVER, found)
 
-    def _settle(self, replay: Replay, versions: dict[int, Version], start: int, end: int, found: list[Match]) -> None:
+    def _settle(
+        self, replay: Replay | Patch, versions: dict[int, Version], start: int, end: int, found: list[Match]
+    ) -> None:
         """Make the stored matches of one stretch of time those that were found. Survivors are not touched."""
         unclaimed: defaultdict[object, list[matches.Recorded]] = defaultdict(list)
         for row in matches.recorded(self.connection, list(versions), replay.periods(start, end), replay.job.keys):

@@ -137,7 +137,7 @@ class Shard:
         for family in self.engine.families:
             times = [(self.row.spoiled or {}).get(str(version.id), FOREVER) for version in family.versions]
             if family.can_replay(min(times)):
-                family.spoiled_whole = min(times)
+                family.arrears.spoiled_whole = min(times)
         with shards.transaction(self.connection, self.row.shard):
             self._move()
 
@@ -163,13 +163,10 @@ class Shard:
             definitions.stop(self.connection, version, firing.stopped[version])
             self._stopped.add(version)
             self.is_stale = True
-        spoiled = {
-            str(version.id): time
-            for family in engine.families
-            if (family.late or family.spoiled or family.spoiled_whole < FOREVER)
-            and (time := family.awaits_repair_from()) < FOREVER
-            for version in family.versions
-        }
+        spoiled: dict[str, int] = {}
+        for family in engine.families:
+            if family.arrears:
+                spoiled |= dict.fromkeys([str(version.id) for version in family.versions], family.arrears.earliest())
         row = self.row._replace(spoiled=spoiled, **changes)  # type: ignore[arg-type]
         if not spoiled:
             row = row._replace(repaired_batch=row.batch)

@@ -105,7 +105,7 @@ def test_a_late_event_in_a_pause_retracts_nothing_from_before_it(stage):
 
 
 def test_a_late_event_of_a_new_key_has_its_deadline_decided(stage, monkeypatch):
-    monkeypatch.setattr("cepdb.engine.engine._EVENTS_BETWEEN_SWEEPS", 0)
+    monkeypatch.setattr("cepdb.engine.engine._FEWEST_BETWEEN_SWEEPS", 0)
     stage.define(r=UNANSWERED)
     stage.emit("A", 1000)
     stage.settle()
@@ -126,3 +126,54 @@ def test_a_late_event_does_not_break_a_quiet_whose_match_was_pruned(idle):
     idle.settle()
     idle.emit("A", 99)
     assert idle.found() == []
+
+
+def test_an_event_before_a_since_that_is_still_to_come_has_its_deadline_decided(stage):
+    stage.emit("C", 0)
+    stage.settle()
+    stage.db.execute("SELECT cepdb.define_rule('r', %s, since => %s)", [UNANSWERED, at(1000)])
+    stage.settle()
+    a = stage.emit("A", 100)
+    stage.settle()
+    assert stage.found(until=200) == [[a]]
+
+
+def test_a_late_report_is_repaired_in_a_fence_over_another_rules_matches(stage):
+    stage.call("define_zone", "z", SQUARE)
+    stage.define(fix="EVENT ORDER(P p, !(X x)) PER k WITHIN 100 s HIDDEN", r="EVENT ENTER(FIX f, ZONE z) PER k")
+    stage.emit("P", 0, OUTSIDE)
+    wrong = stage.emit("P", 1000, INSIDE)
+    assert stage.found(until=2000) == [[wrong]]
+    late = stage.emit("P", 90, INSIDE)
+    assert stage.found() == [[late]]
+    stage.emit("P", 1500, INSIDE)
+    assert stage.found() == [[late]]
+
+
+def test_a_late_event_makes_no_match_of_what_retention_left_without_its_blocker(idle):
+    idle.define(r="EVENT ORDER(A a, !(X x), C c) PER k WITHIN 10 s")
+    kept = [idle.emit("A", 0), idle.emit("C", 1)]
+    blocker = idle.emit("X", 2)
+    idle.emit("A", 3, k=2)
+    idle.settle()
+    idle.call("_give_up_history", at(2))
+    idle.db.execute("DELETE FROM cepdb.events WHERE id = %s", [blocker])
+    with idle.worker():
+        idle.emit("A", 100)
+        idle.settle()
+        idle.emit("C", 5)
+        assert idle.found() == [kept]
+
+
+def test_a_stopped_rule_stops_no_other_once_retention_has_pruned(idle):
+    idle.call("configure", "max_rule_matches", "5")
+    idle.define(runaway="EVENT ORDER(A a, B b) WITHIN 1000 s", r="EVENT C c")
+    first = idle.emit("C", 0)
+    idle.settle()
+    idle.call("_give_up_history", at(0))
+    for second in range(10, 20):
+        idle.emit("A", second)
+    idle.emit("B", 30)
+    idle.settle()
+    second = idle.emit("C", 40)
+    assert (idle.found(), idle.rule("status", "runaway")) == ([[first], [second]], "failed")

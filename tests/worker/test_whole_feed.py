@@ -93,3 +93,22 @@ def test_the_settings_of_the_database_change_nothing(idle, expected):
             IN_ORDER.store(idle.db, step)
         idle.settle()
     assert_ends_as(expected, idle)
+
+
+def test_large_deep_and_unsorted_events_share_a_batch(idle):
+    idle.define(r="EVENT NEXT(A a, A b) PER k RETURN a.n AS a, b.n AS b")
+    deep = {"x": 1}
+    for _ in range(150):
+        deep = {"x": deep}
+    extras = {
+        3: {"text": "x,\n" * 20_000},
+        1: {"deep": deep},
+        4: {},
+        0: {"list": ["[", ": {"]},
+        2: {"text": "y" * 20_000},
+    }
+    with idle.db.transaction():
+        for n, extra in extras.items():
+            idle.emit("A", n, n=n, **extra)
+    idle.settle()
+    assert idle.listed("attrs") == [{"k": 1, "a": n, "b": n + 1} for n in range(4)]
