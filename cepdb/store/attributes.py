@@ -1,8 +1,8 @@
-"""Decoding the text of jsonb attributes. PostgreSQL holds JSON that Python cannot, and no event may stop the worker."""
+"""Decoding stored attributes. PostgreSQL holds JSON that Python cannot, and no event may stop the worker."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -15,20 +15,28 @@ _MOST_DIGITS = 4000
 _PIECES = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]|[^"\[\]{}]+')
 
 
-def decode(texts: Sequence[str]) -> list[dict[str, Any]]:
-    return decode_lines(",\n".join(texts))
+def decode(texts: Iterable[str]) -> list[dict[str, Any]]:
+    return decode_sent("".join(f"\x01{text}" for text in texts).encode())
 
 
-def decode_lines(lines: str) -> list[dict[str, Any]]:
-    """Objects with a comma and a line break between them. All at once, unless some need care."""
-    is_flat = "[" not in lines and ": {" not in lines
-    if is_flat or not any(map(_may_be_deep, lines.split(",\n"))):
+def decode_sent(sent: bytes) -> list[dict[str, Any]]:
+    """The results of `jsonb_send`, run together. All at once, unless some need care.
+
+    Each is JSON after a byte 1, which JSON never holds raw.
+    """
+    is_flat = b"[" not in sent and b": {" not in sent
+    if is_flat or not any(map(_may_be_deep, _texts(sent))):
         with suppress(msgspec.DecodeError, ValueError):
-            return msgspec.json.decode(f"[{lines}]")  # type: ignore[no-any-return]
-    return [
-        json.loads(_shallow(text), parse_int=_integer, parse_float=lambda n: finite(float(n)))
-        for text in lines.split(",\n")
-    ]
+            return msgspec.json.decode(b"[%b]" % sent[1:].replace(b"\x01", b","))  # type: ignore[no-any-return]
+    return [json.loads(_shallow(text), parse_int=_integer, parse_float=_float) for text in _texts(sent)]
+
+
+def _texts(sent: bytes) -> list[str]:
+    return sent.decode().split("\x01")[1:]
+
+
+def _float(digits: str) -> float | None:
+    return finite(float(digits))
 
 
 def _may_be_deep(text: str) -> bool:

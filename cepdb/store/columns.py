@@ -1,10 +1,9 @@
-"""Events on their way from PostgreSQL to the engine: a batch as one row of columns, or the past row by row.
+"""Events on their way from PostgreSQL to the engine: a batch as one row of columns, or else row by row.
 
-Columns cost the server a little more than rows do, and save the worker, which is the limit, about twice that.
+Columns spare the worker, which is the limit, about a tenth of its time. But no value may pass 1 GB.
 """
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,37 +13,35 @@ from cepdb.space import Space
 from cepdb.store import attributes
 from cepdb.store.connection import POSTGRES_EPOCH
 
-ROW = "e.occurred_at, e.id, {batch} AS batch, e.type, e.attrs::text, e.geom::bytea, e.op"
+ROW = "e.occurred_at, e.id, {batch} AS batch, e.type, jsonb_send(e.attrs) AS attrs, e.geom::bytea, e.op"
 """What `from_rows` decodes, for events `e`."""
 
-# No value may pass 1 GB, so each large event has a row of its own. JSON text holds no raw line break.
-COLUMNS = r"""
-    SELECT string_agg(timestamptz_send(occurred_at) || int8send(id), ''), array_agg(type), string_agg(attrs, E',\n'),
-           array_agg(geom), array_agg(op) FILTER (WHERE %(wants_ops)s)
-    FROM ({rows} OFFSET 0) e
-    GROUP BY CASE WHEN octet_length(type) + octet_length(attrs) + coalesce(octet_length(geom), 0) > 16000 THEN id END"""
-"""What `from_columns` decodes, given a query for ROW."""
+# The limit also keeps the planner's estimate low, and with it JIT compilation away.
+COLUMNS = """
+    SELECT bool_and(fits), string_agg(timestamptz_send(occurred_at) || int8send(id), ''),
+           array_agg(type) FILTER (WHERE fits), string_agg(attrs, '') FILTER (WHERE fits),
+           array_agg(geom) FILTER (WHERE fits), array_agg(op) FILTER (WHERE %(wants_ops)s)
+    FROM ({rows} LIMIT %(size)s::integer) e,
+    LATERAL (SELECT octet_length(type) + octet_length(attrs) + coalesce(octet_length(geom), 0) <= %(room)s::integer)
+        judged (fits)"""
+"""Given a query for ROW: whether each event has at most `room` bytes, and if so what `from_columns` decodes."""
+MOST_BYTES = 200_000_000
 
 
 def from_rows(rows: Sequence[Any], space: Space) -> Events:
-    times, ids, batches, types, texts, blobs, ops = zip(*rows, strict=True)
-    geoms = space.read(blobs) if any(blobs) else blobs
-    return Events([time + POSTGRES_EPOCH for time in times], ids, batches, types, attributes.decode(texts), geoms, ops)
-
-
-def from_columns(rows: Sequence[Any], batch: int, space: Space) -> Events:
-    """In order of time and id."""
     if not rows:
         return Events()
-    numbers, types, texts, blobs, ops = zip(*rows, strict=True)
-    times, ids = np.frombuffer(b"".join(numbers), ">i8").reshape(-1, 2).T
-    geoms = [*chain(*blobs)]
-    columns: list[list[Any]] = [
-        [*chain(*types)],
-        attributes.decode_lines(",\n".join(texts)),
-        space.read(geoms) if any(geoms) else geoms,
-        [*chain(*filter(None, ops))],
-    ]
+    times, ids, batches, types, sent, blobs, ops = zip(*rows, strict=True)
+    attrs, geoms = attributes.decode_sent(b"".join(sent)), space.read(blobs) if any(blobs) else blobs
+    return Events([time + POSTGRES_EPOCH for time in times], ids, batches, types, attrs, geoms, ops)
+
+
+def from_columns(row: Sequence[Any], batch: int, space: Space) -> Events:
+    """In order of time and id."""
+    numbers, types, sent, blobs, ops = row
+    times, ids = np.frombuffer(numbers, ">i8").reshape(-1, 2).T
+    geoms = space.read(blobs) if any(blobs) else blobs
+    columns: list[list[Any]] = [types, attributes.decode_sent(sent), geoms, ops or []]
     order = np.lexsort((ids, times))
     if (order[1:] < order[:-1]).any():
         positions = order.tolist()

@@ -1,7 +1,8 @@
 """Reading the log: batch by batch for a shard, and by time for replay."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,6 +17,8 @@ from cepdb.store import columns
 from cepdb.store.connection import PERIODS, Connection, micros, period_bounds, raw_cursor, span
 
 KeyedBy = Mapping[str, set[str | None]]
+Fetched = Callable[[Space], Events]
+"""Decoding is left to the thread that detects."""
 
 # OFFSET 0 keeps each range an index scan, whatever the statistics say.
 _BATCHED = f"""
@@ -66,15 +69,20 @@ def extent(connection: Connection) -> tuple[int | None, int | None]:
     return connection.execute(query).fetchone() or (None, None)
 
 
-def fetch(keyed_by: KeyedBy, wants_ops: bool, share: Share, connection: Connection, batch: Batch) -> list[Any]:
-    """What a shard needs of one batch, for `columns.from_columns`."""
+def fetch(keyed_by: KeyedBy, wants_ops: bool, share: Share, connection: Connection, batch: Batch) -> Fetched:
+    """The events of one batch that a shard needs, in order."""
     if not (batch.size and keyed_by):
-        return []
+        return partial(columns.from_rows, [])
     is_ours = f"mod(cepdb._bucket({{key}}), {share.shards}) = {share.shard}" if share.shards > 1 else None
     wanted, parameters = _wanted(keyed_by, is_ours)
-    query = columns.COLUMNS.format(rows=f"{_BATCHED} WHERE b.n = %(n)s AND {wanted}")
-    parameters |= {"n": batch.n, "wants_ops": wants_ops}
-    return connection.execute(query, parameters, binary=True, prepare=batch.size < _SMALL).fetchall()
+    parameters |= {"n": batch.n, "size": batch.size, "room": columns.MOST_BYTES // batch.size, "wants_ops": wants_ops}
+    rows = f"{_BATCHED} WHERE b.n = %(n)s AND {wanted}"
+    cursor = connection.execute(columns.COLUMNS.format(rows=rows), parameters, binary=True, prepare=batch.size < _SMALL)
+    ((all_fit, *row),) = cursor.fetchall()
+    if all_fit:
+        return partial(columns.from_columns, row, batch.n)
+    with raw_cursor(connection) as cursor:
+        return partial(columns.from_rows, [] if all_fit is None else sorted(cursor.execute(rows, parameters)))
 
 
 def goal(connection: Connection) -> Any:

@@ -11,11 +11,10 @@ from contextlib import closing, nullcontext
 from functools import partial
 from itertools import chain, takewhile
 from time import monotonic
-from typing import Any
 
 from cepdb.engine import Match, snapshot
 from cepdb.engine.values import FOREVER
-from cepdb.store import columns, definitions, log, matches, shards
+from cepdb.store import definitions, log, matches, shards
 from cepdb.store.connection import Connection
 from cepdb.worker import epochs
 from cepdb.worker.reading import read_ahead
@@ -58,10 +57,10 @@ class Shard:
             self._change_epoch(batches[0].n)
         of_this_epoch = list(takewhile(lambda batch: not batch.rules_change or batch.n <= self.row.epoch, batches))
         with self._reading(of_this_epoch) as read:
-            for batch, rows in read:
+            for batch, fetched in read:
                 if self.is_stale or self.is_waiting or should_stop():
                     return
-                self._commit(batch, self._detect(batch, rows))
+                self._commit(batch, self._detect(batch, fetched))
                 self.keep_up(is_idle=False)
 
     def keep_up(self, is_idle: bool) -> None:
@@ -95,7 +94,7 @@ class Shard:
         self._saved_at = monotonic()
         self._save_pause = max(_SAVE_EVERY, _WORK_FOR_EACH_SAVE * (self._saved_at - started))
 
-    def _reading(self, batches: list[log.Batch]) -> closing[Generator[tuple[log.Batch, list[Any]], None, None]]:
+    def _reading(self, batches: list[log.Batch]) -> closing[Generator[tuple[log.Batch, log.Fetched], None, None]]:
         fetch = partial(log.fetch, self.engine.wiring.keyed_by, self.engine.wiring.reads_ops, self.row.share)
         return closing(read_ahead(self.connection, batches, fetch))
 
@@ -113,13 +112,13 @@ class Shard:
             self._last_events_at = monotonic()
         self._on_batch(batch.size, calls)
 
-    def _detect(self, batch: log.Batch, rows: list[Any]) -> Iterator[list[Match]]:
+    def _detect(self, batch: log.Batch, fetched: log.Fetched) -> Iterator[list[Match]]:
         engine, zones = self.engine, self.engine.firing.zones
         if batch.zones_change:
             zones.update(definitions.zones(self.connection, zones.space, changed_from=batch.n))
         engine.firing.pruned_until = batch.pruned_until
         engine.begin(batch.earliest)
-        yield from engine.feed(columns.from_columns(rows, batch.n, zones.space))
+        yield from engine.feed(fetched(zones.space))
         self._round_is_over = batch.clock is not None or not batch.size
         if batch.clock is not None:
             yield from engine.advance(batch.clock)
@@ -130,8 +129,8 @@ class Shard:
         while position < self.row.batch:
             batches = log.batches_after(self.connection, position, min(100, self.row.batch - position))
             with self._reading(batches) as read:
-                for batch, rows in read:
-                    deque(self._detect(batch, rows), maxlen=0)
+                for batch, fetched in read:
+                    deque(self._detect(batch, fetched), maxlen=0)
                     position = batch.n
         # This run may not have spoiled the very keys that the last one did, so all are replayed if they can be.
         for family in self.engine.families:

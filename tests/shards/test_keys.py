@@ -4,7 +4,7 @@ import pytest
 
 from cepdb.engine.families import Share
 from cepdb.space import space_for
-from cepdb.store import columns, log
+from cepdb.store import log
 from cepdb.store.connection import connect
 from tests.shards.team import drain_as
 
@@ -61,7 +61,7 @@ def test_a_shard_fetches_only_its_own_events(db, dsn):
         log.sequence(connection)
         (batch,) = log.batches_after(connection, 0)
         fetched = [log.fetch({"A": {"tag"}}, False, Share(shard, 4), connection, batch) for shard in range(4)]
-    ids = [columns.from_columns(rows, batch.n, space_for(False)).ids for rows in fetched]
+    ids = [decode(space_for(False)).ids for decode in fetched]
     wanted = [event for (event,) in db.execute("SELECT id FROM cepdb.events WHERE type = 'A' ORDER BY id")]
     assert sorted(event for own in ids for event in own) == wanted
     assert all(70 < len(own) < 130 for own in ids)

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from cepdb.store import columns
 from tests.servers import scratch_database
 from tests.worker.stage import at
 from tests.worker.workload import NO_DIFFERENCES, RULES, Workload, differences, outcome
@@ -95,13 +96,15 @@ def test_the_settings_of_the_database_change_nothing(idle, expected):
     assert_ends_as(expected, idle)
 
 
-def test_large_deep_and_unsorted_events_share_a_batch(idle):
+@pytest.mark.parametrize("most_bytes", [columns.MOST_BYTES, 10_000], ids=["as columns", "as rows"])
+def test_large_deep_and_unsorted_events_share_a_batch(idle, monkeypatch, most_bytes):
+    monkeypatch.setattr(columns, "MOST_BYTES", most_bytes)
     idle.define(r="EVENT NEXT(A a, A b) PER k RETURN a.n AS a, b.n AS b")
     deep = {"x": 1}
     for _ in range(150):
         deep = {"x": deep}
     extras = {
-        3: {"text": "x,\n" * 20_000},
+        3: {"text": "é,\x01" * 20_000},
         1: {"deep": deep},
         4: {},
         0: {"list": ["[", ": {"]},
