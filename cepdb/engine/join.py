@@ -84,7 +84,7 @@ class Join(Runner):
         def react(partition: Partition, token: Token) -> None:
             if token.time >= self.deciding_from:
                 for place, pairing in pairings:
-                    if not pairing.may_match(partition.get(place), token):
+                    if token in pairing.alone or not pairing.may_match(partition.get(place), token):
                         return
                 self._fire(slot, search, partition, token)
 

@@ -76,6 +76,8 @@ class Pairing(Probe):
         self._keep = keep
         self._unequal = unequal
         """The attributes of an event and of its partner that a test wants to differ."""
+        self.alone: set[Token] = set()
+        """The events of this batch that are known to have no partner."""
         self._batch: list[Token] | None = None
         self._others = _Table([], np.empty((3, 0)), {})
         """Those among which partners were last looked for. The place usually holds the last of them still."""
@@ -88,8 +90,10 @@ class Pairing(Probe):
             if shelf is None or len(shelf) <= SMALL:
                 return True
             self._batch, self._partners = self._arriving.batch, self._pair(shelf, token)
-            if self._partners is not None and shelf.indexes:
-                shelf.indexes.pop(self.make, None)  # So that holding a token need not file it.
+            if self._partners is not None:
+                self.alone = set(self._batch).difference(self._partners)
+                if shelf.indexes:
+                    shelf.indexes.pop(self.make, None)  # So that holding a token need not file it.
         return self._partners is None or token in self._partners
 
     def find(self, shelf: Shelf, binding: Binding) -> list[Token]:

@@ -77,7 +77,10 @@ class Shelf(list[Token]):
         return index.find(value)
 
     def get(self, seq: int) -> Token | None:
-        position = bisect_left(self, seq, key=by_seq)
+        # It can be no further from the end than its `seq` is, and is just there if every event since was held.
+        position = max(0, len(self) - 1 - (self[-1].seq - seq))
+        if position < len(self) and self[position].seq != seq:
+            position = bisect_left(self, seq, position, key=by_seq)
         return self[position] if position < len(self) and self[position].seq == seq else None
 
     def any_between(self, after: int, up_to: int) -> bool:
