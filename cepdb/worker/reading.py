@@ -1,29 +1,36 @@
 """Reading batches one ahead, so that the server fetches the next while the engine works on this one."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
-from typing import TypeVar
 
 from cepdb.store.connection import Connection, connect_again
-from cepdb.store.log import Batch
+from cepdb.store.log import Batch, Fetched
 
-Rows = TypeVar("Rows")
+Fetch = Callable[[Connection, Batch], Fetched]
+More = Callable[[Connection, Batch], Sequence[Batch]]
+"""Finds the batches that have come to follow the last one known."""
 
 _WORTH_A_CONNECTION = 5_000
 """The events there must be to read ahead."""
 
 
 def read_ahead(
-    connection: Connection, batches: Sequence[Batch], fetch: Callable[[Connection, Batch], Rows]
-) -> Generator[tuple[Batch, Rows], None, None]:
-    if sum(batch.size for batch in batches[1:]) < _WORTH_A_CONNECTION:
+    connection: Connection, batches: Sequence[Batch], fetch: Fetch, more: More | None = None
+) -> Generator[tuple[Batch, Fetched], None, None]:
+    if sum(batch.size for batch in batches[0 if more else 1 :]) < _WORTH_A_CONNECTION:
         yield from ((batch, fetch(connection, batch)) for batch in batches)
         return
+    unread = deque(batches[1:])
+
+    def read_after(batch: Batch) -> tuple[Batch, Fetched] | None:
+        if more and not unread and batch.size >= _WORTH_A_CONNECTION:
+            unread.extend(more(second, batch))
+        return (following := unread.popleft(), fetch(second, following)) if unread else None
+
     with connect_again(connection) as second, ThreadPoolExecutor(1, "cepdb-reader") as reader:
-        rows = fetch(connection, batches[0])
-        for batch, following in pairwise(batches):
-            coming = reader.submit(fetch, second, following)
-            yield batch, rows
-            rows = coming.result()
-    yield batches[-1], rows
+        read: tuple[Batch, Fetched] | None = batches[0], fetch(connection, batches[0])
+        while read:
+            coming = reader.submit(read_after, read[0])
+            yield read
+            read = coming.result()

@@ -17,7 +17,7 @@ from cepdb.engine.values import FOREVER
 from cepdb.store import definitions, log, matches, shards
 from cepdb.store.connection import Connection
 from cepdb.worker import epochs
-from cepdb.worker.reading import read_ahead
+from cepdb.worker.reading import More, read_ahead
 from cepdb.worker.repair import Repair
 from cepdb.worker.repeats import unlist_repeats
 
@@ -55,8 +55,16 @@ class Shard:
         batches = log.batches_after(self.connection, self.row.batch, most)
         if batches and batches[0].rules_change and batches[0].n > self.row.epoch:
             self._change_epoch(batches[0].n)
-        of_this_epoch = list(takewhile(lambda batch: not batch.rules_change or batch.n <= self.row.epoch, batches))
-        with self._reading(of_this_epoch) as read:
+        last = self.row.batch + most
+
+        def more(connection: Connection, known: log.Batch) -> list[log.Batch]:
+            if known.n >= last:
+                return []
+            log.sequence(connection)
+            return self._of_this_epoch(log.batches_after(connection, known.n, last - known.n))
+
+        # Several shards sequence in turn, between steps.
+        with self._reading(self._of_this_epoch(batches), more if self.row.shards == 1 else None) as read:
             for batch, fetched in read:
                 if self.is_stale or self.is_waiting or should_stop():
                     return
@@ -94,9 +102,14 @@ class Shard:
         self._saved_at = monotonic()
         self._save_pause = max(_SAVE_EVERY, _WORK_FOR_EACH_SAVE * (self._saved_at - started))
 
-    def _reading(self, batches: list[log.Batch]) -> closing[Generator[tuple[log.Batch, log.Fetched], None, None]]:
+    def _of_this_epoch(self, batches: list[log.Batch]) -> list[log.Batch]:
+        return list(takewhile(lambda batch: not batch.rules_change or batch.n <= self.row.epoch, batches))
+
+    def _reading(
+        self, batches: list[log.Batch], more: More | None = None
+    ) -> closing[Generator[tuple[log.Batch, log.Fetched], None, None]]:
         fetch = partial(log.fetch, self.engine.wiring.keyed_by, self.engine.wiring.reads_ops, self.row.share)
-        return closing(read_ahead(self.connection, batches, fetch))
+        return closing(read_ahead(self.connection, batches, fetch, more))
 
     def _commit(self, batch: log.Batch, detected: Iterator[list[Match]]) -> None:
         calls = False
