@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 from cepdb.engine.expressions import Compiler, reader
@@ -67,6 +67,8 @@ class Place(Holder):
         self.firing = firing
         self.joins = Arcs()
         self.resets = Arcs()
+        self.steps: list[Arc] = []
+        """All that an event does here, in order, if it marks no other place."""
         self.source: Source | None = None
         """Its type's place, if its tokens are all stored events, whatever their key and constants."""
         self.keep = -1
@@ -90,10 +92,9 @@ class Place(Holder):
         """Whether a token that is held here may be of no use to some matches."""
         return bool(self.followers or (self._latest and self._latest["spare"]))
 
-    @cached_property
-    def steps(self) -> list[Arc]:
-        """All that an event does here, in order, if it marks no other place."""
-        return [*self.joins.inlined(), *self.resets.inlined(), *[(None, self.hold)] * (self.keep >= 0)]
+    def connect(self) -> None:
+        """Called once it has all its arcs."""
+        self.steps = [*self.joins.inlined(), *self.resets.inlined(), *[(None, self.hold)] * (self.keep >= 0)]
 
     def hold(self, partition: Partition, token: Token) -> None:
         if self._latest and self in partition:

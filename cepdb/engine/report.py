@@ -99,15 +99,14 @@ class Report(Holder):
             return
 
         primitives = _primitives(events)
-        _, event_ids, geoms = zip(*primitives, strict=True) if primitives else ((), (), ())
         listed = counts and not self._hidden
         match = Match(
             version.id,
             decision.started,
             ended,
-            self._space.collect(geoms),
+            self._space.collect([geom for _, _, geom in primitives]),
             self._attributes(events, binding),
-            list(event_ids),
+            [event_id for _, event_id, _ in primitives],
             self._parts(binding),
             partition.key,
             listed,
@@ -217,12 +216,13 @@ class Report(Holder):
         shared = None
         if self._zone_names:
             shared = next((token.zone for token in binding[len(self._names) :] if token.zone and not token.seq), None)
-        return [
-            (name, event_id, zone.name if (zone := event.zone or shared) else None)
-            for name, token in zip(self._names, binding, strict=False)
-            for event in members(token)
-            for _, event_id, _ in event.primitives()
-        ]
+        parts: list[Part] = []
+        for position, name in enumerate(self._names):
+            for event in members(binding[position]):
+                zone = event.zone or shared
+                for _, event_id, _ in event.primitives():
+                    parts.append((name, event_id, zone.name if zone else None))
+        return parts
 
     def _calls(self, events: list[Token], binding: Binding) -> list[tuple[str, list[Any]]]:
         view = self.version.view

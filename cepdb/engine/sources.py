@@ -113,7 +113,9 @@ class Select(Taker):
             if self.firing.trace:
                 failed = next(test for test, passes in self._tests if passes([token]) is not True)
                 self.firing.note("failed", self, self._key_of(token), [token], failed)
-        elif (key := self._key_of(token)) is not None and (partition := self.admit(key, token.time)) is not None:
+            return
+        key = self._key_of(token) if self.key else ()
+        if key is not None and (partition := self.admit(key, token.time)) is not None:
             for place in self.places:
                 marked.append((place, partition))
 

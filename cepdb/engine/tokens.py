@@ -104,8 +104,8 @@ Binding = list[Token]
 
 
 def members(token: Token) -> list[Token]:
-    return token.members if isinstance(token, Group) else [] if token is NOTHING else [token]
+    return token.members if type(token) is Group else [] if token is NOTHING else [token]
 
 
 def first_seq(token: Token) -> int:
-    return token.members[0].seq if isinstance(token, Group) else token.seq
+    return token.members[0].seq if type(token) is Group else token.seq

@@ -76,6 +76,9 @@ class Wiring:
                 node.depth = node.reports[0].depth
             elif isinstance(node, Join):
                 node.connect()
+        for node in self._new:
+            if isinstance(node, Place):
+                node.connect()
         family.holders = [node for node in [*self._new, *family.reports] if isinstance(node, Holder) and node.keep >= 0]
         self.holders.update({(holder.view.name, holder.node): holder for holder in family.holders})
         choosers = [node for node in self._new if isinstance(node, Chooser)]

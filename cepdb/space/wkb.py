@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import shapely
@@ -26,7 +27,7 @@ _POINT_LAYOUTS = {
 
 def read_points(blobs: Sequence[bytes | None], limits: Point) -> tuple[list[Geom | None], list[int]]:
     """The little-endian 2D points whose size is within `limits`, and the positions of the blobs left unread."""
-    present = [blob or b"" for blob in blobs]
+    present: Sequence[Any] = blobs if all(blobs) else [blob or b"" for blob in blobs]
     sizes = np.fromiter(map(len, present), np.intp, len(present))
     unread = sizes > 0
     geoms: list[Geom | None] = [None] * len(present)
