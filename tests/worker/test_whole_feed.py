@@ -1,10 +1,12 @@
 """Rules of every kind over one feed: however they came to see it, they find the same matches."""
 
+import threading
 from collections import Counter
 
 import pytest
 
-from cepdb.store import columns
+from cepdb.store import columns, log
+from cepdb.worker import reading
 from tests.servers import scratch_database
 from tests.worker.stage import at
 from tests.worker.workload import NO_DIFFERENCES, RULES, Workload, differences, outcome
@@ -115,3 +117,20 @@ def test_large_deep_and_unsorted_events_share_a_batch(idle, monkeypatch, most_by
             idle.emit("A", n, n=n, **extra)
     idle.settle()
     assert idle.listed("attrs") == [{"k": 1, "a": n, "b": n + 1} for n in range(4)]
+
+
+def test_reading_ahead_stops_at_a_change_of_rules(idle, monkeypatch):
+    def sequence_after_more_is_stored(connection):
+        if threading.current_thread().name.startswith("cepdb-reader") and not later:
+            idle.define(second="EVENT A a")
+            later.append(idle.emit("A", 1))
+        return sequence(connection)
+
+    sequence, later = log.sequence, []
+    monkeypatch.setattr(log, "sequence", sequence_after_more_is_stored)
+    monkeypatch.setattr(reading, "_WORTH_A_CONNECTION", 1)
+    idle.define(r="EVENT A a")
+    first = idle.emit("A", 0)
+    idle.settle()
+    assert (idle.found(), idle.found("second")) == ([[first], later], [later])
+    assert later
