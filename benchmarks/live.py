@@ -95,7 +95,8 @@ def idle(lab: Lab) -> Iterator[Row]:
             processes = [worker, *map(Process, backends)]
             before = [process.cpu_seconds() for process in processes]
             time.sleep(seconds)
-            used = [100 * (p.cpu_seconds() - start) / seconds for p, start in zip(processes, before, strict=True)]
+            spent = [p.cpu_seconds() - start for p, start in zip(processes, before, strict=True)]
+    used = [round(100 * each / seconds, 6) for each in spent]  # Or exactly 1% might pass as under it.
     yield Row("An idle worker", "% of a core", used[0], target=Target("<", 1, is_ratio=False))
     yield Row("An idle worker's connections, in the server", "% of a core", sum(used[1:]))
 

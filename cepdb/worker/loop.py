@@ -22,6 +22,8 @@ logger = logging.getLogger("cepdb.worker")
 _POLL = 0.2
 _BUSY_POLL = 0.02
 _LEASE_POLL = 0.5
+_SOLE_LEASE_POLL = 2.0
+"""A worker that holds the only shard has none to take over or to give up."""
 _SCHEMA_POLL = 2.0
 _LONGEST_RETRY = 2.0
 _TURN = 100
@@ -114,8 +116,9 @@ class Worker:
                 schema.require(connection)
                 require_at = monotonic() + _SCHEMA_POLL
             if monotonic() >= review_at or any(shard.is_stale or shard.is_waiting for shard in leases.held.values()):
-                review_at = monotonic() + _LEASE_POLL
                 leases.review()
+                has_all = any(shard.row.shards == 1 for shard in leases.held.values())
+                review_at = monotonic() + (_SOLE_LEASE_POLL if has_all else _LEASE_POLL)
             pause = self._turn(connection, list(leases.held.values())) if leases.held else _POLL
             if self._goal:
                 if (goal := log.remaining(connection, self._goal)) is None:
