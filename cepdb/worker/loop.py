@@ -19,7 +19,7 @@ from cepdb.worker.shard import Shard
 
 logger = logging.getLogger("cepdb.worker")
 
-_POLL = 0.2
+_POLL = 0.25
 _BUSY_POLL = 0.02
 _LEASE_POLL = 0.5
 _SOLE_LEASE_POLL = 2.0
