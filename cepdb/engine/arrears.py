@@ -71,9 +71,8 @@ class Arrears:
         family = self.family
         if not family.by_key:
             partition = family.keyspaces[""][()]
-        if time >= self.spoiled.get(partition.key, FOREVER) or not family.can_replay(
-            time, self._first(partition, time)
-        ):
+        is_covered = time >= self.spoiled.get(partition.key, FOREVER)
+        if is_covered or not family.can_replay(time, self._first(partition, time)):
             return
         self._reach_back(partition, time)
         if partition.key not in self.spoiled:

@@ -18,6 +18,7 @@ from cepdb.engine.fences import Inside, Tracker
 from cepdb.engine.marking import Family
 from cepdb.engine.replay import FURTHER, History, Job, Period, Replay
 from cepdb.engine.report import Match
+from cepdb.engine.shelf import by_time
 from cepdb.engine.tokens import Token
 from cepdb.engine.values import SECOND, Key
 
@@ -40,7 +41,7 @@ class _Reading(NamedTuple):
     inside: Inside
 
 
-_by_time, _by_end = attrgetter("time"), attrgetter("end")
+_by_end = attrgetter("end")
 
 
 class Patch:
@@ -81,11 +82,11 @@ class Patch:
 
     def conclude(self) -> "Patch | None":
         """After `run`, the patch for the late events that need a wider one. Those past patching spoil their keys."""
+        # Between its stretches a key lacks events, so only a full replay can tell that a rule is past a limit.
+        is_stopped = bool(self.engine.firing.stopped)
         wider: dict[Key, list[int]] = {}
         for key, own in self._stretches.items():
             for stretch in own:
-                # Between its stretches a key lacks events, so only a full replay can tell that a rule is past a limit.
-                is_stopped = bool(self.engine.firing.stopped)
                 if not is_stopped and self._begins_right(key, stretch) and self._ends_right(key, stretch):
                     continue
                 if is_stopped or self._retries == _RETRIES or stretch.end > self._keyspace[key].seen:
@@ -119,7 +120,7 @@ class Patch:
         """Whether each of the key's tracks has one from `start` up to but not `end`."""
         for tracker, by_key in self._readings.items():
             own = by_key[key]
-            between = own[bisect_left(own, start, key=_by_time) : bisect_left(own, end, key=_by_time)]
+            between = own[bisect_left(own, start, key=by_time) : bisect_left(own, end, key=by_time)]
             if not any(tracker.is_anchor(reading.report, reading.inside) for reading in between):
                 return False
         return True

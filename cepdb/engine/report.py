@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -13,7 +12,7 @@ from cepdb.engine.choose import Candidate, Chooser, Decision
 from cepdb.engine.expressions import Compiler, reader
 from cepdb.engine.firing import Firing, Holder
 from cepdb.engine.marking import Keyspace, Partition
-from cepdb.engine.shelf import by_seq
+from cepdb.engine.shelf import by_batch, by_seq
 from cepdb.engine.sources import Source
 from cepdb.engine.tokens import NOTHING, Binding, Group, Origin, Primitive, Token, first_seq, members
 from cepdb.engine.values import FOREVER, Key, exact_key, plain
@@ -26,8 +25,6 @@ Part = tuple[str | None, int, str | None]
 
 Views = dict[str, list[list[int | None]]]
 """For each join, the ways in which its slots are the rule's variables."""
-
-_by_batch = attrgetter("batch")
 
 
 class Match(Struct, gc=False):
@@ -112,7 +109,7 @@ class Report(Holder):
             listed,
             memory or None,
             self._calls(events, binding) if listed and self._actions else [],
-            max(map(_by_batch, events)) if events else 0,
+            max(map(by_batch, events)) if events else 0,
         )
         if listed or memory:
             firing.matches.append(match)

@@ -16,6 +16,8 @@ SMALL = 16
 
 by_seq = attrgetter("seq")
 by_time = attrgetter("time")
+by_id = attrgetter("id")
+by_batch = attrgetter("batch")
 
 
 class Index(Protocol):

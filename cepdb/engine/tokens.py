@@ -39,7 +39,7 @@ class Events(NamedTuple):
         return cls(*zip(*events, strict=True))
 
 
-# What is made for each event or match is a Struct, which takes a fifth of the time to make that a class does.
+# What is made for each event or match is a Struct, whose constructor is written in C.
 class Origin(Struct, gc=False):
     """What tells a fence event, a zone event or a composite event from a stored one."""
 

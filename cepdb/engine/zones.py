@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any
 
+from cepdb.engine.shelf import by_batch, by_id
 from cepdb.engine.tokens import Token
 from cepdb.engine.values import FOREVER, find
 from cepdb.engine.versions import Mark, View
@@ -12,8 +12,6 @@ from cepdb.space import Geom, ShapeIndex, Space
 
 Stored = tuple[int, int]
 """An event's id and batch: when it was stored."""
-
-_by_id, _by_batch = attrgetter("id"), attrgetter("batch")
 
 
 @dataclass(eq=False, slots=True)
@@ -141,7 +139,7 @@ class Lookup:
         return (self._found if token.origin is None else self._find([token])).get(token, ())
 
     def _find(self, tokens: list[Any]) -> dict[Token, list[Zone]]:
-        oldest = self.view.stored(min(map(_by_id, tokens), default=0), min(map(_by_batch, tokens), default=0))
+        oldest = self.view.stored(min(map(by_id, tokens), default=0), min(map(by_batch, tokens), default=0))
         is_settled = self.zones.last_change.precedes(*oldest)
         stored = [oldest] * len(tokens) if is_settled else list(map(self.stored, tokens))
         found = self.zones.related(self.relation, self.distance, [token.geom for token in tokens], stored)

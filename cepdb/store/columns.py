@@ -1,6 +1,6 @@
 """Events on their way from PostgreSQL to the engine: a batch as one row of columns, or else row by row.
 
-Columns spare the worker, which is the limit, about a tenth of its time. But no value may pass 1 GB.
+Columns spare the worker, which is the limit, an object for each row. But no value may pass 1 GB.
 """
 
 from collections.abc import Sequence

@@ -76,7 +76,7 @@ def add(connection: Connection, matches: Sequence[Match], space: Space) -> None:
 
 
 def _bigints(numbers: list[int]) -> bytes:
-    """A binary bigint[]. psycopg's own dumper of lists would take as long as all the rest of the row."""
+    """A binary bigint[]. psycopg's own dumper of lists is written in Python, and is slow."""
     fields = [8] * (2 * len(numbers))
     fields[1::2] = numbers
     return struct.pack(">5i" + "iq" * len(numbers), 1, 0, _BIGINT, len(numbers), 1, *fields)

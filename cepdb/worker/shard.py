@@ -113,10 +113,10 @@ class Shard:
 
     def _commit(self, batch: log.Batch, detected: Iterator[list[Match]]) -> None:
         calls = False
-        first = next(detected, None)  # The transaction begins only now, so that it is short.
-        is_one_statement = first is None and not self.engine.firing.stopped
+        first = next(detected, [])  # The transaction begins only now, so that it is short.
+        is_one_statement = not (first or self.engine.firing.stopped)
         with nullcontext() if is_one_statement else shards.transaction(self.connection, self.row.shard):
-            for some in chain([first or []], detected):
+            for some in chain([first], detected):
                 some = unlist_repeats(self.connection, self.engine.versions, some)
                 matches.add(self.connection, some, self.engine.firing.zones.space)
                 calls = calls or any(match.calls for match in some)
