@@ -64,7 +64,7 @@ FIRST = {
 }
 
 LATER = {
-    "revised": "EVENT ORDER(C c, A a) WHERE c.v <> a.v PER k WITHIN 8 h POLICY CHRONICLE",
+    "revised": "EVENT ORDER(C c, A a) PER k WITHIN 4 h POLICY CHRONICLE RETURN a.v AS v",
     "looking_back": "EVENT ORDER(B b, A a) WHERE a.v = b.v PER k WITHIN 8 h TODO act(a.n)",
     "pending": "EVENT ORDER(B b, B c) WHERE b.v < c.v PER k WITHIN 4 h",
     "newcomer": "EVENT ORDER(A a, B b) WHERE a.v < b.v PER k WITHIN 4 h",
