@@ -20,7 +20,7 @@ from cepdb import embedded
 from cepdb.embedded import programs
 from cepdb.embedded.cluster import Cluster
 from cepdb.errors import CepdbError
-from cepdb.store.schema import install
+from cepdb.store.install.schema import install
 
 CEPDB = [sys.executable, "-m", "cepdb"]
 _PATIENCE_SECONDS = 600

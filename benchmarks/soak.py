@@ -12,7 +12,7 @@ import psycopg
 from rich.console import Console
 from rich.progress import track
 
-from cepdb.store.schema import install
+from cepdb.store.install.schema import install
 from tests.servers import create_database, running_cluster
 from tests.sql.queries import value
 from tests.worker.crew import Crew, kill_at_random

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from cepdb.history.backtest import BacktestMatch
     from cepdb.history.why import WhyStep
     from cepdb.memory import Event, Match, detect
-    from cepdb.store.records import CompositeEvent, RuleStatus, Status
+    from cepdb.store.public.records import CompositeEvent, RuleStatus, Status
 
 __all__ = [
     "BacktestMatch",
@@ -35,12 +35,12 @@ _HOMES = {
     "CdlError": "cepdb.cdl",
     "CepdbError": "cepdb.errors",
     "Client": "cepdb.client",
-    "CompositeEvent": "cepdb.store.records",
+    "CompositeEvent": "cepdb.store.public.records",
     "Event": "cepdb.memory",
     "Explanation": "cepdb.explanation",
     "Match": "cepdb.memory",
-    "RuleStatus": "cepdb.store.records",
-    "Status": "cepdb.store.records",
+    "RuleStatus": "cepdb.store.public.records",
+    "Status": "cepdb.store.public.records",
     "WhyStep": "cepdb.history.why",
     "connect": "cepdb.client",
     "detect": "cepdb.memory",

@@ -47,7 +47,7 @@ def postgis_template(cluster):
 
 @pytest.fixture(scope="session")
 def cepdb_template(cluster, postgis_template):
-    from cepdb.store.schema import install
+    from cepdb.store.install.schema import install
 
     install(create_database(cluster, "template_cepdb", postgis_template))
     return "template_cepdb"

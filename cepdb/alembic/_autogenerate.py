@@ -14,7 +14,7 @@ from cepdb.cdl import CdlError, Rule, canonical_name, compile_file, in_dependenc
 from cepdb.errors import CepdbError
 from cepdb.history.rulebook import Rulebook
 from cepdb.rulefile import read_rules
-from cepdb.store import catalog
+from cepdb.store.install import catalog
 from cepdb.store.link import AlchemyLink
 
 

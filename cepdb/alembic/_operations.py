@@ -15,8 +15,9 @@ from shapely.geometry.base import BaseGeometry
 from cepdb.cdl import CdlError, compile_rule
 from cepdb.errors import CepdbError
 from cepdb.history.rulebook import Rulebook
-from cepdb.store import api, catalog, schema
+from cepdb.store.install import catalog, schema
 from cepdb.store.link import AlchemyLink
+from cepdb.store.public import api
 
 log = logging.getLogger("alembic.cepdb")
 

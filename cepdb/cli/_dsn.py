@@ -16,7 +16,7 @@ def resolve(dsn: str | None) -> str:
     if dsn:
         return dsn
     from cepdb import embedded
-    from cepdb.store import schema
+    from cepdb.store.install import schema
 
     url = embedded.start()
     with psycopg.connect(url) as connection:

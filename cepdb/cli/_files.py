@@ -17,7 +17,7 @@ from cepdb.cdl.show import printable
 from cepdb.files import EventFile, ReadOptions, read_zones
 from cepdb.files.events import Event
 from cepdb.files.times import TIME_UNITS
-from cepdb.store import loading
+from cepdb.store.public import loading
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

@@ -17,7 +17,8 @@ from cepdb.cli._files import progress_bar, store_files
 from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions
 from cepdb.report import gaps, page, scene
-from cepdb.store import loading, results, schema
+from cepdb.store.install import schema
+from cepdb.store.public import loading, results
 
 scratch_dsn_option = click.option(
     "--dsn",

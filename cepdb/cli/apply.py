@@ -11,8 +11,9 @@ from cepdb.cli._period import read_time
 from cepdb.client import Client, connect
 from cepdb.errors import CepdbError
 from cepdb.rulefile import read_rules
-from cepdb.store import results, schema
 from cepdb.store.connection import connect as open_connection
+from cepdb.store.install import schema
+from cepdb.store.public import results
 
 _AGAIN = "For earlier events, run `cepdb backtest`, or drop the rule with cepdb.drop_rule and apply it with --since."
 

@@ -16,8 +16,9 @@ from cepdb.cli._rules import written_rules
 from cepdb.history import backtest as history
 from cepdb.history.rulebook import Rulebook
 from cepdb.report.formats import WRITERS
-from cepdb.store import past, results, schema
+from cepdb.store.install import schema
 from cepdb.store.link import PsycopgLink
+from cepdb.store.public import past, results
 
 
 @click.command()

@@ -15,7 +15,7 @@ from cepdb.cli._job import check_map_path, run_job, scratch_dsn_option
 from cepdb.files import ReadOptions
 from cepdb.report.formats import short_time
 from cepdb.rulefile import read_rules
-from cepdb.store import results
+from cepdb.store.public import results
 
 _EXAMPLES = 3
 _SENTENCES = {

@@ -17,7 +17,7 @@ from cepdb.files.times import TimeReader
 from cepdb.report import gaps
 from cepdb.report.formats import WRITERS, short_time
 from cepdb.rulefile import read_rules
-from cepdb.store import results
+from cepdb.store.public import results
 
 
 @click.command()

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from cepdb.cli._dsn import dsn_option, resolve
-from cepdb.store import extension, schema
+from cepdb.store.install import extension, schema
 
 
 @click.command()

@@ -8,8 +8,8 @@ import click
 from cepdb.cli._dsn import dsn_option, resolve
 from cepdb.cli._files import FILE, file_options, say, store_files
 from cepdb.files import ReadOptions
-from cepdb.store import schema
 from cepdb.store.connection import connect
+from cepdb.store.install import schema
 
 
 @click.command()

@@ -18,8 +18,9 @@ from cepdb.cli._dsn import dsn_option, resolve
 from cepdb.cli._period import read_time
 from cepdb.client import connect
 from cepdb.errors import CepdbError
-from cepdb.store import loading, results, schema
 from cepdb.store.connection import connect as open_connection
+from cepdb.store.install import schema
+from cepdb.store.public import loading, results
 
 Box = tuple[float, float, float, float]
 

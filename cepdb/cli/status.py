@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import click
 
 from cepdb.cli._dsn import dsn_option, resolve
-from cepdb.store import health, schema
 from cepdb.store.connection import connect
+from cepdb.store.install import schema
+from cepdb.store.public import health
 
 
 @click.command()

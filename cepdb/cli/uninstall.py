@@ -3,7 +3,7 @@
 import click
 
 from cepdb.cli._dsn import dsn_option, resolve
-from cepdb.store import schema
+from cepdb.store.install import schema
 
 
 @click.command()

@@ -8,7 +8,7 @@ import psycopg
 
 from cepdb.client.calls import Client
 from cepdb.errors import CepdbError
-from cepdb.store import schema
+from cepdb.store.install import schema
 from cepdb.store.link import AlchemyLink, PsycopgLink
 
 if TYPE_CHECKING:

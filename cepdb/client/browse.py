@@ -9,11 +9,11 @@ from cepdb.cdl import CdlError, Rule, compile_rule, needs
 from cepdb.client.legs import Leg, legs
 from cepdb.errors import CepdbError
 from cepdb.space import space_for
-from cepdb.store import api, overview
-from cepdb.store import overview_records as rows
 from cepdb.store.link import Link
-from cepdb.store.overview import Selection
-from cepdb.store.overview_records import Cell
+from cepdb.store.public import api, overview
+from cepdb.store.public import overview_records as rows
+from cepdb.store.public.overview import Selection
+from cepdb.store.public.overview_records import Cell
 
 __all__ = ["Browse", "Cell", "Selection"]
 

@@ -15,9 +15,9 @@ from cepdb.client.explaining import Explaining
 from cepdb.client.follow import follow
 from cepdb.errors import CepdbError
 from cepdb.history.rulebook import Rulebook
-from cepdb.store import api
 from cepdb.store.link import Link
-from cepdb.store.records import CompositeEvent, RuleStatus, Status
+from cepdb.store.public import api
+from cepdb.store.public.records import CompositeEvent, RuleStatus, Status
 
 if TYPE_CHECKING:
     from cepdb.memory import Event

@@ -60,7 +60,7 @@ class Explaining:
         return _first(backtest(self._dsn or self._link.dsn(), self._compile(cdl), start, end), limit)
 
     def _compile(self, cdl: str, name: str | None = None) -> list[Rule]:
-        from cepdb.store.past import timezone
+        from cepdb.store.public.past import timezone
 
         zone = timezone(self._link)
         rules = [compile_rule(cdl, name, zone)] if name else compile_file(cdl, "rule", zone)

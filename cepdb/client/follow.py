@@ -8,9 +8,9 @@ from collections.abc import Generator
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from cepdb.store import api
 from cepdb.store.link import PsycopgLink
-from cepdb.store.records import CompositeEvent
+from cepdb.store.public import api
+from cepdb.store.public.records import CompositeEvent
 
 _log = logging.getLogger("cepdb")
 

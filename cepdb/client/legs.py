@@ -8,7 +8,7 @@ from cepdb.cdl import Rule, canonical_name
 from cepdb.cdl.rule import Branch
 from cepdb.space import Point, Space
 from cepdb.space.compass import DIRECTIONS, sector
-from cepdb.store.overview_records import Part, StoredEvent
+from cepdb.store.public.overview_records import Part, StoredEvent
 
 _DIRECTED = (*DIRECTIONS, "BEARING")
 

@@ -8,8 +8,8 @@ from cepdb.cdl import Rule
 from cepdb.engine.values import to_datetime
 from cepdb.history.rerun import Rerun, period
 from cepdb.history.rulebook import Rulebook
-from cepdb.store import past, results
 from cepdb.store.link import PsycopgLink
+from cepdb.store.public import past, results
 
 _MATCHES_A_QUERY = 1000
 

@@ -11,8 +11,9 @@ from cepdb.engine.values import FOREVER, Key
 from cepdb.engine.versions import EVERYTHING
 from cepdb.errors import CepdbError
 from cepdb.net import Net, build
-from cepdb.store import definitions, past
 from cepdb.store.connection import Connection
+from cepdb.store.detection import definitions
+from cepdb.store.public import past
 
 
 class Rerun:

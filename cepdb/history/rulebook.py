@@ -7,8 +7,8 @@ from functools import lru_cache
 from cepdb.cdl import CdlError, Rule, canonical_name, compile_rule, in_dependency_order, needs
 from cepdb.cdl.errors import quoted, suggestion
 from cepdb.errors import CepdbError
-from cepdb.store import past
 from cepdb.store.link import Link
+from cepdb.store.public import past
 
 _compile = lru_cache(maxsize=4096)(compile_rule)
 

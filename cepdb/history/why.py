@@ -20,9 +20,9 @@ from cepdb.history.rerun import Rerun, period
 from cepdb.history.rulebook import Rulebook
 from cepdb.history.timeline import MOST_STEPS, Timeline, tokens_of
 from cepdb.history.wording import Wording
-from cepdb.store import past
 from cepdb.store.connection import Connection
 from cepdb.store.link import PsycopgLink
+from cepdb.store.public import past
 
 _NOT_STORED = " It is not in cepdb.composite_events."
 _WHY_NOT_STORED = (

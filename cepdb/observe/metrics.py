@@ -11,8 +11,8 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from cepdb.errors import CepdbError
-from cepdb.store import health
 from cepdb.store.connection import connect
+from cepdb.store.public import health
 
 logger = logging.getLogger("cepdb.metrics")
 

@@ -11,7 +11,7 @@ import shapely
 from rich.cells import cell_len
 
 from cepdb.cdl.show import printable
-from cepdb.store.results import Match
+from cepdb.store.public.results import Match
 
 _OWN_COLUMNS = ("rule", "started_at", "ended_at", "zones", "events", "wkt")
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")

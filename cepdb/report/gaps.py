@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from cepdb.cdl import Rule, canonical_name, needs
 from cepdb.report.formats import short_time
-from cepdb.store import results
+from cepdb.store.public import results
 
 _LISTED = 10
 

@@ -11,7 +11,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.report.formats import as_text, short_time
-from cepdb.store import results
+from cepdb.store.public import results
 
 # Past these, a browser is slow to open the file. The map says what it leaves out.
 _MAX_POSITIONS = 250_000

@@ -1,1 +1,1 @@
-"""Every query that Python sends, and installing the schema."""
+"""Every query that Python sends, in a folder for each kind of caller."""

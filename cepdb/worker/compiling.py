@@ -7,8 +7,8 @@ from cepdb.cdl import CdlError, Rule, canonical_name, compile_rule, needs
 from cepdb.engine import Engine, Version, Zones
 from cepdb.net import Net, build
 from cepdb.space import space_for
-from cepdb.store import definitions
 from cepdb.store.connection import Connection
+from cepdb.store.detection import definitions
 
 logger = logging.getLogger("cepdb.worker")
 

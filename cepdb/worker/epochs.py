@@ -10,8 +10,8 @@ from typing import NamedTuple
 from cepdb.engine import Engine, Version, Zones, snapshot
 from cepdb.engine.families import BUCKETS, Share
 from cepdb.engine.values import FOREVER
-from cepdb.store import definitions, marking, reigns, shards
 from cepdb.store.connection import Connection
+from cepdb.store.detection import definitions, marking, shards, versions
 from cepdb.worker.compiling import compile_pending
 from cepdb.worker.repair import Repair
 
@@ -27,7 +27,7 @@ def load(connection: Connection, epoch: int, share: Share, rows: Sequence[shards
     space, limits = definitions.settings(connection)
     if zones is None or zones.space.srid != space.srid:
         zones = Zones(space, definitions.zones(connection, space))
-    rules = reigns.rules(connection, epoch)
+    rules = versions.rules(connection, epoch)
     engine = Engine(rules.net, rules.running, zones, limits, share)
     saved = snapshot.restore(engine, [row.state for row in rows if row.state], marking.pages(connection, share))
     return Loaded(engine, rules.retired, saved)

@@ -7,8 +7,8 @@ from time import monotonic
 
 import psycopg
 
-from cepdb.store import retention
 from cepdb.store.connection import Connection, connect
+from cepdb.store.detection import retention
 
 logger = logging.getLogger("cepdb.worker")
 

@@ -10,8 +10,9 @@ from collections.abc import Callable
 import psycopg
 
 from cepdb.engine import snapshot
-from cepdb.store import schema, shards
 from cepdb.store.connection import Connection, connect
+from cepdb.store.detection import shards
+from cepdb.store.install import schema
 from cepdb.worker.pulse import Pulse, new_name
 from cepdb.worker.shard import Shard
 

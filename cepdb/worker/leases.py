@@ -5,8 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
-from cepdb.store import schema, shards
 from cepdb.store.connection import Connection
+from cepdb.store.detection import shards
+from cepdb.store.install import schema
 from cepdb.worker.shard import Shard
 
 logger = logging.getLogger("cepdb.worker")

@@ -8,8 +8,9 @@ from typing import Any
 
 import psycopg
 
-from cepdb.store import log, schema, shards
 from cepdb.store.connection import Connection, allow_preparing, connect
+from cepdb.store.detection import log, shards
+from cepdb.store.install import schema
 from cepdb.worker import layout
 from cepdb.worker.actions import ActionSettings, Dispatcher
 from cepdb.worker.housekeeping import Housekeeper

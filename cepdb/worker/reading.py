@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from cepdb.store.connection import Connection, connect_again
-from cepdb.store.log import Batch, Fetched
+from cepdb.store.detection.log import Batch, Fetched
 
 Fetch = Callable[[Connection, Batch], Fetched]
 More = Callable[[Connection, Batch], Sequence[Batch]]

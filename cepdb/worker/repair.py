@@ -13,8 +13,8 @@ from cepdb.engine.patch import Patch
 from cepdb.engine.replay import Replay, jobs_for
 from cepdb.engine.report import as_key
 from cepdb.engine.values import FOREVER
-from cepdb.store import log, matches
 from cepdb.store.connection import Connection
+from cepdb.store.detection import log, matches
 from cepdb.worker.repeats import unlist_repeats
 
 

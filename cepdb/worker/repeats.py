@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from cepdb.engine import Match, Version
-from cepdb.store import matches
 from cepdb.store.connection import Connection
+from cepdb.store.detection import matches
 
 
 def unlist_repeats(connection: Connection, versions: Iterable[Version], found: list[Match]) -> list[Match]:

@@ -14,8 +14,8 @@ from time import monotonic
 
 from cepdb.engine import Match, snapshot
 from cepdb.engine.values import FOREVER
-from cepdb.store import definitions, log, matches, shards
 from cepdb.store.connection import Connection
+from cepdb.store.detection import definitions, log, matches, shards
 from cepdb.worker import epochs
 from cepdb.worker.reading import More, read_ahead
 from cepdb.worker.repair import Repair

@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 import cepdb
-from cepdb.store.schema import install
+from cepdb.store.install.schema import install
 from cepdb.worker import drain
 from tests.servers import create_database
 

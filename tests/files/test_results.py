@@ -10,7 +10,7 @@ import shapely
 
 from cepdb.report import page
 from cepdb.report.formats import WRITERS
-from cepdb.store.results import Match, Part
+from cepdb.store.public.results import Match, Part
 
 WHEN = datetime(2024, 1, 1, tzinfo=UTC)
 

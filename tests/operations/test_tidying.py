@@ -1,6 +1,6 @@
 """What is removed whatever the retention."""
 
-from cepdb.store import log, retention
+from cepdb.store.detection import log, retention
 
 YARD = "SRID=4326;POLYGON((0 0, 1 0, 1 1, 0 1, 0 0))"
 

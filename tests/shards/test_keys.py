@@ -4,8 +4,8 @@ import pytest
 
 from cepdb.engine.families import Share
 from cepdb.space import space_for
-from cepdb.store import log
 from cepdb.store.connection import connect
+from cepdb.store.detection import log
 from tests.shards.team import drain_as
 
 # Each group is one key in several spellings, as JSON.

@@ -3,8 +3,8 @@
 import psycopg
 import pytest
 
-from cepdb.store import shards
 from cepdb.store.connection import connect
+from cepdb.store.detection import shards
 from cepdb.worker import epochs, layout
 from tests.shards import story
 from tests.shards.team import owners, spread_over, threads, until, wait

@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from cepdb.store import log, shards
 from cepdb.store.connection import connect
+from cepdb.store.detection import log, shards
 from cepdb.worker import drain, layout
 from cepdb.worker.shard import Shard
 from tests.reference import runs

@@ -4,7 +4,7 @@ import psycopg
 import pytest
 from psycopg.errors import InsufficientPrivilege
 
-from cepdb.store import schema, sources
+from cepdb.store.install import schema, sources
 from tests.servers import scratch_database
 from tests.sql.queries import column, copy_database, events, rows, value
 

@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from cepdb.store import schema
+from cepdb.store.install import schema
 from tests.servers import create_database
 from tests.sql.queries import bad_rows, events, queued, rows, value
 

@@ -14,7 +14,7 @@ from alembic.util import CommandError
 from psycopg.conninfo import make_conninfo
 
 from cepdb.errors import CepdbError
-from cepdb.store import extension, schema, sources
+from cepdb.store.install import extension, schema, sources
 from tests.servers import reachable_directory, scratch_database
 from tests.sql.queries import column, copy_database, events, queued, rows, value
 

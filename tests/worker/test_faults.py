@@ -7,7 +7,7 @@ import time
 import psycopg
 import pytest
 
-from cepdb.store.schema import install
+from cepdb.store.install.schema import install
 from tests.actions.scene import until
 from tests.servers import create_database, scratch_database, transaction_pooler
 from tests.sql.queries import column, copy_database, rows, value

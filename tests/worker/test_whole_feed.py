@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from cepdb.store import columns, log
+from cepdb.store.detection import columns, log
 from cepdb.worker import reading
 from tests.servers import scratch_database
 from tests.worker.stage import at

@@ -11,8 +11,8 @@ from datetime import datetime
 
 import psycopg
 
-from cepdb.store import calls
-from cepdb.store.calls import Connection
+from cepdb.store.detection import calls
+from cepdb.store.detection.calls import Connection
 from cepdb.worker.actions.local import LocalCalls
 from cepdb.worker.actions.remote import RemoteCalls
 from cepdb.worker.actions.settings import ActionSettings

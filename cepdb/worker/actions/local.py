@@ -9,8 +9,8 @@ from datetime import datetime
 
 import psycopg
 
-from cepdb.store import calls
-from cepdb.store.calls import Action, Attempt, Connection
+from cepdb.store.detection import calls
+from cepdb.store.detection.calls import Action, Attempt, Connection
 from cepdb.worker.actions.remote import LEASE
 
 log = logging.getLogger(__name__)

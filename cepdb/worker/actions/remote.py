@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from cepdb.errors import CepdbError
-from cepdb.store import calls
-from cepdb.store.calls import Action, Attempt, Connection
+from cepdb.store.detection import calls
+from cepdb.store.detection.calls import Action, Attempt, Connection
 from cepdb.worker.actions.settings import ActionSettings
 
 log = logging.getLogger(__name__)

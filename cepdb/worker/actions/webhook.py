@@ -15,7 +15,7 @@ from urllib.parse import quote, urlsplit
 import orjson
 
 from cepdb.errors import CepdbError
-from cepdb.store.calls import Action
+from cepdb.store.detection.calls import Action
 from cepdb.worker.actions.settings import ActionSettings
 
 _tls = cache(ssl.create_default_context)

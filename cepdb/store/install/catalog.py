@@ -1,6 +1,6 @@
 """What a user's Alembic project needs to know about the database that it migrates."""
 
-from cepdb.store import sources
+from cepdb.store.install import sources
 from cepdb.store.link import Link
 
 _FOREIGN_TABLES = """

@@ -6,7 +6,7 @@ from typing import Any
 
 from shapely.geometry.base import BaseGeometry
 
-from cepdb.store.records import CompositeEvent
+from cepdb.store.public.records import CompositeEvent
 
 Box = tuple[float, float, float, float]
 """West, south, east, north."""

@@ -13,8 +13,8 @@ from cepdb.engine.families import Share
 from cepdb.engine.replay import Period
 from cepdb.engine.values import FLOAT_ERROR, FOREVER, SECOND, Key
 from cepdb.space import Space
-from cepdb.store import columns
 from cepdb.store.connection import PERIODS, Connection, micros, period_bounds, raw_cursor, span
+from cepdb.store.detection import columns
 
 KeyedBy = Mapping[str, set[str | None]]
 Fetched = Callable[[Space], Events]

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from cepdb.engine import Events, Zone
 from cepdb.engine.values import Key, to_datetime, to_micros
 from cepdb.space import Space
-from cepdb.store import attributes, log, results
 from cepdb.store.connection import Connection, connect, micros
+from cepdb.store.detection import attributes, log
 from cepdb.store.link import Link
+from cepdb.store.public import results
 
 
 class StoredVersion(NamedTuple):

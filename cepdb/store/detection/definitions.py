@@ -7,8 +7,8 @@ from typing import NamedTuple
 from cepdb.engine import Limits, Mark, Zone
 from cepdb.net import Net
 from cepdb.space import Space, space_for
-from cepdb.store import attributes
 from cepdb.store.connection import Connection
+from cepdb.store.detection import attributes
 
 
 class Pending(NamedTuple):

@@ -10,7 +10,7 @@ from alembic.operations import Operations
 from alembic.script import ScriptDirectory
 from sqlalchemy import Executable
 
-from cepdb.store import sources
+from cepdb.store.install import sources
 
 
 class _Verbatim(PostgresqlImpl):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cepdb.store import schema, sources
+from cepdb.store.install import schema, sources
 
 _CONTROL = """\
 comment = 'Composite event detection for PostGIS'

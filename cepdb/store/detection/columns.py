@@ -10,8 +10,8 @@ import numpy as np
 
 from cepdb.engine import Events
 from cepdb.space import Space
-from cepdb.store import attributes
 from cepdb.store.connection import POSTGRES_EPOCH
+from cepdb.store.detection import attributes
 
 ROW = "e.occurred_at, e.id, {batch} AS batch, e.type, jsonb_send(e.attrs) AS attrs, e.geom::bytea, e.op"
 """What `from_rows` decodes, for events `e`."""

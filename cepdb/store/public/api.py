@@ -10,8 +10,8 @@ from psycopg import sql
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.store.link import Link
-from cepdb.store.records import CompositeEvent, RuleStatus, Status
-from cepdb.store.values import as_ewkb, as_json, as_text
+from cepdb.store.public.records import CompositeEvent, RuleStatus, Status
+from cepdb.store.public.values import as_ewkb, as_json, as_text
 
 _PROCEDURES = ("backfill", "wait")
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import shapely
 
 from cepdb.store.link import Link
-from cepdb.store.overview_records import (
+from cepdb.store.public.overview_records import (
     ActionCall,
     Bar,
     Box,
@@ -24,7 +24,7 @@ from cepdb.store.overview_records import (
     Token,
     Zone,
 )
-from cepdb.store.values import as_text
+from cepdb.store.public.values import as_text
 
 _Record = TypeVar("_Record")
 

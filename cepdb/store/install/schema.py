@@ -7,7 +7,7 @@ import psycopg
 from psycopg.rows import tuple_row
 
 from cepdb.errors import CepdbError
-from cepdb.store import sources
+from cepdb.store.install import sources
 
 
 class _Version(NamedTuple):
@@ -26,7 +26,7 @@ def script() -> str:
 
 def render(*, as_extension: bool) -> str:
     """The installer's template, filled in."""
-    from cepdb.store.revisions import upgrades
+    from cepdb.store.install.revisions import upgrades
 
     rendered = dict(upgrades())
     values = {

@@ -1,0 +1,1 @@
+"""What the worker reads and writes, in the private tables."""

@@ -1,0 +1,1 @@
+"""What the client, the console and the command line send."""
