@@ -1,10 +1,11 @@
 """The client's records as JSON for the page."""
 
 from dataclasses import is_dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
-import orjson
+import msgspec
+import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
@@ -14,7 +15,7 @@ _LONGEST_VALUE = 2000
 
 
 def encode(value: object) -> bytes:
-    return orjson.dumps(value, _plain, orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_SERIALIZE_NUMPY)
+    return msgspec.json.encode(_plain(value))
 
 
 def pairs(attrs: dict[str, Any] | None) -> list[tuple[str, str]]:
@@ -28,13 +29,24 @@ def _text(value: object) -> str:
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, BaseGeometry):
-        return None if value.is_empty else orjson.Fragment(shapely.to_geojson(value))
-    if isinstance(value, timedelta):
-        return value.total_seconds()
+    match value:
+        case None | str() | int():
+            return value
+        case np.ndarray() | np.generic():
+            return value.tolist()
+        case list() | tuple():
+            return list(map(_plain, value))
+        case dict():
+            return {name: _plain(item) for name, item in value.items()}
+        case datetime():
+            return value.isoformat()
+        case timedelta():
+            return value.total_seconds()
+        case BaseGeometry():
+            return None if value.is_empty else msgspec.Raw(shapely.to_geojson(value))
     if is_dataclass(value):
-        return {name: _field(name, field) for name, field in vars(value).items()}
-    raise TypeError
+        return {name: _plain(_field(name, field)) for name, field in vars(value).items()}
+    return value
 
 
 def _field(name: str, value: Any) -> object:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-import orjson
+import msgspec
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -16,14 +16,14 @@ def storable(text: str) -> str:
 def to_json(attrs: dict[str, Any]) -> bytes:
     """Integers stay exact at any size; NaN and infinity become null. Raises ValueError."""
     try:
-        dumped = orjson.dumps(attrs)
+        dumped = msgspec.json.encode(attrs)
         if b"\\u0000" not in dumped:
             return dumped
-    except orjson.JSONEncodeError:
+    except (UnicodeEncodeError, RecursionError):
         pass
     try:
-        return orjson.dumps(_mended(attrs))
-    except (orjson.JSONEncodeError, RecursionError):
+        return msgspec.json.encode(_mended(attrs))
+    except RecursionError:
         raise ValueError("the attributes are nested too deeply") from None
 
 
@@ -32,6 +32,4 @@ def _mended(value: Any) -> Any:
         return {storable(key): _mended(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_mended(item) for item in value]
-    if isinstance(value, str):
-        return storable(value)
-    return orjson.Fragment(str(value)) if type(value) is int else value
+    return storable(value) if isinstance(value, str) else value

@@ -4,15 +4,20 @@ Text needs no adapter on the caller's connection, becomes a geometry wherever Po
 into an offline migration.
 """
 
-from collections.abc import Mapping
-from datetime import date, timedelta
+import json
+from collections.abc import Mapping, Set
+from datetime import date, time, timedelta
 from decimal import Decimal
+from enum import Enum
 
-import orjson
+import msgspec
+import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.errors import CepdbError
+
+_ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 
 def as_text(value: object) -> str | None:
@@ -51,23 +56,32 @@ def as_ewkb(shapes: list[BaseGeometry]) -> list[str]:
 
 def as_json(value: object) -> str:
     try:
-        return orjson.dumps(
-            _with_exact_integers(value), _plain, orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY
-        ).decode()
-    except (orjson.JSONEncodeError, RecursionError) as error:
+        return _ENCODER.encode(_plain(value)).decode()
+    except (TypeError, ValueError, RecursionError) as error:
         raise CepdbError(f"the attributes cannot be written as JSON: {error}") from None
 
 
-def _with_exact_integers(value: object) -> object:
-    """orjson refuses an integer of more than 64 bits."""
-    if isinstance(value, Mapping):
-        return {name: _with_exact_integers(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_with_exact_integers, value))
-    return orjson.Fragment(str(value)) if type(value) is int and value.bit_length() > 63 else value
-
-
 def _plain(value: object) -> object:
-    if isinstance(value, Decimal):
-        return orjson.Fragment(str(value)) if value.is_finite() else None
-    raise TypeError
+    """What msgspec refuses, or would spell another way."""
+    match value:
+        case np.floating():
+            return float(str(value))  # The digits that it prints with, however narrow it is.
+        case np.datetime64():
+            return _plain(value.astype("datetime64[us]").item())
+        case np.generic():
+            return value.item()
+        case Enum():
+            return _plain(value.value)
+        case str():
+            return str.__str__(value)
+        case Mapping():
+            return {json.dumps(k) if k is None or type(k) is bool else _plain(k): _plain(v) for k, v in value.items()}
+        case list() | tuple() | np.ndarray():
+            return list(map(_plain, value))
+        case date() | time():
+            return value.isoformat()
+        case Decimal() if not value.is_finite():
+            return None
+        case bytes() | bytearray() | memoryview() | Set() | timedelta():
+            raise TypeError(f"a value of type {type(value).__name__} has no one form in JSON")
+    return value

@@ -12,7 +12,7 @@ from functools import cache
 from http.client import HTTPConnection, HTTPSConnection
 from urllib.parse import quote, urlsplit
 
-import orjson
+import msgspec
 
 from cepdb.errors import CepdbError
 from cepdb.store.detection.calls import Action
@@ -58,7 +58,7 @@ def post(action: Action, call_id: int, call: str, database: str, settings: Actio
 
 def _cloud_event(call_id: int, call: str, database: str) -> bytes:
     fields = json.loads(call)
-    return orjson.dumps(
+    return msgspec.json.encode(
         {
             "specversion": "1.0",
             "id": str(call_id),
@@ -67,7 +67,7 @@ def _cloud_event(call_id: int, call: str, database: str) -> bytes:
             "subject": fields["rule"],
             "time": fields["ended_at"],
             "datacontenttype": "application/json",
-            "data": orjson.Fragment(call),  # The server's own text, so that no number is rounded.
+            "data": msgspec.Raw(call),  # The server's own text, so that no number is rounded.
         }
     )
 
