@@ -44,7 +44,7 @@ def cookbook(lab: Lab) -> Iterator[Row]:
 def _daily_peaks(file: Path, days: list[list[engine.Event]]) -> Iterator[int]:
     """The most tokens that the file's rules hold at the end of an hour, for each day."""
     nets = [build(rule) for rule in read_rules(file)]
-    versions = [engine.Version(number, net.report().id) for number, net in enumerate(nets)]
+    versions = [engine.Version(number, net.final().id) for number, net in enumerate(nets)]
     running = engine.Engine(Net.union(nets), versions, engine.Zones(_SPACE, _zones()))
     running.begin(days[0][0][0])
     found = 0

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from cepdb.cdl import Rule, canonical_name, describe, growth, show_rule
 from cepdb.cdl.errors import listed
 from cepdb.cdl.show import printable, show_path
-from cepdb.engine import Limits, Version, Zones, families
-from cepdb.engine.firing import Firing
+from cepdb.engine import Version
+from cepdb.engine.run.grouping import group, reach_of
 from cepdb.net import Net, build
 from cepdb.net.drawing import to_dot, to_svg
+from cepdb.net.graph import Graph
 from cepdb.net.listing import to_lines
 from cepdb.net.pnml import to_pnml
-from cepdb.space import space_for
 
 _MOST_NAMES = 10
 
@@ -119,18 +119,18 @@ def _part(net: Net, nodes: tuple[str, ...]) -> str:
 
 def _splitting(rules: list[Rule], nets: list[Net]) -> str:
     """Ask the engine's own grouping about the first rule, and then look for the reason."""
-    versions = [Version(number, net.report().id) for number, net in enumerate(nets)]
-    graph, firing = families.Graph(Net.union(nets)), Firing(Zones(space_for(False)), Limits())
-    family = next(family for family in families.group(graph, versions, firing) if versions[0] in family.versions)
-    if families.splits(family):
+    versions = [Version(number, net.final().id) for number, net in enumerate(nets)]
+    graph = Graph(Net.union(nets))
+    family = next(family for family in group(graph, versions) if versions[0] in family.versions)
+    if family.splits:
         paths = rules[0].per[:1] or sorted({paths[0] for paths in rules[0].equal_key.values()})
         return f"It can be split among shards, by {listed(map(show_path, paths), 'or')}."
     for version in family.versions:
-        rule, quiet = rules[version.id], graph.spec(version.report)["quiet"]
+        rule = rules[version.id]
         whose = f"it runs together with {rule.name}, which" if version.id else "it"
-        if graph.key(version.report) is None:
+        if graph.key(version.final) is None:
             return f"It cannot be split among shards: {whose} has no key. PER would give it one."
-        if quiet and not quiet["within_key"]:
+        if reach_of(graph, version).crosses_keys:
             return f"It cannot be split among shards: {whose} has a QUIET that reaches across keys."
     others = _some([rules[version.id].name for version in family.versions[1:]])
     return f"It cannot be split among shards: it runs together with {others}, and they do not all have the same PER."

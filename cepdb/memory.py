@@ -10,7 +10,7 @@ from shapely.geometry.base import BaseGeometry
 
 from cepdb import engine
 from cepdb.cdl import compile_file
-from cepdb.engine.values import to_datetime, to_micros
+from cepdb.engine.model.values import to_datetime, to_micros
 from cepdb.errors import CepdbError
 from cepdb.net import Net, build
 from cepdb.space import Geom, Space, space_for
@@ -62,7 +62,7 @@ def detect(
     """
     compiled = compile_file(rules, "rule", timezone)
     nets = [build(rule) for rule in compiled]
-    versions = [engine.Version(number, net.report().id) for number, net in enumerate(nets)]
+    versions = [engine.Version(number, net.final().id) for number, net in enumerate(nets)]
     space = space_for(plane)
     running = engine.Engine(Net.union(nets), versions, engine.Zones(space, _zones(zones, space)))
 
@@ -77,7 +77,7 @@ def detect(
     ]
     ends = [_micros(until)] if until else [event[0] for event in stored[-1:]]
     found += [match for end in ends for matches in running.advance(end) for match in matches]
-    for version, reason in running.firing.stopped.items():
+    for version, reason in running.stopped.items():
         raise CepdbError(f'rule "{compiled[version].name}" {reason}')
     return [
         Match(

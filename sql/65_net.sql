@@ -20,7 +20,7 @@ CREATE OR REPLACE FUNCTION cepdb._from_micros(micros bigint) RETURNS timestamptz
 LANGUAGE sql STABLE
 RETURN to_timestamp(micros / 1000000) + (micros % 1000000) * interval '1 us';
 
--- One row for each place and key. cepdb/engine/snapshot.py writes the pages and describes them.
+-- One row for each place and key. cepdb/engine/run/checkpoint.py writes the pages and describes them.
 CREATE OR REPLACE VIEW cepdb._shelves AS
 SELECT holder ->> 'id' AS place, (holder ->> 'keep')::bigint AS keep, users.rules, shelf -> 0 AS key,
        shelf -> 2 AS tokens, shelf -> 3 AS deadlines
@@ -57,6 +57,8 @@ WHERE ((token ->> 0)::bigint + s.keep < (SELECT extract(epoch FROM cepdb._clock(
 COMMENT ON VIEW cepdb.tokens IS 'What each place holds, as last saved: a few seconds behind.';
 
 CREATE OR REPLACE VIEW cepdb.deadlines AS
-SELECT DISTINCT rule, nullif(s.key, '[]') AS key, cepdb._from_micros(due::bigint) AS due_at
-FROM cepdb._shelves s, unnest(s.rules) rule, jsonb_array_elements_text(s.deadlines) due;
+SELECT DISTINCT rule, nullif(s.key, '[]') AS key, cepdb._from_micros(coalesce(due -> 0, due)::bigint) AS due_at
+FROM cepdb._shelves s, unnest(s.rules) rule, jsonb_array_elements(s.deadlines) due
+WHERE jsonb_typeof(due) = 'number'
+   OR rule IN (SELECT r.name FROM cepdb._running r WHERE due -> 1 @> to_jsonb(r.id));
 COMMENT ON VIEW cepdb.deadlines IS 'The absences that rules are waiting out, as last saved.';

@@ -7,8 +7,8 @@ from random import Random
 
 import pytest
 
-from cepdb.engine import patch
-from cepdb.engine.values import SECOND
+from cepdb.engine import past
+from cepdb.engine.model.values import SECOND
 from cepdb.worker import Worker, shard
 from tests.reference import runs
 from tests.reference.compare import detail
@@ -81,7 +81,7 @@ def test_delayed_devices_give_the_matches_of_the_feed_in_order(db, dsn, monkeypa
 
 
 def test_patches_give_the_matches_of_the_feed_in_order(db, dsn, monkeypatch):
-    monkeypatch.setattr(patch, "_NARROWEST", 3 * SECOND)
+    monkeypatch.setattr(past, "_NEAREST", 3 * SECOND)
     rules, feed = forgetful_rules(7, 40), delayed_feed(Random(7), far_later=0.2)
     expected = detail(runs.in_memory("\n".join(rules), feed))
     assert expected

@@ -7,7 +7,7 @@ import pytest
 import shapely
 
 from cepdb import Event, detect
-from cepdb.engine import pairing
+from cepdb.engine.operators.join import pairing
 
 RULES = """
 RULE apart EVENT NEAR(P a, P b, 300 m) WHERE a.id != b.id WITHIN 40 s;

@@ -10,7 +10,7 @@ import click
 from cepdb.cli._actions import action_options
 from cepdb.cli._dsn import dsn_option, resolve
 from cepdb.cli._operations import operation_options
-from cepdb.engine.families import BUCKETS
+from cepdb.engine import BUCKETS
 from cepdb.observe import Operations
 from cepdb.worker import Worker, layout
 from cepdb.worker.actions import ActionSettings

@@ -1,10 +1,24 @@
-"""FindAndFire: events and a clock in, matches out. No I/O and no wall clock. Start reading at `engine.py`."""
+"""FindAndFire: events and a clock in, matches out. No I/O and no wall clock. Start reading at `run/engine.py`."""
 
-from cepdb.engine.engine import Engine
-from cepdb.engine.firing import Limits
-from cepdb.engine.report import Match
-from cepdb.engine.tokens import Event, Events
-from cepdb.engine.versions import Mark, Version, View
-from cepdb.engine.zones import Zone, Zones
+from cepdb.engine.expressions.zones import Zones
+from cepdb.engine.model.match import Match
+from cepdb.engine.model.moment import Limits
+from cepdb.engine.model.tokens import Event, Events, Mark, Zone
+from cepdb.engine.model.versions import Version, View
+from cepdb.engine.run.engine import Engine
+from cepdb.engine.run.grouping import BUCKETS, Share
 
-__all__ = ["Engine", "Event", "Events", "Limits", "Mark", "Match", "Version", "View", "Zone", "Zones"]
+__all__ = [
+    "BUCKETS",
+    "Engine",
+    "Event",
+    "Events",
+    "Limits",
+    "Mark",
+    "Match",
+    "Share",
+    "Version",
+    "View",
+    "Zone",
+    "Zones",
+]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from cepdb.cdl import Rule
-from cepdb.engine.values import to_datetime
+from cepdb.engine.model.values import to_datetime
 from cepdb.history.rerun import Rerun, period
 from cepdb.history.rulebook import Rulebook
 from cepdb.store.link import PsycopgLink

@@ -9,7 +9,7 @@ from cepdb.cdl import Rule
 from cepdb.cdl.errors import listed
 from cepdb.cdl.expression import Path
 from cepdb.cdl.parser import parse
-from cepdb.engine.values import Key, exact_key, loose_key
+from cepdb.engine.model.values import Key, exact_key, loose_key
 from cepdb.errors import CepdbError
 
 _TRUTHS = {"true": True, "false": False}

@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
 from cepdb.cdl import Rule
-from cepdb.engine import Engine, Mark, Match, Version, View, Zones, families
-from cepdb.engine.firing import Step
-from cepdb.engine.replay import Job, Replay
-from cepdb.engine.values import FOREVER, Key
-from cepdb.engine.versions import EVERYTHING
+from cepdb.engine import Engine, Mark, Match, Version, View, Zones
+from cepdb.engine.model.moment import Step
+from cepdb.engine.model.values import FOREVER, Key
+from cepdb.engine.model.versions import EVERYTHING
+from cepdb.engine.past import EVERY_KEY
+from cepdb.engine.repair.replay import Replay
+from cepdb.engine.repair.stretches import Task
 from cepdb.errors import CepdbError
 from cepdb.net import Net, build
 from cepdb.store.connection import Connection
@@ -25,7 +27,7 @@ class Rerun:
         extent = past.extent(connection)
         view = EVERYTHING if since is None else View("", Mark(extent.last_id), since)
         nets = [build(rule) for rule in rules]
-        self.versions = [Version(number, net.report().id, view) for number, net in enumerate(nets)]
+        self.versions = [Version(number, net.final().id, view) for number, net in enumerate(nets)]
         zones = Zones(self.space, past.zones(connection, self.space))
         self.engine = Engine(Net.union(nets), self.versions, zones, limits)
         """After `run` has begun, the engine that holds the tokens."""
@@ -38,17 +40,17 @@ class Rerun:
         self, keys: frozenset[Key] | None = None, trace: Callable[[Step], None] | None = None
     ) -> Iterator[list[Match]]:
         """The listed matches in the order they are decided: at least those of `keys`."""
-        keys = keys if all(map(families.splits, self.engine.families)) else None
-        replay = Replay(self.engine, Job(self.versions, self._start, keys, oldest=self._start), self._history, trace)
+        some = keys if keys and all(family.kin.splits for family in self.engine.families) else [EVERY_KEY]
+        tasks = [Task(key, [self._start], first=self._start, last=self.clock) for key in some]
+        replay = Replay(self.engine, None, self.versions, tasks, self._history, trace)
         self.engine = replay.engine
-        replay.warm_up()  # Nothing before the start is seen, so no track is left in doubt.
-        for matches in replay.run(self.clock, self.clock + 1):
+        for matches in replay.run(self.clock):
             self._refuse_runaways()
             yield [match for match in matches if match.listed]
         self._refuse_runaways()
 
     def _refuse_runaways(self) -> None:
-        for version, reason in self.engine.firing.stopped.items():
+        for version, reason in self.engine.stopped.items():
             raise CepdbError(f'rule "{self.rules[version].name}" {reason}')
 
 

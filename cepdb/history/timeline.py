@@ -4,12 +4,11 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from operator import attrgetter
 
-from cepdb.engine import Engine, Version
-from cepdb.engine.expressions import key_reader
-from cepdb.engine.firing import Step
-from cepdb.engine.places import Place
-from cepdb.engine.tokens import Token
-from cepdb.engine.values import FOREVER, Key
+from cepdb.engine import Version
+from cepdb.engine.expressions.attributes import key_reader
+from cepdb.engine.model.moment import Step
+from cepdb.engine.model.tokens import Token
+from cepdb.engine.model.values import FOREVER, Key
 from cepdb.history.rerun import Rerun
 from cepdb.net.canonical import slots_in
 
@@ -30,8 +29,8 @@ class Timeline:
         """How many steps were left out for being like those before them."""
         self._rerun, self._version, self._keys, self._start = rerun, version, keys, start
         self._graph = rerun.engine.graph
-        self._nodes = self._graph.upstream(version.report) | {self._report_node(rerun.engine)}
-        self._nodes |= {self._graph.states[node] for node in self._nodes if node in self._graph.states}
+        self._operators = rerun.engine.of_version[version.id]
+        self._nodes = self._operators.keys()
         self._steps: deque[Step] = deque(maxlen=MOST_STEPS)
         self._moment: tuple[int, int] | None = None
         self._counts: Counter[tuple[str, str]] = Counter()
@@ -42,7 +41,7 @@ class Timeline:
             return
         self.has_events = True
         if step.what in ("expired", "replaced"):
-            oldest = FOREVER if step.what == "expired" else step.time - self._place(step.node).keep
+            oldest = FOREVER if step.what == "expired" else step.time - self._operators[step.node].keep
             for token in (token for token in step.events if token.time < oldest):
                 self._expire(step.node, token)
             step = step._replace(events=tuple(token for token in step.events if token.time >= oldest))
@@ -60,9 +59,6 @@ class Timeline:
         steps = [s for s in steps if s.what not in _NOTHING_HAPPENED or once[s.what, s.events[0].seq] is s]
         steps.sort(key=lambda step: step.what == "expired")
         return sorted(steps, key=attrgetter("time")) + left[-MOST_STEPS:]
-
-    def _report_node(self, engine: Engine) -> str:
-        return next(r.node for family in engine.families for r in family.reports if r.version is self._version)
 
     def _keep(self, step: Step) -> None:
         self.dropped += len(self._steps) == MOST_STEPS
@@ -91,36 +87,31 @@ class Timeline:
             return bool(before == step.detail)
         if step.what not in _REPETITIVE:
             return False
-        if self._moment != (moment := (step.time, self._rerun.engine.firing.seq)):
+        if self._moment != (moment := (step.time, self._rerun.engine.moment.seq)):
             self._moment, self._counts = moment, Counter()
         self._counts[step.what, step.node] += 1
         repeats = self._counts[step.what, step.node] > _MOST_ALIKE
         self.alike += repeats
         return repeats
 
-    def _place(self, node: str) -> Place:
-        place: Place = self._rerun.engine.wiring.nodes[self._version.view.name, node]
-        return place
-
     def _expire(self, node: str, token: Token) -> None:
         """The engine evicts when it suits it. The timeline tells when the token's use ended."""
-        if (time := token.time + self._place(node).keep) >= self._start:
+        if (time := token.time + self._operators[node].keep) >= self._start:
             self._keep(Step(time, None, "expired", node, (token,)))
 
     def _left_over(self) -> Iterator[Step]:
-        clock = self._rerun.clock
+        clock, own = self._rerun.clock, self._rerun.engine.of_version[self._version.id].values()
         for partition in (partition for family in self._rerun.engine.families for partition in family.partitions()):
             if self._keys is not None and partition.key not in self._keys:
                 continue
-            for holder in (holder for holder in partition if holder.node in self._nodes):
-                tokens, deadlines = holder.dump(partition)
-                for token in tokens if isinstance(holder, Place) else ():
-                    if token.time + holder.keep <= clock:
-                        self._expire(holder.node, token)
-                    else:
-                        yield Step(clock, partition.key, "holding", holder.node, (token,), token.time + holder.keep)
-                for due in deadlines:
-                    if due > clock:
+            for holder in filter(partition.__contains__, own):
+                for tokens, _, deadlines in holder.save(partition):
+                    for token in tokens if holder.kind == "events" else ():
+                        if token.time + holder.keep <= clock:
+                            self._expire(holder.node, token)
+                        else:
+                            yield Step(clock, partition.key, "holding", holder.node, (token,), token.time + holder.keep)
+                    for due in sorted({due for waiter in own for due in deadlines.get(waiter, ()) if due > clock}):
                         yield Step(clock, partition.key, "waiting", holder.node, (), due)
 
 

@@ -5,19 +5,19 @@ from collections.abc import Mapping
 from cepdb.cdl import Rule, show
 from cepdb.cdl.errors import listed
 from cepdb.cdl.expression import Expr
-from cepdb.engine.families import Graph
 from cepdb.net import Json, labels
 from cepdb.net.canonical import encode, leaf_of
+from cepdb.net.graph import Graph
 from cepdb.net.model import spelling
 
 
 class Variables:
-    def __init__(self, rule: Rule, graph: Graph, report: str) -> None:
+    def __init__(self, rule: Rule, graph: Graph, final: str) -> None:
         self._graph = graph
         tops = [*rule.branches, *(branch for silence in rule.silences for branch in silence)]
         self._branches = [inner for top in tops for inner in top.walk()]
         self._members = [member for branch in self._branches for member in branch.members]
-        spec = graph.spec(report)
+        spec = graph.output(final)
         names = [*spec["variables"], *spec["zones"]]
         self._views: dict[str, list[dict[str, int]]] = {
             join: [{name: slot for name, slot in zip(names, view, strict=True) if slot is not None} for view in views]
@@ -64,7 +64,10 @@ class Variables:
 
     def _selected_by(self, select: str) -> list[str]:
         graph = self._graph
-        source, tests = graph.net.places[graph.inputs[select][0].place].label, spelling(graph.spec(select)["tests"])
+        source, tests = (
+            graph.net.places[graph.inputs[select][0].place].label,
+            spelling(graph.nodes[select].spec["tests"]),
+        )
         leaves = ((member.variable, leaf_of(member)) for member in self._members)
         return [name for name, leaf in leaves if labels.source(leaf) == source and spelling(leaf["tests"]) == tests]
 

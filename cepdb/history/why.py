@@ -12,9 +12,9 @@ from datetime import UTC, datetime
 from cepdb.cdl import Rule, needs
 from cepdb.cdl.errors import listed
 from cepdb.engine import Match
-from cepdb.engine.firing import Step
-from cepdb.engine.tokens import Token, members
-from cepdb.engine.values import FOREVER, to_datetime
+from cepdb.engine.model.moment import Step
+from cepdb.engine.model.tokens import Token, members
+from cepdb.engine.model.values import FOREVER, to_datetime
 from cepdb.history.keys import ChosenKey, choose_key
 from cepdb.history.rerun import Rerun, period
 from cepdb.history.rulebook import Rulebook

@@ -10,10 +10,10 @@ from cepdb.cdl.expression import Expr
 from cepdb.cdl.show import show_duration
 from cepdb.cdl.vocabulary import BY_DISTANCE, DIRECTIONS, RELATIONS
 from cepdb.engine import Engine, Match, Version, Zone
-from cepdb.engine.expressions import Compiler
-from cepdb.engine.firing import Step
-from cepdb.engine.tokens import NOTHING, Token, members
-from cepdb.engine.values import FOREVER, plain, to_datetime
+from cepdb.engine.expressions.evaluator import Evaluator
+from cepdb.engine.model.moment import Step
+from cepdb.engine.model.tokens import NOTHING, Token, members
+from cepdb.engine.model.values import FOREVER, plain, to_datetime
 from cepdb.history.variables import Variables
 from cepdb.net import labels
 from cepdb.net.canonical import encode, slots_in
@@ -29,8 +29,8 @@ class Wording:
         self._rule = rule
         self._graph = engine.graph
         self._types = types
-        self._variables = Variables(rule, engine.graph, version.report)
-        self._compiler = Compiler(engine.firing.zones, rule.timezone, version.view)
+        self._variables = Variables(rule, engine.graph, version.final)
+        self._evaluator = Evaluator(engine.zones, engine.moment, rule.timezone, version.view)
 
     def sentence(self, step: Step) -> str:
         events, detail, variables = self._events(step.events), step.detail, self._variables
@@ -99,7 +99,7 @@ class Wording:
         for slot, token in zip(sorted(slots_in(step.detail)), step.events, strict=False):
             binding[slot] = token
         show = self._variables.show
-        values = [(show(part), self._compiler.value(encode(part, slots))(binding)) for part in _telling_parts(test)]
+        values = [(show(part), self._evaluator.value(encode(part, slots))(binding)) for part in _telling_parts(test)]
         facts = [f"{name} is {_value(value)}" for name, value in values if not isinstance(value, tuple | Figure)]
         return f"{start} the test {show(test)}{_after(': ', _some(list(dict.fromkeys(facts))))}."
 

@@ -67,9 +67,9 @@ class Net:
     def node_ids(self) -> list[str]:
         return [*self.places, *self.transitions]
 
-    def report(self) -> Node:
+    def final(self) -> Node:
         """The final transition of a net built from one rule."""
-        return next(node for node in self.transitions.values() if node.kind == "report")
+        return next(reversed(self.transitions.values()))
 
 
 def spelling(value: Json) -> str:

@@ -15,8 +15,6 @@ from cepdb.space import topology, wkb
 from cepdb.space.arrays import Flags, Floats, Indices, Shapes
 from cepdb.space.compass import DIRECTIONS, sector
 from cepdb.space.geom import Box, Collection, Figure, Geom, Point, Segment, given_of, shape_of
-from cepdb.space.grid import Grid
-from cepdb.space.index import ShapeIndex
 
 
 class Space(ABC):
@@ -93,12 +91,6 @@ class Space(ABC):
         """The line between two centroids, or their point if they are equal."""
         start, end = self.centroid(a), self.centroid(b)
         return start if start == end else Segment(start, end, self.wraps)
-
-    def index(self, geoms: Sequence[Geom]) -> ShapeIndex:
-        return ShapeIndex(self, geoms)
-
-    def grid(self, radius: float) -> Grid[Any]:
-        return Grid(self, radius)
 
     def warm_up(self) -> None:
         """Load what measuring needs, so that the first event does not wait for it."""

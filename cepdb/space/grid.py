@@ -3,12 +3,10 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from math import floor
-from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
+from cepdb.space.base import Space
 from cepdb.space.geom import Box, Geom
-
-if TYPE_CHECKING:
-    from cepdb.space.base import Space
 
 T = TypeVar("T")
 Entry = TypeVar("Entry")
@@ -21,7 +19,7 @@ _GROWTH = 4
 class Grid(Generic[T]):
     """Items by where they are: points in bands a little taller than a search, and figures in square cells."""
 
-    def __init__(self, space: "Space", radius: float) -> None:
+    def __init__(self, space: Space, radius: float) -> None:
         self._reach = space.reach
         self._radius = radius if radius > 0 else 0.0
         # Cells of at least a metre or so keep their numbers finite.

@@ -3,18 +3,16 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TypeAlias, cast
 
 import numpy as np
 import shapely
 
 from cepdb.space import topology
 from cepdb.space.arrays import Floats, Indices
+from cepdb.space.base import Space
 from cepdb.space.compass import DIRECTIONS, sector
 from cepdb.space.geom import Geom, Point, shapes_of
-
-if TYPE_CHECKING:
-    from cepdb.space.base import Space
 
 Pairs: TypeAlias = tuple[Indices, Indices]
 
@@ -25,7 +23,7 @@ _PAIRS_AT_ONCE = 1_000_000
 class ShapeIndex:
     """A fixed list of zones."""
 
-    def __init__(self, space: "Space", zones: Sequence[Geom]) -> None:
+    def __init__(self, space: Space, zones: Sequence[Geom]) -> None:
         self._space = space
         self._zones = list(zones)
         self._shapes = shapes_of(zones)

@@ -1,13 +1,9 @@
 """The distance join of a whole batch of points, on a sorted NumPy grid."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from cepdb.space.arrays import Floats, Indices
-
-if TYPE_CHECKING:
-    from cepdb.space.base import Space
+from cepdb.space.base import Space
 
 _BITS = 20
 """A cell's number is its layer, its row and its column, in this many bits each."""
@@ -15,7 +11,7 @@ _CELLS = (1 << _BITS) - 4
 
 
 def pairs_near(
-    space: "Space", metres: float, probes: Floats, points: Floats, duration: float, most: int
+    space: Space, metres: float, probes: Floats, points: Floats, duration: float, most: int
 ) -> tuple[Indices, Indices] | None:
     """Each (i, j) for which point j is within `metres` of probe i and at most `duration` before it, and some others.
 

@@ -8,7 +8,7 @@ import psycopg
 from psycopg.conninfo import make_conninfo
 from psycopg.pq import Format
 
-from cepdb.engine.values import to_datetime, to_micros
+from cepdb.engine.model.values import to_datetime, to_micros
 
 Connection = psycopg.Connection[Any]
 

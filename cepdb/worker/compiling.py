@@ -33,7 +33,7 @@ def _runnable_net(rule: Rule) -> Net:
     """A fault of cepdb's own with one rule must fail that rule, and not every start of the worker."""
     try:
         net = build(rule)
-        Engine(net, [Version(0, net.report().id)], Zones(space_for(plane=True)))
+        Engine(net, [Version(0, net.final().id)], Zones(space_for(plane=True)))
     except Exception as error:
         logger.exception("cannot build the net", extra={"rule": rule.name})
         raise CdlError(f"cepdb cannot run this rule, which is a fault in cepdb: {error!r}") from error

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from cepdb.engine.families import BUCKETS
+from cepdb.engine import BUCKETS
 from cepdb.errors import CepdbError
 from cepdb.worker import layout
 from cepdb.worker.actions import ActionSettings

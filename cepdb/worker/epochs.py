@@ -5,15 +5,16 @@ waits. Then one worker compiles, loads all the markings into the new net, warms 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from cepdb.engine import Engine, Version, Zones, snapshot
-from cepdb.engine.families import BUCKETS, Share
-from cepdb.engine.values import FOREVER
+from cepdb.engine import Engine, Share, Version, Zones
+from cepdb.engine.repair.handover import succeed
+from cepdb.engine.repair.repair import Repair
+from cepdb.engine.run import checkpoint
 from cepdb.store.connection import Connection
-from cepdb.store.detection import definitions, marking, shards, versions
+from cepdb.store.detection import definitions, log, marking, shards, versions
+from cepdb.store.detection.matches import Matches
 from cepdb.worker.compiling import compile_pending
-from cepdb.worker.repair import Repair
 
 
 class Loaded(NamedTuple):
@@ -29,16 +30,21 @@ def load(connection: Connection, epoch: int, share: Share, rows: Sequence[shards
         zones = Zones(space, definitions.zones(connection, space))
     rules = versions.rules(connection, epoch)
     engine = Engine(rules.net, rules.running, zones, limits, share)
-    saved = snapshot.restore(engine, [row.state for row in rows if row.state], marking.pages(connection, share))
+    saved = checkpoint.restore(engine, [row.state for row in rows if row.state], marking.pages(connection, share))
     return Loaded(engine, rules.retired, saved)
 
 
 def save(connection: Connection, engine: Engine, everything: bool = False) -> None:
-    space = engine.firing.zones.space
-    if everything:
-        engine.firing.emptied.update(range(BUCKETS))
-    buckets = snapshot.changed_buckets(engine)
-    marking.save_pages(connection, {bucket: snapshot.pages(own, space) for bucket, own in buckets.items()})
+    marking.save_pages(connection, checkpoint.changed_pages(engine, everything))
+
+
+def repair(connection: Connection, loaded: Loaded, batch: int, **options: Any) -> Repair:
+    """Put right what the engine has had up to a batch, inside the caller's transaction."""
+    space, (earliest, pruned_until) = loaded.engine.zones.space, log.extent(connection)
+    history = log.History(connection, space, earliest, batch)
+    done = Repair(loaded.engine, history, Matches(connection, space), loaded.retired, **options)
+    done.run(pruned_until)
+    return done
 
 
 def regroup(connection: Connection, row: shards.Row, epoch: int, old: Engine) -> Loaded | None:
@@ -49,35 +55,13 @@ def regroup(connection: Connection, row: shards.Row, epoch: int, old: Engine) ->
     if any(other.saved_batch != row.batch or other.epoch != row.epoch for other in rows):
         return None
     compile_pending(connection, epoch)
-    zones = old.firing.zones
+    zones = old.zones
     zones.update(definitions.zones(connection, zones.space, changed_from=epoch))
-    loaded = engine, retired, known = load(connection, epoch, Share(), rows, zones)
-    for family in engine.families:
-        arrears = family.arrears
-        for version in family.versions:
-            if version.id in known or version.stopped:
-                continue
-            if version.after:
-                arrears.spoiled_whole = min(arrears.spoiled_whole, engine.clock + 1)
-                if family.has_tracks and not arrears.has_unknown_tracks:
-                    beginnings = _track_beginnings(connection, row, rows, old, version)
-                    arrears.inherited |= beginnings
-                    arrears.has_unknown_tracks = not any(name in family.keyspaces for name, _ in beginnings)
-            elif version.view.since is not None:
-                arrears.spoiled_whole = min(arrears.spoiled_whole, version.view.since)
-    Repair(connection, engine, retired, row.batch, (FOREVER, FOREVER), settled=known).run()
-    for version_id, reason in engine.firing.stopped.items():
+    loaded = engine, _, known = load(connection, epoch, Share(), rows, zones)
+    succeed(engine, known)
+    repair(connection, loaded, row.batch, settled=known)
+    for version_id, reason in engine.stopped.items():
         definitions.stop(connection, version_id, reason)
     save(connection, engine, everything=True)
-    shards.begin_epoch(connection, row, epoch, snapshot.counters(engine), engine.next_deadline())
+    shards.begin_epoch(connection, row, epoch, checkpoint.counters(engine), engine.next_deadline())
     return loaded
-
-
-def _track_beginnings(
-    connection: Connection, row: shards.Row, rows: Sequence[shards.Row], old: Engine, version: Version
-) -> dict[tuple[str, object], int]:
-    """When each track of the version before began, so that the new one knows how far back to look."""
-    if row.shards > 1:
-        old = load(connection, row.epoch, Share(), rows, old.firing.zones).engine
-    families = [family for family in old.families if any(v.id in version.lineage for v in family.versions)]
-    return {track: first for family in families for track, first in family.track_beginnings().items()}

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import psycopg
 
-from cepdb.engine import snapshot
+from cepdb.engine.run import checkpoint
 from cepdb.store.connection import Connection, connect
 from cepdb.store.detection import shards
 from cepdb.store.install import schema
@@ -45,7 +45,7 @@ def replace_shards(connection: Connection, worker: str, count: int, on_batch: Ca
         rows = shards.seize(connection, worker)
         target = shards.end_of_round(connection, max(row.batch for row in rows))
         rows = [_bring_to(connection, row, target, on_batch) for row in rows]
-        shards.replace(connection, rows, count, snapshot.merged(row.state for row in rows if row.state))
+        shards.replace(connection, rows, count, checkpoint.merged(row.state for row in rows if row.state))
     except shards.LeaseLostError:
         logger.warning("another worker is changing the number of shards", extra={"worker": worker})
     else:

@@ -12,14 +12,14 @@ from functools import partial
 from itertools import chain, takewhile
 from time import monotonic
 
-from cepdb.engine import Match, snapshot
-from cepdb.engine.values import FOREVER
+from cepdb.engine import Engine, Match
+from cepdb.engine.repair.repeats import unlist_repeats
+from cepdb.engine.run import checkpoint
 from cepdb.store.connection import Connection
-from cepdb.store.detection import definitions, log, matches, shards
+from cepdb.store.detection import definitions, log, shards
+from cepdb.store.detection.matches import Matches
 from cepdb.worker import epochs
 from cepdb.worker.reading import More, read_ahead
-from cepdb.worker.repair import Repair
-from cepdb.worker.repeats import unlist_repeats
 
 logger = logging.getLogger("cepdb.worker")
 
@@ -46,9 +46,13 @@ class Shard:
         self._repair_at = self._last_events_at = 0.0
         self._round_is_over = True
         self._stopped: set[int] = set()
-        self.engine, self._retired, _ = epochs.load(connection, row.epoch, row.share, [row], None)
+        self._loaded = epochs.load(connection, row.epoch, row.share, [row], None)
         self._clean = (row.saved_batch, self.engine.clock)
         self._recover()
+
+    @property
+    def engine(self) -> Engine:
+        return self._loaded.engine
 
     def step(self, should_stop: Callable[[], bool], most: int = 100) -> None:
         """Detect the next few batches."""
@@ -84,8 +88,7 @@ class Shard:
             return
         started = monotonic()
         with shards.transaction(self.connection, self.row.shard):
-            repair = Repair(self.connection, self.engine, self._retired, self.row.batch, self._clean)
-            repair.run()
+            repair = epochs.repair(self.connection, self._loaded, self.row.batch, clean=self._clean)
             self._move()
         logger.debug("repaired", extra={"added": repair.added, "retracted": repair.retracted})
         self._on_batch(0, bool(repair.added or repair.retracted))
@@ -98,7 +101,7 @@ class Shard:
         self.engine.sweep()
         with shards.transaction(self.connection, self.row.shard):
             epochs.save(self.connection, self.engine)
-            self._move(saved_batch=self.row.batch, state=snapshot.counters(self.engine))
+            self._move(saved_batch=self.row.batch, state=checkpoint.counters(self.engine))
         self._saved_at = monotonic()
         self._save_pause = max(_SAVE_EVERY, _WORK_FOR_EACH_SAVE * (self._saved_at - started))
 
@@ -108,17 +111,17 @@ class Shard:
     def _reading(
         self, batches: list[log.Batch], more: More | None = None
     ) -> closing[Generator[tuple[log.Batch, log.Fetched], None, None]]:
-        fetch = partial(log.fetch, self.engine.wiring.keyed_by, self.engine.wiring.reads_ops, self.row.share)
+        fetch = partial(log.fetch, self.engine.keyed_by, self.engine.reads_ops, self.row.share)
         return closing(read_ahead(self.connection, batches, fetch, more))
 
     def _commit(self, batch: log.Batch, detected: Iterator[list[Match]]) -> None:
-        calls = False
+        calls, ledger = False, Matches(self.connection, self.engine.zones.space)
         first = next(detected, [])  # The transaction begins only now, so that it is short.
-        is_one_statement = not (first or self.engine.firing.stopped)
+        is_one_statement = not (first or self.engine.stopped)
         with nullcontext() if is_one_statement else shards.transaction(self.connection, self.row.shard):
             for some in chain([first], detected):
-                some = unlist_repeats(self.connection, self.engine.versions, some)
-                matches.add(self.connection, some, self.engine.firing.zones.space)
+                some = unlist_repeats(ledger, self.engine.versions, some)
+                ledger.add(some)
                 calls = calls or any(match.calls for match in some)
             self._move(batch=batch.n)
         if batch.size:
@@ -126,11 +129,10 @@ class Shard:
         self._on_batch(batch.size, calls)
 
     def _detect(self, batch: log.Batch, fetched: log.Fetched) -> Iterator[list[Match]]:
-        engine, zones = self.engine, self.engine.firing.zones
+        engine, zones = self.engine, self.engine.zones
         if batch.zones_change:
             zones.update(definitions.zones(self.connection, zones.space, changed_from=batch.n))
-        engine.firing.pruned_until = batch.pruned_until
-        engine.begin(batch.earliest)
+        engine.begin(batch.earliest, batch.pruned_until)
         yield from engine.feed(fetched(zones.space))
         self._round_is_over = batch.clock is not None or not batch.size
         if batch.clock is not None:
@@ -145,11 +147,8 @@ class Shard:
                 for batch, fetched in read:
                     deque(self._detect(batch, fetched), maxlen=0)
                     position = batch.n
-        # This run may not have spoiled the very keys that the last one did, so all are replayed if they can be.
-        for family in self.engine.families:
-            times = [(self.row.spoiled or {}).get(str(version.id), FOREVER) for version in family.versions]
-            if family.can_replay(min(times)):
-                family.arrears.spoiled_whole = min(times)
+        # This run may not have found the very keys late that the last one did.
+        self.engine.distrust({int(version): time for version, time in (self.row.spoiled or {}).items()})
         with shards.transaction(self.connection, self.row.shard):
             self._move()
 
@@ -161,28 +160,24 @@ class Shard:
         with shards.transaction(self.connection, self.row.shard):
             loaded = epochs.regroup(self.connection, self.row, epoch, self.engine)
         self.is_waiting = loaded is None
-        if loaded and self.row.shards == 1 and not loaded.engine.firing.stopped:
-            self.engine, self._retired, _ = loaded
+        if loaded and self.row.shards == 1 and not loaded.engine.stopped:
+            self._loaded = loaded
             self.row = self.row._replace(epoch=epoch)
         elif loaded:
             self.is_stale = True
 
     def _move(self, **changes: object) -> None:
         """The last statement of each transaction: the new position, and the check that the lease still holds."""
-        engine, firing = self.engine, self.engine.firing
-        for version in firing.stopped.keys() - self._stopped:
-            logger.warning("rule stopped", extra={"version": version, "error": firing.stopped[version]})
-            definitions.stop(self.connection, version, firing.stopped[version])
+        engine = self.engine
+        for version in engine.stopped.keys() - self._stopped:
+            logger.warning("rule stopped", extra={"version": version, "error": engine.stopped[version]})
+            definitions.stop(self.connection, version, engine.stopped[version])
             self._stopped.add(version)
             self.is_stale = True
-        spoiled: dict[str, int] = {}
-        for family in engine.families:
-            if family.arrears:
-                spoiled |= dict.fromkeys([str(version.id) for version in family.versions], family.arrears.earliest())
+        spoiled = {str(version): time for version, time in engine.unrepaired().items()}
         row = self.row._replace(spoiled=spoiled, **changes)  # type: ignore[arg-type]
         if not spoiled:
             row = row._replace(repaired_batch=row.batch)
             self._clean = (row.batch, engine.clock)
-        decided = firing.decided if firing.decided > -FOREVER else None
-        shards.move(self.connection, self.row, row, decided, engine.next_deadline())
+        shards.move(self.connection, self.row, row, engine.last_deadline(), engine.next_deadline())
         self.row = row

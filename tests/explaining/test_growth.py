@@ -6,7 +6,6 @@ import pytest
 
 from cepdb.cdl import compile_rule, growth
 from cepdb.engine import Engine, Events, Version, Zones
-from cepdb.engine.places import Place
 from cepdb.net import build
 from cepdb.space import space_for
 
@@ -15,7 +14,7 @@ POLICIES = ["ALL", "RECENT", "RECENT REUSE", "CHRONICLE", "CHRONICLE REUSE", "CO
 
 def engine_of(rule):
     net = build(rule)
-    return Engine(net, [Version(0, net.report().id)], Zones(space_for(False)))
+    return Engine(net, [Version(0, net.final().id)], Zones(space_for(False)))
 
 
 def tokens_after_sixty_events(rule, types):
@@ -53,5 +52,5 @@ def test_state_is_said_to_grow_for_ever_just_when_a_feed_can_make_it(pattern):
 )
 def test_the_time_for_which_events_are_said_to_be_held_is_the_longest_of_the_places(pattern):
     rule = compile_rule(f"EVENT {pattern} WITHIN 5 s", "r")
-    longest = max(place.keep for place in engine_of(rule).wiring.running(Place))
+    longest = max(place.keep for place in engine_of(rule).operators if place.kind == "events")
     assert f"the last {longest // 1_000_000} s" in growth(rule)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cepdb.engine.families import Share
+from cepdb.engine import Share
 from cepdb.space import space_for
 from cepdb.store.connection import connect
 from cepdb.store.detection import log

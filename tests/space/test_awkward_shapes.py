@@ -8,7 +8,7 @@ import pytest
 import shapely
 from pyproj import Geod
 
-from cepdb.space import space_for
+from cepdb.space import ShapeIndex, space_for
 from tests.space.shapes import DIRECTIONS, TOPOLOGY
 
 EARTH, FLOOR = space_for(False), space_for(True)
@@ -106,7 +106,7 @@ def test_a_negative_buffer_shrinks_a_polygon_but_not_at_the_antimeridian():
 def test_overlapping_members_of_a_collection_act_as_their_union(space):
     both = space.collect([space.from_shapely(shapely.box(0, 0, 2, 2)), space.from_shapely(shapely.box(1, 0, 3, 2))])
     assert space.relation("EQUALS")(both, space.from_shapely(shapely.box(0, 0, 3, 2)))
-    assert space.index([both]).query("INSIDE", [(1.5, 1.0)])[1].tolist() == [0]
+    assert ShapeIndex(space, [both]).query("INSIDE", [(1.5, 1.0)])[1].tolist() == [0]
 
 
 @pytest.mark.parametrize("space", [EARTH, FLOOR], ids=["spheroid", "plane"])
@@ -124,7 +124,7 @@ def test_invalid_shapes_still_get_answers(space):
         "POINT(1 1)",
     ]
     geoms = [space.from_wkt(text) for text in texts]
-    index = space.index(geoms)
+    index = ShapeIndex(space, geoms)
     for a in geoms:
         assert all(map(math.isfinite, [*space.centroid(a), space.area(a)]))
         assert space.area(space.buffer(a, 10)) > 300

@@ -5,7 +5,7 @@ import random
 import pytest
 import shapely
 
-from cepdb.space import space_for
+from cepdb.space import Grid, ShapeIndex, space_for
 from tests.space.shapes import DIRECTIONS, TOPOLOGY, random_shapes, wrapped
 
 EARTH, FLOOR = space_for(False), space_for(True)
@@ -33,7 +33,7 @@ def test_the_index_gives_each_related_pair_once(name):
     geoms = scene(name, 2, 20)[1] + zones[:4]
     points = [geom for geom in scene(name, 3, 60)[1] if isinstance(geom, tuple)]
     geoms += [space.line(a, b) for a, b in zip(points[:6], points[6:], strict=True)]
-    index = space.index(zones)
+    index = ShapeIndex(space, zones)
     questions = [(relation,) for relation in TOPOLOGY + DIRECTIONS] + [("NEAR", 0), ("NEAR", metres), ("FAR", metres)]
     for relation, *distance in questions:
         holds = space.relation(relation)
@@ -47,7 +47,7 @@ def test_near_changes_exactly_at_the_distance(name):
     space, zones, _ = scene(name, 4, 40)
     near = space.relation("NEAR")
     for a, b in zip(scene(name, 5, 43)[1][3:] + zones[1:], zones + zones[:-1], strict=True):
-        metres, index = space.distance(a, b), space.index([b])
+        metres, index = space.distance(a, b), ShapeIndex(space, [b])
         for limit in metres, metres * (1 - 1e-12), metres * 0.997, metres * 1.003, metres * 0.7, metres * 1.4:
             assert near(a, b, limit) == (metres <= limit)
             assert pairs_of(index, "NEAR", [a], limit) == [(0, 0)] * (metres <= limit)
@@ -65,8 +65,8 @@ def test_near_between_points_changes_exactly_at_the_distance_anywhere_on_earth()
 
 def test_an_empty_index_or_batch_gives_no_pairs():
     for relation in "INSIDE", "DISJOINT", "NEAR", "N":
-        assert pairs_of(EARTH.index([]), relation, [(0.0, 0.0)], 5) == []
-        assert pairs_of(EARTH.index([(0.0, 0.0)]), relation, [], 5) == []
+        assert pairs_of(ShapeIndex(EARTH, []), relation, [(0.0, 0.0)], 5) == []
+        assert pairs_of(ShapeIndex(EARTH, [(0.0, 0.0)]), relation, [], 5) == []
 
 
 @pytest.mark.parametrize("radius", [0, 0.5, 2_000, 300_000, 9e6, 1e12, float("inf")])
@@ -80,7 +80,7 @@ def test_the_grid_misses_nothing_and_repeats_nothing(space, radius):
         geoms.append((x, y) if space is FLOOR else (x if abs(x) <= 180 else x % 360 - 180, max(-90, min(90, y))))
     geoms += [space.line(geoms[0], geoms[7]), space.line((179.5, 10), (-179.5, 10)), space.collect(geoms[:2])]
     geoms += [space.from_shapely(shapely.box(-1, -1, 13, 71)), space.from_shapely(shapely.box(-180, 89, 180, 90))]
-    grid = space.grid(radius)
+    grid = Grid(space, radius)
     for number, geom in enumerate(geoms):
         grid.add(geom, number)
     for geom in geoms:
@@ -90,7 +90,7 @@ def test_the_grid_misses_nothing_and_repeats_nothing(space, radius):
 
 
 def test_the_grid_leaves_out_what_is_far():
-    grid = EARTH.grid(100)
+    grid = Grid(EARTH, 100)
     for step in range(100):
         grid.add((10 + step / 100, 50.0), step)
         grid.add(EARTH.line((10 + step / 100, 50.0), (10 + step / 100, 50.1)), -step)

@@ -105,7 +105,7 @@ def test_a_late_event_in_a_pause_retracts_nothing_from_before_it(stage):
 
 
 def test_a_late_event_of_a_new_key_has_its_deadline_decided(stage, monkeypatch):
-    monkeypatch.setattr("cepdb.engine.engine._FEWEST_BETWEEN_SWEEPS", 0)
+    monkeypatch.setattr("cepdb.engine.run.engine._BETWEEN_SWEEPS", 0)
     stage.define(r=UNANSWERED)
     stage.emit("A", 1000)
     stage.settle()

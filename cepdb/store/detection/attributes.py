@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from cepdb.engine.values import finite
+from cepdb.engine.model.values import finite
 
 _DEEPEST = 100
 _MOST_DIGITS = 4000

@@ -8,15 +8,13 @@ from typing import Any, NamedTuple
 import msgspec
 from psycopg.types.json import Jsonb
 
-from cepdb.engine import Events
-from cepdb.engine.families import Share
-from cepdb.engine.replay import Period
-from cepdb.engine.values import FLOAT_ERROR, FOREVER, SECOND, Key
+from cepdb.engine import Events, Share
+from cepdb.engine.model.values import FLOAT_ERROR, FOREVER, SECOND, Key, as_key
+from cepdb.engine.past import EVERY_KEY, KeyedBy, Memory, Period
 from cepdb.space import Space
 from cepdb.store.connection import PERIODS, Connection, micros, period_bounds, raw_cursor, span
 from cepdb.store.detection import columns
 
-KeyedBy = Mapping[str, set[str | None]]
 Fetched = Callable[[Space], Events]
 """Decoding is left to the thread that detects."""
 
@@ -105,20 +103,22 @@ class History:
     up_to: int | None
     """The last batch to read. None reads all stored events, in the log or not, as if in batch FOREVER."""
 
-    def events(self, keyed_by: KeyedBy, start: int, end: int, keys: Collection[Key] | None) -> Iterator[Events]:
-        if start < end:
-            wanted, parameters = _wanted(keyed_by, None if keys is None else "{key} = ANY (%(keys)s)")
-            parameters["keys"] = list(map(_key_text, keys or ()))
-            yield from self._read([(start, end)], wanted, parameters)
-
-    def events_in(self, keyed_by: KeyedBy, periods: Mapping[Key, Sequence[Period]]) -> Iterator[Events]:
+    def events(self, keyed_by: KeyedBy, periods: Mapping[Key, Sequence[Period]]) -> Iterator[Events]:
+        floor = -FOREVER if self.earliest is None else self.earliest
+        keyed = [(key, max(start, floor), end) for key, own in periods.items() for start, end in own]
+        keyed = [(key, start, end) for key, start, end in keyed if start < end]
+        if not (every := list({(start, end) for _, start, end in keyed})):
+            return iter(())
+        if EVERY_KEY in periods:
+            return self._read(every, *_wanted(keyed_by, None))
+        if len(every) == 1:
+            wanted, parameters = _wanted(keyed_by, "{key} = ANY (%(keys)s)")
+            return self._read(every, wanted, parameters | {"keys": list(map(_key_text, periods))})
         # Time is cut into cells, so that one hash lookup tests an event's key and time together.
-        every = [period for own in periods.values() for period in own]
-        size = max(SECOND, min(end - start for start, end in every) // _CELLS_A_PERIOD)
+        size = max(SECOND, sum(end - start for _, start, end in keyed) // (len(keyed) * _CELLS_A_PERIOD))
         cells = [
             (_key_text(key), cell)
-            for key, own in periods.items()
-            for start, end in own
+            for key, start, end in keyed
             for cell in range((start - FLOAT_ERROR) // size, (end + FLOAT_ERROR) // size + 1)
         ]
         cell = "floor(date_part('epoch', e.occurred_at) * 1e6::float8 / %(size)s)::bigint"
@@ -127,14 +127,15 @@ class History:
         parameters |= {"size": size, "keys": [key for key, _ in cells], "cells": [cell for _, cell in cells]}
         return self._read(every, wanted, parameters)
 
-    def memories(self, versions: Sequence[int], start: int, end: int) -> Iterable[tuple[int, Any, Any]]:
+    def memories(self, versions: Sequence[int], period: Period, keys: Collection[Key] | None) -> Iterable[Memory]:
         query = f"""
             SELECT {micros("ended_at")}, key, memory FROM cepdb._matches
             WHERE version_id = ANY (%(versions)s) AND ended_at >= %(start)s AND ended_at < %(end)s
-              AND memory IS NOT NULL
+              AND memory IS NOT NULL AND (%(keys)s::text[] IS NULL OR key = ANY (%(keys)s))
             ORDER BY ended_at"""
-        rows = self.connection.execute(query, {"versions": list(versions), **span(start, end)})
-        return ((ended, msgspec.json.decode(key), msgspec.json.decode(memory)) for ended, key, memory in rows)
+        spelled = None if keys is None else [msgspec.json.encode(key).decode() for key in keys]
+        rows = self.connection.execute(query, {"versions": list(versions), "keys": spelled, **span(*period)})
+        return (Memory(time, as_key(msgspec.json.decode(key)), msgspec.json.decode(kept)) for time, key, kept in rows)
 
     def _read(self, periods: Sequence[Period], wanted: str, parameters: dict[str, Any]) -> Iterator[Events]:
         whole = span(min(start for start, _ in periods), max(end for _, end in periods))

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from cepdb.engine.families import Share
+from cepdb.engine import Share
 from cepdb.store.connection import Connection
 
 

@@ -2,15 +2,17 @@
 
 import struct
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import msgspec
 from psycopg.adapt import PyFormat
 from psycopg.postgres import types
 
 from cepdb.engine import Match
-from cepdb.engine.replay import Period
-from cepdb.engine.values import Key
+from cepdb.engine.model.match import Part
+from cepdb.engine.model.values import Key, as_key
+from cepdb.engine.past import Period
+from cepdb.engine.repair.ledger import Recorded
 from cepdb.space import Space
 from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Connection, micros, period_bounds
 
@@ -23,56 +25,81 @@ _BIGINT = types["int8"].oid
 _JSONB_VERSION = b"\x01"
 
 encode = msgspec.json.encode
+_decode_parts = msgspec.json.Decoder(list[Part]).decode
 
 
-class Recorded(NamedTuple):
-    id: int
-    version: int
-    ended: int
-    listed: bool
-    parts: str
-    key: str
-    newest_event: int
+@dataclass
+class Matches:
+    connection: Connection
+    space: Space
 
-
-def add(connection: Connection, matches: Sequence[Match], space: Space) -> None:
-    """Store matches and their action calls, and announce them."""
-    if not matches:
-        return
-    query = """
-        INSERT INTO cepdb._match_ids AS ids (last) VALUES (%(count)s)
-        ON CONFLICT (single) DO UPDATE SET last = ids.last + excluded.last
-        RETURNING last - %(count)s + 1, CASE WHEN %(listed)s THEN pg_notify('cepdb_composite', '') END"""
-    parameters = {"count": len(matches), "listed": any(match.listed for match in matches)}
-    first = connection.execute(query, parameters, prepare=True).fetchall()[0][0]
-    cursor = connection.cursor()
-    cursor.adapters.register_dumper(None, cursor.adapters.get_dumper(bytes, PyFormat.BINARY))  # The one written in C.
-    with cursor.copy(_COPY) as copy:
-        copy.set_types(_TYPES)
-        for number, match in enumerate(matches, first):
-            copy.write_row(
-                (
-                    number,
-                    match.version,
-                    match.started - POSTGRES_EPOCH,
-                    match.ended - POSTGRES_EPOCH,
-                    match.listed,
-                    None if match.geom is None else space.write(match.geom),
-                    _JSONB_VERSION + encode(match.attrs),
-                    _bigints(match.event_ids),
-                    encode(match.parts),
-                    encode(match.key),
-                    match.memory and encode(match.memory),
+    def add(self, matches: Sequence[Match]) -> None:
+        """Store matches and their action calls, and announce them."""
+        if not matches:
+            return
+        query = """
+            INSERT INTO cepdb._match_ids AS ids (last) VALUES (%(count)s)
+            ON CONFLICT (single) DO UPDATE SET last = ids.last + excluded.last
+            RETURNING last - %(count)s + 1, CASE WHEN %(listed)s THEN pg_notify('cepdb_composite', '') END"""
+        parameters = {"count": len(matches), "listed": any(match.listed for match in matches)}
+        first = self.connection.execute(query, parameters, prepare=True).fetchall()[0][0]
+        cursor = self.connection.cursor()
+        cursor.adapters.register_dumper(
+            None, cursor.adapters.get_dumper(bytes, PyFormat.BINARY)
+        )  # The one written in C.
+        with cursor.copy(_COPY) as copy:
+            copy.set_types(_TYPES)
+            for number, match in enumerate(matches, first):
+                copy.write_row(
+                    (
+                        number,
+                        match.version,
+                        match.started - POSTGRES_EPOCH,
+                        match.ended - POSTGRES_EPOCH,
+                        match.listed,
+                        None if match.geom is None else self.space.write(match.geom),
+                        _JSONB_VERSION + encode(match.attrs),
+                        _bigints(match.event_ids),
+                        encode(match.parts),
+                        encode(match.key),
+                        match.memory and encode(match.memory),
+                    )
                 )
-            )
-    calls = [
-        (number, action, encode(arguments).decode())
-        for number, match in enumerate(matches, first)
-        for action, arguments in match.calls
-    ]
-    if calls:
-        columns = list(map(list, zip(*calls, strict=True)))
-        connection.execute("SELECT cepdb._add_calls(%s::bigint[], %s::text[], %s::text[]::jsonb[])", columns)
+        calls = [
+            (number, action, encode(arguments).decode())
+            for number, match in enumerate(matches, first)
+            for action, arguments in match.calls
+        ]
+        if calls:
+            columns = list(map(list, zip(*calls, strict=True)))
+            self.connection.execute("SELECT cepdb._add_calls(%s::bigint[], %s::text[], %s::text[]::jsonb[])", columns)
+
+    def recorded(
+        self, versions: Sequence[int], periods: Sequence[Period], keys: Collection[Key] | None
+    ) -> list[Recorded]:
+        """The stored matches that were decided in some periods."""
+        query = f"""
+            SELECT id, version_id, {micros("ended_at")}, listed, parts, key,
+                   (SELECT coalesce(max(e), 0) FROM unnest(event_ids) e)
+            FROM unnest({PERIODS}) period, LATERAL (
+                SELECT * FROM cepdb._matches
+                WHERE version_id = ANY (%(versions)s) AND ended_at >= lower(period) AND ended_at < upper(period)
+                  AND (%(keys)s::text[] IS NULL OR key = ANY (%(keys)s)) OFFSET 0) m
+            ORDER BY id"""
+        spelled = None if keys is None else [encode(key).decode() for key in keys]
+        rows = self.connection.execute(query, {"versions": list(versions), "keys": spelled, **period_bounds(periods)})
+        return [
+            Recorded(number, version, ended, listed, _decode_parts(parts), as_key(msgspec.json.decode(key)), newest)
+            for number, version, ended, listed, parts, key, newest in rows
+        ]
+
+    def retract(self, ids: Sequence[int]) -> None:
+        if ids:
+            query = """
+                WITH wrong AS (DELETE FROM cepdb._matches WHERE id = ANY (%s::bigint[]) RETURNING *)
+                INSERT INTO cepdb._retractions SELECT * FROM wrong WHERE listed"""
+            self.connection.execute(query, [list(ids)])
+            self.connection.execute("SELECT cepdb._retract_calls(%s::bigint[])", [list(ids)])
 
 
 def _bigints(numbers: list[int]) -> bytes:
@@ -80,29 +107,3 @@ def _bigints(numbers: list[int]) -> bytes:
     fields = [8] * (2 * len(numbers))
     fields[1::2] = numbers
     return struct.pack(">5i" + "iq" * len(numbers), 1, 0, _BIGINT, len(numbers), 1, *fields)
-
-
-def recorded(
-    connection: Connection, versions: Sequence[int], periods: Sequence[Period], keys: Collection[Key] | None
-) -> list[Recorded]:
-    """The stored matches that were decided in some periods."""
-    query = f"""
-        SELECT id, version_id, {micros("ended_at")}, listed, parts, key,
-               (SELECT coalesce(max(e), 0) FROM unnest(event_ids) e)
-        FROM unnest({PERIODS}) period, LATERAL (
-            SELECT * FROM cepdb._matches
-            WHERE version_id = ANY (%(versions)s) AND ended_at >= lower(period) AND ended_at < upper(period)
-              AND (%(keys)s::text[] IS NULL OR key = ANY (%(keys)s)) OFFSET 0) m
-        ORDER BY id"""
-    spelled = None if keys is None else [encode(key).decode() for key in keys]
-    rows = connection.execute(query, {"versions": list(versions), "keys": spelled, **period_bounds(periods)})
-    return [Recorded(*row) for row in rows]
-
-
-def retract(connection: Connection, ids: Sequence[int]) -> None:
-    if ids:
-        query = """
-            WITH wrong AS (DELETE FROM cepdb._matches WHERE id = ANY (%s::bigint[]) RETURNING *)
-            INSERT INTO cepdb._retractions SELECT * FROM wrong WHERE listed"""
-        connection.execute(query, [list(ids)])
-        connection.execute("SELECT cepdb._retract_calls(%s::bigint[])", [list(ids)])

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import psycopg
 from psycopg.types.json import Json
 
-from cepdb.engine.families import Share
-from cepdb.engine.values import to_datetime
+from cepdb.engine import Share
+from cepdb.engine.model.values import to_datetime
 from cepdb.store.connection import Connection
 
 _LOCKS = 1667592292

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from psycopg.rows import namedtuple_row
 
 from cepdb.engine import Mark, Version, View
-from cepdb.engine.values import FOREVER
+from cepdb.engine.model.values import FOREVER
 from cepdb.net import Arc, Net, Node
 from cepdb.store.connection import Connection, micros
 

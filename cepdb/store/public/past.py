@@ -1,13 +1,14 @@
 """What `explain`, `backtest` and `why` read. All of it is public, so the `read` level is enough."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cepdb.engine import Events, Zone
-from cepdb.engine.values import Key, to_datetime, to_micros
+from cepdb.engine.model.values import Key, to_datetime, to_micros
+from cepdb.engine.past import EVERY_KEY, KeyedBy, Memory, Period
 from cepdb.space import Space
 from cepdb.store.connection import Connection, connect, micros
 from cepdb.store.detection import attributes, log
@@ -38,15 +39,16 @@ class Past(log.History):
     check: Callable[[], None]
     """Called after each piece of events, to end a replay by raising."""
 
-    def events(self, keyed_by: log.KeyedBy, start: int, end: int, keys: Collection[Key] | None) -> Iterator[Events]:
+    def events(self, keyed_by: KeyedBy, periods: Mapping[Key, Sequence[Period]]) -> Iterator[Events]:
         # Leaving out other keys in SQL only saves time, and takes a function that the `read` level may lack.
         query = "SELECT pg_catalog.has_function_privilege('cepdb._key_text(jsonb)', 'EXECUTE')"
-        may_filter = keys is not None and self.connection.execute(query).fetchone() == (True,)
-        for events in super().events(keyed_by, start, end, keys if may_filter else None):
+        if self.connection.execute(query).fetchone() != (True,):
+            periods = {EVERY_KEY: [period for own in periods.values() for period in own]}
+        for events in super().events(keyed_by, periods):
             yield events
             self.check()
 
-    def memories(self, versions: Sequence[int], start: int, end: int) -> Iterable[tuple[int, Any, Any]]:
+    def memories(self, versions: Sequence[int], period: Period, keys: Collection[Key] | None) -> Iterable[Memory]:
         return ()
 
 

@@ -1,0 +1,1 @@
+"""What conditions and values mean."""

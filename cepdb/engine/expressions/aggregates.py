@@ -1,0 +1,63 @@
+"""Aggregates, each as a fold over values, so that it need not hold them."""
+
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+from operator import gt, lt
+from typing import Any, NamedTuple
+
+from cepdb.engine.model.values import alike, arithmetic, exact_key, extreme
+
+
+class Aggregate(NamedTuple):
+    start: Callable[[], Any]
+    add: Callable[[Any, Any], Any]
+    """From a state, which it may change, and a value to the next state."""
+    result: Callable[[Any], Any]
+
+    def over(self, values: Iterable[Any]) -> Any:
+        return self.result(reduce(self.add, values, self.start()))
+
+
+def _same(state: Any) -> Any:
+    return state
+
+
+def _only(state: list[Any]) -> Any:
+    return state[0] if state else None
+
+
+def _sum(state: list[Any], value: Any) -> list[Any]:
+    return state if value is None else [arithmetic("+", state[0], value), state[1] + 1]
+
+
+def _distinct(state: set[Any], value: Any) -> set[Any]:
+    if value is not None:
+        state.add(exact_key(value))
+    return state
+
+
+def _extreme(pick: Callable[..., Any], state: list[Any], value: Any) -> list[Any]:
+    """Values that are unlike leave NULL for good."""
+    return state if value is None or state == [None] else [extreme([*state, value], pick)]
+
+
+def _steady(order: Callable[[Any, Any], bool], state: list[Any], value: Any) -> list[Any]:
+    """The verdict so far, and the last value."""
+    if not state:
+        return [None if value is None else True, value]
+    pair = alike(state[1], value)
+    return [False if state[0] is False or (pair and not order(*pair)) else pair and state[0], value]
+
+
+AGGREGATES = {
+    "COUNT": Aggregate(int, lambda count, value: count + (value is not None), _same),
+    "COUNT_DISTINCT": Aggregate(set, _distinct, len),
+    "SUM": Aggregate(lambda: [0, 0], _sum, lambda state: state[0] if state[1] else None),
+    "AVG": Aggregate(lambda: [0, 0], _sum, lambda state: arithmetic("/", *state)),
+    "MIN": Aggregate(list, partial(_extreme, min), _only),
+    "MAX": Aggregate(list, partial(_extreme, max), _only),
+    "FIRST": Aggregate(list, lambda state, value: state or [value], _only),
+    "LAST": Aggregate(list, lambda state, value: [value], _only),
+    "RISING": Aggregate(list, partial(_steady, lt), _only),
+    "FALLING": Aggregate(list, partial(_steady, gt), _only),
+}

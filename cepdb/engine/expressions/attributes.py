@@ -1,0 +1,38 @@
+"""Reading an event's attributes, and its key."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cepdb.engine.model.tokens import Token
+from cepdb.engine.model.values import Key, exact_key, find, loose_key
+from cepdb.net.specs import KeySpec
+
+
+def reader(path: Sequence[str]) -> Callable[[Token], Any]:
+    """An event's attribute. Its first name was matched, in any case, when the token was made."""
+    name, *inner = path
+
+    def read(token: Token) -> Any:
+        value = token.attrs.get(name)
+        for step in inner:
+            value = find(value, step)
+        return value
+
+    return read
+
+
+def key_reader(key: KeySpec | None) -> Callable[[Token], Key]:
+    """An event's key. None, for a NULL under PER, keeps the event out of the rule."""
+    if key is None:
+        return lambda token: ()
+    readers = [reader(path) for path in key["paths"]]
+    if not key["per"]:
+        return lambda token: tuple([loose_key(read(token)) for read in readers])
+    if len(readers) > 1:
+        return lambda token: None if None in (parts := tuple([exact_key(read(token)) for read in readers])) else parts
+    return lambda token: exact_key(readers[0](token))
+
+
+def sole_attribute(key: KeySpec | None) -> Any:
+    """The attribute that is the whole key, if one is. No event has the attribute None."""
+    return key["paths"][0][0] if key and key["per"] and [len(path) for path in key["paths"]] == [1] else None

@@ -1,0 +1,122 @@
+"""Zones through time. A report is judged against the zones of the moment it was stored."""
+
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from typing import Any
+
+from cepdb.engine.model.tokens import Mark, Token, Zone, by_batch, by_id
+from cepdb.engine.model.values import FOREVER
+from cepdb.engine.model.versions import View
+from cepdb.space import Geom, ShapeIndex, Space
+
+Stored = tuple[int, int]
+"""An event's id and batch: when it was stored."""
+
+
+def by_name(zone: Zone) -> tuple[str, int]:
+    return zone.name, zone.id
+
+
+class Zones:
+    def __init__(self, space: Space, zones: Iterable[Zone] = ()) -> None:
+        self.space = space
+        self.versions: dict[int, Zone] = {}
+        self.last_change = Mark()
+        """Events after this all meet the same zones."""
+        self._by_id: dict[int, list[Zone]] = {}
+        self._by_name: dict[str, list[Zone]] = {}
+        self._index: tuple[Stored, list[Zone], ShapeIndex] | None = None
+        self.update(zones)
+
+    def update(self, zones: Iterable[Zone]) -> None:
+        """Learn of new shapes, and of the end of known ones."""
+        for zone in zones:
+            known = self.versions.setdefault(zone.version, zone)
+            if known is zone:
+                self._by_id.setdefault(zone.id, []).append(zone)
+                self._by_name.setdefault(zone.name, []).append(zone)
+            elif known.retired == zone.retired:
+                continue
+            known.retired, self._index = zone.retired, None
+            marks = self.last_change, zone.created, zone.retired or zone.created
+            self.last_change = Mark(max(mark.event_id for mark in marks), max(mark.batch for mark in marks))
+
+    def shape_of(self, zone_id: int, stored: Stored) -> Zone | None:
+        return next((zone for zone in reversed(self._by_id.get(zone_id, ())) if zone.existed(*stored)), None)
+
+    def named(self, name: Any, stored: Stored) -> Geom | None:
+        """The shape of all zones with a name. A name that is a number finds the text that spells it."""
+        zones = self._by_name.get(str(name), ()) if type(name) in (str, int) else ()
+        return self.space.collect([zone.geom for zone in zones if zone.existed(*stored)])
+
+    def related(
+        self, relation: str, distance: float | None, geoms: Sequence[Geom], stored: Sequence[Stored]
+    ) -> dict[int, list[Zone]]:
+        """For the position of each geometry that has any, the zones that it is related to, by name.
+
+        `stored` has an entry for each geometry, or one for all.
+        """
+        found: dict[int, list[Zone]] = {}
+        if not geoms or not self.versions:
+            return found
+        event_ids, batches = zip(*set(stored), strict=True)
+        zones, index = self._index_from((min(event_ids), min(batches)))
+        positions, hits = index.query(relation, geoms, distance)
+        # Since the last change every shape in the index has existed, unless it has been retired.
+        is_settled = len(stored) == 1 and self.last_change.precedes(*stored[0])
+        for position, zone in zip(positions.tolist(), map(zones.__getitem__, hits.tolist()), strict=True):
+            if zone.retired is None if is_settled else zone.existed(*stored[position % len(stored)]):
+                if position in found:
+                    found[position].append(zone)
+                    found[position].sort(key=by_name)
+                else:
+                    found[position] = [zone]
+        return found
+
+    def warm_up(self) -> None:
+        """Index today's shapes, so that the first event does not wait for it."""
+        if self.versions:
+            self._index_from((FOREVER, FOREVER))
+
+    def _index_from(self, oldest: Stored) -> tuple[list[Zone], ShapeIndex]:
+        """An index that leaves out only the shapes that were gone before `oldest`."""
+        if self._index is None or oldest[0] < self._index[0][0] or oldest[1] < self._index[0][1]:
+            zones, gone = [], []
+            for zone in self.versions.values():
+                if zone.retired and zone.retired.precedes(*oldest):
+                    gone.append(zone.retired)
+                else:
+                    zones.append(zone)
+            good_from = max((mark.event_id + 1 for mark in gone), default=0), max((m.batch for m in gone), default=0)
+            self._index = good_from, zones, ShapeIndex(self.space, [zone.geom for zone in zones])
+        return self._index[1:]
+
+
+class ZoneFinder:
+    """The zones that events of one type are related to, worked out a batch at a time for all rules that ask."""
+
+    def __init__(self, zones: Zones, relation: str, distance: float | None, view: View) -> None:
+        self.zones = zones
+        self.relation = relation
+        self.distance = distance
+        self.view = view
+        self.found: dict[int, list[Zone]] = {}
+        """By id, for the stored events of the batch that have any."""
+
+    def stored(self, token: Token) -> Stored:
+        return self.view.stored(token.id, token.batch)
+
+    def prepare(self, tokens: Sequence[Token]) -> None:
+        self.found = self.find(tokens, [token.geom for token in tokens])
+
+    def of(self, token: Token) -> Sequence[Zone]:
+        return (self.found if token.origin is None else self.find([token], [token.geom])).get(token.id, ())
+
+    def find(self, tokens: Sequence[Token], geoms: Sequence[Any]) -> dict[int, list[Zone]]:
+        """By each token's id, the zones of its day that a geometry is related to."""
+        if None in geoms:
+            tokens, geoms = list(compress(tokens, geoms)), list(filter(None, geoms))
+        oldest = self.view.stored(min(map(by_id, tokens), default=0), min(map(by_batch, tokens), default=0))
+        stored = [oldest] if self.zones.last_change.precedes(*oldest) else list(map(self.stored, tokens))
+        found = self.zones.related(self.relation, self.distance, geoms, stored)
+        return {tokens[position].id: zones for position, zones in found.items()}

@@ -1,0 +1,1 @@
+"""What the engine works on: values, tokens, rule versions, matches and the present moment."""

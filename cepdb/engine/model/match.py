@@ -1,0 +1,30 @@
+"""What the engine gives out."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from cepdb.engine.model.values import Key
+from cepdb.space import Geom
+
+Part = tuple[str | None, int, str | None]
+"""A variable, an event id and a zone name."""
+Call = tuple[str, list[Any]]
+"""An action and its arguments."""
+
+
+class Match(Struct, gc=False):
+    version: int
+    started: int
+    ended: int
+    geom: Geom | None
+    attrs: dict[str, Any]
+    event_ids: list[int]
+    parts: list[Part]
+    key: Key
+    listed: bool
+    memory: dict[str, Any] | None
+    """What replay must know of it later, such as the events that it used up."""
+    calls: list[Call]
+    batch: int
+    """That of its newest event."""

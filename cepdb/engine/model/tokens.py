@@ -1,0 +1,161 @@
+"""A token is one event. Its colour is its time, its geometry, its zone and the attributes that some rule names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from msgspec import Struct, field
+
+from cepdb.engine.model.values import FOREVER, find
+from cepdb.space import Geom
+
+OP = ""
+"""The attribute that holds `OP(x)`. No rule can name it."""
+
+Event = tuple[int, int, int, str, dict[str, Any], Geom | None]
+"""A stored event: its time, id, batch, type, attributes and geometry."""
+Primitive = tuple[int, int, Geom | None]
+"""The time, id and geometry of a stored event."""
+
+by_seq = attrgetter("seq")
+by_time = attrgetter("time")
+by_id = attrgetter("id")
+by_batch = attrgetter("batch")
+
+
+class Events(NamedTuple):
+    """Stored events, as columns."""
+
+    times: Sequence[int] = ()
+    ids: Sequence[int] = ()
+    batches: Sequence[int] = ()
+    types: Sequence[str] = ()
+    attrs: Sequence[dict[str, Any]] = ()
+    geoms: Sequence[Geom | None] = ()
+    ops: Sequence[str | None] = ()
+    """What a watch saw done to each row. It may be left empty."""
+
+    @classmethod
+    def of(cls, events: Iterable[Event]) -> Events:
+        return cls(*zip(*events, strict=True))
+
+
+class Mark(NamedTuple):
+    """Where a definition falls in the stream of events."""
+
+    event_id: int = 0
+    batch: int = 0
+    clock: int | None = None
+    settled: int = FOREVER
+    """The batch from which the version before the mark no longer runs."""
+
+    def precedes(self, event_id: int, batch: int) -> bool:
+        return event_id > self.event_id and batch >= self.batch
+
+    def precedes_match(self, events: Sequence[Token], ended: int) -> bool:
+        """Whether the match holds an event stored after the mark, or was still to be decided there."""
+        if self.clock is None or ended > self.clock:
+            return True
+        return any(self.precedes(event.id, event.batch) or event.batch >= self.settled for event in events)
+
+
+@dataclass(eq=False, slots=True)
+class Zone:
+    """One shape that a zone has had."""
+
+    version: int
+    id: int
+    name: str
+    geom: Geom
+    attrs: dict[str, Any]
+    created: Mark = Mark()  # noqa: RUF009
+    retired: Mark | None = None
+
+    def existed(self, event_id: int, batch: int) -> bool:
+        return self.created.precedes(event_id, batch) and not (self.retired and self.retired.precedes(event_id, batch))
+
+    def attribute(self, path: Sequence[str]) -> Any:
+        name, *inner = path
+        # `z.name` is the zone's name. Another spelling is too, unless an attribute has exactly that one.
+        is_name = name == "name" or (name.lower() == "name" and name not in self.attrs)
+        value = self.name if is_name else find(self.attrs, name)
+        for step in inner:
+            value = find(value, step)
+        return value
+
+
+# What is made for each event or match is a Struct, whose constructor is written in C.
+class Origin(Struct, gc=False):
+    """What tells a fence event, a zone event or a composite event from a stored one."""
+
+    identity: str
+    """The same whenever the event is worked out again."""
+    start: int
+    primitives: tuple[Primitive, ...] | None
+    """What a composite event is made of."""
+
+
+class Token(Struct, eq=False, gc=False):
+    time: int
+    id: int
+    batch: int
+    attrs: dict[str, Any]
+    geom: Geom | None
+    seq: int = 0
+    """Its place in the order of events. Two tokens are the same event if this is the same."""
+    zone: Zone | None = None
+    origin: Origin | None = None
+    closed: int = FOREVER
+    """The `seq` by which its next ORDER member must have started, once something blocked or replaced it."""
+    rivals: list[int] | None = None
+    """Under RECENT, the `seq` of each later event of its key that has not replaced it."""
+    has_started: bool = False
+    """Under CONTINUOUS, whether it was the first event of a match."""
+
+    def derive(self, source: str, zone: Zone | None) -> Token:
+        """The event of its own that a fence or a zone relation makes of this one."""
+        own, zone_id = self.origin, zone.id if zone else ""
+        if own is None:
+            origin = Origin(f"{self.id}:{source}:{zone_id}", self.time, None)
+        else:
+            origin = Origin(f"{own.identity}:{source}:{zone_id}", own.start, own.primitives)
+        return Token(self.time, self.id, self.batch, self.attrs, self.geom, 0, zone, origin)
+
+    def identity(self) -> str:
+        return self.origin.identity if self.origin else str(self.id)
+
+    def primitives(self) -> Sequence[Primitive]:
+        if self.origin and self.origin.primitives is not None:
+            return self.origin.primitives
+        return ((self.time, self.id, self.geom),)
+
+
+class Group(Token):
+    """The events of a repeated variable. Outside aggregates it stands for the last of them."""
+
+    members: list[Token] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, members: list[Token]) -> Group:
+        last = members[-1]
+        return cls(
+            last.time, last.id, last.batch, last.attrs, last.geom, last.seq, last.zone, last.origin, members=members
+        )
+
+
+NOTHING = Token(0, 0, 0, {}, None)
+"""What a variable on the unused side of an `||` is bound to."""
+
+Binding = list[Token]
+"""The token in each slot."""
+
+
+def members(token: Token) -> list[Token]:
+    return token.members if type(token) is Group else [] if token is NOTHING else [token]
+
+
+def first_seq(token: Token) -> int:
+    return token.members[0].seq if type(token) is Group else token.seq

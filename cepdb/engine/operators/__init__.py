@@ -1,0 +1,27 @@
+"""Every kind of node that runs, by the name under which it is stored."""
+
+from cepdb.engine.operator import Operator
+from cepdb.engine.operators.join.join import Join
+from cepdb.engine.operators.locate import Locate, Zoned
+from cepdb.engine.operators.place import Place, Reset
+from cepdb.engine.operators.policy import Policy
+from cepdb.engine.operators.report import Report
+from cepdb.engine.operators.select import Select
+from cepdb.engine.operators.silence import Silence
+from cepdb.engine.operators.source import TypeSource
+from cepdb.engine.operators.track.track import Fence, Track
+
+KINDS: dict[str, type[Operator]] = {
+    "type": TypeSource,
+    "locate": Locate,
+    "zoned": Zoned,
+    "track": Track,
+    "fence": Fence,
+    "select": Select,
+    "events": Place,
+    "reset": Reset,
+    "join": Join,
+    "choose": Policy,
+    "silence": Silence,
+    "report": Report,
+}

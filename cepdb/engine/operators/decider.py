@@ -1,0 +1,84 @@
+"""What a policy and a silence have in common: they gather the candidates of a moment, and decide when all are in."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from cepdb.engine.model.tokens import NOTHING, Binding, Token, by_seq
+from cepdb.engine.operator import Builder, Operator
+from cepdb.engine.operators.arcs import Reaction
+from cepdb.engine.operators.join.join import Join
+from cepdb.engine.state.partition import Partition
+from cepdb.net import Node
+
+
+class Candidate(Struct, gc=False):
+    """One set of events, with every binding that gives it."""
+
+    events: list[Token]
+    bindings: list[tuple[Join, Binding]]
+
+
+class Receiver(Protocol):
+    """One rule's way in for the matches of one decider."""
+
+    def receive(
+        self,
+        partition: Partition,
+        candidates: list[Candidate],
+        events: list[Token],
+        spent: Sequence[Token],
+        started: int,
+    ) -> None:
+        """`spent` are the events that it consumed, or under CONTINUOUS REUSE the one that started it."""
+
+    def lone_reaction(self, join: Join) -> Reaction:
+        """The same, for matches that are one event each and use nothing up."""
+
+
+class Decider(Operator, ABC):
+    takes_oldest = False
+
+    def __init__(self, node: Node, build: Builder) -> None:
+        super().__init__(node, build)
+        self.joins: list[Join] = build.inputs(node)
+        self.keyspace = build.keyspace(node)
+        self.receivers: list[Receiver] = []
+        self._offered: list[Candidate] = []
+        self._offered_at = Partition((), 0, 0), NOTHING
+        for join in self.joins:
+            join.listeners.append(self)
+
+    def offer(self, partition: Partition, join: Join, bindings: list[Binding]) -> None:
+        if not self._offered:
+            self._offered_at = partition, self.moment.event
+            self.moment.undecided.append(self._decide)
+        for binding in bindings:
+            self._offered.append(Candidate(join.events(binding), [(join, binding)]))
+
+    def lone_reactions(self, join: Join) -> list[Reaction]:
+        return [lambda partition, token: self.offer(partition, join, [[token]])]
+
+    @abstractmethod
+    def choose(self, partition: Partition, oldest_first: list[Candidate]) -> None: ...
+
+    def _decide(self) -> None:
+        offered, self._offered = self._offered, []
+        partition, self.moment.event = self._offered_at
+        self.choose(partition, _distinct(offered) if len(offered) > 1 else offered)
+
+
+def newest(candidates: list[Candidate]) -> Candidate:
+    return max(candidates, key=lambda candidate: [event.seq for event in reversed(candidate.events)])
+
+
+def _distinct(offered: list[Candidate]) -> list[Candidate]:
+    by_events: dict[tuple[int, ...], Candidate] = {}
+    for candidate in offered:
+        if (known := by_events.setdefault(tuple(map(by_seq, candidate.events)), candidate)) is not candidate:
+            known.bindings += candidate.bindings
+    return [by_events[seqs] for seqs in sorted(by_events)]

@@ -1,0 +1,176 @@
+"""The transition that finds the candidates of one branch."""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import combinations
+from typing import Protocol
+
+from cepdb.engine.model.tokens import NOTHING, Binding, Token, by_seq, first_seq, members
+from cepdb.engine.model.values import FOREVER
+from cepdb.engine.model.windows import Window
+from cepdb.engine.operator import Builder, Operator, Reach
+from cepdb.engine.operators.arcs import Reaction, Turn
+from cepdb.engine.operators.join.plan import Planner
+from cepdb.engine.operators.join.search import Scope, Search, TooMuchWorkError
+from cepdb.engine.operators.place import Place
+from cepdb.engine.state.partition import Partition
+from cepdb.net import Node
+from cepdb.net.specs import JoinSpec, PatternSpec
+
+_TRIES_FOR_EACH_MATCH = 20
+"""A search may try this many tokens for each match that the limit allows."""
+
+
+class Listener(Protocol):
+    """A transition that takes a join's candidates."""
+
+    takes_oldest: bool
+
+    def offer(self, partition: Partition, join: Join, bindings: list[Binding]) -> None: ...
+
+    def lone_reactions(self, join: Join) -> list[Reaction]:
+        """What to do with each event of a join that `is_lone`."""
+
+
+class Join(Operator):
+    def __init__(self, node: Node, build: Builder) -> None:
+        super().__init__(node, build)
+        spec: JoinSpec = node.spec
+        self.places: list[Place] = build.inputs(node)
+        self.keyspace = build.keyspace(node)
+        self.listeners: list[Listener] = []
+        self.size = len(spec["members"])
+        self.width_without_blockers = self.size + len(spec["zones"])
+        self._width = _width(spec)
+        self._spec, self._window, self._rank = spec, Window(spec), build.rank(node)
+        self._planner = Planner(
+            spec, self.places, build.evaluator(spec["timezone"]), build.graph.key(node.id), self, build
+        )
+        self._budget = self.moment.limits.matches * _TRIES_FOR_EACH_MATCH
+        self.is_lone = self._width == 1 and not (spec["members"][0]["held"] or spec["tests"] or spec["window"])
+        """Whether each event that reaches it is a candidate by itself."""
+        for position, place in enumerate(self.places):
+            member = spec["members"][position] if position < self.size else None
+            if member is None or member["held"]:
+                place.hold_for(self._window.span if member and not member["repeat"] else self.reach.window)
+            if member and place.private:
+                place.followers = [self.places[slot] for slot in member["followers"] if spec["members"][slot]["held"]]
+
+    @classmethod
+    def reach_of(cls, spec: JoinSpec) -> Reach:
+        holds = spec["absences"] or any(member["held"] for member in spec["members"])
+        # Blockers before the first event, and groups, reach a window back from a last event that is a window on.
+        return Reach(min(FOREVER, Window(spec).span * (2 if spec["deadline"] else 1)) if holds else 0)
+
+    def connect(self) -> None:
+        """Plan the searches, now that all that take the candidates are known."""
+        planner, spec = self._planner, self._spec
+        if self.is_lone:
+            for reaction in (reaction for listener in self.listeners for reaction in listener.lone_reactions(self)):
+                self.places[0].select.outgoing.add(Turn.MATCH, reaction)
+            return
+        only_oldest = all(listener.takes_oldest for listener in self.listeners) and not planner.groups
+        for slot, place in enumerate(self.places[: self.size]):
+            if slot in spec["mirrored"] or (planner.earlier(slot) if spec["deadline"] else planner.later(slot)):
+                continue
+            others = [other for other in range(self.size) if other != slot]
+            # Filling a chain of slots from its start finds the oldest candidate first.
+            first_will_do = only_oldest and all(pair in planner.order for pair in combinations(others, 2))
+            finish = partial(self._found, first_will_do)
+            if spec["deadline"]:
+                search = planner.plan(
+                    None if slot in planner.groups else slot, first_will_do, self._oldest_time, finish
+                )
+                place.waits.append((self, self._deadline_of, partial(self._wait, slot, search)))
+                continue
+            gate = max((self.places[other] for other in others), key=lambda p: bool(p.select.constants), default=None)
+            reaction = self._reaction(slot, planner.plan(slot, first_will_do, None, finish))
+            place.select.outgoing.add(Turn.MATCH, reaction, gate)
+            if self._trace:  # `why` drops this if the event goes on to do something.
+                place.select.outgoing.add(Turn.MATCH, partial(self._tell_unmatched, slot))
+
+    def only_first(self, place: Place) -> bool:
+        """Whether the place's tokens can stand nowhere but at the start of a match."""
+        slots = [slot for slot in range(self.size) if self.places[slot] is place and slot not in self._planner.groups]
+        return any(len(self._planner.later(slot)) == self.size - 1 for slot in slots)
+
+    def events(self, binding: Binding) -> list[Token]:
+        """In order."""
+        events = binding[: self.size]
+        if self._planner.groups:
+            events = [event for token in events for event in members(token)]
+        events.sort(key=by_seq)
+        return events
+
+    def _reaction(self, slot: int, search: Search) -> Reaction:
+        window, (place, pairing) = self._window, self._planner.pairings.get(slot, (None, None))
+
+        def offer_what_it_ends(partition: Partition, token: Token) -> None:
+            if token.time < self.deciding_from:
+                return
+            if pairing and (token in pairing.alone or not pairing.may_match(partition.get(place), token)):
+                return
+            if window.window is None:
+                oldest = token.time - window.within
+            elif around := window.around(token.time):
+                oldest = around[0]
+            else:
+                return
+            self._offer(partition, self._run(search, slot, token, Scope(partition, oldest, self._budget)))
+
+        return offer_what_it_ends
+
+    def _deadline_of(self, first: Token) -> int | None:
+        around = self._window.around(first.time)
+        return around[1] if around else None
+
+    def _wait(self, slot: int, search: Search, partition: Partition, first: Token, due: int) -> None:
+        self.moment.wait(due, self._rank, first.seq, self.node, self._expire, partition, (slot, search, first))
+
+    def _expire(self, partition: Partition, subject: tuple[int, Search, Token]) -> None:
+        """Offer the candidates that one event started."""
+        slot, search, first = subject
+        is_held = self.places[slot].own(partition, first.seq) is first
+        if is_held and self.keyspace.admit_deadline(partition) and self.moment.time >= self.deciding_from:
+            self.moment.event = first
+            found = self._run(search, slot, first, Scope(partition, first.time, self._budget, first.seq - 1))
+            self._offer(partition, [binding for binding in found if first_seq(binding[slot]) == first.seq])
+
+    def _offer(self, partition: Partition, found: list[Binding]) -> None:
+        for listener in self.listeners if found else ():
+            listener.offer(partition, self, found)
+
+    def _run(self, search: Search, slot: int, token: Token, scope: Scope) -> list[Binding]:
+        binding = [NOTHING] * self._width
+        binding[slot] = token
+        try:
+            search(binding, scope)
+        except TooMuchWorkError:
+            self.deciding_from = FOREVER
+            self.moment.stop(
+                (version.id for version in self.versions),
+                f"stopped: one moment had more than {self.moment.limits.matches:,} matches or {self._budget:,} "
+                "combinations of events to try (the setting max_rule_matches). Add PER, WITHIN or a POLICY.",
+            )
+            return []
+        return scope.found
+
+    def _oldest_time(self, binding: Binding) -> int:
+        """Under a deadline, the start of the window follows from the last event."""
+        around = self._window.around(max(token.time for token in binding[: self.size] if token is not NOTHING))
+        return around[0] if around else FOREVER
+
+    def _found(self, first_will_do: bool, binding: Binding, scope: Scope) -> bool:
+        scope.found.append(binding.copy())
+        if len(scope.found) > self.moment.limits.matches:
+            raise TooMuchWorkError
+        return first_will_do
+
+    def _tell_unmatched(self, slot: int, partition: Partition, token: Token) -> None:
+        self.note("unmatched" if self._window.around(token.time) else "outside", partition.key, [token], slot)
+
+
+def _width(pattern: PatternSpec) -> int:
+    slots = [member["slot"] + 1 for member in pattern["members"]] + [zones["slot"] + 1 for zones in pattern["zones"]]
+    return max(slots + [_width(blocker) for absence in pattern["absences"] for blocker in absence["blockers"]])

@@ -1,0 +1,149 @@
+"""What every final transition does: it makes a match of some events, and the event that other rules see."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from cepdb.engine.expressions.attributes import reader
+from cepdb.engine.model.match import Call, Match, Part
+from cepdb.engine.model.tokens import Binding, Origin, Primitive, Token, by_batch, by_seq, members
+from cepdb.engine.model.values import Key, plain
+from cepdb.engine.operator import Builder, Operator
+from cepdb.engine.operators.decider import Decider
+from cepdb.engine.operators.source import TypeSource
+from cepdb.engine.operators.variables import Take, Variables
+from cepdb.engine.state.partition import Partition
+from cepdb.net import Node
+from cepdb.net.specs import OutputSpec
+from cepdb.space import Figure
+
+_AS_THEY_ARE = frozenset({int, float, str, bool, type(None)})
+
+
+class Output(Operator, ABC):
+    """Each rule version has its own."""
+
+    def __init__(self, node: Node, build: Builder) -> None:
+        super().__init__(node, build)
+        spec: OutputSpec = node.spec
+        self.version = build.version
+        self.name = spec["name"]
+        self.keyspace = build.keyspace(node)
+        self.evaluator = build.evaluator(spec["timezone"])
+        self._space = build.zones.space
+        self._depth, self._types = build.depths[self.name], build.types
+        self._place: TypeSource | None = None
+        """That of its name, if other rules use it."""
+        self._names = [None if name.startswith("#") else name for name in spec["variables"]]
+        self._has_zones = bool(spec["zones"])
+        self._hidden = spec["hidden"]
+        self._per = [(path, reader(path)) for path in spec["per"]]
+        self._flat_per = None if any(path[1:] for path in spec["per"]) else [name for (name,) in spec["per"]]
+        self._returns = [(name, self.evaluator.value(value)) for name, value in spec["returns"]]
+        self._actions = [(name, list(map(self.evaluator.value, values))) for name, values in spec["actions"]]
+        self._decided: tuple[int, set[object]] = (0, set())
+        take: Take = self._take_once if len(spec["views"]) > 1 else self.take
+        for transition, views in spec["views"].items():
+            decider: Decider = build.operator(transition)
+            decider.receivers.append(Variables(views, len(self._names), take))
+
+    def connect(self) -> None:
+        self._place = self._types.get(self.name)
+
+    @abstractmethod
+    def take(
+        self, partition: Partition, events: list[Token], binding: Binding, spent: Sequence[Token], started: int
+    ) -> None:
+        """Take a match of the rule's pattern, as its policy chose it."""
+
+    def match(self, key: Key, events: list[Token], binding: Binding, started: int, counts: bool) -> Match:
+        """One that does not count is only kept for its memory."""
+        if len(events) == 1 and ((event := events[0]).origin is None or event.origin.primitives is None):
+            geom, event_ids, batch = event.geom, [event.id], event.batch
+        else:
+            primitives = _primitives(events)
+            geom, event_ids = self._space.collect([geom for _, _, geom in primitives]), [p[1] for p in primitives]
+            batch = max(map(by_batch, events), default=0)
+        attrs = self._key_attributes(events[0]) if events and self._per else {}
+        for name, value in self._returns:
+            attrs[name] = self.plain(value(binding))
+        listed, ended = counts and not self._hidden, self.moment.time
+        calls = self._calls(events, binding) if listed and self._actions else []
+        parts = self._parts(binding)
+        return Match(self.version.id, started, ended, geom, attrs, event_ids, parts, key, listed, None, calls, batch)
+
+    def feed_others(self, match: Match, events: list[Token]) -> None:
+        """Make it an event, for the rules that use this one. They have had the past from the versions before it."""
+        version, ended = self.version, match.ended
+        if self._place and (not version.goes_over or version.view.mark.precedes_match(events, ended)):
+            identity = hashlib.blake2b(repr([self.name, ended, *map(Token.identity, events)]).encode(), digest_size=12)
+            origin = Origin(identity.hexdigest(), match.started, tuple(_primitives(events)))
+            token = Token(ended, max(match.event_ids, default=0), match.batch, match.attrs, match.geom, origin=origin)
+            self._place.project([token])
+            rank = (self._depth, self.name, list(map(by_seq, events)))
+            self.moment.derived.append((rank, self._place, token, self.moment.event))
+
+    def plain(self, value: Any) -> Any:
+        """A value as JSON holds it."""
+        if type(value) in _AS_THEY_ARE:
+            return value
+        return self._space.to_wkt(value) if isinstance(value, tuple | Figure) else plain(value)
+
+    def _take_once(
+        self, partition: Partition, events: list[Token], binding: Binding, spent: Sequence[Token], started: int
+    ) -> None:
+        """At one moment one set of events is one match, even if a silence and another side both give it."""
+        if self._decided[0] != self.moment.time:
+            self._decided = (self.moment.time, set())
+        if (match := (self.moment.id, partition.key, *map(by_seq, events))) not in self._decided[1]:
+            self._decided[1].add(match)
+            self.take(partition, events, binding, spent, started)
+
+    def _key_attributes(self, event: Token) -> dict[str, Any]:
+        attrs: dict[str, Any] = {}
+        if self._flat_per:
+            for name in self._flat_per:
+                attrs[name] = event.attrs.get(name)
+            return attrs
+        for path, read in self._per:
+            inner = attrs
+            for step in path[:-1]:
+                inner = inner.setdefault(step, {}) if type(inner.get(step, {})) is dict else {}
+            inner[path[-1]] = read(event)
+        return attrs
+
+    def _parts(self, binding: Binding) -> list[Part]:
+        shared = None
+        if self._has_zones:  # A zone that belongs to several events, and to none alone, is listed with each.
+            for token in binding[: len(self._names) - 1 : -1]:
+                shared = token.zone if token.zone and not token.seq else shared
+        parts: list[Part] = []
+        for name, bound in zip(self._names, binding):  # noqa: B905 - the zones come after, and the keyword is slow
+            for event in (bound,) if type(bound) is Token and bound.seq else members(bound):
+                zone = own.name if (own := event.zone or shared) else None
+                if event.origin is None or event.origin.primitives is None:
+                    parts.append((name, event.id, zone))
+                else:
+                    parts += [(name, event_id, zone) for _, event_id, _ in event.origin.primitives]
+        return parts
+
+    def _calls(self, events: list[Token], binding: Binding) -> list[Call]:
+        view = self.version.view
+        if view.since is not None:
+            is_new = any(view.mark.precedes(event.id, event.batch) for event in events)
+            if not (is_new if events else view.mark.precedes_match((), self.moment.time)):
+                return []
+        return [(name, [self.plain(value(binding)) for value in values]) for name, values in self._actions]
+
+
+def _primitives(events: list[Token]) -> list[Primitive]:
+    """The stored events that some events are made of, in order and once each."""
+    primitives: list[Primitive] = []
+    may_repeat = False
+    for event in events:
+        primitives += event.primitives()
+        may_repeat = may_repeat or event.origin is not None
+    if may_repeat and len(primitives) > 1:
+        return sorted({primitive[:2]: primitive for primitive in primitives}.values(), key=lambda p: p[:2])
+    return primitives

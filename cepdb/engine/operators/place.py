@@ -1,0 +1,236 @@
+"""The places that hold events, and the resets that close them.
+
+A token is *closed* when a blocker follows it or, under RECENT, when a later event replaces it. From then on it can
+join only a next ORDER member that had started by that moment, and it stays only while such a member is held.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+
+from cepdb.engine.expressions.attributes import reader
+from cepdb.engine.model.tokens import Token, by_time
+from cepdb.engine.model.values import FOREVER, Key, exact_key
+from cepdb.engine.operator import Builder, Operator, Saved
+from cepdb.engine.operators.arcs import Reaction, Turn
+from cepdb.engine.operators.probes import probe_for
+from cepdb.engine.operators.select import Select
+from cepdb.engine.operators.source import TypeSource
+from cepdb.engine.state.partition import Partition
+from cepdb.engine.state.shelf import HashIndex, Shelf
+from cepdb.net import Node
+from cepdb.net.specs import LatestSpec, PlaceSpec, ResetSpec
+
+_TOKENS_A_PIECE = 20_000
+
+_copy: Callable[[Token], Token] = Token.__copy__  # type: ignore[attr-defined]
+
+Wait = Callable[[Partition, Token, int], None]
+
+
+class Place(Operator):
+    def __init__(self, node: Node, build: Builder) -> None:
+        super().__init__(node, build)
+        spec: PlaceSpec = node.spec
+        self.select: Select = build.inputs(node)[0]
+        self.keyspace = self.select.keyspace
+        self.keep = -1
+        self.private = bool(spec)
+        """Whether its tokens are closed, consumed or marked, and so must be its own copies."""
+        self.followers: list[Place] = []
+        self.waits: list[tuple[Operator, Callable[[Token], int | None], Wait]] = []
+        """For each transition in which a token may have a deadline: when that is, and how to wait for it."""
+        self.after_holding: list[Reaction] = []
+        source = self.select.source
+        is_stored = isinstance(source, TypeSource) and source.name not in build.depths
+        self.source = source if is_stored and not (self.select.key or self.select.constants) else None
+        """Its type's place, if its tokens are all stored events, whatever their key and constants."""
+        self._most = spec.get("most")
+        self._latest = spec.get("latest")
+        if self._latest:
+            self._recent_key = _recent_key(self._latest)
+            self._by_recent_key = partial(HashIndex, self._recent_key)
+        self._hold = build.traced(self.hold, lambda partition, token: self.note("held", partition.key, [token]))
+        for transition in build.graph.resets.get(node.id, ()):
+            reset: Reset = build.operator(transition)
+            reset.attach(self, build)
+            self.inputs.append(reset)
+
+    @property
+    def can_linger(self) -> bool:
+        """Whether a token that is held here may be of no use to some matches."""
+        return bool(self.followers or (self._latest and self._latest["spare"]))
+
+    def hold_for(self, keep: int) -> None:
+        self.holds, self.keep = True, max(self.keep, keep)
+
+    def connect(self) -> None:
+        if self.holds:
+            self.select.outgoing.add(Turn.HOLD, self._hold)
+
+    def hold(self, partition: Partition, token: Token) -> None:
+        if self._latest and self in partition:
+            self._replace(partition, token)
+        if self.private:
+            token = _copy(token)
+        shelf = partition.get(self)
+        if shelf is None:
+            partition[self] = Shelf((token,))
+        else:
+            if shelf[len(shelf) >> 1].time < token.time - self.keep:  # Evicting by halves keeps the cost even.
+                self._drop(partition, shelf, bisect_left(shelf, token.time - self.keep, key=by_time))
+            elif self._most and len(shelf) >= self._most:
+                shelf.drop_first(1)
+            shelf.append(token)
+            if shelf.indexes:
+                for index in shelf.indexes.values():
+                    index.add(token)
+        if self.waits:
+            self._wait(partition, token)
+        if self.after_holding:
+            for react in self.after_holding:
+                react(partition, token)
+
+    def close(self, partition: Partition, tokens: list[Token], by: Token, why: str) -> None:
+        shelf = partition[self]
+        for token in tokens:
+            token.closed = by.seq
+            if not (self.followers and self._is_followed(partition, token)):
+                shelf.discard(token)
+        self.note(why, partition.key, tokens, by)
+        if not shelf:
+            del partition[self]
+        elif self.followers and len(shelf) > shelf.tidy_at:
+            self._tidy(partition, shelf)
+
+    def remove(self, partition: Partition, token: Token) -> None:
+        shelf = partition[self]
+        shelf.discard(token)
+        if not shelf:
+            del partition[self]
+
+    def own(self, partition: Partition, seq: int) -> Token | None:
+        """Its token for an event."""
+        shelf: Shelf | None = partition.get(self)
+        return shelf.get(seq) if shelf else None
+
+    def evict(self, partition: Partition, horizon: int) -> int | None:
+        shelf = partition[self]
+        needed_until: int | None = None
+        if shelf[0].time < horizon - self.keep:
+            expired = bisect_left(shelf, horizon - self.keep, key=by_time)
+            needed_until = shelf[expired - 1].time + self.keep
+            self._drop(partition, shelf, expired)
+        if not shelf:
+            del partition[self]
+        elif self.followers and self._tidy(partition, shelf):
+            needed_until = needed_until or -FOREVER
+        return needed_until
+
+    def count(self, partition: Partition) -> int:
+        return len(partition[self])
+
+    def save(self, partition: Partition) -> Iterator[Saved]:
+        shelf, decided = partition[self], partition.decided()
+        for start in range(0, len(shelf), _TOKENS_A_PIECE):
+            tokens = shelf[start : start + _TOKENS_A_PIECE]
+            dues: dict[Operator, list[int]] = {}
+            for waiter, deadline_of, _ in self.waits:
+                dues.setdefault(waiter, []).extend(
+                    {due for due in map(deadline_of, tokens) if due is not None and due > decided}
+                )
+            yield Saved(tokens, None, dues)
+
+    def load(self, partition: Partition, saved: Saved) -> None:
+        shelf = partition.setdefault(self, Shelf())
+        shelf += saved.tokens
+        for token in saved.tokens if self.waits else ():
+            self._wait(partition, token, after=partition.decided())
+
+    def _wait(self, partition: Partition, token: Token, after: int = -FOREVER) -> None:
+        for _, deadline_of, wait in self.waits:
+            if (due := deadline_of(token)) is not None and due > after:
+                wait(partition, token, due)
+
+    def _replace(self, partition: Partition, by: Token) -> None:
+        shelf, key = partition[self], self._recent_key(by)
+        replaced = []
+        for token in shelf.find(self._by_recent_key, key):
+            if token.closed == FOREVER and self._recent_key(token) == key:
+                # As many later events as there are spare slots may yet turn out to be in its own match.
+                if self._latest and len(token.rivals or ()) < self._latest["spare"]:
+                    token.rivals = [*(token.rivals or ()), by.seq]
+                else:
+                    replaced.append(token)
+        if replaced:
+            self.close(partition, replaced, by, "replaced")
+
+    def _is_followed(self, partition: Partition, token: Token) -> bool:
+        # The closing event may itself be the follower, and be held only after this.
+        return token.closed == self.moment.seq or any(
+            place in partition and partition[place].any_between(token.seq, token.closed) for place in self.followers
+        )
+
+    def _tidy(self, partition: Partition, shelf: Shelf) -> bool:
+        useless = [token for token in shelf if token.closed != FOREVER and not self._is_followed(partition, token)]
+        for token in useless:
+            self.remove(partition, token)
+        shelf.tidy_at = 2 * len(shelf) if len(shelf) > 4 else 0
+        return bool(useless)
+
+    def _drop(self, partition: Partition, shelf: Shelf, count: int) -> None:
+        self.note("expired", partition.key, islice(shelf, count))
+        shelf.drop_first(count, keep_indexes=not self.private)
+
+
+class Reset(Operator):
+    """Closes the tokens of a place that a blocker passes its tests against."""
+
+    def __init__(self, node: Node, build: Builder) -> None:
+        super().__init__(node, build)
+        self._spec: ResetSpec = node.spec
+        self._blockers: Place = build.inputs(node)[0]
+
+    def attach(self, place: Place, build: Builder) -> None:
+        evaluator, tests, outgoing = (
+            build.evaluator(self._spec["timezone"]),
+            self._spec["tests"],
+            self._blockers.select.outgoing,
+        )
+        self._place = place
+        self._test = evaluator.test(tests)
+        self._probe = probe_for(0, {1}, tests, place.select.key, evaluator)
+        self._clear = build.traced(self._clear_all, self._tell_all)
+        if build.trace:  # `why` drops this if the blocker goes on to do something.
+            outgoing.add(Turn.BLOCK, lambda partition, blocker: place.note("harmless", partition.key, [blocker]))
+
+    def connect(self) -> None:
+        closes_all = self._test is None and not self._place.followers
+        self._blockers.select.outgoing.add(Turn.BLOCK, self._clear if closes_all else self._close, self._place)
+
+    def _clear_all(self, partition: Partition, blocker: Token) -> None:
+        del partition[self._place]
+
+    def _tell_all(self, partition: Partition, blocker: Token) -> None:
+        if blocked := self._blocked(partition, blocker):
+            self._place.note("blocked", partition.key, blocked, blocker)
+
+    def _close(self, partition: Partition, blocker: Token) -> None:
+        if blocked := self._blocked(partition, blocker):
+            self._place.close(partition, blocked, blocker, "blocked")
+
+    def _blocked(self, partition: Partition, blocker: Token) -> list[Token]:
+        shelf, test, oldest = partition[self._place], self._test, blocker.time - self._place.keep
+        return [
+            token
+            for token in (self._probe.find(shelf, [blocker, blocker]) if self._probe else shelf)
+            if token.closed == FOREVER and token.time >= oldest and (test is None or test([token, blocker]) is True)
+        ]
+
+
+def _recent_key(latest: LatestSpec) -> Callable[[Token], Key]:
+    readers = [reader(path) for path in latest["key"]]
+    if not readers and not latest["zoned"]:
+        return lambda token: ()
+    return lambda token: (token.zone and token.zone.id, *[exact_key(read(token)) for read in readers])

@@ -1,0 +1,96 @@
+"""The policies: which of one moment's candidates are reported, and what that uses up."""
+
+from cepdb.engine.model.tokens import Token, by_seq
+from cepdb.engine.operator import Builder, Reach
+from cepdb.engine.operators.arcs import Reaction
+from cepdb.engine.operators.decider import Candidate, Decider, newest
+from cepdb.engine.operators.join.join import Join
+from cepdb.engine.past import Past
+from cepdb.engine.state.partition import Partition
+from cepdb.net import Node
+from cepdb.net.specs import PolicySpec
+
+
+class Policy(Decider):
+    def __init__(self, node: Node, build: Builder) -> None:
+        super().__init__(node, build)
+        spec: PolicySpec = node.spec
+        self._policy, self._consumes = spec["policy"], spec["consumes"]
+        self.takes_oldest = self._policy == "CHRONICLE"
+        self._places = [place for join in self.joins for place in join.places[: join.size] if place.private]
+
+    @classmethod
+    def reach_of(cls, spec: PolicySpec) -> Reach:
+        return Reach(remembers=spec["consumes"] or spec["policy"] == "CONTINUOUS")
+
+    def lone_reactions(self, join: Join) -> list[Reaction]:
+        """Where no event can be offered twice, there is nothing to wait for."""
+        sources = {join.places[0].select.source for join in self.joins if join.is_lone}
+        if self._policy == "ALL" and len(sources) == len(self.joins):
+            return [receiver.lone_reaction(join) for receiver in self.receivers]
+        return super().lone_reactions(join)
+
+    def choose(self, partition: Partition, oldest_first: list[Candidate]) -> None:
+        if self._policy == "ALL":
+            for candidate in oldest_first:
+                for receiver in self.receivers:
+                    receiver.receive(partition, [candidate], candidate.events, (), candidate.events[0].time)
+            return
+        if self.is_muted(partition.key):
+            return
+        matches = self._matches(oldest_first)
+        if self._trace:
+            self._tell_passed_over(partition, oldest_first, matches)
+        for candidates in matches:
+            events = candidates[0].events
+            if len(candidates) > 1:
+                events = sorted({e.seq: e for candidate in candidates for e in candidate.events}.values(), key=by_seq)
+            spent = events if self._consumes else events[:1] if self.reach.remembers else []
+            for receiver in self.receivers:
+                receiver.receive(partition, candidates, events, spent, events[0].time)
+            for event in spent:
+                self._spend(partition, event)
+            if self._consumes:
+                self.note("consumed", partition.key, spent)
+
+    def resume(self, past: Past) -> None:
+        """Consuming chains back without end, so what was used up before the start comes from the stored matches."""
+        super().resume(past)
+        if not self.reach.remembers:
+            return
+        spent = {identity for memory in self.memories(past, past.begin) for identity in memory.kept.get("spent", ())}
+
+        def spend_again(partition: Partition, token: Token) -> None:
+            if token.identity() in spent:
+                self._spend(partition, token)
+
+        for place in self._places if spent else ():
+            place.after_holding.append(spend_again)
+
+    def _spend(self, partition: Partition, event: Token) -> None:
+        for place in self._places:
+            if token := place.own(partition, event.seq):
+                if self._consumes or any(join.only_first(place) for join in self.joins):
+                    place.remove(partition, token)
+                else:
+                    token.has_started = True
+
+    def _matches(self, oldest_first: list[Candidate]) -> list[list[Candidate]]:
+        """The candidates of each match. Those with a replaced or consumed event were never found."""
+        if self._policy == "RECENT":
+            return [[newest(oldest_first)]]
+        if self._policy == "CHRONICLE":
+            return [oldest_first[:1]]
+        if self._policy == "CUMULATIVE":
+            return [oldest_first]
+        by_first: dict[int, list[Candidate]] = {}
+        for candidate in oldest_first:
+            if not candidate.events[0].has_started:
+                by_first.setdefault(candidate.events[0].seq, [candidate])
+        return list(by_first.values())
+
+    def _tell_passed_over(self, partition: Partition, offered: list[Candidate], matches: list[list[Candidate]]) -> None:
+        chosen = {id(candidate) for match in matches for candidate in match}
+        for candidate in offered:
+            if id(candidate) not in chosen:
+                self.note("passed over", partition.key, candidate.events, self._policy)

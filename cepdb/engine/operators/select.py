@@ -1,0 +1,55 @@
+"""The transition that tests one event, and finds the partition of its key."""
+
+from collections.abc import Callable
+
+from cepdb.engine.expressions.attributes import key_reader, sole_attribute
+from cepdb.engine.model.tokens import Binding, Token
+from cepdb.engine.model.values import Key, loose_key
+from cepdb.engine.operator import Builder, Taker
+from cepdb.engine.operators.arcs import Enabled, Outgoing
+from cepdb.engine.operators.source import Constants, Source
+from cepdb.engine.state.partition import Partition
+from cepdb.net import Node
+from cepdb.net.specs import Expression, SelectSpec
+
+
+class Select(Taker):
+    def __init__(self, node: Node, build: Builder) -> None:
+        super().__init__(node, build)
+        spec: SelectSpec = node.spec
+        self.source: Source = build.inputs(node)[0]
+        self.outgoing = Outgoing()
+        self.keyspace = build.keyspace(node)
+        self.key = spec["key"]
+        self.constants = next(filter(None, map(_constants, spec["tests"])), None)
+        self._admit: Callable[[Key, int], Partition | None] = self.keyspace.admit
+        self._key_of, self._key_name = key_reader(self.key), sole_attribute(self.key)
+        evaluator = build.evaluator(spec["timezone"])
+        test = evaluator.test(spec["tests"])
+        self._test = test and build.traced(test, evaluator.on_failure(spec["tests"], self._tell_failure))
+        self.source.subscribe(self, self.constants)
+
+    def connect(self) -> None:
+        if self.keyspace.is_stateless:
+            self._admit = self.keyspace.admit_stateless
+
+    def fire(self, token: Token, enabled: Enabled) -> None:
+        if self._test is not None and self._test([token]) is not True:
+            return
+        key = token.attrs.get(self._key_name) if self.key else ()
+        # The usual keys are as they come. Text that sorts after the digits spells no number.
+        if self.key and type(key) is not int and (type(key) is not str or key <= ":"):
+            key = self._key_of(token)
+        if key is not None and (partition := self._admit(key, token.time)) is not None:
+            enabled.append((self.outgoing, partition, token))
+
+    def _tell_failure(self, test: Expression, binding: Binding) -> None:
+        self.note("failed", self._key_of(binding[0]), binding, test)
+
+
+def _constants(test: Expression) -> Constants | None:
+    attributes = [side for side in test[2:] if side[0] == "attr"]
+    values = [side for side in test[2:] if side[0] != "attr"]
+    if test[0] in ("=", "in") and attributes == [test[2]] and all(value[0] == "const" for value in values):
+        return attributes[0], {loose_key(value[1]) for value in values}
+    return None

@@ -1,0 +1,129 @@
+"""The transition of a pattern that is only `!X`: it reports when X has not happened."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cepdb.engine.model.tokens import NOTHING, Token
+from cepdb.engine.model.values import FOREVER
+from cepdb.engine.model.windows import Window
+from cepdb.engine.operator import Builder, Reach, Saved
+from cepdb.engine.operators.decider import Candidate, Decider, newest
+from cepdb.engine.state.partition import WHOLE, Partition
+from cepdb.net import Node
+from cepdb.net.specs import TimeSpec
+
+
+@dataclass(eq=False, slots=True)
+class _Waiting:
+    since: int
+    due: int
+    """FOREVER once there is nothing more to report."""
+    last: Candidate | None = None
+    """The last match of X."""
+    timer: int = FOREVER
+
+
+class Silence(Decider):
+    holds = begins = True
+
+    def __init__(self, node: Node, build: Builder) -> None:
+        super().__init__(node, build)
+        spec: TimeSpec = node.spec
+        view = build.version.view
+        self._window, self._rank = Window(spec), build.rank(node)
+        self._is_keyed = self.keyspace.name != WHOLE
+        self._defined = view.mark.clock if view.since is None or view.since < 0 else view.since
+        self._by_window = spec["within"] is None
+        self.reach = self.reach._replace(remembers=not self._is_keyed)
+
+    @classmethod
+    def reach_of(cls, spec: TimeSpec) -> Reach:
+        return Reach(Window(spec).span)
+
+    def begin(self, earliest: int | None, not_before: int) -> None:
+        """Without PER, the first silence counts from the rule's definition, else from the earliest event."""
+        start = earliest if self._defined is None else self._defined
+        if self._is_keyed or start is None or not self.keyspace.has(()):
+            return
+        partition = self.keyspace.setdefault((), Partition((), start, -FOREVER))
+        if self not in partition and partition.seen != FOREVER:
+            partition.first = min(partition.first, start)
+            self._wait_from(partition, max(start, not_before) if self._by_window else start)
+        elif start < partition.first:
+            self.keyspace.on_late(partition, start)
+
+    def choose(self, partition: Partition, oldest_first: list[Candidate]) -> None:
+        now, waiting = self.moment.time, partition.get(self)
+        heard = newest(oldest_first) if len(oldest_first) > 1 else oldest_first[0]
+        self.note("heard", partition.key, heard.events)
+        if self._by_window:
+            if waiting and waiting.since <= now:
+                waiting.last = heard
+            return
+        if waiting is None:
+            waiting = partition[self] = _Waiting(now, FOREVER)
+        waiting.since, waiting.due, waiting.last = now, self._end_of_silence(now), heard
+        self._arm(partition, waiting)
+
+    def save(self, partition: Partition) -> Iterator[Saved]:
+        waiting = partition[self]
+        tokens, shapes = [], []
+        for join, binding in waiting.last.bindings if waiting.last else ():
+            slots = [slot for slot in range(join.width_without_blockers) if binding[slot] is not NOTHING]
+            shapes.append([join.node, slots])
+            tokens += [binding[slot] for slot in slots]
+        yield Saved(tokens, [waiting.since, waiting.due, shapes], {self: [waiting.due] * (waiting.due < FOREVER)})
+
+    def load(self, partition: Partition, saved: Saved) -> None:
+        since, due, shapes = saved.own
+        joins, tokens, bindings = {join.node: join for join in self.joins}, iter(saved.tokens), []
+        for node, slots in shapes:
+            width = joins[node].width_without_blockers
+            bindings.append((joins[node], [next(tokens) if slot in slots else NOTHING for slot in range(width)]))
+        last = Candidate(bindings[0][0].events(bindings[0][1]), bindings) if bindings else None
+        partition[self] = _Waiting(since, due, last)
+        self._arm(partition, partition[self])
+
+    def _expire(self, partition: Partition, waiting: _Waiting) -> None:
+        due = self.moment.time
+        if partition.get(self) is not waiting or waiting.timer != due:
+            return
+        waiting.timer = FOREVER
+        if waiting.due > due:  # One timer serves all of a key's matches, by waiting again.
+            self._arm(partition, waiting)
+            return
+        if not self.keyspace.admit_deadline(partition):
+            return
+        last = waiting.last
+        if not (self._by_window and last):
+            events = last.events if last else []
+            self.moment.event = events[-1] if events else Token(due, FOREVER, FOREVER, {}, None)
+            for receiver in self.receivers:
+                receiver.receive(
+                    partition, [last] if last else [], events, (), events[0].time if last else waiting.since
+                )
+        if self._by_window:
+            self._wait_from(partition, due + 1)
+        elif self._is_keyed:
+            del partition[self]
+        else:
+            partition[self] = _Waiting(due, FOREVER)
+
+    def _wait_from(self, partition: Partition, start: int) -> None:
+        if self._by_window:
+            partition[self] = _Waiting(*(self._window.next_window(start) or (start, FOREVER)))
+        else:
+            partition[self] = _Waiting(start, self._end_of_silence(start))
+        partition.changed = True
+        self._arm(partition, partition[self])
+
+    def _end_of_silence(self, start: int) -> int:
+        """Beside a daily window, a silence counts only if it lies wholly in one."""
+        around, end = self._window.around(start), start + self._window.within
+        return end if around and around[1] == end else FOREVER
+
+    def _arm(self, partition: Partition, waiting: _Waiting) -> None:
+        if waiting.due < waiting.timer:
+            waiting.timer = waiting.due
+            seq = waiting.last.events[0].seq if waiting.last else 0
+            self.moment.wait(waiting.due, self._rank, seq, self.node, self._expire, partition, waiting)

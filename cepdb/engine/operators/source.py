@@ -1,0 +1,118 @@
+"""The places that events first mark. They hold nothing."""
+
+from collections import deque
+from collections.abc import Collection, Iterable
+from itertools import repeat
+from operator import attrgetter, itemgetter, setitem
+from typing import Any
+
+from cepdb.engine.expressions.evaluator import Value
+from cepdb.engine.expressions.zones import ZoneFinder
+from cepdb.engine.model.tokens import Token
+from cepdb.engine.model.values import Key, find, loose_key
+from cepdb.engine.model.versions import EVERYTHING
+from cepdb.engine.operator import Builder, Operator, Taker
+from cepdb.net import Node
+from cepdb.net.model import spelling
+from cepdb.net.specs import Expression
+
+Constants = tuple[Expression, set[Key]]
+"""An attribute, and the values of it without which a transition does nothing."""
+_FEW = 4
+_attrs = attrgetter("attrs")
+
+
+class Source(Operator):
+    """The place of the events that a fence or a zone relation gives."""
+
+    def __init__(self, node: Node, build: Builder) -> None:
+        super().__init__(node, build)
+        self.takers: list[Taker] = []
+        self.by_constant: list[tuple[Value, dict[Key, list[Taker]]]] = []
+        self._alike: dict[str, list[tuple[Taker, Constants]]] = {}
+        self._evaluator = build.evaluator("UTC")
+
+    def subscribe(self, taker: Taker, constants: Constants | None = None) -> None:
+        self.takers.append(taker)
+        if constants:
+            self._alike.setdefault(spelling(constants[0]), []).append((taker, constants))
+
+    def connect(self) -> None:
+        """Make one lookup of the transitions that differ by a constant."""
+        for group in self._alike.values():
+            if len(group) > _FEW:
+                table: dict[Key, list[Taker]] = {}
+                for taker, (_, values) in group:
+                    for value in values:
+                        table.setdefault(value, []).append(taker)
+                self.by_constant.append((self._evaluator.value(group[0][1][0]), table))
+                indexed = {taker for taker, _ in group}
+                self.takers = [taker for taker in self.takers if taker not in indexed]
+
+    def takers_of(self, token: Token) -> list[Taker]:
+        takers = self.takers
+        for read, table in self.by_constant:
+            takers = takers + table.get(loose_key(read([token])), [])
+        return takers
+
+
+class TypeSource(Source):
+    """The place of an event type, or of a rule's matches. All rules share it."""
+
+    def __init__(self, node: Node, build: Builder) -> None:
+        super().__init__(node, build)
+        self.name: str = node.spec["name"]
+        self.attributes: set[str] = set()
+        """The names that some rule reads."""
+        self.batch: list[Token] = []
+        """Its stored events in the batch being detected."""
+        self.preparing: list[Operator] = []
+        self._finders: dict[object, ZoneFinder] = {}
+        self._blank: dict[str, Any] = {}
+
+    def finder(self, build: Builder, relation: str, distance: float | None) -> ZoneFinder:
+        view = EVERYTHING if build.version.view.since is None else build.version.view
+        build.zones.warm_up()
+        return self._finders.setdefault((relation, distance, view), ZoneFinder(build.zones, relation, distance, view))
+
+    def connect(self) -> None:
+        super().connect()
+        self._blank = sharing_keys(self.attributes)
+
+    def prepare(self, batch: list[Token]) -> None:
+        self.batch = batch
+        self.project(batch)
+        for finder in self._finders.values():
+            finder.prepare(batch)
+        for operator in self.preparing:
+            operator.prepare(batch)
+
+    def project(self, tokens: list[Token]) -> None:
+        """Leave them only the attributes that are read, under the names that they are read by. It goes by columns."""
+        given, kept = list(map(_attrs, tokens)), list(map(dict.copy, repeat(self._blank, len(tokens))))
+        for name in self.attributes:
+            try:
+                column = list(map(itemgetter(name), given))
+            except KeyError:
+                column = _column_in_any_case(given, name)
+            _run(map(setitem, kept, repeat(name), column))
+        _run(map(setattr, tokens, repeat("attrs"), kept))
+
+
+def sharing_keys(names: Collection[str]) -> dict[str, Any]:
+    """A dict whose copies are half the usual size, since CPython stores the keys of a class's instances only once."""
+    holder = type("Attributes", (), {})
+    for _ in range(32):  # The room that it leaves for further keys shrinks with each instance.
+        blank: dict[str, Any] = vars(holder())
+        for name in names:
+            blank[name] = None
+    return blank
+
+
+def _column_in_any_case(rows: list[dict[str, Any]], name: str) -> list[Any]:
+    spellings = [other for other in set().union(*rows) if other.casefold() == name.casefold()] or [name]
+    return list(map(find, rows, repeat(name)) if spellings[1:] else map(dict.get, rows, repeat(spellings[0])))
+
+
+def _run(calls: Iterable[object]) -> None:
+    deque(calls, maxlen=0)

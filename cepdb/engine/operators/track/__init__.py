@@ -1,0 +1,1 @@
+"""The transition behind every fence. Start reading at `track.py`."""

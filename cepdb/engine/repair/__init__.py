@@ -1,0 +1,1 @@
+"""Running rules again over the stored past. It knows operators only as `Operator`."""

@@ -1,0 +1,29 @@
+"""The stored matches, as repair sees them."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple, Protocol
+
+from cepdb.engine.model.match import Match, Part
+from cepdb.engine.model.values import Key
+from cepdb.engine.past import Period
+
+
+class Recorded(NamedTuple):
+    id: int
+    version: int
+    ended: int
+    listed: bool
+    parts: Sequence[Part]
+    key: Key
+    newest_event: int
+
+
+class Ledger(Protocol):
+    def recorded(
+        self, versions: Sequence[int], periods: Sequence[Period], keys: Collection[Key] | None
+    ) -> list[Recorded]:
+        """Those that were decided in some periods, in the order in which they were stored."""
+
+    def add(self, matches: Sequence[Match]) -> None: ...
+
+    def retract(self, ids: Sequence[int]) -> None: ...

@@ -1,0 +1,1 @@
+"""Running a net of operators, and saving its marking. It knows them only as `Operator`."""

@@ -1,0 +1,213 @@
+"""The running net."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from heapq import heappop
+from itertools import compress
+from operator import itemgetter
+
+from cepdb.engine.expressions.zones import Zones
+from cepdb.engine.model.match import Match
+from cepdb.engine.model.moment import Limits, Moment, Step
+from cepdb.engine.model.tokens import OP, Events, Token
+from cepdb.engine.model.values import FOREVER
+from cepdb.engine.model.versions import Version
+from cepdb.engine.operators.arcs import Enabled, in_turn
+from cepdb.engine.operators.source import Source
+from cepdb.engine.run.family import Family
+from cepdb.engine.run.grouping import Share
+from cepdb.engine.run.wiring import Wiring
+from cepdb.net import Net, canonical_name
+from cepdb.net.graph import Graph
+
+_MATCHES_AT_ONCE = 20_000
+_BETWEEN_SWEEPS = 60_000
+"""In events. Sweeping often would forget keys only to make them again."""
+_by_rank = itemgetter(0)
+
+
+class Engine:
+    def __init__(
+        self,
+        net: Net | Graph,
+        versions: Sequence[Version],
+        zones: Zones,
+        limits: Limits = Limits(),  # noqa: B008
+        share: Share = Share(),  # noqa: B008
+        trace: Callable[[Step], None] | None = None,
+    ) -> None:
+        self.graph = Graph(net) if isinstance(net, Net) else net
+        self.versions, self.zones = versions, zones
+        self.moment = Moment(limits)
+        self.stopped = self.moment.stopped
+        """The versions that ran past a limit, with the reason."""
+        wiring = Wiring(self.graph, versions, self.moment, zones, share, trace)
+        self.families, self.keyed_by, self.of_version = wiring.families, wiring.keyed_by, wiring.of_version
+        self.operators = [operator for family in self.families for operator in family.operators]
+        self.reads_ops = any(OP in source.attributes for source in wiring.types.values())
+        self.emptied: set[int] = set()
+        """The buckets that lost a key since the last save."""
+        self._types = wiring.types
+        self._beginning = [operator for operator in self.operators if operator.begins]
+        self._chores_at = 0
+        self._sweep_at: int | None = None
+
+    def find_and_fire(self, source: Source, token: Token) -> None:
+        """Fire every transition that the new token enables, then follow what comes out."""
+        moment = self.moment
+        moment.seq = token.seq = moment.seq + 1
+        enabled: Enabled = []
+        for taker in source.takers_of(token) if source.by_constant else source.takers:
+            if token.id > taker.sees_from_id or taker.sees(token):
+                taker.fire(token, enabled)
+        for arcs, partition, event in in_turn(enabled) if len(enabled) > 1 else enabled:
+            for gate, fire in arcs.steps:
+                if gate is None or gate in partition:
+                    fire(partition, event)
+        if moment.undecided:
+            self._decide()
+        if moment.derived:
+            self._follow()
+
+    def begin(self, earliest: int | None, pruned_until: int | None = None, not_before: int = -FOREVER) -> None:
+        """Before a batch, say when the earliest event of any type was, and up to when retention has removed events."""
+        self.moment.pruned_until = pruned_until
+        for operator in self._beginning:
+            operator.begin(earliest, not_before)
+
+    def feed(self, events: Events) -> Iterator[list[Match]]:
+        """Detect events that are sorted by time and id. Deadlines before each are decided first."""
+        moment, timers, matches, find_and_fire = (
+            self.moment,
+            self.moment.timers,
+            self.moment.matches,
+            self.find_and_fire,
+        )
+        for source, token in self._arrivals(events):
+            time = token.time
+            if timers and timers[0][0] < time:
+                yield from self._expire(time - 1)
+            moment.time, moment.id, moment.event = time, token.id, token
+            if time > moment.frontier:
+                moment.frontier = time
+            find_and_fire(source, token)
+            if moment.seq >= self._chores_at:
+                self._do_chores()
+            if len(matches) >= _MATCHES_AT_ONCE:
+                yield self._take_matches()
+        if matches:
+            yield self._take_matches()
+
+    def advance(self, clock: int) -> Iterator[list[Match]]:
+        """Decide the deadlines up to and including `clock`."""
+        self.moment.clock = max(self.moment.clock, clock)
+        yield from self._expire(self.moment.clock)
+        if self.moment.matches:
+            yield self._take_matches()
+
+    @property
+    def clock(self) -> int:
+        """The deadlines up to here are decided."""
+        return self.moment.clock
+
+    def last_deadline(self) -> int | None:
+        return self.moment.decided if self.moment.decided > -FOREVER else None
+
+    def next_deadline(self) -> int | None:
+        return self.moment.timers[0][0] if self.moment.timers else None
+
+    def unrepaired(self) -> dict[int, int]:
+        """The versions that late events have left wrong, and from what time."""
+        since = [(family, family.arrears.earliest()) for family in self.families if family.arrears]
+        return {version.id: time for family, time in since for version in family.versions}
+
+    def distrust(self, unrepaired: Mapping[int, int]) -> None:
+        """Have every key replayed that an earlier run may have left unrepaired, if that can still be done."""
+        for family in self.families:
+            if family.can_replay(time := min(unrepaired.get(version.id, FOREVER) for version in family.versions)):
+                family.arrears.whole = time
+
+    def sweep(self) -> None:
+        """Evict what has expired. The cost is spread over many events."""
+        for family in self.families:
+            family.sweep(self.emptied)
+        keys = sum(len(keyspace) for family in self.families for keyspace in family.keyspaces.values())
+        self._sweep_at = self.moment.seq + max(_BETWEEN_SWEEPS, 3 * keys)
+
+    def _arrivals(self, events: Events) -> Iterator[tuple[Source, Token]]:
+        """The events that some rule reads. What can be done for all of a type at once is done here."""
+        named = {kind: self._types.get(canonical_name(kind)) for kind in set(events.types)}
+        sources = list(map(named.__getitem__, events.types))
+        tokens = list(map(Token, events.times, events.ids, events.batches, events.attrs, events.geoms))
+        if self.reads_ops:
+            for token, op in zip(tokens, events.ops, strict=False):
+                token.attrs[OP] = op
+        batches = {source: [] if len(named) > 1 else tokens for source in named.values()}
+        if len(named) > 1:
+            for source, token in zip(sources, tokens, strict=True):
+                batches[source].append(token)
+        for source in self._types.values():
+            if source in batches or source.batch:
+                source.prepare(batches.get(source, []))
+        return compress(zip(sources, tokens, strict=True), sources)  # type: ignore[arg-type]
+
+    def _expire(self, until: int) -> Iterator[list[Match]]:
+        """Deadlines of one instant, rank and first event are one moment."""
+        moment, timers = self.moment, self.moment.timers
+        while timers and timers[0][0] <= until:
+            due, rank, seq, _, _, expire, partition, subject = heappop(timers)
+            moment.time, moment.id = due, FOREVER
+            expire(partition, subject)
+            following = timers[0][:3] if timers else ()
+            if following != (due, rank, seq):
+                self._decide()
+            if following[:2] != (due, rank):
+                self._follow()
+                if len(moment.matches) >= _MATCHES_AT_ONCE:
+                    yield self._take_matches()
+
+    def _decide(self) -> None:
+        undecided, self.moment.undecided = self.moment.undecided, []
+        for decide in undecided:
+            decide()
+
+    def _follow(self) -> None:
+        """Each fence event and composite event comes directly after what gave rise to it."""
+        moment = self.moment
+        derived, moment.derived = moment.derived, []
+        if len(derived) > 1:
+            derived.sort(key=_by_rank)
+        for _, source, token, moment.event in derived:
+            self.find_and_fire(source, token)
+
+    def _take_matches(self) -> list[Match]:
+        matches = self.moment.matches.copy()
+        self.moment.matches.clear()
+        return matches
+
+    def _do_chores(self) -> None:
+        """These go by the number of events, so that when a rule is stopped does not depend on the batches."""
+        seq = self.moment.seq
+        if self._sweep_at is None:
+            self._sweep_at = seq + _BETWEEN_SWEEPS
+        elif seq >= self._sweep_at:
+            self.sweep()
+        for family in self.families:
+            if seq >= family.count_at:
+                self._count_tokens(family)
+        self._chores_at = min([self._sweep_at, *(family.count_at for family in self.families)])
+
+    def _count_tokens(self, family: Family) -> None:
+        most, held = self.moment.limits.tokens, family.tokens_by_version()
+        if max(held.values(), default=0) > most:
+            family.sweep(self.emptied)
+            held = family.tokens_by_version()
+        reason = f"stopped: it held more than {most:,} tokens (the setting max_rule_tokens)."
+        over = [version for version, tokens in held.items() if tokens > most]
+        self.moment.stop(over, f"{reason} Add WITHIN, shorten it, or choose a POLICY that consumes.")
+        # An event adds at most one token to each operator. Near the limit, counting must not cost more than detecting.
+        room = most - max((tokens for version, tokens in held.items() if version not in self.stopped), default=0)
+        widest = max(sum(op.holds for op in self.of_version.get(v.id, {}).values()) for v in family.versions)
+        keys = sum(map(len, family.keyspaces.values()))
+        family.count_at = self.moment.seq + max(1, room // max(1, widest), keys // 4)

@@ -1,0 +1,143 @@
+"""The spec of each kind of node, as it is stored.
+
+A node's id is a digest of its spec. So a new field must be absent where it is not used, or ids would change and the
+saved tokens of running rules would be left behind. Times are microseconds, and a slot is a variable's number.
+"""
+
+from typing import Any, NotRequired, TypedDict
+
+Expression = list[Any]
+"""`[op, value, *arguments]`: see `cepdb.cdl.expression`."""
+Path = list[str]
+
+
+class KeySpec(TypedDict):
+    paths: list[Path]
+    per: bool
+    """PER compares keys exactly. A key made from equalities only groups events, and the tests still run."""
+
+
+class WindowSpec(TypedDict):
+    start: int
+    end: int
+    daily: bool
+
+
+class TimeSpec(TypedDict):
+    """A rule's time clauses. It is the whole spec of a `silence`."""
+
+    within: int | None
+    window: WindowSpec | None
+    span: int | None
+    """The longest time from a match's first event to its last."""
+    timezone: str
+
+
+class SelectSpec(TypedDict):
+    key: KeySpec | None
+    tests: list[Expression]
+    timezone: str
+
+
+class LocateSpec(TypedDict):
+    relation: str
+    distance: float | None
+
+
+TrackSpec = TypedDict(
+    "TrackSpec",
+    {"key": KeySpec | None, "if": Expression | None, "condition": Expression | None, "margin": float, "timezone": str},
+)
+
+
+class FenceSpec(TypedDict):
+    fence: str
+    dwell: int
+
+
+class LatestSpec(TypedDict):
+    key: list[Path]
+    zoned: bool
+    spare: int
+    """How many later events of its type may belong to a token's own match."""
+
+
+class PlaceSpec(TypedDict, total=False):
+    """Empty for a place that only holds tokens, and never changes them."""
+
+    latest: LatestSpec
+    most: int
+    resets: str
+    owner: str
+    """Digests that keep apart the places whose tokens are closed or consumed differently."""
+
+
+class ResetSpec(TypedDict):
+    tests: list[Expression]
+    timezone: str
+
+
+class MemberSpec(TypedDict):
+    slot: int
+    input: int
+    """The position of the arc from its place."""
+    held: NotRequired[bool]
+    repeat: NotRequired[list[Any] | None]
+    followers: NotRequired[list[int]]
+    """A blocker's members have none of these three."""
+
+
+class ZoneSearchSpec(LocateSpec):
+    slot: int
+    operand: Expression
+
+
+class AbsenceSpec(TypedDict):
+    after: list[int]
+    before: list[int]
+    strict: bool
+    blockers: list["PatternSpec"]
+
+
+class PatternSpec(TypedDict):
+    members: list[MemberSpec]
+    order: list[list[int]]
+    tests: list[Expression]
+    zones: list[ZoneSearchSpec]
+    absences: list[AbsenceSpec]
+
+
+class JoinSpec(PatternSpec, TimeSpec):
+    deadline: bool
+    mirrored: list[int]
+    """The slots in which a new event need not be tried, since another gives the same sets of events."""
+
+
+class PolicySpec(TypedDict):
+    policy: str
+    consumes: bool
+
+
+QuietSpec = TypedDict("QuietSpec", {"for": int, "by": list[Expression] | None, "within_key": bool})
+
+Views = dict[str, list[list[int | None]]]
+"""For each join, the ways in which its slots are the rule's variables."""
+
+
+class OutputSpec(TypedDict):
+    """The final transition's."""
+
+    name: str
+    variables: list[str]
+    zones: list[str]
+    views: dict[str, Views]
+    """For each policy and silence."""
+    per: list[Path]
+    quiet: QuietSpec | None
+    returns: list[tuple[str, Expression]]
+    actions: list[tuple[str, list[Expression]]]
+    hidden: bool
+    reads: list[tuple[str, str]]
+    """Each type with each attribute that the rule reads from it."""
+    counts_from_definition: bool
+    timezone: str
