@@ -66,12 +66,12 @@ class Place(Operator):
         self.holds, self.keep = True, max(self.keep, keep)
 
     def connect(self) -> None:
+        if self._latest:
+            self.select.outgoing.add(Turn.HOLD, self._replace, self)
         if self.holds:
             self.select.outgoing.add(Turn.HOLD, self._hold)
 
     def hold(self, partition: Partition, token: Token) -> None:
-        if self._latest and self in partition:
-            self._replace(partition, token)
         if self.private:
             token = _copy(token)
         shelf = partition.get(self)

@@ -14,11 +14,14 @@ from cepdb.engine.model.versions import Version
 from cepdb.engine.operator import Operator, Saved
 from cepdb.engine.past import EVERY_KEY, History, Period
 from cepdb.engine.repair import stretches
-from cepdb.engine.repair.stretches import Stretch, Task
+from cepdb.engine.repair.stretches import TO_THE_PRESENT, Stretch, Task
 from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.levels import Levels
 from cepdb.engine.state.partition import WHOLE
+
+_UNCOUNTED = 5_000
+"""The events before its tokens are first counted. What a short replay leaves, the live engine counts."""
 
 
 class Replay:
@@ -121,6 +124,7 @@ class Replay:
 
     def _get_ready(self) -> None:
         for replayed in self.engine.families:
+            replayed.count_at = self.engine.moment.seq + _UNCOUNTED
             for keyspace in replayed.keyspaces.values():
                 if self.keys is not None and keyspace.name != WHOLE:
                     keyspace.owns = self.keys.__contains__
@@ -169,13 +173,13 @@ class Replay:
         doubting = [anchor for anchor in stretch.behind if anchor.unsure and not (anchor.is_last and task.is_needed)]
         if doubting and self.keys is None and self.by_key:
             keys: Collection[Key] = set().union(*(anchor.unsure for anchor in doubting))
-            return [harder._replace(key=key, settled=-FOREVER) for key in keys]
+            return [harder._replace(key=key, settled=TO_THE_PRESENT) for key in keys]
         if doubting:
             return [self._pass_over(task) if any(anchor.is_last for anchor in doubting) else harder]
         if self._ends_right(stretch):
             return []
         is_last = self.engine.stopped or any(anchor.unsure and anchor.is_last for anchor in stretch.ahead)
-        return [task._replace(settled=stretch.start) if is_last else harder]
+        return [task._replace(settled=TO_THE_PRESENT) if is_last else harder]
 
     def _pass_over(self, task: Task) -> Task:
         """Give up on the first late event, whose past retention has removed. In a bulk load, on the first few."""

@@ -13,6 +13,8 @@ from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.past import EVERY_KEY, Anchor, Past, Question
 from cepdb.engine.run.levels import Levels
 
+TO_THE_PRESENT = -FOREVER - 1
+
 
 class Task(NamedTuple):
     """What is to be put right for one key, or for EVERY_KEY."""
@@ -20,7 +22,7 @@ class Task(NamedTuple):
     key: Key
     late: Sequence[int]
     """The times from which it is wrong, in order."""
-    settled: int = -FOREVER
+    settled: int = TO_THE_PRESENT
     """Only a stretch that ends before this leaves the live tokens as they are."""
     is_needed: bool = True
     """Whether it must be done as well as it can be, even if retention has removed some of its past."""
@@ -105,10 +107,9 @@ def merge(stretches: list[Stretch]) -> dict[Key, list[Stretch]]:
         while own and stretch.starts[-1] <= own[-1].end:
             earlier = own.pop()
             earlier.late += stretch.late
-            if stretch.end >= earlier.end:
-                earlier.end, earlier.ahead = stretch.end, stretch.ahead
-            else:  # Its own anchors lie within the earlier one, and say nothing of the end.
-                earlier.end, earlier.ahead = earlier.end, earlier.ahead + stretch.ahead if earlier.end < FOREVER else []
+            earlier.end = max(earlier.end, stretch.end)
+            # The last late event's anchors say whether the effect of them all is over.
+            earlier.ahead = stretch.ahead if earlier.end < FOREVER else []
             stretch = earlier
         own.append(stretch)
     return by_key
