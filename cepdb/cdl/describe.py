@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from cepdb.cdl.errors import listed
 from cepdb.cdl.expression import Expr
-from cepdb.cdl.rule import Absence, Branch, Fence, Lookup, Member, Rule
+from cepdb.cdl.rule import Absence, Branch, Fence, Member, Rule, ZoneRelation
 from cepdb.cdl.show import show, show_distance, show_duration, show_ends, show_name, show_path, show_values
 from cepdb.cdl.vocabulary import DIRECTIONS, RELATIONS
 
@@ -52,8 +52,8 @@ def describe(rule: Rule) -> list[str]:
 
 def _events(branch: Branch) -> str:
     facts = [f"{one.variable} comes before {listed(one.followers)}" for one in branch.members if one.followers]
-    facts += [_lookup(one.via, one.variable, one.zone) for one in branch.members if isinstance(one.via, Lookup)]
-    facts += [_lookup(search.lookup, _group(search.operand), search.zone) for search in branch.zone_searches]
+    facts += [_to_zone(one.via, one.variable, one.zone) for one in branch.members if isinstance(one.via, ZoneRelation)]
+    facts += [_to_zone(search.relation, _group(search.operand), search.zone) for search in branch.zone_searches]
     facts += map(_test, dict.fromkeys([*(test for one in branch.members for test in one.tests), *branch.tests]))
     events = listed(map(_member, branch.members))
     if len(branch.members) > 1 and not branch.order:
@@ -92,8 +92,8 @@ def _test(test: Expr) -> str:
     )
 
 
-def _lookup(lookup: Lookup, operand: str, zone: str | None) -> str:
-    return _relation(lookup.relation, operand, f"zone {zone}", show_distance(lookup.distance or 0))
+def _to_zone(related: ZoneRelation, operand: str, zone: str | None) -> str:
+    return _relation(related.relation, operand, f"zone {zone}", show_distance(related.distance or 0))
 
 
 def _relation(name: str, x: str, y: str, distance: str) -> str:

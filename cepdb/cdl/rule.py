@@ -28,7 +28,7 @@ class Fence:
 
 
 @dataclass(frozen=True)
-class Lookup:
+class ZoneRelation:
     """A relation to a zone variable."""
 
     relation: str
@@ -42,7 +42,7 @@ class Member:
     variable: str
     """An unnamed event gets a name that starts with `#`."""
     type: str
-    via: Fence | Lookup | None = None
+    via: Fence | ZoneRelation | None = None
     zone: str | None = None
     """The zone variable of `via`. Members of a branch, and of its blockers, that share one share the zone."""
     tests: tuple[Expr, ...] = ()
@@ -60,7 +60,7 @@ class ZoneSearch:
 
     zone: str
     operand: tuple[str, ...]
-    lookup: Lookup
+    relation: ZoneRelation
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from datetime import timedelta
 from cepdb.cdl.clocks import EPOCH
 from cepdb.cdl.expression import Expr, Path
 from cepdb.cdl.quantities import DAY, HOUR, MINUTE, SECOND
-from cepdb.cdl.rule import Absence, Branch, Fence, Lookup, Member, Rule, Window
+from cepdb.cdl.rule import Absence, Branch, Fence, Member, Rule, Window, ZoneRelation
 from cepdb.cdl.scanner import ATTRIBUTE, NAME
 from cepdb.cdl.vocabulary import COMPARISONS
 
@@ -131,7 +131,7 @@ def _branch(branch: Branch) -> Iterator[str]:
         if member.followers:
             yield f"{member.variable} before {', '.join(member.followers)}"
     for search in branch.zone_searches:
-        yield _lookup(search.lookup, f"COLLECT({', '.join(search.operand)})", search.zone)
+        yield _to_zone(search.relation, f"COLLECT({', '.join(search.operand)})", search.zone)
     yield from (f"if {show(test)}" for test in branch.tests)
     for absence in branch.absences:
         for blocker in absence.blockers:
@@ -140,8 +140,8 @@ def _branch(branch: Branch) -> Iterator[str]:
 
 def _member(member: Member) -> str:
     event = f"{show_name(member.type)} {member.variable}"
-    if isinstance(member.via, Lookup):
-        return _lookup(member.via, event, member.zone)
+    if isinstance(member.via, ZoneRelation):
+        return _to_zone(member.via, event, member.zone)
     if isinstance(member.via, Fence):
         fence = member.via
         arguments = [
@@ -154,9 +154,9 @@ def _member(member: Member) -> str:
     return f"({event}){{{member.repeat[0]},{member.repeat[1] or ''}}}" if member.repeat else event
 
 
-def _lookup(lookup: Lookup, operand: str, zone: str | None) -> str:
-    distance = "" if lookup.distance is None else f", {show_distance(lookup.distance)}"
-    return f"{lookup.relation}({operand}, ZONE {zone}{distance})"
+def _to_zone(related: ZoneRelation, operand: str, zone: str | None) -> str:
+    distance = "" if related.distance is None else f", {show_distance(related.distance)}"
+    return f"{related.relation}({operand}, ZONE {zone}{distance})"
 
 
 def _scope(absence: Absence) -> str:

@@ -1,7 +1,6 @@
 """The net of one rule. Nets are put together by union, since equal nodes have equal ids."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from cepdb.cdl import Rule, canonical_name, needs
 from cepdb.cdl.expression import Expr
@@ -10,6 +9,22 @@ from cepdb.net import labels
 from cepdb.net.canonical import Numbered, encode, number
 from cepdb.net.holding import Shape, span
 from cepdb.net.model import Arc, Json, Net, Node, digest, spelling
+from cepdb.net.specs import (
+    AbsenceSpec,
+    FenceSpec,
+    JoinSpec,
+    KeySpec,
+    MemberSpec,
+    OutputSpec,
+    PatternSpec,
+    PlaceSpec,
+    PolicySpec,
+    QuietSpec,
+    ResetSpec,
+    SelectSpec,
+    TimeSpec,
+    TrackSpec,
+)
 
 Input = tuple[str, str, int]
 """A place, the kind of the arc from it, and the arc's position."""
@@ -25,9 +40,10 @@ class _Builder:
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
         self.net = Net()
-        self.clauses = {
+        window = rule.window
+        self.clauses: TimeSpec = {
             "within": rule.within,
-            "window": rule.window and asdict(rule.window),
+            "window": {"start": window.start, "end": window.end, "daily": window.daily} if window else None,
             "span": span(rule),
             "timezone": rule.timezone,
         }
@@ -52,7 +68,7 @@ class _Builder:
             owner = digest(policy, consumes, patterns, self.clauses, self.rule.per, dict(self.rule.equal_key))
         joins = [(self._join(branch, policy, owner), branch) for branch in numbered]
         label = policy + " REUSE" * (policy != "ALL" and not consumes)
-        choose = self._gather("choose", label, {"policy": policy, "consumes": consumes}, joins)
+        choose = self._gather("choose", label, PolicySpec(policy=policy, consumes=consumes), joins)
         return self._output(choose, "matches", "matches")
 
     def _silence(self, branches: Sequence[Branch]) -> str:
@@ -80,18 +96,21 @@ class _Builder:
                 resets.setdefault(absence["after"][0], []).extend(found)
 
         inputs: list[Input] = []
-        members = []
+        members: list[MemberSpec] = []
         for slot, member in enumerate(pattern["members"]):
             held = shape.is_held(slot)
             place = self._held(shape, slot, policy, owner, resets.get(slot, [])) if held else self._leaf(member["leaf"])
             inputs.append((place, _ARC_KINDS.get(policy, "queue") if held else "in", slot))
-            members.append({"input": slot, "held": held} | _without(member, "leaf", "recent_key", "zoned"))
+            repeat, followers = member["repeat"], member["followers"]
+            members.append({"input": slot, "held": held, "slot": slot, "repeat": repeat, "followers": followers})
         absences = [self._inhibit(absence, inputs) for absence in inhibiting]
 
         # A new event is tried in one of any slots that mirror each other. The views supply the other bindings.
         mirrored = {slot for name, slot in branch.views[0].items() if any(view[name] < slot for view in branch.views)}
-        spec = {
-            **pattern,
+        spec: JoinSpec = {
+            "order": pattern["order"],
+            "tests": pattern["tests"],
+            "zones": pattern["zones"],
             **self.clauses,
             "members": members,
             "absences": absences,
@@ -104,7 +123,7 @@ class _Builder:
         """The place of a member whose events wait for later ones."""
         members = shape.pattern["members"]
         member = members[slot]
-        spec: Json = {}
+        spec: PlaceSpec = {}
         if policy == "RECENT" and not member["repeat"]:
             same = [other for other in shape.beside(slot) if members[other]["leaf"]["type"] == member["leaf"]["type"]]
             spec["latest"] = {"key": member["recent_key"], "zoned": member["zoned"], "spare": len(same)}
@@ -120,24 +139,27 @@ class _Builder:
         place = self._leaf(member["leaf"], spec)
         for reset in resets:
             inputs = [(place, "reset", 0), (self._leaf(reset["leaf"]), "in", 1)]
-            self._transition("reset", "blocks", {"tests": reset["tests"], "timezone": self.rule.timezone}, inputs)
+            self._transition("reset", "blocks", ResetSpec(tests=reset["tests"], timezone=self.rule.timezone), inputs)
         return place
 
-    def _inhibit(self, absence: Json, inputs: list[Input]) -> Json:
+    def _inhibit(self, absence: Json, inputs: list[Input]) -> AbsenceSpec:
         """An absence as it is stored, with an inhibitor arc for each member of its blockers."""
-        blockers = []
+        blockers: list[PatternSpec] = []
         for blocker in absence["blockers"]:
-            members = []
+            members: list[MemberSpec] = []
             for member in blocker["members"]:
                 members.append({"input": len(inputs), "slot": member["slot"]})
                 inputs.append((self._leaf(member["leaf"]), "inhibit", len(inputs)))
             inner = [self._inhibit(nested, inputs) for nested in blocker["absences"]]
-            blockers.append({**blocker, "members": members, "absences": inner})
-        return {**absence, "blockers": blockers}
+            order, tests, zones = blocker["order"], blocker["tests"], blocker["zones"]
+            blockers.append({"members": members, "order": order, "tests": tests, "zones": zones, "absences": inner})
+        return AbsenceSpec(
+            after=absence["after"], before=absence["before"], strict=absence["strict"], blockers=blockers
+        )
 
-    def _leaf(self, leaf: Json, holding: Json = None) -> str:
+    def _leaf(self, leaf: Json, holding: PlaceSpec | None = None) -> str:
         key = self._key(leaf)
-        spec = {"key": key, "tests": leaf["tests"], "timezone": self.rule.timezone}
+        spec: SelectSpec = {"key": key, "tests": leaf["tests"], "timezone": self.rule.timezone}
         select = self._transition("select", labels.select(leaf, key), spec, [(self._source(leaf), "in", 0)])
         return self._output(select, "events", labels.source(leaf), holding)
 
@@ -151,25 +173,30 @@ class _Builder:
         if "relation" in via:
             locate = self._transition("locate", f"{via['relation']} each zone", via, inputs)
             return self._output(locate, "zoned", labels.source(leaf))
-        spec = {**_without(via, "fence", "dwell"), "key": self._key(leaf), "timezone": self.rule.timezone}
-        track = self._transition("track", "follow tracks", spec, inputs)
+        follow: TrackSpec = {
+            "margin": via["margin"],
+            "if": via["if"],
+            "condition": via["condition"],
+            "key": self._key(leaf),
+            "timezone": self.rule.timezone,
+        }
+        track = self._transition("track", "follow tracks", follow, inputs)
         self._output(track, "track", f"{leaf['type']} tracks", arc="state")
-        return self._output(track, "fence", labels.source(leaf), {"fence": via["fence"], "dwell": via["dwell"]})
+        return self._output(track, "fence", labels.source(leaf), FenceSpec(fence=via["fence"], dwell=via["dwell"]))
 
-    def _key(self, leaf: Json) -> Json:
-        """PER compares keys exactly. A key made from equalities only groups events, and the tests still run."""
+    def _key(self, leaf: Json) -> KeySpec | None:
         paths = self.rule.per or self.rule.equal_key.get(leaf["type"])
         return {"paths": list(map(list, paths)), "per": bool(self.rule.per)} if paths else None
 
-    def _report(self) -> Json:
+    def _report(self) -> OutputSpec:
         rule = self.rule
         every_view = [view for joins in self.views.values() for views in joins.values() for view in views]
         zones = sorted({name for view in every_view for name in view} - {*rule.variables})
         names = [*rule.variables, *zones]
         slots = {name: slot for slot, name in enumerate(names)}
-        quiet = None
+        quiet: QuietSpec | None = None
         if rule.quiet is not None:
-            by = rule.quiet_by and [encode(value, slots) for value in rule.quiet_by]
+            by = [encode(value, slots) for value in rule.quiet_by] if rule.quiet_by else None
             quiet = {"for": rule.quiet, "by": by, "within_key": self._quiet_stays_within_key()}
         return {
             "name": canonical_name(rule.name),
@@ -181,10 +208,10 @@ class _Builder:
             },
             "per": list(map(list, rule.per)),
             "quiet": quiet,
-            "returns": [[name, encode(value, slots)] for name, value in rule.returns],
-            "actions": [[action.name, [encode(value, slots) for value in action.arguments]] for action in rule.actions],
+            "returns": [(name, encode(value, slots)) for name, value in rule.returns],
+            "actions": [(action.name, [encode(value, slots) for value in action.arguments]) for action in rule.actions],
             "hidden": rule.hidden,
-            "reads": sorted(map(list, needs(rule).attributes)),
+            "reads": sorted(needs(rule).attributes),
             "counts_from_definition": bool(rule.silences and not rule.per),
             "timezone": rule.timezone,
         }
@@ -211,7 +238,3 @@ class _Builder:
 
 def _is_attribute(expr: Expr) -> bool:
     return expr.op == "attr" and expr.args[0].op == "var"
-
-
-def _without(mapping: Json, *names: str) -> Json:
-    return {name: value for name, value in mapping.items() if name not in names}

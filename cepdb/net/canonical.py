@@ -115,7 +115,7 @@ def _pattern(branch: Branch, members: Sequence[Member], outer: Slots, first: int
     free = first + len(members)
     for search in branch.zone_searches:
         operand = ["COLLECT", None, *sorted(["var", slots[name]] for name in search.operand)]
-        relation, distance = search.lookup.relation, search.lookup.distance
+        relation, distance = search.relation.relation, search.relation.distance
         if search.zone in slots:
             tests.append(
                 [relation, None, operand, ["zone", slots[search.zone]], *[["const", distance]] * (distance is not None)]

@@ -74,4 +74,6 @@ class Graph:
 def _calls(spec: Json, function: str) -> bool:
     if isinstance(spec, dict):
         return any(_calls(value, function) for value in spec.values())
-    return isinstance(spec, list) and (spec[:2] == [function, None] or any(_calls(item, function) for item in spec))
+    return isinstance(spec, list | tuple) and (
+        list(spec[:2]) == [function, None] or any(_calls(item, function) for item in spec)
+    )

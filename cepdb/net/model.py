@@ -21,7 +21,7 @@
 Arcs of kind `out` lead from the transition to the place. The others lead to the transition: `in` passes a token on;
 `all`, `queue` and `latest` hold tokens that way; `inhibit` holds blockers; `reset` closes; `state` reads and writes.
 
-In a spec, an expression is `[op, value, *arguments]` (see `cepdb.cdl.expression`) with slot numbers for variables.
+`specs.py` has the spec of each kind.
 """
 
 import hashlib

@@ -22,6 +22,7 @@ class Loaded(NamedTuple):
     retired: Sequence[Version]
     saved_versions: set[int]
     """The versions that the marking was saved with."""
+    wants: log.Wants
 
 
 def load(connection: Connection, epoch: int, share: Share, rows: Sequence[shards.Row], zones: Zones | None) -> Loaded:
@@ -31,7 +32,7 @@ def load(connection: Connection, epoch: int, share: Share, rows: Sequence[shards
     rules = versions.rules(connection, epoch)
     engine = Engine(rules.net, rules.running, zones, limits, share)
     saved = checkpoint.restore(engine, [row.state for row in rows if row.state], marking.pages(connection, share))
-    return Loaded(engine, rules.retired, saved)
+    return Loaded(engine, rules.retired, saved, log.Wants(engine.keyed_by, engine.reads, share))
 
 
 def save(connection: Connection, engine: Engine, everything: bool = False) -> None:
@@ -57,7 +58,7 @@ def regroup(connection: Connection, row: shards.Row, epoch: int, old: Engine) ->
     compile_pending(connection, epoch)
     zones = old.zones
     zones.update(definitions.zones(connection, zones.space, changed_from=epoch))
-    loaded = engine, _, known = load(connection, epoch, Share(), rows, zones)
+    loaded = engine, _, known, _ = load(connection, epoch, Share(), rows, zones)
     succeed(engine, known)
     repair(connection, loaded, row.batch, settled=known)
     for version_id, reason in engine.stopped.items():

@@ -111,8 +111,7 @@ class Shard:
     def _reading(
         self, batches: list[log.Batch], more: More | None = None
     ) -> closing[Generator[tuple[log.Batch, log.Fetched], None, None]]:
-        fetch = partial(log.fetch, self.engine.keyed_by, self.engine.reads_ops, self.row.share)
-        return closing(read_ahead(self.connection, batches, fetch, more))
+        return closing(read_ahead(self.connection, batches, partial(log.fetch, self._loaded.wants), more))
 
     def _commit(self, batch: log.Batch, detected: Iterator[list[Match]]) -> None:
         calls, ledger = False, Matches(self.connection, self.engine.zones.space)

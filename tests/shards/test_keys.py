@@ -60,7 +60,7 @@ def test_a_shard_fetches_only_its_own_events(db, dsn):
     with connect(dsn) as connection:
         log.sequence(connection)
         (batch,) = log.batches_after(connection, 0)
-        fetched = [log.fetch({"A": {"tag"}}, False, Share(shard, 4), connection, batch) for shard in range(4)]
+        fetched = [log.fetch(log.Wants({"A": {"tag"}}, {}, Share(shard, 4)), connection, batch) for shard in range(4)]
     ids = [decode(space_for(False)).ids for decode in fetched]
     wanted = [event for (event,) in db.execute("SELECT id FROM cepdb.events WHERE type = 'A' ORDER BY id")]
     assert sorted(event for own in ids for event in own) == wanted

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import combinations, pairwise, product
 
 from cepdb.cdl.expression import Expr
-from cepdb.cdl.rule import Absence, Branch, Lookup, Member, Rule, ZoneSearch
+from cepdb.cdl.rule import Absence, Branch, Member, Rule, ZoneRelation, ZoneSearch
 from cepdb.cdl.syntax import Event, Operator, Pattern, Statement, operands, sides
 
 
@@ -74,10 +74,10 @@ def _related(relation: Operator, pieces: Sequence[Branch]) -> Branch:
         distance = () if relation.distance is None else (Expr("const", relation.distance),)
         test = Expr(relation.op, None, (*map(_geometry, pieces), *distance), relation.at)
         return replace(joined, tests=(*joined.tests, test))
-    lookup = Lookup(relation.op, relation.distance)
+    related = ZoneRelation(relation.op, relation.distance)
     if len(joined.members) == 1 and joined.members[0].via is None:
-        return replace(joined, members=(replace(joined.members[0], via=lookup, zone=relation.zone.text),))
-    search = ZoneSearch(relation.zone.text, _variables(joined), lookup)
+        return replace(joined, members=(replace(joined.members[0], via=related, zone=relation.zone.text),))
+    search = ZoneSearch(relation.zone.text, _variables(joined), related)
     return replace(joined, zone_searches=(*joined.zone_searches, search))
 
 

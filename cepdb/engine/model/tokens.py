@@ -37,10 +37,13 @@ class Events(NamedTuple):
     geoms: Sequence[Geom | None] = ()
     ops: Sequence[str | None] = ()
     """What a watch saw done to each row. It may be left empty."""
+    is_narrow: bool = False
+    """Whether each event has every attribute that is read from its type, under that very name, and few others."""
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> Events:
-        return cls(*zip(*events, strict=True))
+        columns: list[Any] = list(zip(*events, strict=True))
+        return cls(*columns)
 
 
 class Mark(NamedTuple):

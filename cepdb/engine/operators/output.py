@@ -79,8 +79,8 @@ class Output(Operator, ABC):
         if self._place and (not version.goes_over or version.view.mark.precedes_match(events, ended)):
             identity = hashlib.blake2b(repr([self.name, ended, *map(Token.identity, events)]).encode(), digest_size=12)
             origin = Origin(identity.hexdigest(), match.started, tuple(_primitives(events)))
-            token = Token(ended, max(match.event_ids, default=0), match.batch, match.attrs, match.geom, origin=origin)
-            self._place.project([token])
+            (attrs,) = self._place.project([match.attrs])
+            token = Token(ended, max(match.event_ids, default=0), match.batch, attrs, match.geom, origin=origin)
             rank = (self._depth, self.name, list(map(by_seq, events)))
             self.moment.derived.append((rank, self._place, token, self.moment.event))
 

@@ -1,9 +1,9 @@
 """The places that events first mark. They hold nothing."""
 
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from itertools import repeat
-from operator import attrgetter, itemgetter, setitem
+from operator import itemgetter, setitem
 from typing import Any
 
 from cepdb.engine.expressions.evaluator import Value
@@ -19,7 +19,6 @@ from cepdb.net.specs import Expression
 Constants = tuple[Expression, set[Key]]
 """An attribute, and the values of it without which a transition does nothing."""
 _FEW = 4
-_attrs = attrgetter("attrs")
 
 
 class Source(Operator):
@@ -65,7 +64,8 @@ class TypeSource(Source):
         self.attributes: set[str] = set()
         """The names that some rule reads."""
         self.batch: list[Token] = []
-        """Its stored events in the batch being detected."""
+        """Its stored events in the batch being detected, if it `keeps_batch`."""
+        self.keeps_batch = False
         self.preparing: list[Operator] = []
         self._finders: dict[object, ZoneFinder] = {}
         self._blank: dict[str, Any] = {}
@@ -79,24 +79,27 @@ class TypeSource(Source):
         super().connect()
         self._blank = sharing_keys(self.attributes)
 
+    @property
+    def works_ahead(self) -> bool:
+        return bool(self._finders or self.preparing or self.keeps_batch)
+
     def prepare(self, batch: list[Token]) -> None:
-        self.batch = batch
-        self.project(batch)
+        self.batch = batch if self.keeps_batch else []
         for finder in self._finders.values():
             finder.prepare(batch)
         for operator in self.preparing:
             operator.prepare(batch)
 
-    def project(self, tokens: list[Token]) -> None:
-        """Leave them only the attributes that are read, under the names that they are read by. It goes by columns."""
-        given, kept = list(map(_attrs, tokens)), list(map(dict.copy, repeat(self._blank, len(tokens))))
+    def project(self, given: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Only the attributes that are read, under the names that they are read by. It goes by columns."""
+        kept = list(map(dict.copy, repeat(self._blank, len(given))))
         for name in self.attributes:
             try:
                 column = list(map(itemgetter(name), given))
             except KeyError:
                 column = _column_in_any_case(given, name)
-            _run(map(setitem, kept, repeat(name), column))
-        _run(map(setattr, tokens, repeat("attrs"), kept))
+            deque(map(setitem, kept, repeat(name), column), maxlen=0)
+        return kept
 
 
 def sharing_keys(names: Collection[str]) -> dict[str, Any]:
@@ -109,10 +112,6 @@ def sharing_keys(names: Collection[str]) -> dict[str, Any]:
     return blank
 
 
-def _column_in_any_case(rows: list[dict[str, Any]], name: str) -> list[Any]:
+def _column_in_any_case(rows: Sequence[dict[str, Any]], name: str) -> list[Any]:
     spellings = [other for other in set().union(*rows) if other.casefold() == name.casefold()] or [name]
     return list(map(find, rows, repeat(name)) if spellings[1:] else map(dict.get, rows, repeat(spellings[0])))
-
-
-def _run(calls: Iterable[object]) -> None:
-    deque(calls, maxlen=0)

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from heapq import heappop
-from itertools import compress
 from operator import itemgetter
 
 from cepdb.engine.expressions.zones import Zones
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.moment import Limits, Moment, Step
-from cepdb.engine.model.tokens import OP, Events, Token
+from cepdb.engine.model.tokens import Events, Token
 from cepdb.engine.model.values import FOREVER
 from cepdb.engine.model.versions import Version
 from cepdb.engine.operators.arcs import Enabled, in_turn
 from cepdb.engine.operators.source import Source
+from cepdb.engine.run.arrivals import arrivals
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.grouping import Share
 from cepdb.engine.run.wiring import Wiring
-from cepdb.net import Net, canonical_name
+from cepdb.net import Net
 from cepdb.net.graph import Graph
 
 _MATCHES_AT_ONCE = 20_000
@@ -45,7 +45,8 @@ class Engine:
         wiring = Wiring(self.graph, versions, self.moment, zones, share, trace)
         self.families, self.keyed_by, self.of_version = wiring.families, wiring.keyed_by, wiring.of_version
         self.operators = [operator for family in self.families for operator in family.operators]
-        self.reads_ops = any(OP in source.attributes for source in wiring.types.values())
+        self.reads = {name: source.attributes for name, source in wiring.types.items()}
+        """The attributes of each type that some rule reads."""
         self.emptied: set[int] = set()
         """The buckets that lost a key since the last save."""
         self._types = wiring.types
@@ -84,7 +85,7 @@ class Engine:
             self.moment.matches,
             self.find_and_fire,
         )
-        for source, token in self._arrivals(events):
+        for source, token in arrivals(events, self._types):
             time = token.time
             if timers and timers[0][0] < time:
                 yield from self._expire(time - 1)
@@ -134,23 +135,6 @@ class Engine:
             family.sweep(self.emptied)
         keys = sum(len(keyspace) for family in self.families for keyspace in family.keyspaces.values())
         self._sweep_at = self.moment.seq + max(_BETWEEN_SWEEPS, 3 * keys)
-
-    def _arrivals(self, events: Events) -> Iterator[tuple[Source, Token]]:
-        """The events that some rule reads. What can be done for all of a type at once is done here."""
-        named = {kind: self._types.get(canonical_name(kind)) for kind in set(events.types)}
-        sources = list(map(named.__getitem__, events.types))
-        tokens = list(map(Token, events.times, events.ids, events.batches, events.attrs, events.geoms))
-        if self.reads_ops:
-            for token, op in zip(tokens, events.ops, strict=False):
-                token.attrs[OP] = op
-        batches = {source: [] if len(named) > 1 else tokens for source in named.values()}
-        if len(named) > 1:
-            for source, token in zip(sources, tokens, strict=True):
-                batches[source].append(token)
-        for source in self._types.values():
-            if source in batches or source.batch:
-                source.prepare(batches.get(source, []))
-        return compress(zip(sources, tokens, strict=True), sources)  # type: ignore[arg-type]
 
     def _expire(self, until: int) -> Iterator[list[Match]]:
         """Deadlines of one instant, rank and first event are one moment."""

@@ -36,14 +36,16 @@ def from_rows(rows: Sequence[Any], space: Space) -> Events:
     return Events([time + POSTGRES_EPOCH for time in times], ids, batches, types, attrs, geoms, ops)
 
 
-def from_columns(row: Sequence[Any], batch: int, space: Space) -> Events:
+def from_columns(row: Sequence[Any], batch: int, decode: attributes.NarrowDecoder, space: Space) -> Events:
     """In order of time and id."""
     numbers, types, sent, blobs, ops = row
     times, ids = np.frombuffer(numbers, ">i8").reshape(-1, 2).T
     geoms = space.read(blobs) if any(blobs) else blobs
-    columns: list[list[Any]] = [types, attributes.decode_sent(sent), geoms, ops or []]
+    attrs, is_narrow = decode(sent, types)
+    columns: list[Any] = [types, attrs, geoms, ops or []]
     order = np.lexsort((ids, times))
     if (order[1:] < order[:-1]).any():
         positions = order.tolist()
         columns = [column and [*map(column.__getitem__, positions)] for column in columns]
-    return Events((times[order] + POSTGRES_EPOCH).tolist(), ids[order].tolist(), [batch] * len(order), *columns)
+    counted = (times[order] + POSTGRES_EPOCH).tolist(), ids[order].tolist(), [batch] * len(order)
+    return Events._make([*counted, *columns, is_narrow])

@@ -9,11 +9,13 @@ import msgspec
 from psycopg.types.json import Jsonb
 
 from cepdb.engine import Events, Share
+from cepdb.engine.model.tokens import OP
 from cepdb.engine.model.values import FLOAT_ERROR, FOREVER, SECOND, Key, as_key
 from cepdb.engine.past import EVERY_KEY, KeyedBy, Memory, Period
 from cepdb.space import Space
 from cepdb.store.connection import PERIODS, Connection, micros, period_bounds, raw_cursor, span
 from cepdb.store.detection import columns
+from cepdb.store.detection.attributes import NarrowDecoder
 
 Fetched = Callable[[Space], Events]
 """Decoding is left to the thread that detects."""
@@ -35,6 +37,15 @@ class Batch(NamedTuple):
     rules_change: bool
     zones_change: bool
     pruned_until: int | None
+
+
+class Wants:
+    """Which events a shard needs, and what of them."""
+
+    def __init__(self, keyed_by: KeyedBy, reads: Mapping[str, set[str]], share: Share) -> None:
+        self.keyed_by, self.share = keyed_by, share
+        self.ops = any(OP in names for names in reads.values())
+        self.decode = NarrowDecoder(reads)
 
 
 def sequence(connection: Connection) -> tuple[int, float | None]:
@@ -67,18 +78,19 @@ def extent(connection: Connection) -> tuple[int | None, int | None]:
     return connection.execute(query).fetchone() or (None, None)
 
 
-def fetch(keyed_by: KeyedBy, wants_ops: bool, share: Share, connection: Connection, batch: Batch) -> Fetched:
+def fetch(wants: Wants, connection: Connection, batch: Batch) -> Fetched:
     """The events of one batch that a shard needs, in order."""
+    keyed_by, share = wants.keyed_by, wants.share
     if not (batch.size and keyed_by):
         return partial(columns.from_rows, [])
     is_ours = f"mod(cepdb._bucket({{key}}), {share.shards}) = {share.shard}" if share.shards > 1 else None
     wanted, parameters = _wanted(keyed_by, is_ours)
-    parameters |= {"n": batch.n, "size": batch.size, "room": columns.MOST_BYTES // batch.size, "wants_ops": wants_ops}
+    parameters |= {"n": batch.n, "size": batch.size, "room": columns.MOST_BYTES // batch.size, "wants_ops": wants.ops}
     rows = f"{_BATCHED} WHERE b.n = %(n)s AND {wanted}"
     cursor = connection.execute(columns.COLUMNS.format(rows=rows), parameters, binary=True, prepare=batch.size < _SMALL)
     ((all_fit, *row),) = cursor.fetchall()
     if all_fit:
-        return partial(columns.from_columns, row, batch.n)
+        return partial(columns.from_columns, row, batch.n, wants.decode)
     with raw_cursor(connection) as cursor:
         return partial(columns.from_rows, [] if all_fit is None else sorted(cursor.execute(rows, parameters)))
 

@@ -76,6 +76,7 @@ class Pairing(Probe):
         self._anchor, self._metres = grid.near
         self._space = space
         self._arriving, self._held = sources
+        self._arriving.keeps_batch = self._held.keeps_batch = True
         self._keep = keep
         self._unequal = [(own, other) for own, other, _ in unequal]
         self.alone: set[Token] = set()
