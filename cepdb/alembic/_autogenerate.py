@@ -20,14 +20,17 @@ from cepdb.store.link import AlchemyLink
 
 @comparators.dispatch_for("autogenerate", qualifier="postgresql", priority=DispatchPriority.FIRST)
 def _hide_tables(context: AutogenContext, _: UpgradeOps) -> PriorityDispatchResult:
-    """Also PostGIS's, which installing cepdb may have brought."""
-    hidden = catalog.installed_tables(_link(context))
+    """Also those of PostGIS, which installing cepdb may have brought, and of the extensions that come with it."""
+    hidden, default = catalog.installed_tables(_link(context)), catalog.default_schema(_link(context))
 
     def include_name(name: str | None, kind: str, parents: Mapping[Any, Any]) -> bool:
         return kind != "table" or (parents.get("schema_name"), name) not in hidden
 
     def include_object(item: Any, name: str | None, kind: str, reflected: bool, other: Any) -> bool:
-        return kind != "table" or (item.schema != "cepdb" and (item.schema, name) not in hidden)
+        if kind != "table":
+            return True
+        # A model named like a table further down the search path, such as the geocoder's `state`, is the user's own.
+        return item.schema != "cepdb" and (item.schema or (None if reflected else default), name) not in hidden
 
     # Alembic has no public way for an extension to add a filter beside the user's own.
     context._name_filters.append(include_name)

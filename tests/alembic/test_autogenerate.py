@@ -115,6 +115,16 @@ def test_only_the_users_tables_are_in_the_diff(project, include_schemas, search_
     assert operations(project.autogenerate()) == [["drop_table stray"], ["create_table stray"]]
 
 
+def test_the_tables_of_extensions_are_left_alone(project):
+    install(project.dsn)
+    project.query("CREATE EXTENSION postgis_topology; SELECT topology.CreateTopology('roads')")
+    project.query("CREATE TABLE loaded () INHERITS (topology.layer); CREATE TABLE roads.stray (id int)")
+    Table("layer", project.options["target_metadata"], Column("id", Integer, primary_key=True))
+    del project.options["cepdb_rules"]
+    project.options["include_schemas"] = True
+    assert operations(project.autogenerate())[0] == ["create_table layer", "drop_table stray"]
+
+
 def test_mistakes_in_the_folder_stop_autogenerate(project):
     install(project.dsn)
     project.query("SELECT cepdb.define_rule('base', 'EVENT (PING x)')")
