@@ -11,7 +11,9 @@ x-cepdb: &cepdb
 
 services:
   db:
-    image: postgis/postgis:18-3.6
+    build:
+      context: .
+      dockerfile: postgis.Dockerfile
     environment:
       POSTGRES_DB: cepdb
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?choose a password for the database}

@@ -10,8 +10,8 @@ PACKAGE = Path(__file__).parent.parent / "cepdb"
 MAY_IMPORT = {
     "cdl": set(),
     "space": set(),
-    "net": {"cdl"},
     "engine": {"net", "space", "errors"},
+    "net": {"cdl", "errors"},
     "store": {"net", "engine", "space", "errors"},
     "worker": {"cdl", "net", "engine", "space", "store", "errors"},
 }

@@ -6,8 +6,12 @@ from collections.abc import Collection, Mapping
 from xml.etree import ElementTree
 
 from cepdb.cdl.show import printable
+from cepdb.errors import CepdbError
 from cepdb.net.listing import arc_label, in_flow_order
 from cepdb.net.model import Arc, Net, Node
+
+SYSTEM_PACKAGES = ("libexpat1", "libglib2.0-0", "libx11-6", "libxext6", "libxrender1")
+"""What the wheel of pygraphviz leaves to the system."""
 
 _SVG = "http://www.w3.org/2000/svg"
 _ARC_STYLES = {
@@ -42,7 +46,13 @@ def to_dot(net: Net, shared: Collection[str] = (), token_counts: Mapping[str, in
 
 def to_svg(net: Net, shared: Collection[str] = (), token_counts: Mapping[str, int] | None = None) -> str:
     """One `<svg>` element, fit to stand in a file or in a page. CSS overrides all its colours."""
-    import pygraphviz
+    try:
+        import pygraphviz
+    except ImportError as error:
+        raise CepdbError(
+            f"Graphviz cannot be loaded: {error}. On Debian and Ubuntu, install {' '.join(SYSTEM_PACKAGES)}. "
+            "The formats dot and text need none of them"
+        ) from None
 
     with _GRAPHVIZ:
         drawn = pygraphviz.AGraph(string=to_dot(net, shared, token_counts)).draw(format="svg", prog="dot")

@@ -1,3 +1,6 @@
+import re
+import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pygraphviz
@@ -120,3 +123,11 @@ def test_pnml_arcs_each_join_a_place_and_a_transition_once():
     assert {end for arc in arcs for end in arc} == places | transitions
     assert [weight[0].text for weight in net.iter(f"{PNML}inscription")] == ["2"]
     assert "inhibit" in [kind.text for kind in net.iter(f"{PNML}kind")]
+
+
+def test_drawing_without_graphviz_names_the_packages_that_the_image_installs(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    with pytest.raises(cepdb.CepdbError, match="Graphviz cannot be loaded") as refusal:
+        explained(PAIR).svg()
+    packages = re.search(r"install (lib.*?)\. ", str(refusal.value))[1]
+    assert packages in (Path(__file__).parents[2] / "docker" / "Dockerfile").read_text()
