@@ -6,7 +6,7 @@ from time import perf_counter
 
 import click
 
-from benchmarks import ais, cookbook, flink, growth, history, live, page, rows, triggers
+from benchmarks import ais, cookbook, flink, frames, growth, history, live, page, rows, triggers
 from benchmarks.lab import Lab, open_lab
 from cepdb.errors import CepdbError
 
@@ -24,6 +24,7 @@ _IN_ORDER: list[Callable[[Lab], Iterator[rows.Row]]] = [
     live.commits,
     live.idle,
     ais.ais,
+    frames.frames,
     cookbook.cookbook,
     history.delayed_feed,
     history.old_file,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cepdb.cdl import CdlError
-    from cepdb.client import Client, connect
+    from cepdb.client import AsyncClient, Client, connect, connect_async, install
     from cepdb.errors import CepdbError
     from cepdb.explanation import Explanation
     from cepdb.history.backtest import BacktestMatch
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from cepdb.store.public.records import CompositeEvent, RuleStatus, Status
 
 __all__ = [
+    "AsyncClient",
     "BacktestMatch",
     "CdlError",
     "CepdbError",
@@ -26,11 +27,14 @@ __all__ = [
     "Status",
     "WhyStep",
     "connect",
+    "connect_async",
     "detect",
+    "install",
 ]
 
 # Loaded on first use, because every command and every `import cepdb.x` runs this file.
 _HOMES = {
+    "AsyncClient": "cepdb.client",
     "BacktestMatch": "cepdb.history.backtest",
     "CdlError": "cepdb.cdl",
     "CepdbError": "cepdb.errors",
@@ -43,7 +47,9 @@ _HOMES = {
     "Status": "cepdb.store.public.records",
     "WhyStep": "cepdb.history.why",
     "connect": "cepdb.client",
+    "connect_async": "cepdb.client",
     "detect": "cepdb.memory",
+    "install": "cepdb.client",
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import page, rows, triggers
+from benchmarks import frames, page, rows, triggers
 from benchmarks.lab import Lab, Run
 from benchmarks.workload import Workload, transactions, write
 from cepdb.errors import CepdbError
@@ -22,6 +22,12 @@ def lab(cluster, cepdb_template):
 def test_cepdb_and_the_trigger_find_the_same_matches(lab, name):
     ours, theirs = triggers.both_sides(lab, name)
     assert ours.events == theirs.events
+    assert ours.matches == theirs.matches
+    assert ours.matches[0] > 0
+
+
+def test_frames_and_the_engine_alone_find_the_same_matches(lab):
+    ours, theirs = frames.both_sides(lab)
     assert ours.matches == theirs.matches
     assert ours.matches[0] > 0
 

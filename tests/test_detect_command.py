@@ -5,6 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
+import geopandas
 import psycopg
 import pytest
 
@@ -128,3 +129,11 @@ def test_detect_names_a_lacking_zone_attribute_booleans_that_are_text_and_the_ty
     assert re.findall(r"rule (\w+) uses the zone attribute '(\w+)'", run.stderr) == [("port", "kind")]
     assert re.findall(r"rule (\w+) takes .* = 'True'", run.stderr) == ["bare", "negated", "compared"]
     assert re.search(r"Did you mean 'ICE-QUAKE'\? The types are ICE-QUAKE\. .*--type QUAKE", run.stderr)
+
+
+def test_detect_writes_the_format_that_its_output_is_named_for(cli, folder, empty_dsn):
+    arguments = ["detect", "rules.cdl", "pings.csv", "--type", "PING", "--zones", "zones.csv", "--dsn", empty_dsn]
+    assert "names no format" in cli(*arguments, "-o", "out.xlsx", cwd=folder).stderr
+    run = cli(*arguments, "--column-type", "lon=text", "-o", "out.parquet", cwd=folder)
+    found = geopandas.read_parquet(folder / "out.parquet")
+    assert (run.stdout, list(found.boat), list(found.geometry.x)) == ("", ["Anna", "</script><b>"], [4.15, 4.15])

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import tzinfo
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 from zoneinfo import ZoneInfo, available_timezones
 
 import click
@@ -16,7 +16,7 @@ from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextC
 from cepdb.cdl.show import printable
 from cepdb.files import EventFile, ReadOptions, read_zones
 from cepdb.files.events import Event
-from cepdb.files.times import TIME_UNITS
+from cepdb.files.options import ColumnType, InvalidZones, RepeatedHour, TimeUnit, ZoneEdges
 from cepdb.store.public import loading
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
@@ -44,6 +44,16 @@ def _encoding(context: click.Context, parameter: click.Parameter, name: str | No
     return codecs.lookup(name).name
 
 
+def _column_types(
+    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
+) -> tuple[tuple[str, str], ...]:
+    for text in given:
+        name, _, kind = text.rpartition("=")
+        if not name or kind not in get_args(ColumnType):
+            raise click.BadParameter(f"{text!r} is neither NAME=text nor NAME=number.")
+    return tuple(text.rpartition("=")[::2] for text in given)
+
+
 _OPTIONS = [
     click.option("--zones", type=FILE, multiple=True, help="A file of zones. May be repeated."),
     click.option("--type", metavar="NAME", help="The type of every event. Wins over a column."),
@@ -51,19 +61,40 @@ _OPTIONS = [
     click.option("--time-column", metavar="NAME", help="The column that holds the time, or two: DATE,TIME."),
     click.option("--lon-column", metavar="NAME", help="The column that holds the longitude, or x."),
     click.option("--lat-column", metavar="NAME", help="The column that holds the latitude, or y."),
+    click.option("--geometry-column", metavar="NAME", help="The column that holds WKT, WKB or GeoJSON."),
+    click.option(
+        "--column-type",
+        "column_types",
+        metavar="NAME=TYPE",
+        multiple=True,
+        callback=_column_types,
+        help="Read a column as text or as number. May be repeated.",
+    ),
     click.option(
         "--timezone", metavar="NAME", default="UTC", callback=_timezone, help="The zone of times that have no offset."
     ),
     click.option("--day-first/--month-first", default=None, help="How to read a date such as 01/02/2024."),
-    click.option("--time-unit", type=click.Choice(TIME_UNITS), help="What a time that is a number counts."),
+    click.option("--year-first", is_flag=True, help="Read a date such as 24/03/09 as in 2024."),
+    click.option(
+        "--repeated-hour",
+        type=click.Choice(get_args(RepeatedHour)),
+        help="Which is meant of a time that came twice. Default: that which follows the row before.",
+    ),
+    click.option("--time-unit", type=click.Choice(get_args(TimeUnit)), help="What a time that is a number counts."),
     click.option("--encoding", metavar="NAME", callback=_encoding, help="The files' encoding, if it is not UTF-8."),
     click.option("--plane", is_flag=True, help="Coordinates are metres on a floor plan."),
     click.option("--layer", metavar="NAME", help="The layer that holds the events, in a file with several."),
     click.option("--zone-layer", metavar="NAME", help="The layer that holds the zones, in a file with several."),
     click.option("--zone-name-column", metavar="NAME", help="The column that names each zone."),
+    click.option("--zone-radius-column", metavar="NAME", help="The column of metres that makes a point a circle."),
+    click.option(
+        "--zone-edges",
+        type=click.Choice(get_args(ZoneEdges)),
+        help="Whether edges go the short way round (the default), straight as on a flat map, or along great circles.",
+    ),
     click.option(
         "--invalid-zones",
-        type=click.Choice(["refuse", "skip", "repair"]),
+        type=click.Choice(get_args(InvalidZones)),
         default="refuse",
         show_default=True,
         help="What to do with a zone whose shape is invalid.",

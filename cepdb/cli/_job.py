@@ -16,7 +16,7 @@ from cepdb.cli._dsn import resolve
 from cepdb.cli._files import progress_bar, store_files
 from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions
-from cepdb.report import gaps, page, scene
+from cepdb.report import lacking, page, scene
 from cepdb.store.install import schema
 from cepdb.store.public import loading, results
 
@@ -25,13 +25,6 @@ scratch_dsn_option = click.option(
     metavar="DSN",
     help="A server with PostGIS on which to create the scratch database. Default: the embedded server.",
 )
-
-
-def check_map_path(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
-    """Refuses a map that could not be written before the work, rather than after it."""
-    if path and not path.parent.is_dir():
-        raise click.BadParameter(f"there is no folder {str(path.parent)!r}.")
-    return path
 
 
 @dataclass(frozen=True)
@@ -94,6 +87,5 @@ def run_job(
 
 def _sole_type(rules: Sequence[Rule], files: Sequence[Path]) -> str | None:
     """The type for events that have none, if the rules leave only one choice and no file is named for it."""
-    types = gaps.primitive_types(rules)
-    named_for_it = any(canonical_name(path.name.split(".")[0]) in types for path in files)
-    return types.pop() if len(types) == 1 and not named_for_it else None
+    kind = lacking.sole_type(rules)
+    return None if any(canonical_name(path.name.split(".")[0]) == kind for path in files) else kind

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, TypeVar
 
 import click
@@ -15,7 +15,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 def read_time(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
     """A click callback. A time without an offset is UTC."""
     try:
-        return None if text is None else TimeReader(UTC, None).read(text)
+        return None if text is None else TimeReader().read(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 
@@ -24,7 +24,7 @@ def _read_end(context: click.Context, parameter: click.Parameter, text: str | No
     """As `read_time`, except that a date alone stands for the last instant of its day."""
     if text is not None:
         with suppress(ValueError):  # Only a date without a clock can take one.
-            return TimeReader(UTC, None).read(f"{text.strip()} 23:59:59.999999")
+            return TimeReader().read(f"{text.strip()} 23:59:59.999999")
     return read_time(context, parameter, text)
 
 

@@ -11,7 +11,8 @@ import click
 from cepdb import demo as harbour
 from cepdb.cli._desktop import has_desktop
 from cepdb.cli._files import say
-from cepdb.cli._job import check_map_path, run_job, scratch_dsn_option
+from cepdb.cli._job import run_job, scratch_dsn_option
+from cepdb.cli._output import check_folder
 from cepdb.files import ReadOptions
 from cepdb.report.formats import short_time
 from cepdb.rulefile import read_rules
@@ -33,7 +34,7 @@ _SENTENCES = {
     default="cepdb-demo.html",
     show_default=True,
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    callback=check_map_path,
+    callback=check_folder,
     help="Where to write the map.",
 )
 @scratch_dsn_option

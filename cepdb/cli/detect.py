@@ -1,7 +1,5 @@
 """`cepdb detect`."""
 
-import io
-import sys
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -10,12 +8,13 @@ from typing import Any
 import click
 
 from cepdb.cli._files import FILE, file_options, say
-from cepdb.cli._job import check_map_path, run_job, scratch_dsn_option
+from cepdb.cli._job import run_job, scratch_dsn_option
+from cepdb.cli._output import Output, check_folder, output_options
 from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions
 from cepdb.files.times import TimeReader
 from cepdb.report import gaps
-from cepdb.report.formats import WRITERS, short_time
+from cepdb.report.formats import short_time
 from cepdb.rulefile import read_rules
 from cepdb.store.public import results
 
@@ -23,13 +22,13 @@ from cepdb.store.public import results
 @click.command()
 @click.argument("rules_path", metavar="RULES", type=click.Path(exists=True, path_type=Path))
 @click.argument("files", nargs=-1, required=True, type=FILE)
-@click.option("--format", "format_name", type=click.Choice(list(WRITERS)), default="table", show_default=True)
+@output_options
 @click.option(
     "--map",
     "map_path",
     metavar="OUT.html",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    callback=check_map_path,
+    callback=check_folder,
     help="Also write a map of the zones, tracks and matches.",
 )
 @click.option("--until", metavar="TIME", help="Run the clock on to this time. Default: the last event's.")
@@ -38,7 +37,8 @@ from cepdb.store.public import results
 def detect(
     rules_path: Path,
     files: tuple[Path, ...],
-    format_name: str,
+    format_name: str | None,
+    output_path: Path | None,
     map_path: Path | None,
     until: str | None,
     zones: tuple[Path, ...],
@@ -49,7 +49,7 @@ def detect(
 
     The work is done in a scratch database, which is dropped afterwards.
     """
-    options = ReadOptions(**given)
+    options, output = ReadOptions(**given), Output.chosen(format_name, output_path)
     end = None if until is None else _time(until, options)
     rules = read_rules(rules_path)
     if not rules:
@@ -60,7 +60,9 @@ def detect(
     with run_job(dsn, rules, files, zones, options, end) as run:
         for note in run.notes:
             say(note)
-        _print_matches(run.connection, format_name)
+        attributes = results.match_attributes(run.connection)
+        with closing(results.matches(run.connection)) as matches:
+            output.write(matches, attributes, run.plane)
         for name, count in run.counts().items():
             say(f"{name}: {count:,} match" + "es" * (count != 1))
         if end and run.stored.last and end < run.stored.last:
@@ -76,18 +78,6 @@ def detect(
 
 def _time(text: str, options: ReadOptions) -> datetime:
     try:
-        return TimeReader(options.timezone, options.day_first, options.time_unit).read(text)
+        return TimeReader(options, lambda note, topic: say(f"--until: {note}")).read(text)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--until") from None
-
-
-def _print_matches(connection: results.Connection, format_name: str) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        if format_name == "table":
-            sys.stdout.reconfigure(errors="backslashreplace")
-        else:  # Data is the same bytes in every locale.
-            sys.stdout.reconfigure(encoding="utf-8", newline="")
-    attributes = results.match_attributes(connection)
-    with closing(results.matches(connection)) as matches:
-        WRITERS[format_name](matches, attributes, sys.stdout)
-    sys.stdout.flush()

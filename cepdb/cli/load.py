@@ -1,29 +1,40 @@
 """`cepdb load`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from cepdb.cli._dsn import dsn_option, resolve
-from cepdb.cli._files import FILE, file_options, say, store_files
+from cepdb.cli._files import file_options, say, store_files
+from cepdb.cli._piping import Follower
 from cepdb.files import ReadOptions
 from cepdb.store.connection import connect
 from cepdb.store.install import schema
+from cepdb.store.public import loading
 
 
 @click.command()
-@click.argument("files", nargs=-1, type=FILE)
+@click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
 @file_options
 @dsn_option
-def load(files: tuple[Path, ...], zones: tuple[Path, ...], dsn: str | None, **options: Any) -> None:
+def load(files: tuple[Path, ...], zones: tuple[Path, ...], dsn: str | None, **given: Any) -> None:
     """Store the events in FILES, all or none.
 
-    FILES are CSV, JSON Lines, GeoJSON or GPX, gzipped too, or with the geodata extra Shapefile or GeoPackage.
+    FILES are CSV, JSON, GeoJSON, GPX, KML or EPCIS, or with extras Parquet, Shapefile or GeoPackage.
+
+    With - instead, JSON Lines or CSV are read from a pipe and committed as they come. A bad line is skipped.
     """
     if not files and not zones:
-        raise click.UsageError("Give a file of events, or of zones with --zones.")
-    with connect(resolve(dsn)) as connection:
+        raise click.UsageError("Give a file of events, - for a pipe, or a file of zones with --zones.")
+    if (is_pipe := Path("-") in files) and len(files) > 1:
+        raise click.UsageError("Give either - or files.")
+    dsn, options = resolve(dsn), ReadOptions(**given)
+    with connect(dsn) as connection:
         schema.require(connection)
-        for note in store_files(connection, files, zones, ReadOptions(**options)):
+        for note in store_files(connection, () if is_pipe else files, zones, options):
             say(note)
+        plane = loading.is_plane(connection)
+    if is_pipe:
+        Follower(dsn, replace(options, plane=plane)).run()

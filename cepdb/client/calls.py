@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, overload
 
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.cdl import compile_rule
 from cepdb.client.browse import Browse
 from cepdb.client.explaining import Explaining
-from cepdb.client.follow import follow
+from cepdb.client.follow import Cursor, follow
 from cepdb.errors import CepdbError
 from cepdb.history.rulebook import Rulebook
+from cepdb.report import frames
 from cepdb.store.link import Link
 from cepdb.store.public import api
 from cepdb.store.public.records import CompositeEvent, RuleStatus, Status
@@ -28,6 +29,14 @@ Level = Literal["read", "emit", "admin"]
 
 _EVENT_FIELDS = ("type", "attrs", "geom", "occurred_at", "dedup_key")
 _EVENTS_A_STATEMENT = 5000
+
+
+class _Filters(TypedDict, total=False):
+    after: int | None
+    since: datetime | None
+    until: datetime | None
+    acknowledged: bool | None
+    limit: int | None
 
 
 class Client(Explaining):
@@ -58,17 +67,13 @@ class Client(Explaining):
         dedup_key: str | None = None,
     ) -> int:
         """Store an event, timed now by default, and return its id. A repeated `dedup_key` returns the first id."""
-        _check_geometry(geom)
+        check_geometry(geom)
         return int(self._call("emit", type=type, attrs=attrs, geom=geom, occurred_at=occurred_at, dedup_key=dedup_key))
 
     def emit_many(self, events: Iterable[Mapping[str, Any] | Event]) -> int:
         """Store events in their order, and return how many were new. A mapping holds the arguments of `emit`."""
-        rows = map(_emit_arguments, events)
-        stored = 0
         with self._link.atomic():
-            while chunk := list(islice(rows, _EVENTS_A_STATEMENT)):
-                stored += api.insert_events(self._link, chunk)
-        return stored
+            return sum(self._link.send(*api.insertion(chunk)).affected for chunk in chunks_to_emit(events))
 
     def watch(
         self,
@@ -127,7 +132,7 @@ class Client(Explaining):
 
     def define_zone(self, name: str, geom: BaseGeometry | str, attrs: Mapping[str, Any] | None = None) -> None:
         """Create or change a zone, for the events stored after it."""
-        _check_geometry(geom)
+        check_geometry(geom)
         self._call("define_zone", name=name, geom=geom, attrs=attrs)
 
     def drop_zone(self, name: str) -> None:
@@ -205,6 +210,14 @@ class Client(Explaining):
         """The newest version of each rule, by name."""
         return api.rules(self._link)
 
+    @overload
+    def composite_events(
+        self, rule: str | None = None, *, as_frame: Literal[False] = False, **filters: Unpack[_Filters]
+    ) -> list[CompositeEvent]: ...
+    @overload
+    def composite_events(
+        self, rule: str | None = None, *, as_frame: Literal[True], **filters: Unpack[_Filters]
+    ) -> frames.GeoDataFrame: ...
     def composite_events(
         self,
         rule: str | None = None,
@@ -214,11 +227,12 @@ class Client(Explaining):
         until: datetime | None = None,
         acknowledged: bool | None = None,
         limit: int | None = None,
-    ) -> list[CompositeEvent]:
+        as_frame: bool = False,
+    ) -> list[CompositeEvent] | frames.GeoDataFrame:
         """Matches in order of id: those with an id above `after`, that ended from `since` to `until`."""
-        return api.composite_events(
-            self._link, limit, rule=rule, after=after, since=since, until=until, acknowledged=acknowledged
-        )
+        request = api.composites(limit, rule=rule, after=after, since=since, until=until, acknowledged=acknowledged)
+        found = list(map(api.composite_event, self._link.send(*request).rows))
+        return frames.of_records(CompositeEvent, found, api.is_plane(self._link)) if as_frame else found
 
     def acknowledge(self, id: int, note: str | None = None) -> None:
         """Mark a composite event as seen. Doing so again keeps the first time, and can change the note."""
@@ -233,13 +247,20 @@ class Client(Explaining):
         It reads on a connection of its own, which it opens again when it is lost. It ends after `timeout` seconds
         without a match, and by default never. It looks every `poll` seconds even if nothing wakes it.
         """
-        if poll <= 0:
-            raise CepdbError(f"poll must be more than 0 seconds, not {poll}")
-        start = api.last_composite_id(self._link) if after is None else after
-        return follow(self._link.dsn() if self._dsn is None else self._dsn, start, rule, timeout, poll)
+        cursor = Cursor(rule, timeout, poll)
+        start = self._link.send(*api.LAST_COMPOSITE_ID).rows[0][0] if after is None else after
+        return follow(self._link.dsn() if self._dsn is None else self._dsn, start, cursor)
 
     def _call(self, routine: str, /, **arguments: object) -> Any:
-        return api.call(self._link, routine, **arguments)
+        rows = self._link.send(*api.calling(routine, **arguments)).rows
+        return rows[0][0] if rows else None
+
+
+def chunks_to_emit(events: Iterable[Mapping[str, Any] | Event]) -> Iterator[list[Mapping[str, Any]]]:
+    """The arguments of `emit` for each event, as many as go in one statement."""
+    rows = map(_emit_arguments, events)
+    while chunk := list(islice(rows, _EVENTS_A_STATEMENT)):
+        yield chunk
 
 
 def _emit_arguments(event: Mapping[str, Any] | Event) -> Mapping[str, Any]:
@@ -249,11 +270,11 @@ def _emit_arguments(event: Mapping[str, Any] | Event) -> Mapping[str, Any]:
         raise CepdbError(f'an event has no "{unknown.pop()}"; its keys are {", ".join(_EVENT_FIELDS)}')
     if not str(event.get("type") or "").strip():
         raise CepdbError("an event needs a type")
-    _check_geometry(event.get("geom"))
+    check_geometry(event.get("geom"))
     return event
 
 
-def _check_geometry(geom: object) -> None:
+def check_geometry(geom: object) -> None:
     # A mapping is sent as JSON, which PostGIS reads as GeoJSON.
     if not isinstance(geom, BaseGeometry | str | Mapping | None):
         raise CepdbError(

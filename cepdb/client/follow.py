@@ -1,14 +1,16 @@
 """New composite events as they are committed, across lost connections."""
 
+import asyncio
 import logging
 import math
 import time
-from collections.abc import Generator
+from collections.abc import AsyncGenerator, Awaitable, Generator, Iterator, Sequence
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from cepdb.store.link import PsycopgLink
+from cepdb.errors import CepdbError
+from cepdb.store.link import Answer, AsyncLink, PsycopgLink
 from cepdb.store.public import api
 from cepdb.store.public.records import CompositeEvent
 
@@ -18,31 +20,82 @@ _PAGE = 1000
 _NOTICE_A_DEAD_PEER = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 30_000}
 
 
-def follow(dsn: str, after: int, rule: str | None, timeout: float | None, poll: float) -> Generator[CompositeEvent]:
-    """Ids are committed in increasing order, so the last one seen is all there is to remember."""
-    dsn = make_conninfo(make_conninfo(**_NOTICE_A_DEAD_PEER), **conninfo_to_dict(dsn))  # type: ignore[arg-type]
-    patience = math.inf if timeout is None else timeout
-    give_up = time.monotonic() + patience
+class Cursor:
+    """What a follower asks, how far it has come and how long it waits. It sends nothing itself.
+
+    Ids are committed in increasing order, so the last one seen is all there is to remember.
+    """
+
+    def __init__(self, rule: str | None, timeout: float | None, poll: float) -> None:
+        if poll <= 0:
+            raise CepdbError(f"poll must be more than 0 seconds, not {poll}")
+        self._rule, self._poll = rule, poll
+        self._patience = math.inf if timeout is None else timeout
+
+    def start(self, after: int) -> None:
+        self._after, self._is_behind = after, True
+        self._give_up = time.monotonic() + self._patience
+
+    def requests(self) -> list[api.Request]:
+        return [api.LAST_COMPOSITE_ID, api.composites(_PAGE, after=self._after, rule=self._rule)]
+
+    def read(self, answers: Sequence[Answer]) -> Iterator[CompositeEvent]:
+        """What the answers to `requests` hold."""
+        newest, page = answers
+        self._is_behind = bool(page.rows)
+        for event in map(api.composite_event, page.rows):
+            self._after = event.id
+            yield event
+            self._give_up = time.monotonic() + self._patience
+        if not page.rows:
+            self._after = max(self._after, newest.rows[0][0])  # Other rules' matches need not be scanned again.
+
+    def pause(self) -> float | None:
+        """The seconds to wait for a notification, or None if it is time to end."""
+        left = self._give_up - time.monotonic()
+        return 0 if self._is_behind else min(self._poll, left) if left > 0 else None
+
+    def pause_after(self, error: psycopg.OperationalError) -> float:
+        """The seconds to wait before connecting again."""
+        if (left := self._give_up - time.monotonic()) <= 0:
+            raise error
+        self._is_behind = True
+        _log.warning("cannot read composite events, and will try again: %s", error)
+        return min(self._poll, left)
+
+
+def follow(dsn: str, after: int, cursor: Cursor) -> Generator[CompositeEvent]:
+    cursor.start(after)
     while True:
         try:
-            with psycopg.connect(dsn, autocommit=True, prepare_threshold=None) as connection:
+            with psycopg.connect(_watchful(dsn), autocommit=True, prepare_threshold=None) as connection:
                 link = PsycopgLink(connection)
-                api.listen_for_composites(link)
-                while True:
-                    newest = api.last_composite_id(link)
-                    page = api.composite_events(link, _PAGE, after=after, rule=rule)
-                    for event in page:
-                        after = event.id
-                        yield event
-                        give_up = time.monotonic() + patience
-                    if page:
-                        continue
-                    after = max(after, newest)  # Other rules' matches need not be scanned again.
-                    if (left := give_up - time.monotonic()) <= 0:
-                        return
-                    list(connection.notifies(timeout=min(poll, left), stop_after=1))
+                if link.send(*api.MAY_LISTEN).rows[0][0]:
+                    link.send(*api.LISTEN)
+                while (seconds := cursor.pause()) is not None:
+                    list(connection.notifies(timeout=seconds, stop_after=1))
+                    yield from cursor.read([link.send(*request) for request in cursor.requests()])
+                return
         except psycopg.OperationalError as error:
-            if (left := give_up - time.monotonic()) <= 0:
-                raise
-            _log.warning("cannot read composite events, and will try again: %s", error)
-            time.sleep(min(poll, left))
+            time.sleep(cursor.pause_after(error))
+
+
+async def follow_async(dsn: str, after: Awaitable[int], cursor: Cursor) -> AsyncGenerator[CompositeEvent]:
+    cursor.start(await after)
+    while True:
+        try:
+            async with await AsyncLink.open(_watchful(dsn)) as link:
+                if (await link.send(*api.MAY_LISTEN)).rows[0][0]:
+                    await link.send(*api.LISTEN)
+                while (seconds := cursor.pause()) is not None:
+                    async for _ in link.connection.notifies(timeout=seconds, stop_after=1):
+                        pass
+                    for event in cursor.read([await link.send(*request) for request in cursor.requests()]):
+                        yield event
+                return
+        except psycopg.OperationalError as error:
+            await asyncio.sleep(cursor.pause_after(error))
+
+
+def _watchful(dsn: str) -> str:
+    return make_conninfo(make_conninfo(**_NOTICE_A_DEAD_PEER), **conninfo_to_dict(dsn))  # type: ignore[arg-type]

@@ -1,6 +1,8 @@
 """Attributes as JSON that PostgreSQL accepts."""
 
 import re
+from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -11,6 +13,17 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 def storable(text: str) -> str:
     """The text without NUL padding, and with U+FFFD for other NULs and half surrogates: PostgreSQL holds neither."""
     return _UNSTORABLE.sub("\ufffd", text.rstrip("\x00"))
+
+
+def rows(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> list[dict[str, Any]]:
+    """The attributes of each row of some columns, less those that are missing."""
+    found = list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
+    for name, column in zip(names, columns, strict=True):
+        if None in column:
+            for row, value in zip(found, column, strict=True):
+                if value is None:
+                    del row[name]
+    return found
 
 
 def to_json(attrs: dict[str, Any]) -> bytes:

@@ -6,8 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
+from cepdb.files.columns import named
+from cepdb.files.source import Origin, quoted
+
 Value = int | float | str | None
 ColumnReader = Callable[[Sequence[str]], list[Any]]
+
+_CELLS_THAT_DECIDE = 1000
 
 # Longer runs of digits stay text, which rules still compare as numbers: Python refuses to convert very long ones.
 _NUMBER = re.compile(r"(-?(?:0|[1-9]\d{0,999}))|[-+]?(?:0|[1-9]\d{0,999}|(?=\.))(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
@@ -19,7 +24,11 @@ _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([., '\u00a0\u202f])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 _GROUPED_INTEGER = re.compile(r"-?[1-9]\d{0,2}(?:(?:,\d{3}){2,}|(?:[\u00a0\u202f]\d{3})+)")
-_NUMBER_LIKE = re.compile(r"[-+(]?[1-9][\d.,' \u00a0\u202f]*[-)%]?")
+_NUMBER_LIKE = re.compile(r"[-+(]?[1-9]\d*(?:,\d\d)*(?:[.,' \u00a0\u202f]\d{3})*(?:[.,]\d+)? ?[-)%]?")
+_PADDED = re.compile(r"^([-+]?)0+(?=\d)")
+_ID = re.compile(r"[+0]\d+|[a-f]{4,}|(?=.*\d)(?=.*[a-z])\S+", re.ASCII | re.IGNORECASE)
+# No program writes a number so, but one hexadecimal id in thirty looks like it.
+_ID_WITH_AN_E = re.compile(r"(?=.{5})\d+e\d+", re.ASCII | re.IGNORECASE)
 _NO_VALUE = frozenset({"NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "\\N"})
 
 
@@ -39,30 +48,78 @@ def plain(cell: str) -> Value:
     return number if math.isfinite(number) else text
 
 
-def column_readers(
-    names: Sequence[str], sample: Sequence[Sequence[str]], separator: str, note: Callable[[str], None]
-) -> list[ColumnReader]:
-    """A reader for each column, which knows from its first cells how the file writes its numbers."""
-    columns = [[cell.strip() for cell in column] for column in sample]
-    commas = sum(_clear_decimals(column, _DECIMAL_COMMA) for column in columns)
-    points = sum(_clear_decimals(column, _DECIMAL_POINT) for column in columns)
-    file_has_commas = commas > points or (commas == points and separator == ";")
-    readers: list[ColumnReader] = []
-    for name, column in zip(names, columns, strict=True):
-        decimal_comma = file_has_commas or (separator != "," and _clear_decimals(column, _DECIMAL_COMMA) > 0)
-        read = _reader(decimal_comma, frozenset())
-        values = [value for cell in column if cell not in _NO_VALUE and (value := read(cell)) is not None]
+def as_type(value: Any, kind: str) -> Any:
+    """A value of a column whose type the user named. Raises ValueError."""
+    if value is None or isinstance(value, dict | list):
+        return value
+    if kind == "text":
+        return str(value).lower() if isinstance(value, bool) else str(value)
+    if not isinstance(value, str):
+        return value
+    number = _reader(False, _NO_VALUE, False)(_PADDED.sub(r"\1", value.strip()).removeprefix("+"))
+    if isinstance(number, str):
+        raise ValueError(f"{quoted(value)} is not a number")
+    return number
+
+
+class Cells:
+    """Reads the columns of a table. The first cells of each say whether it holds ids, and how numbers are written."""
+
+    def __init__(self, origin: Origin, names: Sequence[str], separator: str) -> None:
+        self._origin, self._names, self._separator = origin, names, separator
+        self._types = {named(names, name): kind for name, kind in origin.options.column_types}
+        self._samples: list[list[str]] = [[] for _ in names]
+        self._judged_on = [0] * len(names)
+        self._readers: list[ColumnReader] = [_read_text] * len(names)
+
+    def read(self, columns: Sequence[Sequence[str]]) -> list[list[Any]]:
+        """The values of the next rows, column by column."""
+        grown = []
+        for index, (sample, column) in enumerate(zip(self._samples, columns, strict=True)):
+            if len(sample) < _CELLS_THAT_DECIDE:
+                sample += filter(None, map(str.strip, column))
+                # A pipe, or a column that is mostly empty, shows its first cells a few at a time.
+                if len(sample) > 2 * self._judged_on[index]:
+                    grown.append(index)
+        if grown:
+            commas = sum(_clear_decimals(sample, _DECIMAL_COMMA) for sample in self._samples)
+            points = sum(_clear_decimals(sample, _DECIMAL_POINT) for sample in self._samples)
+            has_commas = commas > points or (commas == points and self._separator == ";")
+            for index in grown:
+                self._readers[index] = self._judge(self._names[index], self._samples[index], has_commas)
+                self._judged_on[index] = len(self._samples[index])
+        return [read(column) for read, column in zip(self._readers, columns, strict=True)]
+
+    def _judge(self, name: str, sample: list[str], file_has_commas: bool) -> ColumnReader:
+        decimal_comma = file_has_commas or (self._separator != "," and _clear_decimals(sample, _DECIMAL_COMMA) > 0)
+        if kind := self._types.get(name):
+            return _read_text if kind == "text" else partial(_read_column, _reader(decimal_comma, _NO_VALUE, False))
+        filled = [cell for cell in sample if cell not in _NO_VALUE]
+        values = list(map(_reader(decimal_comma, frozenset(), True), filled))
         texts = [value for value in values if isinstance(value, str) and value.lower() not in ("true", "false")]
-        if values and not texts:  # Among words, NA may be Namibia.
-            read = _reader(decimal_comma, _NO_VALUE)
+        fractions = sum(type(value) is float for value in values)
+        if _are_ids(texts, filled) and fractions * 2 <= len(values):
+            return _read_text
+        note, advice = self._origin.note, f". To say which it is, use --column-type {name}=text or {name}=number"
         if texts and all(_NUMBER_LIKE.fullmatch(text) for text in texts) and not texts[0].lstrip("+").isdigit():
             note(f"in column {name!r}, values such as {texts[0]!r} are not plain numbers and are kept as text")
         elif texts and len(texts) * 2 < len(values) and not texts[0].isdigit():
-            note(f"column {name!r} holds numbers, but also values such as {texts[0][:60]!r}, which are kept as text")
-        if file_has_commas and (odd := next((c for c in column if "." in c and _MAYBE_THOUSANDS.fullmatch(c)), None)):
+            others = f"values such as {quoted(texts[0])}, which are kept as text"
+            note(f"column {name!r} holds numbers, but also {others}{advice}")
+        if file_has_commas and (odd := next((c for c in sample if "." in c and _MAYBE_THOUSANDS.fullmatch(c)), None)):
             note(f"in column {name!r}, the point in {odd!r} is read as a decimal point, not as a thousands mark")
-        readers.append(partial(_read_column, read))
-    return readers
+        no_value = _NO_VALUE if values and not texts else frozenset()  # Among words, NA may be Namibia.
+        return partial(_read_column, _reader(decimal_comma, no_value, not fractions))
+
+
+def _are_ids(texts: list[str], cells: list[str]) -> bool:
+    """Whether those that cannot be numbers are ids, and are too many, or too like the rest, to be strays."""
+    ids = sum(1 for text in texts if _ID.fullmatch(text))
+    return ids > 0 and (ids * 10 >= len(cells) or len(set(map(len, cells))) == 1)
+
+
+def _read_text(cells: Sequence[str]) -> list[Any]:
+    return [cell.strip() or None for cell in cells]
 
 
 def _read_column(read: Callable[[str], Value], cells: Sequence[str]) -> list[Any]:
@@ -83,12 +140,12 @@ def _clear_decimals(column: Sequence[str], spelling: re.Pattern[str]) -> int:
 
 
 @lru_cache
-def _reader(decimal_comma: bool, no_value: frozenset[str]) -> Callable[[str], Value]:
+def _reader(decimal_comma: bool, no_value: frozenset[str], may_be_ids: bool) -> Callable[[str], Value]:
     @lru_cache(maxsize=4096)
     def read(cell: str) -> Value:
         value = plain(cell)
         if not isinstance(value, str):
-            return value
+            return cell.strip() if may_be_ids and _ID_WITH_AN_E.fullmatch(cell.strip()) else value
         if value in no_value:
             return None
         text = value.replace("−", "-")

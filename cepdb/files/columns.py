@@ -3,31 +3,60 @@
 import difflib
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from cepdb.files.source import quoted
 
 # Each list is in order of preference, spelled as `_key` gives names.
 _TIME_NAMES = ("occurredat", "timestamp", "basedatetime", "datetime", "eventtime", "time")
+_FIX_NAMES = ("fixtime", "tst", "isotst", "gpstime", "devicetime")  # Trackers also say when a fix was sent or stored.
 _EPOCH_NAMES = ("ts", "epoch", "unixtime", "t")
 _CLOCK_WORDS = frozenset({"time", "datetime", "hora", "horario", "heure", "zeit", "uhrzeit", "ora", "tijd"})
 _DATE_WORDS = frozenset({"date", "day", "fecha", "data", "datum"})
 _LON_WORDS = frozenset({"lon", "lng", "long", "longitude", "longitud"})
 _LAT_WORDS = frozenset({"lat", "latitude", "latitud"})
+_HEMISPHERE_WORDS = frozenset({"dir", "direction", "hem", "hemi", "hemisphere", "ref", "indicator", "ns", "ew"})
+_FORM_WORDS = frozenset({"utc", "gmt", "local", "hhmm", "hhmmss", "yyyymmdd"})
 TYPE_NAMES = ("eventtype", "type", "event", "activity", "conceptname")
 GEOMETRY_NAMES = ("geometry", "geom", "wkt", "thegeom")
 ZONE_NAMES = ("name", "zonename", "zone", "title", "label", "id")
+RADIUS_NAMES = ("radius", "radiusm", "radiusmeters", "radiusmetres", "rad")
+_DEEPEST = 5
 
 _CLOCK_ONLY = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?|z|utc|[-+][\d:]+)?", re.IGNORECASE)
+BARE_CLOCK = re.compile(r"(\d{1,6})(\.\d+)?", re.ASCII)
+_DAY_NUMBER = re.compile(r"\d{5,6}(\.0)?")
+_HAS_CLOCK = re.compile(r"\d:\d\d")
+MIDNIGHT = re.compile(r"[T ]0?0:00(:00(\.0+)?)?$")
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 _HAS_DATE = re.compile(r"\d[-/.]\d+[-/.]\d|[^\W\d]{3}.*\d{4}|\d[- ][^\W\d]{3}|^(19|20)\d{6}$|^1\d{9}")
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=GPS)(?=[A-Z])", " ", name).casefold())
 
 
 def _key(name: str) -> str:
     return "".join(_words(name))
+
+
+def flattened(attrs: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The attributes, with the members of an object in its place, under names such as `position.lat`."""
+    if not prefix and dict not in map(type, attrs.values()):
+        return attrs
+    fields: dict[str, Any] = {}
+    for name, value in attrs.items():
+        if type(value) is dict and not is_geojson(value) and prefix.count(".") < _DEEPEST:
+            fields |= flattened(value, f"{prefix}{name}.")
+        else:
+            fields[f"{prefix}{name}"] = value
+    return fields
+
+
+def is_geojson(value: Any) -> bool:
+    """Whether a value is a GeoJSON geometry."""
+    return type(value) is dict and "type" in value and ("coordinates" in value or "geometries" in value)
 
 
 def usual(columns: Sequence[str], names: Iterable[str]) -> str | None:
@@ -53,10 +82,11 @@ def listed(columns: Sequence[str]) -> str:
     return ", ".join(map(quoted, columns[:30])) + ", …" * (len(columns) > 30) or "none"
 
 
+@lru_cache(maxsize=4096)
 def may_hold_time(name: str) -> bool:
     """Whether the name alone suggests a time or a date."""
     key, words = _key(name), _words(name)
-    if key in _TIME_NAMES or key in _EPOCH_NAMES or "timestamp" in key:
+    if key in (*_TIME_NAMES, *_FIX_NAMES, *_EPOCH_NAMES) or "timestamp" in key:
         return True
     return len(words) <= 4 and (words[-1:] == ["at"] or not (_CLOCK_WORDS | _DATE_WORDS).isdisjoint(words))
 
@@ -66,21 +96,55 @@ def says_utc(name: str) -> bool:
     return not {"utc", "gmt"}.isdisjoint(_words(name)) and not re.search(r"[-+−]\s*\d", name)
 
 
-def time_columns(columns: Sequence[str], row: dict[str, Any]) -> list[tuple[str, ...]]:
-    """The best candidates for the time, judged by their names and one row: each a column, or a date and a clock."""
+def time_columns(columns: Sequence[str], row: dict[str, Any], nested: Sequence[str] = ()) -> list[tuple[str, ...]]:
+    """The best candidates for the time, judged by their names and one row: each a column, or a date and a clock.
+
+    Those that are `nested` come second, and go by the last part of their names.
+    """
+    paths = {path.rpartition(".")[2]: path for path in reversed(nested)}
+    inner = {name: row.get(path) for name, path in reversed(paths.items())}
+    outer = _named_for_time([column for column in columns if column not in nested], row)
+    return outer or [tuple(map(paths.__getitem__, names)) for names in _named_for_time(list(inner), inner)]
+
+
+def holding_times(columns: Sequence[str], row: dict[str, Any]) -> list[tuple[str, ...]]:
+    """The candidates that remain when no name suggests a time."""
+    return [(column,) for column in columns if _ISO_TIME.match(str(row.get(column)))]
+
+
+def bare_clocks(columns: Sequence[str], row: dict[str, Any], day: str) -> list[str]:
+    """The columns that may give a date its clock without colons, or may be lengths of time."""
+    if _HAS_CLOCK.search(MIDNIGHT.sub("", str(row.get(day)))) or _DATE_WORDS.isdisjoint(_words(day)):
+        return []
+    timed = (column for column in columns if not _CLOCK_WORDS.isdisjoint(_words(column)))
+    return [column for column in timed if BARE_CLOCK.fullmatch(str(row.get(column)))]
+
+
+def _named_for_time(columns: Sequence[str], row: dict[str, Any]) -> list[tuple[str, ...]]:
     suggestive = [column for column in columns if may_hold_time(column)]
     dates = [column for column in suggestive if _HAS_DATE.search(str(row.get(column, "")))]
     clocks = [column for column in suggestive if _CLOCK_ONLY.fullmatch(str(row.get(column, "")))]
     days = [column for column in dates if not _DATE_WORDS.isdisjoint(_words(column))]
+    if {"date", "time"} <= set(map(_key, columns)):  # A date that is a mere number must not leave its clock alone.
+        days = days or [
+            column for column in columns if _key(column) == "date" and _DAY_NUMBER.fullmatch(str(row.get(column)))
+        ]
     pairs: list[tuple[str, ...]] = [(day, clock) for day in days for clock in clocks]
     matching = [pair for pair in pairs if _rest(pair[0], _DATE_WORDS) == _rest(pair[1], _CLOCK_WORDS)]
-    whole = [column for column in suggestive if column not in clocks]
+    bare: list[tuple[str, ...]] = [
+        (day, clock)
+        for day in days
+        for clock in bare_clocks(suggestive, row, day)
+        if _rest(day, _DATE_WORDS | _FORM_WORDS) == _rest(clock, _CLOCK_WORDS | _FORM_WORDS)
+    ]
+    small = [column for column in suggestive if days and BARE_CLOCK.fullmatch(str(row.get(column)))]
+    whole = [column for column in suggestive if column not in clocks + small]
     preferences: list[list[tuple[str, ...]]] = [
         _sole(usual(whole, _TIME_NAMES[:-1])),
         _sole(usual([column for column in whole if column in dates], ["time"])),
         [(column,) for column in whole if "timestamp" in _key(column)],
-        _sole(usual(whole, ["time"])),
-        matching or pairs,
+        _sole(usual(whole, ["time", *_FIX_NAMES])),
+        matching or pairs or bare,
         [(column,) for column in dates if column not in days],
         _sole(usual(whole, _EPOCH_NAMES[:-1])),
         [(column,) for column in days],
@@ -103,6 +167,7 @@ def position_columns(columns: Sequence[str]) -> list[tuple[str, str]]:
     lons = [column for column in columns if not _LON_WORDS.isdisjoint(_words(column))]
     lats = [column for column in columns if not _LAT_WORDS.isdisjoint(_words(column))]
     pairs = [(lon, lat) for lon in lons for lat in lats if _rest(lon, _LON_WORDS) == _rest(lat, _LAT_WORDS)]
+    pairs = [pair for pair in pairs if _words(pair[0])[-1] not in _HEMISPHERE_WORDS] or pairs
     bare = [pair for pair in pairs if _rest(pair[0], _LON_WORDS) in ((), ("location",))]
     if not pairs and len(lons) == len(lats) == 1 and _words(lons[0])[0] in _LON_WORDS - {"long"}:
         return [(lons[0], lats[0])]  # Their units differ: "lon (°E)" and "lat (°N)".
@@ -112,3 +177,21 @@ def position_columns(columns: Sequence[str]) -> list[tuple[str, str]]:
 def lone_axis(columns: Sequence[str], longitude: bool) -> str | None:
     """The usual column for one coordinate, when the user named the other."""
     return usual(columns, sorted(_LON_WORDS if longitude else _LAT_WORDS))
+
+
+def is_latitude(name: str) -> bool:
+    return not _LAT_WORDS.isdisjoint(_words(name))
+
+
+def hemisphere_column(columns: Sequence[str], axis: str, longitude: bool) -> str | None:
+    """The column whose name says that it holds E or W for this longitude, or N or S for this latitude."""
+    axis_words, letters = (_LON_WORDS, ("ew", "eastwest")) if longitude else (_LAT_WORDS, ("ns", "northsouth"))
+    for column in columns:
+        words = _words(column)
+        is_of_axis = not axis_words.isdisjoint(words) and not _HEMISPHERE_WORDS.isdisjoint(words)
+        if column != axis and is_of_axis and _rest(column, axis_words | _HEMISPHERE_WORDS) == _rest(axis, axis_words):
+            return column
+    spellings = (
+        prefix + name + suffix for name in letters for prefix in ("", _key(axis)) for suffix in ("", "indicator")
+    )
+    return usual([column for column in columns if column != axis], spellings)

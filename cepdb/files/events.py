@@ -1,198 +1,170 @@
-"""A file's records as events."""
+"""Records as events."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cepdb.files import attributes, columns, formats, geometry
+from cepdb.files.layout import Layout, Layouts, Names, type_in
 from cepdb.files.options import ReadOptions
-from cepdb.files.source import Record, Source
+from cepdb.files.source import Origin, Record, Source
 from cepdb.files.times import TimeReader
 
 # Its type, its time, its geometry as EWKB and its attributes as JSON.
 Event = tuple[str, datetime, bytes | None, bytes]
 
-_MAX_LAYOUTS = 1000
+
+def is_time_column(options: ReadOptions, name: str) -> bool:
+    if given := options.time_column:
+        return any(columns.named([name], part) for part in (given, *given.split(",")))
+    return columns.may_hold_time(name)
 
 
-@dataclass(frozen=True, slots=True)
-class _Layout:
-    """The columns with a meaning, among those of one record."""
+class Tally:
+    """The rows that have one fault."""
 
-    time: tuple[str, ...]
-    in_utc: bool
-    type: str | None
-    position: tuple[str, str] | None
-    geometry: str | None
-
-    def time_value(self, attrs: dict[str, Any]) -> Any:
-        if len(self.time) == 1:
-            return attrs.get(self.time[0])
-        day, clock = (attrs.get(column) for column in self.time)
-        return None if day is None or clock is None else f"{day} {clock}"
-
-
-class EventFile:
-    """Streams a file's events. Afterwards `count` says how many, and `notes` what the user should know."""
-
-    def __init__(self, path: Path, options: ReadOptions, default_type: str | None = None) -> None:
-        self.source = Source(path, options)
+    def __init__(self, origin: Origin) -> None:
         self.count = 0
-        self.notes = self.source.notes
-        self._options = options
+        self.first = self._where = ""
+        self._origin = origin
+
+    def add(self, line: int, cause: str) -> None:
+        self.count += 1
+        if not self.first:
+            self._where = f"{self._origin.unit} {line}"
+            self.first = f"{self._where}: {cause}"
+
+    def report(self, fault: str, advice: str = "", with_cause: bool = True) -> None:
+        if self.count:
+            rows = "1 row has" if self.count == 1 else f"{self.count:,} rows have"
+            self._origin.note(f"{rows} {fault}, first at {self.first if with_cause else self._where}{advice}")
+
+    def report_impossible(self, located: int) -> None:
+        advice = ". Are the two swapped, or in metres (--plane)?" * (self.count > located)
+        self.report("impossible coordinates and no geometry", advice)
+
+
+class Events:
+    """Streams the events of an origin. Afterwards `count` says how many, and `notes` what the user should know.
+
+    `again` gives the records once more, so that looking ahead holds nothing in memory.
+    """
+
+    def __init__(
+        self,
+        origin: Origin,
+        records: Callable[[], Iterable[Record]],
+        again: Callable[[], Iterable[Record]],
+        default_type: str | None = None,
+    ) -> None:
+        self.count = 0
+        self.line = 0
+        """That of the latest event."""
+        self.notes = origin.notes
+        self._origin, self._options = origin, origin.options
+        self._records, self._again = records, again
         self._default_type = default_type
-        self._layouts: dict[tuple[str, ...], _Layout] = {}
-        self._first: tuple[tuple[str, ...], _Layout] | None = None
-        self._has_position_columns = False
+        self._layouts = Layouts(origin)
 
     def __iter__(self) -> Iterator[Event]:
-        options, plane = self._options, self._options.plane
-        times = TimeReader(options.timezone, options.day_first, options.time_unit, self._time_values)
-        fixed_type = attributes.storable(options.type or self._default_type or self.source.stem)
-        count = located = impossible = 0
-        first_impossible = ""
+        origin, options, plane = self._origin, self._options, self._options.plane
+        times = TimeReader(options, origin.note, self._time_values)
+        fixed_type = attributes.storable(options.type or self._default_type or origin.stem)
+        impossible, untimed, untyped = Tally(origin), Tally(origin), Tally(origin)
+        located, given_type = 0, f"it gets the type {fixed_type}"
         known = None
         for line, names, attrs, shape in self._records():
-            if names is not known:
-                known, layout = names, self._layout(line, names, attrs)
-                times.zone = UTC if layout.in_utc else options.timezone
             try:
-                when = layout.time_value(attrs)
-                if when is None:
-                    raise ValueError(f"the time is missing from {columns.listed(layout.time)}")
+                fields = attrs
+                if names is not known or not origin.is_flat:
+                    known = None
+                    names, fields, layout = self._laid_out(names, attrs)
+                    known, times.in_utc = names if layout.time else None, layout.in_utc
+                if (when := layout.time_value(fields)) is None:
+                    if not origin.tolerates_gaps:
+                        raise ValueError(self._layouts.no_time(names, layout))
+                    untimed.add(line, self._layouts.no_time(names, layout))
+                    continue
                 occurred_at = times.read(when)
-                kind = _type(attrs, layout.type) if layout.type else fixed_type
-                if shape is None and layout.geometry:
-                    shape = attrs.get(layout.geometry)
+                if layout.type and (fields.get(layout.type) is not None or self._must_have_type(layout, fields)):
+                    kind = type_in(fields.get(layout.type), layout.type)
+                else:
+                    kind = fixed_type
+                    untyped.add(line, given_type)
                 json = attributes.to_json(attrs)
             except ValueError as error:
-                raise self.source.error(line, str(error)) from None
+                origin.reject(origin.error(line, str(error)))
+                continue
+            if layout.geometry and (shape is None or options.geometry_column):
+                shape = fields.get(layout.geometry)
             geom = None
             try:
                 if layout.position and (shape is None or options.lon_column):
-                    lon, lat = attrs.get(layout.position[0]), attrs.get(layout.position[1])
+                    lon, lat = layout.position[0].cell(fields), layout.position[1].cell(fields)
                     if lon is not None or lat is not None:
                         geom = geometry.point_ewkb(lon, lat, plane)
                 elif shape is not None:
                     geom = geometry.ewkb(shape, plane)
             except ValueError as error:
-                impossible += 1
-                first_impossible = first_impossible or f"{self.source.unit} {line}: {error}"
-            count += 1
+                impossible.add(line, str(error))
+                if origin.is_live:
+                    origin.note(f"line {line} has impossible coordinates and no geometry: {error}", "impossible")
+            self.count, self.line = self.count + 1, line
             located += geom is not None
             yield kind, occurred_at, geom, json
-        self.count = count
-        self._conclude(fixed_type, located, impossible, first_impossible)
+        if untimed.count and not self.count:
+            raise origin.error(None, f"nothing in it has a time. See {untimed.first}")
+        self._summarise(fixed_type, located, typed=self.count > untyped.count)
+        impossible.report_impossible(located)
+        untimed.report("no time and no event", with_cause=False)
+        if untyped.count < self.count:
+            untyped.report("no type", ". To give every event one type, use --type")
 
-    def _records(self) -> Iterator[Record]:
-        return formats.records(self.source, self._is_time_column, self._options.layer)
+    def _laid_out(self, names: Names, attrs: dict[str, Any]) -> tuple[Names, dict[str, Any], Layout]:
+        """The names and values of a record's columns, nested ones included, and their layout."""
+        fields = attrs if self._origin.is_flat else columns.flattened(attrs)
+        if fields is attrs:
+            return names, fields, self._layouts.of(names, fields)
+        nested = tuple(name for name in fields if name not in attrs)
+        names = (*(name for name in names if name in fields or name not in attrs), *nested)
+        return names, fields, self._layouts.of(names, fields, nested)
 
-    def _is_time_column(self, name: str) -> bool:
-        if given := self._options.time_column:
-            return any(columns.named([name], part) for part in (given, *given.split(",")))
-        return columns.may_hold_time(name)
+    def _must_have_type(self, layout: Layout, fields: dict[str, Any]) -> bool:
+        """An empty cell is a mistake. JSON's null is as if the object had no such member."""
+        return bool(self._options.type_column) or not (layout.type in fields or self._origin.tolerates_gaps)
 
     def _time_values(self) -> Iterator[Any]:
-        """A second reading of the file, so that looking ahead for the day order holds nothing in memory."""
-        for line, names, attrs, _ in self._records():
-            yield self._layout(line, names, attrs).time_value(attrs)
+        for _, names, attrs, _ in self._again():
+            with suppress(ValueError):  # The first reading reports it, with its line.
+                _, fields, layout = self._laid_out(names, attrs)
+                yield layout.time_value(fields)
 
-    def _layout(self, line: int, names: tuple[str, ...], attrs: dict[str, Any]) -> _Layout:
-        if (layout := self._layouts.get(names)) is None:
-            if len(self._layouts) >= _MAX_LAYOUTS:
-                self._layouts.clear()
-            time = self._time_columns(line, names, attrs)
-            layout = self._layouts[names] = _Layout(
-                time,
-                columns.says_utc(time[-1]),
-                self._type_column(line, names),
-                self._position_columns(names),
-                columns.usual(names, columns.GEOMETRY_NAMES),
-            )
-            self._first = self._first or (names, layout)
-            self._has_position_columns |= layout.position is not None
-        return layout
-
-    def _required(self, line: int, names: tuple[str, ...], name: str, option: str) -> str:
-        if (column := columns.named(names, name)) is None:
-            raise self.source.error(line, columns.no_such_column(names, name, option))
-        return column
-
-    def _time_columns(self, line: int, names: tuple[str, ...], attrs: dict[str, Any]) -> tuple[str, ...]:
-        if given := self._options.time_column:
-            parts = [given] if given in names else given.split(",", 1)
-            return tuple(self._required(line, names, part, "--time-column") for part in parts)
-        if self._first and set(self._first[1].time) <= set(names):
-            return self._first[1].time
-        candidates = columns.time_columns(names, attrs)
-        if not candidates:
-            cause = f"no time column is among {columns.listed(names)}"
-            raise self.source.error(line, f"{cause}. Name it with --time-column NAME, or --time-column DATE,TIME")
-        if len(candidates) > 1:
-            others = columns.listed([",".join(candidate) for candidate in candidates[1:]])
-            self.source.note(f"the time could also be {others}. Choose with --time-column")
-        return candidates[0]
-
-    def _type_column(self, line: int, names: tuple[str, ...]) -> str | None:
-        if self._options.type:
-            return None
-        if self._options.type_column:
-            return self._required(line, names, self._options.type_column, "--type-column")
-        column = columns.usual(names, columns.TYPE_NAMES)
-        if self._first and (column is None) != (self._first[1].type is None):
-            cause = f"only some events have a type in {column or self._first[1].type!r}"
-            raise self.source.error(line, f"{cause}. To give every event one type, use --type")
-        return column
-
-    def _position_columns(self, names: tuple[str, ...]) -> tuple[str, str] | None:
-        given_lon, given_lat = self._options.lon_column, self._options.lat_column
-        if given_lon or given_lat:
-            lon = columns.named(names, given_lon) if given_lon else columns.lone_axis(names, longitude=True)
-            lat = columns.named(names, given_lat) if given_lat else columns.lone_axis(names, longitude=False)
-            return (lon, lat) if lon and lat else None
-        candidates = columns.position_columns(names)
-        if len(candidates) > 1:
-            others = "; ".join(columns.listed(pair) for pair in candidates[1:])
-            self.source.note(f"the position could also be {others}. Choose with --lon-column and --lat-column")
-        return candidates[0] if candidates else None
-
-    def _conclude(self, fixed_type: str, located: int, impossible: int, first_impossible: str) -> None:
-        if self._first is None:
-            self.source.note("no events")
+    def _summarise(self, fixed_type: str, located: int, typed: bool) -> None:
+        if (layout := self._layouts.first) is None:
+            self._origin.note("no events")
             return
-        names, layout = self._first
-        options = self._options
-        # Only now is it sure: in JSON, the first objects may just lack a position.
-        if (options.lon_column or options.lat_column) and not self._has_position_columns:
-            for option, name in (("--lon-column", options.lon_column), ("--lat-column", options.lat_column)):
-                if name and not columns.named(names, name):
-                    raise self.source.error(None, columns.no_such_column(names, name, option))
-            raise self.source.error(None, "give both --lon-column and --lat-column")
-        if layout.type:
-            kind = f"type from {layout.type!r}"
-        elif options.type:
+        self._layouts.check_options()
+        if typed:
+            kind = f"type from {layout.type!r}" if layout.type else "types from their own columns"
+        elif self._options.type:
             kind = f"type {fixed_type}"
         else:
             reason = "the one that the rules use" if self._default_type else "after the file"
             kind = f"type {fixed_type} ({reason}; change it with --type)"
         if layout.position:
-            position = f"position from {columns.listed(layout.position)}"
+            position = f"position from {layout.position[0]}, {layout.position[1]}"
         else:
             position = f"{located:,} with a geometry" if located else "no positions (see --lon-column, --lat-column)"
         events = f"{self.count:,} event" + "s" * (self.count != 1)
-        self.notes.insert(
-            0, f"{self.source.path}: {events}; {kind}; time from {columns.listed(layout.time)}; {position}"
-        )
-        if impossible:
-            rows = "1 row has" if impossible == 1 else f"{impossible:,} rows have"
-            advice = ". Are the two swapped, or in metres (--plane)?" * (impossible > located)
-            self.source.note(f"{rows} impossible coordinates and no geometry, first at {first_impossible}{advice}")
+        time = f"time from {columns.listed(layout.time)}"
+        self.notes.insert(0, f"{self._origin.name}: {events}; {kind}; {time}; {position}")
 
 
-def _type(attrs: dict[str, Any], column: str) -> str:
-    value = attrs.get(column)
-    if isinstance(value, dict | list | None) or not (text := str(value).strip()):
-        raise ValueError(f"the type is missing from {column!r}. To give every event one type, use --type")
-    return text if text.isprintable() else attributes.storable(" ".join(text.split()))
+class EventFile(Events):
+    def __init__(self, path: Path, options: ReadOptions, default_type: str | None = None) -> None:
+        self.source = Source(path, options)
+        records = partial(formats.event_records, self.source, partial(is_time_column, options))
+        super().__init__(self.source, records, records, default_type)

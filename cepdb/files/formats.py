@@ -1,23 +1,64 @@
 """Which reader a file gets."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from cepdb.files import delimited, geodata, gpx, jsontext
-from cepdb.files.source import Record, Source
+from cepdb.files import arrow, cells, columns, delimited, epcis, geodata, gpx, jsontext, kml
+from cepdb.files.source import Origin, Record, Source
 
 _JSON = {".json", ".jsonld", ".geojson", ".geojsons", *jsontext.LINES}
-_GEODATA = {".shp", ".gpkg", ".zip", ".fgb", ".kml", ".kmz", ".gml", ".tab", ".mif"}
+_KML = {".kml", ".kmz"}
+_GEODATA = {".shp", ".gpkg", ".zip", ".fgb", ".gml", ".tab", ".mif", *_KML}
 _SPREADSHEETS = {".xlsx", ".xls", ".ods", ".numbers"}
+_READERS = {
+    ".gpx": gpx.records,
+    ".xml": epcis.records,
+    ".rec": jsontext.recorded,
+    ".parquet": arrow.records,
+    ".geoparquet": arrow.records,
+}
 
 
 def records(source: Source, is_key_column: Callable[[str], bool], layer: str | None) -> Iterator[Record]:
     """The file's records, by its extension. A table's header is the line with a name that `is_key_column`."""
-    if source.suffix in _JSON:
-        return jsontext.records(source)
-    if source.suffix == ".gpx":
-        return gpx.records(source)
-    if source.suffix in _GEODATA:
-        return geodata.records(source, layer)
     if source.suffix in _SPREADSHEETS:
         raise source.error(None, "spreadsheets are not read. Save the sheet as CSV")
-    return delimited.records(source, is_key_column)
+    if source.suffix in _JSON:
+        found = jsontext.records(source, is_key_column, layer)
+    elif source.suffix in _GEODATA:
+        found = geodata.records(source, layer)
+    elif source.suffix in _READERS:
+        found = _READERS[source.suffix](source)
+    else:
+        found = delimited.records(source, is_key_column)
+    return typed(source, found)
+
+
+def event_records(source: Source, is_time_column: Callable[[str], bool]) -> Iterator[Record]:
+    """As `records`, except that the events of a KML file are the points of its tracks, if it has any."""
+    has_tracks = False
+    if source.suffix in _KML and not source.options.layer:
+        for record in typed(source, kml.records(source)):
+            has_tracks = True
+            yield record
+    if not has_tracks:
+        yield from records(source, is_time_column, source.options.layer)
+
+
+def typed(origin: Origin, found: Iterator[Record]) -> Iterator[Record]:
+    """The records, with the types that the user gave their columns."""
+    return _converted(origin, found) if origin.options.column_types else found
+
+
+def _converted(origin: Origin, found: Iterable[Record]) -> Iterator[Record]:
+    known = None
+    for record in found:
+        line, names, attrs, _ = record
+        if names != known:
+            known, kinds = names, {columns.named(names, name): kind for name, kind in origin.options.column_types}
+        try:
+            for name in attrs.keys() & kinds.keys():
+                attrs[name] = cells.as_type(attrs[name], kinds[name])
+        except ValueError as error:
+            origin.reject(origin.error(line, f"in column {name!r}, {error} (--column-type)"))
+        else:
+            yield record

@@ -7,6 +7,7 @@ from typing import Any
 
 import shapely
 
+from cepdb import extras
 from cepdb.files import geometry
 from cepdb.files.source import Record, Source
 
@@ -16,11 +17,8 @@ _EXACT_IN_A_FLOAT = 2**53
 
 def records(source: Source, layer: str | None) -> Iterator[Record]:
     """Each feature of one layer, in longitude and latitude."""
-    try:
-        import pyogrio
-    except ImportError:
-        raise source.error(None, "this format needs an extra: pip install 'cepdb[geodata]'") from None
-    source.unit = "feature"
+    pyogrio = extras.library("pyogrio", f"reading {source.name}")
+    source.unit, source.tolerates_gaps = "feature", True
     try:
         yield from _features(pyogrio, source, layer)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
@@ -38,7 +36,7 @@ def _features(pyogrio: Any, source: Source, layer: str | None) -> Iterator[Recor
     if source.suffix in (".shp", ".zip", ".tab", ".mif"):  # The other formats fix their encoding.
         where["encoding"] = source.options.encoding
     info = pyogrio.read_info(path, **where)
-    transform = geometry.to_lon_lat(source, info["crs"]) if info["crs"] else None
+    transform = geometry.to_lon_lat(source, info["crs"] or None)
     names = tuple(map(str, info["fields"]))
 
     def read(**which: Any) -> Any:

@@ -1,8 +1,11 @@
 """Geometries from files: parsing, transforming, checking, and the EWKB that PostGIS reads."""
 
+import json
 import math
+import re
 import struct
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +13,8 @@ import shapely
 from shapely.errors import ShapelyError
 from shapely.geometry.base import BaseGeometry
 
-from cepdb.files.source import Source, quoted
+from cepdb.files.source import Origin, quoted
+from cepdb.space import wkb
 
 Transform = Callable[[Any], Any]
 
@@ -18,29 +22,77 @@ _WGS84 = 4326
 _POINT = struct.Struct("<BIIdd")
 _POINT_WITH_SRID = 0x20000001
 # Exports and reprojections leave the edge of the world at 180.00000000000006.
-_ROUNDING = 1e-9
+ROUNDING = 1e-9
+_SRID = re.compile(r"\s*SRID\s*=\s*(\d+)\s*;", re.IGNORECASE)
+_DEGREES = re.compile(
+    r"""\s*([a-z]*)\s*([-+]?)([\d.]+)\s*
+    (?:[°º]\s*(?:([\d.]+)\s*['′’]\s*(?:([\d.]+)\s*(?:["″”]|'')\s*)?)?)?([a-z]*)\s*""",
+    re.VERBOSE,
+)
 
 
-def parse(value: Any) -> BaseGeometry:
-    """The flat geometry of a GeoJSON object, WKT or hexadecimal WKB. Raises ValueError."""
+def parse(value: Any, plane: bool) -> BaseGeometry:
+    """The flat geometry of GeoJSON, (E)WKT or (E)WKB, in WGS 84 if it names another system. Raises ValueError."""
     try:
-        if isinstance(value, dict):
-            value = shapely.geometry.shape(value)
-        elif isinstance(value, str) and value.startswith(("00", "01")):
-            value = shapely.from_wkb(value)
-        elif not isinstance(value, BaseGeometry):
-            with np.errstate(invalid="ignore", over="ignore"):
-                value = shapely.from_wkt(value.removeprefix(f"SRID={_WGS84};"))
-    except (ShapelyError, ValueError, TypeError, LookupError, AttributeError, OverflowError, NotImplementedError):
+        shape, crs = _parsed(value)
+    except (ShapelyError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError):
         raise ValueError(f"{quoted(value)} is not a geometry") from None
-    flat: BaseGeometry = shapely.force_2d(value)
-    return flat
+    flat: BaseGeometry = shapely.force_2d(shape)
+    transform = None if plane or crs in (None, "EPSG:0", f"EPSG:{_WGS84}") else _transform(crs)
+    return transform(flat) if transform else flat
 
 
-def to_lon_lat(source: Source, crs: str) -> Transform | None:
+def _parsed(value: Any) -> tuple[BaseGeometry, str | None]:
+    if isinstance(value, str):
+        if value.lstrip().startswith("{"):
+            value = json.loads(value)
+        elif value.startswith(("00", "01", "\\x")):
+            value = bytes.fromhex(value.removeprefix("\\x"))
+        else:
+            srid = _SRID.match(value)
+            with np.errstate(invalid="ignore", over="ignore"):
+                return shapely.from_wkt(value[srid.end() :] if srid else value), srid and f"EPSG:{srid[1]}"
+    if isinstance(value, dict):
+        return _from_geojson(value["geometry"] if value.get("type") == "Feature" else value), crs_of(value)
+    shape = wkb.read_any([value])[0] if isinstance(value, bytes) else value
+    if not isinstance(shape, BaseGeometry):
+        raise TypeError
+    return shape, f"EPSG:{shapely.get_srid(shape)}"
+
+
+def _from_geojson(value: dict[str, Any]) -> BaseGeometry:
+    if value["type"] == "GeometryCollection":
+        return shapely.GeometryCollection(list(map(_from_geojson, value["geometries"])))
+    return shapely.geometry.shape({"type": value["type"], "coordinates": _flat(value["coordinates"])})
+
+
+def _flat(coordinates: Any) -> Any:
+    """A position may have a height and more, whatever its neighbours have."""
+    if coordinates and isinstance(coordinates[0], list | tuple):
+        return [_flat(member) for member in coordinates if member]
+    return coordinates[:2]
+
+
+def crs_of(geojson: dict[str, Any]) -> str | None:
+    """GeoJSON from before 2016, and from GDAL and PostGIS still, may name a coordinate system."""
+    match geojson.get("crs"):
+        case {"properties": {"name": str(name)}}:
+            return name
+        case {"properties": {"code": int(code)}}:
+            return f"EPSG:{code}"
+    return None
+
+
+def to_lon_lat(origin: Origin, crs: str | None) -> Transform | None:
     """What takes geometries from this coordinate system to WGS 84, if anything must."""
-    if source.options.plane:
-        return None
+    try:
+        return None if origin.options.plane or crs is None else _transform(crs)
+    except ValueError as error:
+        raise origin.error(None, f"{error}. For a floor plan in metres, use --plane") from None
+
+
+@lru_cache
+def _transform(crs: str) -> Transform | None:
     import pyproj  # Slow to import, and few files need it.
 
     try:
@@ -48,26 +100,39 @@ def to_lon_lat(source: Source, crs: str) -> Transform | None:
             return None
         transformer = pyproj.Transformer.from_crs(crs, _WGS84, always_xy=True)
     except pyproj.exceptions.ProjError:
-        cause = f"its coordinate system {quoted(crs)} cannot be turned into longitude and latitude"
-        raise source.error(None, f"{cause}. For a floor plan in metres, use --plane") from None
+        raise ValueError(f"the coordinate system {quoted(crs)} cannot be turned into longitude and latitude") from None
     return lambda shapes: shapely.transform(shapes, lambda xy: np.column_stack(transformer.transform(*xy.T)))
 
 
-def point_ewkb(x: Any, y: Any, plane: bool) -> bytes:
-    """A point from two cells. Raises ValueError if they are impossible coordinates."""
+def point(x: Any, y: Any, plane: bool) -> tuple[float, float]:
+    """The coordinates in two cells. Raises ValueError if they are impossible."""
     try:
-        east = x if type(x) is float else _coordinate(x)
-        north = y if type(y) is float else _coordinate(y)
+        east = x if type(x) is float else _coordinate(x, "east", "west")
+        north = y if type(y) is float else _coordinate(y, "north", "south")
     except (ValueError, OverflowError):
         east = north = math.nan
     if not (math.isfinite(east + north) if plane else -180 <= east <= 180 and -90 <= north <= 90):
         raise ValueError(f"longitude {quoted(x)}, latitude {quoted(y)}".replace("'None'", "missing"))
-    return _POINT.pack(1, _POINT_WITH_SRID, 0 if plane else _WGS84, east, north)
+    return east, north
 
 
-def _coordinate(cell: Any) -> float:
+def point_ewkb(x: Any, y: Any, plane: bool) -> bytes:
+    return _POINT.pack(1, _POINT_WITH_SRID, 0 if plane else _WGS84, *point(x, y, plane))
+
+
+def _coordinate(cell: Any, positive: str, negative: str) -> float:
     # A coordinate has no thousands, so its comma is a decimal one whatever the rest of the file does.
-    return float(str(cell).replace(",", ".").replace("−", "-").removesuffix("°"))
+    text = str(cell).replace(",", ".").replace("−", "-").lower()
+    if not (parts := _DEGREES.fullmatch(text[:100])):
+        return float(text)
+    before, sign, degrees, minutes, seconds, after = parts.groups("")
+    hemisphere = before + after
+    if hemisphere not in ("", positive, positive[0], negative, negative[0]):
+        raise ValueError
+    if max(float(minutes or 0), float(seconds or 0)) >= 60:
+        raise ValueError
+    size = float(degrees) + float(minutes or 0) / 60 + float(seconds or 0) / 3600
+    return -size if sign == "-" or hemisphere[:1] == negative[0] else size
 
 
 def in_range(shape: BaseGeometry, plane: bool) -> BaseGeometry:
@@ -78,35 +143,20 @@ def in_range(shape: BaseGeometry, plane: bool) -> BaseGeometry:
     limit = np.array([180.0, 90.0])
     if plane or (reach <= limit).all():
         return shape
-    if (reach > limit + _ROUNDING).any():
+    if (reach > limit + ROUNDING).any():
         raise ValueError("coordinates beyond longitude ±180 or latitude ±90 (for a floor plan, use --plane)")
     return shapely.transform(shape, lambda xy: np.clip(xy, -limit, limit))
 
 
-def unwrapped(shape: BaseGeometry) -> BaseGeometry:
-    """A polygon that crosses the antimeridian, in longitudes from 0 to 360, where its edges are plain lines."""
-    if shape.bounds[2] - shape.bounds[0] <= 180:
-        return shape
-    spans = (
-        np.abs(np.diff(shapely.get_coordinates(ring)[:, 0])) for ring in shapely.get_rings(shapely.get_parts(shape))
-    )
-    if not any(((span > 180) & (span < 360)).any() for span in spans):
-        return shape
-    return shapely.transform(shape, lambda xy: xy + np.outer(xy[:, 0] < 0, [360, 0]))
-
-
-def wrapped(shape: BaseGeometry) -> BaseGeometry:
-    """The reverse of `unwrapped`."""
-    return shapely.transform(shape, lambda xy: xy - np.outer(xy[:, 0] > 180, [360, 0]))
-
-
 def ewkb(value: Any, plane: bool) -> bytes | None:
     """Any geometry that `parse` reads, or None for an empty one. Raises ValueError."""
-    if isinstance(value, dict) and value.get("type") == "Point":  # The usual case, without the cost of Shapely.
+    if isinstance(value, dict) and value.get("type") == "Point" and "crs" not in value:  # Usual, and quick.
         match value.get("coordinates"):
             case [x, y, *_]:
                 return point_ewkb(x, y, plane)
-    shape = in_range(parse(value), plane)
-    if shape.is_empty:
-        return None
+    shape = in_range(parse(value, plane), plane)
+    return None if shape.is_empty else with_srid(shape, plane)
+
+
+def with_srid(shape: BaseGeometry, plane: bool) -> bytes:
     return shapely.to_wkb(shapely.set_srid(shape, 0 if plane else _WGS84), include_srid=True)

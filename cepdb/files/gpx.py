@@ -1,83 +1,49 @@
-"""The track points of a GPX 1.0 or 1.1 file."""
+"""The points of a GPX 1.0 or 1.1 file."""
 
 from collections.abc import Iterator
 from typing import Any
-from xml.parsers import expat
+from xml.etree.ElementTree import Element
 
+from cepdb.files import xmltext
 from cepdb.files.cells import plain
 from cepdb.files.source import Record, Source
 
-_BLOCK = 2**16
-
-
-class _TrackPoints:
-    """Collects points as expat meets them. It builds no tree, and knows the line of each."""
-
-    def __init__(self, source: Source) -> None:
-        self.ready: list[Record] = []
-        self.parser = expat.ParserCreate()
-        self.parser.StartElementHandler = self._start
-        self.parser.EndElementHandler = self._end
-        self.parser.EntityDeclHandler = self._refuse_entity
-        self._text: list[str] = []
-        self.parser.CharacterDataHandler = self._text.append
-        self._source = source
-        self._path: list[str] = []
-        self._tracks = self._segments = self._line = 0
-        self._track = source.stem
-        self._point: dict[str, Any] | None = None
-
-    def _start(self, name: str, attributes: dict[str, str]) -> None:
-        tag = name.rpartition(":")[2]
-        self._path.append(tag)
-        self._text.clear()
-        if tag == "trk":
-            self._tracks += 1
-            self._track, self._segments = f"{self._source.stem} {self._tracks}", 0
-        elif tag == "trkseg":
-            self._segments += 1
-        elif tag == "trkpt":
-            self._line = self.parser.CurrentLineNumber
-            position = {axis: plain(attributes.get(axis, "")) for axis in ("lon", "lat")}
-            self._point = {"track": self._track, "segment": self._segments, **position}
-
-    def _end(self, name: str) -> None:
-        tag, text = self._path.pop(), "".join(self._text).strip()
-        self._text.clear()
-        if self._point is None:
-            if tag == "name" and text and self._path[-1:] == ["trk"]:
-                self._track = text
-        elif tag == "trkpt":
-            if "time" not in self._point:
-                raise self._source.error(self._line, "the track point has no <time>")
-            self.ready.append((self._line, tuple(self._point), self._point, None))
-            self._point = None
-        elif text:
-            self._point.setdefault(tag, plain(text))
-
-    def _refuse_entity(self, *declaration: object) -> None:
-        raise self._source.error(self.parser.CurrentLineNumber, "GPX does not declare XML entities")
+_TEXTS = frozenset({"name", "cmt", "desc", "src", "sym", "type"})
 
 
 def records(source: Source) -> Iterator[Record]:
-    """Each track point, with its track, its segment and every value in it, extensions included."""
-    points, found = _TrackPoints(source), False
-    # XML declares its own encoding, which expat follows when it is given bytes.
-    with source.text() if source.options.encoding else source.binary() as file:
-        while True:
-            block = file.read(_BLOCK)
-            try:
-                points.parser.Parse(block, not block)
-            except expat.ExpatError as error:
-                cause = expat.ErrorString(error.code)
-                hint = ". If the file is not in the encoding it declares, use --encoding" * ("token" in cause)
-                raise source.error(error.lineno, f"invalid XML: {cause}{hint}") from None
-            except (LookupError, ValueError) as error:
-                raise source.error(1, f"{error}. Name the file's encoding with --encoding") from None
-            found = found or bool(points.ready)
-            yield from points.ready
-            points.ready.clear()
-            if not block:
-                break
-    if not found:
-        raise source.error(None, "there are no track points. Waypoints and routes are not events")
+    """Each track point, with its track and its segment. In a file without any, each waypoint and route point."""
+    source.tolerates_gaps = source.is_flat = True
+    has_tracks = has_points = False
+    named: dict[int | None, str] = {}
+    for line, ancestors, element in xmltext.elements(source, ("trkpt", "name")):
+        numbers = dict(ancestors)
+        if element.tag == "trkpt":
+            has_tracks = True
+            track = named.get(numbers.get("trk")) or f"{source.stem} {numbers.get('trk', 1)}"
+            yield _point(line, element, {"track": track, "segment": numbers.get("trkseg", 1)})
+        elif ancestors and ancestors[-1][0] == "trk":
+            named = {numbers.get("trk"): xmltext.text(element)}
+    if has_tracks:
+        return
+    for line, _, element in xmltext.elements(source, ("wpt", "rtept")):
+        source.note("there are no track points, so the waypoints and route points are read")
+        has_points = True
+        yield _point(line, element, {})
+    if not has_points:
+        raise source.error(None, "there are no track points, waypoints or route points")
+
+
+def _point(line: int, element: Element, attrs: dict[str, Any]) -> Record:
+    """It has every value in it, extensions included."""
+    attrs |= {axis: plain(element.get(axis, "")) for axis in ("lon", "lat")}
+    for child in element:
+        if child.tag == "link":  # Its own <type> is that of a photo or a page.
+            attrs.setdefault("link", child.get("href"))
+            if text := xmltext.text(child.find("text")):
+                attrs.setdefault("text", text)
+            continue
+        for inner in child.iter():
+            if text := xmltext.text(inner):
+                attrs.setdefault(inner.tag, text if inner.tag in _TEXTS else plain(text))
+    return line, tuple(attrs), attrs, None

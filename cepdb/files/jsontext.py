@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import Any, TextIO
 
-from cepdb.files import geometry
-from cepdb.files.source import Record, Source, quoted
+from cepdb.files.documents import DEEPEST, Documents, Path
+from cepdb.files.source import Origin, Record, Source
 
 LINES = frozenset({".jsonl", ".ndjson", ".geojsonl"})
 
@@ -55,6 +55,36 @@ class _Stream:
             if self.peek() != closer:
                 self.expect(",")
 
+    def names(self) -> Iterator[str]:
+        """Stops before each value of the object that was just opened."""
+        for _ in self.members("}"):
+            name = self.value()
+            if not isinstance(name, str):
+                raise self._source.error(self.line, "invalid JSON: a name must be in double quotes")
+            self.expect(":")
+            yield name
+
+    def outline(self, depth: int = 0) -> Any:
+        """The next value, with only the first element of each array."""
+        if depth < DEEPEST and self.take("{"):
+            return {name: self.outline(depth + 1) for name in self.names()}
+        if not self.take("["):
+            return self.value()
+        first: list[Any] = []
+        for _ in self.members("]"):
+            first = [*first, self.value()][:1]
+        return first
+
+    def elements(self, arrays: Container[Path], path: Path = ()) -> Iterator[Path]:
+        """Passes over the next value, and stops before each element of these arrays in it."""
+        if path in arrays and self.take("["):
+            yield from (path for _ in self.members("]"))
+        elif len(path) < DEEPEST and self.take("{"):
+            for name in self.names():
+                yield from self.elements(arrays, (*path, name))
+        else:
+            self.outline(DEEPEST)
+
     def value(self) -> Any:
         """The next whole value."""
         self.peek()
@@ -66,8 +96,8 @@ class _Stream:
                 if cut_short and self._read_more():
                     continue
                 raise self._invalid(error) from None
-            except (RecursionError, ValueError):
-                raise self._source.error(self.line, "JSON nested too deeply, or with too long a number") from None
+            except (RecursionError, ValueError) as error:
+                raise self._source.error(self.line, _fault(error)) from None
             if not self._near_the_end(end) or not self._read_more():  # A number may go on in the next block.
                 self._move(end)
                 return value
@@ -75,7 +105,7 @@ class _Stream:
     def _invalid(self, error: json.JSONDecodeError) -> Exception:
         # A line that is cut short only fails on the next, which is not the one to blame.
         line = self.line if self._source.suffix in LINES else self.line + self._buffer.count("\n", self._at, error.pos)
-        return self._source.error(line, f"invalid JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}")
+        return self._source.error(line, _fault(error))
 
     def _near_the_end(self, position: int) -> bool:
         return len(self._buffer) - position < len("\\ud83d\\ude00")
@@ -93,82 +123,45 @@ class _Stream:
         return bool(more)
 
 
-def records(source: Source) -> Iterator[Record]:
+def records(source: Source, is_key_column: Callable[[str], bool], layer: str | None) -> Iterator[Record]:
     """Each object or feature, wherever the file keeps them."""
+    documents = Documents(source, is_key_column, layer)
     with source.text() as text:
         stream = _Stream(source, text)
         if not stream.peek():
             raise source.error(None, "the file is empty")
-        if stream.peek() == "{" and source.suffix not in LINES:
-            yield from _first_object(source, stream)
+        # One object may be as big as the file, and what says how to read its lists may come after them.
+        outline = stream.outline() if stream.peek() == "{" and source.suffix not in LINES else None
+        lists = documents.lists(outline, is_whole_file=True) if outline and not stream.peek() else None
+    with source.text() as text:
+        stream = _Stream(source, text)
+        if lists is not None:
+            for path in stream.elements(lists):
+                yield from lists[path](stream.line, stream.value())
         while stream.peek():
-            if stream.take("["):
-                yield from _array(source, stream, None)
-            else:
-                yield from _records(source, stream.line, stream.value(), None)
+            for _ in stream.members("]") if stream.take("[") else [None]:
+                yield from documents.records(stream.line, stream.value())
 
 
-def _first_object(source: Source, stream: _Stream) -> Iterator[Record]:
-    """It may be a feature collection as big as the file, so it is read member by member."""
-    line, collection = stream.line, False
-    members: dict[str, Any] = {}
-    stream.expect("{")
-    for _ in stream.members("}"):
-        key = stream.value()
-        if not isinstance(key, str):
-            raise source.error(stream.line, "invalid JSON: a name must be in double quotes")
-        stream.expect(":")
-        holds_features = members.get("type") == "FeatureCollection" or members.keys() <= {"bbox", "crs", "name"}
-        if key == "features" and holds_features and stream.take("["):
-            collection = True
-            yield from _array(source, stream, _transform(source, members))
-            continue
-        members[key] = stream.value()
-        if key == "crs" and collection and _transform(source, members):
-            raise source.error(stream.line, '"crs" comes after the features that it describes. Move it before them')
-    if not collection:
-        yield from _records(source, line, members, None)
+def recorded(source: Source) -> Iterator[Record]:
+    """The messages that OwnTracks Recorder stored, each on a line after a time and a topic."""
+    source.tolerates_gaps = True
+    with source.text() as text:
+        for line, content in enumerate(text, 1):
+            if content.strip():
+                message = line_value(source, line, "{" + content.partition("{")[2])
+                yield line, tuple(message), message, None
 
 
-def _array(source: Source, stream: _Stream, transform: geometry.Transform | None) -> Iterator[Record]:
-    for _ in stream.members("]"):
-        yield from _records(source, stream.line, stream.value(), transform)
+def line_value(origin: Origin, line: int, text: str) -> Any:
+    """The value on one line."""
+    try:
+        return _DECODER.decode(text.strip().strip("\x1e"))
+    except (RecursionError, ValueError) as error:
+        raise origin.error(line, _fault(error)) from None
 
 
-def _records(source: Source, line: int, value: Any, transform: geometry.Transform | None) -> Iterator[Record]:
-    if not isinstance(value, dict):
-        raise source.error(line, f"expected a JSON object, but found {quoted(json.dumps(value))}")
-    kind = value.get("type")
-    if kind == "FeatureCollection" and isinstance(value.get("features"), list):
-        transform = _transform(source, value)
-        for feature in value["features"]:
-            yield from _records(source, line, feature, transform)
-    elif sum((kind == "Feature", "geometry" in value, "properties" in value)) >= 2:
-        attrs = value.get("properties") or {}
-        if not isinstance(attrs, dict):
-            raise source.error(line, 'a feature\'s "properties" must be an object')
-        if "id" in value:
-            attrs.setdefault("id", value["id"])
-        shape = value.get("geometry")
-        if transform and shape:
-            try:
-                shape = transform(geometry.parse(shape))
-            except ValueError as error:
-                raise source.error(line, str(error)) from None
-        yield line, tuple(attrs), attrs, shape
-    elif kind in ("Polygon", "MultiPolygon") and "coordinates" in value:
-        yield line, (), {}, value
-    elif kind == "EPCISDocument":
-        raise source.error(line, "EPCIS documents are not read. Save epcisBody.eventList as JSON Lines and load that")
-    else:
-        yield line, tuple(value), value, None
-
-
-def _transform(source: Source, collection: dict[str, Any]) -> geometry.Transform | None:
-    """GeoJSON from before 2016, and from GDAL still, may name a coordinate system."""
-    match collection.get("crs"):
-        case {"properties": {"name": str(name)}}:
-            return geometry.to_lon_lat(source, name)
-        case {"properties": {"code": int(code)}}:
-            return geometry.to_lon_lat(source, f"EPSG:{code}")
-    return None
+def _fault(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"invalid JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}"
+    return "JSON nested too deeply, or with too long a number"

@@ -4,6 +4,12 @@ from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from typing import Literal
 
+ColumnType = Literal["text", "number"]
+InvalidZones = Literal["refuse", "skip", "repair"]
+RepeatedHour = Literal["earlier", "later"]
+TimeUnit = Literal["s", "ms", "us", "ns", "excel"]
+ZoneEdges = Literal["short", "straight", "spherical"]
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -14,12 +20,18 @@ class ReadOptions:
     time_column: str | None = None
     lon_column: str | None = None
     lat_column: str | None = None
+    geometry_column: str | None = None
+    column_types: tuple[tuple[str, ColumnType], ...] = ()
     timezone: tzinfo = UTC
     day_first: bool | None = None
-    time_unit: str | None = None
+    year_first: bool = False
+    time_unit: TimeUnit | None = None
+    repeated_hour: RepeatedHour | None = None
     encoding: str | None = None
     plane: bool = False
     layer: str | None = None
     zone_layer: str | None = None
     zone_name_column: str | None = None
-    invalid_zones: Literal["refuse", "skip", "repair"] = "refuse"
+    zone_radius_column: str | None = None
+    zone_edges: ZoneEdges | None = None
+    invalid_zones: InvalidZones = "refuse"

@@ -1,4 +1,4 @@
-"""A file being read: its bytes or text, how far reading has come, and errors that say where."""
+"""What is being read: a file's bytes or text, how far reading has come, and errors that say where."""
 
 import gzip
 import io
@@ -16,38 +16,70 @@ from cepdb.files.options import ReadOptions
 # A plain tuple, because a big file makes millions of them.
 Record = tuple[int, tuple[str, ...], dict[str, Any], Any]
 
-_UNDECODED = re.compile("[\udc80-\udcff]")
+UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-class Source:
+class Origin:
+    """Where records come from, and what the user should know about them."""
+
+    def __init__(self, name: str, stem: str, options: ReadOptions, unit: str = "line") -> None:
+        self.name = name
+        self.stem = stem
+        """What events and zones are called that have no other name."""
+        self.options = options
+        self.unit = unit
+        self.notes: list[str] = []
+        self.is_flat = False
+        """Whether no attribute can be an object."""
+        self.tolerates_gaps = False
+        """Whether the format lets a record go without a time or a type, as those of maps do."""
+        self.is_live = False
+        """Whether it may never end, so that nothing can wait to be reported."""
+        self.remarks_on_points = True
+        """Whether a zone with neither an area nor a radius is worth a note."""
+        self._topics: set[str] = set()
+
+    @property
+    def codec(self) -> str:
+        return "utf-8-sig" if self.options.encoding in (None, "utf-8") else str(self.options.encoding)
+
+    def error(self, line: int | None, cause: str) -> CepdbError:
+        """The refusal of all of it."""
+        return CepdbError(f"{self.name}, {self.unit} {line}: {cause}" if line else f"{self.name}: {cause}")
+
+    def undecodable(self, line: int | None) -> CepdbError:
+        cause = f"this is not {self.options.encoding or 'UTF-8'} text"
+        return self.error(line, f"{cause}. Name the encoding with --encoding, such as cp1252, latin-1 or utf-16")
+
+    def reject(self, error: CepdbError) -> None:
+        """Give up on one record, and so on the whole. A pipe goes on instead."""
+        raise error from None
+
+    def note(self, text: str, topic: str = "") -> None:
+        """Keep something that the user should know, unless its topic has come up before."""
+        if (topic or text) not in self._topics:
+            self._topics.add(topic or text)
+            self.notes.append(f"{self.name}: {text}")
+
+
+class Source(Origin):
     """One file, which may be opened more than once."""
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         if not path.is_file():
             raise CepdbError(f"{path}: " + ("not a regular file" if path.exists() else "no such file"))
-        self.path = path
-        self.options = options
-        self.size = path.stat().st_size
-        self.notes: list[str] = []
-        self.unit = "line"
         self._gzipped = path.suffix.lower() == ".gz"
         plain = path.with_suffix("") if self._gzipped else path
-        self.stem, self.suffix = plain.stem, plain.suffix.lower()
+        super().__init__(str(path), plain.stem, options)
+        self.path = path
+        self.suffix = plain.suffix.lower()
+        self.size = path.stat().st_size
         self._open: list[IO[bytes]] = []
 
     @property
     def position(self) -> int:
         """How many of the file's bytes on disk have been read."""
         return self._open[0].tell() if self._open else 0
-
-    def error(self, line: int | None, cause: str) -> CepdbError:
-        """The refusal of this file."""
-        return CepdbError(f"{self.path}, {self.unit} {line}: {cause}" if line else f"{self.path}: {cause}")
-
-    def note(self, text: str) -> None:
-        """Keep something that the user should know, once."""
-        if (note := f"{self.path}: {text}") not in self.notes:
-            self.notes.append(note)
 
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
@@ -68,24 +100,19 @@ class Source:
             with self._decoded("strict") as text:
                 yield text
         except UnicodeError:
-            raise self.error(
-                self._first_undecodable_line(),
-                f"this is not {self.options.encoding or 'UTF-8'} text. "
-                "Name the file's encoding with --encoding, such as cp1252, latin-1 or utf-16",
-            ) from None
+            raise self.undecodable(self._first_undecodable_line()) from None
 
     @contextmanager
     def _decoded(self, errors: str) -> Iterator[TextIO]:
-        encoding = self.options.encoding
         with self.binary() as file:
-            yield io.TextIOWrapper(file, "utf-8-sig" if encoding in (None, "utf-8") else encoding, errors)
+            yield io.TextIOWrapper(file, self.codec, errors)
 
     def _first_undecodable_line(self) -> int:
         # The decoder works a block ahead of the reader, so its error does not tell the line.
         line = 1
         with suppress(UnicodeError), self._decoded("surrogateescape") as text:
             for content in text:
-                if _UNDECODED.search(content):
+                if UNDECODED.search(content):
                     break
                 line += 1
         return line

@@ -1,25 +1,23 @@
 """Times as people write them. Nothing is guessed: a spelling with two readings must be settled."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from itertools import chain
 from typing import Any
 
+from cepdb.files.columns import BARE_CLOCK, MIDNIGHT
+from cepdb.files.options import ReadOptions
 from cepdb.files.source import quoted
+from cepdb.files.unclear import Counts, DateOrder, Note, Numbers, UnclearTimeError, WallClock, full_year
 
-TIME_UNITS = ("s", "ms", "us", "ns", "excel")
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
-_SPREADSHEET_DAYS = (25_000, 60_000)  # The years 1968 to 2064.
-_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _MONTHS = "january february march april may june july august september october november december"
 
 _COMPACT = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01]))((?:[01]\d|2[0-3])(?:[0-5]\d){1,2})?")
 _NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?", re.ASCII)
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
 _CLOCK = r"""(?:(?:T|,?\s+(?:at\s+)?|[_:])
-    (?P<hour>\d{1,2})(?:[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?
+    (?P<hour>\d{1,2})(?:[:.h]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?
     \s*(?:(?P<half>[ap])\.?m\.?)?
     \s*(?P<utc>Z|UTC|GMT)?\s*(?:(?P<sign>[-+])(?P<hours>\d{1,2}):?(?P<minutes>\d\d)?(?:\s+[A-Z]{3,5})?)?)?"""
 _DAY_OR_MONTH_FIRST = r"(?P<first>\d{1,2})(?P<mark>[-/.])\ ?(?P<next>\d{1,2})(?P=mark)\ ?(?P<year>\d{4}|\d\d)"
@@ -34,38 +32,33 @@ _SPELLINGS = [
 ]
 
 
-class UnclearTimeError(ValueError):
-    """A time with two readings. The message says which option chooses."""
-
-
-def settle_day_order(values: Iterable[Any]) -> bool | None:
-    """Whether the day comes first, from the first date that can be read only one way."""
-    for value in values:
-        if isinstance(value, str) and (parts := _SPELLINGS[0].fullmatch(value.strip())):
-            first, following = int(parts["first"]), int(parts["next"])
-            if (first > 12) != (following > 12):
-                return first > 12
-    return None
-
-
 class TimeReader:
-    """Reads the times of one file, which has one day order and one unit for numbers."""
+    """Reads the times of one file. A time is a value, or a date and a clock.
+
+    `all_values` reads them all once more, for what the first ones leave open.
+    """
 
     def __init__(
         self,
-        zone: tzinfo,
-        day_first: bool | None,
-        unit: str | None = None,
+        options: ReadOptions = ReadOptions(),  # noqa: B008
+        note: Note = lambda text, topic: None,
         all_values: Callable[[], Iterable[Any]] = tuple,
     ) -> None:
-        self.zone = zone
-        self._day_first = day_first
-        self._unit = unit
+        self.in_utc = False
+        """Whether times without an offset are UTC, whatever the options say."""
+        self._wall = None if options.timezone is UTC else WallClock(options.timezone, options.repeated_hour, note)
+        self._order = DateOrder(options, note, lambda: _numeric_dates(all_values()))
+        self._counts = Counts(options.time_unit, note)
+        self._unit = options.time_unit
+        self._note = note
         self._all_values = all_values
+        self._clock_digits = 0
 
     def read(self, value: Any) -> datetime:
         """The instant, in UTC. Raises ValueError."""
         try:
+            if type(value) is tuple:
+                value = self._joined(*value)
             # Only with these dashes is it surely ISO 8601: fromisoformat also takes some plain numbers.
             if type(value) is str and value[4:8:3] == "--" and value[10:11] in "T ":
                 try:
@@ -74,44 +67,46 @@ class TimeReader:
                     moment = self._spelled(value)
             else:
                 moment = self._other(value)
-            if moment.tzinfo is None:
-                if self.zone is UTC:
-                    return datetime.combine(moment, moment.time(), UTC)  # Several times as fast as replace().
-                # Where daylight saving skips or repeats a time, PostgreSQL's AT TIME ZONE takes the later instant.
-                return max(moment.replace(tzinfo=self.zone, fold=fold).astimezone(UTC) for fold in (0, 1))
-            return moment.astimezone(UTC)
+            if moment.tzinfo is not None:
+                return moment.astimezone(UTC)
+            if self._wall is None or self.in_utc:
+                return datetime.combine(moment, moment.time(), UTC)  # Several times as fast as replace().
+            return self._wall.instant(moment)
         except UnclearTimeError:
             raise
         except (ValueError, OverflowError) as error:
             raise ValueError(f"{quoted(value)} is not a time: {error}") from None
 
+    def _joined(self, day: Any, clock: Any) -> str:
+        date = MIDNIGHT.sub("", str(day))
+        if self._unit == "excel" and type(day) in (int, float):
+            if type(clock) is float and clock < 1:
+                return str(day + clock)
+            date = str(self._counts.read(day).date())
+        elif BARE_CLOCK.fullmatch(date):
+            raise UnclearTimeError(f"the date {day} is a number. If it is a spreadsheet's, use --time-unit excel")
+        if not (bare := BARE_CLOCK.fullmatch(str(clock))):
+            return f"{date} {clock}"
+        # Stored as a number, a clock loses its leading zeros: 1405 is 00:14:05 if others have six digits.
+        if not self._clock_digits:
+            clocks = (BARE_CLOCK.fullmatch(str(value[1])) for value in self._all_values() if type(value) is tuple)
+            longest = max(len(other[1]) for other in chain([bare], filter(None, clocks)))
+            self._clock_digits = longest + longest % 2
+            self._note(f"clocks such as {bare[0]} are read as {'HHMMSS'[: self._clock_digits]}", "clock")
+        digits, fraction = bare[1].zfill(self._clock_digits), (bare[2] or "").rstrip("0").rstrip(".")
+        if len(digits) > self._clock_digits or (fraction and len(digits) < 6):
+            raise ValueError(f"clocks are being read as {'HHMMSS'[: self._clock_digits]}")
+        return f"{date} {digits[:2]}:{digits[2:4] or '00'}:{digits[4:] or '00'}{fraction}"
+
     def _other(self, value: Any) -> datetime:
-        text = str(value).strip()
+        text = str(int(value) if type(value) is float and value.is_integer() else value).strip()
         if self._unit is None and (compact := _COMPACT.fullmatch(text)):
             return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}")
         if _NUMBER.fullmatch(text):
-            return self._counted(float(text) if "." in text else int(text))
+            return self._counts.read(float(text) if "." in text else int(text))
         if _COMPACT.fullmatch(text[:8]) and text[8:9] in ("T", " "):
             return datetime.fromisoformat(text)
         return self._spelled(text)
-
-    def _counted(self, number: float) -> datetime:
-        unit = self._unit or self._unit_of(number)
-        if unit == "excel":
-            return _SPREADSHEET_EPOCH + timedelta(milliseconds=round(number * 86_400_000))
-        whole = int(number)
-        nanoseconds = whole * _NANOSECONDS[unit] + round((number - whole) * _NANOSECONDS[unit])
-        return _EPOCH + timedelta(microseconds=(nanoseconds + 500) // 1000)
-
-    def _unit_of(self, number: float) -> str:
-        """The unit of the file's first number, which holds for the rest: later ones may lie close to 1970."""
-        if _SPREADSHEET_DAYS[0] < number < _SPREADSHEET_DAYS[1]:
-            raise UnclearTimeError(
-                f"the time {number} may be a spreadsheet's day number or seconds since 1970. "
-                "Say which with --time-unit excel or --time-unit s"
-            )
-        self._unit = next((unit for unit, size in _NANOSECONDS.items() if abs(number) * size < 10**20), "ns")
-        return self._unit
 
     def _spelled(self, text: str) -> datetime:
         text = " ".join(text[:100].split())
@@ -119,10 +114,10 @@ class TimeReader:
         if match is None:
             raise ValueError("expected a date and time such as 2024-06-30 14:05:00, with an offset if any")
         parts = match.groupdict()
-        day, month = self._day_and_month(parts, text)
-        year = int(parts["year"])
-        if len(parts["year"]) == 2:
-            year += 2000 if year < 69 else 1900  # As POSIX has it.
+        if "day" in parts:
+            year, month, day = full_year(parts["year"]), _month(parts["month"]), int(parts["day"])
+        else:
+            year, month, day = self._order.read((parts["first"], parts["next"], parts["year"]), text)
         hour, minute, second = (int(parts[name] or 0) for name in ("hour", "minute", "second"))
         if parts["half"]:
             if hour > 12:
@@ -134,24 +129,12 @@ class TimeReader:
         hour, second = hour - carry.seconds // 3600, second - carry.seconds % 3600
         return datetime(year, month, day, hour, minute, second, microsecond, _offset(parts)) + carry
 
-    def _day_and_month(self, parts: dict[str, Any], text: str) -> tuple[int, int]:
-        if "day" in parts:
-            return int(parts["day"]), _month(parts["month"])
-        first, following = int(parts["first"]), int(parts["next"])
-        if first == following:
-            return first, following
-        if self._day_first is None:
-            self._day_first = settle_day_order([text])
-        if self._day_first is None:
-            self._day_first = settle_day_order(self._all_values())
-        if self._day_first is None:
-            raise UnclearTimeError(
-                f"{quoted(text)} reads both day first and month first. Say which with --day-first or --month-first"
-            )
-        day, month = (first, following) if self._day_first else (following, first)
-        if month > 12:
-            raise ValueError(f"dates are being read {'day' if self._day_first else 'month'} first")
-        return day, month
+
+def _numeric_dates(values: Iterable[Any]) -> Iterator[Numbers]:
+    for value in values:
+        text = value[0] if type(value) is tuple else value
+        if isinstance(text, str) and (parts := _SPELLINGS[0].fullmatch(text.strip())):
+            yield parts["first"], parts["next"], parts["year"]
 
 
 def _month(text: str) -> int:

@@ -1,15 +1,22 @@
-"""Files' records as zones."""
+"""Records as zones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from cepdb.files import attributes, columns, formats, geometry
+from cepdb.files import attributes, columns, formats, geometry, layout, zoneshapes
 from cepdb.files.options import ReadOptions
-from cepdb.files.source import Source
+from cepdb.files.source import Origin, Record, Source
+
+Shaped = tuple[str, BaseGeometry, dict[str, Any]]
+"""A zone's name, shape and attributes."""
+
+_AT_ONCE = 1000
 
 
 class Zone(NamedTuple):
@@ -22,79 +29,91 @@ class Zone(NamedTuple):
 
 def read_zones(paths: Sequence[Path], options: ReadOptions, notes: list[str]) -> Iterator[Zone]:
     """The zones of these files, each under a name of its own. Adds to `notes` what the user should know."""
-    taken: set[str] = set()
-    repeats: dict[str, int] = {}
+    taken: dict[str, int] = {}
     for path in paths:
         source = Source(path, options)
-        count, renamed = 0, []
-        for zone in _zones(source):
-            name = zone.name
-            while name in taken:  # Defining the name again would replace the earlier zone.
-                repeats[zone.name] = repeats.get(zone.name, 1) + 1
-                name = f"{zone.name} ({repeats[zone.name]})"
-            if name != zone.name:
-                renamed.append(name)
-            taken.add(name)
+        count = 0
+        for name, shape, attrs in zones(source, records(source), taken):
             count += 1
-            yield zone._replace(name=name)
-        if renamed:
-            source.note(
-                f"zones with a duplicate name are numbered: {columns.listed(renamed)}. "
-                "To name zones by another column, use --zone-name-column"
-            )
+            try:
+                yield Zone(name, geometry.with_srid(shape, options.plane), attributes.to_json(attrs))
+            except ValueError as error:
+                raise source.error(None, f"zone {name!r}: {error}") from None
         notes.extend([f"{path}: {count:,} zone" + "s" * (count != 1), *source.notes])
 
 
-def _zones(source: Source) -> Iterator[Zone]:
-    options = source.options
-    records = formats.records(source, _is_geometry_column, options.zone_layer)
-    for number, (line, names, attrs, shape) in enumerate(records, 1):
-        name = _name(source, line, names, attrs) or f"{source.stem} {number}"
-        if shape is None and (column := columns.usual(names, columns.GEOMETRY_NAMES)):
-            shape = attrs.pop(column, None)
-        try:
-            geom = geometry.ewkb(_valid(source, name, shape), options.plane)
-            assert geom is not None
-            yield Zone(name, geom, attributes.to_json(attrs))
-        except ValueError as error:
-            if options.invalid_zones != "skip":
-                repair = ", or mend it with --invalid-zones repair" * isinstance(error, _RepairableError)
-                cause = f"zone {name!r} is invalid: {error}. Leave it out with --invalid-zones skip{repair}"
-                raise source.error(line, cause) from None
-            source.note(f"skipped zone {name!r}: {error}")
+def records(source: Source) -> Iterator[Record]:
+    return formats.records(source, _may_hold_shape, source.options.zone_layer)
 
 
-class _RepairableError(ValueError):
-    """A shape that breaks the rules of topology, such as a ring that crosses itself."""
+def zones(origin: Origin, found: Iterable[Record], taken: dict[str, int]) -> Iterator[Shaped]:
+    """The zones that records describe. `taken` counts the uses of each name so far."""
+    renamed = []
+    for wanted, shape, attrs in _shaped(origin, iter(found)):
+        name = wanted
+        while name in taken:  # Defining the name again would replace the earlier zone.
+            taken[wanted] += 1
+            name = f"{wanted} ({taken[wanted]})"
+        if name != wanted:
+            renamed.append(name)
+        taken[name] = 1
+        yield name, shape, attrs
+    if renamed:
+        origin.note(
+            f"zones with a duplicate name are numbered: {columns.listed(renamed)}. "
+            "To name zones by another column, use --zone-name-column"
+        )
 
 
-def _is_geometry_column(name: str) -> bool:
-    return columns.usual([name], columns.GEOMETRY_NAMES) is not None
+def _shaped(origin: Origin, found: Iterator[Record]) -> Iterator[Shaped]:
+    number = 0
+    while batch := list(islice(found, _AT_ONCE)):
+        plain = zoneshapes.are_plain(origin, [record[3] for record in batch])
+        for (line, names, attrs, shape), is_plain in zip(batch, plain, strict=True):
+            number += 1
+            name = _name(origin, line, names, attrs) or f"{origin.stem} {number}"
+            try:
+                if not is_plain:
+                    shape = zoneshapes.checked(origin, name, shape or _in_columns(origin, names, attrs), attrs)
+            except ValueError as error:
+                _refuse(origin, line, name, error)
+            else:
+                yield name, shape, attrs
 
 
-def _name(source: Source, line: int, names: tuple[str, ...], attrs: dict[str, Any]) -> str:
-    given = source.options.zone_name_column
-    column = columns.named(names, given) if given else columns.usual(names, columns.ZONE_NAMES)
+def _refuse(origin: Origin, line: int, name: str, error: ValueError) -> None:
+    if origin.options.invalid_zones != "skip":
+        repair = ", or mend it with --invalid-zones repair" * isinstance(error, zoneshapes.RepairableError)
+        cause = f"zone {name!r} is invalid: {error}. Leave it out with --invalid-zones skip{repair}"
+        raise origin.error(line, cause) from None
+    origin.note(f"skipped zone {name!r}: {error}")
+
+
+def _in_columns(origin: Origin, names: tuple[str, ...], attrs: dict[str, Any]) -> Any:
+    """A table's zone is a geometry in a cell, or a centre."""
+    if column := columns.usual(names, columns.GEOMETRY_NAMES):
+        return attrs.pop(column, None)
+    if position := layout.usual_position(origin, names, attrs):
+        return shapely.Point(geometry.point(position[0].cell(attrs), position[1].cell(attrs), origin.options.plane))
+    return None
+
+
+def _may_hold_shape(name: str) -> bool:
+    return columns.usual([name], columns.GEOMETRY_NAMES) is not None or columns.is_latitude(name)
+
+
+def _name(origin: Origin, line: int, names: tuple[str, ...], attrs: dict[str, Any]) -> str:
+    given = origin.options.zone_name_column
+    column = _name_column(names, given)
     if given and column is None:
-        raise source.error(line, columns.no_such_column(names, given, "--zone-name-column"))
+        raise origin.error(line, columns.no_such_column(names, given, "--zone-name-column"))
     value = attrs.get(column) if column else None
     name = "" if value is None else attributes.storable(str(value).strip())
     if not name:
-        source.note("zones without a name are named after the file. Choose a column with --zone-name-column")
+        origin.note(f"zones without a name are called {origin.stem!r} and a number. Choose with --zone-name-column")
     return name
 
 
-def _valid(source: Source, name: str, value: Any) -> BaseGeometry:
-    if value is None or (shape := geometry.in_range(geometry.parse(value), source.options.plane)).is_empty:
-        raise ValueError("it has no geometry")
-    whole = shape if source.options.plane else geometry.unwrapped(shape)
-    if whole.is_valid:
-        return shape
-    reason = shapely.is_valid_reason(whole)
-    if source.options.invalid_zones != "repair":
-        raise _RepairableError(reason)
-    repaired: BaseGeometry = shapely.make_valid(whole, method="structure", keep_collapsed=False)
-    if repaired.is_empty:
-        raise ValueError(f"{reason}, and repairing it leaves nothing")
-    source.note(f"repaired zone {name!r}: {reason}")
-    return repaired if whole is shape else geometry.wrapped(repaired)
+@lru_cache
+def _name_column(names: tuple[str, ...], given: str | None) -> str | None:
+    return columns.named(names, given) if given else columns.usual(names, columns.ZONE_NAMES)

@@ -11,6 +11,7 @@ import shapely
 from rich.cells import cell_len
 
 from cepdb.cdl.show import printable
+from cepdb.report.attributes import column
 from cepdb.store.public.results import Match
 
 _OWN_COLUMNS = ("rule", "started_at", "ended_at", "zones", "events", "wkt")
@@ -37,7 +38,7 @@ def write_table(matches: Iterable[Match], attributes: Sequence[str], out: TextIO
     if not first:
         return
     header = ["rule", "started (UTC)", "ended (UTC)", "events", "details"]
-    widths = [max(map(cell_len, column)) for column in zip(header, *first, strict=True)]
+    widths = [max(map(cell_len, cells)) for cells in zip(header, *first, strict=True)]
     for row in chain([header], first, rows):
         padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row[:-1], widths, strict=False))
         out.write("  ".join([*padded, row[-1]]).rstrip() + "\n")
@@ -87,7 +88,7 @@ def write_geojson(matches: Iterable[Match], attributes: Sequence[str], out: Text
 
 
 def _column(attribute: str) -> str:
-    return f"attrs.{attribute}" if attribute.lower() in _OWN_COLUMNS else attribute
+    return column(attribute, _OWN_COLUMNS)
 
 
 def _head(match: Match) -> dict[str, Any]:

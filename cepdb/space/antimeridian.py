@@ -46,7 +46,7 @@ def enclosed(ring: Floats) -> BaseGeometry:
     """The region inside a ring. One that goes right round the globe encloses the nearer pole."""
     turns = _turns(ring)
     if turns[-1]:
-        eastward = np.diff(ring[:, 0] + 360 * turns) * turns[-1]
+        eastward = np.diff(unrolled(ring)[:, 0]) * turns[-1]
         pole = math.copysign(90, eastward @ (ring[:-1, 1] + ring[1:, 1]))
         # From any other vertex, the way to the pole might cross the ring.
         first = int(np.argmax(ring[:-1, 1] * pole))
@@ -68,6 +68,11 @@ def gathered(parts: Sequence[BaseGeometry], were_cut: bool) -> Sequence[BaseGeom
         return parts
     divide = wests[order][gaps.argmax() + 1]
     return [shifted(part, 360) if west < divide else part for part, west in zip(parts, wests, strict=True)]
+
+
+def unrolled(path: Floats) -> Floats:
+    """The path with no jump at the antimeridian. A ring round a pole then ends 360° from where it starts."""
+    return np.column_stack([path[:, 0] + 360 * _turns(path), path[:, 1]])
 
 
 def _turns(path: Floats) -> Floats:

@@ -1,7 +1,8 @@
 """Geometries as the engine holds them: a point is a bare tuple, and anything else is a Figure."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.space import antimeridian
-from cepdb.space.arrays import Shapes
+from cepdb.space.arrays import Floats, Shapes
 from cepdb.space.outline import Outline
 
 Point: TypeAlias = tuple[float, float]
@@ -50,9 +51,9 @@ class Figure:
         others = [part for part in self.parts if not isinstance(part, shapely.Polygon)]
         if len(polygons) > 1 and not shapely.MultiPolygon(polygons).is_valid:
             # GEOS would take the overlap of two members for a hole, and a shared edge for a border.
-            shape = _combined(others + antimeridian.simple_parts(shapely.union_all(shapely.make_valid(polygons))))
+            shape = combined(others + antimeridian.simple_parts(shapely.union_all(shapely.make_valid(polygons))))
         else:
-            shape = _combined(self.parts)
+            shape = combined(self.parts)
         shapely.prepare(shape)
         return shape
 
@@ -65,7 +66,7 @@ class Figure:
         parts: Sequence[BaseGeometry] = self.parts
         if self.wraps and self.bounds[2] - self.bounds[0] > 180:
             parts = antimeridian.gathered(parts, any(map(antimeridian.crosses, antimeridian.simple_parts(self.given))))
-        x, y = _combined(parts).centroid.coords[0]
+        x, y = combined(parts).centroid.coords[0]
         return (x - 360 if self.wraps and x > 180 else x, y)
 
     @cached_property
@@ -102,7 +103,7 @@ class Collection(Figure):
     def given(self) -> BaseGeometry:
         if self.points:
             return shapely.multipoints(self.points)
-        return _combined([given_of(member) for member in self.members])
+        return combined([given_of(member) for member in self.members])
 
     @cached_property
     def bounds(self) -> Box:
@@ -135,6 +136,30 @@ class Segment(Figure):
 
 def given_of(geom: Geom) -> BaseGeometry:
     return shapely.Point(geom) if isinstance(geom, tuple) else geom.given
+
+
+def givens_of(geoms: Sequence[Geom | None]) -> Shapes:
+    """`given_of` for a batch, in which None stays None."""
+    shapes = np.full(len(geoms), None, dtype=object)
+    points: dict[int, Point] = {}
+    groups: dict[int, list[Point]] = {}
+    for position, geom in enumerate(geoms):
+        if isinstance(geom, tuple):
+            points[position] = geom
+        elif isinstance(geom, Collection) and geom.points:
+            groups[position] = geom.points
+        elif geom is not None:
+            shapes[position] = geom.given
+    if points:
+        shapes[list(points)] = shapely.points(_coordinates(points.values()))
+    if groups:
+        owners = np.repeat(np.arange(len(groups)), list(map(len, groups.values())))
+        shapes[list(groups)] = shapely.multipoints(_coordinates(chain.from_iterable(groups.values())), indices=owners)
+    return shapes
+
+
+def _coordinates(points: Iterable[Point]) -> Floats:
+    return np.fromiter(chain.from_iterable(points), np.float64).reshape(-1, 2)
 
 
 def shape_of(geom: Geom) -> BaseGeometry:
@@ -182,10 +207,10 @@ def _figure_shapes(figures: list[Figure]) -> Shapes:
     return shapes
 
 
-def _combined(members: Sequence[BaseGeometry]) -> BaseGeometry:
+def combined(members: Sequence[BaseGeometry]) -> BaseGeometry:
     if len(members) == 1:
         return members[0]
     kind, *other_kinds = {type(member) for member in members}
     combine = shapely.geometrycollections if other_kinds else _MULTI.get(kind, shapely.geometrycollections)
-    combined: BaseGeometry = combine(members)
-    return combined
+    whole: BaseGeometry = combine(members)
+    return whole

@@ -1,11 +1,11 @@
-"""One way to send a statement, over a psycopg connection or over SQLAlchemy."""
+"""One way to send a statement, over a psycopg connection, SQLAlchemy or Django."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import psycopg
 from psycopg.conninfo import make_conninfo
@@ -57,6 +57,57 @@ class PsycopgLink:
         return _dsn_of(self.connection)
 
 
+class AsyncLink:
+    """As PsycopgLink, but awaited."""
+
+    def __init__(self, connection: psycopg.AsyncConnection[Any]) -> None:
+        self.connection = connection
+
+    @classmethod
+    async def open(cls, dsn: str) -> Self:
+        connect = psycopg.AsyncConnection.connect
+        return cls(await connect(dsn, autocommit=True, prepare_threshold=None, client_encoding="UTF8"))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.connection.close()
+
+    async def send(self, statement: str, parameters: Parameters | None = None) -> Answer:
+        with _explaining():
+            async with psycopg.AsyncCursor(self.connection, row_factory=tuple_row) as cursor:
+                await cursor.execute(statement.encode(self.connection.info.encoding), parameters, binary=True)
+                return Answer(await cursor.fetchall() if cursor.description else [], cursor.rowcount)
+
+    def atomic(self) -> AbstractAsyncContextManager[object]:
+        return self.connection.transaction() if self.connection.autocommit else nullcontext()
+
+    def dsn(self) -> str:
+        return _dsn_of(self.connection)
+
+
+class DjangoLink:
+    """Django opens and closes the driver's connection as it likes, and has one for each thread."""
+
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+
+    def send(self, statement: str, parameters: Parameters | None = None) -> Answer:
+        with _explaining(), self._connection.cursor() as cursor:
+            cursor.execute(statement, parameters)
+            return Answer(cursor.fetchall() if cursor.description else [], cursor.rowcount)
+
+    def atomic(self) -> AbstractContextManager[object]:
+        from django.db import transaction
+
+        return transaction.atomic(self._connection.alias)  # type: ignore[no-any-return]
+
+    def dsn(self) -> str:
+        self._connection.ensure_connection()
+        return _dsn_of(self._connection.connection)
+
+
 class AlchemyLink:
     def __init__(self, target: sqlalchemy.Connection | Session | scoped_session[Any]) -> None:
         self._target = target
@@ -87,7 +138,7 @@ class AlchemyLink:
 
 def _dsn_of(connection: Any) -> str:
     info = connection.info
-    parameters = info.get_parameters() if isinstance(connection, psycopg.Connection) else info.dsn_parameters
+    parameters = info.get_parameters() if isinstance(connection, psycopg.BaseConnection) else info.dsn_parameters
     return make_conninfo(**{**parameters, "password": info.password or None})
 
 
@@ -97,7 +148,8 @@ def _explaining() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        report = getattr(getattr(error, "orig", error), "diag", None)
+        # SQLAlchemy and Django each wrap the driver's error in one of their own.
+        report = getattr(error, "diag", None) or getattr(error.__cause__, "diag", None)
         if report is None or not report.sqlstate or report.sqlstate.startswith(_NOT_THE_CALLS_FAULT):
             raise
         lines = [report.message_primary, report.message_detail, report.message_hint]

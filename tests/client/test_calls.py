@@ -213,3 +213,15 @@ def test_a_call_is_claimed_failed_retried_and_finished(client, dsn, db):
     assert client.claim_calls("tell") == [call]
     assert client.finish_call(call["id"])
     assert column(db, "SELECT status FROM cepdb.action_calls") == ["done"]
+
+
+def test_composite_events_come_as_a_geodataframe(client, dsn):
+    none = client.composite_events(as_frame=True)
+    client.define_rule("seen", "EVENT (A a) RETURN a.n AS n, a.n AS id")
+    client.emit("A", {"n": 7}, Point(4, 52))
+    drain(dsn)
+    [match], frame = client.composite_events(), client.composite_events("seen", as_frame=True)
+    row = frame.iloc[0]
+    assert (row["id"], row.ended_at, row.n, row["attrs.id"]) == (match.id, match.ended_at, 7, 7)
+    assert (row.geometry, frame.crs, frame.acknowledged_at.isna().all()) == (Point(4, 52), 4326, True)
+    assert (len(none), set(frame) - set(none)) == (0, {"n", "attrs.id"})

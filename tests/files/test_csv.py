@@ -1,6 +1,7 @@
 import gzip
 
 import pytest
+import shapely
 
 from cepdb.errors import CepdbError
 
@@ -129,3 +130,95 @@ def test_other_encodings_are_refused_by_line_until_named(read):
 def test_a_bad_file_is_refused_with_its_line_and_cause(read, name, content, options, message):
     with pytest.raises(CepdbError, match=message):
         read(name, content, **options)
+
+
+def column(read, *cells, **options):
+    text = "time,v\n" + "".join(f"{T},{cell}\n" for cell in cells)
+    return [event.attrs.get("v") for event in read("a.csv", text, **options)]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["3c65a1", "400e12", "40e013", "471234"],
+        ["400e12", "40e013"],
+        ["14", "X2", "1e3", "86A"],
+        ["00501", "10001"],
+        ["1.10", "1.1", "2a", "3b"],
+        [*map(str, range(100_000, 100_050)), "3c6f4a"],
+    ],
+)
+def test_a_column_of_ids_is_all_text(read, cells):
+    assert column(read, *cells) == cells
+
+
+def test_an_id_far_down_a_column_of_integers_keeps_its_spelling(read):
+    assert column(read, *range(3000), "400e12", "40e013")[-3:] == [2999, "400e12", "40e013"]
+
+
+def test_a_column_that_starts_empty_is_judged_by_its_first_cells(read):
+    assert column(read, *[""] * 1500, "3c65a1", "471234")[-2:] == ["3c65a1", "471234"]
+
+
+@pytest.mark.parametrize(("stray", "value"), [("n/a", None), ("error", "error"), ("12kn", "12kn")])
+def test_numbers_with_a_stray_stay_numbers(read, stray, value):
+    assert column(read, "1.5", stray, "2.5", "100e-2") == [1.5, value, 2.5, 1]
+
+
+def test_an_option_names_a_columns_type(read):
+    assert column(read, "1.10", "NA", "1e3", column_types=(("V", "text"),)) == ["1.10", "NA", "1e3"]
+    assert column(read, "090", "+5", "NA", "100e3", column_types=(("v", "number"),)) == [90, 5, None, 100_000]
+    assert read("a.jsonl", f'{{"time": "{T}", "v": 7}}', column_types=(("v", "text"),))[0].attrs["v"] == "7"
+    with pytest.raises(CepdbError, match="line 3: in column 'v', 'fast' is not a number"):
+        column(read, "1", "fast", column_types=(("v", "number"),))
+    with pytest.raises(CepdbError, match=r"no column 'w' \(--column-type\)"):
+        column(read, "1", column_types=(("w", "text"),))
+
+
+def test_dates_and_addresses_are_not_called_bad_numbers(read):
+    assert "kept as text" not in read("a.csv", "Date,Time,ip\n24.11.2023,12:00,10.0.0.1\n").notes
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Latitude,LatitudeDir,Longitude,LongitudeDir", "33.5,S,70.25,W"),
+        ("lat,lon,N/S,E/W", "33.5,70.25,south,West"),
+        ("GPSLatitudeRef,GPSLatitude,GPSLongitudeRef,GPSLongitude", "S,33.5,W,70.25"),
+        ("lat,a,lon,b", "33.5,S,70.25,W"),
+        ("lat,lat_hem,lon,lon_hem", "-33.5,S,-70.25,W"),
+        ("lat (°S),lon (°W)", "33.5,70.25"),
+        ("lat,lon", "33.5S,W 70.25"),
+        ("lat,lon", "33°30′S,70° 15′ 0″ W"),
+        ("lat,lon,wind", "-33.5,-70.25,E"),
+    ],
+)
+def test_hemispheres_give_coordinates_their_signs(read, header, row):
+    assert read("a.csv", f"time,{header}\n{T},{row}\n")[0].wkt == "POINT (-70.25 -33.5)"
+
+
+def test_a_wind_is_no_hemisphere_and_an_unknown_letter_is_reported(read):
+    assert read("a.csv", f"time,lat,lon,wind\n{T},1,2,W\n")[0].wkt == "POINT (2 1)"
+    events = read("a.csv", f"time,lat,lat_dir,lon,lon_dir\n{T},1,N,2,O\n")
+    assert (events[0].wkt, "longitude '2 O'" in events.notes) == (None, True)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        '{"type": "Point", "coordinates": [3, 0]}',
+        '{"type": "Point", "crs": {"properties": {"name": "EPSG:32631"}}, "coordinates": [500000, 0]}',
+        "SRID=32631;POINT(500000 0)",
+        "srid=4326; POINT(3 0)",
+        shapely.to_wkb(shapely.set_srid(shapely.Point(500000, 0), 32631), hex=True, include_srid=True),
+        "\\x" + shapely.Point(3, 0).wkb_hex.lower(),
+    ],
+)
+def test_a_geometry_cell_is_read_in_the_system_that_it_names(read, cell):
+    [event] = read("a.csv", f"time\tplace\n{T}\t{cell}\n", geometry_column="place")
+    assert shapely.from_wkt(event.wkt).distance(shapely.Point(3, 0)) < 1e-9
+
+
+def test_a_geometry_in_an_unknown_system_is_reported(read):
+    events = read("a.csv", f"time,geom\n{T},SRID=999999;POINT(3 0)\n")
+    assert (events[0].wkt, "'EPSG:999999' cannot be turned" in events.notes) == (None, True)

@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+import zipfile
 
 import numpy as np
 import pyogrio.raw
@@ -83,7 +84,7 @@ def test_gpx_gives_track_points_and_no_waypoints(read, version):
         ("a.geojson", collection([feature()])[:-6], "invalid JSON"),
         ("a.geojson", collection([feature()]).replace("30", "30 40"), "line 11: invalid JSON"),
         ("a.jsonld", '{"type": "EPCISDocument"}', "EPCIS"),
-        ("a.gpx", gpx(POINT + '<trkpt lat="2" lon="1"/>'), "line 4: the track point has no <time>"),
+        ("a.gpx", gpx('<trkpt lat="2" lon="1"/>'), "nothing in it has a time. See line 3"),
         ("a.gpx", gpx(POINT + "</wrong>"), "line 4: invalid XML: mismatched tag"),
         ("a.gpx", '<!DOCTYPE gpx [<!ENTITY a "b">]>' + gpx(POINT), "entities"),
         ("a.gpx", gpx(""), "no track points"),
@@ -137,3 +138,81 @@ def test_a_file_with_several_layers_needs_one_chosen(read, tmp_path):
     with pytest.raises(CepdbError, match=r"--layer.*cars, boats"):
         read("a.gpkg")
     assert len(read("a.gpkg", layer="boats")) == 2
+
+
+def test_a_coordinate_system_may_come_after_the_features(read):
+    crs = {"type": "name", "properties": {"name": "EPSG:32631"}}
+    text = json.dumps({"count": 1, "features": [feature(500000, 0)], "crs": crs, "type": "FeatureCollection"})
+    assert shapely.from_wkt(read("a.geojson", text)[0].wkt).distance(shapely.Point(3, 0)) < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("geometry", "wkt"),
+    [
+        ({"type": "LineString", "coordinates": [[4, 52], [5, 52, 9, 7]]}, "LINESTRING (4 52, 5 52)"),
+        (
+            {"type": "GeometryCollection", "geometries": [{"type": "Point", "coordinates": [4, 52, 0, 7]}]},
+            "GEOMETRYCOLLECTION (POINT (4 52))",
+        ),
+        ({"type": "MultiPolygon", "coordinates": []}, None),
+        ({"type": "Point", "coordinates": []}, None),
+        (None, None),
+    ],
+)
+def test_every_valid_geojson_geometry_is_read(read, geometry, wkt):
+    events = read("a.geojson", collection([feature() | {"geometry": geometry}]))
+    assert ([event.wkt for event in events], "impossible" in events.notes) == ([wkt], False)
+
+
+def test_features_without_a_time_or_a_type_are_reported_and_harm_no_other(read):
+    events = read("a.geojson", collection([feature() | {"properties": None}, feature(type="bus"), feature()]))
+    assert [event.type for event in events] == ["bus", "a"]
+    assert "1 row has no time" in events.notes
+    assert "1 row has no type" in events.notes
+
+
+def test_gpx_points_may_lack_a_time_or_have_a_link(read):
+    linked = POINT.replace("<ele>", '<name>1e3</name><link href="a.jpg"><type>image/jpeg</type></link><ele>')
+    events = read("a.gpx", gpx('<trkpt lat="2" lon="1"/>\n' + POINT + linked))
+    assert [(e.type, e.attrs.get("link"), e.attrs.get("name")) for e in events] == [
+        ("a", None, None),
+        ("a", "a.jpg", "1e3"),
+    ]
+    assert "1 row has no time and no event, first at line 3" in events.notes
+
+
+def test_gpx_without_tracks_gives_its_waypoints(read):
+    assert [event.wkt for event in read("a.gpx", f"<gpx>{POINT.replace('trkpt', 'wpt')}</gpx>")] == ["POINT (1 2)"]
+
+
+KML = f"""<kml xmlns="http://www.opengis.net/kml/2.2" xmlns:gx="http://www.google.com/kml/ext/2.2"><Document>
+<Placemark><name>Start</name><TimeStamp><when>{T}</when></TimeStamp><Point><coordinates>9,9</coordinates></Point></Placemark>
+<Placemark><name>Glider</name><gx:MultiTrack><gx:Track>
+<when>{T}</when><when>2024-01-01T00:05:00Z</when><gx:coord>4 52 100</gx:coord><gx:coord/>
+<ExtendedData><SchemaData><gx:SimpleArrayData name="speed"><gx:value>8.5</gx:value><gx:value/></gx:SimpleArrayData>
+</SchemaData></ExtendedData></gx:Track>
+<gx:Track><when>{T}</when><gx:coord>5 53</gx:coord></gx:Track></gx:MultiTrack></Placemark></Document></kml>"""
+
+
+@pytest.mark.parametrize("name", ["a.kml", "a.kmz"])
+def test_a_kml_track_gives_an_event_for_each_point(read, tmp_path, name):
+    with zipfile.ZipFile(tmp_path / "a.kmz", "w") as archive:
+        archive.writestr("doc.kml", KML)
+    events = read(name, KML if name == "a.kml" else None)
+    assert [(e.wkt, e.attrs["segment"]) for e in events] == [("POINT (4 52)", 1), (None, 1), ("POINT (5 53)", 2)]
+    assert events[0].attrs == {
+        "track": "Glider",
+        "segment": 1,
+        "speed": 8.5,
+        "lon": 4,
+        "lat": 52,
+        "ele": 100,
+        "time": T,
+    }
+    assert "not tracks are left out: 1" in events.notes
+
+
+def test_kml_without_tracks_gives_its_placemarks_and_a_torn_track_is_refused(read):
+    assert [e.wkt for e in read("a.kml", "\n".join(KML.splitlines()[:2]) + "</Document></kml>")] == ["POINT (9 9)"]
+    with pytest.raises(CepdbError, match="line 3: the track has 2 <when> but 1 <coord>"):
+        read("a.kml", KML.replace("<gx:coord/>", ""))

@@ -1,8 +1,11 @@
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from cepdb.errors import CepdbError
+
+BERLIN = ZoneInfo("Europe/Berlin")
 
 
 def times(read, *cells, **options):
@@ -89,3 +92,80 @@ def test_skipped_and_repeated_wall_times_are_read_as_postgresql_reads_them(read,
 )
 def test_the_time_is_found_in_one_column_or_two(read, header, row, options):
     assert read("a.csv", f"{header}\n{row}\n", **options)[0].time == "2024-03-13T10:00:00+00:00"
+
+
+def test_a_short_year_is_settled_by_the_dates_or_refused_or_reported(read):
+    assert times(read, "99/03/09") == ["1999-03-09T00:00:00"]
+    assert times(read, "13/03/24", "14/03/24")[0] == "2024-03-13T00:00:00"
+    assert "--year-first" not in read("a.csv").notes
+    assert times(read, "13/03/24") == ["2024-03-13T00:00:00"]
+    assert "--year-first" in read("a.csv").notes
+    with pytest.raises(CepdbError, match=r"line 2: .*--year-first"):
+        times(read, "24/03/09 23:58", "24/03/10 00:02")
+    assert read("a.csv", year_first=True)[1].time == "2024-03-10T00:02:00+00:00"
+    assert read("a.csv", day_first=True)[1].time == "2010-03-24T00:02:00+00:00"
+
+
+@pytest.mark.parametrize("cells", [("1719756300000", "1719756330"), ("1719756300", "1719756330000000")])
+def test_mixed_units_are_each_read_in_their_own_and_reported(read, cells):
+    assert times(read, *cells) == ["2024-06-30T14:05:00", "2024-06-30T14:05:30"]
+    assert "more than one unit" in read("a.csv").notes
+
+
+def test_times_that_run_through_1970_keep_their_unit(read):
+    assert times(read, "-315619200000", "1728000000") == ["1960-01-01T00:00:00", "1970-01-21T00:00:00"]
+    assert times(read, "0", "1719756300000")[1] == "2024-06-30T14:05:00"
+    assert "since 1970" in read("a.csv").notes
+
+
+@pytest.mark.parametrize(
+    ("clocks", "minutes"),
+    [
+        ("01:50 02:10 02:30 02:50 02:10 02:30 02:50 03:10", [50, 70, 90, 110, 130, 150, 170, 190]),
+        ("03:30 03:10 02:50 02:10 02:50 02:10 01:50", [210, 190, 170, 130, 110, 70, 50]),
+        ("00:00 01:00 02:00 02:00 03:00", [-60, 0, 60, 120, 180]),
+        ("01:59 02:30 02:59 02:00 02:58 03:00", [59, 90, 119, 120, 118, 180]),
+        ("01:50 02:40 02:10 03:00 01:50 02:40 02:10", [50, 100, 130, 180, 50, 100, 130]),
+    ],
+    ids=["forward", "newest first", "hourly", "a little out of order", "one track after another"],
+)
+def test_the_repeated_hour_follows_the_rows_and_is_reported(read, clocks, minutes):
+    found = times(read, *(f"2024-10-27 {clock}" for clock in clocks.split()), timezone=BERLIN)
+    assert found == [(datetime(2024, 10, 26, 23) + timedelta(minutes=n)).isoformat() for n in minutes]
+    assert read("a.csv", timezone=BERLIN).notes.count("--repeated-hour") == 1
+
+
+def test_the_repeated_hour_can_be_chosen(read):
+    assert times(read, "2024-10-27 02:10", timezone=BERLIN, repeated_hour="earlier") == ["2024-10-27T00:10:00"]
+    assert read("a.csv", timezone=BERLIN, repeated_hour="later")[0].time == "2024-10-27T01:10:00+00:00"
+
+
+@pytest.mark.parametrize(
+    ("header", "day", "clocks", "first"),
+    [
+        ("Date,Time", "2024-06-30", ["140500"], "14:05:00"),
+        ("acq_date,acq_time", "2024-06-30", ["5", "1405"], "00:05:00"),
+        ("Date,Time", "30/06/2024", ["1405", "140500"], "00:14:05"),
+        ("date,time_utc", "20240630", ["090507.50"], "09:05:07.500000"),
+        ("Date,Time", "2024-06-30 00:00:00", ["0930"], "09:30:00"),
+    ],
+)
+def test_a_clock_without_colons_joins_its_date(read, header, day, clocks, first):
+    events = read("a.csv", header + "".join(f"\n{day},{clock}" for clock in clocks))
+    assert events[0].time == f"2024-06-30T{first}+00:00"
+    assert "are read as HHMM" in events.notes
+
+
+def test_a_number_that_may_be_a_length_of_time_is_only_offered_as_the_clock(read):
+    events = read("a.csv", "date,travel_time\n2024-06-30,1405\n")
+    assert events[0].time == "2024-06-30T00:00:00+00:00"
+    assert "could also be 'date,travel_time'" in events.notes
+    with pytest.raises(CepdbError, match=r"line 2: .*14:75.* is not a time"):
+        read("a.csv", "date,time\n2024-06-30,1475\n")
+
+
+@pytest.mark.parametrize("clock", ["12:00", "1200", "0.5"])
+def test_a_spreadsheets_day_number_beside_a_clock_is_refused_until_named(read, clock):
+    with pytest.raises(CepdbError, match="--time-unit excel"):
+        read("a.csv", f"Date,Time\n44012,{clock}\n")
+    assert read("a.csv", time_unit="excel")[0].time == "2020-06-30T12:00:00+00:00"

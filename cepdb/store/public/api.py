@@ -9,9 +9,19 @@ import shapely
 from psycopg import sql
 from shapely.geometry.base import BaseGeometry
 
-from cepdb.store.link import Link
+from cepdb.store.link import Link, Parameters
 from cepdb.store.public.records import CompositeEvent, RuleStatus, Status
 from cepdb.store.public.values import as_ewkb, as_json, as_text
+
+Request = tuple[str, Parameters | None]
+"""What a link sends, whether it blocks or is awaited."""
+
+LAST_COMPOSITE_ID: Request = (
+    "SELECT coalesce((SELECT id FROM cepdb.composite_events ORDER BY id DESC LIMIT 1), 0)",
+    {},
+)
+MAY_LISTEN: Request = ("SELECT NOT pg_catalog.pg_is_in_recovery()", None)  # A standby refuses LISTEN.
+LISTEN: Request = ("LISTEN cepdb_composite", None)
 
 _PROCEDURES = ("backfill", "wait")
 
@@ -34,11 +44,10 @@ _COMPOSITE_FILTERS = {
 }
 
 
-def call(link: Link, routine: str, /, **arguments: object) -> Any:
-    """Call `cepdb.<routine>` and return its value. An argument that is None takes its SQL default."""
+def calling(routine: str, /, **arguments: object) -> Request:
+    """A call of `cepdb.<routine>`. An argument that is None takes its SQL default."""
     given = _given(arguments)
-    rows = link.send(_call(routine, {name: f"%({name})s" for name in given}), given).rows
-    return rows[0][0] if rows else None
+    return _call(routine, {name: f"%({name})s" for name in given}), given
 
 
 def call_text(routine: str, /, **arguments: object) -> str:
@@ -46,15 +55,15 @@ def call_text(routine: str, /, **arguments: object) -> str:
     return _call(routine, {name: sql.quote(value).strip() for name, value in _given(arguments).items()})
 
 
-def insert_events(link: Link, events: Sequence[Mapping[str, object]]) -> int:
-    """Store events, each with the arguments of `emit`, in their order. Return how many were not duplicates."""
+def insertion(events: Sequence[Mapping[str, object]]) -> Request:
+    """Stores events, each with the arguments of `emit`, in their order. It affects those that are not duplicates."""
     rows = [dict(event) for event in events]
     located = [(row, geom) for row in rows if isinstance(geom := row.get("geom"), BaseGeometry)]
     for (row, _), ewkb in zip(located, as_ewkb([geom for _, geom in located]), strict=True):
         row["geom"] = ewkb
     for row in rows:
         row.update({name: as_text(value) for name, value in row.items() if name != "attrs"})
-    return link.send(_INSERT_EVENTS, {"events": as_json(rows)}).affected
+    return _INSERT_EVENTS, {"events": as_json(rows)}
 
 
 def claim_calls(link: Link, **arguments: object) -> list[dict[str, Any]]:
@@ -62,8 +71,8 @@ def claim_calls(link: Link, **arguments: object) -> list[dict[str, Any]]:
     return [json.loads(text) for (text,) in link.send(statement, _texts(arguments)).rows]
 
 
-def composite_events(link: Link, limit: int | None, **filters: object) -> list[CompositeEvent]:
-    """Those that pass each of the `_COMPOSITE_FILTERS` that is not None, by id."""
+def composites(limit: int | None, **filters: object) -> Request:
+    """Those that pass each of the `_COMPOSITE_FILTERS` that is not None, by id. `composite_event` reads a row."""
     given = _given(filters)
     # The casts go round any loaders that the caller's connection has for these types.
     statement = f"""
@@ -72,18 +81,17 @@ def composite_events(link: Link, limit: int | None, **filters: object) -> list[C
         FROM cepdb.composite_events WHERE {" AND ".join(_COMPOSITE_FILTERS[name] for name in given) or "true"}
         ORDER BY id LIMIT %(limit)s
     """
-    return [_composite_event(*row) for row in link.send(statement, {**given, "limit": as_text(limit)}).rows]
+    return statement, {**given, "limit": as_text(limit)}
 
 
-def last_composite_id(link: Link) -> int:
-    rows = link.send("SELECT id FROM cepdb.composite_events ORDER BY id DESC LIMIT 1", {}).rows
-    return int(rows[0][0]) if rows else 0
+def composite_event(row: Sequence[Any]) -> CompositeEvent:
+    *plain, attrs, geom = row
+    values: list[Any] = [*plain, json.loads(attrs), None if geom is None else shapely.from_wkb(bytes(geom))]
+    return CompositeEvent(*values)
 
 
-def listen_for_composites(link: Link) -> None:
-    """Ask for wake-ups, except on a standby, which refuses LISTEN."""
-    if link.send("SELECT pg_catalog.pg_is_in_recovery()").rows == [(False,)]:
-        link.send("LISTEN cepdb_composite")
+def is_plane(link: Link) -> bool:
+    return link.send("SELECT value = 'plane' FROM cepdb.settings WHERE name = 'space'").rows == [(True,)]
 
 
 def acknowledge(link: Link, id: int, note: str | None) -> bool:
@@ -120,9 +128,3 @@ def _given(arguments: Mapping[str, object]) -> dict[str, str | None]:
 
 def _columns(record: type[RuleStatus | Status]) -> str:
     return ", ".join(field.name for field in fields(record))
-
-
-def _composite_event(*row: Any) -> CompositeEvent:
-    *plain, attrs, geom = row
-    values: list[Any] = [*plain, json.loads(attrs), None if geom is None else shapely.from_wkb(bytes(geom))]
-    return CompositeEvent(*values)

@@ -11,6 +11,8 @@ from psycopg import sql
 from psycopg.conninfo import make_conninfo
 
 from cepdb.errors import CepdbError
+from cepdb.store.link import PsycopgLink
+from cepdb.store.public import api
 
 Connection = psycopg.Connection[Any]
 
@@ -43,7 +45,7 @@ def configure(connection: Connection, name: str, value: str) -> None:
 
 def is_plane(connection: Connection) -> bool:
     """Whether the database holds a floor plan."""
-    return connection.execute("SELECT value FROM cepdb.settings WHERE name = 'space'").fetchone() == ("plane",)
+    return api.is_plane(PsycopgLink(connection))
 
 
 def define_rule(connection: Connection, name: str, cdl: str) -> None:
@@ -66,6 +68,22 @@ def copy_events(connection: Connection, events: Iterable[tuple[str, datetime, by
         copy.set_types(["text", "timestamptz", "bytea", "bytea"])
         for kind, occurred_at, geom, attrs in events:
             copy.write_row((kind, occurred_at, geom, b"\x01" + attrs))
+
+
+def transaction_id(connection: Connection) -> str:
+    return str(connection.execute("SELECT pg_catalog.pg_current_xact_id()::text").fetchall()[0][0])
+
+
+def was_committed(connection: Connection, transaction: str) -> bool:
+    """Whether a transaction of a lost connection committed. It waits for one that the server is still finishing."""
+    while True:
+        try:
+            [(status,)] = connection.execute("SELECT pg_catalog.pg_xact_status(%s::xid8)", (transaction,)).fetchall()
+        except psycopg.errors.InvalidParameterValue:  # A server that crashed, or a standby, never heard of it.
+            return False
+        if status != "in progress":
+            return bool(status == "committed")
+        connection.execute("SELECT pg_catalog.pg_sleep(0.1)")
 
 
 def advance(connection: Connection, until: datetime) -> None:

@@ -56,28 +56,30 @@ def as_ewkb(shapes: list[BaseGeometry]) -> list[str]:
 
 def as_json(value: object) -> str:
     try:
-        return _ENCODER.encode(_plain(value)).decode()
+        return _ENCODER.encode(plain(value)).decode()
     except (TypeError, ValueError, RecursionError) as error:
         raise CepdbError(f"the attributes cannot be written as JSON: {error}") from None
 
 
-def _plain(value: object) -> object:
+def plain(value: object) -> object:
     """What msgspec refuses, or would spell another way."""
     match value:
         case np.floating():
             return float(str(value))  # The digits that it prints with, however narrow it is.
         case np.datetime64():
-            return _plain(value.astype("datetime64[us]").item())
+            return plain(value.astype("datetime64[us]").item())
         case np.generic():
-            return value.item()
+            return plain(value.item())
         case Enum():
-            return _plain(value.value)
+            return plain(value.value)
         case str():
             return str.__str__(value)
         case Mapping():
-            return {json.dumps(k) if k is None or type(k) is bool else _plain(k): _plain(v) for k, v in value.items()}
+            return {json.dumps(k) if k is None or type(k) is bool else plain(k): plain(v) for k, v in value.items()}
         case list() | tuple() | np.ndarray():
-            return list(map(_plain, value))
+            return list(map(plain, value))
+        case _ if type(value).__name__ in ("NAType", "NaTType"):  # What pandas has for a missing value.
+            return None
         case date() | time():
             return value.isoformat()
         case Decimal() if not value.is_finite():

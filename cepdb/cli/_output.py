@@ -1,0 +1,74 @@
+"""Where `detect` and `backtest` put their matches, and in which format."""
+
+import io
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from cepdb.report import parquet
+from cepdb.report.formats import WRITERS
+from cepdb.store.public.results import Match
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+_FORMATS = [*WRITERS, "parquet"]
+_EXTENSIONS = {"ndjson": "jsonl", "geoparquet": "parquet", "txt": "table"}
+
+
+def check_folder(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    """Refuses a file that could not be written before the work, rather than after it."""
+    if path and not path.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {str(path.parent)!r}.")
+    return path
+
+
+def output_options(command: _Command) -> _Command:
+    """Adds `format_name` and `output_path`."""
+    command = click.option(
+        "--output",
+        "-o",
+        "output_path",
+        type=click.Path(dir_okay=False, writable=True, path_type=Path),
+        callback=check_folder,
+        help="Write the matches to this file, in the format of its extension.",
+    )(command)
+    return click.option("--format", "format_name", type=click.Choice(_FORMATS), help="Default: table.")(command)
+
+
+@dataclass(frozen=True)
+class Output:
+    format_name: str
+    path: Path | None
+
+    @classmethod
+    def chosen(cls, format_name: str | None, path: Path | None) -> "Output":
+        extension = path.suffix.lower().removeprefix(".") if path else "table"
+        name = format_name or _EXTENSIONS.get(extension, extension)
+        if name not in _FORMATS:
+            raise click.UsageError(f"The extension of {path} names no format. Give one with --format.")
+        if name == "parquet":
+            parquet.require()
+            if path is None and sys.stdout.isatty():
+                raise click.UsageError("Parquet is not text. Name a file with --output.")
+        return cls(name, path)
+
+    def write(self, matches: Iterable[Match], attributes: Sequence[str], plane: bool) -> None:
+        if self.format_name == "parquet":
+            with self.path.open("wb") if self.path else nullcontext(sys.stdout.buffer) as binary:
+                parquet.write(matches, attributes, plane, binary)
+        elif self.path:
+            with self.path.open("w", encoding="utf-8", newline="") as text:
+                WRITERS[self.format_name](matches, attributes, text)
+        else:
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                if self.format_name == "table":
+                    sys.stdout.reconfigure(errors="backslashreplace")
+                else:  # Data is the same bytes in every locale.
+                    sys.stdout.reconfigure(encoding="utf-8", newline="")
+            WRITERS[self.format_name](matches, attributes, sys.stdout)
+        sys.stdout.flush()

@@ -1,0 +1,89 @@
+"""The calls that a service makes while it runs, for asyncio."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterable, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Self
+
+from shapely.geometry.base import BaseGeometry
+
+from cepdb.client.calls import Duration, check_geometry, chunks_to_emit
+from cepdb.client.follow import Cursor, follow_async
+from cepdb.store.link import Answer, AsyncLink
+from cepdb.store.public import api
+from cepdb.store.public.records import CompositeEvent
+
+if TYPE_CHECKING:
+    from cepdb.memory import Event
+
+
+class AsyncClient:
+    """Made by `cepdb.connect_async`. Each method is that of `Client`. Tasks may share it."""
+
+    def __init__(self, link: AsyncLink, dsn: str | None = None) -> None:
+        self._link = link
+        self._dsn = dsn
+        self._turn = asyncio.Lock()  # Or another task's event would join the transaction of `emit_many`.
+        self._starting: set[asyncio.Task[int]] = set()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Close the connection, if the client opened it."""
+        await self._followers_started()
+        if self._dsn is not None:
+            await self._link.connection.close()
+
+    async def emit(
+        self,
+        type: str,
+        attrs: Mapping[str, Any] | None = None,
+        geom: BaseGeometry | str | None = None,
+        occurred_at: datetime | None = None,
+        dedup_key: str | None = None,
+    ) -> int:
+        check_geometry(geom)
+        request = api.calling("emit", type=type, attrs=attrs, geom=geom, occurred_at=occurred_at, dedup_key=dedup_key)
+        await self._followers_started()
+        return int((await self._send(request)).rows[0][0])
+
+    async def emit_many(self, events: Iterable[Mapping[str, Any] | Event]) -> int:
+        await self._followers_started()
+        async with self._turn, self._link.atomic():
+            return sum([(await self._link.send(*api.insertion(chunk))).affected for chunk in chunks_to_emit(events)])
+
+    async def wait(self, timeout: Duration = "30 s") -> None:
+        """On a DSN it waits on a connection of its own, so that other tasks can go on emitting."""
+        request = api.calling("wait", timeout=timeout)
+        if self._dsn is None:
+            await self._send(request)
+        else:
+            async with await AsyncLink.open(self._dsn) as link:
+                await link.send(*request)
+
+    def follow(
+        self, rule: str | None = None, *, after: int | None = None, timeout: float | None = None, poll: float = 1.0
+    ) -> AsyncGenerator[CompositeEvent]:
+        """It starts at the call, not at the first step of `async for`."""
+        cursor = Cursor(rule, timeout, poll)
+        start = asyncio.create_task(self._start(after))
+        self._starting.add(start)
+        start.add_done_callback(self._starting.discard)
+        return follow_async(self._link.dsn() if self._dsn is None else self._dsn, start, cursor)
+
+    async def _start(self, after: int | None) -> int:
+        return int((await self._send(api.LAST_COMPOSITE_ID)).rows[0][0]) if after is None else after
+
+    async def _followers_started(self) -> None:
+        if self._starting:
+            await asyncio.wait(self._starting)
+
+    async def _send(self, request: api.Request) -> Answer:
+        async with self._turn:
+            return await self._link.send(*request)

@@ -1,0 +1,184 @@
+"""Which columns of each record hold its time, its type and its place: those that the user named, or the usual ones."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from cepdb.files import attributes, columns
+from cepdb.files.source import Origin
+
+Names = tuple[str, ...]
+
+_MAX_LAYOUTS = 1000
+_WEST_IN_NAME = re.compile(r"(°|\(|deg\w*)[ _]?w(est)?\W*$", re.IGNORECASE)
+_SOUTH_IN_NAME = re.compile(r"(°|\(|deg\w*)[ _]?s(outh)?\W*$", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Axis:
+    """A coordinate's column, and where its hemisphere is: in another column, or the same for every row."""
+
+    column: str
+    hemisphere_column: str | None = None
+    hemisphere: str = ""
+
+    @property
+    def is_signed(self) -> bool:
+        return not (self.hemisphere_column or self.hemisphere)
+
+    def cell(self, fields: dict[str, Any]) -> Any:
+        value = fields.get(self.column)
+        hemisphere = fields.get(self.hemisphere_column) if self.hemisphere_column else self.hemisphere
+        return f"{value} {hemisphere}" if hemisphere and value is not None else value
+
+    def __str__(self) -> str:
+        return repr(self.column) + ("" if self.is_signed else f" with {self.hemisphere_column or self.hemisphere!r}")
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    time: Names
+    """A column, a date and a clock, or nothing."""
+    in_utc: bool
+    type: str | None
+    position: tuple[Axis, Axis] | None
+    geometry: str | None
+
+    def time_value(self, fields: dict[str, Any]) -> Any:
+        if len(self.time) == 1:
+            return fields.get(self.time[0])
+        pair = tuple(map(fields.get, self.time))
+        return None if None in pair else pair or None
+
+
+class Layouts:
+    """The layouts of one origin. What it raises is a ValueError."""
+
+    def __init__(self, origin: Origin) -> None:
+        self.first: Layout | None = None
+        """The first that has a time."""
+        self._origin, self._options = origin, origin.options
+        self._known: dict[Names, Layout] = {}
+        self._names: Names = ()
+        self._unseen = {name for name, _ in self._options.column_types}
+        self._has_position = self._has_geometry = False
+
+    def of(self, names: Names, fields: dict[str, Any], nested: Names = ()) -> Layout:
+        """The layout of a record with these columns."""
+        if (layout := self._known.get(names)) is None:
+            if len(self._known) >= _MAX_LAYOUTS:
+                self._known.clear()
+            time = self._time(names, fields, nested)
+            position, geometry = position_of(self._origin, names, fields), geometry_of(self._origin, names, fields)
+            kind = self._type(names) if time else None
+            layout = Layout(time, bool(time) and columns.says_utc(time[-1]), kind, position, geometry)
+            self._names = self._names or names
+            self._unseen = {name for name in self._unseen if not columns.named(names, name)}
+            self._has_position |= position is not None
+            self._has_geometry |= geometry is not None
+            if time:  # Otherwise the next record's values may show a time under these names.
+                self._known[names], self.first = layout, self.first or layout
+        return layout
+
+    def no_time(self, names: Names, layout: Layout) -> str:
+        """Why a record has no time."""
+        if layout.time:
+            return f"the time is missing from {columns.listed(layout.time)}"
+        if given := self._options.time_column:
+            missing = next(part for part in _parts(given, names) if not columns.named(names, part))
+            return columns.no_such_column(names, missing, "--time-column")
+        cause = f"no time column is among {columns.listed(names)}"
+        return f"{cause}. Name it with --time-column NAME, or --time-column DATE,TIME"
+
+    def check_options(self) -> None:
+        """Refuse a column that the user named and no record had. In JSON, the first objects may just lack it."""
+        options = self._options
+        given = [("--column-type", name) for name in sorted(self._unseen)]
+        given += [] if self._has_geometry else [("--geometry-column", options.geometry_column or "")]
+        if not self._has_position:
+            given += [("--lon-column", options.lon_column or ""), ("--lat-column", options.lat_column or "")]
+        for option, name in given:
+            if name and not columns.named(self._names, name):
+                raise self._origin.error(None, columns.no_such_column(self._names, name, option))
+        if (options.lon_column or options.lat_column) and not self._has_position:
+            raise self._origin.error(None, "give both --lon-column and --lat-column")
+
+    def _time(self, names: Names, fields: dict[str, Any], nested: Names) -> Names:
+        if given := self._options.time_column:
+            found = [columns.named(names, part) for part in _parts(given, names)]
+            return () if None in found else tuple(map(str, found))
+        if self.first and set(self.first.time) <= set(names):
+            return self.first.time
+        candidates = columns.time_columns(names, fields, nested)
+        if not candidates and (self.first or not (candidates := columns.holding_times(names, fields))):
+            return ()
+        time, *others = candidates
+        if len(time) == 1:
+            others += [(*time, clock) for clock in columns.bare_clocks(names, fields, *time)]
+        if others:
+            listed = columns.listed([",".join(other) for other in others])
+            self._origin.note(f"the time could also be {listed}. Choose with --time-column")
+        if self.first:
+            self._origin.note(f"some events take their time from {columns.listed(time)}. Choose with --time-column")
+        return time
+
+    def _type(self, names: Names) -> str | None:
+        if self._options.type:
+            return None
+        if given := self._options.type_column:
+            if (column := columns.named(names, given)) is None:
+                raise ValueError(columns.no_such_column(names, given, "--type-column"))
+            return column
+        return columns.usual(names, columns.TYPE_NAMES)
+
+
+def _parts(given: str, names: Names) -> list[str]:
+    return [given] if given in names else given.split(",", 1)
+
+
+def type_in(value: Any, column: str) -> str:
+    """The type that a cell gives. Raises ValueError."""
+    if isinstance(value, dict | list | None) or not (text := str(value).strip()):
+        raise ValueError(f"the type is missing from {column!r}. To give every event one type, use --type")
+    return text if text.isprintable() else attributes.storable(" ".join(text.split()))
+
+
+def geometry_of(origin: Origin, names: Names, fields: dict[str, Any]) -> str | None:
+    if given := origin.options.geometry_column:
+        return columns.named(names, given)
+    usual = columns.usual(names, columns.GEOMETRY_NAMES)
+    if usual or columns.position_columns(names):
+        return usual
+    return next((name for name in names if columns.is_geojson(fields.get(name))), None)
+
+
+def position_of(origin: Origin, names: Names, fields: dict[str, Any]) -> tuple[Axis, Axis] | None:
+    given_lon, given_lat = origin.options.lon_column, origin.options.lat_column
+    if not (given_lon or given_lat):
+        return usual_position(origin, names, fields)
+    lon = columns.named(names, given_lon) if given_lon else columns.lone_axis(names, longitude=True)
+    lat = columns.named(names, given_lat) if given_lat else columns.lone_axis(names, longitude=False)
+    return _axes(names, fields, lon, lat) if lon and lat else None
+
+
+def usual_position(origin: Origin, names: Names, fields: dict[str, Any]) -> tuple[Axis, Axis] | None:
+    candidates = columns.position_columns(names)
+    if len(candidates) > 1:
+        others = "; ".join(columns.listed(pair) for pair in candidates[1:])
+        origin.note(f"the position could also be {others}. Choose with --lon-column and --lat-column")
+    return _axes(names, fields, *candidates[0]) if candidates else None
+
+
+def _axes(names: Names, fields: dict[str, Any], lon: str, lat: str) -> tuple[Axis, Axis]:
+    east_west, north_south = columns.hemisphere_column(names, lon, True), columns.hemisphere_column(names, lat, False)
+    # Whatever they are called, as in NMEA. One such letter alone could be a wind or a heading.
+    after_lon, after_lat = ((*names, "")[names.index(axis) + 1] for axis in (lon, lat))
+    if fields.get(after_lon) in ("E", "W") and fields.get(after_lat) in ("N", "S"):
+        east_west, north_south = after_lon, after_lat
+    east_west, north_south = (
+        c if isinstance(fields.get(c or ""), str | None) else None for c in (east_west, north_south)
+    )
+    return (
+        Axis(lon, east_west, "W" * bool(_WEST_IN_NAME.search(lon))),
+        Axis(lat, north_south, "S" * bool(_SOUTH_IN_NAME.search(lat))),
+    )

@@ -1,0 +1,83 @@
+"""What the engine is fed from. Rows become its columns a batch at a time, and only as far as the rules read them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
+
+from cepdb import engine
+from cepdb.space import Geom, Space
+from cepdb.space.arrays import Indices, Shapes
+
+Shape = BaseGeometry | str
+"""A Shapely geometry, or WKT."""
+
+
+@dataclass(frozen=True)
+class Event:
+    """A primitive event. A time without a zone is read as UTC."""
+
+    type: str
+    occurred_at: datetime
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    geom: Shape | None = None
+
+
+class Feed(ABC):
+    times: NDArray[np.int64]
+    """Microseconds since 1970."""
+    types: NDArray[Any]
+
+    @abstractmethod
+    def attribute(self, name: str, rows: Indices) -> list[Any]:
+        """As a database would give it back. The name matches exactly, or else ignoring case."""
+
+    @abstractmethod
+    def geoms(self, rows: Indices) -> Sequence[Geom | None]: ...
+
+    @abstractmethod
+    def events(self, rows: Indices) -> Sequence[Event]:
+        """Those that matches list."""
+
+    def batches(self, names: Collection[str], size: int) -> Iterator[engine.Events]:
+        """All the events in order of time, with these attributes. An event's id is its row, from 1."""
+        order = np.argsort(self.times, kind="stable")
+        for start in range(0, len(order), size):
+            rows = order[start : start + size]
+            attrs: list[dict[str, Any]] = [{} for _ in repeat(None, len(rows))]
+            for name in names:
+                for row, value in zip(attrs, self.attribute(name, rows), strict=True):
+                    row[name] = value
+            times, ids, types = self.times[rows].tolist(), (rows + 1).tolist(), self.types[rows].tolist()
+            yield engine.Events(times, ids, [0] * len(rows), types, attrs, self.geoms(rows))
+
+
+def spelled(name: str, names: Collection[str]) -> str | None:
+    """The one that a rule means by this name."""
+    wanted = name.casefold()
+    return name if name in names else next((other for other in names if str(other).casefold() == wanted), None)
+
+
+def geoms_of(shapes: Shapes, space: Space) -> list[Geom | None]:
+    """Shapely geometries as the engine holds them. Points, which are nearly all that there is, are taken in bulk."""
+    is_point = (shapely.get_type_id(shapes) == shapely.GeometryType.POINT) & ~shapely.is_empty(shapes)
+    xs, ys = np.full((2, len(shapes)), np.nan)
+    xs[is_point], ys[is_point] = shapely.get_coordinates(shapes[is_point]).T
+    geoms = points_at(xs, ys, space)
+    for row in np.flatnonzero(~is_point & shapely.is_geometry(shapes)).tolist():
+        geoms[row] = space.from_shapely(shapes[row])
+    return geoms
+
+
+def points_at(xs: NDArray[Any], ys: NDArray[Any], space: Space) -> list[Geom | None]:
+    points: list[Geom | None] = list(zip(xs.tolist(), ys.tolist(), strict=True))
+    for row in np.flatnonzero(~((np.abs(xs) <= space.limits[0]) & (np.abs(ys) <= space.limits[1]))).tolist():
+        points[row] = None
+    return points

@@ -1,0 +1,93 @@
+"""Events that are given one by one."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import fields
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+import numpy as np
+import shapely
+
+from cepdb.engine.values import to_micros
+from cepdb.errors import CepdbError
+from cepdb.files import geometry
+from cepdb.memory.feed import Event, Feed, geoms_of, spelled
+from cepdb.space import Geom, Space, wkb
+from cepdb.space.arrays import Indices
+from cepdb.store.public.values import plain
+
+Given = Event | Mapping[str, Any] | Sequence[Any]
+
+_ABSENT = object()
+
+
+class ListFeed(Feed):
+    def __init__(self, events: Iterable[Given], space: Space) -> None:
+        self._space = space
+        self._given = list(events)
+        rows = [event if type(event) is tuple and len(event) == 4 else _event(event) for event in self._given]
+        types, times, self._attrs, self._shapes = (
+            [row[index] if type(row) is tuple else getattr(row, field.name) for row in rows]
+            for index, field in enumerate(fields(Event))
+        )
+        self.types = np.fromiter(types, object, len(types))
+        self.times = np.fromiter(map(micros, times), np.int64, len(times))
+
+    def attribute(self, name: str, rows: Indices) -> list[Any]:
+        values = []
+        for attrs in map(self._attrs.__getitem__, rows.tolist()):
+            if (value := attrs.get(name, _ABSENT)) is _ABSENT:
+                value = attrs.get(spelled(name, attrs) or name)
+            values.append(value)
+        return as_stored(values)  # type: ignore[no-any-return]
+
+    def geoms(self, rows: Indices) -> Sequence[Geom | None]:
+        shapes = np.fromiter(map(self._shapes.__getitem__, rows.tolist()), object, len(rows))
+        others = np.flatnonzero(~shapely.is_valid_input(shapes))
+        texts = [
+            text if type(text) is str and text.count("(") <= wkb.DEEPEST_NESTING else None for text in shapes[others]
+        ]
+        parsed = np.full(len(others), None, dtype=object)
+        with np.errstate(invalid="ignore", over="ignore"), suppress(NotImplementedError):  # A curve fails them all.
+            parsed[:] = shapely.from_wkt(np.array(texts, dtype=object), on_invalid="ignore")
+        for index in np.flatnonzero(shapely.is_missing(parsed)).tolist():
+            with suppress(ValueError):  # As in a database, a shape that cannot be used leaves the event without one.
+                parsed[index] = geometry.parse(shapes[others[index]], not self._space.wraps)
+            if parsed[index] is None and not isinstance(value := shapes[others[index]], str):
+                raise CepdbError(f"a geometry is a Shapely shape or WKT, not {value!r}")
+        shapes[others] = parsed
+        return geoms_of(shapes, self._space)
+
+    def events(self, rows: Indices) -> Sequence[Event]:
+        return [_event(self._given[row]) for row in rows.tolist()]
+
+
+def _event(given: Given) -> Event:
+    return given if isinstance(given, Event) else Event(**given) if isinstance(given, Mapping) else Event(*given)
+
+
+def micros(at: Any) -> int:
+    if isinstance(at, np.datetime64):
+        at = at.astype("datetime64[us]").item()
+    if not isinstance(at, datetime) or at != at:  # pandas's NaT is a datetime.
+        raise CepdbError(f"a time must be a datetime, not {at!r}")
+    return to_micros(at if at.tzinfo else at.replace(tzinfo=UTC))
+
+
+def as_stored(value: Any) -> Any:
+    """A value as a database would give it back."""
+    try:
+        return msgspec.json.decode(_ENCODER.encode(value))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise CepdbError(f"the attributes cannot be written as JSON: {error}") from None
+
+
+def _unusual(value: object) -> object:
+    if (converted := plain(value)) is value:
+        raise TypeError(f"a value of type {type(value).__name__} has no form in JSON")
+    return converted
+
+
+_ENCODER = msgspec.json.Encoder(decimal_format="number", enc_hook=_unusual)

@@ -1,0 +1,18 @@
+"""The columns that the attributes of matches get."""
+
+from collections.abc import Container, Sequence
+
+from cepdb.cdl import Rule
+
+
+def of_rules(rules: Sequence[Rule]) -> list[str]:
+    """The attributes that their listed matches have."""
+    shown = (rule for rule in rules if not rule.hidden)
+    return list(
+        dict.fromkeys(name for rule in shown for name in (*(path[0] for path in rule.per), *dict(rule.returns)))
+    )
+
+
+def column(attribute: str, fixed: Container[str]) -> str:
+    """Its own name, unless one of the fixed columns has that."""
+    return f"attrs.{attribute}" if attribute.lower() in fixed else attribute

@@ -1,0 +1,79 @@
+"""`cepdb load -`."""
+
+import json
+import signal
+import subprocess
+import sys
+from itertools import takewhile
+
+import psycopg
+import pytest
+
+from cepdb.errors import CepdbError
+from cepdb.files import ReadOptions
+from cepdb.files.pipe import Pipe
+from cepdb.store.public import loading
+
+T = "2024-01-01T00:00:00Z"
+
+
+def line(v, time=T):
+    return json.dumps({"time": time, "v": v}) + "\n"
+
+
+def piped(data, size, **options):
+    """The values of `v`, and the reports, when the bytes come so many at a time."""
+    blocks, reports = (data[start : start + size] for start in range(0, len(data), size)), []
+    pipe = Pipe(lambda: next(blocks, b""), ReadOptions(**options), reports.append)
+    return [json.loads(attrs)["v"] for *_, attrs in pipe.events()], [report.split(": ")[0][-6:] for report in reports]
+
+
+@pytest.mark.parametrize("size", [1, 2**16])
+def test_a_bad_line_harms_only_itself(size):
+    objects = 'e": 1}\n' + line("é") + '{"time":\n3\n' + line(2, "soon") + "\n{}\n" + line(3).strip()
+    assert piped(objects.encode(), size) == (["é", 3], ["line 1", "line 3", "line 4", "line 5", "line 7"])
+    rows = f'\ufeffFleet\r\ntime;v\r\n{T};1,5\r\n{T};"open\r\n{T};1;2\r\ntime;v\r\n{T};?\r\n{T};2\r\n'
+    values, reports = piped(rows.encode().replace(b"?", b"\xe9"), size)
+    assert (values, sorted(reports)) == ([1.5, 2], ["line 4", "line 5", "line 7"])
+
+
+def test_ids_keep_their_spelling_when_rows_come_one_by_one():
+    rows = "time,v\n" + "".join(f"{T},{cell}\n" for cell in ("400e12", "3c65a1", "40e013", "471234"))
+    assert piped(rows.encode("utf-16"), 1, encoding="utf-16")[0] == ["400e12", "3c65a1", "40e013", "471234"]
+
+
+def test_lines_that_are_neither_json_nor_under_a_header_are_refused():
+    with pytest.raises(CepdbError, match="expected JSON Lines, or CSV under a header"):
+        piped(f"{T},1\n".encode() * 200, 10)
+
+
+def test_lines_are_committed_as_they_come_across_a_lost_connection(dsn, db):
+    db.execute("SELECT cepdb.configure('max_event_bytes', '2000')")
+    command = [sys.executable, "-m", "cepdb", "load", "-", "--type", "PING", "--dsn", dsn]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True, bufsize=1) as process:
+
+        def send(text):
+            """The values stored. Once a bad line is reported, what came in earlier reads has been committed."""
+            for piece in (text + "bad\n", "bad\n"):
+                process.stdin.write(piece)
+                reports.extend(takewhile(lambda report: "invalid JSON" not in report, process.stderr))
+            return [v for (v,) in db.execute("SELECT attrs->'v' FROM cepdb.events ORDER BY id")]
+
+        reports = []
+        assert send(line(1) + line("x" * 3000) + line(2)) == [1, 2]
+        others = "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'cepdb'"
+        db.execute(f"SELECT pg_terminate_backend(pid, 10000) {others}")
+        assert send(line(3)) == [1, 2, 3]
+        process.send_signal(signal.SIGTERM)
+        assert (process.stderr.read(), process.wait()) == ("standard input: 3 stored, 5 skipped\n", 0)
+    assert "line 2: an event of" in reports[0]
+    assert "out of reach" in reports[1]
+
+
+def test_a_lost_commit_is_told_from_a_lost_transaction(dsn, db):
+    with psycopg.connect(dsn) as other:
+        for end, expected in ((other.commit, True), (other.rollback, False)):
+            transaction = loading.transaction_id(other)
+            end()
+            assert loading.was_committed(db, transaction) is expected
+    assert not loading.was_committed(db, str(int(transaction) + 10**6))

@@ -1,0 +1,165 @@
+"""`cepdb.detect` on data frames, and on the values that come out of them."""
+
+import re
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import geopandas
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import shapely
+
+import cepdb
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+RULE = "RULE came EVENT ENTER(PING p, ZONE z) PER boat RETURN p.knots AS knots, z.limit AS most"
+NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
+TIMES = [NOON + timedelta(minutes=n) for n in (2, 0, 1)]
+LONS = [4.15, 4.0, 4.16]
+RESERVE = shapely.box(4.1, 52, 4.2, 52.1)
+ZONES = geopandas.GeoDataFrame({"Name": ["Reserve"], "limit": [5]}, geometry=[RESERVE], crs=4326)
+
+
+def frame(**changes):
+    columns = {"time": TIMES, "lon": LONS, "lat": 52.05, "Boat": ["Anna", "Anna", "Bo"], "knots": [7.5, 1, None]}
+    return pd.DataFrame({name: values for name, values in (columns | changes).items() if values is not None})
+
+
+def located(crs=4326):
+    points = geopandas.points_from_xy(LONS, [52.05] * 3, crs=4326)
+    return geopandas.GeoDataFrame(frame(lon=None, lat=None), geometry=points).to_crs(crs)
+
+
+FRAMES = {
+    "pandas": frame,
+    "naive times": lambda: frame(time=[time.replace(tzinfo=None) for time in TIMES]),
+    "local times": lambda: frame(time=pd.to_datetime(TIMES).tz_convert("Asia/Tokyo").as_unit("ns")),
+    "text times": lambda: frame(time=[f"{time:%d %b %Y %H:%M}" for time in TIMES]),
+    "epoch ms": lambda: frame(time=[int(time.timestamp()) * 1000 for time in TIMES]),
+    "epoch floats": lambda: frame(time=[time.timestamp() * 1e9 for time in TIMES]),
+    "date and clock": lambda: frame(date=NOON.date(), time=[time.time() for time in TIMES]),
+    "an index of times": lambda: frame().set_index("time").rename_axis(None),
+    "an index of two levels": lambda: frame().set_index(["Boat", "time"]),
+    "nullable": lambda: frame().convert_dtypes(),
+    "backed by Arrow": lambda: frame().convert_dtypes(dtype_backend="pyarrow"),
+    "narrow": lambda: frame().astype({"Boat": "category", "lon": "float32", "knots": "float32"}),
+    "hemispheres": lambda: frame(lat_dir="N", lon_dir="E"),
+    "WKT": lambda: frame(lon=None, lat=None, wkt=[f"POINT ({lon} 52.05)" for lon in LONS]),
+    "nested": lambda: frame(lon=None, lat=None, gps=[{"lon": lon, "lat": 52.05} for lon in LONS]),
+    "GeoPandas": located,
+    "projected": lambda: located(32631),
+    "Arrow": lambda: pa.table(frame()),
+    "an Arrow stream": lambda: pa.table(frame()).to_reader(1),
+    "GeoArrow WKB": lambda: located(32631).to_arrow(),
+    "GeoArrow points": lambda: located(32631).to_arrow(geometry_encoding="geoarrow"),
+}
+
+
+@pytest.mark.parametrize("make", FRAMES.values(), ids=FRAMES)
+def test_every_kind_of_frame_gives_the_same_matches(make):
+    found = cepdb.detect(RULE, make(), zones=ZONES.to_crs(3857), batch_size=2)
+    assert [(m.ended_at, m.attrs, m.event_ids, m.parts[0][2]) for m in found] == [
+        (TIMES[2], {"boat": "Bo", "knots": None, "most": 5}, [3], "Reserve"),
+        (TIMES[0], {"boat": "Anna", "knots": 7.5, "most": 5}, [1], "Reserve"),
+    ]
+    [event] = found[1].events
+    assert (event.type, event.occurred_at, event.attrs["Boat"]) == ("PING", TIMES[0], "Anna")
+    assert event.geom == found[1].geom
+    assert event.geom.distance(shapely.Point(4.15, 52.05)) < 1e-9
+
+
+def test_matches_come_as_a_geodataframe_with_the_same_columns_when_there_are_none():
+    found = cepdb.detect(RULE, frame(), zones=ZONES, as_frame=True)
+    assert found.crs == 4326
+    assert found.iloc[1].to_dict() == {
+        **{"rule": "came", "started_at": TIMES[0], "ended_at": TIMES[0], "boat": "Anna", "knots": 7.5, "most": 5},
+        **{"zones": "Reserve", "event_ids": [1], "geometry": shapely.Point(4.15, 52.05)},
+    }
+    none = cepdb.detect(RULE, frame()[:0], zones=ZONES, as_frame=True)
+    assert (len(none), list(none), none.ended_at.dtype) == (0, list(found), found.ended_at.dtype)
+
+
+def test_a_result_keeps_long_ids_exact_and_gathers_its_points():
+    events = frame(n=pd.array([2**53 + 1, None, 1], dtype="Int64"))
+    found = cepdb.detect("EVENT NEXT(PING a, PING b) RETURN a.n AS rule, b.n AS n", events, as_frame=True, plane=True)
+    assert (found["attrs.rule"].isna().tolist(), found.n.tolist(), found.crs) == ([True, False], [1, 2**53 + 1], None)
+    assert found.geometry[0] == shapely.MultiPoint([(4.0, 52.05), (4.16, 52.05)])
+    assert cepdb.detect("EVENT PING p RETURN p.n AS n", events, as_frame=True).n[2] == 2**53 + 1
+
+
+def test_columns_can_be_named():
+    events = frame(kind=["A", "B", "A"], other=NOON).rename(columns={"lon": "x", "lat": "y"})
+    options = {"type_column": "kind", "time_column": "other", "lon_column": "x", "lat_column": "y"}
+    [match] = cepdb.detect("EVENT ORDER(A a, B b)", events, **options)
+    assert (match.ended_at, match.geom) == (NOON, shapely.MultiPoint([(4.15, 52.05), (4.0, 52.05)]))
+
+
+@pytest.mark.parametrize(
+    ("events", "options", "message"),
+    [
+        (frame(time=None), {}, "no time column is among 'lon'.*time_column='NAME'"),
+        (frame(time=[NOON, None, NOON]), {}, "row 2: the time is missing"),
+        (frame(time="01/02/2024"), {}, "day_first=True or day_first=False"),
+        (frame(), {"lon_column": "lom"}, r"\(lon_column=\). Did you mean 'lon'"),
+        (frame(type=["A", None, "A"]), {}, "row 2: the type is missing"),
+        (frame().rename(columns={"lon": "lat"}), {}, "two columns are named 'lat'"),
+        (frame(), {"zone_edges": "flat"}, "one of short, straight, spherical"),
+        (
+            frame(),
+            {"zones": ZONES.set_geometry([None])},
+            "zones, row 1: zone 'Reserve' is invalid.*invalid_zones='skip'",
+        ),
+        ([], {"type": "PING"}, "type is for events in a data frame"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_row_and_argument(events, options, message):
+    with pytest.raises(cepdb.CepdbError, match=message):
+        cepdb.detect(RULE, events, **{"zones": ZONES, **options})
+
+
+@pytest.mark.parametrize(
+    ("events", "message"),
+    [
+        (frame(type="cargo"), "uses the type PING, but no event has it.*type='PING'"),
+        (frame(knots=None), "uses the attribute 'knots'"),
+        (frame(lat=[91, np.nan, 52], lon=[4, np.nan, 4]), "1 row has impossible coordinates.*row 1"),
+        (located(3857).set_crs(None, allow_override=True), "3 rows have impossible coordinates.*plane=True"),
+        (frame(time=[1714564800, 1714564800000, 1714564800]), "more than one unit"),
+    ],
+)
+def test_what_would_silently_match_less_is_warned_of(events, message):
+    with pytest.warns(UserWarning, match=message):
+        cepdb.detect(RULE, events, zones=ZONES)
+
+
+def test_single_events_may_hold_what_numpy_and_pandas_give():
+    attrs = {"N": np.int64(7), "v": np.float32(0.1), "ok": np.True_, "no": pd.NA, "l": np.arange(2), "unread": object()}
+    event = cepdb.Event("A", np.datetime64("2024-05-01T12:00"), attrs, "SRID=4326;POINT (4 52)")
+    [match] = cepdb.detect("EVENT A a PER n RETURN a.v AS v, a.ok AS ok, a.no AS no, a.l AS l", [event])
+    assert (match.ended_at, match.attrs) == (NOON, {"n": 7, "v": 0.1, "ok": True, "no": None, "l": [0, 1]})
+    assert (match.events[0] is event, match.geom) == (True, shapely.Point(4, 52))
+    with pytest.raises(cepdb.CepdbError, match="type object"):
+        cepdb.detect("EVENT A a PER unread", [event])
+
+
+def test_the_libraries_are_optional_and_named_when_missing():
+    program = """if True:
+        import sys
+        sys.modules.update(pandas=None, geopandas=None, pyarrow=None)
+        import cepdb, cepdb.cli.detect, cepdb.client, datetime
+        print(len(cepdb.detect("EVENT A a", [("A", datetime.datetime(2024, 1, 1))])))
+        cepdb.detect("EVENT A a", [], as_frame=True)"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert run.stdout == "1\n"
+    assert "needs geopandas" in run.stderr.splitlines()[-1]
+
+
+def test_the_example_in_the_manual_runs():
+    page = (Path(__file__).parents[1] / "docs" / "frames.md").read_text(encoding="utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
+    assert eval(re.search(r"`(boats\.iloc.*?)`", page)[1], names).lon.tolist() == [4.15]
