@@ -54,6 +54,9 @@ FRAMES = {
     "GeoPandas": located,
     "projected": lambda: located(32631),
     "Arrow": lambda: pa.table(frame()),
+    "as Polars has it": lambda: pa.table(frame(Boat=None)).append_column(
+        "Boat", pa.DictionaryArray.from_arrays([0, 0, 1], pa.array(["Anna", "Bo"], pa.string_view()))
+    ),
     "an Arrow stream": lambda: pa.table(frame()).to_reader(1),
     "GeoArrow WKB": lambda: located(32631).to_arrow(),
     "GeoArrow points": lambda: located(32631).to_arrow(geometry_encoding="geoarrow"),

@@ -43,7 +43,7 @@ def _logical_types(file: Any) -> dict[str, dict[str, Any]]:
     for column in file.schema:
         kind = json.loads(column.logical_type.to_json())
         if kind["Type"] in ("Geometry", "Geography"):
-            crs = str(kind.get("crs") or "").replace("srid:", "EPSG:") or None
+            crs = None if kind.get("crs") in (None, "", "srid:0") else str(kind["crs"]).replace("srid:", "EPSG:")
             if crs and crs.startswith("projjson:"):
                 crs = (file.metadata.metadata or {}).get(crs.partition(":")[2].encode(), b"").decode() or crs
             edges = "spherical" if kind["Type"] == "Geography" else "planar"
@@ -102,8 +102,13 @@ class ArrowTable(Table):
 
     def _array(self, name: str) -> Any:
         array = self._table.column(name).combine_chunks()
-        array = getattr(array, "storage", array) if name == self._own else array
-        return array.dictionary_decode() if self._arrow.types.is_dictionary(array.type) else array
+        return self._unpacked(getattr(array, "storage", array) if name == self._own else array)
+
+    def _unpacked(self, array: Any) -> Any:
+        """Few of Arrow's functions take dictionaries, or the views of text that Polars gives."""
+        if self._arrow.types.is_dictionary(array.type):
+            return self._unpacked(array.dictionary).take(array.indices)
+        return array.cast(self._arrow.large_string()) if self._arrow.types.is_string_view(array.type) else array
 
     def _native(self, array: Any, encoding: str) -> Shapes:
         """Lists of lists that end in coordinates, which are either records or lists of their own."""

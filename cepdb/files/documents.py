@@ -15,6 +15,8 @@ Reader = Callable[[int, Any], Iterator[Record]]
 DEEPEST = 6
 """How many objects deep a list may be."""
 
+_HOLDERS = frozenset({dict, list})
+_EPCIS = ("EPCISDocument", "EPCISQueryDocument")
 _SHAPES = ("Point", "MultiPoint", "LineString", "MultiLineString", "Polygon", "MultiPolygon", "GeometryCollection")
 
 
@@ -32,6 +34,8 @@ class Documents:
             raise self._origin.error(line, f"expected a JSON object, but found {quoted(json.dumps(value))}")
         if _is_feature(value):
             yield from self._feature(geometry.crs_of(value), line, value)
+        elif _HOLDERS.isdisjoint(map(type, value.values())) and value.get("type") not in _EPCIS:
+            yield line, tuple(value), value, None
         elif value.get("type") in _SHAPES and columns.is_geojson(value) and not self._keys(value):
             yield line, (), {}, value
         elif (lists := self.lists(value, is_whole_file=False)) is not None:
@@ -48,7 +52,7 @@ class Documents:
         """Where an object keeps its records, or None if it is one itself. Only each list's first element is read."""
         if value.get("type") == "FeatureCollection" and type(value.get("features")) is list:
             return {("features",): partial(self._feature, geometry.crs_of(value))}
-        if value.get("type") in ("EPCISDocument", "EPCISQueryDocument"):
+        if value.get("type") in _EPCIS:
             if not (paths := [path for path, _ in _lists(value) if path[-1] == "eventList"]):
                 raise self._origin.error(None, 'the EPCIS document has no "eventList"')
             return dict.fromkeys(paths, partial(epcis.events, self._origin))

@@ -54,6 +54,28 @@ def test_geoparquet_is_read_in_its_coordinate_system(read, tmp_path, encoding, s
     assert (located.attrs, unlocated.wkt) == ({"time": T}, None)
 
 
+class Wkb(pa.ExtensionType):
+    """What pyarrow writes as Parquet's own type GEOMETRY."""
+
+    def __init__(self, crs):
+        self.crs = crs
+        super().__init__(pa.binary(), "geoarrow.wkb")
+
+    def __arrow_ext_serialize__(self):
+        return json.dumps({"crs": self.crs}).encode()
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage, serialized):
+        return cls(**json.loads(serialized))
+
+
+@pytest.mark.parametrize(("crs", "x"), [("srid:32631", 500000), ("srid:0", 3)])
+def test_parquets_own_geometry_type_is_read(read, tmp_path, crs, x):
+    shapes = Wkb(crs).wrap_array(pa.array([shapely.Point(x, 0).wkb]))
+    pq.write_table(pa.table({"time": [WHEN], "shape": shapes}), tmp_path / "a.parquet", store_schema=False)
+    assert shapely.from_wkt(read("a.parquet")[0].wkt).distance(shapely.Point(3, 0)) < 1e-9
+
+
 def test_zones_with_spherical_edges_follow_great_circles(tmp_path):
     geo = {"primary_column": "g", "columns": {"g": {"encoding": "WKB", "edges": "spherical"}}}
     table = pa.table({"name": ["Sea"], "g": [shapely.box(-60, 40, -10, 50).wkb]}, metadata={"geo": json.dumps(geo)})
