@@ -98,9 +98,11 @@ class Cells:
         values = list(map(_reader(decimal_comma, frozenset(), True), filled))
         texts = [value for value in values if isinstance(value, str) and value.lower() not in ("true", "false")]
         fractions = sum(type(value) is float for value in values)
-        if _are_ids(texts, filled) and fractions * 2 <= len(values):
-            return _read_text
         note, advice = self._origin.note, f". To say which it is, use --column-type {name}=text or {name}=number"
+        if _are_ids(texts, filled) and fractions * 2 <= len(values):
+            if len(texts) * 2 < len(values):
+                note(f"column {name!r} is all text, as it holds ids such as {quoted(texts[0])}{advice}", f"ids {name}")
+            return _read_text
         if texts and all(_NUMBER_LIKE.fullmatch(text) for text in texts) and not texts[0].lstrip("+").isdigit():
             note(f"in column {name!r}, values such as {texts[0]!r} are not plain numbers and are kept as text")
         elif texts and len(texts) * 2 < len(values) and not texts[0].isdigit():

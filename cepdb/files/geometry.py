@@ -14,7 +14,7 @@ from shapely.errors import ShapelyError
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.files.source import Origin, quoted
-from cepdb.space import wkb
+from cepdb.space import space_for, wkb
 
 Transform = Callable[[Any], Any]
 
@@ -50,8 +50,11 @@ def _parsed(value: Any) -> tuple[BaseGeometry, str | None]:
             value = bytes.fromhex(value.removeprefix("\\x"))
         else:
             srid = _SRID.match(value)
+            text = value[srid.end() :] if srid else value
+            if text.count("(") > wkb.DEEPEST_NESTING and space_for(plane=True).from_wkt(text) is None:
+                raise ValueError  # Nested so deeply, it would crash GEOS.
             with np.errstate(invalid="ignore", over="ignore"):
-                return shapely.from_wkt(value[srid.end() :] if srid else value), srid and f"EPSG:{srid[1]}"
+                return shapely.from_wkt(text), srid and f"EPSG:{srid[1]}"
     if isinstance(value, dict):
         return _from_geojson(value["geometry"] if value.get("type") == "Feature" else value), crs_of(value)
     shape = wkb.read_any([value])[0] if isinstance(value, bytes) else value

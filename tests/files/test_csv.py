@@ -222,3 +222,13 @@ def test_a_geometry_cell_is_read_in_the_system_that_it_names(read, cell):
 def test_a_geometry_in_an_unknown_system_is_reported(read):
     events = read("a.csv", f"time,geom\n{T},SRID=999999;POINT(3 0)\n")
     assert (events[0].wkt, "'EPSG:999999' cannot be turned" in events.notes) == (None, True)
+
+
+def test_a_geometry_that_is_nested_too_deeply_is_reported(read):
+    events = read("a.csv", f"time,wkt\n{T},{'GEOMETRYCOLLECTION(' * 200_000}POINT(1 2){')' * 200_000}\n")
+    assert (events[0].wkt, "is not a geometry" in events.notes) == (None, True)
+
+
+def test_a_column_that_is_mostly_numbers_and_is_taken_for_ids_is_reported(read):
+    assert column(read, "12", "15", "9kn") == ["12", "15", "9kn"]
+    assert "--column-type v=text or v=number" in read("a.csv").notes
