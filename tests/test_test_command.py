@@ -55,7 +55,7 @@ def test_what_was_found_can_be_copied_into_the_test(run):
         ("third = 0.33", "thrid = 0.33", "they differ in thrid"),
         ('{ zones = ["Dock"] }', "{}, {}", "- expected {"),
         ("expect", "expects", "Did you mean 'expect'?"),
-        ("expect", "# expect", "expect is missing"),
+        ("rules", "# rules", "rules is missing"),
         ("12:00:00, boat", '"soon", boat', "events, event 1: 'soon' is not a time"),
         ("PER boat", "PER", "rule:1:"),
         ("events = [\n", "events = \n", "invalid TOML"),

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from cepdb.report import parquet
 from cepdb.report.formats import WRITERS
@@ -37,7 +38,8 @@ def output_options(command: _Command) -> _Command:
         callback=check_folder,
         help="Write the matches to this file, in the format of its extension.",
     )(command)
-    return click.option("--format", "format_name", type=click.Choice(_FORMATS), help="Default: table.")(command)
+    choice = click.Choice(_FORMATS)
+    return click.option("--format", "format_name", type=choice, default="table", show_default=True)(command)
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,11 @@ class Output:
     path: Path | None
 
     @classmethod
-    def chosen(cls, format_name: str | None, path: Path | None) -> "Output":
-        extension = path.suffix.lower().removeprefix(".") if path else "table"
-        name = format_name or _EXTENSIONS.get(extension, extension)
+    def chosen(cls, format_name: str, path: Path | None) -> "Output":
+        name = format_name
+        if path and click.get_current_context().get_parameter_source("format_name") is ParameterSource.DEFAULT:
+            extension = path.suffix.lower().removeprefix(".")
+            name = _EXTENSIONS.get(extension, extension)
         if name not in _FORMATS:
             raise click.UsageError(f"The extension of {path} names no format. Give one with --format.")
         if name == "parquet":

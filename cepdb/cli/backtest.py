@@ -30,7 +30,7 @@ def backtest(
     given: str,
     start: datetime | None,
     end: datetime | None,
-    format_name: str | None,
+    format_name: str,
     output_path: Path | None,
     dsn: str | None,
 ) -> None:

@@ -37,7 +37,7 @@ from cepdb.store.public import results
 def detect(
     rules_path: Path,
     files: tuple[Path, ...],
-    format_name: str | None,
+    format_name: str,
     output_path: Path | None,
     map_path: Path | None,
     until: str | None,

@@ -26,7 +26,7 @@ def in_memory(text, feed, **options):
             dict(match.attrs),
             tuple((variable, position - 1, zone) for variable, position, zone in match.parts),
         )
-        for match in detect(text, events, zones=zones, until=instant(feed.until), **options)
+        for match in detect(text, events, zones=zones, zone_edges="short", until=instant(feed.until), **options)
     ]
 
 
