@@ -47,6 +47,7 @@ def backtest(
     for rule in rules:
         for warning in rule.warnings:
             say(f"{rule.name}: warning: {warning}")
+    rules = history.unhidden(rules)
     counts = Counter({rule.name: 0 for rule in rules if not rule.hidden})
     with closing(history.backtest(dsn, rules, start, end)) as matches:
         output.write(_counted(matches, counts), of_rules(rules), plane)

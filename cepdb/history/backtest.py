@@ -1,10 +1,10 @@
 """What rules would have found among the stored events."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from cepdb.cdl import Rule
+from cepdb.cdl import Rule, canonical_name, needs
 from cepdb.engine.model.values import to_datetime
 from cepdb.history.rerun import Rerun, period
 from cepdb.history.rulebook import Rulebook
@@ -21,8 +21,15 @@ class BacktestMatch(results.Match):
     event_ids: list[int]
 
 
+def unhidden(rules: Sequence[Rule]) -> list[Rule]:
+    """A HIDDEN rule that feeds none of the others is being tried for its own sake, so its matches are listed."""
+    used = {kind for rule in rules for kind in needs(rule).types}
+    return [rule if canonical_name(rule.name) in used else replace(rule, hidden=False) for rule in rules]
+
+
 def backtest(dsn: str, rules: Sequence[Rule], start: datetime | None, end: datetime | None) -> Generator[BacktestMatch]:
     """The rules' matches, had they seen only the events from `start` to `end`, in the order they are decided."""
+    rules = unhidden(rules)
     with past.snapshot(dsn) as connection:
         running = Rulebook(PsycopgLink(connection)).with_those_used(rules)
         rerun = Rerun(connection, running, *period(connection, start, end))

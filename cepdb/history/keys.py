@@ -22,13 +22,19 @@ class ChosenKey:
     words: str
 
 
+def key_names(rule: Rule) -> list[str]:
+    """The attributes of a rule's key, in the order in which their values are given."""
+    equal = [*rule.equal_key.values(), ()][0]
+    return [".".join(path) for path in _as_written(rule) or equal]
+
+
 def choose_key(rule: Rule, given: Any) -> ChosenKey | None:
     """None for a rule that has no key. A value may be written `attribute=value`."""
     stored = [rule.per] if rule.per else list(rule.equal_key.values())
     if not stored:
         return None
     positions = {".".join(path).casefold(): k for paths in stored for k, path in enumerate(paths)}
-    written = [".".join(path) for path in _as_written(rule) or stored[0]]
+    written = key_names(rule)
     if isinstance(given, Mapping):
         named = [(str(name).casefold(), value) for name, value in given.items()]
     else:

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 
 from cepdb.cdl import Rule, needs
 from cepdb.cdl.errors import listed
+from cepdb.cdl.show import show_duration
 from cepdb.engine import Match
 from cepdb.engine.model.moment import Step
 from cepdb.engine.model.tokens import Token, members
@@ -92,16 +93,16 @@ def _replay(
     by_events = {(match.ended, frozenset(match.event_ids)): match for match in matches}
     stored = past.composite_ids(connection, rule.name, {match.ended for match in matches})
 
-    def told(step: Step) -> WhyStep:
+    def told(step: Step, lapse: str) -> WhyStep:
         ids = _ids(tokens_of(step))
         if step.what != "matched":
-            return WhyStep(to_datetime(step.time), step.what, ids, wording.sentence(step))
+            return WhyStep(to_datetime(step.time), step.what, ids, wording.sentence(step) + lapse)
         match = by_events.get((step.time, frozenset(ids)))
         number = stored.get((step.time, tuple(match.event_ids if match else ids)))
         whereabouts = "" if rule.hidden else _NOT_STORED if number is None else f" It is composite event {number}."
         return WhyStep(to_datetime(step.time), step.what, ids, wording.match(step, match) + whereabouts)
 
-    timeline_told = list(map(told, steps))
+    timeline_told = list(map(told, steps, _lapses(rule, steps)))
     notes = []
     if any(step.text.endswith(_NOT_STORED) for step in timeline_told):
         notes.append(_WHY_NOT_STORED)
@@ -115,6 +116,20 @@ def _replay(
     elif not steps:
         notes.append("Nothing happened in this period.")
     return timeline_told, notes
+
+
+def _lapses(rule: Rule, steps: Iterable[Step]) -> Iterator[str]:
+    """For each step, a sentence on what WITHIN has to do with it, or nothing."""
+    within, expired = f"WITHIN {show_duration(rule.within or 0)}", None
+    for step in steps:
+        if step.what == "expired" and step.time - step.events[0].time == rule.within:
+            expired = step.events[0]
+            yield f" {within} has run out."
+        elif step.what == "unmatched" and expired:
+            yield f" It comes {show_duration(step.time - expired.time)} after the last one held, outside {within}."
+        else:
+            expired = None if step.what == "held" else expired
+            yield ""
 
 
 def _ids(tokens: Iterable[Token]) -> list[int]:

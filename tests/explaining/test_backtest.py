@@ -52,6 +52,12 @@ def test_rules_that_it_uses_run_too_and_are_not_listed(client):
     assert found(client, "EVENT ORDER(high, B) WITHIN 1 min") == [[1, 3]]
 
 
+def test_a_hidden_rule_is_listed_unless_it_feeds_another_that_is_tried(client):
+    store(client, ("A", 0, {}), ("B", 1, {}))
+    assert found(client, "EVENT A HIDDEN") == [[1]]
+    assert found(client, "RULE low EVENT A HIDDEN RULE high EVENT ORDER(low, B) WITHIN 1 min") == [[1, 2]]
+
+
 def test_a_runaway_rule_is_refused(client):
     client.configure("max_rule_matches", 10)
     store(client, *[("A", second, {}) for second in range(20)])

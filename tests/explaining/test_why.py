@@ -62,6 +62,17 @@ def test_a_token_expires_when_its_window_ends_and_is_not_replaced_after_that(cli
     ]
 
 
+def test_within_is_named_where_it_is_the_cause_and_not_elsewhere(client):
+    store(client, ("B", 0, K), ("A", 1, K), ("B", 31, K), ("A", 40, K), ("C", 41, K), ("B", 42, K))
+    client.define_rule("r", "EVENT ORDER(A a, !C, B b) PER k WITHIN 10 s")
+    assert told(client, "expired")[0].endswith(" WITHIN 10 s has run out.")
+    assert [text.partition("fits it.")[2] for text in told(client, "unmatched")] == [
+        "",
+        " It comes 30 s after the last one held, outside WITHIN 10 s.",
+        "",
+    ]
+
+
 def test_an_absence_is_waited_for_until_the_end_of_the_period_passes_it(client):
     store(client, ("A", 0, K))
     cdl = "EVENT ORDER(A x, !B) PER k WITHIN 10 s"
