@@ -40,15 +40,26 @@ def legs(space: Space, rule: Rule | None, events: Sequence[StoredEvent], parts: 
     return found
 
 
-def _directed(branch: Branch, events: Sequence[StoredEvent], parts: Sequence[Part]) -> Iterator[tuple[int, int]]:
-    """The pairs of events whose direction the branch tests. An event that has no variable is known by its type."""
+def bound_events(branch: Branch, events: Sequence[StoredEvent], parts: Sequence[Part]) -> dict[str, list[int]]:
+    """The ids that each of a branch's variables holds, where that can be told. An unnamed one is known by its type."""
     types = {event.id: canonical_name(event.type) for event in events}
     bound = {}
     for member in branch.members:
-        name = None if member.variable.startswith("#") else member.variable
-        ids = [p.event_id for p in parts if p.variable == name and (name or types.get(p.event_id) == member.type)]
-        if len(ids) == 1:
-            bound[member.variable] = ids[0]
+        if not member.variable.startswith("#"):
+            bound[member.variable] = [part.event_id for part in parts if part.variable == member.variable]
+            continue
+        ids = [part.event_id for part in parts if part.variable is None and types.get(part.event_id) == member.type]
+        alike = [other for other in branch.members if other.variable.startswith("#") and other.type == member.type]
+        if alike == [member]:
+            bound[member.variable] = ids
+        elif len(alike) == len(ids):  # Parts are listed in the order in which their variables are written.
+            bound[member.variable] = [ids[alike.index(member)]]
+    return {variable: ids for variable, ids in bound.items() if ids}
+
+
+def _directed(branch: Branch, events: Sequence[StoredEvent], parts: Sequence[Part]) -> Iterator[tuple[int, int]]:
+    """The pairs of events whose direction the branch tests."""
+    bound = {variable: ids[0] for variable, ids in bound_events(branch, events, parts).items() if len(ids) == 1}
     for node in (node for test in branch.tests for node in test.walk()):
         if node.op in _DIRECTED and all(operand.op == "var" and operand.value in bound for operand in node.args):
             yield bound[node.args[0].value], bound[node.args[1].value]

@@ -1,4 +1,4 @@
-"""The rows that `overview.py` reads. Each field is a column of the same name."""
+"""The rows that the `overview` modules read. Each field is a column of the same name."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -58,6 +58,27 @@ class Position:
 
 
 @dataclass(frozen=True)
+class Moment:
+    """An event of a story, which may have no position."""
+
+    id: int
+    type: str
+    seconds: float
+    x: float | None
+    y: float | None
+    track: str | None
+    total: int
+    """How many events of its type the story has."""
+
+
+@dataclass(frozen=True)
+class Attribute:
+    type: str
+    name: str | None
+    """None for a type that was seen without any."""
+
+
+@dataclass(frozen=True)
 class Zone:
     name: str
     attrs: dict[str, Any]
@@ -90,6 +111,9 @@ class ActionCall:
     status: str
     attempts: int
     last_error: str | None
+    due_at: datetime | None
+    is_void: bool
+    """Its match was retracted, so it will be cancelled when it is next due."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,79 @@
+"""Bounded reads of the stored events."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import TypeVar
+
+from cepdb.store.link import Link
+from cepdb.store.public import overview_attributes
+from cepdb.store.public.overview_matches import Selection
+from cepdb.store.public.overview_records import Moment, Position, StoredEvent
+from cepdb.store.public.reading import canonical, read, spot
+
+_Record = TypeVar("_Record")
+
+TrackKeys = Mapping[str, Sequence[str]]
+"""For each canonical type, the attributes that tell its tracks apart."""
+
+
+def has_events(link: Link) -> bool:
+    return bool(link.send("SELECT FROM cepdb.events LIMIT 1").affected)
+
+
+def events(link: Link, ids: Sequence[int]) -> list[StoredEvent]:
+    statement = "SELECT * FROM cepdb.events WHERE id = ANY(CAST(%(ids)s AS bigint[])) ORDER BY occurred_at, id"
+    return read(link, StoredEvent, statement, ids=ids)
+
+
+def start_of_newest(link: Link, count: int) -> datetime | None:
+    statement = "SELECT occurred_at FROM cepdb.events ORDER BY id DESC OFFSET %(n)s LIMIT 1"
+    return next((at for (at,) in link.send(statement, {"n": str(count)}).rows), None)
+
+
+def late_events(link: Link, chosen: Selection, kind: str, limit: int) -> list[StoredEvent]:
+    statement = f"""
+        SELECT * FROM selected WHERE late AND {canonical("type")} = %(kind)s
+        ORDER BY occurred_at DESC, id DESC LIMIT %(n)s
+    """
+    return _read(link, StoredEvent, chosen, statement, kind=kind, n=limit)
+
+
+def positions(link: Link, keys: TrackKeys, chosen: Selection, limit: int) -> list[Position]:
+    """Of the events stored last, by time."""
+    newest = "SELECT * FROM selected ORDER BY id DESC LIMIT %(n)s"
+    statement = f"{_placed(newest)} WHERE spot IS NOT NULL ORDER BY occurred_at, id"
+    return _read(link, Position, chosen, statement, keys=_lowered(keys), n=limit)
+
+
+def story(link: Link, keys: TrackKeys, chosen: Selection, each: int, latest: int) -> list[Moment]:
+    """By time. Of each type about `each` events, evenly picked, and the `latest` few without a gap."""
+    thinned = """
+        SELECT * FROM (
+            SELECT *, count(*) OVER (PARTITION BY type) AS total,
+                   row_number() OVER (PARTITION BY type ORDER BY occurred_at, id) AS n
+            FROM selected
+        ) numbered WHERE mod(n - 1, (total - 1) / %(each)s + 1) = 0 OR n > total - %(latest)s
+    """
+    statement = f"{_placed(thinned)} ORDER BY occurred_at, id"
+    return _read(link, Moment, chosen, statement, keys=_lowered(keys), each=each, latest=latest)
+
+
+def _placed(source: str) -> str:
+    return f"""
+        SELECT *, date_part('epoch', occurred_at) AS seconds, spot[0] AS x, spot[1] AS y,
+               (SELECT string_agg(value, ', ') FROM jsonb_each_text(attrs) WHERE names ? lower(key)) AS track
+        FROM (SELECT *, {spot("geom::box")} AS spot, CAST(%(keys)s AS jsonb) -> {canonical("type")} AS names
+              FROM ({source}) source OFFSET 0) placed"""
+
+
+def _lowered(keys: TrackKeys) -> TrackKeys:
+    return {kind: [name.lower() for name in names] for kind, names in keys.items()}
+
+
+def _read(link: Link, record: type[_Record], chosen: Selection, statement: str, **parameters: object) -> list[_Record]:
+    """The statement reads `selected`: the events of the period that have the attributes."""
+    wanted = overview_attributes.tests(link, chosen.attrs)
+    tests = " AND ".join(["occurred_at BETWEEN %(since)s AND %(until)s", *wanted.each])
+    period = {"since": chosen.since or "-infinity", "until": chosen.until or "infinity"}
+    source = f"WITH selected AS (SELECT * FROM cepdb.events WHERE {tests}) "
+    return read(link, record, source + statement, **(period | wanted.parameters | parameters))

@@ -1,0 +1,105 @@
+"""Statements that page, count and cluster the matches, so that no answer grows with the database."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import TypeVar
+
+from cepdb.store.link import Link
+from cepdb.store.public import overview_attributes
+from cepdb.store.public.overview_records import Bar, Box, Cell, MatchCount, MatchRow
+from cepdb.store.public.reading import BOX, canonical, read, spot
+
+_Record = TypeVar("_Record")
+
+Edge = tuple[datetime, int]
+"""A place in the order of time: a match's `ended_at` and its id."""
+
+_FILTERS = {
+    "rule": f"{canonical('rule')} = {canonical('%(rule)s')}",
+    "without": f"{canonical('rule')} NOT IN (SELECT {canonical('unnest(CAST(%(without)s AS text[]))')})",
+    "since": "ended_at >= %(since)s",
+    "until": "ended_at <= %(until)s",
+    "acknowledged": "(acknowledged_at IS NOT NULL) = %(acknowledged)s",
+    "box": f"{spot('geom::box')} <@ {BOX}",
+    "id": "id = %(id)s",
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which matches are meant. A field that is None selects all."""
+
+    rule: str | None = None
+    without: Sequence[str] | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    acknowledged: bool | None = None
+    box: Box | None = None
+    id: int | None = None
+    retracted: bool = False
+    attrs: Mapping[str, str] | None = None
+    """Values, as text, that the match or one of its events has."""
+
+
+def matches(link: Link, chosen: Selection, before: int | None, limit: int) -> list[MatchRow]:
+    statement = """
+        SELECT * FROM selected WHERE id < coalesce(CAST(%(before)s AS bigint), 9223372036854775807)
+        ORDER BY id DESC LIMIT %(n)s
+    """
+    return _read(link, MatchRow, chosen, statement, before=before, n=limit)
+
+
+def by_time(link: Link, chosen: Selection, edge: Edge | None, onward: bool, limit: int) -> list[MatchRow]:
+    comparison, way = (">=", "ASC") if onward else ("<", "DESC")
+    test = f"(ended_at, id) {comparison} (%(at)s, %(number)s)" if edge else "true"
+    order = f"ORDER BY ended_at {way}, id {way}"
+    # Only the keys are sorted, which is much quicker than sorting whole rows.
+    statement = f"""
+        SELECT * FROM listed WHERE id = ANY(ARRAY(SELECT id FROM selected WHERE {test} {order} LIMIT %(n)s)) {order}
+    """
+    at, number = edge or (None, None)
+    return _read(link, MatchRow, chosen, statement, at=at, number=number, n=limit)
+
+
+def match_counts(link: Link, chosen: Selection) -> list[MatchCount]:
+    statement = f"""
+        SELECT min(rule) AS rule, sum(n)::bigint AS matches, min(first) AS first, max(last) AS last
+        FROM (SELECT rule, count(*) AS n, min(ended_at) AS first, max(ended_at) AS last
+              FROM selected GROUP BY rule) spelled
+        GROUP BY {canonical("rule")} ORDER BY 1
+    """
+    return _read(link, MatchCount, chosen, statement)
+
+
+def cells(link: Link, chosen: Selection, width: float, height: float, limit: int) -> list[Cell]:
+    # OFFSET 0 has each box and spot worked out once, and not again for each aggregate.
+    statement = f"""
+        SELECT floor(spot[0] / %(width)s) AS across, floor(spot[1] / %(height)s) AS up, rule, count(*) AS matches,
+               max(id) AS newest, avg(spot[0]) AS x, avg(spot[1]) AS y,
+               ARRAY[min(spot[0]), min(spot[1]), max(spot[0]), max(spot[1])] AS box
+        FROM (SELECT id, rule COLLATE "C", {spot("b")} AS spot
+              FROM (SELECT id, rule, geom::box AS b FROM selected OFFSET 0) boxes OFFSET 0) spots
+        WHERE {f"spot <@ {BOX}" if chosen.box else "spot IS NOT NULL"} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3 LIMIT %(n)s
+    """
+    return _read(link, Cell, replace(chosen, box=None), statement, box=chosen.box, width=width, height=height, n=limit)
+
+
+def bars(link: Link, chosen: Selection, seconds: float) -> list[Bar]:
+    statement = """
+        SELECT date_bin(make_interval(secs => %(seconds)s), ended_at, '2000-01-01Z') AS start, rule, count(*) AS matches
+        FROM selected GROUP BY 1, 2 ORDER BY 1, 2
+    """
+    return _read(link, Bar, chosen, statement, seconds=seconds)
+
+
+def _read(link: Link, record: type[_Record], chosen: Selection, statement: str, **parameters: object) -> list[_Record]:
+    """The statement reads `selected`, or for all matches or all retractions `listed`."""
+    wanted = overview_attributes.tests(link, chosen.attrs)
+    tests = [test for name, test in _FILTERS.items() if getattr(chosen, name) is not None]
+    tests += [f"({t} OR EXISTS (SELECT FROM cepdb.events WHERE id = ANY(event_ids) AND {t}))" for t in wanted.each]
+    view = "* FROM cepdb.retractions" if chosen.retracted else "*, NULL AS retracted_at FROM cepdb.composite_events"
+    sources = f"""
+        WITH listed AS NOT MATERIALIZED (SELECT {view}),
+             selected AS (SELECT * FROM listed WHERE {" AND ".join(tests) or "true"})"""
+    return read(link, record, sources + statement, **(vars(chosen) | wanted.parameters | parameters))

@@ -1,0 +1,49 @@
+"""Rows of the public views as records, and the bits of SQL that many of those statements have."""
+
+import json
+from dataclasses import fields
+from typing import Any, TypeVar
+
+import shapely
+
+from cepdb.store.link import Link
+from cepdb.store.public.values import as_text
+
+_Record = TypeVar("_Record")
+
+_JSON_COLUMNS = ("attrs", "arguments", "key")
+
+# Casting a geometry to PostgreSQL's own box needs no name from PostGIS, whose schema is not known.
+BOX = "CAST(%(box)s AS box)"
+
+
+def canonical(name: str) -> str:
+    return f"translate(upper({name}), '_ ', '--')"
+
+
+def spot(box: str) -> str:
+    """The point that stands for a shape. Across the antimeridian, the middle of its box is half a world away."""
+    wraps = "(SELECT value <> 'plane' FROM cepdb.settings WHERE name = 'space')"
+    return f"CASE WHEN width({box}) > 180 AND {wraps} THEN ({box})[0] ELSE center({box}) END"
+
+
+def read(link: Link, record: type[_Record], statement: str, /, **parameters: object) -> list[_Record]:
+    """A record for each row, from the columns that are named as its fields."""
+    names = [field.name for field in fields(record)]  # type: ignore[arg-type]
+    # The casts go round any loaders that the caller's connection has for these types.
+    columns = [name + ("::bytea" if name == "geom" else "::text" * (name in _JSON_COLUMNS)) for name in names]
+    texts = {name: _text(name, value) for name, value in parameters.items() if f"%({name})s" in statement}
+    rows = link.send(f"SELECT {', '.join(columns)} FROM ({statement}) answer", texts).rows
+    if columns == names:
+        return [record(*row) for row in rows]
+    return [record(*map(_decoded, names, row)) for row in rows]
+
+
+def _text(name: str, value: Any) -> str | None:
+    return ",".join(map(str, value)) if name == "box" else as_text(value)
+
+
+def _decoded(column: str, value: Any) -> Any:
+    if value is not None and column == "geom":
+        return shapely.from_wkb(bytes(value))
+    return json.loads(value) if value is not None and column in _JSON_COLUMNS else value
