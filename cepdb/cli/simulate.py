@@ -14,9 +14,11 @@ from typing import NamedTuple
 import click
 import shapely
 
+from cepdb.cdl import needs
 from cepdb.cli._dsn import dsn_option, resolve
 from cepdb.cli._period import read_time
-from cepdb.client import connect
+from cepdb.client import Client, connect
+from cepdb.client.browse import compiled
 from cepdb.errors import CepdbError
 from cepdb.store.connection import connect as open_connection
 from cepdb.store.install import schema
@@ -27,6 +29,7 @@ Box = tuple[float, float, float, float]
 _NEW_YORK_HARBOUR = (-74.1, 40.6, -73.9, 40.75)
 _FLOOR = (0.0, 0.0, 100.0, 100.0)
 _EVENTS_AT_ONCE = 5000
+_TYPES = [f"E{number}" for number in range(11)]
 
 
 class _Event(NamedTuple):
@@ -106,7 +109,7 @@ def _events(seed: int, box: Box, start: datetime, rate: float) -> Iterator[_Even
         except OverflowError:
             raise CepdbError("the events would go on past the year 9999") from None
         lon, lat = round(chance.uniform(west, east), 7), round(chance.uniform(south, north), 7)
-        yield _Event(f"E{chance.randint(0, 10)}", at, lon, lat, chance.randint(1, 10), chance.randrange(100))
+        yield _Event(chance.choice(_TYPES), at, lon, lat, chance.randint(1, 10), chance.randrange(100))
 
 
 def _box_for(connection: results.Connection, box: Box | None) -> Box:
@@ -125,10 +128,20 @@ def _print(batches: Iterator[list[_Event]]) -> None:
         sys.stdout.flush()
 
 
+def _why_nothing_will_match(client: Client) -> Iterator[str]:
+    rules = filter(None, (compiled(rule.source, rule.name) for rule in client.rules()))
+    if not any(needs(rule).types.intersection(_TYPES) for rule in rules):
+        yield f"No rule uses the types {_TYPES[0]} to {_TYPES[-1]}, and a rule sees only the events stored after it."
+    if not client.status().workers:
+        yield "No worker is running, so nothing is detected until `cepdb worker` starts."
+
+
 def _store(connection: results.Connection, batches: Iterator[list[_Event]], total: int | None) -> None:
     if total is None:
         click.echo("Storing events. Stop with Ctrl-C.", err=True)
     client, stored = connect(connection), 0
+    for hint in _why_nothing_will_match(client):
+        click.echo(hint, err=True)
     try:
         for batch in batches:
             stored += client.emit_many(

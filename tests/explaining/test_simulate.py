@@ -30,6 +30,13 @@ def test_each_event_is_stored_when_its_time_has_come(client, dsn, db):
     assert db.execute(query).fetchone() == (25, True, True)
 
 
+def test_it_says_why_nothing_will_match(client, dsn):
+    client.define_rule("ships", "EVENT PING")
+    assert "No rule uses the types E0 to E10" in run("--count", 1, "--dsn", dsn).stderr
+    client.define_rule("simulated", "EVENT e10")
+    assert run("--count", 1, "--dsn", dsn).stderr.startswith("No worker is running")
+
+
 @pytest.mark.parametrize(
     "mistake", [("--box", "1,2,3"), ("--box", "3,2,1,4"), ("--box", "0,0,inf,1"), ("--rate", 0), ("--rate", "nan")]
 )
