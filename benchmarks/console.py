@@ -46,10 +46,10 @@ def fill(database: Database, events: int) -> int:
 
 
 @contextmanager
-def console(dsn: str) -> Iterator[str]:
-    """The address of a new `cepdb ui`."""
-    command = [*CEPDB, "ui", "--dsn", dsn, "--port", "0", "--no-browser"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+def console(dsn: str, *options: str, command: str = "ui") -> Iterator[str]:
+    """The address of a new `cepdb ui`, or of another command that serves it."""
+    arguments = [*CEPDB, command, "--dsn", dsn, "--port", "0", "--no-browser", *options]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout
             yield process.stdout.readline().strip()

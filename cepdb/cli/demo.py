@@ -1,14 +1,17 @@
 """`cepdb demo`."""
 
+import threading
 import webbrowser
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from string import Formatter
+from typing import Any
 
 import click
 
 from cepdb import demo as harbour
+from cepdb.cli._console import console_options, serve
 from cepdb.cli._desktop import has_desktop
 from cepdb.cli._files import say
 from cepdb.cli._job import run_job, scratch_dsn_option
@@ -16,7 +19,9 @@ from cepdb.cli._output import check_folder
 from cepdb.files import ReadOptions
 from cepdb.report.formats import short_time
 from cepdb.rulefile import read_rules
+from cepdb.store.link import PsycopgLink
 from cepdb.store.public import results
+from cepdb.worker import Worker
 
 _EXAMPLES = 3
 _SENTENCES = {
@@ -38,10 +43,18 @@ _SENTENCES = {
     help="Where to write the map.",
 )
 @scratch_dsn_option
-def demo(map_path: Path, dsn: str | None) -> None:
-    """Run an hour of real ship traffic through a few rules, and open a map of what they found."""
+@click.option("--ui", is_flag=True, help="Open the console on the demo instead, with the options below.")
+@console_options
+def demo(map_path: Path, dsn: str | None, ui: bool, **console: Any) -> None:
+    """Run an hour of real ship traffic through a few rules, and open a map of what they found.
+
+    The work is done in a scratch database, which is dropped afterwards.
+    """
     rules = read_rules(harbour.RULES)
     with run_job(dsn, rules, [harbour.POSITIONS], [harbour.ANCHORAGES], ReadOptions(type="PING")) as run:
+        if ui:
+            _explore(PsycopgLink(run.connection).dsn(), console)
+            return
         matches = list(results.matches(run.connection))
         zones = len(results.zone_names(run.connection))
         click.echo(f"{harbour.TITLE}: {run.stored.events:,} ship positions, {zones} anchorages, {len(rules)} rules")
@@ -54,9 +67,24 @@ def demo(map_path: Path, dsn: str | None) -> None:
     say("")
     say(f"Map:   {map_path}")
     say(f"Rules: {harbour.RULES}")
-    say("Next:  cepdb detect RULES.cdl YOUR_FILE.csv --zones ZONES.geojson --map map.html")
-    if has_desktop():
+    say("Next:  cepdb demo --ui")
+    say("       cepdb detect RULES.cdl YOUR_FILE.csv --zones ZONES.geojson --map map.html")
+    if has_desktop() and not console["no_browser"]:
         webbrowser.open(map_path.resolve().as_uri())
+
+
+def _explore(dsn: str, console: dict[str, Any]) -> None:
+    """With a worker, so that rules which are written in the console run."""
+    say(f"{harbour.TITLE}. {harbour.CREDIT}")
+    say("What you change in the console is dropped when it stops.")
+    worker = Worker(dsn)
+    working = threading.Thread(target=worker.run)
+    working.start()
+    try:
+        serve(dsn, **console)
+    finally:
+        worker.stop()
+        working.join()
 
 
 def _by_anchorage(matches: Sequence[results.Match]) -> list[str]:

@@ -1,1 +1,1 @@
-"""The web console. `app.py` serves the page in `static/` and the endpoints of `watching.py` and `authoring.py`."""
+"""The web console. `app.py` serves the page in `static/`, and lists the endpoints that the other modules hold."""

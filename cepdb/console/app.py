@@ -1,4 +1,4 @@
-"""The web application: static files, and a JSON endpoint for each function in the two tables below."""
+"""The web application: static files, and a JSON endpoint for each function in the table below."""
 
 from collections.abc import Callable
 from importlib.resources import files
@@ -16,7 +16,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from cepdb import CdlError, CepdbError, Client
-from cepdb.console import authoring, watching, wire
+from cepdb.console import authoring, grounds, manual, reviewing, revisions, tracking, watching, wire, zoning
 from cepdb.console.guard import Guard, content_policy
 from cepdb.console.pool import Pool
 
@@ -26,41 +26,56 @@ _Endpoint = Callable[[Client, Any], object]
 _ENDPOINTS: tuple[_Endpoint, ...] = (
     watching.health,
     watching.rule_names,
+    watching.rule_order,
+    watching.troubled_rules,
     watching.rules,
     watching.extent,
     watching.zones,
-    watching.tracks,
     watching.clusters,
     watching.timeline,
     watching.matches,
-    watching.match,
-    watching.failed_calls,
-    watching.acknowledge,
-    watching.note,
-    watching.retry,
+    watching.latest,
+    tracking.attributes,
+    tracking.values,
+    tracking.tracks,
+    tracking.story,
+    reviewing.match,
+    reviewing.failed_calls,
+    reviewing.acknowledge,
+    reviewing.note,
+    reviewing.retry,
+    grounds.grounds,
     authoring.versions,
     authoring.net,
+    authoring.key_fields,
     authoring.why,
     authoring.check,
+    authoring.backtest_start,
     authoring.backtest,
-    authoring.revision,
     authoring.save_rule,
-    authoring.save_zone,
+    revisions.revision,
+    zoning.zone,
+    zoning.save_zone,
+    zoning.drop_zone,
 )
 _LARGEST_REQUEST = 2_000_000
 _STATIC = Path(__file__).with_name("static")
+_OPEN_TILES = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
+"""Without tiles of its own, the page offers these. It asks for none until they are chosen."""
 
 
 def create_app(pool: Pool, token: str | None = None, tiles: str | None = None, tiles_credit: str = "") -> ASGIApp:
     routes = [
         Route("/", lambda _: FileResponse(_STATIC / "index.html")),
-        Route("/basemap.json", lambda _: JSONResponse({"tiles": tiles, "credit": tiles_credit})),
+        Route("/basemap.json", lambda _: JSONResponse({"tiles": tiles, "credit": tiles_credit, "offer": _OPEN_TILES})),
         Route("/world.json", lambda _: FileResponse(str(files("cepdb.report") / "static" / "world.json"))),
+        Mount("/manual", manual.Pages()),
+        Mount("/shared", StaticFiles(packages=[("cepdb.report", "static/shared")])),
         Mount("/static", StaticFiles(directory=_STATIC)),
         Mount("/leaflet", StaticFiles(packages=[("xstatic.pkg.leaflet", "data")])),
         *(_route(pool, endpoint) for endpoint in _ENDPOINTS),
     ]
-    return Guard(Starlette(routes=routes), token, content_policy(tiles))
+    return Guard(Starlette(routes=routes), token, content_policy(tiles or _OPEN_TILES))
 
 
 def _route(pool: Pool, endpoint: _Endpoint) -> Route:
@@ -71,6 +86,8 @@ def _route(pool: Pool, endpoint: _Endpoint) -> Route:
             ask = decoder.decode(body)
             with pool.client() as client:
                 return Response(wire.encode(endpoint(client, ask)), media_type="application/json")
+        except wire.ConflictError as error:
+            return _failure(409, error)
         except (msgspec.DecodeError, UnicodeError, CepdbError, CdlError) as error:
             return _failure(400, error)
         except psycopg.OperationalError as error:

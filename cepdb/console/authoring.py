@@ -1,61 +1,42 @@
 """Endpoints for the person who writes rules: the net, why, and the editor."""
 
-import uuid
+from collections.abc import Iterator
 from datetime import datetime
 
-import shapely
 from msgspec import Struct
 
 from cepdb import CdlError, CepdbError, Client
-from cepdb.console.wire import pairs
+from cepdb.cdl import Rule, canonical_name, needs
+from cepdb.client.browse import EVERYWHERE, compiled
+from cepdb.console.wire import ConflictError, Named, Nothing, pairs
+from cepdb.history.keys import key_names
 
 _MOST_BACKTESTED = 1000
 _MOST_STEPS = 500
-
-_REVISION = '''"""{verb} a cepdb rule."""
-
-import cepdb.alembic  # noqa: F401
-from alembic import op
-
-revision = {revision!r}
-down_revision = {parent!r}
-
-
-def upgrade() -> None:
-    {upgrade}
-
-
-def downgrade() -> None:
-    {downgrade}
-'''
-
-
-class Named(Struct):
-    name: str
+_QUICK_BACKTEST = 100_000
+"""Events."""
 
 
 class Draft(Named):
     cdl: str
 
 
-class Revision(Draft):
-    parent: str = ""
+class Change(Draft):
+    since: datetime | None = None
+    replaces: int | None = None
+    """The version that its author saw, or 0 for a new rule. Without it, any is replaced."""
 
 
 class Question(Named):
-    key: str
+    key: str | dict[str, str]
     start: datetime | None = None
     end: datetime | None = None
 
 
 class Trial(Struct):
     cdl: str
-    start: datetime
-    end: datetime
-
-
-class Outline(Named):
-    corners: list[tuple[float, float]]
+    start: datetime | None = None
+    end: datetime | None = None
 
 
 def versions(client: Client, ask: Named) -> object:
@@ -71,9 +52,24 @@ def net(client: Client, ask: Named) -> object:
     return {"svg": svg, "words": [*explanation.words, explanation.growth, *explanation.shared], "tokens": tokens}
 
 
+def key_fields(client: Client, ask: Named) -> object:
+    """Those of the version that `why` tells of."""
+    standing = [v for v in client.browse.versions(ask.name) if v.status != "dropped"]
+    if not standing:
+        raise CepdbError(f'there is no rule named "{ask.name}"')
+    working = (compiled(v.source, v.name) for v in standing if v.status != "failed")
+    return next(map(key_names, filter(None, working)), [])
+
+
 def why(client: Client, ask: Question) -> object:
-    steps = client.why(ask.name, ask.key or None, ask.start, ask.end)
-    return {"steps": steps[-_MOST_STEPS:], "total": len(steps)}
+    found = client.why(ask.name, ask.key or None, ask.start, ask.end)
+    notes, steps = [s for s in found if s.what == "note"], [s for s in found if s.what != "note"]
+    return {"steps": notes + steps[-_MOST_STEPS:], "total": len(found)}
+
+
+def backtest_start(client: Client, ask: Nothing) -> object:
+    """None if there are few enough events to try a rule on all."""
+    return client.browse.start_of_newest(_QUICK_BACKTEST)
 
 
 def check(client: Client, ask: Draft) -> object:
@@ -81,7 +77,14 @@ def check(client: Client, ask: Draft) -> object:
         found = client.explain(ask.name or None, cdl=ask.cdl)
     except CdlError as error:
         return {"error": {"message": error.message, "line": error.line, "column": error.column, "hint": error.hint}}
-    return {"words": found.words, "warnings": found.warnings, "svg": found.svg({})}
+    rule = compiled(ask.cdl, ask.name or "rule")
+    return {
+        "words": found.words,
+        "warnings": found.warnings,
+        "svg": found.svg({}),
+        "hidden": bool(rule and rule.hidden),
+        "lacks": list(_lacks(client, rule)) if rule else [],
+    }
 
 
 def backtest(client: Client, ask: Trial) -> object:
@@ -90,34 +93,34 @@ def backtest(client: Client, ask: Trial) -> object:
     return {"matches": shown, "more": len(found) > _MOST_BACKTESTED}
 
 
-def revision(client: Client, ask: Revision) -> object:
-    """The text of an Alembic revision that makes the change, and can undo it."""
-    if not ask.name.strip():
-        raise CepdbError("a rule needs a name")
-    client.explain(ask.name, cdl=ask.cdl)
-    working = (v for v in client.browse.versions(ask.name) if v.status not in ("dropped", "failed"))
-    earlier = next(working, None)
-    return _REVISION.format(
-        verb="Replace" if earlier else "Create",
-        revision=uuid.uuid4().hex[:12],
-        parent=ask.parent or None,
-        upgrade=_operation("replace_rule" if earlier else "create_rule", ask.name, ask.cdl),
-        downgrade=_operation("replace_rule", earlier.name, earlier.source)
-        if earlier
-        else f"op.drop_rule({ask.name!r})",
-    )
+def save_rule(client: Client, ask: Change) -> None:
+    with client.browse.taking_turns("rules"):
+        newest = next((v for v in client.browse.versions(ask.name) if v.status != "dropped"), None)
+        if newest and ask.replaces not in (None, newest.version):
+            raise ConflictError(
+                f"Version {newest.version} of {newest.name} was saved after you began."
+                if ask.replaces
+                else f"There is already a rule named {newest.name}."
+            )
+        if ask.replaces and not newest:
+            raise ConflictError(f"{ask.name} was dropped after you began.")
+        if newest and ask.since and newest.source == ask.cdl:
+            raise CepdbError("Only a new version reads stored events, and this text is unchanged. A comment will do.")
+        client.define_rule(ask.name, ask.cdl, ask.since)
 
 
-def save_rule(client: Client, ask: Draft) -> None:
-    client.define_rule(ask.name, ask.cdl)
-
-
-def save_zone(client: Client, ask: Outline) -> None:
-    if len(ask.corners) < 3:
-        raise CepdbError("a zone needs at least three corners")
-    client.define_zone(ask.name, shapely.Polygon(ask.corners))
-
-
-def _operation(function: str, name: str, cdl: str) -> str:
-    lines = "\n        ".join(map(repr, cdl.splitlines(keepends=True)))
-    return f"op.{function}(\n        {name!r},\n        {lines},\n    )"
+def _lacks(client: Client, rule: Rule) -> Iterator[str]:
+    """A sentence for each thing that the rule uses, and that the database does not seem to have."""
+    used, sampled = needs(rule), client.browse.attributes()
+    types = {canonical_name(row.type) for row in sampled}
+    attributes = {(canonical_name(row.type), row.name.casefold()) for row in sampled if row.name}
+    if unseen := used.types - types - {canonical_name(other.name) for other in client.rules()}:
+        yield f"No {' or '.join(sorted(unseen))} was found in a sample of the stored events."
+    for kind, name in sorted(used.attributes):
+        if kind in types and (kind, name.casefold()) not in attributes:
+            yield f"No {kind} in a sample of the stored events has the attribute {name}."
+    for name in sorted(used.zones):
+        if not client.browse.zones_named(name):
+            yield f"There is no zone named {name}."
+    if used.uses_zones and not used.zones and not client.browse.zones(EVERYWHERE, limit=1):
+        yield "The rule uses zones, and there are none."

@@ -24,13 +24,11 @@ def token_for(host: str, given: str | None) -> str | None:
     return given or (None if is_loopback(host) else secrets.token_urlsafe(24))
 
 
-def content_policy(tiles: str | None) -> str:
-    images = "'self' data:"
-    if tiles:
-        parts = urlsplit(tiles)
-        if parts.scheme not in ("http", "https") or not parts.netloc or "{z}" not in tiles:
-            raise CepdbError("--tiles takes a URL such as https://tiles.example.com/{z}/{x}/{y}.png")
-        images += f" {parts.scheme}://{parts.netloc.replace('{s}', '*')}"
+def content_policy(tiles: str) -> str:
+    parts = urlsplit(tiles)
+    if parts.scheme not in ("http", "https") or not parts.netloc or "{z}" not in tiles:
+        raise CepdbError("--tiles takes a URL such as https://tiles.example.com/{z}/{x}/{y}.png")
+    images = f"'self' data: {parts.scheme}://{parts.netloc.replace('{s}', '*')}"
     return (
         f"default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src {images}; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"

@@ -1,17 +1,15 @@
-"""Endpoints for watching: health, the map, the timeline, and matches with their calls."""
+"""Endpoints for watching: health, the map, the timeline, and lists of matches."""
 
-from collections import defaultdict
 from dataclasses import replace
-from datetime import datetime
-from itertools import pairwise
-from statistics import median
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from cepdb import CepdbError, Client
-from cepdb.client.browse import Selection
+from cepdb.client.browse import Edge, Selection
 from cepdb.console.clusters import clustered
+from cepdb.console.wire import Nothing
+from cepdb.store.public.overview_records import MatchRow
 
 _Size = Annotated[float, Meta(ge=1e-12, le=1e12)]
 _Box = tuple[float, float, float, float]
@@ -19,30 +17,15 @@ _Box = tuple[float, float, float, float]
 _PAGE = 30
 _MOST_ZONES = 1000
 _MOST_BARS = 2000
-_GAP = 20
-"""A pause this many times a track's usual interval is a gap in the record, not a straight run."""
 
 
-class Nothing(Struct):
-    pass
-
-
-class ById(Struct):
-    id: int
-
-
-class Note(ById):
-    text: str
+class Among(Struct):
+    chosen: Selection | None = None
 
 
 class ZonesIn(Struct):
     box: _Box
     pixel: _Size
-
-
-class Period(Struct):
-    since: datetime | None = None
-    until: datetime | None = None
 
 
 class Grid(Struct):
@@ -61,6 +44,11 @@ class Page(Struct):
     before: int | None = None
 
 
+class PageInTime(Struct):
+    chosen: Selection
+    before: Edge | None = None
+
+
 def health(client: Client, ask: Nothing) -> object:
     return {
         "status": client.status(),
@@ -68,6 +56,7 @@ def health(client: Client, ask: Nothing) -> object:
         "plane": client.browse.settings()["space"] == "plane",
         "may_write": client.browse.may_write(),
         "has_events": client.browse.has_events(),
+        "failing_calls": client.browse.failing_calls(),
     }
 
 
@@ -75,9 +64,17 @@ def rule_names(client: Client, ask: Nothing) -> object:
     return [rule.name for rule in client.rules()]
 
 
-def rules(client: Client, ask: Nothing) -> object:
+def rule_order(client: Client, ask: Nothing) -> object:
+    return client.browse.rule_order()
+
+
+def troubled_rules(client: Client, ask: Nothing) -> object:
+    return [rule for rule in client.browse.rules() if rule.status == "failed" or rule.warnings]
+
+
+def rules(client: Client, ask: Among) -> object:
     listed = [{"name": rule.name, "status": rule.status, "error": rule.error} for rule in client.rules()]
-    return {"rules": listed, "counts": client.browse.match_counts()}
+    return {"rules": listed, "counts": client.browse.match_counts(ask.chosen)}
 
 
 def extent(client: Client, ask: Nothing) -> object:
@@ -87,21 +84,6 @@ def extent(client: Client, ask: Nothing) -> object:
 def zones(client: Client, ask: ZonesIn) -> object:
     found = client.browse.zones(ask.box, ask.pixel / 2, _MOST_ZONES + 1)
     return {"zones": found[:_MOST_ZONES], "more": len(found) > _MOST_ZONES}
-
-
-def tracks(client: Client, ask: Period) -> object:
-    """Runs of positions, oldest first. An event of no track is a run by itself."""
-    by_track = defaultdict(list)
-    for number, position in enumerate(client.browse.positions(ask.since, ask.until)):
-        by_track[position.track or number].append(position)
-    runs: list[dict[str, Any]] = []
-    for track in by_track.values():
-        usual = median([b.seconds - a.seconds for a, b in pairwise(track) if b.seconds > a.seconds] or [0])
-        for number, position in enumerate(track):
-            if number == 0 or position.seconds - track[number - 1].seconds > usual * _GAP:
-                runs.append({"type": position.type, "track": position.track, "line": []})
-            runs[-1]["line"].append((round(position.x, 6), round(position.y, 6)))
-    return runs
 
 
 def clusters(client: Client, ask: Grid) -> object:
@@ -116,25 +98,25 @@ def timeline(client: Client, ask: Spans) -> object:
 
 
 def matches(client: Client, ask: Page) -> object:
+    """The last detected first."""
     found = client.browse.matches(ask.chosen, ask.before, _PAGE + 1)
-    return {"matches": [replace(row, geom=None, event_ids=[]) for row in found[:_PAGE]], "more": len(found) > _PAGE}
+    return {"matches": _rows(found), "more": len(found) > _PAGE}
 
 
-def match(client: Client, ask: ById) -> object:
-    return client.browse.match(ask.id)
+def latest(client: Client, ask: PageInTime) -> object:
+    """The last to end first. `older` and `newer` are the `before` of the pages beside it; the first has none."""
+    found = client.browse.latest(ask.chosen, ask.before, _PAGE + 1)
+    newer = client.browse.earliest(ask.chosen, ask.before, _PAGE + 1) if ask.before else []
+    return {
+        "matches": _rows(found),
+        "older": _edge(found[-2]) if found[_PAGE:] else None,
+        "newer": _edge(newer[-1]) if newer[_PAGE:] else None,
+    }
 
 
-def failed_calls(client: Client, ask: Nothing) -> object:
-    return client.browse.failed_calls()
+def _rows(found: list[MatchRow]) -> list[MatchRow]:
+    return [replace(row, geom=None, event_ids=[]) for row in found[:_PAGE]]
 
 
-def acknowledge(client: Client, ask: ById) -> None:
-    client.acknowledge(ask.id)
-
-
-def note(client: Client, ask: Note) -> None:
-    client.browse.set_note(ask.id, ask.text)
-
-
-def retry(client: Client, ask: ById) -> None:
-    client.retry_call(ask.id)
+def _edge(row: MatchRow) -> Edge:
+    return row.ended_at, row.id

@@ -1,4 +1,4 @@
-"""The client's records as JSON for the page."""
+"""What passes between the page and the endpoints: common questions, and the client's records as JSON."""
 
 from dataclasses import is_dataclass
 from datetime import datetime, timedelta
@@ -9,9 +9,27 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from cepdb.errors import CepdbError
 from cepdb.report.formats import as_text
 
 _LONGEST_VALUE = 2000
+_ALREADY_PLAIN = {type(None), str, int, float, bool}
+
+
+class Nothing(msgspec.Struct):
+    pass
+
+
+class ById(msgspec.Struct):
+    id: int
+
+
+class Named(msgspec.Struct):
+    name: str
+
+
+class ConflictError(CepdbError):
+    """A change would overwrite something that its author has not seen."""
 
 
 def encode(value: object) -> bytes:
@@ -29,9 +47,9 @@ def _text(value: object) -> str:
 
 
 def _plain(value: object) -> object:
+    if type(value) in _ALREADY_PLAIN:
+        return value
     match value:
-        case None | str() | int():
-            return value
         case np.ndarray() | np.generic():
             return value.tolist()
         case list() | tuple():

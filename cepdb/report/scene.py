@@ -1,4 +1,4 @@
-"""What the map shows, as the plain data that `static/map.js` draws."""
+"""What the map shows, as the plain data that `static/page.js` draws."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -46,7 +46,7 @@ def build(
         "notes": notes,
         "rules": [{"name": name, "source": source, "count": counts.get(name, 0)} for name, source in rules.items()],
         "zones": [
-            {"name": name, "geometry": _geojson(shape), "attrs": _pairs(attrs)}
+            {"name": name, "geom": _geojson(shape), "attrs": _pairs(attrs)}
             for name, shape, attrs in results.zones(connection)
         ],
         "tracks": list(_tracks(connection, keys, step)),
@@ -82,7 +82,7 @@ def _match(match: results.Match) -> dict[str, Any]:
         "rule": match.rule,
         "started": short_time(match.started_at),
         "ended": short_time(match.ended_at),
-        "geometry": None if match.geom is None else _geojson(match.geom),
+        "geom": None if match.geom is None else _geojson(match.geom),
         "attrs": _pairs(match.attrs),
         "zones": match.zones,
         "eventCount": len(match.events),

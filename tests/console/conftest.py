@@ -1,19 +1,17 @@
-"""A console served from this process, and a page in Debian's Chromium."""
+"""A console served from this process."""
 
 import socket
 import threading
+import uuid
 from contextlib import ExitStack
 
 import pytest
 import uvicorn
-from playwright.sync_api import expect, sync_playwright
+from psycopg.conninfo import make_conninfo
 
 import cepdb
 from cepdb.console.app import create_app
 from cepdb.console.pool import Pool
-from tests.servers import require_program
-
-PATIENCE_MS = 30_000
 
 
 @pytest.fixture
@@ -43,22 +41,12 @@ def serve():
         yield start
 
 
-@pytest.fixture(scope="module")  # No longer, because Playwright keeps an event loop running in this thread.
-def browser():
-    chromium = require_program("chromium")
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])  # Emulating one is slow.
-
-
 @pytest.fixture
-def page(browser, serve):
-    """It fails the test if a script throws or breaks the content policy."""
-    faults = []
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        opened = context.new_page()
-        opened.set_default_timeout(PATIENCE_MS)
-        opened.on("pageerror", lambda error: faults.append(error.stack))
-        opened.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-        yield opened
-    assert faults == []
+def reader(client, db, dsn):
+    """The DSN of a role with only `read`."""
+    role = f"reader_{uuid.uuid4().hex}"
+    db.execute(f"CREATE ROLE {role} LOGIN")
+    client.grant_access(role, "read")
+    yield make_conninfo(dsn, user=role)
+    client.revoke_access(role)
+    db.execute(f"DROP ROLE {role}")

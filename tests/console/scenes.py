@@ -14,8 +14,12 @@ MANUAL = (Path(__file__).parents[2] / "docs" / "console.md").read_text(encoding=
 E4 = MANUAL.partition("```cdl\n")[2].partition("\n```")[0]
 
 
+def at(minute):
+    return NOON + timedelta(minutes=minute)
+
+
 def emit(client, kind, minute, x, y, **attrs):
-    return client.emit(kind, attrs, Point(x, y), NOON + timedelta(minutes=minute))
+    return client.emit(kind, attrs, Point(x, y), at(minute))
 
 
 def harbour(client, dsn, ships=("Ada", "Bea", "Cleo"), zone="dock", rule="entered"):
@@ -26,5 +30,5 @@ def harbour(client, dsn, ships=("Ada", "Bea", "Cleo"), zone="dock", rule="entere
     for number, ship in enumerate(ships):
         emit(client, "PING", 10 * number, 3.9, 52.0 + number / 100, ship=ship)
         emit(client, "PING", 10 * number + 1, 4.05, 52.05, ship=ship)
-    client.advance(NOON + timedelta(minutes=10 * len(ships) + 30))
+    client.advance(at(10 * len(ships) + 30))
     drain(dsn)

@@ -1,6 +1,5 @@
 """The command, who may talk to the server, and what it answers."""
 
-import http.client
 import json
 import socket
 from urllib.parse import urlsplit
@@ -10,27 +9,8 @@ import pytest
 from benchmarks.console import console
 from cepdb.console.guard import token_for
 from cepdb.worker import drain
+from tests.console.asking import ask, request
 from tests.console.scenes import E4, emit
-
-
-def request(url, path="/", body=None, **headers):
-    """A GET, or with a body a POST. The response has its bytes as `data`."""
-    connection = http.client.HTTPConnection(urlsplit(url).netloc)
-    try:
-        sent = body if body is None or isinstance(body, bytes) else json.dumps(body)
-        named = {name.replace("_", "-"): value for name, value in headers.items()}
-        connection.request("GET" if body is None else "POST", path, sent, {"Content-Type": "application/json", **named})
-        response = connection.getresponse()
-        response.data = response.read()
-        return response
-    finally:
-        connection.close()
-
-
-def ask(url, name, /, **body):
-    response = request(url, f"/api/{name}", body)
-    assert response.status == 200, response.data
-    return json.loads(response.data)
 
 
 def test_the_command_prints_a_loopback_address_and_serves_the_page_with_its_library(dsn):
@@ -90,6 +70,15 @@ def test_only_the_chosen_tile_server_is_allowed_images(serve, dsn):
     assert "img-src 'self' data: https://*.tiles.example;" in request(url).headers["Content-Security-Policy"]
 
 
+def test_the_manual_is_served_with_its_anchors_and_nothing_beside_it(serve, dsn):
+    url = serve(dsn)
+    page = request(url, "/manual/language.md").data.decode()
+    assert '<h2 id="absence">' in page
+    assert '<a href="#absence">' in page
+    assert "<td><code>X || Y</code>" in page
+    assert [request(url, f"/manual/{path}").status for path in ("none.md", "../README.md")] == [404, 404]
+
+
 def test_a_bad_request_gets_its_cause(serve, dsn):
     url = serve(dsn)
     for name, body, status, cause in [
@@ -102,6 +91,10 @@ def test_a_bad_request_gets_its_cause(serve, dsn):
         ("timeline", {"chosen": {}, "seconds": 1}, 400, "since and until"),
         ("save_rule", {"name": "r", "cdl": "EVENT ("}, 400, "r:1:"),
         ("save_zone", {"name": "z", "corners": [[0, 0]]}, 400, "three corners"),
+        ("save_zone", {"name": " ", "corners": [[0, 0], [1, 0], [1, 1]]}, 400, "needs a name"),
+        ("story", {"chosen": {}}, 400, "an attribute and its value"),
+        ("latest", {"chosen": {"attrs": {"a": "\0"}}}, 400, "Unicode"),
+        ("revision", {"name": "r", "cdl": "EVENT A", "parent": " (head)"}, 400, "the revision that this one follows"),
         ("check", b" " * 2_000_001, 413, "at most"),
     ]:
         response = request(url, f"/api/{name}", body)

@@ -1,8 +1,12 @@
 // Talking to the server: one question, a change, and questions that are asked again and again.
 
-import { fill, h, toast } from "./dom.js";
+import { fill, h } from "../shared/dom.js";
+import { toast } from "./toast.js";
 
-class Outage extends Error {}
+export class Outage extends Error {}
+class Conflict extends Error {}
+
+const underWay = new Set();
 
 async function send(name, body, signal) {
   let response, text;
@@ -15,26 +19,36 @@ async function send(name, body, signal) {
   }
   if (response.ok) return text;
   const cause = response.headers.get("Content-Type") === "application/json" ? JSON.parse(text).error : text;
-  throw response.status === 503 ? new Outage(`The database is not answering: ${cause.split("\n")[0]}`) : new Error(cause);
+  if (response.status === 503) throw new Outage(`The database is not answering: ${cause.split("\n")[0]}`);
+  throw new (response.status === 409 ? Conflict : Error)(cause);
 }
 
 export const ask = async (name, body = {}, signal = null) => JSON.parse(await send(name, body, signal));
 
-/** Makes a change, says how it went, and returns whether it was made. */
-export async function change(name, body, done) {
+/**
+ * Makes a change, says how it went, and returns whether it was made. `done` is text, or makes it from the answer. If
+ * the change would overwrite someone's work, `conflicted` is told why. The second of a double click is dropped.
+ */
+export async function change(name, body, done, conflicted) {
+  const key = JSON.stringify([name, body]);
+  if (underWay.has(key)) return false;
+  underWay.add(key);
   try {
-    await send(name, body);
-    toast(done);
+    const answer = await ask(name, body);
+    toast(typeof done === "string" ? done : done(answer));
     return true;
   } catch (error) {
-    toast(error.message, true);
+    if (error instanceof Conflict) conflicted(error.message);
+    else toast(error.message, true);
     return false;
+  } finally {
+    underWay.delete(key);
   }
 }
 
 /**
- * Keeps `show` supplied with the answer, whenever it differs, until `signal` aborts. `body()` gives the question, or
- * null for none yet. An answer that takes over `patience` milliseconds counts as an outage.
+ * Keeps `show` supplied with the answer and its question, whenever they differ, until `signal` aborts. `body()` gives the
+ * question, or null for none yet. An answer that takes over `patience` milliseconds counts as an outage.
  * Returns a function that asks again at once.
  */
 export function watch(name, body, show, { signal, every = 1500, restFactor = 5, patience, failed = complain } = {}) {
@@ -51,9 +65,12 @@ export function watch(name, body, show, { signal, every = 1500, restFactor = 5, 
     const started = performance.now();
     let pause = every;
     try {
-      const question = document.hidden && last ? null : body();
+      const isPaused = document.hidden && last;
+      const question = isPaused ? null : body();
+      if (!question && !isPaused) last = null;
       const text = question && (await send(name, question, patience ? AbortSignal.timeout(patience) : signal));
-      if (text && text !== last && !signal?.aborted) show(JSON.parse((last = text)));
+      const both = JSON.stringify(question) + text;
+      if (text && both !== last && !signal?.aborted) (last = both), show(JSON.parse(text), question);
       // A costly question is asked less often, so that an open page takes a small share of the database.
       // One slow answer is not enough: the first often pays for the server's warming up.
       const took = performance.now() - started;
@@ -70,12 +87,10 @@ export function watch(name, body, show, { signal, every = 1500, restFactor = 5, 
   return soon;
 }
 
-/** An outage has its own banner. */
-function complain(error) {
-  if (!(error instanceof Outage)) toast(error.message, true);
-}
+/** For `failed`: passes on the cause of anything but an outage, which has its own banner. */
+export const whenRefused = (tell) => (error) => error instanceof Outage || tell(error.message);
+
+const complain = whenRefused((cause) => toast(cause, true));
 
 /** For `failed`: says in place why there is nothing to show. */
-export const explainIn = (element) => (error) => {
-  if (!(error instanceof Outage)) fill(element, h("p.notice.bad", {}, error.message));
-};
+export const explainIn = (element) => whenRefused((cause) => fill(element, h("p.notice.bad", {}, cause)));

@@ -1,15 +1,21 @@
 // Values as people read them. All times are UTC.
 
-const PALETTE = ["#fbbf24", "#fb7185", "#a78bfa", "#a3e635", "#fb923c", "#f0abfc", "#38bdf8", "#f1f5f9"];
-const colours = new Map();
+import { nthColour } from "../shared/colours.js";
+
+let ranks = new Map();
 
 export const canonical = (name) => name.toUpperCase().replace(/[_ ]/g, "-");
 
-/** A rule keeps its colour for as long as the page is open. */
+/** Takes all rules in the order they were first defined. So a rule has one colour for everyone, whatever comes or goes. */
+export function orderRules(names) {
+  ranks = new Map(names.map((name, rank) => [canonical(name), rank]));
+}
+
+/** A rule that was defined a moment ago is taken to be the next. */
 export function colour(rule) {
   const key = canonical(rule);
-  if (!colours.has(key)) colours.set(key, PALETTE[colours.size % PALETTE.length]);
-  return colours.get(key);
+  if (!ranks.has(key)) ranks.set(key, ranks.size);
+  return nthColour(ranks.get(key));
 }
 
 export const iso = (moment) => new Date(moment).toISOString();
@@ -24,8 +30,3 @@ export function duration(seconds) {
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= size) ?? [1, "s"];
   return `${+(seconds / size).toFixed(1)} ${unit}`;
 }
-
-/** The value of a datetime-local input, read as UTC. */
-export const entered = (input) => (input.value ? iso(`${input.value}Z`) : null);
-
-export const link = (...parts) => `#/${parts.map(encodeURIComponent).join("/")}`;

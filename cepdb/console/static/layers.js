@@ -1,22 +1,27 @@
-// The live layers of the map: zones, recent tracks, and matches in clusters. Each returns a function that refreshes it.
+// The live layers of the map: zones, recent tracks, and matches in clusters.
 
+import { TRACK } from "../shared/colours.js";
+import { fill, h } from "../shared/dom.js";
+import { boundsOf, frame, isPlane, label, latLng } from "../shared/map.js";
+import { drawTracks, drawZones } from "../shared/shapes.js";
+import { link, linkAbout } from "./address.js";
 import { ask, watch } from "./api.js";
-import { h, toast } from "./dom.js";
-import { colour, compact, counted, link } from "./format.js";
-import { boundsOf, frame, isPlane, label, latLng, viewport } from "./map.js";
-import { matchRow } from "./matches.js";
+import { colour, compact, counted } from "./format.js";
+import { matchPage } from "./matches.js";
+import { toast } from "./toast.js";
 
-export const ZONE_STYLE = { color: "#5eead4", weight: 1, opacity: 0.7, fillOpacity: 0.09 };
-const TRACK = "#6fa8dc";
 const CLUSTER_PIXELS = 60;
 const NAMED_EVENTS = 12;
 
-const leaves = (layer) => (layer.getLayers ? layer.getLayers().flatMap(leaves) : [layer]);
-
-/** GeoJSON, with points as dots. The group is flat, because Leaflet 1.9.3 cannot put a tooltip on a nested one. */
-export function shape(geom, style, radius = 5) {
-  const drawn = L.geoJSON(geom, { style, pointToLayer: (_, at) => L.circleMarker(at, { ...style, radius }) });
-  return L.featureGroup(leaves(drawn));
+/** What is in view, with a margin, and the size of a pixel across and up. */
+function viewport(map) {
+  const [bounds, size] = [map.getBounds(), map.getSize()];
+  const padded = bounds.pad(0.1);
+  const across = (bounds.getEast() - bounds.getWest()) / (size.x || 1) || 1;
+  // Rounded, so that panning does not shift the grid on which matches are clustered.
+  const squeeze = isPlane(map) ? 1 : Math.max(0.1, Math.cos((Math.round(map.getCenter().lat / 10) * Math.PI) / 18));
+  const pixel = +across.toPrecision(2);
+  return { box: padded.toBBoxString().split(",").map(Number), pixel, pixelUp: pixel * squeeze };
 }
 
 function followingView({ map, signal }, refresh) {
@@ -25,43 +30,48 @@ function followingView({ map, signal }, refresh) {
   return refresh;
 }
 
-export function zonesLayer(page) {
-  const group = L.featureGroup().addTo(page.layer);
+/** Frames something until the view is left. The map then shows what it did before. */
+export function frameForNow({ map, signal }, bounds, margin) {
+  if (map.isFramed) {
+    const [centre, zoom] = [map.getCenter(), map.getZoom()];
+    signal.addEventListener("abort", () => map.setView(centre, zoom, { animate: false }));
+  }
+  frame(map, bounds, margin);
+}
+
+/** `shown` is told which zones are in view. */
+export function zonesLayer(page, shown = () => {}) {
+  const group = L.layerGroup().addTo(page.layer);
   function show({ zones, more }) {
-    group.clearLayers();
-    for (const { name, geom } of zones) shape(geom, ZONE_STYLE).bindTooltip(() => label(name), { sticky: true }).addTo(group);
-    group.bringToBack();
+    group.clearLayers().addLayer(drawZones(page.map, zones));
     page.map.getContainer().dataset.zones = zones.length;
     if (more) toast(`Only the ${counted(zones.length, "largest zone")} in view are drawn.`);
+    shown(zones);
   }
-  return followingView(page, watch("zones", () => viewport(page.map), show, { signal: page.signal, every: 5000 }));
+  followingView(page, watch("zones", () => viewport(page.map), show, { signal: page.signal, every: 5000 }));
 }
 
-/** Splits a line where it crosses the antimeridian. */
-function pieces(line) {
-  const starts = line.flatMap(([x], i) => (i === 0 || Math.abs(x - line[i - 1][0]) > 180 ? [i] : []));
-  return starts.map((start, i) => line.slice(start, starts[i + 1]));
-}
-
-export function tracksLayer({ map, layer, signal }, period = () => ({}), { named = false } = {}) {
-  const group = L.featureGroup().addTo(layer);
+/** With `leading`, a click on the end of a track opens its story. With `named`, the newest lone events show their types. */
+export function tracksLayer({ map, layer, signal, follow }, subject = null, { leading = false, named = false } = {}) {
+  const [lines, ends] = [L.layerGroup().addTo(layer), L.featureGroup().addTo(layer)];
   // Thousands of tooltips are slow to make, so a dot gets its own when it is pointed at.
-  group.on("mouseover", ({ layer: dot }) => dot.getTooltip() || dot.bindTooltip(label(dot.options.title)).openTooltip());
+  ends.on("mouseover", ({ layer: end }) => end.getTooltip() || end.bindTooltip(label(`${end.run.type} ${end.run.track ?? ""}`)).openTooltip());
+  ends.on("click", ({ layer: { run } }) => leading && run.track && run.by?.length === 1 && location.assign(linkAbout([[run.by[0], run.track]], "story")));
   function show(runs) {
-    group.clearLayers();
-    const lines = runs.flatMap(({ line }) => (line.length < 2 ? [] : isPlane(map) ? [line] : pieces(line)));
-    L.polyline(lines.map((line) => line.map(latLng)), { color: TRACK, weight: 1.2, opacity: 0.55, interactive: false }).addTo(group);
-    runs.forEach(({ type, track, line }, i) => {
-      const isNamed = named && !track && i >= runs.length - NAMED_EVENTS;
-      const style = { radius: isNamed ? 4 : 2, stroke: false, fillColor: TRACK, fillOpacity: isNamed ? 1 : 0.7 };
-      const dot = L.circleMarker(latLng(line.at(-1)), { ...style, title: `${type} ${track ?? ""}` }).addTo(group);
-      if (isNamed) dot.bindTooltip(label(type), { permanent: true, direction: "right", className: "plain" });
+    lines.clearLayers().addLayer(drawTracks(map, runs.map(({ line }) => line)));
+    ends.clearLayers();
+    runs.forEach((run, i) => {
+      const isNamed = named && !run.track && i >= runs.length - NAMED_EVENTS;
+      const style = { radius: isNamed ? 4 : 2, stroke: false, fill: isNamed, fillColor: TRACK, fillOpacity: 1 };
+      const end = Object.assign(L.circleMarker(latLng(run.line.at(-1)), style), { run }).addTo(ends);
+      if (isNamed) end.bindTooltip(label(run.type), { permanent: true, direction: "right", className: "plain" });
     });
     map.getContainer().dataset.tracks = runs.length;
     // The first events of an empty database.
-    if (!map.isFramed && runs.length > 5) frame(map, L.latLngBounds(runs.map(({ line }) => latLng(line.at(-1)))));
+    if (!map.isFramed && runs.length > 5) frame(map, ends.getBounds());
   }
-  return watch("tracks", period, show, { signal });
+  const refresh = watch("tracks", subject ?? (() => ({})), show, { signal });
+  if (subject) follow(refresh);
 }
 
 function clusterIcon({ matches, rules }) {
@@ -82,10 +92,21 @@ export function matchesLayer(page, chosen) {
     const bounds = boundsOf(cluster.box);
     const isSpread = !bounds.getNorthEast().equals(bounds.getSouthWest()) && map.getZoom() < map.getMaxZoom() - 3;
     if (isSpread) return frame(map, bounds), map.getContainer().focus();
-    const { matches } = await ask("matches", { chosen: { ...chosen(), box: cluster.box } }, signal);
-    const list = h("div.rows", {}, matches.map(matchRow));
-    map.openPopup(list, bounds.getCenter(), { minWidth: 280, maxHeight: 240 });
+    const list = h("div.rows");
+    await turn(list, cluster.box, null);
+    if (signal.aborted) return;
+    map.openPopup(list, bounds.getCenter(), { minWidth: 280, maxHeight: Math.min(260, map.getSize().y - 110) });
     list.querySelector("a")?.focus();
+  }
+
+  async function turn(list, box, before) {
+    try {
+      const answer = await ask("latest", { chosen: { ...chosen(), box }, before }, signal);
+      fill(list, matchPage(answer, !before, (edge) => turn(list, box, edge)));
+      list.parentElement?.scrollTo(0, 0);
+    } catch (error) {
+      fill(list, h("p.bad", {}, error.message));
+    }
   }
 
   function marker(cluster) {
@@ -107,5 +128,5 @@ export function matchesLayer(page, chosen) {
     const { box, pixel, pixelUp } = viewport(map);
     return { chosen: { ...chosen(), box }, width: pixel * CLUSTER_PIXELS, height: pixelUp * CLUSTER_PIXELS };
   }
-  return followingView(page, watch("clusters", question, show, { signal }));
+  page.follow(() => map.closePopup(), followingView(page, watch("clusters", question, show, { signal })));
 }

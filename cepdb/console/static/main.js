@@ -1,48 +1,78 @@
 // Starts the page: the health bar, the map, and the view that the address names.
 
-import { ask, watch } from "./api.js";
-import { fill, h } from "./dom.js";
-import { colour, count, duration } from "./format.js";
-import { boundsOf, createMap, frame } from "./map.js";
-import editor from "./views/editor.js";
+import { fill, h } from "../shared/dom.js";
+import { addButton, boundsOf, createMap, frame } from "../shared/map.js";
+import { chosen, pageEdge, path } from "./address.js";
+import { Outage, ask, watch } from "./api.js";
+import { addBasemap } from "./basemap.js";
+import { count, duration, orderRules } from "./format.js";
+import { toast } from "./toast.js";
 import front from "./views/front.js";
-import health from "./views/health.js";
-import match from "./views/match.js";
-import rule from "./views/rule.js";
-import why from "./views/why.js";
-import zone from "./views/zone.js";
+import plain from "./views/plain.js";
 
-const VIEWS = new Map(Object.entries({ edit: editor, health, match, rule, why, zone }));
+/** Each is fetched when it is first needed, so that the front page starts sooner. */
+const VIEWS = ["edit", "health", "match", "rule", "story", "why", "zone"];
+const RULE_ORDER_EVERY = 5000;
 const byId = (id) => document.getElementById(id);
 
-let latest, map, leaving, starting;
+let latest, map, shown, starting;
 
-/** A view gets empty elements and an empty layer to fill, and a signal that aborts when it is left. */
-function route() {
-  const [name, ...parts] = location.hash.split("/").slice(1);
-  const isFirst = !leaving;
-  leaving?.abort();
-  leaving = new AbortController();
+/**
+ * A view gets empty elements and an empty layer to fill, and a signal that aborts when it is left. If it has passed a
+ * function to `follow`, that is called when only the address's query changes. `refuse` puts a plain page in its place,
+ * `need` asks a question and refuses if that fails, and `reopen` starts the view afresh.
+ */
+function open(name, view, ...parts) {
+  const isFirst = !shown;
+  shown?.leaving.abort();
+  const { leaving, followers } = (shown = { path: path(), leaving: new AbortController(), followers: [] });
   const { signal } = leaving;
   const [panel, dock, layer] = [byId("panel"), byId("dock"), L.featureGroup().addTo(map)];
   signal.addEventListener("abort", () => (layer.remove(), map.closePopup()));
   fill(panel);
   fill(dock);
-  document.body.dataset.view = VIEWS.has(name) ? name : "front";
-  const page = { panel, dock, map, layer, signal, health: () => latest };
-  (VIEWS.get(name) ?? front)(page, ...parts.map(decodeURIComponent));
+  document.body.dataset.view = name;
+  const refuse = (title, cause) => signal.aborted || open("plain", plain, title, cause);
+  const reopen = () => signal.aborted || open(name, view, ...parts);
+  const need = (title, ...question) => ask(...question, signal).catch((error) => refuse(error instanceof Outage ? "No answer" : title, error.message));
+  const follow = (...more) => followers.push(...more);
+  view({ panel, dock, map, layer, signal, follow, refuse, need, reopen, health: () => latest }, ...parts);
   map.invalidateSize();
   panel.scrollTop = 0;
   if (!isFirst && !panel.contains(document.activeElement)) panel.focus();
 }
 
+async function route() {
+  const { hash } = location;
+  let name, parts;
+  try {
+    [name = "", ...parts] = path().split("/").slice(1).map(decodeURIComponent);
+    if (name && !VIEWS.includes(name)) throw new Error(`The console has no page named "${name}".`);
+    chosen();
+    pageEdge();
+  } catch (error) {
+    return open("plain", plain, "No such page", error instanceof URIError ? "The address is cut short or misspelt." : error.message);
+  }
+  if (shown?.path === path() && shown.followers.length && !shown.leaving.signal.aborted) return shown.followers.forEach((follow) => follow());
+  if (!name) return open("front", front);
+  shown?.leaving.abort();
+  const module = await import(`./views/${name}.js`).catch(() => null);
+  if (hash !== location.hash) return;
+  if (module) open(name, module.default, ...parts);
+  else open("plain", plain, "No answer", "The console's server is not answering. Reload this page when it is back.");
+}
+
 async function start() {
-  const [extent, names] = await Promise.all([ask("extent"), ask("rule_names")]);
-  names.forEach(colour);
+  const [extent, names] = await Promise.all([ask("extent"), ask("rule_order")]);
+  orderRules(names);
+  setTimeout(watch, RULE_ORDER_EVERY, "rule_order", () => ({}), orderRules, { every: RULE_ORDER_EVERY });
   map = createMap(byId("map"), latest.plane);
+  const fit = (box) => box && frame(map, boundsOf(box), 12);
+  addButton(map, "Fit", "Show the newest events and matches", () => ask("extent").then(fit, (error) => toast(error.message, true)));
   addEventListener("hashchange", route);
-  route();
-  if (extent) frame(map, boundsOf(extent), 12);
+  await route();
+  fit(extent);
+  if (!latest.plane) addBasemap(map);
 }
 
 function showHealth(answer) {
@@ -57,7 +87,7 @@ function showHealth(answer) {
     figure("Backlog", count(status.backlog)),
     figure("Lag", duration(status.lag), status.lag > 60),
     figure("Failed rules", count(status.failed_rules), status.failed_rules),
-    figure("Failed calls", count(status.failed_calls), status.failed_calls),
+    figure("Failed calls", count(answer.failing_calls), answer.failing_calls),
   );
   byId("draw").hidden = !answer.may_write;
   byId("outage").hidden = true;

@@ -1,43 +1,36 @@
-// A live list of matches, a page at a time.
+// Lists of matches, a page at a time and the latest first.
 
+import { badge, button, buttons, dot, fill, h, quiet } from "../shared/dom.js";
+import { KINDS, amend, link, pageEdge, query, turnTo } from "./address.js";
 import { watch } from "./api.js";
-import { badge, button, fill, h, quiet } from "./dom.js";
-import { colour, link, summary, time } from "./format.js";
+import { colour, summary, time } from "./format.js";
 
-export const dot = (rule) => h("span.dot", { style: { background: colour(rule) } });
-
-export function matchRow(match) {
+function matchRow(match) {
   const state = match.retracted_at ? "retracted" : match.acknowledged_at && "acknowledged";
   return h(
     "a.row",
     { href: link("match", match.id), "data-key": match.id },
-    h("span.line", {}, dot(match.rule), h("span.name", {}, match.rule), h("time.quiet", {}, time(match.ended_at))),
+    h("span.line", {}, dot(colour(match.rule)), h("span.name", {}, match.rule), h("time.quiet", {}, time(match.ended_at))),
     h("span.line", {}, h("span.name.quiet", {}, summary(match.attrs)), state && badge(state)),
   );
 }
 
-const KINDS = { All: {}, Unacknowledged: { acknowledged: false }, Retracted: { retracted: true } };
+/** The rows of an answer of `latest`, and buttons that call `turn` with where another page begins. */
+export function matchPage({ matches, older, newer }, isFirst, turn) {
+  const step = (label, edge) => button(label, () => turn(edge), { "data-key": label });
+  return [matches.length ? matches.map(matchRow) : quiet("No matches."), buttons(!isFirst && step("Newer", newer), older && step("Older", older))];
+}
 
-/** `chosen()` is the view's filter. `kind()` is what the list's own menu adds, and `changed` is told when it does. */
-export function matchList({ signal }, chosen, changed) {
+/** A live list of what `chosen()` gives, at the address's page. */
+export function matchList({ signal, follow }, chosen) {
   const rows = h("div.rows", { id: "matches" });
-  const menu = h("select", { "aria-label": "Which matches", onchange: () => (restart(), changed()) });
-  fill(menu, Object.keys(KINDS).map((name) => h("option", {}, name)));
-  const kind = () => KINDS[menu.value];
-  const starts = [];
-
-  function show({ matches, more }) {
-    const turn = (label, step) => button(label, () => (step(), refresh()), { "data-key": label });
-    fill(
-      rows,
-      matches.length ? matches.map(matchRow) : quiet("No matches."),
-      h("p.buttons", {}, starts.length > 0 && turn("Newer", () => starts.pop()), more && turn("Older", () => starts.push(matches.at(-1).id))),
-    );
-  }
-  const refresh = watch("matches", () => ({ chosen: { ...chosen(), ...kind() }, before: starts.at(-1) }), show, { signal });
-  function restart() {
-    starts.length = 0;
-    refresh();
-  }
-  return { element: [h("div.heading", {}, h("h2", {}, "Latest matches"), menu), rows], kind, restart };
+  const menu = h("select", { "aria-label": "Which matches", onchange: () => amend({ show: menu.selectedIndex ? menu.value : null }) });
+  fill(menu, Object.keys(KINDS).map((value) => h("option", { value }, value[0].toUpperCase() + value.slice(1))));
+  const heading = h("div.heading", {}, h("h2", {}, "Latest matches"), menu);
+  const turn = (edge) => (turnTo(edge), heading.scrollIntoView({ block: "nearest" }));
+  const show = (answer, { before }) => fill(rows, matchPage(answer, !before, turn));
+  const showKind = () => (menu.value = query().get("show") ?? "all");
+  showKind();
+  follow(showKind, watch("latest", () => ({ chosen: chosen(), before: pageEdge() }), show, { signal }));
+  return [heading, rows];
 }

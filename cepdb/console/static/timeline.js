@@ -1,107 +1,105 @@
-// Matches over time, as stacked bars. Dragging over them, or moving the two sliders, chooses a period.
+// The address's period as a scale of time, with the controls that change it. `bars.js` and `lanes.js` draw on it.
 
-import { watch } from "./api.js";
-import { button, fill, h, svg } from "./dom.js";
-import { colour, counted, duration, iso, time } from "./format.js";
+import { button, fill, h } from "../shared/dom.js";
+import { amend, period, query } from "./address.js";
+import { iso, time } from "./format.js";
+import { readTime, setTime, timeInput } from "./times.js";
 
-const MOST_BARS = 130;
-const BAR_SECONDS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
+const [FEWEST_STEPS, MOST_STEPS] = [20, 130];
+const STEP_SECONDS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
 const ORIGIN = Date.UTC(2000, 0, 1); // Where the server starts counting bars.
+const [FIRST_TIME, LAST_TIME] = ["0001-01-02", "9999-12-30"].map(Date.parse);
+const DRAG_PIXELS = 4;
 
-/** The server counts in microseconds, and includes both ends. */
-const lastBefore = (moment) => iso(moment - 1).replace("Z", "999Z");
+const floorTo = (step, moment) => ORIGIN + step * Math.floor((moment - ORIGIN) / step);
 
-function scaleOver(first, last) {
-  const least = (last - first) / 1000 / MOST_BARS;
-  const step = 1000 * (BAR_SECONDS.find((seconds) => seconds >= least) ?? 86400 * Math.ceil(least / 86400));
-  const start = ORIGIN + step * Math.floor((first - ORIGIN) / step);
-  return { start, step, bars: Math.max(20, Math.floor((last - start) / step) + 1) };
+/** From `start` to just before `end`, in milliseconds. An end that the period leaves open goes where the content ends. */
+function scaleOver(moments) {
+  const { since, until } = period();
+  const [from, to] = [since && Date.parse(since), until && Date.parse(until)];
+  const known = [...moments.filter((at) => at >= (from ?? at) && at <= (to ?? at)), from ?? [], to ?? []].flat();
+  if (!known.length || (since && until && from > to)) return null;
+  const [first, last] = [Math.min(...known), Math.max(...known)];
+  const least = (last - first) / 1000 / MOST_STEPS;
+  const step = 1000 * (STEP_SECONDS.find((seconds) => seconds >= least) ?? 86400 * Math.ceil(least / 86400));
+  const start = from ?? Math.min(floorTo(step, first), until ? to + 1 - FEWEST_STEPS * step : Infinity);
+  const end = until ? to + 1 : Math.max(floorTo(step, last) + step, start + FEWEST_STEPS * step);
+  return { start, end, step, share: (moment) => (moment - start) / (end - start) };
 }
 
-export function timeline({ dock, signal }, chosen, changed) {
-  let scale, since, until, grip;
-  let bars = [];
-  const moment = (index) => scale.start + index * scale.step;
-  const index = (at) => Math.min(scale.bars, Math.max(0, Math.round((at - scale.start) / scale.step)));
-  const ends = () => [since == null ? 0 : index(since), until == null ? scale.bars : index(until)];
+function zoomTo(start, end) {
+  const written = (moment) => iso(Math.min(LAST_TIME, Math.max(FIRST_TIME, moment))).slice(0, 19);
+  amend({ from: written(start), to: written(Math.max(start, end - 1)) });
+}
 
-  const chart = svg("svg", { class: "bars", preserveAspectRatio: "none", "aria-hidden": "true" });
-  const brush = h("div.brush");
-  const plot = h("div.plot", { onpointerdown: press, onpointermove: drag, onlostpointercapture: () => (grip = null) }, chart, brush);
-  const slider = (label, oninput) => h("input", { type: "range", min: 0, "aria-label": label, oninput });
-  const from = slider("From", () => choose(Math.min(+from.value, ends()[1] - 1), ends()[1]));
-  const to = slider("Until", () => choose(ends()[0], Math.max(+to.value, ends()[0] + 1)));
-  const reset = button("All times", () => (choose(0, scale.bars), from.focus()), { hidden: true });
-  const [caption, axis] = [h("span.name.quiet", {}, "No matches yet."), h("div.axis.quiet")];
-  const figure = h("div.timeline", { hidden: true }, plot, h("div.sliders", {}, from, to), axis);
-  fill(dock, h("div.heading", {}, h("h2", {}, "Timeline"), caption, reset), figure);
-
-  function barAt({ clientX }) {
-    const { left, width } = plot.getBoundingClientRect();
-    return Math.min(scale.bars - 1, Math.max(0, Math.floor(((clientX - left) / width) * scale.bars)));
+function periodFields({ follow }) {
+  const [from, to] = ["From", "To"].map((name) => Object.assign(timeInput(name), { ariaLabel: `${name} (UTC)` }));
+  function onchange() {
+    for (const input of [from, to]) setTime(input, input.value);
+    if (!from.reportValidity() || !to.reportValidity()) return;
+    if (Date.parse(readTime(from.value)) > Date.parse(readTime(to.value, true))) return to.setCustomValidity("The period ends before it starts."), to.reportValidity();
+    amend({ from: from.value.trim().replace(" ", "T") || null, to: to.value.trim().replace(" ", "T") || null });
   }
+  const show = () => Object.entries({ from, to }).forEach(([name, input]) => setTime(input, query().get(name)?.replace(/(?<=\d)T/, " ") ?? ""));
+  show();
+  follow(show);
+  return { from, to, element: h("span.line.period", { onchange }, from, "–", to) };
+}
 
-  /** A press inside the chosen period slides it. Anywhere else it starts a new one. */
-  function press(event) {
-    const [at, [low, high]] = [barAt(event), ends()];
-    grip = !reset.hidden && at >= low && at < high ? { offset: at - low, width: high - low } : { anchor: at };
-    plot.setPointerCapture(event.pointerId);
-    drag(event);
+/** `draw(scale)` is called whenever the scale may have changed. */
+export function timeline(page, draw) {
+  let scale, anchor;
+  let moments = [];
+  const [content, axis, caption] = [h("div"), h("div.axis.quiet"), h("span.name.quiet", { id: "caption" })];
+  const brush = h("div.brush", { hidden: true });
+  const plot = h("div.plot", { onpointerdown: ({ clientX }) => (anchor = clientX), onpointermove: drag, onpointerup: release, onpointercancel: release }, content, brush);
+
+  /** Moves each end by a share of the period. */
+  const mover = (text, title, byStart, byEnd) => {
+    const by = (share) => 1000 * Math.sign(share) * Math.ceil((Math.abs(share) * (scale.end - scale.start)) / 1000);
+    return button(text, () => zoomTo(scale.start + by(byStart), scale.end + by(byEnd)), { title, "aria-label": title });
+  };
+  const movers = [mover("‹", "Earlier", -0.5, -0.5), mover("−", "Longer period", -0.5, 0.5), mover("+", "Shorter period", 0.25, -0.25), mover("›", "Later", 0.5, 0.5)];
+  const reset = button("All times", () => amend({ from: null, to: null }));
+  const { from, to, element: fields } = periodFields(page);
+  const controls = h("span.line.controls", {}, fields, h("span.line", {}, movers, reset));
+  fill(page.dock, h("div.heading", {}, h("h2", {}, "Timeline"), caption, controls), plot, axis);
+
+  /** The whole steps that lie under a drag. */
+  function dragged({ clientX }) {
+    const { left, width } = plot.getBoundingClientRect();
+    const moment = (x) => floorTo(scale.step, scale.start + ((x - left) / width) * (scale.end - scale.start));
+    return [Math.max(scale.start, moment(Math.min(anchor, clientX))), Math.min(scale.end, moment(Math.max(anchor, clientX)) + scale.step)];
   }
 
   function drag(event) {
-    if (!grip) return;
-    const at = barAt(event);
-    if (!grip.width) return choose(Math.min(at, grip.anchor), Math.max(at, grip.anchor) + 1);
-    const low = Math.min(scale.bars - grip.width, Math.max(0, at - grip.offset));
-    choose(low, low + grip.width);
+    if (!event.buttons) anchor = null;
+    if (!scale || anchor == null || (brush.hidden && Math.abs(event.clientX - anchor) < DRAG_PIXELS)) return;
+    plot.setPointerCapture(event.pointerId); // Not at the press, which may be a click on a mark.
+    const [low, high] = dragged(event).map(scale.share);
+    Object.assign(brush.style, { left: `${100 * low}%`, width: `${100 * (high - low)}%` });
+    brush.hidden = false;
   }
 
-  /** An end that is left at the edge stays open, so that new matches keep coming. */
-  function choose(low, high) {
-    since = low > 0 ? moment(low) : null;
-    until = high < scale.bars ? moment(high) : null;
-    drawPeriod();
-    changed();
+  function release(event) {
+    if (!brush.hidden && event.type === "pointerup") zoomTo(...dragged(event));
+    [anchor, brush.hidden] = [null, true];
   }
 
-  function drawPeriod() {
-    const [low, high] = ends();
-    for (const [input, value] of [[from, low], [to, high]]) {
-      Object.assign(input, { max: scale.bars, value }).setAttribute("aria-valuetext", time(moment(value)));
-    }
-    reset.hidden = brush.hidden = since == null && until == null;
-    Object.assign(brush.style, { left: `${(100 * low) / scale.bars}%`, width: `${(100 * (high - low)) / scale.bars}%` });
-    const inside = bars.filter(({ start }) => index(Date.parse(start)) >= low && index(Date.parse(start)) < high);
-    const total = inside.reduce((sum, bar) => sum + bar.matches, 0);
-    caption.textContent = `${counted(total, "match", "matches")} from ${time(moment(low))} to ${time(moment(high))} UTC · ${duration(scale.step / 1000)} a bar`;
+  function rescale() {
+    scale = scaleOver(moments);
+    reset.disabled = !query().has("from") && !query().has("to");
+    for (const control of movers) control.disabled = !scale;
+    [from.placeholder, to.placeholder] = scale ? [time(scale.start), time(scale.end - 1)] : ["From", "To"];
+    const length = scale && scale.end - scale.start;
+    const [first, last] = length > 5 * 864e5 ? [0, 10] : length > 864e5 ? [5, 16] : [11, scale?.step < 15000 ? 19 : 16];
+    const tick = (quarter) => time(scale.start + (length * quarter) / 4).slice(first, last);
+    fill(axis, scale && [0, 1, 2, 3, 4].map((quarter) => h("span", {}, tick(quarter))));
+    draw(scale);
   }
 
-  function draw() {
-    const heights = new Map();
-    const blocks = bars.map(({ start, rule, matches }) => {
-      const x = index(Date.parse(start));
-      heights.set(x, (heights.get(x) ?? 0) + matches);
-      return svg("rect", { x: x + 0.1, width: 0.8, y: -heights.get(x), height: matches, fill: colour(rule) });
-    });
-    const top = Math.max(1, ...heights.values());
-    chart.setAttribute("viewBox", `0 ${-top} ${scale.bars} ${top}`);
-    fill(chart, blocks);
-    const [start, end] = scale.bars * scale.step > 2 * 864e5 ? [0, 10] : [11, scale.step < 15000 ? 19 : 16];
-    fill(axis, [0, 1, 2, 3, 4].map((quarter) => h("span", {}, time(moment((scale.bars * quarter) / 4)).slice(start, end))));
-    drawPeriod();
-  }
-
-  const question = () => scale && { chosen: { ...chosen(), since: iso(moment(0)), until: lastBefore(moment(scale.bars)) }, seconds: scale.step / 1000 };
-  const refresh = watch("timeline", question, (answer) => ((bars = answer), draw()), { signal });
-  return {
-    refresh,
-    period: () => ({ since: since == null ? null : iso(since), until: until == null ? null : lastBefore(until) }),
-    cover(first, last) {
-      scale = scaleOver(first, last);
-      figure.hidden = false;
-      if (bars.length) draw();
-      refresh();
-    },
-  };
+  page.follow(rescale);
+  queueMicrotask(rescale);
+  /** `cover` takes the times that the content reaches to. */
+  return { content, caption, cover: (times) => ((moments = times), rescale()) };
 }

@@ -1,70 +1,70 @@
-// The front page: the rules, the latest matches, the live map and the timeline.
+// The front page: the rules, the latest matches, the live map and the timeline. All show what the address chooses.
 
+import { badge, fill, h } from "../../shared/dom.js";
+import { amend, chosen, link, query, subject } from "../address.js";
 import { watch } from "../api.js";
-import { badge, fill, h } from "../dom.js";
-import { canonical, colour, count, link } from "../format.js";
+import { barTimeline } from "../bars.js";
+import { finder } from "../finder.js";
+import { canonical, colour, count } from "../format.js";
 import { matchesLayer, tracksLayer, zonesLayer } from "../layers.js";
 import { matchList } from "../matches.js";
-import { timeline } from "../timeline.js";
 
-const hidden = new Set();
+const code = (text) => h("code", {}, text);
 
 function nextSteps({ has_events, status }, hasRules) {
   const steps = [
-    !hasRules && h("li", {}, h("a", { href: link("edit") }, "Write a rule"), ", or run ", h("code", {}, "cepdb apply RULES.cdl")),
-    !has_events && h("li", {}, "Store events with ", h("code", {}, "cepdb load FILE"), " or ", h("code", {}, "cepdb.watch('table')"), ", or try ", h("code", {}, "cepdb simulate")),
-    !status.workers && h("li", {}, "No worker is running. Start one with ", h("code", {}, "cepdb worker")),
+    !hasRules && !has_events && ["To explore real data first, stop this and run ", code("cepdb demo --ui")],
+    !hasRules && [h("a", { href: link("edit") }, "Write a rule"), ", or run ", code("cepdb apply RULES.cdl")],
+    !has_events && ["Store events with ", code("cepdb load FILE"), " or ", code("cepdb.watch('table')"), ", or try ", code("cepdb simulate")],
+    !status.workers && ["No worker is running. Start one with ", code("cepdb worker")],
   ].filter(Boolean);
-  return steps.length > 0 && h("div.notice", {}, h("h2", {}, "What to do next"), h("ol", {}, steps));
+  return steps.length > 0 && h("div.notice", {}, h("h2", {}, "What to do next"), h("ol", {}, steps.map((step) => h("li", {}, step))));
+}
+
+function ruleRow({ name, status, error }, matches) {
+  const key = canonical(name);
+  const others = () => query().getAll("hide").filter((other) => canonical(other) !== key);
+  const onchange = ({ target }) => amend({ hide: target.checked ? others() : [...others(), name] });
+  const checked = others().length === query().getAll("hide").length;
+  return h(
+    "div.rule.line",
+    {},
+    h("input", { type: "checkbox", checked, onchange, "aria-label": `Show ${name}`, "data-key": `show ${key}`, style: { "accent-color": colour(name) } }),
+    h("a.name", { href: link("rule", name), title: error, "data-key": key }, name),
+    badge(status),
+    h("b.count", {}, count(matches)),
+  );
 }
 
 export default function front(page) {
   const { panel, signal } = page;
   document.title = "cepdb";
   const [advice, rules] = [h("div"), h("div", { id: "rules" })];
-  const byRule = () => ({ without: [...hidden] });
-  const chosen = () => ({ ...byRule(), ...times.period() });
-  let hasRules, advised;
+  let latest, advised;
 
-  const times = timeline(page, byRule, () => (refilter(), refreshTracks()));
-  const list = matchList(page, chosen, () => refreshMatches());
+  // The timeline waits for these counts, so they are asked for first.
+  page.follow(showRules, watch("rules", () => ({ chosen: { ...chosen(), without: null } }), showRules, { signal }));
+  const cover = barTimeline(page);
+  tracksLayer(page, subject, { leading: true });
+  matchesLayer(page, chosen);
   zonesLayer(page);
-  const refreshTracks = tracksLayer(page, times.period);
-  const refreshMatches = matchesLayer(page, () => ({ ...chosen(), ...list.kind() }));
-  const refilter = () => (list.restart(), refreshMatches());
-  fill(panel, advice, h("div.heading", {}, h("h1", {}, "Rules"), h("span.quiet", {}, "matches")), rules, list.element);
+  fill(panel, advice, finder(page), h("div.heading", {}, h("h1", {}, "Rules"), h("span.quiet", {}, "matches")), rules, matchList(page, chosen));
 
-  function ruleRow({ name, status, error }, matches) {
-    const key = canonical(name);
-    const onchange = () => (hidden.delete(key) || hidden.add(key), refilter(), times.refresh());
-    const shown = { type: "checkbox", checked: !hidden.has(key), "aria-label": `Show ${name}`, "data-key": `show ${key}` };
-    return h(
-      "div.rule.line",
-      {},
-      h("input", { ...shown, onchange, style: { "accent-color": colour(name) } }),
-      h("a.name", { href: link("rule", name), title: error ?? name, "data-key": key }, name),
-      badge(status),
-      h("b.count", {}, count(matches)),
-    );
-  }
-
-  function showRules({ rules: defined, counts }) {
+  function showRules(answer = latest) {
+    if (!(latest = answer)) return;
+    const { rules: defined, counts } = latest;
     const found = new Map(counts.map((row) => [canonical(row.rule), row.matches]));
     const names = new Set(defined.map(({ name }) => canonical(name)));
     const dropped = counts.filter(({ rule }) => !names.has(canonical(rule))).map(({ rule }) => ({ name: rule, status: "dropped" }));
     fill(rules, [...defined, ...dropped].map((rule) => ruleRow(rule, found.get(canonical(rule.name)) ?? 0)));
-    const ends = counts.flatMap(({ first, last }) => [Date.parse(first), Date.parse(last)]);
-    if (ends.length) times.cover(Math.min(...ends), Math.max(...ends));
-    hasRules = defined.length > 0;
+    cover(counts.flatMap(({ first, last }) => [Date.parse(first), Date.parse(last)]));
     advise();
   }
 
   function advise() {
-    const steps = hasRules !== undefined && nextSteps(page.health(), hasRules);
+    const steps = latest !== undefined && nextSteps(page.health(), latest.rules.length > 0);
     if (steps.textContent !== advised) fill(advice, steps);
     advised = steps.textContent;
   }
-
-  watch("rules", () => ({}), showRules, { signal });
   document.addEventListener("health", advise, { signal });
 }

@@ -1,9 +1,10 @@
-// What needs attention: the shards, failed rules and failed calls.
+// What needs attention: the shards, failed rules, rules' warnings and failed calls.
 
+import { badge, fill, h, pairs, quiet } from "../../shared/dom.js";
+import { link } from "../address.js";
 import { watch } from "../api.js";
 import { callRow } from "../calls.js";
-import { badge, fill, h, pairs, quiet } from "../dom.js";
-import { count, counted, duration, link, time } from "../format.js";
+import { count, counted, duration, time } from "../format.js";
 import { tracksLayer, zonesLayer } from "../layers.js";
 
 function shardRow({ shard, owner, backlog, lag, repairing }) {
@@ -18,8 +19,9 @@ function shardRow({ shard, owner, backlog, lag, repairing }) {
 export default function health(page) {
   const { panel, signal } = page;
   document.title = "Health · cepdb";
-  const [figures, rules, calls] = [h("div", { id: "shards" }), h("div.rows"), h("div.rows")];
-  fill(panel, h("h1", {}, "Health"), figures, h("h2", {}, "Failed rules"), rules, h("h2", {}, "Failed calls"), calls);
+  const figures = h("div", { id: "shards" });
+  const [rules, calls, warned] = ["failed", "calls", "warnings"].map((id) => h("div.rows", { id }));
+  fill(panel, h("h1", {}, "Health"), figures, h("h2", {}, "Failed rules"), rules, h("h2", {}, "Failed calls"), calls, h("h2", {}, "Rules with warnings"), warned);
   zonesLayer(page);
   tracksLayer(page);
 
@@ -36,17 +38,20 @@ export default function health(page) {
   showFigures();
   document.addEventListener("health", showFigures, { signal });
 
-  function showRules(answer) {
-    const failed = answer.rules.filter(({ status }) => status === "failed");
-    const row = ({ name, error }) => h("div.row", {}, h("a", { href: link("rule", name) }, name), h("pre.bad.wide", {}, error));
-    fill(rules, failed.length ? failed.map(row) : quiet("None."));
+  function showRules(troubled) {
+    const list = (among, describe) => {
+      const row = (rule) => h("div.row", {}, h("a", { href: link("rule", rule.name) }, rule.name), describe(rule));
+      return among.length ? among.map(row) : quiet("None.");
+    };
+    fill(rules, list(troubled.filter(({ status }) => status === "failed"), ({ error }) => h("pre.bad.wide", {}, error)));
+    fill(warned, list(troubled.filter(({ warnings }) => warnings.length), ({ warnings }) => warnings.map((text) => h("p.notice.warning", {}, text))));
   }
-  watch("rules", () => ({}), showRules, { signal });
+  watch("troubled_rules", () => ({}), showRules, { signal });
 
   function showCalls(failed) {
     const toMatch = ({ composite_id: id }) => h("a", { href: link("match", id) }, `match ${id}`);
     const row = (call) => callRow(call, page.health().may_write, refresh, " · ", toMatch(call));
     fill(calls, failed.length ? failed.map(row) : quiet("None."));
   }
-  const refresh = watch("failed_calls", () => ({}), showCalls, { signal });
+  const refresh = watch("failed_calls", () => ({ retrying: true }), showCalls, { signal });
 }

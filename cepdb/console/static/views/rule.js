@@ -1,14 +1,16 @@
 // A rule's page: its text and versions, its matches, and its net with the tokens that it holds.
 
-import { explainIn, watch } from "../api.js";
-import { badge, button, fill, h, pairs, quiet } from "../dom.js";
-import { colour, count, counted, link, time } from "../format.js";
-import { matchesLayer, shape, tracksLayer, zonesLayer } from "../layers.js";
-import { label } from "../map.js";
-import { dot, matchList } from "../matches.js";
-import { makePlacesOpen, netFigure } from "../net.js";
+import { badge, button, buttons, dot, fill, folded, h, pairs, quiet } from "../../shared/dom.js";
+import { label } from "../../shared/map.js";
+import { shape } from "../../shared/shapes.js";
+import { chosen, link } from "../address.js";
+import { explainIn, watch, whenRefused } from "../api.js";
+import { colour, count, counted, time } from "../format.js";
+import { matchesLayer, tracksLayer, zonesLayer } from "../layers.js";
+import { matchList } from "../matches.js";
+import { makePlacesOpen, netViewer } from "../net.js";
 
-const TOKEN_STYLE = { color: "#ffffff", weight: 1.5, opacity: 0.8, fillOpacity: 0 };
+const TOKEN_STYLE = { color: "#ffffff", weight: 1.5, opacity: 0.8, fillOpacity: 0, radius: 8 };
 
 function versionEntry({ version, status, defined_at, source }) {
   const title = h("summary", { "data-key": version }, `Version ${version} `, badge(status), h("time.quiet", {}, ` ${time(defined_at)}`));
@@ -17,16 +19,26 @@ function versionEntry({ version, status, defined_at, source }) {
 
 function about(versions, mayWrite) {
   const [{ name, status, source, error, warnings, version, defined_at }, ...earlier] = versions;
+  const isDropped = status === "dropped";
   const action = (label, view) => h("a.button", { href: link(view, name), "data-key": view }, label);
   return [
-    h("div.heading", {}, dot(name), h("h1", {}, name), badge(status)),
+    h("div.heading", {}, dot(colour(name)), h("h1", {}, name), badge(status)),
     quiet(`Version ${version}, defined ${time(defined_at)}`),
     h("pre.source", {}, source),
     error && h("pre.notice.bad.wide", {}, error),
     warnings.map((warning) => h("p.notice.warning", {}, warning)),
-    h("p.buttons", {}, action(mayWrite ? "Edit" : "Try changes", "edit"), action("Why not?", "why")),
+    isDropped && h("p.notice", {}, "This rule was dropped. It finds nothing more, and its matches stay."),
+    buttons(action(!mayWrite ? "Try changes" : isDropped ? "Define again" : "Edit", "edit"), !isDropped && action("Why not?", "why")),
     earlier.length > 0 && [h("h2", {}, "Earlier versions"), earlier.map(versionEntry)],
   ];
+}
+
+/** Why a rule may have no matches. */
+function hints({ error, hidden, lacks }, workers) {
+  if (error) return [];
+  if (hidden) return ["The rule is HIDDEN, so its matches are not listed: they only feed other rules."];
+  const idle = workers ? [] : ["No worker is running. Start one with `cepdb worker`."];
+  return [...idle, ...lacks, "A rule sees only the events that are stored after it. To see what it finds among earlier ones, backtest it in the editor."];
 }
 
 function tokenEntry({ key, event_id, occurred_at, zone, attrs }) {
@@ -34,19 +46,20 @@ function tokenEntry({ key, event_id, occurred_at, zone, attrs }) {
   return h("div.row", {}, h("p", {}, title), quiet(time(occurred_at)), pairs(attrs));
 }
 
-export default function rule(page, name) {
+export default function rule(page, name = "") {
   const { panel, dock, signal } = page;
   document.title = `${name} · cepdb`;
-  const [text, words, drawing, drawer] = [h("div"), h("p.words"), h("div.drawing"), h("aside.rows", { id: "tokens", hidden: true })];
-  const list = matchList(page, () => ({ rule: name }), () => refreshMatches());
+  const [text, advice, words, drawer] = [h("div"), h("div", { id: "hints" }), h("p.words"), h("aside.rows", { id: "tokens", hidden: true })];
+  const [net, plainWords] = [netViewer(), folded("In plain words", words)];
+  const { drawing } = net;
+  const own = () => ({ ...chosen(), rule: name });
   const legend = quiet("Open a place to see its tokens. Nodes with a double border are shared with other rules.");
-  fill(panel, text, h("details", {}, h("summary", {}, "In plain words"), words), list.element);
-  fill(dock, h("div.heading", {}, h("h2", {}, "Net")), legend, drawing, drawer);
+  fill(panel, text, plainWords, matchList(page, own), advice);
   zonesLayer(page);
-  tracksLayer(page, undefined, { named: true });
-  const refreshMatches = matchesLayer(page, () => ({ rule: name, ...list.kind() }));
+  tracksLayer(page, null, { leading: true, named: true });
+  matchesLayer(page, own);
   const rings = L.featureGroup().addTo(page.layer);
-  let spelled, tokens, opened, newest;
+  let running, tokens, opened, newest;
 
   function open(place) {
     opened = place;
@@ -62,7 +75,7 @@ export default function rule(page, name) {
     );
     rings.clearLayers();
     for (const { geom, label: holder, event_id } of (place ? held : tokens).filter((token) => token.geom)) {
-      shape(geom, TOKEN_STYLE, 8).bindTooltip(() => label(`Event ${event_id}, held in ${holder}`)).addTo(rings);
+      shape(page.map, geom, TOKEN_STYLE).bindTooltip(() => label(`Event ${event_id}, held in ${holder}`)).addTo(rings);
     }
   }
 
@@ -70,9 +83,7 @@ export default function rule(page, name) {
   const newestIn = (list) => new Map(list.toReversed().map((token) => [token.place, `${token.event_id} ${token.held}`]));
 
   function showNet(answer) {
-    const figure = netFigure(answer.svg);
-    makePlacesOpen(figure, open);
-    fill(drawing, figure);
+    const figure = net.show(answer.svg, (drawn) => makePlacesOpen(drawn, open));
     fill(words, answer.words.join("\n"));
     const [before, now] = [tokens && newestIn(tokens), newestIn(answer.tokens)];
     for (const [place, state] of now) if (before && before.get(place) !== state) flash(figure.getElementById(`place-${place}`), "#ffffff");
@@ -84,15 +95,22 @@ export default function rule(page, name) {
   function showFiring({ matches }) {
     const id = matches[0]?.id ?? 0;
     if (id > newest) flash(drawing, colour(name));
-    newest = id;
+    if (newest !== (newest = id)) id ? fill(advice) : refreshHints();
   }
 
-  const refreshNet = watch("net", () => spelled && { name: spelled }, showNet, { signal, every: 2000, failed: explainIn(drawing) });
   function showVersions(versions) {
     fill(text, about(versions, page.health().may_write));
-    spelled = (versions.find(({ status }) => status === "active" || status === "paused") ?? versions[0]).name;
+    running = versions[0].status !== "dropped" && (versions.find(({ status }) => status === "active" || status === "paused") ?? versions[0]);
+    plainWords.hidden = !running;
+    if (!running) fill(dock), fill(advice), rings.clearLayers();
+    else if (!drawing.isConnected) fill(dock, net.heading, legend, drawing, drawer);
     refreshNet();
+    refreshHints();
   }
-  watch("versions", () => ({ name }), showVersions, { signal, failed: explainIn(text) });
+
+  const showHints = (answer, { workers }) => newest || fill(advice, hints(answer, workers).map((hint) => h("p.notice", {}, hint)));
+  const refreshNet = watch("net", () => running && { name: running.name }, showNet, { signal, every: 2000, failed: explainIn(drawing) });
+  const refreshHints = watch("check", () => running && newest === 0 && { name, cdl: running.source, workers: page.health().status.workers }, showHints, { signal, every: 5000 });
+  watch("versions", () => ({ name }), showVersions, { signal, failed: whenRefused((cause) => page.refuse("No such rule", cause)) });
   watch("matches", () => ({ chosen: { rule: name } }), showFiring, { signal });
 }

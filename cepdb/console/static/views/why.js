@@ -1,56 +1,68 @@
 // Why a rule did or did not fire for one key, as a timeline with a lane for each kind of step.
 
+import { badge, buttons, field, fill, form, h, quiet } from "../../shared/dom.js";
+import { amend, asQuery, attributes, link, period } from "../address.js";
 import { ask } from "../api.js";
-import { badge, field, fill, form, h, quiet } from "../dom.js";
-import { count, entered, link, time } from "../format.js";
+import { count, counted, time } from "../format.js";
+import { laneTimeline } from "../lanes.js";
 import { matchesLayer, tracksLayer, zonesLayer } from "../layers.js";
 
-function lanes(steps, entries) {
-  const moments = steps.map(({ at }) => Date.parse(at));
-  const [first, last] = [Math.min(...moments), Math.max(...moments)];
-  const mark = (step, i) =>
-    h("button.mark", {
-      "data-status": step.what,
-      title: `${time(step.at)} ${step.text}`,
-      tabindex: -1, // The list says the same, and is the way by keyboard.
-      style: { left: `${last > first ? (100 * (moments[i] - first)) / (last - first) : 50}%` },
-      onclick: () => entries[i].focus(),
-    });
-  const lane = (what) => [badge(what), h("div.lane", {}, steps.map((step, i) => step.what === what && mark(step, i)))];
-  const axis = h("div.axis.quiet", {}, h("span", {}, time(first)), h("span", {}, time(last)));
-  return h("div.lanes", {}, [...new Set(steps.map(({ what }) => what))].map(lane), h("span"), axis);
-}
+const stepRow = ({ at, what, text }) => h("div.row", { tabindex: -1 }, h("span.line", {}, h("time.name.quiet", {}, time(at)), badge(what)), h("p", {}, text));
 
-export default function why(page, name) {
-  const { panel, dock, signal } = page;
+export default async function why(page, name = "") {
+  const { panel, signal } = page;
   document.title = `Why not? ${name} · cepdb`;
-  const key = h("input", { placeholder: "The value of PER. Empty if the rule has none." });
-  const [start, end] = [0, 1].map(() => h("input", { type: "datetime-local", step: 1 }));
+  const names = await page.need("No such rule", "key_fields", { name });
+  if (signal.aborted) return;
+  const inputs = names.map(() => h("input", { required: true, autocapitalize: "off" }));
   const answer = h("div.rows", { id: "steps", "aria-live": "polite" });
-  const times = h("div.halves", {}, field("From (UTC)", start), field("To (UTC)", end));
+  const showLanes = laneTimeline(page);
+  const given = () => names.map((key) => [key, attributes().find(([other]) => other.toLowerCase() === key.toLowerCase())?.[1]]);
+  const isGiven = () => given().every(([, value]) => value !== undefined);
+  const attrs = () => (isGiven() ? Object.fromEntries(given()) : null);
+  let asking;
   fill(
     panel,
     h("h1", {}, "Why not?"),
-    quiet("What ", h("a", { href: link("rule", name) }, name), " did with the events of one key."),
-    form(explain, field("Key", key), times, h("p.buttons", {}, h("button.primary", {}, "Explain"))),
+    quiet("What ", h("a", { href: link("rule", name) }, name), names.length ? " did with the events of one key." : " did with its events. It has no key."),
+    form(submit, names.map((key, i) => field(key, inputs[i])), buttons(h("button.primary", {}, "Explain"))),
     answer,
   );
-  key.focus();
+  inputs[0]?.focus();
   zonesLayer(page);
-  tracksLayer(page);
-  matchesLayer(page, () => ({ rule: name }));
+  tracksLayer(page, () => ({ ...period(), attrs: attrs() }));
+  matchesLayer(page, () => ({ ...period(), attrs: attrs(), rule: name }));
+  page.follow(explain);
+  if (names.length) explain();
+
+  function submit() {
+    const before = location.hash;
+    amend(asQuery(names.map((key, i) => [key, inputs[i].value.trim()])));
+    if (location.hash === before) explain();
+  }
 
   async function explain() {
+    asking?.abort();
+    const stale = AbortSignal.any([signal, (asking = new AbortController()).signal]);
+    given().forEach(([, value], i) => value === undefined || (inputs[i].value = value));
+    showLanes([]);
+    if (!isGiven()) return fill(answer);
     fill(answer, quiet("Replaying…"));
-    fill(dock);
     try {
-      const { steps, total } = await ask("why", { name, key: key.value, start: entered(start), end: entered(end) }, signal);
-      const entry = ({ at, what, text }) => h("div.row", { tabindex: -1 }, h("span.line", {}, h("time.name.quiet", {}, time(at)), badge(what)), h("p", {}, text));
-      const entries = steps.map(entry);
-      fill(answer, total > steps.length && quiet(`The last ${count(steps.length)} of ${count(total)} steps.`), total ? entries : quiet("The rule saw no event with this key in this period."));
-      if (total) fill(dock, h("div.heading", {}, h("h2", {}, "Timeline")), lanes(steps, entries));
+      const { since: start, until: end } = period();
+      show(await ask("why", { name, key: attrs(), start, end }, stale));
     } catch (error) {
-      fill(answer, h("p.notice.bad", {}, error.message));
+      if (!stale.aborted) fill(answer, h("p.notice.bad", {}, error.message));
     }
+  }
+
+  function show({ steps: all, total }) {
+    const [notes, steps] = [true, false].map((isNote) => all.filter(({ what }) => (what === "note") === isNote));
+    const rows = new Map(steps.map((step) => [step, stepRow(step)]));
+    const cut = total > all.length && quiet(`The last ${count(steps.length)} of ${count(total - notes.length)} steps. Choose a period for earlier ones.`);
+    fill(answer, notes.map(({ text }) => h("p.notice", {}, text)), cut, [...rows.values()]);
+    const mark = (step) => ({ start: Date.parse(step.at), "data-status": step.what, title: `${time(step.at)} ${step.text}`, onclick: () => rows.get(step).focus() });
+    const lanes = [...Map.groupBy(steps, ({ what }) => what)].map(([what, own]) => ({ title: what, marks: own.map(mark) }));
+    showLanes(lanes, counted(steps.length, "step"));
   }
 }

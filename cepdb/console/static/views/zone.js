@@ -1,55 +1,98 @@
-// Drawing a zone, corner by corner.
+// Drawing a zone corner by corner, giving it attributes, and deleting it.
 
+import { button, buttons, field, fill, form, h, quiet } from "../../shared/dom.js";
+import { frame, isPlane } from "../../shared/map.js";
+import { shape } from "../../shared/shapes.js";
+import { link } from "../address.js";
 import { change } from "../api.js";
-import { button, field, fill, form, h, quiet } from "../dom.js";
 import { counted } from "../format.js";
 import { tracksLayer, zonesLayer } from "../layers.js";
-import { isPlane } from "../map.js";
+import { question } from "../question.js";
 
 const STYLE = { color: "#fbbf24", weight: 2, interactive: false };
+const SAME_CORNER_PIXELS = 10;
 
-export default function zone(page) {
-  const { panel, map, signal } = page;
-  document.title = "Draw a zone · cepdb";
+/** Clicks on the map as corners. A click on the first one, or a second click on the last, closes the shape. */
+function sketcher({ map, layer, signal }, drawn) {
+  const sketch = L.featureGroup().addTo(layer);
   const corners = [];
-  const sketch = L.featureGroup().addTo(page.layer);
-  const name = h("input", { required: true });
-  const tally = h("p.notice", { "aria-live": "polite" });
-  const refreshZones = zonesLayer(page);
-  tracksLayer(page);
+  let isClosed = false;
 
   function redraw() {
     sketch.clearLayers();
-    if (corners.length) L.polygon(corners, STYLE).addTo(sketch);
-    for (const corner of corners) L.circleMarker(corner, { ...STYLE, radius: 4, fillOpacity: 1 }).addTo(sketch);
-    fill(tally, counted(corners.length, "corner"));
+    if (corners.length) L.polygon(corners, { ...STYLE, dashArray: isClosed ? null : "5 5" }).addTo(sketch);
+    corners.forEach((corner, i) => L.circleMarker(corner, { ...STYLE, radius: i || isClosed ? 4 : 7, fillOpacity: 1 }).addTo(sketch));
+    drawn(corners.length, isClosed);
   }
 
-  async function save() {
-    const points = corners.map((corner) => (isPlane(map) ? corner : corner.wrap())).map(({ lng, lat }) => [lng, lat]);
-    if (!(await change("save_zone", { name: name.value, corners: points }, "Zone saved."))) return;
-    corners.length = 0;
-    name.value = "";
+  function add(corner) {
+    const isAt = (other) => other && map.project(other).distanceTo(map.project(corner)) < SAME_CORNER_PIXELS;
+    if (isAt(corners[0]) || isAt(corners.at(-1))) isClosed = corners.length > 2;
+    else if (!isClosed) corners.push(corner);
     redraw();
-    refreshZones();
   }
 
-  const add = (corner) => (corners.push(corner), redraw());
   const handlers = {
     click: ({ latlng }) => add(latlng),
     keypress: ({ originalEvent: { key, target } }) => key === "Enter" && target === map.getContainer() && add(map.getCenter()),
   };
   map.on(handlers).doubleClickZoom.disable();
   signal.addEventListener("abort", () => map.off(handlers).doubleClickZoom.enable());
+  redraw();
+  return {
+    points: () => corners.map((corner) => (isPlane(map) ? corner : corner.wrap())).map(({ lng, lat }) => [lng, lat]),
+    undo: () => (corners.pop(), (isClosed = false), redraw()),
+  };
+}
 
-  const buttons = h("p.buttons", {}, h("button.primary", {}, "Save zone"), button("Undo corner", () => (corners.pop(), redraw())));
+function attributeFields(stored) {
+  const rows = h("div");
+  function add([name, value]) {
+    const input = (label, text) => h("input", { placeholder: label, "aria-label": label, value: text, autocapitalize: "off" });
+    const row = h("p.line.attribute", {}, input("Attribute", name), "=", input("Value", value), button("×", () => row.remove(), { "aria-label": "Remove attribute" }));
+    return rows.appendChild(row);
+  }
+  stored.forEach(add);
+  return {
+    element: [rows, buttons(button("Add attribute", () => add(["", ""]).firstChild.focus()))],
+    pairs: () => [...rows.children].map((row) => [...row.querySelectorAll("input")].map(({ value }) => value.trim())).filter((pair) => pair.some(Boolean)),
+  };
+}
+
+export default async function zone(page, editing) {
+  const { panel, map, signal } = page;
+  if (!page.health().may_write) return page.refuse("Read-only", "This database role may look at zones, but not change them.");
+  document.title = `${editing ?? "Draw a zone"} · cepdb`;
+  const stored = editing && (await page.need("No such zone", "zone", { name: editing }));
+  if (signal.aborted) return;
+  const name = h("input", { required: true, pattern: ".*\\S.*", title: "A name that is not blank", value: editing, readonly: Boolean(editing), oninput: () => fill(asking) });
+  const [tally, asking, others] = [h("p.notice", { "aria-live": "polite" }), h("div"), h("p.buttons", { id: "zones" })];
+  const attributes = attributeFields(stored?.attrs ?? []);
+  const sketch = sketcher(page, (corners, isClosed) => fill(tally, stored && !corners ? "Its shape stays, unless you draw another." : counted(corners, "corner"), isClosed && ", closed"));
+  const zoneLink = (other) => h("a.button", { href: link("zone", other), "data-key": other }, other);
+  zonesLayer(page, (zones) => fill(others, zones.length ? [...new Set(zones.map((other) => other.name))].sort().map(zoneLink) : quiet("None.")));
+  tracksLayer(page);
+  if (stored) frame(map, shape(map, stored.geom, { ...STYLE, color: "#ffffff" }).addTo(page.layer).getBounds());
+
+  async function save(isNew = !editing) {
+    const [corners, attrs] = [sketch.points(), attributes.pairs()];
+    const body = { name: editing ?? name.value.trim(), corners: corners.length ? corners : null, attrs: stored || attrs.length ? attrs : null, is_new: isNew };
+    const replace = (cause) => question(asking, `${cause} ${attrs.length ? "These attributes would replace its own" : "It would keep its attributes"}.`, "Replace its shape", () => save(false));
+    if (await change("save_zone", body, "Zone saved.", replace)) leave();
+  }
+
+  /** To a new, empty sketch. */
+  const leave = () => (editing ? location.assign(link("zone")) : page.reopen());
+  const remove = () => question(asking, `Delete ${editing}? Its matches stay.`, "Delete it", async () => (await change("drop_zone", { name: editing }, "Zone deleted.")) && leave());
+
   fill(
     panel,
-    h("h1", {}, "Draw a zone"),
-    quiet("Click the map at each corner. By keyboard, pan with the arrow keys and press Enter to put a corner at the cross."),
+    h("h1", {}, editing ? "Change a zone" : "Draw a zone"),
+    quiet("Click the map at each corner, and the first one again to close. By keyboard, pan with the arrow keys and press Enter to put a corner at the cross."),
     tally,
-    form(save, field("Name", name), buttons),
-    quiet("The zone applies to events stored from now on, and replaces one of the same name."),
+    form(save, field("Name", name), attributes.element, asking, buttons(h("button.primary", {}, "Save zone"), button("Undo corner", sketch.undo), editing && button("Delete", remove))),
+    quiet("A change applies to the events stored from now on. A value such as 8 or true is a number or a truth; write \"8\" for text."),
+    h("h2", {}, "Zones in view"),
+    others,
   );
-  redraw();
 }

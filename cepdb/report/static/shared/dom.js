@@ -40,13 +40,7 @@ export const field = (label, input) => h("label.field", {}, h("span", {}, label)
 export const button = (label, onclick, attributes = {}) => h("button", { type: "button", onclick, ...attributes }, label);
 export const badge = (status) => h("span.badge", { "data-status": status }, status);
 export const quiet = (...text) => h("p.quiet", {}, text);
+export const buttons = (...children) => h("p.buttons", {}, children);
+export const folded = (caption, ...content) => h("details", {}, h("summary", {}, caption), content);
+export const dot = (colour) => h("span.dot", { style: { background: colour } });
 export const pairs = (list) => list.length > 0 && h("dl", {}, list.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
-
-let fading;
-export function toast(text, isError = false) {
-  const element = document.getElementById("toast");
-  element.textContent = text;
-  element.classList.toggle("bad", isError);
-  clearTimeout(fading);
-  fading = setTimeout(() => element.replaceChildren(), isError ? 10000 : 3000);
-}

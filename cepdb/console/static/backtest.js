@@ -1,0 +1,56 @@
+// The editor's backtest: a draft tried on the stored events, with its matches on the map.
+
+import { buttons, field, fill, folded, form, h, quiet } from "../shared/dom.js";
+import { frame, label } from "../shared/map.js";
+import { shape } from "../shared/shapes.js";
+import { ask } from "./api.js";
+import { counted, summary, time } from "./format.js";
+import { readTime, setTime, timeInput } from "./times.js";
+
+const FOUND_STYLE = { color: "#fbbf24", weight: 2, fillOpacity: 0.6 };
+const LISTED = 50;
+
+const describe = ({ ended_at, attrs }) => `${time(ended_at)} ${summary(attrs)}`;
+
+/** `clear` takes away the results, and abandons a run that has none yet. */
+export function backtestForm({ map, layer, signal }, draft) {
+  const [from, to] = [timeInput("The first event"), timeInput("Now")];
+  const [hint, results] = [h("div"), h("div", { id: "backtest", "aria-live": "polite" })];
+  const found = L.featureGroup().addTo(layer);
+  let running;
+
+  function clear() {
+    running?.abort();
+    fill(results);
+    found.clearLayers();
+    delete map.getContainer().dataset.backtested;
+  }
+
+  async function run() {
+    clear();
+    const stale = AbortSignal.any([signal, (running = new AbortController()).signal]);
+    const [start, end] = [readTime(from.value), readTime(to.value, true)];
+    fill(results, quiet("Running…"));
+    try {
+      const { matches, more } = await ask("backtest", { cdl: draft().cdl, start, end }, stale);
+      for (const match of matches.filter(({ geom }) => geom)) shape(map, match.geom, FOUND_STYLE).bindTooltip(() => label(describe(match))).addTo(found);
+      map.getContainer().dataset.backtested = found.getLayers().length;
+      frame(map, found.getBounds(), 30);
+      const among = start || end ? `the events${start ? ` from ${time(start)}` : ""}${end ? ` to ${time(end)}` : ""}` : "all stored events";
+      const listed = folded(matches.length > LISTED ? `The first ${LISTED}` : "List", matches.slice(0, LISTED).map((match) => quiet(describe(match))));
+      fill(results, h("p.notice", {}, `${more ? "More than " : ""}${counted(matches.length, "match", "matches")} among ${among}. Nothing was stored.`), matches.length > 0 && listed);
+    } catch (error) {
+      if (!stale.aborted) fill(results, h("pre.notice.bad", {}, error.message));
+    }
+  }
+
+  function suggest(start) {
+    if (!start || from.value) return;
+    setTime(from, time(start));
+    fill(hint, quiet("There are many events, so this leaves out the older ones. Clear From to try them all."));
+  }
+  ask("backtest_start", {}, signal).then(suggest, () => {});
+
+  const period = h("div.halves", { oninput: () => (clear(), fill(hint)) }, field("From (UTC)", from), field("To (UTC)", to));
+  return { element: [form(run, period, hint, buttons(h("button", {}, "Backtest"))), results], clear };
+}

@@ -1,0 +1,58 @@
+// The story of one ship or case: its track, and its events and matches on one timeline.
+
+import { TRACK } from "../../shared/colours.js";
+import { buttons, dot, fill, h, quiet } from "../../shared/dom.js";
+import { drawTracks } from "../../shared/shapes.js";
+import { attributes, chosen, link, linkAbout } from "../address.js";
+import { watch } from "../api.js";
+import { eventRow } from "../events.js";
+import { colour, count, counted, summary, time } from "../format.js";
+import { laneTimeline } from "../lanes.js";
+import { frameForNow, matchesLayer, zonesLayer } from "../layers.js";
+import { matchList } from "../matches.js";
+
+const eventLane = ({ type, total, seconds }) => ({ title: `${type} · ${count(total)}`, marks: seconds.map((at) => ({ start: 1000 * at, colour: TRACK })) });
+
+function ruleLane(rule, spans) {
+  const mark = ({ id, start, end }) => {
+    const title = `${rule}, ${start === end ? "" : `${time(start)} to `}${time(end)}`;
+    return { start: Date.parse(start), end: Date.parse(end), colour: colour(rule), title, href: link("match", id) };
+  };
+  return { title: [dot(colour(rule)), `${rule} · ${count(spans.length)}`], marks: spans.map(mark) };
+}
+
+export default function story(page) {
+  const { panel, map, signal } = page;
+  if (!attributes().length) return page.refuse("No such page", "A story is of one value of an attribute. Find one in the overview.");
+  const [head, events] = [h("div"), h("div", { id: "events" })];
+  const showLanes = laneTimeline(page);
+  const track = L.featureGroup().addTo(page.layer);
+  let framed, listed;
+  zonesLayer(page);
+  matchesLayer(page, chosen);
+  fill(panel, head, matchList(page, chosen), events);
+
+  function show({ types, runs, events: latest, spans, more }, asked) {
+    const attrs = Object.entries(asked.chosen.attrs);
+    const total = types.reduce((sum, type) => sum + type.total, 0);
+    const tally = `${counted(total, "event")} · ${more ? "the latest " : ""}${counted(spans.length, "match", "matches")}`;
+    const byRule = Map.groupBy(spans, ({ rule }) => rule);
+    document.title = `${summary(attrs)} · cepdb`;
+    fill(
+      head,
+      quiet("The story of"),
+      h("h1", {}, summary(attrs)),
+      !total && h("p.notice", {}, `No event of this period has ${summary(attrs)}.`, spans.length > 0 && " For a track, open a match and choose an attribute of its event."),
+      buttons(h("a.button", { href: linkAbout(attrs), "data-key": "overview" }, "Filter the overview")),
+    );
+    showLanes([...types.map(eventLane), ...[...byRule.keys()].sort().map((rule) => ruleLane(rule, byRule.get(rule)))], tally);
+    // Filling it anew would close the rows that are open.
+    if (listed !== (listed = latest.map(({ id }) => id).join())) {
+      fill(events, total > 0 && h("h2", {}, total > latest.length ? `The latest ${latest.length} events` : "Events"), latest.toReversed().map((event) => eventRow(event)));
+    }
+    track.clearLayers().addLayer(drawTracks(map, runs.map(({ line }) => line), { weight: 2.5, opacity: 1 }));
+    map.getContainer().dataset.tracks = runs.length;
+    if (framed !== (framed = summary(attrs))) frameForNow(page, track.getBounds(), 40);
+  }
+  page.follow(() => attributes().length || page.reopen(), watch("story", () => ({ chosen: chosen() }), show, { signal, every: 3000 }));
+}

@@ -1,0 +1,82 @@
+"""Endpoints for following one ship or case: the attributes to find it by, tracks, and its story."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+from itertools import pairwise
+from statistics import median
+from typing import Any
+
+from msgspec import Struct
+
+from cepdb import CepdbError, Client
+from cepdb.cdl import canonical_name
+from cepdb.client.browse import Selection
+from cepdb.console.wire import Named, Nothing
+from cepdb.store.public.overview_records import Moment, Position
+
+_GAP = 20
+"""A pause this many times a track's usual interval is a gap in the record, not a straight run."""
+_LISTED_EVENTS = 30
+_MOST_SPANS = 1000
+
+
+class Period(Struct):
+    since: datetime | None = None
+    until: datetime | None = None
+    attrs: dict[str, str] | None = None
+
+
+class Subject(Struct):
+    chosen: Selection
+
+
+def attributes(client: Client, ask: Nothing) -> object:
+    return {"events": client.browse.attributes(), "matches": client.browse.attributes(of_matches=True)}
+
+
+def values(client: Client, ask: Named) -> object:
+    return client.browse.values(ask.name)
+
+
+def tracks(client: Client, ask: Period) -> object:
+    return _runs(client, client.browse.positions(ask.since, ask.until, attrs=ask.attrs))
+
+
+def story(client: Client, ask: Subject) -> object:
+    """The times of its events by type, its runs, its latest events, and the span of each of its matches."""
+    if not ask.chosen.attrs:
+        raise CepdbError("a story needs an attribute and its value")
+    moments = client.browse.story(ask.chosen, latest=_LISTED_EVENTS)
+    types: dict[str, dict[str, Any]] = {}
+    for moment in moments:
+        types.setdefault(moment.type, {"type": moment.type, "total": moment.total, "seconds": []})
+        types[moment.type]["seconds"].append(moment.seconds)
+    found = client.browse.latest(ask.chosen, limit=_MOST_SPANS + 1)
+    return {
+        "types": list(types.values()),
+        # These events are of one key, so they make a track even if no rule has a PER.
+        "runs": _runs(client, [replace(m, track=m.track or m.type) for m in moments]),
+        "events": client.browse.events([moment.id for moment in moments[-_LISTED_EVENTS:]]),
+        "spans": [{"id": m.id, "rule": m.rule, "start": m.started_at, "end": m.ended_at} for m in found[:_MOST_SPANS]],
+        "more": len(found) > _MOST_SPANS,
+    }
+
+
+def _runs(client: Client, positions: Iterable[Position | Moment]) -> list[dict[str, Any]]:
+    """Runs of positions, oldest first. An event of no track is a run by itself. `by` names a track's attributes."""
+    by_track = defaultdict(list)
+    for number, at in enumerate(positions):
+        if at.x is not None and at.y is not None:
+            by_track[at.track or number].append((at, (round(at.x, 6), round(at.y, 6))))
+    keys = client.browse.track_keys()
+    runs: list[dict[str, Any]] = []
+    for track in by_track.values():
+        pauses = [b.seconds - a.seconds for (a, _), (b, _) in pairwise(track)]
+        usual = median([pause for pause in pauses if pause > 0] or [0])
+        for number, (at, point) in enumerate(track):
+            if number == 0 or pauses[number - 1] > usual * _GAP:
+                runs.append({"type": at.type, "track": at.track, "by": keys.get(canonical_name(at.type)), "line": []})
+            runs[-1]["line"].append(point)
+    return runs
