@@ -13,7 +13,7 @@ from benchmarks.rows import Row, Target
 from benchmarks.workload import ROWS_A_TRANSACTION, Workload
 from cepdb import engine
 from cepdb.cdl import compile_rule
-from cepdb.engine.values import to_micros
+from cepdb.engine.model.values import to_micros
 from cepdb.net import build
 from cepdb.space import space_for
 
@@ -51,7 +51,7 @@ def both_sides(lab: Lab) -> list[Run]:
         batches = [engine.Events(*(column[n : n + ROWS_A_TRANSACTION] for column in columns)) for n in starts]
         gc.collect()
         started = process_time()
-        running = engine.Engine(net, [engine.Version(0, net.report().id)], engine.Zones(space, zones))
+        running = engine.Engine(net, [engine.Version(0, net.final().id)], engine.Zones(space, zones))
         running.begin(micros[0])
         found = [match for batch in batches for matches in running.feed(batch) for match in matches]
         return Run(process_time() - started, count, _checksum((m.event_ids, m.parts[0][2]) for m in found))

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import shapely
 
-from cepdb.engine.values import to_micros
+from cepdb.engine.model.values import to_micros
 from cepdb.errors import CepdbError
 from cepdb.files import geometry
 from cepdb.memory.feed import Event, Feed, geoms_of, spelled

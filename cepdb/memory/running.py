@@ -15,7 +15,7 @@ from shapely.geometry.base import BaseGeometry
 
 from cepdb import engine
 from cepdb.cdl import Rule, compile_file, needs
-from cepdb.engine.values import to_datetime
+from cepdb.engine.model.values import to_datetime
 from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions, zones, zoneshapes
 from cepdb.files.options import InvalidZones, TimeUnit, ZoneEdges
@@ -134,7 +134,7 @@ def run(
 ) -> list[engine.Match]:
     """The matches that the rules list."""
     nets = [build(rule) for rule in rules]
-    versions = [engine.Version(number, net.report().id) for number, net in enumerate(nets)]
+    versions = [engine.Version(number, net.final().id) for number, net in enumerate(nets)]
     running = engine.Engine(Net.union(nets), versions, engine.Zones(space, _zones(shaped, space)))
     names = {name for rule in rules for _, name in needs(rule).attributes}
     first, last = (int(feed.times.min()), int(feed.times.max())) if len(feed.times) else (None, None)
@@ -142,7 +142,7 @@ def run(
     found = [match for batch in feed.batches(names, batch_size) for match in chain.from_iterable(running.feed(batch))]
     if (end := last if until is None else until) is not None:
         found += chain.from_iterable(running.advance(end))
-    for version, reason in running.firing.stopped.items():
+    for version, reason in running.stopped.items():
         raise CepdbError(f'rule "{rules[version].name}" {reason}')
     return [match for match in found if match.listed]
 

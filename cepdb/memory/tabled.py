@@ -11,7 +11,7 @@ import shapely
 from numpy.typing import NDArray
 
 from cepdb import extras
-from cepdb.engine.values import to_datetime, to_micros
+from cepdb.engine.model.values import to_datetime, to_micros
 from cepdb.errors import CepdbError
 from cepdb.files import columns, geometry
 from cepdb.files.arrow import ArrowTable
