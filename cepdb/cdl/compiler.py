@@ -73,10 +73,12 @@ def _compile(statement: Statement, name: str, source: str, timezone: str) -> Rul
 
 
 def _check_name(statement: Statement, name: str) -> None:
-    for event in events(statement.pattern):
-        if event.type == canonical_name(name):
+    until = statement.episode.until if statement.episode else None
+    used = [(event.type, event.at) for event in events(statement.pattern)]
+    for kind, at in [*used, (until.type, until.at)] if until else used:
+        if kind == canonical_name(name):
             hint = "a rule's name is an event type, so this is a cycle; give the rule another name"
-            raise CdlError(f"the rule {quoted(name)} uses itself", event.at, hint)
+            raise CdlError(f"the rule {quoted(name)} uses itself", at, hint)
 
 
 def _from_clauses(statement: Statement, name: str, source: str, default_timezone: str) -> Rule:
@@ -98,4 +100,6 @@ def _from_clauses(statement: Statement, name: str, source: str, default_timezone
         returns=tuple((word.text, value) for word, value in statement.returns),
         actions=statement.actions,
         hidden="HIDDEN" in statement.clauses,
+        shape=statement.shape,
+        episode=statement.episode and replace(statement.episode, phases=statement.phases or ("end",)),
     )

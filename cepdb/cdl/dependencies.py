@@ -25,8 +25,8 @@ class Needs:
 
 
 def needs(rule: Rule) -> Needs:
-    outputs = [value for _, value in rule.returns] + list(rule.quiet_by or ())
-    outputs += [argument for action in rule.actions for argument in action.arguments]
+    outputs, until = rule.outputs, rule.episode and rule.episode.until
+    ending = {until.variable: until.type} if until else {}
     types = _types(rule)
     attributes = {(kind, path[0]) for kind in types for path in rule.per}
     zones: set[str] = set()
@@ -37,16 +37,16 @@ def needs(rule: Rule) -> Needs:
         for inner in top.walk():
             uses_zones |= bool(inner.zone_searches) or any(member.zone for member in inner.members)
             attributes |= {(member.type, path[0]) for member in inner.members for path in member.recent_key}
-        for expr, type_of in _expressions(top, {}, outputs):
+        for expr, type_of in _expressions(top, ending, outputs):
             for node in expr.walk():
-                if node.op == "attr" and node.args[0].value in type_of:
-                    attributes.add((type_of[node.args[0].value], node.value[0]))
+                if node.op == "attr" and node.args[0].is_event:
+                    attributes |= {(type_of[name], node.value[0]) for name in node.names() & type_of.keys()}
                 elif node.op == "attr" and node.args[0].op == "zone":
                     zone_attributes.add(node.value[0])
                 elif node.op == "ZONE":
                     uses_zones = True
                     zones |= {name.value for name in node.args if name.op == "const" and isinstance(name.value, str)}
-        for test, type_of in _expressions(top, {}, ()):
+        for test, type_of in _expressions(top, ending, rule.episode.conditions if rule.episode else ()):
             truths |= {(type_of.get(node.args[0].value), node.value[0]) for node in _truths(test)}
     return Needs(
         types, frozenset(attributes), frozenset(zones), uses_zones, frozenset(zone_attributes), frozenset(truths)
@@ -74,13 +74,14 @@ def _top_branches(rule: Rule) -> list[Branch]:
 
 
 def _types(rule: Rule) -> frozenset[str]:
-    return frozenset(member.type for top in _top_branches(rule) for inner in top.walk() for member in inner.members)
+    ending = [rule.episode.until.type] if rule.episode and rule.episode.until else []
+    return frozenset([*(m.type for top in _top_branches(rule) for inner in top.walk() for m in inner.members), *ending])
 
 
 def _truths(condition: Expr) -> Iterator[Expr]:
     """The plain attributes that must be booleans for the condition to be true or false."""
     against_boolean = any(arg.op == "const" and isinstance(arg.value, bool) for arg in condition.args)
-    if condition.op == "attr" and len(condition.value) == 1:
+    if condition.variable and len(condition.value) == 1:
         yield condition
     elif condition.op in ("and", "or", "not", "COALESCE", "FIRST", "LAST") or against_boolean:
         for arg in condition.args:

@@ -4,8 +4,17 @@ from collections.abc import Iterator, Sequence
 
 from cepdb.cdl.errors import listed
 from cepdb.cdl.expression import Expr
-from cepdb.cdl.rule import Absence, Branch, Fence, Member, Rule, ZoneRelation
-from cepdb.cdl.show import show, show_distance, show_duration, show_ends, show_name, show_path, show_values
+from cepdb.cdl.rule import Absence, Branch, Episode, Fence, Member, Rule, ZoneRelation
+from cepdb.cdl.show import (
+    show,
+    show_distance,
+    show_duration,
+    show_ends,
+    show_name,
+    show_path,
+    show_seconds,
+    show_values,
+)
 from cepdb.cdl.vocabulary import DIRECTIONS, RELATIONS
 
 _COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
@@ -163,15 +172,48 @@ def _reporting(rule: Rule) -> Iterator[str]:
         consumes = rule.policy != "ALL" and not rule.reuse
         yield f"{_POLICIES[rule.policy]}. Reported events {'are used up' if consumes else 'can be used again'}."
     if rule.quiet is not None:
-        keys = [show_path(path) for path in rule.per]
-        if any(branch.zone_searches or any(member.zone for member in branch.members) for branch in rule.branches):
-            keys.append("zone")
-        same = show_values(rule.quiet_by) if rule.quiet_by else listed(keys) if keys else ""
+        same = _same(rule, rule.quiet_by)
         others = f"others with the same {same}" if same else "all others"
         yield f"After a report, {others} are dropped for {show_duration(rule.quiet)}."
+    if rule.episode:
+        yield from _episode(rule.episode, rule)
+    if rule.shape:
+        yield f"Its geometry is {show(rule.shape)}."
     if rule.returns:
-        yield f"A match carries {listed(f'{show(value)} as {name}' for name, value in rule.returns)}."
+        carried = listed(f"{show(value)} as {name}" for name, value in rule.returns)
+        yield f"A {'report' if rule.episode else 'match'} carries {carried}."
     if rule.hidden:
         yield "Its matches are not listed: they only feed other rules."
-    elif rule.actions:
-        yield f"Each report calls {listed(action.name for action in rule.actions)}."
+        return
+    for phase, which in ((None, "report"), ("start", "start"), ("end", "end")):
+        if names := [action.name for action in rule.actions if action.phase == phase]:
+            yield f"Each {which} calls {listed(names)}."
+
+
+def _same(rule: Rule, by: Sequence[Expr] | None) -> str:
+    """The key of QUIET or of EPISODE."""
+    keys = [show_path(path) for path in rule.per]
+    if any(branch.zone_searches or any(member.zone for member in branch.members) for branch in rule.branches):
+        keys.append("zone")
+    return show_values(by) if by else listed(keys) if keys else ""
+
+
+def _episode(episode: Episode, rule: Rule) -> Iterator[str]:
+    same = _same(rule, episode.by)
+    yield f"Those matches are not listed themselves, but gathered into episodes{f', by {same}' * bool(same)}."
+    ends = [f"{show_seconds(episode.gap)} after its latest match"] if episode.gap else []
+    if episode.every:
+        ends.append(f"with the period of {show_duration(episode.every)}, {rule.timezone} time, in which it began")
+    if until := episode.until:
+        facts = [f"the same {listed(map(show_path, rule.per))}"] if rule.per else []
+        facts += [_test(until.only_if)] if until.only_if else []
+        variable = f" {until.variable}" * (until.variable != "#until")
+        ends.append(
+            f"at the next {show_name(until.type)}{variable}" + (f" with {', where '.join(facts)}" if facts else "")
+        )
+    yield f"An episode ends {', or '.join(ends)}{', whichever is first' * (len(ends) > 1)}."
+    counts = [f"it has lasted {show_duration(episode.lasting)}"] if episode.lasting is not None else []
+    if counts := counts + ([show(episode.once)] if episode.once else []):
+        yield f"It counts from the first match after which {' and '.join(counts)}. Otherwise it is never reported."
+    when = " and ".join("as it comes to count" if phase == "start" else "as it ends" for phase in episode.phases)
+    yield f"It is reported {when}{f', if {show(episode.having)}' if episode.having else ''}."

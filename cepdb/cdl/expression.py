@@ -4,12 +4,12 @@
 |---|---|---|
 | `const` | None, bool, int, float or str. Quantities are seconds, metres and metres a second | |
 | `var`, `zone` | the name of an event variable, of a zone variable | |
-| `attr` | the path, a tuple of names | the `var` or `zone` |
+| `attr` | the path, a tuple of names | the `var` or `zone`, or a call that gives an event |
 | `and`, `or` | | two or more |
 | `not`, `is null`, `neg` | | one |
 | `=` `!=` `<` `<=` `>` `>=` `+` `-` `*` `/` `like` | | two |
 | `in` | | the value, then the choices |
-| a function, aggregate or relation, in capitals | | its arguments; `COUNT` takes a `var` or an `attr` |
+| a function, aggregate or relation, in capitals | | its arguments |
 | `COLLECT` | | the `var`s of a pattern that is a relation's operand |
 """
 
@@ -19,7 +19,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-AGGREGATES = frozenset({"COUNT", "SUM", "AVG", "MIN", "MAX", "FIRST", "LAST", "COUNT_DISTINCT", "RISING", "FALLING"})
+AGGREGATES = frozenset(
+    {"COUNT", "SUM", "AVG", "MIN", "MAX", "STDDEV", "FIRST", "LAST", "COUNT_DISTINCT", "RISING", "FALLING"}
+    | {"PATH", "POINTS"}
+)
 
 Path = tuple[str, ...]
 """An attribute's name, then the names that reach into its JSON. No name is empty."""
@@ -32,8 +35,8 @@ class Expr:
     args: tuple[Expr, ...] = ()
     at: int = field(default=0, compare=False, repr=False)
     """Where it starts in the text."""
-    is_speed: bool = field(default=False, compare=False, repr=False)
-    """Whether it is a constant that was written with a unit of speed."""
+    unit: str = field(default="number", compare=False, repr=False)
+    """What a constant was written as: a number, a duration, a distance or a speed."""
 
     def __eq__(self, other: object) -> bool:
         # Python takes True and 1 as equal, and `x.v = TRUE` is not the test `x.v = 1`.
@@ -47,6 +50,22 @@ class Expr:
         yield self
         for arg in self.args:
             yield from arg.walk()
+
+    def parts(self) -> Iterator[Expr]:
+        """The condition, cut at its outermost ANDs, through brackets."""
+        if self.op != "and":
+            yield self
+        for operand in self.args if self.op == "and" else ():
+            yield from operand.parts()
+
+    @property
+    def is_event(self) -> bool:
+        return self.op == "var" or (self.op in ("FIRST", "LAST") and len(self.args) == 1 and self.args[0].is_event)
+
+    @property
+    def variable(self) -> str | None:
+        """For an attribute, the variable whose own attribute it is."""
+        return self.args[0].value if self.op == "attr" and self.args[0].op in ("var", "zone") else None
 
     def names(self) -> frozenset[str]:
         """The event and zone variables that it names."""

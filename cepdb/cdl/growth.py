@@ -20,6 +20,10 @@ def growth(rule: Rule) -> str:
     tops = [*rule.branches, *(branch for silence in rule.silences for branch in silence)]
     if any(isinstance(member.via, Fence) for top in tops for inner in top.walk() for member in inner.members):
         sentences.append(f"It remembers where each track stands: one entry{_for_each_key(rule)}.")
+    if episode := rule.episode:
+        sentences.append("Each open episode holds its first and its latest match, and its running figures.")
+        if not (episode.gap or episode.every):
+            sentences.append("That of a key which falls silent stays open. GAP would end it.")
     if rule.quiet is not None:
         sentences.append(f"QUIET keeps one time for each of its keys reported in the last {show_duration(rule.quiet)}.")
     return " ".join(sentences) or "It holds nothing: each event is decided as it arrives."

@@ -6,13 +6,15 @@ Times are whole microseconds and distances are metres. Types are canonical names
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from cepdb.cdl.expression import Expr, Path
 
 Policy = Literal["ALL", "RECENT", "CHRONICLE", "CONTINUOUS", "CUMULATIVE"]
+Phase = Literal["start", "end"]
+Change = Callable[[Expr], Expr]
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,49 @@ class Window:
 class Action:
     name: str
     arguments: tuple[Expr, ...] = ()
+    phase: Phase | None = None
+    """The only report of an episode that calls it."""
+    at: int = field(default=0, compare=False)
+
+    def map(self, change: Change) -> Action:
+        return replace(self, arguments=tuple(map(change, self.arguments)))
+
+
+@dataclass(frozen=True)
+class Ending:
+    """UNTIL."""
+
+    type: str
+    variable: str
+    only_if: Expr | None = None
+    at: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True)
+class Episode:
+    by: tuple[Expr, ...] | None = None
+    gap: Expr | None = None
+    every: int | None = None
+    until: Ending | None = None
+    lasting: int | None = None
+    """FOR."""
+    once: Expr | None = None
+    having: Expr | None = None
+    phases: tuple[Phase, ...] = ("end",)
+
+    @property
+    def conditions(self) -> tuple[Expr, ...]:
+        return tuple(filter(None, (self.until.only_if if self.until else None, self.once, self.having)))
+
+    @property
+    def values(self) -> tuple[Expr, ...]:
+        """All that it works out from the episode so far. BY sees only one match."""
+        return (*self.conditions, *filter(None, [self.gap]))
+
+    def map(self, change: Change) -> Episode:
+        gap, once, having = (value and change(value) for value in (self.gap, self.once, self.having))
+        until = self.until and replace(self.until, only_if=self.until.only_if and change(self.until.only_if))
+        return replace(self, by=self.by and tuple(map(change, self.by)), gap=gap, until=until, once=once, having=having)
 
 
 @dataclass(frozen=True)
@@ -136,4 +181,14 @@ class Rule:
     returns: tuple[tuple[str, Expr], ...] = ()
     actions: tuple[Action, ...] = ()
     hidden: bool = False
+    shape: Expr | None = None
+    episode: Episode | None = None
     warnings: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def outputs(self) -> tuple[Expr, ...]:
+        """Every value that it works out from its matches."""
+        arguments = (argument for action in self.actions for argument in action.arguments)
+        gathering = (*self.episode.values, *(self.episode.by or ())) if self.episode else ()
+        shown = (*(value for _, value in self.returns), *filter(None, [self.shape]))
+        return (*shown, *arguments, *(self.quiet_by or ()), *gathering)

@@ -6,7 +6,7 @@ from datetime import timedelta
 from cepdb.cdl.clocks import EPOCH
 from cepdb.cdl.expression import Expr, Path
 from cepdb.cdl.quantities import DAY, HOUR, MINUTE, SECOND
-from cepdb.cdl.rule import Absence, Branch, Fence, Member, Rule, Window, ZoneRelation
+from cepdb.cdl.rule import Absence, Action, Branch, Episode, Fence, Member, Rule, Window, ZoneRelation
 from cepdb.cdl.scanner import ATTRIBUTE, NAME
 from cepdb.cdl.vocabulary import COMPARISONS
 
@@ -52,6 +52,12 @@ def show_duration(microseconds: int) -> str:
     return " ".join(terms) or "0 s"
 
 
+def show_seconds(seconds: Expr) -> str:
+    """A duration that may be computed."""
+    is_plain = seconds.op == "const" and type(seconds.value) in (int, float) and 0 <= seconds.value < 1e12
+    return show_duration(round(seconds.value * SECOND)) if is_plain else f"({show(seconds)}) s"
+
+
 def show_distance(metres: float) -> str:
     return f"{metres:.12g} m"
 
@@ -76,7 +82,7 @@ def _shown(expr: Expr) -> tuple[str, int]:
     if op in ("var", "zone"):
         return expr.value, _ATOM
     if op == "attr":
-        return f"{args[0].value}.{show_path(expr.value)}", _ATOM
+        return f"{show(args[0])}.{show_path(expr.value)}", _ATOM
     if op in _INFIX:
         level = _INFIX[op]
         operands = [_within(args[0], level), *(_within(arg, level + 1) for arg in args[1:])]
@@ -165,6 +171,26 @@ def _scope(absence: Absence) -> str:
     return f"unless, {start} and {end}, {'any' if absence.strict else 'another'}"
 
 
+def _episode(episode: Episode) -> Iterator[str]:
+    if episode.by:
+        yield f"BY {show_values(episode.by)}"
+    if until := episode.until:
+        yield f"UNTIL ({show_name(until.type)} {until.variable}{f' IF {show(until.only_if)}' if until.only_if else ''})"
+    if episode.gap:
+        yield f"GAP {show_seconds(episode.gap)}"
+    for keyword, duration in (("EVERY", episode.every), ("FOR", episode.lasting)):
+        if duration is not None:
+            yield f"{keyword} {show_duration(duration)}"
+    for keyword, condition in (("ONCE", episode.once), ("HAVING", episode.having)):
+        if condition:
+            yield f"{keyword} {show(condition)}"
+
+
+def _action(action: Action) -> str:
+    phase = f" ON {action.phase.upper()}" if action.phase else ""
+    return f"{show_name(action.name)}({show_values(action.arguments)}){phase}"
+
+
 def _clauses(rule: Rule) -> Iterator[str]:
     if rule.per:
         yield f"PER {', '.join(map(show_path, rule.per))}"
@@ -181,9 +207,14 @@ def _clauses(rule: Rule) -> Iterator[str]:
         yield f"POLICY {rule.policy}{' REUSE' if rule.reuse else ''}"
     if rule.quiet is not None:
         yield f"QUIET {show_duration(rule.quiet)}" + (f" BY {show_values(rule.quiet_by)}" if rule.quiet_by else "")
+    if rule.episode:
+        yield " ".join(["EPISODE", *_episode(rule.episode)])
+        yield f"REPORT {', '.join(rule.episode.phases).upper()}"
+    if rule.shape:
+        yield f"SHAPE {show(rule.shape)}"
     if rule.returns:
         yield "RETURN " + ", ".join(f"{show(value)} AS {show_name(name)}" for name, value in rule.returns)
     if rule.actions:
-        yield "TODO " + ", ".join(f"{show_name(call.name)}({show_values(call.arguments)})" for call in rule.actions)
+        yield "TODO " + ", ".join(map(_action, rule.actions))
     if rule.hidden:
         yield "HIDDEN"

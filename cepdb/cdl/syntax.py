@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cepdb.cdl.expression import Expr
-from cepdb.cdl.rule import Action, Fence, Policy
+from cepdb.cdl.rule import Action, Episode, Fence, Phase, Policy
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Statement:
     name: Word | None
     pattern: Pattern
     clauses: Mapping[str, int] = field(default_factory=dict)
-    """Where each clause that was given starts."""
+    """Where each clause that was given starts, and each part of EPISODE."""
     where: Expr | None = None
     per: tuple[tuple[Word, ...], ...] = ()
     within: int | None = None
@@ -95,17 +95,30 @@ class Statement:
     quiet_by: tuple[Expr, ...] | None = None
     returns: tuple[tuple[Word, Expr], ...] = ()
     actions: tuple[Action, ...] = ()
+    shape: Expr | None = None
+    episode: Episode | None = None
+    phases: tuple[Phase, ...] = ()
 
     @cached_property
     def parts(self) -> tuple[Expr, ...]:
         """WHERE, cut at its top-level ANDs, through parentheses."""
-        return tuple(_cut(self.where)) if self.where else ()
+        return tuple(self.where.parts()) if self.where else ()
+
+    @cached_property
+    def reported(self) -> tuple[Expr, ...]:
+        """The values of RETURN, SHAPE and TODO, and those of EPISODE but BY. With EPISODE they see all of one."""
+        arguments = (argument for action in self.actions for argument in action.arguments)
+        gathering = self.episode.values if self.episode else ()
+        return (*(value for _, value in self.returns), *filter(None, [self.shape]), *arguments, *gathering)
+
+    @cached_property
+    def keys(self) -> tuple[Expr, ...]:
+        """The values of BY."""
+        return (*(self.quiet_by or ()), *((self.episode and self.episode.by) or ()))
 
     @cached_property
     def outputs(self) -> tuple[Expr, ...]:
-        """The values of RETURN, TODO and QUIET BY."""
-        arguments = (argument for action in self.actions for argument in action.arguments)
-        return (*(value for _, value in self.returns), *arguments, *(self.quiet_by or ()))
+        return (*self.reported, *self.keys)
 
     @cached_property
     def fence_conditions(self) -> tuple[tuple[Event, Expr], ...]:
@@ -138,11 +151,3 @@ class Statement:
         for side in sides(self.pattern):
             visit((operands(side, "NOT") or (side,))[0], ())
         return homes
-
-
-def _cut(condition: Expr) -> Iterator[Expr]:
-    if condition.op == "and":
-        for operand in condition.args:
-            yield from _cut(operand)
-    else:
-        yield condition

@@ -9,6 +9,7 @@ from cepdb.cdl.scanner import END, Lexeme
 from cepdb.cdl.vocabulary import FENCES
 
 _CLAUSES = {"WHERE", "PER", "WITHIN", "AT", "BETWEEN", "TIMEZONE", "POLICY", "QUIET", "RETURN", "TODO", "HIDDEN"}
+_CLAUSES |= {"SHAPE", "EPISODE", "REPORT"}
 
 _EXPECTATIONS = (
     ("DEFINED", "a rule starts with EVENT, with RULE and a name, or with a name and ="),
@@ -31,6 +32,10 @@ _HABITS = {
     "AND": "patterns are joined with &&, or as AND(X, Y)",
     "OR": "patterns are joined with ||, or as OR(X, Y)",
     "REUSE": "REUSE follows a policy: POLICY RECENT REUSE",
+    **{
+        part: f"{part} is a part of EPISODE, and follows it directly"
+        for part in ("GAP", "EVERY", "UNTIL", "ONCE", "HAVING")
+    },
 }
 """Hints for what other languages would accept."""
 
@@ -51,6 +56,8 @@ def _known_slip(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], br
     written = text[found.start : found.end].upper()
     if found.kind == ")" and not in_brackets:
         return "no bracket is open here"
+    if previous.kind == "UNTIL":
+        return "UNTIL takes an event in brackets, as in UNTIL (PING q IF q.speed > 1)"
     if previous.kind == "BETWEEN":
         return "BETWEEN takes clocks, as in BETWEEN (8am, 5pm); for a range of values write x.v >= 1 AND x.v <= 5"
     if previous.kind == "NAME" and previous.value.text.upper() == "ZONE":

@@ -9,7 +9,7 @@ from cepdb.cdl import limits
 from cepdb.cdl.errors import ZONE_BY_NAME, CdlError, listed, quoted, suggestion
 from cepdb.cdl.expression import Expr
 from cepdb.cdl.quantities import Quantity
-from cepdb.cdl.rule import Action, Fence, Policy
+from cepdb.cdl.rule import Action, Ending, Episode, Fence, Phase, Policy
 from cepdb.cdl.syntax import Event, Operator, Pattern, Statement, Word
 from cepdb.cdl.vocabulary import BY_DISTANCE, FUNCTIONS, canonical_name
 
@@ -34,21 +34,20 @@ class ToSyntax(Transformer[Token, Statement]):
         given: dict[str, int] = {}
         fields: dict[str, Any] = {}
         for word, content in clauses:
-            keyword = word.text.upper()
-            if keyword in given:
-                hint = "join the conditions with AND" if keyword == "WHERE" else "give each clause once"
-                raise CdlError(f"this rule already has {keyword}", word.at, hint)
+            keyword = _given_once(word, given)
             if keyword in ("AT", "BETWEEN") and "window" in fields:
                 raise CdlError("a rule cannot have both AT and BETWEEN", word.at, "keep one, or write two rules")
-            given[keyword] = word.at
+            if keyword == "EPISODE":
+                parts = (_episode_fields(_given_once(part, given), value) for part, value in content)
+                content = Episode(**{name: value for part in parts for name, value in part.items()})
             fields |= _fields(keyword, content)
         return Statement(pattern.at, None, pattern, given, **fields)
 
     def clause(self, keyword: Word, content: Any = None) -> Clause:
         return keyword, content
 
-    def action(self, name: Word, arguments: tuple[Expr, ...] | None) -> Action:
-        return Action(_name(name), arguments or ())
+    def action(self, name: Word, arguments: tuple[Expr, ...] | None, phase: Word | None) -> Action:
+        return Action(_name(name), arguments or (), _phase(phase) if phase else None, (phase or name).at)
 
     # Patterns
 
@@ -143,7 +142,7 @@ class ToSyntax(Transformer[Token, Statement]):
         return _test("is null", negation, value)
 
     def number(self, quantity: Quantity) -> Expr:
-        return Expr("const", quantity.number(), (), quantity.at, quantity.dimension == "speed")
+        return Expr("const", quantity.number(), (), quantity.at, quantity.dimension)
 
     def text(self, word: Word) -> Expr:
         return Expr("const", word.text, (), word.at)
@@ -152,8 +151,10 @@ class ToSyntax(Transformer[Token, Statement]):
         return Expr("const", {"TRUE": True, "FALSE": False, "NULL": None}[word.text.upper()], (), word.at)
 
     def reference(self, name: Word, *path: Word) -> Expr:
-        variable = Expr("var", name.text, (), name.at)
-        return Expr("attr", tuple(map(_name, path)), (variable,), name.at) if path else variable
+        return self.attribute(Expr("var", name.text, (), name.at), *path)
+
+    def attribute(self, owner: Expr, *path: Word) -> Expr:
+        return Expr("attr", tuple(map(_name, path)), (owner,), owner.at) if path else owner
 
     def call(self, name: Word, arguments: tuple[Expr, ...] | None) -> Expr:
         if name.text.upper() not in FUNCTIONS:
@@ -180,9 +181,38 @@ def _fields(keyword: str, content: Any) -> dict[str, Any]:
             return {"returns": tuple((replace(name, text=_name(name)), value) for value, name in content)}
         case "TODO":
             return {"actions": content}
-        case "WHERE" | "TIMEZONE":
+        case "REPORT":
+            return {"phases": tuple(sorted(set(map(_phase, content)), reverse=True))}
+        case "WHERE" | "TIMEZONE" | "SHAPE" | "EPISODE":
             return {keyword.lower(): content}
     return {}
+
+
+def _given_once(word: Word, given: dict[str, int]) -> str:
+    keyword = word.text.upper()
+    if keyword in given:
+        hint = "join the conditions with AND" if keyword in ("WHERE", "ONCE", "HAVING") else "give each clause once"
+        raise CdlError(f"this rule already has {keyword}", word.at, hint)
+    given[keyword] = word.at
+    return keyword
+
+
+def _episode_fields(keyword: str, content: Any) -> dict[str, Any]:
+    match keyword:
+        case "EVERY":
+            return {"every": content.microseconds()}
+        case "FOR":
+            return {"lasting": content.microseconds()}
+        case "UNTIL":
+            event, only_if = content
+            return {"until": Ending(event.type, event.name or "#until", only_if, (event.variable or event).at)}
+    return {keyword.lower(): content}
+
+
+def _phase(word: Word) -> Phase:
+    if word.text.upper() not in ("START", "END"):
+        raise CdlError(f"an episode has no {quoted(word.text)}", word.at, "write START or END")
+    return "start" if word.text.upper() == "START" else "end"
 
 
 def _policy(word: Word) -> str:

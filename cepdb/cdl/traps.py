@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from cepdb.cdl.errors import listed
+from cepdb.cdl.expression import Expr
 from cepdb.cdl.growth import grows_without_bound
-from cepdb.cdl.rule import Branch, Rule
+from cepdb.cdl.rule import Branch, Episode, Rule
+from cepdb.cdl.show import show
 from cepdb.cdl.syntax import Event, Operator, Statement, walk
 from cepdb.cdl.vocabulary import COMPARISONS, RELATIONS
 
@@ -18,7 +20,7 @@ def find_traps(rule: Rule, statement: Statement) -> Iterator[str]:
     if rule.quiet is not None and not (rule.quiet_by or rule.per or has_zones):
         yield "QUIET has no key, so one match silences all others, whatever they are about; add BY or PER"
     several = any(len(branch.members) > 1 or branch.members[0].repeat for branch in rule.branches)
-    if rule.actions and several and not rule.hidden and not statement.clauses.keys() & {"POLICY", "QUIET"}:
+    if rule.actions and several and not rule.hidden and not statement.clauses.keys() & {"POLICY", "QUIET", "EPISODE"}:
         yield (
             "TODO is called for every combination of events, so duplicate reads multiply alerts; "
             "add POLICY CHRONICLE or QUIET, or POLICY ALL if that is meant"
@@ -27,6 +29,8 @@ def find_traps(rule: Rule, statement: Statement) -> Iterator[str]:
         yield "a HIDDEN rule calls no actions; take out HIDDEN, or move TODO to a rule that uses this one"
     if "POLICY" in statement.clauses and not rule.branches:
         yield "POLICY does not apply to a silence; take it out, or use QUIET to thin the reports"
+    if rule.episode:
+        yield from _episode_traps(rule.episode, rule, statement)
     for node in walk(statement.pattern):
         first = node.operands[0] if isinstance(node, Operator) and node.op in RELATIONS else None
         if isinstance(first, Event) and first.type == "ZONE":
@@ -34,12 +38,28 @@ def find_traps(rule: Rule, statement: Statement) -> Iterator[str]:
     yield from dict.fromkeys(_speed_traps(statement))
 
 
+def _episode_traps(episode: Episode, rule: Rule, statement: Statement) -> Iterator[str]:
+    """UNTIL compares only PER, so its IF must test whatever else tells episodes apart."""
+    if episode.until is None:
+        return
+    tested = list(episode.until.only_if.walk()) if episode.until.only_if else []
+    zones = [Expr("zone", name) for name in sorted(statement.zones) if () in statement.homes[name]]
+    for key in episode.by or zones:
+        is_per = key.op == "attr" and key.args[0].op == "var" and key.value in rule.per
+        its_zone = key.args[0] if key.op == "attr" and key.args[0].op == "zone" else key
+        if not (is_per or key in tested or its_zone in tested):
+            yield (
+                f"UNTIL does not test {show(key)}, so one {episode.until.type} event ends the episodes of every "
+                f"{show(key)}; test it in UNTIL's IF"
+            )
+
+
 def _speed_traps(statement: Statement) -> Iterator[str]:
     conditions = (*(condition for _, condition in statement.fence_conditions), *statement.parts, *statement.outputs)
     for test in (node for condition in conditions for node in condition.walk() if node.op in COMPARISONS):
         for attribute, speed in (test.args, test.args[::-1]):
-            if attribute.op == "attr" and speed.is_speed:
-                name = ".".join((attribute.args[0].value, *attribute.value))
+            if attribute.op == "attr" and speed.unit == "speed":
+                name = show(attribute)
                 yield (
                     f"{name} is compared with {speed.value:.3g}, because a speed with a unit becomes metres a second; "
                     f"write a plain number in the unit that {name} has"

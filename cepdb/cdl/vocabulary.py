@@ -17,7 +17,13 @@ COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
 TESTS = frozenset({"and", "or", "not", "is null", "like", "in", "RISING", "FALLING", *COMPARISONS, *RELATIONS})
 """The operations whose result is always true, false or NULL."""
 
-Kind = Literal["value", "event", "shape", "attribute", "event or attribute", "wkt"]
+OF_AN_EPISODE = frozenset({"DURATION", "PERIOD", "PATH", "POINTS"})
+SHAPES = frozenset({"zone", "ZONE", "GEOMETRY", "BUFFER", "CENTROID", "PATH", "POINTS"})
+"""The operations that give a shape, besides those that give an event."""
+ADDED_KEYWORDS = frozenset({"SHAPE", "EPISODE", "REPORT"})
+"""Those that may stand where rules could have a name before there was such a keyword."""
+
+Kind = Literal["value", "event", "shape", "event or value", "wkt"]
 
 
 @dataclass(frozen=True)
@@ -34,11 +40,15 @@ FUNCTIONS: dict[str, Signature] = {
     **{name: Signature("x", ("event",)) for name in ("TIME", "START", "OP", "HOUR", "WEEKDAY")},
     **{name: Signature("x.v", ("value",)) for name in ("ABS", "LOWER", "UPPER")},
     **{name: Signature("x.v, y.v", ("value",), variadic=True) for name in ("LEAST", "GREATEST", "COALESCE")},
-    **{name: Signature("x", ("shape",)) for name in ("AREA", "LON", "LAT")},
+    **{name: Signature("x", ("shape",)) for name in ("AREA", "LENGTH", "CENTROID", "LON", "LAT")},
     **{name: Signature("x, y", ("shape", "shape")) for name in ("DISTANCE", "BEARING", *DIRECTIONS, *TOPOLOGY)},
     **{name: Signature("x, y, 500 m", ("shape", "shape", "value")) for name in BY_DISTANCE},
-    **{name: Signature("x.v", ("attribute",)) for name in sorted(AGGREGATES)},
-    "COUNT": Signature("x", ("event or attribute",)),
+    **{name: Signature("x.v", ("value",)) for name in sorted(AGGREGATES)},
+    **{name: Signature("x.v", ("event or value",)) for name in ("FIRST", "LAST")},
+    **{name: Signature("x", ("event",)) for name in ("PATH", "POINTS")},
+    **{name: Signature("", ()) for name in ("DURATION", "PERIOD")},
+    "COUNT": Signature("x", ("event or value",), optional=1),
+    "PHASE": Signature("x", ("event",), optional=1),
     "ROUND": Signature("x.v, 2", ("value", "value"), optional=1),
     "SPEED": Signature("x, y", ("event", "event")),
     "BUFFER": Signature("x, 500 m", ("shape", "value")),

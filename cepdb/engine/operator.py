@@ -57,7 +57,7 @@ class Operator:
     holds = False
     """Whether it ever has state."""
     begins = False
-    """Whether it has a `begin`."""
+    """Whether it has a `begin` or a `conclude`."""
     keep = FOREVER
     """How long after its time a token can be of use."""
     keyspace: Keyspace
@@ -91,6 +91,9 @@ class Operator:
 
     def begin(self, earliest: int | None, not_before: int) -> None:
         """Called before each batch, with the time of the earliest event of any type."""
+
+    def conclude(self) -> None:
+        """Called after each batch's events, and after its deadlines."""
 
     def evict(self, partition: Partition, horizon: int) -> int | None:
         """Drop what nothing after `horizon` can use. If there was any, return until when it was of use."""

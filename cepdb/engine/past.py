@@ -42,6 +42,15 @@ class History(Protocol):
     def memories(self, versions: Sequence[int], period: Period, keys: Collection[Key] | None) -> Iterable[Memory]:
         """Those of the matches that were decided in a period, oldest first."""
 
+    def landmarks(
+        self, version: int, asked: Sequence[tuple[Key, int]]
+    ) -> Sequence[tuple[Memory | None, Memory | None]]:
+        """For each key and time, the last landmark before it, and the first from then on."""
+
+    def keys_with_landmarks(self, version: int) -> Collection[Key]: ...
+
+    def attributes(self, event_ids: Collection[int]) -> Mapping[int, dict[str, Any]]: ...
+
 
 class Question(NamedTuple):
     """A replay's, to an operator that has no window, about one key or EVERY_KEY."""

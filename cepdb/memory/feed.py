@@ -56,7 +56,7 @@ class Feed(ABC):
                 for row, value in zip(attrs, self.attribute(name, rows), strict=True):
                     row[name] = value
             times, ids, types = self.times[rows].tolist(), (rows + 1).tolist(), self.types[rows].tolist()
-            yield engine.Events(times, ids, [0] * len(rows), types, attrs, self.geoms(rows))
+            yield engine.Events(times, ids, [0] * len(rows), types, attrs, self.geoms(rows), is_narrow=True)
 
 
 def spelled(name: str, names: Collection[str]) -> str | None:

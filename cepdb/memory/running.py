@@ -80,6 +80,10 @@ class Match:
     """Each variable, with the id of its event and the name of its zone."""
     calls: list[tuple[str, list[Any]]]
     """The actions that TODO would call, with their arguments."""
+    phase: str | None = None
+    """`start` or `end`, if it is the report of an episode."""
+    episode: str | None = None
+    """The same for a start and its end."""
 
 
 @overload
@@ -139,12 +143,13 @@ def run(
     names = {name for rule in rules for _, name in needs(rule).attributes}
     first, last = (int(feed.times.min()), int(feed.times.max())) if len(feed.times) else (None, None)
     running.begin(first)
-    found = [match for batch in feed.batches(names, batch_size) for match in chain.from_iterable(running.feed(batch))]
+    runs = chain.from_iterable(map(running.feed, feed.batches(names, batch_size)))
     if (end := last if until is None else until) is not None:
-        found += chain.from_iterable(running.advance(end))
+        runs = chain(runs, running.advance(end))
+    found = [match for matches in runs for match in matches if match.listed]
     for version, reason in running.stopped.items():
         raise CepdbError(f'rule "{rules[version].name}" {reason}')
-    return [match for match in found if match.listed]
+    return found
 
 
 def matches(rules: Sequence[Rule], found: Sequence[engine.Match], feed: Feed) -> list[Match]:
@@ -161,6 +166,8 @@ def matches(rules: Sequence[Rule], found: Sequence[engine.Match], feed: Feed) ->
             match.event_ids,
             match.parts,
             match.calls,
+            match.phase,
+            match.episode,
         )
         for match, shape in zip(found, givens_of([match.geom for match in found]), strict=True)
     ]
@@ -176,6 +183,8 @@ def _frame(rules: Sequence[Rule], found: Sequence[engine.Match], plane: bool) ->
         "event_ids": [match.event_ids for match in found],
         "geom": givens_of([match.geom for match in found]),
     }
+    if any(rule.episode for rule in rules):
+        columns |= {"phase": [match.phase for match in found], "episode": [match.episode for match in found]}
     return frames.geodataframe(columns, of_rules(rules), plane)
 
 

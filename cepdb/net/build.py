@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from cepdb.cdl import Rule, canonical_name, needs
-from cepdb.cdl.expression import Expr
+from cepdb.cdl import Rule
 from cepdb.cdl.rule import Branch
 from cepdb.net import labels
-from cepdb.net.canonical import Numbered, encode, number
+from cepdb.net.canonical import Numbered, leaf_of, number
+from cepdb.net.finals import ending_member, episode_spec, output_spec
 from cepdb.net.holding import Shape, span
 from cepdb.net.model import Arc, Json, Net, Node, digest, spelling
 from cepdb.net.specs import (
@@ -15,11 +15,9 @@ from cepdb.net.specs import (
     JoinSpec,
     KeySpec,
     MemberSpec,
-    OutputSpec,
     PatternSpec,
     PlaceSpec,
     PolicySpec,
-    QuietSpec,
     ResetSpec,
     SelectSpec,
     TimeSpec,
@@ -55,7 +53,14 @@ class _Builder:
         outputs = [self._choose(rule.branches)] if rule.branches else []
         outputs += map(self._silence, rule.silences)
         inputs = [(place, "in", 0) for place in sorted(set(outputs))]
-        self._transition("report", rule.name, self._report(), inputs)
+        spec = output_spec(rule, self.views)
+        if rule.episode is None:
+            self._transition("report", rule.name, spec, inputs)
+            return self.net
+        if ending := ending_member(rule.episode):
+            inputs.append((self._leaf(leaf_of(ending)), "in", 1))
+        final = self._transition("episode", rule.name, episode_spec(rule, rule.episode, spec), inputs)
+        self._output(final, "episodes", "open episodes", arc="state")
         return self.net
 
     def _choose(self, branches: Sequence[Branch]) -> str:
@@ -188,41 +193,6 @@ class _Builder:
         paths = self.rule.per or self.rule.equal_key.get(leaf["type"])
         return {"paths": list(map(list, paths)), "per": bool(self.rule.per)} if paths else None
 
-    def _report(self) -> OutputSpec:
-        rule = self.rule
-        every_view = [view for joins in self.views.values() for views in joins.values() for view in views]
-        zones = sorted({name for view in every_view for name in view} - {*rule.variables})
-        names = [*rule.variables, *zones]
-        slots = {name: slot for slot, name in enumerate(names)}
-        quiet: QuietSpec | None = None
-        if rule.quiet is not None:
-            by = [encode(value, slots) for value in rule.quiet_by] if rule.quiet_by else None
-            quiet = {"for": rule.quiet, "by": by, "within_key": self._quiet_stays_within_key()}
-        return {
-            "name": canonical_name(rule.name),
-            "variables": list(rule.variables),
-            "zones": zones,
-            "views": {
-                transition: {join: [list(map(view.get, names)) for view in views] for join, views in joins.items()}
-                for transition, joins in self.views.items()
-            },
-            "per": list(map(list, rule.per)),
-            "quiet": quiet,
-            "returns": [(name, encode(value, slots)) for name, value in rule.returns],
-            "actions": [(action.name, [encode(value, slots) for value in action.arguments]) for action in rule.actions],
-            "hidden": rule.hidden,
-            "reads": sorted(needs(rule).attributes),
-            "counts_from_definition": bool(rule.silences and not rule.per),
-            "timezone": rule.timezone,
-        }
-
-    def _quiet_stays_within_key(self) -> bool:
-        """Whether a match can be silenced only by one of its own key."""
-        rule = self.rule
-        if rule.equal_key:
-            return False
-        return rule.quiet_by is None or set(rule.per) <= {by.value for by in rule.quiet_by if _is_attribute(by)}
-
     def _transition(self, kind: str, label: str, spec: Json, inputs: list[Input]) -> str:
         transition = digest(kind, spec, inputs)
         self.net.transitions[transition] = Node(transition, kind, label, spec)
@@ -234,7 +204,3 @@ class _Builder:
         self.net.places[place] = Node(place, kind, label, spec or {})
         self.net.arcs.add(Arc(place, transition, arc))
         return place
-
-
-def _is_attribute(expr: Expr) -> bool:
-    return expr.op == "attr" and expr.args[0].op == "var"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cepdb.net.model import Arc, Json, Net, Node
-from cepdb.net.specs import KeySpec, OutputSpec
+from cepdb.net.specs import HIDDEN_ATTRIBUTES, KeySpec, OutputSpec
 
 
 class Graph:
@@ -46,10 +46,11 @@ class Graph:
         }
 
     def reads(self, final: str) -> set[tuple[str, str]]:
-        """Each type with each attribute that a rule reads from it. `OP(x)` is the attribute with the empty name."""
+        """Each type with each attribute that a rule reads from it."""
         reads = {(name, attribute) for name, attribute in self.output(final)["reads"]}
-        if any(_calls(node.spec, "OP") for node in self.transitions(final)):
-            reads |= {(name, "") for name in self.types(final)}
+        for function, attribute in HIDDEN_ATTRIBUTES.items():
+            if any(_calls(node.spec, function) for node in self.transitions(final)):
+                reads |= {(name, attribute) for name in self.types(final)}
         return reads
 
     def keys_by_type(self, final: str) -> Iterator[tuple[str, KeySpec | None]]:
@@ -75,5 +76,5 @@ def _calls(spec: Json, function: str) -> bool:
     if isinstance(spec, dict):
         return any(_calls(value, function) for value in spec.values())
     return isinstance(spec, list | tuple) and (
-        list(spec[:2]) == [function, None] or any(_calls(item, function) for item in spec)
+        (len(spec) > 2 and list(spec[:2]) == [function, None]) or any(_calls(item, function) for item in spec)
     )

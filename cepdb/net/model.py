@@ -7,6 +7,7 @@
 | `events` | the events that passed a `select`, held for as long as a later match can use them |
 | `track` | each key's last report, and the zones it is in |
 | `silence` | each key's last match, until its silence is over |
+| `episodes` | the first and the latest match of each open episode |
 | `candidates`, `matches` | matches before and after the policy |
 
 | Transition | Does |
@@ -17,6 +18,7 @@
 | `reset` | lets a blocker close the tokens before it, so that the blocker need not be held |
 | `choose`, `silence` | applies the policy; reports that nothing followed |
 | `report` | ends one rule: QUIET, RETURN and TODO |
+| `episode` | ends a rule with EPISODE instead: it gathers the matches, and reports the episodes |
 
 Arcs of kind `out` lead from the transition to the place. The others lead to the transition: `in` passes a token on;
 `all`, `queue` and `latest` hold tokens that way; `inhibit` holds blockers; `reset` closes; `state` reads and writes.

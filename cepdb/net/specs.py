@@ -10,6 +10,9 @@ Expression = list[Any]
 """`[op, value, *arguments]`: see `cepdb.cdl.expression`."""
 Path = list[str]
 
+HIDDEN_ATTRIBUTES = {"OP": "", "PHASE": "\x01"}
+"""The functions of an event that a token carries as attributes, under names that are no user's."""
+
 
 class KeySpec(TypedDict):
     paths: list[Path]
@@ -141,3 +144,24 @@ class OutputSpec(TypedDict):
     """Each type with each attribute that the rule reads from it."""
     counts_from_definition: bool
     timezone: str
+    shape: NotRequired[Expression]
+
+
+class EpisodeSpec(OutputSpec):
+    """The final transition's, in a rule with EPISODE. The ending event has the slot after those of the zones."""
+
+    by: list[Expression] | None
+    within_key: bool
+    gap: Expression | None
+    every: int | None
+    ending: str | None
+    """UNTIL's variable."""
+    until: list[Expression]
+    """The parts of its IF that name more than the ending event. Its `select` has the others."""
+    lasting: int | None
+    once: Expression | None
+    having: Expression | None
+    phases: list[str]
+    action_phases: list[str | None]
+    gathers: str
+    """A digest of its key and of what it keeps of its matches. A next version with the same keeps its episodes."""

@@ -12,6 +12,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.space import topology, wkb
+from cepdb.space.antimeridian import simple_parts
 from cepdb.space.arrays import Flags, Floats, Indices, Shapes
 from cepdb.space.compass import DIRECTIONS, sector
 from cepdb.space.geom import Box, Collection, Figure, Geom, Point, Segment, given_of, shape_of
@@ -91,6 +92,19 @@ class Space(ABC):
         """The line between two centroids, or their point if they are equal."""
         start, end = self.centroid(a), self.centroid(b)
         return start if start == end else Segment(start, end, self.wraps)
+
+    def path(self, points: Sequence[Point]) -> Geom:
+        """The line through some points, or their point if they are all one."""
+        return Figure(shapely.linestrings(points), self.wraps) if len(set(points)) > 1 else points[0]
+
+    def length(self, geom: Geom) -> float:
+        """Of its lines, as ST_Length gives it: a polygon has none."""
+        total = 0.0
+        for part in () if isinstance(geom, tuple) else simple_parts(geom.given):
+            if isinstance(part, shapely.LineString):
+                corners = shapely.get_coordinates(part)
+                total += float(self.course(*corners[:-1].T, *corners[1:].T)[1].sum())
+        return total
 
     def warm_up(self) -> None:
         """Load what measuring needs, so that the first event does not wait for it."""

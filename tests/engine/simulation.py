@@ -10,6 +10,7 @@ import msgspec
 
 from cepdb.cdl import compile_file
 from cepdb.engine import Engine, Events, Limits, Mark, Version, View, Zone, Zones
+from cepdb.engine.model.match import LANDMARK
 from cepdb.engine.past import EVERY_KEY, Memory
 from cepdb.engine.repair.handover import succeed
 from cepdb.engine.repair.ledger import Recorded
@@ -46,6 +47,18 @@ def zones_of(given):
     return Zones(SPACE, [Zone(n, n, z["name"], shape(z["geom"]), z.get("attrs", {})) for n, z in enumerate(given, 1)])
 
 
+def _memory(match):
+    return Memory(match.ended, match.key, through_json(match.memory))
+
+
+def _newest_first(landmark):
+    return landmark[0], -landmark[1]
+
+
+def _revisable(match):
+    return match.started, repr(match.attrs), match.geom and SPACE.write(match.geom)
+
+
 class Store:
     """The log and the matches: a `History` and a `Ledger`."""
 
@@ -68,12 +81,28 @@ class Store:
 
     def memories(self, versions, period, keys):
         found = (self.matches[row.id] for row in self.recorded(versions, [period], keys))
-        kept = [Memory(match.ended, match.key, through_json(match.memory)) for match in found if match.memory]
+        kept = [_memory(match) for match in found if match.memory and match.phase != LANDMARK]
         return sorted(kept, key=lambda memory: memory.time)
+
+    def landmarks(self, version, asked):
+        own = [(m.ended, n, m) for n, m in self.matches.items() if m.phase == LANDMARK and m.version == version]
+        return [
+            (
+                next((_memory(m) for t, _, m in sorted(own, reverse=True) if m.key == key and t < time), None),
+                next((_memory(m) for t, _, m in sorted(own, key=_newest_first) if m.key == key and t >= time), None),
+            )
+            for key, time in asked
+        ]
+
+    def keys_with_landmarks(self, version):
+        return {match.key for match in self.matches.values() if match.phase == LANDMARK and match.version == version}
+
+    def attributes(self, event_ids):
+        return {event[1]: event[4] for event in self.log if event[1] in event_ids}
 
     def recorded(self, versions, periods, keys):
         return [
-            Recorded(number, m.version, m.ended, m.listed, m.parts, m.key, max(m.event_ids, default=0))
+            Recorded(number, m.version, m.ended, m.listed, m.parts, m.key, max([0, *m.event_ids]), m.phase, m.episode)
             for number, m in self.matches.items()
             if m.version in versions and (keys is None or m.key in keys) and any(a <= m.ended < b for a, b in periods)
         ]
@@ -82,6 +111,15 @@ class Store:
         for match in matches:
             self._last_id += 1
             self.matches[self._last_id] = match
+
+    def revise(self, matches):
+        stored = {number: self.matches[number] for number in matches}
+        differing = {n: match for n, match in matches.items() if _revisable(match) != _revisable(stored[n])}
+        for number, match in differing.items():
+            self.matches[number] = msgspec.structs.replace(
+                match, calls=stored[number].calls, memory=stored[number].memory
+            )
+        return len(differing)
 
     def retract(self, ids):
         self.retracted += [match for match in map(self.matches.pop, ids) if match.listed]
@@ -139,12 +177,12 @@ class Simulation:
         old = self.versions[position]
         mark = Mark(max(event[1] for event in self.store.log), 0, max(self._clock, self._latest))
         view = View(f"v{len(self.names)}", old.view.mark)
-        new = Version(len(self.names), old.final, view, mark, lineage=(*old.lineage, old.id))
-        self.versions[position] = replace(old, until=mark)
+        new = Version(len(self.names), old.final, view, mark, lineage=(*old.lineage, old.id), previous=old.final)
+        self.versions[position] = replace(old, until=mark, following=old.final)
         self.versions.append(new)
         self.names.append(name)
         known = self._load()
-        succeed(self.engine, known)
+        succeed(self.engine, known, self.store)
         Repair(self.engine, self.store, self.store, settled=known).run(self.store.pruned_until)
         self.save(everything=True)
 
@@ -162,7 +200,8 @@ class Simulation:
     def results(self):
         listed = (match for match in self.store.matches.values() if match.listed)
         return sorted(
-            (self.names[m.version], m.ended, m.event_ids, m.started, repr(m.attrs), repr(m.parts)) for m in listed
+            (self.names[m.version], m.ended, m.event_ids, repr((m.parts, m.phase, m.episode, _revisable(m))))
+            for m in listed
         )
 
     def _load(self):

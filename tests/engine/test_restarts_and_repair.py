@@ -7,11 +7,13 @@ import pytest
 
 from cepdb.engine import past
 from tests.engine.simulation import Rules, Simulation, zones_of
+from tests.reference import generate
 from tests.reference.feed import SECOND
-from tests.reference.generate import FEATURES, ZONES, random_feed, random_rules
+from tests.reference.generate import ZONES, random_feed, random_rules
 
 SEEDS = range(*map(int, os.environ.get("CEPDB_TEST_SEEDS", "0 40").split()))
 FEEDS_FOR_EACH_RULE = 3
+FEATURES = (*generate.FEATURES, "episodes")
 
 
 @pytest.fixture(autouse=True)

@@ -53,6 +53,8 @@ def random_rules(seed, feature, name="r", spelling=0, outputs=True):
     `outputs=False` leaves out RETURN and QUIET BY, whose values may depend on which variable is written first.
     """
     rng, style = Random(f"{feature} {seed}"), Random(spelling)
+    if feature == "episodes":
+        return _random_episodes(rng, style, name)
     if feature != "composed":
         return _Writer(rng, style, feature, TYPES, outputs).rule(name)
     rules, types = [], TYPES[1::2]
@@ -60,6 +62,17 @@ def random_rules(seed, feature, name="r", spelling=0, outputs=True):
         writer = _Writer(rng, style, rng.choice(FEATURES[:-1]), types, outputs, size=1)
         rules.append(writer.rule(f"{name}_{suffix}", feeds_others=True))
         types += (f"{name}_{suffix}",) * 2
+    return "\n".join(rules)
+
+
+def _random_episodes(rng, style, name):
+    """Over any pattern but a repetition. Some are fed by a rule, and some feed one."""
+    kinds, rules = [feature for feature in FEATURES[:-1] if feature != "repetition"], []
+    types = TYPES
+    for suffix in rng.choice(["", "", "x", "xy"]) or [""]:
+        writer = _Writer(rng, style, rng.choice(kinds), types, True, size=rng.choice([0, 0, 1]))
+        rules.append(writer.gathering(name + suffix) if suffix != "y" or rng.random() < 0.5 else writer.rule(name))
+        types = (*TYPES[1::2], name + suffix, name + suffix)
     return "\n".join(rules)
 
 
@@ -109,6 +122,33 @@ class _Writer:
         if feeds_others and self.chance(0.15):
             clauses.append("HIDDEN")
         return f"RULE {name} EVENT {pattern} {' '.join(self.shuffled(clauses))}"
+
+    def gathering(self, name):
+        is_silence = self.feature == "silence"
+        pattern = self.silence() if is_silence else self.side()
+        clauses = self.time_and_key(is_silence) + self.where()
+        clauses += [f"POLICY {self.rng.choice(['RECENT', 'CHRONICLE', 'CONTINUOUS'])}"] * self.chance(0.25)
+        p, rng = self.rng.choice(self.positive.events), self.rng
+        tests = [
+            "",
+            " IF last.v < 3",
+            f" IF last.v != {p}.v",
+            f" IF last.k = {p}.k",
+            f" IF FAR(last, FIRST({p}), 700 m)",
+        ]
+        endings = [
+            f"GAP {rng.choice(['0 s', '2 s', '4 s', '9 s', f'{p}.v', 'COUNT()'])}",
+            f"EVERY {rng.choice([5, 10])} s",
+            f"UNTIL ({rng.choice(self.types)} last{rng.choice(tests)})".replace("last", "ω2"),
+        ]
+        parts = rng.sample(endings, rng.choice([1, 1, 2])) + [f"BY {p}.{rng.choice('kv')}"] * self.chance(0.3)
+        parts += [rng.choice(["FOR 2 s", "ONCE COUNT() >= 2", f"ONCE SUM({p}.v) > 4"])] * self.chance(0.4)
+        report = rng.choice(["", "", "REPORT START", "REPORT START, END", "REPORT START, END"])
+        parts += [f"HAVING MAX({p}.v) > 2"] * (not report and self.chance(0.3))
+        values = [f"SUM({p}.v)", f"COUNT_DISTINCT({p}.v)", f"FIRST({p}.v)", "DURATION()", f"LENGTH(PATH({p}))"]
+        clauses += [f"RETURN COUNT() AS v, {rng.choice(values)} AS figure", report]
+        clauses += [f"SHAPE {rng.choice([f'PATH({p})', f'CENTROID(POINTS({p}))'])}"] * self.chance(0.3)
+        return f"RULE {name} EVENT {pattern} EPISODE {' '.join(parts)} {' '.join(clauses)}"
 
     def time_and_key(self, is_silence):
         is_daily = self.chance({"daily": 1, "silence": 0.4}.get(self.feature, 0.08))

@@ -1,6 +1,7 @@
 """What the grammar allows and the language does not. Each check raises `CdlError` or returns nothing."""
 
 from cepdb.cdl.checks.clauses import check_clauses
+from cepdb.cdl.checks.episode import check_episode, check_gathered_values
 from cepdb.cdl.checks.negation import check_negations
 from cepdb.cdl.checks.repetition import check_aggregates, check_repetitions
 from cepdb.cdl.checks.size import check_expansion
@@ -10,10 +11,12 @@ from cepdb.cdl.checks.variables import check_declarations, check_references
 CHECKS = (
     check_expansion,
     check_declarations,
+    check_episode,
     check_negations,
     check_repetitions,
     check_references,
     check_values,
+    check_gathered_values,
     check_aggregates,
     check_clauses,
 )

@@ -27,6 +27,8 @@ def _check_per(statement: Statement) -> None:
 
 def _check_returns(statement: Statement) -> None:
     keys = {".".join(word.text for word in path) for path in statement.per}
+    if statement.episode and statement.episode.by:  # Then a report has only those that BY names.
+        keys &= {".".join(value.value) for value in statement.episode.by if value.variable}
     seen = set()
     for name, value in statement.returns:
         if name.text in seen:
@@ -38,4 +40,4 @@ def _check_returns(statement: Statement) -> None:
 
 
 def _is_attribute(value: Expr, name: str) -> bool:
-    return value.op == "attr" and value.args[0].op == "var" and ".".join(value.value).casefold() == name.casefold()
+    return value.op == "attr" and value.args[0].is_event and ".".join(value.value).casefold() == name.casefold()

@@ -21,15 +21,26 @@ def check_aggregates(statement: Statement) -> None:
     declared = events(statement.pattern)
     repeated = {event.name for event in declared if event.repeat}
     plain = {event.name for event in declared if not event.repeat}
-    values = () if statement.policy == "CUMULATIVE" else statement.outputs
+    values = () if statement.policy == "CUMULATIVE" or statement.episode else statement.outputs
     for expr in (*statement.parts, *(condition for _, condition in statement.fence_conditions), *values):
         for node in expr.walk():
             if node.op in AGGREGATES and (names := node.names() & plain):
                 name = min(names)
-                hint = f"repeat it, as in (TYPE {name})+, or use {node.op} in RETURN under POLICY CUMULATIVE"
+                hint = f"repeat it, as in (TYPE {name})+, or use {node.op} in RETURN under EPISODE or POLICY CUMULATIVE"
                 raise CdlError(f"{node.op} needs a group, and {name} is one event", node.at, hint)
+    for expr in () if statement.episode else (*statement.parts, *statement.outputs):
+        for node in expr.walk():
+            if node.op in AGGREGATES:
+                _check_of_one_event(node, statement)
     if repeated:
         _check_group_tests(statement, repeated)
+
+
+def _check_of_one_event(aggregate: Expr, statement: Statement) -> None:
+    (value,) = aggregate.args
+    if len(value.names()) != 1 or value.names() & statement.zones or any(n.op in AGGREGATES for n in value.walk()):
+        hint = f"name one repeated variable in it, and nothing else: {aggregate.op}(t.price * t.count)"
+        raise CdlError(f"{aggregate.op} takes a value of one of a group's events", value.at, hint)
 
 
 def _well_placed(pattern: Pattern) -> Iterator[Event]:

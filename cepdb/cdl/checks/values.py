@@ -4,24 +4,40 @@ import warnings
 
 from cepdb.cdl.errors import CdlError, quoted
 from cepdb.cdl.expression import Expr
+from cepdb.cdl.show import show
 from cepdb.cdl.syntax import Statement
-from cepdb.cdl.vocabulary import FUNCTIONS, TESTS, Kind
+from cepdb.cdl.vocabulary import FUNCTIONS, SHAPES, TESTS, Kind
 
 _NEEDS: dict[Kind, str] = {
     "event": "an event variable",
     "shape": "a variable, ZONE('name'), GEOMETRY('wkt') or a BUFFER",
-    "attribute": "an attribute of an event",
-    "event or attribute": "an event variable or one of its attributes",
     "wkt": "a shape as quoted WKT",
 }
 _MAY_BE_TRUE = TESTS | {"attr", "COALESCE", "FIRST", "LAST", "MIN", "MAX", "LEAST", "GREATEST"}
 
 
 def check_values(statement: Statement) -> None:
-    for condition in (*(condition for _, condition in statement.fence_conditions), *statement.parts):
+    gathering = statement.episode.conditions if statement.episode else ()
+    for condition in (*(condition for _, condition in statement.fence_conditions), *statement.parts, *gathering):
         _check_condition(condition)
     for value in statement.outputs:
-        _check_value(value)
+        (_check_shape if value is statement.shape else _check_value)(value)
+
+
+def _check_shape(expr: Expr) -> None:
+    if not _is_of_kind(expr, "shape"):
+        raise CdlError(
+            "SHAPE needs a shape", expr.at, "write an event's variable, or a call such as PATH(p) or BUFFER(p, 50 m)"
+        )
+    _check_operand(expr)
+
+
+def _check_operand(expr: Expr) -> None:
+    """Where an event or a zone may stand."""
+    if expr.op in FUNCTIONS:
+        _check_call(expr)
+    elif expr.op not in ("var", "zone"):
+        _check_value(expr)
 
 
 def _check_condition(expr: Expr) -> None:
@@ -36,7 +52,20 @@ def _check_value(expr: Expr) -> None:
         raise CdlError(f"{quoted(expr.value)} is a variable, not a value", expr.at, hint)
     if expr.op in FUNCTIONS:
         _check_call(expr)
-    elif expr.op != "attr":
+        if expr.is_event:
+            raise CdlError(
+                f"this {expr.op} is an event, not a value", expr.at, f"name an attribute, as in {show(expr)}.id"
+            )
+    elif expr.op == "attr":
+        (owner,) = expr.args
+        _check_operand(owner)
+        if owner.op != "zone" and not owner.is_event:
+            raise CdlError(
+                f"{owner.op} gives a value, which has no attributes", owner.at, "put the attribute inside it"
+            )
+    elif expr.op == "is null" and expr.args[0].is_event:
+        _check_operand(expr.args[0])
+    else:
         for arg in expr.args:
             (_check_condition if expr.op in ("and", "or", "not") else _check_value)(arg)
 
@@ -56,18 +85,18 @@ def _check_call(call: Expr) -> None:
             raise CdlError(f"{call.op} needs {_NEEDS[kind]} here", arg.at, usage)
         if kind == "wkt":
             _check_wkt(arg)
-        elif kind == "value" or arg.op in FUNCTIONS:
+        elif kind == "value" or (kind == "event or value" and not arg.is_event):
             _check_value(arg)
+        else:
+            _check_operand(arg)
 
 
 def _is_of_kind(arg: Expr, kind: Kind) -> bool:
-    is_attribute = arg.op == "attr" and arg.args[0].op == "var"
     return {
         "value": True,
-        "event": arg.op == "var",
-        "shape": arg.op in ("var", "zone", "ZONE", "GEOMETRY", "BUFFER"),
-        "attribute": is_attribute,
-        "event or attribute": is_attribute or arg.op == "var",
+        "event or value": True,
+        "event": arg.is_event,
+        "shape": arg.is_event or arg.op in SHAPES,
         "wkt": arg.op == "const" and isinstance(arg.value, str),
     }[kind]
 

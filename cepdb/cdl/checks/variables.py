@@ -14,9 +14,17 @@ def check_declarations(statement: Statement) -> None:
 
 def check_references(statement: Statement) -> None:
     conditions = [condition for _, condition in statement.fence_conditions]
+    ending = statement.episode.until.variable if statement.episode and statement.episode.until else None
+    for expr in (*conditions, *statement.parts, *statement.keys):
+        for reference in _references(expr):
+            if reference.value == ending:
+                hint = "test it in UNTIL's IF, or in HAVING"
+                raise CdlError(
+                    f"{quoted(reference.value)} is the ending event, which is no part of a match", reference.at, hint
+                )
     for expr in (*conditions, *statement.parts, *statement.outputs):
         for reference in _references(expr):
-            if reference.value not in statement.homes:
+            if reference.value not in statement.homes and reference.value != ending:
                 hint = _hyphen_hint(reference, expr) or _unknown_hint(reference, expr, statement)
                 raise CdlError(f"no variable named {quoted(reference.value)}", reference.at, hint)
     for event, condition in statement.fence_conditions:
@@ -26,7 +34,7 @@ def check_references(statement: Statement) -> None:
                 raise CdlError(message, reference.at, f"test {reference.value} in WHERE")
     for value in statement.outputs:
         for reference in _references(value):
-            if () not in statement.homes[reference.value]:
+            if () not in statement.homes.get(reference.value, {()}):
                 message = f"{quoted(reference.value)} is negated, so a match has no value for it"
                 raise CdlError(message, reference.at, "use a variable that is not under a !")
 
@@ -53,7 +61,7 @@ def _hyphen_hint(reference: Expr, expr: Expr) -> str | None:
     for node in expr.walk():
         if node.op == "-" and node.args[1].at == reference.at:
             for left in node.args[0].walk():
-                names = (left.args[0].value, *left.value) if left.op == "attr" else ()
+                names = (left.variable, *left.value) if left.variable else ()
                 if names and left.at + len(".".join(names) + "-") == reference.at:
                     return f'quote a name that has a hyphen: {".".join(names[:-1])}."{names[-1]}-{reference.value}"'
     return None
@@ -64,13 +72,14 @@ def _stands_for_a_variable(reference: Expr, expr: Expr) -> bool:
     for node in expr.walk():
         if any(arg is reference for arg in node.args):
             kinds = FUNCTIONS[node.op].kinds if node.op in FUNCTIONS else ("value",)
-            return node.op == "attr" or kinds[0] not in ("value", "attribute")
+            return node.op == "attr" or kinds[:1] != ("value",)
     return False
 
 
 def _unknown_hint(reference: Expr, expr: Expr, statement: Statement) -> str:
     name = reference.value
-    known = [variable for variable in statement.homes if not variable.startswith("#")]
+    ending = [statement.episode.until.variable] if statement.episode and statement.episode.until else []
+    known = [variable for variable in (*statement.homes, *ending) if not variable.startswith("#")]
     is_variable = _stands_for_a_variable(reference, expr)
     for event in events(statement.pattern):
         if is_variable and event.type == canonical_name(name) and event.name.casefold() != name.casefold():

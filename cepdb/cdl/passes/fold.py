@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from cepdb.cdl.expression import Expr
-from cepdb.cdl.rule import Action, Branch, Fence, Member, Rule
+from cepdb.cdl.rule import Branch, Fence, Member, Rule
 from cepdb.cdl.syntax import Statement
 from cepdb.cdl.vocabulary import TESTS
 
@@ -35,7 +35,9 @@ def fold_constants(rule: Rule, statement: Statement) -> Rule:
         silences=tuple(tuple(map(_branch, silence)) for silence in rule.silences),
         quiet_by=rule.quiet_by and tuple(map(_fold, rule.quiet_by)),
         returns=tuple((name, _fold(value)) for name, value in rule.returns),
-        actions=tuple(Action(action.name, tuple(map(_fold, action.arguments))) for action in rule.actions),
+        actions=tuple(action.map(_fold) for action in rule.actions),
+        shape=rule.shape and _fold(rule.shape),
+        episode=rule.episode and rule.episode.map(_fold),
     )
 
 

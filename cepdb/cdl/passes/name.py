@@ -4,7 +4,6 @@ from dataclasses import replace
 from itertools import count
 
 from cepdb.cdl.expression import Expr
-from cepdb.cdl.rule import Action
 from cepdb.cdl.syntax import Operator, Pattern, Statement, Word
 
 
@@ -27,5 +26,7 @@ def name_variables(statement: Statement) -> Statement:
         where=statement.where and marked(statement.where),
         quiet_by=statement.quiet_by and tuple(map(marked, statement.quiet_by)),
         returns=tuple((name, marked(value)) for name, value in statement.returns),
-        actions=tuple(Action(action.name, tuple(map(marked, action.arguments))) for action in statement.actions),
+        actions=tuple(action.map(marked) for action in statement.actions),
+        shape=statement.shape and marked(statement.shape),
+        episode=statement.episode and statement.episode.map(marked),
     )

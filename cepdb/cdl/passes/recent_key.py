@@ -12,7 +12,7 @@ Attribute = tuple[str, Path]
 
 def equated(part: Expr) -> tuple[Attribute, ...]:
     """The two sides of a part of the form `x.p = y.q`, or nothing."""
-    if part.op != "=" or any(side.op != "attr" for side in part.args) or len(part.names()) != 2:
+    if part.op != "=" or not all(side.variable for side in part.args) or len(part.names()) != 2:
         return ()
     return tuple((side.args[0].value, side.value) for side in part.args)
 

@@ -1,11 +1,12 @@
 """Aggregates, each as a fold over values, so that it need not hold them."""
 
+import math
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from operator import gt, lt
 from typing import Any, NamedTuple
 
-from cepdb.engine.model.values import alike, arithmetic, exact_key, extreme
+from cepdb.engine.model.values import alike, arithmetic, exact_key, extreme, number
 
 
 class Aggregate(NamedTuple):
@@ -30,6 +31,23 @@ def _sum(state: list[Any], value: Any) -> list[Any]:
     return state if value is None else [arithmetic("+", state[0], value), state[1] + 1]
 
 
+def _spread(state: list[Any], value: Any) -> list[Any]:
+    """Welford's count, mean and sum of squares. What is no number leaves NULL for good."""
+    if value is None or not state:
+        return state
+    count, mean, squares = state
+    try:
+        step = (x := number(value)) - mean
+        mean += step / (count + 1)
+        return [count + 1, mean, squares] if math.isfinite(squares := squares + step * (x - mean)) else []
+    except (TypeError, OverflowError):
+        return []
+
+
+def _deviation(state: list[Any]) -> float | None:
+    return math.sqrt(state[2] / (state[0] - 1)) if state and state[0] > 1 else None
+
+
 def _distinct(state: set[Any], value: Any) -> set[Any]:
     if value is not None:
         state.add(exact_key(value))
@@ -38,7 +56,11 @@ def _distinct(state: set[Any], value: Any) -> set[Any]:
 
 def _extreme(pick: Callable[..., Any], state: list[Any], value: Any) -> list[Any]:
     """Values that are unlike leave NULL for good."""
-    return state if value is None or state == [None] else [extreme([*state, value], pick)]
+    if value is None or state == [None]:
+        return state
+    if state and type(value) is type(state[0]) is float:
+        return [pick(state[0], value)]
+    return [extreme([*state, value], pick)]
 
 
 def _steady(order: Callable[[Any, Any], bool], state: list[Any], value: Any) -> list[Any]:
@@ -54,6 +76,7 @@ AGGREGATES = {
     "COUNT_DISTINCT": Aggregate(set, _distinct, len),
     "SUM": Aggregate(lambda: [0, 0], _sum, lambda state: state[0] if state[1] else None),
     "AVG": Aggregate(lambda: [0, 0], _sum, lambda state: arithmetic("/", *state)),
+    "STDDEV": Aggregate(lambda: [0, 0.0, 0.0], _spread, _deviation),
     "MIN": Aggregate(list, partial(_extreme, min), _only),
     "MAX": Aggregate(list, partial(_extreme, max), _only),
     "FIRST": Aggregate(list, lambda state, value: state or [value], _only),

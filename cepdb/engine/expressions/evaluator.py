@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 from cepdb.engine.expressions import functions
@@ -10,9 +11,10 @@ from cepdb.engine.expressions.aggregates import AGGREGATES, Aggregate
 from cepdb.engine.expressions.attributes import reader
 from cepdb.engine.expressions.zones import Stored, Zones
 from cepdb.engine.model.moment import Moment
-from cepdb.engine.model.tokens import NOTHING, OP, Binding, Token, members
-from cepdb.engine.model.values import SECOND, alike, equal, like, time_in, to_datetime
+from cepdb.engine.model.tokens import NOTHING, OP, PHASE, Binding, Token, members
+from cepdb.engine.model.values import SECOND, alike, equal, like, time_in, wall_clock
 from cepdb.engine.model.versions import View
+from cepdb.net.canonical import renumbered, slots_in
 from cepdb.net.specs import Expression
 
 Value = Callable[[Binding], Any]
@@ -20,7 +22,6 @@ Value = Callable[[Binding], Any]
 
 _ORDERS = {"<": operator.lt, "<=": operator.le}
 _NUMBERS = (int, float)
-_DAY = 86_400 * SECOND
 _strict_functions = cache(functions.strict)
 
 
@@ -66,10 +67,15 @@ class Evaluator:
         if op in ("NEAR", "FAR", "DISTANCE", "SPEED", "BEARING"):
             self.space.warm_up()
         if op in AGGREGATES:
-            return _aggregate(AGGREGATES[op], args[0])
-        if op in ("TIME", "START", "OP", "HOUR", "WEEKDAY", "SPEED", "ZONE_ID"):
-            return self._of_events(op, [arg[1] for arg in args])
-        operands = [] if op == "attr" else [self.value(arg) for arg in args]
+            return self._over_group(AGGREGATES[op], args[0])
+        if op in ("TIME", "START", "OP", "PHASE", "HOUR", "WEEKDAY", "SPEED", "ZONE_ID"):
+            return self._of_events(op, list(map(self.event, args)))
+        if op == "attr":
+            return self._attribute(args[0], value)
+        if op == "is null" and is_event(args[0]):
+            event = self.event(args[0])
+            return lambda binding: event(binding) is NOTHING
+        operands = [self.value(arg) for arg in args]
         match op:
             case "const":
                 return lambda binding: value
@@ -77,8 +83,6 @@ class Evaluator:
                 return lambda binding: binding[value].geom
             case "zone":
                 return lambda binding: (zone := binding[value].zone) and zone.geom
-            case "attr":
-                return _attribute(args[0], value)
             case "and" | "or":
                 return _connective(operands, decisive=op == "or")
             case "not":
@@ -97,18 +101,41 @@ class Evaluator:
                 return lambda binding: self.space.collect([operand(binding) for operand in operands])
             case "ZONE":
                 return lambda binding: self.zones.named(operands[0](binding), self.stored())
-            case "NEAR" if args[2][0] == "const" and type(args[2][1]) in _NUMBERS and abs(args[2][1]) < 1e18:
-                return _near(self.space.near, operands[0], operands[1], args[2][1])
+            case "NEAR" | "FAR" if args[2][0] == "const" and type(args[2][1]) in _NUMBERS and abs(args[2][1]) < 1e18:
+                return _near(self.space.near, operands[0], operands[1], args[2][1], op == "NEAR")
         if lenient := functions.LENIENT.get(op):
             return lambda binding: lenient([operand(binding) for operand in operands])
         return _strict(_strict_functions(self.space)[op], operands)
 
-    def _of_events(self, op: str, slots: list[int]) -> Value:
-        time, distance = self.time, self.space.distance
+    def event(self, expr: Expression) -> Callable[[Binding], Token]:
+        """The token that an expression stands for, or NOTHING."""
+        return itemgetter(expr[1])
 
-        def wall_clock(event: Token) -> Any:
-            inside_the_calendar = min(max(event.time, -719_160 * _DAY), 2_932_895 * _DAY)
-            return to_datetime(inside_the_calendar).astimezone(time.zone)
+    def of_one(self, expr: Expression) -> Value:
+        """What an aggregate takes from one event or match. A bare variable stands for whether it has an event."""
+        if not is_event(expr):
+            return self.value(expr)
+        event = self.event(expr)
+        return lambda binding: None if event(binding) is NOTHING else True
+
+    def _attribute(self, owner: Expression, path: list[str]) -> Value:
+        slot, name = owner[1], path[0]
+        if owner[0] == "zone":
+            return lambda binding: (zone := binding[slot].zone) and zone.attribute(path)
+        if owner[0] == "var" and len(path) == 1:
+            return lambda binding: binding[slot].attrs.get(name)
+        read, event = reader(path), self.event(owner)
+        return lambda binding: read(event(binding))
+
+    def _over_group(self, aggregate: Aggregate, expr: Expression) -> Value:
+        (slot,) = slots_in(expr)
+        if expr[0] == "var":
+            return lambda binding: len(members(binding[slot]))
+        read = self.of_one(renumbered(expr, {slot: 0}))
+        return lambda binding: aggregate.over([read([event]) for event in members(binding[slot])])
+
+    def _of_events(self, op: str, operands: list[Callable[[Binding], Token]]) -> Value:
+        time, distance = self.time, self.space.distance
 
         def speed(a: Token, b: Token) -> float | None:
             if a.geom is None or b.geom is None or a.time == b.time:
@@ -119,15 +146,16 @@ class Evaluator:
             "TIME": lambda event: time(event.time),
             "START": lambda event: time(event.origin.start if event.origin else event.time),
             "OP": lambda event: event.attrs.get(OP),
-            "HOUR": lambda event: wall_clock(event).hour,
-            "WEEKDAY": lambda event: wall_clock(event).isoweekday(),
+            "PHASE": lambda event: event.attrs.get(PHASE),
+            "HOUR": lambda event: wall_clock(event.time, time.zone).hour,
+            "WEEKDAY": lambda event: wall_clock(event.time, time.zone).isoweekday(),
             "ZONE_ID": lambda event: event.zone and event.zone.id,
             "SPEED": speed,
         }
         read = readers[op]
 
         def of_events(binding: Binding) -> Any:
-            events = [binding[slot] for slot in slots]
+            events = [operand(binding) for operand in operands]
             return None if NOTHING in events else read(*events)
 
         return of_events
@@ -139,21 +167,8 @@ def walk(expr: Expression) -> Iterator[Expression]:
         yield from walk(arg)
 
 
-def _attribute(owner: Expression, path: list[str]) -> Value:
-    slot, name = owner[1], path[0]
-    if owner[0] == "zone":
-        return lambda binding: (zone := binding[slot].zone) and zone.attribute(path)
-    if len(path) == 1:
-        return lambda binding: binding[slot].attrs.get(name)
-    read = reader(path)
-    return lambda binding: read(binding[slot])
-
-
-def _aggregate(aggregate: Aggregate, arg: Expression) -> Value:
-    if arg[0] != "attr":
-        return lambda binding: len(members(binding[arg[1]]))
-    slot, read = arg[2][1], _attribute([arg[2][0], 0], arg[1])
-    return lambda binding: aggregate.over([read([event]) for event in members(binding[slot])])
+def is_event(expr: Expression) -> bool:
+    return expr[0] == "var" or (expr[0] in ("FIRST", "LAST") and is_event(expr[2]))
 
 
 def _connective(operands: list[Value], decisive: bool) -> Value:
@@ -216,10 +231,10 @@ def _membership(subject: Value, stored: list[Expression], choices: list[Value]) 
     return member
 
 
-def _near(near: functions.Function, left: Value, right: Value, metres: float) -> Value:
+def _near(near: functions.Function, left: Value, right: Value, metres: float, wanted: bool) -> Value:
     def test(binding: Binding) -> Any:
         a, b = left(binding), right(binding)
-        return None if a is None or b is None else near(a, b, metres)
+        return None if a is None or b is None else bool(near(a, b, metres)) is wanted
 
     return test
 

@@ -34,6 +34,8 @@ def strict(space: Space) -> dict[str, Function]:
         "DISTANCE": space.distance,
         "BEARING": space.bearing,
         "AREA": space.area,
+        "LENGTH": space.length,
+        "CENTROID": space.centroid,
         "LON": lambda geom: space.centroid(geom)[0],
         "LAT": lambda geom: space.centroid(geom)[1],
         "GEOMETRY": lru_cache(maxsize=1024)(space.from_wkt),

@@ -12,6 +12,9 @@ Part = tuple[str | None, int, str | None]
 Call = tuple[str, list[Any]]
 """An action and its arguments."""
 
+LANDMARK = "landmark"
+"""The phase of a row that is no match, and whose memory is all that its rule held for its key after its time."""
+
 
 class Match(Struct, gc=False):
     version: int
@@ -28,3 +31,6 @@ class Match(Struct, gc=False):
     calls: list[Call]
     batch: int
     """That of its newest event."""
+    phase: str | None = None
+    """`start` or `end` for an episode's report, or LANDMARK."""
+    episode: str | None = None

@@ -57,6 +57,8 @@ class Moment:
     matches: list[Match] = field(default_factory=list)
     stopped: dict[int, str] = field(default_factory=dict)
     """The versions that ran past a limit, with the reason."""
+    passed_over: int = 0
+    """The late events that could not be repaired."""
     _tickets: Iterator[int] = field(default_factory=count)
 
     def wait(self, due: int, rank: int, seq: int, node: str, expire: Expire, partition: Any, subject: Any) -> None:

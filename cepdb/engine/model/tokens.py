@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from msgspec import Struct, field
 
 from cepdb.engine.model.values import FOREVER, find
+from cepdb.net.specs import HIDDEN_ATTRIBUTES
 from cepdb.space import Geom
 
-OP = ""
-"""The attribute that holds `OP(x)`. No rule can name it."""
+OP, PHASE = HIDDEN_ATTRIBUTES["OP"], HIDDEN_ATTRIBUTES["PHASE"]
 
 Event = tuple[int, int, int, str, dict[str, Any], Geom | None]
 """A stored event: its time, id, batch, type, attributes and geometry."""
@@ -126,6 +126,10 @@ class Token(Struct, eq=False, gc=False):
         else:
             origin = Origin(f"{own.identity}:{source}:{zone_id}", own.start, own.primitives)
         return Token(self.time, self.id, self.batch, self.attrs, self.geom, 0, zone, origin)
+
+    @property
+    def is_composite(self) -> bool:
+        return self.origin is not None and self.origin.primitives is not None
 
     def identity(self) -> str:
         return self.origin.identity if self.origin else str(self.id)

@@ -13,6 +13,7 @@ Key = Hashable
 Number = int | float
 
 SECOND = 1_000_000
+DAY = 86_400 * SECOND
 FOREVER = 1 << 62
 """Later than any time and higher than any id."""
 FLOAT_ERROR = 1000
@@ -32,6 +33,11 @@ def to_micros(at: datetime) -> int:
 def to_datetime(micros: int) -> datetime:
     """The nearest time that Python can hold."""
     return _EPOCH + _MICROSECOND * min(max(micros, -62135596800 * SECOND), 253402300800 * SECOND - 1)
+
+
+def wall_clock(micros: int, zone: tzinfo) -> datetime:
+    """The nearest time that every zone can show."""
+    return to_datetime(min(max(micros, -719_160 * DAY), 2_932_895 * DAY)).astimezone(zone)
 
 
 class Time(int):
@@ -169,6 +175,11 @@ def exact_key(value: Any) -> Key:
     if kind is float:
         return int(value) if value.is_integer() else value
     return ("json", json.dumps(plain(value), sort_keys=True))
+
+
+def duration(seconds: Any) -> int | None:
+    """In microseconds. What is no number is none, and a negative number counts as 0."""
+    return None if (amount := number(seconds)) is None else round(min(max(amount, 0), 1e12) * SECOND)
 
 
 def as_key(value: Any) -> Key:

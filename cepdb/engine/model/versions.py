@@ -24,8 +24,7 @@ class View(NamedTuple):
         if self.mark.precedes(token.id, token.batch) or (self.since is not None and token.time >= self.since):
             return True
         # A composite event is new when it is decided, however old its events are.
-        composite = token.origin is not None and token.origin.primitives is not None
-        return composite and (self.mark.clock is None or token.time > self.mark.clock)
+        return token.is_composite and (self.mark.clock is None or token.time > self.mark.clock)
 
 
 EVERYTHING = View("", Mark())
@@ -49,6 +48,9 @@ class Version:
     """The earlier versions whose matches count as its own when events are consumed, and for QUIET."""
     goes_over: tuple[int, ...] = ()
     """The earlier versions whose events its `since` makes it read again."""
+    previous: str | None = None
+    following: str | None = None
+    """The final transitions of the versions that it takes over from and hands over to."""
 
     def is_paused(self, events: Sequence[Token], ended: int) -> bool:
         return any(

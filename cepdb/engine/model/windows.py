@@ -4,11 +4,10 @@ from datetime import date, datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from cepdb.engine.model.values import FOREVER, SECOND, to_datetime, to_micros
+from cepdb.engine.model.values import DAY, FOREVER, to_datetime, to_micros
 from cepdb.net.specs import TimeSpec
 
 _ALWAYS = (-FOREVER, FOREVER)
-_DAY = 86_400 * SECOND
 
 
 class Window:
@@ -47,4 +46,4 @@ def _daily(day: int, start: int, end: int, timezone: str) -> tuple[int, int]:
         wall = midnight + timedelta(microseconds=clock)
         return max(to_micros(wall), to_micros(wall.replace(fold=1)))
 
-    return instant(start), instant(end + _DAY * (end < start))
+    return instant(start), instant(end + DAY * (end < start))

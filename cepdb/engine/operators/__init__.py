@@ -1,6 +1,7 @@
 """Every kind of node that runs, by the name under which it is stored."""
 
 from cepdb.engine.operator import Operator
+from cepdb.engine.operators.episode.episodes import Episodes
 from cepdb.engine.operators.join.join import Join
 from cepdb.engine.operators.locate import Locate, Zoned
 from cepdb.engine.operators.place import Place, Reset
@@ -24,4 +25,5 @@ KINDS: dict[str, type[Operator]] = {
     "choose": Policy,
     "silence": Silence,
     "report": Report,
+    "episode": Episodes,
 }

@@ -14,8 +14,9 @@ _FEW = 8
 
 
 class Turn(IntEnum):
-    """The firing order. An event ends matches, then blocks older tokens, and only then waits for later events."""
+    """The firing order. An event ends episodes, ends matches, blocks older tokens, and then waits for later events."""
 
+    END = auto()
     MATCH = auto()
     BLOCK = auto()
     HOLD = auto()

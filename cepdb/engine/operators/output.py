@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from cepdb.engine.expressions.attributes import reader
+from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.model.match import Call, Match, Part
-from cepdb.engine.model.tokens import Binding, Origin, Primitive, Token, by_batch, by_seq, members
+from cepdb.engine.model.tokens import PHASE, Binding, Origin, Primitive, Token, by_batch, by_seq, members
 from cepdb.engine.model.values import Key, plain
 from cepdb.engine.operator import Builder, Operator
 from cepdb.engine.operators.decider import Decider
@@ -18,6 +19,7 @@ from cepdb.net import Node
 from cepdb.net.specs import OutputSpec
 from cepdb.space import Figure
 
+Action = tuple[str, list[Value]]
 _AS_THEY_ARE = frozenset({int, float, str, bool, type(None)})
 
 
@@ -30,26 +32,31 @@ class Output(Operator, ABC):
         self.version = build.version
         self.name = spec["name"]
         self.keyspace = build.keyspace(node)
-        self.evaluator = build.evaluator(spec["timezone"])
+        self.evaluator = self.evaluator_for(spec, build)
         self._space = build.zones.space
         self._depth, self._types = build.depths[self.name], build.types
-        self._place: TypeSource | None = None
+        self.place: TypeSource | None = None
         """That of its name, if other rules use it."""
         self._names = [None if name.startswith("#") else name for name in spec["variables"]]
+        self.width = len(self._names) + len(spec["zones"])
         self._has_zones = bool(spec["zones"])
-        self._hidden = spec["hidden"]
+        self.is_hidden = spec["hidden"]
         self._per = [(path, reader(path)) for path in spec["per"]]
         self._flat_per = None if any(path[1:] for path in spec["per"]) else [name for (name,) in spec["per"]]
         self._returns = [(name, self.evaluator.value(value)) for name, value in spec["returns"]]
-        self._actions = [(name, list(map(self.evaluator.value, values))) for name, values in spec["actions"]]
+        self.actions = [(name, list(map(self.evaluator.value, values))) for name, values in spec["actions"]]
+        self._shape = self.evaluator.value(spec["shape"]) if "shape" in spec else None
         self._decided: tuple[int, set[object]] = (0, set())
         take: Take = self._take_once if len(spec["views"]) > 1 else self.take
         for transition, views in spec["views"].items():
             decider: Decider = build.operator(transition)
             decider.receivers.append(Variables(views, len(self._names), take))
 
+    def evaluator_for(self, spec: OutputSpec, build: Builder) -> Evaluator:
+        return build.evaluator(spec["timezone"])
+
     def connect(self) -> None:
-        self._place = self._types.get(self.name)
+        self.place = self._types.get(self.name)
 
     @abstractmethod
     def take(
@@ -65,24 +72,37 @@ class Output(Operator, ABC):
             primitives = _primitives(events)
             geom, event_ids = self._space.collect([geom for _, _, geom in primitives]), [p[1] for p in primitives]
             batch = max(map(by_batch, events), default=0)
+        if self._shape:
+            geom = self._shape(binding)
         attrs = self._key_attributes(events[0]) if events and self._per else {}
         for name, value in self._returns:
             attrs[name] = self.plain(value(binding))
-        listed, ended = counts and not self._hidden, self.moment.time
-        calls = self._calls(events, binding) if listed and self._actions else []
-        parts = self._parts(binding)
-        return Match(self.version.id, started, ended, geom, attrs, event_ids, parts, key, listed, None, calls, batch)
+        listed, ended, parts = counts and not self.is_hidden, self.moment.time, self.parts(binding)
+        return Match(self.version.id, started, ended, geom, attrs, event_ids, parts, key, listed, None, [], batch)
 
-    def feed_others(self, match: Match, events: list[Token]) -> None:
+    def calls(self, events: list[Token], binding: Binding, actions: list[Action]) -> list[Call]:
+        view = self.version.view
+        if view.since is not None:
+            is_new = any(view.mark.precedes(event.id, event.batch) for event in events)
+            if not (is_new if events else view.mark.precedes_match((), self.moment.time)):
+                return []
+        return [(name, [self.plain(value(binding)) for value in values]) for name, values in actions]
+
+    def feed_others(self, match: Match, events: list[Token], rank: list[Any]) -> None:
         """Make it an event, for the rules that use this one. They have had the past from the versions before it."""
         version, ended = self.version, match.ended
-        if self._place and (not version.goes_over or version.view.mark.precedes_match(events, ended)):
-            identity = hashlib.blake2b(repr([self.name, ended, *map(Token.identity, events)]).encode(), digest_size=12)
-            origin = Origin(identity.hexdigest(), match.started, tuple(_primitives(events)))
-            (attrs,) = self._place.project([match.attrs])
-            token = Token(ended, max(match.event_ids, default=0), match.batch, attrs, match.geom, origin=origin)
-            rank = (self._depth, self.name, list(map(by_seq, events)))
-            self.moment.derived.append((rank, self._place, token, self.moment.event))
+        if not self.place or (version.goes_over and not version.view.mark.precedes_match(events, ended)):
+            return
+        made_of = [self.name, ended, *map(Token.identity, events), *filter(None, [match.phase, match.episode])]
+        primitives = _primitives(events)
+        if self._shape:  # A match of this event collects its shape, and not those of its events.
+            primitives = [(time, id, None if k else match.geom) for k, (time, id, _) in enumerate(primitives)]
+        origin = Origin(
+            hashlib.blake2b(repr(made_of).encode(), digest_size=12).hexdigest(), match.started, (*primitives,)
+        )
+        (attrs,) = self.place.project([{**match.attrs, PHASE: match.phase}])
+        token = Token(ended, max(match.event_ids, default=0), match.batch, attrs, match.geom, origin=origin)
+        self.moment.derived.append(((self._depth, self.name, rank), self.place, token, self.moment.event))
 
     def plain(self, value: Any) -> Any:
         """A value as JSON holds it."""
@@ -113,10 +133,10 @@ class Output(Operator, ABC):
             inner[path[-1]] = read(event)
         return attrs
 
-    def _parts(self, binding: Binding) -> list[Part]:
+    def parts(self, binding: Binding) -> list[Part]:
         shared = None
         if self._has_zones:  # A zone that belongs to several events, and to none alone, is listed with each.
-            for token in binding[: len(self._names) - 1 : -1]:
+            for token in reversed(binding[len(self._names) : self.width]):
                 shared = token.zone if token.zone and not token.seq else shared
         parts: list[Part] = []
         for name, bound in zip(self._names, binding):  # noqa: B905 - the zones come after, and the keyword is slow
@@ -128,14 +148,6 @@ class Output(Operator, ABC):
                     parts += [(name, event_id, zone) for _, event_id, _ in event.origin.primitives]
         return parts
 
-    def _calls(self, events: list[Token], binding: Binding) -> list[Call]:
-        view = self.version.view
-        if view.since is not None:
-            is_new = any(view.mark.precedes(event.id, event.batch) for event in events)
-            if not (is_new if events else view.mark.precedes_match((), self.moment.time)):
-                return []
-        return [(name, [self.plain(value(binding)) for value in values]) for name, values in self._actions]
-
 
 def _primitives(events: list[Token]) -> list[Primitive]:
     """The stored events that some events are made of, in order and once each."""
@@ -145,5 +157,6 @@ def _primitives(events: list[Token]) -> list[Primitive]:
         primitives += event.primitives()
         may_repeat = may_repeat or event.origin is not None
     if may_repeat and len(primitives) > 1:
-        return sorted({primitive[:2]: primitive for primitive in primitives}.values(), key=lambda p: p[:2])
+        primitives.sort(key=lambda primitive: (*primitive[:2], primitive[2] is not None))
+        return list({primitive[:2]: primitive for primitive in primitives}.values())
     return primitives

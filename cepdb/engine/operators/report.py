@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cepdb.engine.model.tokens import Binding, Token
+from cepdb.engine.model.tokens import Binding, Token, by_seq
 from cepdb.engine.model.values import FOREVER, Key, as_key, exact_key
 from cepdb.engine.operator import Builder, Reach, Saved
 from cepdb.engine.operators.output import Output
@@ -45,10 +45,12 @@ class Report(Output):
             match = self.match(partition.key, events, binding, started, counts)
             if memory:
                 match.memory = memory
+            if self.actions and match.listed:
+                match.calls = self.calls(events, binding, self.actions)
             if memory or match.listed:
                 moment.matches.append(match)
-            if counts and self._place:
-                self.feed_others(match, events)
+            if counts and self.place:
+                self.feed_others(match, events, list(map(by_seq, events)))
 
     def evict(self, partition: Partition, horizon: int) -> int | None:
         reported = partition[self]

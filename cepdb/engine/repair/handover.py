@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 
-from cepdb.engine.model.values import FOREVER
+from cepdb.engine.model.values import FOREVER, find
 from cepdb.engine.model.versions import Version
 from cepdb.engine.operator import Operator
+from cepdb.engine.past import History
 from cepdb.engine.repair.replay import Replay
 from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
@@ -44,7 +45,7 @@ def hand_over(replay: Replay, live: Engine, family: Family) -> None:
     moment.stopped |= replayed.stopped
 
 
-def succeed(engine: Engine, known: Collection[int]) -> None:
+def succeed(engine: Engine, known: Collection[int], history: History) -> None:
     """Have the versions that were not known before catch up: from the version before, or from their `since`."""
     family_of = {version.id: family for family in engine.families for version in family.versions}
     for version in engine.versions:
@@ -56,7 +57,9 @@ def succeed(engine: Engine, known: Collection[int]) -> None:
             arrears.kept = {operator for operator in family.operators if any(v.id in known for v in operator.versions)}
         if version.after:
             arrears.whole = min(arrears.whole, engine.clock + 1)
-            arrears.kept |= _inherit(engine, version, family, family_of.get(version.lineage[-1]), known)
+            heirs = _inherit(engine, version, family, family_of.get(version.lineage[-1]), known)
+            arrears.kept |= heirs
+            _complete_attributes(heirs, {name for _, name in engine.graph.reads(version.final)}, history)
         elif version.view.since is not None:
             arrears.whole = min(arrears.whole, version.view.since)
 
@@ -84,6 +87,16 @@ def _inherit(
                 partition.seen, partition.seen_id = max(_position(partition), _position(source))
                 _copy(estate, source, heir, partition)
     return heirs
+
+
+def _complete_attributes(heirs: Collection[Operator], names: set[str], history: History) -> None:
+    """The events that they hold lack whatever the version before did not read."""
+    held = (saved for heir in heirs for own in heir.keyspace.values() if heir in own for saved in heir.save(own))
+    stored = (token for saved in held for token in saved.tokens if token.seq and not token.is_composite)
+    lacking = [token for token in stored if not names <= token.attrs.keys()]
+    found = history.attributes({token.id for token in lacking}) if lacking else {}
+    for token in lacking:
+        token.attrs = {name: find(found.get(token.id), name) for name in names} | token.attrs
 
 
 def _position(partition: Partition) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """The stored matches, as repair sees them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from cepdb.engine.model.match import Match, Part
@@ -16,6 +16,8 @@ class Recorded(NamedTuple):
     parts: Sequence[Part]
     key: Key
     newest_event: int
+    phase: str | None
+    episode: str | None
 
 
 class Ledger(Protocol):
@@ -25,5 +27,8 @@ class Ledger(Protocol):
         """Those that were decided in some periods, in the order in which they were stored."""
 
     def add(self, matches: Sequence[Match]) -> None: ...
+
+    def revise(self, matches: Mapping[int, Match]) -> int:
+        """Correct those of some stored matches whose attributes, geometry or start differ. Returns how many did."""
 
     def retract(self, ids: Sequence[int]) -> None: ...

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from cepdb.engine.model.match import Match
+from cepdb.engine.model.match import LANDMARK, Match
 from cepdb.engine.model.values import FOREVER
 from cepdb.engine.model.versions import Version
 from cepdb.engine.past import EVERY_KEY, History
@@ -33,6 +33,7 @@ class Repair:
     """The versions whose stored matches are known to be right, and which are replayed only to feed others."""
     added: int = 0
     retracted: int = 0
+    revised: int = 0
 
     def run(self, pruned_until: int | None) -> None:
         self.engine.moment.pruned_until = pruned_until
@@ -67,34 +68,36 @@ class Repair:
         start, found = replay.start, []
         for more in replay.run(self.engine.clock):
             found += [match for match in more if match.version in versions]
-            if found and (end := found[-1].ended) > start:  # More matches of the last instant may follow.
+            if (
+                found and (end := max(match.ended for match in found)) > start
+            ):  # More matches of the last instant may follow.
                 self._settle(replay, versions, start, end, [match for match in found if match.ended < end])
                 start, found = end, [match for match in found if match.ended == end]
         self._settle(replay, versions, start, FOREVER, found)
 
     def _settle(self, replay: Replay, versions: dict[int, Version], start: int, end: int, found: list[Match]) -> None:
-        """Make the stored matches of one stretch of time those that were found. Survivors are not touched."""
+        """Make the stored matches of one stretch of time those that were found. Survivors keep their ids."""
         unclaimed: defaultdict[object, list[Recorded]] = defaultdict(list)
         periods = replay.periods(start, end)
         for row in self.ledger.recorded(list(versions), periods, replay.keys) if periods else ():
             if replay.decides(row.key, row.ended):
                 unclaimed[_identity(row)].append(row)
-        missed = []
+        missed, survivors = [], {}
         for match in unlist_repeats(self.ledger, versions.values(), found):
             newest_event = max(match.event_ids, default=0)
-            if rows := unclaimed[_identity(match)]:
-                del rows[0]
-            elif self._is_new(match) or versions[match.version].may_repair(newest_event, match.ended):
+            if match.phase != LANDMARK and (rows := unclaimed[_identity(match)]):
+                survivors[rows.pop(0).id] = match
+            elif self._is_new(match) or _may_repair(versions[match.version], match, newest_event):
                 missed.append(match)
         wrong = [
             row.id
             for rows in unclaimed.values()
             for row in rows
-            if row.version not in replay.engine.stopped
-            and versions[row.version].may_repair(row.newest_event, row.ended)
+            if row.version not in replay.engine.stopped and _may_repair(versions[row.version], row, row.newest_event)
         ]
         self.ledger.retract(wrong)
         self.ledger.add(missed)
+        self.revised += self.ledger.revise(survivors)
         self.added += len(missed)
         self.retracted += len(wrong)
 
@@ -103,7 +106,11 @@ class Repair:
 
 
 def _identity(match: Match | Recorded) -> object:
-    return match.version, match.ended, match.listed, *match.parts
+    return match.version, match.ended, match.listed, match.key, match.phase, match.episode, *match.parts
+
+
+def _may_repair(version: Version, match: Match | Recorded, newest_event: int) -> bool:
+    return match.phase == LANDMARK or version.may_repair(newest_event, match.ended)
 
 
 def _tasks(family: Family, is_alone: bool) -> list[Task]:

@@ -1,12 +1,12 @@
 """A new version with `since` goes over events that the versions before it have had. It lists no match twice."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import msgspec
 
-from cepdb.engine.model.match import Match, Part
+from cepdb.engine.model.match import Match
 from cepdb.engine.model.versions import Version
-from cepdb.engine.repair.ledger import Ledger
+from cepdb.engine.repair.ledger import Ledger, Recorded
 
 
 def unlist_repeats(ledger: Ledger, versions: Iterable[Version], found: list[Match]) -> list[Match]:
@@ -17,17 +17,17 @@ def unlist_repeats(ledger: Ledger, versions: Iterable[Version], found: list[Matc
         if not times:
             continue
         rows = ledger.recorded(version.goes_over, [(min(times), max(times) + 1)], None)
-        listed = {_identity(row.ended, row.parts) for row in rows if row.listed}
-        listed |= {_identity(m.ended, m.parts) for m in found if m.version in version.goes_over and m.listed}
+        listed = {_identity(row) for row in rows if row.listed}
+        listed |= {_identity(m) for m in found if m.version in version.goes_over and m.listed}
         found = [
             msgspec.structs.replace(match, listed=False, calls=[])
-            if match.version == version.id and _identity(match.ended, match.parts) in listed
+            if match.version == version.id and _identity(match) in listed
             else match
             for match in found
         ]
     return found
 
 
-def _identity(ended: int, parts: Sequence[Part]) -> object:
+def _identity(match: Match | Recorded) -> object:
     """The versions may name their variables differently."""
-    return ended, frozenset((event_id, zone) for _, event_id, zone in parts)
+    return match.ended, match.phase, frozenset((event_id, zone) for _, event_id, zone in match.parts)

@@ -183,4 +183,6 @@ class Replay:
 
     def _pass_over(self, task: Task) -> Task:
         """Give up on the first late event, whose past retention has removed. In a bulk load, on the first few."""
-        return task._replace(late=task.late[1 + len(task.late) // 16 :])
+        count = 1 + len(task.late) // 16
+        self._live.moment.passed_over += count
+        return task._replace(late=task.late[count:])

@@ -97,15 +97,13 @@ class Engine:
                 self._do_chores()
             if len(matches) >= _MATCHES_AT_ONCE:
                 yield self._take_matches()
-        if matches:
-            yield self._take_matches()
+        yield from self._conclude()
 
     def advance(self, clock: int) -> Iterator[list[Match]]:
         """Decide the deadlines up to and including `clock`."""
         self.moment.clock = max(self.moment.clock, clock)
         yield from self._expire(self.moment.clock)
-        if self.moment.matches:
-            yield self._take_matches()
+        yield from self._conclude()
 
     @property
     def clock(self) -> int:
@@ -117,6 +115,11 @@ class Engine:
 
     def next_deadline(self) -> int | None:
         return self.moment.timers[0][0] if self.moment.timers else None
+
+    def take_passed_over(self) -> int:
+        """How many late events could not be repaired since this was last asked."""
+        count, self.moment.passed_over = self.moment.passed_over, 0
+        return count
 
     def unrepaired(self) -> dict[int, int]:
         """The versions that late events have left wrong, and from what time."""
@@ -164,6 +167,12 @@ class Engine:
             derived.sort(key=_by_rank)
         for _, source, token, moment.event in derived:
             self.find_and_fire(source, token)
+
+    def _conclude(self) -> Iterator[list[Match]]:
+        for operator in self._beginning:
+            operator.conclude()
+        if self.moment.matches:
+            yield self._take_matches()
 
     def _take_matches(self) -> list[Match]:
         matches = self.moment.matches.copy()

@@ -28,6 +28,8 @@ class Family:
         """How long idle keys outlast their window, so that a delayed feed needs no replay."""
         self.count_at = 0
         """The `seq` before which no rule can have passed the limit on tokens."""
+        self._passed_over: tuple[int, int] | None = None
+        """The last event that was, since one may reach several transitions."""
         for keyspace in self.keyspaces.values():
             if kin.splits and share.shards > 1:
                 keyspace.owns = lambda key: share.has(kin.bucket_of(key))
@@ -107,6 +109,8 @@ class Family:
         if time >= arrears.spoiled.get(key, FOREVER):
             return
         if not self.can_replay(time, first):
+            self.moment.passed_over += (time, self.moment.id) != self._passed_over
+            self._passed_over = time, self.moment.id
             return
         # Later replays of the key must read the event, and idle keys must stay long enough for others as late.
         self.slack = min(_MOST_SLACK, max(self.slack, 2 * (self.moment.frontier - time)))

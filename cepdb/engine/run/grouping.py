@@ -57,10 +57,11 @@ def reach_of(graph: Graph, version: Version) -> Reach:
 def circle_of(graph: Graph, version: Version) -> Hashable:
     """Versions share tokens if this is the same for them, and they have nodes in common.
 
-    They must see the same events. And a rule that needs all of a key's past must not make others need it, or retention
-    would end their repair too.
+    They must see the same events. And a rule that may need all of a key's past must not make others need it, or
+    retention would end their repair too.
     """
-    return version.view.name, reach_of(graph, version).window == FOREVER
+    reach = reach_of(graph, version)
+    return version.view.name, reach.window == FOREVER, reach.anchored and not reach.keeps_keys
 
 
 def group(graph: Graph, versions: Sequence[Version]) -> list[Kin]:

@@ -1,15 +1,17 @@
-"""Tokens as JSON. `sql/65_net.sql` and `sql/85_retention.sql` read them by position.
+"""Tokens and values as JSON. `sql/65_net.sql` and `sql/85_retention.sql` read tokens by position.
 
 token  = [time, seq, event id, batch, attrs, geom, zone version, closed, rivals or has_started, origin]
 geom   = [x, y], hex EWKB or null
 origin = [identity, start, [[time, event id, geom]] or null] or null
 """
 
+from typing import Any
+
 from cepdb.engine.expressions.zones import Zones
 from cepdb.engine.model.tokens import Origin, Token
-from cepdb.engine.model.values import FOREVER
+from cepdb.engine.model.values import FOREVER, Time, as_key
 from cepdb.net import Json
-from cepdb.space import Geom, Space
+from cepdb.space import Figure, Geom, Space
 
 
 def pack_token(token: Token, space: Space) -> Json:
@@ -32,6 +34,35 @@ def unpack_token(packed: Json, zones: Zones) -> Token:
     token = Token(time, event_id, batch, attrs, unpack_geom(geom, space), seq, zones.versions.get(zone), origin)
     token.closed, token.rivals, token.has_started = closed or FOREVER, None if note is True else note, note is True
     return token
+
+
+def pack_value(value: Any, space: Space) -> Json:
+    """Any value of an expression, or a list or a set of them."""
+    match value:
+        case Time():
+            return {"time": int(value)}
+        case tuple() | Figure():
+            return {"geom": pack_geom(value, space)}
+        case list():
+            return [pack_value(item, space) for item in value]
+        case set():
+            return {"set": list(value)}
+    return {"json": value} if isinstance(value, dict) else value
+
+
+def unpack_value(packed: Json, space: Space, time: type[Time]) -> Any:
+    match packed:
+        case list():
+            return [unpack_value(item, space, time) for item in packed]
+        case {"time": micros}:
+            return time(micros)
+        case {"geom": geom}:
+            return unpack_geom(geom, space)
+        case {"set": keys}:
+            return set(map(as_key, keys))
+        case {"json": value}:
+            return value
+    return packed
 
 
 def pack_geom(geom: Geom | None, space: Space) -> Json:

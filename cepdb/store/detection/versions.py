@@ -76,9 +76,13 @@ def _versions(lineage: list[Any], marks: dict[int | None, Mark], pauses: dict[st
         shared = row.since is None and previous is None and not (row.counts_from_definition or row.uses_rules)
         view = View(f"{mark.event_id}.{mark.batch}" if shared else f"v{row.id}", mark, row.since)
         version = Version(row.id, row.report, view, None, until, own_pauses, row.stopped is not None)
+        if following and following.since is None:
+            version = replace(version, following=following.report)
         if previous and row.since is None:
             view = previous.view._replace(name=view.name)
-            version = replace(version, view=view, after=mark, lineage=(*previous.lineage, previous.id))
+            version = replace(
+                version, view=view, after=mark, lineage=(*previous.lineage, previous.id), previous=previous.final
+            )
         elif previous:
             version = replace(version, goes_over=(*previous.goes_over, *previous.lineage, previous.id))
         yield (previous := version)

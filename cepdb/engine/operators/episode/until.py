@@ -1,0 +1,50 @@
+"""Which open episodes an event ends."""
+
+from typing import Any
+
+from cepdb.engine.expressions.evaluator import Evaluator
+from cepdb.engine.model.tokens import NOTHING, Binding, Token
+from cepdb.engine.model.values import Key, loose_key
+from cepdb.engine.operators.episode.episode import Episode
+from cepdb.engine.operators.episode.landmarks import Open
+from cepdb.net.canonical import slots_in
+from cepdb.net.specs import Expression
+
+
+class Until:
+    """Where one partition has the episodes of many things, they are filed by what an event must share with them."""
+
+    def __init__(self, tests: list[Expression], slot: int, evaluator: Evaluator, crosses_keys: bool) -> None:
+        self._test, self._blank = evaluator.test(tests), [NOTHING] * slot
+        equal = [
+            (own, other)
+            for op, _, *sides in tests
+            if op == "=" and all(side[0] == "attr" and side[2][0] in ("var", "zone") for side in sides)
+            for own, other in (sides, sides[::-1])
+            if slots_in(own) == {slot} and slot not in slots_in(other)
+        ]
+        self._of_event = [evaluator.value(own) for own, _ in equal]
+        self._of_episode = [evaluator.value(other) for _, other in equal]
+        self.is_indexed = crosses_keys or bool(equal)
+
+    def file(self, state: Open, episode: Episode, whole: Binding) -> None:
+        """Under the PER key of its latest match, and that match's values."""
+        self.remove(state, episode)
+        episode.filed_under = (episode.per, *[loose_key(value(whole)) for value in self._of_episode])
+        state.by_ending.setdefault(episode.filed_under, {})[episode.key] = episode
+
+    def remove(self, state: Open, episode: Episode) -> None:
+        if (filed := state.by_ending.get(episode.filed_under)) and filed.pop(episode.key, None) and not filed:
+            del state.by_ending[episode.filed_under]
+
+    def ended_by(self, state: Open, key: Key, token: Token) -> list[Episode]:
+        episodes, test = state.episodes, self._test
+        if self.is_indexed:
+            binding = [*self._blank, token]
+            episodes = state.by_ending.get((key, *[loose_key(value(binding)) for value in self._of_event]), {})
+        ended = []
+        for episode in episodes.values():
+            whole: Any = [*episode.latest, token, None, episode]
+            if test is None or test(whole) is True:
+                ended.append(episode)
+        return ended
