@@ -44,7 +44,7 @@ class Rerun:
         tasks = [Task(key, [self._start], first=self._start, last=self.clock) for key in some]
         replay = Replay(self.engine, None, self.versions, tasks, self._history, trace)
         self.engine = replay.engine
-        for matches in replay.run(self.clock):
+        for _, matches in replay.run(self.clock):
             self._refuse_runaways()
             yield [match for match in matches if match.listed]
         self._refuse_runaways()

@@ -21,6 +21,11 @@ class _Waiting:
     last: Candidate | None = None
     """The last match of X."""
     timer: int = FOREVER
+    timer_seq: int = 0
+
+    @property
+    def seq(self) -> int:
+        return self.last.events[0].seq if self.last else 0
 
 
 class Silence(Decider):
@@ -89,7 +94,7 @@ class Silence(Decider):
         if partition.get(self) is not waiting or waiting.timer != due:
             return
         waiting.timer = FOREVER
-        if waiting.due > due:  # One timer serves all of a key's matches, by waiting again.
+        if waiting.due > due or waiting.seq > waiting.timer_seq:  # One timer serves all, by waiting again.
             self._arm(partition, waiting)
             return
         if not self.keyspace.admit_deadline(partition):
@@ -124,6 +129,5 @@ class Silence(Decider):
 
     def _arm(self, partition: Partition, waiting: _Waiting) -> None:
         if waiting.due < waiting.timer:
-            waiting.timer = waiting.due
-            seq = waiting.last.events[0].seq if waiting.last else 0
-            self.moment.wait(waiting.due, self._rank, seq, self.node, self._expire, partition, waiting)
+            waiting.timer, waiting.timer_seq = waiting.due, waiting.seq
+            self.moment.wait(waiting.due, self._rank, waiting.seq, self.node, self._expire, partition, waiting)

@@ -12,7 +12,7 @@ from cepdb.engine.repair.handover import hand_over
 from cepdb.engine.repair.ledger import Ledger, Recorded
 from cepdb.engine.repair.repeats import unlist_repeats
 from cepdb.engine.repair.replay import Replay
-from cepdb.engine.repair.stretches import Task
+from cepdb.engine.repair.stretches import TO_THE_PRESENT, Task
 from cepdb.engine.run.arrears import Arrears
 from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
@@ -65,15 +65,11 @@ class Repair:
 
     def _write_difference(self, family: Family, replay: Replay) -> None:
         versions = {v.id: v for v in family.versions if not v.stopped and v.id not in self.settled}
-        start, found = replay.start, []
-        for more in replay.run(self.engine.clock):
-            found += [match for match in more if match.version in versions]
-            if (
-                found and (end := max(match.ended for match in found)) > start
-            ):  # More matches of the last instant may follow.
-                self._settle(replay, versions, start, end, [match for match in found if match.ended < end])
-                start, found = end, [match for match in found if match.ended == end]
-        self._settle(replay, versions, start, FOREVER, found)
+        start = replay.start
+        for end, found in replay.run(self.engine.clock):
+            if end > start:
+                self._settle(replay, versions, start, end, [match for match in found if match.version in versions])
+                start = end
 
     def _settle(self, replay: Replay, versions: dict[int, Version], start: int, end: int, found: list[Match]) -> None:
         """Make the stored matches of one stretch of time those that were found. Survivors keep their ids."""
@@ -110,7 +106,9 @@ def _identity(match: Match | Recorded) -> object:
 
 
 def _may_repair(version: Version, match: Match | Recorded, newest_event: int) -> bool:
-    return match.phase == LANDMARK or version.may_repair(newest_event, match.ended)
+    if match.phase == LANDMARK:  # But for the one with what the version took over.
+        return not (version.after and version.after.clock is not None and match.ended < version.after.clock)
+    return version.may_repair(newest_event, match.ended)
 
 
 def _tasks(family: Family, is_alone: bool) -> list[Task]:
@@ -125,6 +123,8 @@ def _tasks(family: Family, is_alone: bool) -> list[Task]:
         late = sorted(times)
         partition = family.home.partition(key, late[0])
         task = Task(key, late, family.settled_until(partition), is_needed or key in arrears.spoiled)
+        if arrears.is_recovered:
+            task = task._replace(settled=TO_THE_PRESENT)
         if not family.kin.by_key:
             task = task._replace(key=EVERY_KEY)
         elif is_alone:

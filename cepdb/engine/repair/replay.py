@@ -50,20 +50,23 @@ class Replay:
         if self._stretches:
             self._get_ready()
 
-    def run(self, clock: int) -> Iterator[list[Match]]:
-        """The matches that it decides, in order of time."""
-        for matches in self._run(clock):
-            yield [match for match in matches if self.decides(match.key, match.ended)]
+    def run(self, clock: int) -> Iterator[tuple[int, list[Match]]]:
+        """The matches that it decides, in order of time. With each piece, the time before which there are no more."""
+        found: list[Match] = []
+        for more in self._run(clock):
+            found += more
+            end = self._proven_until(max(match.ended for match in more))
+            yield end, [match for match in found if match.ended < end and self.decides(match.key, match.ended)]
+            found = [match for match in found if match.ended >= end]
+        yield FOREVER, [match for match in found if self.decides(match.key, match.ended)]
 
     def decides(self, key: Key, time: int) -> bool:
-        """Whether what it finds for a key at a time is what should be stored. It must have got that far."""
+        """Whether what it finds for a key at a time is what should be stored. `run` must have got past that."""
         for stretch in self._stretches.get(EVERY_KEY if self.keys is None else key, ()):
-            if time < stretch.start or not self._begins_right(stretch, key):
+            if time < stretch.start or not (self._begins_right(stretch, key) and self._ends_right(stretch)):
                 return False
             if time <= stretch.end:
                 return self.keys is not None or not self._family or self._family.home.has(key)
-            if not self._ends_right(stretch):
-                return False
         return False
 
     def periods(self, start: int, end: int) -> list[Period]:
@@ -152,6 +155,11 @@ class Replay:
             periods = {EVERY_KEY: [(self.start, end)]}
         yield from self._feed(periods)
         yield from self.engine.advance(clock)
+
+    def _proven_until(self, time: int) -> int:
+        """A stretch whose anchors ahead fail must change nothing, because the next try goes by what is stored."""
+        every = (stretch for own in self._stretches.values() for stretch in own)
+        return min([time, *(stretch.start for stretch in every if stretch.ahead and stretch.end >= time)])
 
     def _feed(self, periods: Mapping[Key, Sequence[Period]]) -> Iterator[list[Match]]:
         for events in self.history.events(self.engine.keyed_by, periods):

@@ -23,6 +23,8 @@ class Arrears:
     """If that is for new rule versions: the operators whose state is right already."""
     knows_beginnings: bool = True
     """Whether each key's `first` is known. It is not, if the version before had no need to keep it."""
+    is_recovered: bool = False
+    """Whether an earlier run may have repaired the stored matches, which then say nothing of what the tokens lack."""
 
     def __bool__(self) -> bool:
         return bool(self.late) or self.whole < FOREVER

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -11,7 +12,7 @@ from msgspec import Struct
 from cepdb.engine.expressions.aggregates import AGGREGATES, Aggregate
 from cepdb.engine.expressions.evaluator import Evaluator, Value, is_event
 from cepdb.engine.expressions.paths import aggregates_of_places
-from cepdb.engine.model.tokens import NOTHING, Binding, Token, by_seq
+from cepdb.engine.model.tokens import NOTHING, Binding, Token
 from cepdb.engine.model.values import FOREVER, SECOND, Key, as_key
 from cepdb.engine.state.packing import pack_value, unpack_value
 from cepdb.net import Json
@@ -43,8 +44,9 @@ class Episode(Struct, gc=False):
 
     def events(self, ending: Token) -> list[Token]:
         """Those that a report lists."""
-        tokens = {token.seq: token for token in (*self.first, *self.latest, ending) if token.seq}
-        return sorted(tokens.values(), key=by_seq)
+        # Its first match may have come from a landmark, and a replay numbers the same events anew.
+        tokens = {token.identity(): token for token in (*self.first, *self.latest, ending) if token.seq}
+        return sorted(tokens.values(), key=attrgetter("time", "id", "seq"))
 
     def name(self, rule: str, key: Key) -> str:
         """The same for its start and its end, and whenever it is worked out again."""

@@ -151,7 +151,7 @@ class Episodes(Output):
         state.was_open, state.changed_at = True, saved.own["changed_at"]
         version, state.landmark_at, state.opened_at, state.until_landmark = saved.own["tally"]
         if version != self.version.id:  # It takes them over, and has no landmark of its own yet.
-            state.changed_at = state.landmark_at = max(state.changed_at, self._landmarks.known_after)
+            state.changed_at = state.landmark_at = self._landmarks.known_after
             state.opened_at = -FOREVER
             episode = state.episodes[as_key(saved.own["episode"][0])]
             whole: Any = [*episode.latest, NOTHING, None, episode]
@@ -185,13 +185,17 @@ class Episodes(Output):
     # Gathering
 
     def _gathers(self, events: Sequence[Token]) -> bool:
-        version, now = self.version, self.moment.time
-        if version.after and not self._is_heir and not version.after.precedes_match(events, now):
-            return False
-        return not (self._is_past_its_end(events) or version.is_paused(events, now))
+        return self._is_in_its_time(events) and not self.version.is_paused(events, self.moment.time)
 
-    def _is_past_its_end(self, events: Sequence[Token]) -> bool:
-        return bool((until := self.version.until) and until.precedes_match(events, self.moment.time))
+    def _is_in_its_time(self, events: Sequence[Token]) -> bool:
+        after, now = self.version.after, self.moment.time
+        if after and not (now > self._landmarks.known_after and (self._is_heir or after.precedes_match(events, now))):
+            return False
+        return not self._is_past_its_end(events)
+
+    def _is_past_its_end(self, events: Sequence[Token], is_inherited: bool = False) -> bool:
+        """An episode's deadline at the very instant of a change is the heir's, as that instant's events may be."""
+        return bool((until := self.version.until) and until.precedes_match(events, self.moment.time + is_inherited))
 
     def _change(self, partition: Partition) -> Open:
         """A key's episodes, which are about to change."""
@@ -245,17 +249,12 @@ class Episodes(Output):
             return
         if episode.due > self.moment.time:
             self._wait(partition.key, episode)
-        elif not self._is_past_its_end(()) and self.keyspace.admit_deadline(partition):
+        elif not self._is_past_its_end((), self._has_heir) and self.keyspace.admit_deadline(partition):
             self._end(partition, episode, NOTHING)
 
     def _end_by(self, partition: Partition, token: Token) -> None:
         home = self.keyspace.get(()) if self._crosses else partition
-        if (
-            home is None
-            or self not in home
-            or not self._until
-            or (not self._is_plain and self._is_past_its_end([token]))
-        ):
+        if home is None or self not in home or not self._until or not (self._is_plain or self._is_in_its_time([token])):
             return
         for episode in self._until.ended_by(home[self], partition.key, token):
             self._end(home, episode, token)
@@ -288,7 +287,8 @@ class Episodes(Output):
 
     def _report(self, key: Key, episode: Episode, ending: Token, phase: str) -> None:
         events, after = episode.events(ending), self.version.after
-        if (after and not after.precedes_match(events, self.moment.time)) or self.version.id in self.moment.stopped:
+        time = self.moment.time + (phase == "end" and ending is NOTHING)
+        if (after and not after.precedes_match(events, time)) or self.version.id in self.moment.stopped:
             return
         whole: Any = [*episode.latest, ending, phase, episode]
         match = self._match(key, episode, events, whole)

@@ -76,8 +76,8 @@ class Landmarks:
         self.changed: dict[Key, Partition] = {}
         """Those that may need one for the instant of their last change."""
         after = holder.version.after
-        self.known_after = -FOREVER - 1 if after is None or after.clock is None else after.clock
-        """Up to here the episodes were the version's before."""
+        self.known_after = -FOREVER - 1 if after is None or after.clock is None else after.clock - 1
+        """The time of the landmark with what it took over. Nothing up to then is gathered again."""
 
     def leave(self, partition: Partition) -> None:
         """If one is due, now that its last change may be the last of that instant."""
@@ -91,7 +91,7 @@ class Landmarks:
             space = self._zones.space
             held = [[[pack_token(t, space) for t in tokens], own] for tokens, own in self._holder.packed(state)]
             spelled = msgspec.json.encode(held)
-            memory = {"episodes": msgspec.Raw(spelled), "opens": state.opened_at == time}
+            memory = {"episodes": msgspec.Raw(spelled), "opened_at": state.opened_at}
             version = self._holder.version.id
             self._moment.matches.append(
                 Match(version, time, time, None, {}, [], [], partition.key, False, memory, [], 0, LANDMARK)
@@ -102,6 +102,7 @@ class Landmarks:
             del partition[self._holder]
 
     def behind(self, past: Past, questions: Sequence[Question]) -> list[Anchor]:
+        questions = [question._replace(time=max(question.time, self.known_after + 1)) for question in questions]
         keys = [self._keys(past, question) for question in questions]
         asked = [(key, question.time) for question, own in zip(questions, keys, strict=True) for key in own]
         found = iter(past.history.landmarks(self._holder.version.id, asked))
@@ -151,9 +152,6 @@ class Landmarks:
     ) -> bool:
         """Have a key's episodes loaded in time, if it had any."""
         live = past.live(self._holder, key)
-        if question.time <= self.known_after:
-            anchor.unsure.add(key)
-            return False
         if live and live[0].own["changed_at"] < question.time:  # Nothing has happened to them since.
             since, held = question.time, [(saved.tokens, saved.own["episode"]) for saved in live]
         elif before and before.kept["episodes"]:
@@ -162,7 +160,8 @@ class Landmarks:
                 anchor.unsure.add(key)
                 return False
         else:
-            if before is None and (not after.kept["opens"] if after else live):  # Retention has removed the landmark.
+            opened_at = after.kept["opened_at"] if after else live[0].own["tally"][2] if live else FOREVER
+            if before is None and opened_at <= question.limit:  # Retention has removed the landmark.
                 anchor.unsure.add(key)
             return False
         anchor.time = min(anchor.time, since)
