@@ -4,7 +4,7 @@ CREATE OR REPLACE VIEW cepdb.zones AS
 SELECT zone_id AS id, name, geom, attrs FROM cepdb._zone_versions WHERE retired IS NULL;
 COMMENT ON VIEW cepdb.zones IS 'Today''s zones, from define_zone() and watch_zones().';
 
--- Whether an edge spans more than 180° of longitude, and so goes the short way, across the antimeridian.
+-- Whether an edge spans more than 180 degrees of longitude, and so goes the short way, across the antimeridian.
 CREATE OR REPLACE FUNCTION cepdb._has_long_edge(geom @postgis@.geometry) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE STRICT AS $$
 BEGIN
@@ -15,7 +15,7 @@ BEGIN
                    WHERE @postgis@.ST_XMax(edge.geom) - @postgis@.ST_XMin(edge.geom) BETWEEN 180.000001 AND 359.999999);
 END $$;
 
--- Whether a shape with a ring round a pole is valid: no ring crosses itself once its jumps of 360° are taken out.
+-- Whether a shape with a ring round a pole is valid: no ring crosses itself without its jumps of 360 degrees.
 -- NULL if it has no such ring. PostGIS would judge it on a flat map, where it may have no area at all.
 CREATE OR REPLACE FUNCTION cepdb._is_valid_round_pole(geom @postgis@.geometry) RETURNS boolean
 LANGUAGE sql IMMUTABLE STRICT AS $$
@@ -33,7 +33,7 @@ LANGUAGE sql IMMUTABLE STRICT AS $$
     SELECT bool_and(@postgis@.ST_IsSimple(line)) FROM rings HAVING NOT bool_and(@postgis@.ST_IsClosed(line))
 $$;
 
--- A valid shape that a web map let its author draw past longitude ±180, with what lies there moved round the globe.
+-- A valid shape that was drawn past longitude 180 or -180, with what lies there moved round the globe.
 CREATE OR REPLACE FUNCTION cepdb._brought_back(geom @postgis@.geometry) RETURNS @postgis@.geometry
 LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
@@ -74,7 +74,7 @@ BEGIN
         fault := nullif(@postgis@.ST_IsValidReason(shape), 'Valid Geometry');
     END IF;
     IF fault IS NOT NULL AND srid <> 0 AND @postgis@.ST_NPoints(shape) BETWEEN 4 AND max_vertices THEN
-        -- A ring that runs from -180° to 180°, and is invalid on a flat map, goes round a pole.
+        -- A ring that runs from -180 to 180, and is invalid on a flat map, goes round a pole.
         IF @postgis@.GeometryType(shape) = 'POLYGON' AND @postgis@.ST_NRings(shape) = 1 THEN
             SELECT @postgis@.ST_MakeLine(@postgis@.ST_Point(CASE x WHEN 180 THEN -180 ELSE x END, y, srid) ORDER BY path)
             INTO closed

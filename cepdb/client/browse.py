@@ -35,7 +35,7 @@ class MatchDetail:
     zones: list[rows.Zone]
     """Today's zones that have the names which it bound."""
     calls: list[rows.ActionCall]
-    source: str
+    source: str = ""
     """The text of the version that found it."""
 
 

@@ -106,7 +106,7 @@ def test_installing_is_refused_where_cepdb_would_become_the_default_schema(proje
 
 
 def test_the_manuals_revision_runs_both_ways(project):
-    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/migrations.md").read_text("utf-8"), re.DOTALL)
+    example, *_ = re.findall(r"```python\n(.*?)```", (ROOT / "docs/migrations.md").read_text("utf-8"), re.DOTALL)
     project.revision_from(example)
     project.upgrade()
     assert list(project.sources()) == ["entered"]

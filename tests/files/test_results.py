@@ -60,4 +60,5 @@ def test_the_map_keeps_text_as_text_and_loads_nothing():
     html = page.render({"plane": False, "notes": [text]}, text, text)
     assert "<img" not in html
     assert json.loads(re.search(r'application/json">(.*?)</script>', html)[1])["notes"] == [text]
-    assert not re.search(r"https?://", html)
+    policy = re.search(r'"Content-Security-Policy" content="(.*?)"', html)[1]
+    assert re.fullmatch(r"default-src 'none'(; [a-z-]+( '[^']+'| data:)+)+", policy)

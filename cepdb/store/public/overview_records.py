@@ -111,8 +111,8 @@ class ActionCall:
     status: str
     attempts: int
     last_error: str | None
-    due_at: datetime | None
-    is_void: bool
+    due_at: datetime | None = None
+    is_void: bool = False
     """Its match was retracted, so it will be cancelled when it is next due."""
 
 

@@ -14,6 +14,8 @@ def _commands(context):
     parameters = [parameter.to_info_dict() for parameter in command.get_params(context)]
     arguments = [parameter for parameter in parameters if parameter["param_type_name"] == "argument"]
     options = [parameter for parameter in parameters if parameter not in arguments]
+    # Click keeps the help option of a command's first context, which another test may have made without the group.
+    options.append({"opts": context.help_option_names, "secondary_opts": [], "is_flag": True})
     shown = {
         "arguments": [{"name": argument["name"], **_values(argument)} for argument in arguments],
         "flags": {
