@@ -46,6 +46,7 @@ class _Found(_Located):
     event_ids: Mapped[list[int]]
     acknowledged_at: Mapped[datetime | None]
     note: Mapped[str | None]
+    zone: Mapped[str | None]
 
 
 class Event(_Located, Base):

@@ -5,10 +5,12 @@ SELECT name, coalesce(changed.value, known.default_value) AS value, known.defaul
 FROM (VALUES
     ('lateness', '1 s', 'How long an event waits for earlier ones, under the live clock.'),
     ('clock', 'live', 'live: time passes. events: only events and advance() move the clock.'),
+    ('future_limit', '1 day', 'Under the events clock, an event dated further in the future than this waits.'),
     ('wakeup', 'notify', 'notify: writers wake the worker. poll: they do not, and commit faster.'),
     ('timezone', 'UTC', 'The time zone of the clocks in rules defined from now on.'),
     ('space', 'wgs84', 'wgs84: longitude and latitude. plane: metres, and nothing is transformed.'),
     ('retention', 'all', 'How long rows are kept after they were stored, or all.'),
+    ('ack_type', 'none', 'The type of the event that acknowledging a match stores, or none.'),
     ('max_event_bytes', '16777216', 'The size of an event''s type, attributes and geometry together.'),
     ('max_zone_vertices', '2000000', 'The vertices of one zone.'),
     ('max_rule_length', '100000', 'The characters in one rule.'),
@@ -50,12 +52,15 @@ BEGIN
         RAISE invalid_parameter_value USING MESSAGE = format('there is no setting named %L', name),
             HINT = (SELECT format('The settings are %s.', string_agg(s.name, ', ' ORDER BY s.name))
                     FROM cepdb.settings s);
-    WHEN setting = 'lateness' THEN
+    WHEN setting IN ('lateness', 'future_limit') THEN
         accepted := cepdb._duration_setting(btrim(value));
         expected := 'a duration of 0 or more, such as 500 ms or 2 s';
     WHEN setting = 'retention' THEN
         accepted := CASE WHEN word = 'all' THEN word ELSE cepdb._duration_setting(btrim(value)) END;
         expected := 'all, or a duration such as 30 days';
+    WHEN setting = 'ack_type' THEN
+        accepted := CASE WHEN word = 'none' THEN word WHEN length(word) BETWEEN 1 AND 200 THEN btrim(value) END;
+        expected := 'none, or an event type of at most 200 characters';
     WHEN setting = 'timezone' THEN
         SELECT z.name INTO accepted FROM pg_timezone_names z
         WHERE lower(z.name) = word AND z.name !~ '^(posix|right/|localtime|Factory)';
@@ -86,6 +91,9 @@ BEGIN
     ON CONFLICT ON CONSTRAINT _settings_pkey DO UPDATE SET value = excluded.value;
     IF setting IN ('space', 'max_rule_tokens', 'max_rule_matches') THEN
         PERFORM cepdb._mark('rule');  -- The worker reads these when it loads the net.
+    ELSIF setting IN ('clock', 'future_limit') THEN  -- The sequencer judges the events that wait anew.
+        WITH taken AS (DELETE FROM cepdb._waiting WHERE NOT rewound RETURNING first_at, last_at, ids)
+        INSERT INTO cepdb._inbox TABLE taken;
     END IF;
     PERFORM cepdb._wake();
 END $$;

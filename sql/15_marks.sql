@@ -15,11 +15,7 @@ DECLARE
     mark bigint;
 BEGIN
     IF subject <> 'zone' THEN
-        -- Where the clock will stand once all that is stored has been detected.
-        at := CASE cepdb._setting('clock') WHEN 'live' THEN clock_timestamp() ELSE greatest(
-            (SELECT greatest(clock, latest) FROM cepdb._sequencer),
-            (SELECT max(until) FROM cepdb._advances),
-            (SELECT max(last_at) FROM cepdb._inbox)) END;
+        at := CASE cepdb._setting('clock') WHEN 'live' THEN clock_timestamp() ELSE cepdb._coming_clock() END;
     END IF;
     INSERT INTO cepdb._marks (subject, event_id, clock) VALUES (subject, cepdb._last_event_id(), at)
     RETURNING id INTO mark;

@@ -1,9 +1,6 @@
 -- The SQL that turns a watched table's rows into events or zone changes. It is built from a watch's `spec`, which each
 -- trigger carries as a constant: a writer may not read _watches, and its snapshot may be older than the watch.
 
--- A table's owner stores events through this view, and so needs no right on cepdb.events.
-CREATE OR REPLACE VIEW cepdb._captured AS SELECT type, occurred_at, geom, attrs, op, row_key FROM cepdb.events;
-
 -- The watch's condition on one row, whose columns get back the names that they had when it was written.
 CREATE OR REPLACE FUNCTION cepdb._condition_sql(spec jsonb, source regclass, of_row text) RETURNS text
 LANGUAGE sql STABLE AS $$
@@ -13,30 +10,24 @@ LANGUAGE sql STABLE AS $$
     ), spec->>'alias')
 $$;
 
--- The same, but slow and unable to raise.
-CREATE OR REPLACE FUNCTION cepdb._careful_condition_sql(spec jsonb, source regclass, of_row text) RETURNS text
-LANGUAGE sql STABLE AS $$
-    SELECT format('cepdb._passes(%L, %s)', cepdb._condition_sql(spec, source, '($1)'),
-                  CASE of_row WHEN 'r' THEN format('ROW(r.*)::%s', source) ELSE of_row END)
-$$;
-
--- A query for rows of _captured. `rows` is a table, read as r, or NULL if the row comes from a variable.
-CREATE OR REPLACE FUNCTION cepdb._events_sql(
-    spec jsonb, source regclass, op text, rows text, of_row text, of_old_row text, careful boolean
-) RETURNS text LANGUAGE plpgsql STABLE AS $$
+-- The select list of a row of _captured.
+CREATE OR REPLACE FUNCTION cepdb._event_sql(spec jsonb, source regclass, op text, of_row text, of_old_row text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
     fields constant jsonb := cepdb._fields(spec, source, of_row);
     wanted constant jsonb := spec->'columns';
     unwanted constant jsonb := jsonb_build_array(spec->'geom_column');
-    row_time constant text := cepdb._time_sql(fields->(spec->>'time_column'));
+    row_time constant text := cepdb._time_sql(fields->(spec->>'time_column'), spec->>'timezone', false);
     old_fields jsonb;
     type text := quote_literal(spec->>'type');
-    at text := CASE WHEN spec ? 'time_column' AND op <> 'delete' THEN row_time ELSE 'clock_timestamp()' END;
+    at text := 'clock_timestamp()';
     geom text := '(NULL::cepdb._captured).geom';
-    attrs text := 'to_jsonb(a.*)';
+    attrs text := cepdb._attributes_sql(fields, wanted, unwanted);
     row_key text := 'NULL::bigint';
-    tables text := concat(rows || ' r, ', format('LATERAL (SELECT %s) a', cepdb._attributes_sql(fields, wanted, unwanted)));
 BEGIN
+    IF spec ? 'time_column' AND op <> 'delete' THEN
+        at := cepdb._time_sql(fields->(spec->>'time_column'), spec->>'timezone', true);
+    END IF;
     IF spec ? 'type_column' THEN
         type := format('coalesce(nullif(%s, ''''), %s)', cepdb._text_sql(fields->(spec->>'type_column')), type);
     END IF;
@@ -55,10 +46,12 @@ BEGIN
 
     IF op = 'update' THEN
         old_fields := cepdb._fields(spec, source, of_old_row);
-        tables := tables || format(', LATERAL (SELECT %s) o', cepdb._attributes_sql(old_fields, wanted, unwanted));
-        attrs := 'jsonb_build_object(''old'', to_jsonb(o.*)) || ' || attrs;
-        at := format('CASE WHEN %s IS DISTINCT FROM %s THEN %s ELSE clock_timestamp() END',
-                     row_time, cepdb._time_sql(old_fields->(spec->>'time_column')), at);
+        attrs := format('jsonb_build_object(''old'', %s) || %s',
+                        cepdb._attributes_sql(old_fields, wanted, unwanted), attrs);
+        IF spec ? 'time_column' THEN
+            at := format('CASE WHEN %s IS DISTINCT FROM %s THEN %s ELSE clock_timestamp() END',
+                         row_time, cepdb._time_sql(old_fields->(spec->>'time_column'), spec->>'timezone', false), at);
+        END IF;
     END IF;
 
     -- What backfill knows a row by: its primary key, else its time, else as many columns as a function takes.
@@ -73,84 +66,64 @@ BEGIN
             WHERE NOT cepdb._is_spatial(c->>'type')), spec->'seed');
     END IF;
 
-    RETURN format('SELECT %s::text, %s, %s, %s, %L::text, %s FROM %s', type, at, geom, attrs, op, row_key, tables)
-        || CASE WHEN NOT spec ? 'test' THEN ''
-                WHEN careful THEN ' WHERE ' || cepdb._careful_condition_sql(spec, source, of_row)
-                ELSE ' WHERE ' || cepdb._condition_sql(spec, source, of_row) END;
+    RETURN format('%s::text, %s::timestamptz, %s, %s, %L::text, %s', type, at, geom, attrs, op, row_key);
 END $$;
 
--- A query for rows of _zone_change. The arguments are those of _events_sql.
+-- A query for rows of _captured. `rows` is a FROM list with the new row as r and the old as o, or NULL for $1 and $2.
+CREATE OR REPLACE FUNCTION cepdb._events_sql(spec jsonb, source regclass, op text, rows text) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT format('SELECT * FROM (SELECT %s%s%s) e (type, occurred_at, geom, attrs, op, row_key)',
+                  cepdb._event_sql(spec, source, op, of_row, CASE WHEN rows IS NULL THEN '($2)' ELSE 'o' END),
+                  ' FROM ' || rows,
+                  CASE WHEN spec ? 'test' THEN ' WHERE ' || cepdb._condition_sql(spec, source, of_row) END)
+    FROM coalesce(CASE WHEN rows IS NOT NULL THEN 'r' WHEN op = 'delete' THEN '($2)' END, '($1)') of_row
+$$;
+
+-- The rows that a statement changed, each read by `list`. An update puts a row's two forms at the same place in its
+-- two tables. A FULL JOIN is never a nested loop, which a plan that was made for a few rows would keep for a million.
+CREATE OR REPLACE FUNCTION cepdb._changed_rows_sql(op text, list text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format(CASE op WHEN 'insert' THEN '(SELECT %1$s FROM new_rows r) r' ELSE
+    '(SELECT row_number() OVER () AS ctid, %1$s FROM new_rows r) r '
+    'FULL JOIN (SELECT row_number() OVER () AS ctid, %1$s FROM old_rows r) o USING (ctid)' END, list);
+
+-- The same if there is just one, and else none.
+CREATE OR REPLACE FUNCTION cepdb._lone_row_sql(op text) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN '(SELECT * FROM new_rows WHERE NOT EXISTS (SELECT FROM new_rows OFFSET 1)) r'
+    || CASE op WHEN 'update' THEN ', old_rows o' ELSE '' END;
+
+-- The event of one row, if it has one. A row that cannot be read is counted, with the error but not the value in it.
+CREATE OR REPLACE FUNCTION cepdb._try_event(watch integer, query text, new_row anyelement, old_row anyelement)
+RETURNS SETOF cepdb._captured LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY EXECUTE query USING new_row, old_row;
+EXCEPTION WHEN OTHERS OR assert_failure THEN
+    PERFORM cepdb._count_bad_rows(1, watch, regexp_replace(SQLERRM, ': ".*', ''));
+END $$;
+
+-- Like _events_sql, but slow, and a row that raises an error harms no other. Each of `rows` is a column named whole.
+CREATE OR REPLACE FUNCTION cepdb._careful_events_sql(spec jsonb, source regclass, op text, rows text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('SELECT event.* FROM %scepdb._try_event(%s, %L, %s) event', rows || ', ', spec->'id',
+              cepdb._events_sql(spec, source, op, NULL),
+              CASE WHEN rows IS NULL THEN '$1, $2' WHEN op = 'update' THEN 'r.whole, o.whole' ELSE 'r.whole, NULL' END);
+
+-- A query for rows of _zone_change. `rows` is a table, read as r, or NULL if the row comes from a variable.
 CREATE OR REPLACE FUNCTION cepdb._zones_sql(
     spec jsonb, source regclass, op text, rows text, of_row text, of_old_row text
 ) RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT format('SELECT %s, %s, %s, %s, to_jsonb(a.*), %L::boolean FROM %sLATERAL (SELECT %s) a',
+    SELECT format('SELECT %s, %s, %s, cepdb._as_meant(%s, %L, %s), %s, %L::boolean%s',
         CASE op WHEN 'insert' THEN 'NULL::text'
                 ELSE cepdb._key_sql(cepdb._fields(spec, source, of_old_row), spec->'key_columns') END,
         cepdb._key_sql(fields, spec->'key_columns'),
         cepdb._text_sql(fields->(spec->>'name_column')),
         cepdb._geometry_sql(fields->(spec->>'geom_column')),
+        spec->>'edges',
+        CASE WHEN spec ? 'radius_column'
+             THEN format('coalesce(%s, 0)', cepdb._coordinate_sql(fields->(spec->>'radius_column'))) ELSE 'NULL' END,
+        cepdb._attributes_sql(fields, NULL, jsonb_build_array(spec->'name_column', spec->'geom_column')),
         op = 'delete',
-        rows || ' r, ',
-        cepdb._attributes_sql(fields, NULL, jsonb_build_array(spec->'name_column', spec->'geom_column')))
+        ' FROM ' || rows || ' r')
     FROM cepdb._fields(spec, source, of_row) fields
 $$;
-
--- What a trigger EXECUTEs, with NEW and OLD as $1 and $2, for the table as it is today. IMMUTABLE as _layout is.
-CREATE OR REPLACE FUNCTION cepdb._capture_sql(spec jsonb, source regclass, op text, level text) RETURNS text
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    rows constant text := CASE level WHEN 'STATEMENT' THEN 'new_rows' END;
-    of_row constant text := CASE WHEN level = 'STATEMENT' THEN 'r' WHEN op = 'delete' THEN '($2)' ELSE '($1)' END;
-BEGIN
-    IF spec ? 'type' THEN
-        RETURN 'INSERT INTO cepdb._captured ' || cepdb._events_sql(spec, source, op, rows, of_row, '($2)', true);
-    ELSIF op = 'truncate' THEN
-        RETURN format('SELECT cepdb._watch_%s_put(''{}'', true)', spec->'id');
-    END IF;
-    RETURN format('SELECT cepdb._watch_%s_put(ARRAY(SELECT ROW(c.*)::cepdb._zone_change FROM (%s) c), false)',
-                  spec->'id', cepdb._zones_sql(spec, source, op, rows, of_row, '($2)'));
-END $$;
-
--- The body of a trigger function. While the table is as it was, it runs a statement whose plan is kept.
--- The statement stays outside any EXCEPTION block, where each write would use up a subtransaction id.
-CREATE OR REPLACE FUNCTION cepdb._trigger_body(spec jsonb, source regclass, op text, level text) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    rows constant text := CASE level WHEN 'STATEMENT' THEN 'new_rows' END;
-    of_row constant text := CASE WHEN level = 'STATEMENT' THEN 'r' WHEN op = 'delete' THEN 'OLD' ELSE 'NEW' END;
-    has_its_name constant text := CASE
-        WHEN pg_partition_root(source) IS NULL THEN format('to_regclass(%L) = TG_RELID', source)
-        ELSE format('pg_partition_root(to_regclass(%L)) = pg_partition_root(TG_RELID)', source) END;
-    planned text := '';
-BEGIN
-    IF spec ? 'type' THEN
-        planned := format('INSERT INTO cepdb._captured %s; RETURN NULL;',
-                          cepdb._events_sql(spec, source, op, rows, of_row, 'OLD', false));
-        IF spec ? 'test' THEN
-            planned := format($body$
-            BEGIN
-                SELECT count(*) INTO passing %s WHERE %s;
-            EXCEPTION WHEN OTHERS THEN
-                passing := NULL;
-            END;
-            IF passing = 0 THEN RETURN NULL; ELSIF passing > 0 THEN %s END IF;$body$,
-                'FROM ' || rows || ' r', cepdb._condition_sql(spec, source, of_row), planned);
-        END IF;
-        planned := format($body$
-        IF cepdb._layout_digest(%L::regclass) = %L::bytea THEN
-            %s
-        END IF;$body$, source, cepdb._layout_digest(source), planned);
-    END IF;
-    RETURN format($body$
-#variable_conflict use_column
-DECLARE
-    passing bigint;
-BEGIN
-    IF %1$s THEN %2$s
-        EXECUTE cepdb._capture_sql(%3$L, %4$L::regclass, %5$L, %6$L) USING NEW, OLD;
-    ELSE
-        EXECUTE cepdb._capture_sql(%3$L, coalesce(pg_partition_root(TG_RELID), TG_RELID), %5$L, %6$L) USING NEW, OLD;
-    END IF;
-    RETURN NULL;
-END$body$, has_its_name, planned, spec, source, op, level);
-END $$;

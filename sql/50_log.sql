@@ -90,6 +90,9 @@ BEGIN
         total := total + marked;
     END LOOP;
     RETURN total;
+EXCEPTION WHEN invalid_column_reference THEN  -- A publication of only some rows or columns of events forbids updates.
+    RAISE WARNING 'late events are repaired, but cannot be marked: %', SQLERRM;
+    RETURN 0;
 END $$;
 
 -- One round. It adds batches for the events that are due, or an empty one if only the clock or a definition moved.
@@ -103,6 +106,7 @@ DECLARE
     -- A busy feed has something due at every instant. This lets a round gather more than one event.
     grace constant interval := least(lateness, '1 s') / CASE WHEN cepdb._notifies() THEN 20 ELSE 5 END;
     cutoff timestamptz := CASE WHEN live THEN clock_timestamp() - lateness ELSE 'infinity' END;
+    too_far timestamptz := cepdb._soon();
     advanced timestamptz;
     boundary bigint;
     log cepdb._sequencer;
@@ -110,8 +114,19 @@ DECLARE
     pieces cepdb._inbox[];
     changed text[];
 BEGIN
+    IF EXISTS (SELECT FROM cepdb._rewinds) THEN  -- Not AND, which promises no order.
+        IF NOT cepdb._rewind_when_quiet() THEN
+            last_batch := (SELECT n FROM cepdb._sequencer);
+            RETURN;
+        END IF;
+    END IF;
     SELECT * INTO log FROM cepdb._sequencer;
-    IF EXISTS (SELECT FROM cepdb._inbox WHERE first_at <= cutoff - grace) OR EXISTS (SELECT FROM cepdb._advances)
+    IF EXISTS (SELECT FROM cepdb._waiting) THEN
+        PERFORM cepdb._end_waiting(CASE WHEN live THEN too_far ELSE cepdb._furthest_ahead() END,
+                                   CASE WHEN live THEN too_far ELSE cepdb._coming_clock() END);
+    END IF;
+    IF EXISTS (SELECT FROM cepdb._inbox WHERE first_at <= cutoff - grace OR first_at > too_far)
+       OR EXISTS (SELECT FROM cepdb._advances)
        OR EXISTS (SELECT FROM cepdb._marks WHERE sealed IS NULL)
        OR EXISTS (SELECT FROM cepdb._marks WHERE subject = 'retirement' AND settled IS NULL
                   AND (clock IS NULL OR clock <= CASE WHEN live THEN cutoff ELSE log.clock END))
@@ -123,6 +138,9 @@ BEGIN
             INSERT INTO cepdb._sequencer DEFAULT VALUES ON CONFLICT DO NOTHING;
         END IF;
         SELECT * INTO log FROM cepdb._sequencer FOR UPDATE;
+        IF NOT live THEN
+            cutoff := cepdb._horizon();
+        END IF;
 
         -- What was stored before a rule was replaced or dropped has a round to itself, as if a worker had kept up.
         SELECT min(m.event_id) INTO boundary FROM cepdb._marks m
@@ -157,6 +175,16 @@ BEGIN
         -- An event leaves the deadlines of its own instant open: more events of that instant may follow.
         next.clock := CASE WHEN live AND boundary IS NULL THEN cutoff
                            ELSE greatest(log.clock, advanced, next.latest - interval '1 us') END;
+        next.set_to := greatest(log.set_to, advanced, CASE WHEN log.latest IS NULL THEN next.earliest END);
+
+        -- A first event or an advance that came in the meantime may start a simulation, so the next round judges.
+        too_far := greatest(CASE WHEN live THEN too_far END, cutoff);
+        WITH taken AS (
+            DELETE FROM cepdb._inbox
+            WHERE first_at > too_far AND (live OR (next.latest IS NOT NULL AND NOT EXISTS (SELECT FROM cepdb._advances)
+                                                   AND (advanced > clock_timestamp()) IS NOT TRUE))
+            RETURNING *)
+        INSERT INTO cepdb._waiting TABLE taken;
 
         WITH due AS (
             SELECT *, CASE WHEN sum(cardinality(ids)) OVER () <= size THEN 0
@@ -177,8 +205,8 @@ BEGIN
 
         next.late_events := log.late_events + cepdb._mark_late(log);
         UPDATE cepdb._sequencer
-        SET (n, highest_id, earliest, latest, clock, late_events)
-          = (next.n, next.highest_id, next.earliest, next.latest, next.clock, next.late_events);
+        SET (n, highest_id, earliest, latest, clock, set_to, late_events)
+          = (next.n, next.highest_id, next.earliest, next.latest, next.clock, next.set_to, next.late_events);
         log := next;
     END IF;
 

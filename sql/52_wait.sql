@@ -21,7 +21,11 @@ DECLARE
 BEGIN
     IF target IS NULL THEN
         IF EXISTS (SELECT FROM cepdb._inbox
-                   WHERE ids[1] <= (goal ->> 'event')::bigint AND first_at <= coalesce(called_at, 'infinity'))
+                   WHERE ids[1] <= (goal ->> 'event')::bigint
+                     AND first_at <= (SELECT coalesce(called_at, cepdb._horizon())))
+           OR EXISTS (SELECT FROM cepdb._waiting
+                      WHERE NOT rewound AND first_at <= (SELECT coalesce(called_at, cepdb._furthest_ahead())))
+           OR EXISTS (SELECT FROM cepdb._rewinds)
            OR EXISTS (SELECT FROM cepdb._marks WHERE sealed IS NULL AND id <= (goal ->> 'mark')::bigint)
            OR EXISTS (SELECT FROM cepdb._advances WHERE until <= (goal ->> 'advance')::timestamptz)
         THEN

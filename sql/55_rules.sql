@@ -1,8 +1,18 @@
 -- Defining, pausing and dropping rules. A worker compiles them.
 
-CREATE OR REPLACE FUNCTION cepdb._canonical(name text) RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN translate(upper(replace(name, U&'\00DF', 'SS')), '_ ', '--');  -- As in Python, a sharp s is SS.
+-- As in Python, a sharp s is SS. Not every encoding has one.
+DO $$
+DECLARE
+    sharp_s text := '';
+BEGIN
+    BEGIN
+        sharp_s := convert_from(decode('c39f', 'hex'), 'UTF8');
+    EXCEPTION WHEN untranslatable_character THEN
+        NULL;
+    END;
+    EXECUTE format('CREATE OR REPLACE FUNCTION cepdb._canonical(name text) RETURNS text LANGUAGE sql IMMUTABLE '
+                   'RETURN translate(upper(replace(name, %L, ''SS'')), ''_ '', ''--'')', sharp_s);
+END $$;
 
 -- Takes the lock that orders changes to rules, and returns the rule's newest version unless it was dropped.
 CREATE OR REPLACE FUNCTION cepdb._lock_rule(name text, required boolean) RETURNS cepdb._rule_versions

@@ -1,12 +1,37 @@
 -- What the rules found. A match is one row of _matches, and the rest is derived from it.
 
+-- The names of a match's zones, in the order of its variables.
+CREATE OR REPLACE FUNCTION cepdb._zones_of(parts text) RETURNS text[]
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ARRAY(SELECT part ->> 2 FROM jsonb_array_elements(parts::jsonb) WITH ORDINALITY listed (part, n)
+                 WHERE part ->> 2 IS NOT NULL GROUP BY 1 ORDER BY min(n))
+$$;
+
 CREATE OR REPLACE VIEW cepdb.composite_events AS
 SELECT m.id, v.name AS rule, v.version AS rule_version, m.started_at, m.ended_at, m.detected_at, m.geom, m.attrs,
-       m.event_ids, m.acknowledged_at, m.note
+       m.event_ids, m.acknowledged_at, m.note, (cepdb._zones_of(m.parts))[1] AS zone, cepdb._zones_of(m.parts) AS zones
 FROM cepdb._matches m JOIN cepdb._rule_versions v ON v.id = m.version_id
 WHERE m.listed AND NOT m.deleted;
 COMMENT ON VIEW cepdb.composite_events IS
     'The matches that hold. You may update acknowledged_at and note, and delete rows.';
+
+-- Stores the event that says a match was acknowledged, if the setting ack_type asks for one.
+CREATE OR REPLACE FUNCTION cepdb._emit_acknowledgement(match cepdb.composite_events) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    at timestamptz := least(match.acknowledged_at, clock_timestamp());
+BEGIN
+    IF cepdb._setting('ack_type') = 'none' THEN
+        RETURN;
+    ELSIF cepdb._setting('clock') = 'events' THEN  -- The wall clock would run a delayed feed past all its deadlines.
+        at := least(at, cepdb._coming_clock() + interval '1 us');
+    END IF;
+    PERFORM cepdb._store((
+        cepdb._setting('ack_type'), greatest(at, match.ended_at + interval '1 us'), match.geom,
+        jsonb_strip_nulls(jsonb_build_object('zone', match.zone, 'note', match.note)) || match.attrs
+            || jsonb_build_object('rule', match.rule, 'composite_id', match.id),
+        'update', NULL));
+END $$;
 
 -- A deleted match keeps its row, so that repair does not find it again.
 CREATE OR REPLACE FUNCTION cepdb._edit_composite_event() RETURNS trigger
@@ -17,13 +42,17 @@ BEGIN
         RETURN OLD;
     END IF;
     IF (NEW.id, NEW.rule, NEW.rule_version, NEW.started_at, NEW.ended_at, NEW.detected_at, NEW.geom::bytea, NEW.attrs,
-        NEW.event_ids) IS DISTINCT FROM
+        NEW.event_ids, NEW.zone, NEW.zones) IS DISTINCT FROM
        (OLD.id, OLD.rule, OLD.rule_version, OLD.started_at, OLD.ended_at, OLD.detected_at, OLD.geom::bytea, OLD.attrs,
-        OLD.event_ids)
+        OLD.event_ids, OLD.zone, OLD.zones)
     THEN
         RAISE feature_not_supported USING MESSAGE = 'only acknowledged_at and note of a composite event can be changed';
     END IF;
-    -- A view's rows are not locked, so only what this statement changed is written.
+    -- A view's rows are not locked, so only what this statement changed is written, and only the first to take it tells.
+    IF NEW.acknowledged_at IS NOT NULL THEN
+        PERFORM cepdb._emit_acknowledgement(NEW)
+        FROM (SELECT FROM cepdb._matches WHERE id = OLD.id AND acknowledged_at IS NULL FOR UPDATE) untaken;
+    END IF;
     UPDATE cepdb._matches
     SET acknowledged_at = CASE WHEN NEW.acknowledged_at IS DISTINCT FROM OLD.acknowledged_at THEN NEW.acknowledged_at
                                ELSE acknowledged_at END,
@@ -43,7 +72,8 @@ COMMENT ON VIEW cepdb.composite_parts IS 'The events that each variable of a com
 
 CREATE OR REPLACE VIEW cepdb.retractions AS
 SELECT m.id, v.name AS rule, v.version AS rule_version, m.started_at, m.ended_at, m.detected_at, m.geom, m.attrs,
-       m.event_ids, m.acknowledged_at, m.note, m.retracted_at
+       m.event_ids, m.acknowledged_at, m.note, m.retracted_at, (cepdb._zones_of(m.parts))[1] AS zone,
+       cepdb._zones_of(m.parts) AS zones
 FROM cepdb._retractions m JOIN cepdb._rule_versions v ON v.id = m.version_id
 WHERE NOT m.deleted;
 COMMENT ON VIEW cepdb.retractions IS 'Composite events that a late event showed to be wrong.';

@@ -10,8 +10,12 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE VIEW cepdb.actions AS
-SELECT name, kind, target, options FROM cepdb._actions;
-COMMENT ON VIEW cepdb.actions IS 'The defined actions, as they were given to define_action().';
+SELECT name, kind, target,
+       options || coalesce((SELECT jsonb_build_object('headers', jsonb_object_agg(header, '(hidden)'::text))
+                            FROM jsonb_object_keys(nullif(options -> 'headers', 'null')) header HAVING count(*) > 0), '{}')
+           AS options
+FROM cepdb._actions;
+COMMENT ON VIEW cepdb.actions IS 'The defined actions, as they were given to define_action(), less the values of headers.';
 
 CREATE OR REPLACE FUNCTION cepdb._count_option(options jsonb, name text, lowest integer, highest integer)
 RETURNS integer LANGUAGE plpgsql IMMUTABLE AS $$
@@ -39,12 +43,36 @@ BEGIN
     RETURN duration;
 END $$;
 
+-- Messages never repeat a header's value, or a name that may have its value in it.
+CREATE OR REPLACE FUNCTION cepdb._check_headers(headers jsonb) RETURNS void
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE
+    header record;
+BEGIN
+    IF jsonb_typeof(headers) <> 'object' OR octet_length(headers::text) > 8000 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'headers must be a JSON object of at most 8000 bytes';
+    END IF;
+    FOR header IN SELECT key AS name, jsonb_typeof(value) AS type, value #>> '{}' AS value FROM jsonb_each(headers) LOOP
+        IF header.name !~ '^[-A-Za-z0-9_.]+$' THEN
+            RAISE invalid_parameter_value USING MESSAGE = 'a header''s name may have only letters, digits, -, _ and .';
+        ELSIF header.name ~* '^(webhook-(id|timestamp|signature)|host|content-length|transfer-encoding|connection)$' THEN
+            RAISE invalid_parameter_value USING MESSAGE = format('the header %s is set by cepdb', header.name);
+        ELSIF header.type <> 'string' OR header.value !~ '^[ -~]*$' THEN
+            RAISE invalid_parameter_value
+                USING MESSAGE = format('the header %s must be one line of ASCII text', header.name);
+        ELSIF header.value ~ '[$][{](?!CEPDB_SECRET_[A-Za-z0-9_]+[}])' THEN
+            RAISE invalid_parameter_value
+                USING MESSAGE = format('the header %s may name only variables that start with CEPDB_SECRET_', header.name);
+        END IF;
+    END LOOP;
+END $$;
+
 -- Messages never repeat secret_env, which might by mistake be the secret itself.
 CREATE OR REPLACE FUNCTION cepdb._check_options(kind text, options jsonb) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     known constant text[] := '{retries,timeout,delay,max_age,on_retract}'::text[]
-        || CASE kind WHEN 'webhook' THEN '{concurrency,secret_env}' WHEN 'python' THEN '{concurrency}'::text[] END;
+        || CASE kind WHEN 'webhook' THEN '{concurrency,secret_env,headers}' WHEN 'python' THEN '{concurrency}'::text[] END;
     stranger text;
 BEGIN
     IF jsonb_typeof(options) <> 'object' THEN
@@ -64,6 +92,7 @@ BEGIN
           OR length(btrim(options ->> 'on_retract')) NOT BETWEEN 1 AND 200 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'on_retract must be the name of an action';
     END IF;
+    PERFORM cepdb._check_headers(nullif(options -> 'headers', 'null'));
 END $$;
 
 -- The function that a target names under the caller's search_path. Only its name from the catalog is ever run.
@@ -142,7 +171,8 @@ BEGIN
     SET name = excluded.name, kind = excluded.kind, target = excluded.target, options = excluded.options,
         retries = excluded.retries, timeout = excluded.timeout, concurrency = excluded.concurrency,
         delay = excluded.delay, max_age = excluded.max_age, secret_env = excluded.secret_env,
-        on_retract = excluded.on_retract, routine = excluded.routine, search_path = excluded.search_path;
+        on_retract = excluded.on_retract, routine = excluded.routine, search_path = excluded.search_path,
+        held_until = NULL;
     PERFORM cepdb._wake_dispatchers();
 END $$;
 COMMENT ON FUNCTION cepdb.define_action IS

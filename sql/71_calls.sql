@@ -1,8 +1,14 @@
 -- The calls that matches make: adding, showing, retracting and pruning them.
 
+-- GeoJSON has no collection inside a collection, so those are taken apart.
 CREATE OR REPLACE FUNCTION cepdb._geojson(geom @postgis@.geometry) RETURNS jsonb
-LANGUAGE sql STABLE
-RETURN @postgis@.ST_AsGeoJSON(geom, 15, 0)::jsonb;
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    RETURN @postgis@.ST_AsGeoJSON(geom, 15, 0);
+EXCEPTION WHEN internal_error THEN
+    RETURN (SELECT @postgis@.ST_AsGeoJSON(@postgis@.ST_ForceCollection(@postgis@.ST_Collect(part.geom)), 15, 0)
+            FROM @postgis@.ST_Dump(CASE WHEN cepdb._is_readable(geom) THEN geom END) part);
+END $$;
 
 -- What an action receives. NULL once retention has removed the match.
 CREATE OR REPLACE FUNCTION cepdb._call_json(call_id bigint) RETURNS jsonb
@@ -15,7 +21,7 @@ BEGIN
             'id', c.id, 'action', c.action, 'arguments', c.arguments, 'retracts', c.retracts,
             'rule', (SELECT v.name FROM cepdb._rule_versions v WHERE v.id = m.version_id),
             'composite_id', c.composite_id, 'started_at', m.started_at, 'ended_at', m.ended_at,
-            'attrs', m.attrs, 'geom', cepdb._geojson(m.geom),
+            'attrs', m.attrs, 'geom', cepdb._geojson(m.geom), 'zone', zones[1], 'zones', zones,
             'events', to_jsonb(ARRAY(
                 SELECT jsonb_build_object('id', e.id, 'type', e.type, 'occurred_at', e.occurred_at,
                                           'attrs', e.attrs, 'geom', cepdb._geojson(e.geom))
@@ -23,10 +29,10 @@ BEGIN
                      LATERAL (SELECT * FROM cepdb.events WHERE id = part.id OFFSET 0) e
                 ORDER BY part.n)))
         FROM cepdb._calls c, LATERAL (
-            SELECT version_id, started_at, ended_at, attrs, geom, event_ids
+            SELECT version_id, started_at, ended_at, attrs, geom, event_ids, cepdb._zones_of(parts) AS zones
             FROM cepdb._matches WHERE id = c.composite_id
             UNION ALL
-            SELECT version_id, started_at, ended_at, attrs, geom, event_ids
+            SELECT version_id, started_at, ended_at, attrs, geom, event_ids, cepdb._zones_of(parts) AS zones
             FROM cepdb._retractions WHERE id = c.composite_id
             LIMIT 1) m
         WHERE c.id = call_id);
@@ -34,7 +40,7 @@ END $$;
 
 CREATE OR REPLACE VIEW cepdb.action_calls AS
 SELECT id, composite_id, action, arguments, status, attempts, last_error, created_at, due_at, finished_at, retracts,
-       cepdb._call_json(id) AS call
+       cepdb._call_json(id) AS call, coalesce(webhook_id::text, id::text) AS webhook_id
 FROM cepdb._calls;
 COMMENT ON VIEW cepdb.action_calls IS 'A row for each call that a match made. `call` is the JSON that the action gets.';
 
@@ -59,7 +65,7 @@ BEGIN
     END IF;
 END $$;
 
--- The worker calls this after moving matches to _retractions. A locked call is being made, and waiting for it would
+-- _retract calls this after moving matches to _retractions. A locked call is being made, and waiting for it would
 -- hold up detection: it counts as running, and _take_calls settles both it and its on_retract call.
 CREATE OR REPLACE FUNCTION cepdb._retract_calls(composite_ids bigint[]) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
@@ -81,6 +87,14 @@ BEGIN
     IF FOUND THEN
         PERFORM cepdb._wake_dispatchers();
     END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION cepdb._retract(composite_ids bigint[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    WITH wrong AS (DELETE FROM cepdb._matches WHERE id = ANY (composite_ids) RETURNING *)
+    INSERT INTO cepdb._retractions SELECT * FROM wrong WHERE listed;
+    PERFORM cepdb._retract_calls(composite_ids);
 END $$;
 
 CREATE OR REPLACE FUNCTION cepdb._has_open_calls(composite_id bigint) RETURNS boolean

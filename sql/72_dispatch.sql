@@ -42,10 +42,14 @@ BEGIN
 END $$;
 
 -- Ends an attempt. A failure counts only if no later attempt has begun; a success always does.
-CREATE OR REPLACE FUNCTION cepdb._finish_call(call_id bigint, attempt integer, error text) RETURNS boolean
+-- With `hold`, the receiver asked for no calls for so many seconds: with infinity, for none ever again.
+CREATE OR REPLACE FUNCTION cepdb._finish_call(call_id bigint, attempt integer, error text, hold float8 DEFAULT NULL)
+RETURNS boolean
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     ended_at constant timestamptz := clock_timestamp();
+    held constant timestamptz := CASE WHEN hold = 'Infinity' THEN 'infinity'
+                                      ELSE ended_at + make_interval(secs => hold) END;
     call cepdb._calls;
     outcome text;
 BEGIN
@@ -57,6 +61,7 @@ BEGIN
         WHEN error IS NULL THEN 'done'
         WHEN call.retracts IS NULL AND EXISTS (SELECT FROM cepdb._retractions WHERE id = call.composite_id)
             THEN 'cancelled'
+        WHEN held = 'infinity' THEN 'failed'
         WHEN call.failures < coalesce((SELECT retries FROM cepdb._actions WHERE canonical_name = call.canonical_name), 10)
             THEN 'pending'
         ELSE 'failed' END;
@@ -64,10 +69,14 @@ BEGIN
     SET status = outcome, attempts = greatest(attempts, attempt), failures = failures + (error IS NOT NULL)::integer,
         last_error = coalesce(left(error, 2000), last_error),
         -- The jitter spreads out calls that failed together.
-        due_at = CASE outcome WHEN 'pending'
-                 THEN ended_at + make_interval(secs => least(2 ^ least(failures, 12), 3600) * (1 + random() / 5)) END,
+        due_at = CASE outcome WHEN 'pending' THEN greatest(
+            held, ended_at + make_interval(secs => least(2 ^ least(failures, 12), 3600) * (1 + random() / 5))) END,
         finished_at = CASE WHEN outcome <> 'pending' THEN ended_at END
     WHERE id = call_id;
+    IF held IS NOT NULL THEN  -- A locked action is being defined anew, which ends a hold anyway.
+        UPDATE cepdb._actions SET held_until = greatest(held_until, held) WHERE canonical_name = (
+            SELECT canonical_name FROM cepdb._actions WHERE canonical_name = call.canonical_name FOR UPDATE SKIP LOCKED);
+    END IF;
     RETURN true;
 END $$;
 
@@ -181,6 +190,7 @@ BEGIN
     END IF;
     UPDATE cepdb._calls c SET status = 'pending', due_at = clock_timestamp(), finished_at = NULL, failures = 0
     WHERE c.id = call.id;
+    UPDATE cepdb._actions SET held_until = NULL WHERE canonical_name = call.canonical_name AND held_until IS NOT NULL;
     PERFORM cepdb._wake_dispatchers();
 END $$;
 COMMENT ON FUNCTION cepdb.retry_call IS 'Makes a failed or pending call due now, with all its retries again.';

@@ -1,31 +1,84 @@
 -- Health.
 
+-- A shard lags from the first batch that it has not both detected and repaired.
 CREATE OR REPLACE VIEW cepdb.shards AS
 SELECT s.shard, CASE WHEN s.owner IN (TABLE cepdb._alive) THEN s.owner END AS owner, behind.backlog, behind.lag,
        s.repaired_batch < s.batch AS repairing
 FROM cepdb._shards s, LATERAL (
-    SELECT coalesce(sum(size), 0)::bigint AS backlog, coalesce(statement_timestamp() - min(made_at), '0') AS lag
-    FROM cepdb._batches WHERE n > s.batch
+    SELECT coalesce(sum(size) FILTER (WHERE n > s.batch), 0)::bigint AS backlog,
+           coalesce(statement_timestamp() - min(made_at), '0') AS lag
+    FROM cepdb._batches WHERE n > least(s.batch, s.repaired_batch)
 ) behind;
 COMMENT ON VIEW cepdb.shards IS 'Each share of the detection, with the worker that holds it and how far behind it is.';
 
+-- Since when the oldest work has been due that the sequencer has not taken up.
+CREATE OR REPLACE FUNCTION cepdb._unsequenced_since() RETURNS timestamptz
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    live constant boolean := cepdb._setting('clock') = 'live';
+    -- How long after its time an event is due.
+    delay constant interval := CASE WHEN live THEN cepdb._setting('lateness')::interval
+                                    ELSE -cepdb._setting('future_limit')::interval END;
+    horizon constant timestamptz := cepdb._horizon();
+BEGIN
+    RETURN least(
+        (SELECT min(CASE WHEN live OR first_at > horizon THEN greatest(queued_at, first_at + delay) ELSE queued_at END)
+         FROM cepdb._inbox),
+        (SELECT min(first_at) + delay FROM cepdb._waiting WHERE NOT rewound),
+        (SELECT min(made_at) FROM cepdb._advances),
+        (SELECT min(made_at) FROM cepdb._rewinds),
+        (SELECT min(made_at) FROM cepdb._marks WHERE sealed IS NULL),
+        -- Old events leave deadlines that passed long ago, which are due only from the last batch on.
+        (SELECT greatest(min(next_deadline) + delay, (SELECT made_at FROM cepdb._batches ORDER BY n DESC LIMIT 1))
+         FROM cepdb._shards HAVING live AND min(next_deadline) IS NOT NULL));
+END $$;
+
+-- Why detection cannot go on, where that is known long before the lag shows it.
+CREATE OR REPLACE VIEW cepdb._stalls (reason) AS
+SELECT format('shard %s failed: %s', shard, fault) FROM cepdb._shards WHERE fault IS NOT NULL
+UNION ALL
+SELECT format('a worker has waited %s s for a lock that process %s holds',
+              round(extract(epoch FROM statement_timestamp() - l.waitstart)), holder)
+FROM pg_catalog.pg_locks l JOIN pg_catalog.pg_stat_activity waiter USING (pid), unnest(pg_blocking_pids(l.pid)) holder
+WHERE NOT l.granted AND l.waitstart < statement_timestamp() - interval '5 s'
+  AND waiter.datname = current_database() AND waiter.application_name = 'cepdb detection'
+  AND holder NOT IN (SELECT pid FROM pg_catalog.pg_stat_activity WHERE application_name = 'cepdb detection');
+
+-- Each branch is one kind of warning, and goes away with its cause.
+CREATE OR REPLACE VIEW cepdb.warnings (kind, subject, message) AS
+SELECT 'watch', source::text, format('the watch on %s: %s', source, problem) FROM cepdb.watches WHERE problem IS NOT NULL
+UNION ALL
+SELECT 'failing_calls', min(action),
+       format('calls to %s keep failing, %s of them: %s', min(action), count(*), max(last_error))
+FROM cepdb._calls WHERE due_at IS NOT NULL AND failures >= 2 GROUP BY canonical_name
+UNION ALL
+SELECT 'gone_webhook', name, format('the webhook %s answered 410 Gone, and its calls wait until it is defined again', name)
+FROM cepdb._actions WHERE held_until = 'infinity'
+UNION ALL
+SELECT 'publication', NULL, 'a publication of some rows or columns of cepdb.events keeps them from being updated or '
+                            'removed. Have it publish only inserts' WHERE cepdb._events_are_filtered()
+UNION ALL
+SELECT 'clock_ahead', NULL, format('the clock is ahead of the wall clock, at %s UTC. cepdb.rewind() sets it back',
+                                   to_char(greatest(clock, latest) AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI'))
+FROM cepdb._sequencer WHERE greatest(clock, latest) > statement_timestamp() + interval '1 min'
+UNION ALL
+SELECT 'future_events', NULL, format('events dated far in the future are waiting, %s of them', events)
+FROM cepdb._future_events() events WHERE events > 0;
+COMMENT ON VIEW cepdb.warnings IS 'What needs attention although detection goes on.';
+
 CREATE OR REPLACE VIEW cepdb.status AS
-WITH due AS (
-    SELECT ids, queued_at, first_at + cepdb._setting('lateness')::interval AS due_at, cepdb._setting('clock') = 'live' AS live
-    FROM cepdb._inbox
-), queued AS (
-    SELECT coalesce(sum(cardinality(ids)), 0)::bigint AS backlog,
-           statement_timestamp() - min(CASE WHEN live THEN greatest(queued_at, due_at) ELSE queued_at END) AS lag
-    FROM due
-)
-SELECT queued.backlog + coalesce((SELECT max(backlog) FROM cepdb.shards), 0) AS backlog,
-       greatest(queued.lag, (SELECT max(lag) FROM cepdb.shards), '0') AS lag,
+SELECT (SELECT coalesce(sum(cardinality(ids)), 0)::bigint
+        FROM (SELECT ids FROM cepdb._inbox UNION ALL SELECT ids FROM cepdb._waiting) unsequenced)
+           + coalesce((SELECT max(backlog) FROM cepdb.shards), 0) AS backlog,
+       greatest(statement_timestamp() - cepdb._unsequenced_since(), (SELECT max(lag) FROM cepdb.shards), '0') AS lag,
        cepdb._clock() AS clock,
        (SELECT count(*) FROM cepdb._alive) AS workers,
        coalesce((SELECT late_events FROM cepdb._sequencer), 0) AS late_events,
        cepdb._bad_rows() AS bad_rows,
        (SELECT count(*) FROM cepdb.rules WHERE status = 'failed') AS failed_rules,
-       (SELECT count(*) FROM cepdb.action_calls WHERE status = 'failed') AS failed_calls
-FROM queued;
+       (SELECT count(*) FROM cepdb.action_calls WHERE status = 'failed') AS failed_calls,
+       cepdb._future_events() AS future_events,
+       (SELECT string_agg(reason, '; ') FROM cepdb._stalls) AS stalled,
+       ARRAY(SELECT message FROM cepdb.warnings ORDER BY kind, subject) AS warnings;
 COMMENT ON VIEW cepdb.status IS
-    'One row: the events not yet detected, how long the oldest has been due, the clock, and what needs attention.';
+    'One row: the events not yet detected, how long the oldest work has been due, the clock, and what needs attention.';

@@ -249,7 +249,8 @@ BEGIN
         RETURN false;
     END IF;
     WITH replayable AS (
-        SELECT min(n) AS batch, least(min(lower(ids)), (SELECT min(ids[1]) FROM cepdb._inbox)) AS event_id
+        SELECT min(n) AS batch, least(min(lower(ids)), (SELECT min(ids[1]) FROM cepdb._inbox),
+                                      (SELECT min(ids[1]) FROM cepdb._waiting)) AS event_id
         FROM cepdb._batches
         WHERE size > 0 AND (made_at >= (SELECT cepdb._expiry()) OR n > (SELECT cepdb._saved_batch())
                             OR last_at > (SELECT coalesce(pruned_until, '-infinity') FROM cepdb._sequencer)))

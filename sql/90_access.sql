@@ -35,10 +35,18 @@ UNION ALL SELECT 'emit', 'INSERT (type, occurred_at, geom, attrs, dedup_key)', '
 UNION ALL SELECT 'emit', 'EXECUTE', format FROM routines WHERE proname IN ('emit', 'wait', '_installed')
 UNION ALL SELECT 'capture', 'INSERT', 'TABLE cepdb._captured'
 UNION ALL SELECT 'capture', 'EXECUTE', format FROM routines WHERE proname IN (
-    '_layout', '_layout_digest', '_fields', '_postgis', '_is_spatial', '_to_time', '_to_coordinate', '_to_geometry',
-    '_to_json', '_passes', '_text_sql', '_time_sql', '_coordinate_sql', '_geometry_sql', '_attributes_sql', '_key_sql',
-    '_condition_sql', '_careful_condition_sql', '_events_sql', '_zones_sql', '_capture_sql', '_stored_geometry', '_srid',
-    '_json_sql', '_count_bad_rows');
+    '_altered_sql', '_as_meant', '_attributes_sql', '_capture_sql', '_careful_events_sql', '_changed_rows_sql',
+    '_condition_sql', '_coordinate_sql', '_count_bad_rows', '_counted_time', '_date', '_event_sql', '_events_sql',
+    '_fields', '_geometry_sql', '_instant', '_is_spatial', '_json_sql', '_key_sql', '_layout', '_layout_digest',
+    '_leading_date', '_owner', '_postgis', '_spec_for_owner', '_srid', '_store', '_stored_geometry', '_table_of',
+    '_text_sql', '_time_sql', '_to_coordinate', '_to_geometry', '_to_json', '_to_time', '_try_event', '_unchanged',
+    '_unhindered', '_events_are_filtered', '_zones_sql');
+
+-- A grant may let a watch in again, which must not hide that it missed rows.
+CREATE OR REPLACE FUNCTION cepdb._note_lockouts() RETURNS void
+LANGUAGE sql AS $$
+    INSERT INTO cepdb._bad_row_counts SELECT 0, watch, format('%s had no access to cepdb', role) FROM cepdb._locked_out
+$$;
 
 CREATE OR REPLACE FUNCTION cepdb._grant(grantee text, level text) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -72,8 +80,7 @@ SELECT g.role, g.level FROM cepdb._grants g
 WHERE g.role IN (SELECT pg_get_userbyid(acl.grantee) FROM pg_catalog.pg_namespace, aclexplode(nspacl) acl
                  WHERE nspname = 'cepdb')
 UNION
-SELECT pg_get_userbyid(proowner), 'capture' FROM pg_catalog.pg_proc
-WHERE pronamespace = 'cepdb'::regnamespace AND proname ~ '^_watch_\d';
+SELECT pg_get_userbyid(role), 'capture' FROM cepdb._watch_functions;
 
 -- Gives `capture` to the owners of watched tables, and takes it from those who no longer are.
 CREATE OR REPLACE FUNCTION cepdb._grant_capture() RETURNS void
@@ -81,6 +88,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     former text;
 BEGIN
+    PERFORM cepdb._note_lockouts();
     FOR former IN
         SELECT pg_get_userbyid(acl.grantee) FROM pg_class, aclexplode(relacl) acl
         WHERE oid = 'cepdb._captured'::regclass AND acl.privilege_type = 'INSERT' AND acl.grantee NOT IN (0, relowner)
@@ -115,7 +123,7 @@ END $$;
 CREATE OR REPLACE FUNCTION cepdb.grant_access(role text, level text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM cepdb._check_access(role, level), cepdb._lock_grants();
+    PERFORM cepdb._check_access(role, level), cepdb._lock_grants(), cepdb._note_lockouts();
     DELETE FROM cepdb._grants g WHERE (g.role, g.level) NOT IN (TABLE cepdb._levels);
     INSERT INTO cepdb._grants VALUES (role, level) ON CONFLICT DO NOTHING;
     PERFORM cepdb._grant(role, level);
@@ -126,7 +134,7 @@ COMMENT ON FUNCTION cepdb.grant_access IS
 CREATE OR REPLACE FUNCTION cepdb.revoke_access(role text, level text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM cepdb._check_access(role, coalesce(level, 'admin')), cepdb._lock_grants();
+    PERFORM cepdb._check_access(role, coalesce(level, 'admin')), cepdb._lock_grants(), cepdb._note_lockouts();
     DELETE FROM cepdb._grants g WHERE g.role = revoke_access.role AND g.level = coalesce(revoke_access.level, g.level);
     PERFORM cepdb._reset_access(role);
 END $$;
@@ -137,5 +145,6 @@ COMMENT ON SCHEMA cepdb IS 'Composite event detection. Names that start with _ a
 DO $$
 BEGIN
     PERFORM cepdb._revoke(NULL);
+    PERFORM cepdb._note_lockouts();
     PERFORM cepdb._grant(role, level) FROM cepdb._levels WHERE role <> current_user;
 END $$;

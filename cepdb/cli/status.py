@@ -27,28 +27,32 @@ from cepdb.store.public import health
     default=60,
     show_default=True,
     metavar="SECONDS",
-    help="Unhealthy if an event has been due for longer.",
+    help="Unhealthy if an event, a deadline, a repair or a change has been due for longer.",
 )
 @click.option("--max-backlog", type=click.IntRange(0), help="Unhealthy with more events to detect.")
 @click.option("--max-failed-rules", type=click.IntRange(0), help="Unhealthy with more failed rules.")
 @click.option("--max-failed-calls", type=click.IntRange(0), help="Unhealthy with more failed calls.")
 def status(dsn: str | None, as_json: bool, min_workers: int, **limits: float | None) -> None:
-    """Show how detection is doing. Exits with 0 if it is healthy, and with 1 if not."""
+    """Show how detection is doing. Exits with 0 if it is healthy, and with 1 if not. Warnings do not count."""
     with connect(resolve(dsn)) as connection:
         schema.require(connection)
         now = health.read(connection)
     problems = list(_problems(now, min_workers, limits))
+    warnings = [message for messages in now.warnings.values() for message in messages]
     if as_json:
         shown = {"clock": now.clock and now.clock.isoformat(), "shards": [shard._asdict() for shard in now.shards]}
-        click.echo(json.dumps({"healthy": not problems, "problems": problems, **now._asdict(), **shown}))
+        verdict = {"healthy": not problems, "problems": problems}
+        click.echo(json.dumps({**verdict, **now._asdict(), **shown, "warnings": warnings}))
     else:
-        click.echo("\n".join(f"{name:<14}{value}" for name, value in _lines(now, problems)))
+        click.echo("\n".join(f"{name:<14}{value}" for name, value in _lines(now, problems, warnings)))
     if problems:
         click.echo(f"cepdb: unhealthy: {'; '.join(problems)}", err=True)
         raise SystemExit(1)
 
 
 def _problems(now: health.Health, min_workers: int, limits: dict[str, float | None]) -> Iterator[str]:
+    if now.stalled:
+        yield f"detection is stalled: {now.stalled}"
     if min_workers and not now.workers:
         yield "no worker is running"
     elif now.workers < min_workers:
@@ -61,7 +65,7 @@ def _problems(now: health.Health, min_workers: int, limits: dict[str, float | No
             yield f"{name} is {value:.10g}, over --{option.replace('_', '-')} {limit:.10g}"
 
 
-def _lines(now: health.Health, problems: list[str]) -> Iterator[tuple[str, object]]:
+def _lines(now: health.Health, problems: list[str], warnings: list[str]) -> Iterator[tuple[str, object]]:
     yield "health", "unhealthy" if problems else "ok"
     yield "workers", now.workers
     yield "backlog", now.backlog
@@ -69,9 +73,11 @@ def _lines(now: health.Health, problems: list[str]) -> Iterator[tuple[str, objec
     yield "clock", now.clock.isoformat(" ", "seconds") if now.clock else "not started"
     yield "rules", ", ".join(f"{count} {status}" for status, count in now.rules.items()) or "none"
     yield "late events", now.late_events
+    yield "future events", now.future_events
     yield "bad rows", now.bad_rows
     yield "failed rules", now.failed_rules
     yield "failed calls", now.failed_calls
     for shard in now.shards:
         progress = f"backlog {shard.backlog}, lag {shard.lag:.1f} s{', repairing' if shard.repairing else ''}"
         yield f"shard {shard.shard}", f"{shard.owner or 'no worker'}, {progress}"
+    yield from (("warning", message) for message in warnings)

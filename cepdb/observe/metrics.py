@@ -34,7 +34,9 @@ class _Database(Collector):
         yield Gauge("cepdb_up", up, 1)
         yield Gauge("cepdb_workers", "Live workers.", now.workers)
         yield Gauge("cepdb_backlog_events", "Events stored and not yet detected.", now.backlog)
-        yield Gauge("cepdb_lag_seconds", "How long the oldest of them has been due.", now.lag)
+        yield Gauge("cepdb_lag_seconds", "How long the oldest work has been due.", now.lag)
+        yield Gauge("cepdb_stalled", "Whether a fault or a lock keeps detection from going on.", bool(now.stalled))
+        yield Gauge("cepdb_future_events", "Events that wait, being dated far in the future.", now.future_events)
         if now.clock:
             yield Gauge("cepdb_clock_timestamp_seconds", "The clock of detection.", now.clock.timestamp())
         yield Counter("cepdb_events", "Event ids drawn, those of rolled-back writes too.", events)
@@ -47,6 +49,10 @@ class _Database(Collector):
         for status in ("pending", "active", "paused", "failed"):
             rules.add_metric([status], now.rules.get(status, 0))
         yield rules
+        warnings = Gauge("cepdb_warnings", "Warnings, by kind.", labels=["kind"])
+        for kind, messages in now.warnings.items():
+            warnings.add_metric([kind], len(messages))
+        yield warnings
         yield from _shard_metrics(now.shards)
 
 

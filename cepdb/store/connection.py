@@ -1,8 +1,7 @@
-"""The worker's connections. They need no session state, so that they work through a transaction pooler."""
+"""cepdb's own connections. They need no session state, so that they work through a transaction pooler."""
 
-import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg.conninfo import make_conninfo
@@ -11,6 +10,7 @@ from psycopg.pq import Format
 from cepdb.engine.model.values import to_datetime, to_micros
 
 Connection = psycopg.Connection[Any]
+_Kind = TypeVar("_Kind", bound=Connection)
 
 POSTGRES_EPOCH = 946_684_800_000_000
 """PostgreSQL counts microseconds from 2000, and the engine from 1970."""
@@ -21,27 +21,20 @@ PERIODS = """(
 
 
 def connect(dsn: str, name: str = "cepdb") -> Connection:
-    connection = psycopg.connect(
+    return connect_as(psycopg.Connection, dsn, name)
+
+
+def connect_as(kind: type[_Kind], dsn: str, name: str) -> _Kind:
+    connection = kind.connect(
         dsn, autocommit=True, prepare_threshold=None, client_encoding="UTF8", fallback_application_name=name
     )
     connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
     return connection
 
 
-def connect_again(connection: Connection) -> Connection:
-    """Another connection to the same database."""
-    return connect(make_conninfo(connection.info.dsn, password=connection.info.password or None))
-
-
-def allow_preparing(connection: Connection) -> None:
-    """Let `prepare=True` count, unless there is a pooler, which gives out process ids of its own.
-
-    It is for what is sent with every small batch, where planning takes longer than running.
-    """
-    if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
-        connection.prepare_threshold = sys.maxsize
-        # A plan that was made while a table was small must not scan it once it is large.
-        connection.execute("SET enable_seqscan = off; SET jit = off")
+def address(connection: Connection) -> str:
+    """The DSN of another connection to the same database."""
+    return make_conninfo(connection.info.dsn, password=connection.info.password or None)
 
 
 def raw_cursor(connection: Connection, name: str = "") -> psycopg.Cursor[Any]:
@@ -51,6 +44,11 @@ def raw_cursor(connection: Connection, name: str = "") -> psycopg.Cursor[Any]:
     assert loader
     cursor.adapters.register_loader("timestamptz", loader)
     return cursor
+
+
+def printable(error: str) -> str:
+    """An exception's message may hold NUL and lone surrogates, which PostgreSQL's text cannot."""
+    return error[:2000].replace("\0", "").encode(errors="replace").decode()
 
 
 def span(start: int, end: int) -> dict[str, Any]:

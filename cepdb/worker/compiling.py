@@ -18,7 +18,7 @@ def compile_pending(connection: Connection, epoch: int) -> None:
     for version in definitions.pending(connection, epoch):
         try:
             rule = compile_rule(version.source, version.name, version.timezone)
-            types = needs(rule).types
+            types = definitions.link_names(connection, needs(rule).types)
             _refuse_cycle(version.name, definitions.rules_used(connection, version.id, types))
             net = _runnable_net(rule)
         except CdlError as error:
@@ -41,6 +41,6 @@ def _runnable_net(rule: Rule) -> Net:
 
 
 def _refuse_cycle(name: str, uses: Mapping[str, list[str]]) -> None:
-    users = sorted(other for other, used in uses.items() if canonical_name(name) in used)
+    users = sorted(other for other, used in uses.items() if canonical_name(name) in map(canonical_name, used))
     if users:
         raise CdlError(f'rules cannot use each other in a cycle: "{name}" depends on "{users[0]}", which uses it')

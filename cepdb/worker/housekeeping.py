@@ -7,8 +7,9 @@ from time import monotonic
 
 import psycopg
 
-from cepdb.store.connection import Connection, connect
+from cepdb.store.connection import Connection
 from cepdb.store.detection import retention
+from cepdb.store.session import connect
 
 logger = logging.getLogger("cepdb.worker")
 

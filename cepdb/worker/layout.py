@@ -10,9 +10,10 @@ from collections.abc import Callable
 import psycopg
 
 from cepdb.engine.run import checkpoint
-from cepdb.store.connection import Connection, connect
+from cepdb.store.connection import Connection
 from cepdb.store.detection import shards
 from cepdb.store.install import schema
+from cepdb.store.session import connect
 from cepdb.worker.pulse import Pulse, new_name
 from cepdb.worker.shard import Shard
 

@@ -2,15 +2,18 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import Any
 
 import psycopg
 
-from cepdb.store.connection import Connection, allow_preparing, connect
+from cepdb.errors import CepdbError
+from cepdb.store.connection import Connection
 from cepdb.store.detection import log, shards
 from cepdb.store.install import schema
+from cepdb.store.session import allow_preparing, connect
 from cepdb.worker import layout
 from cepdb.worker.actions import ActionSettings, Dispatcher
 from cepdb.worker.housekeeping import Housekeeper
@@ -30,6 +33,13 @@ _LONGEST_RETRY = 2.0
 _TURN = 100
 _SHARED_TURN = 8
 """The batches in one turn. One of several shards has fewer, because another may need this worker."""
+_PASSING_FAULTS = (
+    psycopg.OperationalError,
+    psycopg.errors.ReadOnlySqlTransaction,
+    # Behind a pooler, a timeout that was set since the worker connected applies until it connects again.
+    psycopg.errors.IdleInTransactionSessionTimeout,
+    psycopg.errors.TransactionTimeout,
+)
 
 
 class Worker:
@@ -88,14 +98,15 @@ class Worker:
         pause = 0.1
         while not self._stopping.is_set():
             try:
-                with connect(self.dsn) as connection:
+                # `cepdb.status` knows the connection by this name.
+                with connect(self.dsn, "cepdb detection") as connection, self._showing_faults(connection):
                     schema.require(connection)
                     pause = 0.1
                     self._serve(connection)
                     return
             except shards.LeaseLostError:
                 logger.warning("lost its lease", extra={"worker": self.name})
-            except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction) as error:
+            except _PASSING_FAULTS as error:
                 logger.warning("reconnecting", extra={"error": str(error).strip()})
                 self._stopping.wait(pause)
                 pause = min(2 * pause, _LONGEST_RETRY)
@@ -103,6 +114,18 @@ class Worker:
                 with connect(self.dsn) as connection:
                     schema.require(connection)  # If an upgrade is the cause, that is the better message.
                 raise
+
+    @contextmanager
+    def _showing_faults(self, connection: Connection) -> Iterator[None]:
+        """A worker that meets the same fault at each start looks alive, so the fault is left where status finds it."""
+        try:
+            yield
+        except (shards.LeaseLostError, CepdbError):
+            raise
+        except Exception as error:
+            with suppress(psycopg.Error):
+                shards.note_fault(connection, self.name, f"{type(error).__name__}: {error}".splitlines()[0])
+            raise
 
     def _serve(self, connection: Connection) -> None:
         """After any fault, what is in memory may be ahead of what was committed. So it lasts only for this call."""
@@ -112,6 +135,7 @@ class Worker:
         self._merge_if_alone(connection)
         leases = Leases(connection, self.name, self._after_batch)
         self._last_batch, review_at, require_at = 0, 0.0, monotonic() + _SCHEMA_POLL
+        proven: set[int] = set()
         while not self._stopping.is_set():
             if monotonic() >= require_at:
                 schema.require(connection)
@@ -121,6 +145,9 @@ class Worker:
                 has_all = any(shard.row.shards == 1 for shard in leases.held.values())
                 review_at = monotonic() + (_SOLE_LEASE_POLL if has_all else _LEASE_POLL)
             pause = self._turn(connection, list(leases.held.values())) if leases.held else _POLL
+            if leases.held.keys() != proven:
+                shards.note_fault(connection, self.name, None)
+                proven = set(leases.held)
             if self._goal:
                 if (goal := log.remaining(connection, self._goal)) is None:
                     break

@@ -7,8 +7,8 @@ import threading
 
 import psycopg
 
-from cepdb.store.connection import connect
 from cepdb.store.detection import shards
+from cepdb.store.session import connect
 
 _EVERY = 1.0
 

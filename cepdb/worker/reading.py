@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from cepdb.store.connection import Connection, connect_again
+from cepdb.store.connection import Connection
 from cepdb.store.detection.log import Batch, Fetched
+from cepdb.store.session import connect_again
 
 Fetch = Callable[[Connection, Batch], Fetched]
 More = Callable[[Connection, Batch], Sequence[Batch]]

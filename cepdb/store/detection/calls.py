@@ -4,19 +4,21 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from cepdb.store import session
 from cepdb.store.connection import Connection as Connection
-from cepdb.store.connection import connect as connect_as
+from cepdb.store.connection import printable
 
 _OPEN_ACTIONS = """
 SELECT a.canonical_name, a.name, a.kind, a.target, date_part('epoch', a.timeout), a.concurrency, a.secret_env,
-       date_part('epoch', first.due_at - statement_timestamp())
+       coalesce(nullif(a.options -> 'headers', 'null'), '{}'),
+       date_part('epoch', greatest(first.due_at, a.held_until) - statement_timestamp())
 FROM cepdb._actions a, LATERAL (SELECT least(
     (SELECT min(due_at) FROM cepdb._calls c
      WHERE c.canonical_name = a.canonical_name AND c.due_at <= coalesce(%(due_by)s::timestamptz, 'infinity')),
     (SELECT min(due_at) FROM cepdb._calls c
      WHERE c.canonical_name = a.canonical_name AND c.status = 'running' AND c.created_at <= %(due_by)s::timestamptz)
 ) AS due_at OFFSET 0) first
-WHERE first.due_at IS NOT NULL
+WHERE first.due_at IS NOT NULL AND (a.held_until >= coalesce(%(due_by)s::timestamptz, 'infinity')) IS NOT TRUE
 """
 
 _TAKEN = "cepdb._take_calls(%(key)s, %(most)s, %(lease)s, coalesce(%(due_by)s::timestamptz, 'infinity'))"
@@ -46,6 +48,7 @@ class Action(NamedTuple):
     timeout: float
     concurrency: int
     secret_env: str | None
+    headers: dict[str, str]
     due_in: float
 
 
@@ -56,13 +59,26 @@ class Attempt(NamedTuple):
     number: int
 
 
+class Call(NamedTuple):
+    """What a leased attempt is to deliver."""
+
+    json: str
+    webhook_id: str
+
+
+class Failure(NamedTuple):
+    error: str
+    hold: float | None = None
+    """For how many seconds the receiver wants no calls. With infinity it is gone."""
+
+
 def connect(dsn: str) -> Connection:
-    return connect_as(dsn, "cepdb actions")
+    return session.connect(dsn, "cepdb actions")
 
 
 def listen(connection: Connection) -> None:
     """Ask to hear of new calls, except through a pooler, which would pass the LISTEN on to its other clients."""
-    if connection.execute("SELECT pg_backend_pid()").fetchone() == (connection.info.backend_pid,):
+    if not session.is_pooled(connection):
         connection.execute("LISTEN cepdb_calls")
 
 
@@ -77,13 +93,16 @@ def open_actions(connection: Connection, due_by: datetime | None) -> list[Action
     return [Action(*row) for row in connection.execute(_OPEN_ACTIONS, {"due_by": due_by})]
 
 
-def take(
-    connection: Connection, action: Action, most: int, lease: timedelta, due_by: datetime | None
-) -> list[tuple[Attempt, str]]:
-    """Lease calls that are due. Each comes with its JSON."""
+def take(connection: Connection, action: Action, most: int, lease: timedelta, due_by: datetime | None) -> list[Attempt]:
+    """Lease calls that are due."""
     parameters = {"key": action.key, "most": most, "lease": lease, "due_by": due_by}
-    rows = connection.execute(f"SELECT id, attempts, cepdb._call_json(id)::text FROM {_TAKEN}", parameters)
-    return [(Attempt(call_id, number), call) for call_id, number, call in rows]
+    return [Attempt(*row) for row in connection.execute(f"SELECT id, attempts FROM {_TAKEN}", parameters)]
+
+
+def read(connection: Connection, attempt: Attempt) -> Call:
+    """One call at a time, so that one which cannot be read fails alone."""
+    query = "SELECT call::text, webhook_id FROM cepdb.action_calls WHERE id = %s"
+    return Call(*connection.execute(query, [attempt.call_id]).fetchall()[0])
 
 
 def take_local(connection: Connection, action: Action, lease: timedelta, due_by: datetime | None) -> Attempt | None:
@@ -102,12 +121,13 @@ def make_local(connection: Connection, attempt: Attempt) -> None:
 def fail_local(connection: Connection, attempt: Attempt, error: str) -> None:
     """Count an attempt that was rolled back."""
     with connection.transaction():
-        connection.execute("SELECT cepdb._fail_local_call(%s, %s, %s)", [*attempt, _storable(error)])
+        connection.execute("SELECT cepdb._fail_local_call(%s, %s, %s)", [*attempt, printable(error)])
 
 
-def finish(connection: Connection, attempt: Attempt, error: str | None) -> None:
+def finish(connection: Connection, attempt: Attempt, failure: Failure | None) -> None:
     """End a leased attempt."""
-    connection.execute("SELECT cepdb._finish_call(%s, %s, %s)", [*attempt, error and _storable(error)])
+    outcome = (printable(failure.error), failure.hold) if failure else (None, None)
+    connection.execute("SELECT cepdb._finish_call(%s, %s, %s, %s)", [*attempt, *outcome])
 
 
 def renew(connection: Connection, attempts: Sequence[Attempt], lease: timedelta) -> None:
@@ -124,8 +144,3 @@ def release(connection: Connection, attempts: Sequence[Attempt]) -> None:
 
 def _columns(attempts: Sequence[Attempt]) -> dict[str, list[int]]:
     return {"ids": [attempt.call_id for attempt in attempts], "attempts": [attempt.number for attempt in attempts]}
-
-
-def _storable(error: str) -> str:
-    """A handler's message may hold NUL and lone surrogates, which PostgreSQL's text cannot."""
-    return error[:2000].replace("\0", "").encode(errors="replace").decode()

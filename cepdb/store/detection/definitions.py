@@ -1,11 +1,11 @@
 """Settings and zones as the engine needs them, and the status of each rule version."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from cepdb.engine import Limits, Mark, Zone
-from cepdb.net import Net
+from cepdb.net import Net, canonical_name
 from cepdb.space import Space, space_for
 from cepdb.store.connection import Connection
 from cepdb.store.detection import attributes
@@ -51,6 +51,21 @@ def pending(connection: Connection, epoch: int) -> list[Pending]:
     return [Pending(*row) for row in connection.execute(query, [epoch])]
 
 
+def link_names(connection: Connection, types: Collection[str]) -> set[str]:
+    """Some types, with the names of the rules that they mean. The versions that use those rules gain their names too.
+
+    SQL finds a rule among a version's types by upper(), which under the C locale leaves all but ASCII as it is.
+    """
+    query = "SELECT DISTINCT name FROM cepdb._rule_versions WHERE name ~ '[^ -~]'"
+    names = {name: canonical_name(name) for (name,) in connection.execute(query).fetchall()}
+    query = """
+        UPDATE cepdb._rule_versions SET types = types || %(name)s::text
+        WHERE %(type)s = ANY (types) AND NOT %(name)s = ANY (types)"""
+    for name, as_type in names.items():
+        connection.execute(query, {"name": name, "type": as_type})
+    return {*types, *(name for name, as_type in names.items() if as_type in types)}
+
+
 def rules_used(connection: Connection, version: int, types: Iterable[str]) -> dict[str, list[str]]:
     """The other rules that a version with these types depends on, however indirectly, each with its own types."""
     query = """
@@ -80,18 +95,18 @@ def stop(connection: Connection, version: int, reason: str) -> None:
 
 def activate(connection: Connection, version: int, net: Net, types: Iterable[str], warnings: Sequence[str]) -> None:
     """Store the net of a compiled version. Nodes that another rule has already are not stored again."""
+    for table, nodes in (("_places", net.places), ("_transitions", net.transitions)):
+        # A spec's escapes may stand for characters that the encoding lacks, so the server must not look into it.
+        query = f"""
+            INSERT INTO cepdb.{table} SELECT * FROM unnest(%s::text[], %s::text[], %s::text[], %s::text[]::json[])
+            ON CONFLICT DO NOTHING"""
+        rows = [(node.id, node.kind, node.label, json.dumps(node.spec)) for node in nodes.values()]
+        connection.execute(query, [list(column) for column in zip(*rows, strict=True)])
     query = """
-        WITH places AS (
-            INSERT INTO cepdb._places SELECT node ->> 0, node ->> 1, node ->> 2, node -> 3
-            FROM json_array_elements(%(places)s::json) node ON CONFLICT DO NOTHING
-        ), transitions AS (
-            INSERT INTO cepdb._transitions SELECT node ->> 0, node ->> 1, node ->> 2, node -> 3
-            FROM json_array_elements(%(transitions)s::json) node ON CONFLICT DO NOTHING
-        ), arcs AS (
+        WITH arcs AS (
             INSERT INTO cepdb._arcs SELECT arc ->> 0, arc ->> 1, arc ->> 2, (arc ->> 3)::integer
             FROM json_array_elements(%(arcs)s::json) arc ON CONFLICT DO NOTHING)
         UPDATE cepdb._rule_versions SET status = 'active', nodes = %(nodes)s, types = %(types)s, warnings = %(warnings)s
         WHERE id = %(id)s"""
-    parts = {"places": net.places.values(), "transitions": net.transitions.values(), "arcs": net.arcs}
     parameters = {"id": version, "nodes": net.node_ids(), "types": sorted(types), "warnings": list(warnings)}
-    connection.execute(query, parameters | {name: json.dumps(list(part)) for name, part in parts.items()})
+    connection.execute(query, parameters | {"arcs": json.dumps(list(net.arcs))})

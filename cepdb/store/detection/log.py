@@ -175,15 +175,16 @@ def _wanted(keyed_by: KeyedBy, key_test: str | None) -> tuple[str, dict[str, Any
     for name, attributes_used in keyed_by.items():
         attribute = next(iter(attributes_used)) if key_test and len(attributes_used) == 1 else None
         types.setdefault(attribute, []).append(name)
-    tests = ["octet_length(e.type) <> length(e.type)"]  # Only Python knows how it folds other scripts.
+    # Only Python knows how it folds other scripts, and what it folds them to may not be in the database's encoding.
+    tests = ["octet_length(convert_to(e.type, 'UTF8')) <> length(e.type)"]
     parameters: dict[str, Any] = {}
     for k, (attribute, names) in enumerate(types.items()):
         names_sql = f"ANY (%(types{k})s)"
         test = f"""(e.type = {names_sql} OR translate(upper(e.type COLLATE "C"), '_ ', '--') = {names_sql})"""
-        parameters[f"types{k}"] = names
+        parameters[f"types{k}"] = [name for name in names if name.isascii()]
         if key_test and attribute:
             key = f"cepdb._key_text(coalesce(e.attrs -> %(name{k})s::text, e.attrs -> %(upper{k})s::text))"
             test += f" AND ({key_test.format(key=key)}) IS NOT FALSE"
-            parameters |= {f"name{k}": attribute, f"upper{k}": attribute.upper()}
+            parameters |= {f"name{k}": attribute, f"upper{k}": attribute.upper() if attribute.isascii() else attribute}
         tests.insert(0, test)
     return f"({' OR '.join(tests)})", parameters

@@ -7,6 +7,7 @@ import msgspec
 
 from cepdb.engine import Share
 from cepdb.store.connection import Connection
+from cepdb.store.session import json_encoder
 
 
 def pages(connection: Connection, share: Share) -> Iterator[Any]:
@@ -23,8 +24,9 @@ def save_pages(connection: Connection, buckets: Mapping[int, Iterable[Any]]) -> 
     if not buckets:
         return
     connection.execute("DELETE FROM cepdb._marking WHERE bucket = ANY (%s)", [list(buckets)])
+    encode = json_encoder(connection)
     with connection.cursor().copy("COPY cepdb._marking (bucket, part, page) FROM STDIN (FORMAT binary)") as copy:
         copy.set_types(["int4", "int4", "bytea"])
         for bucket, own in buckets.items():
             for part, page in enumerate(own):
-                copy.write_row((bucket, part, msgspec.json.encode(page)))
+                copy.write_row((bucket, part, encode(page)))

@@ -15,6 +15,7 @@ from cepdb.engine.past import Period
 from cepdb.engine.repair.ledger import Recorded
 from cepdb.space import Space
 from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Connection, micros, period_bounds
+from cepdb.store.session import json_encoder
 
 _COPY = """
     COPY cepdb._matches (id, version_id, started_at, ended_at, listed, geom, attrs, event_ids, parts, key, memory)
@@ -43,10 +44,9 @@ class Matches:
             RETURNING last - %(count)s + 1, CASE WHEN %(listed)s THEN pg_notify('cepdb_composite', '') END"""
         parameters = {"count": len(matches), "listed": any(match.listed for match in matches)}
         first = self.connection.execute(query, parameters, prepare=True).fetchall()[0][0]
-        cursor = self.connection.cursor()
-        cursor.adapters.register_dumper(
-            None, cursor.adapters.get_dumper(bytes, PyFormat.BINARY)
-        )  # The one written in C.
+        cursor, encode = self.connection.cursor(), json_encoder(self.connection)
+        written_in_c = cursor.adapters.get_dumper(bytes, PyFormat.BINARY)
+        cursor.adapters.register_dumper(None, written_in_c)
         with cursor.copy(_COPY) as copy:
             copy.set_types(_TYPES)
             for number, match in enumerate(matches, first):
@@ -95,11 +95,7 @@ class Matches:
 
     def retract(self, ids: Sequence[int]) -> None:
         if ids:
-            query = """
-                WITH wrong AS (DELETE FROM cepdb._matches WHERE id = ANY (%s::bigint[]) RETURNING *)
-                INSERT INTO cepdb._retractions SELECT * FROM wrong WHERE listed"""
-            self.connection.execute(query, [list(ids)])
-            self.connection.execute("SELECT cepdb._retract_calls(%s::bigint[])", [list(ids)])
+            self.connection.execute("SELECT cepdb._retract(%s::bigint[])", [list(ids)])
 
 
 def _bigints(numbers: list[int]) -> bytes:

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
+import psycopg
 from psycopg import sql
 from psycopg.types.multirange import Multirange
 
@@ -13,7 +14,10 @@ Chore = Literal["_merge_batches", "_remove_leftovers", "_prune_records", "_prune
 _ROWS_A_STEP = 5_000
 _ROWS_A_ROUND = 1_000_000
 """Finding what tokens hold costs as much for few events as for many."""
-_BUSY_TABLES = ["_inbox", "_advances", "_sequencer", "_batches", "_shards", "_workers", "_marking", "_match_ids"]
+_BUSY_TABLES = [
+    *("_inbox", "_waiting", "_advances", "_sequencer", "_batches"),
+    *("_shards", "_workers", "_marking", "_match_ids"),
+]
 
 
 class ExpiredEvents(NamedTuple):
@@ -80,7 +84,8 @@ def vacuum(connection: Connection) -> None:
         WHERE relnamespace = 'cepdb'::regnamespace AND relname = ANY (%s) AND pg_has_role(relowner, 'USAGE')
           AND pg_stat_get_dead_tuples(oid) > 500 + pg_stat_get_live_tuples(oid) / 5"""
     for (table,) in connection.execute(query, [_BUSY_TABLES]).fetchall():
-        connection.execute(sql.SQL("VACUUM (SKIP_LOCKED) {}").format(sql.Identifier("cepdb", table)))
+        # A plain cursor, because the connection's own may begin a transaction.
+        psycopg.Cursor(connection).execute(sql.SQL("VACUUM (SKIP_LOCKED) {}").format(sql.Identifier("cepdb", table)))
 
 
 def _value(connection: Connection, call: str, *arguments: object) -> Any:

@@ -9,7 +9,8 @@ from psycopg.types.json import Json
 
 from cepdb.engine import Share
 from cepdb.engine.model.values import to_datetime
-from cepdb.store.connection import Connection
+from cepdb.store.connection import Connection, printable
+from cepdb.store.session import begin
 
 _LOCKS = 1667592292
 """The class of cepdb's advisory locks. A shard's number names its lock.
@@ -52,6 +53,12 @@ def heartbeat(connection: Connection, worker: str) -> None:
 def leave(connection: Connection, worker: str) -> None:
     """End a worker's leases at once."""
     connection.execute("DELETE FROM cepdb._workers WHERE name = %s OR seen_at < now() - interval '1 h'", [worker])
+
+
+def note_fault(connection: Connection, worker: str, fault: str | None) -> None:
+    """Say what keeps a worker's shards from going on, or that nothing does."""
+    query = "UPDATE cepdb._shards SET fault = %(fault)s WHERE owner = %(worker)s AND fault IS DISTINCT FROM %(fault)s"
+    connection.execute(query, {"worker": worker, "fault": fault and printable(fault)})
 
 
 def leases(connection: Connection) -> tuple[list[Lease], dict[str, int]]:
@@ -101,7 +108,7 @@ def all_rows(connection: Connection) -> list[Row]:
 def transaction(connection: Connection, shard: int) -> Iterator[None]:
     """A shard's transaction. Its lock tells a successor whom to end, should this worker freeze."""
     try:
-        connection.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_LOCKS}, {shard})")
+        begin(connection, f"SELECT pg_advisory_xact_lock({_LOCKS}, {shard})")
         yield
     except BaseException:
         with suppress(psycopg.Error):

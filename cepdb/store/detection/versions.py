@@ -29,7 +29,7 @@ def rules(connection: Connection, epoch: int) -> Rules:
             pauses.setdefault(name, {})[paused] = marks[paused], marks.get(resumed)
     query = f"""
         SELECT v.id, canonical_name AS name, {micros("since")} AS since, defined, dropped, stopped, nodes,
-               t.id AS report, (t.spec ->> 'counts_from_definition')::boolean AS counts_from_definition,
+               t.id AS report, t.spec,
                canonical_name IN (SELECT cepdb._canonical(unnest(types)) FROM cepdb._rule_versions) AS is_used,
                EXISTS (SELECT FROM unnest(v.types) type, cepdb._rule_versions used
                        WHERE used.canonical_name = cepdb._canonical(type) AND used.id < v.id) AS uses_rules
@@ -73,7 +73,8 @@ def _versions(lineage: list[Any], marks: dict[int | None, Mark], pauses: dict[st
         mark = marks[row.defined]
         until = marks[following.defined] if following else marks.get(row.dropped)
         # Equal marks can differ in their clocks, which matter to a silence and to composite events.
-        shared = row.since is None and previous is None and not (row.counts_from_definition or row.uses_rules)
+        needs_clock = row.spec.get("counts_from_definition") or row.uses_rules
+        shared = row.since is None and previous is None and not needs_clock
         view = View(f"{mark.event_id}.{mark.batch}" if shared else f"v{row.id}", mark, row.since)
         version = Version(row.id, row.report, view, None, until, own_pauses, row.stopped is not None)
         if following and following.since is None:

@@ -15,8 +15,13 @@ DECLARE
     applied integer := 0;
     schema_owner name;
     postgis text;
+    watched regclass;
     part text;
 BEGIN
+    IF pg_catalog.getdatabaseencoding() = 'SQL_ASCII' THEN
+        RAISE 'cepdb does not run in a SQL_ASCII database, which does not say what its bytes beyond ASCII mean'
+            USING HINT = 'Use a database with another encoding, such as UTF8.';
+    END IF;
     PERFORM pg_catalog.pg_advisory_xact_lock(426969392226);  -- "cepdb" in ASCII
 
     IF NOT EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'postgis') THEN
@@ -56,8 +61,6 @@ BEGIN
             RAISE 'cepdb was installed here as an extension, and must be upgraded as one'
                 USING HINT = 'Write its files with cepdb install --extension, then run: ALTER EXTENSION cepdb UPDATE;';
         END IF;
-        -- New functions must run with the rights of the old ones, not those of a superuser who upgrades.
-        PERFORM set_config('role', schema_owner, true);
     ELSE
         IF {{as_extension}} OR NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'cepdb') THEN
             CREATE SCHEMA cepdb;
@@ -70,6 +73,17 @@ BEGIN
     PERFORM set_config('lock_timeout', '300ms', true);
     FOR attempt IN 1..100 LOOP
         BEGIN
+            IF schema_owner IS NOT NULL THEN
+                -- A writer locks its table and then ours. In the other order, a busy one would never let us finish.
+                FOR watched IN SELECT DISTINCT t.tgrelid FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid
+                               WHERE t.tgname ~ '^cepdb_watch_' AND t.tgparentid = 0 AND pg_has_role(c.relowner, 'USAGE')
+                                 AND has_schema_privilege(c.relnamespace, 'USAGE')
+                LOOP
+                    EXECUTE format('LOCK %s IN SHARE ROW EXCLUSIVE MODE', watched);
+                END LOOP;
+                -- New functions must run with the rights of the old ones, not those of a superuser who upgrades.
+                PERFORM set_config('role', schema_owner, true);
+            END IF;
             CREATE OR REPLACE FUNCTION cepdb._installed(OUT revision text, OUT release text, OUT digest text)
             LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
                 SELECT version_num::text, '{{release}}', '{{digest}}' FROM cepdb.alembic_version
@@ -79,6 +93,8 @@ BEGIN
             END LOOP;
             DELETE FROM cepdb.alembic_version;
             INSERT INTO cepdb.alembic_version VALUES (revisions[cardinality(revisions)]);
+            PERFORM set_config('role', callers_role, true);
+            PERFORM cepdb._renew_watches();
             EXIT;
         EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
             IF attempt = 100 THEN
@@ -90,7 +106,6 @@ BEGIN
     END LOOP;
 
     PERFORM set_config('lock_timeout', callers_timeout, true),
-            set_config('role', callers_role, true),
             set_config('search_path', callers_path, true);
 END
 $cepdb_install$;

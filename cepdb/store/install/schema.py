@@ -1,5 +1,6 @@
 """Installing, checking and removing the schema. Every way of installing runs the one `script`."""
 
+import logging
 import re
 from typing import Any, NamedTuple
 
@@ -7,7 +8,10 @@ import psycopg
 from psycopg.rows import tuple_row
 
 from cepdb.errors import CepdbError
+from cepdb.store import session
 from cepdb.store.install import sources
+
+logger = logging.getLogger("cepdb.install")
 
 
 class _Version(NamedTuple):
@@ -75,6 +79,11 @@ def require(connection: psycopg.Connection[Any]) -> None:
 
 
 def _installed(connection: psycopg.Connection[Any]) -> _Version | None:
+    if connection.info.parameter_status("server_encoding") == "SQL_ASCII":
+        raise CepdbError(
+            "cepdb does not run in a SQL_ASCII database, which does not say what its bytes beyond ASCII mean\n"
+            "Use a database with another encoding, such as UTF8."
+        )
     # Asks the catalog first, because an error would abort the caller's transaction.
     with connection.cursor(row_factory=tuple_row) as cursor:
         allowed = cursor.execute(
@@ -96,14 +105,20 @@ def _installed(connection: psycopg.Connection[Any]) -> _Version | None:
 
 
 def _run(dsn: str, statement: str) -> None:
-    with psycopg.connect(dsn) as connection:
-        # After waiting for another installer, it must see what that one did.
-        connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+    # It is READ COMMITTED: after waiting for another installer, it must see what that one did.
+    with session.connect(dsn) as connection:
+        connection.add_notice_handler(_pass_on_warning)
         try:
-            connection.execute(statement.encode(connection.info.encoding))
+            with connection.transaction():
+                connection.execute(statement.encode())
         except (psycopg.errors.RaiseException, psycopg.errors.InsufficientPrivilege) as error:
             parts = [error.diag.message_primary, error.diag.message_detail, error.diag.message_hint]
             raise CepdbError("\n".join(filter(None, parts))) from error
+
+
+def _pass_on_warning(notice: psycopg.errors.Diagnostic) -> None:
+    if notice.sqlstate == "01000":  # One of the installer's own.
+        logger.warning("%s", "\n".join(filter(None, [notice.message_primary, notice.message_hint])))
 
 
 def _quoted(sql: str) -> str:

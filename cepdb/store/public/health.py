@@ -25,20 +25,26 @@ class Health(NamedTuple):
     bad_rows: int
     failed_rules: int
     failed_calls: int
+    future_events: int
+    stalled: str | None
     rules: dict[str, int]
     """How many rules have each status."""
     shards: list[ShardHealth]
+    warnings: dict[str, list[str]]
+    """The messages of each kind."""
 
 
 def read(connection: Connection) -> Health:
     shards = "SELECT shard, owner, backlog, extract(epoch FROM lag)::float8, repairing FROM cepdb.shards ORDER BY shard"
     status = """
         SELECT backlog, extract(epoch FROM lag)::float8, clock AT TIME ZONE 'UTC', workers, late_events, bad_rows,
-               failed_rules, failed_calls
+               failed_rules, failed_calls, future_events, stalled
         FROM cepdb.status"""
     rules = dict(connection.execute("SELECT status, count(*) FROM cepdb.rules GROUP BY 1 ORDER BY 1").fetchall())
+    warnings = "SELECT kind, array_agg(message ORDER BY subject) FROM cepdb.warnings GROUP BY kind ORDER BY kind"
     row = connection.execute(status, binary=True).fetchall()[0]
-    health = Health._make([*row, rules, [ShardHealth(*shard) for shard in connection.execute(shards)]])
+    by_shard = [ShardHealth(*shard) for shard in connection.execute(shards)]
+    health = Health._make([*row, rules, by_shard, dict(connection.execute(warnings).fetchall())])
     return health._replace(clock=health.clock and health.clock.replace(tzinfo=UTC))
 
 

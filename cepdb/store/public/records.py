@@ -1,6 +1,6 @@
 """Rows of the public views, as the client returns them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -47,3 +47,6 @@ class Status:
     bad_rows: int
     failed_rules: int
     failed_calls: int
+    future_events: int = 0
+    stalled: str | None = None
+    warnings: list[str] = field(default_factory=list, hash=False)

@@ -16,7 +16,7 @@ from cepdb.worker.actions.remote import LEASE
 log = logging.getLogger(__name__)
 
 _MOST_LANES = 16
-_MOST_SPARE_CONNECTIONS = 2
+_MOST_SPARE_CONNECTIONS = 4
 _TURN_SECONDS = 1.0
 _PAUSE_SECONDS = 0.2
 
@@ -88,7 +88,8 @@ class LocalCalls:
         self._dsn = dsn
         self._wake = wake
         self._lanes: dict[str, _Lane] = {}
-        self._spare: list[Connection] = []
+        self._spare: dict[str, Connection] = {}
+        """By action, since a function may leave settings in its session that would fail the calls of another."""
 
     @property
     def busy(self) -> bool:
@@ -97,7 +98,7 @@ class LocalCalls:
     def start(self, action: Action, due_by: datetime | None) -> None:
         """Give the action a turn, unless it is having one."""
         if action.key not in self._lanes and len(self._lanes) < _MOST_LANES:
-            lane = _Lane(self._dsn, self._spare.pop() if self._spare else None, action, due_by, self._wake)
+            lane = _Lane(self._dsn, self._spare.pop(action.key, None), action, due_by, self._wake)
             self._lanes[action.key] = lane
             lane.start()
 
@@ -107,10 +108,10 @@ class LocalCalls:
             if not lane.ended:
                 continue
             del self._lanes[key]
-            if lane.connection and not lane.connection.closed and len(self._spare) < _MOST_SPARE_CONNECTIONS:
-                self._spare.append(lane.connection)
-            elif lane.connection:
-                lane.connection.close()
+            if lane.connection:
+                self._spare[key] = lane.connection
+            if len(self._spare) > _MOST_SPARE_CONNECTIONS:
+                self._spare.pop(next(iter(self._spare))).close()
             if lane.error:
                 raise lane.error
 
@@ -128,7 +129,7 @@ class LocalCalls:
                     lane.connection.cancel_safe(timeout=1)
             lane.join(1)
             if lane.connection and lane.ended:
-                self._spare.append(lane.connection)
+                lane.connection.close()
         self._lanes.clear()
         while self._spare:
-            self._spare.pop().close()
+            self._spare.popitem()[1].close()

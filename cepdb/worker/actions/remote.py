@@ -9,9 +9,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+import psycopg
+
 from cepdb.errors import CepdbError
 from cepdb.store.detection import calls
-from cepdb.store.detection.calls import Action, Attempt, Connection
+from cepdb.store.detection.calls import Action, Attempt, Call, Connection, Failure
 from cepdb.worker.actions.settings import ActionSettings
 
 log = logging.getLogger(__name__)
@@ -29,7 +31,7 @@ class _Flight:
     attempt: Attempt
     deadline: float
     ended: bool = False
-    error: str | None = None
+    failure: Failure | None = None
 
 
 class RemoteCalls:
@@ -61,28 +63,27 @@ class RemoteCalls:
             taken = calls.take(connection, action, room, LEASE, due_by)
         self._stuck = [flight for flight in self._stuck if not flight.ended]
         stuck = sum(flight.action.key == action.key for flight in self._stuck)
-        for attempt, call in taken:
+        for attempt in taken:
             flight = _Flight(action, attempt, time.monotonic() + action.timeout)
-            self._flights.append(flight)
             if stuck >= _MOST_STUCK:
-                self._end(flight, f"not made, because {stuck} calls that timed out have still not returned")
+                self._end(flight, Failure(f"not made, because {stuck} calls that timed out have still not returned"))
             else:
-                arguments = (flight, call, connection.info.dbname)
-                threading.Thread(target=self._make, args=arguments, name=f"cepdb {action.name}", daemon=True).start()
+                self._launch(connection, flight)
+            self._flights.append(flight)
 
     def settle(self, connection: Connection) -> None:
         """Record the attempts that ended or timed out, and renew the leases of the rest."""
         now = time.monotonic()
         for flight in [flight for flight in self._flights if flight.ended or flight.deadline <= now]:
             ended = flight.ended
-            error = flight.error if ended else f"timed out after {flight.action.timeout:g} s"
+            failure = flight.failure if ended else Failure(f"timed out after {flight.action.timeout:g} s")
             with connection.transaction():
-                calls.finish(connection, flight.attempt, error)
+                calls.finish(connection, flight.attempt, failure)
             self._flights.remove(flight)  # Only now, so that the outcome outlives a lost connection.
             if not ended:
                 self._stuck.append(flight)
-            if error:
-                log.warning("call %d to %s failed: %s", flight.attempt.call_id, flight.action.name, error)
+            if failure:
+                log.warning("call %d to %s failed: %s", flight.attempt.call_id, flight.action.name, failure.error)
         if now >= self._renew_at:
             if self._flights:
                 with connection.transaction():
@@ -96,21 +97,30 @@ class RemoteCalls:
                 calls.release(connection, [flight.attempt for flight in self._flights])
             self._flights.clear()
 
-    def _make(self, flight: _Flight, call: str, database: str) -> None:
+    def _launch(self, connection: Connection, flight: _Flight) -> None:
+        try:
+            arguments = (flight, calls.read(connection, flight.attempt), connection.info.dbname)
+            threading.Thread(target=self._make, args=arguments, name=f"cepdb {flight.action.name}", daemon=True).start()
+        except (psycopg.Error, RuntimeError) as error:
+            if connection.broken:
+                raise
+            self._end(flight, Failure(f"not made: {error}".splitlines()[0]))
+
+    def _make(self, flight: _Flight, call: Call, database: str) -> None:
+        failure = None
         try:
             if flight.action.kind == "webhook":
                 from cepdb.worker.actions import webhook  # Most workers never need HTTP and TLS.
 
-                webhook.post(flight.action, flight.attempt.call_id, call, database, self._settings)
+                failure = webhook.post(flight.action, call, database, self._settings)
             else:
-                self._call_handler(flight.action.target, call)
+                self._call_handler(flight.action.target, call.json)
         except CepdbError as error:
-            self._end(flight, str(error) or "CepdbError")
+            failure = Failure(str(error) or "CepdbError")
         except BaseException as error:  # Even a handler's sys.exit() is only a failed call.
             log.debug("call %d raised", flight.attempt.call_id, exc_info=True)
-            self._end(flight, f"{type(error).__name__}: {error}")
-        else:
-            self._end(flight, None)
+            failure = Failure(f"{type(error).__name__}: {error}")
+        self._end(flight, failure)
 
     def _call_handler(self, name: str, call: str) -> None:
         if name not in self._handlers:
@@ -123,7 +133,7 @@ class RemoteCalls:
 
             asyncio.run(result)
 
-    def _end(self, flight: _Flight, error: str | None) -> None:
-        flight.error = error
+    def _end(self, flight: _Flight, failure: Failure | None) -> None:
+        flight.failure = failure
         flight.ended = True
         self._wake()

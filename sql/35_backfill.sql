@@ -4,12 +4,16 @@ CREATE OR REPLACE FUNCTION cepdb._content_hash(attrs jsonb, geom @postgis@.geome
 LANGUAGE sql IMMUTABLE
 RETURN jsonb_hash_extended(attrs, 0) # coalesce(@postgis@.geometry_hash(geom), 0);
 
+-- Stores those of a query's events that are not stored yet.
+--
 -- Each event from a watch has a row_key, which names one row or, without a primary key, the rows of one time. A key
 -- with fewer events than rows lacks the difference, and those rows go first whose content matches no event.
 -- One statement reads rows and events, so a concurrent write is seen in both or in neither.
-CREATE OR REPLACE FUNCTION cepdb._store_missing_rows() RETURNS void
+CREATE OR REPLACE FUNCTION cepdb._store_missing_rows(source regclass, spec jsonb, query text, bounds text) RETURNS void
 LANGUAGE plpgsql SET enable_nestloop = off SET jit = off AS $$
 BEGIN
+    PERFORM cepdb._create_reader(source, spec, 'cepdb._captured',
+                                 format('SELECT * FROM (%s) event (type, at) WHERE true%s', query, bounds));
     EXECUTE $sql$
         WITH candidate AS MATERIALIZED (
             SELECT r.*, cepdb._content_hash(attrs, geom) AS content FROM cepdb._watch_rows() WITH ORDINALITY r
@@ -30,6 +34,7 @@ BEGIN
         WHERE rank > coalesce(known.events, 0)
         ORDER BY occurred_at, ordinality
     $sql$;
+    DROP FUNCTION cepdb._watch_rows;
 END $$;
 
 -- It never commits, so it is all or nothing, and works inside a migration's transaction.
@@ -51,11 +56,16 @@ BEGIN
         END IF;
         -- Fails under a snapshot older than another backfill, whose events it would repeat.
         UPDATE cepdb._watches SET spec = spec WHERE id = watch.id;
-        PERFORM cepdb._create_reader(source, watch.spec, 'cepdb._captured', format(
-            'SELECT * FROM (%s) event (type, at) WHERE true%s',
-            cepdb._events_sql(watch.spec, source, 'insert', cepdb._own_rows(source), 'r', NULL, true), bounds));
-        PERFORM cepdb._store_missing_rows();
-        DROP FUNCTION cepdb._watch_rows;
+        BEGIN
+            PERFORM cepdb._store_missing_rows(source, watch.spec, cepdb._events_sql(
+                watch.spec, source, 'insert', cepdb._covered_rows(source, watch.spec, '*') || ' r'), bounds);
+        EXCEPTION WHEN transaction_rollback THEN
+            RAISE;
+        WHEN OTHERS OR assert_failure THEN  -- Some row cannot be read.
+            PERFORM cepdb._store_missing_rows(source, watch.spec, cepdb._careful_events_sql(
+                watch.spec, source, 'insert',
+                cepdb._covered_rows(source, watch.spec, format('concat(r.*)::%s AS whole', source)) || ' r'), bounds);
+        END;
     END LOOP;
     IF NOT FOUND THEN
         RAISE undefined_object USING MESSAGE = format('%s is not watched', source), HINT = 'Call cepdb.watch first.';

@@ -1,64 +1,57 @@
 -- Watching a user's table for events. These run as their caller: only a table's owner can put triggers on it.
 
-CREATE OR REPLACE FUNCTION cepdb._is_stale(spec jsonb, source regclass) RETURNS boolean
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (source::text, cepdb._layout_digest(source)) <> (spec->>'name', (spec->>'digest')::bytea);
-EXCEPTION WHEN insufficient_privilege THEN  -- cepdb's owner may not look into the table's schema
-    RETURN NULL;
-END $$;
-
-CREATE OR REPLACE VIEW cepdb.watches AS
-SELECT w.source, CASE WHEN s.type IS NULL THEN 'zones' ELSE 'events' END AS kind, s.*,
-       cepdb._is_stale(w.spec, w.source) AS stale
-FROM cepdb._watched w, jsonb_to_record(w.spec) s (
-    type text, on_change text[], time_column text, geom_column text, lon_column text, lat_column text,
-    type_column text, columns text[], condition text, name_column text, key_columns text[])
-WHERE w.source IS NOT NULL;
-COMMENT ON VIEW cepdb.watches IS
-    'Watched tables. A stale one was altered since: it is still captured, but more slowly until it is watched again.';
-
--- A condition as {test, tested, alias}: its text with every name qualified, the columns that it reads, and what it
--- calls the table. It is read on the caller's search_path, and a view of it is the only way to have it spelt out.
-CREATE OR REPLACE FUNCTION cepdb._parse_condition(source regclass, condition text, callers_path text) RETURNS jsonb
+-- A condition as {test, tested, alias, test_is_built_in}: its text with every name qualified, the columns that it reads,
+-- what it calls the table, and whether it uses only PostgreSQL and PostGIS. It is read on the caller's search_path, and
+-- a view of it is the only way to have it spelt out. Even that may run functions, so the table's owner does it.
+CREATE OR REPLACE FUNCTION cepdb._read_condition(source regclass, condition text, callers_path text) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    caller constant regrole := quote_ident(current_user);
     -- A cursor takes one statement, and text that closes a bracket of ours cannot close both kinds.
     checking constant text := format(E'SELECT ARRAY[%1$s\n] FROM %2$s WHERE false AND (%1$s\n)', condition, source);
     creating constant text := format(E'CREATE VIEW cepdb._condition AS SELECT (%s\n) IS TRUE AS passes FROM %s',
                                      condition, source);
-    checked refcursor;
     parsed jsonb;
 BEGIN
-    PERFORM cepdb._lend_schema(caller, true);
-    BEGIN
-        PERFORM set_config('search_path', callers_path, true);
-        OPEN checked FOR EXECUTE checking;
-        CLOSE checked;
-        EXECUTE creating;
-        SET LOCAL search_path = pg_catalog, pg_temp;
-        SELECT jsonb_build_object(
-            'test', substring(pg_get_viewdef(ev_class) FROM '^\s*SELECT\s(.*) AS passes\s+FROM '),
-            'alias', coalesce(substring(pg_get_viewdef(ev_class) FROM ' (new_1|old_1);$'),  -- a view reserves new and old
-                              (SELECT relname FROM pg_class WHERE oid = source)),
-            'tested', ARRAY(SELECT attname FROM pg_depend JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid)
-                            WHERE classid = 'pg_rewrite'::regclass AND objid = rule.oid
-                              AND refclassid = 'pg_class'::regclass AND refobjid = source AND attnum > 0))
-        INTO parsed FROM pg_rewrite rule WHERE ev_class = to_regclass('cepdb._condition');
-        RAISE SQLSTATE 'CE000';  -- undoes the view and the search_path
-    EXCEPTION WHEN SQLSTATE 'CE000' THEN
-        PERFORM cepdb._lend_schema(caller, false);
-    WHEN OTHERS THEN
-        RAISE USING ERRCODE = SQLSTATE, MESSAGE = format('the condition is not a test of a row of %s: %s', source, SQLERRM);
-    END;
+    PERFORM cepdb._create_as_owner(
+        source, jsonb_build_object('timezone', current_setting('TimeZone')), 'cepdb._watch_rows()', 'void', format(
+            'DECLARE checked refcursor; BEGIN PERFORM set_config(''search_path'', %L, true); '
+            'OPEN checked FOR EXECUTE %L; CLOSE checked; EXECUTE %L; END',
+            replace(callers_path, '"$user"', quote_ident(current_user)), checking, creating));
+    PERFORM cepdb._lend_schema(cepdb._owner(source), true);
+    PERFORM cepdb._watch_rows();
+    SET LOCAL search_path = pg_catalog, pg_temp;
+    SET LOCAL DateStyle = ISO;
+    SET LOCAL IntervalStyle = postgres;
+    SET LOCAL extra_float_digits = 1;
+    WITH used AS (
+        SELECT ev_class, d.* FROM pg_rewrite rule JOIN pg_depend d ON (classid, objid) = ('pg_rewrite'::regclass, rule.oid)
+        WHERE ev_class = to_regclass('cepdb._condition'))
+    SELECT jsonb_build_object(
+        'test', test,
+        'alias', coalesce(substring(spelled FROM ' (new_1|old_1);$'),  -- a view reserves new and old
+                          (SELECT relname FROM pg_class WHERE oid = source)),
+        'tested', ARRAY(SELECT attname FROM used JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid)
+                        WHERE refclassid = 'pg_class'::regclass AND refobjid = source AND attnum > 0),
+        'test_is_built_in', test !~ 'SELECT' AND NOT EXISTS (
+            SELECT FROM used WHERE refobjid NOT IN (source, ev_class) AND (refclassid, refobjid) NOT IN (
+                SELECT d.classid, d.objid FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
+                WHERE d.deptype = 'e' AND e.extname = 'postgis')))
+    INTO parsed
+    FROM pg_get_viewdef(to_regclass('cepdb._condition')) spelled,
+         substring(spelled FROM '^\s*SELECT\s(.*) AS passes\s+FROM ') test;
+    RAISE SQLSTATE 'CE000';  -- undoes all this, and whatever those functions did
+EXCEPTION WHEN SQLSTATE 'CE000' THEN
     RETURN parsed;
+WHEN lock_not_available OR deadlock_detected THEN
+    RAISE;
+WHEN OTHERS THEN
+    RAISE USING ERRCODE = SQLSTATE, MESSAGE = format('the condition is not a test of a row of %s: %s', source, SQLERRM);
 END $$;
 
 CREATE OR REPLACE FUNCTION cepdb._watch(source regclass, given jsonb, callers_path text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    numbers constant text := '^(smallint|integer|bigint|numeric|real|double precision)$';
+    numbers constant text := cepdb._number_types();
     ops constant text[] := ARRAY(SELECT DISTINCT lower(op) FROM jsonb_array_elements_text(given->'on_change') op
                                  ORDER BY 1);
     spec jsonb;
@@ -88,14 +81,14 @@ BEGIN
         SELECT format_type(atttypid, atttypmod) NOT LIKE format('%%,%s)', cepdb._srid())
         FROM pg_attribute WHERE attrelid = source AND attname = spec->>'geom_column'));
     IF given ? 'condition' THEN
-        spec := spec || cepdb._parse_condition(source, given->>'condition', callers_path);
+        spec := spec || cepdb._read_condition(source, given->>'condition', callers_path);
     END IF;
     spec := cepdb._store_watch(source, spec);
-    PERFORM cepdb._create_triggers(source, spec, ops);
+    PERFORM cepdb._create_triggers(source, spec);
 
     -- Fail now, and not at each write, if the table's owner cannot run it.
     PERFORM cepdb._create_reader(source, spec, 'cepdb._captured', cepdb._events_sql(
-        spec, source, 'insert', format('(SELECT (NULL::%s).*)', source), 'r', NULL, false) || ' LIMIT 0');
+        spec, source, 'insert', format('(SELECT (NULL::%s).*) r', source)) || ' LIMIT 0');
     PERFORM FROM cepdb._watch_rows();
     DROP FUNCTION cepdb._watch_rows;
 END $$;
@@ -123,3 +116,26 @@ BEGIN
     END IF;
 END $$;
 COMMENT ON FUNCTION cepdb.unwatch IS 'Removes a table''s watch of one type, or all of them. Its events stay.';
+
+-- Gives the watches of an earlier release today's triggers. The installer calls this as whoever runs it.
+CREATE OR REPLACE FUNCTION cepdb._renew_watches() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    watch record;
+BEGIN
+    FOR watch IN SELECT * FROM cepdb._watched WHERE source IS NOT NULL AND NOT spec ? 'triggers' ORDER BY id LOOP
+        BEGIN
+            PERFORM cepdb._claim_table(watch.source);
+            IF watch.spec ? 'test' AND NOT cepdb._is_stale(watch.spec, watch.source) THEN
+                watch.spec := watch.spec || jsonb_build_object('test_is_built_in', cepdb._read_condition(
+                    watch.source, watch.spec->>'test', 'pg_catalog')->'test_is_built_in');
+            END IF;
+            PERFORM cepdb._create_triggers(watch.source, watch.spec);
+        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+            RAISE;
+        WHEN OTHERS THEN
+            RAISE WARNING 'the watch on % keeps its former triggers: %', watch.source, SQLERRM
+                USING HINT = 'Have the table''s owner watch it again.';
+        END;
+    END LOOP;
+END $$;

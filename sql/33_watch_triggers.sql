@@ -4,19 +4,25 @@
 -- generated functions belong to that role and run as it, never as cepdb's owner or as the writer. The functions here
 -- run as their caller, who must own the table, unless they say otherwise.
 
--- Each watch with its table. The triggers say which that is, since they follow it through a rename or a restore.
+-- Each watch with its table, or with NULL if that was dropped. One that has lost all its triggers still knows it.
 CREATE OR REPLACE VIEW cepdb._watched AS
-SELECT w.id, w.spec, (
-    SELECT t.tgrelid::regclass
-    FROM pg_catalog.pg_trigger t JOIN pg_catalog.pg_proc p ON p.oid = t.tgfoid
-    WHERE t.tgparentid = 0 AND p.pronamespace = 'cepdb'::regnamespace AND p.proname ~ ('^_watch_' || w.id || '_')
-    ORDER BY t.oid LIMIT 1
-) AS source
+SELECT w.id, w.spec, coalesce(cepdb._table_of(w.id), (
+    SELECT oid::regclass FROM pg_catalog.pg_class
+    WHERE oid = (w.spec->>'oid')::oid AND relname = (parse_ident(w.spec->>'name'))[2])) AS source
 FROM cepdb._watches w;
 
-CREATE OR REPLACE FUNCTION cepdb._owner(source regclass) RETURNS regrole
-LANGUAGE sql STABLE
-RETURN (SELECT relowner::regrole FROM pg_catalog.pg_class WHERE oid = source);
+-- The tables whose rows a watch covers because they inherit from its own, other than partitions. One with a watch of
+-- the same type is left to that.
+CREATE OR REPLACE FUNCTION cepdb._heirs(source regclass, spec jsonb) RETURNS SETOF regclass
+LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE line (member) AS (
+        SELECT source::oid
+        UNION
+        SELECT oid FROM line JOIN pg_inherits ON inhparent = member JOIN pg_class ON oid = inhrelid AND NOT relispartition
+        WHERE oid NOT IN (SELECT w.source FROM cepdb._watched w
+                          WHERE w.source IS NOT NULL AND w.spec->'type' IS NOT DISTINCT FROM _heirs.spec->'type'))
+    SELECT member::regclass FROM line WHERE member <> source
+$$;
 
 -- Refuses what the caller cannot watch. Then waits for writers, so that every row is either seen or captured.
 CREATE OR REPLACE FUNCTION cepdb._claim_table(source regclass) RETURNS void
@@ -65,6 +71,10 @@ BEGIN
     RETURN name;
 END $$;
 
+CREATE OR REPLACE FUNCTION cepdb._number_types() RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN '^(smallint|integer|bigint|numeric|real|double precision)$';
+
 -- The given geometry column, else the table's only one, else NULL.
 CREATE OR REPLACE FUNCTION cepdb._geometry_column(source regclass, given text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
@@ -97,7 +107,7 @@ BEGIN
     END IF;
 END $$;
 
--- Creates a function that runs as the table's owner. Times without a zone are read in the watch's, not the writer's.
+-- Creates a function that runs as the table's owner. Its time zone and its digits are not the writer's.
 CREATE OR REPLACE FUNCTION cepdb._create_as_owner(source regclass, spec jsonb, signature text, result text, body text)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -105,7 +115,8 @@ DECLARE
 BEGIN
     PERFORM cepdb._lend_schema(role, true) FROM unnest(roles) role;
     EXECUTE format('CREATE OR REPLACE FUNCTION %s RETURNS %s LANGUAGE plpgsql SECURITY DEFINER '
-                   'SET search_path = pg_catalog, pg_temp SET TimeZone = %L SET jit = off AS %L',
+                   'SET search_path = pg_catalog, pg_temp SET TimeZone = %L '
+                   'SET extra_float_digits = 1 SET jit = off AS %L',
                    signature, result, spec->>'timezone', body);
     EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', signature);
     EXECUTE format('ALTER FUNCTION %s OWNER TO %s', signature, cepdb._owner(source));
@@ -125,11 +136,17 @@ BEGIN
     END LOOP;
 END $$;
 
+CREATE OR REPLACE FUNCTION cepdb._forget_misses(watch integer) RETURNS void
+LANGUAGE sql AS $$
+    UPDATE cepdb._bad_row_counts SET watch = NULL, error = NULL WHERE watch = $1
+$$;
+
 CREATE OR REPLACE FUNCTION cepdb._remove_watch(watch integer) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM cepdb._drop_triggers(watch), cepdb._put_zones(watch, '{}', true);
     DELETE FROM cepdb._watches WHERE id = watch;
+    PERFORM cepdb._forget_misses(watch);
     PERFORM cepdb._grant_capture();
 END $$;
 
@@ -161,40 +178,96 @@ BEGIN
         'name', source::text, 'timezone', cepdb._setting('timezone')));
     INSERT INTO cepdb._watches VALUES ((spec->>'id')::integer, spec)
     ON CONFLICT ON CONSTRAINT _watches_pkey DO UPDATE SET spec = excluded.spec;
-    PERFORM cepdb._drop_triggers(earlier.id) WHERE earlier.id IS NOT NULL;
     RETURN spec;
 END $$;
 
-CREATE OR REPLACE FUNCTION cepdb._create_trigger(source regclass, spec jsonb, op text, level text, fires text)
+-- Whether every write to a table names that table, so that a statement trigger sees it.
+CREATE OR REPLACE FUNCTION cepdb._stands_alone(source regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF pg_partition_root(source) IS NOT NULL OR EXISTS (SELECT FROM pg_inherits WHERE source IN (inhrelid, inhparent)) THEN
+        RETURN false;
+    ELSIF to_regclass('timescaledb_information.hypertables') IS NOT NULL THEN  -- One with no rows has no chunks yet.
+        RETURN NOT EXISTS (SELECT FROM timescaledb_information.hypertables
+                           WHERE format('%I.%I', hypertable_schema, hypertable_name) = source::text);
+    END IF;
+    RETURN true;
+END $$;
+
+-- `definition` follows the table's name in CREATE TRIGGER, and `fires` is a word of ALTER TABLE ENABLE.
+CREATE OR REPLACE FUNCTION cepdb._create_trigger(target regclass, name text, op text, definition text, fires text)
 RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('CREATE TRIGGER %I AFTER %s ON %s %s', name, op, target, definition);
+    BEGIN
+        EXECUTE format('ALTER TABLE %s ENABLE %s TRIGGER %I', target, fires, name);
+    EXCEPTION WHEN feature_not_supported THEN  -- TimescaleDB. Only replicated rows are then missed, which `watches` shows.
+        NULL;
+    END;
+END $$;
+
+CREATE OR REPLACE FUNCTION cepdb._create_triggers_for(source regclass, spec jsonb, op text) RETURNS void
+LANGUAGE plpgsql AS $$
 DECLARE
-    name constant text := format('_watch_%s_%s', spec->'id', CASE fires WHEN 'REPLICA' THEN 'replica' ELSE op END);
+    name constant text := format('_watch_%s_%s', spec->'id', op);
+    level constant text := CASE op WHEN 'truncate' THEN 'STATEMENT' ELSE 'ROW' END;
+    each constant text := format('FOR EACH %s %%s EXECUTE FUNCTION cepdb.%s(%%s)', level, name);
+    is_partition constant text := format('pg_partition_root(%L) IS NOT NULL', source);
 BEGIN
     PERFORM cepdb._create_as_owner(source, spec, format('cepdb.%s()', name), 'trigger',
                                    cepdb._trigger_body(spec, source, op, level));
-    -- The WHEN holds even after ENABLE TRIGGER ALL, which would otherwise capture each row twice.
-    EXECUTE format('CREATE TRIGGER cepdb%1$s AFTER %2$s ON %3$s %4$s FOR EACH %5$s %6$s EXECUTE FUNCTION cepdb.%1$s()',
-        name, op, source, CASE WHEN (op, level) = ('insert', 'STATEMENT') THEN 'REFERENCING NEW TABLE AS new_rows' END,
-        level, CASE fires WHEN 'REPLICA' THEN 'WHEN (current_setting(''session_replication_role'') = ''replica'')' END);
-    EXECUTE format('ALTER TABLE %s ENABLE %s TRIGGER cepdb%s', source, fires, name);
+    -- A statement trigger is far faster. But it would report an update after those that the table's own triggers make.
+    IF cepdb._stands_alone(source) AND (op = 'insert' OR op = 'update' AND spec ? 'type' AND NOT EXISTS (
+        SELECT FROM pg_trigger WHERE tgrelid = source AND NOT tgisinternal AND tgname !~ '^cepdb_watch_'
+                                 AND tgtype & 18 = 16))  -- AFTER UPDATE
+    THEN
+        PERFORM cepdb._create_as_owner(source, spec, format('cepdb.%s_statement()', name), 'trigger',
+                                       cepdb._trigger_body(spec, source, op, 'STATEMENT'));
+        PERFORM cepdb._create_trigger(source, format('cepdb%s_statement', name), op, format(
+            'REFERENCING NEW TABLE AS new_rows %s FOR EACH STATEMENT EXECUTE FUNCTION cepdb.%s_statement()',
+            CASE op WHEN 'update' THEN 'OLD TABLE AS old_rows' END, name), '');
+        -- The rows that it cannot see. The first WHEN holds even after ENABLE TRIGGER ALL, which would capture twice.
+        PERFORM cepdb._create_trigger(source, format('cepdb%s_replica', name), op, format(each, format(
+            'WHEN (current_setting(''session_replication_role'') = ''replica'' AND NOT %s)', is_partition), ''), 'REPLICA');
+        PERFORM cepdb._create_trigger(source, format('cepdb%s_attached', name), op,
+                                      format(each, format('WHEN (%s)', is_partition), ''), 'ALWAYS');
+    ELSE
+        PERFORM cepdb._create_trigger(source, 'cepdb' || name, op, format(each, '', ''), 'ALWAYS');
+        -- TimescaleDB gives its chunks the trigger itself.
+        PERFORM cepdb._create_trigger(heir, 'cepdb' || name, op, format(each, '', 'inherited'), 'ALWAYS')
+        FROM cepdb._heirs(source, spec) heir
+        WHERE level = 'ROW' AND pg_has_role(cepdb._owner(heir), 'USAGE')
+          AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = heir AND tgname = 'cepdb' || name);
+    END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION cepdb._create_triggers(source regclass, spec jsonb, ops text[]) RETURNS void
+-- Gives the table's owner a way to change this watch's zones and no others.
+CREATE OR REPLACE FUNCTION cepdb._create_zone_door(watch integer, table_owner regrole) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format($sql$
+        CREATE FUNCTION cepdb._watch_%1$s_put(cepdb._zone_change[], boolean) RETURNS void
+        LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'SELECT cepdb._put_zones(%1$s, $1, $2)';
+        REVOKE ALL ON FUNCTION cepdb._watch_%1$s_put FROM PUBLIC;
+        GRANT EXECUTE ON FUNCTION cepdb._watch_%1$s_put TO %2$s
+    $sql$, watch, table_owner);
+END $$;
+
+-- Replaces a watch's triggers, and notes their names, so that one that goes missing is noticed.
+CREATE OR REPLACE FUNCTION cepdb._create_triggers(source regclass, spec jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    op text;
+    watch constant integer := spec->'id';
 BEGIN
-    FOREACH op IN ARRAY ops LOOP
-        -- A statement trigger is far faster, but misses rows that reach a partition another way, and replicated ones.
-        IF op = 'insert' AND pg_partition_root(source) IS NULL THEN
-            PERFORM cepdb._create_trigger(source, spec, op, 'STATEMENT', '');
-            PERFORM cepdb._create_trigger(source, spec, op, 'ROW', 'REPLICA');
-        ELSE
-            PERFORM cepdb._create_trigger(source, spec, op, CASE op WHEN 'truncate' THEN 'STATEMENT' ELSE 'ROW' END,
-                                          'ALWAYS');
-        END IF;
-    END LOOP;
+    PERFORM cepdb._drop_triggers(watch);
+    PERFORM cepdb._create_zone_door(watch, cepdb._owner(source)) WHERE NOT spec ? 'type';
+    PERFORM cepdb._create_triggers_for(source, spec, op)
+    FROM jsonb_array_elements_text(coalesce(spec->'on_change', '["insert", "update", "delete", "truncate"]')) op;
+    UPDATE cepdb._watches SET spec = _create_triggers.spec || jsonb_build_object('triggers', ARRAY(
+        SELECT tgname FROM pg_trigger WHERE tgrelid = source AND tgname ~ ('^cepdb_watch_' || watch || '_') ORDER BY 1))
+    WHERE id = watch;
     PERFORM cepdb._grant_capture();
+    PERFORM cepdb._forget_misses(watch);
 END $$;
 
 -- Creates cepdb._watch_rows(), which gives the result of a query over the whole table, run as the table's owner.
@@ -207,7 +280,8 @@ BEGIN
                                    format('BEGIN RETURN QUERY EXECUTE %L; END', query));
 END $$;
 
--- The rows that the triggers cover: those of partitions, but not those of tables that inherit.
-CREATE OR REPLACE FUNCTION cepdb._own_rows(source regclass) RETURNS text
+-- The rows that a watch covers, each read from r by `list`: its table's, those of partitions, and those of its heirs.
+CREATE OR REPLACE FUNCTION cepdb._covered_rows(source regclass, spec jsonb, list text) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN pg_partition_root(source) IS NULL THEN 'ONLY ' ELSE '' END || source::text;
+RETURN format('(SELECT %s FROM %s r%s)', list, source, CASE WHEN pg_partition_root(source) IS NULL THEN format(
+    ' WHERE r.tableoid = ANY (%L)', source::oid || ARRAY(SELECT cepdb._heirs(source, spec)::oid)) END);

@@ -1,0 +1,104 @@
+"""A worker's connections, which neither the timeouts of its role nor the encoding of its database may stop."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, Self
+
+import msgspec
+import psycopg
+from psycopg.pq import TransactionStatus
+
+from cepdb.store.connection import Connection, address, connect_as
+from cepdb.store.encoding import Repertoire
+
+_UNWANTED = """
+    SELECT format('%s = %L', name, wanted)
+    FROM (VALUES ('statement_timeout', '0'), ('lock_timeout', '0'), ('transaction_timeout', '0'),
+                 ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'),
+                 ('default_transaction_isolation', 'read committed')) needs (name, wanted)
+    WHERE current_setting(name, true) <> wanted"""
+
+
+class _Session(psycopg.Connection[Any]):
+    is_pooled = False
+    local_settings = ""
+    """What each transaction must begin with. A pooler would hand the session's settings on to its other clients."""
+    repertoire: Repertoire | None = None
+
+    @contextmanager
+    def transaction(
+        self, savepoint_name: str | None = None, force_rollback: bool = False
+    ) -> Iterator[psycopg.Transaction]:
+        needs_settings = _needs_settings(self)
+        with super().transaction(savepoint_name, force_rollback) as transaction:
+            if needs_settings:
+                self.execute(self.local_settings)
+            yield transaction
+
+
+class _Cursor(psycopg.Cursor[Any]):
+    def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
+        connection = self.connection
+        assert isinstance(connection, _Session)
+        if connection.repertoire:
+            params = connection.repertoire.fit(params)
+        with connection.transaction() if _needs_settings(connection) else nullcontext():
+            return super().execute(query, params, **options)
+
+
+def connect(dsn: str, name: str = "cepdb") -> Connection:
+    session = connect_as(_Session, dsn, name)
+    try:
+        # A pooler gives out process ids of its own.
+        ((pid, unwanted),) = session.execute(f"SELECT pg_backend_pid(), ARRAY({_UNWANTED})").fetchall()
+        session.is_pooled = pid != session.info.backend_pid
+        if session.is_pooled:
+            session.local_settings = "".join(f"SET LOCAL {setting}; " for setting in unwanted)
+        elif unwanted:
+            session.execute("".join(f"SET {setting}; " for setting in unwanted))
+    except psycopg.Error:
+        session.close()
+        raise
+    if (encoding := session.info.parameter_status("server_encoding")) != "UTF8":
+        session.repertoire = Repertoire(str(encoding), dsn)
+    if session.local_settings or session.repertoire:
+        session.cursor_factory = _Cursor
+    return session
+
+
+def connect_again(connection: Connection) -> Connection:
+    """Another connection to the same database."""
+    return connect(address(connection))
+
+
+def is_pooled(connection: Connection) -> bool:
+    return isinstance(connection, _Session) and connection.is_pooled
+
+
+def allow_preparing(connection: Connection) -> None:
+    """Let `prepare=True` count, unless there is a pooler.
+
+    It is for what is sent with every small batch, where planning takes longer than running.
+    """
+    if not is_pooled(connection):
+        connection.prepare_threshold = sys.maxsize
+        # A plan that was made while a table was small must not scan it once it is large.
+        connection.execute("SET enable_seqscan = off; SET jit = off")
+
+
+def begin(connection: Connection, statement: str) -> None:
+    """Begin a transaction and run its first statement, in one round trip."""
+    settings = connection.local_settings if isinstance(connection, _Session) else ""
+    psycopg.Cursor(connection).execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {settings}{statement}")
+
+
+def json_encoder(connection: Connection) -> Callable[[Any], bytes]:
+    """For COPY, whose rows are no parameters: JSON that the database's encoding can hold."""
+    if isinstance(connection, _Session) and (repertoire := connection.repertoire):
+        return lambda value: str(repertoire.fit(msgspec.json.encode(value).decode())).encode()
+    return msgspec.json.encode
+
+
+def _needs_settings(session: _Session) -> bool:
+    return bool(session.local_settings) and session.info.transaction_status == TransactionStatus.IDLE

@@ -1,0 +1,62 @@
+"""Events that wait for their time, faults to show, zones that come back, and what webhooks need."""
+
+from alembic import op
+
+revision = "0005"
+down_revision = "0004"
+
+TABLES = """
+-- Inbox rows dated in the future. Each round reads the whole inbox, but of these only the first.
+CREATE TABLE cepdb._waiting (
+    LIKE cepdb._inbox INCLUDING DEFAULTS INCLUDING STORAGE,
+    rewound boolean NOT NULL DEFAULT false  -- it waits for the clock itself, whatever the wall clock says
+);
+CREATE INDEX waiting_due ON cepdb._waiting (rewound, first_at);
+
+-- Calls of rewind() that the sequencer has yet to carry out.
+CREATE TABLE cepdb._rewinds (
+    until timestamptz,
+    made_at timestamptz NOT NULL DEFAULT statement_timestamp()
+);
+
+ALTER TABLE cepdb._sequencer ADD set_to timestamptz;    -- the latest time that the first event or advance() chose
+ALTER TABLE cepdb._advances ADD made_at timestamptz NOT NULL DEFAULT statement_timestamp();
+ALTER TABLE cepdb._marks ADD made_at timestamptz NOT NULL DEFAULT statement_timestamp();
+ALTER TABLE cepdb._shards ADD fault text;               -- what stopped its worker, until one gets past it
+
+-- For rows that gave no event at all: the watch that missed them, and why.
+ALTER TABLE cepdb._bad_row_counts ADD watch integer, ADD error text;
+
+-- On the last version of a zone whose row is gone: the transaction that removed it.
+ALTER TABLE cepdb._zone_versions ADD vacated_by bigint;
+CREATE INDEX zone_versions_vacant_key ON cepdb._zone_versions (watch, key) WHERE vacated_by IS NOT NULL;
+CREATE INDEX zone_versions_vacant_shape ON cepdb._zone_versions (@postgis@.geometry_hash(geom))
+WHERE vacated_by IS NOT NULL;
+
+ALTER TABLE cepdb._actions ADD held_until timestamptz;  -- by a webhook's receiver: infinity if it is gone
+
+-- Earlier calls have none, and keep the id that a receiver may have seen.
+ALTER TABLE cepdb._calls ADD webhook_id uuid;
+ALTER TABLE cepdb._calls ALTER webhook_id SET DEFAULT gen_random_uuid();
+
+-- Functions whose arguments change, or that are no longer needed.
+DROP FUNCTION IF EXISTS
+    cepdb.watch_zones(regclass, text, text, text),
+    cepdb._count_bad_rows(bigint),
+    cepdb._finish_call(bigint, integer, text),
+    cepdb._mend_events(bigint[]),
+    cepdb._to_time(text),
+    cepdb._time_sql(jsonb),
+    cepdb._passes(text, anyelement),
+    cepdb._careful_condition_sql(jsonb, regclass, text),
+    cepdb._events_sql(jsonb, regclass, text, text, text, text, boolean),
+    cepdb._parse_condition(regclass, text, text),
+    cepdb._create_trigger(regclass, jsonb, text, text, text),
+    cepdb._create_triggers(regclass, jsonb, text[]),
+    cepdb._own_rows(regclass),
+    cepdb._store_missing_rows();
+"""
+
+
+def upgrade() -> None:
+    op.execute(TABLES)

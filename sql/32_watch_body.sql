@@ -1,0 +1,202 @@
+-- What a watch's trigger runs. Nothing may fail the user's write, so it tries up to three ways, each slower than the
+-- last: _direct_capture for rows that cannot raise an error, _quick_capture inside an EXCEPTION block, and _capture_sql
+-- for one row after another. What is still missed is counted for the view `watches`.
+--
+-- One block round everything would be simpler, but a write inside one uses up a subtransaction id, and more than 64 in
+-- a transaction slow every session. So a lone row is read inside the block, and stored after it.
+--
+-- The IMMUTABLE functions here are not truly so: like _layout, they run when the trigger's statements are planned.
+
+CREATE OR REPLACE FUNCTION cepdb._owner(source regclass) RETURNS regrole
+LANGUAGE sql STABLE
+RETURN (SELECT relowner::regrole FROM pg_catalog.pg_class WHERE oid = source);
+
+-- A watch's table. Its triggers say which that is, since they follow it through a rename or a restore. The tables
+-- that inherit from it have them too.
+CREATE OR REPLACE FUNCTION cepdb._table_of(watch integer) RETURNS regclass
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (
+        WITH carrying AS MATERIALIZED (
+            SELECT t.tgrelid, t.tgnargs FROM pg_catalog.pg_trigger t JOIN pg_catalog.pg_proc p ON p.oid = t.tgfoid
+            WHERE t.tgparentid = 0 AND p.pronamespace = 'cepdb'::regnamespace AND p.proname ~ ('^_watch_' || watch || '_'))
+        SELECT tgrelid FROM carrying c
+        WHERE tgnargs = 0 AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits
+                                          WHERE inhrelid = c.tgrelid AND inhparent IN (SELECT tgrelid FROM carrying))
+        ORDER BY 1 LIMIT 1);
+END $$;
+
+-- The table, if it is as a trigger was generated for, its owner has all the rights that the trigger runs with, and
+-- those are enough. `captured` is an argument so that a REVOKE on it has the call planned anew.
+CREATE OR REPLACE FUNCTION cepdb._unchanged(source regclass, digest bytea, captured regclass) RETURNS regclass
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN CASE WHEN cepdb._layout_digest(source) = digest AND pg_has_role(cepdb._owner(source), current_user, 'USAGE')
+                 AND has_table_privilege(captured, 'INSERT')
+                 AND has_function_privilege('cepdb._store(cepdb._captured)', 'EXECUTE') THEN source END;
+END $$;
+
+-- Whether a publication of only some rows or columns of cepdb.events keeps them from being updated or deleted.
+CREATE OR REPLACE FUNCTION cepdb._events_are_filtered() RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT EXISTS (SELECT FROM pg_catalog.pg_publication_rel r JOIN pg_catalog.pg_publication p ON p.oid = r.prpubid
+                   WHERE prrelid = 'cepdb.events'::regclass AND (pubupdate OR pubdelete)
+                     AND (prqual IS NOT NULL OR 1 <> ALL (prattrs::smallint[])))
+$$;
+
+-- The table, if it is no partition and nothing would refuse its events. `events` is an argument for the same reason.
+CREATE OR REPLACE FUNCTION cepdb._unhindered(source regclass, events regclass) RETURNS regclass
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN CASE WHEN pg_partition_root(source) IS NULL AND NOT cepdb._events_are_filtered()
+                 AND has_schema_privilege(cepdb._postgis()::regnamespace, 'USAGE') THEN source END;
+END $$;
+
+-- After ALTER TABLE OWNER a trigger still runs as the former owner, and so must run nothing that the new one can write.
+CREATE OR REPLACE FUNCTION cepdb._spec_for_owner(spec jsonb, source regclass) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF pg_has_role(cepdb._owner(source), current_user, 'USAGE') IS NOT FALSE THEN
+        RETURN spec;
+    ELSIF spec ? 'test' AND (spec->'test_is_built_in')::boolean IS NOT TRUE THEN
+        RAISE insufficient_privilege USING MESSAGE = 'the condition is not run as the table''s former owner';
+    END IF;
+    RETURN spec || '{"wary": true}';
+END $$;
+
+-- _events_sql for a table that was altered.
+CREATE OR REPLACE FUNCTION cepdb._altered_sql(spec jsonb, source regclass, op text, rows text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN cepdb._events_sql(cepdb._spec_for_owner(spec, source), source, op, rows);
+END $$;
+
+-- The last resort for events, and the only way for zones. It is EXECUTEd with NEW and OLD as $1 and $2.
+-- The triggers of the first release call it too.
+CREATE OR REPLACE FUNCTION cepdb._capture_sql(spec jsonb, source regclass, op text, level text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    spec := cepdb._spec_for_owner(spec, source);
+    IF spec ? 'type' THEN
+        RETURN format('SELECT count(cepdb._store(ROW(event.*))) FROM (%s) event', cepdb._careful_events_sql(
+            spec, source, op,
+            CASE level WHEN 'STATEMENT' THEN cepdb._changed_rows_sql(op, format('concat(r.*)::%s AS whole', source)) END));
+    ELSIF op = 'truncate' THEN
+        RETURN format('SELECT cepdb._watch_%s_put(''{}'', true)', spec->'id');
+    END IF;
+    RETURN format('SELECT cepdb._watch_%s_put(ARRAY(SELECT ROW(c.*)::cepdb._zone_change FROM (%s) c), false)', spec->'id',
+                  cepdb._zones_sql(spec, source, op, CASE level WHEN 'STATEMENT' THEN 'new_rows' END,
+                                   CASE WHEN level = 'STATEMENT' THEN 'r' WHEN op = 'delete' THEN '($2)' ELSE '($1)' END,
+                                   '($2)'));
+END $$;
+
+-- SQL for the watch's table, as a constant of the plan. A snapshot older than the watch sees no triggers.
+CREATE OR REPLACE FUNCTION cepdb._source_sql(spec jsonb, source regclass) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('coalesce(cepdb._table_of(%s), %s::oid::regclass)', spec->'id', source::oid);
+
+-- SQL that calls one of the two functions above. The comparison keeps the table in the plan, to invalidate it.
+CREATE OR REPLACE FUNCTION cepdb._todays_sql(builder text, spec jsonb, source regclass, op text, last text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('CASE WHEN (%3$s = TG_RELID) IS NOT NULL THEN cepdb.%1$s(%2$L, %3$s, %4$L, %5$L) END',
+              builder, spec, cepdb._source_sql(spec, source), op, last);
+
+-- The shortest way, for rows that cannot raise an error: small ones, with no condition or virtual column.
+CREATE OR REPLACE FUNCTION cepdb._direct_capture(spec jsonb, source regclass, op text) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT format($body$
+    BEGIN
+        has_event := cepdb._unhindered(cepdb._unchanged(%s, %L, 'cepdb._captured'), 'cepdb.events') = TG_RELID;
+    EXCEPTION WHEN OTHERS THEN
+        NULL;
+    END;
+    IF has_event THEN
+        INSERT INTO cepdb._captured %s%s;
+        IF FOUND THEN RETURN NULL; END IF;
+    END IF;$body$,
+        cepdb._source_sql(spec, source), cepdb._layout_digest(source),
+        cepdb._events_sql(spec, source, op, CASE op WHEN 'insert' THEN 'new_rows r' ELSE cepdb._lone_row_sql(op) END),
+        -- However well they are compressed, such values are far from the 256 MB that JSON can hold.
+        format(' WHERE NOT EXISTS (SELECT FROM %s r WHERE ',
+               CASE op WHEN 'insert' THEN 'new_rows' ELSE '(TABLE new_rows UNION ALL TABLE old_rows)' END)
+        || string_agg(format('pg_column_size(r.%I) > 2000', name), ' OR ')
+            FILTER (WHERE name IS DISTINCT FROM spec->>'geom_column'
+                      AND type IN (SELECT format_type(oid, NULL) FROM pg_type WHERE typlen < 0)) || ')')
+    FROM jsonb_to_recordset(cepdb._layout(source)) AS (name text, type text, expression text)
+    HAVING NOT spec ? 'test' AND count(expression) = 0
+$$;
+
+-- Statements that read a lone row into `event`, or store several. While the table is as it was, their plans are kept.
+CREATE OR REPLACE FUNCTION cepdb._quick_capture(spec jsonb, source regclass, op text, level text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    of_row constant text := CASE op WHEN 'delete' THEN 'OLD' ELSE 'NEW' END;
+    lone constant text := CASE level WHEN 'STATEMENT' THEN cepdb._lone_row_sql(op) END;
+    several constant text := cepdb._changed_rows_sql(op, '*');
+    planned text;
+    altered text := format('EXECUTE %s INTO event USING NEW, OLD; has_event := event.op IS NOT NULL;',
+                           cepdb._todays_sql('_altered_sql', spec, source, op, lone));
+BEGIN
+    IF level = 'STATEMENT' THEN
+        planned := format('%s INTO event; has_event := FOUND; '
+                          'IF NOT has_event THEN INSERT INTO cepdb._captured %s; END IF;',
+                          cepdb._events_sql(spec, source, op, lone), cepdb._events_sql(spec, source, op, several));
+        altered := altered || format(' IF NOT has_event THEN EXECUTE ''INSERT INTO cepdb._captured '' || %s; END IF;',
+                                     cepdb._todays_sql('_altered_sql', spec, source, op, several));
+    ELSE  -- An assignment is several times as quick as a query.
+        planned := format('has_event := %s; IF has_event THEN event := ROW(%s)::cepdb._captured; END IF;',
+                          CASE WHEN spec ? 'test' THEN cepdb._condition_sql(spec, source, of_row) ELSE 'true' END,
+                          cepdb._event_sql(spec, source, op, of_row, 'OLD'));
+    END IF;
+    RETURN format($body$
+    BEGIN
+        IF (cepdb._unchanged(%s, %L, 'cepdb._captured') = TG_RELID) IS NOT NULL THEN
+            %s
+        ELSIF has_function_privilege('cepdb._store(cepdb._captured)'::regprocedure, 'EXECUTE') THEN
+            %s
+        ELSE
+            has_event := NULL;
+        END IF;
+    EXCEPTION WHEN OTHERS OR assert_failure THEN
+        has_event := NULL;
+    END;
+    IF has_event THEN
+        has_event := cepdb._store((event.type, event.occurred_at, event.geom, event.attrs, event.op, event.row_key));
+        RETURN NULL;
+    ELSIF NOT has_event THEN
+        RETURN NULL;
+    END IF;$body$, cepdb._source_sql(spec, source), cepdb._layout_digest(source), planned, altered);
+END $$;
+
+CREATE OR REPLACE FUNCTION cepdb._trigger_body(spec jsonb, source regclass, op text, level text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    has_tables constant boolean := level = 'STATEMENT' AND op <> 'truncate';
+BEGIN
+    RETURN format($body$
+#variable_conflict use_column
+DECLARE
+    event record;
+    has_event boolean;
+    cause text;
+BEGIN%1$s%2$s%3$s
+    BEGIN
+        EXECUTE %4$s USING NEW, OLD;
+    EXCEPTION WHEN OTHERS OR assert_failure THEN
+        cause := SQLERRM;
+        BEGIN
+            PERFORM cepdb._count_bad_rows(%5$s, %6$s, cause);
+        EXCEPTION WHEN OTHERS THEN
+            RAISE WARNING 'cepdb missed a write to %%: %%', TG_TABLE_NAME, cause USING HINT = 'See the view cepdb.watches.';
+        END;
+    END;
+    RETURN NULL;
+END$body$,
+        CASE WHEN has_tables AND spec ? 'type' THEN cepdb._direct_capture(spec, source, op) END,
+        -- The table has become a partition, and its row trigger has taken over.
+        CASE WHEN has_tables THEN E'\n    IF pg_partition_root(TG_RELID) IS NOT NULL THEN RETURN NULL; END IF;' END,
+        CASE WHEN spec ? 'type' THEN cepdb._quick_capture(spec, source, op, level) END,
+        cepdb._todays_sql('_capture_sql', spec, source, op, level),
+        CASE WHEN has_tables THEN '(SELECT count(*) FROM new_rows)' ELSE '1' END,
+        spec->'id');
+END $$;
