@@ -84,8 +84,13 @@ class Endpoint(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Receiver)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.statuses = [], []
+        self.retry_after = self.tls = None
         self.open = threading.Event()
         self.open.set()
+
+    def get_request(self):
+        connection, address = super().get_request()
+        return self.tls.wrap_socket(connection, server_side=True) if self.tls else connection, address
 
     def handle_error(self, request, client_address):
         """A caller that timed out or was killed has hung up."""
@@ -98,6 +103,8 @@ class _Receiver(BaseHTTPRequestHandler):
         self.server.open.wait()
         self.send_response(self.server.statuses.pop(0) if self.server.statuses else 204)
         self.send_header("location", f"{self.server.url}/elsewhere")
+        if self.server.retry_after:
+            self.send_header("retry-after", self.server.retry_after)
         self.end_headers()
 
     def do_GET(self):

@@ -24,6 +24,8 @@ def test_a_call_holds_the_match_and_its_events(scene):
         "ended_at": at,
         "attrs": attrs,
         "geom": point,
+        "zone": None,
+        "zones": [],
         "events": [{"id": event, "type": "PING", "occurred_at": at, "attrs": attrs, "geom": point}],
         "retracts": None,
     }
@@ -110,3 +112,14 @@ def test_a_notification_too_large_to_send_loses_its_largest_parts(scene):
     whole = scene.calls("call")
     assert small == whole[0]
     assert large == {**whole[1], "events": None, "truncated": True}
+
+
+def test_what_one_action_leaves_in_its_session_harms_no_other(scene, dispatch):
+    scene.db.execute("SELECT cepdb.define_rule('also', 'EVENT PING p TODO other')")
+    scene.function("spoil", "SET default_transaction_read_only = on")
+    scene.leave_calls()
+    scene.define("sql", "spoil")
+    dispatch()
+    until(lambda: "done" in scene.calls())
+    scene.define("sql", "record", name="other")
+    until(lambda: scene.calls("status, attempts") == [("done", 1)] * 2)

@@ -1,11 +1,19 @@
 """Webhooks, against a server on loopback."""
 
+import ssl
+import subprocess
+import time
+from email.utils import formatdate
+from uuid import UUID
+
+import psycopg
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from cepdb.worker.actions import ActionSettings
 from tests.actions.scene import SECRET, until
-from tests.sql.queries import value
+from tests.servers import require_program
+from tests.sql.queries import column, value
 
 
 def test_a_webhook_is_a_signed_cloud_event_with_the_same_id_on_each_attempt(scene, endpoint, monkeypatch, dispatch):
@@ -19,7 +27,8 @@ def test_a_webhook_is_a_signed_cloud_event_with_the_same_id_on_each_attempt(scen
     (call,) = scene.calls("call")
     first, second = endpoint.requests
     assert (first.path, first.headers["content-type"]) == ("/h%C3%A4fen?a=%20", "application/cloudevents+json")
-    assert first.headers["webhook-id"] == second.headers["webhook-id"] == str(call["id"])
+    assert first.headers["webhook-id"] == second.headers["webhook-id"] == scene.calls("webhook_id")[0]
+    assert UUID(first.headers["webhook-id"]).version == 4
     assert Webhook(SECRET).verify(second.body, second.headers) == {
         "specversion": "1.0",
         "id": str(call["id"]),
@@ -110,3 +119,83 @@ def test_a_stuck_endpoint_delays_nothing_else_and_a_killed_workers_calls_are_mad
     assert set(scene.calls()) == {"done"}
     ids = [request.event["id"] for request in endpoint.requests]
     assert (len(ids), len(set(ids)), len(scene.recorded())) == (7, 5, 5)
+
+
+def test_a_signed_call_goes_over_https_only_to_a_trusted_server(scene, endpoint, worker, tmp_path):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    request += " -addext subjectAltName=IP:127.0.0.1"
+    command = [require_program("openssl"), *request.split(), "-out", certificate, "-keyout", key]
+    subprocess.run(command, check=True, capture_output=True)
+    endpoint.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    endpoint.tls.load_cert_chain(certificate, key)
+    scene.define("webhook", endpoint.url.replace("http", "https"), secret_env="CEPDB_SECRET_TEST")
+    scene.ping()
+    assert worker("--drain", env={"CEPDB_SECRET_TEST": SECRET}).wait() == 0
+    assert (scene.calls("last_error ~ 'CERTIFICATE_VERIFY_FAILED'"), endpoint.requests) == ([True], [])
+    scene.skip_waits()
+    assert worker("--drain", env={"CEPDB_SECRET_TEST": SECRET, "SSL_CERT_FILE": str(certificate)}).wait() == 0
+    (received,) = endpoint.requests
+    assert Webhook(SECRET).verify(received.body, received.headers)["data"]["arguments"] == [1]
+
+
+def test_a_receiver_that_is_gone_gets_no_more_until_it_is_defined_again(scene, endpoint):
+    endpoint.statuses = [410]
+    scene.define("webhook", endpoint.url, concurrency=1)
+    scene.ping(2)
+    scene.drain()
+    scene.drain()
+    assert scene.calls("status, attempts") == [("failed", 1), ("pending", 0)]
+    assert column(scene.db, "SELECT kind FROM cepdb.warnings") == ["gone_webhook"]
+    scene.define("webhook", endpoint.url)
+    scene.drain()
+    assert (scene.calls(), column(scene.db, "SELECT kind FROM cepdb.warnings")) == (["failed", "done"], [])
+
+
+@pytest.mark.parametrize(
+    ("header", "minutes"),
+    [("120", 2), (lambda: formatdate(time.time() + 600, usegmt=True), 10), ("9" * 400, 1440), ("soon", 0), ("nan", 0)],
+    ids=["seconds", "date", "too long", "junk", "nan"],
+)
+def test_retry_after_holds_back_the_call_and_the_others_of_its_action(scene, endpoint, header, minutes):
+    endpoint.statuses, endpoint.retry_after = [429], header() if callable(header) else header
+    scene.define("webhook", endpoint.url, concurrency=1)
+    scene.ping(2)
+    scene.drain()
+    assert scene.calls("round(extract(epoch FROM due_at - now()) / 60)")[0] == minutes
+    assert len(endpoint.requests) == (1 if minutes else 2)
+    scene.db.execute("SELECT cepdb.retry_call(1)")
+    scene.drain()
+    assert scene.calls() == ["done", "done"]
+
+
+def test_headers_are_sent_and_their_values_shown_nowhere(scene, endpoint, monkeypatch):
+    scene.define("webhook", endpoint.url, headers={"X-Key": "hunter1", "Authorization": "Bearer ${CEPDB_SECRET_KEY}"})
+    scene.ping()
+    monkeypatch.setenv("CEPDB_SECRET_KEY", "hunter2\nx: y")
+    scene.drain()
+    assert scene.calls("last_error") == ["the header Authorization must be one line of ASCII text"]
+    monkeypatch.setenv("CEPDB_SECRET_KEY", "hunter2")
+    scene.skip_waits()
+    scene.drain()
+    assert {"x-key": "hunter1", "authorization": "Bearer hunter2"}.items() <= endpoint.requests[0].headers.items()
+    assert "hunter" not in value(scene.db, "SELECT a::text FROM cepdb.actions a")
+    for headers in [
+        {"a": "hunter\r\n"},
+        {"a: hunter": ""},
+        {"Webhook-ID": "1"},
+        {"a": "${HOME}"},
+        {"a": 1},
+        ["hunter"],
+    ]:
+        with pytest.raises(psycopg.errors.InvalidParameterValue, match="header") as refusal:
+            scene.define("webhook", endpoint.url, headers=headers)
+        assert "hunter" not in str(refusal.value)
+
+
+def test_a_call_that_cannot_be_read_fails_alone(scene, endpoint):
+    scene.leave_calls(3)
+    scene.db.execute("UPDATE cepdb._matches SET parts = 'damaged' WHERE id = 2")
+    scene.define("webhook", endpoint.url, retries=0)
+    scene.drain()
+    assert scene.calls("status, last_error ~ '^not made'") == [("done", None), ("failed", True), ("done", None)]

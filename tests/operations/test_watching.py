@@ -13,12 +13,15 @@ from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 from psycopg.conninfo import make_conninfo
 
-from cepdb.cli.status import status
+from cepdb.cli import cli as command
+from cepdb.worker import drain
+from tests.actions.scene import until
 from tests.operations.test_manual import PAGE
+from tests.worker.stage import Stage
 
 
 def ask(dsn, *options):
-    result = CliRunner().invoke(status, ["--dsn", dsn, "--json", *options], catch_exceptions=False)
+    result = CliRunner().invoke(command, ["status", "--dsn", dsn, "--json", *options], catch_exceptions=False)
     answer = json.loads(result.stdout)
     assert result.exit_code == (0 if answer["healthy"] else 1)
     return answer
@@ -38,9 +41,65 @@ def test_status_is_unhealthy_without_a_worker_or_past_a_limit(feed):
     assert ask(feed.dsn, "--min-workers=0", "--max-backlog=1")["healthy"]
     strict = ask(feed.dsn, "--min-workers=0", "--max-lag=0", "--max-backlog=0", "--max-failed-rules=0")
     assert sorted(problem.split()[0] for problem in strict["problems"]) == ["backlog", "failed_rules", "lag"]
-    shown = " ".join(CliRunner().invoke(status, ["--dsn", feed.dsn]).stdout.split())
+    shown = " ".join(CliRunner().invoke(command, ["status", "--dsn", feed.dsn]).stdout.split())
     assert "backlog 1" in shown
     assert "shard 0 no worker" in shown
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "SELECT cepdb.define_rule('new', 'EVENT B b')",
+        "SELECT cepdb.advance('2021-01-01Z')",
+        "SELECT cepdb.rewind()",
+        "UPDATE cepdb._shards SET repaired_batch = 0",
+        "UPDATE cepdb._settings SET value = 'live' WHERE name = 'clock'",
+    ],
+    ids=["a rule", "an advance", "a rewind", "a repair", "a deadline"],
+)
+def test_any_work_that_is_left_undone_counts_as_lag(feed, work):
+    feed.call("define_rule", "unanswered", "EVENT ORDER(A a, !(B b)) WITHIN 1 h")
+    feed.emit("A", 0)
+    feed.drain()
+    assert ask(feed.dsn, "--min-workers=0", "--max-lag=0")["healthy"]
+    feed.db.execute(work)
+    assert not ask(feed.dsn, "--min-workers=0", "--max-lag=0")["healthy"]
+
+
+def test_a_fault_that_stops_each_worker_is_unhealthy_at_once_and_until_one_gets_past_it(feed):
+    feed.call("define_rule", "any", "EVENT A a")
+    feed.db.execute("ALTER TABLE cepdb._matches ADD CONSTRAINT broken CHECK (false)")
+    feed.emit("A", 0)
+    with pytest.raises(psycopg.errors.CheckViolation):
+        drain(feed.dsn)
+    (problem,) = ask(feed.dsn, "--min-workers=0")["problems"]
+    assert problem.startswith("detection is stalled: shard 0 failed: CheckViolation")
+    feed.db.execute("ALTER TABLE cepdb._matches DROP CONSTRAINT broken")
+    feed.drain()
+    assert ask(feed.dsn, "--min-workers=0")["healthy"]
+
+
+def test_a_worker_that_waits_for_someones_lock_is_unhealthy(feed):
+    feed.call("define_rule", "any", "EVENT A a")
+    with Stage(feed.db, feed.dsn).worker(), psycopg.connect(feed.dsn) as holder:
+        holder.execute("LOCK cepdb._matches IN SHARE MODE")
+        feed.emit("A", 0)
+        until(lambda: feed.one("SELECT stalled FROM cepdb.status"))
+        assert f"process {holder.info.backend_pid} holds" in ask(feed.dsn)["problems"][0]
+
+
+def test_warnings_leave_the_exit_code_alone(feed):
+    feed.call("define_action", "page", "python", "missing")
+    feed.call("define_rule", "any", "EVENT A a TODO page")
+    feed.db.execute("SELECT cepdb.emit('A', occurred_at => now() + interval '1 h')")
+    feed.drain()
+    feed.db.execute("UPDATE cepdb._calls SET due_at = now()")
+    feed.drain()
+    answer = ask(feed.dsn, "--min-workers=0")
+    clock, calls = answer["warnings"]
+    assert answer["healthy"]
+    assert clock.startswith("the clock is ahead") and calls.startswith("calls to page keep failing")
+    assert f"warning       {calls}" in CliRunner().invoke(command, ["status", "--dsn", feed.dsn]).stdout
 
 
 @pytest.mark.parametrize("level", ["read", "emit"])

@@ -1,9 +1,14 @@
 """What users stored with a release opens, whole, in this one."""
 
+import re
+
+import psycopg
 import pytest
 
-from tests.released.database import differences, execute
+from cepdb.store.install import schema
+from tests.released.database import differences, execute, restore
 from tests.released.folders import read
+from tests.sql.queries import column, rows, value
 
 
 def test_an_upgrade_keeps_all_that_was_stored(release, upgraded_dsn):
@@ -18,3 +23,29 @@ def test_a_feed_that_was_stopped_for_an_upgrade_ends_as_if_undisturbed(release, 
         assert done.returncode == 0, done.stderr
         assert differences(upgraded_dsn, step["then"]) == {}, f"after step {number}"
     assert differences(upgraded_dsn, read(release / "kept.json.gz")) == {}
+
+
+def test_watches_get_todays_triggers_and_calls_keep_their_webhook_id(upgraded_dsn):
+    with psycopg.connect(upgraded_dsn) as db:
+        assert rows(db, "SELECT DISTINCT stale, problem FROM cepdb.watches") == [(False, None)]
+        assert value(db, "SELECT bool_and(webhook_id = id::text) FROM cepdb.action_calls")
+        db.execute("""CREATE TABLE whole (LIKE positions) PARTITION BY RANGE (n);
+                      ALTER TABLE whole ATTACH PARTITION positions DEFAULT; INSERT INTO whole VALUES (999999, 'new')""")
+        assert value(db, "SELECT count(*) FROM cepdb.events WHERE attrs ->> 'k' = 'new'") == 1
+
+
+def test_a_watch_that_the_installer_may_not_renew_goes_on_and_says_so(release, cluster, empty_dsn, caplog):
+    with psycopg.connect(empty_dsn, autocommit=True) as db:
+        role = f"owner_{db.info.dbname}"
+        db.execute(f"CREATE ROLE {role}; GRANT ALL ON DATABASE {db.info.dbname} TO {role}")
+        db.execute(f"GRANT ALL ON SCHEMA public TO {role}")
+        as_role = psycopg.conninfo.make_conninfo(empty_dsn, options=f"-c role={role}")
+        of_postgis = r"(?m)^(COMMENT ON EXTENSION.*|COPY public.spatial_ref_sys.*\n\\\.)$"
+        restore(cluster, as_role, re.sub(of_postgis, "", read(release / "dump.sql.gz")))
+        db.execute("ALTER TABLE positions OWNER TO CURRENT_USER")
+        schema.install(as_role)
+        assert "the watch on public.positions keeps its former triggers" in caplog.text
+        assert column(db, "SELECT source::text FROM cepdb.watches WHERE problem ~ 'earlier release'") == ["positions"]
+        db.execute("INSERT INTO positions VALUES (999998, 'new'); ALTER TABLE positions ADD extra int")
+        db.execute("INSERT INTO positions VALUES (999999, 'new')")
+        assert value(db, "SELECT count(*) FROM cepdb.events WHERE attrs ->> 'k' = 'new'") == 2

@@ -31,9 +31,9 @@ def bad_rows(db):
     return value(db, "SELECT cepdb._bad_rows()")
 
 
-def copy_database(cluster, source, target):
+def copy_database(cluster, source, target, *options):
     """Dump one database and restore it into another."""
     dump = subprocess.run([cluster.program("pg_dump"), "--format=custom", source], capture_output=True, check=True)
-    restore = [cluster.program("pg_restore"), "--exit-on-error", "--dbname", target]
+    restore = [cluster.program("pg_restore"), "--exit-on-error", *options, "--dbname", target]
     restored = subprocess.run(restore, input=dump.stdout, capture_output=True, check=False)
     assert restored.returncode == 0, restored.stderr.decode()

@@ -95,3 +95,58 @@ def test_the_zones_of_a_dropped_table_stay_until_they_are_dropped_or_replaced(db
     assert zones(db) == [("b", 1, {})]
     db.execute(f"{create}; {watch}")
     assert zones(db) == [("a", 1, {}), ("b", 1, {})]
+
+
+def warnings_of(db, statement):
+    found = []
+    db.add_notice_handler(listener := lambda notice: found.append(notice.message_primary))
+    db.execute(statement)
+    db.remove_notice_handler(listener)
+    return " ".join(found)
+
+
+def test_a_geography_zone_is_warned_of_and_can_have_great_circles_for_edges(db):
+    db.execute("CREATE TABLE seas (id int PRIMARY KEY, name text, area geography)")
+    db.execute("INSERT INTO seas VALUES (1, 'sea', 'POLYGON((-60 40, -10 40, -10 50, -60 50, -60 40))')")
+    covered = (
+        "SELECT lat FROM cepdb.zones, unnest('{41,51}'::int[]) lat WHERE ST_Covers(geom, ST_Point(-35, lat, 4326))"
+    )
+    assert "are geography" in warnings_of(db, "SELECT cepdb.watch_zones('seas')")
+    assert column(db, covered) == [41]
+    assert warnings_of(db, "SELECT cepdb.watch_zones('seas', edges => 'spherical')") == ""
+    db.execute("UPDATE seas SET name = 'ocean'")
+    assert column(db, covered) == [51]
+    with pytest.raises(psycopg.Error, match="short, straight or spherical"):
+        db.execute("SELECT cepdb.watch_zones('seas', edges => 'round')")
+
+
+def test_a_wide_box_is_warned_of_and_can_be_read_as_a_flat_map_shows_it(db):
+    db.execute("CREATE TABLE bands AS SELECT 'tropics' AS name, ST_MakeEnvelope(-170, -23, 170, 23) AS geom")
+    assert "short way" in warnings_of(db, "SELECT cepdb.watch_zones('bands', key_column => 'name')")
+    assert warnings_of(db, "SELECT cepdb.watch_zones('bands', key_column => 'name', edges => 'straight')") == ""
+    assert value(db, "SELECT max(ST_Length(edge.geom)) FROM cepdb.zones, ST_DumpSegments(geom) edge") <= 90
+
+
+def test_a_circle_saved_as_a_point_is_warned_of_and_can_be_given_its_radius(db):
+    db.execute("CREATE TABLE depots (name text PRIMARY KEY, radius numeric, geom geometry)")
+    db.execute(f"INSERT INTO depots VALUES ('circle', 250, 'POINT(4.15 52.05)'), ('square', NULL, {SQUARE})")
+    assert "no area" in warnings_of(db, "SELECT cepdb.watch_zones('depots')")
+    assert warnings_of(db, "SELECT cepdb.watch_zones('depots', radius_column => 'radius')") == ""
+    db.execute("INSERT INTO depots VALUES ('dot', NULL, 'POINT(4 52)'), ('later', 1000, 'POINT(4 52)')")
+    radii = dict(rows(db, "SELECT name, sqrt(ST_Area(geom::geography) / pi()) FROM cepdb.zones WHERE name <> 'square'"))
+    assert radii == pytest.approx({"circle": 250, "later": 1000}, rel=0.002)
+    assert (len(zones(db)), bad_rows(db)) == (3, 1)
+
+
+@pytest.mark.parametrize("emptying", ["TRUNCATE area", "DELETE FROM area", "TRUNCATE area RESTART IDENTITY"])
+def test_a_refilled_table_keeps_its_zones_however_its_rows_are_numbered(db, emptying):
+    fill = "INSERT INTO area (name, geom) SELECT 'z' || n, ST_MakeEnvelope(0, 0, n, n) FROM unnest('{%s}'::int[]) n"
+    db.execute(f"CREATE TABLE area (id serial PRIMARY KEY, name text, geom geometry); {fill % '1,2,3'}")
+    db.execute("SELECT cepdb.watch_zones('area')")
+    ids = "SELECT name, id FROM cepdb.zones ORDER BY name"
+    before = rows(db, ids)
+    db.execute(f"{emptying}; {fill % '3,1,2'}")
+    assert rows(db, ids) == before
+    db.execute(emptying)
+    db.execute(fill % "4,2,1")
+    assert rows(db, ids) == [*before[:2], ("z4", 4)]

@@ -39,8 +39,8 @@ class Stage:
         return self.call("emit", kind, Jsonb({"k": 1, **attrs}), geom, None if seconds is None else at(seconds))
 
     @contextmanager
-    def worker(self):
-        worker = Worker(self.dsn)
+    def worker(self, **options):
+        worker = Worker(self.dsn, **options)
         thread = threading.Thread(target=worker.run, daemon=True)
         thread.start()
         self._has_worker = True

@@ -85,3 +85,22 @@ def test_zones_follow_a_watched_table_under_the_live_clock(live):
     assert live.listed("event_ids, attrs") == [([first], {"speed": 5}), ([second], {"speed": 8})]
     parts = "SELECT event_id, zone FROM cepdb.composite_parts WHERE variable = 'p' ORDER BY 1"
     assert rows(live.db, parts) == [(first, "north"), (second, "south")]
+
+
+def test_a_table_that_is_emptied_and_refilled_changes_nothing(stage):
+    refill = f"INSERT INTO yards VALUES (1, 'north', '{SQUARE}')"
+    stage.db.execute(f"CREATE TABLE yards (id int PRIMARY KEY, name text, geom geometry); {refill}")
+    stage.db.execute("SELECT cepdb.watch_zones('yards')")
+    stage.define(**FENCES, inside=WITHIN_A_ZONE)
+    entered = stage.emit("P", 1, INSIDE)
+    with psycopg.connect(stage.dsn) as loader:
+        loader.execute("TRUNCATE yards")
+        during = stage.emit("P", 2, INSIDE)
+        loader.execute(refill)
+    assert rows(stage.db, "SELECT count(*) FROM cepdb._zone_versions") == [(1,)]
+    stage.db.execute("DELETE FROM yards")
+    stage.settle()
+    stage.db.execute(refill)
+    after, left = stage.emit("P", 3, INSIDE), stage.emit("P", 4, OUTSIDE)
+    assert (stage.found("entries"), stage.found("exits")) == ([[entered]], [[left]])
+    assert stage.found("inside") == [[entered], [during], [after]]
