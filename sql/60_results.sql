@@ -9,7 +9,8 @@ $$;
 
 CREATE OR REPLACE VIEW cepdb.composite_events AS
 SELECT m.id, v.name AS rule, v.version AS rule_version, m.started_at, m.ended_at, m.detected_at, m.geom, m.attrs,
-       m.event_ids, m.acknowledged_at, m.note, (cepdb._zones_of(m.parts))[1] AS zone, cepdb._zones_of(m.parts) AS zones
+       m.event_ids, m.acknowledged_at, m.note, (cepdb._zones_of(m.parts))[1] AS zone, cepdb._zones_of(m.parts) AS zones,
+       m.phase, m.episode, m.revised_at
 FROM cepdb._matches m JOIN cepdb._rule_versions v ON v.id = m.version_id
 WHERE m.listed AND NOT m.deleted;
 COMMENT ON VIEW cepdb.composite_events IS
@@ -42,9 +43,9 @@ BEGIN
         RETURN OLD;
     END IF;
     IF (NEW.id, NEW.rule, NEW.rule_version, NEW.started_at, NEW.ended_at, NEW.detected_at, NEW.geom::bytea, NEW.attrs,
-        NEW.event_ids, NEW.zone, NEW.zones) IS DISTINCT FROM
+        NEW.event_ids, NEW.zone, NEW.zones, NEW.phase, NEW.episode, NEW.revised_at) IS DISTINCT FROM
        (OLD.id, OLD.rule, OLD.rule_version, OLD.started_at, OLD.ended_at, OLD.detected_at, OLD.geom::bytea, OLD.attrs,
-        OLD.event_ids, OLD.zone, OLD.zones)
+        OLD.event_ids, OLD.zone, OLD.zones, OLD.phase, OLD.episode, OLD.revised_at)
     THEN
         RAISE feature_not_supported USING MESSAGE = 'only acknowledged_at and note of a composite event can be changed';
     END IF;
@@ -73,7 +74,59 @@ COMMENT ON VIEW cepdb.composite_parts IS 'The events that each variable of a com
 CREATE OR REPLACE VIEW cepdb.retractions AS
 SELECT m.id, v.name AS rule, v.version AS rule_version, m.started_at, m.ended_at, m.detected_at, m.geom, m.attrs,
        m.event_ids, m.acknowledged_at, m.note, m.retracted_at, (cepdb._zones_of(m.parts))[1] AS zone,
-       cepdb._zones_of(m.parts) AS zones
+       cepdb._zones_of(m.parts) AS zones, m.phase, m.episode, m.revised_at
 FROM cepdb._retractions m JOIN cepdb._rule_versions v ON v.id = m.version_id
 WHERE NOT m.deleted;
 COMMENT ON VIEW cepdb.retractions IS 'Composite events that a late event showed to be wrong.';
+
+CREATE OR REPLACE VIEW cepdb.changes AS
+SELECT m.position, m.change, m.id, v.name AS rule, v.version AS rule_version, m.started_at, m.ended_at, m.detected_at,
+       m.geom, m.attrs, m.event_ids, m.acknowledged_at, m.note, (cepdb._zones_of(m.parts))[1] AS zone,
+       cepdb._zones_of(m.parts) AS zones, m.phase, m.episode, m.revised_at
+FROM (
+    SELECT id AS position, 'match' AS change, id, version_id, started_at, ended_at, detected_at, geom, attrs, event_ids,
+           acknowledged_at, note, parts, phase, episode, revised_at, listed AND NOT deleted AS is_shown
+    FROM cepdb._matches
+    UNION ALL
+    SELECT position, 'revision', id, version_id, started_at, ended_at, detected_at, geom, attrs, event_ids,
+           acknowledged_at, note, parts, phase, episode, revised_at, listed AND NOT deleted AND position IS NOT NULL
+    FROM cepdb._matches
+    UNION ALL
+    SELECT position, 'retraction', id, version_id, started_at, ended_at, detected_at, geom, attrs, event_ids,
+           acknowledged_at, note, parts, phase, episode, revised_at, NOT deleted
+    FROM cepdb._retractions
+) m JOIN cepdb._rule_versions v ON v.id = m.version_id
+WHERE m.is_shown;
+COMMENT ON VIEW cepdb.changes IS
+    'Each match, its last revision and its retraction. They are committed in order of position.';
+
+-- Draws positions for changes to stored matches, and returns the one before the first. The row's lock keeps the order.
+CREATE OR REPLACE FUNCTION cepdb._draw_positions(count bigint) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    before bigint;
+BEGIN
+    IF count > 0 THEN
+        UPDATE cepdb._match_ids SET last = last + count, others = others + count RETURNING last - count INTO before;
+        PERFORM pg_notify('cepdb_composite', '');
+    END IF;
+    RETURN before;
+END $$;
+
+-- Corrects the matches whose start, geometry or attributes are not the given ones. Returns how many there were.
+CREATE OR REPLACE FUNCTION cepdb._revise(ids bigint[], starts bigint[], geoms bytea[], attrs jsonb[]) RETURNS bigint
+LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$
+    WITH differing AS MATERIALIZED (
+        SELECT given.*, row_number() OVER (ORDER BY given.id) AS n
+        FROM (SELECT id, cepdb._from_micros(start) AS started_at, geom::@postgis@.geometry, attrs
+              FROM unnest($1, $2, $3, $4) given (id, start, geom, attrs)) given,
+        LATERAL (SELECT * FROM cepdb._matches WHERE id = given.id OFFSET 0) m
+        WHERE m.listed AND (m.started_at, m.geom::bytea, m.attrs)
+                           IS DISTINCT FROM (given.started_at, given.geom::bytea, given.attrs)
+    ), revised AS (
+        UPDATE cepdb._matches m
+        SET started_at = d.started_at, geom = d.geom, attrs = d.attrs, revised_at = clock_timestamp(),
+            position = (SELECT cepdb._draw_positions(count(*)) FROM differing) + d.n
+        FROM differing d WHERE m.id = d.id RETURNING 1)
+    SELECT count(*) FROM revised
+$$;

@@ -20,6 +20,12 @@ CREATE OR REPLACE FUNCTION cepdb._from_micros(micros bigint) RETURNS timestamptz
 LANGUAGE sql STABLE
 RETURN to_timestamp(micros / 1000000) + (micros % 1000000) * interval '1 us';
 
+CREATE OR REPLACE FUNCTION cepdb._unpack_geom(packed jsonb, srid integer) RETURNS @postgis@.geometry
+LANGUAGE sql IMMUTABLE
+RETURN CASE jsonb_typeof(packed)
+    WHEN 'array' THEN @postgis@.ST_SetSRID(@postgis@.ST_MakePoint((packed ->> 0)::float8, (packed ->> 1)::float8), srid)
+    WHEN 'string' THEN @postgis@.ST_GeomFromEWKB(decode(packed #>> '{}', 'hex')) END;
+
 -- One row for each place and key. cepdb/engine/run/checkpoint.py writes the pages and describes them.
 CREATE OR REPLACE VIEW cepdb._shelves AS
 SELECT holder ->> 'id' AS place, (holder ->> 'keep')::bigint AS keep, users.rules, shelf -> 0 AS key,
@@ -45,11 +51,7 @@ $$;
 CREATE OR REPLACE VIEW cepdb.tokens AS
 SELECT s.place, p.label, s.rules, nullif(s.key, '[]') AS key, nullif((token ->> 2)::bigint, 0) AS event_id,
        cepdb._from_micros((token ->> 0)::bigint) AS occurred_at,
-       CASE jsonb_typeof(token -> 5)
-           WHEN 'array' THEN @postgis@.ST_SetSRID(
-               @postgis@.ST_MakePoint((token -> 5 ->> 0)::float8, (token -> 5 ->> 1)::float8), (SELECT cepdb._srid()))
-           WHEN 'string' THEN @postgis@.ST_GeomFromEWKB(decode(token ->> 5, 'hex')) END AS geom,
-       (token -> 4) - '' AS attrs,
+       cepdb._unpack_geom(token -> 5, (SELECT cepdb._srid())) AS geom, (token -> 4) - ARRAY['', chr(1)] AS attrs,
        (SELECT z.name FROM cepdb._zone_versions z WHERE z.id = (token ->> 6)::bigint) AS zone
 FROM cepdb._shelves s JOIN cepdb._places p ON p.id = s.place, jsonb_array_elements(s.tokens) token
 -- A worker keeps expired tokens for a while, for the sake of late events.

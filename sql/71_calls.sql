@@ -22,6 +22,7 @@ BEGIN
             'rule', (SELECT v.name FROM cepdb._rule_versions v WHERE v.id = m.version_id),
             'composite_id', c.composite_id, 'started_at', m.started_at, 'ended_at', m.ended_at,
             'attrs', m.attrs, 'geom', cepdb._geojson(m.geom), 'zone', zones[1], 'zones', zones,
+            'phase', c.phase, 'episode', c.episode,
             'events', to_jsonb(ARRAY(
                 SELECT jsonb_build_object('id', e.id, 'type', e.type, 'occurred_at', e.occurred_at,
                                           'attrs', e.attrs, 'geom', cepdb._geojson(e.geom))
@@ -50,16 +51,32 @@ LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     added_at constant timestamptz := clock_timestamp();
 BEGIN
-    INSERT INTO cepdb._calls (composite_id, action, canonical_name, arguments, created_at, due_at)
-    SELECT m.id, new.action, new.key, coalesce(new.arguments, '[]'), added_at, added_at + coalesce(a.delay, '0')
-    FROM (SELECT *, cepdb._canonical(action) AS key
-          FROM unnest(composite_ids, actions, _add_calls.arguments)
-               WITH ORDINALITY given (composite_id, action, arguments, n) OFFSET 0) new
-    CROSS JOIN LATERAL (SELECT id, ended_at, event_ids FROM cepdb._matches WHERE id = new.composite_id OFFSET 0) m
-    LEFT JOIN cepdb._actions a ON a.canonical_name = new.key
-    WHERE (m.ended_at < added_at - a.max_age) IS NOT TRUE
-      AND (SELECT bool_and(e.backfilled) FROM cepdb.events e WHERE e.id = ANY (m.event_ids)) IS NOT TRUE
-    ORDER BY new.n;
+    WITH wanted AS MATERIALIZED (
+        SELECT new.*, m.phase, m.episode, m.started_at, m.memory, a.delay,
+               (m.ended_at < added_at - a.max_age) IS NOT TRUE
+                   AND (SELECT bool_and(e.backfilled) FROM cepdb.events e WHERE e.id = ANY (m.event_ids)) IS NOT TRUE
+               AS is_fresh
+        FROM (SELECT *, cepdb._canonical(action) AS key
+              FROM unnest(composite_ids, actions, _add_calls.arguments)
+                   WITH ORDINALITY given (composite_id, action, arguments, n) OFFSET 0) new
+        CROSS JOIN LATERAL (SELECT * FROM cepdb._matches WHERE id = new.composite_id OFFSET 0) m
+        LEFT JOIN cepdb._actions a ON a.canonical_name = new.key)
+    INSERT INTO cepdb._calls (composite_id, action, canonical_name, arguments, created_at, due_at, phase, episode)
+    SELECT w.composite_id, w.action, w.key, coalesce(w.arguments, '[]'), added_at, added_at + coalesce(w.delay, '0'),
+           w.phase, w.episode
+    FROM wanted w
+    WHERE CASE
+        WHEN w.phase IS NULL THEN w.is_fresh
+        -- A start that a late event has moved must not raise again what its end has cleared.
+        WHEN w.phase = 'start' THEN w.is_fresh AND NOT EXISTS (
+            SELECT FROM cepdb._calls c JOIN cepdb._matches m ON m.id = c.composite_id
+            WHERE c.episode = w.episode AND c.phase = 'end' AND c.attempts > 0 OFFSET 0)
+        -- An end is called if its start was, or may have been before retention removed the call.
+        ELSE w.is_fresh OR w.episode IN (SELECT episode FROM wanted WHERE phase = 'start' AND is_fresh)
+             OR EXISTS (SELECT FROM cepdb._calls c
+                        WHERE c.episode = w.episode AND c.phase = 'start' AND c.status <> 'cancelled' OFFSET 0)
+             OR (w.memory::jsonb ? 'follows_start' AND w.started_at <= (SELECT pruned_until FROM cepdb._sequencer)) END
+    ORDER BY w.n;
     IF FOUND THEN
         PERFORM cepdb._wake_dispatchers();
     END IF;
@@ -75,9 +92,9 @@ BEGIN
         SELECT id FROM cepdb._calls WHERE composite_id = ANY (composite_ids) AND status = 'pending' AND retracts IS NULL
         FOR UPDATE SKIP LOCKED));
 
-    INSERT INTO cepdb._calls (composite_id, retracts, action, canonical_name, arguments, due_at)
+    INSERT INTO cepdb._calls (composite_id, retracts, action, canonical_name, arguments, due_at, phase, episode)
     SELECT c.composite_id, c.id, a.on_retract, cepdb._canonical(a.on_retract), c.arguments,
-           clock_timestamp() + coalesce(undo.delay, '0')
+           clock_timestamp() + coalesce(undo.delay, '0'), c.phase, c.episode
     FROM cepdb._calls c
     JOIN cepdb._actions a USING (canonical_name)
     LEFT JOIN cepdb._actions undo ON undo.canonical_name = cepdb._canonical(a.on_retract)
@@ -93,7 +110,13 @@ CREATE OR REPLACE FUNCTION cepdb._retract(composite_ids bigint[]) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     WITH wrong AS (DELETE FROM cepdb._matches WHERE id = ANY (composite_ids) RETURNING *)
-    INSERT INTO cepdb._retractions SELECT * FROM wrong WHERE listed;
+    INSERT INTO cepdb._retractions (
+        id, started_at, ended_at, detected_at, version_id, listed, deleted, geom, attrs, event_ids, parts, key,
+        acknowledged_at, note, phase, episode, revised_at, position)
+    SELECT id, started_at, ended_at, detected_at, version_id, listed, deleted, geom, attrs, event_ids, parts, key,
+           acknowledged_at, note, phase, episode, revised_at,
+           (SELECT cepdb._draw_positions(count(*)) FROM wrong WHERE listed) + row_number() OVER (ORDER BY id)
+    FROM wrong WHERE listed;
     PERFORM cepdb._retract_calls(composite_ids);
 END $$;
 

@@ -10,6 +10,7 @@ DECLARE
     call cepdb._calls;
     original cepdb._calls;
     is_void boolean;
+    turn_at timestamptz;
 BEGIN
     WHILE most > 0 LOOP
         SELECT * INTO call FROM cepdb._calls
@@ -28,6 +29,18 @@ BEGIN
             -- An attempt outside the database may have had its effect although it failed. One inside has not.
             is_void := original.status <> 'done' AND (original.attempts = 0 OR EXISTS (
                 SELECT FROM cepdb._actions WHERE canonical_name = original.canonical_name AND kind IN ('sql', 'notify')));
+        END IF;
+
+        IF call.episode IS NOT NULL AND NOT is_void THEN  -- It waits for those of the episode's earlier reports.
+            SELECT max(CASE status WHEN 'pending' THEN due_at ELSE taken_at END) INTO turn_at FROM cepdb._calls
+            WHERE episode = call.episode AND composite_id <> call.composite_id AND status IN ('pending', 'running')
+              AND (phase = 'end', id) < (call.phase = 'end', call.id);
+            IF turn_at IS NOT NULL THEN  -- _finish_call ends the wait sooner.
+                UPDATE cepdb._calls
+                SET status = 'pending', due_at = least(greatest(turn_at, taken_at + '1 s'), taken_at + '1 min')
+                WHERE id = call.id;
+                CONTINUE;
+            END IF;
         END IF;
 
         IF is_void THEN
@@ -73,6 +86,15 @@ BEGIN
             held, ended_at + make_interval(secs => least(2 ^ least(failures, 12), 3600) * (1 + random() / 5))) END,
         finished_at = CASE WHEN outcome <> 'pending' THEN ended_at END
     WHERE id = call_id;
+    IF call.episode IS NOT NULL AND outcome <> 'pending' THEN
+        UPDATE cepdb._calls c
+        SET due_at = created_at + coalesce((SELECT delay FROM cepdb._actions WHERE canonical_name = c.canonical_name), '0')
+        WHERE episode = call.episode AND composite_id <> call.composite_id AND status = 'pending' AND attempts = 0
+          AND (phase = 'end', id) > (call.phase = 'end', call.id);
+        IF FOUND THEN
+            PERFORM cepdb._wake_dispatchers();
+        END IF;
+    END IF;
     IF held IS NOT NULL THEN  -- A locked action is being defined anew, which ends a hold anyway.
         UPDATE cepdb._actions SET held_until = greatest(held_until, held) WHERE canonical_name = (
             SELECT canonical_name FROM cepdb._actions WHERE canonical_name = call.canonical_name FOR UPDATE SKIP LOCKED);

@@ -79,6 +79,7 @@ SELECT (SELECT coalesce(sum(cardinality(ids)), 0)::bigint
        (SELECT count(*) FROM cepdb.action_calls WHERE status = 'failed') AS failed_calls,
        cepdb._future_events() AS future_events,
        (SELECT string_agg(reason, '; ') FROM cepdb._stalls) AS stalled,
-       ARRAY(SELECT message FROM cepdb.warnings ORDER BY kind, subject) AS warnings;
+       ARRAY(SELECT message FROM cepdb.warnings ORDER BY kind, subject) AS warnings,
+       coalesce((SELECT events FROM cepdb._passed_over), 0) AS passed_over_events;
 COMMENT ON VIEW cepdb.status IS
     'One row: the events not yet detected, how long the oldest work has been due, the clock, and what needs attention.';

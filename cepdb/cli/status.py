@@ -73,6 +73,7 @@ def _lines(now: health.Health, problems: list[str], warnings: list[str]) -> Iter
     yield "clock", now.clock.isoformat(" ", "seconds") if now.clock else "not started"
     yield "rules", ", ".join(f"{count} {status}" for status, count in now.rules.items()) or "none"
     yield "late events", now.late_events
+    yield "passed over", now.passed_over_events
     yield "future events", now.future_events
     yield "bad rows", now.bad_rows
     yield "failed rules", now.failed_rules

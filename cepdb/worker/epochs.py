@@ -59,7 +59,7 @@ def regroup(connection: Connection, row: shards.Row, epoch: int, old: Engine) ->
     zones = old.zones
     zones.update(definitions.zones(connection, zones.space, changed_from=epoch))
     loaded = engine, _, known, _ = load(connection, epoch, Share(), rows, zones)
-    succeed(engine, known)
+    succeed(engine, known, log.History(connection, zones.space, None, row.batch))
     repair(connection, loaded, row.batch, settled=known)
     for version_id, reason in engine.stopped.items():
         definitions.stop(connection, version_id, reason)

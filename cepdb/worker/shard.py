@@ -146,6 +146,7 @@ class Shard:
                 for batch, fetched in read:
                     deque(self._detect(batch, fetched), maxlen=0)
                     position = batch.n
+        self.engine.take_passed_over()  # The last run counted them.
         # This run may not have found the very keys late that the last one did.
         self.engine.distrust({int(version): time for version, time in (self.row.spoiled or {}).items()})
         with shards.transaction(self.connection, self.row.shard):
@@ -173,6 +174,8 @@ class Shard:
             definitions.stop(self.connection, version, engine.stopped[version])
             self._stopped.add(version)
             self.is_stale = True
+        if passed_over := engine.take_passed_over():
+            shards.count_passed_over(self.connection, passed_over)
         spoiled = {str(version): time for version, time in engine.unrepaired().items()}
         row = self.row._replace(spoiled=spoiled, **changes)  # type: ignore[arg-type]
         if not spoiled:

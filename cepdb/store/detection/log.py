@@ -10,11 +10,11 @@ from psycopg.types.json import Jsonb
 
 from cepdb.engine import Events, Share
 from cepdb.engine.model.tokens import OP
-from cepdb.engine.model.values import FLOAT_ERROR, FOREVER, SECOND, Key, as_key
+from cepdb.engine.model.values import FLOAT_ERROR, FOREVER, SECOND, Key, as_key, to_datetime
 from cepdb.engine.past import EVERY_KEY, KeyedBy, Memory, Period
 from cepdb.space import Space
 from cepdb.store.connection import PERIODS, Connection, micros, period_bounds, raw_cursor, span
-from cepdb.store.detection import columns
+from cepdb.store.detection import attributes, columns
 from cepdb.store.detection.attributes import NarrowDecoder
 
 Fetched = Callable[[Space], Events]
@@ -143,11 +143,39 @@ class History:
         query = f"""
             SELECT {micros("ended_at")}, key, memory FROM cepdb._matches
             WHERE version_id = ANY (%(versions)s) AND ended_at >= %(start)s AND ended_at < %(end)s
-              AND memory IS NOT NULL AND (%(keys)s::text[] IS NULL OR key = ANY (%(keys)s))
+              AND memory IS NOT NULL AND phase IS NULL AND (%(keys)s::text[] IS NULL OR key = ANY (%(keys)s))
             ORDER BY ended_at"""
         spelled = None if keys is None else [msgspec.json.encode(key).decode() for key in keys]
         rows = self.connection.execute(query, {"versions": list(versions), "keys": spelled, **span(*period)})
         return (Memory(time, as_key(msgspec.json.decode(key)), msgspec.json.decode(kept)) for time, key, kept in rows)
+
+    def landmarks(self, version: int, asked: Sequence[tuple[Key, int]]) -> list[tuple[Memory | None, Memory | None]]:
+        nearest = f"""
+            SELECT {micros("ended_at")}, memory FROM cepdb._matches
+            WHERE phase = 'landmark' AND version_id = %(version)s AND left(key, 200) = left(asked.key, 200)
+              AND key = asked.key"""
+        query = f"""
+            SELECT before.*, after.*
+            FROM unnest(%(keys)b::text[], %(times)b::timestamptz[]) WITH ORDINALITY asked (key, time, n)
+            LEFT JOIN LATERAL ({nearest} AND ended_at < time ORDER BY ended_at DESC, id DESC LIMIT 1) before ON true
+            LEFT JOIN LATERAL ({nearest} AND ended_at >= time ORDER BY ended_at, id DESC LIMIT 1) after ON true
+            ORDER BY n"""
+        keys, times = [msgspec.json.encode(key).decode() for key, _ in asked], [to_datetime(time) for _, time in asked]
+        rows = self.connection.execute(query, {"version": version, "keys": keys, "times": times}) if asked else ()
+
+        def memory(key: Key, time: int | None, kept: str) -> Memory | None:
+            return None if time is None else Memory(time, key, msgspec.json.decode(kept))
+
+        return [(memory(key, *row[:2]), memory(key, *row[2:])) for (key, _), row in zip(asked, rows, strict=True)]
+
+    def keys_with_landmarks(self, version: int) -> Collection[Key]:
+        query = "SELECT DISTINCT key FROM cepdb._matches WHERE phase = 'landmark' AND version_id = %s"
+        return [as_key(msgspec.json.decode(key)) for (key,) in self.connection.execute(query, [version])]
+
+    def attributes(self, event_ids: Collection[int]) -> dict[int, dict[str, Any]]:
+        query = "SELECT id, attrs::text FROM cepdb.events WHERE id = ANY (%b::bigint[])"
+        texts = dict(self.connection.execute(query, [list(event_ids)]).fetchall())
+        return dict(zip(texts, attributes.decode(texts.values()), strict=True))
 
     def _read(self, periods: Sequence[Period], wanted: str, parameters: dict[str, Any]) -> Iterator[Events]:
         whole = span(min(start for start, _ in periods), max(end for _, end in periods))

@@ -1,15 +1,16 @@
 """Writing and withdrawing matches. All of it belongs inside a shard's transaction."""
 
 import struct
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter, countOf
 
 import msgspec
 from psycopg.adapt import PyFormat
 from psycopg.postgres import types
 
 from cepdb.engine import Match
-from cepdb.engine.model.match import Part
+from cepdb.engine.model.match import LANDMARK, Part
 from cepdb.engine.model.values import Key, as_key
 from cepdb.engine.past import Period
 from cepdb.engine.repair.ledger import Recorded
@@ -18,10 +19,11 @@ from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Connection, micros, 
 from cepdb.store.session import json_encoder
 
 _COPY = """
-    COPY cepdb._matches (id, version_id, started_at, ended_at, listed, geom, attrs, event_ids, parts, key, memory)
+    COPY cepdb._matches (
+        id, version_id, started_at, ended_at, listed, geom, attrs, event_ids, parts, key, memory, phase, episode)
     FROM STDIN (FORMAT binary)"""
 # Binary COPY takes any bytes of the right form, so these are the cheapest types that have it.
-_TYPES = [types[name].oid for name in ("int8", "int4", "int8", "int8", "bool", *["bytea"] * 6)]
+_TYPES = [types[name].oid for name in ("int8", "int4", "int8", "int8", "bool", *["bytea"] * 6, "text", "text")]
 _BIGINT = types["int8"].oid
 _JSONB_VERSION = b"\x01"
 
@@ -39,10 +41,11 @@ class Matches:
         if not matches:
             return
         query = """
-            INSERT INTO cepdb._match_ids AS ids (last) VALUES (%(count)s)
-            ON CONFLICT (single) DO UPDATE SET last = ids.last + excluded.last
+            INSERT INTO cepdb._match_ids AS ids (last, others) VALUES (%(count)s, %(others)s)
+            ON CONFLICT (single) DO UPDATE SET last = ids.last + excluded.last, others = ids.others + excluded.others
             RETURNING last - %(count)s + 1, CASE WHEN %(listed)s THEN pg_notify('cepdb_composite', '') END"""
-        parameters = {"count": len(matches), "listed": any(match.listed for match in matches)}
+        landmarks = countOf(map(attrgetter("phase"), matches), LANDMARK)
+        parameters = {"count": len(matches), "others": landmarks, "listed": any(match.listed for match in matches)}
         first = self.connection.execute(query, parameters, prepare=True).fetchall()[0][0]
         cursor, encode = self.connection.cursor(), json_encoder(self.connection)
         written_in_c = cursor.adapters.get_dumper(bytes, PyFormat.BINARY)
@@ -63,6 +66,8 @@ class Matches:
                         encode(match.parts),
                         encode(match.key),
                         match.memory and encode(match.memory),
+                        match.phase,
+                        match.episode,
                     )
                 )
         calls = [
@@ -80,7 +85,7 @@ class Matches:
         """The stored matches that were decided in some periods."""
         query = f"""
             SELECT id, version_id, {micros("ended_at")}, listed, parts, key,
-                   (SELECT coalesce(max(e), 0) FROM unnest(event_ids) e)
+                   (SELECT coalesce(max(e), 0) FROM unnest(event_ids) e), phase, episode
             FROM unnest({PERIODS}) period, LATERAL (
                 SELECT * FROM cepdb._matches
                 WHERE version_id = ANY (%(versions)s) AND ended_at >= lower(period) AND ended_at < upper(period)
@@ -89,9 +94,18 @@ class Matches:
         spelled = None if keys is None else [encode(key).decode() for key in keys]
         rows = self.connection.execute(query, {"versions": list(versions), "keys": spelled, **period_bounds(periods)})
         return [
-            Recorded(number, version, ended, listed, _decode_parts(parts), as_key(msgspec.json.decode(key)), newest)
-            for number, version, ended, listed, parts, key, newest in rows
+            Recorded(number, version, ended, listed, _decode_parts(parts), as_key(msgspec.json.decode(key)), *rest)
+            for number, version, ended, listed, parts, key, *rest in rows
         ]
+
+    def revise(self, matches: Mapping[int, Match]) -> int:
+        if not (listed := {number: match for number, match in matches.items() if match.listed}):
+            return 0
+        starts = [match.started for match in listed.values()]
+        geoms = [None if match.geom is None else self.space.write(match.geom) for match in listed.values()]
+        attrs = [encode(match.attrs).decode() for match in listed.values()]
+        query = "SELECT cepdb._revise(%b::bigint[], %b::bigint[], %b::bytea[], %b::text[]::jsonb[])"
+        return int(self.connection.execute(query, [list(listed), starts, geoms, attrs]).fetchall()[0][0])
 
     def retract(self, ids: Sequence[int]) -> None:
         if ids:

@@ -140,6 +140,13 @@ def move(connection: Connection, old: Row, new: Row, decided: int | None, next_d
         raise LeaseLostError
 
 
+def count_passed_over(connection: Connection, events: int) -> None:
+    query = """
+        INSERT INTO cepdb._passed_over AS so_far (events) VALUES (%s)
+        ON CONFLICT (single) DO UPDATE SET events = so_far.events + excluded.events"""
+    connection.execute(query, [events])
+
+
 def begin_epoch(connection: Connection, by: Row, epoch: int, state: Any, next_deadline: int | None) -> None:
     """Start every shard on a new net, from one marking."""
     query = """

@@ -27,6 +27,7 @@ class Health(NamedTuple):
     failed_calls: int
     future_events: int
     stalled: str | None
+    passed_over_events: int
     rules: dict[str, int]
     """How many rules have each status."""
     shards: list[ShardHealth]
@@ -38,7 +39,7 @@ def read(connection: Connection) -> Health:
     shards = "SELECT shard, owner, backlog, extract(epoch FROM lag)::float8, repairing FROM cepdb.shards ORDER BY shard"
     status = """
         SELECT backlog, extract(epoch FROM lag)::float8, clock AT TIME ZONE 'UTC', workers, late_events, bad_rows,
-               failed_rules, failed_calls, future_events, stalled
+               failed_rules, failed_calls, future_events, stalled, passed_over_events
         FROM cepdb.status"""
     rules = dict(connection.execute("SELECT status, count(*) FROM cepdb.rules GROUP BY 1 ORDER BY 1").fetchall())
     warnings = "SELECT kind, array_agg(message ORDER BY subject) FROM cepdb.warnings GROUP BY kind ORDER BY kind"
@@ -51,7 +52,7 @@ def read(connection: Connection) -> Health:
 def totals(connection: Connection) -> tuple[int, int, int]:
     """The event ids drawn, the matches decided, and the calls that are pending or running. It needs `admin`."""
     query = """
-        SELECT cepdb._last_event_id(), coalesce((SELECT last FROM cepdb._match_ids), 0),
+        SELECT cepdb._last_event_id(), coalesce((SELECT last - others FROM cepdb._match_ids), 0),
                (SELECT count(*) FROM cepdb._calls WHERE due_at IS NOT NULL)"""
     events, matches, calls = connection.execute(query).fetchall()[0]
     return events, matches, calls

@@ -51,6 +51,12 @@ class Past(log.History):
     def memories(self, versions: Sequence[int], period: Period, keys: Collection[Key] | None) -> Iterable[Memory]:
         return ()
 
+    def landmarks(self, version: int, asked: Sequence[tuple[Key, int]]) -> list[tuple[Memory | None, Memory | None]]:
+        return [(None, None)] * len(asked)
+
+    def keys_with_landmarks(self, version: int) -> Collection[Key]:
+        return ()
+
 
 @contextmanager
 def snapshot(dsn: str) -> Iterator[Connection]:

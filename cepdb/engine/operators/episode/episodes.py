@@ -298,7 +298,7 @@ class Episodes(Output):
             phases = self._spec["action_phases"]
             actions = [action for action, on in zip(self.actions, phases, strict=True) if on in (None, phase)]
             match.calls = self.calls(events, whole, actions)
-            if phase == "end" and episode.is_owed_end and match.calls:
+            if phase == "end" and episode.is_owed_end and match.calls and set(phases) != {"end"}:
                 match.memory = {"follows_start": True}
             self.moment.matches.append(match)
         age = [number for event in events for number in (event.time, event.id, event.zone.id if event.zone else 0)]
