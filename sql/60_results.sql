@@ -113,6 +113,10 @@ BEGIN
     RETURN before;
 END $$;
 
+CREATE OR REPLACE FUNCTION cepdb._from_micros(micros bigint) RETURNS timestamptz
+LANGUAGE sql STABLE
+RETURN to_timestamp(micros / 1000000) + (micros % 1000000) * interval '1 us';
+
 -- Corrects the matches whose start, geometry or attributes are not the given ones. Returns how many there were.
 CREATE OR REPLACE FUNCTION cepdb._revise(ids bigint[], starts bigint[], geoms bytea[], attrs jsonb[]) RETURNS bigint
 LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$

@@ -16,10 +16,6 @@ SELECT a.place, a.transition, a.kind, a.position, ARRAY(SELECT unnest(p.rules) I
 FROM cepdb._arcs a JOIN cepdb._node_rules p ON p.id = a.place JOIN cepdb._node_rules t ON t.id = a.transition;
 COMMENT ON VIEW cepdb.arcs IS 'The arcs of the net. Those of kind out lead to the place, the others to the transition.';
 
-CREATE OR REPLACE FUNCTION cepdb._from_micros(micros bigint) RETURNS timestamptz
-LANGUAGE sql STABLE
-RETURN to_timestamp(micros / 1000000) + (micros % 1000000) * interval '1 us';
-
 CREATE OR REPLACE FUNCTION cepdb._unpack_geom(packed jsonb, srid integer) RETURNS @postgis@.geometry
 LANGUAGE sql IMMUTABLE
 RETURN CASE jsonb_typeof(packed)
