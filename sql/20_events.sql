@@ -32,9 +32,10 @@ DECLARE
     max_bytes bigint;
     bad_rows bigint;
 BEGIN
-    IF current_setting(cepdb._hands_off(pg_trigger_depth()), true) = 'on'
-       AND current_setting('extra_float_digits') = '3' THEN
-        RETURN NULL;
+    IF current_setting('extra_float_digits') = '3' THEN  -- Two IFs, so that most statements never set up the second.
+        IF current_setting(cepdb._hands_off(pg_trigger_depth()), true) = 'on' THEN
+            RETURN NULL;
+        END IF;
     END IF;
     -- One plain event goes without aggregates, which take longer to set up than the row takes to write.
     INSERT INTO cepdb._inbox SELECT occurred_at, occurred_at, ARRAY[id] FROM stored
