@@ -140,12 +140,17 @@ class Client(Explaining):
         self._call("drop_zone", name=name)
 
     def watch_zones(
-        self, source: str, name_column: str = "name", geom_column: str | None = None, key_column: str | None = None
+        self,
+        source: str,
+        name_column: str = "name",
+        geom_column: str | None = None,
+        key_column: str | None = None,
+        radius_column: str | None = None,
+        edges: str | None = None,
     ) -> None:
         """Keep a zone for each row of the table `source`."""
-        self._call(
-            "watch_zones", source=source, name_column=name_column, geom_column=geom_column, key_column=key_column
-        )
+        columns = {"name_column": name_column, "geom_column": geom_column, "key_column": key_column}
+        self._call("watch_zones", source=source, **columns, radius_column=radius_column, edges=edges)
 
     def unwatch_zones(self, source: str) -> None:
         """Stop following a table of zones, and drop the zones that came from it."""

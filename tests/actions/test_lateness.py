@@ -66,10 +66,7 @@ def test_a_retraction_does_not_wait_for_a_function_and_takes_back_nothing_if_tha
 
 def retract_all(db):
     """What repair does, without a drain, which would wait for the running call."""
-    db.execute("""
-        WITH moved AS (DELETE FROM cepdb._matches RETURNING *) INSERT INTO cepdb._retractions TABLE moved;
-        SELECT cepdb._retract_calls(array_agg(id)) FROM cepdb._retractions
-    """)
+    db.execute("SELECT cepdb._retract(array_agg(id)) FROM cepdb._matches")
 
 
 def test_old_and_backfilled_matches_call_nothing(scene):

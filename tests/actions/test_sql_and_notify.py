@@ -26,6 +26,8 @@ def test_a_call_holds_the_match_and_its_events(scene):
         "geom": point,
         "zone": None,
         "zones": [],
+        "phase": None,
+        "episode": None,
         "events": [{"id": event, "type": "PING", "occurred_at": at, "attrs": attrs, "geom": point}],
         "retracts": None,
     }
