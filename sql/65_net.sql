@@ -47,7 +47,7 @@ $$;
 CREATE OR REPLACE VIEW cepdb.tokens AS
 SELECT s.place, p.label, s.rules, nullif(s.key, '[]') AS key, nullif((token ->> 2)::bigint, 0) AS event_id,
        cepdb._from_micros((token ->> 0)::bigint) AS occurred_at,
-       cepdb._unpack_geom(token -> 5, (SELECT cepdb._srid())) AS geom, (token -> 4) - ARRAY['', chr(1)] AS attrs,
+       cepdb._unpack_geom(token -> 5, (SELECT cepdb._srid())) AS geom, (token -> 4) - ARRAY['', chr(1), chr(2), chr(3)] AS attrs,
        (SELECT z.name FROM cepdb._zone_versions z WHERE z.id = (token ->> 6)::bigint) AS zone
 FROM cepdb._shelves s JOIN cepdb._places p ON p.id = s.place, jsonb_array_elements(s.tokens) token
 -- A worker keeps expired tokens for a while, for the sake of late events.

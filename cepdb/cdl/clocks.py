@@ -19,10 +19,10 @@ def timezone_named(name: str, at: int | None) -> str:
     """The zone's proper spelling. As in PostgreSQL, letter case does not matter."""
     if name == "UTC":
         return name
-    if name.casefold() not in _timezones():
-        hint = suggestion(name, _timezones().values()) or "name a place, such as 'Europe/Vienna'"
+    if name.casefold() not in timezones():
+        hint = suggestion(name, timezones().values()) or "name a place, such as 'Europe/Vienna'"
         raise CdlError(f"no time zone named {quoted(name)}", at, hint)
-    return _timezones()[name.casefold()]
+    return timezones()[name.casefold()]
 
 
 def read_window(ends: Sequence[Word], timezone: str) -> Window:
@@ -40,7 +40,8 @@ def read_window(ends: Sequence[Word], timezone: str) -> Window:
 
 
 @cache
-def _timezones() -> dict[str, str]:
+def timezones() -> dict[str, str]:
+    """By their names in lower case."""
     return {name.casefold(): name for name in zoneinfo.available_timezones() - {"localtime"}}
 
 

@@ -85,6 +85,9 @@ def _from_clauses(statement: Statement, name: str, source: str, default_timezone
     """The rule without its pattern and WHERE, which the passes add."""
     given = statement.timezone
     timezone = timezone_named(given.text, given.at) if given else timezone_named(default_timezone, None)
+    episode = statement.episode and replace(statement.episode, phases=statement.phases or ("end",))
+    if episode and (until := episode.until):
+        episode = replace(episode, until=replace(until, previous=statement.previous.get(until.variable, 0)))
     return Rule(
         name=name,
         source=source,
@@ -101,5 +104,5 @@ def _from_clauses(statement: Statement, name: str, source: str, default_timezone
         actions=statement.actions,
         hidden="HIDDEN" in statement.clauses,
         shape=statement.shape,
-        episode=statement.episode and replace(statement.episode, phases=statement.phases or ("end",)),
+        episode=episode,
     )

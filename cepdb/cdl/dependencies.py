@@ -22,6 +22,9 @@ class Needs:
     """The first name of each path that is read from a zone variable."""
     truths: frozenset[tuple[str | None, str]]
     """The attributes that are taken as true or false, each after its type, or after None if it is a zone's."""
+    lookups: frozenset[str]
+    columns: frozenset[tuple[str, str]]
+    """Each lookup with each column that is read from it."""
 
 
 def needs(rule: Rule) -> Needs:
@@ -32,6 +35,8 @@ def needs(rule: Rule) -> Needs:
     zones: set[str] = set()
     zone_attributes: set[str] = set()
     truths: set[tuple[str | None, str]] = set()
+    lookups: set[str] = set()
+    columns: set[tuple[str, str]] = set()
     uses_zones = False
     for top in _top_branches(rule):
         for inner in top.walk():
@@ -41,15 +46,26 @@ def needs(rule: Rule) -> Needs:
             for node in expr.walk():
                 if node.op == "attr" and node.args[0].is_event:
                     attributes |= {(type_of[name], node.value[0]) for name in node.names() & type_of.keys()}
-                elif node.op == "attr" and node.args[0].op == "zone":
+                elif node.op == "attr" and node.args[0].op in ("zone", "any"):
                     zone_attributes.add(node.value[0])
-                elif node.op == "ZONE":
+                elif node.op == "attr" and node.args[0].op == "LOOKUP":
+                    columns.add((node.args[0].args[0].value, node.value[0]))
+                elif node.op == "LOOKUP":
+                    lookups.add(node.args[0].value)
+                elif node.op in ("ZONE", "EXISTS"):
                     uses_zones = True
                     zones |= {name.value for name in node.args if name.op == "const" and isinstance(name.value, str)}
         for test, type_of in _expressions(top, ending, rule.episode.conditions if rule.episode else ()):
             truths |= {(type_of.get(node.args[0].value), node.value[0]) for node in _truths(test)}
     return Needs(
-        types, frozenset(attributes), frozenset(zones), uses_zones, frozenset(zone_attributes), frozenset(truths)
+        types,
+        frozenset(attributes),
+        frozenset(zones),
+        uses_zones,
+        frozenset(zone_attributes),
+        frozenset(truths),
+        frozenset(lookups),
+        frozenset(columns),
     )
 
 
@@ -93,11 +109,15 @@ def _expressions(
 ) -> Iterator[tuple[Expr, Mapping[str, str]]]:
     """Each expression evaluated in this branch or its blockers, with the types of the variables that it sees."""
     type_of = {**outer, **{member.variable: member.type for member in branch.members}}
-    found = [*outputs, *branch.tests]
+    found = [*outputs, *branch.tests, *filter(None, [branch.lasts])]
+    distances = [search.relation.distance for search in branch.zone_searches]
     for member in branch.members:
         found += member.tests
         if isinstance(member.via, Fence):
-            found += filter(None, (member.via.only_if, member.via.condition))
+            found += member.via.values
+        elif member.via:
+            distances.append(member.via.distance)
+    found += (distance for distance in distances if isinstance(distance, Expr))
     yield from ((expr, type_of) for expr in found)
     for absence in branch.absences:
         for blocker in absence.blockers:

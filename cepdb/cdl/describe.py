@@ -82,6 +82,10 @@ def _member(member: Member) -> str:
     if fence.condition:
         inside, outside = f"meeting {show(fence.condition)}", f"failing {show(fence.condition)}"
     notes = [_FENCES[fence.kind].format(inside=inside, outside=outside, dwell=show_duration(fence.dwell))]
+    if fence.radius is not None:
+        notes.append(f"the zone reaches {show_distance(fence.radius)} beyond its shape")
+    if fence.gap is not None:
+        notes.append(f"a silence of more than {show_duration(fence.gap)} starts the stay anew")
     if fence.margin:
         notes.append(f"a track stays inside until it is more than {show_distance(fence.margin)} away")
     if fence.only_if:
@@ -132,12 +136,15 @@ def _scope(absence: Absence, rule: Rule) -> str:
         start, end = f"from {span} before the match's last event", f"up to {span} after the match's first event"
     start = f"after {listed(absence.after)}" if absence.after else start
     end = f"before {listed(absence.before)}" if absence.before else end
+    end = f"for {show_seconds(absence.lasts)}" if absence.lasts else end
     return f"{start} and {end}"
 
 
 def _decision(branch: Branch, rule: Rule) -> str:
-    if all(absence.before for absence in branch.absences):
+    if not branch.waits:
         return "It is decided at its last event."
+    if branch.lasts:
+        return f"It is decided {show_seconds(branch.lasts)} after its last event, even if no further event arrives."
     deadlines = [] if rule.within is None else [f"{show_duration(rule.within)} after its first event"]
     deadlines += ["at the window's end"] if rule.window else []
     when = " or ".join(deadlines) + (", whichever is first" if len(deadlines) > 1 else "")

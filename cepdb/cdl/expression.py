@@ -4,7 +4,11 @@
 |---|---|---|
 | `const` | None, bool, int, float or str. Quantities are seconds, metres and metres a second | |
 | `var`, `zone` | the name of an event variable, of a zone variable | |
-| `attr` | the path, a tuple of names | the `var` or `zone`, or a call that gives an event |
+| `any` | the name of the zone of the EXISTS around it | |
+| `attr` | the path, a tuple of names | a variable, an `item`, or a call that gives an event or a row |
+| `item` | | the list, and the position |
+| `case` | | each WHEN with its THEN, and last the ELSE |
+| `EXISTS` | the name of its zone | its condition |
 | `and`, `or` | | two or more |
 | `not`, `is null`, `neg` | | one |
 | `=` `!=` `<` `<=` `>` `>=` `+` `-` `*` `/` `like` | | two |
@@ -19,10 +23,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from cepdb.cdl.quantities import Quantity
+
 AGGREGATES = frozenset(
     {"COUNT", "SUM", "AVG", "MIN", "MAX", "STDDEV", "FIRST", "LAST", "COUNT_DISTINCT", "RISING", "FALLING"}
     | {"PATH", "POINTS"}
 )
+
+OF_EVENTS = ("FIRST", "LAST", "PREV")
+"""The calls that give an event if they are given one."""
 
 Path = tuple[str, ...]
 """An attribute's name, then the names that reach into its JSON. No name is empty."""
@@ -35,8 +44,8 @@ class Expr:
     args: tuple[Expr, ...] = ()
     at: int = field(default=0, compare=False, repr=False)
     """Where it starts in the text."""
-    unit: str = field(default="number", compare=False, repr=False)
-    """What a constant was written as: a number, a duration, a distance or a speed."""
+    quantity: Quantity | None = field(default=None, compare=False, repr=False)
+    """What a number was written as."""
 
     def __eq__(self, other: object) -> bool:
         # Python takes True and 1 as equal, and `x.v = TRUE` is not the test `x.v = 1`.
@@ -59,13 +68,22 @@ class Expr:
             yield from operand.parts()
 
     @property
+    def unit(self) -> str:
+        """A number, a duration, a distance or a speed."""
+        return self.quantity.dimension if self.quantity else "number"
+
+    @property
     def is_event(self) -> bool:
-        return self.op == "var" or (self.op in ("FIRST", "LAST") and len(self.args) == 1 and self.args[0].is_event)
+        return self.op == "var" or (self.op in OF_EVENTS and len(self.args) == 1 and self.args[0].is_event)
 
     @property
     def variable(self) -> str | None:
         """For an attribute, the variable whose own attribute it is."""
         return self.args[0].value if self.op == "attr" and self.args[0].op in ("var", "zone") else None
+
+    def events(self) -> frozenset[str]:
+        """The event variables that it names."""
+        return frozenset(node.value for node in self.walk() if node.op == "var")
 
     def names(self) -> frozenset[str]:
         """The event and zone variables that it names."""

@@ -20,6 +20,10 @@ def growth(rule: Rule) -> str:
     tops = [*rule.branches, *(branch for silence in rule.silences for branch in silence)]
     if any(isinstance(member.via, Fence) for top in tops for inner in top.walk() for member in inner.members):
         sentences.append(f"It remembers where each track stands: one entry{_for_each_key(rule)}.")
+    if any(member.previous for top in tops for inner in top.walk() for member in inner.members):
+        sentences.append(f"For PREV it holds the latest events{_for_each_key(rule)}.")
+    if any(branch.lasts for branch in rule.branches):
+        sentences.append("The events of a match that waits out a FOR stay until its deadline.")
     if episode := rule.episode:
         sentences.append("Each open episode holds its first and its latest match, and its running figures.")
         if not (episode.gap or episode.every):
@@ -46,7 +50,7 @@ def _retention(rule: Rule, within: int) -> int:
     """Where a match waits for its deadline, held blockers and repeated events stay for a second window."""
     for branch in rule.branches:
         stay = _holds_blockers(branch) or any(member.repeat for member in branch.members)
-        if stay and any(not gap.before for gap in branch.absences):
+        if stay and branch.waits and not branch.lasts:
             return 2 * within
     return within
 
@@ -74,13 +78,14 @@ def _is_reset(branch: Branch, gap: Absence) -> bool:
 
 
 def _holds_events(branch: Branch) -> bool:
-    return len(branch.members) > 1 or bool(branch.absences) or branch.members[0].repeat is not None
+    has_absence = any(not absence.lasts for absence in branch.absences)
+    return len(branch.members) > 1 or has_absence or branch.members[0].repeat is not None
 
 
 def _piles_up(rule: Rule, branch: Branch) -> bool:
     """Whether only time makes it let events go."""
     repeats = [member.repeat for member in branch.members if member.repeat]
-    if len(branch.members) == 1 and not branch.absences:
+    if len(branch.members) == 1 and all(absence.lasts for absence in branch.absences):
         return any(_group_piles_up(rule, branch, most) for _, most in repeats)
     if repeats or (_holds_blockers(branch) and any(not absence.strict for absence in branch.absences)):
         return True

@@ -80,9 +80,12 @@ def _parse_rule(text: str, start: int, names: frozenset[str]) -> tuple[Statement
     parser = grammar.lark.parse_interactive()
     previous = Lexeme("", None, start, start)
     brackets: list[int] = []
+    open_cases = 0
     while True:
         wanted = grammar.wanted(parser)
         choices = wanted - names if "NAME" in wanted else wanted
+        if open_cases and "END" in wanted:  # Or `END = 1` would start the next rule.
+            choices -= {END}
         lexeme = scan(text, skip_blank(text, previous.end), choices, after_dot=previous.kind == ".")
         try:
             statement = parser.feed_token(grammar.token(lexeme))
@@ -91,6 +94,7 @@ def _parse_rule(text: str, start: int, names: frozenset[str]) -> tuple[Statement
         if lexeme.kind == END:
             return statement, previous.end
         check_length(lexeme.end - start, start)
+        open_cases += (lexeme.kind == "CASE") - (lexeme.kind == "END")
         if lexeme.kind == "(":
             brackets.append(lexeme.start)
             if len(brackets) > limits.NESTING:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from cepdb.cdl.expression import Expr, Path
 
@@ -25,8 +25,19 @@ class Fence:
     only_if: Expr | None = None
     condition: Expr | None = None
     """Stands in the zone's place."""
-    margin: float = 0.0
-    dwell: int = 0
+    margin: float | Expr = 0.0
+    dwell: int | Expr = 0
+    gap: int | Expr | None = None
+    radius: float | Expr | None = None
+    """These four may be computed from the zone, in metres or seconds, and DWELL's two from the report too."""
+
+    @property
+    def values(self) -> tuple[Expr, ...]:
+        return tuple(value for value in vars(self).values() if isinstance(value, Expr))
+
+    def map(self, change: Change) -> Fence:
+        changed: dict[str, Any] = {name: change(own) for name, own in vars(self).items() if isinstance(own, Expr)}
+        return replace(self, **changed)
 
 
 @dataclass(frozen=True)
@@ -34,7 +45,7 @@ class ZoneRelation:
     """A relation to a zone variable."""
 
     relation: str
-    distance: float | None = None
+    distance: float | Expr | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +65,8 @@ class Member:
     """The variables of the next ORDER member that binds an event, found by walking outward."""
     recent_key: tuple[Path, ...] = ()
     """Under RECENT, the attributes that WHERE equates with another variable."""
+    previous: int = 0
+    """How far back PREV looks from it."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +90,8 @@ class Absence:
     """Their tests may name the variables of the branches around them."""
     strict: bool = False
     """Whether the match's own events block too, as between the members of NEXT."""
+    lasts: Expr | None = None
+    """FOR, in seconds."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +104,20 @@ class Branch:
     """The remaining parts of WHERE, and the relations used as pattern operators."""
     absences: tuple[Absence, ...] = ()
     zone_searches: tuple[ZoneSearch, ...] = ()
+
+    @property
+    def lasts(self) -> Expr | None:
+        """The FOR of the absence that ends it."""
+        return next((absence.lasts for absence in self.absences if absence.lasts), None)
+
+    @property
+    def ends_optionally(self) -> bool:
+        return any(member.repeat and not member.repeat[0] and not member.followers for member in self.members)
+
+    @property
+    def waits(self) -> bool:
+        """Whether it is decided at a deadline."""
+        return self.ends_optionally or any(not absence.before for absence in self.absences)
 
     def walk(self) -> Iterator[Branch]:
         """This branch, then its blockers and theirs."""
@@ -128,6 +157,7 @@ class Ending:
     variable: str
     only_if: Expr | None = None
     at: int = field(default=0, compare=False)
+    previous: int = 0
 
 
 @dataclass(frozen=True)

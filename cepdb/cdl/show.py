@@ -43,7 +43,9 @@ def show_name(name: str) -> str:
     return name if NAME.fullmatch(name) else _quote(name, '"')
 
 
-def show_duration(microseconds: int) -> str:
+def show_duration(microseconds: int | Expr) -> str:
+    if isinstance(microseconds, Expr):
+        return show_seconds(microseconds)
     terms = []
     for unit, size in (("d", DAY), ("h", HOUR), ("min", MINUTE), ("s", SECOND), ("ms", 1000), ("us", 1)):
         count, microseconds = divmod(microseconds, size)
@@ -58,8 +60,8 @@ def show_seconds(seconds: Expr) -> str:
     return show_duration(round(seconds.value * SECOND)) if is_plain else f"({show(seconds)}) s"
 
 
-def show_distance(metres: float) -> str:
-    return f"{metres:.12g} m"
+def show_distance(metres: float | Expr) -> str:
+    return f"({show(metres)}) m" if isinstance(metres, Expr) else f"{metres:.12g} m"
 
 
 def show_ends(window: Window) -> tuple[str, str]:
@@ -79,8 +81,15 @@ def _shown(expr: Expr) -> tuple[str, int]:
     if op == "const":
         text = _constant(expr.value)
         return text, _SIGN if text.startswith("-") else _ATOM
-    if op in ("var", "zone"):
+    if op in ("var", "zone", "any"):
         return expr.value, _ATOM
+    if op == "item":
+        return f"{show(args[0])}[{show(args[1])}]", _ATOM
+    if op == "case":
+        whens = (f"WHEN {show(test)} THEN {show(value)}" for test, value in zip(args[:-1:2], args[1::2], strict=True))
+        return f"CASE {' '.join(whens)} ELSE {show(args[-1])} END", _ATOM
+    if op == "EXISTS":
+        return f"EXISTS(ZONE {expr.value} IF {show(args[0])})", _ATOM
     if op == "attr":
         return f"{show(args[0])}.{show_path(expr.value)}", _ATOM
     if op in _INFIX:
@@ -150,10 +159,12 @@ def _member(member: Member) -> str:
         return _to_zone(member.via, event, member.zone)
     if isinstance(member.via, Fence):
         fence = member.via
+        radius = "" if fence.radius is None else f" RADIUS {show_distance(fence.radius)}"
+        gap = "" if fence.gap is None else f" GAP {show_duration(fence.gap)}"
         arguments = [
             f"{event} IF {show(fence.only_if)}" if fence.only_if else event,
-            show(fence.condition) if fence.condition else f"ZONE {member.zone}",
-            *([show_duration(fence.dwell)] if fence.kind == "DWELL" else []),
+            show(fence.condition) if fence.condition else f"ZONE {member.zone}{radius}",
+            *([show_duration(fence.dwell) + gap] if fence.kind == "DWELL" else []),
             *([show_distance(fence.margin)] if fence.margin else []),
         ]
         return f"{fence.kind}({', '.join(arguments)})"
@@ -168,6 +179,7 @@ def _to_zone(related: ZoneRelation, operand: str, zone: str | None) -> str:
 def _scope(absence: Absence) -> str:
     start = f"after {', '.join(absence.after)}" if absence.after else "from the window's start"
     end = f"before {', '.join(absence.before)}" if absence.before else "to the deadline"
+    end = f"for {show_seconds(absence.lasts)}" if absence.lasts else end
     return f"unless, {start} and {end}, {'any' if absence.strict else 'another'}"
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cepdb.cdl.expression import Expr
-from cepdb.cdl.rule import Action, Episode, Fence, Phase, Policy
+from cepdb.cdl.rule import Action, Change, Episode, Fence, Phase, Policy
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,9 @@ class Operator:
     op: str
     operands: tuple[Pattern, ...]
     zone: Word | None = None
-    distance: float | None = None
+    distance: float | Expr | None = None
+    lasts: Expr | None = None
+    """The FOR of a NOT."""
 
     def map(self, change: Callable[[Pattern], Pattern]) -> Operator:
         return replace(self, operands=tuple(map(change, self.operands)))
@@ -128,6 +130,52 @@ class Statement:
             if event.fence
             for condition in (event.fence.only_if, event.fence.condition)
             if condition
+        )
+
+    @cached_property
+    def of_reports(self) -> tuple[Expr, ...]:
+        """All that fences and relations work out: conditions, lengths and distances."""
+        fences = (value for event in events(self.pattern) if event.fence for value in event.fence.values)
+        distances = (node.distance for node in walk(self.pattern) if isinstance(node, Operator))
+        return (*fences, *(distance for distance in distances if isinstance(distance, Expr)))
+
+    @cached_property
+    def deadlines(self) -> tuple[Expr, ...]:
+        """The values of FOR."""
+        return tuple(node.lasts for node in walk(self.pattern) if isinstance(node, Operator) and node.lasts)
+
+    @cached_property
+    def values(self) -> tuple[Expr, ...]:
+        """Every condition and value in it."""
+        return (*self.of_reports, *self.deadlines, *self.parts, *self.outputs)
+
+    @cached_property
+    def previous(self) -> Mapping[str, int]:
+        """For each variable that PREV looks back from, how far."""
+        depths: dict[str, int] = {}
+        for call in (node for value in self.values for node in value.walk() if node.op == "PREV"):
+            for name in call.names():
+                depths[name] = max(depths.get(name, 0), sum(node.op == "PREV" for node in call.walk()))
+        return depths
+
+    def map(self, change: Change) -> Statement:
+        """With every condition and value changed."""
+
+        def changed(node: Pattern) -> Pattern:
+            if isinstance(node, Event):
+                return replace(node, fence=node.fence.map(change)) if node.fence else node
+            distance = change(node.distance) if isinstance(node.distance, Expr) else node.distance
+            return replace(node.map(changed), distance=distance, lasts=node.lasts and change(node.lasts))
+
+        return replace(
+            self,
+            pattern=changed(self.pattern),
+            where=self.where and change(self.where),
+            quiet_by=self.quiet_by and tuple(map(change, self.quiet_by)),
+            returns=tuple((name, change(value)) for name, value in self.returns),
+            actions=tuple(action.map(change) for action in self.actions),
+            shape=self.shape and change(self.shape),
+            episode=self.episode and self.episode.map(change),
         )
 
     @cached_property

@@ -28,7 +28,9 @@ _HABITS = {
     "#": "a comment starts with --",
     "{": "a repeated event stands in brackets: (A a){3}",
     "+": "a repeated event stands in brackets: (A a)+",
-    "*": "a repetition needs at least one event: (A a)+",
+    "*": "a repeated event stands in brackets: (A a)*",
+    "?": "an optional event stands in brackets: (A a)?",
+    "FOR": "FOR follows the absence that ends an ORDER, as in ORDER(A a, !(B b) FOR 5 min), or is a part of EPISODE",
     "AND": "patterns are joined with &&, or as AND(X, Y)",
     "OR": "patterns are joined with ||, or as OR(X, Y)",
     "REUSE": "REUSE follows a policy: POLICY RECENT REUSE",
@@ -58,6 +60,8 @@ def _known_slip(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], br
         return "no bracket is open here"
     if previous.kind == "UNTIL":
         return "UNTIL takes an event in brackets, as in UNTIL (PING q IF q.speed > 1)"
+    if previous.kind == "EXISTS" or (previous.kind == "(" and "ZONE" in wanted and "NAME" not in wanted):
+        return "write it like EXISTS(ZONE z IF INSIDE(p, z))"
     if previous.kind == "BETWEEN":
         return "BETWEEN takes clocks, as in BETWEEN (8am, 5pm); for a range of values write x.v >= 1 AND x.v <= 5"
     if previous.kind == "NAME" and previous.value.text.upper() == "ZONE":

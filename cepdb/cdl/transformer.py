@@ -6,10 +6,11 @@ from typing import Any, get_args
 from lark import Token, Transformer, v_args
 
 from cepdb.cdl import limits
-from cepdb.cdl.errors import ZONE_BY_NAME, CdlError, listed, quoted, suggestion
+from cepdb.cdl.errors import CdlError, listed, quoted, suggestion
 from cepdb.cdl.expression import Expr
+from cepdb.cdl.fences import Option, as_distance, as_duration, read_fence
 from cepdb.cdl.quantities import Quantity
-from cepdb.cdl.rule import Action, Ending, Episode, Fence, Phase, Policy
+from cepdb.cdl.rule import Action, Ending, Episode, Phase, Policy
 from cepdb.cdl.syntax import Event, Operator, Pattern, Statement, Word
 from cepdb.cdl.vocabulary import BY_DISTANCE, FUNCTIONS, canonical_name
 
@@ -66,13 +67,25 @@ class ToSyntax(Transformer[Token, Statement]):
     def operator(self, name: Word, *members: Pattern) -> Operator:
         return Operator(name.at, name.text.upper(), members)
 
+    def member(self, pattern: Pattern, lasts: Expr | None) -> Pattern:
+        if lasts is None:
+            return pattern
+        if not isinstance(pattern, Operator) or pattern.op != "NOT":
+            raise CdlError(
+                "FOR follows one absence", lasts.at, "write !(B b) FOR 5 min, or !((B b) || (C c)) FOR 5 min"
+            )
+        as_duration(lasts)
+        return replace(pattern, lasts=lasts)
+
     def repeat(self, opening: Word, *rest: Word | Quantity) -> tuple[int, int | None]:
-        if opening.text == "+":
-            return 1, None
+        if not rest:
+            return {"+": (1, None), "*": (0, None), "?": (0, 1)}[opening.text]
         bounds = [_bound(item) for item in rest if isinstance(item, Quantity)]
         if bounds[-1] < bounds[0]:
             raise CdlError("this repetition's maximum is below its minimum", opening.at, "put the smaller number first")
         is_open = len(bounds) == 1 and len(rest) == 3
+        if not (is_open or bounds[-1]):
+            raise CdlError("this repetition takes no event", opening.at, "write !(A a) for an absence")
         return bounds[0], None if is_open else bounds[-1]
 
     def repeated(self, pattern: Pattern, bounds: tuple[int, int | None]) -> Event:
@@ -81,38 +94,22 @@ class ToSyntax(Transformer[Token, Statement]):
             raise CdlError("only a plain event can be repeated", pattern.at, hint)
         return replace(pattern, repeat=bounds)
 
-    def relation(self, name: Word, first: Pattern, second: Pattern | Word, distance: Quantity | None) -> Operator:
+    def relation(self, name: Word, first: Pattern, second: Pattern | Word, distance: Expr | None) -> Operator:
         op = name.text.upper()
         if op in BY_DISTANCE and distance is None:
             raise CdlError(f"{op} needs a distance", name.at, f"write {op}(A a, B b, 500 m)")
         if op not in BY_DISTANCE and distance is not None:
             raise CdlError(f"{op} takes no distance", distance.at, "add a test such as WHERE NEAR(a, b, 500 m)")
-        metres = distance.metres() if distance else None
+        metres = as_distance(distance) if distance else None
         if isinstance(second, Word):
             return Operator(name.at, op, (first,), _variable(second), metres)
         return Operator(name.at, op, (first, second), None, metres)
 
     def fence(
-        self, name: Word, kind: Word, variable: Word, only_if: Expr | None, place: Word | Expr, *options: Quantity
+        self, name: Word, kind: Word, variable: Word, only_if: Expr | None, place: tuple[Any, ...], *options: Option
     ) -> Event:
-        op = name.text.upper()
-        zone, condition = (place, None) if isinstance(place, Word) else (None, place)
-        if condition and (condition.op == "ZONE" or (condition.op == "const" and isinstance(condition.value, str))):
-            raise CdlError("a zone cannot be named here", condition.at, ZONE_BY_NAME)
-        if condition and op == "CROSS":
-            raise CdlError("CROSS needs a zone", condition.at, "write ZONE z, or use ENTER or EXIT with the condition")
-        durations = [option for option in options if option.dimension == "duration"]
-        margins = [option for option in options if option.dimension != "duration"]
-        if op == "DWELL" and not durations:
-            raise CdlError("DWELL needs a duration", name.at, "write DWELL(PING p, ZONE z, 20 min); a bare m is metres")
-        if op != "DWELL" and durations:
-            raise CdlError(f"{op} takes no duration", durations[0].at, "use DWELL to wait for a stay")
-        if extra := durations[1:] + margins[1:]:
-            raise CdlError(f"{op} already has a {extra[0].dimension}", extra[0].at, "give it once")
-        margin = margins[0].metres() if margins else 0.0
-        if condition and margins:
-            raise CdlError("a margin needs a zone", margins[0].at, "leave it out of a fence on a condition")
-        fence = Fence(op, only_if, condition, margin, durations[0].microseconds() if durations else 0)
+        zone, condition, radius = (place[0], None, place[1]) if place[1:] else (None, place[0], None)
+        fence = read_fence(name, only_if, condition, radius, options)
         return replace(self.event(kind, variable), at=name.at, fence=fence, zone=_variable(zone))
 
     # Conditions and values
@@ -132,8 +129,8 @@ class ToSyntax(Transformer[Token, Statement]):
     def unary(self, sign: Word, operand: Expr) -> Expr:
         return Expr("neg", None, (operand,), sign.at) if sign.text == "-" else operand
 
-    def among(self, value: Expr, negation: Word | None, choices: tuple[Expr, ...]) -> Expr:
-        return _test("in", negation, value, *choices)
+    def among(self, value: Expr, negation: Word | None, choices: tuple[Expr, ...] | Expr) -> Expr:
+        return _test("in", negation, value, *(choices if isinstance(choices, tuple) else [choices]))
 
     def like(self, value: Expr, negation: Word | None, pattern: Expr) -> Expr:
         return _test("like", negation, value, pattern)
@@ -142,7 +139,7 @@ class ToSyntax(Transformer[Token, Statement]):
         return _test("is null", negation, value)
 
     def number(self, quantity: Quantity) -> Expr:
-        return Expr("const", quantity.number(), (), quantity.at, quantity.dimension)
+        return Expr("const", quantity.number(), (), quantity.at, quantity)
 
     def text(self, word: Word) -> Expr:
         return Expr("const", word.text, (), word.at)
@@ -155,6 +152,19 @@ class ToSyntax(Transformer[Token, Statement]):
 
     def attribute(self, owner: Expr, *path: Word) -> Expr:
         return Expr("attr", tuple(map(_name, path)), (owner,), owner.at) if path else owner
+
+    def item(self, values: Expr, position: Expr) -> Expr:
+        return Expr("item", None, (values, position), values.at)
+
+    def choice(self, word: Word, subject: Expr | None, whens: tuple[Expr, ...], otherwise: Expr | None) -> Expr:
+        args = [
+            Expr("=", None, (subject, arg), arg.at) if subject and k % 2 == 0 else arg for k, arg in enumerate(whens)
+        ]
+        return Expr("case", None, (*args, otherwise or Expr("const", None, (), word.at)), word.at)
+
+    def any_zone(self, word: Word, zone: Word, condition: Expr) -> Expr:
+        _variable(zone)
+        return Expr("EXISTS", zone.text, (condition,), word.at)
 
     def call(self, name: Word, arguments: tuple[Expr, ...] | None) -> Expr:
         if name.text.upper() not in FUNCTIONS:
@@ -236,9 +246,8 @@ def _variable(word: Word | None) -> Word | None:
 
 
 def _bound(quantity: Quantity) -> int:
-    if not quantity.written.isdigit() or not 1 <= quantity.amount <= limits.REPEATS:
-        hint = "for an event that may be missing, write both patterns, joined with ||" if not quantity.amount else None
-        raise CdlError(f"a repetition counts in whole numbers from 1 to {limits.REPEATS:,}", quantity.at, hint)
+    if not quantity.written.isdigit() or quantity.amount > limits.REPEATS:
+        raise CdlError(f"a repetition counts in whole numbers from 0 to {limits.REPEATS:,}", quantity.at)
     return int(quantity.amount)
 
 

@@ -55,8 +55,7 @@ def _episode_traps(episode: Episode, rule: Rule, statement: Statement) -> Iterat
 
 
 def _speed_traps(statement: Statement) -> Iterator[str]:
-    conditions = (*(condition for _, condition in statement.fence_conditions), *statement.parts, *statement.outputs)
-    for test in (node for condition in conditions for node in condition.walk() if node.op in COMPARISONS):
+    for test in (node for value in statement.values for node in value.walk() if node.op in COMPARISONS):
         for attribute, speed in (test.args, test.args[::-1]):
             if attribute.op == "attr" and speed.unit == "speed":
                 name = show(attribute)
@@ -67,7 +66,7 @@ def _speed_traps(statement: Statement) -> Iterator[str]:
 
 
 def _recent_traps(rule: Rule) -> Iterator[str]:
-    if any(not absence.before for branch in rule.branches for absence in branch.absences):
+    if any(branch.waits for branch in rule.branches):
         yield (
             "under RECENT, an event that waits for a deadline is replaced by any later one with its key, "
             "so a steady feed may never report; use POLICY CHRONICLE, or QUIET"

@@ -14,16 +14,19 @@ RELATIONS = DIRECTIONS + BY_DISTANCE + TOPOLOGY
 OPERATORS = ("ORDER", "NEXT", "AND", "OR")
 FENCES = ("ENTER", "EXIT", "CROSS", "DWELL")
 COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
-TESTS = frozenset({"and", "or", "not", "is null", "like", "in", "RISING", "FALLING", *COMPARISONS, *RELATIONS})
+TESTS = frozenset(
+    {"and", "or", "not", "is null", "like", "in", "RISING", "FALLING", "MATCHES", "EXISTS", *COMPARISONS, *RELATIONS}
+)
 """The operations whose result is always true, false or NULL."""
 
 OF_AN_EPISODE = frozenset({"DURATION", "PERIOD", "PATH", "POINTS"})
-SHAPES = frozenset({"zone", "ZONE", "GEOMETRY", "BUFFER", "CENTROID", "PATH", "POINTS"})
+CALENDAR = ("MINUTE", "HOUR", "DAY", "WEEKDAY", "MONTH", "DATE")
+SHAPES = frozenset({"zone", "any", "ZONE", "GEOMETRY", "BUFFER", "CENTROID", "PATH", "POINTS"})
 """The operations that give a shape, besides those that give an event."""
-ADDED_KEYWORDS = frozenset({"SHAPE", "EPISODE", "REPORT"})
+ADDED_KEYWORDS = frozenset({"SHAPE", "EPISODE", "REPORT", "FOR", "CASE", "WHEN", "EXISTS"})
 """Those that may stand where rules could have a name before there was such a keyword."""
 
-Kind = Literal["value", "event", "shape", "event or value", "wkt"]
+Kind = Literal["value", "event", "shape", "event or value", "wkt", "name"]
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,19 @@ class Signature:
 
 
 FUNCTIONS: dict[str, Signature] = {
-    **{name: Signature("x", ("event",)) for name in ("TIME", "START", "OP", "HOUR", "WEEKDAY")},
-    **{name: Signature("x.v", ("value",)) for name in ("ABS", "LOWER", "UPPER")},
-    **{name: Signature("x.v, y.v", ("value",), variadic=True) for name in ("LEAST", "GREATEST", "COALESCE")},
+    **{name: Signature("x", ("event",)) for name in ("TIME", "START", "SINCE", "OP", "ID", "TYPE", "PREV")},
+    **{name: Signature("x, 'Europe/Vienna'", ("event or value", "value"), optional=1) for name in CALENDAR},
+    **{name: Signature("x.v", ("value",)) for name in ("LOWER", "UPPER", "NUMBER", "TEXT", "SIZE", "ABS", "SQRT")},
+    **{
+        name: Signature("x.v", ("value",))
+        for name in ("EXP", "LN", "FLOOR", "CEIL", "SIN", "COS", "RADIANS", "DEGREES")
+    },
+    **{name: Signature("x.v, y.v", ("value", "value")) for name in ("POWER", "MOD", "ATAN2", "TURN")},
+    **{name: Signature("x.v, y.v", ("value",), variadic=True) for name in ("LEAST", "GREATEST", "COALESCE", "CONCAT")},
+    **{
+        name: Signature("x, x.speed, x.course, y, y.speed, y.course", ("event", "value", "value") * 2)
+        for name in ("CPA", "TCPA")
+    },
     **{name: Signature("x", ("shape",)) for name in ("AREA", "LENGTH", "CENTROID", "LON", "LAT")},
     **{name: Signature("x, y", ("shape", "shape")) for name in ("DISTANCE", "BEARING", *DIRECTIONS, *TOPOLOGY)},
     **{name: Signature("x, y, 500 m", ("shape", "shape", "value")) for name in BY_DISTANCE},
@@ -50,6 +63,9 @@ FUNCTIONS: dict[str, Signature] = {
     "COUNT": Signature("x", ("event or value",), optional=1),
     "PHASE": Signature("x", ("event",), optional=1),
     "ROUND": Signature("x.v, 2", ("value", "value"), optional=1),
+    "SUBSTRING": Signature("x.v, 1, 3", ("value", "value", "value"), optional=1),
+    "MATCHES": Signature("x.v, '^[A-Z]+$'", ("value", "value")),
+    "LOOKUP": Signature("'vehicles', x.id", ("name", "value")),
     "SPEED": Signature("x, y", ("event", "event")),
     "BUFFER": Signature("x, 500 m", ("shape", "value")),
     "ZONE": Signature("'harbour'", ("value",)),

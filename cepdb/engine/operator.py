@@ -60,6 +60,8 @@ class Operator:
     """Whether it has a `begin` or a `conclude`."""
     keep = FOREVER
     """How long after its time a token can be of use."""
+    extent = 0
+    """A figure for all its keys that only grows, and which is saved. It is -1 if it is not known."""
     keyspace: Keyspace
 
     def __init__(self, node: Node, build: Builder) -> None:

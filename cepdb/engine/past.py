@@ -107,5 +107,8 @@ class Past(Protocol):
     def beginnings(self, operator: Any, key: Key) -> Mapping[Key, int] | None:
         """The time of the first event of a key, or of each for EVERY_KEY. None if that is not known."""
 
+    def extent(self, operator: Any) -> int:
+        """That of the operator's counterpart in the running engine, or -1."""
+
     def live(self, operator: Any, key: Key) -> Sequence[Any]:
         """What the operator's counterpart in the running engine would save for a key."""

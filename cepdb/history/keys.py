@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -9,7 +10,7 @@ from cepdb.cdl import Rule
 from cepdb.cdl.errors import listed
 from cepdb.cdl.expression import Path
 from cepdb.cdl.parser import parse
-from cepdb.engine.model.values import Key, exact_key, loose_key
+from cepdb.engine.model.values import Key, exact_key, loose_key, time_in
 from cepdb.errors import CepdbError
 
 _TRUTHS = {"true": True, "false": False}
@@ -47,7 +48,7 @@ def choose_key(rule: Rule, given: Any) -> ChosenKey | None:
         wanted = "a value for each" if written[1:] else "one value for it"
         raise CepdbError(f'the key of rule "{rule.name}" is {listed(written)}: give {wanted}')
 
-    as_key = exact_key if rule.per else loose_key
+    as_key = exact_key if rule.per else partial(loose_key, time=time_in(rule.timezone))
     choices = product(*(map(as_key, _meanings(parts[position])) for position in range(len(written))))
     keys = frozenset(choice[0] if len(rule.per) == 1 else choice for choice in choices)
     return ChosenKey(keys, listed(f"{name} = {parts[positions[name.casefold()]]}" for name in written))

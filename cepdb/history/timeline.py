@@ -70,7 +70,7 @@ class Timeline:
             return self._keys is None or step.key in self._keys
         graph = self._graph
         kind = graph.net.transitions[step.node].kind if step.node in graph.net.transitions else None
-        if kind == "join":
+        if kind in ("join", "wait"):
             slots = dict(zip(sorted(slots_in(step.detail)), step.events, strict=True))
             arcs = (arc for arc in graph.inputs[step.node] if arc.kind != "inhibit" and arc.position in slots)
             pairs = [(graph.makers[arc.place], slots[arc.position]) for arc in arcs]

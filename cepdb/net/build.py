@@ -18,10 +18,12 @@ from cepdb.net.specs import (
     PatternSpec,
     PlaceSpec,
     PolicySpec,
+    PreviousSpec,
     ResetSpec,
     SelectSpec,
     TimeSpec,
     TrackSpec,
+    WaitSpec,
 )
 
 Input = tuple[str, str, int]
@@ -100,15 +102,18 @@ class _Builder:
             else:
                 resets.setdefault(absence["after"][0], []).extend(found)
 
+        # These places hold their tokens for as long as a deadline of this one join needs them.
+        waiter = digest(pattern, self.clauses) if shape.lasts and shape.lasts[0] != "const" else None
         inputs: list[Input] = []
         members: list[MemberSpec] = []
         for slot, member in enumerate(pattern["members"]):
             held = shape.is_held(slot)
-            place = self._held(shape, slot, policy, owner, resets.get(slot, [])) if held else self._leaf(member["leaf"])
+            own = resets.get(slot, [])
+            place = self._held(shape, slot, policy, owner or waiter, own) if held else self._leaf(member["leaf"])
             inputs.append((place, _ARC_KINDS.get(policy, "queue") if held else "in", slot))
             repeat, followers = member["repeat"], member["followers"]
             members.append({"input": slot, "held": held, "slot": slot, "repeat": repeat, "followers": followers})
-        absences = [self._inhibit(absence, inputs) for absence in inhibiting]
+        absences = [self._inhibit(absence, inputs, {"owner": waiter} if waiter else {}) for absence in inhibiting]
 
         # A new event is tried in one of any slots that mirror each other. The views supply the other bindings.
         mirrored = {slot for name, slot in branch.views[0].items() if any(view[name] < slot for view in branch.views)}
@@ -122,7 +127,10 @@ class _Builder:
             "deadline": shape.deadline,
             "mirrored": sorted(mirrored),
         }
-        return self._transition("join", labels.join(pattern, self.rule), spec, inputs)
+        label = labels.join(pattern, self.rule)
+        if shape.lasts:
+            return self._transition("wait", label, WaitSpec(**spec, lasts=shape.lasts), inputs)
+        return self._transition("join", label, spec, inputs)
 
     def _held(self, shape: Shape, slot: int, policy: str, owner: str | None, resets: list[Json]) -> str:
         """The place of a member whose events wait for later ones."""
@@ -147,15 +155,15 @@ class _Builder:
             self._transition("reset", "blocks", ResetSpec(tests=reset["tests"], timezone=self.rule.timezone), inputs)
         return place
 
-    def _inhibit(self, absence: Json, inputs: list[Input]) -> AbsenceSpec:
+    def _inhibit(self, absence: Json, inputs: list[Input], holding: PlaceSpec) -> AbsenceSpec:
         """An absence as it is stored, with an inhibitor arc for each member of its blockers."""
         blockers: list[PatternSpec] = []
         for blocker in absence["blockers"]:
             members: list[MemberSpec] = []
             for member in blocker["members"]:
                 members.append({"input": len(inputs), "slot": member["slot"]})
-                inputs.append((self._leaf(member["leaf"]), "inhibit", len(inputs)))
-            inner = [self._inhibit(nested, inputs) for nested in blocker["absences"]]
+                inputs.append((self._leaf(member["leaf"], holding), "inhibit", len(inputs)))
+            inner = [self._inhibit(nested, inputs, holding) for nested in blocker["absences"]]
             order, tests, zones = blocker["order"], blocker["tests"], blocker["zones"]
             blockers.append({"members": members, "order": order, "tests": tests, "zones": zones, "absences": inner})
         return AbsenceSpec(
@@ -172,6 +180,11 @@ class _Builder:
         spec = {"name": leaf["type"]}
         events = digest("type", spec)
         self.net.places[events] = Node(events, "type", leaf["type"], spec)
+        if "previous" in leaf:
+            looking_back = PreviousSpec(key=self._key(leaf), depth=leaf["previous"])
+            precede = self._transition("precede", "link to the previous", looking_back, [(events, "in", 0)])
+            self._output(precede, "previous", f"latest {leaf['type']}", arc="state")
+            events = self._output(precede, "preceded", leaf["type"])
         via, inputs = leaf["via"], [(events, "in", 0)]
         if via is None:
             return events
@@ -185,9 +198,15 @@ class _Builder:
             "key": self._key(leaf),
             "timezone": self.rule.timezone,
         }
+        if "radius" in via:
+            follow["radius"] = via["radius"]
+        if "gap" in via:
+            follow["gap"] = via["gap"]
+        if isinstance(dwell := via["dwell"], list):
+            follow["dwell"], dwell = dwell, 0
         track = self._transition("track", "follow tracks", follow, inputs)
         self._output(track, "track", f"{leaf['type']} tracks", arc="state")
-        return self._output(track, "fence", labels.source(leaf), FenceSpec(fence=via["fence"], dwell=via["dwell"]))
+        return self._output(track, "fence", labels.source(leaf), FenceSpec(fence=via["fence"], dwell=dwell))
 
     def _key(self, leaf: Json) -> KeySpec | None:
         paths = self.rule.per or self.rule.equal_key.get(leaf["type"])

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from itertools import groupby, permutations, product
 from math import factorial, prod
 
-from cepdb.cdl.expression import Expr
+from cepdb.cdl.exists import reach_of
+from cepdb.cdl.expression import OF_EVENTS, Expr
 from cepdb.cdl.rule import Absence, Branch, Fence, Member
+from cepdb.cdl.vocabulary import FUNCTIONS
 from cepdb.net.model import Json, spelling
 
 Slots = Mapping[str, int]
@@ -22,6 +24,13 @@ def encode(expr: Expr, slots: Slots) -> Json:
     op, args = expr.op, [encode(arg, slots) for arg in expr.args]
     if op in ("var", "zone"):
         return [op, slots[expr.value]]
+    if op == "any":
+        return [op, None]
+    if op == "EXISTS":
+        relation, shape, distance = reach_of(expr)
+        return [op, relation, *args, *(encode(part, slots) for part in (shape, distance) if part)]
+    kinds = FUNCTIONS[op].kinds if op in FUNCTIONS else ()
+    args[: len(kinds)] = [as_shape(arg) if kind == "shape" else arg for arg, kind in zip(args, kinds, strict=False)]
     if op in _MIRRORED:
         op, args = _MIRRORED[op], args[::-1]
     elif op in _SYMMETRIC:
@@ -31,6 +40,26 @@ def encode(expr: Expr, slots: Slots) -> Json:
     elif op == "in":
         args[1:] = sorted(args[1:], key=spelling)
     return [op, list(expr.value) if op == "attr" else expr.value, *args]
+
+
+def as_shape(expr: Json) -> Json:
+    """A lookup's column may hold anything."""
+    return ["GEOMETRY", None, expr] if expr[0] == "attr" else expr
+
+
+def measure(value: float | Expr | None, slots: Slots) -> Json:
+    """A number as it is, or an expression."""
+    return encode(value, slots) if isinstance(value, Expr) else value
+
+
+def walk(expr: Json) -> Iterator[Json]:
+    yield expr
+    for arg in expr[2:]:
+        yield from walk(arg)
+
+
+def is_event(expr: Json) -> bool:
+    return expr[0] == "var" or (expr[0] in OF_EVENTS and is_event(expr[2]))
 
 
 def slots_in(expr: Json) -> set[int]:
@@ -54,14 +83,16 @@ def leaf_of(member: Member) -> Json:
         fence = member.via
         via = {
             "fence": fence.kind,
-            "dwell": fence.dwell,
-            "margin": float(fence.margin),
+            "dwell": measure(fence.dwell, own),
+            "margin": measure(fence.margin, own),
             "if": fence.only_if and encode(fence.only_if, own),
             "condition": fence.condition and encode(fence.condition, own),
         }
+        via |= {name: measure(v, own) for name, v in (("gap", fence.gap), ("radius", fence.radius)) if v is not None}
     elif member.via:
-        via = {"relation": member.via.relation, "distance": member.via.distance}
-    return {"type": member.type, "via": via, "tests": _set([encode(test, own) for test in member.tests])}
+        via = {"relation": member.via.relation, "distance": measure(member.via.distance, own)}
+    leaf = {"type": member.type, "via": via, "tests": _set([encode(test, own) for test in member.tests])}
+    return {**leaf, "previous": member.previous} if member.previous else leaf
 
 
 @dataclass(frozen=True)
@@ -117,12 +148,13 @@ def _pattern(branch: Branch, members: Sequence[Member], outer: Slots, first: int
         operand = ["COLLECT", None, *sorted(["var", slots[name]] for name in search.operand)]
         relation, distance = search.relation.relation, search.relation.distance
         if search.zone in slots:
-            tests.append(
-                [relation, None, operand, ["zone", slots[search.zone]], *[["const", distance]] * (distance is not None)]
-            )
+            limit = encode(distance if isinstance(distance, Expr) else Expr("const", distance), slots)
+            tests.append([relation, None, operand, ["zone", slots[search.zone]], *[limit] * (distance is not None)])
         else:
             slots[search.zone] = free
-            searches.append({"slot": free, "operand": operand, "relation": relation, "distance": distance})
+            searches.append(
+                {"slot": free, "operand": operand, "relation": relation, "distance": measure(distance, slots)}
+            )
             free += 1
     pattern = {
         "members": [
@@ -151,6 +183,7 @@ def _absence(absence: Absence, slots: Slots, first: int) -> Json:
         "before": sorted(slots[name] for name in absence.before),
         "strict": absence.strict,
         "blockers": _set([number(blocker, slots, first).pattern for blocker in absence.blockers]),
+        **({"for": encode(absence.lasts, slots)} if absence.lasts else {}),
     }
 
 

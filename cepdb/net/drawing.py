@@ -76,7 +76,7 @@ def to_svg(net: Net, shared: Collection[str] = (), token_counts: Mapping[str, in
 
 
 def _caption(node: Node, role: str, tokens: int | None) -> list[str]:
-    parts = node.label.split("; ") if node.kind in ("select", "join") else [node.label]
+    parts = node.label.split("; ") if node.kind in ("select", "join", "wait") else [node.label]
     lines = [line for part in parts for line in textwrap.wrap(printable(part), 36)]
     if role == "transition":
         return [node.kind.upper(), *lines]

@@ -6,7 +6,7 @@ from cepdb.cdl import Rule, canonical_name, needs
 from cepdb.cdl.expression import AGGREGATES, Expr
 from cepdb.cdl.rule import Episode, Member
 from cepdb.cdl.vocabulary import OF_AN_EPISODE
-from cepdb.net.canonical import Slots, encode
+from cepdb.net.canonical import Slots, as_shape, encode, is_event
 from cepdb.net.model import digest, spelling
 from cepdb.net.specs import EpisodeSpec, Expression, OutputSpec, QuietSpec
 
@@ -45,7 +45,11 @@ def output_spec(rule: Rule, views: Mapping[str, Mapping[str, list[dict[str, int]
         "timezone": rule.timezone,
     }
     if rule.shape:
-        spec["shape"] = encode(rule.shape, slots)
+        spec["shape"] = as_shape(encode(rule.shape, slots))
+    if (wanted := needs(rule)).lookups:
+        spec["lookups"] = {
+            name: sorted(c for own, c in wanted.columns if own == name) for name in sorted(wanted.lookups)
+        }
     return spec
 
 
@@ -58,6 +62,7 @@ def episode_spec(rule: Rule, episode: Episode, output: OutputSpec) -> EpisodeSpe
     tops = [*rule.branches, *(branch for silence in rule.silences for branch in silence)]
     always = set.intersection(*({member.variable for member in branch.members} for branch in tops))
     named = episode.by and [value for value in episode.by if value.variable in always]
+    previous = sorted({(slots[m.variable], m.previous) for top in tops for m in top.members if m.previous})
     within_key = _stays_within_key(rule, named)
     return {
         **output,
@@ -73,7 +78,9 @@ def episode_spec(rule: Rule, episode: Episode, output: OutputSpec) -> EpisodeSpe
         "having": having,
         "phases": list(episode.phases),
         "action_phases": [action.phase for action in rule.actions],
-        "gathers": digest(output["per"], by, within_key, len(output["variables"]), len(output["zones"]), kept),
+        "gathers": digest(
+            output["per"], by, within_key, len(output["variables"]), len(output["zones"]), kept, previous
+        ),
     }
 
 
@@ -82,7 +89,7 @@ def ending_member(episode: Episode) -> Member | None:
     if (until := episode.until) is None:
         return None
     alone = (part for part in _until_parts(episode) if part.names() == {until.variable} and not _is_gathered(part))
-    return Member(until.variable, until.type, tests=tuple(alone))
+    return Member(until.variable, until.type, tests=tuple(alone), previous=until.previous)
 
 
 def gathered(value: Expression) -> Iterator[Expression]:
@@ -97,7 +104,7 @@ def gathered(value: Expression) -> Iterator[Expression]:
 def is_gathered(value: Expression) -> bool:
     op, _, *arguments = value
     if op in ("FIRST", "LAST"):
-        return bool(arguments[0][0] != "var")
+        return not is_event(value)
     return bool(arguments) and (op in AGGREGATES or (op, arguments[0][0]) in _RUNNING)
 
 

@@ -32,7 +32,13 @@ class Shape:
 
     @property
     def deadline(self) -> bool:
-        return any(not absence["before"] for absence in self.pattern["absences"])
+        is_open = any(not absence["before"] for absence in self.pattern["absences"])
+        return is_open or any(m["repeat"] and not (m["repeat"][0] or m["followers"]) for m in self.pattern["members"])
+
+    @property
+    def lasts(self) -> Json:
+        """The FOR of the absence that ends it, if there is one."""
+        return next((absence["for"] for absence in self.pattern["absences"] if "for" in absence), None)
 
     def earlier(self, slot: int) -> set[int]:
         return {a for a, b in self.pattern["order"] if b == slot}

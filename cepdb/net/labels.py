@@ -15,6 +15,8 @@ def condition(expr: Json, names: dict[int, str] | None = None) -> str:
     """A stored expression as CDL."""
     if expr[0] == "=" and expr[2][0] == "ZONE_ID":
         return "in the same zone"
+    if expr[0] == "in window":
+        return "the wall clock is in the rule's window"
     return show(_decoded(expr, names or {}))
 
 
@@ -31,7 +33,9 @@ def select(leaf: Json, key: Json) -> str:
 
 def join(pattern: Json, rule: Rule) -> str:
     members = pattern["members"]
-    names = [slot_name(member["slot"]) + "+" * bool(member["repeat"]) for member in members]
+    names = [
+        slot_name(member["slot"]) + ("*+"[member["repeat"][0] > 0] if member["repeat"] else "") for member in members
+    ]
     chain = len(pattern["order"]) == len(members) * (len(members) - 1) // 2
     if len(members) == 1:
         parts = names
@@ -40,6 +44,7 @@ def join(pattern: Json, rule: Rule) -> str:
     else:
         parts = [" && ".join(names), *(f"{slot_name(a)} before {slot_name(b)}" for a, b in pattern["order"])]
     parts += map(condition, pattern["tests"])
+    parts += [f"then wait {condition(absence['for'])} s" for absence in pattern["absences"] if "for" in absence]
     if rule.within is not None:
         parts.append(f"within {rule.within / 1e6:g} s")
     return _clipped("; ".join(parts))
@@ -47,8 +52,10 @@ def join(pattern: Json, rule: Rule) -> str:
 
 def _decoded(expr: Json, names: dict[int, str]) -> Expr:
     op, value, *args = expr
-    if op in ("var", "zone"):
-        return Expr(op, "zone" if op == "zone" else names.get(value, slot_name(value)))
+    if op in ("var", "zone", "any"):
+        return Expr(op, names.get(value, slot_name(value)) if op == "var" else "zone")
+    if op == "EXISTS":
+        value, args = "zone", args[:1]
     return Expr(op, tuple(value) if op == "attr" else value, tuple(_decoded(arg, names) for arg in args))
 
 

@@ -19,7 +19,7 @@ def in_flow_order(net: Net) -> list[Node]:
 
 def arc_label(net: Net, arc: Arc) -> str:
     """The slot that an arc fills, and its kind unless it only passes tokens on."""
-    fills_slot = net.transitions[arc.transition].kind == "join" and arc.kind not in ("out", "inhibit")
+    fills_slot = net.transitions[arc.transition].kind in ("join", "wait") and arc.kind not in ("out", "inhibit")
     words = [slot_name(arc.position)] * fills_slot + [arc.kind] * (arc.kind not in ("in", "out"))
     return ": ".join(words)
 

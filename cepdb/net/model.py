@@ -3,7 +3,9 @@
 | Place | Its tokens are |
 |---|---|
 | `type` | the events of one type, or the matches of a rule of that name |
-| `fence`, `zoned` | the events that a track or a zone lookup gives |
+| `fence`, `zoned` | the events that a track or a search of the zones gives |
+| `preceded` | the events of a type, each with those before it |
+| `previous` | each key's latest events, for PREV |
 | `events` | the events that passed a `select`, held for as long as a later match can use them |
 | `track` | each key's last report, and the zones it is in |
 | `silence` | each key's last match, until its silence is over |
@@ -15,6 +17,8 @@
 | `select` | tests one event and finds its key |
 | `track`, `locate` | follows a track through zones; finds the zones that an event is related to |
 | `join` | searches its input places for one branch of a pattern. An arc's position is the slot it fills |
+| `wait` | a `join` whose branch ends with `!X FOR d` |
+| `precede` | links each event to the one before it |
 | `reset` | lets a blocker close the tokens before it, so that the blocker need not be held |
 | `choose`, `silence` | applies the policy; reports that nothing followed |
 | `report` | ends one rule: QUIET, RETURN and TODO |

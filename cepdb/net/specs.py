@@ -10,7 +10,7 @@ Expression = list[Any]
 """`[op, value, *arguments]`: see `cepdb.cdl.expression`."""
 Path = list[str]
 
-HIDDEN_ATTRIBUTES = {"OP": "", "PHASE": "\x01"}
+HIDDEN_ATTRIBUTES = {"OP": "", "PHASE": "\x01", "TYPE": "\x02", "SINCE": "\x03"}
 """The functions of an event that a token carries as attributes, under names that are no user's."""
 
 
@@ -42,20 +42,35 @@ class SelectSpec(TypedDict):
     timezone: str
 
 
+class PreviousSpec(TypedDict):
+    key: KeySpec | None
+    depth: int
+
+
 class LocateSpec(TypedDict):
     relation: str
-    distance: float | None
+    distance: float | Expression | None
+    """An expression names only the zone."""
 
 
-TrackSpec = TypedDict(
-    "TrackSpec",
-    {"key": KeySpec | None, "if": Expression | None, "condition": Expression | None, "margin": float, "timezone": str},
-)
+_Filtered = TypedDict("_Filtered", {"if": Expression | None})
+
+
+class TrackSpec(_Filtered):
+    key: KeySpec | None
+    condition: Expression | None
+    margin: float | Expression
+    timezone: str
+    radius: NotRequired[float | Expression]
+    gap: NotRequired[int | Expression]
+    dwell: NotRequired[Expression]
+    """With either of the last two it serves only DWELL. An expression gives seconds."""
 
 
 class FenceSpec(TypedDict):
     fence: str
     dwell: int
+    """It is 0 if the track computes the length."""
 
 
 class LatestSpec(TypedDict):
@@ -116,6 +131,12 @@ class JoinSpec(PatternSpec, TimeSpec):
     """The slots in which a new event need not be tried, since another gives the same sets of events."""
 
 
+class WaitSpec(JoinSpec):
+    """A join's whose last absence has a FOR."""
+
+    lasts: Expression
+
+
 class PolicySpec(TypedDict):
     policy: str
     consumes: bool
@@ -145,6 +166,8 @@ class OutputSpec(TypedDict):
     counts_from_definition: bool
     timezone: str
     shape: NotRequired[Expression]
+    lookups: NotRequired[dict[str, list[str]]]
+    """The columns that it reads of each."""
 
 
 class EpisodeSpec(OutputSpec):

@@ -1,6 +1,7 @@
 """What the grammar allows and the language does not. Each check raises `CdlError` or returns nothing."""
 
 from cepdb.cdl.checks.clauses import check_clauses
+from cepdb.cdl.checks.computed import check_computed, check_since
 from cepdb.cdl.checks.episode import check_episode, check_gathered_values
 from cepdb.cdl.checks.negation import check_negations
 from cepdb.cdl.checks.repetition import check_aggregates, check_repetitions
@@ -15,7 +16,9 @@ CHECKS = (
     check_negations,
     check_repetitions,
     check_references,
+    check_computed,
     check_values,
+    check_since,
     check_gathered_values,
     check_aggregates,
     check_clauses,

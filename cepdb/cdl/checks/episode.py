@@ -36,7 +36,7 @@ def check_episode(statement: Statement) -> None:
 
 def check_gathered_values(statement: Statement) -> None:
     episode = statement.episode
-    of_one_match = (*(test for _, test in statement.fence_conditions), *statement.parts, *statement.keys)
+    of_one_match = (*statement.of_reports, *statement.deadlines, *statement.parts, *statement.keys)
     for value in of_one_match if episode else (*of_one_match, *statement.reported):
         for node in value.walk():
             if _is_of_an_episode(node) or (episode and node.op in AGGREGATES):

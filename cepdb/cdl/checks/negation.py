@@ -64,7 +64,7 @@ def _check_scopes(pattern: Pattern, has_start: bool, has_end: bool, depth: int, 
         if depth == 1 and not (has_start and has_end):
             message = "a negation inside a negation must stand between two members of an ORDER"
             raise CdlError(message, pattern.at, OWN_RULE)
-        if not (has_start and has_end) and not timed:
+        if not (has_start and has_end) and not (timed or pattern.lasts):
             hint = "add WITHIN, AT or BETWEEN, or put it between two events of an ORDER"
             raise CdlError(f"this absence has no {'end' if has_start else 'start'}", pattern.at, hint)
         _check_scopes(pattern.operands[0], False, False, depth + 1, timed)

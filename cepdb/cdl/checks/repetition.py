@@ -15,6 +15,8 @@ def check_repetitions(statement: Statement) -> None:
         if event.repeat and event.at not in allowed:
             message = "a repetition must stand alone or as a member of the outermost ORDER"
             raise CdlError(message, event.at, "make the repetition its own rule, and use that rule here")
+    for side in sides(statement.pattern):
+        _check_optional(side, is_timed=statement.within is not None or bool(statement.window))
 
 
 def check_aggregates(statement: Statement) -> None:
@@ -22,13 +24,13 @@ def check_aggregates(statement: Statement) -> None:
     repeated = {event.name for event in declared if event.repeat}
     plain = {event.name for event in declared if not event.repeat}
     values = () if statement.policy == "CUMULATIVE" or statement.episode else statement.outputs
-    for expr in (*statement.parts, *(condition for _, condition in statement.fence_conditions), *values):
+    for expr in (*statement.parts, *statement.of_reports, *statement.deadlines, *values):
         for node in expr.walk():
             if node.op in AGGREGATES and (names := node.names() & plain):
                 name = min(names)
                 hint = f"repeat it, as in (TYPE {name})+, or use {node.op} in RETURN under EPISODE or POLICY CUMULATIVE"
                 raise CdlError(f"{node.op} needs a group, and {name} is one event", node.at, hint)
-    for expr in () if statement.episode else (*statement.parts, *statement.outputs):
+    for expr in () if statement.episode else statement.values:
         for node in expr.walk():
             if node.op in AGGREGATES:
                 _check_of_one_event(node, statement)
@@ -41,6 +43,32 @@ def _check_of_one_event(aggregate: Expr, statement: Statement) -> None:
     if len(value.names()) != 1 or value.names() & statement.zones or any(n.op in AGGREGATES for n in value.walk()):
         hint = f"name one repeated variable in it, and nothing else: {aggregate.op}(t.price * t.count)"
         raise CdlError(f"{aggregate.op} takes a value of one of a group's events", value.at, hint)
+
+
+def _check_optional(side: Pattern, is_timed: bool) -> None:
+    members = operands(side, "ORDER")
+    optional = [event for event in events(side) if event.repeat and not event.repeat[0]]
+    has_plain = any(not may_bind_nothing(one) and not any(e.repeat for e in events(one)) for one in members)
+    if optional and not has_plain:
+        hint = "put it in an ORDER beside a plain event, as in ORDER(A a, (B b)?, C c)"
+        raise CdlError("an optional event cannot stand by itself", optional[0].at, hint)
+    for position, member in enumerate(members):
+        for event in (event for event in optional if event in sides(member)):
+            before, after = members[max(position - 1, 0) : position], members[position + 1 : position + 2]
+            if any(_is_open(one, -1) for one in before) or any(_is_open(one, 0) for one in after):
+                hint = "write the pattern with the event and without it, joined with ||"
+                raise CdlError("an optional event cannot stand next to a negation", event.at, hint)
+            if not after and not is_timed:
+                hint = "add WITHIN, AT or BETWEEN, to say how long to wait for it"
+                raise CdlError("this optional event ends the ORDER, so nothing says when it is missing", event.at, hint)
+
+
+def _is_open(pattern: Pattern, end: int) -> bool:
+    """Whether an absence in it reaches out beyond its first event, or its last."""
+    if isinstance(pattern, Event):
+        return False
+    inner = [pattern.operands[end]] if pattern.op == "ORDER" else pattern.operands
+    return pattern.op == "NOT" or any(_is_open(one, end) for one in inner)
 
 
 def _well_placed(pattern: Pattern) -> Iterator[Event]:

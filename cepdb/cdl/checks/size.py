@@ -1,5 +1,7 @@
 """The limits on a rule's depth and on what it expands to."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from cepdb.cdl import limits
@@ -12,7 +14,10 @@ def check_depth(statement: Statement) -> None:
     """Runs before anything that recurses. Brackets do not bound depth: `1 + 1 + …` and `!!!…` have none."""
     level: list[Pattern | Expr] = [statement.pattern, *statement.outputs, *_conditions(statement)]
     for _ in range(limits.NESTING):
-        level = [child for node in level for child in _children(node)]
+        # A CASE shares its subject among its WHENs, which must not multiply.
+        level = list({id(child): child for node in level for child in _children(node)}.values())
+    if not level and sum(1 for _ in islice(_terms(statement), limits.TERMS + 1)) > limits.TERMS:
+        raise CdlError(f"a rule is limited to {limits.TERMS:,} terms", statement.at, "split the rule")
     if level:
         hint = "each operator of a chain such as a + b + c is a level: group it with brackets, or split the rule"
         raise CdlError(f"nesting is limited to {limits.NESTING} levels", level[0].at, hint)
@@ -61,8 +66,12 @@ def _check(size: _Size, at: int) -> None:
         raise CdlError(f"a match is limited to {limits.EVENTS} variables", at, hint)
 
 
+def _terms(statement: Statement) -> Iterator[Expr]:
+    return (term for value in (*_conditions(statement), *statement.outputs) for term in value.walk())
+
+
 def _conditions(statement: Statement) -> list[Expr]:
-    return [*([statement.where] if statement.where else []), *(test for _, test in statement.fence_conditions)]
+    return [*([statement.where] if statement.where else []), *statement.of_reports, *statement.deadlines]
 
 
 def _children(node: Pattern | Expr) -> tuple[Pattern | Expr, ...]:

@@ -2,25 +2,30 @@
 
 import warnings
 
+from cepdb.cdl.clocks import timezone_named
 from cepdb.cdl.errors import CdlError, quoted
-from cepdb.cdl.expression import Expr
+from cepdb.cdl.exists import reach_of
+from cepdb.cdl.expression import AGGREGATES, Expr
+from cepdb.cdl.patterns import compiled
 from cepdb.cdl.show import show
 from cepdb.cdl.syntax import Statement
-from cepdb.cdl.vocabulary import FUNCTIONS, SHAPES, TESTS, Kind
+from cepdb.cdl.vocabulary import CALENDAR, FUNCTIONS, SHAPES, TESTS, Kind
 
 _NEEDS: dict[Kind, str] = {
     "event": "an event variable",
     "shape": "a variable, ZONE('name'), GEOMETRY('wkt') or a BUFFER",
     "wkt": "a shape as quoted WKT",
+    "name": "the lookup's name in quotes",
 }
-_MAY_BE_TRUE = TESTS | {"attr", "COALESCE", "FIRST", "LAST", "MIN", "MAX", "LEAST", "GREATEST"}
+_VARIABLES = ("var", "zone", "any")
+_MAY_BE_TRUE = TESTS | {"attr", "item", "case", "COALESCE", "FIRST", "LAST", "MIN", "MAX", "LEAST", "GREATEST"}
 
 
 def check_values(statement: Statement) -> None:
     gathering = statement.episode.conditions if statement.episode else ()
     for condition in (*(condition for _, condition in statement.fence_conditions), *statement.parts, *gathering):
         _check_condition(condition)
-    for value in statement.outputs:
+    for value in (*statement.of_reports, *statement.deadlines, *statement.outputs):
         (_check_shape if value is statement.shape else _check_value)(value)
 
 
@@ -36,7 +41,7 @@ def _check_operand(expr: Expr) -> None:
     """Where an event or a zone may stand."""
     if expr.op in FUNCTIONS:
         _check_call(expr)
-    elif expr.op not in ("var", "zone"):
+    elif expr.op not in _VARIABLES:
         _check_value(expr)
 
 
@@ -47,24 +52,30 @@ def _check_condition(expr: Expr) -> None:
 
 
 def _check_value(expr: Expr) -> None:
-    if expr.op in ("var", "zone"):
-        hint = f"name an attribute, as in {expr.value}.{'name' if expr.op == 'zone' else 'id'}"
+    if expr.op in _VARIABLES:
+        hint = f"name an attribute, as in {expr.value}.{'id' if expr.op == 'var' else 'name'}"
         raise CdlError(f"{quoted(expr.value)} is a variable, not a value", expr.at, hint)
     if expr.op in FUNCTIONS:
         _check_call(expr)
-        if expr.is_event:
-            raise CdlError(
-                f"this {expr.op} is an event, not a value", expr.at, f"name an attribute, as in {show(expr)}.id"
-            )
+        if expr.is_event or expr.op == "LOOKUP":
+            kind, hint = "an event" if expr.is_event else "a row", f"name an attribute, as in {show(expr)}.id"
+            raise CdlError(f"this {expr.op} is {kind}, not a value", expr.at, hint)
     elif expr.op == "attr":
         (owner,) = expr.args
         _check_operand(owner)
-        if owner.op != "zone" and not owner.is_event:
-            raise CdlError(
-                f"{owner.op} gives a value, which has no attributes", owner.at, "put the attribute inside it"
-            )
-    elif expr.op == "is null" and expr.args[0].is_event:
+        if owner.op not in (*_VARIABLES, "item", "LOOKUP") and not owner.is_event:
+            hint = "put the attribute inside it"
+            raise CdlError(f"{owner.op} gives a value, which has no attributes", owner.at, hint)
+    elif expr.op == "is null" and (expr.args[0].is_event or expr.args[0].op == "LOOKUP"):
         _check_operand(expr.args[0])
+    elif expr.op == "case":
+        for position, arg in enumerate(expr.args, 1):
+            (_check_condition if position % 2 and position < len(expr.args) else _check_value)(arg)
+    elif expr.op == "EXISTS":
+        if inner := next((node for node in expr.args[0].walk() if node.op in ("EXISTS", *AGGREGATES)), None):
+            raise CdlError(f"{inner.op} cannot stand inside EXISTS", inner.at, "test it beside the EXISTS")
+        _check_condition(expr.args[0])
+        reach_of(expr)
     else:
         for arg in expr.args:
             (_check_condition if expr.op in ("and", "or", "not") else _check_value)(arg)
@@ -89,6 +100,24 @@ def _check_call(call: Expr) -> None:
             _check_value(arg)
         else:
             _check_operand(arg)
+    _check_arguments(call)
+
+
+def _check_arguments(call: Expr) -> None:
+    """What a few functions ask beyond their signatures."""
+    last = call.args[-1] if call.args[1:] else None
+    text = last.value if last and last.op == "const" and isinstance(last.value, str) else None
+    if last and call.op == "LOOKUP" and len(last.events()) != 1:
+        hint = "a row is the one in force when that event was stored: write LOOKUP('vehicles', p.unit)"
+        raise CdlError("the key of a LOOKUP must name exactly one event variable", last.at, hint)
+    if last and text is not None and call.op in CALENDAR:
+        timezone_named(text, last.at)
+    if last and text is not None and call.op == "MATCHES":
+        try:
+            compiled(text)
+        except ValueError as error:
+            hint = "patterns are RE2's, which has no backreferences and no lookaround"
+            raise CdlError(f"this is no pattern: {quoted(str(error))}", last.at, hint) from None
 
 
 def _is_of_kind(arg: Expr, kind: Kind) -> bool:
@@ -96,9 +125,14 @@ def _is_of_kind(arg: Expr, kind: Kind) -> bool:
         "value": True,
         "event or value": True,
         "event": arg.is_event,
-        "shape": arg.is_event or arg.op in SHAPES,
+        "shape": arg.is_event or arg.op in SHAPES or is_column(arg),
+        "name": arg.op == "const" and isinstance(arg.value, str),
         "wkt": arg.op == "const" and isinstance(arg.value, str),
     }[kind]
+
+
+def is_column(expr: Expr) -> bool:
+    return expr.op == "attr" and expr.args[0].op == "LOOKUP"
 
 
 def _check_wkt(text: Expr) -> None:

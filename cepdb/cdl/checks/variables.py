@@ -13,16 +13,19 @@ def check_declarations(statement: Statement) -> None:
 
 
 def check_references(statement: Statement) -> None:
-    conditions = [condition for _, condition in statement.fence_conditions]
     ending = statement.episode.until.variable if statement.episode and statement.episode.until else None
-    for expr in (*conditions, *statement.parts, *statement.keys):
+    for expr in (*statement.of_reports, *statement.deadlines, *statement.parts, *statement.keys):
         for reference in _references(expr):
             if reference.value == ending:
                 hint = "test it in UNTIL's IF, or in HAVING"
                 raise CdlError(
                     f"{quoted(reference.value)} is the ending event, which is no part of a match", reference.at, hint
                 )
-    for expr in (*conditions, *statement.parts, *statement.outputs):
+    for expr in statement.values:
+        for node in expr.walk():
+            if node.op == "EXISTS" and (node.value in statement.homes or node.value == ending):
+                hint = "give the zone of EXISTS a variable of its own"
+                raise CdlError(f"the variable {quoted(node.value)} is declared twice", node.at, hint)
         for reference in _references(expr):
             if reference.value not in statement.homes and reference.value != ending:
                 hint = _hyphen_hint(reference, expr) or _unknown_hint(reference, expr, statement)

@@ -1,6 +1,6 @@
 """Turn the pattern into branches: one for each way to choose a side of every `||`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, pairwise, product
 
@@ -14,20 +14,21 @@ def expand_alternatives(rule: Rule, statement: Statement) -> Rule:
     silences = []
     for side in sides(statement.pattern):
         if silent := operands(side, "NOT"):
-            silences.append(_branches(silent[0]))
+            silences.append(_branches(silent[0], statement.previous))
         else:
-            branches += _branches(side)
+            branches += _branches(side, statement.previous)
     variables = tuple(name for name, homes in statement.homes.items() if () in homes and name not in statement.zones)
     return replace(rule, branches=tuple(branches), silences=tuple(silences), variables=variables)
 
 
-def _branches(pattern: Pattern) -> tuple[Branch, ...]:
+def _branches(pattern: Pattern, previous: Mapping[str, int]) -> tuple[Branch, ...]:
     if isinstance(pattern, Event):
         zone = pattern.zone.text if pattern.zone else None
-        return (Branch((Member(pattern.name, pattern.type, pattern.fence, zone, repeat=pattern.repeat),)),)
-    choices = [_branches(operand) for operand in pattern.operands]
+        member = Member(pattern.name, pattern.type, pattern.fence, zone, repeat=pattern.repeat)
+        return (Branch((replace(member, previous=previous.get(pattern.name, 0)),)),)
+    choices = [_branches(operand, previous) for operand in pattern.operands]
     if pattern.op == "NOT":
-        return (Branch((), absences=(Absence((), (), choices[0]),)),)
+        return (Branch((), absences=(Absence((), (), choices[0], lasts=pattern.lasts),)),)
     if pattern.op == "OR":
         return tuple(branch for side in choices for branch in side)
     if join := {"AND": _together, "ORDER": _in_order, "NEXT": _adjacent}.get(pattern.op):
@@ -51,13 +52,23 @@ def _in_order(pieces: Sequence[Branch]) -> Branch:
     placed = []
     for index, piece in enumerate(pieces):
         earlier = next(filter(None, reversed(names[:index])), ())
-        later = next(filter(None, names[index + 1 :]), ())
+        later = _following(pieces[index + 1 :])
         members = tuple(replace(member, followers=member.followers or later) for member in piece.members)
         absences = tuple(replace(gap, after=gap.after or earlier, before=gap.before or later) for gap in piece.absences)
         placed.append(replace(piece, members=members, absences=absences))
     joined = _together(placed)
     pairs = {pair for first, second in combinations(names, 2) for pair in product(first, second)}
     return replace(joined, order=joined.order | pairs)
+
+
+def _following(pieces: Sequence[Branch]) -> tuple[str, ...]:
+    """The variables of the first that binds an event. An optional one may not, and so the next is among them."""
+    names: tuple[str, ...] = ()
+    for piece in pieces:
+        names += _variables(piece)
+        if any(not member.repeat or member.repeat[0] for member in piece.members):
+            break
+    return names
 
 
 def _adjacent(pieces: Sequence[Branch]) -> Branch:
@@ -71,7 +82,8 @@ def _adjacent(pieces: Sequence[Branch]) -> Branch:
 def _related(relation: Operator, pieces: Sequence[Branch]) -> Branch:
     joined = _together(pieces)
     if relation.zone is None:
-        distance = () if relation.distance is None else (Expr("const", relation.distance),)
+        given = relation.distance
+        distance = () if given is None else (given if isinstance(given, Expr) else Expr("const", given),)
         test = Expr(relation.op, None, (*map(_geometry, pieces), *distance), relation.at)
         return replace(joined, tests=(*joined.tests, test))
     related = ZoneRelation(relation.op, relation.distance)

@@ -16,7 +16,7 @@ def flattened(pattern: Pattern) -> Pattern:
     if isinstance(pattern, Event):
         return pattern
     pattern = pattern.map(flattened)
-    if pattern.op == "NOT" and (twice_negated := operands(pattern.operands[0], "NOT")):
+    if pattern.op == "NOT" and not pattern.lasts and (twice_negated := operands(pattern.operands[0], "NOT")):
         return twice_negated[0]
     if pattern.op in ("AND", "OR"):
         joined = tuple(item for operand in pattern.operands for item in operands(operand, pattern.op) or (operand,))

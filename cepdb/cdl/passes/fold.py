@@ -4,28 +4,14 @@ Comparisons and functions are left to the engine, so that their meaning is writt
 """
 
 import math
-import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 from cepdb.cdl.expression import Expr
+from cepdb.cdl.numbers import calculate
 from cepdb.cdl.rule import Branch, Fence, Member, Rule
 from cepdb.cdl.syntax import Statement
 from cepdb.cdl.vocabulary import TESTS
-
-
-def _divide(left: float, right: float) -> float:
-    return left // right if isinstance(left, int) and isinstance(right, int) and left % right == 0 else left / right
-
-
-_ARITHMETIC: dict[str, Callable[..., Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": _divide,
-    "neg": operator.neg,
-}
 
 
 def fold_constants(rule: Rule, statement: Statement) -> Rule:
@@ -43,7 +29,8 @@ def fold_constants(rule: Rule, statement: Statement) -> Rule:
 
 def _branch(branch: Branch) -> Branch:
     absences = (
-        gap if gap.strict else replace(gap, blockers=tuple(map(_branch, gap.blockers))) for gap in branch.absences
+        replace(gap, blockers=tuple(map(_branch, gap.blockers)), lasts=gap.lasts and _fold(gap.lasts))
+        for gap in branch.absences
     )
     members = tuple(map(_member, branch.members))
     return replace(branch, members=members, tests=_tests(branch.tests), absences=tuple(absences))
@@ -51,9 +38,7 @@ def _branch(branch: Branch) -> Branch:
 
 def _member(member: Member) -> Member:
     via = member.via
-    if isinstance(via, Fence):
-        via = replace(via, only_if=via.only_if and _fold(via.only_if), condition=via.condition and _fold(via.condition))
-    return replace(member, via=via, tests=_tests(member.tests))
+    return replace(member, via=via.map(_fold) if isinstance(via, Fence) else via, tests=_tests(member.tests))
 
 
 def _tests(tests: Iterable[Expr]) -> tuple[Expr, ...]:
@@ -68,7 +53,9 @@ def _fold(expr: Expr) -> Expr:
         return _fold_junction(expr)
     if expr.op == "not":
         return _fold_not(expr)
-    if expr.op in _ARITHMETIC and all(arg.op == "const" and type(arg.value) in (int, float) for arg in expr.args):
+    if expr.op in ("+", "-", "*", "/", "neg") and all(
+        arg.op == "const" and type(arg.value) in (int, float) for arg in expr.args
+    ):
         return _fold_arithmetic(expr)
     return expr
 
@@ -96,11 +83,11 @@ def _fold_not(expr: Expr) -> Expr:
 
 def _fold_arithmetic(expr: Expr) -> Expr:
     try:
-        value = _ARITHMETIC[expr.op](*(arg.value for arg in expr.args))
+        value = -expr.args[0].value if expr.op == "neg" else calculate(expr.op, *(arg.value for arg in expr.args))
         return Expr("const", value, (), expr.at) if math.isfinite(value) else expr
     except ZeroDivisionError:
         return Expr("const", None, (), expr.at)
-    except OverflowError:
+    except ArithmeticError:
         return expr
 
 

@@ -15,18 +15,12 @@ def name_variables(statement: Statement) -> Statement:
             return pattern.map(named)
         return pattern if pattern.variable else replace(pattern, variable=Word(f"#{next(numbers)}", pattern.at))
 
-    def marked(expr: Expr) -> Expr:
-        if expr.op == "var" and expr.value in statement.zones:
-            return replace(expr, op="zone")
-        return replace(expr, args=tuple(map(marked, expr.args))) if expr.args and statement.zones else expr
+    def marked(expr: Expr, any_zone: str | None = None) -> Expr:
+        if expr.op == "var":
+            return replace(
+                expr, op="any" if expr.value == any_zone else "zone" if expr.value in statement.zones else "var"
+            )
+        any_zone = expr.value if expr.op == "EXISTS" else any_zone
+        return replace(expr, args=tuple(marked(arg, any_zone) for arg in expr.args)) if expr.args else expr
 
-    return replace(
-        statement,
-        pattern=named(statement.pattern),
-        where=statement.where and marked(statement.where),
-        quiet_by=statement.quiet_by and tuple(map(marked, statement.quiet_by)),
-        returns=tuple((name, marked(value)) for name, value in statement.returns),
-        actions=tuple(action.map(marked) for action in statement.actions),
-        shape=statement.shape and marked(statement.shape),
-        episode=statement.episode and statement.episode.map(marked),
-    )
+    return replace(statement, pattern=named(statement.pattern)).map(marked)

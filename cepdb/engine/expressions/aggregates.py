@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from operator import gt, lt
 from typing import Any, NamedTuple
 
-from cepdb.engine.model.values import alike, arithmetic, exact_key, extreme, number
+from cepdb.engine.expressions.arithmetic import arithmetic
+from cepdb.engine.expressions.comparing import alike, extreme
+from cepdb.engine.model.values import Time, exact_key, number
 
 
 class Aggregate(NamedTuple):
@@ -28,7 +30,7 @@ def _only(state: list[Any]) -> Any:
 
 
 def _sum(state: list[Any], value: Any) -> list[Any]:
-    return state if value is None else [arithmetic("+", state[0], value), state[1] + 1]
+    return state if value is None else [arithmetic("+", Time, state[0], number(value)), state[1] + 1]
 
 
 def _spread(state: list[Any], value: Any) -> list[Any]:
@@ -54,33 +56,35 @@ def _distinct(state: set[Any], value: Any) -> set[Any]:
     return state
 
 
-def _extreme(pick: Callable[..., Any], state: list[Any], value: Any) -> list[Any]:
+def _extreme(pick: Callable[..., Any], time: type[Time], state: list[Any], value: Any) -> list[Any]:
     """Values that are unlike leave NULL for good."""
     if value is None or state == [None]:
         return state
     if state and type(value) is type(state[0]) is float:
         return [pick(state[0], value)]
-    return [extreme([*state, value], pick)]
+    return [extreme([*state, value], pick, time)]
 
 
-def _steady(order: Callable[[Any, Any], bool], state: list[Any], value: Any) -> list[Any]:
+def _steady(order: Callable[[Any, Any], bool], time: type[Time], state: list[Any], value: Any) -> list[Any]:
     """The verdict so far, and the last value."""
     if not state:
         return [None if value is None else True, value]
-    pair = alike(state[1], value)
+    pair = alike(state[1], value, time)
     return [False if state[0] is False or (pair and not order(*pair)) else pair and state[0], value]
 
 
-AGGREGATES = {
-    "COUNT": Aggregate(int, lambda count, value: count + (value is not None), _same),
-    "COUNT_DISTINCT": Aggregate(set, _distinct, len),
-    "SUM": Aggregate(lambda: [0, 0], _sum, lambda state: state[0] if state[1] else None),
-    "AVG": Aggregate(lambda: [0, 0], _sum, lambda state: arithmetic("/", *state)),
-    "STDDEV": Aggregate(lambda: [0, 0.0, 0.0], _spread, _deviation),
-    "MIN": Aggregate(list, partial(_extreme, min), _only),
-    "MAX": Aggregate(list, partial(_extreme, max), _only),
-    "FIRST": Aggregate(list, lambda state, value: state or [value], _only),
-    "LAST": Aggregate(list, lambda state, value: [value], _only),
-    "RISING": Aggregate(list, partial(_steady, lt), _only),
-    "FALLING": Aggregate(list, partial(_steady, gt), _only),
-}
+@cache
+def aggregates_in(time: type[Time]) -> dict[str, Aggregate]:
+    return {
+        "COUNT": Aggregate(int, lambda count, value: count + (value is not None), _same),
+        "COUNT_DISTINCT": Aggregate(set, _distinct, len),
+        "SUM": Aggregate(lambda: [0, 0], _sum, lambda state: state[0] if state[1] else None),
+        "AVG": Aggregate(lambda: [0, 0], _sum, lambda state: arithmetic("/", Time, *state)),
+        "STDDEV": Aggregate(lambda: [0, 0.0, 0.0], _spread, _deviation),
+        "MIN": Aggregate(list, partial(_extreme, min, time), _only),
+        "MAX": Aggregate(list, partial(_extreme, max, time), _only),
+        "FIRST": Aggregate(list, lambda state, value: state or [value], _only),
+        "LAST": Aggregate(list, lambda state, value: [value], _only),
+        "RISING": Aggregate(list, partial(_steady, lt, time), _only),
+        "FALLING": Aggregate(list, partial(_steady, gt, time), _only),
+    }

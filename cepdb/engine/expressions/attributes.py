@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cepdb.engine.model.tokens import Token
-from cepdb.engine.model.values import Key, exact_key, find, loose_key
+from cepdb.engine.model.values import Key, Time, exact_key, find, loose_key
 from cepdb.net.specs import KeySpec
 
 
@@ -21,13 +21,13 @@ def reader(path: Sequence[str]) -> Callable[[Token], Any]:
     return read
 
 
-def key_reader(key: KeySpec | None) -> Callable[[Token], Key]:
+def key_reader(key: KeySpec | None, time: type[Time] = Time) -> Callable[[Token], Key]:
     """An event's key. None, for a NULL under PER, keeps the event out of the rule."""
     if key is None:
         return lambda token: ()
     readers = [reader(path) for path in key["paths"]]
     if not key["per"]:
-        return lambda token: tuple([loose_key(read(token)) for read in readers])
+        return lambda token: tuple([loose_key(read(token), time) for read in readers])
     if len(readers) > 1:
         return lambda token: None if None in (parts := tuple([exact_key(read(token)) for read in readers])) else parts
     return lambda token: exact_key(readers[0](token))

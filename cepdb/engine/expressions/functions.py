@@ -1,12 +1,15 @@
-"""The functions of CDL, on plain values. Those of `strict` give NULL for any NULL argument."""
+"""The functions of CDL, on plain values and on events."""
 
 from collections.abc import Callable
-from decimal import ROUND_HALF_UP, Context, Decimal
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
-from cepdb.engine.model.values import arithmetic, extreme, number
-from cepdb.space import Space
+from cepdb.engine.expressions import calendar, motion, text
+from cepdb.engine.expressions.arithmetic import NUMERIC, arithmetic
+from cepdb.engine.expressions.comparing import extreme
+from cepdb.engine.model.tokens import OP, PHASE, SINCE, TYPE
+from cepdb.engine.model.values import Time, find, metres, number
+from cepdb.space import Figure, Space
 from cepdb.space.compass import DIRECTIONS
 
 TOUCHING = ("INSIDE", "CONTAINS", "INTERSECTS", "TOUCHES", "OVERLAPS", "CROSSES", "EQUALS")
@@ -15,21 +18,31 @@ TOUCHING = ("INSIDE", "CONTAINS", "INTERSECTS", "TOUCHES", "OVERLAPS", "CROSSES"
 Function = Callable[..., Any]
 
 
-def strict(space: Space) -> dict[str, Function]:
-    def by_distance(function: Function) -> Function:
-        return lambda *args: None if (metres := _metres(args[-1])) is None else function(*args[:-1], metres)
+@cache
+def strict(space: Space, time: type[Time]) -> dict[str, Function]:
+    """Those that are NULL if any argument is. Where their signature has an event, they get its token."""
 
-    near, far = space.relation("NEAR"), space.relation("FAR")
+    def by_distance(function: Function) -> Function:
+        return lambda *args: None if (distance := metres(args[-1])) is None else function(*args[:-1], distance)
+
+    from_wkt = lru_cache(maxsize=1024)(space.from_wkt)
     return {
-        **{op: partial(arithmetic, op) for op in "+-*/"},
+        **{op: partial(arithmetic, op, time) for op in "+-*/"},
+        "neg": partial(arithmetic, "-", time, 0),
+        **NUMERIC,
+        **{name: partial(calendar.part, name, time) for name in calendar.PARTS},
+        "like": text.like,
+        "LOWER": lambda value: value.lower() if type(value) is str else None,
+        "UPPER": lambda value: value.upper() if type(value) is str else None,
+        "MATCHES": text.matches,
+        "SUBSTRING": text.substring,
+        "NUMBER": text.to_number,
+        "TEXT": text.to_text,
+        "SIZE": lambda value: len(value) if type(value) is list else None,
+        "item": _item,
         **{name: space.relation(name) for name in (*DIRECTIONS, *TOUCHING, "DISJOINT")},
-        "neg": partial(arithmetic, "-", 0),
-        "ABS": lambda value: None if (n := number(value)) is None else abs(n),
-        "ROUND": _round,
-        "LOWER": lambda text: text.lower() if type(text) is str else None,
-        "UPPER": lambda text: text.upper() if type(text) is str else None,
-        "NEAR": by_distance(near),
-        "FAR": by_distance(far),
+        "NEAR": by_distance(space.relation("NEAR")),
+        "FAR": by_distance(space.relation("FAR")),
         "BUFFER": by_distance(lru_cache(maxsize=256)(space.buffer)),
         "DISTANCE": space.distance,
         "BEARING": space.bearing,
@@ -38,27 +51,35 @@ def strict(space: Space) -> dict[str, Function]:
         "CENTROID": space.centroid,
         "LON": lambda geom: space.centroid(geom)[0],
         "LAT": lambda geom: space.centroid(geom)[1],
-        "GEOMETRY": lru_cache(maxsize=1024)(space.from_wkt),
+        "GEOMETRY": lambda v: from_wkt(v) if type(v) is str else v if isinstance(v, tuple | Figure) else None,
+        "TIME": lambda event: time(event.time),
+        "START": lambda event: time(event.origin.start if event.origin else event.time),
+        "SINCE": lambda event: None if (since := event.attrs.get(SINCE)) is None else time(since),
+        "OP": lambda event: event.attrs.get(OP),
+        "PHASE": lambda event: event.attrs.get(PHASE),
+        "TYPE": lambda event: event.attrs.get(TYPE),
+        "ID": lambda event: None if event.is_composite else event.id,
+        "ZONE_ID": lambda event: event.zone and event.zone.id,
+        "SPEED": partial(motion.speed, space),
+        "CPA": lambda *movers: motion.closest_approach(space, *movers)[0],
+        "TCPA": lambda *movers: motion.closest_approach(space, *movers)[1],
     }
 
 
-def _metres(value: Any) -> float | None:
-    metres = number(value)
-    return None if metres is None else float(min(max(metres, -1e18), 1e18))
+@cache
+def lenient(time: type[Time]) -> dict[str, Callable[[list[Any]], Any]]:
+    """Those that take NULLs, and their arguments as a list."""
+    return {
+        "LEAST": partial(extreme, pick=min, time=time),
+        "GREATEST": partial(extreme, pick=max, time=time),
+        "COALESCE": lambda values: next((value for value in values if value is not None), None),
+        "CONCAT": text.concat,
+    }
 
 
-def _round(value: Any, places: Any = 0) -> Any:
-    """Halves go away from zero, as in SQL."""
-    value, places = number(value), number(places)
-    if value is None or places is None or abs(places) > 400 or abs(value) > 10**400:
-        return None
-    step = Decimal(1).scaleb(-int(places))
-    rounded = Decimal(str(value)).quantize(step, ROUND_HALF_UP, Context(prec=1000))
-    return int(rounded) if places <= 0 or type(value) is int else float(rounded)
-
-
-LENIENT: dict[str, Callable[[list[Any]], Any]] = {
-    "LEAST": partial(extreme, pick=min),
-    "GREATEST": partial(extreme, pick=max),
-    "COALESCE": lambda values: next((value for value in values if value is not None), None),
-}
+def _item(values: Any, position: Any) -> Any:
+    """Of a list from 0, or from its end if negative. Of an object, by name."""
+    if type(values) is not list:
+        return find(values, position) if type(position) is str else None
+    index = number(position)
+    return values[int(index)] if index is not None and index % 1 == 0 and -len(values) <= index < len(values) else None

@@ -1,9 +1,11 @@
 """Zones through time. A report is judged against the zones of the moment it was stored."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any
 
+from cepdb.engine.expressions.lookups import Lookup
 from cepdb.engine.model.tokens import Mark, Token, Zone, by_batch, by_id
 from cepdb.engine.model.values import FOREVER
 from cepdb.engine.model.versions import View
@@ -13,19 +15,34 @@ Stored = tuple[int, int]
 """An event's id and batch: when it was stored."""
 
 
+@dataclass(frozen=True)
+class Radius:
+    """A distance that each zone has for itself, or lacks."""
+
+    spelled: str
+    of: Callable[[Zone], float | None] = field(compare=False)
+
+
+Distance = float | Radius | None
+ZonesOf = Callable[[Token], Sequence[Zone]]
+
+
 def by_name(zone: Zone) -> tuple[str, int]:
     return zone.name, zone.id
 
 
 class Zones:
+    """With them go the lookups, which are the other data that rules take from outside."""
+
     def __init__(self, space: Space, zones: Iterable[Zone] = ()) -> None:
         self.space = space
+        self.lookups: dict[str, Lookup] = {}
         self.versions: dict[int, Zone] = {}
         self.last_change = Mark()
         """Events after this all meet the same zones."""
         self._by_id: dict[int, list[Zone]] = {}
         self._by_name: dict[str, list[Zone]] = {}
-        self._index: tuple[Stored, list[Zone], ShapeIndex] | None = None
+        self._index: tuple[Stored, ZoneIndex] | None = None
         self.update(zones)
 
     def update(self, zones: Iterable[Zone]) -> None:
@@ -44,13 +61,17 @@ class Zones:
     def shape_of(self, zone_id: int, stored: Stored) -> Zone | None:
         return next((zone for zone in reversed(self._by_id.get(zone_id, ())) if zone.existed(*stored)), None)
 
+    def last_shape(self, zone_id: int, stored: Stored) -> Zone | None:
+        """Of a zone that had been dropped by then."""
+        return next((zone for zone in reversed(self._by_id.get(zone_id, ())) if zone.created.precedes(*stored)), None)
+
     def named(self, name: Any, stored: Stored) -> Geom | None:
         """The shape of all zones with a name. A name that is a number finds the text that spells it."""
         zones = self._by_name.get(str(name), ()) if type(name) in (str, int) else ()
         return self.space.collect([zone.geom for zone in zones if zone.existed(*stored)])
 
     def related(
-        self, relation: str, distance: float | None, geoms: Sequence[Geom], stored: Sequence[Stored]
+        self, relation: str, distance: Distance, geoms: Sequence[Geom], stored: Sequence[Stored]
     ) -> dict[int, list[Zone]]:
         """For the position of each geometry that has any, the zones that it is related to, by name.
 
@@ -60,11 +81,10 @@ class Zones:
         if not geoms or not self.versions:
             return found
         event_ids, batches = zip(*set(stored), strict=True)
-        zones, index = self._index_from((min(event_ids), min(batches)))
-        positions, hits = index.query(relation, geoms, distance)
+        index = self._index_from((min(event_ids), min(batches)))
         # Since the last change every shape in the index has existed, unless it has been retired.
         is_settled = len(stored) == 1 and self.last_change.precedes(*stored[0])
-        for position, zone in zip(positions.tolist(), map(zones.__getitem__, hits.tolist()), strict=True):
+        for position, zone in index.query(relation, geoms, distance):
             if zone.retired is None if is_settled else zone.existed(*stored[position % len(stored)]):
                 if position in found:
                     found[position].append(zone)
@@ -78,7 +98,7 @@ class Zones:
         if self.versions:
             self._index_from((FOREVER, FOREVER))
 
-    def _index_from(self, oldest: Stored) -> tuple[list[Zone], ShapeIndex]:
+    def _index_from(self, oldest: Stored) -> "ZoneIndex":
         """An index that leaves out only the shapes that were gone before `oldest`."""
         if self._index is None or oldest[0] < self._index[0][0] or oldest[1] < self._index[0][1]:
             zones, gone = [], []
@@ -88,14 +108,44 @@ class Zones:
                 else:
                     zones.append(zone)
             good_from = max((mark.event_id + 1 for mark in gone), default=0), max((m.batch for m in gone), default=0)
-            self._index = good_from, zones, ShapeIndex(self.space, [zone.geom for zone in zones])
-        return self._index[1:]
+            self._index = good_from, ZoneIndex(self.space, zones)
+        return self._index[1]
+
+
+class ZoneIndex:
+    def __init__(self, space: Space, zones: list[Zone]) -> None:
+        self._space, self._zones = space, zones
+        self._shapes = ShapeIndex(space, [zone.geom for zone in zones])
+        self._by_radius: dict[Radius, list[tuple[ZoneIndex, dict[Zone, float]]]] = {}
+
+    def query(self, relation: str, geoms: Sequence[Geom], distance: Distance) -> Iterable[tuple[int, Zone]]:
+        """The position of each geometry with each zone that it is related to."""
+        if not isinstance(distance, Radius):
+            positions, hits = self._shapes.query(relation, geoms, distance)
+            return zip(positions.tolist(), map(self._zones.__getitem__, hits.tolist()), strict=True)
+        holds, widest = self._space.relation(relation), max if relation == "NEAR" else min
+        return (
+            (position, zone)
+            for index, radii in self._alike(distance)
+            for position, zone in index.query(relation, geoms, widest(radii.values()))
+            if holds(geoms[position], zone.geom, radii[zone])
+        )
+
+    def _alike(self, radius: Radius) -> list[tuple["ZoneIndex", dict[Zone, float]]]:
+        """The zones in groups of like radius, so that a large one does not widen the search for all."""
+        if radius not in self._by_radius:
+            groups: dict[int, dict[Zone, float]] = {}
+            for zone in self._zones:
+                if (metres := radius.of(zone)) is not None:
+                    groups.setdefault(int(max(metres, 0)).bit_length() // 2, {})[zone] = metres
+            self._by_radius[radius] = [(ZoneIndex(self._space, list(own)), own) for own in groups.values()]
+        return self._by_radius[radius]
 
 
 class ZoneFinder:
     """The zones that events of one type are related to, worked out a batch at a time for all rules that ask."""
 
-    def __init__(self, zones: Zones, relation: str, distance: float | None, view: View) -> None:
+    def __init__(self, zones: Zones, relation: str, distance: Distance, view: View) -> None:
         self.zones = zones
         self.relation = relation
         self.distance = distance
@@ -110,7 +160,9 @@ class ZoneFinder:
         self.found = self.find(tokens, [token.geom for token in tokens])
 
     def of(self, token: Token) -> Sequence[Zone]:
-        return (self.found if token.origin is None else self.find([token], [token.geom])).get(token.id, ())
+        return (self.find([token], [token.geom]) if token.origin and token.is_composite else self.found).get(
+            token.id, ()
+        )
 
     def find(self, tokens: Sequence[Token], geoms: Sequence[Any]) -> dict[int, list[Zone]]:
         """By each token's id, the zones of its day that a geometry is related to."""

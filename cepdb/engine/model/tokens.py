@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from cepdb.engine.model.values import FOREVER, find
 from cepdb.net.specs import HIDDEN_ATTRIBUTES
 from cepdb.space import Geom
 
-OP, PHASE = HIDDEN_ATTRIBUTES["OP"], HIDDEN_ATTRIBUTES["PHASE"]
+OP, PHASE, TYPE, SINCE = (HIDDEN_ATTRIBUTES[name] for name in ("OP", "PHASE", "TYPE", "SINCE"))
 
 Event = tuple[int, int, int, str, dict[str, Any], Geom | None]
 """A stored event: its time, id, batch, type, attributes and geometry."""
@@ -99,6 +99,8 @@ class Origin(Struct, gc=False):
     start: int
     primitives: tuple[Primitive, ...] | None
     """What a composite event is made of."""
+    report: int = 0
+    """The `seq` of the event that a fence or a zone relation made it of."""
 
 
 class Token(Struct, eq=False, gc=False):
@@ -117,19 +119,28 @@ class Token(Struct, eq=False, gc=False):
     """Under RECENT, the `seq` of each later event of its key that has not replaced it."""
     has_started: bool = False
     """Under CONTINUOUS, whether it was the first event of a match."""
+    previous: Token | None = None
 
     def derive(self, source: str, zone: Zone | None) -> Token:
         """The event of its own that a fence or a zone relation makes of this one."""
         own, zone_id = self.origin, zone.id if zone else ""
         if own is None:
-            origin = Origin(f"{self.id}:{source}:{zone_id}", self.time, None)
+            origin = Origin(f"{self.id}:{source}:{zone_id}", self.time, None, self.seq)
         else:
-            origin = Origin(f"{own.identity}:{source}:{zone_id}", own.start, own.primitives)
-        return Token(self.time, self.id, self.batch, self.attrs, self.geom, 0, zone, origin)
+            origin = Origin(f"{own.identity}:{source}:{zone_id}", own.start, own.primitives, self.seq)
+        return Token(self.time, self.id, self.batch, self.attrs, self.geom, 0, zone, origin, previous=self.previous)
+
+    @property
+    def report(self) -> int:
+        return self.origin.report if self.origin else 0
 
     @property
     def is_composite(self) -> bool:
         return self.origin is not None and self.origin.primitives is not None
+
+    def chain(self) -> list[Token]:
+        """Itself, and those that PREV gives."""
+        return [self, *self.previous.chain()] if self.previous else [self]
 
     def identity(self) -> str:
         return self.origin.identity if self.origin else str(self.id)
@@ -148,13 +159,14 @@ class Group(Token):
     @classmethod
     def of(cls, members: list[Token]) -> Group:
         last = members[-1]
-        return cls(
-            last.time, last.id, last.batch, last.attrs, last.geom, last.seq, last.zone, last.origin, members=members
-        )
+        own = last.time, last.id, last.batch, last.attrs, last.geom, last.seq, last.zone, last.origin
+        return cls(*own, previous=last.previous, members=members)
 
+
+copy: Callable[[Token], Token] = Token.__copy__  # type: ignore[attr-defined]
 
 NOTHING = Token(0, 0, 0, {}, None)
-"""What a variable on the unused side of an `||` is bound to."""
+"""What a variable on the unused side of an `||`, or an optional one, is bound to."""
 
 Binding = list[Token]
 """The token in each slot."""

@@ -1,16 +1,18 @@
-"""What attribute values mean: comparing, computing with and keying by them. NULL is None, and nothing here raises."""
+"""What attribute values mean, and the keys that they make. NULL is None, and nothing here raises."""
 
 import json
 import math
 import re
-from collections.abc import Callable, Hashable
+from bisect import bisect_left
+from collections.abc import Hashable
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache, lru_cache
 from typing import Any, ClassVar
 from zoneinfo import ZoneInfo
 
+from cepdb.cdl.numbers import Number
+
 Key = Hashable
-Number = int | float
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
@@ -18,12 +20,15 @@ FOREVER = 1 << 62
 """Later than any time and higher than any id."""
 FLOAT_ERROR = 1000
 """More microseconds than a time can lose as a float."""
+MOST_BITS = 14_000
+"""Of an integer. Python refuses to print one of more than 4,300 digits."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,3999}|(?=\.))(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_MOST_BITS = 14_000  # Python refuses to print an integer of more than 4,300 digits.
-_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[Tt ]|$)")
+_LONGEST_TIME = 64
+_TRUTHS = {"true": True, "false": False}
 
 
 def to_micros(at: datetime) -> int:
@@ -40,11 +45,23 @@ def wall_clock(micros: int, zone: tzinfo) -> datetime:
     return to_datetime(min(max(micros, -719_160 * DAY), 2_932_895 * DAY)).astimezone(zone)
 
 
+def utc_offset(micros: int, zone: tzinfo) -> int:
+    return (wall_clock(micros, zone).utcoffset() or timedelta()) // _MICROSECOND
+
+
+def clock_change(after: int, until: int, zone: tzinfo) -> int | None:
+    """When the clock is set forward or back, if it is."""
+    before = utc_offset(after, zone)
+    if utc_offset(until, zone) == before:
+        return None
+    return after + bisect_left(range(after, until + 1), True, key=lambda time: utc_offset(time, zone) != before)
+
+
 class Time(int):
     """Microseconds since 1970, as a value in a condition."""
 
     zone: ClassVar[tzinfo] = UTC
-    """Where text without an offset is read, when it meets this time."""
+    """Where text without an offset is read."""
 
 
 @cache
@@ -63,105 +80,33 @@ def number(value: Any) -> Number | None:
 
 
 def finite(value: Number) -> Number | None:
-    return value if (value.bit_length() < _MOST_BITS if type(value) is int else math.isfinite(value)) else None
+    return value if (value.bit_length() < MOST_BITS if type(value) is int else math.isfinite(value)) else None
 
 
-def _time(value: Any, like: Time) -> int | None:
-    if isinstance(value, Time):
-        return value
-    if type(value) is not str or not _DATE.match(value):
-        return None
+def instant(value: Any, time: type[Time]) -> int | None:
+    """The time that a value is, or spells in ISO 8601."""
+    if type(value) is str:
+        return _spelled_time(value, time.zone) if value[4:5] == "-" and len(value) < _LONGEST_TIME else None
+    return value if isinstance(value, Time) else None
+
+
+@lru_cache(maxsize=4096)
+def _spelled_time(text: str, zone: tzinfo) -> int | None:
     try:
-        at = datetime.fromisoformat(value)
+        at = datetime.fromisoformat(text) if _DATE.match(text) else None
     except ValueError:
         return None
-    return to_micros(at if at.tzinfo else at.replace(tzinfo=like.zone))
+    # Of the two readings of a skipped or repeated time, PostgreSQL takes the later.
+    return max(to_micros(at.replace(tzinfo=at.tzinfo or zone, fold=fold)) for fold in (0, 1)) if at else None
 
 
-def alike(a: Any, b: Any) -> tuple[Any, Any] | None:
-    """Two values as things that can be put in order, if they are alike."""
-    if type(a) is type(b) and type(a) in (str, int, float, bool):
-        return a, b
-    if isinstance(a, Time):
-        b = _time(b, a)
-    elif isinstance(b, Time):
-        a = _time(a, b)
-    else:
-        a, b = number(a), number(b)
-    return None if a is None or b is None else (a, b)
+def truth(value: Any) -> bool | None:
+    """The boolean that a value is or spells."""
+    return value if type(value) is bool else _TRUTHS.get(value[:6].lower()) if type(value) is str else None
 
 
-def equal(a: Any, b: Any) -> bool | None:
-    if type(a) is type(b) and a is not None:
-        return a == b  # type: ignore[no-any-return]
-    pair = alike(a, b)
-    return pair and pair[0] == pair[1]
-
-
-def extreme(values: list[Any], pick: Callable[..., Any]) -> Any:
-    """The least or greatest of the values that are not NULL, or NULL if they are unlike."""
-    best = None
-    for value in values:
-        if best is None:
-            best = value
-        elif value is not None:
-            if (pair := alike(best, value)) is None:
-                return None
-            best = best if pick(pair) == pair[0] else value
-    return best
-
-
-def arithmetic(op: str, a: Any, b: Any) -> Any:
-    try:
-        if isinstance(a, Time) or isinstance(b, Time):
-            return _time_arithmetic(op, a, b)
-        x, y = number(a), number(b)
-        if x is None or y is None:
-            return None
-        if op == "/":
-            return x // y if type(x) is type(y) is int and x % y == 0 else finite(x / y)
-        return finite(x + y if op == "+" else x - y if op == "-" else x * y)
-    except ArithmeticError:
-        return None
-
-
-def _time_arithmetic(op: str, a: Any, b: Any) -> Any:
-    like = a if isinstance(a, Time) else b
-    start, end = _time(b, like), _time(a, like)
-    if op == "-" and start is not None and end is not None:
-        return (end - start) / SECOND
-    seconds = number(b if like is a else a)
-    if seconds is None or not (op == "+" or (op == "-" and like is a)):
-        return None
-    return type(like)(like + round(seconds * SECOND) * (1 if op == "+" else -1))
-
-
-def like(text: Any, pattern: Any) -> bool | None:
-    """SQL's LIKE. Each piece between two % is found once, at its first place, so nothing backtracks."""
-    if type(text) is not str or type(pattern) is not str:
-        return None
-    (first, size), *others = _pieces(pattern)
-    if not others:
-        return first.fullmatch(text) is not None
-    if not first.match(text):
-        return False
-    *middle, (last, last_size) = others
-    for piece, _ in middle:
-        if not (found := piece.search(text, size)):
-            return False
-        size = found.end()
-    return len(text) - last_size >= size and last.match(text, len(text) - last_size) is not None
-
-
-@lru_cache(maxsize=1024)
-def _pieces(pattern: str) -> list[tuple[re.Pattern[str], int]]:
-    pieces: list[list[str]] = [[]]
-    for symbol in re.findall(r"\\.|.", pattern, re.DOTALL):
-        if symbol == "%":
-            pieces.append([])
-        else:
-            pieces[-1].append("." if symbol == "_" else re.escape(symbol[-1]))
-    return [(re.compile("".join(piece), re.DOTALL), len(piece)) for piece in pieces]
+def metres(value: Any) -> float | None:
+    return None if (amount := number(value)) is None else float(min(max(amount, -1e18), 1e18))
 
 
 def exact_key(value: Any) -> Key:
@@ -187,11 +132,18 @@ def as_key(value: Any) -> Key:
     return tuple(map(as_key, value)) if type(value) in (list, tuple) else value
 
 
-def loose_key(value: Any) -> Key:
-    """A key shared by all values that `=` may find equal."""
-    if type(value) is str and (spelled := number(value)) is not None:
-        value = spelled
-    return "json" if type(value) in (dict, list) else exact_key(value)
+def loose_key(value: Any, time: type[Time]) -> Key:
+    """A key shared by all values that `=` may find equal. `cepdb._key_text` knows which texts are not their own."""
+    if type(value) is int:
+        return value
+    if (spelled := number(value)) is not None:
+        return exact_key(spelled)
+    if (holds := truth(value)) is not None:
+        return "true" if holds else "false"
+    if (at := instant(value, time)) is not None:
+        day = wall_clock(at, time.zone).date().isoformat()
+        return day if instant(day, time) == at else to_datetime(at).isoformat()
+    return value if value is None or type(value) is str else "json"
 
 
 def plain(value: Any) -> Any:

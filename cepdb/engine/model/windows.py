@@ -1,13 +1,15 @@
 """The time clauses of a rule: WITHIN, and the window of AT or BETWEEN."""
 
-from datetime import date, datetime, timedelta
+from collections.abc import Sequence
+from datetime import date, datetime, timedelta, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from cepdb.engine.model.values import DAY, FOREVER, to_datetime, to_micros
+from cepdb.engine.model.values import DAY, FOREVER, SECOND, clock_change, to_datetime, to_micros, utc_offset
 from cepdb.net.specs import TimeSpec
 
 _ALWAYS = (-FOREVER, FOREVER)
+_MINUTE = 60 * SECOND
 
 
 class Window:
@@ -37,13 +39,28 @@ class Window:
         return max(window[0], time - self.within), min(window[1], time + self.within)
 
 
+def shows(ends: Sequence[int], zone: tzinfo, time: int) -> bool:
+    """Whether the wall clock is between two times of day. When it is set back, it may leave a window and come again."""
+    start, end = ends
+    return (time + _offset(time // _MINUTE, zone) - start) % DAY <= (end - start) % DAY
+
+
+@lru_cache(maxsize=4096)
+def _offset(minute: int, zone: tzinfo) -> int:
+    return utc_offset(minute * _MINUTE, zone)
+
+
 @lru_cache(maxsize=4096)
 def _daily(day: int, start: int, end: int, timezone: str) -> tuple[int, int]:
-    midnight = datetime.fromordinal(day).replace(tzinfo=ZoneInfo(timezone))
+    """From when the wall clock first shows the start or later, until it last shows the end or earlier."""
+    zone = ZoneInfo(timezone)
 
-    def instant(clock: int) -> int:
-        # PostgreSQL takes the later reading of a time that daylight saving skips or repeats.
-        wall = midnight + timedelta(microseconds=clock)
-        return max(to_micros(wall), to_micros(wall.replace(fold=1)))
+    def readings(clock: int) -> tuple[int, int]:
+        wall = datetime.fromordinal(day).replace(tzinfo=zone) + timedelta(microseconds=clock)
+        first, second = to_micros(wall), to_micros(wall.replace(fold=1))
+        if first <= second:
+            return first, second
+        jump = clock_change(second, first, zone) or first
+        return jump, jump - 1
 
-    return instant(start), instant(end + DAY * (end < start))
+    return readings(start)[0], readings(end + DAY * (end < start))[1]

@@ -3,9 +3,11 @@
 from cepdb.engine.operator import Operator
 from cepdb.engine.operators.episode.episodes import Episodes
 from cepdb.engine.operators.join.join import Join
+from cepdb.engine.operators.join.wait import Wait
 from cepdb.engine.operators.locate import Locate, Zoned
 from cepdb.engine.operators.place import Place, Reset
 from cepdb.engine.operators.policy import Policy
+from cepdb.engine.operators.precede import Precede, Preceded
 from cepdb.engine.operators.report import Report
 from cepdb.engine.operators.select import Select
 from cepdb.engine.operators.silence import Silence
@@ -14,6 +16,8 @@ from cepdb.engine.operators.track.track import Fence, Track
 
 KINDS: dict[str, type[Operator]] = {
     "type": TypeSource,
+    "precede": Precede,
+    "preceded": Preceded,
     "locate": Locate,
     "zoned": Zoned,
     "track": Track,
@@ -22,6 +26,7 @@ KINDS: dict[str, type[Operator]] = {
     "events": Place,
     "reset": Reset,
     "join": Join,
+    "wait": Wait,
     "choose": Policy,
     "silence": Silence,
     "report": Report,

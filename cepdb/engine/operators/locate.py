@@ -3,7 +3,7 @@
 from cepdb.engine.model.tokens import Token
 from cepdb.engine.operator import Builder, Taker
 from cepdb.engine.operators.arcs import Enabled
-from cepdb.engine.operators.source import Source, TypeSource
+from cepdb.engine.operators.source import Source
 from cepdb.net import Node
 from cepdb.net.specs import LocateSpec
 
@@ -14,8 +14,8 @@ class Locate(Taker):
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
         spec: LocateSpec = node.spec
-        source: TypeSource = build.inputs(node)[0]
-        self._finder = source.finder(build, spec["relation"], spec["distance"])
+        source: Source = build.inputs(node)[0]
+        self._finder = source.of_type.finder(build, spec["relation"], build.evaluator("UTC").distance(spec["distance"]))
         self._zones_of = build.traced(self._finder.of, self._tell)
         source.subscribe(self)
 

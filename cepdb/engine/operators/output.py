@@ -8,7 +8,7 @@ from typing import Any
 from cepdb.engine.expressions.attributes import reader
 from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.model.match import Call, Match, Part
-from cepdb.engine.model.tokens import PHASE, Binding, Origin, Primitive, Token, by_batch, by_seq, members
+from cepdb.engine.model.tokens import PHASE, TYPE, Binding, Origin, Primitive, Token, by_batch, by_seq, members
 from cepdb.engine.model.values import Key, plain
 from cepdb.engine.operator import Builder, Operator
 from cepdb.engine.operators.decider import Decider
@@ -100,7 +100,7 @@ class Output(Operator, ABC):
         origin = Origin(
             hashlib.blake2b(repr(made_of).encode(), digest_size=12).hexdigest(), match.started, (*primitives,)
         )
-        (attrs,) = self.place.project([{**match.attrs, PHASE: match.phase}])
+        (attrs,) = self.place.project([{**match.attrs, PHASE: match.phase, TYPE: self.name}])
         token = Token(ended, max(match.event_ids, default=0), match.batch, attrs, match.geom, origin=origin)
         self.moment.derived.append(((self._depth, self.name, rank), self.place, token, self.moment.event))
 

@@ -10,21 +10,19 @@ from functools import partial
 from itertools import islice
 
 from cepdb.engine.expressions.attributes import reader
-from cepdb.engine.model.tokens import Token, by_time
+from cepdb.engine.model.tokens import Token, by_seq, by_time, copy
 from cepdb.engine.model.values import FOREVER, Key, exact_key
 from cepdb.engine.operator import Builder, Operator, Saved
 from cepdb.engine.operators.arcs import Reaction, Turn
 from cepdb.engine.operators.probes import probe_for
 from cepdb.engine.operators.select import Select
-from cepdb.engine.operators.source import TypeSource
+from cepdb.engine.operators.source import Source, TypeSource
 from cepdb.engine.state.partition import Partition
 from cepdb.engine.state.shelf import HashIndex, Shelf
 from cepdb.net import Node
 from cepdb.net.specs import LatestSpec, PlaceSpec, ResetSpec
 
 _TOKENS_A_PIECE = 20_000
-
-_copy: Callable[[Token], Token] = Token.__copy__  # type: ignore[attr-defined]
 
 Wait = Callable[[Partition, Token, int], None]
 
@@ -39,6 +37,11 @@ class Place(Operator):
         self.private = bool(spec)
         """Whether its tokens are closed, consumed or marked, and so must be its own copies."""
         self.followers: list[Place] = []
+        self.closers: list[Source] = [self.select.source] * ("latest" in spec)
+        self.outlasts_report = False
+        """Whether a follower may be made of the very report that closes a token, which must then not count."""
+        self._pins: list[Callable[[Partition], int]] = []
+        self._before_pins = 0
         self.waits: list[tuple[Operator, Callable[[Token], int | None], Wait]] = []
         """For each transition in which a token may have a deadline: when that is, and how to wait for it."""
         self.after_holding: list[Reaction] = []
@@ -46,7 +49,7 @@ class Place(Operator):
         is_stored = isinstance(source, TypeSource) and source.name not in build.depths
         self.source = source if is_stored and not (self.select.key or self.select.constants) else None
         """Its type's place, if its tokens are all stored events, whatever their key and constants."""
-        self._most = spec.get("most")
+        self.most = spec.get("most", 0)
         self._latest = spec.get("latest")
         if self._latest:
             self._recent_key = _recent_key(self._latest)
@@ -60,10 +63,16 @@ class Place(Operator):
     @property
     def can_linger(self) -> bool:
         """Whether a token that is held here may be of no use to some matches."""
-        return bool(self.followers or (self._latest and self._latest["spare"]))
+        return bool(self.followers or self.outlasts_report or (self._latest and self._latest["spare"]))
 
     def hold_for(self, keep: int) -> None:
         self.holds, self.keep = True, max(self.keep, keep)
+
+    def hold_while(self, pin: Callable[[Partition], int], before: int) -> None:
+        """Hold the tokens from some time before the present, or before the time that a pin gives for their key."""
+        self.hold_for(FOREVER)
+        self._pins.append(pin)
+        self._before_pins = max(self._before_pins, before)
 
     def connect(self) -> None:
         if self._latest:
@@ -73,14 +82,14 @@ class Place(Operator):
 
     def hold(self, partition: Partition, token: Token) -> None:
         if self.private:
-            token = _copy(token)
+            token = copy(token)
         shelf = partition.get(self)
         if shelf is None:
             partition[self] = Shelf((token,))
         else:
             if shelf[len(shelf) >> 1].time < token.time - self.keep:  # Evicting by halves keeps the cost even.
                 self._drop(partition, shelf, bisect_left(shelf, token.time - self.keep, key=by_time))
-            elif self._most and len(shelf) >= self._most:
+            elif self.most and len(shelf) >= self.most:
                 shelf.drop_first(1)
             shelf.append(token)
             if shelf.indexes:
@@ -93,15 +102,15 @@ class Place(Operator):
                 react(partition, token)
 
     def close(self, partition: Partition, tokens: list[Token], by: Token, why: str) -> None:
-        shelf = partition[self]
+        shelf, lingers = partition[self], self.followers or self.outlasts_report
         for token in tokens:
             token.closed = by.seq
-            if not (self.followers and self._is_followed(partition, token)):
+            if not (lingers and self._is_followed(partition, token)):
                 shelf.discard(token)
         self.note(why, partition.key, tokens, by)
         if not shelf:
             del partition[self]
-        elif self.followers and len(shelf) > shelf.tidy_at:
+        elif lingers and len(shelf) > shelf.tidy_at:
             self._tidy(partition, shelf)
 
     def remove(self, partition: Partition, token: Token) -> None:
@@ -116,15 +125,17 @@ class Place(Operator):
         return shelf.get(seq) if shelf else None
 
     def evict(self, partition: Partition, horizon: int) -> int | None:
-        shelf = partition[self]
+        shelf, keep = partition[self], self._before_pins if self._pins else self.keep
         needed_until: int | None = None
-        if shelf[0].time < horizon - self.keep:
-            expired = bisect_left(shelf, horizon - self.keep, key=by_time)
-            needed_until = shelf[expired - 1].time + self.keep
+        if self._pins:
+            horizon = min(horizon, *(pin(partition) for pin in self._pins))
+        if shelf[0].time < horizon - keep:
+            expired = bisect_left(shelf, horizon - keep, key=by_time)
+            needed_until = shelf[expired - 1].time + keep
             self._drop(partition, shelf, expired)
         if not shelf:
             del partition[self]
-        elif self.followers and self._tidy(partition, shelf):
+        elif (self.followers or self.outlasts_report) and self._tidy(partition, shelf):
             needed_until = needed_until or -FOREVER
         return needed_until
 
@@ -145,6 +156,7 @@ class Place(Operator):
     def load(self, partition: Partition, saved: Saved) -> None:
         shelf = partition.setdefault(self, Shelf())
         shelf += saved.tokens
+        shelf.sort(key=by_seq)  # The pieces may have been saved under several keys.
         for token in saved.tokens if self.waits else ():
             self._wait(partition, token, after=partition.decided())
 
@@ -168,9 +180,10 @@ class Place(Operator):
 
     def _is_followed(self, partition: Partition, token: Token) -> bool:
         # The closing event may itself be the follower, and be held only after this.
-        return token.closed == self.moment.seq or any(
-            place in partition and partition[place].any_between(token.seq, token.closed) for place in self.followers
-        )
+        if token.closed >= (self.moment.event.seq if self.outlasts_report else self.moment.seq):
+            return True
+        following = (partition[place].first_after(token.seq) for place in self.followers if place in partition)
+        return any(first and (first.report or first.seq) <= token.closed for first in following)
 
     def _tidy(self, partition: Partition, shelf: Shelf) -> bool:
         useless = [token for token in shelf if token.closed != FOREVER and not self._is_followed(partition, token)]
@@ -199,6 +212,7 @@ class Reset(Operator):
             self._blockers.select.outgoing,
         )
         self._place = place
+        place.closers.append(self._blockers.select.source)
         self._test = evaluator.test(tests)
         self._probe = probe_for(0, {1}, tests, place.select.key, evaluator)
         self._clear = build.traced(self._clear_all, self._tell_all)
@@ -206,7 +220,9 @@ class Reset(Operator):
             outgoing.add(Turn.BLOCK, lambda partition, blocker: place.note("harmless", partition.key, [blocker]))
 
     def connect(self) -> None:
-        closes_all = self._test is None and not self._place.followers
+        place, blockers = self._place, self._blockers.select.source
+        closes_all = self._test is None and not (place.followers or place.outlasts_report)
+        closes_all &= not (blockers.is_derived and blockers.shares_reports(place.select.source))
         self._blockers.select.outgoing.add(Turn.BLOCK, self._clear if closes_all else self._close, self._place)
 
     def _clear_all(self, partition: Partition, blocker: Token) -> None:
@@ -222,10 +238,14 @@ class Reset(Operator):
 
     def _blocked(self, partition: Partition, blocker: Token) -> list[Token]:
         shelf, test, oldest = partition[self._place], self._test, blocker.time - self._place.keep
+        report = blocker.report  # That may be the token itself, or have closed it only for other matches.
         return [
             token
             for token in (self._probe.find(shelf, [blocker, blocker]) if self._probe else shelf)
-            if token.closed == FOREVER and token.time >= oldest and (test is None or test([token, blocker]) is True)
+            if token.closed in (FOREVER, report)
+            and token.time >= oldest
+            and token.seq != report
+            and (test is None or test([token, blocker]) is True)
         ]
 
 

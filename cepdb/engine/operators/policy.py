@@ -25,8 +25,8 @@ class Policy(Decider):
 
     def lone_reactions(self, join: Join) -> list[Reaction]:
         """Where no event can be offered twice, there is nothing to wait for."""
-        sources = {join.places[0].select.source for join in self.joins if join.is_lone}
-        if self._policy == "ALL" and len(sources) == len(self.joins):
+        sources = [join.places[0].select.source for join in self.joins if join.is_lone]
+        if self._policy == "ALL" and len({s if s.is_derived else s.of_type for s in sources}) == len(self.joins):
             return [receiver.lone_reaction(join) for receiver in self.receivers]
         return super().lone_reactions(join)
 

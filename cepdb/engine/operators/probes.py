@@ -39,13 +39,14 @@ def probe_for(
     """A hash on the attributes that are equated with bound ones, else a grid for a test of nearness."""
     pairs = [(*pair, test) for test in tests if (pair := _equality(test, slot, bound))]
     if key:  # All the tokens of a shelf have its key.
-        pairs = [(own, other, test) for own, other, test in pairs if own[1] not in key["paths"] or own[1] != other[1]]
+        pairs = [(own, other, test) for own, other, test in pairs if not _are_key(own, other, key)]
     if pairs:
+        time = evaluator.time
         owns = [evaluator.value(renumbered(own, {slot: 0})) for own, _, _ in pairs]
         others = [evaluator.value(other) for _, other, _ in pairs]
-        index = partial(HashIndex, lambda token: tuple([loose_key(own([token])) for own in owns]))
+        index = partial(HashIndex, lambda token: tuple([loose_key(own([token]), time) for own in owns]))
         served = [test for _, _, test in pairs]
-        return Probe(index, lambda binding: tuple([loose_key(other(binding)) for other in others]), served)
+        return Probe(index, lambda binding: tuple([loose_key(other(binding), time) for other in others]), served)
     for test in tests:
         shapes, metres = _nearness(test)
         for own, other in (shapes, shapes[::-1]) if shapes else ():
@@ -58,6 +59,10 @@ def probe_for(
 @cache
 def _grid(space: Space, metres: float) -> IndexMaker:
     return partial(GridIndex, space, metres)
+
+
+def _are_key(own: Expression, other: Expression, key: KeySpec) -> bool:
+    return own[1] in key["paths"] and own[1] == other[1] and own[2][0] == other[2][0] == "var"
 
 
 def _equality(test: Expression, slot: int, bound: Collection[int]) -> tuple[Expression, Expression] | None:

@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 from cepdb.engine.expressions.attributes import key_reader, sole_attribute
 from cepdb.engine.model.tokens import Binding, Token
-from cepdb.engine.model.values import Key, loose_key
+from cepdb.engine.model.values import Key, Time, instant, loose_key
 from cepdb.engine.operator import Builder, Taker
 from cepdb.engine.operators.arcs import Enabled, Outgoing
 from cepdb.engine.operators.source import Constants, Source
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
+from cepdb.net.canonical import is_event
 from cepdb.net.specs import Expression, SelectSpec
 
 
@@ -23,8 +24,8 @@ class Select(Taker):
         self.key = spec["key"]
         self.constants = next(filter(None, map(_constants, spec["tests"])), None)
         self._admit: Callable[[Key, int], Partition | None] = self.keyspace.admit
-        self._key_of, self._key_name = key_reader(self.key), sole_attribute(self.key)
-        evaluator = build.evaluator(spec["timezone"])
+        evaluator = self.source.evaluator(build, spec["timezone"])
+        self.key_of, self._key_name = key_reader(self.key, evaluator.time), sole_attribute(self.key)
         test = evaluator.test(spec["tests"])
         self._test = test and build.traced(test, evaluator.on_failure(spec["tests"], self._tell_failure))
         self.source.subscribe(self, self.constants)
@@ -39,17 +40,23 @@ class Select(Taker):
         key = token.attrs.get(self._key_name) if self.key else ()
         # The usual keys are as they come. Text that sorts after the digits spells no number.
         if self.key and type(key) is not int and (type(key) is not str or key <= ":"):
-            key = self._key_of(token)
+            key = self.key_of(token)
         if key is not None and (partition := self._admit(key, token.time)) is not None:
             enabled.append((self.outgoing, partition, token))
 
     def _tell_failure(self, test: Expression, binding: Binding) -> None:
-        self.note("failed", self._key_of(binding[0]), binding, test)
+        self.note("failed", self.key_of(binding[0]), binding, test)
 
 
 def _constants(test: Expression) -> Constants | None:
     attributes = [side for side in test[2:] if side[0] == "attr"]
     values = [side for side in test[2:] if side[0] != "attr"]
-    if test[0] in ("=", "in") and attributes == [test[2]] and all(value[0] == "const" for value in values):
-        return attributes[0], {loose_key(value[1]) for value in values}
+    are_fixed = all(value[0] == "const" and instant(value[1], Time) is None for value in values)
+    if (
+        test[0] in ("=", "in")
+        and attributes == [test[2]]
+        and are_fixed
+        and (is_event(test[2][2]) or test[2][2][0] == "zone")
+    ):
+        return attributes[0], {loose_key(value[1], Time) for value in values}
     return None

@@ -1,15 +1,17 @@
 """The places that events first mark. They hold nothing."""
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Collection, Sequence
 from itertools import repeat
 from operator import itemgetter, setitem
 from typing import Any
 
-from cepdb.engine.expressions.evaluator import Value
-from cepdb.engine.expressions.zones import ZoneFinder
+from cepdb.engine.expressions.evaluator import Evaluator, Value
+from cepdb.engine.expressions.zones import Distance, ZoneFinder
 from cepdb.engine.model.tokens import Token
-from cepdb.engine.model.values import Key, find, loose_key
+from cepdb.engine.model.values import Key, Time, find, loose_key
 from cepdb.engine.model.versions import EVERYTHING
 from cepdb.engine.operator import Builder, Operator, Taker
 from cepdb.net import Node
@@ -24,12 +26,27 @@ _FEW = 4
 class Source(Operator):
     """The place of the events that a fence or a zone relation gives."""
 
+    is_derived = True
+    """Whether each is an event of its own, made of a report."""
+
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
+        (name,) = build.graph.types(node.id)
+        self.of_type: TypeSource = build.types.get(name, self)
         self.takers: list[Taker] = []
         self.by_constant: list[tuple[Value, dict[Key, list[Taker]]]] = []
         self._alike: dict[str, list[tuple[Taker, Constants]]] = {}
         self._evaluator = build.evaluator("UTC")
+
+    def shares_reports(self, other: Source) -> bool:
+        """Whether an event of one may be the report that an event of the other is made of."""
+        return self.of_type is other.of_type and self.is_derived != other.is_derived
+
+    def evaluator(self, build: Builder, timezone: str) -> Evaluator:
+        """For the tests of an event as it comes."""
+        evaluator = build.evaluator(timezone)
+        evaluator.zones_of = lambda relation, distance: self.of_type.finder(build, relation, distance).of
+        return evaluator
 
     def subscribe(self, taker: Taker, constants: Constants | None = None) -> None:
         self.takers.append(taker)
@@ -51,12 +68,14 @@ class Source(Operator):
     def takers_of(self, token: Token) -> list[Taker]:
         takers = self.takers
         for read, table in self.by_constant:
-            takers = takers + table.get(loose_key(read([token])), [])
+            takers = takers + table.get(loose_key(read([token]), Time), [])
         return takers
 
 
 class TypeSource(Source):
     """The place of an event type, or of a rule's matches. All rules share it."""
+
+    is_derived = False
 
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
@@ -70,7 +89,7 @@ class TypeSource(Source):
         self._finders: dict[object, ZoneFinder] = {}
         self._blank: dict[str, Any] = {}
 
-    def finder(self, build: Builder, relation: str, distance: float | None) -> ZoneFinder:
+    def finder(self, build: Builder, relation: str, distance: Distance) -> ZoneFinder:
         view = EVERYTHING if build.version.view.since is None else build.version.view
         build.zones.warm_up()
         return self._finders.setdefault((relation, distance, view), ZoneFinder(build.zones, relation, distance, view))

@@ -16,6 +16,9 @@ def hand_over(replay: Replay, live: Engine, family: Family) -> None:
     """Replace the tokens of the keys that a replay has decided up to the present."""
     moment, replayed, kept = live.moment, replay.engine.moment, family.arrears.kept or set()
     moment.seq = max(moment.seq, replayed.seq)
+    for operator in replay.engine.operators:
+        if operator.extent and (twin := replay.twin(operator)):
+            twin.extent = max(twin.extent, operator.extent)
     floor = max(own.floor for own in replay.engine.families)
     if replay.keys is None:
         if not (replay.by_key or replay.decides((), FOREVER)) or not replay.periods(FOREVER - 1, FOREVER):
@@ -92,7 +95,8 @@ def _inherit(
 def _complete_attributes(heirs: Collection[Operator], names: set[str], history: History) -> None:
     """The events that they hold lack whatever the version before did not read."""
     held = (saved for heir in heirs for own in heir.keyspace.values() if heir in own for saved in heir.save(own))
-    stored = (token for saved in held for token in saved.tokens if token.seq and not token.is_composite)
+    linked = (token for saved in held for last in saved.tokens for token in last.chain())
+    stored = (token for token in linked if token.seq and not token.is_composite)
     lacking = [token for token in stored if not names <= token.attrs.keys()]
     found = history.attributes({token.id for token in lacking}) if lacking else {}
     for token in lacking:

@@ -100,6 +100,9 @@ class Replay:
             return None
         return {key: keyspace[key].first for key in (keyspace if key is EVERY_KEY else [key]) if key in keyspace}
 
+    def extent(self, operator: Operator) -> int:
+        return twin.extent if (twin := self.twin(operator)) else -1
+
     def live(self, operator: Operator, key: Key) -> list[Saved]:
         twin = self.twin(operator)
         partition = twin.keyspace.get(key) if twin else None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from typing import Any, TypeVar
 
-from cepdb.engine.model.tokens import OP, Events, Token
+from cepdb.engine.model.tokens import OP, TYPE, Events, Token
 from cepdb.engine.operators.source import TypeSource
 from cepdb.net import canonical_name
 
@@ -21,6 +21,8 @@ def arrivals(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[
     attrs = events.attrs
     if any(OP in source.attributes for source in present):
         attrs = [{**own, OP: op} for own, op in zip(attrs, events.ops or [None] * len(attrs), strict=True)]
+    if any(TYPE in source.attributes for source in present):
+        attrs = [{**own, TYPE: kind} for own, kind in zip(attrs, events.types, strict=True)]
     if not events.is_narrow:
         attrs = _projected(attrs, sources, present)
     # A token that is made only when its turn comes is still in the cache, and often freed at once.

@@ -10,6 +10,7 @@ only under a new number, and go on reading the old one.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from cepdb.engine.model.values import FOREVER, as_key
 from cepdb.engine.operator import Operator, Saved
@@ -51,12 +52,14 @@ def counters(engine: Engine) -> Json:
         floor = max((partition.seen for partition in family.partitions() if not partition), default=family.floor)
         families[_members(family)] = [max(floor, family.floor), family.slack]
     moment = engine.moment
+    extents = {f"{v.id} {op.node}": [op.extent] for op in engine.operators if op.extent > 0 for v in op.versions}
     return {
         "seq": moment.seq,
         "frontier": moment.frontier,
         "decided": moment.decided,
         "clock": moment.clock,
         "families": families,
+        "extents": extents,
     }
 
 
@@ -64,10 +67,13 @@ def merged(states: Iterable[Json]) -> Json:
     """The counters of several shards at one batch, as one shard's. None if there are none."""
     whole: Json = None
     for state in states:
-        whole = whole or {**state, "families": {}}
-        whole |= {name: max(whole[name], state[name]) for name in state.keys() - {"families"}}
-        for members, numbers in state["families"].items():
-            whole["families"][members] = list(map(max, numbers, whole["families"].get(members, numbers)))
+        whole = whole or {**state, "families": {}, "extents": {}}
+        for name, own in state.items():
+            if name not in ("families", "extents"):
+                whole[name] = max(whole[name], own)
+                continue
+            for subject, numbers in own.items():
+                whole[name][subject] = list(map(max, numbers, whole[name].get(subject, numbers)))
     return whole
 
 
@@ -78,6 +84,11 @@ def restore(engine: Engine, states: Iterable[Json], pages: Iterable[Json]) -> se
     if state := merged(states):
         moment.seq, moment.clock, known = state["seq"], state["clock"], state["families"]
         moment.frontier, moment.decided = state["frontier"], state["decided"]
+        for operator in engine.operators if state["extents"] else ():
+            saved = (
+                state["extents"].get(f"{n} {operator.node}", ()) for v in operator.versions for n in (v.id, *v.lineage)
+            )
+            operator.extent = max([operator.extent, *chain.from_iterable(saved)])
     _load_pages(engine, pages)
 
     versions = {int(version) for members in known for version in members.split()}
@@ -142,7 +153,8 @@ def _load_pages(engine: Engine, pages: Iterable[Json]) -> None:
                 for shelf in entry["shelves"]:
                     key, life, tokens, _, own = shelf if page["format"] > 1 else format_1.shelf(holder.kind, shelf)
                     saved = Saved([unpack_token(token, engine.zones) for token in tokens], own)
-                    pieces.append((holder, _partition(families[holder], holder, as_key(key), life), saved))
+                    key = as_key(key) if page["format"] > 1 else format_1.key(holder, as_key(key), saved)
+                    pieces.append((holder, _partition(families[holder], holder, key, life), saved))
     # Only now is it known which deadlines each key has had.
     pieces.reverse()
     while pieces:

@@ -1,8 +1,16 @@
 """Pages of format 1, whose shelves had no JSON of their own. It rode on tokens, which were made up if need be."""
 
+from cepdb.engine.model.values import Key
+from cepdb.engine.operator import Operator, Saved
+from cepdb.engine.operators.place import Place
 from cepdb.net import Json
 
 _TIME, _ATTRS, _NOTE = 0, 4, 8
+
+
+def key(holder: Operator, old: Key, saved: Saved) -> Key:
+    """A key made from equalities told the spellings of one time, or of one boolean, apart."""
+    return holder.select.key_of(saved.tokens[0]) if isinstance(holder, Place) and saved.tokens else old
 
 
 def shelf(kind: str, old: Json) -> Json:

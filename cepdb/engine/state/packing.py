@@ -1,8 +1,9 @@
 """Tokens and values as JSON. `sql/65_net.sql` and `sql/85_retention.sql` read tokens by position.
 
 token  = [time, seq, event id, batch, attrs, geom, zone version, closed, rivals or has_started, origin]
+         and for PREV, one more item: the token before
 geom   = [x, y], hex EWKB or null
-origin = [identity, start, [[time, event id, geom]] or null] or null
+origin = [identity, start, [[time, event id, geom]] or null, its report's seq] or null
 """
 
 from typing import Any
@@ -18,21 +19,23 @@ def pack_token(token: Token, space: Space) -> Json:
     origin: Json = token.origin
     if origin:
         made_of = origin.primitives and [(time, id, pack_geom(geom, space)) for time, id, geom in origin.primitives]
-        origin = (origin.identity, origin.start, made_of)
+        origin = (origin.identity, origin.start, made_of, origin.report)
     geom, zone = token.geom and pack_geom(token.geom, space), token.zone and token.zone.version
     closed, note = None if token.closed == FOREVER else token.closed, token.rivals or token.has_started or None
-    return token.time, token.seq, token.id, token.batch, token.attrs, geom, zone, closed, note, origin
+    packed = token.time, token.seq, token.id, token.batch, token.attrs, geom, zone, closed, note, origin
+    return (*packed, pack_token(token.previous, space)) if token.previous else packed
 
 
 def unpack_token(packed: Json, zones: Zones) -> Token:
-    time, seq, event_id, batch, attrs, geom, zone, closed, note, origin = packed
+    time, seq, event_id, batch, attrs, geom, zone, closed, note, origin, *previous = packed
     space = zones.space
     if origin:
-        identity, start, made_of = origin
+        identity, start, made_of, *report = origin
         primitives = None if made_of is None else tuple((t, i, unpack_geom(g, space)) for t, i, g in made_of)
-        origin = Origin(identity, start, primitives)
+        origin = Origin(identity, start, primitives, *report)
     token = Token(time, event_id, batch, attrs, unpack_geom(geom, space), seq, zones.versions.get(zone), origin)
     token.closed, token.rivals, token.has_started = closed or FOREVER, None if note is True else note, note is True
+    token.previous = unpack_token(previous[0], zones) if previous else None
     return token
 
 

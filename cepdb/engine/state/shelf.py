@@ -78,9 +78,9 @@ class Shelf(list[Token]):
             position = bisect_left(self, seq, position, key=by_seq)
         return self[position] if position < len(self) and self[position].seq == seq else None
 
-    def any_between(self, after: int, up_to: int) -> bool:
-        position = bisect_right(self, after, key=by_seq)
-        return position < len(self) and self[position].seq <= up_to
+    def first_after(self, seq: int) -> Token | None:
+        position = bisect_right(self, seq, key=by_seq)
+        return self[position] if position < len(self) else None
 
     def discard(self, token: Token) -> None:
         """Remove one of a private place's tokens."""

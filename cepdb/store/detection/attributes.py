@@ -10,9 +10,9 @@ from typing import Any, TypedDict
 
 import msgspec
 
-from cepdb.engine.model.tokens import OP, PHASE
 from cepdb.engine.model.values import finite
 from cepdb.net import canonical_name
+from cepdb.net.specs import HIDDEN_ATTRIBUTES
 
 _BATCHES_OF_REST = 20
 _DEEPEST = 100
@@ -28,7 +28,7 @@ class NarrowDecoder:
     """Decodes only the attributes that rules read, where every event of a batch has them under just those names."""
 
     def __init__(self, reads: Mapping[str, set[str]]) -> None:
-        self._reads = {name: attributes - {OP, PHASE} for name, attributes in reads.items()}
+        self._reads = {name: attributes - {*HIDDEN_ATTRIBUTES.values()} for name, attributes in reads.items()}
         make: Any = TypedDict
         narrow = make("Narrow", dict.fromkeys(set().union(*self._reads.values()), Any), total=False)
         self._decoder = msgspec.json.Decoder(GenericAlias(list, narrow))

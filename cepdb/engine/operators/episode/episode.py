@@ -9,8 +9,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from cepdb.engine.expressions.aggregates import AGGREGATES, Aggregate
-from cepdb.engine.expressions.evaluator import Evaluator, Value, is_event
+from cepdb.engine.expressions.aggregates import Aggregate, aggregates_in
+from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.expressions.paths import aggregates_of_places
 from cepdb.engine.model.tokens import NOTHING, Binding, Token
 from cepdb.engine.model.values import FOREVER, SECOND, Key, as_key
@@ -60,7 +60,7 @@ class EpisodeEvaluator(Evaluator):
     def __init__(self, of_one_match: Evaluator, period_start: Callable[[int], int]) -> None:
         vars(self).update(vars(of_one_match))
         self._of_one_match, self._period_start = of_one_match, period_start
-        self._aggregates = AGGREGATES | aggregates_of_places(self.space)
+        self._aggregates = aggregates_in(self.time) | aggregates_of_places(self.space)  # type: ignore[arg-type]
         self.gathering: list[tuple[Aggregate, Value]] = []
         """Each of an episode's figures, with what it takes from a match."""
         self._figures: dict[str, int] = {}
@@ -78,9 +78,6 @@ class EpisodeEvaluator(Evaluator):
             position = self._figures[spelling(expr)]
             result = self.gathering[position][0].result
             return lambda binding: result(binding[-1].figures[position])
-        if expr[0] != "var" and is_event(expr):
-            event = self.event(expr)
-            return lambda binding: event(binding).geom
         match expr:
             case ["COUNT", _]:
                 return lambda binding: binding[-1].count

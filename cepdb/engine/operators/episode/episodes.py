@@ -39,8 +39,8 @@ class Episodes(Output):
             self.keyspace = build.keyspaces[WHOLE]
         self._by = list(map(of_one_match.value, spec["by"] or ()))
         self._gap = evaluator.value(spec["gap"]) if spec["gap"] else None
-        self._once = evaluator.value(spec["once"]) if spec["once"] else None
-        self._having = evaluator.value(spec["having"]) if spec["having"] else None
+        self._once = evaluator.condition(spec["once"]) if spec["once"] else None
+        self._having = evaluator.condition(spec["having"]) if spec["having"] else None
         self._lasting = spec["lasting"] or 0
         self._until: Until | None = None
         if spec["ending"]:

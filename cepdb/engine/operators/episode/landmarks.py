@@ -204,7 +204,10 @@ class Landmarks:
             geom = pack_token(token, self._zones.space)[5]
             return token.identity(), token.zone and token.zone.version, geom, [*map(token.attrs.get, self._attributes)]
 
-        return sorted(spelling([list(map(essence, tokens)), _in_order(packed)]) for tokens, packed in held)
+        return sorted(
+            spelling([[essence(token) for last in tokens for token in last.chain()], _in_order(packed)])
+            for tokens, packed in held
+        )
 
 
 def _in_order(packed: Json) -> Json:

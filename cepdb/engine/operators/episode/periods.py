@@ -1,13 +1,11 @@
 """EVERY's periods. One begins whenever the wall clock shows, or jumps forward over, a multiple of their length."""
 
-from bisect import bisect_left
-from datetime import timedelta, tzinfo
+from datetime import tzinfo
 
-from cepdb.engine.model.values import DAY, wall_clock
+from cepdb.engine.model.values import DAY, clock_change, utc_offset
 
 _MONDAY = 4 * DAY
 """A midnight on one."""
-_MICROSECOND = timedelta(microseconds=1)
 
 
 class Periods:
@@ -22,28 +20,18 @@ class Periods:
         return self._last
 
     def _start(self, time: int) -> int:
-        start = time - self._past_multiple(time, self._offset(time))
-        change = self._change(start, time)
+        start = time - self._past_multiple(time, utc_offset(time, self._zone))
+        change = clock_change(start, time, self._zone)
         return start if change is None else change if self._begins_at(change) else self._start(change - 1)
 
     def _next_start(self, time: int) -> int:
-        start = time + self._length - self._past_multiple(time, self._offset(time))
-        change = self._change(time, start)
+        start = time + self._length - self._past_multiple(time, utc_offset(time, self._zone))
+        change = clock_change(time, start, self._zone)
         return start if change is None else change if self._begins_at(change) else self._next_start(change)
 
-    def _change(self, after: int, until: int) -> int | None:
-        """When the clock is set forward or back, if it is."""
-        before = self._offset(after)
-        if self._offset(until) == before:
-            return None
-        return after + bisect_left(range(after, until + 1), True, key=lambda time: self._offset(time) != before)
-
     def _begins_at(self, change: int) -> bool:
-        before, after = self._offset(change - 1), self._offset(change)
+        before, after = utc_offset(change - 1, self._zone), utc_offset(change, self._zone)
         return self._past_multiple(change, after) <= max(after - before, 0)
 
     def _past_multiple(self, time: int, offset: int) -> int:
         return (time + offset - _MONDAY) % self._length
-
-    def _offset(self, time: int) -> int:
-        return (wall_clock(time, self._zone).utcoffset() or timedelta()) // _MICROSECOND

@@ -16,6 +16,7 @@ class Until:
 
     def __init__(self, tests: list[Expression], slot: int, evaluator: Evaluator, crosses_keys: bool) -> None:
         self._test, self._blank = evaluator.test(tests), [NOTHING] * slot
+        self._time = evaluator.time
         equal = [
             (own, other)
             for op, _, *sides in tests
@@ -30,7 +31,7 @@ class Until:
     def file(self, state: Open, episode: Episode, whole: Binding) -> None:
         """Under the PER key of its latest match, and that match's values."""
         self.remove(state, episode)
-        episode.filed_under = (episode.per, *[loose_key(value(whole)) for value in self._of_episode])
+        episode.filed_under = (episode.per, *[loose_key(value(whole), self._time) for value in self._of_episode])
         state.by_ending.setdefault(episode.filed_under, {})[episode.key] = episode
 
     def remove(self, state: Open, episode: Episode) -> None:
@@ -41,7 +42,9 @@ class Until:
         episodes, test = state.episodes, self._test
         if self.is_indexed:
             binding = [*self._blank, token]
-            episodes = state.by_ending.get((key, *[loose_key(value(binding)) for value in self._of_event]), {})
+            episodes = state.by_ending.get(
+                (key, *[loose_key(value(binding), self._time) for value in self._of_event]), {}
+            )
         ended = []
         for episode in episodes.values():
             whole: Any = [*episode.latest, token, None, episode]

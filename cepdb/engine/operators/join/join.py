@@ -16,7 +16,7 @@ from cepdb.engine.operators.join.search import Scope, Search, TooMuchWorkError
 from cepdb.engine.operators.place import Place
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
-from cepdb.net.specs import JoinSpec, PatternSpec
+from cepdb.net.specs import Expression, JoinSpec, PatternSpec
 
 _TRIES_FOR_EACH_MATCH = 20
 """A search may try this many tokens for each match that the limit allows."""
@@ -44,24 +44,33 @@ class Join(Operator):
         self.width_without_blockers = self.size + len(spec["zones"])
         self._width = _width(spec)
         self._spec, self._window, self._rank = spec, Window(spec), build.rank(node)
-        self._planner = Planner(
-            spec, self.places, build.evaluator(spec["timezone"]), build.graph.key(node.id), self, build
-        )
+        evaluator, key = build.evaluator(spec["timezone"]), build.graph.key(node.id)
+        pattern: JoinSpec = {**spec, "tests": _tests(spec)}
+        self._planner = Planner(pattern, self.places, evaluator, key, self, build)
         self._budget = self.moment.limits.matches * _TRIES_FOR_EACH_MATCH
         self.is_lone = self._width == 1 and not (spec["members"][0]["held"] or spec["tests"] or spec["window"])
         """Whether each event that reaches it is a candidate by itself."""
-        for position, place in enumerate(self.places):
-            member = spec["members"][position] if position < self.size else None
-            if member is None or member["held"]:
-                place.hold_for(self._window.span if member and not member["repeat"] else self.reach.window)
-            if member and place.private:
+        self.hold_inputs()
+        sources = [place.select.source for place in self.places]
+        for member, place in zip(spec["members"], self.places, strict=False):
+            if place.private:
                 place.followers = [self.places[slot] for slot in member["followers"] if spec["members"][slot]["held"]]
+                derived = [sources[slot] for slot in member["followers"] if sources[slot].is_derived]
+                place.outlasts_report |= any(one.shares_reports(closer) for one in derived for closer in place.closers)
+            if place.most and member["repeat"] and any(map(place.select.source.shares_reports, sources)):
+                place.most = max(place.most, member["repeat"][1] + self.size)  # Its latest may be another's report.
 
     @classmethod
     def reach_of(cls, spec: JoinSpec) -> Reach:
         holds = spec["absences"] or any(member["held"] for member in spec["members"])
         # Blockers before the first event, and groups, reach a window back from a last event that is a window on.
         return Reach(min(FOREVER, Window(spec).span * (2 if spec["deadline"] else 1)) if holds else 0)
+
+    def hold_inputs(self) -> None:
+        for position, place in enumerate(self.places):
+            member = self._spec["members"][position] if position < self.size else None
+            if member is None or member["held"]:
+                place.hold_for(self._window.span if member and not member["repeat"] else self.reach.window)
 
     def connect(self) -> None:
         """Plan the searches, now that all that take the candidates are known."""
@@ -70,13 +79,14 @@ class Join(Operator):
             for reaction in (reaction for listener in self.listeners for reaction in listener.lone_reactions(self)):
                 self.places[0].select.outgoing.add(Turn.MATCH, reaction)
             return
-        only_oldest = all(listener.takes_oldest for listener in self.listeners) and not planner.groups
         for slot, place in enumerate(self.places[: self.size]):
-            if slot in spec["mirrored"] or (planner.earlier(slot) if spec["deadline"] else planner.later(slot)):
+            if slot in spec["mirrored"] or not (
+                planner.may_begin(slot) if spec["deadline"] else not planner.later(slot)
+            ):
                 continue
             others = [other for other in range(self.size) if other != slot]
             # Filling a chain of slots from its start finds the oldest candidate first.
-            first_will_do = only_oldest and all(pair in planner.order for pair in combinations(others, 2))
+            first_will_do = self._takes_oldest() and all(pair in planner.order for pair in combinations(others, 2))
             finish = partial(self._found, first_will_do)
             if spec["deadline"]:
                 search = planner.plan(
@@ -84,7 +94,8 @@ class Join(Operator):
                 )
                 place.waits.append((self, self._deadline_of, partial(self._wait, slot, search)))
                 continue
-            gate = max((self.places[other] for other in others), key=lambda p: bool(p.select.constants), default=None)
+            needed = (self.places[other] for other in others if other not in planner.optional)
+            gate = max(needed, key=lambda place: bool(place.select.constants), default=None)
             reaction = self._reaction(slot, planner.plan(slot, first_will_do, None, finish))
             place.select.outgoing.add(Turn.MATCH, reaction, gate)
             if self._trace:  # `why` drops this if the event goes on to do something.
@@ -102,6 +113,9 @@ class Join(Operator):
             events = [event for token in events for event in members(token)]
         events.sort(key=by_seq)
         return events
+
+    def _takes_oldest(self) -> bool:
+        return all(listener.takes_oldest for listener in self.listeners) and not self._planner.groups
 
     def _reaction(self, slot: int, search: Search) -> Reaction:
         window, (place, pairing) = self._window, self._planner.pairings.get(slot, (None, None))
@@ -135,7 +149,9 @@ class Join(Operator):
         if is_held and self.keyspace.admit_deadline(partition) and self.moment.time >= self.deciding_from:
             self.moment.event = first
             found = self._run(search, slot, first, Scope(partition, first.time, self._budget, first.seq - 1))
-            self._offer(partition, [binding for binding in found if first_seq(binding[slot]) == first.seq])
+            if self._planner.groups:
+                found = [b for b in found if first_seq(b[slot]) == first.seq == self.events(b)[0].seq]
+            self._offer(partition, found)
 
     def _offer(self, partition: Partition, found: list[Binding]) -> None:
         for listener in self.listeners if found else ():
@@ -169,6 +185,13 @@ class Join(Operator):
 
     def _tell_unmatched(self, slot: int, partition: Partition, token: Token) -> None:
         self.note("unmatched" if self._window.around(token.time) else "outside", partition.key, [token], slot)
+
+
+def _tests(spec: JoinSpec) -> list[Expression]:
+    if not (window := spec["window"]) or not window["daily"] or spec["timezone"] == "UTC":
+        return spec["tests"]
+    ends = [window["start"], window["end"]]
+    return [*spec["tests"], *(["in window", ends, ["var", member["slot"]]] for member in spec["members"])]
 
 
 def _width(pattern: PatternSpec) -> int:

@@ -1,10 +1,11 @@
 """A search is planned once, as a chain of the steps in `search.py`."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 
+from cepdb.engine.expressions.closures import all_of
 from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.model.tokens import Binding, members
 from cepdb.engine.operator import Builder, Operator
@@ -34,11 +35,14 @@ class Planner:
     outer: frozenset[int] = frozenset()
     """The slots of the patterns around a blocker."""
     outer_groups: frozenset[int] = frozenset()
+    blocked: Mapping[int, Place] = field(default_factory=dict)
+    """The members of the match that a blocker must share no event with."""
 
     def __post_init__(self) -> None:
         self.members = {member["slot"]: member for member in self.pattern["members"]}
         self.order = {(earlier, later) for earlier, later in self.pattern["order"]}
         self.groups = [slot for slot, member in self.members.items() if member.get("repeat")]
+        self.optional = [slot for slot in self.groups if (self.members[slot]["repeat"] or [1])[0] == 0]
         self.pairings: dict[int, tuple[Place, Pairing]] = {}
         """For each anchor, the one that its search begins with. It must be asked whether it `may_match` first."""
 
@@ -51,10 +55,15 @@ class Planner:
     def later(self, slot: int) -> list[int]:
         return [b for a, b in self.order if a == slot]
 
+    def may_begin(self, slot: int) -> bool:
+        """Whether a match's first event may be in a slot."""
+        return {*self.earlier(slot)} <= {*self.optional}
+
     def plan(self, anchor: int | None, in_order: bool, oldest_time: Value | None, finish: Search) -> Search:
         """The search from a bound `anchor`. At a deadline, `oldest_time` widens the scope once the last is known."""
         # A group that ends the pattern is first bound like a plain event, its last, and then grown backwards.
-        todo = [slot for slot in self.members if slot != anchor and (slot not in self.groups or not self.later(slot))]
+        ending = [slot for slot in self.groups if not self.later(slot) and slot not in self.optional]
+        todo = [slot for slot in self.members if slot != anchor and (slot not in self.groups or slot in ending)]
         bound = set(self.outer) | ({anchor} if anchor is not None else set())
         tests = list(self.pattern["tests"])
         links: list[Link] = []
@@ -77,6 +86,8 @@ class Planner:
             bound.add(slot)
             arrived = anchor if others == {anchor} and not oldest_time else None
             links.append(self._fill(slot, others, ready(self.groups), arrived))
+            if apart := self._apart(slot, others):
+                links.append(partial(search.guard, apart))
         if oldest_time:
             links.append(partial(search.widen, oldest_time))
         for zones in self.pattern["zones"]:
@@ -129,13 +140,26 @@ class Planner:
     def _grow(self, slot: int, tests: list[Expression]) -> Link:
         near = Neighbours(*([o for o in side(slot) if o not in self.groups] for side in (self.earlier, self.later)))
         repeat = self.members[slot]["repeat"] or ()
-        return partial(search.grow, slot, self.place(slot), near, repeat, self._test(tests), self.join)
+        parts = [test for test in (self._test(tests), self._apart(slot, self.members.keys() - self.groups)) if test]
+        return partial(search.grow, slot, self.place(slot), near, repeat, all_of(parts) if parts else None, self.join)
+
+    def _apart(self, slot: int, others: Iterable[int]) -> Value | None:
+        """A plain event is the same as one that a fence or a zone relation makes of it."""
+        source, places = self.place(slot).select.source, {**self.blocked, **{o: self.place(o) for o in others}}
+        rivals = [other for other, place in places.items() if source.shares_reports(place.select.source)]
+
+        def differs(binding: Binding) -> bool:
+            own = binding[slot].report or binding[slot].seq
+            return all(own != (event.report or event.seq) for other in rivals for event in members(binding[other]))
+
+        return differs if rivals else None
 
     def _unblocked(self, absence: AbsenceSpec) -> Link:
         outer = self.outer | {*self.members, *(zones["slot"] for zones in self.pattern["zones"])}
-        blockers = []
+        groups, blockers = self.outer_groups | {*self.groups}, []
+        blocked = {slot: self.place(slot) for slot in self.members}
         for blocker in absence["blockers"]:
-            planner = replace(self, pattern=blocker, outer=outer, outer_groups=self.outer_groups | {*self.groups})
+            planner = replace(self, pattern=blocker, outer=outer, outer_groups=groups, blocked=blocked)
             tell = partial(self._tell_blocked, blocker["members"][-1]["slot"])
             blockers.append(planner.plan(None, False, None, self.build.traced(_one_will_do, tell)))
         return partial(search.unblocked, absence, list(self.members), blockers)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from cepdb.engine.expressions.evaluator import Evaluator, Value
-from cepdb.engine.model.tokens import Binding, Group, Token, by_seq, by_time, first_seq, members
+from cepdb.engine.model.tokens import NOTHING, Binding, Group, Token, by_seq, by_time, first_seq, members
 from cepdb.engine.model.values import FOREVER
 from cepdb.engine.operator import Operator
 from cepdb.engine.operators.place import Place
@@ -113,11 +113,12 @@ def widen(oldest_time: Value, then: Search) -> Search:
 
 def each_zone(search: ZoneSearchSpec, evaluator: Evaluator, then: Search) -> Search:
     operand, related = evaluator.value(search["operand"]), evaluator.zones.related
+    distance = evaluator.distance(search["distance"])
 
     def each_zone(binding: Binding, scope: Scope) -> bool:
         if (geom := operand(binding)) is None:
             return False
-        for zone in related(search["relation"], search["distance"], [geom], [evaluator.stored()]).get(0, ()):
+        for zone in related(search["relation"], distance, [geom], [evaluator.stored()]).get(0, ()):
             binding[search["slot"]] = Token(0, 0, 0, {}, None, zone=zone)
             if then(binding, scope):
                 return True
@@ -129,16 +130,17 @@ def each_zone(search: ZoneSearchSpec, evaluator: Evaluator, then: Search) -> Sea
 def grow(
     slot: int, place: Place, near: Neighbours, repeat: Sequence[int], test: Value | None, join: Operator, then: Search
 ) -> Search:
-    """Form a group of the latest events that fit. One that ends the pattern has its last event bound already."""
+    """Form a group of the latest events that fit. One that must end the pattern has its last event bound already."""
     (least, most), (earlier, later, _) = repeat, near
+    has_last = least and not later
 
     def grow(binding: Binding, scope: Scope) -> bool:
         last = binding[slot]
-        if not later and test and test(binding) is not True:
+        if has_last and test and test(binding) is not True:
             return False
-        found = [] if later else [last]
+        found = [last] if has_last else []
         after = max([binding[other].seq for other in earlier], default=0)
-        before = min([binding[other].seq for other in later], default=last.seq)
+        before = min([binding[other].seq for other in later], default=last.seq if has_last else FOREVER)
         shelf = scope.partition.get(place, ())
         for position in reversed(range(bisect_left(shelf, before, key=by_seq))):
             token = binding[slot] = shelf[position]
@@ -153,7 +155,7 @@ def grow(
             if len(found) < least:
                 join.note("too few", scope.partition.key, reversed(found), least)
                 return False
-            binding[slot] = Group.of(found[::-1])
+            binding[slot] = Group.of(found[::-1]) if found else NOTHING
             return then(binding, scope)
         finally:
             binding[slot] = last
@@ -166,11 +168,11 @@ def still_open(slot: int, followers: list[int], slots: list[int], then: Search) 
 
     def still_open(binding: Binding, scope: Scope) -> bool:
         token = binding[slot]
-        start = min([first_seq(binding[other]) for other in followers], default=FOREVER)
-        if token.closed < start:
+        start = min([first_seq(binding[other]) or FOREVER for other in followers], default=FOREVER)
+        if token.closed < start and all(token.closed != binding[other].report for other in followers):
             return False
         if token.rivals:
-            own = [binding[other].seq for other in slots]
+            own = [seq for other in slots for seq in (binding[other].seq, binding[other].report)]
             if any(seq < start and seq not in own for seq in token.rivals):
                 return False
         return then(binding, scope)

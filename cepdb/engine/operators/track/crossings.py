@@ -2,33 +2,35 @@
 
 from collections.abc import Callable, Sequence
 
-from cepdb.engine.expressions.zones import ZoneFinder, Zones
+from cepdb.engine.expressions.zones import Distance, ZoneFinder, Zones
 from cepdb.engine.model.tokens import Token, Zone
 from cepdb.engine.model.values import Key
 from cepdb.engine.model.versions import View
 
 
 class Crossings:
-    def __init__(self, zones: Zones, view: View) -> None:
-        self._finder = ZoneFinder(zones, "INTERSECTS", None, view)
+    def __init__(self, zones: Zones, radius: Distance, view: View) -> None:
+        self._finder = ZoneFinder(zones, "INTERSECTS" if radius is None else "NEAR", radius, view)
         self._line = zones.space.line
-        self._before: dict[Token, Token] = {}
+        self._before: dict[int, int] = {}
+        """The ids of the reports whose lines were looked for, each with that of the one before."""
         self._found: dict[int, list[Zone]] = {}
 
     def prepare(self, batch: list[Token], keys: list[Key], last_report: Callable[[Key], Token | None]) -> None:
         """Guess that each report will follow the one before it of its key, as it does unless one is skipped."""
         lasts: dict[Key, Token | None] = {key: last_report(key) for key in set(keys)}
-        self._before = {}
+        pairs = []
         for key, token in zip(keys, batch, strict=True):
             if token.geom is not None:
-                if (last := lasts[key]) is not None:
-                    self._before[token] = last
+                if (last := lasts[key]) is not None and last.origin is None:
+                    pairs.append((last, token))
                 lasts[key] = token
-        lines = [self._line(last.geom, token.geom) for token, last in self._before.items()]  # type: ignore[arg-type]
-        self._found = self._finder.find(list(self._before), lines)
+        self._before = {token.id: last.id for last, token in pairs}
+        lines = [self._line(last.geom, token.geom) for last, token in pairs]  # type: ignore[arg-type]
+        self._found = self._finder.find([token for _, token in pairs], lines)
 
     def between(self, last: Token, report: Token) -> Sequence[Zone]:
-        if self._before.get(report) is last:
+        if self._before.get(report.id) == last.id and report.origin is last.origin:
             return self._found.get(report.id, ())
         if last is report or last.geom is None or report.geom is None:
             return ()

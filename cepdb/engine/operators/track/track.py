@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from msgspec import Struct
-
-from cepdb.engine.expressions.attributes import key_reader, sole_attribute
-from cepdb.engine.model.tokens import Token, Zone
-from cepdb.engine.model.values import FOREVER, Key
-from cepdb.engine.operator import Builder, Reach, Saved, Taker
+from cepdb.engine.expressions.zones import Radius
+from cepdb.engine.model.tokens import SINCE, Token, Zone
+from cepdb.engine.model.values import Key
+from cepdb.engine.operator import Builder, Saved
 from cepdb.engine.operators.arcs import Enabled
-from cepdb.engine.operators.source import Source, TypeSource
-from cepdb.engine.operators.track.anchors import Doubts, Inside, Watch
+from cepdb.engine.operators.follower import Follower
+from cepdb.engine.operators.source import Source
 from cepdb.engine.operators.track.crossings import Crossings
-from cepdb.engine.past import EVERY_KEY, Anchor, Past, Question
+from cepdb.engine.operators.track.dwelling import Dwelling, Standing
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
 from cepdb.net.specs import FenceSpec, TrackSpec
 
+Inside = Sequence[Zone | None]
+"""The zones that a report is in. None stands for a condition that holds."""
+Doubts = dict[int, int | None]
+"""For each zone's id, since when the track is known to have been in it."""
+
 _RANKS = {"EXIT": 0, "CROSS": 1, "ENTER": 2, "DWELL": 3}
 _CONDITION = 0
 """The zone id under which a stay on a condition is kept."""
-
-
-class _Standing(Struct, gc=False):
-    last: Token
-    stays: dict[int, int]
-    """For each zone that it is in, since when."""
 
 
 class Fence(Source):
@@ -43,37 +39,26 @@ class Fence(Source):
         track.fences[spec["fence"]].append(self)
 
 
-class Track(Taker):
-    holds = True
-
+class Track(Follower):
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
         spec: TrackSpec = node.spec
-        evaluator = build.evaluator(spec["timezone"])
-        self.keyspace, self.heritage = build.keyspace(node), self.node
-        self.fences: dict[str, list[Fence]] = {kind: [] for kind in _RANKS}
-        self.watching: dict[Key, list[Watch]] = {}
-        self._source: TypeSource = build.inputs(node)[0]
-        self._reads_matches = self._source.name in build.depths
+        evaluator = self.source.evaluator(build, spec["timezone"])
+        self.fences: dict[str, list[Any]] = {kind: [] for kind in _RANKS}
         self._zones, self._view = build.zones, build.version.view
-        self._finder = None if spec["condition"] else self._source.finder(build, "INSIDE", None)
-        self._margin = spec["margin"]
-        self._only_if = evaluator.value(spec["if"]) if spec["if"] else None
-        self._condition = evaluator.value(spec["condition"] or ["const", None])
-        self._key_of, self._key_name = key_reader(spec["key"]), sole_attribute(spec["key"])
+        self._radius = evaluator.distance(spec.get("radius"))
+        relation = "INSIDE" if self._radius is None else "NEAR"
+        self._finder = None if spec["condition"] else self.source.of_type.finder(build, relation, self._radius)
+        self._margin = evaluator.distance(_outer_edge(spec)) if spec["margin"] else None
+        self._only_if = evaluator.condition(spec["if"]) if spec["if"] else None
+        self._condition = evaluator.condition(spec["condition"] or ["const", None])
         self._crossings: Crossings | None = None
-        self._dwells = self.fences["DWELL"]
-        self._is_observed = build.trace is not None
-        self._source.subscribe(self)
-
-    @classmethod
-    def reach_of(cls, spec: TrackSpec) -> Reach:
-        return Reach(anchored=True, keeps_keys=True)
+        self._dwells, self._dwelling = self.fences["DWELL"], Dwelling(spec, evaluator)
 
     def connect(self) -> None:
         if self.fences["CROSS"]:
-            self._crossings = Crossings(self._zones, self._view)
-            self._source.preparing.append(self)
+            self._crossings = Crossings(self._zones, self._radius, self._view)
+            self.source.of_type.preparing.append(self)
 
     def prepare(self, batch: list[Token]) -> None:
         if self._crossings:
@@ -97,10 +82,11 @@ class Track(Taker):
         if (partition := self.keyspace.admit(key, token.time)) is None:
             return
         if self._is_observed:
-            self._observe(key, token, inside)
+            self.note("tracked", key, [token], (finder is None, list(inside)))
+            self.observe(key, token, inside)
         standing = partition.get(self)
         if standing is None:
-            standing = partition[self] = _Standing(token, {})
+            standing = partition[self] = Standing(token, {})
         if inside or standing.stays:
             self._move(standing, token, inside)
         elif self._crossings:
@@ -109,35 +95,25 @@ class Track(Taker):
 
     def save(self, partition: Partition) -> Iterator[Saved]:
         standing = partition[self]
-        yield Saved([standing.last], list(standing.stays.items()))
+        stays = [(zone, since, *[True] * (zone in standing.dwelt)) for zone, since in standing.stays.items()]
+        yield Saved([standing.last], stays)
 
     def load(self, partition: Partition, saved: Saved) -> None:
-        partition[self] = _Standing(saved.tokens[0], dict(saved.own))
-
-    def look_back(self, past: Past, questions: Sequence[Question]) -> Sequence[Anchor]:
-        return [self._look_back(past, question) for question in questions]
-
-    def look_ahead(self, past: Past, questions: Sequence[Question]) -> Sequence[Anchor]:
-        # A match that is retracted shows in no report, so it cannot be seen which keys it concerns.
-        return [
-            Anchor(FOREVER) if asked.key is EVERY_KEY and self._reads_matches else Watch.ahead(self, asked)
-            for asked in questions
-        ]
-
-    def resume(self, past: Past) -> None:
-        super().resume(past)
-        self._is_observed = True
+        dwelt = frozenset(stay[0] for stay in saved.own if stay[2:])
+        partition[self] = Standing(saved.tokens[0], {stay[0]: stay[1] for stay in saved.own}, dwelt)
 
     def doubts_after(self, doubts: Doubts | None, report: Token, inside: Inside) -> Doubts:
+        """After one report it is known which zones a track is in, unless that lies in a margin.
+
+        For DWELL it also matters since when. Each doubt lasts until the track clearly leaves or has stayed long enough.
+        """
         now, ids = report.time, {zone.id if zone else _CONDITION for zone in inside}
         if doubts is None:
             doubts = dict.fromkeys(ids)
             if self._margin and report.geom:
-                near = self._zones.related(
-                    "NEAR", self._margin, [report.geom], [self._view.stored(report.id, report.batch)]
-                )
+                near = self._zones.related("NEAR", self._margin, [report.geom], [self._stored(report)])
                 doubts |= dict.fromkeys(zone.id for zone in near.get(0, ()))
-        longest = max((fence.dwell for fence in self._dwells), default=0)
+        longest = self._dwelling.longest(self._dwells)
         staying = {
             zone_id: now if since is None and zone_id in ids else since
             for zone_id, since in doubts.items()
@@ -145,7 +121,7 @@ class Track(Taker):
         }
         return {zone_id: since for zone_id, since in staying.items() if since is None or now - since < longest}
 
-    def _move(self, standing: _Standing, report: Token, inside: Inside) -> None:
+    def _move(self, standing: Standing, report: Token, inside: Inside) -> None:
         before, now = standing.stays, report.time
         zones: dict[int, Zone | None] = {}
         for zone in inside:
@@ -158,70 +134,57 @@ class Track(Taker):
             zone = self._shape_of(zone_id, report)
             if self._margin and self._is_in_margin(report, zone):
                 zones[zone_id] = zone
-            elif zone or not self._finder:  # A dropped zone gives nothing.
+            elif not self._finder or (zone := zone or self._zones.last_shape(zone_id, self._stored(report))):
                 self._give(self.fences["EXIT"], report, zone)
         if self._crossings:
             self._cross(standing, report, zones)
-        stays = standing.stays = {}
+        stays = standing.stays = {zone_id: before.get(zone_id, now) for zone_id in zones}
         for zone_id, zone in zones.items():
-            since = stays[zone_id] = before.get(zone_id, now)
-            if zone_id not in before:
+            if is_new := zone_id not in before:
                 self._give(self.fences["ENTER"], report, zone)
-            for fence in self._dwells:
-                if now - since >= fence.dwell and (zone_id not in before or standing.last.time - since < fence.dwell):
-                    self._give([fence], report, zone)
+            if self._dwells:
+                if not is_new and (is_new := self._dwelling.is_broken(standing, report, zone)):
+                    stays[zone_id] = now
+                reached = self._dwelling.reached(self._dwells, standing, report, zone, zone_id, is_new)
+                self._give(reached, report, zone, stays[zone_id])
 
-    def _cross(self, standing: _Standing, report: Token, zones: dict[int, Any]) -> None:
+    def _cross(self, standing: Standing, report: Token, zones: dict[int, Any]) -> None:
         for zone in self._crossings.between(standing.last, report) if self._crossings else ():
             if zone.id not in zones and zone.id not in standing.stays:
                 self._give(self.fences["CROSS"], report, zone)
 
-    def _give(self, fences: list[Fence], report: Token, zone: Zone | None) -> None:
+    def _give(self, fences: Iterable[Any], report: Token, zone: Zone | None, since: int | None = None) -> None:
         for fence in fences:
+            token = report.derive(fence.node, zone)
+            if since is not None:
+                token.attrs = {**token.attrs, SINCE: since}
             rank = (0, fence.rank, zone.name if zone else "", zone.id if zone else 0, fence.dwell, fence.node)
-            self.moment.derived.append((rank, fence, report.derive(fence.node, zone), self.moment.event))
+            self.moment.derived.append((rank, fence, token, self.moment.event))
+
+    def _stored(self, report: Token) -> tuple[int, int]:
+        return self._view.stored(report.id, report.batch)
 
     def _shape_of(self, zone_id: int, report: Token) -> Zone | None:
-        return self._zones.shape_of(zone_id, self._view.stored(report.id, report.batch))
+        return self._zones.shape_of(zone_id, self._stored(report))
 
     def _is_in_margin(self, report: Token, zone: Zone | None) -> bool:
+        metres = self._margin.of(zone) if isinstance(self._margin, Radius) and zone else self._margin
         return bool(
-            self._margin and zone and report.geom and self._zones.space.near(report.geom, zone.geom, self._margin)
+            type(metres) is float and zone and report.geom and self._zones.space.near(report.geom, zone.geom, metres)
         )
 
     def _last_report(self, key: Key) -> Token | None:
         standing = partition.get(self) if (partition := self.keyspace.get(key)) else None
         return standing.last if standing else None
 
-    def _look_back(self, past: Past, question: Question) -> Anchor:
-        since, beginnings = question.time - question.distance, past.beginnings(self, question.key)
-        # Retention keeps each track's last report, however old.
-        is_pruned = since <= question.limit
-        if beginnings is None:
-            return Anchor(-FOREVER, needs_from=question.time)
-        read_from = -FOREVER if is_pruned else since
-        watch = Watch(self, question.key, read_from, read_from, question.time - 1, is_pruned)
-        watch.needs_from = question.time if is_pruned else since
-        begun_by = question.limit + 1 if is_pruned else since
-        if is_pruned or since > (past.history.earliest or -FOREVER):
-            watch.unsure = {key for key, first in beginnings.items() if first < begun_by}
-        # A track that has been silent since then stands now as it stood.
-        silent = {
-            key: saved for key in watch.unsure for saved in past.live(self, key) if saved.tokens[0].time < question.time
-        }
-        watch.unsure -= silent.keys()
-        if silent:
-            watch.on_watch = partial(self.moment.before, question.time, partial(self._take_up, silent))
-        return watch
-
-    def _take_up(self, standings: dict[Key, Saved]) -> None:
-        for key, saved in standings.items():
-            self.load(self.keyspace.partition(key, saved.tokens[0].time), saved)
-
-    def _observe(self, key: Key, report: Token, inside: Inside) -> None:
-        self.note("tracked", key, [report], (self._finder is None, list(inside)))
-        for watch in self.watching.get(key) or self.watching.get(EVERY_KEY, []):
-            watch.see(key, report, inside)
-
     def _skip(self, report: Token, reason: str) -> None:
         self.note("skipped", self._key_of(report), [report], reason)
+
+
+def _outer_edge(spec: TrackSpec) -> Any:
+    """How far from a zone's shape its margin ends. A margin that is NULL is none."""
+    radius, margin = spec.get("radius", 0.0), spec["margin"]
+    if not isinstance(radius, list) and not isinstance(margin, list):
+        return radius + margin
+    radius, margin = (part if isinstance(part, list) else ["const", part] for part in (radius, margin))
+    return ["+", None, radius, ["GREATEST", None, margin, ["const", 0]]]

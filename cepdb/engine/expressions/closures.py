@@ -1,0 +1,110 @@
+"""The closures that an `Evaluator` puts together. Each takes a binding."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cepdb.engine.expressions.comparing import alike, among, equal
+from cepdb.engine.expressions.functions import Function
+from cepdb.engine.model.tokens import Binding
+from cepdb.engine.model.values import Time, instant
+from cepdb.net.specs import Expression
+
+Value = Callable[[Binding], Any]
+"""A test passes only if this gives True."""
+
+NUMBERS = (int, float)
+_ORDERS = {"<": operator.lt, "<=": operator.le}
+
+
+def all_of(tests: Sequence[Value]) -> Value:
+    def passes_all(binding: Binding) -> bool:
+        for test in tests:  # noqa: SIM110 - all() would cost a generator for each token tried
+            if test(binding) is not True:
+                return False
+        return True
+
+    return tests[0] if len(tests) == 1 else passes_all
+
+
+def connective(operands: list[Value], decisive: bool) -> Value:
+    neutral = not decisive
+
+    def connect(binding: Binding) -> Any:
+        outcome: bool | None = neutral
+        for operand in operands:
+            result = operand(binding)
+            if result is decisive:
+                return decisive
+            if result is not neutral:
+                outcome = None
+        return outcome
+
+    return connect
+
+
+def choice(cases: list[tuple[Value, Value]], otherwise: Value) -> Value:
+    return lambda binding: next((value for test, value in cases if test(binding) is True), otherwise)(binding)
+
+
+def comparison(op: str, left: Value, right: Value, time: type[Time]) -> Value:
+    if op == "=":
+        return lambda binding: equal(left(binding), right(binding), time)
+    if op == "!=":
+        return lambda binding: None if (same := equal(left(binding), right(binding), time)) is None else not same
+    order = _ORDERS[op]
+
+    def compare(binding: Binding) -> Any:
+        a, b = left(binding), right(binding)
+        if type(a) in NUMBERS and type(b) in NUMBERS:
+            return order(a, b)
+        pair = alike(a, b, time)
+        return pair and order(*pair)
+
+    return compare
+
+
+def attributes_equal(wanted: bool, left: Expression, right: Expression, time: type[Time]) -> Value:
+    """The usual test of a join, in one call."""
+    (_, (left_name,), (_, left_slot)), (_, (right_name,), (_, right_slot)) = left, right
+
+    def compare(binding: Binding) -> bool | None:
+        a, b = binding[left_slot].attrs.get(left_name), binding[right_slot].attrs.get(right_name)
+        same = a == b if type(a) is type(b) and a is not None and (a == b or type(a) is int) else equal(a, b, time)
+        return None if same is None else same is wanted
+
+    return compare
+
+
+def membership(subject: Value, stored: list[Expression], choices: list[Value], time: type[Time]) -> Value:
+    kinds = {type(one[1]) if one[0] == "const" and instant(one[1], time) is None else None for one in stored}
+    like_all = (str,) if kinds == {str} else NUMBERS if kinds <= {*NUMBERS} else ()
+    constants = frozenset(one[1] for one in stored) if like_all else frozenset()
+
+    def member(binding: Binding) -> bool | None:
+        value = subject(binding)
+        return value in constants if type(value) in like_all else among(value, [one(binding) for one in choices], time)
+
+    return member
+
+
+def near(is_near: Function, left: Value, right: Value, metres: float, wanted: bool) -> Value:
+    def test(binding: Binding) -> Any:
+        a, b = left(binding), right(binding)
+        return None if a is None or b is None else bool(is_near(a, b, metres)) is wanted
+
+    return test
+
+
+def strict(function: Function, operands: list[Value]) -> Value:
+    first, last = operands[0], operands[-1]
+    if len(operands) == 1:
+        return lambda binding: None if (a := first(binding)) is None else function(a)
+    if len(operands) == 2:
+        return lambda binding: None if (a := first(binding)) is None or (b := last(binding)) is None else function(a, b)
+
+    def call(binding: Binding) -> Any:
+        values = [operand(binding) for operand in operands]
+        return None if None in values else function(*values)
+
+    return call

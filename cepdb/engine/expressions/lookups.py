@@ -1,0 +1,36 @@
+"""Reference data through time. An event is judged against the rows of the moment it was stored."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from cepdb.engine.model.tokens import Mark
+from cepdb.engine.model.values import Key, exact_key, find
+
+Row = tuple[Any, ...]
+_History = tuple[Any, ...]
+"""From when a key has had its row, the history before that or None, and the row's values. It has none if deleted."""
+
+
+class Lookup:
+    """One table, with only the columns that rules read. So a change to any other costs nothing."""
+
+    def __init__(self, columns: Iterable[str]) -> None:
+        self.columns = sorted(columns)
+        self._keys: dict[Key, _History] = {}
+
+    def put(self, key: Any, row: Mapping[str, Any] | None, mark: Mark) -> None:
+        """Give a key a row, or none, for the events after a mark. A key's changes must come in order."""
+        values = () if row is None else (True, *[find(row, column) for column in self.columns])
+        before = self._keys.get(key := exact_key(key))
+        if key is not None and repr(values) != repr(before[2:] if before else ()):
+            self._keys[key] = (mark, before, *values)
+
+    def row(self, key: Any, event_id: int, batch: int) -> Row | None:
+        """Its columns are at `position`."""
+        history = self._keys.get(key if type(key) is int else exact_key(key))
+        while history is not None and not history[0].precedes(event_id, batch):
+            history = history[1]
+        return history if history is not None and len(history) > 2 else None
+
+    def position(self, column: str) -> int:
+        return 3 + self.columns.index(column)

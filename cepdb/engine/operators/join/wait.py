@@ -1,0 +1,152 @@
+"""The join of a branch that ends with `!X FOR d`.
+
+Each last event waits for its deadlines, and its matches are searched for then, when it is known what has been blocked,
+replaced or consumed. The earlier events must be held until that time.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import combinations
+
+from cepdb.engine.model.tokens import NOTHING, Binding, Token
+from cepdb.engine.model.values import FOREVER, duration
+from cepdb.engine.model.windows import Window
+from cepdb.engine.operator import Builder, Reach, Saved
+from cepdb.engine.operators.join.join import Join
+from cepdb.engine.operators.join.search import Scope
+from cepdb.engine.past import Anchor, Past, Question
+from cepdb.engine.state.partition import Partition
+from cepdb.net import Node
+from cepdb.net.canonical import slots_in
+from cepdb.net.specs import AbsenceSpec, WaitSpec
+
+_Waiting = OrderedDict[tuple[int, int], Token]
+"""Its state: last events by their `seq` and a deadline, oldest first."""
+
+
+class Wait(Join):
+    """Where the length is computed, its `extent` is the longest so far."""
+
+    holds = True
+
+    def __init__(self, node: Node, build: Builder) -> None:
+        super().__init__(node, build)
+        spec: WaitSpec = node.spec
+        self._last = next(slot for slot in range(self.size) if not self._planner.later(slot))
+        self._lasts = build.evaluator(spec["timezone"]).value(spec["lasts"])
+        self._needs_match = bool(slots_in(spec["lasts"]) - {self._last})
+        self.extent = -1 if build.version.after else 0
+        self._ahead: list[Anchor] = []
+        self._trusted = FOREVER
+
+    @classmethod
+    def reach_of(cls, spec: WaitSpec) -> Reach:  # type: ignore[override]
+        length = _fixed_length(spec)
+        return Reach(min(FOREVER, _span(spec) + (length or 0)), anchored=length is None)
+
+    def hold_inputs(self) -> None:
+        spec: WaitSpec = self._spec  # type: ignore[assignment]
+        length = _fixed_length(spec)
+        after_last = {position for gap in spec["absences"] if not gap["before"] for position in _inputs(gap)}
+        after_last |= {slot for slot in range(self.size) if not self._planner.later(slot)}
+        for position, place in enumerate(self.places):
+            before = 0 if position in after_last else _span(spec)
+            if length is None:
+                place.hold_while(self._oldest_waiting, before)
+            else:
+                place.hold_for(min(FOREVER, before + length))
+
+    def connect(self) -> None:
+        others = [slot for slot in range(self.size) if slot != self._last]
+        in_a_chain = all(pair in self._planner.order for pair in combinations(others, 2))
+        first_will_do = self._takes_oldest() and in_a_chain and not self._needs_match
+        self._search = self._planner.plan(self._last, first_will_do, None, partial(self._found, first_will_do))
+        self.places[self._last].after_holding.append(self._begin)
+
+    def count(self, partition: Partition) -> int:
+        return len(partition[self])
+
+    def save(self, partition: Partition) -> Iterator[Saved]:
+        dues = [due for _, due in partition[self]]
+        yield Saved(list(partition[self].values()), dues, {self: sorted({*self._open(partition)})})
+
+    def load(self, partition: Partition, saved: Saved) -> None:
+        for last, due in zip(saved.tokens, saved.own, strict=True):
+            self._wait_until(partition, last, due)
+
+    def look_back(self, past: Past, questions: Sequence[Question]) -> Sequence[Anchor]:
+        if (longest := past.extent(self)) < 0:
+            return [Anchor(-FOREVER, needs_from=question.time) for question in questions]
+        return [Anchor(max(-FOREVER, question.time - self.reach.window - longest)) for question in questions]
+
+    def look_ahead(self, past: Past, questions: Sequence[Question]) -> Sequence[Anchor]:
+        self._trusted = FOREVER if (longest := past.extent(self)) < 0 else longest
+        self._ahead = [Anchor(question.time + self.reach.window + self._trusted) for question in questions]
+        return self._ahead
+
+    def _begin(self, partition: Partition, last: Token) -> None:
+        alone = [last if slot == self._last else NOTHING for slot in range(self.size)]
+        if self._window.window is None or self._window.around(last.time):
+            for due in {*map(self._due, self._matches(partition, last) if self._needs_match else [alone])}:
+                self._wait_until(partition, last, due)
+
+    def _wait_until(self, partition: Partition, last: Token, due: int | None) -> None:
+        if due is None or (last.seq, due) in (waiting := partition.setdefault(self, _Waiting())):
+            return
+        waiting[last.seq, due] = last
+        self.moment.wait(due, self._rank, last.seq, self.node, self._end, partition, last.seq)
+        if due - last.time > self.extent:
+            self.extent = due - last.time
+            for anchor in self._ahead if self.extent > self._trusted else ():
+                anchor.unsure.add(())
+
+    def _end(self, partition: Partition, seq: int) -> None:
+        now, waiting = self.moment.time, partition.get(self, {})
+        if (seq, now) not in waiting:
+            return
+        last = self.places[self._last].own(partition, seq)
+        if last and self.keyspace.admit_deadline(partition) and now >= self.deciding_from:
+            self.moment.event = last
+            found = self._matches(partition, last)
+            if self._needs_match:
+                dues = list(map(self._due, found))
+                for due in {due for due in dues if due and due > now}:  # A group has lost events to other matches.
+                    self._wait_until(partition, last, due)
+                found = [binding for binding, due in zip(found, dues, strict=True) if due == now]
+            self._offer(partition, found)
+        del waiting[seq, now]
+        partition.changed = True
+        if not waiting:
+            partition.pop(self, None)
+
+    def _matches(self, partition: Partition, last: Token) -> list[Binding]:
+        around = self._window.around(last.time)
+        return self._run(self._search, self._last, last, Scope(partition, around[0], self._budget)) if around else []
+
+    def _due(self, binding: Binding) -> int | None:
+        length = duration(self._lasts(binding))
+        return None if length is None else binding[self._last].time + length
+
+    def _open(self, partition: Partition) -> Iterator[int]:
+        """The deadlines of the last events that nothing has blocked."""
+        return (due for seq, due in partition[self] if self.places[self._last].own(partition, seq))
+
+    def _oldest_waiting(self, partition: Partition) -> int:
+        return next(iter(partition[self].values())).time if self in partition else FOREVER
+
+
+def _fixed_length(spec: WaitSpec) -> int | None:
+    op, value, *_ = spec["lasts"]
+    return (duration(value) or 0) if op == "const" else None
+
+
+def _span(spec: WaitSpec) -> int:
+    """How long before its last event a match may begin, or be blocked."""
+    return Window(spec).span if spec["members"][1:] or any(gap["before"] for gap in spec["absences"]) else 0
+
+
+def _inputs(absence: AbsenceSpec) -> Iterator[int]:
+    for blocker in absence["blockers"]:
+        yield from (member["input"] for member in blocker["members"])
+        yield from (position for inner in blocker["absences"] for position in _inputs(inner))

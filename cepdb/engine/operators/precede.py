@@ -1,0 +1,64 @@
+"""The transition behind PREV. It passes each event on as the same event, linked to those before it."""
+
+from collections.abc import Iterator
+
+from cepdb.engine.model.tokens import Token, copy
+from cepdb.engine.operator import Builder, Saved
+from cepdb.engine.operators.arcs import Enabled
+from cepdb.engine.operators.follower import Follower
+from cepdb.engine.operators.source import Source
+from cepdb.engine.state.partition import Partition
+from cepdb.net import Node
+from cepdb.net.specs import PreviousSpec
+
+
+class Precede(Follower):
+    """Its state is a key's last event, linked to as many more as are needed."""
+
+    output: Source
+
+    def __init__(self, node: Node, build: Builder) -> None:
+        super().__init__(node, build)
+        spec: PreviousSpec = node.spec
+        self._depth = spec["depth"]
+
+    def fire(self, token: Token, enabled: Enabled) -> None:
+        key = token.attrs.get(self._key_name)
+        if type(key) is not int and (key := self._key_of(token)) is None:
+            return
+        if (partition := self.keyspace.admit(key, token.time)) is None:
+            return
+        if self._is_observed:
+            self.observe(key, token)
+        linked, output = copy(token), self.output
+        linked.previous = partition.get(self)
+        partition[self] = token if self._depth == 1 else _cut(linked, self._depth)
+        for taker in output.takers_of(linked) if output.by_constant else output.takers:
+            taker.fire(linked, enabled)
+
+    def save(self, partition: Partition) -> Iterator[Saved]:
+        yield Saved([partition[self]])
+
+    def load(self, partition: Partition, saved: Saved) -> None:
+        (partition[self],) = saved.tokens
+
+    def doubts_after(self, doubts: int | None, report: Token, seen: None) -> int:
+        """How many of the latest events are unknown."""
+        return (doubts or self._depth) - 1
+
+
+class Preceded(Source):
+    """The place of those events."""
+
+    is_derived = False
+
+    def __init__(self, node: Node, build: Builder) -> None:
+        super().__init__(node, build)
+        precede: Precede = build.inputs(node)[0]
+        precede.output = self
+
+
+def _cut(token: Token, length: int) -> Token:
+    token = copy(token)
+    token.previous = _cut(token.previous, length - 1) if token.previous and length > 1 else None
+    return token
