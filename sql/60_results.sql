@@ -79,10 +79,12 @@ FROM cepdb._retractions m JOIN cepdb._rule_versions v ON v.id = m.version_id
 WHERE NOT m.deleted;
 COMMENT ON VIEW cepdb.retractions IS 'Composite events that a late event showed to be wrong.';
 
+-- A join, or a WHERE inside the union, would keep the planner from merging the three indexes. Each page would sort all.
 CREATE OR REPLACE VIEW cepdb.changes AS
-SELECT m.position, m.change, m.id, v.name AS rule, v.version AS rule_version, m.started_at, m.ended_at, m.detected_at,
-       m.geom, m.attrs, m.event_ids, m.acknowledged_at, m.note, (cepdb._zones_of(m.parts))[1] AS zone,
-       cepdb._zones_of(m.parts) AS zones, m.phase, m.episode, m.revised_at
+SELECT m.position, m.change, m.id, (SELECT name FROM cepdb._rule_versions WHERE id = m.version_id) AS rule,
+       (SELECT version FROM cepdb._rule_versions WHERE id = m.version_id) AS rule_version,
+       m.started_at, m.ended_at, m.detected_at, m.geom, m.attrs, m.event_ids, m.acknowledged_at, m.note,
+       (cepdb._zones_of(m.parts))[1] AS zone, cepdb._zones_of(m.parts) AS zones, m.phase, m.episode, m.revised_at
 FROM (
     SELECT id AS position, 'match' AS change, id, version_id, started_at, ended_at, detected_at, geom, attrs, event_ids,
            acknowledged_at, note, parts, phase, episode, revised_at, listed AND NOT deleted AS is_shown
@@ -95,7 +97,7 @@ FROM (
     SELECT position, 'retraction', id, version_id, started_at, ended_at, detected_at, geom, attrs, event_ids,
            acknowledged_at, note, parts, phase, episode, revised_at, NOT deleted
     FROM cepdb._retractions
-) m JOIN cepdb._rule_versions v ON v.id = m.version_id
+) m
 WHERE m.is_shown;
 COMMENT ON VIEW cepdb.changes IS
     'Each match, its last revision and its retraction. They are committed in order of position.';

@@ -41,7 +41,7 @@ END $$;
 
 CREATE OR REPLACE VIEW cepdb.action_calls AS
 SELECT id, composite_id, action, arguments, status, attempts, last_error, created_at, due_at, finished_at, retracts,
-       cepdb._call_json(id) AS call, coalesce(webhook_id::text, id::text) AS webhook_id
+       cepdb._call_json(id) AS call, coalesce(webhook_id::text, id::text) AS webhook_id, phase, episode
 FROM cepdb._calls;
 COMMENT ON VIEW cepdb.action_calls IS 'A row for each call that a match made. `call` is the JSON that the action gets.';
 
@@ -65,17 +65,12 @@ BEGIN
     SELECT w.composite_id, w.action, w.key, coalesce(w.arguments, '[]'), added_at, added_at + coalesce(w.delay, '0'),
            w.phase, w.episode
     FROM wanted w
-    WHERE CASE
-        WHEN w.phase IS NULL THEN w.is_fresh
-        -- A start that a late event has moved must not raise again what its end has cleared.
-        WHEN w.phase = 'start' THEN w.is_fresh AND NOT EXISTS (
-            SELECT FROM cepdb._calls c JOIN cepdb._matches m ON m.id = c.composite_id
-            WHERE c.episode = w.episode AND c.phase = 'end' AND c.attempts > 0 OFFSET 0)
-        -- An end is called if its start was, or may have been before retention removed the call.
-        ELSE w.is_fresh OR w.episode IN (SELECT episode FROM wanted WHERE phase = 'start' AND is_fresh)
-             OR EXISTS (SELECT FROM cepdb._calls c
-                        WHERE c.episode = w.episode AND c.phase = 'start' AND c.status <> 'cancelled' OFFSET 0)
-             OR (w.memory::jsonb ? 'follows_start' AND w.started_at <= (SELECT pruned_until FROM cepdb._sequencer)) END
+    -- Once an episode's start is called, so are its end and a start that replaces it. Retention may have had the call.
+    WHERE w.is_fresh OR (w.episode IS NOT NULL AND (
+        w.episode IN (SELECT episode FROM wanted WHERE phase = 'start' AND is_fresh)
+        OR EXISTS (SELECT FROM cepdb._calls c
+                   WHERE c.episode = w.episode AND c.phase = 'start' AND c.status <> 'cancelled' OFFSET 0)
+        OR (w.memory::jsonb ? 'follows_start' AND w.started_at <= (SELECT pruned_until FROM cepdb._sequencer))))
     ORDER BY w.n;
     IF FOUND THEN
         PERFORM cepdb._wake_dispatchers();

@@ -1,5 +1,41 @@
 -- Making calls. The worker's dispatcher and the user's own programs take and finish them by the same two functions.
 
+-- The order of one episode's calls. What is taken back goes first, and backwards: undoing an end raises an alarm again,
+-- which undoing its start must then clear.
+CREATE OR REPLACE FUNCTION cepdb._turn(phase text, retracts bigint) RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN CASE phase WHEN 'start' THEN 1 ELSE 2 END * CASE WHEN retracts IS NULL THEN 1 ELSE -1 END;
+
+-- Until when a call must wait for those of its episode's other reports, or NULL if it need not.
+CREATE OR REPLACE FUNCTION cepdb._waits_until(call cepdb._calls) RETURNS timestamptz
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN (
+        SELECT max(CASE status WHEN 'pending' THEN due_at ELSE clock_timestamp() END) FROM cepdb._calls c
+        WHERE episode = call.episode AND composite_id <> call.composite_id AND status IN ('pending', 'running')
+          AND CASE WHEN status = 'running' THEN true
+                   WHEN (cepdb._turn(phase, retracts), id) < (cepdb._turn(call.phase, call.retracts), call.id) THEN true
+                   -- An older call may have begun before this one was there. A sql call shows that only by its lock.
+                   WHEN id < call.id THEN NOT EXISTS (SELECT FROM cepdb._calls WHERE id = c.id FOR SHARE SKIP LOCKED) END);
+END $$;
+
+-- Makes the calls due that have waited for one which is over. Those that stay locked look again by themselves, and
+-- waiting longer for them could end in a deadlock.
+CREATE OR REPLACE FUNCTION cepdb._end_waits(call cepdb._calls) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '200ms' AS $$
+BEGIN
+    UPDATE cepdb._calls c
+    SET due_at = least(
+        due_at, created_at + coalesce((SELECT delay FROM cepdb._actions WHERE canonical_name = c.canonical_name), '0'))
+    WHERE episode = call.episode AND composite_id <> call.composite_id AND status = 'pending' AND failures = 0
+      AND (cepdb._turn(phase, retracts), id) > (cepdb._turn(call.phase, call.retracts), call.id);
+    IF FOUND THEN
+        PERFORM cepdb._wake_dispatchers();
+    END IF;
+EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+    RETURN;
+END $$;
+
 -- Marks calls as running, oldest first: those due by `due_by`, and those whose lease has ended. Returns them.
 CREATE OR REPLACE FUNCTION cepdb._take_calls(key text, most integer, lease interval, due_by timestamptz)
 RETURNS SETOF cepdb._calls
@@ -31,16 +67,18 @@ BEGIN
                 SELECT FROM cepdb._actions WHERE canonical_name = original.canonical_name AND kind IN ('sql', 'notify')));
         END IF;
 
-        IF call.episode IS NOT NULL AND NOT is_void THEN  -- It waits for those of the episode's earlier reports.
-            SELECT max(CASE status WHEN 'pending' THEN due_at ELSE taken_at END) INTO turn_at FROM cepdb._calls
-            WHERE episode = call.episode AND composite_id <> call.composite_id AND status IN ('pending', 'running')
-              AND (phase = 'end', id) < (call.phase = 'end', call.id);
-            IF turn_at IS NOT NULL THEN  -- _finish_call ends the wait sooner.
+        IF call.episode IS NOT NULL AND NOT is_void THEN
+            turn_at := cepdb._waits_until(call);
+            IF turn_at IS NOT NULL THEN  -- _end_waits ends the wait sooner.
                 UPDATE cepdb._calls
                 SET status = 'pending', due_at = least(greatest(turn_at, taken_at + '1 s'), taken_at + '1 min')
                 WHERE id = call.id;
                 CONTINUE;
             END IF;
+            -- A start that was moved by a late event, or is retried by hand, must not raise what its end has cleared.
+            is_void := call.phase = 'start' AND call.retracts IS NULL AND EXISTS (
+                SELECT FROM cepdb._calls c JOIN cepdb._matches m ON m.id = c.composite_id
+                WHERE c.episode = call.episode AND c.phase = 'end' AND c.status = 'done');
         END IF;
 
         IF is_void THEN
@@ -87,13 +125,7 @@ BEGIN
         finished_at = CASE WHEN outcome <> 'pending' THEN ended_at END
     WHERE id = call_id;
     IF call.episode IS NOT NULL AND outcome <> 'pending' THEN
-        UPDATE cepdb._calls c
-        SET due_at = created_at + coalesce((SELECT delay FROM cepdb._actions WHERE canonical_name = c.canonical_name), '0')
-        WHERE episode = call.episode AND composite_id <> call.composite_id AND status = 'pending' AND attempts = 0
-          AND (phase = 'end', id) > (call.phase = 'end', call.id);
-        IF FOUND THEN
-            PERFORM cepdb._wake_dispatchers();
-        END IF;
+        PERFORM cepdb._end_waits(call);
     END IF;
     IF held IS NOT NULL THEN  -- A locked action is being defined anew, which ends a hold anyway.
         UPDATE cepdb._actions SET held_until = greatest(held_until, held) WHERE canonical_name = (
