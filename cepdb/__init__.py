@@ -11,15 +11,17 @@ if TYPE_CHECKING:
     from cepdb.history.backtest import BacktestMatch
     from cepdb.history.why import WhyStep
     from cepdb.memory import Event, Match, detect
-    from cepdb.store.public.records import CompositeEvent, RuleStatus, Status
+    from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, Status
 
 __all__ = [
     "AsyncClient",
     "BacktestMatch",
     "CdlError",
     "CepdbError",
+    "Change",
     "Client",
     "CompositeEvent",
+    "Episode",
     "Event",
     "Explanation",
     "Match",
@@ -38,8 +40,10 @@ _HOMES = {
     "BacktestMatch": "cepdb.history.backtest",
     "CdlError": "cepdb.cdl",
     "CepdbError": "cepdb.errors",
+    "Change": "cepdb.store.public.records",
     "Client": "cepdb.client",
     "CompositeEvent": "cepdb.store.public.records",
+    "Episode": "cepdb.store.public.records",
     "Event": "cepdb.memory",
     "Explanation": "cepdb.explanation",
     "Match": "cepdb.memory",

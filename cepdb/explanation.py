@@ -131,7 +131,8 @@ def _splitting(rules: list[Rule], nets: list[Net]) -> str:
         if graph.key(version.final) is None:
             return f"It cannot be split among shards: {whose} has no key. PER would give it one."
         if reach_of(graph, version).crosses_keys:
-            return f"It cannot be split among shards: {whose} has a QUIET that reaches across keys."
+            cause = "has episodes that gather" if rule.episode else "has a QUIET that reaches"
+            return f"It cannot be split among shards: {whose} {cause} across keys."
     others = _some([rules[version.id].name for version in family.versions[1:]])
     return f"It cannot be split among shards: it runs together with {others}, and they do not all have the same PER."
 

@@ -10,7 +10,7 @@ from sqlalchemy import BigInteger, DateTime, FetchedValue, ForeignKey, MetaData,
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-__all__ = ["ActionCall", "Base", "CompositeEvent", "CompositePart", "Event", "Retraction", "Rule", "Zone"]
+__all__ = ["ActionCall", "Base", "CompositeEvent", "CompositePart", "Episode", "Event", "Retraction", "Rule", "Zone"]
 
 
 class Base(DeclarativeBase):
@@ -47,6 +47,9 @@ class _Found(_Located):
     acknowledged_at: Mapped[datetime | None]
     note: Mapped[str | None]
     zone: Mapped[str | None]
+    phase: Mapped[str | None]
+    episode: Mapped[str | None]
+    revised_at: Mapped[datetime | None]
 
 
 class Event(_Located, Base):
@@ -86,6 +89,8 @@ class ActionCall(Base):
     status: Mapped[str]
     attempts: Mapped[int]
     last_error: Mapped[str | None]
+    phase: Mapped[str | None]
+    episode: Mapped[str | None]
 
 
 class CompositeEvent(_Found, Base):
@@ -106,6 +111,19 @@ class Retraction(_Found, Base):
     __tablename__ = "retractions"
 
     retracted_at: Mapped[datetime]
+
+
+class Episode(_Located, Base):
+    """An episode that is open, and counts."""
+
+    __tablename__ = "episodes"
+
+    rule: Mapped[str]
+    episode: Mapped[str] = mapped_column(primary_key=True)
+    key: Mapped[Any] = mapped_column(JSONB, nullable=True)
+    zone: Mapped[str | None]
+    started_at: Mapped[datetime]
+    last_at: Mapped[datetime]
 
 
 class Rule(Base):

@@ -140,10 +140,12 @@ class _CepdbOperations:
         name_column: str = "name",
         geom_column: str | None = None,
         key_column: str | None = None,
+        radius_column: str | None = None,
+        edges: str | None = None,
     ) -> None:
         """Keep a zone for each row of the table `source`."""
         columns = {"name_column": name_column, "geom_column": geom_column, "key_column": key_column}
-        _call(operations, "watch_zones", source=source, **columns)
+        _call(operations, "watch_zones", source=source, **columns, radius_column=radius_column, edges=edges)
 
     @classmethod
     def drop_zone_watch(cls, operations: Operations, source: str) -> None:

@@ -42,11 +42,11 @@ class Run:
         found = results.match_counts(self.connection)
         return {rule.name: found.get(rule.name, 0) for rule in self.rules if not rule.hidden}
 
-    def write_map(self, path: Path, title: str, credit: str = "") -> None:
-        """Write the zones, tracks and matches as one HTML file."""
+    def write_map(self, path: Path, title: str, credit: str = "", unended: Sequence[results.Match] = ()) -> None:
+        """Write the zones, tracks, matches and some open episodes as one HTML file."""
         sources = {rule.name: rule.source for rule in self.rules if not rule.hidden}
         keys = [[attribute[0] for attribute in rule.per] for rule in self.rules]
-        shown = scene.build(self.connection, sources, keys, self.plane)
+        shown = scene.build(self.connection, sources, keys, self.plane, unended)
         path.write_text(page.render(shown, title, credit), encoding="utf-8", errors="replace", newline="")
 
 

@@ -29,7 +29,10 @@ def check_folder(context: click.Context, parameter: click.Parameter, path: Path 
 
 
 def output_options(command: _Command) -> _Command:
-    """Adds `format_name` and `output_path`."""
+    """Adds `format_name`, `output_path` and `open_episodes`."""
+    command = click.option(
+        "--open-episodes", is_flag=True, help="Also list the episodes that have not ended, last, with the phase open."
+    )(command)
     command = click.option(
         "--output",
         "-o",
@@ -61,18 +64,18 @@ class Output:
                 raise click.UsageError("Parquet is not text. Name a file with --output.")
         return cls(name, path)
 
-    def write(self, matches: Iterable[Match], attributes: Sequence[str], plane: bool) -> None:
+    def write(self, matches: Iterable[Match], attributes: Sequence[str], plane: bool, episodes: bool) -> None:
         if self.format_name == "parquet":
             with self.path.open("wb") if self.path else nullcontext(sys.stdout.buffer) as binary:
-                parquet.write(matches, attributes, plane, binary)
+                parquet.write(matches, attributes, plane, binary, episodes)
         elif self.path:
             with self.path.open("w", encoding="utf-8", newline="") as text:
-                WRITERS[self.format_name](matches, attributes, text)
+                WRITERS[self.format_name](matches, attributes, text, episodes)
         else:
             if isinstance(sys.stdout, io.TextIOWrapper):
                 if self.format_name == "table":
                     sys.stdout.reconfigure(errors="backslashreplace")
                 else:  # Data is the same bytes in every locale.
                     sys.stdout.reconfigure(encoding="utf-8", newline="")
-            WRITERS[self.format_name](matches, attributes, sys.stdout)
+            WRITERS[self.format_name](matches, attributes, sys.stdout, episodes)
         sys.stdout.flush()

@@ -15,7 +15,8 @@ from cepdb.cli._period import period_options
 from cepdb.cli._rules import written_rules
 from cepdb.history import backtest as history
 from cepdb.history.rulebook import Rulebook
-from cepdb.report.attributes import of_rules
+from cepdb.report import lacking
+from cepdb.report.attributes import has_episodes, of_rules
 from cepdb.store.install import schema
 from cepdb.store.link import PsycopgLink
 from cepdb.store.public import api, past, results
@@ -32,6 +33,7 @@ def backtest(
     end: datetime | None,
     format_name: str,
     output_path: Path | None,
+    open_episodes: bool,
     dsn: str | None,
 ) -> None:
     """Run RULES over the stored events, against today's zones, and print the matches. It changes nothing.
@@ -49,13 +51,17 @@ def backtest(
             say(f"{rule.name}: warning: {warning}")
     rules = history.unhidden(rules)
     counts = Counter({rule.name: 0 for rule in rules if not rule.hidden})
-    with closing(history.backtest(dsn, rules, start, end)) as matches:
-        output.write(_counted(matches, counts), of_rules(rules), plane)
+    unended: Counter[str] = Counter()
+
+    def counted(matches: Iterable[results.Match]) -> Iterator[results.Match]:
+        for match in matches:
+            (unended if match.phase == "open" else counts)[match.rule] += 1
+            if open_episodes or match.phase != "open":
+                yield match
+
+    with closing(history.backtest(dsn, rules, start, end, open_episodes=True)) as matches:
+        output.write(counted(matches), of_rules(rules), plane, has_episodes(rules))
     for name, count in counts.items():
         say(f"{name}: {count:,} match" + "es" * (count != 1))
-
-
-def _counted(matches: Iterable[results.Match], counts: Counter[str]) -> Iterator[results.Match]:
-    for match in matches:
-        counts[match.rule] += 1
-        yield match
+    for sentence in lacking.unended(rules, unended, "--to", "" if open_episodes else "--open-episodes"):
+        say(sentence)

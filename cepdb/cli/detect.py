@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from cepdb.cli._output import Output, check_folder, output_options
 from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions
 from cepdb.files.times import TimeReader
-from cepdb.report import gaps
+from cepdb.report import gaps, lacking
+from cepdb.report.attributes import has_episodes, of_rules
 from cepdb.report.formats import short_time
 from cepdb.rulefile import read_rules
 from cepdb.store.public import results
@@ -39,6 +41,7 @@ def detect(
     files: tuple[Path, ...],
     format_name: str,
     output_path: Path | None,
+    open_episodes: bool,
     map_path: Path | None,
     until: str | None,
     zones: tuple[Path, ...],
@@ -61,8 +64,11 @@ def detect(
         for note in run.notes:
             say(note)
         attributes = results.match_attributes(run.connection)
+        unended = list(results.open_episodes(run.connection)) if open_episodes else []
+        if unended:
+            attributes = list(dict.fromkeys([*attributes, *of_rules(rules)]))
         with closing(results.matches(run.connection)) as matches:
-            output.write(matches, attributes, run.plane)
+            output.write(chain(matches, unended), attributes, run.plane, has_episodes(rules))
         for name, count in run.counts().items():
             say(f"{name}: {count:,} match" + "es" * (count != 1))
         if end and run.stored.last and end < run.stored.last:
@@ -71,8 +77,12 @@ def detect(
             say(f"warning: {lack}")
         for deadline in gaps.undecided(run.connection):
             say(deadline)
+        counts = results.open_episode_counts(run.connection) if has_episodes(rules) else {}
+        for sentence in lacking.unended(rules, counts, "--until", "" if open_episodes else "--open-episodes"):
+            say(sentence)
         if map_path:
-            run.write_map(map_path, files[0].name + (f" and {len(files) - 1} more" if files[1:] else ""))
+            title = files[0].name + (f" and {len(files) - 1} more" if files[1:] else "")
+            run.write_map(map_path, title, unended=unended)
             say(f"Map: {map_path}")
 
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.client.calls import Duration, check_geometry, chunks_to_emit
-from cepdb.client.follow import Cursor, follow_async
+from cepdb.client.follow import Cursor, Following, follow_async
 from cepdb.store.link import Answer, AsyncLink
 from cepdb.store.public import api
-from cepdb.store.public.records import CompositeEvent
+from cepdb.store.public.records import Change, CompositeEvent
 
 if TYPE_CHECKING:
     from cepdb.memory import Event
@@ -67,18 +67,32 @@ class AsyncClient:
             async with await AsyncLink.open(self._dsn) as link:
                 await link.send(*request)
 
+    @overload
     def follow(
-        self, rule: str | None = None, *, after: int | None = None, timeout: float | None = None, poll: float = 1.0
+        self, rule: str | None = None, *, changes: Literal[False] = False, **options: Unpack[Following]
+    ) -> AsyncGenerator[CompositeEvent]: ...
+    @overload
+    def follow(
+        self, rule: str | None = None, *, changes: Literal[True], **options: Unpack[Following]
+    ) -> AsyncGenerator[Change]: ...
+    def follow(
+        self,
+        rule: str | None = None,
+        *,
+        after: int | None = None,
+        timeout: float | None = None,
+        poll: float = 1.0,
+        changes: bool = False,
     ) -> AsyncGenerator[CompositeEvent]:
         """It starts at the call, not at the first step of `async for`."""
-        cursor = Cursor(rule, timeout, poll)
-        start = asyncio.create_task(self._start(after))
+        cursor = Cursor(rule, timeout, poll, changes)
+        start = asyncio.create_task(self._start(cursor, after))
         self._starting.add(start)
         start.add_done_callback(self._starting.discard)
         return follow_async(self._link.dsn() if self._dsn is None else self._dsn, start, cursor)
 
-    async def _start(self, after: int | None) -> int:
-        return int((await self._send(api.LAST_COMPOSITE_ID)).rows[0][0]) if after is None else after
+    async def _start(self, cursor: Cursor, after: int | None) -> int:
+        return int((await self._send(cursor.listing.last())).rows[0][0]) if after is None else after
 
     async def _followers_started(self) -> None:
         if self._starting:

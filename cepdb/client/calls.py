@@ -12,13 +12,14 @@ from shapely.geometry.base import BaseGeometry
 from cepdb.cdl import compile_rule
 from cepdb.client.browse import Browse
 from cepdb.client.explaining import Explaining
-from cepdb.client.follow import Cursor, follow
+from cepdb.client.follow import Cursor, Following, follow
 from cepdb.errors import CepdbError
 from cepdb.history.rulebook import Rulebook
 from cepdb.report import frames
 from cepdb.store.link import Link
 from cepdb.store.public import api
-from cepdb.store.public.records import CompositeEvent, RuleStatus, Status
+from cepdb.store.public.reading import records
+from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, Status
 
 if TYPE_CHECKING:
     from cepdb.memory import Event
@@ -198,6 +199,10 @@ class Client(Explaining):
         """Declare that every event up to `until` has been stored."""
         self._call("advance", until=until)
 
+    def rewind(self, until: datetime | None = None) -> None:
+        """Set the clock back, by default to the latest event that is not in the future. Later matches are retracted."""
+        self._call("rewind", until=until)
+
     def wait(self, timeout: Duration = "30 s") -> None:
         """Return when all that was committed before is compiled and detected. Commit first."""
         self._call("wait", timeout=timeout)
@@ -235,25 +240,49 @@ class Client(Explaining):
         as_frame: bool = False,
     ) -> list[CompositeEvent] | frames.GeoDataFrame:
         """Matches in order of id: those with an id above `after`, that ended from `since` to `until`."""
-        request = api.composites(limit, rule=rule, after=after, since=since, until=until, acknowledged=acknowledged)
-        found = list(map(api.composite_event, self._link.send(*request).rows))
+        filters = {"rule": rule, "after": after, "since": since, "until": until, "acknowledged": acknowledged}
+        found = records(CompositeEvent, self._link.send(*api.COMPOSITE_EVENTS.page(limit, **filters)).rows)
         return frames.of_records(CompositeEvent, found, api.is_plane(self._link)) if as_frame else found
+
+    @overload
+    def episodes(self, rule: str | None = None, *, as_frame: Literal[False] = False) -> list[Episode]: ...
+    @overload
+    def episodes(self, rule: str | None = None, *, as_frame: Literal[True]) -> frames.GeoDataFrame: ...
+    def episodes(self, rule: str | None = None, *, as_frame: bool = False) -> list[Episode] | frames.GeoDataFrame:
+        """The open episodes that count, the oldest first. They are a few seconds behind, even after `wait`."""
+        found = api.episodes(self._link, rule)
+        return frames.of_records(Episode, found, api.is_plane(self._link)) if as_frame else found
 
     def acknowledge(self, id: int, note: str | None = None) -> None:
         """Mark a composite event as seen. Doing so again keeps the first time, and can change the note."""
         if not api.acknowledge(self._link, id, note):
             raise CepdbError(f"there is no composite event with the id {id}")
 
+    @overload
     def follow(
-        self, rule: str | None = None, *, after: int | None = None, timeout: float | None = None, poll: float = 1.0
+        self, rule: str | None = None, *, changes: Literal[False] = False, **options: Unpack[Following]
+    ) -> Generator[CompositeEvent]: ...
+    @overload
+    def follow(
+        self, rule: str | None = None, *, changes: Literal[True], **options: Unpack[Following]
+    ) -> Generator[Change]: ...
+    def follow(
+        self,
+        rule: str | None = None,
+        *,
+        after: int | None = None,
+        timeout: float | None = None,
+        poll: float = 1.0,
+        changes: bool = False,
     ) -> Generator[CompositeEvent]:
         """Yield each match committed from now on, or each with an id above `after`, once and in order.
 
+        With `changes` it also yields revisions and retractions, and `after` is a position.
         It reads on a connection of its own, which it opens again when it is lost. It ends after `timeout` seconds
         without a match, and by default never. It looks every `poll` seconds even if nothing wakes it.
         """
-        cursor = Cursor(rule, timeout, poll)
-        start = self._link.send(*api.LAST_COMPOSITE_ID).rows[0][0] if after is None else after
+        cursor = Cursor(rule, timeout, poll, changes)
+        start = self._link.send(*cursor.listing.last()).rows[0][0] if after is None else after
         return follow(self._link.dsn() if self._dsn is None else self._dsn, start, cursor)
 
     def _call(self, routine: str, /, **arguments: object) -> Any:

@@ -50,14 +50,22 @@ class Explaining:
         return why(self._dsn or self._link.dsn(), rule, key, start, end)
 
     def backtest(
-        self, cdl: str, start: datetime | None = None, end: datetime | None = None, limit: int | None = None
+        self,
+        cdl: str,
+        start: datetime | None = None,
+        end: datetime | None = None,
+        limit: int | None = None,
+        open_episodes: bool = False,
     ) -> Generator[BacktestMatch]:
-        """Yield what the rules in `cdl` find among the committed events from `start` to `end`, both included."""
+        """Yield what the rules in `cdl` find among the committed events from `start` to `end`, both included.
+
+        With `open_episodes`, those that have not ended come last, with the phase `open`.
+        """
         from cepdb.history.backtest import backtest
 
         if limit is not None and limit < 0:
             raise CepdbError(f"limit must be 0 or more, not {limit}")
-        return _first(backtest(self._dsn or self._link.dsn(), self._compile(cdl), start, end), limit)
+        return _first(backtest(self._dsn or self._link.dsn(), self._compile(cdl), start, end, open_episodes), limit)
 
     def _compile(self, cdl: str, name: str | None = None) -> list[Rule]:
         from cepdb.store.public.past import timezone

@@ -1,10 +1,11 @@
-"""New composite events as they are committed, across lost connections."""
+"""New composite events, or all changes to them, as they are committed, across lost connections."""
 
 import asyncio
 import logging
 import math
 import time
 from collections.abc import AsyncGenerator, Awaitable, Generator, Iterator, Sequence
+from typing import TypedDict
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -12,6 +13,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from cepdb.errors import CepdbError
 from cepdb.store.link import Answer, AsyncLink, PsycopgLink
 from cepdb.store.public import api
+from cepdb.store.public.reading import records
 from cepdb.store.public.records import CompositeEvent
 
 _log = logging.getLogger("cepdb")
@@ -20,15 +22,22 @@ _PAGE = 1000
 _NOTICE_A_DEAD_PEER = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 30_000}
 
 
+class Following(TypedDict, total=False):
+    after: int | None
+    timeout: float | None
+    poll: float
+
+
 class Cursor:
     """What a follower asks, how far it has come and how long it waits. It sends nothing itself.
 
-    Ids are committed in increasing order, so the last one seen is all there is to remember.
+    Ids and positions are committed in increasing order, so the last one seen is all there is to remember.
     """
 
-    def __init__(self, rule: str | None, timeout: float | None, poll: float) -> None:
+    def __init__(self, rule: str | None, timeout: float | None, poll: float, changes: bool) -> None:
         if poll <= 0:
             raise CepdbError(f"poll must be more than 0 seconds, not {poll}")
+        self.listing = api.CHANGES if changes else api.COMPOSITE_EVENTS
         self._rule, self._poll = rule, poll
         self._patience = math.inf if timeout is None else timeout
 
@@ -37,14 +46,14 @@ class Cursor:
         self._give_up = time.monotonic() + self._patience
 
     def requests(self) -> list[api.Request]:
-        return [api.LAST_COMPOSITE_ID, api.composites(_PAGE, after=self._after, rule=self._rule)]
+        return [self.listing.last(), self.listing.page(_PAGE, after=self._after, rule=self._rule)]
 
     def read(self, answers: Sequence[Answer]) -> Iterator[CompositeEvent]:
         """What the answers to `requests` hold."""
         newest, page = answers
         self._is_behind = bool(page.rows)
-        for event in map(api.composite_event, page.rows):
-            self._after = event.id
+        for event in records(self.listing.record, page.rows):
+            self._after = getattr(event, self.listing.order)
             yield event
             self._give_up = time.monotonic() + self._patience
         if not page.rows:

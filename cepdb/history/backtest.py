@@ -1,11 +1,13 @@
 """What rules would have found among the stored events."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from cepdb.cdl import Rule, canonical_name, needs
+from cepdb.engine import Match
 from cepdb.engine.model.values import to_datetime
+from cepdb.history import unfinished
 from cepdb.history.rerun import Rerun, period
 from cepdb.history.rulebook import Rulebook
 from cepdb.store.link import PsycopgLink
@@ -27,14 +29,16 @@ def unhidden(rules: Sequence[Rule]) -> list[Rule]:
     return [rule if canonical_name(rule.name) in used else replace(rule, hidden=False) for rule in rules]
 
 
-def backtest(dsn: str, rules: Sequence[Rule], start: datetime | None, end: datetime | None) -> Generator[BacktestMatch]:
+def backtest(
+    dsn: str, rules: Sequence[Rule], start: datetime | None, end: datetime | None, open_episodes: bool = False
+) -> Generator[BacktestMatch]:
     """The rules' matches, had they seen only the events from `start` to `end`, in the order they are decided."""
     rules = unhidden(rules)
     with past.snapshot(dsn) as connection:
         running = Rulebook(PsycopgLink(connection)).with_those_used(rules)
         rerun = Rerun(connection, running, *period(connection, start, end))
         names, number = {rule.name for rule in rules}, 0
-        for found in rerun.run():
+        for found in _then_open(rerun) if open_episodes else rerun.run():
             wanted = [match for match in found if running[match.version].name in names]
             for first in range(0, len(wanted), _MATCHES_A_QUERY):
                 matches = wanted[first : first + _MATCHES_A_QUERY]
@@ -51,4 +55,11 @@ def backtest(dsn: str, rules: Sequence[Rule], start: datetime | None, end: datet
                         sorted({zone for _, _, zone in match.parts if zone is not None}),
                         [events[event] for event in match.event_ids],
                         match.event_ids,
+                        phase=match.phase,
+                        episode=match.episode,
                     )
+
+
+def _then_open(rerun: Rerun) -> Iterator[list[Match]]:
+    yield from rerun.run()
+    yield unfinished.as_matches(rerun.engine)

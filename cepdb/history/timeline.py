@@ -7,16 +7,21 @@ from operator import attrgetter
 from cepdb.engine import Version
 from cepdb.engine.expressions.attributes import key_reader
 from cepdb.engine.model.moment import Step
-from cepdb.engine.model.tokens import Token
+from cepdb.engine.model.tokens import NOTHING, Token
 from cepdb.engine.model.values import FOREVER, Key
+from cepdb.history import unfinished
 from cepdb.history.rerun import Rerun
 from cepdb.net.canonical import slots_in
+from cepdb.net.graph import Graph
 
 MOST_STEPS = 10_000
 _MOST_ALIKE = 5
 """One event can fail a test against thousands."""
 _REPETITIVE = ("failed", "blocked", "passed over", "too few")
 _NOTHING_HAPPENED = ("unmatched", "harmless")
+_MOST_GATHERED = 3
+"""Of a run of matches that join episodes. One step stands for the rest, with their number as its detail."""
+_ENDING_A_RUN = ("opened", "matched", "dropped")
 
 
 class Timeline:
@@ -35,6 +40,11 @@ class Timeline:
         self._moment: tuple[int, int] | None = None
         self._counts: Counter[tuple[str, str]] = Counter()
         self._standings: dict[str, object] = {}
+        self._runs: dict[Key, tuple[int, Step]] = {}
+        """The length of each key's run, and its last step."""
+        self._until = _select_of_until(self._graph, version.final)
+        self._not_ending: Step | None = None
+        """An event's failure to end episodes. It goes without saying if the event is then gathered."""
 
     def add(self, step: Step) -> None:
         if step.node not in self._nodes or not self._is_ours(step):
@@ -47,12 +57,24 @@ class Timeline:
             step = step._replace(events=tuple(token for token in step.events if token.time >= oldest))
             if not step.events:
                 return
-        if step.time >= self._start and not self._repeats(step):
+        if step.time < self._start:
+            return
+        if step.what in _ENDING_A_RUN:
+            self._end_run(step.key)
+        if step.what in ("opened", "gathered") and self._not_ending and self._not_ending.events[0] in step.events:
+            self._not_ending = None
+        if step.what == "failed" and step.node == self._until:
+            self._tell_not_ending()
+            self._not_ending = step
+        elif not self._repeats(step):
             self._keep(step)
 
     def finish(self) -> list[Step]:
         """The steps in order of time, and then what is still held or waited for."""
-        left = list(self._left_over())
+        self._tell_not_ending()
+        for key in list(self._runs):
+            self._end_run(key)
+        left = [*self._left_over(), *self._still_open()]
         told = {token.seq for s in self._steps if s.what not in _NOTHING_HAPPENED for token in tokens_of(s)}
         steps = [step for step in self._steps if step.what not in _NOTHING_HAPPENED or step.events[0].seq not in told]
         once = {(step.what, step.events[0].seq): step for step in steps if step.what in _NOTHING_HAPPENED}
@@ -85,6 +107,10 @@ class Timeline:
         if step.what == "tracked":  # Only where a track changes its standing.
             before, self._standings[step.node] = self._standings.get(step.node), step.detail
             return bool(before == step.detail)
+        if step.what == "gathered":
+            length = self._runs.get(step.key, (0,))[0] + 1
+            self._runs[step.key] = length, step
+            return length > _MOST_GATHERED
         if step.what not in _REPETITIVE:
             return False
         if self._moment != (moment := (step.time, self._rerun.engine.moment.seq)):
@@ -93,6 +119,15 @@ class Timeline:
         repeats = self._counts[step.what, step.node] > _MOST_ALIKE
         self.alike += repeats
         return repeats
+
+    def _tell_not_ending(self) -> None:
+        if self._not_ending:
+            self._keep(self._not_ending)
+
+    def _end_run(self, key: Key) -> None:
+        length, last = self._runs.pop(key, (0, None))
+        if last and length > _MOST_GATHERED:
+            self._keep(last._replace(detail=length - _MOST_GATHERED))
 
     def _expire(self, node: str, token: Token) -> None:
         """The engine evicts when it suits it. The timeline tells when the token's use ended."""
@@ -113,6 +148,23 @@ class Timeline:
                             yield Step(clock, partition.key, "holding", holder.node, (token,), token.time + holder.keep)
                     for due in sorted({due for waiter in own for due in deadlines.get(waiter, ()) if due > clock}):
                         yield Step(clock, partition.key, "waiting", holder.node, (), due)
+
+    def _still_open(self) -> Iterator[Step]:
+        for holder, _, episodes in unfinished.held(self._rerun.engine):
+            for episode in episodes if holder.version.id == self._version.id else ():
+                if self._keys is None or episode.per in self._keys:
+                    yield Step(
+                        self._rerun.clock, episode.per, "open", holder.node, (*episode.events(NOTHING),), episode
+                    )
+
+
+def _select_of_until(graph: Graph, final: str) -> str | None:
+    """The transition that tests the events of UNTIL, unless the pattern takes its events too."""
+    if not graph.nodes[final].spec.get("ending"):
+        return None
+    place = graph.inputs[final][-1].place
+    takers = (arc.transition for arc in graph.net.arcs if arc.place == place and arc.kind != "out")
+    return graph.makers[place] if set(takers) == {final} else None
 
 
 def tokens_of(step: Step) -> tuple[Token, ...]:

@@ -7,6 +7,7 @@ from cepdb.cdl.errors import listed
 from cepdb.cdl.expression import Expr
 from cepdb.net import Json, labels
 from cepdb.net.canonical import encode, leaf_of
+from cepdb.net.finals import ending_member
 from cepdb.net.graph import Graph
 from cepdb.net.model import spelling
 
@@ -17,6 +18,8 @@ class Variables:
         tops = [*rule.branches, *(branch for silence in rule.silences for branch in silence)]
         self._branches = [inner for top in tops for inner in top.walk()]
         self._members = [member for branch in self._branches for member in branch.members]
+        if rule.episode and (ending := ending_member(rule.episode)):
+            self._members.append(ending)
         spec = graph.output(final)
         names = [*spec["variables"], *spec["zones"]]
         self._views: dict[str, list[dict[str, int]]] = {

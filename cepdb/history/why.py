@@ -16,6 +16,7 @@ from cepdb.engine import Match
 from cepdb.engine.model.moment import Step
 from cepdb.engine.model.tokens import Token, members
 from cepdb.engine.model.values import FOREVER, to_datetime
+from cepdb.engine.run.grouping import reach_of
 from cepdb.history.keys import ChosenKey, choose_key
 from cepdb.history.rerun import Rerun, period
 from cepdb.history.rulebook import Rulebook
@@ -38,7 +39,7 @@ class WhyStep:
 
     at: datetime
     what: str
-    """Such as held, failed, blocked, replaced, consumed, expired, silenced or matched. A `note` is about the whole."""
+    """Such as held, failed, blocked, replaced, consumed, expired, gathered or matched. A `note` is about the whole."""
     event_ids: list[int]
     """The events concerned, and last the one that blocked or replaced them."""
     text: str
@@ -91,14 +92,14 @@ def _replay(
     events = past.events_by_id(connection, (event for step in steps for event in _ids(tokens_of(step))))
     wording = Wording(rule, version, rerun.engine, {number: event.type for number, event in events.items()})
     by_events = {(match.ended, frozenset(match.event_ids)): match for match in matches}
-    stored = past.composite_ids(connection, rule.name, {match.ended for match in matches})
+    stored = past.composite_ids(connection, rule.name, {step.time for step in steps if step.what == "matched"})
 
     def told(step: Step, lapse: str) -> WhyStep:
         ids = _ids(tokens_of(step))
         if step.what != "matched":
             return WhyStep(to_datetime(step.time), step.what, ids, wording.sentence(step) + lapse)
         match = by_events.get((step.time, frozenset(ids)))
-        number = stored.get((step.time, tuple(match.event_ids if match else ids)))
+        number = stored.get((step.time, step.detail, frozenset(ids)))
         whereabouts = "" if rule.hidden else _NOT_STORED if number is None else f" It is composite event {number}."
         return WhyStep(to_datetime(step.time), step.what, ids, wording.match(step, match) + whereabouts)
 
@@ -106,6 +107,8 @@ def _replay(
     notes = []
     if any(step.text.endswith(_NOT_STORED) for step in timeline_told):
         notes.append(_WHY_NOT_STORED)
+    if keys and rule.episode and reach_of(rerun.engine.graph, version).crosses_keys:
+        notes.append("An episode of this rule may gather several keys. Its end is told with that of its latest match.")
     if timeline.dropped:
         notes.append(f"{timeline.dropped:,} earlier steps are left out. Give a shorter period to see them.")
     if alike := timeline.alike:

@@ -14,6 +14,7 @@ from cepdb.engine.expressions.evaluator import Evaluator
 from cepdb.engine.model.moment import Step
 from cepdb.engine.model.tokens import NOTHING, Token, members
 from cepdb.engine.model.values import FOREVER, plain, to_datetime
+from cepdb.history import episode_wording
 from cepdb.history.variables import Variables
 from cepdb.net import labels
 from cepdb.net.canonical import encode, slots_in
@@ -35,6 +36,9 @@ class Wording:
     def sentence(self, step: Step) -> str:
         events, detail, variables = self._events(step.events), step.detail, self._variables
         are = "are" if len(step.events) > 1 else "is"
+        if self._rule.episode and step.what in episode_wording.STEPS:
+            last = self._events(step.events[-1:])
+            return episode_wording.sentence(self._rule.episode, step, _after(" of ", events), last)
         match step.what:
             case "held":
                 return f"{events} is held as {variables.in_place(step.node)}."
@@ -77,6 +81,8 @@ class Wording:
         return f"{step.what}: {events}."
 
     def match(self, step: Step, match: Match | None) -> str:
+        if self._rule.episode:
+            return self.sentence(step)
         bound: dict[str, list[str]] = {}
         for variable, event, zone in match.parts if match else ():
             bound.setdefault(variable or "", []).append(self._stored(event) + _in_zone(zone))

@@ -35,7 +35,8 @@ def difference(
 
 
 def _fields(match: Match) -> Fields:
-    head = {"rule": match.rule, "started_at": match.started_at, "ended_at": match.ended_at}
+    phase = {"phase": match.phase} if match.phase else {}
+    head = {"rule": match.rule, **phase, "started_at": match.started_at, "ended_at": match.ended_at}
     tail = {
         "zones": sorted({zone for _, _, zone in match.parts if zone is not None}),
         "events": match.event_ids,

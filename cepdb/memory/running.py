@@ -20,12 +20,13 @@ from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions, zones, zoneshapes
 from cepdb.files.options import InvalidZones, TimeUnit, ZoneEdges
 from cepdb.files.source import Origin
+from cepdb.history import unfinished
 from cepdb.memory.feed import Event, Feed, Shape
 from cepdb.memory.listed import Given, ListFeed, as_stored, micros
 from cepdb.memory.tabled import Argument, TableFeed, table_of
 from cepdb.net import Net, build
 from cepdb.report import frames, lacking
-from cepdb.report.attributes import of_rules
+from cepdb.report.attributes import has_episodes, of_rules
 from cepdb.space import Figure, Space, space_for
 from cepdb.space.geom import givens_of
 
@@ -63,6 +64,7 @@ class Options(Reading, total=False):
     timezone: str
     plane: bool
     batch_size: int
+    open_episodes: bool | None
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class Match:
     calls: list[tuple[str, list[Any]]]
     """The actions that TODO would call, with their arguments."""
     phase: str | None = None
-    """`start` or `end`, if it is the report of an episode."""
+    """`start` or `end` for the report of an episode, and `open` for one that had not ended."""
     episode: str | None = None
     """The same for a start and its end."""
 
@@ -104,12 +106,14 @@ def detect(
     plane: bool = False,
     batch_size: int = 10_000,
     as_frame: bool = False,
+    open_episodes: bool | None = None,
     **reading: Unpack[Reading],
 ) -> list[Match] | frames.GeoDataFrame:
     """Run CDL text over events in any order, and return the matches in the order they are decided.
 
     The events may be a data frame, and with `as_frame` the matches are a GeoDataFrame.
     The clock ends at the last event, or at `until`. An unnamed rule is called `rule`.
+    Episodes that are still open then are warned of, unless `open_episodes` says to list them last, or not to.
     """
     compiled, space, options = compile_file(rules, "rule", timezone), space_for(plane), _options(reading, plane)
     if as_frame:
@@ -122,21 +126,26 @@ def detect(
         raise CepdbError(f"{of_columns} is for events in a data frame, and these are given one by one")
     else:
         feed = ListFeed(events, space)  # type: ignore[arg-type]
-    found = run(compiled, feed, shaped, space, None if until is None else micros(until), batch_size)
+    found, ended = run(compiled, feed, shaped, space, None if until is None else micros(until), batch_size)
     if isinstance(feed, TableFeed) and len(feed.times):
         feed.conclude()
         names, attributes = [name for name, _, _ in shaped], {name for _, _, attrs in shaped for name in attrs}
         for lack in lacking.lacks(compiled, feed.attributes_by_type(), names, attributes):
             of_events.note(lack)
-    for note in of_zones.notes + of_events.notes:
+    notes = of_zones.notes + of_events.notes
+    if open_episodes is None:
+        notes += lacking.unended(compiled, unfinished.counts(ended, compiled), "until=", "open_episodes=True")
+    elif open_episodes:
+        found += unfinished.as_matches(ended)
+    for note in notes:
         warnings.warn(note, stacklevel=2)
     return _frame(compiled, found, plane) if as_frame else matches(compiled, found, feed)
 
 
 def run(
     rules: Sequence[Rule], feed: Feed, shaped: Sequence[zones.Shaped], space: Space, until: int | None, batch_size: int
-) -> list[engine.Match]:
-    """The matches that the rules list."""
+) -> tuple[list[engine.Match], engine.Engine]:
+    """The matches that the rules list, and the engine as they left it."""
     nets = [build(rule) for rule in rules]
     versions = [engine.Version(number, net.final().id) for number, net in enumerate(nets)]
     running = engine.Engine(Net.union(nets), versions, engine.Zones(space, _zones(shaped, space)))
@@ -149,7 +158,7 @@ def run(
     found = [match for matches in runs for match in matches if match.listed]
     for version, reason in running.stopped.items():
         raise CepdbError(f'rule "{rules[version].name}" {reason}')
-    return found
+    return found, running
 
 
 def matches(rules: Sequence[Rule], found: Sequence[engine.Match], feed: Feed) -> list[Match]:
@@ -183,7 +192,7 @@ def _frame(rules: Sequence[Rule], found: Sequence[engine.Match], plane: bool) ->
         "event_ids": [match.event_ids for match in found],
         "geom": givens_of([match.geom for match in found]),
     }
-    if any(rule.episode for rule in rules):
+    if has_episodes(rules):
         columns |= {"phase": [match.phase for match in found], "episode": [match.episode for match in found]}
     return frames.geodataframe(columns, of_rules(rules), plane)
 

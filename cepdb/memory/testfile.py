@@ -17,6 +17,7 @@ from cepdb.files import EventFile, ReadOptions, zones
 from cepdb.files.events import Events
 from cepdb.files.source import Origin, Record, Source
 from cepdb.files.times import TimeReader
+from cepdb.history import unfinished
 from cepdb.memory import expected, running
 from cepdb.memory.feed import Event
 from cepdb.memory.listed import ListFeed, micros
@@ -58,13 +59,16 @@ def outcome_of(path: Path) -> tuple[list[str], list[str]]:
             raise CepdbError(str(error)) from None
 
     feed, until = ListFeed(events, space), micros(instant(test["until"])) if "until" in test else None
-    matches = running.matches(rules, running.run(rules, feed, shaped, space, until, _BATCH), feed)
+    found, ended = running.run(rules, feed, shaped, space, until, _BATCH)
     attributes: dict[str, set[str]] = {}
     for event in events:
         attributes.setdefault(event.type, set()).update(event.attrs)
     of_zones = [name for name, _, _ in shaped], {name for _, _, attrs in shaped for name in attrs}
     warnings += lacking.lacks(rules, attributes, *of_zones, has_options=False)
-    return warnings, expected.difference(test["expect"], matches, instant, options.timezone)
+    difference = expected.difference(test["expect"], running.matches(rules, found, feed), instant, options.timezone)
+    if difference:
+        warnings += lacking.unended(rules, unfinished.counts(ended, rules), "until")
+    return warnings, difference
 
 
 def _read(path: Path) -> dict[str, Any]:

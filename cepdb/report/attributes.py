@@ -1,4 +1,4 @@
-"""The columns that the attributes of matches get."""
+"""The columns that matches get, which depend on their rules."""
 
 from collections.abc import Container, Sequence
 
@@ -11,6 +11,11 @@ def of_rules(rules: Sequence[Rule]) -> list[str]:
     return list(
         dict.fromkeys(name for rule in shown for name in (*(path[0] for path in rule.per), *dict(rule.returns)))
     )
+
+
+def has_episodes(rules: Sequence[Rule]) -> bool:
+    """Whether their listed matches need the columns `phase` and `episode`."""
+    return any(rule.episode and not rule.hidden for rule in rules)
 
 
 def column(attribute: str, fixed: Container[str]) -> str:

@@ -1,4 +1,4 @@
-"""What rules take from the data, and which of it the data lacks."""
+"""What rules take from the data, and which of it the data lacks: types, attributes, zones, and episodes' ends."""
 
 import difflib
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -49,6 +49,16 @@ def lacks(
             if zones and name.casefold() not in map(str.casefold, of_zones):
                 advice = _advice(name, of_zones, "zones' attributes")
                 yield f"{uses} the zone attribute {name!r}, but no zone has it.{advice}"
+
+
+def unended(rules: Sequence[Rule], counts: Mapping[str, int], until: str, listing: str = "") -> Iterator[str]:
+    """A sentence for each rule with open episodes whose ends it would report, with the options that help."""
+    for rule in rules:
+        if rule.episode and "end" in rule.episode.phases and (count := counts.get(rule.name)):
+            has_deadline = rule.episode.gap or rule.episode.every
+            advice = [f"To list {'them' if count > 1 else 'it'}, use {listing}."] * bool(listing)
+            advice += [f"To run the clock on, use {until}."] * bool(has_deadline)
+            yield " ".join([f"rule {rule.name} has {count:,} episode{'s' * (count > 1)} still open.", *advice])
 
 
 def _type_advice(kind: str, present: Collection[str], has_options: bool) -> str:

@@ -8,7 +8,7 @@ import shapely
 
 from cepdb import extras
 from cepdb.report.attributes import column
-from cepdb.report.formats import as_text
+from cepdb.report.formats import as_text, episode_columns
 from cepdb.store.public.results import Match
 
 _FEATURE = "writing Parquet"
@@ -19,17 +19,21 @@ def require() -> None:
     extras.library("pyarrow.parquet", _FEATURE)
 
 
-def write(matches: Iterable[Match], attributes: Sequence[str], plane: bool, out: IO[bytes]) -> None:
+def write(
+    matches: Iterable[Match], attributes: Sequence[str], plane: bool, out: IO[bytes], episodes: bool = False
+) -> None:
     """The columns of CSV, typed. A column's type depends on all its values, so the rows are gathered first."""
     arrow = extras.library("pyarrow", _FEATURE)
     text, time = arrow.string(), arrow.timestamp("us", "UTC")
     before = {"rule": text, "started_at": time, "ended_at": time}
-    after = {"zones": text, "events": arrow.int64(), "geometry": arrow.binary()}
+    more = episode_columns(episodes)
+    after = {"zones": text, "events": arrow.int64(), **dict.fromkeys(more, text), "geometry": arrow.binary()}
     types = before | {column(name, before | after): None for name in attributes} | after
     columns: list[list[Any]] = [[] for _ in types]
     for match in matches:
         head = match.rule, match.started_at, match.ended_at
-        tail = ", ".join(match.zones) or None, len(match.events), shapely.to_wkb(match.geom)
+        cells = (getattr(match, name) for name in more)
+        tail = ", ".join(match.zones) or None, len(match.events), *cells, shapely.to_wkb(match.geom)
         for values, value in zip(columns, (*head, *map(match.attrs.get, attributes), *tail), strict=True):
             values.append(value)
     arrays = [_array(arrow, values, kind) for values, kind in zip(columns, types.values(), strict=True)]

@@ -25,9 +25,13 @@ _USUAL_TRACK_KEYS = ("mmsi", "track", "individual-local-identifier", "vehicle_id
 
 
 def build(
-    connection: results.Connection, rules: Mapping[str, str], keys: Sequence[Sequence[str]], plane: bool
+    connection: results.Connection,
+    rules: Mapping[str, str],
+    keys: Sequence[Sequence[str]],
+    plane: bool,
+    unended: Sequence[results.Match],
 ) -> dict[str, Any]:
-    """The zones, tracks and matches of a database.
+    """The zones, tracks and matches of a database, and some open episodes.
 
     `rules` gives the text of each rule to list, and `keys` the sets of attributes that may tell tracks apart.
     """
@@ -39,6 +43,7 @@ def build(
         summary += f"\n{short_time(stored.first)[:16]} to {short_time(stored.last)[:16]} UTC"
     notes = [f"Tracks show one position in {step}."] * (step > 1)
     notes += [f"Only the first {each:,} matches of {rule} are shown." for rule, n in counts.items() if n > each]
+    notes += [f"Only the first {_MAX_MATCHES:,} open episodes are shown."] * (len(unended) > _MAX_MATCHES)
     notes += ["No event has a position."] * (stored.located == 0)
     return {
         "plane": plane,
@@ -50,7 +55,7 @@ def build(
             for name, shape, attrs in results.zones(connection)
         ],
         "tracks": list(_tracks(connection, keys, step)),
-        "matches": [_match(match) for match in results.matches(connection, each)],
+        "matches": [_match(match) for match in (*results.matches(connection, each), *unended[:_MAX_MATCHES])],
     }
 
 
@@ -90,7 +95,7 @@ def _match(match: results.Match) -> dict[str, Any]:
             {"type": event.type, "time": short_time(event.occurred_at), "attrs": _pairs(event.attrs)}
             for event in match.events[:_MAX_EVENTS_OF_A_MATCH]
         ],
-    }
+    } | ({"phase": match.phase} if match.phase else {})
 
 
 def _pairs(attrs: dict[str, Any]) -> list[tuple[str, str]]:

@@ -82,6 +82,8 @@ def test_unsaved_text_is_explained_beside_the_rules_of_the_database(client):
         ("EVENT (A a) && (B b) WHERE a.k = b.k WITHIN 1 s", "can be split among shards, by k"),
         ("EVENT A && B WITHIN 1 s", "it has no key"),
         ("EVENT (A a) PER k QUIET 1 h BY a.v", "it has a QUIET that reaches across keys"),
+        ("EVENT (A a) PER k EPISODE BY a.v GAP 1 h", "it has episodes that gather across keys"),
+        ("EVENT (A a) PER k EPISODE BY a.k, a.v GAP 1 h", "can be split among shards, by k"),
         ("RULE s EVENT A RULE r EVENT ORDER(s, B) PER k WITHIN 1 s", "together with s, which has no key"),
         ("RULE r EVENT A PER k RULE s EVENT ORDER(r, B) PER j WITHIN 1 s", "do not all have the same PER"),
     ],

@@ -2,6 +2,7 @@ import pytest
 from shapely import box
 
 import cepdb
+from cepdb.worker import drain
 from tests.explaining.feed import at, store
 
 K = {"k": 1}
@@ -154,3 +155,54 @@ def test_the_command_says_how_the_rule_stands_and_which_matches_are_stored(cli, 
     assert before.endswith("It is not in cepdb.composite_events.")
     assert after == "2024-01-01 00:00:01  matched  The rule matches: a is A #2. It is composite event 1."
     assert told(client, "note", rule="bad")[0].startswith("Version 1 of bad failed")
+
+
+WARM = "EVENT (T t) PER k WHERE t.c > 8 EPISODE UNTIL (T ok IF ok.c < 6)"
+
+
+def readings(client, *values):
+    store(client, *(("T", second, {"k": 1, "c": c}) for second, c in enumerate(values)))
+
+
+def test_it_tells_how_episodes_open_grow_and_end(client, dsn):
+    client.define_rule("r", f"{WARM} GAP 1 min ONCE COUNT() >= 2 REPORT START, END")
+    readings(client, 9, 5, *[9] * 30, 7, 5, 9)
+    drain(dsn)
+    start, end = client.composite_events()
+    assert [step.text for step in client.why("r", 1) if "t.c > 8" not in step.text] == [
+        "The match of T #1 opens an episode.",
+        "The episode of T #1 and T #2 ends at T #2, and is not reported: it never met ONCE COUNT() >= 2.",
+        "The match of T #3 opens an episode.",
+        "The match of T #4 joins its episode.",
+        f"The episode of T #3 and T #4 now counts, and its START is reported. It is composite event {start.id}.",
+        *(f"The match of T #{number} joins its episode." for number in (5, 6, 7)),
+        "25 more matches are gathered, ending with the match of T #32.",
+        "T #33 fails the test ok.c < 6: ok.c is 7.",
+        f"The episode of T #3, T #32 and T #34 ends at T #34, and its END is reported. It is composite event {end.id}.",
+        "The match of T #35 opens an episode.",
+        "The episode of T #35 is still open, with 1 match. It has not yet met ONCE COUNT() >= 2. "
+        "Its deadline is 2024-01-01 00:01:34 UTC.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("clauses", "cause"),
+    [
+        ("HAVING MAX(t.c) > 20", "is not reported: it fails HAVING MAX(t.c) > 20"),
+        ("REPORT START", "the rule reports no END"),
+    ],
+)
+def test_it_tells_why_an_episode_that_counted_has_no_end(client, clauses, cause):
+    client.define_rule("r", f"{WARM} GAP 1 s {clauses}")
+    readings(client, 9, 7, 7)
+    assert told(client, "dropped") == [f"The episode of T #1 ends at its deadline, and {cause}."]
+
+
+def test_an_episode_of_several_keys_is_told_with_its_latest(client, dsn):
+    client.define_rule("r", "EVENT (T t) PER k EPISODE BY t.site GAP 0 s REPORT START, END")
+    store(client, ("T", 0, {"k": 1}), ("T", 5, {"k": 1}), ("T", 5, {"k": 2}), ("T", 9, {"k": 2}))
+    client.advance(at(10))
+    drain(dsn)
+    ids = [f"{match.id}." for match in client.composite_events()]
+    assert [text.split()[-1] for key in (1, 2) for text in told(client, "matched", key)] == ids
+    assert (len(told(client, "open", 1)), len(told(client, "note", 1))) == (0, 1)

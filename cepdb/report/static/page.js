@@ -39,12 +39,12 @@ function drawMatch(match) {
   const line = { type: "LineString", coordinates: match.geom.coordinates };
   const geom = match.geom.type === "MultiPoint" ? { geometries: [line, match.geom] } : match.geom;
   const dots = { radius: 4.5, color: SEA, weight: 1, fillColor: colour, fillOpacity: 1 };
-  Object.assign(shape(map, geom, { color: colour, weight: 1.5, points: dots }), { match }).addTo(layer);
+  Object.assign(shape(map, geom, { color: colour, weight: match.geom.type === "LineString" ? 2.5 : 1.5, points: dots }), { match }).addTo(layer);
 }
 
 function matchPairs(match) {
   const returned = match.attrs.map(([, value]) => value);
-  return [...match.attrs, ...match.zones.filter((zone) => !returned.includes(zone)).map((zone) => ["zone", zone])];
+  return [...(match.phase ? [["phase", match.phase]] : []), ...match.attrs, ...match.zones.filter((zone) => !returned.includes(zone)).map((zone) => ["zone", zone])];
 }
 
 function describeMatch(match) {

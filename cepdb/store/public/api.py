@@ -2,24 +2,19 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
-from typing import Any
+from typing import Any, NamedTuple
 
-import shapely
 from psycopg import sql
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.store.link import Link, Parameters
-from cepdb.store.public.records import CompositeEvent, RuleStatus, Status
+from cepdb.store.public.reading import canonical, columns, read
+from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, Status
 from cepdb.store.public.values import as_ewkb, as_json, as_text
 
 Request = tuple[str, Parameters | None]
 """What a link sends, whether it blocks or is awaited."""
 
-LAST_COMPOSITE_ID: Request = (
-    "SELECT coalesce((SELECT id FROM cepdb.composite_events ORDER BY id DESC LIMIT 1), 0)",
-    {},
-)
 MAY_LISTEN: Request = ("SELECT NOT pg_catalog.pg_is_in_recovery()", None)  # A standby refuses LISTEN.
 LISTEN: Request = ("LISTEN cepdb_composite", None)
 
@@ -35,9 +30,9 @@ ORDER BY ordinality
 ON CONFLICT DO NOTHING
 """
 
-_COMPOSITE_FILTERS = {
-    "rule": "translate(upper(rule), '_ ', '--') = translate(upper(%(rule)s), '_ ', '--')",
-    "after": "id > %(after)s",
+_FILTERS = {
+    "rule": f"{canonical('rule')} = {canonical('%(rule)s')}",
+    "after": "{order} > %(after)s",
     "since": "ended_at >= %(since)s",
     "until": "ended_at <= %(until)s",
     "acknowledged": "(acknowledged_at IS NOT NULL) = %(acknowledged)s",
@@ -71,23 +66,31 @@ def claim_calls(link: Link, **arguments: object) -> list[dict[str, Any]]:
     return [json.loads(text) for (text,) in link.send(statement, _texts(arguments)).rows]
 
 
-def composites(limit: int | None, **filters: object) -> Request:
-    """Those that pass each of the `_COMPOSITE_FILTERS` that is not None, by id. `composite_event` reads a row."""
-    given = _given(filters)
-    # The casts go round any loaders that the caller's connection has for these types.
-    statement = f"""
-        SELECT id, rule, rule_version, started_at, ended_at, detected_at, event_ids, acknowledged_at, note,
-               attrs::text, geom::bytea
-        FROM cepdb.composite_events WHERE {" AND ".join(_COMPOSITE_FILTERS[name] for name in given) or "true"}
-        ORDER BY id LIMIT %(limit)s
-    """
-    return statement, {**given, "limit": as_text(limit)}
+class Listing(NamedTuple):
+    """A view of composite events, whose rows are committed in the order of one column."""
+
+    view: str
+    order: str
+    record: type[CompositeEvent]
+
+    def last(self) -> Request:
+        return f"SELECT coalesce((SELECT {self.order} FROM cepdb.{self.view} ORDER BY 1 DESC LIMIT 1), 0)", {}
+
+    def page(self, limit: int | None, **filters: object) -> Request:
+        """The rows that pass each of the `_FILTERS` that is not None."""
+        given = _given(filters)
+        tests = " AND ".join(_FILTERS[name].format(order=self.order) for name in given) or "true"
+        statement = f"SELECT {columns(self.record)} FROM cepdb.{self.view} WHERE {tests} ORDER BY {self.order}"
+        return f"{statement} LIMIT %(limit)s", {**given, "limit": as_text(limit)}
 
 
-def composite_event(row: Sequence[Any]) -> CompositeEvent:
-    *plain, attrs, geom = row
-    values: list[Any] = [*plain, json.loads(attrs), None if geom is None else shapely.from_wkb(bytes(geom))]
-    return CompositeEvent(*values)
+COMPOSITE_EVENTS = Listing("composite_events", "id", CompositeEvent)
+CHANGES = Listing("changes", "position", Change)
+
+
+def episodes(link: Link, rule: str | None) -> list[Episode]:
+    test = "true" if rule is None else _FILTERS["rule"]
+    return read(link, Episode, f"SELECT * FROM cepdb.episodes WHERE {test} ORDER BY started_at, episode", rule=rule)
 
 
 def is_plane(link: Link) -> bool:
@@ -105,12 +108,11 @@ def acknowledge(link: Link, id: int, note: str | None) -> bool:
 
 
 def rules(link: Link) -> list[RuleStatus]:
-    statement = f"SELECT {_columns(RuleStatus)} FROM cepdb.rules ORDER BY name"
-    return [RuleStatus(*row) for row in link.send(statement, {}).rows]
+    return read(link, RuleStatus, "SELECT * FROM cepdb.rules ORDER BY name")
 
 
 def status(link: Link) -> Status:
-    return Status(*link.send(f"SELECT {_columns(Status)} FROM cepdb.status", {}).rows[0])
+    return read(link, Status, "TABLE cepdb.status")[0]
 
 
 def _call(routine: str, arguments: Mapping[str, str]) -> str:
@@ -124,7 +126,3 @@ def _texts(arguments: Mapping[str, object]) -> dict[str, str | None]:
 
 def _given(arguments: Mapping[str, object]) -> dict[str, str | None]:
     return {name: text for name, text in _texts(arguments).items() if text is not None}
-
-
-def _columns(record: type[RuleStatus | Status]) -> str:
-    return ", ".join(field.name for field in fields(record))

@@ -113,8 +113,8 @@ def events_by_id(connection: Connection, ids: Iterable[int]) -> dict[int, result
     return {row[0]: results.Part(row[1], to_datetime(row[2]), own) for row, own in zip(rows, attrs, strict=True)}
 
 
-def composite_ids(connection: Connection, rule: str, ends: Iterable[int]) -> dict[tuple[int, tuple[int, ...]], int]:
-    """The ids of a rule's composite events that ended at some times, by that time and their events."""
-    query = "SELECT ended_at, event_ids, id FROM cepdb.composite_events WHERE rule = %s AND ended_at = ANY (%s)"
+def composite_ids(connection: Connection, rule: str, ends: Iterable[int]) -> dict[tuple[object, ...], int]:
+    """The ids of a rule's composite events that ended at some times, by that time, their phase and set of events."""
+    query = "SELECT ended_at, phase, event_ids, id FROM cepdb.composite_events WHERE rule = %s AND ended_at = ANY (%s)"
     rows = connection.execute(query, (rule, list(map(to_datetime, ends))), binary=True)
-    return {(to_micros(ended), tuple(event_ids)): number for ended, event_ids, number in rows}
+    return {(to_micros(ended), phase, frozenset(event_ids)): number for ended, phase, event_ids, number in rows}

@@ -1,6 +1,7 @@
 """Rows of the public views as records, and the bits of SQL that many of those statements have."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, TypeVar
 
@@ -29,14 +30,21 @@ def spot(box: str) -> str:
 
 def read(link: Link, record: type[_Record], statement: str, /, **parameters: object) -> list[_Record]:
     """A record for each row, from the columns that are named as its fields."""
-    names = [field.name for field in fields(record)]  # type: ignore[arg-type]
-    # The casts go round any loaders that the caller's connection has for these types.
-    columns = [name + ("::bytea" if name == "geom" else "::text" * (name in _JSON_COLUMNS)) for name in names]
     texts = {name: _text(name, value) for name, value in parameters.items() if f"%({name})s" in statement}
-    rows = link.send(f"SELECT {', '.join(columns)} FROM ({statement}) answer", texts).rows
-    if columns == names:
+    return records(record, link.send(f"SELECT {columns(record)} FROM ({statement}) answer", texts).rows)
+
+
+def columns(record: type[Any]) -> str:
+    """What to select for `records`. The casts go round any loaders that the caller's connection has for these types."""
+    names = (field.name for field in fields(record))
+    return ", ".join(name + ("::bytea" if name == "geom" else "::text" * (name in _JSON_COLUMNS)) for name in names)
+
+
+def records(record: type[_Record], rows: Sequence[Sequence[Any]]) -> list[_Record]:
+    names = [field.name for field in fields(record)]  # type: ignore[arg-type]
+    if not {"geom", *_JSON_COLUMNS}.intersection(names):
         return [record(*row) for row in rows]
-    return [record(*map(_decoded, names, row)) for row in rows]
+    return [record(**dict(zip(names, map(_decoded, names, row), strict=True))) for row in rows]
 
 
 def _text(name: str, value: Any) -> str | None:

@@ -1,6 +1,6 @@
 """Rows of the public views, as the client returns them."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
@@ -20,6 +20,33 @@ class CompositeEvent:
     event_ids: list[int]
     acknowledged_at: datetime | None
     note: str | None
+    attrs: dict[str, Any]
+    geom: BaseGeometry | None
+    _: KW_ONLY  # So that the fields of a subclass keep their positions.
+    zone: str | None = None
+    phase: Literal["start", "end"] | None = None
+    episode: str | None = None
+    revised_at: datetime | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change(CompositeEvent):
+    """A row of `cepdb.changes`: a composite event as it is now, and what happened to it."""
+
+    position: int
+    change: Literal["match", "revision", "retraction"]
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A row of `cepdb.episodes`: an episode that is open."""
+
+    rule: str
+    episode: str
+    key: Any
+    zone: str | None
+    started_at: datetime
+    last_at: datetime
     attrs: dict[str, Any]
     geom: BaseGeometry | None
 
@@ -50,3 +77,4 @@ class Status:
     future_events: int = 0
     stalled: str | None = None
     warnings: list[str] = field(default_factory=list, hash=False)
+    passed_over_events: int = 0

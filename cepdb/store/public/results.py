@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ _MATCHES = """
 SELECT c.id, c.rule, c.started_at, c.ended_at, c.geom::bytea, c.attrs::text,
        ARRAY(SELECT DISTINCT p.zone FROM cepdb.composite_parts p
              WHERE p.composite_id = c.id AND p.zone IS NOT NULL ORDER BY 1),
-       e.types, e.times, e.attrs
+       c.phase, c.episode, e.types, e.times, e.attrs
 FROM cepdb.composite_events c
 CROSS JOIN LATERAL (
     SELECT array_agg(e.type ORDER BY i.n) AS types, array_agg(e.occurred_at ORDER BY i.n) AS times,
@@ -67,6 +67,10 @@ class Match:
     attrs: dict[str, Any]
     zones: list[str]
     events: list[Part]
+    _: KW_ONLY  # So that the fields of a subclass keep their positions.
+    phase: str | None = None
+    """`start` or `end` for the report of an episode, and `open` for one that had not ended."""
+    episode: str | None = None
 
 
 class Stored(NamedTuple):
@@ -154,11 +158,23 @@ def match_attributes(connection: Connection) -> list[str]:
 
 def matches(connection: Connection, each: int | None = None) -> Generator[Match, None, None]:
     """Streams the matches in the order they were decided: all, or the first so many of each rule."""
-    for *head, geom, attrs, zone_list, types, times, parts in _streamed(connection, _MATCHES, {"each": each}):
+    for *row, types, times, parts in _streamed(connection, _MATCHES, {"each": each}):
         # The standard decoder, because it keeps integers of any size exact.
         events = [Part(*part) for part in zip(types or (), times or (), map(json.loads, parts or ()), strict=True)]
-        number, rule, started_at, ended_at = head
-        yield Match(number, rule, started_at, ended_at, shapely.from_wkb(geom), json.loads(attrs), zone_list, events)
+        yield _match(row, events)
+
+
+def open_episodes(connection: Connection) -> Iterator[Match]:
+    """Streams them as matches that have no id, list no events, and end with their latest match."""
+    query = """
+        SELECT 0, rule, started_at, last_at, geom::bytea, attrs::text, array_remove(ARRAY[zone], NULL), 'open', episode
+        FROM cepdb.episodes ORDER BY last_at, episode"""
+    return (_match(row, []) for row in _streamed(connection, query, {}))
+
+
+def open_episode_counts(connection: Connection) -> dict[str, int]:
+    """The number of open episodes of each rule that has any."""
+    return dict(connection.execute("SELECT rule, count(*) FROM cepdb.episodes GROUP BY rule").fetchall())
 
 
 def positions(
@@ -180,6 +196,12 @@ def open_deadlines(connection: Connection) -> list[tuple[str, int, datetime, dat
 def failed_rules(connection: Connection) -> list[tuple[str, str]]:
     """The name and error of each rule that the worker could not run."""
     return connection.execute("SELECT name, error FROM cepdb.rules WHERE status = 'failed' ORDER BY name").fetchall()
+
+
+def _match(row: Sequence[Any], events: list[Part]) -> Match:
+    number, rule, started_at, ended_at, geom, attrs, zones, phase, episode = row
+    shape, values = shapely.from_wkb(geom), json.loads(attrs)
+    return Match(number, rule, started_at, ended_at, shape, values, zones, events, phase=phase, episode=episode)
 
 
 def _streamed(connection: Connection, query: str, parameters: dict[str, Any]) -> Iterator[Any]:
