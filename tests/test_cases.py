@@ -3,6 +3,7 @@
 import json
 import re
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,33 @@ def test_each_rule_alone_finds_its_matches(run, file):
 def test_random_cases_sharing_a_database_find_their_matches(db, dsn, arrival):
     text, feed, answer = side_by_side([case for file in RANDOM_FILES for case in read(file)])
     assert outline(in_database(db, dsn, text, feed, arrival)) == answer
+
+
+def assert_reports_agree(cases, run):
+    """In their events and times, and in what they return."""
+    text, feed, answer = side_by_side(cases)
+    found = run(text, feed)
+    assert outline(found) == answer
+
+    def values(ended, started, attrs, names):
+        rounded = (round(value, 4) + 0.0 if type(value) in (int, float) else value for value in map(attrs.get, names))
+        return repr((float(ended), float(started), *rounded))
+
+    for case in cases:
+        own = [values(m.ended, m.started, m.attrs, case["returns"]) for m in found if m.rule == case["name"]]
+        wanted = [values(m["ended"], m["started"], m["attrs"], case["returns"]) for m in case["expected"]]
+        assert sorted(own) == sorted(wanted), case["rule"]
+
+
+def test_each_episode_rule_alone_makes_its_reports():
+    for case in read("episodes"):
+        assert_reports_agree([case], partial(in_memory, open_episodes=False))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arrival", ["once", "steps", "late"])
+def test_episode_cases_sharing_a_database_make_their_reports(db, dsn, arrival):
+    assert_reports_agree(read("episodes"), lambda text, feed: in_database(db, dsn, text, feed, arrival))
 
 
 @pytest.mark.parametrize("arrival", ["once", "steps", "late"])

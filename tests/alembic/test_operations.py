@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from alembic.util import CommandError
 
+from cepdb.worker import drain
 from tests.client.workers import running_worker
 
 ROOT = Path(__file__).parents[2]
@@ -129,3 +130,21 @@ def test_the_example_project_prints_what_its_readme_says(empty_dsn):
     with running_worker(empty_dsn):
         assert f"```text\n{run('drive.py')}```" in (folder / "README.md").read_text()
     run("-m", "alembic", "downgrade", "base")
+
+
+def test_a_migration_defines_episodes_over_circles_and_its_downgrade_ends_them(project):
+    project.query("CREATE TABLE sites AS SELECT 'Yard' AS name, 500 AS metres, ST_Point(4, 52, 4326) AS geom")
+    project.revision("""
+        op.install_cepdb()
+        op.create_zone_watch("sites", key_column="name", radius_column="metres", edges="short")""")
+    project.upgrade()
+    project.rule("stay", "EVENT INSIDE(P p, ZONE z) PER k EPISODE GAP 1 week REPORT START, END")
+    project.options["include_name"] = lambda name, kind, parents: name != "sites"
+    project.autogenerate()
+    project.upgrade()
+    project.query("""SELECT cepdb.emit('P', '{"k": 1}', 'POINT(4.001 52)', now() - interval '1 min')""")
+    drain(project.dsn)
+    assert project.query("SELECT rule, zone FROM cepdb.episodes") == [("stay", "Yard")]
+    project.downgrade()
+    drain(project.dsn)
+    assert project.query("SELECT phase FROM cepdb.composite_events ORDER BY id") == [("start",), ("end",)]

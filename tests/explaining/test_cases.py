@@ -36,7 +36,7 @@ def check(client, text, feed, answer):
 
 
 def test_random_cases(client):
-    check(client, *side_by_side([case for file in RANDOM_FILES for case in read(file)[::STEP]]))
+    check(client, *side_by_side([case for file in [*RANDOM_FILES, "episodes"] for case in read(file)[::STEP]]))
 
 
 @pytest.mark.parametrize("case", read("reports"), ids=lambda case: case["name"])

@@ -26,6 +26,11 @@ RULES = {
     "visit": "EVENT ORDER(ENTER(P p, ZONE z), EXIT(P q, ZONE z, 500 m)) PER k POLICY RECENT",
     "overstay": "EVENT DWELL(P p, ZONE z, 20 s) PER k",
     "composed": "EVENT ORDER(UNANSWERED u, OVERSTAY o) PER k WITHIN 1 min",
+    "alarm": "EVENT (A a) PER k WHERE a.v > 0 EPISODE UNTIL (B b IF b.v = 0) GAP 40 s ONCE COUNT() >= 2 "
+    "REPORT START, END RETURN SUM(a.v) AS total",
+    "stay": "EVENT INSIDE(P p, ZONE z) PER k EPISODE UNTIL (P q IF NOT INSIDE(q, z)) GAP 20 s RETURN COUNT() AS pings",
+    "tally": "EVENT (C c) PER k EPISODE BY c.v EVERY 30 s RETURN COUNT_DISTINCT(c.k) AS keys",
+    "flapping": "EVENT (ALARM a) PER k WHERE PHASE(a) = 'start' EPISODE GAP 1 min RETURN COUNT() AS alarms",
 }
 SHAPES = [SQUARE, "POLYGON((0 0, 1.1 0, 1.1 1, 0 1, 0 0))"]
 EVENTS_A_STEP = 40
@@ -50,7 +55,7 @@ class Workload:
     def prepare(self, db, rules=RULES):
         stage = Stage(db, None)
         db.execute("""
-            CREATE TABLE effects (composite_id bigint);
+            CREATE TABLE effects (composite_id bigint, position serial);
             CREATE FUNCTION take_effect(call jsonb) RETURNS void LANGUAGE sql
             AS $$ INSERT INTO public.effects VALUES ((call ->> 'composite_id')::bigint) $$""")
         stage.call("configure", "clock", "events")
@@ -100,15 +105,23 @@ def outcome(db):
     matches = """
         SELECT rule, ended_at::text, attrs::text,
                ARRAY(SELECT e.attrs ->> 'n' FROM unnest(event_ids) WITH ORDINALITY part (id, position)
-                     JOIN cepdb.events e USING (id) ORDER BY position)::text, coalesce(times, 0)
-        FROM cepdb.composite_events
+                     JOIN cepdb.events e USING (id) ORDER BY position)::text,
+               coalesce(times, 0) + (  -- A start that is moved after its end took effect rightly has none.
+                   SELECT count(*) FROM cepdb.action_calls c
+                   WHERE composite_id = m.id AND phase = 'start' AND status = 'cancelled' AND episode IN (
+                       SELECT episode FROM cepdb.action_calls WHERE phase = 'end' AND status = 'done'))
+        FROM cepdb.composite_events m
         LEFT JOIN (SELECT composite_id AS id, count(*) AS times FROM effects GROUP BY 1) counted USING (id)"""
     # A match that a late event withdrew may have had its effect, once.
     strays = """
         SELECT 'stray effect', composite_id FROM (
             SELECT composite_id FROM effects EXCEPT ALL SELECT id FROM cepdb.retractions) standing
         WHERE NOT EXISTS (SELECT FROM cepdb.composite_events WHERE id = composite_id)"""
-    return Counter(rows(db, matches) + rows(db, strays))
+    disorder = """
+        SELECT 'start after its end', max(composite_id)
+        FROM effects JOIN cepdb.composite_events ON id = composite_id GROUP BY episode
+        HAVING max(position) FILTER (WHERE phase = 'start') > min(position) FILTER (WHERE phase = 'end')"""
+    return Counter(rows(db, matches) + rows(db, strays) + rows(db, disorder))
 
 
 def differences(found, expected):
