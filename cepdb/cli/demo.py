@@ -28,6 +28,8 @@ _SENTENCES = {
     "close_pass": "{ship} and {other}, {metres:.0f} m apart",
     "fast_through_anchorage": "{ship} through {anchorage} at {knots:g} knots",
     "went_silent": "{ship}, last heard 10 minutes before at {knots:g} knots",
+    "trip": "{ship} sailed {km:g} km in {minutes:g} minutes",
+    "stay": "{ship} was in {anchorage} for {minutes:g} minutes",
 }
 
 
@@ -58,9 +60,11 @@ def demo(map_path: Path, dsn: str | None, ui: bool, **console: Any) -> None:
         matches = list(results.matches(run.connection))
         zones = len(results.zone_names(run.connection))
         click.echo(f"{harbour.TITLE}: {run.stored.events:,} ship positions, {zones} anchorages, {len(rules)} rules")
+        unended = results.open_episode_counts(run.connection)
         for rule in rules:
-            found = [match for match in matches if match.rule == rule.name]
-            click.secho(f"\n{rule.name}: {len(found)} matches", bold=True)
+            found = [match for match in matches if match.rule == rule.name and match.phase != "start"]
+            counted = f"episodes ended, {unended.get(rule.name, 0)} still open" if rule.episode else "matches"
+            click.secho(f"\n{rule.name}: {len(found)} {counted}", bold=True)
             for line in _examples(found) if rule.name in _SENTENCES else _by_anchorage(found):
                 click.echo(f"  {line}")
         run.write_map(map_path, harbour.TITLE, harbour.CREDIT)
