@@ -17,7 +17,7 @@ COMMENT ON VIEW cepdb.composite_events IS
     'The matches that hold. You may update acknowledged_at and note, and delete rows.';
 
 -- Stores the event that says a match was acknowledged, if the setting ack_type asks for one.
-CREATE OR REPLACE FUNCTION cepdb._emit_acknowledgement(match cepdb.composite_events) RETURNS void
+CREATE OR REPLACE FUNCTION cepdb._emit_acknowledgement(match record) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     at timestamptz := least(match.acknowledged_at, clock_timestamp());
@@ -80,7 +80,7 @@ WHERE NOT m.deleted;
 COMMENT ON VIEW cepdb.retractions IS 'Composite events that a late event showed to be wrong.';
 
 -- A join, or a WHERE inside the union, would keep the planner from merging the three indexes. Each page would sort all.
-CREATE OR REPLACE VIEW cepdb.changes AS
+CREATE OR REPLACE VIEW cepdb._untyped_changes AS
 SELECT m.position, m.change, m.id, (SELECT name FROM cepdb._rule_versions WHERE id = m.version_id) AS rule,
        (SELECT version FROM cepdb._rule_versions WHERE id = m.version_id) AS rule_version,
        m.started_at, m.ended_at, m.detected_at, m.geom, m.attrs, m.event_ids, m.acknowledged_at, m.note,
@@ -99,6 +99,7 @@ FROM (
     FROM cepdb._retractions
 ) m
 WHERE m.is_shown;
+SELECT cepdb._publish('changes');
 COMMENT ON VIEW cepdb.changes IS
     'Each match, its last revision and its retraction. They are committed in order of position.';
 

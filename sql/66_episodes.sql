@@ -1,6 +1,6 @@
 -- The episodes that are open. cepdb/engine/operators/episode/episodes.py saves each one's row with its tokens.
 
-CREATE OR REPLACE VIEW cepdb.episodes AS
+CREATE OR REPLACE VIEW cepdb._untyped_episodes AS
 SELECT r.name AS rule, shown ->> 0 AS episode, nullif(nullif(shown -> 1, '[]'), 'null') AS key,
        shown ->> 2 AS zone, cepdb._from_micros((shown ->> 3)::bigint) AS started_at,
        cepdb._from_micros((shown ->> 4)::bigint) AS last_at,
@@ -9,4 +9,5 @@ FROM (SELECT page FROM cepdb._marking WHERE page LIKE '%"shown":[%' OFFSET 0) m
 CROSS JOIN LATERAL jsonb_array_elements(m.page::jsonb -> 'holders') holder
 JOIN cepdb._running r ON r.id = (holder -> 'versions' ->> 0)::integer
 CROSS JOIN LATERAL jsonb_path_query(holder, 'strict $.shelves[*][4] ? (exists(@.shown)).shown', silent => true) shown;
+SELECT cepdb._publish('episodes');
 COMMENT ON VIEW cepdb.episodes IS 'The open episodes that count, as last saved: a few seconds behind.';

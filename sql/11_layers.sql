@@ -1,0 +1,90 @@
+-- GIS tools read a column's SRID from its declared type, and the setting `space` decides ours. So a view that declares
+-- one is written as _untyped_NAME, and _publish() makes the public NAME from it.
+
+-- What the view has besides its query, as the statements that give it to a new one.
+CREATE OR REPLACE FUNCTION cepdb._fittings(view regclass) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(
+        SELECT format('GRANT %s %s ON %s TO %s %s', privilege_type, columns, view,
+                      CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+                      CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END)
+        FROM (SELECT relacl, '' FROM pg_class WHERE oid = view
+              UNION ALL SELECT attacl, format('(%I)', attname) FROM pg_attribute WHERE attrelid = view) held (acl, columns),
+             aclexplode(acl)
+        UNION ALL SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgrelid = view
+        UNION ALL SELECT format('COMMENT ON VIEW %s IS %L', view, obj_description(view, 'pg_class')))
+$$;
+
+CREATE OR REPLACE FUNCTION cepdb._is_in_extension(view regclass) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = view AND deptype = 'e');
+
+-- A column's type changes only with a new view. One that a user's object depends on therefore keeps the type it has.
+CREATE OR REPLACE FUNCTION cepdb._publish(name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    view constant text := format('cepdb.%I', name);
+    untyped constant regclass := format('cepdb.%I', '_untyped_' || name);
+    srid integer := (SELECT @postgis@.postgis_typmod_srid(atttypmod) FROM pg_attribute
+                     WHERE attrelid = to_regclass(view) AND attname = 'geom');
+    fittings text[] := '{}';
+    statement text;
+BEGIN
+    BEGIN
+        IF srid <> cepdb._srid() THEN
+            fittings := cepdb._fittings(view);
+            IF cepdb._is_in_extension(view) THEN
+                EXECUTE format('ALTER EXTENSION cepdb DROP VIEW %s', view);
+            END IF;
+            EXECUTE format('DROP VIEW %s', view);
+        END IF;
+        srid := cepdb._srid();
+    EXCEPTION WHEN dependent_objects_still_exist THEN
+        fittings := '{}';
+    END;
+
+    EXECUTE format('CREATE OR REPLACE VIEW %s AS SELECT %s FROM %s', view, (
+        SELECT string_agg(CASE WHEN attname <> 'geom' OR srid = 0 THEN quote_ident(attname)
+                               ELSE format('geom::%s(Geometry, %s)', atttypid::regtype, srid) END, ', ' ORDER BY attnum)
+        FROM pg_attribute WHERE attrelid = untyped AND attnum > 0), untyped);
+    IF srid NOT IN (0, cepdb._srid()) THEN  -- The cast would pass metres off as degrees. Only a rule can drop it.
+        EXECUTE format('CREATE OR REPLACE RULE "_RETURN" AS ON SELECT TO %s DO INSTEAD TABLE %s', view, untyped);
+    END IF;
+    IF cepdb._is_in_extension(untyped) AND NOT cepdb._is_in_extension(view) THEN
+        EXECUTE format('ALTER EXTENSION cepdb ADD VIEW %s', view);
+    END IF;
+    FOREACH statement IN ARRAY fittings LOOP
+        EXECUTE statement;
+    END LOOP;
+END $$;
+
+-- With an SRID in its type, the table would refuse a geometry before its trigger could transform it. PostGIS also
+-- takes the SRID from the text of a constraint, and this one is never worked out.
+CREATE OR REPLACE FUNCTION cepdb._declare_srid_of_events() RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF (cepdb._srid() = 0) = EXISTS (SELECT FROM pg_constraint
+                                     WHERE conrelid = 'cepdb.events'::regclass AND conname = 'declares_srid') THEN
+        EXECUTE 'ALTER TABLE cepdb.events ' || CASE cepdb._srid() WHEN 0 THEN 'DROP CONSTRAINT declares_srid'
+            ELSE $add$ADD CONSTRAINT declares_srid CHECK (true OR @postgis@.ST_SRID(geom) = 4326)$add$ END;
+    END IF;
+END $$;
+SELECT cepdb._declare_srid_of_events();
+
+CREATE OR REPLACE FUNCTION cepdb._space_changed() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF coalesce(NEW.name, OLD.name) = 'space' THEN
+        PERFORM cepdb._declare_srid_of_events();
+        PERFORM cepdb._publish(public.relname)
+        FROM pg_class untyped JOIN pg_class public USING (relnamespace)
+        JOIN pg_attribute ON attrelid = public.oid AND attname = 'geom'
+        WHERE relnamespace = 'cepdb'::regnamespace AND untyped.relname = '_untyped_' || public.relname
+          AND @postgis@.postgis_typmod_srid(atttypmod) <> cepdb._srid();
+    END IF;
+    RETURN NULL;
+END $$;
+-- Triggers fire in order of name, so setting_changed has renewed _srid() by now.
+CREATE OR REPLACE TRIGGER space_changed AFTER INSERT OR UPDATE OR DELETE ON cepdb._settings
+FOR EACH ROW EXECUTE FUNCTION cepdb._space_changed();
+ALTER TABLE cepdb._settings ENABLE ALWAYS TRIGGER space_changed;
