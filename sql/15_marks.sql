@@ -3,6 +3,7 @@
 -- It is the last event id drawn, so definitions with no event between them get equal marks and can share tokens.
 -- An event with a higher id may still be detected before the definition commits. The sequencer settles that when
 -- it first sees the mark, by noting the batch from which the mark holds.
+-- The subject `zone` stands for lookups too.
 
 CREATE OR REPLACE FUNCTION cepdb._last_event_id() RETURNS bigint
 LANGUAGE sql VOLATILE

@@ -71,7 +71,7 @@ BEGIN
     RETURN cepdb._events_sql(cepdb._spec_for_owner(spec, source), source, op, rows);
 END $$;
 
--- The last resort for events, and the only way for zones. It is EXECUTEd with NEW and OLD as $1 and $2.
+-- The last resort for events, and the only way for zones and lookups. It is EXECUTEd with NEW and OLD as $1 and $2.
 -- The triggers of the first release call it too.
 CREATE OR REPLACE FUNCTION cepdb._capture_sql(spec jsonb, source regclass, op text, level text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE AS $$
@@ -81,6 +81,8 @@ BEGIN
         RETURN format('SELECT count(cepdb._store(ROW(event.*))) FROM (%s) event', cepdb._careful_events_sql(
             spec, source, op,
             CASE level WHEN 'STATEMENT' THEN cepdb._changed_rows_sql(op, format('concat(r.*)::%s AS whole', source)) END));
+    ELSIF spec ? 'lookup' THEN
+        RETURN cepdb._lookup_capture_sql(spec, source, op, level);
     ELSIF op = 'truncate' THEN
         RETURN format('SELECT cepdb._watch_%s_put(''{}'', true)', spec->'id');
     END IF;

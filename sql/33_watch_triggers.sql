@@ -11,8 +11,13 @@ SELECT w.id, w.spec, coalesce(cepdb._table_of(w.id), (
     WHERE oid = (w.spec->>'oid')::oid AND relname = (parse_ident(w.spec->>'name'))[2])) AS source
 FROM cepdb._watches w;
 
+-- A table has at most one watch for each event type, one for each lookup, and one for zones.
+CREATE OR REPLACE FUNCTION cepdb._purpose(spec jsonb) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN coalesce('type ' || (spec->>'type'), 'lookup ' || (spec->>'lookup'), 'zones');
+
 -- The tables whose rows a watch covers because they inherit from its own, other than partitions. One with a watch of
--- the same type is left to that.
+-- the same purpose is left to that.
 CREATE OR REPLACE FUNCTION cepdb._heirs(source regclass, spec jsonb) RETURNS SETOF regclass
 LANGUAGE sql STABLE AS $$
     WITH RECURSIVE line (member) AS (
@@ -20,7 +25,7 @@ LANGUAGE sql STABLE AS $$
         UNION
         SELECT oid FROM line JOIN pg_inherits ON inhparent = member JOIN pg_class ON oid = inhrelid AND NOT relispartition
         WHERE oid NOT IN (SELECT w.source FROM cepdb._watched w
-                          WHERE w.source IS NOT NULL AND w.spec->'type' IS NOT DISTINCT FROM _heirs.spec->'type'))
+                          WHERE w.source IS NOT NULL AND cepdb._purpose(w.spec) = cepdb._purpose(_heirs.spec)))
     SELECT member::regclass FROM line WHERE member <> source
 $$;
 
@@ -143,14 +148,18 @@ $$;
 
 CREATE OR REPLACE FUNCTION cepdb._remove_watch(watch integer) RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+    lookup text;
 BEGIN
     PERFORM cepdb._drop_triggers(watch), cepdb._put_zones(watch, '{}', true);
-    DELETE FROM cepdb._watches WHERE id = watch;
+    DELETE FROM cepdb._watches WHERE id = watch RETURNING spec->>'lookup' INTO lookup;
+    DELETE FROM cepdb._lookups WHERE name = lookup;
+    PERFORM cepdb._empty_lookup(lookup) WHERE lookup IS NOT NULL;
     PERFORM cepdb._forget_misses(watch);
     PERFORM cepdb._grant_capture();
 END $$;
 
--- Stores a watch, in place of the table's one of the same type if there is one, and returns its whole spec.
+-- Stores a watch, in place of the table's one of the same purpose if there is one, and returns its whole spec.
 CREATE OR REPLACE FUNCTION cepdb._store_watch(source regclass, spec jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
@@ -161,6 +170,8 @@ BEGIN
     SELECT string_agg(needed::text, ' and ') INTO unusable
     FROM (SELECT relnamespace::regnamespace FROM pg_class WHERE oid = source
           UNION SELECT cepdb._postgis()::regnamespace WHERE coalesce(spec->>'geom_column', spec->>'lon_column') <> ''
+              OR spec ? 'lookup' AND EXISTS (SELECT FROM jsonb_array_elements(cepdb._layout(source)) c
+                                             WHERE cepdb._is_spatial(c->>'type'))
     ) schemas (needed)
     WHERE NOT has_schema_privilege(cepdb._owner(source), needed, 'USAGE');
     IF unusable IS NOT NULL THEN
@@ -170,7 +181,7 @@ BEGIN
 
     PERFORM cepdb._remove_watch(w.id) FROM cepdb._watched w WHERE w.source IS NULL;  -- their tables were dropped
     SELECT w.id, w.spec INTO earlier FROM cepdb._watched w
-    WHERE w.source = source AND w.spec->>'type' IS NOT DISTINCT FROM spec->>'type';
+    WHERE w.source = source AND cepdb._purpose(w.spec) = cepdb._purpose(spec);
     spec := jsonb_strip_nulls(spec || jsonb_build_object(
         'id', coalesce(earlier.id, nextval('cepdb._watch_ids')),
         'seed', coalesce(earlier.spec->'seed', to_jsonb(hashtext(concat(source::oid, ' ', spec->>'type')))),
@@ -241,16 +252,22 @@ BEGIN
     END IF;
 END $$;
 
--- Gives the table's owner a way to change this watch's zones and no others.
-CREATE OR REPLACE FUNCTION cepdb._create_zone_door(watch integer, table_owner regrole) RETURNS void
+-- Gives the table's owner a way to change this watch's zones or lookup, and no other's.
+CREATE OR REPLACE FUNCTION cepdb._create_door(watch integer, table_owner regrole) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    spec constant jsonb := (SELECT w.spec FROM cepdb._watches w WHERE w.id = watch);
 BEGIN
     EXECUTE format($sql$
-        CREATE FUNCTION cepdb._watch_%1$s_put(cepdb._zone_change[], boolean) RETURNS void
-        LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'SELECT cepdb._put_zones(%1$s, $1, $2)';
+        CREATE FUNCTION cepdb._watch_%1$s_put(%3$s) RETURNS void
+        LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %4$L;
         REVOKE ALL ON FUNCTION cepdb._watch_%1$s_put FROM PUBLIC;
         GRANT EXECUTE ON FUNCTION cepdb._watch_%1$s_put TO %2$s
-    $sql$, watch, table_owner);
+    $sql$, watch, table_owner,
+    CASE WHEN spec ? 'lookup' THEN 'text, cepdb._lookup_row[]' ELSE 'cepdb._zone_change[], boolean' END,
+    CASE WHEN spec ? 'lookup'
+         THEN format('SELECT cepdb._put_lookup_rows(%L, %L, $1, $2)', spec->>'lookup', spec->'key_columns'->>0)
+         ELSE format('SELECT cepdb._put_zones(%s, $1, $2)', watch) END);
 END $$;
 
 -- Replaces a watch's triggers, and notes their names, so that one that goes missing is noticed.
@@ -260,7 +277,7 @@ DECLARE
     watch constant integer := spec->'id';
 BEGIN
     PERFORM cepdb._drop_triggers(watch);
-    PERFORM cepdb._create_zone_door(watch, cepdb._owner(source)) WHERE NOT spec ? 'type';
+    PERFORM cepdb._create_door(watch, cepdb._owner(source)) WHERE NOT spec ? 'type';
     PERFORM cepdb._create_triggers_for(source, spec, op)
     FROM jsonb_array_elements_text(coalesce(spec->'on_change', '["insert", "update", "delete", "truncate"]')) op;
     UPDATE cepdb._watches SET spec = _create_triggers.spec || jsonb_build_object('triggers', ARRAY(

@@ -186,7 +186,8 @@ CREATE OR REPLACE FUNCTION cepdb.unwatch_zones(source regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM cepdb._claim_table(source);
-    PERFORM cepdb._remove_watch(w.id) FROM cepdb._watched w WHERE w.source = unwatch_zones.source AND NOT w.spec ? 'type';
+    PERFORM cepdb._remove_watch(w.id) FROM cepdb._watched w
+    WHERE w.source = unwatch_zones.source AND cepdb._purpose(w.spec) = 'zones';
     IF NOT FOUND THEN
         RAISE undefined_object USING MESSAGE = format('%s is not watched for zones', source);
     END IF;

@@ -88,7 +88,7 @@ END $$;
 
 -- Removes the rows that nothing refers to. Returns whether there may be more.
 CREATE OR REPLACE FUNCTION cepdb._remove_leftovers(most integer) RETURNS boolean
-LANGUAGE plpgsql SET jit = off SET enable_nestloop = off AS $$
+LANGUAGE plpgsql SET jit = off SET enable_nestloop = off SET enable_seqscan = off AS $$
 DECLARE
     removed integer;
 BEGIN
@@ -103,6 +103,8 @@ BEGIN
         WHERE sealed <= (SELECT cepdb._saved_batch())
           AND NOT EXISTS (SELECT FROM cepdb._zone_versions WHERE created = m.id)
           AND NOT EXISTS (SELECT FROM cepdb._zone_versions WHERE retired = m.id)
+          AND NOT EXISTS (SELECT FROM cepdb._lookup_rows WHERE created = m.id OFFSET 0)  -- by index: they may be millions
+          AND NOT EXISTS (SELECT FROM cepdb._lookup_rows WHERE retired = m.id OFFSET 0)
           AND NOT EXISTS (SELECT FROM (SELECT unnest(ARRAY[defined, dropped, stopped]) FROM cepdb._rule_versions
                                        UNION ALL SELECT unnest(ARRAY[paused, resumed]) FROM cepdb._pauses) used (id)
                           WHERE used.id = m.id)

@@ -16,6 +16,7 @@ from cepdb.cli._dsn import resolve
 from cepdb.cli._files import progress_bar, store_files
 from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions
+from cepdb.files.lookups import LookupFile
 from cepdb.report import lacking, page, scene
 from cepdb.store.install import schema
 from cepdb.store.public import loading, results
@@ -58,6 +59,7 @@ def run_job(
     zones: Sequence[Path],
     options: ReadOptions,
     until: datetime | None = None,
+    lookups: Sequence[LookupFile] = (),
 ) -> Iterator[Run]:
     """Run the rules over the files, in a database that lasts as long as the block."""
     # By default these signals end the process on the spot, which would leave the database behind.
@@ -72,7 +74,8 @@ def run_job(
                 loading.configure(connection, "space", "plane")
             for rule in rules:
                 loading.define_rule(connection, rule.name, rule.source)
-            notes = store_files(connection, files, zones, options, _sole_type(rules, files))
+            notes = [note for lookup in lookups for note in _store_lookup(connection, lookup)]
+            notes += store_files(connection, files, zones, options, _sole_type(rules, files))
             stored = results.stored(connection)
             if end := until or stored.last:
                 loading.advance(connection, end)
@@ -83,6 +86,13 @@ def run_job(
                 raise CepdbError("\n".join(f"rule {name} failed: {error}" for name, error in failed))
             results.analyze(connection)
             yield Run(connection, rules, options.plane, stored, notes)
+
+
+def _store_lookup(connection: results.Connection, lookup: LookupFile) -> list[str]:
+    with connection.transaction():
+        loading.define_lookup(connection, lookup.name, lookup.as_json())
+        loading.list_lookup(connection, lookup.name, lookup.key_column or "", lookup.columns)
+    return [lookup.summary(), *lookup.origin.notes]
 
 
 def _sole_type(rules: Sequence[Rule], files: Sequence[Path]) -> str | None:

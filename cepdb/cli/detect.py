@@ -13,6 +13,7 @@ from cepdb.cli._job import run_job, scratch_dsn_option
 from cepdb.cli._output import Output, check_folder, output_options
 from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions
+from cepdb.files.lookups import LookupFile
 from cepdb.files.times import TimeReader
 from cepdb.report import gaps, lacking
 from cepdb.report.attributes import has_episodes, of_rules
@@ -34,6 +35,13 @@ from cepdb.store.public import results
     help="Also write a map of the zones, tracks and matches.",
 )
 @click.option("--until", metavar="TIME", help="Run the clock on to this time. Default: the last event's.")
+@click.option(
+    "--lookup",
+    "lookups",
+    metavar="NAME=FILE[:KEY]",
+    multiple=True,
+    help="A file of rows for LOOKUP('NAME', ...), by the column KEY, or else the first. May be repeated.",
+)
 @file_options
 @scratch_dsn_option
 def detect(
@@ -44,6 +52,7 @@ def detect(
     open_episodes: bool,
     map_path: Path | None,
     until: str | None,
+    lookups: tuple[str, ...],
     zones: tuple[Path, ...],
     dsn: str | None,
     **given: Any,
@@ -60,7 +69,7 @@ def detect(
     for rule in rules:
         for warning in rule.warnings:
             click.echo(warning, err=True)
-    with run_job(dsn, rules, files, zones, options, end) as run:
+    with run_job(dsn, rules, files, zones, options, end, _lookups(lookups, options)) as run:
         for note in run.notes:
             say(note)
         attributes = results.match_attributes(run.connection)
@@ -84,6 +93,18 @@ def detect(
             title = files[0].name + (f" and {len(files) - 1} more" if files[1:] else "")
             run.write_map(map_path, title, unended=unended)
             say(f"Map: {map_path}")
+
+
+def _lookups(given: tuple[str, ...], options: ReadOptions) -> list[LookupFile]:
+    found: dict[str, LookupFile] = {}
+    for text in given:
+        name, _, place = text.partition("=")
+        if not name or not place:
+            raise click.BadParameter(f"{text!r} is neither NAME=FILE nor NAME=FILE:KEY.", param_hint="--lookup")
+        if name in found:
+            raise click.BadParameter(f"there are two lookups named {name!r}.", param_hint="--lookup")
+        found[name] = LookupFile.at(name, place, options)
+    return list(found.values())
 
 
 def _time(text: str, options: ReadOptions) -> datetime:

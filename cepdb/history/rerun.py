@@ -31,6 +31,7 @@ class Rerun:
         zones = Zones(self.space, past.zones(connection, self.space))
         self.engine = Engine(Net.union(nets), self.versions, zones, limits)
         """After `run` has begun, the engine that holds the tokens."""
+        past.fill_lookups(connection, zones)
         self.clock = next(time for time in (until, extent.now, -FOREVER) if time is not None)
         self._start = -FOREVER if since is None else since
         earliest = extent.earliest if since is None else since

@@ -18,11 +18,13 @@ from cepdb.cdl import Rule, compile_file, needs
 from cepdb.engine.model.values import to_datetime
 from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions, zones, zoneshapes
+from cepdb.files.lookups import LookupRows
 from cepdb.files.options import InvalidZones, TimeUnit, ZoneEdges
 from cepdb.files.source import Origin
 from cepdb.history import unfinished
 from cepdb.memory.feed import Event, Feed, Shape
 from cepdb.memory.listed import Given, ListFeed, as_stored, micros
+from cepdb.memory.lookups import fill, lookup_of
 from cepdb.memory.tabled import Argument, TableFeed, table_of
 from cepdb.net import Net, build
 from cepdb.report import frames, lacking
@@ -60,6 +62,7 @@ class Reading(TypedDict, total=False):
 
 class Options(Reading, total=False):
     zones: Zones
+    lookups: Mapping[str, Any]
     until: datetime | None
     timezone: str
     plane: bool
@@ -101,6 +104,7 @@ def detect(
     events: Iterable[Given] | Frame,
     *,
     zones: Zones = (),
+    lookups: Mapping[str, Any] | None = None,
     until: datetime | None = None,
     timezone: str = "UTC",
     plane: bool = False,
@@ -112,6 +116,8 @@ def detect(
     """Run CDL text over events in any order, and return the matches in the order they are decided.
 
     The events may be a data frame, and with `as_frame` the matches are a GeoDataFrame.
+    Each of `lookups` is a mapping from keys to rows, a set of keys, or a frame, a list of rows or a file's path. The
+    key of those three is their first column, or is named in a pair such as `(frame, "id")`.
     The clock ends at the last event, or at `until`. An unnamed rule is called `rule`.
     Episodes that are still open then are warned of, unless `open_episodes` says to list them last, or not to.
     """
@@ -126,13 +132,14 @@ def detect(
         raise CepdbError(f"{of_columns} is for events in a data frame, and these are given one by one")
     else:
         feed = ListFeed(events, space)  # type: ignore[arg-type]
-    found, ended = run(compiled, feed, shaped, space, None if until is None else micros(until), batch_size)
+    tables = [lookup_of(name, given, options) for name, given in (lookups or {}).items()]
+    found, ended = run(compiled, feed, shaped, space, None if until is None else micros(until), batch_size, tables)
     if isinstance(feed, TableFeed) and len(feed.times):
         feed.conclude()
         names, attributes = [name for name, _, _ in shaped], {name for _, _, attrs in shaped for name in attrs}
         for lack in lacking.lacks(compiled, feed.attributes_by_type(), names, attributes):
             of_events.note(lack)
-    notes = of_zones.notes + of_events.notes
+    notes = of_zones.notes + [note for table in tables for note in table.origin.notes] + of_events.notes
     if open_episodes is None:
         notes += lacking.unended(compiled, unfinished.counts(ended, compiled), "until=", "open_episodes=True")
     elif open_episodes:
@@ -143,12 +150,20 @@ def detect(
 
 
 def run(
-    rules: Sequence[Rule], feed: Feed, shaped: Sequence[zones.Shaped], space: Space, until: int | None, batch_size: int
+    rules: Sequence[Rule],
+    feed: Feed,
+    shaped: Sequence[zones.Shaped],
+    space: Space,
+    until: int | None,
+    batch_size: int,
+    lookups: Sequence[LookupRows] = (),
 ) -> tuple[list[engine.Match], engine.Engine]:
     """The matches that the rules list, and the engine as they left it."""
     nets = [build(rule) for rule in rules]
     versions = [engine.Version(number, net.final().id) for number, net in enumerate(nets)]
     running = engine.Engine(Net.union(nets), versions, engine.Zones(space, _zones(shaped, space)))
+    for rows in lookups:
+        fill(running.zones, rows)
     names = {name for rule in rules for _, name in needs(rule).attributes}
     first, last = (int(feed.times.min()), int(feed.times.max())) if len(feed.times) else (None, None)
     running.begin(first)

@@ -15,12 +15,14 @@ from cepdb.cdl import Rule, compile_file
 from cepdb.errors import CepdbError
 from cepdb.files import EventFile, ReadOptions, zones
 from cepdb.files.events import Events
+from cepdb.files.lookups import LookupFile, LookupRows
 from cepdb.files.source import Origin, Record, Source
 from cepdb.files.times import TimeReader
 from cepdb.history import unfinished
 from cepdb.memory import expected, running
 from cepdb.memory.feed import Event
 from cepdb.memory.listed import ListFeed, micros
+from cepdb.memory.lookups import lookup_of
 from cepdb.report import lacking
 from cepdb.rulefile import read_rules
 from cepdb.space import space_for
@@ -29,6 +31,7 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "rules": ((str,), "CDL text, or the path of a .cdl file or a folder"),
     "events": ((list, str), "a list of tables, or the path of a file"),
     "zones": ((list, str), "a list of tables, or the path of a file"),
+    "lookups": ((dict,), "a table that gives each lookup a list of tables, or the path of a file"),
     "expect": ((list,), "a list of tables, which is empty for no match"),
     "until": ((str, date, time), "a time"),
     "timezone": ((str,), "the name of a time zone"),
@@ -59,7 +62,9 @@ def outcome_of(path: Path) -> tuple[list[str], list[str]]:
             raise CepdbError(str(error)) from None
 
     feed, until = ListFeed(events, space), micros(instant(test["until"])) if "until" in test else None
-    found, ended = running.run(rules, feed, shaped, space, until, _BATCH)
+    lookups = [_lookup(path, name, given, options) for name, given in test.get("lookups", {}).items()]
+    found, ended = running.run(rules, feed, shaped, space, until, _BATCH, lookups)
+    warnings += [note for lookup in lookups for note in lookup.origin.notes]
     attributes: dict[str, set[str]] = {}
     for event in events:
         attributes.setdefault(event.type, set()).update(event.attrs)
@@ -114,6 +119,10 @@ def _zones(path: Path, given: Any, options: ReadOptions, warnings: list[str]) ->
     shaped = list(zones.zones(origin, zones.records(origin) if isinstance(origin, Source) else _records(given), {}))
     warnings += origin.notes
     return shaped
+
+
+def _lookup(path: Path, name: str, given: Any, options: ReadOptions) -> LookupRows:
+    return LookupFile.at(name, given, options, path.parent) if type(given) is str else lookup_of(name, given, options)
 
 
 def _events(path: Path, given: Any, options: ReadOptions, kind: str | None, warnings: list[str]) -> list[Event]:

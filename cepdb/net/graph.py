@@ -1,6 +1,7 @@
 """A net, arranged for walking against the flow of tokens."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from cepdb.net.model import Arc, Json, Net, Node
 from cepdb.net.specs import HIDDEN_ATTRIBUTES, KeySpec, OutputSpec
@@ -26,6 +27,15 @@ class Graph:
                 self.resets.setdefault(arc.place, []).append(arc.transition)
             else:
                 self.inputs.setdefault(arc.transition, []).append(arc)
+
+    @cached_property
+    def lookups(self) -> dict[str, set[str]]:
+        """Each lookup that a rule reads, with the columns."""
+        found: dict[str, set[str]] = {}
+        for node in self.net.transitions.values():
+            for name, columns in node.spec.get("lookups", {}).items():
+                found.setdefault(name, set()).update(columns)
+        return found
 
     def upstream(self, node: str) -> frozenset[str]:
         """The node, and all that it depends on."""

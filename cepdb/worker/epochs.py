@@ -12,7 +12,7 @@ from cepdb.engine.repair.handover import succeed
 from cepdb.engine.repair.repair import Repair
 from cepdb.engine.run import checkpoint
 from cepdb.store.connection import Connection
-from cepdb.store.detection import definitions, log, marking, shards, versions
+from cepdb.store.detection import definitions, log, lookups, marking, shards, versions
 from cepdb.store.detection.matches import Matches
 from cepdb.worker.compiling import compile_pending
 
@@ -31,6 +31,7 @@ def load(connection: Connection, epoch: int, share: Share, rows: Sequence[shards
         zones = Zones(space, definitions.zones(connection, space))
     rules = versions.rules(connection, epoch)
     engine = Engine(rules.net, rules.running, zones, limits, share)
+    lookups.catch_up(connection, zones)
     saved = checkpoint.restore(engine, [row.state for row in rows if row.state], marking.pages(connection, share))
     return Loaded(engine, rules.retired, saved, log.Wants(engine.keyed_by, engine.reads, share))
 

@@ -16,7 +16,7 @@ from cepdb.engine import Engine, Match
 from cepdb.engine.repair.repeats import unlist_repeats
 from cepdb.engine.run import checkpoint
 from cepdb.store.connection import Connection
-from cepdb.store.detection import definitions, log, shards
+from cepdb.store.detection import definitions, log, lookups, shards
 from cepdb.store.detection.matches import Matches
 from cepdb.worker import epochs
 from cepdb.worker.reading import More, read_ahead
@@ -131,6 +131,7 @@ class Shard:
         engine, zones = self.engine, self.engine.zones
         if batch.zones_change:
             zones.update(definitions.zones(self.connection, zones.space, changed_from=batch.n))
+            lookups.catch_up(self.connection, zones, batch.n)
         engine.begin(batch.earliest, batch.pruned_until)
         yield from engine.feed(fetched(zones.space))
         self._round_is_over = batch.clock is not None or not batch.size

@@ -1,6 +1,6 @@
 """Zones through time. A report is judged against the zones of the moment it was stored."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any
@@ -57,6 +57,11 @@ class Zones:
             known.retired, self._index = zone.retired, None
             marks = self.last_change, zone.created, zone.retired or zone.created
             self.last_change = Mark(max(mark.event_id for mark in marks), max(mark.batch for mark in marks))
+
+    def want_lookups(self, wanted: Mapping[str, set[str]]) -> None:
+        """Keep those that have the columns. Any other starts empty, and is for the caller to fill."""
+        kept = {name: own for name, own in self.lookups.items() if name in wanted and wanted[name] <= {*own.columns}}
+        self.lookups = {name: kept.get(name) or Lookup(columns) for name, columns in wanted.items()}
 
     def shape_of(self, zone_id: int, stored: Stored) -> Zone | None:
         return next((zone for zone in reversed(self._by_id.get(zone_id, ())) if zone.existed(*stored)), None)

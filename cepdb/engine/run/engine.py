@@ -39,6 +39,7 @@ class Engine:
     ) -> None:
         self.graph = Graph(net) if isinstance(net, Net) else net
         self.versions, self.zones = versions, zones
+        zones.want_lookups(self.graph.lookups)
         self.moment = Moment(limits)
         self.stopped = self.moment.stopped
         """The versions that ran past a limit, with the reason."""

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from cepdb.engine import Events, Zone
+from cepdb.engine import Events, Mark, Zone, Zones
 from cepdb.engine.model.values import Key, to_datetime, to_micros
 from cepdb.engine.past import EVERY_KEY, KeyedBy, Memory, Period
 from cepdb.space import Space
 from cepdb.store.connection import Connection, connect, micros
-from cepdb.store.detection import attributes, log
+from cepdb.store.detection import attributes, log, lookups
 from cepdb.store.link import Link
 from cepdb.store.public import results
 
@@ -104,6 +104,17 @@ def zones(connection: Connection, space: Space) -> list[Zone]:
         for row, geom, own in zip(rows, geoms, attrs, strict=True)
         if geom is not None
     ]
+
+
+def fill_lookups(connection: Connection, zones: Zones) -> None:
+    """With today's rows, as if they had always been there."""
+    query, always = "SELECT key::text, attrs::text, shapes::text FROM cepdb.lookup_rows WHERE lookup = %s", Mark()
+    for name, lookup in zones.lookups.items():
+        with connection.cursor("lookup_rows") as cursor:
+            cursor.execute(query, [name])
+            while stored := cursor.fetchmany(lookups.AT_ONCE):
+                for key, row in lookups.decoded(stored, lookup, zones.space):
+                    lookup.put(key, row, always)
 
 
 def events_by_id(connection: Connection, ids: Iterable[int]) -> dict[int, results.Part]:

@@ -29,6 +29,8 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     )
     SELECT array_agg(fault ORDER BY fault) FROM (
         SELECT 'it has the triggers of an earlier release' WHERE NOT spec ? 'triggers'
+        UNION SELECT 'its key column was dropped'
+              WHERE spec ? 'lookup' AND NOT cepdb._fields(spec, source, 'r') ? (spec->'key_columns'->>0)
         UNION SELECT 'a trigger was dropped or renamed' FROM jsonb_array_elements_text(spec->'triggers') name
               WHERE name NOT IN (SELECT tgname FROM triggers WHERE target = source)
         UNION SELECT format('a trigger on %s is disabled', target) FROM triggers
@@ -52,10 +54,11 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 CREATE OR REPLACE VIEW cepdb.watches AS
-SELECT w.source, CASE WHEN s.type IS NULL THEN 'zones' ELSE 'events' END AS kind, s.*,
+SELECT w.source, CASE WHEN w.spec ? 'lookup' THEN 'lookup' WHEN s.type IS NULL THEN 'zones' ELSE 'events' END AS kind, s.*,
        cepdb._is_stale(w.spec, w.source) OR faults IS NOT NULL AS stale,
-       nullif(array_to_string(faults || missed.error, '; '), '') AS problem, missed.rows AS missed_rows,
-       w.spec->>'radius_column' AS radius_column, w.spec->>'edges' AS edges
+       nullif(array_to_string(faults || missed.error || ('several rows have the key ' || cepdb._repeated_key(w.spec->>'lookup')),
+                              '; '), '') AS problem, missed.rows AS missed_rows,
+       w.spec->>'radius_column' AS radius_column, w.spec->>'edges' AS edges, w.spec->>'lookup' AS lookup
 FROM cepdb._watched w,
      jsonb_to_record(w.spec) s (
          type text, on_change text[], time_column text, geom_column text, lon_column text, lat_column text,

@@ -1,0 +1,114 @@
+"""Records as the rows of a lookup."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from cepdb.engine.model.values import Key, exact_key
+from cepdb.files import attributes, columns, formats, geometry, layout
+from cepdb.files.events import Tally
+from cepdb.files.options import ReadOptions
+from cepdb.files.source import Origin, Record, Source, quoted
+
+Row = tuple[Any, dict[str, Any], dict[str, bytes]]
+"""Its key, its attributes, and its geometry columns as EWKB."""
+
+
+class LookupRows:
+    """Streams a lookup's rows, once. Afterwards `columns` has their names."""
+
+    def __init__(self, name: str, origin: Origin, records: Iterable[Record], key_column: str | None) -> None:
+        self.name, self.origin = name, origin
+        self.key_column = key_column
+        """If none is given, it is the first."""
+        self.columns: set[str] = set()
+        self.count = 0
+        self._records = records
+        self._unusable = Tally(origin)
+
+    def __iter__(self) -> Iterator[Row]:
+        origin, keyless, known = self.origin, Tally(self.origin), None
+        keys: set[Key] = set()
+        for line, names, attrs, shape in self._records:
+            if names != known:
+                known, self.key_column = names, self.key_column or next(iter(names), None)
+                column = columns.named(names, self.key_column or "")
+                self.columns.update(names)
+            if (key := attrs.get(column or "")) is None or isinstance(key, BaseGeometry):
+                keyless.add(line, "")
+                continue
+            if (exact := exact_key(key)) in keys:
+                cause = f"an earlier row has {quoted(key)} in {column!r} too. Name a key column that tells rows apart"
+                raise origin.error(line, cause)
+            keys.add(exact)
+            self.count += 1
+            yield key, attrs, self._shapes(line, names, attrs, shape)
+        if keyless.count and not columns.named(sorted(self.columns), self.key_column or ""):
+            raise origin.error(None, columns.no_such_column(sorted(self.columns), self.key_column or "", "the key"))
+        keyless.report("no key, and cannot be looked up", with_cause=False)
+        self._unusable.report("a geometry that cannot be used")
+
+    def as_json(self) -> Iterator[tuple[bytes, bytes, bytes]]:
+        for key, attrs, shapes in self:
+            try:
+                spelled = {column: ewkb.hex() for column, ewkb in shapes.items()}
+                yield attributes.to_json({"": key})[4:-1], attributes.to_json(attrs), attributes.to_json(spelled)
+            except ValueError as error:
+                raise self.origin.error(None, f"the row of {quoted(key)}: {error}") from None
+
+    def summary(self) -> str:
+        rows = f"{self.count:,} row" + "s" * (self.count != 1)
+        return f"{self.origin.name}: lookup {self.name!r}, {rows}" + f" by {self.key_column!r}" * bool(self.count)
+
+    def _shapes(self, line: int, names: tuple[str, ...], attrs: dict[str, Any], own: Any) -> dict[str, bytes]:
+        """Takes the shapes out of the attributes. A record's own, or else its position, is `geom` and `geometry`."""
+        usual, plane = _geometry_column(names), self.origin.options.plane
+        given = {name: value for name, value in attrs.items() if name == usual or isinstance(value, BaseGeometry)}
+        for name in given:
+            del attrs[name]
+        try:
+            if own is None and not given and _has_position(names):
+                position = layout.usual_position(self.origin, names, attrs)
+                cells = [axis.cell(attrs) for axis in position or ()]
+                own = (
+                    shapely.Point(geometry.point(cells[0], cells[1], plane)) if cells.count(None) < len(cells) else None
+                )
+            if own is not None:
+                given |= {name: own for name in ("geom", "geometry") if name not in names}
+            self.columns.update(given)
+            shapes = {name: geometry.ewkb(value, plane) for name, value in given.items() if value is not None}
+        except ValueError as error:
+            self._unusable.add(line, str(error))
+            return {}
+        return {name: ewkb for name, ewkb in shapes.items() if ewkb}
+
+
+class LookupFile(LookupRows):
+    def __init__(self, name: str, path: Path, key_column: str | None, options: ReadOptions) -> None:
+        source = Source(
+            path, ReadOptions(plane=options.plane, encoding=options.encoding, column_types=options.column_types)
+        )
+        records = formats.records(source, lambda column: bool(key_column and columns.named([column], key_column)), None)
+        super().__init__(name, source, records, key_column)
+
+    @classmethod
+    def at(cls, name: str, place: str, options: ReadOptions, folder: Path = Path()) -> Self:
+        """From FILE or FILE:KEY."""
+        path, _, key = place.rpartition(":")
+        if (folder / place).is_file() or not (folder / path).is_file():
+            path, key = place, ""
+        return cls(name, folder / path, key or None, options)
+
+
+@lru_cache
+def _geometry_column(names: tuple[str, ...]) -> str | None:
+    return columns.usual(names, columns.GEOMETRY_NAMES)
+
+
+@lru_cache
+def _has_position(names: tuple[str, ...]) -> bool:
+    return bool(columns.position_columns(names))

@@ -1,0 +1,249 @@
+-- Keeping a lookup in step with a user's table. As with zones, a change retires a row and adds one.
+--
+-- The key column need not have a unique index, and even with one a statement may swap two keys, so a key can have
+-- several rows. The first is in force. The others are spares, and one of them takes over when it goes.
+--
+-- Each search by key stands apart behind OFFSET 0, so that it uses its index however few rows the planner believes
+-- there are.
+
+-- One mark serves all the changes that a transaction makes with no event between them.
+CREATE OR REPLACE FUNCTION cepdb._lookup_mark() RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    mark bigint := nullif(current_setting('cepdb.lookup_mark', true), '');
+BEGIN
+    IF NOT EXISTS (SELECT FROM cepdb._marks WHERE id = mark AND sealed IS NULL AND event_id = cepdb._last_event_id()) THEN
+        mark := cepdb._mark('zone');
+        PERFORM set_config('cepdb.lookup_mark', mark::text, true);
+    END IF;
+    RETURN mark;
+END $$;
+
+-- Rows as they are stored, in their order. One with no usable key has NULL for it.
+CREATE OR REPLACE FUNCTION cepdb._keyed(given cepdb._lookup_row[], key_column text) RETURNS cepdb._lookup_row[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT ROW(CASE WHEN key <> 'null' AND octet_length(key) <= 2000 THEN key END, attrs, shapes)::cepdb._lookup_row
+        FROM (SELECT CASE jsonb_typeof(attrs->key_column) WHEN 'number' THEN trim_scale((attrs->key_column)::numeric)::text
+                     ELSE (attrs->key_column)::text END AS key, attrs, shapes
+              FROM (SELECT CASE WHEN cepdb._is_utf8() THEN attrs ELSE cepdb._legible(attrs::text)::jsonb END AS attrs, shapes
+                    FROM unnest(given) OFFSET 0) legible OFFSET 0) keyed);
+END $$;
+
+CREATE OR REPLACE FUNCTION cepdb._add_lookup_rows(name text, added cepdb._lookup_row[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET work_mem = '64MB' AS $$
+DECLARE
+    mark constant bigint := cepdb._lookup_mark();
+    own constant bigint := txid_current();
+BEGIN
+    -- No one has seen the rows go that this transaction deleted. So one that comes back as it was never went, and
+    -- any other lasts until its successor, even for the events that were stored meanwhile.
+    IF EXISTS (SELECT FROM cepdb._lookup_rows WHERE vacated_by = own AND lookup = name) THEN
+        WITH former AS MATERIALIZED (
+            SELECT DISTINCT ON (r.id) r.id, a.ordinality, (r.attrs, r.shapes) = (a.attrs, a.shapes) AND NOT EXISTS (
+                SELECT FROM cepdb._lookup_rows s
+                WHERE s.lookup = name AND s.key = a.key AND s.created IS NOT NULL AND s.retired IS NULL OFFSET 0) AS is_same
+            FROM unnest(added) WITH ORDINALITY a, LATERAL (
+                SELECT * FROM cepdb._lookup_rows WHERE vacated_by = own AND lookup = name AND key = a.key OFFSET 0) r
+            WHERE (SELECT sealed IS NULL FROM cepdb._marks WHERE id = r.retired)  -- A restore may bring another's number.
+            ORDER BY r.id, a.ordinality
+        ), revived AS (
+            UPDATE cepdb._lookup_rows r SET vacated_by = NULL, retired = CASE WHEN NOT is_same THEN mark END
+            FROM former WHERE r.id = former.id)
+        SELECT array_agg(ROW(key, attrs, shapes)::cepdb._lookup_row) INTO added FROM unnest(added) WITH ORDINALITY
+        WHERE ordinality NOT IN (SELECT ordinality FROM former WHERE is_same);
+    END IF;
+    WITH given AS MATERIALIZED (
+        SELECT *, row_number() OVER (PARTITION BY key ORDER BY ordinality) = 1 AS is_first
+        FROM unnest(added) WITH ORDINALITY WHERE key IS NOT NULL
+    ), placed AS (
+        INSERT INTO cepdb._lookup_rows (created, lookup, key, attrs, shapes)
+        SELECT mark, name, key, attrs, shapes FROM given WHERE is_first ON CONFLICT DO NOTHING RETURNING key)
+    INSERT INTO cepdb._lookup_rows (lookup, key, attrs, shapes)
+    SELECT name, key, attrs, shapes FROM given WHERE NOT is_first OR key NOT IN (TABLE placed);
+END $$;
+
+-- Removes a row, and puts `successor` in its place if there is one, which has the same key.
+CREATE OR REPLACE FUNCTION cepdb._replace_lookup_row(name text, gone cepdb._lookup_row, successor cepdb._lookup_row)
+RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    mark constant bigint := cepdb._lookup_mark();
+    spare cepdb._lookup_rows;
+    is_it boolean;
+BEGIN
+    SELECT * INTO spare FROM cepdb._lookup_rows WHERE lookup = name AND key = gone.key AND created IS NULL
+    ORDER BY (attrs, shapes) = (gone.attrs, gone.shapes) DESC, id LIMIT 1 FOR UPDATE;
+    is_it := FOUND AND (spare.attrs, spare.shapes) = (gone.attrs, gone.shapes);
+    IF FOUND AND (is_it OR successor.key IS NULL) THEN
+        DELETE FROM cepdb._lookup_rows WHERE id = spare.id;
+        IF NOT is_it THEN
+            successor := ROW(spare.key, spare.attrs, spare.shapes);
+        END IF;
+    END IF;
+    IF NOT is_it THEN
+        UPDATE cepdb._lookup_rows SET retired = mark, vacated_by = CASE WHEN successor.key IS NULL THEN txid_current() END
+        WHERE lookup = name AND key = gone.key AND created IS NOT NULL AND retired IS NULL;
+        IF NOT FOUND THEN
+            RAISE 'a row that changed was not in the lookup';
+        END IF;
+    END IF;
+    IF successor.key IS NOT NULL THEN
+        INSERT INTO cepdb._lookup_rows (created, lookup, key, attrs, shapes)
+        VALUES (CASE WHEN NOT is_it THEN mark END, name, successor.key, successor.attrs, successor.shapes);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION cepdb._empty_lookup(name text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    mark constant bigint := cepdb._lookup_mark();
+BEGIN
+    DELETE FROM cepdb._lookup_rows WHERE lookup = name AND created IS NULL;
+    UPDATE cepdb._lookup_rows SET retired = mark, vacated_by = txid_current()
+    WHERE lookup = name AND created IS NOT NULL AND retired IS NULL;
+END $$;
+
+-- Applies a write. Those of an update are the row's old form and then its new one.
+CREATE OR REPLACE FUNCTION cepdb._put_lookup_rows(name text, key_column text, op text, given cepdb._lookup_row[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    keyed cepdb._lookup_row[] := cepdb._keyed(given, key_column);
+BEGIN
+    IF op = 'truncate' THEN
+        PERFORM cepdb._empty_lookup(name);
+    ELSIF op = 'update' AND (keyed[1]).key = (keyed[2]).key THEN
+        PERFORM cepdb._replace_lookup_row(name, keyed[1], keyed[2]) WHERE keyed[1] <> keyed[2];
+    ELSE
+        IF op <> 'insert' THEN
+            PERFORM cepdb._replace_lookup_row(name, keyed[1], NULL) WHERE (keyed[1]).key IS NOT NULL;
+            keyed := keyed[2:];
+        END IF;
+        IF keyed <> '{}' THEN
+            PERFORM cepdb._add_lookup_rows(name, keyed);
+            PERFORM cepdb._count_bad_rows((SELECT count(*) - count(key) FROM unnest(keyed)));
+        END IF;
+    END IF;
+END $$;
+
+-- A geometry column's value as a lookup keeps it. One that cannot be used is NULL, and is counted.
+CREATE OR REPLACE FUNCTION cepdb._lookup_shape(geom @postgis@.geometry) RETURNS text
+LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shape @postgis@.geometry;
+BEGIN
+    IF @postgis@.GeometryType(geom) = 'POINT' THEN
+        shape := cepdb._stored_geometry(geom, cepdb._srid());
+    ELSIF cepdb._is_readable(geom) THEN
+        shape := (cepdb._zone_shape(geom, cepdb._srid(), cepdb._setting('max_zone_vertices')::integer)).shape;
+    END IF;
+    IF shape IS NULL AND NOT @postgis@.ST_IsEmpty(geom) THEN
+        PERFORM cepdb._count_bad_rows(1);
+    END IF;
+    RETURN encode(@postgis@.ST_AsEWKB(shape), 'hex');
+END $$;
+
+-- SQL for one row of the table as a _lookup_row, whose key is still to be found.
+CREATE OR REPLACE FUNCTION cepdb._lookup_row_sql(spec jsonb, source regclass, of_row text) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT format('ROW(NULL, %s, %s)::cepdb._lookup_row', cepdb._attributes_sql(fields, NULL, coalesce(shapes, '{}')),
+                  cepdb._attributes_sql(coalesce(shapes, '{}'), NULL, '[]'))
+    FROM cepdb._fields(spec, source, of_row) fields, LATERAL (
+        SELECT jsonb_object_agg(name, jsonb_build_object(
+            'type', 'text', 'value', format('cepdb._lookup_shape(%s)', cepdb._geometry_sql(field))))
+        FROM jsonb_each(fields) each (name, field) WHERE cepdb._is_spatial(field->>'type')) spatial (shapes)
+$$;
+
+-- SQL that adds the rows of a query, a few thousand at a time, since an array cannot hold a large table.
+CREATE OR REPLACE FUNCTION cepdb._lookup_filling_sql(spec jsonb, query text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('SELECT count(done) FROM (SELECT cepdb._watch_%s_put(''insert'', array_agg(one)) AS done FROM ('
+              'SELECT one, row_number() OVER () / 5000 AS piece FROM (%s) given (one) ORDER BY 2) cut GROUP BY piece) pieces',
+              spec->'id', query);
+
+-- What _capture_sql gives for a lookup.
+CREATE OR REPLACE FUNCTION cepdb._lookup_capture_sql(spec jsonb, source regclass, op text, level text) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN op = 'insert' AND level = 'STATEMENT'
+    THEN cepdb._lookup_filling_sql(spec, format('SELECT %s FROM new_rows r', cepdb._lookup_row_sql(spec, source, 'r')))
+    ELSE format('SELECT cepdb._watch_%s_put(%L, ARRAY[%s]::cepdb._lookup_row[])', spec->'id', op, concat_ws(', ',
+                CASE WHEN op IN ('update', 'delete') THEN cepdb._lookup_row_sql(spec, source, '($2)') END,
+                CASE WHEN op IN ('update', 'insert') THEN cepdb._lookup_row_sql(spec, source, '($1)') END)) END;
+
+CREATE OR REPLACE FUNCTION cepdb._repeated_key(name text) RETURNS text
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT min(key) FROM cepdb._lookup_rows WHERE lookup = name AND created IS NULL
+$$;
+
+CREATE OR REPLACE FUNCTION cepdb.watch_lookup(name text, source regclass, key_column text DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    spec jsonb;
+    earlier record;
+BEGIN
+    IF coalesce(name, '') = '' OR octet_length(convert_to(name, 'UTF8')) > 200 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'a lookup needs a name of 1 to 200 bytes';
+    END IF;
+    PERFORM cepdb._claim_table(source);
+    IF key_column IS NULL AND cardinality(cepdb._primary_key(source)) IS DISTINCT FROM 1 THEN
+        RAISE invalid_table_definition USING MESSAGE = format('%s has no primary key of one column', source),
+            HINT = 'Name the column that rules look rows up by in key_column.';
+    END IF;
+    key_column := cepdb._column(source, coalesce(key_column, (cepdb._primary_key(source))[1]));
+    IF cepdb._is_spatial(cepdb._fields('{}', source, 'r')->key_column->>'type') THEN
+        RAISE datatype_mismatch USING MESSAGE = format('column "%s" of %s is a geometry, not a key', key_column, source);
+    END IF;
+    FOR earlier IN SELECT * FROM cepdb._watched w WHERE w.spec->>'lookup' = name AND w.source <> source LOOP
+        PERFORM cepdb._claim_table(earlier.source);
+        PERFORM cepdb._remove_watch(earlier.id);
+    END LOOP;
+    spec := cepdb._store_watch(source, jsonb_build_object('lookup', name, 'key_columns', ARRAY[key_column]));
+    PERFORM cepdb._create_triggers(source, spec);
+    INSERT INTO cepdb._lookups VALUES (name, key_column, '{}')
+    ON CONFLICT ON CONSTRAINT _lookups_pkey DO UPDATE SET key_column = excluded.key_column;
+
+    PERFORM cepdb._empty_lookup(name);
+    PERFORM cepdb._create_as_owner(source, spec, 'cepdb._watch_rows()', 'void SET row_security = off', format(
+        'BEGIN EXECUTE %L; END', cepdb._lookup_filling_sql(spec, format(
+            'SELECT %s FROM %s r', cepdb._lookup_row_sql(spec, source, 'r'), cepdb._covered_rows(source, spec, '*')))));
+    PERFORM cepdb._watch_rows();
+    DROP FUNCTION cepdb._watch_rows;
+    IF cepdb._repeated_key(name) IS NOT NULL THEN
+        RAISE unique_violation USING MESSAGE = format('several rows of %s have the key %s', source, cepdb._repeated_key(name)),
+            HINT = 'Name a column that tells its rows apart in key_column.';
+    END IF;
+END $$;
+COMMENT ON FUNCTION cepdb.watch_lookup IS
+    'Follows a table that you own, so that LOOKUP(name, key) in a rule gives the row with that key.';
+
+CREATE OR REPLACE FUNCTION cepdb.unwatch_lookup(name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    watch record;
+BEGIN
+    SELECT * INTO watch FROM cepdb._watched WHERE spec->>'lookup' = name;
+    IF NOT FOUND THEN
+        RAISE undefined_object USING MESSAGE = format('there is no lookup named "%s"', name);
+    END IF;
+    PERFORM cepdb._claim_table(watch.source) WHERE watch.source IS NOT NULL;
+    PERFORM cepdb._remove_watch(watch.id);
+END $$;
+COMMENT ON FUNCTION cepdb.unwatch_lookup IS 'Stops following a lookup''s table. For later events it has no rows.';
+
+CREATE OR REPLACE FUNCTION cepdb._lookup_columns(spec jsonb, source regclass) RETURNS text[]
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT array_agg(name ORDER BY name) FROM (
+        SELECT DISTINCT c->>'name' AS name
+        FROM jsonb_array_elements(spec->'layout' || CASE WHEN source IS NULL THEN '[]' ELSE cepdb._layout(source) END) c) names
+$$;
+
+CREATE OR REPLACE VIEW cepdb.lookups AS
+SELECT l.name, w.source, l.key_column, coalesce(cepdb._lookup_columns(w.spec, w.source), l.columns) AS columns
+FROM cepdb._lookups l LEFT JOIN cepdb._watched w ON w.spec->>'lookup' = l.name;
+COMMENT ON VIEW cepdb.lookups IS 'The lookups that rules can read, from watch_lookup().';
+
+CREATE OR REPLACE VIEW cepdb.lookup_rows AS
+SELECT lookup, key::jsonb AS key, attrs, shapes FROM cepdb._lookup_rows WHERE created IS NOT NULL AND retired IS NULL;
+COMMENT ON VIEW cepdb.lookup_rows IS
+    'Today''s rows of each lookup. Geometry columns are in `shapes`, as text that can be cast to geometry.';
