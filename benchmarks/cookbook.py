@@ -70,9 +70,9 @@ def _zones() -> Iterator[engine.Zone]:
 
 
 def _events(day: int) -> list[engine.Event]:
-    """Every day is alike, so any growth is the rule's. Only tags, items and cards are never seen again."""
+    """Every day is alike, so any growth is the rule's. Only tags, items, cards and cases are never seen again."""
     chance = random.Random(1)
-    readings = sorted([*_traffic(chance), *_business(chance, day)], key=lambda reading: reading[0])
+    readings = sorted([*_traffic(chance), *_moored(), *_business(chance, day)], key=lambda reading: reading[0])
     return [
         (round((day * _DAY + second) * 1e6), day * len(readings) + n, 0, kind, attrs, None if lon is None else _at(lon))
         for n, (second, kind, attrs, lon) in enumerate(readings, 1)
@@ -93,6 +93,13 @@ def _traffic(chance: random.Random) -> Iterator[Reading]:
                 yield second, "PING", attrs, 0.3 + 0.3 * math.sin(ship + (1 + ship % 2) * math.tau * second / _DAY)
 
 
+def _moored() -> Iterator[Reading]:
+    """Two boats lie side by side for the first hour, with their engines on."""
+    for boat in (10, 11):
+        for second in range(boat, _HOUR, 10 * _MINUTE):
+            yield second, "PING", {"mmsi": boat, "unit": boat, "sog": 0, "kmh": 0, "ignition": "on"}, boat / 1000
+
+
 def _business(chance: random.Random, day: int) -> Iterator[Reading]:
     for n in range(100):
         second, new = chance.uniform(0, _DAY - _HOUR), f"{day}-{n}"
@@ -101,7 +108,10 @@ def _business(chance: random.Random, day: int) -> Iterator[Reading]:
         yield second, "TEMP", {"box": n % 3, "celsius": chance.uniform(0, 14)}, None
         yield second, "BADGE", {"role": "guard" if 8 * _HOUR < second < 16 * _HOUR else "cook"}, None
         yield second, "PURCHASE" if n % 3 else "LIMIT-SET", {"customer": n % 10, "amount": chance.randrange(99)}, None
+        yield second, "TICK", {"symbol": n % 2, "price": chance.randrange(99)}, None
+        yield second + _MINUTE, "CLOSED", {"case_id": new}, None
         for attempt in range(chance.randint(1, 4)):
+            yield second + attempt, "STEP", {"case_id": new, "activity": chance.choice("abc")}, None
             yield second + attempt, "READ", {"tag": new, "reader": "door"}, None
             yield second + attempt, "DECLINED", {"card": new, "amount": 1}, None
         yield second, "ENTRANCE-READING", {"id": new}, None

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 import shapely
 
+import cepdb
 from cepdb.rulefile import read_rules
-from tests.reference.feed import Feed
+from tests.reference.feed import Feed, instant
 from tests.reference.rules import brute_force
 from tests.reference.runs import define, deliver, in_memory
 
@@ -27,6 +28,7 @@ ZONES = [
     square("depot", 0, kind="restricted"),
     square("harbour", 2000, kind="port"),
     square("bay 1", 4000, kind="loading bay"),
+    square("bay 2", 12_000, kind="loading bay", max_minutes=5),
     square("east fence", 6000, kind="perimeter"),
     square("school", 8000, limit_kmh=30),
     square("bypass", 10_000, limit_kmh=80),
@@ -44,6 +46,14 @@ def track(*reports, **attrs):
     return [event("PING", time, east, **attrs) for time, east in reports]
 
 
+def ticks(symbol, *prices):
+    return [event("TICK", second, symbol=symbol, price=price) for second, price in enumerate(prices)]
+
+
+def steps(case, *activities):
+    return [event("STEP", second, case_id=case, activity=name) for second, name in enumerate(activities)]
+
+
 # For each rule: its events, then each match's time and attributes.
 SCENARIOS = {
     "trespass": (
@@ -54,28 +64,68 @@ SCENARIOS = {
         [(10, {"unit": "a", "zone": "depot"}), (50, {"unit": "a", "zone": "depot"})],
     ),
     "port_call": (
-        track((0, 1500), (HOUR, 2500), (2 * HOUR, 3100), (4 * HOUR, 3500), (6 * HOUR, 2500), (6.5 * HOUR, 1500), mmsi=1)
-        + track((0, 500), (HOUR, 1500), mmsi=2),
+        track((0, 1500), (HOUR, 2500), (1.5 * HOUR, 2500), (2 * HOUR, 3100), (4 * HOUR, 2900), (5 * HOUR, 3500), mmsi=1)
+        + track((0, 2500), (5 * MINUTE, 2900), (10 * MINUTE, 3500), mmsi="passes through")
+        + track((0, 2500), (7 * HOUR, 2500), mmsi="seen twice")
+        + track((0, 500), (HOUR, 500), mmsi="no port"),
         [
-            (4 * HOUR, {"mmsi": 1, "port": "harbour", "hours": 3}),
-            (6.5 * HOUR, {"mmsi": 1, "port": "harbour", "hours": 0.5}),
+            (1.5 * HOUR, {"mmsi": 1, "port": "harbour", "hours": 0.5}),
+            (5 * HOUR, {"mmsi": 1, "port": "harbour", "hours": 3}),
         ],
     ),
     "overstay": (
-        track((0, 4500), (2 * HOUR, 5500), unit="slow") + track((0, 4500), (30 * MINUTE, 5500), unit="just in time"),
-        [(30 * MINUTE, {"unit": "slow", "bay": "bay 1"})],
+        track((0, 4500), (2 * HOUR, 5500), unit="slow")
+        + track((0, 4500), (30 * MINUTE, 5500), unit="just in time")
+        + track((0, 12_500), (6 * MINUTE, 5500), unit="short bay"),
+        [(5 * MINUTE, {"unit": "short bay", "bay": "bay 2"}), (30 * MINUTE, {"unit": "slow", "bay": "bay 1"})],
     ),
     "loitering": (
-        track((0, 6500), (10 * MINUTE, 7020), (21 * MINUTE, 6900), (45 * MINUTE, 6900), (HOUR, 7500), unit="a")
-        + track((0, 6500), (10 * MINUTE, 7500), (21 * MINUTE, 6500), (22 * MINUTE, 7500), unit="passes twice"),
-        [(21 * MINUTE, {"unit": "a", "zone": "east fence"})],
+        track((0, 6500), (300, 7020), (600, 6900), (1200, 6900), (1500, 6900), (1600, 7500), unit="a")
+        + track((0, 6500), (300, 7500), (600, 6500), (1200, 6500), unit="leaves between")
+        + track((0, 6500), (1200, 6500), unit="seen twice"),
+        [(20 * MINUTE, {"unit": "a", "zone": "east fence"})],
     ),
     "speeding": (
-        track((0, 8100), (30, 8600), (200, 10_500), unit="a", kmh=50) + track((210, 10_900), unit="a", kmh=95),
+        track((0, 8100), (30, 8600), (200, 10_500), unit="a", kmh=50)
+        + track((210, 10_900), unit="a", kmh=95)
+        + track((0, 8100), (60, 8400), (90, 8900), unit="no speedometer"),
         [
-            (0, {"unit": "a", "zone": "school", "excess_kmh": 20}),
-            (210, {"unit": "a", "zone": "bypass", "excess_kmh": 15}),
+            (0, {"unit": "a", "zone": "school"}),
+            (90, {"unit": "no speedometer", "zone": "school"}),
+            (210, {"unit": "a", "zone": "bypass"}),
         ],
+    ),
+    "speeding_stretch": (
+        [event("PING", 10 * n, 8100 + 100 * n, unit="a", kmh=kmh) for n, kmh in enumerate([40, 55, 45, 30, 50, 20])]
+        + track((0, 8500), (30, 8900), (40, 9100), unit="leaves", kmh=50),
+        [
+            (30, {"unit": "a", "zone": "school", "top_kmh": 55, "seconds": 20}),
+            (40, {"unit": "leaves", "zone": "school", "top_kmh": 50, "seconds": 30}),
+        ],
+    ),
+    "hourly_count": (
+        track((0, 2500), (60, 2500), (3 * HOUR, 500), mmsi=1) + track((HOUR - 1, 2500), (HOUR, 1500), mmsi=2),
+        [
+            (HOUR - 1e-6, {"zone": "harbour", "hour": "2024-01-01T00:00:00+00:00", "ships": 2}),
+            (4 * HOUR - 1e-6, {"zone": "depot", "hour": "2024-01-01T03:00:00+00:00", "ships": 1}),
+        ],
+    ),
+    "stop": (
+        track((0, None), (60, 1000), (600, 1080), (1260, 990), (1300, 1200), (2200, 1200), unit="a")
+        + track((0, 1000), (600, 1080), (1200, 1160), (1800, 1240), unit="creeps"),
+        [(1300, {"unit": "a", "minutes": 20}), (2200 + 6 * HOUR, {"unit": "a", "minutes": 15})],
+    ),
+    "trip": (
+        track((0, 1000), (300, 3000), (1400, 1500), unit="a", kmh=40)
+        + track((600, 3000), (2000, 1500), unit="a", kmh=0)
+        + track((0, 1000), (60, 1400), unit="shunts", kmh=10),
+        [(1400 + 20 * MINUTE, {"unit": "a", "km": 3.5})],
+    ),
+    "idling": (
+        track((0, 1), (360, 1), (500, 1), (600, 1), unit="a", ignition="on", kmh=0)
+        + track((400, 1), unit="a", ignition="on", kmh=30)
+        + track((700, 1), (1300, 1), unit="a", ignition="off", kmh=0),
+        [(400, {"unit": "a", "minutes": 6})],
     ),
     "off_route": (
         track((0, LINE_7 + 300), (60, LINE_7 + 150), (120, LINE_7 + 300), unit="bus", route="line 7")
@@ -86,6 +136,14 @@ SCENARIOS = {
     "gone_dark": (
         track((0, 1), (2 * HOUR, 1), (5 * HOUR, 1), mmsi=1),
         [(4 * HOUR, {"mmsi": 1}), (7 * HOUR, {"mmsi": 1})],
+    ),
+    "dark_and_back": (
+        track((0, 20_000), (HOUR, 20_000), (6 * HOUR, 60_000), mmsi=1),
+        [
+            (3 * HOUR, {"mmsi": 1, "hours": None, "km": None}),
+            (6 * HOUR, {"mmsi": 1, "hours": 5, "km": 40}),
+            (8 * HOUR, {"mmsi": 1, "hours": None, "km": None}),
+        ],
     ),
     "gap_then_elsewhere": (
         track((0, 20_000), (3 * HOUR, 60_000), (5 * HOUR, 61_000), mmsi=1)
@@ -103,6 +161,12 @@ SCENARIOS = {
         + track((40, 20_100), mmsi=3, sog=14),
         [(30, {"ship": 1, "other": 2})],
     ),
+    "encounter": (
+        track(*((600 * n, 20_000) for n in range(6)), mmsi=1, sog=0)
+        + track((60, 20_400), (660, 20_100), (1260, 20_200), (1860, 20_400), (2460, 21_000), mmsi=2, sog=1)
+        + track((60, 19_800), (660, 19_800), mmsi=3, sog=1),
+        [(1860 + 15 * MINUTE, {"ship": 1, "other": 2, "closest": 100})],
+    ),
     "first_read": (
         [event("READ", t, tag="t", reader="door") for t in (0, 1, 4, 8, 20)]
         + [event("READ", 2, tag="t", reader="till")],
@@ -119,11 +183,16 @@ SCENARIOS = {
         [(600, {"id": "unpaid"})],
     ),
     "cold_chain": (
+        [event("TEMP", 5 * MINUTE * n, box=1, celsius=c) for n, c in enumerate([5, 9, 5, 9, 10, 11, 12, 5, 1, 1, 0, 5])]
+        + [event("TEMP", t, box="seldom read", celsius=9) for t in (0, 2 * HOUR)],
         [
-            event("TEMP", 5 * MINUTE * n, box=1, celsius=c)
-            for n, c in enumerate([5, 9, 5, 9, 10, 11, 12, 5, 1, 1, 0, 5])
+            (25 * MINUTE, {"box": 1, "celsius": 11, "since": "2024-01-01T00:15:00+00:00"}),
+            (50 * MINUTE, {"box": 1, "celsius": 0, "since": "2024-01-01T00:40:00+00:00"}),
         ],
-        [(25 * MINUTE, {"box": 1, "celsius": 11}), (50 * MINUTE, {"box": 1, "celsius": 0})],
+    ),
+    "too_warm": (
+        [event("TEMP", t, box=2, celsius=c) for t, c in enumerate([9, 9, 5, 9, 7, 10, 9, 7, 12, 5])],
+        [(6, {"box": 2, "peak": 10}), (9, {"box": 2, "peak": 12})],
     ),
     "missed_round": (
         [event("BADGE", HOUR, role="guard"), event("BADGE", 12 * HOUR, role="guard"), event("BADGE", DAY, role="cook")],
@@ -147,6 +216,20 @@ SCENARIOS = {
         + [event("APPROVED", 120, card=card, amount=800) for card in (1, 2)],
         [(120, {"card": 1, "tried": 3, "taken": 800})],
     ),
+    "rising_run": (
+        ticks("A", 5, 6, 7, 7, 8, 9, 10, 11, 4),
+        [(8, {"symbol": "A", "low": 7, "high": 11, "rises": 4})],
+    ),
+    "v_shape": (
+        ticks("V", 9, 7, 5, 6, 8, 7) + ticks("flat bottom", 9, 7, 5, 5, 6, 8, 7) + ticks("one fall", 9, 5, 6, 8, 7),
+        [(5, {"symbol": "V", "before": 9, "low": 5, "after": 8})],
+    ),
+    "rework": (
+        steps(1, "draft", "review", "draft", "review", "sign")
+        + steps(2, "draft", "review", "sign")
+        + [event("CLOSED", 10, case_id=case) for case in (1, 2)],
+        [(10, {"case_id": 1, "repeats": 2})],
+    ),
 }
 
 
@@ -155,12 +238,26 @@ def rules_of(name):
     return text if text.startswith("RULE") else f"RULE {name} {text}"
 
 
+@pytest.mark.filterwarnings("ignore:.*still open")
 @pytest.mark.parametrize("run", [in_memory, brute_force])
 @pytest.mark.parametrize("name", FILES)
 def test_a_rule_finds_what_the_page_says_and_no_near_miss(name, run):
     events, expected = SCENARIOS[name]
     matches = sorted(run(rules_of(name), Feed(events, ZONES, 1.5 * DAY)), key=lambda match: match.ended)
     assert [(match.ended, match.attrs) for match in matches] == expected
+
+
+def test_a_trip_is_a_line_a_stop_is_a_point_and_an_alarm_is_raised_and_then_cleared():
+    def reports(name):
+        events = [(item["type"], instant(item["t"]), item["attrs"], item["geom"]) for item in SCENARIOS[name][0]]
+        return cepdb.detect(rules_of(name), events, until=instant(DAY))
+
+    def metres_east(match):
+        return [round(x * METRES_A_DEGREE) for x, _ in match.geom.coords]
+
+    assert list(map(metres_east, reports("trip"))) == [[1000, 3000, 1500]]
+    assert list(map(metres_east, reports("stop"))) == [[1023], [1200]]
+    assert [match.calls for match in reports("too_warm")] == [[("raise", [2])], [("clear", [2])]]
 
 
 def test_the_page_shows_exactly_the_files():

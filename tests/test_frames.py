@@ -4,7 +4,6 @@ import re
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import geopandas
 import numpy as np
@@ -12,11 +11,14 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import shapely
+from matplotlib import pyplot
 
 import cepdb
+from tests.pages import ROOT, blocks, read
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
+PAGE = read("docs/frames.md")
 RULE = "RULE came EVENT ENTER(PING p, ZONE z) PER boat RETURN p.knots AS knots, z.limit AS most"
 NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
 TIMES = [NOON + timedelta(minutes=n) for n in (2, 0, 1)]
@@ -162,7 +164,17 @@ def test_the_libraries_are_optional_and_named_when_missing():
     assert "needs geopandas" in run.stderr.splitlines()[-1]
 
 
-def test_the_example_in_the_manual_runs():
-    page = (Path(__file__).parents[1] / "docs" / "frames.md").read_text(encoding="utf-8")
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
-    assert eval(re.search(r"`(boats\.iloc.*?)`", page)[1], names).lon.tolist() == [4.15]
+def test_the_first_example_in_the_manual_runs():
+    exec(blocks(PAGE, "python")[0], names := {})
+    assert eval(re.search(r"`(boats\.iloc.*?)`", PAGE)[1], names).lon.tolist() == [4.15]
+
+
+def test_the_manual_plots_a_week_of_port_calls_in_ten_lines(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    pyplot.switch_backend("agg")
+    example = blocks(PAGE, "python")[1]
+    exec(example, names := {})
+    assert f"`calls` has {len(names['calls'])} rows" in PAGE
+    assert len(pyplot.gcf().axes[0].collections[-1].get_offsets()) == len(names["calls"])
+    assert len(example.splitlines()) <= 10
+    pyplot.close()

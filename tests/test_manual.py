@@ -1,31 +1,62 @@
+"""The manual's links, and its examples that need a database."""
+
 import re
-import threading
-from pathlib import Path
+import time
 
 import pytest
 
-from cepdb.worker import Worker
+from tests.pages import PAGES, read
+from tests.worker.stage import Stage
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+STATEMENT = re.compile(r"(.*?;)((?:\s+-- [^\n]*)*)\n", re.DOTALL)
+"""With the rows that it gives, as comments after it."""
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/rules.md"])
-def test_the_sql_example_gives_the_row_that_it_shows(page, db, dsn):
-    (example,) = re.findall(r"```sql\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    worker = Worker(dsn)
-    thread = threading.Thread(target=worker.run)
-    thread.start()
-    try:
-        *_, last = (db.execute(line) for line in example.splitlines() if line)
-    finally:
-        worker.stop()
-        thread.join()
-    shown = [f"{rule} | {attrs}".replace("'", '"') for rule, attrs in last]
-    assert shown == [example.split("-- ")[-1].strip()]
+def rows_of(db, statement):
+    result = db.execute(statement).pgresult
+    return [
+        " | ".join(result.get_value(row, column).decode() for column in range(result.nfields))
+        for row in range(result.ntuples)
+    ]
+
+
+def assert_gives(db, statement, shown):
+    """The views of the marking are a few seconds behind."""
+    deadline = time.monotonic() + 30 * bool(re.search(r"FROM cepdb\.(tokens|episodes)", statement))
+    while (found := rows_of(db, statement)) != shown and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert found == shown, statement
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/rules.md", "docs/episodes.md", "docs/late-events.md", "docs/half-matches.md"]
+)
+def test_the_examples_run_in_order_and_give_the_rows_that_they_show(page, db, dsn):
+    compared = 0
+    with Stage(db, dsn).worker():
+        for language, example in re.findall(r"```(sql|python)\n(.*?)```", read(page), re.DOTALL):
+            if language == "python":
+                exec(example, {"dsn": dsn})
+                continue
+            for statement, comments in STATEMENT.findall(example):
+                if shown := re.findall(r"-- (.*)", comments):
+                    assert_gives(db, statement, shown)
+                    compared += 1
+                else:
+                    db.execute(statement)
+    assert compared
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    def is_there(name, anchor):
+        target = page.parent / (name or page.name)
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8"))
+    assert [link for link in links if not is_there(*link)] == []
