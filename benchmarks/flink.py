@@ -61,7 +61,7 @@ def flink(lab: Lab) -> Iterator[Row]:
         size = _export(prepared, feed, limit=None)
         _export(prepared, warm_up, limit=size // 5)
         drained, streamed = lab.interleave(ours, theirs)
-    yield speed("`supply_chain` from stored events, against Flink CEP", drained, streamed, at_least=1)
+    yield speed("`supply_chain` from stored events, against Flink CEP", drained, streamed, at_least=2)
 
 
 def _export(database: Database, path: Path, limit: int | None) -> int:

@@ -2,11 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from statistics import median
+from time import perf_counter
 
 from benchmarks.lab import Database, Lab, Run
 from benchmarks.rows import Row, Target, speed
 from benchmarks.workload import Workload, detect_feed
 from cepdb.errors import CepdbError
+
+_PARCELS = "EVENT ORDER(SHIPPED a, DELIVERED b) PER parcel WITHIN 30 days RETURN a.depot AS depot"
+_READING = """
+    INSERT INTO cepdb.events (type, occurred_at, attrs)
+    VALUES ('TEMP', '2024-01-10Z', jsonb_build_object('celsius', %s::int))"""
+_CHANGES = 3
 
 
 def many_rules(lab: Lab) -> Iterator[Row]:
@@ -53,7 +61,7 @@ def million_tokens(lab: Lab) -> Iterator[Row]:
     tokens = lab.scaled(1_000_000)
     with lab.database() as database:
         database.configure(clock="events")
-        database.define_rule("EVENT ORDER(SHIPPED a, DELIVERED b) PER parcel WITHIN 30 days RETURN a.depot AS depot")
+        database.define_rule(_PARCELS)
         with database.worker() as worker:
             _scan_parcels(database, "SHIPPED", "2024-01-01Z", range(tokens))
             delivered = range(0, tokens, 1000)
@@ -63,7 +71,36 @@ def million_tokens(lab: Lab) -> Iterator[Row]:
         found = database.value("SELECT count(*) FROM cepdb.composite_events")
     if held < tokens or found != len(delivered):
         raise CepdbError(f"expected {tokens} tokens and {len(delivered)} matches, but found {held} and {found}")
-    yield Row("A million live tokens: memory", "MB", megabytes, target=Target("<", 1000, is_ratio=False))
+    yield Row("A million live tokens: memory", "MB", megabytes, target=Target("≤", 500, is_ratio=False))
+
+
+def rule_change(lab: Lab) -> Iterator[Row]:
+    def change(database: Database, limit: int) -> float:
+        started = perf_counter()
+        database.define_rule(f"EVENT (TEMP t) WHERE t.celsius > {limit}", "changing")
+        database.execute(_READING, [limit + 1])
+        database.wait()
+        return perf_counter() - started
+
+    def run(tokens: int) -> Run:
+        with lab.database() as database:
+            database.configure(clock="events")
+            with database.connection.transaction():
+                for depot in range(99):
+                    database.define_rule(f"{_PARCELS} WHERE a.depot = {depot}", f"depot_{depot}")
+            with database.worker():
+                _scan_parcels(database, "SHIPPED", "2024-01-01Z", range(tokens))
+                change(database, 100)  # Untimed: the tokens that were not yet saved are saved here.
+                seconds = median(change(database, limit) for limit in range(_CHANGES))
+                _scan_parcels(database, "DELIVERED", "2024-01-20Z", range(min(tokens, 1)))
+            counts = "SELECT count(*) FROM cepdb.composite_events WHERE (rule = 'changing') = %s"
+            if (database.value(counts, True), database.value(counts, False)) != (_CHANGES + 1, min(tokens, 1)):
+                raise CepdbError("a version of the rule did not match, or the other rules lost their tokens")
+            return Run(seconds, 1, (0, 0))
+
+    full, empty = lab.interleave(lambda: run(lab.scaled(1_000_000)), lambda: run(0))
+    measure = "Changing one rule among 100 that hold a million tokens, against none"
+    yield Row(measure, "ms", 1000 * full.seconds, 1000 * empty.seconds, Target("≤", 2))
 
 
 def _scan_parcels(database: Database, kind: str, since: str, parcels: range) -> None:

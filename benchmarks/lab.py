@@ -10,9 +10,9 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 
@@ -20,10 +20,23 @@ from cepdb import embedded
 from cepdb.embedded import programs
 from cepdb.embedded.cluster import Cluster
 from cepdb.errors import CepdbError
-from cepdb.store.install.schema import install
 
 CEPDB = [sys.executable, "-m", "cepdb"]
+HERE = Path(__file__).parent.parent
 _PATIENCE_SECONDS = 600
+
+
+class Cpu(NamedTuple):
+    """Seconds of processor time."""
+
+    writer: float = 0
+    """The connection that stores the events, in the server."""
+    server: float = 0
+    """All the rest of the server."""
+    worker: float = 0
+
+    def since(self, before: "Cpu") -> "Cpu":
+        return Cpu(*(now - then for now, then in zip(self, before, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,7 @@ class Run:
     matches: tuple[int, int]
     """How many it found, and a checksum of what they are."""
     megabytes: float = 0
+    cpu: Cpu = Cpu()  # noqa: RUF009
 
     @property
     def rate(self) -> float:
@@ -65,15 +79,31 @@ class Process:
         user, system = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
+    def cpu_with_children(self) -> float:
+        """The seconds of it and of its children, living or dead."""
+        ticks = 0
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError):  # It has just ended.
+                fields = stat.read_text().rpartition(")")[2].split()
+                if self.pid in (int(stat.parent.name), int(fields[1])):
+                    ticks += sum(map(int, fields[11:15]))
+        return ticks / os.sysconf("SC_CLK_TCK")
+
+    def precise_cpu_seconds(self) -> float:
+        """Of its first thread, to the nanosecond."""
+        return int(Path(f"/proc/{self.pid}/schedstat").read_text().split()[0]) / 1e9
+
 
 class Database:
     """A database with PostGIS and cepdb, and an autocommit connection to it."""
 
-    def __init__(self, name: str, dsn: str) -> None:
+    def __init__(self, name: str, lab: "Lab") -> None:
         self.name = name
-        self.dsn = dsn
+        self.dsn = lab.cluster.url(name)
+        self._lab = lab
         self.connection = self.connect()
         self.execute = self.connection.execute
+        self.backend = Process(self.connection.info.backend_pid)
         self._worker: subprocess.Popen[bytes] | None = None
 
     def connect(self) -> psycopg.Connection[Any]:
@@ -95,6 +125,19 @@ class Database:
     def define_rule(self, cdl: str, name: str = "benchmark") -> None:
         self.execute("SELECT cepdb.define_rule(%s, %s)", [name, cdl])
 
+    def cpu(self) -> Cpu:
+        """So far, with its worker running."""
+        assert self._worker
+        writer, server = self.backend.cpu_seconds(), Process(self._lab.cluster.pid()).cpu_with_children()
+        return Cpu(writer, server - writer, Process(self._worker.pid).cpu_with_children())
+
+    def run(self, command: str, *arguments: str | Path) -> None:
+        """One of cepdb's commands."""
+        line = [*CEPDB, command, "--dsn", self.dsn, *arguments]
+        done = subprocess.run(line, cwd=self._lab.checkout, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise CepdbError(f"cepdb {command} failed in {self._lab.checkout}:\n{done.stderr.strip()}")
+
     def wait(self) -> None:
         """Return when all that is stored has been detected."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -111,7 +154,8 @@ class Database:
     def worker(self, *options: str) -> Iterator[Process]:
         """A `cepdb worker` that has compiled the rules and caught up. Its log is shown only on a failure."""
         with tempfile.TemporaryFile("w+") as log:
-            process = self._worker = subprocess.Popen([*CEPDB, "worker", "--dsn", self.dsn, *options], stderr=log)
+            command = [*CEPDB, "worker", "--dsn", self.dsn, *options]
+            process = self._worker = subprocess.Popen(command, cwd=self._lab.checkout, stderr=log)
             try:
                 # This moves no clock that matters, but only a worker that has loaded its state can finish it.
                 self.execute("SELECT cepdb.advance('1900-01-01Z')")
@@ -133,6 +177,10 @@ class Lab:
     rounds: int = 1
     template: str = "template_cepdb"
     """A database with PostGIS and cepdb."""
+    checkout: Path = HERE
+    """Whose schema and commands are used."""
+    other: "Lab | None" = None
+    """The same server with another checkout, to compare this one with."""
 
     def scaled(self, size: float) -> int:
         return max(1, round(size * self.scale))
@@ -147,11 +195,18 @@ class Lab:
         # This strategy ends with a checkpoint, so no side pays for what the one before it wrote.
         self.administer(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY file_copy")
         try:
-            database = Database(name, self.cluster.url(name))
+            database = Database(name, self)
             with database.connection:
                 yield database
         finally:
             self.administer(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def make_template(self) -> None:
+        self.administer(f"CREATE DATABASE {self.template}")
+        database = Database(self.template, self)
+        with database.connection:
+            database.execute("CREATE EXTENSION postgis")
+            database.run("install")
 
     def administer(self, statement: str) -> None:
         with psycopg.connect(self.cluster.url(), autocommit=True) as admin:
@@ -167,7 +222,7 @@ class Lab:
 
 
 @contextmanager
-def open_lab(scale: float = 1, rounds: int = 1) -> Iterator[Lab]:
+def open_lab(scale: float = 1, rounds: int = 1, against: Path | None = None) -> Iterator[Lab]:
     """Start a server with the embedded one's settings, and remove it afterwards."""
     with tempfile.TemporaryDirectory(prefix="cepdb-benchmark-") as name:
         Path(name).chmod(0o711)  # Root's server runs under another account.
@@ -175,10 +230,11 @@ def open_lab(scale: float = 1, rounds: int = 1) -> Iterator[Lab]:
         try:
             lab.cluster.init(embedded.SETTINGS)
             lab.cluster.start()
-            lab.administer(f"CREATE DATABASE {lab.template}")
-            with psycopg.connect(lab.cluster.url(lab.template)) as connection:
-                connection.execute("CREATE EXTENSION postgis")
-            install(lab.cluster.url(lab.template))
+            lab.make_template()
+            if against:
+                other = replace(lab, template="template_other", checkout=against)
+                other.make_template()
+                lab = replace(lab, other=other)
             yield lab
         finally:
             lab.cluster.crash()

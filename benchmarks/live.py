@@ -50,7 +50,7 @@ class _Waits:
 def latency(lab: Lab) -> Iterator[Row]:
     ours, theirs = _waits(lab, rate=1000)
     measure = "INSERT to notification at 1,000 a second, against a bare trigger"
-    yield Row(f"{measure}: median", "ms", ours.median, theirs.median, Target("<", 10, is_ratio=False))
+    yield Row(f"{measure}: median", "ms", ours.median, theirs.median, Target("≤", 5))
     yield Row(f"{measure}: p99", "ms", ours.p99, theirs.p99, Target("<", 50, is_ratio=False))
     # A writer that falls behind lightens the load, and so flatters the two rows above.
     yield Row(f"{measure}: rate reached", "rows/s", ours.rate, theirs.rate, Target("≥", 950, is_ratio=False))
@@ -78,7 +78,7 @@ def commits(lab: Lab) -> Iterator[Row]:
 
     watched, unwatched = lab.interleave(lambda: run(True), lambda: run(False))
     measure = "Single-row commits of 8 writers, against an unwatched table"
-    yield Row(measure, "commits/s", watched.rate, unwatched.rate, Target("≥", 0.6))
+    yield Row(measure, "commits/s", watched.rate, unwatched.rate, Target("≥", 0.65))
 
 
 def idle(lab: Lab) -> Iterator[Row]:

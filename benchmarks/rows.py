@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+import click
+
 from benchmarks.lab import Run
 
 COLUMNS = ["Measure", "Ours", "Theirs", "Ratio", "Target", "Result"]
@@ -43,6 +45,12 @@ class Row:
 
 def speed(measure: str, ours: Run, theirs: Run, at_least: float) -> Row:
     return Row(measure, "events/s", ours.rate, theirs.rate, Target("≥", at_least))
+
+
+def tell_costs(name: str, run: Run) -> None:
+    """Where an event's time went, on standard error."""
+    costs = (f"{part} {1e6 * seconds / run.events:.1f}" for part, seconds in run.cpu._asdict().items())
+    click.echo(f"{name}, µs of CPU an event: {', '.join(costs)}", err=True)
 
 
 def line(cells: Iterable[str]) -> str:

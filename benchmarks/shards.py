@@ -1,11 +1,8 @@
 """What more shards gain and cost, and the CPU time of one event at each stage: `python -m benchmarks.shards`."""
 
-import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import click
 
@@ -67,20 +64,28 @@ def stages(lab: Lab) -> Iterator[Row]:
     yield _cost("Server, for four shards", four.in_server, four.events)
 
 
+def shard_reads(lab: Lab) -> Iterator[Row]:
+    workload = Workload.read("supply_chain")
+    with workload.prepared(lab, length=0.5) as prepared:
+        one, eight = _detect_with(lab, workload, prepared, 1, 8)
+    costs = (1e6 * run.in_server / run.events for run in (eight, one))
+    yield Row("The server's work for 8 shards, against for one", "µs an event", *costs, Target("≤", 1.5))
+
+
 def _write_and_sequence(
     lab: Lab, workload: Workload, prepared: Database, size: str, cut: Callable[[Database], list[str]]
 ) -> Iterator[Row]:
     with lab.database(prepared) as database:
         workload.define(database)
-        statements, backend = cut(database), database.value("SELECT pg_backend_pid()")
+        statements, spent = cut(database), database.backend.precise_cpu_seconds
         database.execute("SELECT cepdb._sequence()")
         events, writing, sequencing = 0, 0.0, 0.0
         for statement in statements:  # A round for each transaction is the most that the sequencer can be asked for.
-            before = _precise_cpu_seconds(backend)
+            before = spent()
             events += database.execute(statement).rowcount
-            between = _precise_cpu_seconds(backend)
+            between = spent()
             database.execute("SELECT cepdb._sequence()")
-            writing, sequencing = writing + between - before, sequencing + _precise_cpu_seconds(backend) - between
+            writing, sequencing = writing + between - before, sequencing + spent() - between
     yield _cost(f"Writer, {size} a transaction", writing, events)
     yield _cost(f"Sequencer, {size} a round", sequencing, events)
 
@@ -103,33 +108,17 @@ def _detect(lab: Lab, workload: Workload, prepared: Database, count: int) -> Det
         database.configure(clock="events")
         database.execute("ALTER TABLE cepdb.events SET (autovacuum_enabled = off)")  # That is the writer's cost.
         workload.define(database)
-        with database.worker("--processes", str(count)) as worker:
+        with database.worker("--processes", str(count)):
             while database.value("SELECT count(DISTINCT owner) FROM cepdb.shards") < count:
                 time.sleep(0.05)
             with database.connection.transaction():
                 events = write(database, transactions(database))
-                workers, server = _cpu_with_children(worker.pid), _cpu_with_children(lab.cluster.pid())
+                before = database.cpu()
             started = time.perf_counter()
             database.wait()
             seconds = time.perf_counter() - started
-            workers, server = _cpu_with_children(worker.pid) - workers, _cpu_with_children(lab.cluster.pid()) - server
-        return Detection(events, seconds, workers, server, database.checksum(MATCHES))
-
-
-def _cpu_with_children(pid: int) -> float:
-    """The seconds of a process and of its children, living or dead."""
-    ticks = 0
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):  # It has just ended.
-            fields = stat.read_text().rpartition(")")[2].split()
-            if pid in (int(stat.parent.name), int(fields[1])):
-                ticks += sum(map(int, fields[11:15]))
-    return ticks / os.sysconf("SC_CLK_TCK")
-
-
-def _precise_cpu_seconds(pid: int) -> float:
-    """Of one thread, to the nanosecond."""
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+            cpu = database.cpu().since(before)
+        return Detection(events, seconds, cpu.worker, cpu.writer + cpu.server, database.checksum(MATCHES))
 
 
 def _cost(measure: str, seconds: float, events: int) -> Row:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from time import perf_counter
 
 from benchmarks.lab import Lab, Run
-from benchmarks.rows import Row, speed
+from benchmarks.rows import Row, speed, tell_costs
 from benchmarks.workload import Workload, transactions, write
 
 # Each trigger's matches, in the form of `workload.MATCHES`.
@@ -16,19 +16,20 @@ FOUND = {
 
 
 def geofence(lab: Lab) -> Iterator[Row]:
-    yield _row(lab, "geofence", at_least=3)
+    yield _row(lab, "geofence", at_least=7)
 
 
 def proximity(lab: Lab) -> Iterator[Row]:
-    yield _row(lab, "proximity", at_least=3)
+    yield _row(lab, "proximity", at_least=5)
 
 
 def supply_chain(lab: Lab) -> Iterator[Row]:
-    yield _row(lab, "supply_chain", at_least=1)
+    yield _row(lab, "supply_chain", at_least=2)
 
 
 def _row(lab: Lab, name: str, at_least: float) -> Row:
     ours, theirs = both_sides(lab, name)
+    tell_costs(name, ours)
     return speed(f"`{name}` end to end, against its trigger", ours, theirs, at_least)
 
 

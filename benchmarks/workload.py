@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 
+import click
+
 from benchmarks.lab import Database, Lab, Run
+from cepdb.errors import CepdbError
 
 ROWS_A_TRANSACTION = 10_000
 # A match is named by its time, its events' ids in order, and its zone, so that databases can be compared.
@@ -16,6 +19,13 @@ MATCHES = """
     FROM cepdb.composite_events c
     JOIN cepdb.composite_parts p ON p.composite_id = c.id JOIN cepdb.events e ON e.id = p.event_id
     GROUP BY c.id, c.ended_at
+"""
+_DELAYED = """
+    SELECT setseed(0.7);
+    CREATE TABLE delayed AS
+    WITH device AS MATERIALIZED (SELECT id, random() * %s AS delay FROM feed GROUP BY id ORDER BY id)
+    SELECT feed.* FROM feed JOIN device USING (id)
+    ORDER BY at + CASE WHEN random() < 0.01 THEN random() * interval '1 h' ELSE delay END
 """
 
 
@@ -67,21 +77,34 @@ def transactions(database: Database, feed: str = "feed", size: int = ROWS_A_TRAN
     ]
 
 
+def delay(database: Database, each_by: str) -> None:
+    """Make `delayed`: the feed with 1% of its reports up to an hour late, and each vehicle up to `each_by` behind."""
+    database.execute(_DELAYED % f"interval '{each_by}'")
+
+
+def require_late_events(database: Database, run: Run) -> None:
+    late = database.value("SELECT late_events FROM cepdb.status")
+    if not late:
+        raise CepdbError("no event was late, so no repair was measured. Use a larger --scale")
+    click.echo(f"{late:,} of {run.events:,} events were late", err=True)
+
+
 def write(database: Database, statements: list[str]) -> int:
     """Commit each statement, and return the number of rows written."""
-    return sum(database.execute(statement).rowcount for statement in statements)
+    cursors = map(database.execute, statements)
+    return sum(cursor.rowcount for cursor in cursors if cursor.description is None)
 
 
 def detect_feed(database: Database, *worker_options: str) -> Run:
     return detect_writes(database, transactions(database), *worker_options)
 
 
-def detect_writes(database: Database, statements: list[str], *worker_options: str) -> Run:
+def detect_writes(database: Database, statements: list[str], *worker_options: str, compared: str = MATCHES) -> Run:
     """With a worker running, the time from the first write until the last match is committed."""
     with database.worker(*worker_options) as worker:
-        started = perf_counter()
+        before, started = database.cpu(), perf_counter()
         events = write(database, statements)
         database.wait()
-        seconds = perf_counter() - started
+        seconds, cpu = perf_counter() - started, database.cpu().since(before)
         megabytes = worker.peak_megabytes()
-    return Run(seconds, events, database.checksum(MATCHES), megabytes)
+    return Run(seconds, events, database.checksum(compared), megabytes, cpu)

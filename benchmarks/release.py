@@ -1,0 +1,85 @@
+"""This checkout against another, which `--against` names. The targets are against the first release."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+
+from benchmarks import ais, engine, triggers
+from benchmarks.lab import Lab, Run
+from benchmarks.rows import Row, Target, speed, tell_costs
+from benchmarks.workload import Workload
+from cepdb.errors import CepdbError
+
+_COLUMNS = "(id int PRIMARY KEY, at timestamptz, speed float8, geom geometry(Point, 4326))"
+_PLAIN = f"CREATE TABLE source {_COLUMNS}"
+_PARTITIONED = f"{_PLAIN} PARTITION BY HASH (id);" + "".join(
+    f"CREATE TABLE part_{n} PARTITION OF source FOR VALUES WITH (MODULUS 4, REMAINDER {n});" for n in range(4)
+)
+_INSERT = "INSERT INTO source SELECT n, now(), n, ST_Point(10, 50, 4326) FROM generate_series(%s::int, %s::int) n"
+_UPDATE = "UPDATE source SET speed = speed + 1 WHERE id BETWEEN %s AND %s"
+# A table, a statement, the rows that it takes at a time, and the most that capture may add against the release.
+_WRITES = {
+    "a bulk INSERT into a partitioned table": (_PARTITIONED, _INSERT, 10_000, 0.5),
+    "a bulk UPDATE": (_PLAIN, _UPDATE, 10_000, 0.5),
+    "a single-row INSERT": (_PLAIN, _INSERT, 1, 1),
+    "a single-row UPDATE": (_PLAIN, _UPDATE, 1, 1),
+}
+
+
+def engine_alone(lab: Lab) -> Iterator[Row]:
+    for name in triggers.FOUND:
+        workload = Workload.read(name)
+        with workload.prepared(lab) as database, engine.exported(database) as feed:
+            ours, theirs = _both(lab, partial(feed.run, rule=workload.rule))
+            yield speed(f"`{name}` in the engine alone, against the release", ours, theirs, at_least=1.5)
+            if name == "geofence":
+                ours, theirs = _both(lab, partial(feed.run, rule="EVENT (PING p)"))
+                yield speed("A match of a single-event rule, against the release", ours, theirs, at_least=2)
+
+
+def end_to_end(lab: Lab) -> Iterator[Row]:
+    assert lab.other
+    for name in triggers.FOUND:
+        workload = Workload.read(name)
+        with ExitStack() as stack:
+            prepared = {each: stack.enter_context(workload.prepared(each)) for each in (lab, lab.other)}
+            ours, theirs = lab.interleave(*(partial(workload.end_to_end, *side) for side in prepared.items()))
+        tell_costs(name, ours)
+        tell_costs(f"{name} in the release", theirs)
+        yield speed(f"`{name}` end to end, against the release", ours, theirs, at_least=1.5)
+
+
+def ais_week(lab: Lab) -> Iterator[Row]:
+    yield speed("A week of AIS through EXIT, against the release", *_both(lab, ais.through_exit), at_least=2)
+
+
+def capture(lab: Lab) -> Iterator[Row]:
+    for name, (table, statement, size, at_most) in _WRITES.items():
+        runs = _both(lab, partial(_captured, table=table, statement=statement, size=size))
+        costs = (1e6 * run.seconds / run.events for run in runs)
+        yield Row(f"What capture adds to {name}, against the release", "µs a row", *costs, Target("≤", at_most))
+
+
+def _captured(lab: Lab, table: str, statement: str, size: int) -> Run:
+    """The writer's CPU time with a watch, less that without. They take turns, so that both meet the same noise."""
+    rows = lab.scaled(50_000 if size > 1 else 3_000)
+    with lab.database() as watched, lab.database() as unwatched:
+        for database in (watched, unwatched):
+            database.execute(f"SET synchronous_commit = off; {table}")
+            if statement == _UPDATE:
+                database.execute(_INSERT, [1, rows])
+        watched.execute("SELECT cepdb.watch('source', 'PING', '{insert,update}', time_column => 'at')")
+        before = watched.backend.precise_cpu_seconds() - unwatched.backend.precise_cpu_seconds()
+        for first in range(1, rows + 1, size):
+            for database in (watched, unwatched):
+                database.execute(statement, [first, min(first + size - 1, rows)], prepare=True)
+        seconds = watched.backend.precise_cpu_seconds() - unwatched.backend.precise_cpu_seconds() - before
+        stored = watched.checksum("SELECT (attrs -> 'id')::int, (attrs -> 'speed')::float8 FROM cepdb.events")
+        if stored != watched.checksum("SELECT id, speed FROM source"):
+            raise CepdbError(f"{stored[0]} events are not the table's {rows} rows")
+        return Run(seconds, rows, stored)
+
+
+def _both(lab: Lab, run: Callable[[Lab], Run]) -> list[Run]:
+    assert lab.other
+    return lab.interleave(partial(run, lab), partial(run, lab.other))
