@@ -14,6 +14,7 @@ FROM (VALUES
     ('max_event_bytes', '16777216', 'The size of an event''s type, attributes and geometry together.'),
     ('max_zone_vertices', '2000000', 'The vertices of one zone.'),
     ('max_rule_length', '100000', 'The characters in one rule.'),
+    ('max_rule_steps', '10000000', 'The combinations of events that one rule may try, over its recent events.'),
     ('max_rule_tokens', '5000000', 'The tokens that one rule may hold.'),
     ('max_rule_matches', '100000', 'The matches of one rule at one event or deadline.')
 ) known (name, default_value, description)
@@ -89,7 +90,7 @@ BEGIN
 
     INSERT INTO cepdb._settings VALUES (setting, accepted)
     ON CONFLICT ON CONSTRAINT _settings_pkey DO UPDATE SET value = excluded.value;
-    IF setting IN ('space', 'max_rule_tokens', 'max_rule_matches') THEN
+    IF setting IN ('space', 'max_rule_steps', 'max_rule_tokens', 'max_rule_matches') THEN
         PERFORM cepdb._mark('rule');  -- The worker reads these when it loads the net.
     ELSIF setting IN ('clock', 'future_limit') THEN  -- The sequencer judges the events that wait anew.
         WITH taken AS (DELETE FROM cepdb._waiting WHERE NOT rewound RETURNING first_at, last_at, ids)

@@ -9,6 +9,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_terminate_backend(pid) FROM pg_locks
     WHERE locktype = 'advisory' AND (classid, objid, objsubid) = (1667592292, shard, 2) AND granted
+      AND mode = 'ExclusiveLock'  -- forget() holds it too, shared.
       AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
 EXCEPTION WHEN insufficient_privilege THEN
     RAISE WARNING 'a worker of another role has stopped in a transaction, and must be ended by hand';

@@ -87,6 +87,8 @@ BEGIN
         RAISE dependent_objects_still_exist USING MESSAGE = format('rule "%s" is used by %s', name, users),
             HINT = 'Drop or change those rules first.';
     END IF;
+    PERFORM pg_advisory_xact_lock(1667592293, id) FROM cepdb._rule_versions  -- See _withdrawn.
+    WHERE canonical_name = dropping AND dropped IS NULL AND status IN ('pending', 'stopped');
     mark := cepdb._mark('retirement');
     UPDATE cepdb._rule_versions SET dropped = mark WHERE canonical_name = dropping AND dropped IS NULL;
     UPDATE cepdb._pauses SET resumed = mark WHERE canonical_name = dropping AND resumed IS NULL;
@@ -110,8 +112,10 @@ DECLARE
     resuming constant text := (cepdb._lock_rule(name, required => true)).canonical_name;
 BEGIN
     UPDATE cepdb._pauses SET resumed = cepdb._mark('rule') WHERE canonical_name = resuming AND resumed IS NULL;
+    PERFORM cepdb._retry(ARRAY(
+        SELECT id FROM cepdb._aside WHERE kind = 'rule' AND is_current AND cepdb._canonical(rule) = resuming));
 END $$;
-COMMENT ON FUNCTION cepdb.resume_rule IS 'Ends a pause.';
+COMMENT ON FUNCTION cepdb.resume_rule IS 'Ends a pause, and has a rule that was stopped catch up.';
 
 -- For each name, the version that reports from now on.
 CREATE OR REPLACE VIEW cepdb._running AS
@@ -122,7 +126,7 @@ SELECT * FROM (
 
 CREATE OR REPLACE VIEW cepdb.rule_versions AS
 SELECT v.name, v.version, v.source,
-       CASE WHEN v.status IN ('failed', 'stopped') THEN 'failed'
+       CASE WHEN v.status IN ('failed', 'stopped') AND v.error IS NOT NULL THEN 'failed'
             WHEN v.dropped IS NOT NULL THEN 'dropped'
             WHEN v.status = 'pending' THEN 'pending'
             WHEN EXISTS (SELECT FROM cepdb._rule_versions later WHERE later.canonical_name = v.canonical_name

@@ -119,21 +119,3 @@ END $$;
 CREATE OR REPLACE FUNCTION cepdb._from_micros(micros bigint) RETURNS timestamptz
 LANGUAGE sql STABLE
 RETURN to_timestamp(micros / 1000000) + (micros % 1000000) * interval '1 us';
-
--- Corrects the matches whose start, geometry or attributes are not the given ones. Returns how many there were.
-CREATE OR REPLACE FUNCTION cepdb._revise(ids bigint[], starts bigint[], geoms bytea[], attrs jsonb[]) RETURNS bigint
-LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$
-    WITH differing AS MATERIALIZED (
-        SELECT given.*, row_number() OVER (ORDER BY given.id) AS n
-        FROM (SELECT id, cepdb._from_micros(start) AS started_at, geom::@postgis@.geometry, attrs
-              FROM unnest($1, $2, $3, $4) given (id, start, geom, attrs)) given,
-        LATERAL (SELECT * FROM cepdb._matches WHERE id = given.id OFFSET 0) m
-        WHERE m.listed AND (m.started_at, m.geom::bytea, m.attrs)
-                           IS DISTINCT FROM (given.started_at, given.geom::bytea, given.attrs)
-    ), revised AS (
-        UPDATE cepdb._matches m
-        SET started_at = d.started_at, geom = d.geom, attrs = d.attrs, revised_at = clock_timestamp(),
-            position = (SELECT cepdb._draw_positions(count(*)) FROM differing) + d.n
-        FROM differing d WHERE m.id = d.id RETURNING 1)
-    SELECT count(*) FROM revised
-$$;

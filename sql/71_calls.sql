@@ -101,20 +101,6 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION cepdb._retract(composite_ids bigint[]) RETURNS void
-LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
-BEGIN
-    WITH wrong AS (DELETE FROM cepdb._matches WHERE id = ANY (composite_ids) RETURNING *)
-    INSERT INTO cepdb._retractions (
-        id, started_at, ended_at, detected_at, version_id, listed, deleted, geom, attrs, event_ids, parts, key,
-        acknowledged_at, note, phase, episode, revised_at, position)
-    SELECT id, started_at, ended_at, detected_at, version_id, listed, deleted, geom, attrs, event_ids, parts, key,
-           acknowledged_at, note, phase, episode, revised_at,
-           (SELECT cepdb._draw_positions(count(*)) FROM wrong WHERE listed) + row_number() OVER (ORDER BY id)
-    FROM wrong WHERE listed;
-    PERFORM cepdb._retract_calls(composite_ids);
-END $$;
-
 CREATE OR REPLACE FUNCTION cepdb._has_open_calls(composite_id bigint) RETURNS boolean
 LANGUAGE sql STABLE AS $$
     SELECT EXISTS (SELECT FROM cepdb._calls c WHERE c.composite_id = $1 AND c.status IN ('pending', 'running'))

@@ -55,7 +55,8 @@ BEGIN
         EXIT WHEN NOT FOUND;
 
         IF call.retracts IS NULL THEN
-            is_void := EXISTS (SELECT FROM cepdb._retractions WHERE id = call.composite_id);
+            is_void := EXISTS (SELECT FROM cepdb._retractions WHERE id = call.composite_id)
+                    OR EXISTS (SELECT FROM cepdb._corrections WHERE id = call.composite_id AND attrs IS NULL);
         ELSE
             SELECT * INTO original FROM cepdb._calls WHERE id = call.retracts;
             IF original.status IN ('pending', 'running') THEN  -- Taking back must not overtake what it takes back.

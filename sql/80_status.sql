@@ -48,6 +48,13 @@ WHERE NOT l.granted AND l.waitstart < statement_timestamp() - interval '5 s'
 CREATE OR REPLACE VIEW cepdb.warnings (kind, subject, message) AS
 SELECT 'watch', source::text, format('the watch on %s: %s', source, problem) FROM cepdb.watches WHERE problem IS NOT NULL
 UNION ALL
+SELECT 'set_aside', kind, format('%s set aside, %s of them: %s. See cepdb.set_aside',
+                                 CASE kind WHEN 'match' THEN 'matches are' ELSE kind || 's are' END, count(*), max(error))
+FROM cepdb.set_aside GROUP BY kind
+UNION ALL
+SELECT 'held_matches', NULL, format('an open transaction holds matches that are to be retracted or revised, %s of them',
+                                    count(*)) FROM cepdb._corrections HAVING count(*) > 0
+UNION ALL
 SELECT 'failing_calls', min(action),
        format('calls to %s keep failing, %s of them: %s', min(action), count(*), max(last_error))
 FROM cepdb._calls WHERE due_at IS NOT NULL AND failures >= 2 GROUP BY canonical_name
@@ -80,6 +87,7 @@ SELECT (SELECT coalesce(sum(cardinality(ids)), 0)::bigint
        cepdb._future_events() AS future_events,
        (SELECT string_agg(reason, '; ') FROM cepdb._stalls) AS stalled,
        ARRAY(SELECT message FROM cepdb.warnings ORDER BY kind, subject) AS warnings,
-       coalesce((SELECT events FROM cepdb._passed_over), 0) AS passed_over_events;
+       coalesce((SELECT events FROM cepdb._passed_over), 0) AS passed_over_events,
+       (SELECT count(*) FROM cepdb.set_aside) AS set_aside;
 COMMENT ON VIEW cepdb.status IS
     'One row: the events not yet detected, how long the oldest work has been due, the clock, and what needs attention.';

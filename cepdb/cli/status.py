@@ -75,6 +75,7 @@ def _lines(now: health.Health, problems: list[str], warnings: list[str]) -> Iter
     yield "late events", now.late_events
     yield "passed over", now.passed_over_events
     yield "future events", now.future_events
+    yield "set aside", now.set_aside
     yield "bad rows", now.bad_rows
     yield "failed rules", now.failed_rules
     yield "failed calls", now.failed_calls

@@ -37,6 +37,7 @@ class _Database(Collector):
         yield Gauge("cepdb_lag_seconds", "How long the oldest work has been due.", now.lag)
         yield Gauge("cepdb_stalled", "Whether a fault or a lock keeps detection from going on.", bool(now.stalled))
         yield Gauge("cepdb_future_events", "Events that wait, being dated far in the future.", now.future_events)
+        yield Gauge("cepdb_set_aside", "Events, matches and rules that detection went on without.", now.set_aside)
         if now.clock:
             yield Gauge("cepdb_clock_timestamp_seconds", "The clock of detection.", now.clock.timestamp())
         yield Counter("cepdb_events", "Event ids drawn, those of rolled-back writes too.", events)

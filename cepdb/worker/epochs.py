@@ -4,17 +4,17 @@ An epoch is a stretch of the log in which the rules do not change. At its end ev
 waits. Then one worker compiles, loads all the markings into the new net, warms up the new versions, and saves.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from cepdb.engine import Engine, Share, Version, Zones
-from cepdb.engine.repair.handover import succeed
+from cepdb.engine.repair.handover import succeed, with_users
 from cepdb.engine.repair.repair import Repair
 from cepdb.engine.run import checkpoint
 from cepdb.store.connection import Connection
-from cepdb.store.detection import definitions, log, lookups, marking, shards, versions
-from cepdb.store.detection.matches import Matches
+from cepdb.store.detection import aside, definitions, log, lookups, marking, shards, versions
 from cepdb.worker.compiling import compile_pending
+from cepdb.worker.overseer import Overseer
 
 
 class Loaded(NamedTuple):
@@ -23,33 +23,46 @@ class Loaded(NamedTuple):
     saved_versions: set[int]
     """The versions that the marking was saved with."""
     wants: log.Wants
+    overseer: Overseer
 
 
-def load(connection: Connection, epoch: int, share: Share, rows: Sequence[shards.Row], zones: Zones | None) -> Loaded:
+def load(
+    connection: Connection,
+    epoch: int,
+    share: Share,
+    rows: Sequence[shards.Row],
+    zones: Zones | None,
+    overseer: Overseer,
+) -> Loaded:
     space, limits = definitions.settings(connection)
     if zones is None or zones.space.srid != space.srid:
         zones = Zones(space, definitions.zones(connection, space))
     rules = versions.rules(connection, epoch)
-    engine = Engine(rules.net, rules.running, zones, limits, share)
+    engine = Engine(
+        rules.net, rules.running, zones, limits._replace(withdrawn=overseer.withdrawn, attend=overseer.attend), share
+    )
     lookups.catch_up(connection, zones)
-    saved = checkpoint.restore(engine, [row.state for row in rows if row.state], marking.pages(connection, share))
-    return Loaded(engine, rules.retired, saved, log.Wants(engine.keyed_by, engine.reads, share))
+    pages = _attending(engine, marking.pages(connection, share))
+    saved = checkpoint.restore(engine, [row.state for row in rows if row.state], pages)
+    return Loaded(engine, rules.retired, saved, log.Wants(engine.keyed_by, engine.reads, share), overseer)
 
 
 def save(connection: Connection, engine: Engine, everything: bool = False) -> None:
-    marking.save_pages(connection, checkpoint.changed_pages(engine, everything))
+    pages = checkpoint.changed_pages(engine, everything)
+    marking.save_pages(connection, {bucket: _attending(engine, own) for bucket, own in pages.items()})
 
 
 def repair(connection: Connection, loaded: Loaded, batch: int, **options: Any) -> Repair:
     """Put right what the engine has had up to a batch, inside the caller's transaction."""
     space, (earliest, pruned_until) = loaded.engine.zones.space, log.extent(connection)
-    history = log.History(connection, space, earliest, batch)
-    done = Repair(loaded.engine, history, Matches(connection, space), loaded.retired, **options)
+    triage = loaded.overseer.triage
+    history = log.History(connection, space, earliest, batch, reader=triage.reader)
+    done = Repair(loaded.engine, history, triage.ledger(connection, space), loaded.retired, **options)
     done.run(pruned_until)
     return done
 
 
-def regroup(connection: Connection, row: shards.Row, epoch: int, old: Engine) -> Loaded | None:
+def regroup(connection: Connection, row: shards.Row, epoch: int, old: Loaded) -> Loaded | None:
     """Begin the epoch if every shard has reached it, inside the caller's transaction."""
     if not shards.try_lock_regrouping(connection):
         return None
@@ -57,13 +70,34 @@ def regroup(connection: Connection, row: shards.Row, epoch: int, old: Engine) ->
     if any(other.saved_batch != row.batch or other.epoch != row.epoch for other in rows):
         return None
     compile_pending(connection, epoch)
-    zones = old.zones
+    behind = aside.take_retried(connection, epoch)
+    zones = old.engine.zones
     zones.update(definitions.zones(connection, zones.space, changed_from=epoch))
-    loaded = engine, _, known, _ = load(connection, epoch, Share(), rows, zones)
-    succeed(engine, known, log.History(connection, zones.space, None, row.batch))
-    repair(connection, loaded, row.batch, settled=known)
-    for version_id, reason in engine.stopped.items():
-        definitions.stop(connection, version_id, reason)
+    loaded = load(connection, epoch, Share(), rows, zones, old.overseer)
+    _catch_up(connection, loaded, row.batch, behind)
+    engine = loaded.engine
     save(connection, engine, everything=True)
     shards.begin_epoch(connection, row, epoch, checkpoint.counters(engine), engine.next_deadline())
     return loaded
+
+
+def _catch_up(connection: Connection, loaded: Loaded, batch: int, behind: dict[int, int]) -> None:
+    """Replay what the new versions need, and what those that are `behind` have missed from some times on."""
+    engine = loaded.engine
+    behind = with_users(engine, behind)
+    known = loaded.saved_versions - behind.keys()
+    succeed(engine, known, log.History(connection, engine.zones.space, None, batch), behind)
+    missed = {
+        v.id: own.arrears.whole for own in engine.families if own.arrears for v in own.versions if v.id not in known
+    }
+    # A rule may be paused on purpose while it catches up.
+    with loaded.overseer.catching_up(missed.keys() - aside.paused(connection)):
+        repair(connection, loaded, batch, settled=known)
+    for version_id, reason in engine.stopped.items():
+        aside.rule(connection, version_id, reason, missed.get(version_id))
+
+
+def _attending(engine: Engine, pages: Iterable[Any]) -> Iterator[Any]:
+    for page in pages:
+        engine.moment.limits.attend()
+        yield page

@@ -5,7 +5,6 @@ at one batch, new rows can start from there. Until that one transaction the old 
 """
 
 import logging
-from collections.abc import Callable
 
 import psycopg
 
@@ -14,6 +13,7 @@ from cepdb.store.connection import Connection
 from cepdb.store.detection import shards
 from cepdb.store.install import schema
 from cepdb.store.session import connect
+from cepdb.worker.overseer import Overseer
 from cepdb.worker.pulse import Pulse, new_name
 from cepdb.worker.shard import Shard
 
@@ -26,12 +26,14 @@ def resize(dsn: str, count: int) -> None:
         schema.require(connection)
         if len(shards.leases(connection)[0]) == count:
             return
-        name = new_name()
+        name, overseer = new_name(), Overseer()
         shards.heartbeat(connection, name)
-        pulse = Pulse(dsn, name)
+        pulse = Pulse(dsn, name, overseer)
         pulse.start()
         try:
-            replace_shards(connection, name, count, lambda *_: None)
+            while True:
+                with overseer.triage.handling(dsn):
+                    return replace_shards(connection, name, count, overseer)
         except psycopg.errors.AdminShutdown:  # A later request ends the transaction in hand.
             logger.warning("was interrupted while changing the number of shards")
         finally:
@@ -40,12 +42,12 @@ def resize(dsn: str, count: int) -> None:
                 shards.leave(connection, name)
 
 
-def replace_shards(connection: Connection, worker: str, count: int, on_batch: Callable[[int, bool], None]) -> None:
+def replace_shards(connection: Connection, worker: str, count: int, overseer: Overseer) -> None:
     """Take every shard from its owner, bring all to one batch, and replace them."""
     try:
         rows = shards.seize(connection, worker)
         target = shards.end_of_round(connection, max(row.batch for row in rows))
-        rows = [_bring_to(connection, row, target, on_batch) for row in rows]
+        rows = [_bring_to(connection, row, target, overseer) for row in rows]
         shards.replace(connection, rows, count, checkpoint.merged(row.state for row in rows if row.state))
     except shards.LeaseLostError:
         logger.warning("another worker is changing the number of shards", extra={"worker": worker})
@@ -53,12 +55,10 @@ def replace_shards(connection: Connection, worker: str, count: int, on_batch: Ca
         logger.info("changed the number of shards", extra={"from": len(rows), "to": count})
 
 
-def _bring_to(
-    connection: Connection, row: shards.Row, target: int, on_batch: Callable[[int, bool], None]
-) -> shards.Row:
+def _bring_to(connection: Connection, row: shards.Row, target: int, overseer: Overseer) -> shards.Row:
     """No rule changes on the way, since the shard that is furthest on could not have passed a change alone."""
     while row.saved_batch < target:
-        shard = Shard(connection, row, on_batch)
+        shard = Shard(connection, row, overseer)
         _finish(shard, target)
         row = shard.row  # Not yet saved if a rule was stopped, after which the shard must be loaded again.
     return row

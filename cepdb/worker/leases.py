@@ -1,13 +1,13 @@
 """Which shards one worker holds. Each worker looks at the same rows and evens the load out, so none is in charge."""
 
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 
 from cepdb.store.connection import Connection
 from cepdb.store.detection import shards
 from cepdb.store.install import schema
+from cepdb.worker.overseer import Overseer
 from cepdb.worker.shard import Shard
 
 logger = logging.getLogger("cepdb.worker")
@@ -17,11 +17,11 @@ _TIME_TO_GATHER = 2.0
 
 
 class Leases:
-    def __init__(self, connection: Connection, worker: str, on_batch: Callable[[int, bool], None]) -> None:
+    def __init__(self, connection: Connection, worker: str, overseer: Overseer) -> None:
         self.held: dict[int, Shard] = {}
         self._connection = connection
         self._worker = worker
-        self._on_batch = on_batch
+        self._overseer = overseer
         self._gathered_at = monotonic() + _TIME_TO_GATHER
 
     def review(self) -> None:
@@ -47,7 +47,7 @@ class Leases:
         while row := shards.take(self._connection, self._worker, number):
             schema.require(self._connection)
             with suppress(shards.LeaseLostError):  # Another worker may begin an epoch while this one loads.
-                self.held[number] = Shard(self._connection, row, self._on_batch)
+                self.held[number] = Shard(self._connection, row, self._overseer)
                 logger.info("detecting", extra={"worker": self._worker, "shard": number, "batch": row.batch})
                 return
 

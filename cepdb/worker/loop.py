@@ -1,7 +1,6 @@
 """The worker's loop: sequence what is due, detect it, then sleep until something wakes it."""
 
 import logging
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
@@ -11,13 +10,14 @@ import psycopg
 
 from cepdb.errors import CepdbError
 from cepdb.store.connection import Connection
-from cepdb.store.detection import log, shards
+from cepdb.store.detection import aside, log, shards
 from cepdb.store.install import schema
 from cepdb.store.session import allow_preparing, connect
 from cepdb.worker import layout
 from cepdb.worker.actions import ActionSettings, Dispatcher
 from cepdb.worker.housekeeping import Housekeeper
 from cepdb.worker.leases import Leases
+from cepdb.worker.overseer import InterruptedWorkError, Overseer
 from cepdb.worker.pulse import Pulse, new_name
 from cepdb.worker.shard import Shard
 
@@ -63,7 +63,8 @@ class Worker:
         self._on_progress = on_progress
         self._supervised = supervised
         self._may_merge = not supervised
-        self._stopping = threading.Event()
+        self._overseer = Overseer(self._after_batch)
+        self._stopping = self._overseer.stopping
         self._last_batch = 0
         self._goal: Any = None
 
@@ -73,7 +74,7 @@ class Worker:
             with connect(self.dsn) as connection:  # A server that cannot be reached at the start is the user's mistake.
                 schema.require(connection)
                 self._goal = log.goal(connection) if drain else None
-        pulse, housekeeper = Pulse(self.dsn, self.name), Housekeeper(self.dsn)
+        pulse, housekeeper = Pulse(self.dsn, self.name, self._overseer), Housekeeper(self.dsn)
         pulse.start()
         if not drain:
             housekeeper.start()
@@ -91,21 +92,28 @@ class Worker:
             housekeeper.run_once()
 
     def stop(self) -> None:
-        """Finish the batch in hand, save, and return from `run`. Safe in a signal handler."""
-        self._stopping.set()
+        """Return from `run`, after the batch in hand and a save if those are quick. Safe in a signal handler."""
+        self._overseer.stop()
 
     def _serve_through_faults(self) -> None:
         pause = 0.1
         while not self._stopping.is_set():
             try:
                 # `cepdb.status` knows the connection by this name.
-                with connect(self.dsn, "cepdb detection") as connection, self._showing_faults(connection):
+                with (
+                    connect(self.dsn, "cepdb detection") as connection,
+                    self._showing_faults(connection),
+                    self._overseer.triage.handling(self.dsn),
+                ):
+                    self._overseer.connection = connection
                     schema.require(connection)
                     pause = 0.1
                     self._serve(connection)
                     return
             except shards.LeaseLostError:
                 logger.warning("lost its lease", extra={"worker": self.name})
+            except (InterruptedWorkError, psycopg.errors.QueryCanceled):
+                logger.warning("was interrupted", extra={"worker": self.name})
             except _PASSING_FAULTS as error:
                 logger.warning("reconnecting", extra={"error": str(error).strip()})
                 self._stopping.wait(pause)
@@ -120,11 +128,11 @@ class Worker:
         """A worker that meets the same fault at each start looks alive, so the fault is left where status finds it."""
         try:
             yield
-        except (shards.LeaseLostError, CepdbError):
+        except (shards.LeaseLostError, CepdbError, psycopg.errors.QueryCanceled):
             raise
         except Exception as error:
             with suppress(psycopg.Error):
-                shards.note_fault(connection, self.name, f"{type(error).__name__}: {error}".splitlines()[0])
+                shards.note_fault(connection, self.name, aside.describe(error))
             raise
 
     def _serve(self, connection: Connection) -> None:
@@ -132,19 +140,22 @@ class Worker:
         shards.heartbeat(connection, self.name)
         log.listen(connection)
         allow_preparing(connection)
+        self._overseer.recover(connection)
         self._merge_if_alone(connection)
-        leases = Leases(connection, self.name, self._after_batch)
+        leases = Leases(connection, self.name, self._overseer)
         self._last_batch, review_at, require_at = 0, 0.0, monotonic() + _SCHEMA_POLL
         proven: set[int] = set()
         while not self._stopping.is_set():
             if monotonic() >= require_at:
                 schema.require(connection)
+                aside.retry_corrections(connection)
                 require_at = monotonic() + _SCHEMA_POLL
             if monotonic() >= review_at or any(shard.is_stale or shard.is_waiting for shard in leases.held.values()):
                 leases.review()
                 has_all = any(shard.row.shards == 1 for shard in leases.held.values())
                 review_at = monotonic() + (_SOLE_LEASE_POLL if has_all else _LEASE_POLL)
             pause = self._turn(connection, list(leases.held.values())) if leases.held else _POLL
+            self._overseer.triage.relax()
             if leases.held.keys() != proven:
                 shards.note_fault(connection, self.name, None)
                 proven = set(leases.held)
@@ -155,12 +166,13 @@ class Worker:
             log.sleep(connection, pause)
         for shard in leases.held.values():
             shard.save()
+        aside.retry_corrections(connection)
 
     def _merge_if_alone(self, connection: Connection) -> None:
         if self._may_merge:
             leases, workers = shards.leases(connection)
             if len(leases) > 1 and workers.keys() <= {self.name}:
-                layout.replace_shards(connection, self.name, 1, self._after_batch)
+                layout.replace_shards(connection, self.name, 1, self._overseer)
             self._may_merge = False
 
     def _turn(self, connection: Connection, held: list[Shard]) -> float:

@@ -1,4 +1,4 @@
-"""The thread that keeps a worker's leases, so that a long batch or a long sort does not lose them."""
+"""The thread that keeps a worker's leases and watches over it, through a long batch or a long sort."""
 
 import os
 import secrets
@@ -9,6 +9,7 @@ import psycopg
 
 from cepdb.store.detection import shards
 from cepdb.store.session import connect
+from cepdb.worker.overseer import Overseer
 
 _EVERY = 1.0
 
@@ -19,10 +20,11 @@ def new_name() -> str:
 
 
 class Pulse(threading.Thread):
-    def __init__(self, dsn: str, worker: str) -> None:
+    def __init__(self, dsn: str, worker: str, overseer: Overseer) -> None:
         super().__init__(name="cepdb-pulse", daemon=True)
         self._dsn = dsn
         self._worker = worker
+        self._overseer = overseer
         self._done = threading.Event()
 
     def run(self) -> None:
@@ -32,6 +34,7 @@ class Pulse(threading.Thread):
                     shards.heartbeat(connection, self._worker)
                     while not self._done.wait(_EVERY):
                         shards.heartbeat(connection, self._worker)
+                        self._overseer.watch(connection)
             except psycopg.Error:
                 continue  # The main loop meets the same fault, and reports it.
 

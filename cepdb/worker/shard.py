@@ -16,9 +16,9 @@ from cepdb.engine import Engine, Match
 from cepdb.engine.repair.repeats import unlist_repeats
 from cepdb.engine.run import checkpoint
 from cepdb.store.connection import Connection
-from cepdb.store.detection import definitions, log, lookups, shards
-from cepdb.store.detection.matches import Matches
+from cepdb.store.detection import aside, definitions, log, lookups, shards
 from cepdb.worker import epochs
+from cepdb.worker.overseer import Overseer
 from cepdb.worker.reading import More, read_ahead
 
 logger = logging.getLogger("cepdb.worker")
@@ -34,19 +34,19 @@ _LULL = 0.1
 
 
 class Shard:
-    def __init__(self, connection: Connection, row: shards.Row, on_batch: Callable[[int, bool], None]) -> None:
+    def __init__(self, connection: Connection, row: shards.Row, overseer: Overseer) -> None:
         self.connection = connection
         self.row = row
         self.is_stale = False
         """Whether it must be loaded again before it goes on."""
         self.is_waiting = False
         """Whether it stands at the end of an epoch that other shards have not reached."""
-        self._on_batch = on_batch
+        self._on_batch, self._triage = overseer.on_batch, overseer.triage
         self._saved_at, self._save_pause = monotonic(), _SAVE_EVERY
         self._repair_at = self._last_events_at = 0.0
         self._round_is_over = True
         self._stopped: set[int] = set()
-        self._loaded = epochs.load(connection, row.epoch, row.share, [row], None)
+        self._loaded = epochs.load(connection, row.epoch, row.share, [row], None, overseer)
         self._clean = (row.saved_batch, self.engine.clock)
         self._recover()
 
@@ -56,6 +56,7 @@ class Shard:
 
     def step(self, should_stop: Callable[[], bool], most: int = 100) -> None:
         """Detect the next few batches."""
+        most = 1 if self._triage.is_careful else most
         batches = log.batches_after(self.connection, self.row.batch, most)
         if batches and batches[0].rules_change and batches[0].n > self.row.epoch:
             self._change_epoch(batches[0].n)
@@ -111,10 +112,12 @@ class Shard:
     def _reading(
         self, batches: list[log.Batch], more: More | None = None
     ) -> closing[Generator[tuple[log.Batch, log.Fetched], None, None]]:
-        return closing(read_ahead(self.connection, batches, partial(log.fetch, self._loaded.wants), more))
+        return closing(
+            read_ahead(self.connection, batches, partial(log.fetch, self._loaded.wants, self._triage.reader), more)
+        )
 
     def _commit(self, batch: log.Batch, detected: Iterator[list[Match]]) -> None:
-        calls, ledger = False, Matches(self.connection, self.engine.zones.space)
+        calls, ledger = False, self._triage.ledger(self.connection, self.engine.zones.space)
         first = next(detected, [])  # The transaction begins only now, so that it is short.
         is_one_statement = not (first or self.engine.stopped)
         with nullcontext() if is_one_statement else shards.transaction(self.connection, self.row.shard):
@@ -133,7 +136,8 @@ class Shard:
             zones.update(definitions.zones(self.connection, zones.space, changed_from=batch.n))
             lookups.catch_up(self.connection, zones, batch.n)
         engine.begin(batch.earliest, batch.pruned_until)
-        yield from engine.feed(fetched(zones.space))
+        for events in fetched(self.connection, zones.space):
+            yield from engine.feed(events)
         self._round_is_over = batch.clock is not None or not batch.size
         if batch.clock is not None:
             yield from engine.advance(batch.clock)
@@ -152,6 +156,9 @@ class Shard:
         self.engine.distrust({int(version): time for version, time in (self.row.spoiled or {}).items()})
         with shards.transaction(self.connection, self.row.shard):
             self._move()
+        self.repair()  # `forget` may have left a rule without tokens that it needs.
+        if self._triage.is_careful:  # The next fault is likely to come soon.
+            self.save()
 
     def _change_epoch(self, epoch: int) -> None:
         self.repair()
@@ -159,7 +166,7 @@ class Shard:
         if self.is_stale:
             return
         with shards.transaction(self.connection, self.row.shard):
-            loaded = epochs.regroup(self.connection, self.row, epoch, self.engine)
+            loaded = epochs.regroup(self.connection, self.row, epoch, self._loaded)
         self.is_waiting = loaded is None
         if loaded and self.row.shards == 1 and not loaded.engine.stopped:
             self._loaded = loaded
@@ -172,7 +179,7 @@ class Shard:
         engine = self.engine
         for version in engine.stopped.keys() - self._stopped:
             logger.warning("rule stopped", extra={"version": version, "error": engine.stopped[version]})
-            definitions.stop(self.connection, version, engine.stopped[version])
+            aside.rule(self.connection, version, engine.stopped[version])
             self._stopped.add(version)
             self.is_stale = True
         if passed_over := engine.take_passed_over():

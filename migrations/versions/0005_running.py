@@ -1,4 +1,4 @@
-"""Events that wait for their time, faults to show, zones that come back, and what webhooks need."""
+"""Events that wait for their time, what is set aside, zones that come back, and what webhooks need."""
 
 from alembic import op
 
@@ -38,6 +38,33 @@ ALTER TABLE cepdb._actions ADD held_until timestamptz;  -- by a webhook's receiv
 -- Earlier calls have none, and keep the id that a receiver may have seen.
 ALTER TABLE cepdb._calls ADD webhook_id uuid;
 ALTER TABLE cepdb._calls ALTER webhook_id SET DEFAULT gen_random_uuid();
+
+-- What a worker could not get past. Retrying is a replay of the rules concerned, from `at` on.
+CREATE TABLE cepdb._set_aside (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    kind text NOT NULL CHECK (kind IN ('event', 'match', 'rule')),
+    version_id integer,     -- for an event, the version that failed on it, if that is known
+    event_ids bigint[] NOT NULL DEFAULT '{}',
+    at timestamptz NOT NULL,
+    batch bigint,           -- the one that an event was taken from, or the first that a rule may have missed
+    subject text,           -- a match, as JSON
+    error text,             -- null for a rule that was left behind because it was paused or dropped
+    set_aside_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    retried bigint          -- the mark from which on it is tried again
+);
+CREATE UNIQUE INDEX set_aside_matches ON cepdb._set_aside (version_id, at, md5(subject)) WHERE kind = 'match';
+INSERT INTO cepdb._set_aside (kind, version_id, at, error)
+SELECT 'rule', id, '0001-01-01 00:00Z', error FROM cepdb._rule_versions WHERE status = 'stopped';
+
+-- Retractions and revisions that wait for a user's transaction to let go of the match. The former have no attrs.
+CREATE TABLE cepdb._corrections (
+    id bigint PRIMARY KEY,
+    started bigint,
+    geom bytea,
+    attrs jsonb
+);
+
+CREATE INDEX matches_attrs ON cepdb._matches USING gin (attrs jsonb_path_ops) WHERE listed;
 
 -- Functions whose arguments change, or that are no longer needed.
 DROP FUNCTION IF EXISTS

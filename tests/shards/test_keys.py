@@ -6,6 +6,7 @@ from cepdb.engine import Share
 from cepdb.space import space_for
 from cepdb.store.connection import connect
 from cepdb.store.detection import log
+from cepdb.store.detection.rows import RowReader
 from tests.shards.team import drain_as
 
 # Each group is one key in several spellings, as JSON.
@@ -60,8 +61,11 @@ def test_a_shard_fetches_only_its_own_events(db, dsn):
     with connect(dsn) as connection:
         log.sequence(connection)
         (batch,) = log.batches_after(connection, 0)
-        fetched = [log.fetch(log.Wants({"A": {"tag"}}, {}, Share(shard, 4)), connection, batch) for shard in range(4)]
-    ids = [decode(space_for(False)).ids for decode in fetched]
+        fetched = [
+            log.fetch(log.Wants({"A": {"tag"}}, {}, Share(shard, 4)), RowReader(), connection, batch)
+            for shard in range(4)
+        ]
+        ids = [events.ids for decode in fetched for events in decode(connection, space_for(False))]
     wanted = [event for (event,) in db.execute("SELECT id FROM cepdb.events WHERE type = 'A' ORDER BY id")]
     assert sorted(event for own in ids for event in own) == wanted
     assert all(70 < len(own) < 130 for own in ids)

@@ -8,6 +8,7 @@ import pytest
 from cepdb.store.connection import connect
 from cepdb.store.detection import log, shards
 from cepdb.worker import drain, layout
+from cepdb.worker.overseer import Overseer
 from cepdb.worker.shard import Shard
 from tests.reference import runs
 from tests.reference.compare import detail
@@ -33,7 +34,7 @@ def test_shards_that_stand_at_different_batches_are_first_brought_together(db, d
         if delivery in (1, 5):  # These hold late events, and no change of rules.
             with connect(dsn) as connection:
                 log.sequence(connection)
-                Shard(connection, shards.take(connection, "killed", 1), lambda *_: None).step(lambda: False)
+                Shard(connection, shards.take(connection, "killed", 1), Overseer()).step(lambda: False)
                 behind, ahead = shards.all_rows(connection)
             assert behind.batch < ahead.batch and ahead.saved_batch < ahead.batch
         drain_as(dsn, 3 if delivery in (1, 5) else 2)

@@ -1,7 +1,7 @@
 """What all the operators of a running net share: the present, the deadlines, and what has been found."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
@@ -19,6 +19,12 @@ class Limits(NamedTuple):
     """That one rule may hold."""
     matches: int = 100_000
     """That one rule may have at one moment."""
+    steps: int = 10_000_000
+    """That one rule's searches may take over its recent events."""
+    withdrawn: Container[int] = ()
+    """The versions that nobody wants any longer, which are allowed far fewer. It may change at any time."""
+    attend: Callable[[], None] = lambda: None
+    """Called several times a second. It may raise, after which the engine is of no further use."""
 
 
 class Step(NamedTuple):
@@ -56,7 +62,9 @@ class Moment:
     """The events that the present gave rise to, each after its rank among them and its place, and with `event`."""
     matches: list[Match] = field(default_factory=list)
     stopped: dict[int, str] = field(default_factory=dict)
-    """The versions that ran past a limit, with the reason."""
+    """The versions that ran past a limit, with the reason. That is empty if they were withdrawn."""
+    meters: dict[int, Any] = field(default_factory=dict)
+    """For each version, the one that its joins share."""
     passed_over: int = 0
     """The late events that could not be repaired."""
     _tickets: Iterator[int] = field(default_factory=count)

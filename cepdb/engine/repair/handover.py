@@ -1,6 +1,6 @@
 """Putting state into a live family: that of a replay that ran to the present, or that of a rule's version before."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from cepdb.engine.model.values import FOREVER, find
 from cepdb.engine.model.versions import Version
@@ -48,17 +48,33 @@ def hand_over(replay: Replay, live: Engine, family: Family) -> None:
     moment.stopped |= replayed.stopped
 
 
-def succeed(engine: Engine, known: Collection[int], history: History) -> None:
-    """Have the versions that were not known before catch up: from the version before, or from their `since`."""
-    family_of = {version.id: family for family in engine.families for version in family.versions}
+def with_users(engine: Engine, behind: Mapping[int, int]) -> dict[int, int]:
+    """Some versions that are behind from some times on, and those that miss their matches."""
+    graph, found = engine.graph, dict(behind)
+    waiting = [version for version in engine.versions if version.id in behind]
+    for maker in waiting:
+        name = graph.output(maker.final)["name"]
+        for user in engine.versions:
+            if name in graph.types(user.final) and found[maker.id] < found.get(user.id, FOREVER):
+                found[user.id] = found[maker.id]
+                waiting.append(user)
+    return found
+
+
+def succeed(engine: Engine, known: Collection[int], history: History, behind: Mapping[int, int] | None = None) -> None:
+    """Have the versions that are not known catch up: from the version before, their `since`, or a time in `behind`."""
+    family_of, behind = {version.id: family for family in engine.families for version in family.versions}, behind or {}
     for version in engine.versions:
-        if version.id in known or version.stopped or not (version.after or version.view.since is not None):
+        has_past = version.after or version.view.since is not None or version.id in behind
+        if version.id in known or version.stopped or not has_past:
             continue
         family = family_of[version.id]
         arrears = family.arrears
         if arrears.kept is None:
             arrears.kept = {operator for operator in family.operators if any(v.id in known for v in operator.versions)}
-        if version.after:
+        if version.id in behind:
+            arrears.whole, arrears.knows_beginnings = min(arrears.whole, behind[version.id], engine.clock + 1), False
+        elif version.after:
             arrears.whole = min(arrears.whole, engine.clock + 1)
             heirs = _inherit(engine, version, family, family_of.get(version.lineage[-1]), known)
             arrears.kept |= heirs

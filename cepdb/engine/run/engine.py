@@ -24,6 +24,7 @@ from cepdb.net.graph import Graph
 _MATCHES_AT_ONCE = 20_000
 _BETWEEN_SWEEPS = 60_000
 """In events. Sweeping often would forget keys only to make them again."""
+_BETWEEN_CHORES = 2_000
 _by_rank = itemgetter(0)
 
 
@@ -177,6 +178,7 @@ class Engine:
             yield self._take_matches()
 
     def _take_matches(self) -> list[Match]:
+        self.moment.limits.attend()
         matches = self.moment.matches.copy()
         self.moment.matches.clear()
         return matches
@@ -191,7 +193,8 @@ class Engine:
         for family in self.families:
             if seq >= family.count_at:
                 self._count_tokens(family)
-        self._chores_at = min([self._sweep_at, *(family.count_at for family in self.families)])
+        self.moment.limits.attend()
+        self._chores_at = min([seq + _BETWEEN_CHORES, self._sweep_at, *(family.count_at for family in self.families)])
 
     def _count_tokens(self, family: Family) -> None:
         most, held = self.moment.limits.tokens, family.tokens_by_version()

@@ -1,6 +1,6 @@
 """Events on their way from PostgreSQL to the engine: a batch as one row of columns, or else row by row.
 
-Columns spare the worker, which is the limit, an object for each row. But no value may pass 1 GB.
+Columns spare the worker, which is the limit, an object for each row. But they must all be in memory at once.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ COLUMNS = """
     LATERAL (SELECT octet_length(type) + octet_length(attrs) + coalesce(octet_length(geom), 0) <= %(room)s::integer)
         judged (fits)"""
 """Given a query for ROW: whether each event has at most `room` bytes, and if so what `from_columns` decodes."""
-MOST_BYTES = 200_000_000
+MOST_BYTES = 32_000_000
 
 
 def from_rows(rows: Sequence[Any], space: Space) -> Events:

@@ -20,7 +20,7 @@ class Pending(NamedTuple):
 
 def settings(connection: Connection) -> tuple[Space, Limits]:
     values = dict(connection.execute("SELECT name, value FROM cepdb.settings").fetchall())
-    limits = Limits(int(values["max_rule_tokens"]), int(values["max_rule_matches"]))
+    limits = Limits(int(values["max_rule_tokens"]), int(values["max_rule_matches"]), int(values["max_rule_steps"]))
     return space_for(values["space"] == "plane"), limits
 
 
@@ -84,13 +84,6 @@ def rules_used(connection: Connection, version: int, types: Iterable[str]) -> di
 
 def fail(connection: Connection, version: int, error: str) -> None:
     connection.execute("UPDATE cepdb._rule_versions SET status = 'failed', error = %s WHERE id = %s", (error, version))
-
-
-def stop(connection: Connection, version: int, reason: str) -> None:
-    query = """
-        UPDATE cepdb._rule_versions SET status = 'stopped', error = %s, stopped = cepdb._mark('rule')
-        WHERE id = %s AND status = 'active'"""
-    connection.execute(query, (reason, version))
 
 
 def activate(connection: Connection, version: int, net: Net, types: Iterable[str], warnings: Sequence[str]) -> None:

@@ -1,7 +1,7 @@
 """Reading the log: batch by batch for a shard, and by time for replay."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,9 +16,11 @@ from cepdb.space import Space
 from cepdb.store.connection import PERIODS, Connection, micros, period_bounds, raw_cursor, span
 from cepdb.store.detection import attributes, columns
 from cepdb.store.detection.attributes import NarrowDecoder
+from cepdb.store.detection.matches import NOT_RETRACTED
+from cepdb.store.detection.rows import RowReader
 
-Fetched = Callable[[Space], Events]
-"""Decoding is left to the thread that detects."""
+Fetched = Callable[[Connection, Space], Iterable[Events]]
+"""A batch, in pieces. Decoding is left to the thread that detects."""
 
 # OFFSET 0 keeps each range an index scan, whatever the statistics say.
 _BATCHED = f"""
@@ -78,21 +80,22 @@ def extent(connection: Connection) -> tuple[int | None, int | None]:
     return connection.execute(query).fetchone() or (None, None)
 
 
-def fetch(wants: Wants, connection: Connection, batch: Batch) -> Fetched:
+def fetch(wants: Wants, reader: RowReader, connection: Connection, batch: Batch) -> Fetched:
     """The events of one batch that a shard needs, in order."""
     keyed_by, share = wants.keyed_by, wants.share
     if not (batch.size and keyed_by):
-        return partial(columns.from_rows, [])
+        return partial(reader.pieces, [])
     is_ours = f"mod(cepdb._bucket({{key}}), {share.shards}) = {share.shard}" if share.shards > 1 else None
     wanted, parameters = _wanted(keyed_by, is_ours)
     parameters |= {"n": batch.n, "size": batch.size, "room": columns.MOST_BYTES // batch.size, "wants_ops": wants.ops}
     rows = f"{_BATCHED} WHERE b.n = %(n)s AND {wanted}"
-    cursor = connection.execute(columns.COLUMNS.format(rows=rows), parameters, binary=True, prepare=batch.size < _SMALL)
-    ((all_fit, *row),) = cursor.fetchall()
-    if all_fit:
-        return partial(columns.from_columns, row, batch.n, wants.decode)
+    if not reader.care:
+        query = columns.COLUMNS.format(rows=rows)
+        ((all_fit, *row),) = connection.execute(query, parameters, binary=True, prepare=batch.size < _SMALL).fetchall()
+        if all_fit is not False:
+            return lambda _, space: [columns.from_columns(row, batch.n, wants.decode, space)] if all_fit else []
     with raw_cursor(connection) as cursor:
-        return partial(columns.from_rows, [] if all_fit is None else sorted(cursor.execute(rows, parameters)))
+        return partial(reader.pieces, cursor.execute(reader.query(rows), parameters).fetchall())
 
 
 def goal(connection: Connection) -> Any:
@@ -114,6 +117,7 @@ class History:
     earliest: int | None
     up_to: int | None
     """The last batch to read. None reads all stored events, in the log or not, as if in batch FOREVER."""
+    reader: RowReader = field(default_factory=RowReader, kw_only=True)
 
     def events(self, keyed_by: KeyedBy, periods: Mapping[Key, Sequence[Period]]) -> Iterator[Events]:
         floor = -FOREVER if self.earliest is None else self.earliest
@@ -144,6 +148,7 @@ class History:
             SELECT {micros("ended_at")}, key, memory FROM cepdb._matches
             WHERE version_id = ANY (%(versions)s) AND ended_at >= %(start)s AND ended_at < %(end)s
               AND memory IS NOT NULL AND phase IS NULL AND (%(keys)s::text[] IS NULL OR key = ANY (%(keys)s))
+              AND {NOT_RETRACTED}
             ORDER BY ended_at"""
         spelled = None if keys is None else [msgspec.json.encode(key).decode() for key in keys]
         rows = self.connection.execute(query, {"versions": list(versions), "keys": spelled, **span(*period)})
@@ -184,12 +189,12 @@ class History:
             source = f"SELECT {columns.ROW.format(batch=f'{FOREVER}::bigint')} FROM cepdb.events e WHERE true"
         elif len(periods) > 1:
             source += f" AND tstzrange(b.first_at, b.last_at, '[]') && {PERIODS} AND e.occurred_at <@ {PERIODS}"
-        query = f"{source} AND e.occurred_at >= %(start)s AND e.occurred_at < %(end)s AND {wanted} ORDER BY 1, 2"
+        query = f"{source} AND e.occurred_at >= %(start)s AND e.occurred_at < %(end)s AND {wanted}"
         self.connection.execute("SET LOCAL work_mem = '64MB'; SET LOCAL jit = off")
         with raw_cursor(self.connection, "history") as cursor:
-            cursor.execute(query, {**parameters, **whole, **period_bounds(periods), "n": self.up_to})
+            cursor.execute(self.reader.query(query), {**parameters, **whole, **period_bounds(periods), "n": self.up_to})
             while rows := cursor.fetchmany(_PIECE):
-                yield columns.from_rows(rows, self.space)
+                yield from self.reader.pieces(rows, self.connection, self.space)
 
 
 def _key_text(key: Key) -> str:

@@ -26,6 +26,8 @@ _COPY = """
 _TYPES = [types[name].oid for name in ("int8", "int4", "int8", "int8", "bool", *["bytea"] * 6, "text", "text")]
 _BIGINT = types["int8"].oid
 _JSONB_VERSION = b"\x01"
+NOT_RETRACTED = "id NOT IN (SELECT id FROM cepdb._corrections WHERE attrs IS NULL AND id > 0)"
+"""Of `_matches`: a wrong one stays there while a user's transaction holds it."""
 
 encode = msgspec.json.encode
 _decode_parts = msgspec.json.Decoder(list[Part]).decode
@@ -90,7 +92,7 @@ class Matches:
                 SELECT * FROM cepdb._matches
                 WHERE version_id = ANY (%(versions)s) AND ended_at >= lower(period) AND ended_at < upper(period)
                   AND (%(keys)s::text[] IS NULL OR key = ANY (%(keys)s)) OFFSET 0) m
-            ORDER BY id"""
+            WHERE {NOT_RETRACTED} ORDER BY id"""
         spelled = None if keys is None else [encode(key).decode() for key in keys]
         rows = self.connection.execute(query, {"versions": list(versions), "keys": spelled, **period_bounds(periods)})
         return [

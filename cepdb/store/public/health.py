@@ -28,6 +28,7 @@ class Health(NamedTuple):
     future_events: int
     stalled: str | None
     passed_over_events: int
+    set_aside: int
     rules: dict[str, int]
     """How many rules have each status."""
     shards: list[ShardHealth]
@@ -39,7 +40,7 @@ def read(connection: Connection) -> Health:
     shards = "SELECT shard, owner, backlog, extract(epoch FROM lag)::float8, repairing FROM cepdb.shards ORDER BY shard"
     status = """
         SELECT backlog, extract(epoch FROM lag)::float8, clock AT TIME ZONE 'UTC', workers, late_events, bad_rows,
-               failed_rules, failed_calls, future_events, stalled, passed_over_events
+               failed_rules, failed_calls, future_events, stalled, passed_over_events, set_aside
         FROM cepdb.status"""
     rules = dict(connection.execute("SELECT status, count(*) FROM cepdb.rules GROUP BY 1 ORDER BY 1").fetchall())
     warnings = "SELECT kind, array_agg(message ORDER BY subject) FROM cepdb.warnings GROUP BY kind ORDER BY kind"

@@ -11,6 +11,7 @@ from cepdb.engine.model.values import FOREVER
 from cepdb.engine.model.windows import Window
 from cepdb.engine.operator import Builder, Operator, Reach
 from cepdb.engine.operators.arcs import Reaction, Turn
+from cepdb.engine.operators.join.meter import UNMETERED, Meter
 from cepdb.engine.operators.join.plan import Planner
 from cepdb.engine.operators.join.search import Scope, Search, TooMuchWorkError
 from cepdb.engine.operators.place import Place
@@ -48,6 +49,7 @@ class Join(Operator):
         pattern: JoinSpec = {**spec, "tests": _tests(spec)}
         self._planner = Planner(pattern, self.places, evaluator, key, self, build)
         self._budget = self.moment.limits.matches * _TRIES_FOR_EACH_MATCH
+        self._meter: Meter = self.moment.meters.setdefault(build.version.id, Meter(self.moment))
         self.is_lone = self._width == 1 and not (spec["members"][0]["held"] or spec["tests"] or spec["window"])
         """Whether each event that reaches it is a candidate by itself."""
         self.hold_inputs()
@@ -163,14 +165,19 @@ class Join(Operator):
         try:
             search(binding, scope)
         except TooMuchWorkError:
-            self.deciding_from = FOREVER
-            self.moment.stop(
-                (version.id for version in self.versions),
+            return self._stop(
                 f"stopped: one moment had more than {self.moment.limits.matches:,} matches or {self._budget:,} "
-                "combinations of events to try (the setting max_rule_matches). Add PER, WITHIN or a POLICY.",
+                "combinations of events to try (the setting max_rule_matches). Add PER, WITHIN or a POLICY."
             )
-            return []
+        steps, meter = self._budget - scope.budget, self._meter
+        if (steps > UNMETERED or meter.recent) and (reason := meter.charge(steps, self.versions)) is not None:
+            return self._stop(reason)
         return scope.found
+
+    def _stop(self, reason: str) -> list[Binding]:
+        self.deciding_from = FOREVER
+        self.moment.stop((version.id for version in self.versions), reason)
+        return []
 
     def _oldest_time(self, binding: Binding) -> int:
         """Under a deadline, the start of the window follows from the last event."""

@@ -1,0 +1,76 @@
+"""Setting aside what detection cannot get past, and taking back what is to be retried."""
+
+import json
+from collections.abc import Collection
+
+import psycopg
+
+from cepdb.engine import Match
+from cepdb.engine.model.values import to_datetime
+from cepdb.errors import CepdbError
+from cepdb.store.connection import Connection, micros, printable
+from cepdb.store.detection.shards import LeaseLostError
+
+_OF_DATA = ("0A", "22", "23", "54", "P0", "XX")
+"""The classes of SQLSTATE that one value can cause."""
+
+
+def is_of_data(error: Exception) -> bool:
+    """Whether an error may come of one event, match or rule, and not of the connection, the disk or the schema."""
+    if isinstance(error, psycopg.Error):
+        return error.sqlstate[:2] in _OF_DATA if error.sqlstate else isinstance(error, psycopg.DataError)
+    return not isinstance(error, CepdbError | LeaseLostError)
+
+
+def describe(error: Exception) -> str:
+    return printable(f"{type(error).__name__}: {error}".splitlines()[0])
+
+
+def event(connection: Connection, event_id: int, version: int | None, error: str) -> None:
+    connection.execute("SELECT cepdb._set_event_aside(%s, %s, %s)", (event_id, version, error))
+
+
+def events_failed_on(connection: Connection, version: int) -> list[int]:
+    query = "SELECT id FROM cepdb._set_aside WHERE kind = 'event' AND version_id = %s AND retried IS NULL"
+    return [number for (number,) in connection.execute(query, [version])]
+
+
+def match(connection: Connection, match: Match, error: str) -> None:
+    """A later repair may find it again, and then it is not listed twice."""
+    query = """
+        INSERT INTO cepdb._set_aside (kind, version_id, event_ids, at, subject, error)
+        VALUES ('match', %s, %s::bigint[], %s, %s, %s) ON CONFLICT DO NOTHING"""
+    ended = to_datetime(match.ended)
+    shown = {"ended_at": ended, "phase": match.phase, "attrs": match.attrs, "parts": match.parts}
+    connection.execute(query, (match.version, match.event_ids, ended, json.dumps(shown, default=str), error))
+
+
+def rule(connection: Connection, version: int, reason: str, missed_from: int | None = None) -> None:
+    since = None if missed_from is None else to_datetime(missed_from)
+    connection.execute("SELECT cepdb._stop_rule(%s, %s, %s)", (version, reason or None, since))
+
+
+def retry(connection: Connection, ids: list[int]) -> None:
+    connection.execute("SELECT cepdb._retry(%s::bigint[])", [ids])
+
+
+def take_retried(connection: Connection, epoch: int) -> dict[int, int]:
+    """The versions that must be replayed, and from what time."""
+    query = f"SELECT version, {micros('min(since)')} FROM cepdb._take_retried(%s) GROUP BY version"
+    return dict(connection.execute(query, [epoch]).fetchall())
+
+
+def withdrawn(connection: Connection) -> set[int]:
+    return {version for (version,) in connection.execute("SELECT id FROM cepdb._withdrawn")}
+
+
+def paused(connection: Connection) -> set[int]:
+    return {version for (version,) in connection.execute("SELECT id FROM cepdb._withdrawn WHERE NOT is_dropped")}
+
+
+def abandon(connection: Connection, versions: Collection[int]) -> None:
+    connection.execute("SELECT cepdb._abandon(%s::integer[])", [list(versions)])
+
+
+def retry_corrections(connection: Connection) -> None:
+    connection.execute("SELECT cepdb._retry_corrections()")

@@ -1,0 +1,175 @@
+-- Erasing the events that have a value, and all that came of them.
+--
+-- It needs no worker, so it edits the saved marking and the landmarks of episodes itself. Their formats are described
+-- in cepdb/engine/run/checkpoint.py, state/packing.py and operators/episode.
+
+-- Whether JSON has a value at a path. Names are alike in any case, as in a rule, and may have dots of their own.
+CREATE OR REPLACE FUNCTION cepdb._has_value(attrs jsonb, path text[], spellings jsonb[]) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN CASE WHEN path = '{}' THEN attrs = ANY (spellings) WHEN jsonb_typeof(attrs) = 'object' THEN EXISTS (
+        SELECT FROM jsonb_each(attrs), generate_series(1, cardinality(path)) n
+        WHERE CASE WHEN lower(key) = lower(array_to_string(path[:n], '.'))
+                   THEN cepdb._has_value(value, path[n + 1:], spellings) END)
+        ELSE false END;
+END $$;
+
+-- Whether a token is one of some events, is made of one, or has one as its PREV. They are the keys of an object.
+CREATE OR REPLACE FUNCTION cepdb._comes_of(token jsonb, events jsonb) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+BEGIN
+    RETURN events ? (token ->> 2) OR cepdb._comes_of(token -> 10, events) IS TRUE OR (
+        jsonb_typeof(token #> '{9,2}') IS NOT DISTINCT FROM 'array'
+        AND EXISTS (SELECT FROM jsonb_array_elements(token #> '{9,2}') part WHERE events ? (part ->> 1)));
+END $$;
+
+CREATE OR REPLACE FUNCTION cepdb._untouched(tokens jsonb, events jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT coalesce(jsonb_agg(token ORDER BY n), '[]')
+        FROM jsonb_array_elements(tokens) WITH ORDINALITY listed (token, n) WHERE NOT cepdb._comes_of(token, events));
+
+-- Whether an episode began or last went on with one of the events, or has gathered their value from one in between.
+CREATE OR REPLACE FUNCTION cepdb._is_touched(tokens jsonb, episode jsonb, events jsonb, spellings jsonb[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN cepdb._untouched(tokens, events) <> tokens OR EXISTS (
+    SELECT FROM (SELECT jsonb_path_query(episode -> 6, 'lax $[*].set[*]')
+                 UNION ALL SELECT jsonb_path_query(episode -> 6, 'strict $.** ? (@.type() == "string")')) gathered (value)
+    WHERE value = ANY (spellings));
+
+-- What is left of a shelf, or NULL. `quiets` has a key for each QUIET that a forgotten match began.
+CREATE OR REPLACE FUNCTION cepdb._shelf_without(
+    shelf jsonb, holder_kind text, others jsonb, events jsonb, spellings jsonb[], quiets jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE
+RETURN CASE
+    WHEN holder_kind = 'episodes' THEN
+        CASE WHEN NOT cepdb._is_touched(shelf -> 2, shelf #> '{4,episode}', events, spellings) THEN shelf END
+    WHEN holder_kind = 'quiet' THEN (
+        SELECT jsonb_set(shelf, ARRAY[slot::text], jsonb_agg(entry ORDER BY n))
+        FROM (SELECT CASE WHEN shelf -> 4 IS NULL THEN 2 ELSE 4 END) of_format (slot),  -- Format 1 made up tokens.
+             jsonb_array_elements(shelf -> slot) WITH ORDINALITY listed (entry, n)
+        WHERE NOT quiets ? jsonb_build_array(shelf -> 0, coalesce(entry #> '{4,key}', entry -> 0), entry -> (slot / 4))::text
+        GROUP BY slot)
+    WHEN others = shelf -> 2 THEN shelf
+    WHEN others <> '[]' AND holder_kind = 'events' THEN jsonb_set(jsonb_set(shelf, '{2}', others), '{3}', '[]') END;
+
+-- Edits the marking. Where that takes away more than the events' own state, returns whose, and from when to replay it.
+CREATE OR REPLACE FUNCTION cepdb._forget_tokens(events jsonb, spellings jsonb[], quiets jsonb)
+RETURNS TABLE (version text, since bigint) LANGUAGE sql SET jit = off AS $$
+    WITH shelves AS MATERIALIZED (
+        SELECT bucket, part, page -> 'format' AS format, h, holder, kind, s, shelf,
+               cepdb._shelf_without(shelf, kind, others, events, spellings, quiets) AS kept,
+               others <> '[]' OR shelf -> 0 = '[]' AS is_shared
+        FROM (SELECT bucket, part, page::jsonb FROM cepdb._marking OFFSET 0) pages,
+             jsonb_array_elements(page -> 'holders') WITH ORDINALITY holders (whole, h),
+             LATERAL (SELECT whole - 'shelves', CASE WHEN whole ->> 'id' LIKE 'quiet %' THEN 'quiet' ELSE coalesce(
+                 (SELECT kind FROM cepdb._places WHERE id = whole ->> 'id'), '') END OFFSET 0) bare (holder, kind),
+             jsonb_array_elements(whole -> 'shelves') WITH ORDINALITY own (shelf, s),
+             cepdb._untouched(shelf -> 2, events) others
+    ), edited AS (
+        SELECT bucket, part, format, coalesce(jsonb_agg(holder ORDER BY h) FILTER (WHERE holder IS NOT NULL), '[]') AS holders
+        FROM (SELECT bucket, part, format, h, bool_or(kept IS DISTINCT FROM shelf) AS is_edited,
+                     jsonb_set(holder, '{shelves}', jsonb_agg(kept ORDER BY s) FILTER (WHERE kept IS NOT NULL)) AS holder
+              FROM shelves GROUP BY bucket, part, format, h, shelves.holder) each_holder
+        GROUP BY bucket, part, format HAVING bool_or(is_edited)
+    ), written AS (
+        UPDATE cepdb._marking m SET page = jsonb_build_object('format', e.format, 'holders', e.holders)::text
+        FROM edited e WHERE (m.bucket, m.part) = (e.bucket, e.part))
+    SELECT jsonb_array_elements_text(holder -> 'versions'),
+           coalesce((shelf #>> '{4,episode,4}')::bigint,
+                    (SELECT (extract(epoch FROM clock) * 1000000)::bigint + 1 FROM cepdb._sequencer))
+    FROM shelves WHERE kept IS NULL AND is_shared AND kind NOT IN ('quiet', 'events')
+$$;
+
+-- A key whose landmarks are all left empty has no need of them, and they would name it. Retention may have removed the
+-- events of a landmark's tokens, so those are judged by their attributes too.
+CREATE OR REPLACE FUNCTION cepdb._forget_landmarks(events jsonb, path text[], spellings jsonb[]) RETURNS void
+LANGUAGE sql SET jit = off AS $$
+    WITH judged AS MATERIALIZED (
+        SELECT id, version_id, key, held, (
+            SELECT coalesce(jsonb_agg(episode), '[]') FROM jsonb_array_elements(held -> 'episodes') episode
+            WHERE NOT cepdb._is_touched(episode -> 0, episode -> 1, events, spellings) AND NOT EXISTS (
+                SELECT FROM jsonb_array_elements(episode -> 0) token WHERE cepdb._has_value(token -> 4, path, spellings))
+        ) AS kept
+        FROM (SELECT id, version_id, key, memory::jsonb AS held FROM cepdb._matches WHERE phase = 'landmark' OFFSET 0) m
+    ), emptied AS (
+        SELECT unnest(array_agg(id)) AS id FROM judged GROUP BY version_id, key HAVING bool_and(kept = '[]')
+    ), deleted AS (
+        DELETE FROM cepdb._matches WHERE id IN (TABLE emptied))
+    UPDATE cepdb._matches m SET memory = jsonb_set(held, '{episodes}', kept)::text FROM judged j
+    WHERE m.id = j.id AND kept <> held -> 'episodes' AND j.id NOT IN (TABLE emptied)
+$$;
+
+CREATE OR REPLACE FUNCTION cepdb.forget(attribute text, value text) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE
+    path constant text[] := string_to_array(attribute, '.');
+    spellings constant jsonb[] := ARRAY[to_jsonb(value)] || CASE
+        WHEN value ~ '^(-?(0|[1-9][0-9]*)(\.[0-9]+)?|true|false)$' THEN ARRAY[value::jsonb] END;
+    -- What the text of any JSON that holds the value has in it. That is much quicker to look for.
+    clue constant text := CASE WHEN spellings[2] IS NULL THEN spellings[1]::text ELSE split_part(value, '.', 1) END;
+    fresh bigint[];
+    events bigint[] := '{}';
+    matches bigint[] := '{}';
+    as_keys jsonb;
+    quiets jsonb := '{}';
+    replays jsonb;
+BEGIN
+    IF coalesce(attribute, '') = '' OR value IS NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'forget needs the name of an attribute, and a value';
+    ELSIF current_setting('transaction_isolation') NOT IN ('read committed', 'read uncommitted') THEN
+        RAISE active_sql_transaction USING MESSAGE = 'cepdb.forget needs a READ COMMITTED transaction',
+            DETAIL = 'This one would miss what a worker has just stored.';
+    END IF;
+    fresh := ARRAY(SELECT id FROM cepdb.events
+                   WHERE strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings));
+
+    -- Without its lease a worker can commit nothing, and must load again what is edited here.
+    PERFORM pg_advisory_xact_lock(1667592292, -4);
+    PERFORM pg_advisory_xact_lock_shared(1667592292, shard) FROM (SELECT shard FROM cepdb._shards ORDER BY 1) in_order;
+    UPDATE cepdb._shards SET owner = NULL;
+    LOOP
+        DELETE FROM cepdb.events WHERE id IN (SELECT unnest(fresh));
+        events := events || fresh;
+        as_keys := (SELECT coalesce(jsonb_object_agg(id, true), '{}') FROM unnest(events) id);
+        WITH held AS (
+            DELETE FROM cepdb._matches
+            WHERE as_keys ?| event_ids::text[] OR (strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings))
+            RETURNING id, key, memory, ended_at
+        ), retracted AS (
+            DELETE FROM cepdb._retractions
+            WHERE as_keys ?| event_ids::text[] OR (strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings))
+            RETURNING id)
+        SELECT matches || ARRAY(SELECT id FROM held UNION ALL TABLE retracted), quiets || coalesce((
+            SELECT jsonb_object_agg(jsonb_build_array(
+                kept_under, memory::jsonb -> 'quiet', (extract(epoch FROM ended_at) * 1000000)::bigint)::text, true)
+            FROM held, unnest(ARRAY[key::jsonb, '[]']) kept_under WHERE memory::jsonb ? 'quiet'), '{}')
+        INTO matches, quiets;
+        -- The events that say that those matches were acknowledged, and then what came of them.
+        fresh := ARRAY(SELECT id FROM cepdb.events WHERE (SELECT cepdb._setting('ack_type') <> 'none')
+                       AND type = (SELECT cepdb._setting('ack_type'))
+                       AND attrs -> 'composite_id' IN (SELECT to_jsonb(unnest(matches))));
+        EXIT WHEN fresh = '{}';
+    END LOOP;
+    DELETE FROM cepdb._calls WHERE composite_id IN (SELECT unnest(matches));
+    DELETE FROM cepdb._corrections WHERE id IN (SELECT unnest(matches));
+    DELETE FROM cepdb._set_aside WHERE as_keys ?| event_ids::text[];
+    DELETE FROM cepdb._lookup_rows  -- The present ones are copies of the user's, and go when those do.
+    WHERE retired IS NOT NULL AND strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings);
+    PERFORM cepdb._forget_landmarks(as_keys, path, spellings);
+
+    SELECT jsonb_object_agg(version, since) INTO replays
+    FROM (SELECT version, min(since) AS since FROM cepdb._forget_tokens(as_keys, spellings, quiets) GROUP BY 1) needed;
+    UPDATE cepdb._shards SET spoiled = (
+        SELECT json_object_agg(key, since) FROM (
+            SELECT key, min(own.value::bigint) AS since
+            FROM (SELECT * FROM jsonb_each_text(replays) UNION ALL SELECT * FROM json_each_text(spoiled)) own
+            GROUP BY key) merged);
+    PERFORM cepdb._mark('rule');  -- So that wait() waits until all is loaded and saved again.
+    RETURN cardinality(events);
+END $$;
+COMMENT ON FUNCTION cepdb.forget(text, text) IS
+    'Erases the events whose attribute has a value, and all that came of them. Returns how many events there were.';
+
+CREATE OR REPLACE FUNCTION cepdb.forget(attribute text, value anyelement) RETURNS bigint
+LANGUAGE sql AS $$ SELECT cepdb.forget(attribute, pg_catalog.to_jsonb(value) OPERATOR(pg_catalog.#>>) '{}') $$;
+COMMENT ON FUNCTION cepdb.forget(text, anyelement) IS 'The same, for a value that is not text, such as a number or a uuid.';

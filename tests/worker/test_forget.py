@@ -1,0 +1,99 @@
+"""Forgetting a value leaves no trace of it, and the results of a feed that never had it."""
+
+import subprocess
+
+import psycopg
+import pytest
+
+from tests.servers import scratch_database
+from tests.sql.queries import rows, value
+from tests.worker.stage import INSIDE, OUTSIDE, SQUARE, Stage
+
+RULES = {
+    "pair": "EVENT ORDER(P a, Q b) PER unit WITHIN 1 h TODO act(a.unit)",
+    "unanswered": "EVENT ORDER(P a, !(R r)) PER unit WITHIN 100 s",
+    "waited": "EVENT ORDER(P a, !(R r) FOR 100 s) RETURN a.unit AS who",
+    "dark": "EVENT !(P p) PER unit WITHIN 100 s",
+    "all_dark": "EVENT !(P p) WITHIN 200 s",
+    "left": "EVENT EXIT(P p, ZONE z) PER unit",
+    "changed": "EVENT (P p) PER unit WHERE PREV(p).n != p.n",
+    "quiet": "EVENT (P p) PER unit QUIET 1 h",
+    "quiet_by": "EVENT (P p) QUIET 1 h BY p.unit",
+    "met": "EVENT ORDER(P a, Q b) WITHIN 1 h RETURN a.unit AS one, b.unit AS other",
+    "stay": "EVENT INSIDE(P p, ZONE z) PER unit EPISODE GAP 100 s REPORT START, END",
+    "crowd": "EVENT (P p) EPISODE GAP 100 s RETURN COUNT_DISTINCT(p.unit) AS units, COUNT(p) AS n",
+    "encounter": "EVENT ORDER(P a, P b) WHERE a.unit != b.unit WITHIN 5 s EPISODE BY a.unit, b.unit GAP 100 s",
+    "composed": "EVENT ORDER(quiet x, Q q) PER unit WITHIN 1 h",
+    "wrong": "EVENT ORDER(P a, !(L l), Q b) PER unit WITHIN 1 h",
+}
+GONE, TENANT = "van-gone", "tenant-gone"
+
+
+def dump(cluster, dsn):
+    return subprocess.run([cluster.program("pg_dump"), dsn], capture_output=True, text=True, check=True).stdout
+
+
+def before(stage, units):
+    stage.call("configure", "ack_type", "ACK")
+    stage.call("define_zone", "z", SQUARE)
+    stage.define(**RULES)
+    for second, kind in enumerate("PPQPL"):
+        for k, unit in enumerate(["first", GONE, "last"]):
+            if unit in units:
+                tenant = {"Name": TENANT if unit == GONE else "other"}
+                stage.emit(kind, (1.5 if kind == "L" else second) + k / 10, INSIDE, unit=unit, n=second, org=tenant)
+        stage.settle()
+
+
+def after(stage):
+    known = value(stage.db, "SELECT max(id) FROM cepdb.composite_events")
+    for unit in ["first", GONE]:
+        stage.emit("Q", 20, unit=unit), stage.emit("P", 21, OUTSIDE, unit=unit, n=9)
+    stage.settle(1000)
+    query = """
+        SELECT rule, phase, started_at, ended_at, attrs::text, cardinality(event_ids) FROM cepdb.composite_events
+        WHERE id > %s ORDER BY 1, 2, 3, 4, 5"""
+    return rows(stage.db, query, known)
+
+
+@pytest.fixture(scope="module")
+def never_had_it(cluster, cepdb_template):
+    with scratch_database(cluster, cepdb_template) as dsn, psycopg.connect(dsn, autocommit=True) as db:
+        stage = Stage(db, dsn)
+        stage.call("configure", "clock", "events")
+        before(stage, ["first", "last"])
+        return after(stage)
+
+
+@pytest.mark.parametrize(("attribute", "gone"), [("unit", GONE), ("org.name", TENANT)])
+def test_a_dump_holds_no_trace_and_later_events_start_afresh(cluster, stage, never_had_it, attribute, gone):
+    before(stage, ["first", GONE, "last"])
+    stage.db.execute("UPDATE cepdb.composite_events SET acknowledged_at = now() WHERE rule = 'met'")
+    assert len(stage.retracted("wrong")) == 3
+    others = stage.listed("id", "pair")[::2]
+    assert stage.call("forget", attribute, gone) >= 5
+    for _ in range(2):
+        text = dump(cluster, stage.dsn)
+        assert "first" in text and GONE not in text and TENANT not in text
+        stage.settle()
+    assert (stage.listed("id", "pair"), len(stage.retracted("wrong"))) == (others, 2)
+    assert after(stage) == never_had_it
+
+
+def test_a_number_is_forgotten_however_it_is_spelled_and_only_under_its_attribute(idle):
+    idle.define(r="EVENT ORDER(A a, B b) PER k")
+    for attrs in [{"k": 7}, {"k": "7"}, {"k": 7.0}, {"k": "007"}, {"k": 17}, {"k": 1, "other": 7}]:
+        idle.emit("A", 0, **attrs)
+    idle.settle()
+    assert value(idle.db, "SELECT cepdb.forget('K', 7)") == 3
+    assert rows(idle.db, "SELECT key::text FROM cepdb.tokens ORDER BY event_id") == [('"007"',), ("17",), ("1",)]
+
+
+def test_events_that_are_not_yet_detected_are_forgotten_too(stage):
+    stage.define(r="EVENT A a")
+    with stage.db.transaction():
+        stage.emit("A", 0, k=2)
+        kept = stage.emit("A", 1)
+        stage.call("forget", "k", "2")
+    assert stage.found() == [[kept]]
+    assert stage.status("backlog") == 0
