@@ -16,6 +16,7 @@ settings.load_profile("cepdb")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "database: runs on the server that CEPDB_TEST_PG_BIN chooses")
+    config.addinivalue_line("markers", "slow: takes over ten seconds; `-m 'not slow'` leaves these out")
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.

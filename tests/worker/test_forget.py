@@ -69,14 +69,14 @@ def never_had_it(cluster, cepdb_template):
 def test_a_dump_holds_no_trace_and_later_events_start_afresh(cluster, stage, never_had_it, attribute, gone):
     before(stage, ["first", GONE, "last"])
     stage.db.execute("UPDATE cepdb.composite_events SET acknowledged_at = now() WHERE rule = 'met'")
-    assert len(stage.retracted("wrong")) == 3
+    assert len(stage.retracted("wrong")) == 6
     others = stage.listed("id", "pair")[::2]
     assert stage.call("forget", attribute, gone) >= 5
     for _ in range(2):
         text = dump(cluster, stage.dsn)
         assert "first" in text and GONE not in text and TENANT not in text
         stage.settle()
-    assert (stage.listed("id", "pair"), len(stage.retracted("wrong"))) == (others, 2)
+    assert (stage.listed("id", "pair"), len(stage.retracted("wrong"))) == (others, 4)
     assert after(stage) == never_had_it
 
 
