@@ -14,10 +14,11 @@ from cepdb.client.legs import Leg, legs
 from cepdb.errors import CepdbError
 from cepdb.space import space_for
 from cepdb.store.link import Link
-from cepdb.store.public import api, overview, overview_attributes, overview_events, overview_matches
+from cepdb.store.public import api, overview, overview_attributes, overview_episodes, overview_events, overview_matches
 from cepdb.store.public import overview_records as rows
 from cepdb.store.public.overview_matches import Edge, Selection
 from cepdb.store.public.overview_records import Cell
+from cepdb.store.public.records import Episode
 
 __all__ = ["Browse", "Cell", "Edge", "Selection"]
 
@@ -100,6 +101,18 @@ class Browse:
     def earliest(self, chosen: Selection, since: Edge | None = None, limit: int = 50) -> list[rows.MatchRow]:
         """A page the other way round, which includes the match at `since`."""
         return overview_matches.by_time(self._link, chosen, since, True, limit)
+
+    def reports(self, chosen: Selection, limit: int = 50) -> list[rows.MatchRow]:
+        """The STARTs and ENDs whose stretch reaches into the period, the last to end first."""
+        return overview_matches.reports(self._link, chosen, limit)
+
+    def open_episodes(self, chosen: Selection, limit: int = 50) -> list[Episode]:
+        """Those that had begun by the period's end, the last to begin first."""
+        return overview_episodes.newest(self._link, chosen, limit)
+
+    def occupancy(self, chosen: Selection, each: int = 50) -> list[rows.Occupancy]:
+        """Open episodes counted by rule and zone: for each rule, its fullest zones."""
+        return overview_episodes.occupancy(self._link, chosen, each)
 
     def cells(self, chosen: Selection, width: float, height: float, limit: int = 10_000) -> list[Cell]:
         """Matches counted by rule on a grid, whose cells are measured in the units of the coordinates."""

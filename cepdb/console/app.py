@@ -16,7 +16,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from cepdb import CdlError, CepdbError, Client
-from cepdb.console import authoring, grounds, manual, reviewing, revisions, tracking, watching, wire, zoning
+from cepdb.console import authoring, following, grounds, manual, reviewing, revisions, tracking, watching, wire, zoning
 from cepdb.console.guard import Guard, content_policy
 from cepdb.console.pool import Pool
 
@@ -39,6 +39,9 @@ _ENDPOINTS: tuple[_Endpoint, ...] = (
     tracking.values,
     tracking.tracks,
     tracking.story,
+    following.episodes,
+    following.now,
+    following.episode,
     reviewing.match,
     reviewing.failed_calls,
     reviewing.acknowledge,

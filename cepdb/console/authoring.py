@@ -88,8 +88,11 @@ def check(client: Client, ask: Draft) -> object:
 
 
 def backtest(client: Client, ask: Trial) -> object:
-    found = list(client.backtest(ask.cdl, ask.start, ask.end, limit=_MOST_BACKTESTED + 1))
-    shown = [{"ended_at": m.ended_at, "attrs": pairs(m.attrs), "geom": m.geom} for m in found[:_MOST_BACKTESTED]]
+    found = list(client.backtest(ask.cdl, ask.start, ask.end, limit=_MOST_BACKTESTED + 1, open_episodes=True))
+    shown = [
+        {"started_at": m.started_at, "ended_at": m.ended_at, "phase": m.phase, "attrs": pairs(m.attrs), "geom": m.geom}
+        for m in found[:_MOST_BACKTESTED]
+    ]
     return {"matches": shown, "more": len(found) > _MOST_BACKTESTED}
 
 

@@ -37,7 +37,7 @@ def grounds(client: Client, ask: ById) -> object:
         return {"key": [], "stretches": [], "suspects": None}
     return {
         "key": list(_key(rule, detail).items()),
-        "stretches": [] if detail.match.retracted_at else _stretches(client, rule, detail),
+        "stretches": [] if detail.match.retracted_at or detail.match.phase else _stretches(client, rule, detail),
         "suspects": _suspects(client, rule, detail) if detail.match.retracted_at else None,
     }
 

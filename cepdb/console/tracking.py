@@ -59,7 +59,10 @@ def story(client: Client, ask: Subject) -> object:
         # These events are of one key, so they make a track even if no rule has a PER.
         "runs": _runs(client, [replace(m, track=m.track or m.type) for m in moments]),
         "events": client.browse.events([moment.id for moment in moments[-_LISTED_EVENTS:]]),
-        "spans": [{"id": m.id, "rule": m.rule, "start": m.started_at, "end": m.ended_at} for m in found[:_MOST_SPANS]],
+        "spans": [
+            {"id": m.id, "rule": m.rule, "start": m.started_at, "end": m.ended_at, "phase": m.phase}
+            for m in found[:_MOST_SPANS]
+        ],
         "more": len(found) > _MOST_SPANS,
     }
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from cepdb import CepdbError, Client
-from cepdb.client.browse import Edge, Selection
+from cepdb.client.browse import Edge, Selection, compiled
 from cepdb.console.clusters import clustered
 from cepdb.console.wire import Nothing
 from cepdb.store.public.overview_records import MatchRow
@@ -73,8 +73,12 @@ def troubled_rules(client: Client, ask: Nothing) -> object:
 
 
 def rules(client: Client, ask: Among) -> object:
-    listed = [{"name": rule.name, "status": rule.status, "error": rule.error} for rule in client.rules()]
-    return {"rules": listed, "counts": client.browse.match_counts(ask.chosen)}
+    stored = client.rules()
+    return {
+        "rules": [{"name": rule.name, "status": rule.status, "error": rule.error} for rule in stored],
+        "counts": client.browse.match_counts(ask.chosen),
+        "gathers": any((rule := compiled(each.source, each.name)) and rule.episode for each in stored),
+    }
 
 
 def extent(client: Client, ask: Nothing) -> object:

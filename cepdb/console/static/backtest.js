@@ -4,13 +4,22 @@ import { buttons, field, fill, folded, form, h, quiet } from "../shared/dom.js";
 import { frame, label } from "../shared/map.js";
 import { shape } from "../shared/shapes.js";
 import { ask } from "./api.js";
-import { counted, summary, time } from "./format.js";
+import { counted, lasted, summary, time } from "./format.js";
 import { readTime, setTime, timeInput } from "./times.js";
 
 const FOUND_STYLE = { color: "#fbbf24", weight: 2, fillOpacity: 0.6 };
+const OPEN_STYLE = { ...FOUND_STYLE, dashArray: "5 4", fillOpacity: 0 };
 const LISTED = 50;
 
-const describe = ({ ended_at, attrs }) => `${time(ended_at)} ${summary(attrs)}`;
+const describe = ({ started_at, ended_at, phase, attrs }) => `${time(ended_at)} ${phase ? `${phase}, after ${lasted(started_at, ended_at)} · ` : ""}${summary(attrs)}`;
+
+function tally(matches, more) {
+  const { start = [], end = [], open = [] } = Object.groupBy(matches, ({ phase }) => phase);
+  const phases = start.length > 0 && end.length > 0 ? ` (${counted(start.length, "start")}, ${counted(end.length, "end")})` : "";
+  const [ofMatches, ofOpen] = more ? (open.length ? ["", "more than "] : ["More than ", ""]) : ["", ""];
+  const unended = open.length ? `, and ${ofOpen}${counted(open.length, "episode")} still open,` : "";
+  return `${ofMatches}${counted(matches.length - open.length, "match", "matches")}${phases}${unended}`;
+}
 
 /** `clear` takes away the results, and abandons a run that has none yet. */
 export function backtestForm({ map, layer, signal }, draft) {
@@ -33,12 +42,12 @@ export function backtestForm({ map, layer, signal }, draft) {
     fill(results, quiet("Running…"));
     try {
       const { matches, more } = await ask("backtest", { cdl: draft().cdl, start, end }, stale);
-      for (const match of matches.filter(({ geom }) => geom)) shape(map, match.geom, FOUND_STYLE).bindTooltip(() => label(describe(match))).addTo(found);
+      for (const match of matches.filter(({ geom }) => geom)) shape(map, match.geom, match.phase === "open" ? OPEN_STYLE : FOUND_STYLE).bindTooltip(() => label(describe(match))).addTo(found);
       map.getContainer().dataset.backtested = found.getLayers().length;
       frame(map, found.getBounds(), 30);
       const among = start || end ? `the events${start ? ` from ${time(start)}` : ""}${end ? ` to ${time(end)}` : ""}` : "all stored events";
       const listed = folded(matches.length > LISTED ? `The first ${LISTED}` : "List", matches.slice(0, LISTED).map((match) => quiet(describe(match))));
-      fill(results, h("p.notice", {}, `${more ? "More than " : ""}${counted(matches.length, "match", "matches")} among ${among}. Nothing was stored.`), matches.length > 0 && listed);
+      fill(results, h("p.notice", {}, `${tally(matches, more)} among ${among}. Nothing was stored.`), matches.length > 0 && listed);
     } catch (error) {
       if (!stale.aborted) fill(results, h("pre.notice.bad", {}, error.message));
     }

@@ -26,6 +26,8 @@ export const counted = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? on
 export const distance = (metres) => (metres < 1000 ? `${+metres.toPrecision(3)} m` : `${count(+(metres / 1000).toPrecision(3))} km`);
 export const summary = (attrs) => attrs.map(([name, value]) => `${name} ${value}`).join(" · ");
 
+export const lasted = (start, end) => duration((Date.parse(end) - Date.parse(start)) / 1000);
+
 export function duration(seconds) {
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= size) ?? [1, "s"];
   return `${+(seconds / size).toFixed(1)} ${unit}`;

@@ -3,24 +3,49 @@
 import { fill, h } from "../shared/dom.js";
 import { timeline } from "./timeline.js";
 
-const endOf = ({ start, end }) => end ?? start;
+const STACK_PIXELS = 48;
 
-function laneRow(scale, { title, marks }) {
+const endOf = ({ start, end }) => end ?? start;
+const isOpen = (mark) => mark["data-phase"] === "open";
+
+/** The row of each mark: the first that is free. */
+function rowsOf(marks, gap) {
+  const [ends, rows] = [[], new Map()];
+  for (const mark of marks.toSorted((a, b) => a.start - b.start)) {
+    const row = [...ends, -Infinity].findIndex((end) => end + gap < mark.start);
+    ends[row] = isOpen(mark) ? Infinity : endOf(mark);
+    rows.set(mark, row);
+  }
+  return rows;
+}
+
+export function laneRow(scale, { title, marks, isStacked }) {
   const percent = (moment) => Math.round(1000 * Math.min(1, Math.max(0, scale.share(moment)))) / 10;
-  const inside = marks.filter((mark) => endOf(mark) >= scale.start && mark.start < scale.end);
+  const inside = marks.filter((mark) => (endOf(mark) >= scale.start || isOpen(mark)) && mark.start < scale.end);
   // Of marks that would cover each other exactly, the last is drawn.
   const apart = new Map(inside.map((mark) => [`${percent(mark.start)} ${percent(endOf(mark))}`, mark]));
-  const drawn = [...apart.values()].map(({ start, end = start, colour, ...attributes }) => {
-    const style = { left: `${percent(start)}%`, width: `${percent(end) - percent(start)}%`, background: colour };
+  const rows = rowsOf(isStacked ? inside : [], (scale.end - scale.start) / 200);
+  const depth = 1 + Math.max(0, ...rows.values());
+  const pitch = Math.min(14, Math.max(2, Math.floor(STACK_PIXELS / depth)));
+  const drawn = (isStacked ? inside : [...apart.values()]).map((mark) => {
+    const { start, end = start, colour, ...attributes } = mark;
+    const style = { left: `${percent(start)}%`, width: `${percent(end) - percent(start)}%`, "--tone": colour ?? "", "--row": rows.get(mark) ?? "" };
     // The panel lists the same, and is the way by keyboard.
     return h(attributes.href || attributes.onclick ? "a.mark" : "i.mark", { ...attributes, style, tabindex: -1 });
   });
-  return h("div.lane", {}, h("span.line.quiet", {}, title), h("div", {}, drawn));
+  const style = { "--pitch": `${pitch}px`, "--depth": depth };
+  return h(isStacked ? "div.lane.stacked" : "div.lane", { style }, h("span.line.quiet", {}, title), h("div", {}, drawn));
+}
+
+/** The first and the last moment of each lane. */
+export function extents(lanes) {
+  const extent = ({ marks }) => marks.reduce(([first, last], mark) => [Math.min(first, mark.start), Math.max(last, endOf(mark))], [Infinity, -Infinity]);
+  return lanes.flatMap(extent).filter(Number.isFinite);
 }
 
 /**
- * Returns a function that shows lanes under a caption. A lane is `{title, marks}`. A mark has a `start` in milliseconds,
- * perhaps an `end` and a `colour`, and the attributes of its element.
+ * Returns a function that shows lanes under a caption. A lane is `{title, marks}`, and if it `isStacked`, marks that
+ * overlap lie above each other. A mark has a `start` in milliseconds, perhaps an `end` and a `colour`, and the attributes of its element.
  */
 export function laneTimeline(page) {
   let lanes = [];
@@ -29,7 +54,6 @@ export function laneTimeline(page) {
   return (latest, text) => {
     lanes = latest;
     fill(caption, text);
-    const extent = ({ marks }) => marks.reduce(([first, last], mark) => [Math.min(first, mark.start), Math.max(last, endOf(mark))], [Infinity, -Infinity]);
-    cover(lanes.flatMap(extent).filter(Number.isFinite));
+    cover(extents(lanes));
   };
 }

@@ -11,7 +11,7 @@ import front from "./views/front.js";
 import plain from "./views/plain.js";
 
 /** Each is fetched when it is first needed, so that the front page starts sooner. */
-const VIEWS = ["edit", "health", "match", "rule", "story", "why", "zone"];
+const VIEWS = ["edit", "health", "match", "now", "rule", "story", "why", "zone"];
 const RULE_ORDER_EVERY = 5000;
 const byId = (id) => document.getElementById(id);
 

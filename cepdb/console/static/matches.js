@@ -10,7 +10,7 @@ function matchRow(match) {
   return h(
     "a.row",
     { href: link("match", match.id), "data-key": match.id },
-    h("span.line", {}, dot(colour(match.rule)), h("span.name", {}, match.rule), h("time.quiet", {}, time(match.ended_at))),
+    h("span.line", {}, dot(colour(match.rule)), h("span.name", {}, match.rule, match.phase && [" ", badge(match.phase)]), h("time.quiet", {}, time(match.ended_at))),
     h("span.line", {}, h("span.name.quiet", {}, summary(match.attrs)), state && badge(state)),
   );
 }

@@ -10,7 +10,7 @@ from shapely.geometry.base import BaseGeometry
 
 from cepdb.store.link import Link
 from cepdb.store.public.overview_records import ActionCall, Box, Part, RuleVersion, Shard, Token, Zone
-from cepdb.store.public.reading import BOX, canonical, read
+from cepdb.store.public.reading import BOX, canonical, postgis, read
 from cepdb.store.public.values import as_text
 
 _CALLS = """
@@ -33,11 +33,8 @@ def extent(link: Link, newest: int) -> Box | None:
 
 def zones(link: Link, box: Box, names: Sequence[str] | None, tolerance: float, limit: int) -> list[Zone]:
     """The largest of those that reach into the box."""
-    ((postgis,),) = link.send(
-        "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis'"
-    ).rows
     statement = f"""
-        SELECT name, attrs, {postgis.replace("%", "%%")}.ST_Simplify(geom, %(tolerance)s, true) AS geom
+        SELECT name, attrs, {postgis(link)}.ST_Simplify(geom, %(tolerance)s, true) AS geom
         FROM cepdb.zones WHERE geom::box && {BOX} AND coalesce(name = ANY(CAST(%(names)s AS text[])), true)
         ORDER BY area(geom::box) DESC, id LIMIT %(n)s
     """

@@ -8,7 +8,7 @@ from typing import TypeVar
 from cepdb.store.link import Link
 from cepdb.store.public import overview_attributes
 from cepdb.store.public.overview_records import Bar, Box, Cell, MatchCount, MatchRow
-from cepdb.store.public.reading import BOX, canonical, read, spot
+from cepdb.store.public.reading import BOX, canonical, postgis, read, spot
 
 _Record = TypeVar("_Record")
 
@@ -21,8 +21,9 @@ _FILTERS = {
     "since": "ended_at >= %(since)s",
     "until": "ended_at <= %(until)s",
     "acknowledged": "(acknowledged_at IS NOT NULL) = %(acknowledged)s",
-    "box": f"{spot('geom::box')} <@ {BOX}",
     "id": "id = %(id)s",
+    "zone": "zone = %(zone)s",
+    "episode": "episode = %(episode)s",
 }
 
 
@@ -40,6 +41,8 @@ class Selection:
     retracted: bool = False
     attrs: Mapping[str, str] | None = None
     """Values, as text, that the match or one of its events has."""
+    zone: str | None = None
+    episode: str | None = None
 
 
 def matches(link: Link, chosen: Selection, before: int | None, limit: int) -> list[MatchRow]:
@@ -62,10 +65,23 @@ def by_time(link: Link, chosen: Selection, edge: Edge | None, onward: bool, limi
     return _read(link, MatchRow, chosen, statement, at=at, number=number, n=limit)
 
 
+def reports(link: Link, chosen: Selection, limit: int) -> list[MatchRow]:
+    """The last to end, of the episodes' reports whose stretch reaches into the period."""
+    statement = """
+        SELECT * FROM listed WHERE id = ANY(ARRAY(
+            SELECT id FROM selected
+            WHERE phase IS NOT NULL AND started_at <= coalesce(CAST(%(by)s AS timestamptz), 'infinity')
+            ORDER BY ended_at DESC, id DESC LIMIT %(n)s))
+        ORDER BY ended_at DESC, id DESC
+    """
+    return _read(link, MatchRow, replace(chosen, until=None), statement, by=chosen.until, n=limit)
+
+
 def match_counts(link: Link, chosen: Selection) -> list[MatchCount]:
     statement = f"""
-        SELECT min(rule) AS rule, sum(n)::bigint AS matches, min(first) AS first, max(last) AS last
-        FROM (SELECT rule, count(*) AS n, min(ended_at) AS first, max(ended_at) AS last
+        SELECT min(rule) AS rule, sum(n)::bigint AS matches, min(first) AS first, max(last) AS last,
+               sum(reports)::bigint AS reports
+        FROM (SELECT rule, count(*) AS n, min(ended_at) AS first, max(ended_at) AS last, count(phase) AS reports
               FROM selected GROUP BY rule) spelled
         GROUP BY {canonical("rule")} ORDER BY 1
     """
@@ -79,7 +95,7 @@ def cells(link: Link, chosen: Selection, width: float, height: float, limit: int
                max(id) AS newest, avg(spot[0]) AS x, avg(spot[1]) AS y,
                ARRAY[min(spot[0]), min(spot[1]), max(spot[0]), max(spot[1])] AS box
         FROM (SELECT id, rule COLLATE "C", {spot("b")} AS spot
-              FROM (SELECT id, rule, geom::box AS b FROM selected OFFSET 0) boxes OFFSET 0) spots
+              FROM (SELECT id, rule, {_place(link)} AS b FROM selected OFFSET 0) boxes OFFSET 0) spots
         WHERE {f"spot <@ {BOX}" if chosen.box else "spot IS NOT NULL"} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3 LIMIT %(n)s
     """
     return _read(link, Cell, replace(chosen, box=None), statement, box=chosen.box, width=width, height=height, n=limit)
@@ -93,12 +109,24 @@ def bars(link: Link, chosen: Selection, seconds: float) -> list[Bar]:
     return _read(link, Bar, chosen, statement, seconds=seconds)
 
 
+def _place(link: Link) -> str:
+    """The box that a match's marker goes by. The middle of an episode's path may be off it, so its end is taken."""
+    return f"(CASE WHEN phase IS NULL THEN geom ELSE coalesce({postgis(link)}.ST_EndPoint(geom), geom) END)::box"
+
+
 def _read(link: Link, record: type[_Record], chosen: Selection, statement: str, **parameters: object) -> list[_Record]:
     """The statement reads `selected`, or for all matches or all retractions `listed`."""
+    view = "* FROM cepdb.retractions" if chosen.retracted else "*, NULL AS retracted_at FROM cepdb.composite_events"
+    return read_selected(link, record, chosen, view, statement, **parameters)
+
+
+def read_selected(
+    link: Link, record: type[_Record], chosen: Selection, view: str, statement: str, /, **parameters: object
+) -> list[_Record]:
     wanted = overview_attributes.tests(link, chosen.attrs)
     tests = [test for name, test in _FILTERS.items() if getattr(chosen, name) is not None]
+    tests += [f"{spot(_place(link))} <@ {BOX}"] if chosen.box else []
     tests += [f"({t} OR EXISTS (SELECT FROM cepdb.events WHERE id = ANY(event_ids) AND {t}))" for t in wanted.each]
-    view = "* FROM cepdb.retractions" if chosen.retracted else "*, NULL AS retracted_at FROM cepdb.composite_events"
     sources = f"""
         WITH listed AS NOT MATERIALIZED (SELECT {view}),
              selected AS (SELECT * FROM listed WHERE {" AND ".join(tests) or "true"})"""

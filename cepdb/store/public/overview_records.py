@@ -23,6 +23,18 @@ class MatchCount:
     matches: int
     first: datetime
     last: datetime
+    reports: int = 0
+    """How many of them are of episodes."""
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    """One rule's open episodes in one zone, or in none."""
+
+    rule: str
+    zone: str | None
+    episodes: int
+    of_rule: int
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,12 @@ def canonical(name: str) -> str:
     return f"translate(upper({name}), '_ ', '--')"
 
 
+def postgis(link: Link) -> str:
+    """Its schema, as text for a statement."""
+    ((name,),) = link.send("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis'").rows
+    return str(name).replace("%", "%%")
+
+
 def spot(box: str) -> str:
     """The point that stands for a shape. Across the antimeridian, the middle of its box is half a world away."""
     wraps = "(SELECT value <> 'plane' FROM cepdb.settings WHERE name = 'space')"

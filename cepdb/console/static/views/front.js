@@ -4,6 +4,7 @@ import { badge, fill, h } from "../../shared/dom.js";
 import { amend, chosen, link, query, subject } from "../address.js";
 import { watch } from "../api.js";
 import { barTimeline } from "../bars.js";
+import { episodeLanes, episodesLayer } from "../episodes.js";
 import { finder } from "../finder.js";
 import { canonical, colour, count } from "../format.js";
 import { matchesLayer, tracksLayer, zonesLayer } from "../layers.js";
@@ -40,7 +41,8 @@ export default function front(page) {
   const { panel, signal } = page;
   document.title = "cepdb";
   const [advice, rules] = [h("div"), h("div", { id: "rules" })];
-  let latest, advised;
+  let latest, advised, hasEpisodes;
+  let [times, lanes] = [[], []];
 
   // The timeline waits for these counts, so they are asked for first.
   page.follow(showRules, watch("rules", () => ({ chosen: { ...chosen(), without: null } }), showRules, { signal }));
@@ -48,6 +50,7 @@ export default function front(page) {
   tracksLayer(page, subject, { leading: true });
   matchesLayer(page, chosen);
   zonesLayer(page);
+  const refreshEpisodes = episodesLayer(page, () => hasEpisodes && chosen(), (answer) => cover(times, (lanes = episodeLanes(page.map, answer))));
   fill(panel, advice, finder(page), h("div.heading", {}, h("h1", {}, "Rules"), h("span.quiet", {}, "matches")), rules, matchList(page, chosen));
 
   function showRules(answer = latest) {
@@ -57,7 +60,9 @@ export default function front(page) {
     const names = new Set(defined.map(({ name }) => canonical(name)));
     const dropped = counts.filter(({ rule }) => !names.has(canonical(rule))).map(({ rule }) => ({ name: rule, status: "dropped" }));
     fill(rules, [...defined, ...dropped].map((rule) => ruleRow(rule, found.get(canonical(rule.name)) ?? 0)));
-    cover(counts.flatMap(({ first, last }) => [Date.parse(first), Date.parse(last)]));
+    times = counts.flatMap(({ first, last }) => [Date.parse(first), Date.parse(last)]);
+    cover(times, lanes);
+    if (!hasEpisodes && (hasEpisodes = latest.gathers || counts.some(({ reports }) => reports))) refreshEpisodes();
     advise();
   }
 

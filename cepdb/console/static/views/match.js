@@ -6,8 +6,9 @@ import { ZONE_STYLE, placed, shape } from "../../shared/shapes.js";
 import { link } from "../address.js";
 import { explainIn, watch, whenRefused } from "../api.js";
 import { callRow } from "../calls.js";
+import { episodeMap, isDrawn, openRows } from "../episodes.js";
 import { eventRow, linked } from "../events.js";
-import { colour, count, distance, duration, time } from "../format.js";
+import { colour, count, distance, lasted, time } from "../format.js";
 import { reasons, suspects } from "../grounds.js";
 import { frameForNow, zonesLayer } from "../layers.js";
 import { reviewForm } from "../review.js";
@@ -16,10 +17,9 @@ const LABELLED_LEGS = 6;
 
 const measure = ({ metres, bearing, direction }) => distance(metres) + (direction ? ` · ${direction} ${Math.round(bearing)}°` : "");
 
-function draw(page, { match, events, legs, zones }) {
-  const { map, layer } = page;
+/** Returns the bounds to show. */
+function draw(map, group, { match, events, legs, zones }) {
   const tint = colour(match.rule);
-  const group = L.featureGroup().addTo(layer);
   const located = events.filter(({ geom }) => geom);
   // A match across the antimeridian is drawn on its first event's side.
   const side = located.length ? shape(map, located[0].geom, {}).getBounds().getCenter().lng : undefined;
@@ -27,7 +27,9 @@ function draw(page, { match, events, legs, zones }) {
   const mark = (at, html, size) => L.marker(at, { icon: L.divIcon({ html, className: "step", iconSize: [size, size] }), keyboard: false }).addTo(group);
 
   for (const { geom } of zones) shape(map, geom, { ...ZONE_STYLE, weight: 2, opacity: 1, fillOpacity: 0.15, interactive: false }, side).addTo(group);
-  for (const leg of legs) {
+  // The straight line between an episode's first and latest events is not the way that it went.
+  const own = match.geom && (isDrawn(match.geom) || match.phase) && shape(map, match.geom, { color: tint, weight: 3 }, side).addTo(group);
+  for (const leg of match.phase ? [] : legs) {
     const line = L.polyline(leg.line.map((point) => placed(map, point, side)), { color: tint, weight: 2, dashArray: "6 6" }).addTo(group);
     const middle = line.getBounds().getCenter();
     const arrow = mark(middle, h("i", { hidden: !leg.direction, style: { rotate: `${leg.bearing}deg`, background: tint } }), 14);
@@ -39,7 +41,16 @@ function draw(page, { match, events, legs, zones }) {
     mark(centre(event), number, 22).bindTooltip(label(`${event.type} at ${time(event.occurred_at)}`));
   }
   const spread = L.latLngBounds(located.map(centre));
-  frameForNow(page, legs.some(({ metres }) => metres > 0) && !zones.length ? spread.pad(0.3) : group.getBounds());
+  return legs.some(({ metres }) => metres > 0) && !zones.length && !own ? spread.pad(0.3) : group.getBounds();
+}
+
+/** The reports of the match's episode, and its row if it is still open. */
+function episodeEntries(parent, id, spans) {
+  const report = (span) => {
+    const line = h("span.line", {}, badge(span.phase), h("span.name", {}, span.id === id ? "This match" : `Match ${span.id}`), h("time.quiet", {}, time(span.end)));
+    return span.id === id ? h("div.row", {}, line) : h("a.row", { href: link("match", span.id), "data-key": span.id }, line);
+  };
+  return spans.some((span) => span.id !== id) && [h("h2", {}, "Its episode"), spans.filter((span) => span.id).map(report), openRows(parent, spans.filter((span) => !span.id))];
 }
 
 function eventEntries({ match, events, parts, legs }) {
@@ -54,7 +65,8 @@ function eventEntries({ match, events, parts, legs }) {
     return eventRow(event, `${numberOf(event.id)}. ${event.type} ${names.join(", ")}`, facts.map((fact) => quiet(fact)));
   };
   const missing = new Set(match.event_ids).size - events.length;
-  return [h("h2", {}, "Events"), h("div.rows", { id: "events" }, events.map(entry)), missing > 0 && quiet(`${count(missing)} more are not shown.`)];
+  const few = match.phase && quiet("An episode lists only the events of its first match, of its latest, and the one that ended it.");
+  return [h("h2", {}, "Events"), few, h("div.rows", { id: "events" }, events.map(entry)), missing > 0 && quiet(`${count(missing)} more are not shown.`)];
 }
 
 export default function match(page, written = "") {
@@ -65,34 +77,47 @@ export default function match(page, written = "") {
   const [head, cause, grounds, events, calls] = [h("div"), h("div", { id: "cause" }), h("div", { id: "grounds" }), h("div"), h("div", { id: "calls" })];
   const review = reviewForm(id, () => refresh());
   review.element.hidden = true;
-  fill(panel, head, cause, review.element, grounds, events, calls);
+  const episode = h("div", { id: "episode" });
+  const [drawn, drawOpen] = [L.featureGroup().addTo(page.layer), episodeMap(page)];
+  fill(panel, head, cause, review.element, episode, grounds, events, calls);
   zonesLayer(page);
   let shown;
 
   function show(detail) {
-    const { rule, rule_version, started_at, ended_at, detected_at, acknowledged_at, retracted_at, attrs } = detail.match;
+    const { rule, rule_version, started_at, ended_at, detected_at, acknowledged_at, retracted_at, revised_at, phase, attrs } = detail.match;
     const mayWrite = page.health().may_write;
     review.element.hidden = !mayWrite || Boolean(retracted_at);
     review.show(detail.match);
     const facts = [
-      ["Ended", `${time(ended_at)} UTC`],
-      ["Lasted", duration((Date.parse(ended_at) - Date.parse(started_at)) / 1000)],
+      ["Began", phase && time(started_at)],
+      [phase === "start" ? "Came to count" : "Ended", `${time(ended_at)} UTC`],
+      [phase === "start" ? "Had lasted" : "Lasted", lasted(started_at, ended_at)],
       ["Detected", time(detected_at)],
       ["Acknowledged", acknowledged_at && time(acknowledged_at)],
       ["Note", review.element.hidden && detail.match.note],
     ];
     fill(
       head,
-      h("div.heading", {}, dot(colour(rule)), h("h1", {}, h("a", { href: link("rule", rule), "data-key": "rule" }, rule)), retracted_at && badge("retracted")),
+      h("div.heading", {}, dot(colour(rule)), h("h1", {}, h("a", { href: link("rule", rule), "data-key": "rule" }, rule)), phase && badge(phase), revised_at && badge("revised"), retracted_at && badge("retracted")),
       quiet(`Match ${id}, by version ${rule_version}`),
       pairs([...linked(attrs), ...facts.filter(([, value]) => value)]),
+      revised_at && h("p.notice", {}, `Revised at ${time(revised_at)}: a late event changed its values or its shape. Nothing was called again.`),
       retracted_at && h("p.notice.warning", {}, `Retracted at ${time(retracted_at)}: a late event showed that this match does not hold.`),
     );
     fill(calls, h("h2", {}, "Action calls"), h("div.rows", {}, detail.calls.length ? detail.calls.map((call) => callRow(call, mayWrite, refresh)) : quiet("None.")));
-    if (!shown) fill(events, eventEntries(detail)), draw(page, detail);
+    if (!shown) fill(events, eventEntries(detail));
+    if (shown?.match.revised_at !== revised_at) {
+      const bounds = draw(page.map, drawn.clearLayers(), detail);
+      if (!shown) frameForNow(page, bounds);
+    }
     const isNews = shown?.match.retracted_at !== retracted_at;
     shown = detail;
-    if (isNews) refreshGrounds();
+    if (isNews) refreshGrounds(), refreshEpisode();
+  }
+
+  function showEpisode(spans) {
+    fill(episode, episodeEntries(episode, id, spans));
+    drawOpen(spans.filter(({ phase }) => phase === "open"));
   }
 
   function showGrounds(answer) {
@@ -100,5 +125,6 @@ export default function match(page, written = "") {
     fill(cause, answer.suspects && suspects(answer.suspects));
   }
   const refresh = watch("match", () => ({ id }), show, { signal, every: 3000, failed: whenRefused((why) => page.refuse("No such match", why)) });
+  const refreshEpisode = watch("episode", () => shown?.match.phase && { id }, showEpisode, { signal, every: 3000 });
   const refreshGrounds = watch("grounds", () => shown && { id }, showGrounds, { signal, every: 60000, failed: explainIn(grounds) });
 }

@@ -5,6 +5,7 @@ import { label } from "../../shared/map.js";
 import { shape } from "../../shared/shapes.js";
 import { chosen, link } from "../address.js";
 import { explainIn, watch, whenRefused } from "../api.js";
+import { episodesLayer } from "../episodes.js";
 import { colour, count, counted, time } from "../format.js";
 import { matchesLayer, tracksLayer, zonesLayer } from "../layers.js";
 import { matchList } from "../matches.js";
@@ -58,6 +59,10 @@ export default function rule(page, name = "") {
   zonesLayer(page);
   tracksLayer(page, null, { leading: true, named: true });
   matchesLayer(page, own);
+  const unended = h("p", { id: "open" });
+  const toNow = () => h("a", { href: `${link("now")}?${new URLSearchParams({ rule: name })}`, "data-key": "now" }, "Its episodes that are open now");
+  episodesLayer(page, own, ({ episodes }) => fill(unended, episodes.some(({ phase }) => phase === "open") && toNow()));
+  text.after(unended);
   const rings = L.featureGroup().addTo(page.layer);
   let running, tokens, opened, newest;
 

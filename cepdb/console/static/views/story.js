@@ -1,10 +1,11 @@
-// The story of one ship or case: its track, and its events and matches on one timeline.
+// The story of one ship or case: its track, and its events, matches and episodes on one timeline.
 
 import { TRACK } from "../../shared/colours.js";
 import { buttons, dot, fill, h, quiet } from "../../shared/dom.js";
 import { drawTracks } from "../../shared/shapes.js";
 import { attributes, chosen, link, linkAbout } from "../address.js";
 import { watch } from "../api.js";
+import { episodeLanes, episodesLayer, openRows } from "../episodes.js";
 import { eventRow } from "../events.js";
 import { colour, count, counted, summary, time } from "../format.js";
 import { laneTimeline } from "../lanes.js";
@@ -24,19 +25,28 @@ function ruleLane(rule, spans) {
 export default function story(page) {
   const { panel, map, signal } = page;
   if (!attributes().length) return page.refuse("No such page", "A story is of one value of an attribute. Find one in the overview.");
-  const [head, events] = [h("div"), h("div", { id: "events" })];
+  const [head, open, events] = [h("div"), h("div", { id: "open" }), h("div", { id: "events" })];
   const showLanes = laneTimeline(page);
   const track = L.featureGroup().addTo(page.layer);
-  let framed, listed;
+  let framed, listed, tally;
+  let [lanes, stacks] = [[], []];
   zonesLayer(page);
   matchesLayer(page, chosen);
-  fill(panel, head, matchList(page, chosen), events);
+  episodesLayer(page, chosen, showEpisodes);
+  fill(panel, head, open, matchList(page, chosen), events);
+
+  function showEpisodes(answer) {
+    const unended = answer.episodes.filter(({ phase }) => phase === "open");
+    fill(open, unended.length > 0 && [h("h2", {}, "Open now"), openRows(open, unended)]);
+    stacks = episodeLanes(map, answer);
+    showLanes([...lanes, ...stacks], tally);
+  }
 
   function show({ types, runs, events: latest, spans, more }, asked) {
     const attrs = Object.entries(asked.chosen.attrs);
     const total = types.reduce((sum, type) => sum + type.total, 0);
-    const tally = `${counted(total, "event")} · ${more ? "the latest " : ""}${counted(spans.length, "match", "matches")}`;
-    const byRule = Map.groupBy(spans, ({ rule }) => rule);
+    tally = `${counted(total, "event")} · ${more ? "the latest " : ""}${counted(spans.length, "match", "matches")}`;
+    const byRule = Map.groupBy(spans.filter(({ phase }) => !phase), ({ rule }) => rule);
     document.title = `${summary(attrs)} · cepdb`;
     fill(
       head,
@@ -45,12 +55,13 @@ export default function story(page) {
       !total && h("p.notice", {}, `No event of this period has ${summary(attrs)}.`, spans.length > 0 && " For a track, open a match and choose an attribute of its event."),
       buttons(h("a.button", { href: linkAbout(attrs), "data-key": "overview" }, "Filter the overview")),
     );
-    showLanes([...types.map(eventLane), ...[...byRule.keys()].sort().map((rule) => ruleLane(rule, byRule.get(rule)))], tally);
+    lanes = [...types.map(eventLane), ...[...byRule.keys()].sort().map((rule) => ruleLane(rule, byRule.get(rule)))];
+    showLanes([...lanes, ...stacks], tally);
     // Filling it anew would close the rows that are open.
     if (listed !== (listed = latest.map(({ id }) => id).join())) {
       fill(events, total > 0 && h("h2", {}, total > latest.length ? `The latest ${latest.length} events` : "Events"), latest.toReversed().map((event) => eventRow(event)));
     }
-    track.clearLayers().addLayer(drawTracks(map, runs.map(({ line }) => line), { weight: 2.5, opacity: 1 }));
+    track.clearLayers().addLayer(drawTracks(map, runs.map(({ line }) => line), { weight: 2.5, opacity: 1 })).bringToBack();
     map.getContainer().dataset.tracks = runs.length;
     if (framed !== (framed = summary(attrs))) frameForNow(page, track.getBounds(), 40);
   }

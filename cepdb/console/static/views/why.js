@@ -3,6 +3,7 @@
 import { badge, buttons, field, fill, form, h, quiet } from "../../shared/dom.js";
 import { amend, asQuery, attributes, link, period } from "../address.js";
 import { ask } from "../api.js";
+import { episodeLanes, episodesLayer } from "../episodes.js";
 import { count, counted, time } from "../format.js";
 import { laneTimeline } from "../lanes.js";
 import { matchesLayer, tracksLayer, zonesLayer } from "../layers.js";
@@ -20,7 +21,8 @@ export default async function why(page, name = "") {
   const given = () => names.map((key) => [key, attributes().find(([other]) => other.toLowerCase() === key.toLowerCase())?.[1]]);
   const isGiven = () => given().every(([, value]) => value !== undefined);
   const attrs = () => (isGiven() ? Object.fromEntries(given()) : null);
-  let asking;
+  let asking, tally;
+  let [lanes, stacks] = [[], []];
   fill(
     panel,
     h("h1", {}, "Why not?"),
@@ -31,7 +33,9 @@ export default async function why(page, name = "") {
   inputs[0]?.focus();
   zonesLayer(page);
   tracksLayer(page, () => ({ ...period(), attrs: attrs() }));
-  matchesLayer(page, () => ({ ...period(), attrs: attrs(), rule: name }));
+  const own = () => ({ ...period(), attrs: attrs(), rule: name });
+  matchesLayer(page, own);
+  episodesLayer(page, own, (found) => ((stacks = episodeLanes(page.map, found)), showLanes([...stacks, ...lanes], tally)));
   page.follow(explain);
   if (names.length) explain();
 
@@ -45,7 +49,8 @@ export default async function why(page, name = "") {
     asking?.abort();
     const stale = AbortSignal.any([signal, (asking = new AbortController()).signal]);
     given().forEach(([, value], i) => value === undefined || (inputs[i].value = value));
-    showLanes([]);
+    [lanes, tally] = [[], null];
+    showLanes(stacks);
     if (!isGiven()) return fill(answer);
     fill(answer, quiet("Replaying…"));
     try {
@@ -62,7 +67,7 @@ export default async function why(page, name = "") {
     const cut = total > all.length && quiet(`The last ${count(steps.length)} of ${count(total - notes.length)} steps. Choose a period for earlier ones.`);
     fill(answer, notes.map(({ text }) => h("p.notice", {}, text)), cut, [...rows.values()]);
     const mark = (step) => ({ start: Date.parse(step.at), "data-status": step.what, title: `${time(step.at)} ${step.text}`, onclick: () => rows.get(step).focus() });
-    const lanes = [...Map.groupBy(steps, ({ what }) => what)].map(([what, own]) => ({ title: what, marks: own.map(mark) }));
-    showLanes(lanes, counted(steps.length, "step"));
+    lanes = [...Map.groupBy(steps, ({ what }) => what)].map(([what, own]) => ({ title: what, marks: own.map(mark) }));
+    showLanes([...stacks, ...lanes], (tally = counted(steps.length, "step")));
   }
 }
