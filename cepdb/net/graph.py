@@ -18,6 +18,7 @@ class Graph:
         """For each transition that keeps state, the place that stands for it."""
         self.resets: dict[str, list[str]] = {}
         self._upstream: dict[str, frozenset[str]] = {}
+        self._reads: dict[str, frozenset[tuple[str, str]]] = {}
         for arc in sorted(net.arcs, key=lambda arc: (arc.position, arc.place, arc.transition)):
             if arc.kind == "out":
                 self.makers[arc.place] = arc.transition
@@ -55,13 +56,15 @@ class Graph:
             found.spec["name"] for found in map(self.nodes.__getitem__, self.upstream(node)) if found.kind == "type"
         }
 
-    def reads(self, final: str) -> set[tuple[str, str]]:
+    def reads(self, final: str) -> frozenset[tuple[str, str]]:
         """Each type with each attribute that a rule reads from it."""
-        reads = {(name, attribute) for name, attribute in self.output(final)["reads"]}
-        for function, attribute in HIDDEN_ATTRIBUTES.items():
-            if any(_calls(node.spec, function) for node in self.transitions(final)):
-                reads |= {(name, attribute) for name in self.types(final)}
-        return reads
+        if final not in self._reads:
+            reads = {(name, attribute) for name, attribute in self.output(final)["reads"]}
+            for function, attribute in HIDDEN_ATTRIBUTES.items():
+                if any(_calls(node.spec, function) for node in self.transitions(final)):
+                    reads |= {(name, attribute) for name in self.types(final)}
+            self._reads[final] = frozenset(reads)
+        return self._reads[final]
 
     def keys_by_type(self, final: str) -> Iterator[tuple[str, KeySpec | None]]:
         """For each transition that takes the events of a type, the key by which it does."""

@@ -6,17 +6,21 @@ from itertools import combinations, pairwise, product
 
 from cepdb.cdl.expression import Expr
 from cepdb.cdl.rule import Absence, Branch, Member, Rule, ZoneRelation, ZoneSearch
-from cepdb.cdl.syntax import Event, Operator, Pattern, Statement, operands, sides
+from cepdb.cdl.syntax import Event, Operator, Pattern, Statement, events, operands, sides
 
 
 def expand_alternatives(rule: Rule, statement: Statement) -> Rule:
     branches: list[Branch] = []
     silences = []
+    # One depth for each type, or two variables of one fence would each get an event of their own from one report.
+    previous: dict[str, int] = {}
+    for event in events(statement.pattern):
+        previous[event.type] = max(previous.get(event.type, 0), statement.previous.get(event.name, 0))
     for side in sides(statement.pattern):
         if silent := operands(side, "NOT"):
-            silences.append(_branches(silent[0], statement.previous))
+            silences.append(_branches(silent[0], previous))
         else:
-            branches += _branches(side, statement.previous)
+            branches += _branches(side, previous)
     variables = tuple(name for name, homes in statement.homes.items() if () in homes and name not in statement.zones)
     return replace(rule, branches=tuple(branches), silences=tuple(silences), variables=variables)
 
@@ -25,7 +29,7 @@ def _branches(pattern: Pattern, previous: Mapping[str, int]) -> tuple[Branch, ..
     if isinstance(pattern, Event):
         zone = pattern.zone.text if pattern.zone else None
         member = Member(pattern.name, pattern.type, pattern.fence, zone, repeat=pattern.repeat)
-        return (Branch((replace(member, previous=previous.get(pattern.name, 0)),)),)
+        return (Branch((replace(member, previous=previous[pattern.type]),)),)
     choices = [_branches(operand, previous) for operand in pattern.operands]
     if pattern.op == "NOT":
         return (Branch((), absences=(Absence((), (), choices[0], lasts=pattern.lasts),)),)

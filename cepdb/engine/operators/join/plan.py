@@ -106,6 +106,8 @@ class Planner:
         for slot, member in self.members.items():
             if not self.outer and self.place(slot).can_linger and slot not in self.groups:
                 links.append(partial(search.still_open, slot, member["followers"], list(self.members)))
+        if oldest_time and self.optional:  # Only now may the last event be known.
+            links.append(partial(search.widen, oldest_time))
         links += map(self._unblocked, self.pattern["absences"])
         for link in reversed(links):
             finish = link(finish)
