@@ -3,7 +3,6 @@
 import json
 import re
 from collections import defaultdict
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,7 +13,7 @@ from tests.reference.rules import brute_force
 from tests.reference.runs import in_database, in_memory
 
 DAY = 86_400
-RANDOM_FILES = ["core", "policies", "repetition"]
+RANDOM_FILES = ["core", "policies", "repetition", "optional", "previous", "deadlines"]
 
 
 def read(file):
@@ -78,9 +77,10 @@ def assert_reports_agree(cases, run):
         assert sorted(own) == sorted(wanted), case["rule"]
 
 
-def test_each_episode_rule_alone_makes_its_reports():
+@pytest.mark.parametrize("run", [brute_force, in_memory])
+def test_each_episode_rule_alone_makes_its_reports(run):
     for case in read("episodes"):
-        assert_reports_agree([case], partial(in_memory, open_episodes=False))
+        assert_reports_agree([case], run)
 
 
 @pytest.mark.slow

@@ -2,21 +2,22 @@
 
 from dataclasses import replace
 
-import shapely
-
-from tests.reference.conditions import passes, value
-from tests.reference.geometry import holds
+from cepdb.cdl.expression import Expr
+from tests.reference.conditions import microseconds, number, passes, value
+from tests.reference.geometry import holds, path
 from tests.reference.occurrences import FENCE
 
 KINDS = ("EXIT", "CROSS", "ENTER", "DWELL", "relation")
 
 
 def relation_events(relation, reports, zones):
+    limits = {zone: _metres(relation.distance, {relation.zone.text: (zone,)}) for zone in zones}
     return [
         _derived(report, "relation", zone)
         for report in reports
         for zone in zones
-        if holds(relation.op, report.geom, zone.geom, relation.distance)
+        if (relation.distance is None or limits[zone] is not None)
+        and holds(relation.op, report.geom, zone.geom, limits[zone])
     ]
 
 
@@ -26,40 +27,57 @@ def fence_events(leaf, track, zones):
         track = [report for report in track if passes(fence.only_if, {leaf.name: (report,)}, zones)]
     if fence.condition:
         verdicts = [(report, value(fence.condition, {leaf.name: (report,)}, zones)) for report in track]
-        return list(_follow(fence, [verdict for verdict in verdicts if isinstance(verdict[1], bool)], None))
+        return list(_follow(leaf, [verdict for verdict in verdicts if isinstance(verdict[1], bool)], None))
     track = [report for report in track if report.geom is not None]
-    return [event for zone in zones for event in _follow(fence, _verdicts(track, zone, fence.margin), zone)]
+    return [event for zone in zones for event in _follow(leaf, _verdicts(leaf, track, zone), zone)]
 
 
-def _verdicts(track, zone, margin):
-    inside = False
+def _verdicts(leaf, track, zone):
+    inside, margin = False, _metres(leaf.fence.margin, {leaf.zone.text: (zone,)}) or 0
     for report in track:
-        lingers = inside and margin > 0 and holds("NEAR", report.geom, zone.geom, margin)
-        inside = lingers or holds("INSIDE", report.geom, zone.geom)
+        lingers = inside and margin > 0 and _meets(leaf, report.geom, zone, margin)
+        inside = lingers or _meets(leaf, report.geom, zone)
         yield report, inside
 
 
-def _follow(fence, verdicts, zone):
-    before, stay = None, []
+def _meets(leaf, geom, zone, margin=0):
+    """Whether a point or a line meets a zone, widened by its RADIUS and a margin."""
+    radius = 0 if leaf.fence.radius is None else _metres(leaf.fence.radius, {leaf.zone.text: (zone,)})
+    return radius is not None and holds("NEAR", geom, zone.geom, radius + margin)
+
+
+def _follow(leaf, verdicts, zone):
+    fence, before, was_inside, since, has_dwelt = leaf.fence, None, False, None, False
     for report, inside in verdicts:
+        known = {leaf.name: (report,)} | ({leaf.zone.text: (zone,)} if zone else {})
+        gap, length = _microseconds(fence.gap, known), _microseconds(fence.dwell, known)
+        if not was_inside or (gap is not None and report.time - before.time > gap):
+            since, has_dwelt = report.time, False
         match fence.kind:
             case "ENTER":
-                happens = inside and not stay
+                happens = inside and not was_inside
             case "EXIT":
-                happens = not inside and stay
+                happens = not inside and was_inside
             case "CROSS":
-                happens = before and not inside and not stay and holds("INTERSECTS", _line(before, report), zone.geom)
+                happens = (
+                    before and not inside and not was_inside and _meets(leaf, path([before.geom, report.geom]), zone)
+                )
             case "DWELL":
-                long_enough = [item for item in [*stay, report] if item.time - (stay or [item])[0].time >= fence.dwell]
-                happens = inside and long_enough == [report]
+                happens = inside and not has_dwelt and length is not None and report.time - since >= length
+                has_dwelt |= happens
         if happens:
-            yield _derived(report, fence.kind, zone)
-        before, stay = report, [*stay, report] if inside else []
+            yield _derived(report, fence.kind, zone, since)
+        before, was_inside = report, inside
 
 
-def _line(before, report):
-    return report.geom if before.geom == report.geom else shapely.LineString([before.geom, report.geom])
+def _metres(given, binding):
+    return number(value(given, binding, [])) if isinstance(given, Expr) else given
 
 
-def _derived(report, kind, zone):
-    return replace(report, order=(*report.order, (FENCE, KINDS.index(kind), zone.name if zone else "")), zone=zone)
+def _microseconds(given, binding):
+    return microseconds(value(given, binding, [])) if isinstance(given, Expr) else given
+
+
+def _derived(report, kind, zone, since=None):
+    order = (*report.order, (FENCE, KINDS.index(kind), zone.name if zone else ""))
+    return replace(report, order=order, zone=zone, report=report, since=since)

@@ -14,6 +14,10 @@ from tests.reference.geometry import DIRECTIONS
 
 TYPES = ("A", "A", "B", "B", "C")
 FEATURES = ("plain", "negation", "repetition", "daily", "silence", "fences", "zones", "composed")
+"""Those of the first release, which `tests/released` records."""
+ADDITIONS = ("previous", "deadlines", "optional", "computed")
+"""Each is written into a rule of one of those kinds."""
+EVERY_FEATURE = (*FEATURES, *ADDITIONS, "mixed", "episodes")
 DAY = 86_400
 ZONES = [
     {"name": name, "geom": shapely.box(*corners).wkt, "attrs": {"v": limit}}
@@ -31,6 +35,12 @@ WINDOWS = (
     "AT 12:00am",
     "AT 11:59pm",
 )
+_KINDS_FOR = {
+    "previous": (*FEATURES[:-1], "fences"),
+    "deadlines": ("plain", "plain", "negation", "repetition", "daily", "fences", "fences", "zones"),
+    "optional": ("repetition", "repetition", "daily", "fences", "zones"),
+    "computed": ("fences", "fences", "fences", "zones", "zones", "plain", "silence"),
+}
 MIRRORED = {"=": "=", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
@@ -55,14 +65,22 @@ def random_rules(seed, feature, name="r", spelling=0, outputs=True):
     rng, style = Random(f"{feature} {seed}"), Random(spelling)
     if feature == "episodes":
         return _random_episodes(rng, style, name)
-    if feature != "composed":
+    if feature in ADDITIONS:
+        kind = rng.choice(_KINDS_FOR[feature])
+        return _Writer(rng, style, kind, TYPES, outputs, additions={feature} | _some_additions(rng, 0.2)).rule(name)
+    if feature in FEATURES[:-1]:
         return _Writer(rng, style, feature, TYPES, outputs).rule(name)
     rules, types = [], TYPES[1::2]
     for suffix in rng.sample("xyz", rng.choice([2, 2, 3])):
-        writer = _Writer(rng, style, rng.choice(FEATURES[:-1]), types, outputs, size=1)
+        additions = _some_additions(rng, 0.5) if feature == "mixed" else ()
+        writer = _Writer(rng, style, rng.choice(FEATURES[:-1]), types, outputs, size=1, additions=additions)
         rules.append(writer.rule(f"{name}_{suffix}", feeds_others=True))
         types += (f"{name}_{suffix}",) * 2
     return "\n".join(rules)
+
+
+def _some_additions(rng, chance):
+    return {addition for addition in ADDITIONS if rng.random() < chance}
 
 
 def _random_episodes(rng, style, name):
@@ -70,7 +88,8 @@ def _random_episodes(rng, style, name):
     kinds, rules = [feature for feature in FEATURES[:-1] if feature != "repetition"], []
     types = TYPES
     for suffix in rng.choice(["", "", "x", "xy"]) or [""]:
-        writer = _Writer(rng, style, rng.choice(kinds), types, True, size=rng.choice([0, 0, 1]))
+        additions = _some_additions(rng, 0.25) - {"optional"}
+        writer = _Writer(rng, style, rng.choice(kinds), types, True, rng.choice([0, 0, 1]), additions)
         rules.append(writer.gathering(name + suffix) if suffix != "y" or rng.random() < 0.5 else writer.rule(name))
         types = (*TYPES[1::2], name + suffix, name + suffix)
     return "\n".join(rules)
@@ -85,7 +104,7 @@ class _Names:
 
 
 class _Writer:
-    def __init__(self, rng, style, feature, types, outputs, size=2):
+    def __init__(self, rng, style, feature, types, outputs, size=2, additions=()):
         self.rng, self.style, self.feature, self.types, self.outputs = rng, style, feature, types, outputs
         self.size = rng.choice([0, 1, 1, size]) if feature == "fences" else size
         self.unused = style.sample("abcdefghijlmnopqrstuw" + "αβγδεζηθικλξπρστφχψω", 40)
@@ -100,6 +119,25 @@ class _Writer:
         self.condition = rng.choice([None, None, None, "{0}.v > 2"])
         self.dwell = rng.choice([1, 3])
         self.lookup = rng.choice(["INSIDE({})", "INSIDE({})", "NEAR({}, 300 m)", "DISJOINT({})", "E({})"])
+        self.additions, self.radius, self.gap, self.dwelling = additions, "", "", []
+        if self.adds("previous", 0.4):
+            self.only_if = rng.choice([" IF COALESCE(PREV({0}).v, 0) != 3", " IF PREV(PREV({0})).v IS NOT NULL"])
+        if self.adds("previous", 0.25):
+            self.condition = "{0}.v >= PREV({0}).v"
+        if self.adds("computed", 1):
+            self.compute_lengths()
+
+    def compute_lengths(self):
+        """In them `{0}` is the report and `{1}` the zone."""
+        rng, of_zone = self.rng, not self.condition
+        self.margin = rng.choice([self.margin, ", {1}.v * 80 m", ", 600 m / ({1}.v - 2)"])
+        self.radius = rng.choice(["", "", " RADIUS 200 m", " RADIUS {1}.v * 70 m", " RADIUS 300 m / ({1}.v - 2)"])
+        self.dwell = rng.choice([self.dwell, "{0}.v * 1 s", "({0}.v - 2) * 1 s", *["{1}.v * 1 s"] * 2 * of_zone])
+        self.gap = rng.choice(["", " GAP 2 s", " GAP 4 s", " GAP {0}.v * 1 s", *[" GAP {1}.v * 1 s"] * of_zone])
+        self.lookup = rng.choice([self.lookup, "NEAR({}, {zone}.v * 100 m)", "FAR({}, 900 m / ({zone}.v - 2))"])
+
+    def adds(self, addition, probability):
+        return addition in self.additions and self.chance(probability)
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -118,6 +156,8 @@ class _Writer:
         if self.outputs and self.chance(0.7):
             is_group = returned in self.groups or (policy == "CUMULATIVE" and not is_silence)
             total = f", SUM({returned}.v) AS total, COUNT({returned}) AS n" * is_group
+            total += f", PREV({returned}).v AS before" * self.adds("previous", 0.5)
+            total += f", TIME({returned}) - SINCE({returned}) AS stayed" * (returned in self.dwelling)
             clauses.append(f"RETURN {returned}.v AS v{total}")
         if feeds_others and self.chance(0.15):
             clauses.append("HIDDEN")
@@ -135,6 +175,8 @@ class _Writer:
             f" IF last.v != {p}.v",
             f" IF last.k = {p}.k",
             f" IF FAR(last, FIRST({p}), 700 m)",
+            *[" IF last.v < PREV(last).v", f" IF last.v < PREV({p}).v"] * ("previous" in self.additions),
+            *[f" IF NOT INSIDE(last, {zone})" for zone in self.positive.zones[:1] * 3],
         ]
         endings = [
             f"GAP {rng.choice(['0 s', '2 s', '4 s', '9 s', f'{p}.v', 'COUNT()'])}",
@@ -146,6 +188,7 @@ class _Writer:
         report = rng.choice(["", "", "REPORT START", "REPORT START, END", "REPORT START, END"])
         parts += [f"HAVING MAX({p}.v) > 2"] * (not report and self.chance(0.3))
         values = [f"SUM({p}.v)", f"COUNT_DISTINCT({p}.v)", f"FIRST({p}.v)", "DURATION()", f"LENGTH(PATH({p}))"]
+        values += [f"SUM({p}.v - PREV({p}).v)", f"PREV(FIRST({p})).v"] * 2 * ("previous" in self.additions)
         clauses += [f"RETURN COUNT() AS v, {rng.choice(values)} AS figure", report]
         clauses += [f"SHAPE {rng.choice([f'PATH({p})', f'CENTROID(POINTS({p}))'])}"] * self.chance(0.3)
         return f"RULE {name} EVENT {pattern} EPISODE {' '.join(parts)} {' '.join(clauses)}"
@@ -160,10 +203,53 @@ class _Writer:
     # Patterns
 
     def side(self):
+        if self.adds("deadlines", 0.15):
+            return self.join("OR", [self.deadline(), self.side()])
+        if self.adds("deadlines", 0.9):
+            return self.deadline()
+        if self.adds("optional", 1):
+            return self.order(
+                self.optional(["?e", "e?", "e?", "e?e", "e?e", "?e?", "+e?", "?e+", "!e?", "?e!", "e!e?"])
+            )
         if self.feature == "repetition":
             return self.repetition()
         negates = self.chance({"plain": 0, "negation": 1}.get(self.feature, 0.4))
         return self.pattern(self.positive, self.size, negates)
+
+    def deadline(self):
+        known = len(self.positive.events)
+        if self.adds("optional", 0.8):
+            members = self.optional(["?e", "e?e", "!e?e"])
+        elif self.feature == "repetition":
+            members = self.optional(["+e", "e+e"])
+        else:
+            members = [self.pattern(self.positive, int(self.chance(0.2))) for _ in range(self.rng.choice([0, 1, 1]))]
+            known = (
+                len(self.positive.events) if self.chance(0.5) or "OR" in f"{members}" or "||" in f"{members}" else known
+            )
+            if self.feature == "negation" or self.chance(0.1):
+                self.is_timed |= not members
+                members.append(self.absence())
+            members.append(self.leaf(self.positive))
+        name = self.rng.choice(self.positive.events[known:])
+        lengths = [f"{name}.v * 1 s", f"({name}.v - 2) * 3 s"] + [f"COUNT({name}) * 2 s"] * 2 * (name in self.groups)
+        lengths += [f"{zone}.v * 1 s" for zone in self.positive.zones[-1:]] * ("ZONE" in members[-1])
+        length = self.rng.choice(["0 s", "2 s", "5 s", "14 s", *lengths])
+        self.negated.append(names := _Names())
+        return self.order([*members, f"!{self.pattern(names, int(self.chance(0.25)))} FOR {length}"])
+
+    def optional(self, shapes):
+        """The members of an ORDER: `e` is an event, `+` a group, `?` an optional group and `!` an absence."""
+        members, shape = [], self.rng.choice(shapes)
+        self.is_timed |= shape[-1] in "?!" or shape[0] == "!"
+        for kind in shape:
+            if kind in "e!":
+                members.append(self.leaf(self.positive) if kind == "e" else self.absence())
+                continue
+            bounds = self.rng.choice(["?", "*", "{0,2}"] if kind == "?" else ["+", "{2}", "{1,2}"])
+            members.append(self.event(self.positive) + bounds)
+            self.groups.append(self.positive.events[-1])
+        return members
 
     def silence(self):
         self.is_timed = True
@@ -235,12 +321,16 @@ class _Writer:
             return self.style.choice([event] * 5 + [f"(!!{event})"])
         report = self.event(names, self.tracked)[1:-1]
         if self.feature == "zones":
-            return self.lookup.format(f"{report}, {self.zone(names)}")
+            return self.lookup.format(f"{report}, {self.zone(names)}", zone=names.zones[-1])
         self.has_fence = True
         kind = self.rng.choice(["ENTER", "ENTER", "EXIT", "EXIT", "DWELL"] + ["CROSS"] * (not self.condition))
-        place = self.condition or self.zone(names) + self.margin
-        dwell = f", {self.duration(self.dwell)}" * (kind == "DWELL")
-        return f"{kind}({report}{self.only_if}, {place}{dwell})".format(names.events[-1])
+        if self.adds("computed", 0.4):
+            kind = "DWELL"
+            self.dwelling.append(names.events[-1])
+        place = self.condition or self.zone(names) + self.radius + self.margin
+        length = self.dwell if isinstance(self.dwell, str) else self.duration(self.dwell)
+        dwell = f", {length}{self.gap}" * (kind == "DWELL")
+        return f"{kind}({report}{self.only_if}, {place}{dwell})".format(names.events[-1], *names.zones[-1:])
 
     def zone(self, names):
         names.zones.append(self.zone_names[self.chance(0.25)])
@@ -255,7 +345,13 @@ class _Writer:
         parts += [self.part(inner.events, outer.events) for inner, outer in self.nested if self.chance(0.5)]
         for group in self.groups:
             tests = ["SUM({}.v) >= 4", "MAX({}.v) < 5", "COUNT({}) != 2", "COUNT_DISTINCT({}.k) = 1", "AVG({}.v) > 2"]
+            if self.adds("optional", 0.4):
+                tests = ["SUM({0}.v * {0}.k) > 3", "COALESCE(MIN({0}.v), 9) > 1", "COUNT({0}) = 0"]
+            if self.adds("previous", 0.3):
+                tests = ["MAX({0}.v - PREV({0}).v) > 0"]
             parts += [self.rng.choice(tests).format(group)] * self.chance(0.3)
+        if self.adds("previous", 0.6):
+            parts.append(self.test(self.rng.choice(self.positive.events), plain))
         if self.positive.zones and self.chance(0.4):
             zone = self.rng.choice(self.positive.zones)
             event = self.rng.choice(self.positive.events)
@@ -274,6 +370,15 @@ class _Writer:
     def test(self, subject, others):
         other = self.rng.choice([name for name in others if name != subject] or [None])
         bound = str(self.rng.randint(2, 4))
+        if self.adds("previous", 0.7):
+            tests = ["{0}.v >= PREV({0}).v", "PREV({0}) IS NOT NULL", "COALESCE(PREV(PREV({0})).v, 0) != 2"]
+            tests += ["TIME({0}) - TIME(PREV({0})) > 1 s", "NEAR(PREV({0}), {0}, 1200 m)"]
+            tests += ["PREV({0}).k = {1}.k", "PREV({0}).v <= PREV({1}).v"] * bool(other)
+            return self.rng.choice(tests).format(subject, other)
+        if self.adds("computed", 0.4):
+            relation = self.rng.choice(["INSIDE({0}, any)", "NEAR({0}, any, 200 m)", "NEAR(any, {0}, any.v * 80 m)"])
+            also = self.rng.choice(["", " AND any.v <= {0}.v", *[" AND any.v != {1}.v"] * bool(other)])
+            return f"{'NOT ' * self.chance(0.4)}EXISTS(ZONE any IF {relation}{also})".format(subject, other)
         match self.rng.choice(["bound"] * 3 + ["odd"] + ["key", "key", "pair", "pair", "joint"] * bool(other)):
             case "bound":
                 return self.comparison(f"{subject}.v", self.rng.choice(list(MIRRORED)), bound)

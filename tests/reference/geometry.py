@@ -30,6 +30,16 @@ def collect(geometries):
     return shapely.GeometryCollection(present)
 
 
+def path(geometries):
+    """One point is a path too."""
+    points = [geometry.centroid for geometry in geometries if geometry is not None]
+    return shapely.LineString(points) if len(set(points)) > 1 else next(iter(points), None)
+
+
+def length(shape):
+    return WGS84.geometry_length(shape)
+
+
 @lru_cache(maxsize=50_000)
 def holds(relation, first, second, metres=None):
     if first is None or second is None:

@@ -35,6 +35,10 @@ class Occurrence:
     """The orders of the stored events that it is made of."""
     started: int
     zone: Zone | None = None
+    report: "Occurrence | None" = None
+    """What a fence or a zone relation made it of."""
+    since: int | None = None
+    previous: "Occurrence | None" = None
 
     @property
     def time(self):
@@ -43,6 +47,10 @@ class Occurrence:
     @property
     def indexes(self):
         return tuple(source[0][2] for source in self.sources)
+
+    def is_same(self, other):
+        """A report is the same event as what is made of it. Two that are made of one report are different."""
+        return self is other or self.report is other or other.report is self
 
     def __lt__(self, other):
         return self.order < other.order

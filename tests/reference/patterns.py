@@ -1,11 +1,11 @@
 """The matches of one rule's pattern, before any policy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import inf
 
 from tests.reference import geometry, trees
-from tests.reference.conditions import as_key, attribute, named_outside_aggregates, passes
+from tests.reference.conditions import as_key, attribute, microseconds, named, passes, value
 from tests.reference.fences import fence_events, relation_events
 from tests.reference.trees import events_of, is_op, leaves, variable
 
@@ -18,15 +18,22 @@ class Way:
     binding: dict
     events: tuple
     deadline: int | None = None
+    waiting: tuple = ()
+    """The order of the event whose deadline that is."""
 
 
 class Matcher:
     def __init__(self, statement, events, zones, windows):
         """`windows` is None unless the rule has AT or BETWEEN."""
-        self.statement, self.events, self.zones, self.windows = statement, sorted(events), zones, windows
+        self.statement, self.zones, self.windows = statement, zones, windows
         self.within = inf if statement.within is None else statement.within
         self.per = [tuple(word.text for word in path) for path in statement.per]
         self._streams, self._derived, self._keys = {}, {}, {}
+        self.events, latest = [], {}
+        for event in sorted(events):
+            track = event.type, self.key(event)
+            latest[track] = replace(event, previous=latest.get(track))
+            self.events.append(latest[track])
 
     def key(self, event):
         """Its PER key, or None if it lacks one."""
@@ -34,6 +41,17 @@ class Matcher:
             values = [attribute(event.attrs, path) for path in self.per]
             self._keys[event] = None if None in values else tuple(map(as_key, values))
         return self._keys[event]
+
+    def key_of_match(self, way, by):
+        """For QUIET and EPISODE: the values of BY, or else the PER key and the zones."""
+        if by:
+            return tuple(as_key(value(expr, way.binding, self.zones)) for expr in by)
+        return self.key(way.events[0]) if way.events else (), frozenset(e.zone for e in way.events if e.zone)
+
+    def start(self, way):
+        if way.events:
+            return way.events[0].time
+        return self.window(way.deadline)[0] if self.statement.within is None else way.deadline - self.within
 
     def stream(self, leaf):
         """The events that a leaf may bind."""
@@ -68,9 +86,26 @@ class Matcher:
                 if binding is None:
                     continue
                 events = tuple(events_of(branch, binding))
-                if self.in_time(events[0].time, events[-1].time) and self._holds(branch, binding, tests, blocking):
-                    waits = any(is_op(node, "NOT") and not after for node, _, after in trees.neighbours(branch))
-                    yield Way(branch, binding, events, self._reach(events)[1] if waits else None)
+                way = self.in_time(events[0].time, events[-1].time) and self._way(branch, binding, events)
+                if way and self._holds(branch, binding, tests, blocking):
+                    yield way
+
+    def _way(self, branch, binding, events):
+        """None if its FOR is NULL."""
+        ends = [node for node, _, after in trees.neighbours(branch) if not after]
+        for node in ends:
+            if is_op(node, "NOT") and node.lasts:
+                deadline = self._deadline(node, binding, events)
+                return None if deadline is None else Way(branch, binding, events, deadline, events[-1].order)
+        if any(is_op(node, "NOT") or trees.is_optional(node) for node in ends):
+            return Way(branch, binding, events, self._reach(events)[1], events[0].order)
+        return Way(branch, binding, events)
+
+    def _deadline(self, negation, binding, events):
+        if not negation.lasts:
+            return self._reach(events)[1]
+        length = microseconds(value(negation.lasts, binding, self.zones))
+        return None if length is None else events[-1].time + length
 
     def _bindings(self, unbound, binding, allowed, taken=()):
         """Each choice of a different event for each leaf, all of one key, and of one zone for each zone variable."""
@@ -79,7 +114,11 @@ class Matcher:
             return
         leaf, *rest = unbound
         for event in self.stream(leaf):
-            if event in taken or (taken and self.key(event) != self.key(taken[0])) or not allowed(event):
+            if (
+                (taken and self.key(event) != self.key(taken[0]))
+                or any(map(event.is_same, taken))
+                or not allowed(event)
+            ):
                 continue
             zone = {leaf.zone.text: (event.zone,)} if leaf.zone else {}
             if all(binding.get(name, bound) == bound for name, bound in zone.items()):
@@ -92,18 +131,21 @@ class Matcher:
             if is_op(leaf, "NOT") or not trees.repeat(leaf):
                 continue
             name, (least, most) = variable(leaf), leaf.repeat
-            each = [part for part in tests if name in named_outside_aggregates(part)]
+            each = [part for part in tests if name in named(part, in_aggregates=False)]
+            own = events_of(branch, binding)
+            waits = not (least or after)
             group = [
                 event
                 for event in self.stream(leaf)
                 if event not in consumed
                 and self.key(event) == self.key(last)
-                and self.in_time(event.time, last.time)
+                and not any(event.is_same(other) for other in own if other not in binding.get(name, ()))
+                and (self.in_time(own[0].time, event.time) if waits else self.in_time(event.time, last.time))
                 and (not before or events_of(before, binding)[-1] < event)
-                and (event < events_of(after, binding)[0] if after else not last < event)
+                and (event < events_of(after, binding)[0] if after else waits or not last < event)
                 and all(passes(part, {**binding, name: (event,)}, self.zones) for part in each)
             ]
-            if len(group) < least or not (after or group[-1] is binding[name][0]):
+            if len(group) < least or not (after or waits or group[-1] is binding[name][0]):
                 return None
             binding = {**binding, name: tuple(group[-most:] if most else group)}
         return binding
@@ -142,13 +184,14 @@ class Matcher:
         own = events_of(branch, binding)
         start = events_of(before, binding)[-1] if before else None
         end = events_of(after, binding)[0] if after else None
+        deadline = self._deadline(negation, binding, own)
 
         def in_scope(event):
             return (
-                event not in own
+                not any(map(event.is_same, own))
                 and self.key(event) == self.key(own[0])
                 and (start < event if start else self._reach(own)[0] <= event.time)
-                and (event < end if end else event.time <= self._reach(own)[1])
+                and (event < end if end else event.time <= deadline)
             )
 
         (pattern,) = negation.operands
@@ -165,7 +208,7 @@ def _anchors(branch):
     return [
         leaf
         for leaf, _, after in trees.neighbours(branch)
-        if trees.is_leaf(leaf) and not (trees.repeat(leaf) and after)
+        if trees.is_leaf(leaf) and not (trees.repeat(leaf) and after) and not trees.is_optional(leaf)
     ]
 
 
@@ -175,7 +218,6 @@ def _share_out(parts, pattern, branch, outer):
     negated = set().union(*map(trees.names, trees.negations(pattern))) - bound
     negated -= set().union(*map(trees.names, leaves(pattern))) - trees.names(branch)
     blocking = {
-        node.at: [part for part in parts if part.names() & trees.names(node) - bound]
-        for node in trees.negations(branch)
+        node.at: [part for part in parts if named(part) & trees.names(node) - bound] for node in trees.negations(branch)
     }
-    return [part for part in parts if not part.names() & negated], blocking
+    return [part for part in parts if not named(part) & negated], blocking

@@ -1,7 +1,7 @@
 """Which candidates of one moment a rule reports."""
 
 from tests.reference import trees
-from tests.reference.conditions import as_key, attribute, passes
+from tests.reference.conditions import as_key, attribute, named, passes
 from tests.reference.patterns import Way
 
 
@@ -28,7 +28,8 @@ def distinct(ways):
     """One way for each set of events, oldest first. It has the older event in the variable written first."""
 
     def preference(way):
-        return [(leaf.at, way.binding[trees.variable(leaf)]) for leaf in trees.leaves(way.branch) if way.events]
+        bound = ((leaf.at, way.binding.get(trees.variable(leaf))) for leaf in trees.leaves(way.branch))
+        return [(at, events) for at, events in bound if events]
 
     chosen = {}
     for way in sorted(ways, key=preference):
@@ -48,13 +49,14 @@ def _merged(ways):
 
 
 def _has_replaced_event(matcher, way, moment):
-    for leaf, _, after in trees.neighbours(way.branch):
+    empty = [name for name, bound in way.binding.items() if not bound]
+    for leaf, _, after in trees.neighbours(way.branch, empty=empty):
         if not trees.is_leaf(leaf) or trees.repeat(leaf):
             continue
         (event,) = way.binding[trees.variable(leaf)]
         limit = trees.events_of(after, way.binding)[0].order if after else moment
         later = [other for other in matcher.stream(leaf) if event.order < other.order < limit]
-        if any(other not in way.events and _replaces(matcher, leaf, event, other) for other in later):
+        if any(not any(map(other.is_same, way.events)) and _replaces(matcher, leaf, event, other) for other in later):
             return True
     return False
 
@@ -65,7 +67,7 @@ def _replaces(matcher, leaf, event, other):
     equated = [
         side.value
         for part in parts
-        if part.op == "=" and len(part.names()) == 2 and all(side.op == "attr" for side in part.args)
+        if part.op == "=" and len(part.names()) == 2 and all(side.variable for side in part.args)
         for side in part.args
         if side.names() == {name}
     ]
@@ -73,5 +75,5 @@ def _replaces(matcher, leaf, event, other):
         matcher.key(other) == matcher.key(event)
         and all(as_key(attribute(other.attrs, path)) == as_key(attribute(event.attrs, path)) for path in equated)
         and other.zone is event.zone
-        and all(passes(part, alone, matcher.zones) for part in parts if part.names() <= alone.keys())
+        and all(passes(part, alone, matcher.zones) for part in parts if named(part) <= alone.keys())
     )

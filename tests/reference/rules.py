@@ -4,8 +4,8 @@ from functools import cache
 
 from cepdb.cdl.parser import parse
 from cepdb.cdl.syntax import events as written_events
-from tests.reference import geometry, occurrences, policies, silence, trees
-from tests.reference.conditions import as_key, attribute, value
+from tests.reference import episodes, geometry, occurrences, policies, silence, trees
+from tests.reference.conditions import EPISODE, attribute, value
 from tests.reference.feed import SECOND, Found
 from tests.reference.occurrences import COMPOSITE, DEADLINE, Occurrence, canonical
 from tests.reference.patterns import Matcher
@@ -18,8 +18,9 @@ def brute_force(text, feed):
 
     @cache
     def depth(name):
-        used = {event.type for event in written_events(statements[name].pattern)} & statements.keys()
-        return max((depth(other) + 1 for other in used), default=0)
+        until = statements[name].episode and statements[name].episode.until
+        used = {event.type for event in (*written_events(statements[name].pattern), *filter(None, [until]))}
+        return max((depth(other) + 1 for other in used & statements.keys()), default=0)
 
     events = [occurrences.stored(index, event) for index, event in enumerate(feed.events)]
     zones = [occurrences.zone(zone) for zone in feed.zones]
@@ -29,7 +30,10 @@ def brute_force(text, feed):
         statement = statements[rank[1]]
         windows = daily_windows(statement, earliest, until) if statement.window else None
         matcher = Matcher(statement, events, zones, windows)
-        for number, (moment, way) in enumerate(_after_quiet(matcher, _reports(matcher, rank, earliest, until))):
+        reports = _after_quiet(matcher, _reports(matcher, rank, earliest, until))
+        if statement.episode:
+            reports = episodes.reports(matcher, reports, rank, until)
+        for number, (moment, way) in enumerate(reports):
             composite = _composite(matcher, way, (*moment, (COMPOSITE, *rank, number)))
             events.append(composite)
             if "HIDDEN" not in statement.clauses:
@@ -47,8 +51,7 @@ def _reports(matcher, rank, earliest, until):
     def by_moment(ways):
         moments = {}
         for way in ways:
-            first = way.events[0].order if way.events else ()
-            moment = way.events[-1].order if way.deadline is None else ((way.deadline, DEADLINE, *rank, first),)
+            moment = way.events[-1].order if way.deadline is None else ((way.deadline, DEADLINE, *rank, way.waiting),)
             if moment[0][0] <= until:
                 moments.setdefault(moment, []).append(way)
         return moments
@@ -71,38 +74,35 @@ def _reports(matcher, rank, earliest, until):
 def _after_quiet(matcher, reports):
     statement, last_reported = matcher.statement, {}
     for moment, way in reports:
-        if statement.quiet_by:
-            key = tuple(as_key(value(expr, way.binding, matcher.zones)) for expr in statement.quiet_by)
-        else:
-            zones = frozenset(event.zone for event in way.events if event.zone)
-            key = (matcher.key(way.events[0]) if way.events else (), zones)
-        time = moment[0][0]
+        key, time = matcher.key_of_match(way, statement.quiet_by), moment[0][0]
         if key not in last_reported or time - last_reported[key] >= (statement.quiet or 0):
             last_reported[key] = time
             yield moment, way
 
 
 def _composite(matcher, way, order):
-    attrs = {".".join(path): attribute(way.events[0].attrs, path) for path in matcher.per}
-    attrs |= {name.text: value(expr, way.binding, matcher.zones) for name, expr in matcher.statement.returns}
+    statement, episode = matcher.statement, way.binding.get(EPISODE)
+    by = episode and statement.episode.by
+    per = [path for path in matcher.per if not by or any(expr.op == "attr" and expr.value == path for expr in by)]
+    attrs = {".".join(path): attribute(way.events[0].attrs, path) for path in per}
+    attrs |= {name.text: value(expr, way.binding, matcher.zones) for name, expr in statement.returns}
+    geom = geometry.collect(event.geom for event in way.events)
     return Occurrence(
         order,
-        canonical(matcher.statement.name.text),
+        canonical(statement.name.text),
         attrs,
-        geometry.collect(event.geom for event in way.events),
+        value(statement.shape, way.binding, matcher.zones) if statement.shape else geom,
         tuple(sorted({source for event in way.events for source in event.sources})),
-        way.events[0].time if way.events else _start_of_silence(matcher, way.deadline),
+        episode.started if episode else matcher.start(way),
     )
 
 
-def _start_of_silence(matcher, deadline):
-    return matcher.window(deadline)[0] if matcher.statement.within is None else deadline - matcher.within
-
-
 def _found(statement, composite, way):
+    first = way.binding[EPISODE].ways[0] if EPISODE in way.binding else way
     parts = {
         (name, index, event.zone.name if event.zone else None)
-        for name, bound in way.binding.items()
+        for name, bound in (*first.binding.items(), *way.binding.items())
+        if name is not EPISODE
         for event in bound
         if isinstance(event, Occurrence)
         for index in event.indexes

@@ -15,6 +15,7 @@ STEPS = 6
 
 
 def in_memory(text, feed, **options):
+    options = {"zone_edges": "short", "until": instant(feed.until), "open_episodes": False} | options
     events = [Event(item["type"], instant(item["t"]), item.get("attrs", {}), item.get("geom")) for item in feed.events]
     zones = [(zone["name"], shapely.from_wkt(zone["geom"]), zone.get("attrs", {})) for zone in feed.zones]
     return [
@@ -26,7 +27,7 @@ def in_memory(text, feed, **options):
             dict(match.attrs),
             tuple((variable, position - 1, zone) for variable, position, zone in match.parts),
         )
-        for match in detect(text, events, zones=zones, zone_edges="short", until=instant(feed.until), **options)
+        for match in detect(text, events, zones=zones, **options)
     ]
 
 

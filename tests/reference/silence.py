@@ -34,7 +34,7 @@ def silences(matcher, pattern, earliest):
             for other in heard
         )
         if not followed and deadline <= matcher.window(last.time)[1]:
-            yield Way(way.branch, way.binding, way.events, deadline)
+            yield Way(way.branch, way.binding, way.events, deadline, way.events[0].order)
     deadline = earliest + matcher.within
     if not matcher.per and matcher.in_time(earliest, deadline) and all(deadline < way.events[-1].time for way in heard):
         yield Way(pattern, {}, (), deadline)

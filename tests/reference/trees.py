@@ -27,10 +27,13 @@ def repeat(leaf):
     return event_of(leaf).repeat
 
 
+def is_optional(node):
+    return is_leaf(node) and (repeat(node) or [1])[0] == 0
+
+
 def without_double_negation(node):
-    if is_op(node, "NOT") and is_op(node.operands[0], "NOT"):
-        return without_double_negation(node.operands[0].operands[0])
-    return node if is_leaf(node) else node.map(without_double_negation)
+    node = node if is_leaf(node) else node.map(without_double_negation)
+    return node.operands[0].operands[0] if is_op(node, "NOT") and is_op(node.operands[0], "NOT") else node
 
 
 def branches(node):
@@ -67,16 +70,23 @@ def zone_variables(node):
     return [item.zone.text for item in walk(node) if item.zone]
 
 
-def neighbours(node, before=None, after=None):
-    """Each leaf and negation of a branch, with the nearest ORDER member that binds an event on either side."""
+def neighbours(node, before=None, after=None, empty=()):
+    """Each leaf and negation of a branch, with the nearest ORDER member that binds an event on either side.
+
+    `empty` has the variables of the optional groups that took none.
+    """
+
+    def binds(member):
+        return any(variable(leaf) not in empty for leaf in leaves(member))
+
     if is_leaf(node) or node.op == "NOT":
         yield node, before, after
         return
     for index, operand in enumerate(node.operands):
         members = node.operands if node.op in ("ORDER", "NEXT") else ()
-        earlier = next(filter(leaves, reversed(members[:index])), before)
-        later = next(filter(leaves, members[index + 1 :]), after)
-        yield from neighbours(operand, earlier, later)
+        earlier = next(filter(binds, reversed(members[:index])), before)
+        later = next(filter(binds, members[index + 1 :]), after)
+        yield from neighbours(operand, earlier, later, empty)
 
 
 def events_of(node, binding):

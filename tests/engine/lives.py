@@ -1,0 +1,70 @@
+"""Random lives for a `Simulation`. A life is a list of steps, each the name of a method and then its arguments."""
+
+from tests.engine.simulation import Simulation, zones_of
+from tests.reference.generate import ZONES
+
+_ZONES = zones_of(ZONES)
+
+
+def disorderly(rng, feed):
+    """Some events are late, and the worker crashes."""
+    share = rng.choice([0.1, 0.3])
+    arrivals = sorted(feed.events, key=lambda event: event["t"] + rng.choice([2, 6, 15, 40]) * (rng.random() < share))
+    life = []
+    for batch in _batches(rng, arrivals):
+        life.append(("store_batch", batch))
+        life += [(step,) for step, chance in (("repair", 0.7), ("save", 0.3), ("crash", 0.1)) if rng.random() < chance]
+    return [*life, ("store_batch", [], feed.until)]
+
+
+def orderly(rng, feed, names):
+    """The worker restarts, and rules get new versions that mean the same."""
+    life = []
+    for batch in _batches(rng, feed.events):
+        life.append(("store_batch", batch))
+        if rng.random() < 0.3:
+            life += [("save",), ("crash",)]
+        elif rng.random() < 0.1:
+            life.append(("redefine", rng.choice(names)))
+    return [*life, ("store_batch", [], feed.until)]
+
+
+def _batches(rng, events):
+    numbered = list(enumerate(events, 1))
+    while numbered:
+        size = rng.choice([1, 1, 2, 5])
+        yield numbered[:size]
+        numbered = numbered[size:]
+
+
+def lived(rules, life):
+    simulation = Simulation(rules, _ZONES)
+    for step, *arguments in life:
+        getattr(simulation, step)(*arguments)
+    simulation.repair()
+    return simulation
+
+
+def calm(rules, life):
+    """The results if all its events come at once."""
+    events = [event for step in life if step[0] == "store_batch" for event in step[1]]
+    return lived(rules, [("store_batch", events, life[-1][2])]).results()
+
+
+def shortest(rules, life):
+    """Describe the fewest steps and events with which a life's results still are not the calm ones."""
+    while shorter := next((one for one in _shorter(life) if lived(rules, one).results() != calm(rules, one)), None):
+        life = shorter
+    found, expected = lived(rules, life).results(), calm(rules, life)
+    wrong = [f"missing {match}" for match in expected if expected.count(match) > found.count(match)]
+    wrong += [f"extra   {match}" for match in found if found.count(match) > expected.count(match)]
+    return "\n".join([*map(repr, life), *wrong])
+
+
+def _shorter(life):
+    """It keeps its last step, and begins with an event."""
+    for position, step in enumerate(life[:-1]):
+        if position or life[1][0] == "store_batch":
+            yield life[:position] + life[position + 1 :]
+        for k in range(len(step[1])) if step[0] == "store_batch" and step[1][1:] else ():
+            yield [*life[:position], (step[0], step[1][:k] + step[1][k + 1 :]), *life[position + 1 :]]
