@@ -28,21 +28,25 @@ LANGUAGE sql IMMUTABLE
 RETURN (SELECT coalesce(jsonb_agg(token ORDER BY n), '[]')
         FROM jsonb_array_elements(tokens) WITH ORDINALITY listed (token, n) WHERE NOT cepdb._comes_of(token, events));
 
--- Whether an episode began or last went on with one of the events, or has gathered their value from one in between.
-CREATE OR REPLACE FUNCTION cepdb._is_touched(tokens jsonb, episode jsonb, events jsonb, spellings jsonb[]) RETURNS boolean
+-- Whether an episode began or last went on with one of the events, or has gathered a value from one in between.
+-- `said` has a key for each value of the events, alone and after its attribute's name.
+CREATE OR REPLACE FUNCTION cepdb._is_touched(
+    key jsonb, tokens jsonb, episode jsonb, events jsonb, said jsonb, spellings jsonb[]) RETURNS boolean
 LANGUAGE sql IMMUTABLE
 RETURN cepdb._untouched(tokens, events) <> tokens OR EXISTS (
     SELECT FROM (SELECT jsonb_path_query(episode -> 6, 'lax $[*].set[*]')
                  UNION ALL SELECT jsonb_path_query(episode -> 6, 'strict $.** ? (@.type() == "string")')) gathered (value)
-    WHERE value = ANY (spellings));
+    WHERE value = ANY (spellings) OR said ? value::text AND NOT EXISTS (  -- Then the events must have had its key.
+        SELECT FROM jsonb_path_query(key, 'lax $[*]') part WHERE NOT EXISTS (
+            SELECT FROM jsonb_each(tokens #> '{0,4}') own WHERE own.value = part AND said ? (own.key || ' ' || part::text))));
 
 -- What is left of a shelf, or NULL. `quiets` has a key for each QUIET that a forgotten match began.
 CREATE OR REPLACE FUNCTION cepdb._shelf_without(
-    shelf jsonb, holder_kind text, others jsonb, events jsonb, spellings jsonb[], quiets jsonb) RETURNS jsonb
-LANGUAGE sql IMMUTABLE
+    shelf jsonb, holder_kind text, others jsonb, events jsonb, said jsonb, spellings jsonb[], quiets jsonb)
+RETURNS jsonb LANGUAGE sql IMMUTABLE
 RETURN CASE
     WHEN holder_kind = 'episodes' THEN
-        CASE WHEN NOT cepdb._is_touched(shelf -> 2, shelf #> '{4,episode}', events, spellings) THEN shelf END
+        CASE WHEN NOT cepdb._is_touched(shelf -> 0, shelf -> 2, shelf #> '{4,episode}', events, said, spellings) THEN shelf END
     WHEN holder_kind = 'quiet' THEN (
         SELECT jsonb_set(shelf, ARRAY[slot::text], jsonb_agg(entry ORDER BY n))
         FROM (SELECT CASE WHEN shelf -> 4 IS NULL THEN 2 ELSE 4 END) of_format (slot),  -- Format 1 made up tokens.
@@ -53,11 +57,11 @@ RETURN CASE
     WHEN others <> '[]' AND holder_kind = 'events' THEN jsonb_set(jsonb_set(shelf, '{2}', others), '{3}', '[]') END;
 
 -- Edits the marking. Where that takes away more than the events' own state, returns whose, and from when to replay it.
-CREATE OR REPLACE FUNCTION cepdb._forget_tokens(events jsonb, spellings jsonb[], quiets jsonb)
+CREATE OR REPLACE FUNCTION cepdb._forget_tokens(events jsonb, said jsonb, spellings jsonb[], quiets jsonb)
 RETURNS TABLE (version text, since bigint) LANGUAGE sql SET jit = off AS $$
     WITH shelves AS MATERIALIZED (
         SELECT bucket, part, page -> 'format' AS format, h, holder, kind, s, shelf,
-               cepdb._shelf_without(shelf, kind, others, events, spellings, quiets) AS kept,
+               cepdb._shelf_without(shelf, kind, others, events, said, spellings, quiets) AS kept,
                others <> '[]' OR shelf -> 0 = '[]' AS is_shared
         FROM (SELECT bucket, part, page::jsonb FROM cepdb._marking OFFSET 0) pages,
              jsonb_array_elements(page -> 'holders') WITH ORDINALITY holders (whole, h),
@@ -82,12 +86,12 @@ $$;
 
 -- A key whose landmarks are all left empty has no need of them, and they would name it. Retention may have removed the
 -- events of a landmark's tokens, so those are judged by their attributes too.
-CREATE OR REPLACE FUNCTION cepdb._forget_landmarks(events jsonb, path text[], spellings jsonb[]) RETURNS void
+CREATE OR REPLACE FUNCTION cepdb._forget_landmarks(events jsonb, said jsonb, path text[], spellings jsonb[]) RETURNS void
 LANGUAGE sql SET jit = off AS $$
     WITH judged AS MATERIALIZED (
         SELECT id, version_id, key, held, (
             SELECT coalesce(jsonb_agg(episode), '[]') FROM jsonb_array_elements(held -> 'episodes') episode
-            WHERE NOT cepdb._is_touched(episode -> 0, episode -> 1, events, spellings) AND NOT EXISTS (
+            WHERE NOT cepdb._is_touched(key::jsonb, episode -> 0, episode -> 1, events, said, spellings) AND NOT EXISTS (
                 SELECT FROM jsonb_array_elements(episode -> 0) token WHERE cepdb._has_value(token -> 4, path, spellings))
         ) AS kept
         FROM (SELECT id, version_id, key, memory::jsonb AS held FROM cepdb._matches WHERE phase = 'landmark' OFFSET 0) m
@@ -111,6 +115,7 @@ DECLARE
     events bigint[] := '{}';
     matches bigint[] := '{}';
     as_keys jsonb;
+    said jsonb := '{}';
     quiets jsonb := '{}';
     replays jsonb;
 BEGIN
@@ -128,7 +133,10 @@ BEGIN
     PERFORM pg_advisory_xact_lock_shared(1667592292, shard) FROM (SELECT shard FROM cepdb._shards ORDER BY 1) in_order;
     UPDATE cepdb._shards SET owner = NULL;
     LOOP
-        DELETE FROM cepdb.events WHERE id IN (SELECT unnest(fresh));
+        WITH erased AS (DELETE FROM cepdb.events WHERE id IN (SELECT unnest(fresh)) RETURNING attrs)
+        SELECT said || coalesce(jsonb_object_agg(spelled, true), '{}') INTO said FROM (
+            SELECT DISTINCT unnest(ARRAY['', lower(own.key) || ' ']) || own.value::text FROM erased, jsonb_each(attrs) own
+            WHERE own.value::text ~ '^(".{1,200}"|-?[0-9]+)$') names_and_ids (spelled);
         events := events || fresh;
         as_keys := (SELECT coalesce(jsonb_object_agg(id, true), '{}') FROM unnest(events) id);
         WITH held AS (
@@ -155,10 +163,10 @@ BEGIN
     DELETE FROM cepdb._set_aside WHERE as_keys ?| event_ids::text[];
     DELETE FROM cepdb._lookup_rows  -- The present ones are copies of the user's, and go when those do.
     WHERE retired IS NOT NULL AND strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings);
-    PERFORM cepdb._forget_landmarks(as_keys, path, spellings);
+    PERFORM cepdb._forget_landmarks(as_keys, said, path, spellings);
 
     SELECT jsonb_object_agg(version, since) INTO replays
-    FROM (SELECT version, min(since) AS since FROM cepdb._forget_tokens(as_keys, spellings, quiets) GROUP BY 1) needed;
+    FROM (SELECT version, min(since) AS since FROM cepdb._forget_tokens(as_keys, said, spellings, quiets) GROUP BY 1) needed;
     UPDATE cepdb._shards SET spoiled = (
         SELECT json_object_agg(key, since) FROM (
             SELECT key, min(own.value::bigint) AS since

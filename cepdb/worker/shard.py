@@ -45,6 +45,8 @@ class Shard:
         self._saved_at, self._save_pause = monotonic(), _SAVE_EVERY
         self._repair_at = self._last_events_at = 0.0
         self._round_is_over = True
+        self._may_lack_tokens = bool(row.spoiled)
+        """`forget` takes tokens out of the saved marking, and counts on the repair that it asks for to put them back."""
         self._stopped: set[int] = set()
         self._loaded = epochs.load(connection, row.epoch, row.share, [row], None, overseer)
         self._clean = (row.saved_batch, self.engine.clock)
@@ -90,7 +92,11 @@ class Shard:
         started = monotonic()
         with shards.transaction(self.connection, self.row.shard):
             repair = epochs.repair(self.connection, self._loaded, self.row.batch, clean=self._clean)
-            self._move()
+            if self._may_lack_tokens:
+                self._write_marking()
+            else:
+                self._move()
+        self._may_lack_tokens = False
         logger.debug("repaired", extra={"added": repair.added, "retracted": repair.retracted})
         self._on_batch(0, bool(repair.added or repair.retracted))
         self._repair_at = monotonic() + _WORK_FOR_EACH_REPAIR * (monotonic() - started)
@@ -101,10 +107,13 @@ class Shard:
         started = monotonic()
         self.engine.sweep()
         with shards.transaction(self.connection, self.row.shard):
-            epochs.save(self.connection, self.engine)
-            self._move(saved_batch=self.row.batch, state=checkpoint.counters(self.engine))
+            self._write_marking()
         self._saved_at = monotonic()
         self._save_pause = max(_SAVE_EVERY, _WORK_FOR_EACH_SAVE * (self._saved_at - started))
+
+    def _write_marking(self) -> None:
+        epochs.save(self.connection, self.engine)
+        self._move(saved_batch=self.row.batch, state=checkpoint.counters(self.engine))
 
     def _of_this_epoch(self, batches: list[log.Batch]) -> list[log.Batch]:
         return list(takewhile(lambda batch: not batch.rules_change or batch.n <= self.row.epoch, batches))
@@ -156,7 +165,7 @@ class Shard:
         self.engine.distrust({int(version): time for version, time in (self.row.spoiled or {}).items()})
         with shards.transaction(self.connection, self.row.shard):
             self._move()
-        self.repair()  # `forget` may have left a rule without tokens that it needs.
+        self.repair()
         if self._triage.is_careful:  # The next fault is likely to come soon.
             self.save()
 

@@ -70,7 +70,8 @@ def test_a_dump_holds_no_trace_and_later_events_start_afresh(cluster, stage, nev
     before(stage, ["first", GONE, "last"])
     stage.db.execute("UPDATE cepdb.composite_events SET acknowledged_at = now() WHERE rule = 'met'")
     assert len(stage.retracted("wrong")) == 6
-    others = stage.listed("id", "pair")[::2]
+    others = [number for number, unit in stage.listed("id, attrs ->> 'unit'", "pair") if unit != GONE]
+    assert len(others) == 4
     assert stage.call("forget", attribute, gone) >= 5
     for _ in range(2):
         text = dump(cluster, stage.dsn)
