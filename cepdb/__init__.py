@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from cepdb.history.backtest import BacktestMatch
     from cepdb.history.why import WhyStep
     from cepdb.memory import Event, Match, detect
-    from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, Status
+    from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, SetAside, Status
 
 __all__ = [
     "AsyncClient",
@@ -26,6 +26,7 @@ __all__ = [
     "Explanation",
     "Match",
     "RuleStatus",
+    "SetAside",
     "Status",
     "WhyStep",
     "connect",
@@ -48,6 +49,7 @@ _HOMES = {
     "Explanation": "cepdb.explanation",
     "Match": "cepdb.memory",
     "RuleStatus": "cepdb.store.public.records",
+    "SetAside": "cepdb.store.public.records",
     "Status": "cepdb.store.public.records",
     "WhyStep": "cepdb.history.why",
     "connect": "cepdb.client",

@@ -60,6 +60,9 @@ BEGIN
     IF geom IS NULL OR @postgis@.ST_IsEmpty(geom) THEN
         fault := 'it has no shape';
         RETURN;
+    ELSIF NOT cepdb._is_readable(geom) THEN
+        fault := 'it has a ring of too few points, or collections nested too deeply';
+        RETURN;
     END IF;
     shape := CASE WHEN @postgis@.ST_NPoints(geom) > max_vertices THEN geom ELSE cepdb._stored_geometry(geom, srid) END;
     IF shape IS NULL AND srid <> 0 THEN

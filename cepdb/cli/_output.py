@@ -1,4 +1,4 @@
-"""Where `detect` and `backtest` put their matches, and in which format."""
+"""Where a command puts its matches, and in which format."""
 
 import io
 import sys
@@ -28,11 +28,13 @@ def check_folder(context: click.Context, parameter: click.Parameter, path: Path 
     return path
 
 
+open_episodes_option = click.option(
+    "--open-episodes", is_flag=True, help="Also list the episodes that have not ended, last, with the phase open."
+)
+
+
 def output_options(command: _Command) -> _Command:
-    """Adds `format_name`, `output_path` and `open_episodes`."""
-    command = click.option(
-        "--open-episodes", is_flag=True, help="Also list the episodes that have not ended, last, with the phase open."
-    )(command)
+    """Adds `format_name` and `output_path`."""
     command = click.option(
         "--output",
         "-o",

@@ -20,7 +20,7 @@ def read_time(context: click.Context, parameter: click.Parameter, text: str | No
         raise click.BadParameter(str(error)) from None
 
 
-def _read_end(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
+def read_end(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
     """As `read_time`, except that a date alone stands for the last instant of its day."""
     if text is not None:
         with suppress(ValueError):  # Only a date without a clock can take one.
@@ -31,5 +31,5 @@ def _read_end(context: click.Context, parameter: click.Parameter, text: str | No
 def period_options(command: Command) -> Command:
     start = "Such as 2024-05-01T12:00, in UTC unless it has an offset. Default: the first event."
     end = "Included, and a date alone is its whole day. Absences are decided up to it. Default: the database's clock."
-    command = click.option("--to", "end", metavar="TIME", callback=_read_end, help=end)(command)
+    command = click.option("--to", "end", metavar="TIME", callback=read_end, help=end)(command)
     return click.option("--from", "start", metavar="TIME", callback=read_time, help=start)(command)

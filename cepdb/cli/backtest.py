@@ -10,7 +10,7 @@ import click
 
 from cepdb.cli._dsn import dsn_option, resolve
 from cepdb.cli._files import say
-from cepdb.cli._output import Output, output_options
+from cepdb.cli._output import Output, open_episodes_option, output_options
 from cepdb.cli._period import period_options
 from cepdb.cli._rules import written_rules
 from cepdb.history import backtest as history
@@ -26,6 +26,7 @@ from cepdb.store.public import api, past, results
 @click.argument("given", metavar="RULES")
 @period_options
 @output_options
+@open_episodes_option
 @dsn_option
 def backtest(
     given: str,

@@ -10,7 +10,7 @@ import click
 
 from cepdb.cli._files import FILE, file_options, say
 from cepdb.cli._job import run_job, scratch_dsn_option
-from cepdb.cli._output import Output, check_folder, output_options
+from cepdb.cli._output import Output, check_folder, open_episodes_option, output_options
 from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions
 from cepdb.files.lookups import LookupFile
@@ -26,6 +26,7 @@ from cepdb.store.public import results
 @click.argument("rules_path", metavar="RULES", type=click.Path(exists=True, path_type=Path))
 @click.argument("files", nargs=-1, required=True, type=FILE)
 @output_options
+@open_episodes_option
 @click.option(
     "--map",
     "map_path",

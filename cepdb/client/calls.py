@@ -17,9 +17,9 @@ from cepdb.errors import CepdbError
 from cepdb.history.rulebook import Rulebook
 from cepdb.report import frames
 from cepdb.store.link import Link
-from cepdb.store.public import api
+from cepdb.store.public import api, overview_attributes
 from cepdb.store.public.reading import records
-from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, Status
+from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, SetAside, Status
 
 if TYPE_CHECKING:
     from cepdb.memory import Event
@@ -37,6 +37,7 @@ class _Filters(TypedDict, total=False):
     since: datetime | None
     until: datetime | None
     acknowledged: bool | None
+    attrs: Mapping[str, object] | None
     limit: int | None
 
 
@@ -183,6 +184,24 @@ class Client(Explaining):
         """Make a failed or pending call due now."""
         self._call("retry_call", id=id)
 
+    def set_aside(self) -> list[SetAside]:
+        """The events, matches and rules that detection went on without."""
+        return api.set_aside(self._link)
+
+    def retry_set_aside(self, id: int | None = None) -> int:
+        """Have a worker try again one thing that was set aside, or all. Returns how many that is."""
+        return int(self._call("retry_set_aside", id=id))
+
+    def discard_set_aside(self, id: int) -> None:
+        """Give up on something that was set aside. An event is deleted."""
+        self._call("discard_set_aside", id=id)
+
+    def forget(self, attribute: str, value: object) -> int:
+        """Erase the events whose attribute has this value, and all that came of them. Returns their number."""
+        if value is None:
+            raise CepdbError("forget needs a value")
+        return int(self._call("forget", attribute=attribute, value=overview_attributes.spelling(value)))
+
     def configure(self, name: str, value: str | float | timedelta) -> None:
         """Change a setting or a limit."""
         self._call("configure", name=name, value=value)
@@ -236,12 +255,17 @@ class Client(Explaining):
         since: datetime | None = None,
         until: datetime | None = None,
         acknowledged: bool | None = None,
+        attrs: Mapping[str, object] | None = None,
         limit: int | None = None,
         as_frame: bool = False,
     ) -> list[CompositeEvent] | frames.GeoDataFrame:
-        """Matches in order of id: those with an id above `after`, that ended from `since` to `until`."""
+        """Matches in order of id: those with an id above `after`, that ended from `since` to `until`.
+
+        `attrs` keeps those whose attributes have these values.
+        """
         filters = {"rule": rule, "after": after, "since": since, "until": until, "acknowledged": acknowledged}
-        found = records(CompositeEvent, self._link.send(*api.COMPOSITE_EVENTS.page(limit, **filters)).rows)
+        page = api.COMPOSITE_EVENTS.page(limit, overview_attributes.tests(self._link, attrs), **filters)
+        found = records(CompositeEvent, self._link.send(*page).rows)
         return frames.of_records(CompositeEvent, found, api.is_plane(self._link)) if as_frame else found
 
     @overload

@@ -46,7 +46,7 @@ class Shard:
         self._repair_at = self._last_events_at = 0.0
         self._round_is_over = True
         self._may_lack_tokens = bool(row.spoiled)
-        """`forget` takes tokens out of the saved marking, and counts on the repair that it asks for to put them back."""
+        """`forget` takes tokens out of the saved marking. The repair that it asks for puts them back."""
         self._stopped: set[int] = set()
         self._loaded = epochs.load(connection, row.epoch, row.share, [row], None, overseer)
         self._clean = (row.saved_batch, self.engine.clock)

@@ -8,8 +8,9 @@ from psycopg import sql
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.store.link import Link, Parameters
+from cepdb.store.public.overview_attributes import Tests
 from cepdb.store.public.reading import canonical, columns, read
-from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, Status
+from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, SetAside, Status
 from cepdb.store.public.values import as_ewkb, as_json, as_text
 
 Request = tuple[str, Parameters | None]
@@ -76,12 +77,16 @@ class Listing(NamedTuple):
     def last(self) -> Request:
         return f"SELECT coalesce((SELECT {self.order} FROM cepdb.{self.view} ORDER BY 1 DESC LIMIT 1), 0)", {}
 
-    def page(self, limit: int | None, **filters: object) -> Request:
-        """The rows that pass each of the `_FILTERS` that is not None."""
-        given = _given(filters)
-        tests = " AND ".join(_FILTERS[name].format(order=self.order) for name in given) or "true"
-        statement = f"SELECT {columns(self.record)} FROM cepdb.{self.view} WHERE {tests} ORDER BY {self.order}"
-        return f"{statement} LIMIT %(limit)s", {**given, "limit": as_text(limit)}
+    def page(self, limit: int | None, attrs: Tests | None = None, **filters: object) -> Request:
+        test, parameters = self.choosing(attrs, **filters)
+        statement = f"SELECT {columns(self.record)} FROM cepdb.{self.view} WHERE {test} ORDER BY {self.order}"
+        return f"{statement} LIMIT %(limit)s", {**parameters, "limit": as_text(limit)}
+
+    def choosing(self, attrs: Tests | None, **filters: object) -> tuple[str, Parameters]:
+        """A condition for the rows that pass `attrs`, and each of the `_FILTERS` that is not None."""
+        given, (of_attrs, values) = _given(filters), attrs or ([], {})
+        tests = [*(_FILTERS[name].format(order=self.order) for name in given), *of_attrs]
+        return " AND ".join(tests) or "true", given | _texts(values)
 
 
 COMPOSITE_EVENTS = Listing("composite_events", "id", CompositeEvent)
@@ -109,6 +114,10 @@ def acknowledge(link: Link, id: int, note: str | None) -> bool:
 
 def rules(link: Link) -> list[RuleStatus]:
     return read(link, RuleStatus, "SELECT * FROM cepdb.rules ORDER BY name")
+
+
+def set_aside(link: Link) -> list[SetAside]:
+    return read(link, SetAside, "SELECT * FROM cepdb.set_aside ORDER BY id")
 
 
 def status(link: Link) -> Status:

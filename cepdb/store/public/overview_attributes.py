@@ -50,7 +50,7 @@ def values(link: Link, name: str, limit: int) -> list[str]:
     return [value for (value,) in link.send(statement, {"name": as_text(name), "n": str(limit)}).rows]
 
 
-def tests(link: Link, wanted: Mapping[str, str] | None) -> Tests:
+def tests(link: Link, wanted: Mapping[str, object] | None) -> Tests:
     """A name may be in any case and lead into JSON, as in a rule. Text also finds the number or truth it spells."""
     if not wanted:
         return Tests([], {})
@@ -59,11 +59,16 @@ def tests(link: Link, wanted: Mapping[str, str] | None) -> Tests:
         f"attribute_{number}": [
             as_json(reduce(lambda inner, step: {step: inner}, reversed(path), value))
             for path in _paths(name, known)
-            for value in _meanings(text)
+            for value in _meanings(spelling(given))
         ]
-        for number, (name, text) in enumerate(wanted.items())
+        for number, (name, given) in enumerate(wanted.items())
     }
     return Tests([f"attrs @> ANY(CAST(%({name})s AS jsonb[]))" for name in parameters], parameters)
+
+
+def spelling(value: object) -> str:
+    """A value as it is typed into a filter."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _paths(name: str, known: set[str]) -> set[tuple[str, ...]]:

@@ -86,11 +86,19 @@ def instant(connection: Connection, time: datetime) -> int:
 
 
 def extent(connection: Connection) -> Extent:
+    """Events that wait, being dated far in the future, do not make it later. See `cepdb._horizon`."""
     query = f"""
-        SELECT coalesce(max(id), 0), {micros("min(occurred_at)")}, {micros("max(occurred_at)")},
-               (SELECT {micros("clock")} FROM cepdb.status), {micros("statement_timestamp()")},
-               (SELECT value = 'live' FROM cepdb.settings WHERE name = 'clock')
-        FROM cepdb.events"""
+        WITH bounds AS (
+            SELECT clock, statement_timestamp() AS wall, statement_timestamp() + value::interval AS horizon
+            FROM cepdb.status, cepdb.settings WHERE name = 'future_limit'
+        ), stored AS (
+            SELECT max(id) AS last_id, min(occurred_at) AS earliest, max(occurred_at) AS latest,
+                   max(occurred_at) FILTER (WHERE occurred_at <= (SELECT horizon FROM bounds)) AS latest_due
+            FROM cepdb.events)
+        SELECT coalesce(last_id, 0), {micros("earliest")},
+               {micros("CASE WHEN greatest(earliest, clock) > wall THEN latest ELSE latest_due END")},
+               {micros("clock")}, {micros("wall")}, (SELECT value = 'live' FROM cepdb.settings WHERE name = 'clock')
+        FROM bounds, stored"""
     last_id, earliest, latest, clock, now, is_live = connection.execute(query).fetchall()[0]
     return Extent(last_id, earliest, now if is_live else max({latest, clock} - {None}, default=None))
 

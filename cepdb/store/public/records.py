@@ -78,3 +78,16 @@ class Status:
     stalled: str | None = None
     warnings: list[str] = field(default_factory=list, hash=False)
     passed_over_events: int = 0
+    set_aside: int = 0
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """A row of `cepdb.set_aside`: something that detection went on without."""
+
+    id: int
+    kind: Literal["event", "match", "rule"]
+    rule: str | None
+    event_ids: list[int]
+    error: str
+    set_aside_at: datetime

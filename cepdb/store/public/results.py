@@ -1,7 +1,7 @@
 """Reading what a run found, for the command line's reports."""
 
 import json
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -13,12 +13,16 @@ from shapely.geometry.base import BaseGeometry
 from cepdb.store.connection import Connection as Connection
 from cepdb.store.connection import connect as connect_plainly
 
+Choice = tuple[str, Mapping[str, Any]]
+"""A condition on `cepdb.composite_events`, and its parameters."""
+_ALL: Choice = ("true", {})
+
 _MATCHES = """
 SELECT c.id, c.rule, c.started_at, c.ended_at, c.geom::bytea, c.attrs::text,
        ARRAY(SELECT DISTINCT p.zone FROM cepdb.composite_parts p
              WHERE p.composite_id = c.id AND p.zone IS NOT NULL ORDER BY 1),
        c.phase, c.episode, e.types, e.times, e.attrs
-FROM cepdb.composite_events c
+FROM (SELECT * FROM cepdb.composite_events WHERE {test}) c
 CROSS JOIN LATERAL (
     SELECT array_agg(e.type ORDER BY i.n) AS types, array_agg(e.occurred_at ORDER BY i.n) AS times,
            array_agg(e.attrs::text ORDER BY i.n) AS attrs
@@ -148,17 +152,24 @@ def match_counts(connection: Connection) -> dict[str, int]:
     return dict(connection.execute("SELECT rule, count(*) FROM cepdb.composite_events GROUP BY rule").fetchall())
 
 
-def match_attributes(connection: Connection) -> list[str]:
+def match_attributes(connection: Connection, choice: Choice = _ALL) -> list[str]:
     """The name of every attribute that some match has, rule by rule."""
-    rows = connection.execute(
-        "SELECT key FROM cepdb.composite_events, jsonb_object_keys(attrs) key GROUP BY key ORDER BY min(rule), key"
+    query = (
+        "SELECT key FROM cepdb.composite_events, jsonb_object_keys(attrs) key WHERE {} GROUP BY 1 ORDER BY min(rule), 1"
     )
+    rows = connection.execute(query.format(choice[0]), choice[1])
     return [key for (key,) in rows]
 
 
-def matches(connection: Connection, each: int | None = None) -> Generator[Match, None, None]:
+def has_matches(connection: Connection, choice: Choice, of_episodes: bool = False) -> bool:
+    query = f"SELECT 1 FROM cepdb.composite_events WHERE {choice[0]} {'AND phase IS NOT NULL' * of_episodes} LIMIT 1"
+    return bool(connection.execute(query, choice[1]).fetchall())
+
+
+def matches(connection: Connection, each: int | None = None, choice: Choice = _ALL) -> Generator[Match, None, None]:
     """Streams the matches in the order they were decided: all, or the first so many of each rule."""
-    for *row, types, times, parts in _streamed(connection, _MATCHES, {"each": each}):
+    query, parameters = _MATCHES.format(test=choice[0]), {"each": each, **choice[1]}
+    for *row, types, times, parts in _streamed(connection, query, parameters):
         # The standard decoder, because it keeps integers of any size exact.
         events = [Part(*part) for part in zip(types or (), times or (), map(json.loads, parts or ()), strict=True)]
         yield _match(row, events)
