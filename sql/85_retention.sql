@@ -239,9 +239,30 @@ BEGIN
     RETURN true;
 END $$;
 
--- Removes the former shapes of zones that no token holds and no event can still be judged against.
--- Returns whether there may be more.
-CREATE OR REPLACE FUNCTION cepdb._prune_zones(most integer) RETURNS boolean
+-- The lowest batch and id of the events that may yet be detected or replayed. NULL if there are none.
+CREATE OR REPLACE VIEW cepdb._replayable AS
+SELECT min(n) AS batch, least(min(lower(ids)), (SELECT min(ids[1]) FROM cepdb._inbox),
+                              (SELECT min(ids[1]) FROM cepdb._waiting)) AS event_id
+FROM cepdb._batches
+WHERE size > 0 AND (made_at >= (SELECT cepdb._expiry()) OR n > (SELECT cepdb._saved_batch())
+                    OR last_at > (SELECT coalesce(pruned_until, '-infinity') FROM cepdb._sequencer));
+
+-- The marks that all those events come after.
+CREATE OR REPLACE VIEW cepdb._passed_marks AS
+SELECT m.* FROM cepdb._marks m, cepdb._replayable r
+WHERE m.sealed <= (SELECT cepdb._saved_batch()) AND (m.event_id >= r.event_id OR m.batch > r.batch) IS NOT TRUE;
+
+-- The ids and batches of held events, whose conditions may yet be tested against the lookups of their day.
+-- Those that `since` reaches back to count as stored just after their rule.
+CREATE OR REPLACE VIEW cepdb._held_moments AS
+SELECT range_agg(int8range(id, id + 1)) AS ids, range_agg(int8range(batch, batch + 1)) AS batches FROM (
+    SELECT (token ->> 2)::bigint, (token ->> 3)::bigint FROM cepdb._held_tokens
+    UNION SELECT m.event_id + 1, m.sealed FROM cepdb._rule_versions v JOIN cepdb._marks m ON m.id = v.defined
+          WHERE v.since IS NOT NULL AND v.dropped IS NULL AND m.sealed IS NOT NULL) held (id, batch);
+
+-- Removes the former shapes of zones that no token holds and no event can still be judged against. A dropped zone's
+-- last shape also stays for the EXIT of each track that is in it. Returns whether there may be more.
+CREATE OR REPLACE FUNCTION cepdb._prune_shapes(most integer) RETURNS boolean
 LANGUAGE plpgsql SET jit = off SET enable_nestloop = off AS $$
 DECLARE
     removed integer;
@@ -250,18 +271,47 @@ BEGIN
        OR NOT cepdb._try_housekeeping() THEN
         RETURN false;
     END IF;
-    WITH replayable AS (
-        SELECT min(n) AS batch, least(min(lower(ids)), (SELECT min(ids[1]) FROM cepdb._inbox),
-                                      (SELECT min(ids[1]) FROM cepdb._waiting)) AS event_id
-        FROM cepdb._batches
-        WHERE size > 0 AND (made_at >= (SELECT cepdb._expiry()) OR n > (SELECT cepdb._saved_batch())
-                            OR last_at > (SELECT coalesce(pruned_until, '-infinity') FROM cepdb._sequencer)))
+    WITH passed AS MATERIALIZED (SELECT id FROM cepdb._passed_marks), stays (zone_id) AS (
+        SELECT jsonb_path_query(coalesce(shelf -> 4, shelf #> '{2,0,8}'), 'strict $[*][0]', silent => true)  -- or format 1
+        FROM cepdb._marking, jsonb_path_query(page::jsonb, '$.holders[*]') holder,
+             jsonb_array_elements(holder -> 'shelves') shelf
+        WHERE holder ->> 'id' IN (SELECT a.place FROM cepdb._arcs a JOIN cepdb._transitions t ON t.id = a.transition
+                                  WHERE a.kind = 'state' AND t.kind = 'track')
+    ), last_shapes AS (
+        SELECT max(id) AS id FROM cepdb._zone_versions
+        WHERE created IN (TABLE passed) AND to_jsonb(zone_id) IN (TABLE stays) GROUP BY zone_id)
     DELETE FROM cepdb._zone_versions WHERE id = ANY (ARRAY(
-        SELECT z.id FROM cepdb._zone_versions z JOIN cepdb._marks m ON m.id = z.retired, replayable
-        WHERE m.sealed <= (SELECT cepdb._saved_batch())
-          AND (m.event_id >= replayable.event_id OR m.batch > replayable.batch) IS NOT TRUE
+        SELECT z.id FROM cepdb._zone_versions z
+        WHERE z.retired IN (TABLE passed) AND NOT EXISTS (SELECT FROM last_shapes WHERE id = z.id)
           AND NOT EXISTS (SELECT FROM cepdb._held_tokens WHERE (token ->> 6)::bigint = z.id)
         LIMIT most));
     GET DIAGNOSTICS removed = ROW_COUNT;
     RETURN removed = most;
 END $$;
+
+-- Removes the former rows of lookups that no event can still meet. Returns whether there may be more.
+CREATE OR REPLACE FUNCTION cepdb._prune_lookups(most integer) RETURNS boolean
+LANGUAGE plpgsql SET jit = off SET enable_nestloop = off AS $$
+DECLARE
+    removed integer;
+BEGIN
+    IF NOT EXISTS (SELECT FROM cepdb._lookup_rows WHERE retired IS NOT NULL) OR cepdb._await_expiry() IS NULL
+       OR NOT cepdb._try_housekeeping() THEN
+        RETURN false;
+    END IF;
+    most := 20 * most;  -- Finding what tokens hold costs as much for few rows as for many.
+    WITH held AS MATERIALIZED (TABLE cepdb._held_moments)
+    DELETE FROM cepdb._lookup_rows WHERE id = ANY (ARRAY(
+        SELECT r.id FROM cepdb._lookup_rows r
+        JOIN cepdb._marks c ON c.id = r.created JOIN cepdb._passed_marks e ON e.id = r.retired
+        WHERE (int8range(c.event_id, greatest(c.event_id, e.event_id), '(]') && (SELECT ids FROM held)
+               OR int8range(c.sealed, greatest(c.sealed, e.batch)) && (SELECT batches FROM held)) IS NOT TRUE
+        LIMIT most));
+    GET DIAGNOSTICS removed = ROW_COUNT;
+    RETURN removed = most;
+END $$;
+
+-- One step for all that marks of the subject `zone` have retired.
+CREATE OR REPLACE FUNCTION cepdb._prune_zones(most integer) RETURNS boolean
+LANGUAGE sql
+RETURN true = ANY (ARRAY[cepdb._prune_shapes(most), cepdb._prune_lookups(most)]);

@@ -46,6 +46,9 @@ def reporting() -> Iterator[None]:
 @Operations.register_operation("create_zone_watch")
 @Operations.register_operation("replace_zone_watch", "create_zone_watch")
 @Operations.register_operation("drop_zone_watch")
+@Operations.register_operation("create_lookup_watch")
+@Operations.register_operation("replace_lookup_watch", "create_lookup_watch")
+@Operations.register_operation("drop_lookup_watch")
 @Operations.register_operation("create_action")
 @Operations.register_operation("replace_action", "create_action")
 @Operations.register_operation("drop_action")
@@ -151,6 +154,16 @@ class _CepdbOperations:
     def drop_zone_watch(cls, operations: Operations, source: str) -> None:
         """Stop following a table of zones, and drop the zones that came from it."""
         _call(operations, "unwatch_zones", source=source)
+
+    @classmethod
+    def create_lookup_watch(cls, operations: Operations, name: str, source: str, key_column: str | None = None) -> None:
+        """Follow the table `source`, so that `LOOKUP(name, key)` gives its row."""
+        _call(operations, "watch_lookup", name=name, source=source, key_column=key_column)
+
+    @classmethod
+    def drop_lookup_watch(cls, operations: Operations, name: str) -> None:
+        """Stop following a lookup's table."""
+        _call(operations, "unwatch_lookup", name=name)
 
     @classmethod
     def create_action(

@@ -158,6 +158,14 @@ class Client(Explaining):
         """Stop following a table of zones, and drop the zones that came from it."""
         self._call("unwatch_zones", source=source)
 
+    def watch_lookup(self, name: str, source: str, key_column: str | None = None) -> None:
+        """Follow the table `source`, so that `LOOKUP(name, key)` gives its row. The default key is the primary one."""
+        self._call("watch_lookup", name=name, source=source, key_column=key_column)
+
+    def unwatch_lookup(self, name: str) -> None:
+        """Stop following a lookup's table. For later events it has no rows."""
+        self._call("unwatch_lookup", name=name)
+
     def define_action(
         self,
         name: str,

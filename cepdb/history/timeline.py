@@ -10,6 +10,7 @@ from cepdb.engine.model.moment import Step
 from cepdb.engine.model.tokens import NOTHING, Token
 from cepdb.engine.model.values import FOREVER, Key
 from cepdb.history import unfinished
+from cepdb.history.lengths import Lengths
 from cepdb.history.rerun import Rerun
 from cepdb.net.canonical import slots_in
 from cepdb.net.graph import Graph
@@ -21,6 +22,7 @@ _REPETITIVE = ("failed", "blocked", "passed over", "too few")
 _NOTHING_HAPPENED = ("unmatched", "harmless")
 _MOST_GATHERED = 3
 """Of a run of matches that join episodes. One step stands for the rest, with their number as its detail."""
+_NO_LENGTH = "the length of its FOR is NULL or no number"
 _ENDING_A_RUN = ("opened", "matched", "dropped")
 
 
@@ -36,6 +38,7 @@ class Timeline:
         self._graph = rerun.engine.graph
         self._operators = rerun.engine.of_version[version.id]
         self._nodes = self._operators.keys()
+        self._lengths = Lengths(rerun.engine, version)
         self._steps: deque[Step] = deque(maxlen=MOST_STEPS)
         self._moment: tuple[int, int] | None = None
         self._counts: Counter[tuple[str, str]] = Counter()
@@ -50,15 +53,22 @@ class Timeline:
         if step.node not in self._nodes or not self._is_ours(step):
             return
         self.has_events = True
-        if step.what in ("expired", "replaced"):
-            oldest = FOREVER if step.what == "expired" else step.time - self._operators[step.node].keep
-            for token in (token for token in step.events if token.time < oldest):
+        has_wait = step.node in self._lengths.waits
+        if step.what in ("expired", "replaced") or (step.what == "blocked" and has_wait):
+            now = FOREVER + 1 if step.what == "expired" else step.time
+            for token in (token for token in step.events if self._end_of(step.node, token) < now):
                 self._expire(step.node, token)
-            step = step._replace(events=tuple(token for token in step.events if token.time >= oldest))
+            step = step._replace(events=tuple(token for token in step.events if self._end_of(step.node, token) >= now))
             if not step.events:
                 return
+        elif step.what == "held" and has_wait:
+            length = self._lengths.waits[step.node](step.events[0])
+            step = step._replace(what="skipped", detail=_NO_LENGTH) if length is None else step._replace(detail=length)
+        interruptions = list(self._lengths.breaks(step)) if step.what == "tracked" else []
         if step.time < self._start:
             return
+        for interruption in interruptions:
+            self._keep(interruption)
         if step.what in _ENDING_A_RUN:
             self._end_run(step.key)
         if step.what in ("opened", "gathered") and self._not_ending and self._not_ending.events[0] in step.events:
@@ -95,7 +105,13 @@ class Timeline:
         if kind in ("join", "wait"):
             slots = dict(zip(sorted(slots_in(step.detail)), step.events, strict=True))
             arcs = (arc for arc in graph.inputs[step.node] if arc.kind != "inhibit" and arc.position in slots)
-            pairs = [(graph.makers[arc.place], slots[arc.position]) for arc in arcs]
+            pairs = [
+                (graph.makers[arc.place], slots[arc.position]) for arc in arcs if slots[arc.position] is not NOTHING
+            ]
+            if not pairs:  # The test names only a group that took no events.
+                selects = (graph.makers[arc.place] for arc in graph.inputs[step.node])
+                event = self._rerun.engine.moment.event
+                return any(key_reader(graph.key(select))(event) in self._keys for select in selects)
         elif kind == "locate":
             selects = (node for node in self._nodes if node in graph.inputs)
             pairs = [(s, step.events[0]) for s in selects if graph.makers.get(graph.inputs[s][0].place) == step.node]
@@ -131,8 +147,14 @@ class Timeline:
 
     def _expire(self, node: str, token: Token) -> None:
         """The engine evicts when it suits it. The timeline tells when the token's use ended."""
-        if (time := token.time + self._operators[node].keep) >= self._start:
+        if self._start <= (time := self._end_of(node, token)) < FOREVER and time >= token.time:
             self._keep(Step(time, None, "expired", node, (token,)))
+
+    def _end_of(self, place: str, token: Token) -> int:
+        """When a held token's use ends: FOREVER if no time says so, and before its own time if it has none."""
+        if wait := self._lengths.waits.get(place):
+            return token.time + (-1 if (length := wait(token)) is None else length)
+        return FOREVER if (keep := self._operators[place].keep) >= FOREVER // 2 else token.time + keep
 
     def _left_over(self) -> Iterator[Step]:
         clock, own = self._rerun.clock, self._rerun.engine.of_version[self._version.id].values()
@@ -142,10 +164,10 @@ class Timeline:
             for holder in filter(partition.__contains__, own):
                 for tokens, _, deadlines in holder.save(partition):
                     for token in tokens if holder.kind == "events" else ():
-                        if token.time + holder.keep <= clock:
+                        if (end := self._end_of(holder.node, token)) <= clock:
                             self._expire(holder.node, token)
                         else:
-                            yield Step(clock, partition.key, "holding", holder.node, (token,), token.time + holder.keep)
+                            yield Step(clock, partition.key, "holding", holder.node, (token,), end)
                     for due in sorted({due for waiter in own for due in deadlines.get(waiter, ()) if due > clock}):
                         yield Step(clock, partition.key, "waiting", holder.node, (), due)
 

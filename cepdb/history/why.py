@@ -29,7 +29,7 @@ from cepdb.store.public import past
 _NOT_STORED = " It is not in cepdb.composite_events."
 _WHY_NOT_STORED = (
     "A match is missing from cepdb.composite_events if no worker has reached it yet, if its events were stored before"
-    " this version of the rule or during a pause, if the zones have changed since, or if it was deleted."
+    " this version of the rule or during a pause, if zones or lookups have changed since, or if it was deleted."
 )
 
 
@@ -109,6 +109,8 @@ def _replay(
         notes.append(_WHY_NOT_STORED)
     if keys and rule.episode and reach_of(rerun.engine.graph, version).crosses_keys:
         notes.append("An episode of this rule may gather several keys. Its end is told with that of its latest match.")
+    if rerun.engine.graph.lookups:
+        notes.append("Lookups have today's rows here. The worker gave each event those of the moment it was stored.")
     if timeline.dropped:
         notes.append(f"{timeline.dropped:,} earlier steps are left out. Give a shorter period to see them.")
     if alike := timeline.alike:

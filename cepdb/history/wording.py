@@ -32,6 +32,8 @@ class Wording:
         self._types = types
         self._variables = Variables(rule, engine.graph, version.final)
         self._evaluator = Evaluator(engine.zones, engine.moment, rule.timezone, version.view)
+        joins = (node.spec for node in engine.graph.transitions(version.final) if node.kind == "join")
+        self._awaits_group = any(join["deadline"] and all(gap["before"] for gap in join["absences"]) for join in joins)
 
     def sentence(self, step: Step) -> str:
         events, detail, variables = self._events(step.events), step.detail, self._variables
@@ -41,7 +43,8 @@ class Wording:
             return episode_wording.sentence(self._rule.episode, step, _after(" of ", events), last)
         match step.what:
             case "held":
-                return f"{events} is held as {variables.in_place(step.node)}."
+                wait = "" if detail is None else f", and waits for {show_duration(detail)}"
+                return f"{events} is held as {variables.in_place(step.node)}{wait}."
             case "failed":
                 return self._failure(step)
             case "unmatched":
@@ -66,6 +69,9 @@ class Wording:
                 return f"{events} is outside the rule's window of time."
             case "tracked":
                 return f"{events} {_standing(*detail)}."
+            case "interrupted":
+                silence, zone = show_duration(detail[0]), _in_zone(detail[1] and detail[1].name)
+                return f"{events}{zone} comes after a silence of {silence}, longer than GAP, so its stay starts anew."
             case "skipped":
                 return f"{events} is left out: {detail}."
             case "heard":
@@ -77,7 +83,8 @@ class Wording:
                 until = f", until {_time(detail)}" * (detail < FOREVER // 2)
                 return f"{events} is still held as {variables.in_place(step.node)}{until}."
             case "waiting":
-                return f"An absence{_after(' after ', events)} is still to be decided, at {_time(detail)}."
+                what = "A match" if self._awaits_group else "An absence"
+                return f"{what}{_after(' after ', events)} is still to be decided, at {_time(detail)}."
         return f"{step.what}: {events}."
 
     def match(self, step: Step, match: Match | None) -> str:
@@ -88,11 +95,9 @@ class Wording:
             bound.setdefault(variable or "", []).append(self._stored(event) + _in_zone(zone))
         parts = "; ".join(f"{name} is " * bool(name) + _some(events) for name, events in bound.items())
         parts = parts or self._events(step.events) or "nothing was heard"
-        return (
-            f"The rule matches: {parts}."
-            if step.time == _last(step)
-            else f"The absence holds, so the rule matches: {parts}."
-        )
+        if step.time == _last(step):
+            return f"The rule matches: {parts}."
+        return f"The {'time is up' if self._awaits_group else 'absence holds'}, so the rule matches: {parts}."
 
     def _failure(self, step: Step) -> str:
         events = self._events(dict.fromkeys(event for token in step.events if token.seq for event in members(token)))
@@ -105,12 +110,17 @@ class Wording:
         for slot, token in zip(sorted(slots_in(step.detail)), step.events, strict=False):
             binding[slot] = token
         show = self._variables.show
-        values = [(show(part), self._evaluator.value(encode(part, slots))(binding)) for part in _telling_parts(test)]
-        facts = [f"{name} is {_value(value)}" for name, value in values if not isinstance(value, tuple | Figure)]
+        facts = []
+        for part in _telling_parts(test):
+            value = self._evaluator.of_one(encode(part, slots))(binding)
+            if value is not None and (part.is_event or part.op == "LOOKUP"):
+                facts.append(f"{show(part)} exists")
+            elif not isinstance(value, tuple | Figure):
+                facts.append(f"{show(part)} is {_value(value)}")
         return f"{start} the test {show(test)}{_after(': ', _some(list(dict.fromkeys(facts))))}."
 
     def _events(self, tokens: Iterable[Token]) -> str:
-        return _some([self._event(token) for token in tokens])
+        return _some([self._event(token) for token in tokens if token is not NOTHING])
 
     def _event(self, token: Token) -> str:
         if token.origin and token.origin.primitives is not None:

@@ -33,9 +33,7 @@ def select(leaf: Json, key: Json) -> str:
 
 def join(pattern: Json, rule: Rule) -> str:
     members = pattern["members"]
-    names = [
-        slot_name(member["slot"]) + ("*+"[member["repeat"][0] > 0] if member["repeat"] else "") for member in members
-    ]
+    names = [slot_name(member["slot"]) + _repetition(member["repeat"]) for member in members]
     chain = len(pattern["order"]) == len(members) * (len(members) - 1) // 2
     if len(members) == 1:
         parts = names
@@ -50,10 +48,16 @@ def join(pattern: Json, rule: Rule) -> str:
     return _clipped("; ".join(parts))
 
 
+def _repetition(repeat: Json) -> str:
+    return "" if not repeat else "+" if repeat[0] else "?" if repeat[1] == 1 else "*"
+
+
 def _decoded(expr: Json, names: dict[int, str]) -> Expr:
     op, value, *args = expr
     if op in ("var", "zone", "any"):
         return Expr(op, names.get(value, slot_name(value)) if op == "var" else "zone")
+    if op == "GEOMETRY" and args[0][0] == "attr" and args[0][2][0] == "LOOKUP":  # Its place says that it is a shape.
+        return _decoded(args[0], names)
     if op == "EXISTS":
         value, args = "zone", args[:1]
     return Expr(op, tuple(value) if op == "attr" else value, tuple(_decoded(arg, names) for arg in args))

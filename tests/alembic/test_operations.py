@@ -20,12 +20,13 @@ AWKWARD = (
 STATE = """
 SELECT (SELECT source FROM cepdb.rules), (SELECT ST_XMax(geom) FROM cepdb.zones WHERE name = 'Dock'),
        (SELECT name FROM cepdb.zones WHERE name <> 'Dock'), (SELECT target FROM cepdb.actions),
-       (SELECT on_change FROM cepdb.watches WHERE kind = 'events')
+       (SELECT on_change FROM cepdb.watches WHERE kind = 'events'), (SELECT key_column FROM cepdb.lookups)
 """
 CREATE = f"""
 op.create_rule("r", {AWKWARD!r})
 op.create_zone("Dock", "POLYGON((0 0, 1 0, 1 1, 0 0))", {{"note": " :x 5%"}})
 op.create_zone_watch("sites", "name", "geom")
+op.create_lookup_watch("a :b", "sites")
 op.create_action("tell", "notify", "a :b", {{"retries": 2}})
 op.create_watch("sites", "SITE", condition="name LIKE 'Y%' AND name <> ' :x'")
 """
@@ -34,6 +35,7 @@ import shapely
 op.replace_rule("r", "EVENT (B b)")
 op.replace_zone("Dock", shapely.box(0, 0, 2, 2))
 op.replace_zone_watch("sites", "code")
+op.replace_lookup_watch("a :b", "sites", "code")
 op.replace_action("tell", "notify", "c")
 op.replace_watch("sites", "SITE", on_change=["delete"], columns=["name"])
 """
@@ -41,6 +43,7 @@ DROP = """
 op.drop_rule("r")
 op.drop_zone("Dock")
 op.drop_zone_watch("sites")
+op.drop_lookup_watch("a :b")
 op.drop_action("tell")
 op.drop_watch("sites", "SITE")
 """
@@ -52,7 +55,7 @@ def test_every_operation_is_done_and_undone_with_its_text_unchanged(project, dri
     project.use(driver)
     project.query("CREATE TABLE sites (id int PRIMARY KEY, name text, code text, geom geometry)")
     project.query("INSERT INTO sites VALUES (1, 'Yard', 'Y', ST_MakeEnvelope(0, 0, 1, 1, 4326))")
-    created = [(AWKWARD, 1, "Yard", "a :b", ["insert"])]
+    created = [(AWKWARD, 1, "Yard", "a :b", ["insert"], "id")]
 
     def up():
         current = project.query("SELECT version_num FROM alembic_version")[0][0] if project.has_cepdb() else "base"

@@ -16,7 +16,7 @@ from cepdb.worker import drain
 NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
 CALLS = """emit watch unwatch backfill define_rule drop_rule pause_rule resume_rule define_zone drop_zone watch_zones
 unwatch_zones define_action drop_action claim_calls finish_call retry_call configure grant_access revoke_access advance
-rewind wait"""
+rewind wait watch_lookup unwatch_lookup"""
 
 
 def column(db, query):
@@ -121,6 +121,14 @@ def test_a_table_is_watched_backfilled_and_unwatched(client, db):
     client.unwatch('"Log"')
     db.execute("""INSERT INTO "Log" VALUES (4, 'x4', '', now())""")
     assert column(db, "SELECT attrs FROM cepdb.events ORDER BY id") == [{name: "x1"}, {name: "x3"}]
+
+
+def test_a_lookup_is_watched_and_unwatched(client, db):
+    db.execute("CREATE TABLE vans (id int PRIMARY KEY, plate text); INSERT INTO vans VALUES (1, 'AB 1')")
+    client.watch_lookup("by plate", "vans", "plate")
+    assert column(db, "SELECT key FROM cepdb.lookup_rows WHERE lookup = 'by plate'") == ["AB 1"]
+    client.unwatch_lookup("by plate")
+    assert column(db, "SELECT name FROM cepdb.lookups") == []
 
 
 def test_zones_are_defined_watched_and_dropped(client, db):

@@ -7,6 +7,7 @@ from tests.explaining.feed import at
 from tests.test_cases import RANDOM_FILES, expected, feed_of, read, rule_of, side_by_side
 
 STEP = 24
+FILES = dict.fromkeys([*RANDOM_FILES, "episodes", "optional", "previous", "deadlines"])
 
 
 def check(client, text, feed, answer):
@@ -36,7 +37,7 @@ def check(client, text, feed, answer):
 
 
 def test_random_cases(client):
-    check(client, *side_by_side([case for file in [*RANDOM_FILES, "episodes"] for case in read(file)[::STEP]]))
+    check(client, *side_by_side([case for file in FILES for case in read(file)[::STEP]]))
 
 
 @pytest.mark.parametrize("case", read("reports"), ids=lambda case: case["name"])

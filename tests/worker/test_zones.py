@@ -3,7 +3,8 @@
 import psycopg
 
 from tests.sql.queries import rows
-from tests.worker.stage import AROUND_OUTSIDE, INSIDE, OUTSIDE, SQUARE, Stage
+from tests.worker.ageing import expire
+from tests.worker.stage import AROUND_OUTSIDE, INSIDE, JUST_OUTSIDE, OUTSIDE, SQUARE, Stage
 
 WITHIN_A_ZONE = "EVENT INSIDE(P p, ZONE z)"
 FENCES = {"entries": "EVENT ENTER(P p, ZONE z) PER k", "exits": "EVENT EXIT(P p, ZONE z) PER k"}
@@ -47,16 +48,16 @@ def test_a_reshaped_zone_gives_its_exit_or_entry_at_the_next_report_and_repair_k
     assert (stage.found("entries"), stage.found("exits")) == expected
 
 
-def test_a_dropped_zone_gives_nothing_and_one_of_its_name_is_new(stage):
+def test_a_dropped_zone_gives_its_exit_at_the_next_report_and_one_of_its_name_is_new(stage):
     stage.define(**FENCES)
     stage.call("define_zone", "z", SQUARE)
     first, second = stage.emit("P", 1, INSIDE), stage.emit("P", 2, INSIDE, k=2)
     stage.settle()
     stage.call("drop_zone", "z")
-    stage.emit("P", 3, OUTSIDE)
+    left = stage.emit("P", 3, INSIDE)
     stage.call("define_zone", "z", SQUARE)
     again = stage.emit("P", 4, INSIDE)
-    assert (stage.found("entries"), stage.found("exits")) == ([[first], [second], [again]], [])
+    assert (stage.found("entries"), stage.found("exits")) == ([[first], [second], [again]], [[left]])
 
 
 def test_a_zone_named_in_a_condition_is_that_of_the_reports_day(stage):
@@ -104,3 +105,36 @@ def test_a_table_that_is_emptied_and_refilled_changes_nothing(stage):
     after, left = stage.emit("P", 3, INSIDE), stage.emit("P", 4, OUTSIDE)
     assert (stage.found("entries"), stage.found("exits")) == ([[entered]], [[left]])
     assert stage.found("inside") == [[entered], [during], [after]]
+
+
+def test_a_dropped_zone_outlasts_retention_until_the_last_track_has_left_it(idle):
+    idle.define(r="EVENT EXIT(P p, ZONE z) PER k RETURN z.name AS zone")
+    idle.call("define_zone", "yard", AROUND_OUTSIDE)
+    idle.call("define_zone", "yard", SQUARE)
+    idle.call("define_zone", "field", AROUND_OUTSIDE)
+    idle.emit("P", 1, INSIDE)
+    idle.call("drop_zone", "yard")
+    idle.call("drop_zone", "field")
+    idle.emit("Q", 2)
+    expire(idle)
+    assert rows(idle.db, "SELECT name, ST_XMax(geom) FROM cepdb._zone_versions") == [("yard", 1)]
+    left = idle.emit("P", 3, INSIDE)
+    assert (idle.found(), idle.listed("attrs ->> 'zone'")) == ([[left]], ["yard"])
+    idle.emit("P", 4, INSIDE)
+    expire(idle)
+    assert rows(idle.db, "SELECT name FROM cepdb._zone_versions") == []
+
+
+def test_a_margin_and_a_radius_come_from_the_zone(stage):
+    stage.define(exits="EVENT EXIT(P p, ZONE z, z.slack * 1 m) PER k")
+    stage.define(entries="EVENT ENTER(P p, ZONE z RADIUS z.reach * 1 m) PER k")
+    stage.call("define_zone", "yard", SQUARE, '{"slack": 200}')
+    stage.call("define_zone", "mast", OUTSIDE, '{"reach": 500}')
+    stage.emit("P", 1, INSIDE)
+    stage.emit("P", 2, JUST_OUTSIDE)
+    stage.emit("P", 3, "POINT(5.51 5.5)", k=2)
+    near = stage.emit("P", 4, "POINT(5.503 5.5)", k=2)
+    assert (stage.found("exits"), stage.found("entries")) == ([], [[near]])
+    stage.call("define_zone", "yard", SQUARE, '{"slack": 50}')
+    left = stage.emit("P", 5, JUST_OUTSIDE)
+    assert stage.found("exits") == [[left]]

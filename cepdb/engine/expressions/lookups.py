@@ -17,17 +17,19 @@ class Lookup:
     def __init__(self, columns: Iterable[str]) -> None:
         self.columns = sorted(columns)
         self._keys: dict[Key, _History | None] = {}
-        self.batch = 0
-        """For whoever fills it: the batch of the log up to which it has the changes."""
-        self.growth = 0
-        """How many rows it has taken since it was last filled afresh, less as many as it may."""
 
     def clear(self) -> None:
         self._keys.clear()
-        self.batch = self.growth = 0
 
-    def put(self, key: Any, row: Mapping[str, Any] | None, mark: Mark) -> None:
-        """Give a key a row, or none, for the events after a mark. A key's changes must come in order."""
+    def share(self, other: "Lookup") -> None:
+        """From now on have the very rows of one with the same columns."""
+        self._keys = other._keys
+
+    def put(self, key: Any, row: Mapping[str, Any] | None, mark: Mark) -> bool:
+        """Give a key a row, or none, for the events after a mark. A key's changes must come in order.
+
+        Returns whether that differs from what it had.
+        """
         values = () if row is None else (True, *[find(row, column) for column in self.columns])
         before = self._keys.get(key := exact_key(key))
         if before and before[0] == mark:  # No event can have met that row.
@@ -35,7 +37,8 @@ class Lookup:
         # repr tells 1 from True, which == does not.
         if key is not None and (values != (known := before[2:] if before else ()) or repr(values) != repr(known)):
             self._keys[key] = (mark, before, *values)
-            self.growth += 1
+            return True
+        return False
 
     def row(self, key: Any, event_id: int, batch: int) -> Row | None:
         """Its columns are at `position`."""

@@ -59,8 +59,8 @@ class Zones:
             self.last_change = Mark(max(mark.event_id for mark in marks), max(mark.batch for mark in marks))
 
     def want_lookups(self, wanted: Mapping[str, set[str]]) -> None:
-        """Keep those that have the columns. Any other starts empty, and is for the caller to fill."""
-        kept = {name: own for name, own in self.lookups.items() if name in wanted and wanted[name] <= {*own.columns}}
+        """Keep those that have just these columns. Any other starts empty, and is for the caller to fill."""
+        kept = {name: own for name, own in self.lookups.items() if wanted.get(name) == {*own.columns}}
         self.lookups = {name: kept.get(name) or Lookup(columns) for name, columns in wanted.items()}
 
     def shape_of(self, zone_id: int, stored: Stored) -> Zone | None:

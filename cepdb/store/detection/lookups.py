@@ -1,8 +1,10 @@
 """Filling the engine's lookups, and keeping them up with the log."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from cepdb.engine import Mark, Zones
 from cepdb.engine.expressions.lookups import Lookup
@@ -11,7 +13,7 @@ from cepdb.store.connection import Connection
 from cepdb.store.detection import attributes
 
 AT_ONCE = 10_000
-_LEAST_GROWTH = 100_000
+_LEAST_ROOM = 100_000
 
 # Each table is reached by its index, since just after a load the planner knows nothing of their sizes.
 _CHANGED = """
@@ -29,19 +31,36 @@ _ROWS = """
     ORDER BY r.id"""
 
 
+@dataclass
+class _Filled:
+    lookup: Lookup
+    batch: int = 0
+    """Up to which it has the changes."""
+    room: int = 0
+    """For how many more, before it is filled afresh. Only the database knows which former rows are still needed."""
+
+
+_FILLED: WeakKeyDictionary[Connection, dict[str, _Filled]] = WeakKeyDictionary()
+"""A worker's shards take turns on one connection and move from net to net together, so they share their rows."""
+
+
 def catch_up(connection: Connection, zones: Zones, batch: int | None = None) -> None:
     """Give each lookup the changes that the log knows of, unless it has those up to `batch`."""
+    known = _FILLED.setdefault(connection, {})
+    for name in list(known):
+        if name not in zones.lookups or zones.lookups[name].columns != known[name].lookup.columns:
+            known.pop(name).lookup.clear()  # The engine that read it may long await the garbage collector.
     for name, lookup in zones.lookups.items():
-        if batch is not None and lookup.batch >= batch:
+        filled = known.setdefault(name, _Filled(lookup))
+        lookup.share(filled.lookup)
+        if batch is not None and filled.batch >= batch:
             continue
-        if lookup.growth > 0:  # Only the database knows which former rows are still needed.
+        after, filled.batch = filled.batch if filled.room > 0 else 0, 0
+        if not after:
             lookup.clear()
-        is_fresh = lookup.batch == 0
         [(until,)] = connection.execute("SELECT coalesce(max(n), 0) FROM cepdb._sequencer").fetchall()
-        _read(connection, name, lookup, zones.space, until)
-        lookup.batch = until
-        if is_fresh:
-            lookup.growth = -max(_LEAST_GROWTH, lookup.growth // 2)
+        taken = _read(connection, {"name": name, "after": after, "until": until}, lookup, zones.space)
+        filled.batch, filled.room = until, filled.room - taken if after else max(_LEAST_ROOM, taken // 4)
 
 
 def decoded(stored: Sequence[Sequence[Any]], lookup: Lookup, space: Space) -> Iterator[tuple[Any, dict[str, Any]]]:
@@ -59,12 +78,14 @@ def decoded(stored: Sequence[Sequence[Any]], lookup: Lookup, space: Space) -> It
     return zip((key["key"] for key in keys), rows, strict=True)
 
 
-def _read(connection: Connection, name: str, lookup: Lookup, space: Space, until: int) -> None:
-    bounds, mark = {"name": name, "after": lookup.batch, "until": until}, lru_cache(maxsize=4096)(Mark)
+def _read(connection: Connection, bounds: dict[str, object], lookup: Lookup, space: Space) -> int:
+    """Returns how many rows it took."""
+    taken, mark = 0, lru_cache(maxsize=4096)(Mark)
     for (ids,) in connection.execute(_CHANGED, bounds | {"size": AT_ONCE}).fetchall():
         stored = connection.execute(_ROWS, bounds | {"ids": ids}, binary=True).fetchall()
         for (key, row), own in zip(decoded(stored, lookup, space), stored, strict=True):
             if own[5]:
-                lookup.put(key, row, mark(own[3], own[4]))
+                taken += lookup.put(key, row, mark(own[3], own[4]))
             if own[6] is not None:
                 lookup.put(key, None, mark(own[6], own[7]))
+    return taken
