@@ -48,6 +48,9 @@ WHERE NOT l.granted AND l.waitstart < statement_timestamp() - interval '5 s'
 CREATE OR REPLACE VIEW cepdb.warnings (kind, subject, message) AS
 SELECT 'watch', source::text, format('the watch on %s: %s', source, problem) FROM cepdb.watches WHERE problem IS NOT NULL
 UNION ALL
+SELECT 'rule', name, format('rule %s: %s', name, warning)
+FROM cepdb.rule_versions, unnest(warnings) warning WHERE status IN ('active', 'paused')
+UNION ALL
 SELECT 'set_aside', kind, format('%s set aside, %s of them: %s. See cepdb.set_aside',
                                  CASE kind WHEN 'match' THEN 'matches are' ELSE kind || 's are' END, count(*), max(error))
 FROM cepdb.set_aside GROUP BY kind

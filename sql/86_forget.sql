@@ -163,7 +163,7 @@ BEGIN
     DELETE FROM cepdb._set_aside WHERE as_keys ?| event_ids::text[];
     DELETE FROM cepdb._lookup_rows  -- The present ones are copies of the user's, and go when those do.
     WHERE retired IS NOT NULL AND strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings);
-    PERFORM cepdb._forget_landmarks(as_keys, said, path, spellings);
+    PERFORM cepdb._forget_landmarks(as_keys, said, path, spellings), cepdb._forget_name(value);
 
     SELECT jsonb_object_agg(version, since) INTO replays
     FROM (SELECT version, min(since) AS since FROM cepdb._forget_tokens(as_keys, said, spellings, quiets) GROUP BY 1) needed;

@@ -115,7 +115,7 @@ def test_the_demo_names_the_anchorages_entered_and_writes_its_map(cli, tmp_path)
     assert all(rule["count"] > 0 for rule in scene["rules"])
 
 
-def test_detect_names_a_lacking_zone_attribute_booleans_that_are_text_and_the_types(cli, folder, empty_dsn):
+def test_detect_names_a_lacking_zone_attribute_and_the_types_and_takes_text_as_booleans(cli, folder, empty_dsn):
     (folder / "ice_quake.csv").write_text("time,lon,lat,id,seen\n2024-06-30 09:00,4.15,52.05,1,True\n")
     (folder / "rules.cdl").write_text(
         "port = ENTER(ICE-QUAKE p, ZONE z) PER id WHERE z.kind = 'port' AND z.name != ''\n"
@@ -127,7 +127,7 @@ def test_detect_names_a_lacking_zone_attribute_booleans_that_are_text_and_the_ty
     )
     run = cli("detect", "rules.cdl", "ice_quake.csv", "--zones", "zones.csv", "--dsn", empty_dsn, cwd=folder)
     assert re.findall(r"rule (\w+) uses the zone attribute '(\w+)'", run.stderr) == [("port", "kind")]
-    assert re.findall(r"rule (\w+) takes .* = 'True'", run.stderr) == ["bare", "negated", "compared"]
+    assert re.findall(r"(\w+): 1 match", run.stderr) == ["bare", "right"]
     assert re.search(r"Did you mean 'ICE-QUAKE'\? The types are ICE-QUAKE\. .*--type QUAKE", run.stderr)
 
 

@@ -9,6 +9,8 @@ from cepdb.cdl.expression import Expr
 from cepdb.cdl.rule import Branch, Fence, Rule
 from cepdb.cdl.vocabulary import canonical_name
 
+_ALLOWING_NULL = frozenset({"is null", "case", "COALESCE", "CONCAT", "LEAST", "GREATEST", "COUNT", "COUNT_DISTINCT"})
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -16,12 +18,12 @@ class Needs:
     attributes: frozenset[tuple[str, str]]
     """Each type with the first name of each path that is read from it, PER included."""
     zones: frozenset[str]
-    """The names given as constants to `ZONE(…)`."""
+    """The names given as constants to `ZONE(…)`, or compared with a zone's name."""
     uses_zones: bool
     zone_attributes: frozenset[str]
     """The first name of each path that is read from a zone variable."""
-    truths: frozenset[tuple[str | None, str]]
-    """The attributes that are taken as true or false, each after its type, or after None if it is a zone's."""
+    compared: frozenset[tuple[str | None, str]]
+    """The attributes whose NULL fails a test or PER, each after its type, or after None if it is a zone's."""
     lookups: frozenset[str]
     columns: frozenset[tuple[str, str]]
     """Each lookup with each column that is read from it."""
@@ -34,7 +36,7 @@ def needs(rule: Rule) -> Needs:
     attributes = {(kind, path[0]) for kind in types for path in rule.per}
     zones: set[str] = set()
     zone_attributes: set[str] = set()
-    truths: set[tuple[str | None, str]] = set()
+    compared: set[tuple[str | None, str]] = {*attributes}
     lookups: set[str] = set()
     columns: set[tuple[str, str]] = set()
     uses_zones = False
@@ -55,15 +57,21 @@ def needs(rule: Rule) -> Needs:
                 elif node.op in ("ZONE", "EXISTS"):
                     uses_zones = True
                     zones |= {name.value for name in node.args if name.op == "const" and isinstance(name.value, str)}
+                elif node.op in ("=", "!=", "in") and any(map(_is_a_zones_name, node.args[:2])):
+                    zones |= {name.value for name in node.args if name.op == "const" and isinstance(name.value, str)}
         for test, type_of in _expressions(top, ending, rule.episode.conditions if rule.episode else ()):
-            truths |= {(type_of.get(node.args[0].value), node.value[0]) for node in _truths(test)}
+            for node in _decisive(test):
+                if node.args[0].op in ("zone", "any"):
+                    compared.add((None, node.value[0]))
+                elif node.args[0].is_event:
+                    compared |= {(type_of[name], node.value[0]) for name in node.names() & type_of.keys()}
     return Needs(
         types,
         frozenset(attributes),
         frozenset(zones),
         uses_zones,
         frozenset(zone_attributes),
-        frozenset(truths),
+        frozenset(compared),
         frozenset(lookups),
         frozenset(columns),
     )
@@ -94,14 +102,17 @@ def _types(rule: Rule) -> frozenset[str]:
     return frozenset([*(m.type for top in _top_branches(rule) for inner in top.walk() for m in inner.members), *ending])
 
 
-def _truths(condition: Expr) -> Iterator[Expr]:
-    """The plain attributes that must be booleans for the condition to be true or false."""
-    against_boolean = any(arg.op == "const" and isinstance(arg.value, bool) for arg in condition.args)
-    if condition.variable and len(condition.value) == 1:
-        yield condition
-    elif condition.op in ("and", "or", "not", "COALESCE", "FIRST", "LAST") or against_boolean:
-        for arg in condition.args:
-            yield from _truths(arg)
+def _is_a_zones_name(value: Expr) -> bool:
+    return value.op == "attr" and value.args[0].op in ("zone", "any") and value.value == ("name",)
+
+
+def _decisive(test: Expr) -> Iterator[Expr]:
+    """The attributes in it that nothing stands in for when they are NULL."""
+    if test.op == "attr":
+        yield test
+    elif test.op not in _ALLOWING_NULL:
+        for arg in test.args:
+            yield from _decisive(arg)
 
 
 def _expressions(

@@ -12,6 +12,8 @@ from shapely.geometry.base import BaseGeometry
 from cepdb.cdl import CdlError, Rule, compile_rule, needs
 from cepdb.client.legs import Leg, legs
 from cepdb.errors import CepdbError
+from cepdb.history.doubts import warnings_for
+from cepdb.history.rulebook import Rulebook
 from cepdb.space import space_for
 from cepdb.store.link import Link
 from cepdb.store.public import api, overview, overview_attributes, overview_episodes, overview_events, overview_matches
@@ -50,6 +52,10 @@ class Browse:
     def may_write(self) -> bool:
         """False for a role with only `read` access, and on a standby."""
         return overview.may_write(self._link)
+
+    def warnings(self, rule: Rule) -> list[str]:
+        """Those that it would have if it were defined."""
+        return warnings_for(self._link, rule, Rulebook(self._link))
 
     def has_events(self) -> bool:
         return overview_events.has_events(self._link)

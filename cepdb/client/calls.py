@@ -14,6 +14,7 @@ from cepdb.client.browse import Browse
 from cepdb.client.explaining import Explaining
 from cepdb.client.follow import Cursor, Following, follow
 from cepdb.errors import CepdbError
+from cepdb.history.doubts import warnings_for
 from cepdb.history.rulebook import Rulebook
 from cepdb.report import frames
 from cepdb.store.link import Link
@@ -114,11 +115,12 @@ class Client(Explaining):
         self._call("backfill", source=source, since=since, until=until)
 
     def define_rule(self, name: str, cdl: str, since: datetime | None = None) -> list[str]:
-        """Create a rule or its next version, and return the compiler's warnings. A mistake raises `CdlError`."""
+        """Create a rule or its next version, and return its warnings. A mistake raises `CdlError`."""
         rule = compile_rule(cdl, name)
-        Rulebook(self._link).refuse_cycle(rule)
+        (book := Rulebook(self._link)).refuse_cycle(rule)
+        warnings = warnings_for(self._link, rule, book)
         self._call("define_rule", name=name, cdl=cdl, since=since)
-        return list(rule.warnings)
+        return warnings
 
     def drop_rule(self, name: str) -> None:
         """Remove a rule. Its composite events stay."""

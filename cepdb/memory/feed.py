@@ -46,6 +46,25 @@ class Feed(ABC):
     def events(self, rows: Indices) -> Sequence[Event]:
         """Those that matches list."""
 
+    @abstractmethod
+    def names(self, rows: Indices) -> Collection[str]:
+        """Those of the attributes that these events have."""
+
+    def attributes_by_type(self, compared: Collection[str]) -> dict[str, dict[str, bool]]:
+        """Each with whether it has had a value. That is looked into only for those that are `compared`."""
+        doubted, types, found = {name.casefold() for name in compared}, self.types.tolist(), {}
+        kinds = {kind: number for number, kind in enumerate(dict.fromkeys(types))}
+        numbers = np.fromiter(map(kinds.__getitem__, types), np.intp, len(types))
+        groups = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers)))
+        for kind, rows in zip(kinds, groups, strict=False):
+            names = [name for name in self.names(rows) if isinstance(name, str)]
+            found[kind] = {name: name.casefold() not in doubted or self._has_value(name, rows) for name in names}
+        return found
+
+    def _has_value(self, name: str, rows: Indices) -> bool:
+        pieces = np.split(rows, range(100, len(rows), 10_000))
+        return any(value is not None for piece in pieces for value in self.attribute(name, piece))
+
     def batches(self, names: Collection[str], size: int) -> Iterator[engine.Events]:
         """All the events in order of time, with these attributes. An event's id is its row, from 1."""
         order = np.argsort(self.times, kind="stable")

@@ -1,9 +1,10 @@
 """Events that are given one by one."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -42,6 +43,9 @@ class ListFeed(Feed):
                 value = attrs.get(spelled(name, attrs) or name)
             values.append(value)
         return as_stored(values)  # type: ignore[no-any-return]
+
+    def names(self, rows: Indices) -> Collection[str]:
+        return set(chain.from_iterable(map(self._attrs.__getitem__, rows.tolist())))
 
     def geoms(self, rows: Indices) -> Sequence[Geom | None]:
         shapes = np.fromiter(map(self._shapes.__getitem__, rows.tolist()), object, len(rows))

@@ -22,6 +22,7 @@ from cepdb.files.lookups import LookupRows
 from cepdb.files.options import InvalidZones, TimeUnit, ZoneEdges
 from cepdb.files.source import Origin
 from cepdb.history import unfinished
+from cepdb.memory import doubts
 from cepdb.memory.feed import Event, Feed, Shape
 from cepdb.memory.listed import Given, ListFeed, as_stored, micros
 from cepdb.memory.lookups import fill, lookup_of
@@ -136,8 +137,8 @@ def detect(
     found, ended = run(compiled, feed, shaped, space, None if until is None else micros(until), batch_size, tables)
     if isinstance(feed, TableFeed) and len(feed.times):
         feed.conclude()
-        names, attributes = [name for name, _, _ in shaped], {name for _, _, attrs in shaped for name in attrs}
-        for lack in lacking.lacks(compiled, feed.attributes_by_type(), names, attributes):
+    if len(feed.times):
+        for lack in doubts.lacks(compiled, feed, shaped, tables, has_options=isinstance(feed, TableFeed)):
             of_events.note(lack)
     notes = of_zones.notes + [note for table in tables for note in table.origin.notes] + of_events.notes
     if open_episodes is None:

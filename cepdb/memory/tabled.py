@@ -109,8 +109,8 @@ class TableFeed(Feed):
         shapes = givens_of(self._geoms(rows, Tally(self._origin)))
         return list(map(Event, self.types[rows], times, self._table.rows(rows), shapes))
 
-    def attributes_by_type(self) -> dict[str, set[str]]:
-        return {kind: set(self._table.names) for kind in set(self.types.tolist())}
+    def names(self, rows: Indices) -> Sequence[str]:
+        return self._table.names
 
     def conclude(self) -> None:
         """Note what was wrong with the rows, once all have been fed."""

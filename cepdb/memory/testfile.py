@@ -19,7 +19,7 @@ from cepdb.files.lookups import LookupFile, LookupRows
 from cepdb.files.source import Origin, Record, Source
 from cepdb.files.times import TimeReader
 from cepdb.history import unfinished
-from cepdb.memory import expected, running
+from cepdb.memory import doubts, expected, running
 from cepdb.memory.feed import Event
 from cepdb.memory.listed import ListFeed, micros
 from cepdb.memory.lookups import lookup_of
@@ -65,11 +65,7 @@ def outcome_of(path: Path) -> tuple[list[str], list[str]]:
     lookups = [_lookup(path, name, given, options) for name, given in test.get("lookups", {}).items()]
     found, ended = running.run(rules, feed, shaped, space, until, _BATCH, lookups)
     warnings += [note for lookup in lookups for note in lookup.origin.notes]
-    attributes: dict[str, set[str]] = {}
-    for event in events:
-        attributes.setdefault(event.type, set()).update(event.attrs)
-    of_zones = [name for name, _, _ in shaped], {name for _, _, attrs in shaped for name in attrs}
-    warnings += lacking.lacks(rules, attributes, *of_zones, has_options=False)
+    warnings += doubts.lacks(rules, feed, shaped, lookups, has_options=False)
     difference = expected.difference(test["expect"], running.matches(rules, found, feed), instant, options.timezone)
     if difference:
         warnings += lacking.unended(rules, unfinished.counts(ended, rules), "until")

@@ -1,11 +1,14 @@
-"""What rules take from the data, and which of it the data lacks: types, attributes, zones, and episodes' ends."""
+"""What a run over files or frames lacks: things that its rules use, and episodes' ends."""
 
-import difflib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import shapely
+from shapely.geometry.base import BaseGeometry
 
 from cepdb.cdl import Rule, canonical_name, needs
-
-_LISTED = 10
+from cepdb.cdl.lacks import Stock, Zones
+from cepdb.cdl.lacks import lacks as lacks_of
 
 
 def primitive_types(rules: Sequence[Rule]) -> set[str]:
@@ -20,35 +23,20 @@ def sole_type(rules: Sequence[Rule]) -> str | None:
     return types.pop() if len(types) == 1 else None
 
 
-def lacks(
-    rules: Sequence[Rule],
-    attributes_by_type: Mapping[str, Collection[str]],
-    zones: Collection[str],
-    zone_attributes: Collection[str],
-    has_options: bool = True,
-) -> Iterator[str]:
-    """A sentence for each type, attribute and zone that a rule uses and the data lacks."""
-    attributes: dict[str, set[str]] = {}
-    for kind, names in attributes_by_type.items():
-        attributes.setdefault(canonical_name(kind), set()).update(names)
-    expected, of_zones = primitive_types(rules), {*zone_attributes, "name"}
-    for rule in rules:
-        used, uses = needs(rule), f"rule {rule.name} uses"
-        for kind in sorted((used.types & expected) - attributes.keys()):
-            yield f"{uses} the type {kind}, but no event has it.{_type_advice(kind, attributes, has_options)}"
-        for kind, name in sorted(used.attributes):
-            present = attributes.get(kind)
-            if present is not None and name.casefold() not in map(str.casefold, present):
-                advice = _advice(name, present, "attributes")
-                yield f"{uses} the attribute {name!r}, but no {kind} event has it.{advice}"
-        for name in sorted(set(used.zones).difference(zones)):
-            yield f"{uses} the zone {name!r}, but there is none of that name.{_advice(name, zones, 'zones')}"
-        if used.uses_zones and not zones:
-            yield f"{uses} zones, but there are none." + " Give them with --zones." * has_options
-        for name in sorted(used.zone_attributes):
-            if zones and name.casefold() not in map(str.casefold, of_zones):
-                advice = _advice(name, of_zones, "zones' attributes")
-                yield f"{uses} the zone attribute {name!r}, but no zone has it.{advice}"
+def lacks(rules: Sequence[Rule], stock: Stock) -> Iterator[str]:
+    """A sentence for each thing that a rule uses and the data lacks."""
+    stock = stock.with_rules(rules)
+    return (f"rule {rule.name} {lack}" for rule in rules for lack in lacks_of(rule, stock))
+
+
+def zones_of(shaped: Sequence[tuple[str, BaseGeometry, Mapping[str, Any]]]) -> Zones:
+    attributes: dict[str, bool] = {}
+    for _, _, own in shaped:
+        for name, value in own.items():
+            attributes[name] = attributes.get(name) or value is not None
+    dimensions = shapely.get_dimensions([shape for _, shape, _ in shaped]).tolist()
+    flat = [(name, own) for (name, _, own), dimension in zip(shaped, dimensions, strict=True) if dimension < 2]
+    return Zones(len(shaped), {name for name, _, _ in shaped}, attributes, flat)
 
 
 def unended(rules: Sequence[Rule], counts: Mapping[str, int], until: str, listing: str = "") -> Iterator[str]:
@@ -59,24 +47,3 @@ def unended(rules: Sequence[Rule], counts: Mapping[str, int], until: str, listin
             advice = [f"To list {'them' if count > 1 else 'it'}, use {listing}."] * bool(listing)
             advice += [f"To run the clock on, use {until}."] * bool(has_deadline)
             yield " ".join([f"rule {rule.name} has {count:,} episode{'s' * (count > 1)} still open.", *advice])
-
-
-def _type_advice(kind: str, present: Collection[str], has_options: bool) -> str:
-    option = f" To give every event this type, use --type {kind}." * bool(has_options and present)
-    return f"{_nearest(kind, present)}{_listing(present, 'types')}{option}"
-
-
-def _advice(name: str, present: Collection[str], plural: str) -> str:
-    return _nearest(name, present) or _listing(present, plural)
-
-
-def _nearest(name: str, present: Collection[str]) -> str:
-    by_lower = {other.casefold(): other for other in present}
-    near = difflib.get_close_matches(name.casefold(), by_lower, n=1)
-    return f" Did you mean {by_lower[near[0]]!r}?" if near else ""
-
-
-def _listing(present: Collection[str], plural: str) -> str:
-    if not present:
-        return ""
-    return f" The {plural} are {', '.join(sorted(present)[:_LISTED])}" + (", …" if len(present) > _LISTED else ".")

@@ -3,22 +3,24 @@
 import logging
 from collections.abc import Mapping
 
-from cepdb.cdl import CdlError, Rule, canonical_name, compile_rule, needs
+from cepdb.cdl import CdlError, Rule, canonical_name
 from cepdb.engine import Engine, Version, Zones
 from cepdb.net import Net, build
 from cepdb.space import space_for
 from cepdb.store.connection import Connection
 from cepdb.store.detection import definitions
+from cepdb.worker.surveying import compiled, welcome
 
 logger = logging.getLogger("cepdb.worker")
 
 
 def compile_pending(connection: Connection, epoch: int) -> None:
     """Make each version that the log has reached active or failed."""
+    new = {}
     for version in definitions.pending(connection, epoch):
         try:
-            rule = compile_rule(version.source, version.name, version.timezone)
-            types = definitions.link_names(connection, needs(rule).types)
+            rule, used = compiled(version.source, version.name, version.timezone)
+            types = definitions.link_names(connection, used.types)
             _refuse_cycle(version.name, definitions.rules_used(connection, version.id, types))
             net = _runnable_net(rule)
         except CdlError as error:
@@ -27,6 +29,9 @@ def compile_pending(connection: Connection, epoch: int) -> None:
         else:
             logger.info("rule active", extra={"rule": version.name})
             definitions.activate(connection, version.id, net, types, rule.warnings)
+            new[version.id] = rule, used
+    if new:
+        welcome(connection, new)
 
 
 def _runnable_net(rule: Rule) -> Net:

@@ -120,22 +120,6 @@ def attributes_by_type(connection: Connection) -> dict[str, set[str]]:
     return found
 
 
-def truths_as_text(connection: Connection) -> list[tuple[str | None, str, str]]:
-    """Each type, attribute and text where the text spells true or false. A zone's attribute has no type."""
-    query = """
-        SELECT DISTINCT type, key, value #>> '{}'
-        FROM (SELECT type, attrs FROM cepdb.events UNION ALL SELECT NULL, attrs FROM cepdb.zones) held,
-             jsonb_each(attrs)
-        WHERE jsonb_typeof(value) = 'string' AND lower(value #>> '{}') IN ('true', 'false')
-    """
-    return connection.execute(query).fetchall()
-
-
-def zone_attributes(connection: Connection) -> set[str]:
-    """The attributes that any zone has."""
-    return {key for (key,) in connection.execute("SELECT DISTINCT jsonb_object_keys(attrs) FROM cepdb.zones")}
-
-
 def zones(connection: Connection) -> list[tuple[str, BaseGeometry, dict[str, Any]]]:
     """Each zone's name, shape and attributes."""
     rows = connection.execute("SELECT name, geom::bytea, attrs::text FROM cepdb.zones ORDER BY name")
