@@ -1,13 +1,11 @@
 """Endpoints for the person who writes rules: the net, why, and the editor."""
 
-from collections.abc import Iterator
 from datetime import datetime
 
 from msgspec import Struct
 
 from cepdb import CdlError, CepdbError, Client
-from cepdb.cdl import Rule, canonical_name, needs
-from cepdb.client.browse import EVERYWHERE, compiled
+from cepdb.client.browse import compiled
 from cepdb.console.wire import ConflictError, Named, Nothing, pairs
 from cepdb.history.keys import key_names
 
@@ -78,12 +76,12 @@ def check(client: Client, ask: Draft) -> object:
     except CdlError as error:
         return {"error": {"message": error.message, "line": error.line, "column": error.column, "hint": error.hint}}
     rule = compiled(ask.cdl, ask.name or "rule")
+    warnings = client.browse.warnings(rule) if rule else found.warnings
     return {
         "words": found.words,
-        "warnings": found.warnings,
+        "warnings": warnings,
         "svg": found.svg({}),
         "hidden": bool(rule and rule.hidden),
-        "lacks": list(_lacks(client, rule)) if rule else [],
     }
 
 
@@ -110,20 +108,3 @@ def save_rule(client: Client, ask: Change) -> None:
         if newest and ask.since and newest.source == ask.cdl:
             raise CepdbError("Only a new version reads stored events, and this text is unchanged. A comment will do.")
         client.define_rule(ask.name, ask.cdl, ask.since)
-
-
-def _lacks(client: Client, rule: Rule) -> Iterator[str]:
-    """A sentence for each thing that the rule uses, and that the database does not seem to have."""
-    used, sampled = needs(rule), client.browse.attributes()
-    types = {canonical_name(row.type) for row in sampled}
-    attributes = {(canonical_name(row.type), row.name.casefold()) for row in sampled if row.name}
-    if unseen := used.types - types - {canonical_name(other.name) for other in client.rules()}:
-        yield f"No {' or '.join(sorted(unseen))} was found in a sample of the stored events."
-    for kind, name in sorted(used.attributes):
-        if kind in types and (kind, name.casefold()) not in attributes:
-            yield f"No {kind} in a sample of the stored events has the attribute {name}."
-    for name in sorted(used.zones):
-        if not client.browse.zones_named(name):
-            yield f"There is no zone named {name}."
-    if used.uses_zones and not used.zones and not client.browse.zones(EVERYWHERE, limit=1):
-        yield "The rule uses zones, and there are none."

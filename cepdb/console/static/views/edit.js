@@ -105,7 +105,7 @@ export default async function edit(page, editing = "") {
     cdl.setAttribute("aria-invalid", Boolean(answer.error));
     net.drawing.classList.toggle("stale", Boolean(answer.error));
     if (answer.error) return fill(verdict, mistake(answer.error, asked.cdl));
-    fill(verdict, [...answer.warnings, ...answer.lacks].map((warning) => h("p.notice.warning", {}, warning)), h("p.notice.words", {}, answer.words.join("\n")));
+    fill(verdict, answer.warnings.map((warning) => h("p.notice.warning", {}, warning)), h("p.notice.words", {}, answer.words.join("\n")));
     if (!net.drawing.isConnected) fill(dock, net.heading, net.drawing);
     net.show(answer.svg);
   }

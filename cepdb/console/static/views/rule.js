@@ -35,11 +35,11 @@ function about(versions, mayWrite) {
 }
 
 /** Why a rule may have no matches. */
-function hints({ error, hidden, lacks }, workers) {
+function hints({ error, hidden, warnings }, workers) {
   if (error) return [];
   if (hidden) return ["The rule is HIDDEN, so its matches are not listed: they only feed other rules."];
   const idle = workers ? [] : ["No worker is running. Start one with `cepdb worker`."];
-  return [...idle, ...lacks, "A rule sees only the events that are stored after it. To see what it finds among earlier ones, backtest it in the editor."];
+  return [...idle, ...warnings, "A rule sees only the events that are stored after it. To see what it finds among earlier ones, backtest it in the editor."];
 }
 
 function tokenEntry({ key, event_id, occurred_at, zone, attrs }) {
