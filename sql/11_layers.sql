@@ -12,6 +12,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
               UNION ALL SELECT attacl, format('(%I)', attname) FROM pg_attribute WHERE attrelid = view) held (acl, columns),
              aclexplode(acl)
         UNION ALL SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgrelid = view
+        UNION ALL SELECT pg_get_ruledef(oid) FROM pg_rewrite WHERE ev_class = view AND rulename <> '_RETURN'
+        UNION ALL SELECT format('COMMENT ON COLUMN %s.%I IS %L', view, attname, col_description(view, attnum))
+        FROM pg_attribute WHERE attrelid = view AND col_description(view, attnum) IS NOT NULL
         UNION ALL SELECT format('COMMENT ON VIEW %s IS %L', view, obj_description(view, 'pg_class')))
 $$;
 

@@ -1,7 +1,8 @@
 -- Zones. A change never overwrites: it retires a version and adds one, because old events are judged by old shapes.
 
-CREATE OR REPLACE VIEW cepdb.zones AS
+CREATE OR REPLACE VIEW cepdb._untyped_zones AS
 SELECT zone_id AS id, name, geom, attrs FROM cepdb._zone_versions WHERE retired IS NULL;
+SELECT cepdb._publish('zones');
 COMMENT ON VIEW cepdb.zones IS 'Today''s zones, from define_zone() and watch_zones().';
 
 -- Whether an edge spans more than 180 degrees of longitude, and so goes the short way, across the antimeridian.

@@ -7,12 +7,13 @@ LANGUAGE sql IMMUTABLE AS $$
                  WHERE part ->> 2 IS NOT NULL GROUP BY 1 ORDER BY min(n))
 $$;
 
-CREATE OR REPLACE VIEW cepdb.composite_events AS
+CREATE OR REPLACE VIEW cepdb._untyped_composite_events AS
 SELECT m.id, v.name AS rule, v.version AS rule_version, m.started_at, m.ended_at, m.detected_at, m.geom, m.attrs,
        m.event_ids, m.acknowledged_at, m.note, (cepdb._zones_of(m.parts))[1] AS zone, cepdb._zones_of(m.parts) AS zones,
        m.phase, m.episode, m.revised_at
 FROM cepdb._matches m JOIN cepdb._rule_versions v ON v.id = m.version_id
 WHERE m.listed AND NOT m.deleted;
+SELECT cepdb._publish('composite_events');
 COMMENT ON VIEW cepdb.composite_events IS
     'The matches that hold. You may update acknowledged_at and note, and delete rows.';
 
@@ -71,12 +72,13 @@ FROM cepdb._matches m, jsonb_array_elements(m.parts::jsonb) part
 WHERE m.listed AND NOT m.deleted;
 COMMENT ON VIEW cepdb.composite_parts IS 'The events that each variable of a composite event is bound to.';
 
-CREATE OR REPLACE VIEW cepdb.retractions AS
+CREATE OR REPLACE VIEW cepdb._untyped_retractions AS
 SELECT m.id, v.name AS rule, v.version AS rule_version, m.started_at, m.ended_at, m.detected_at, m.geom, m.attrs,
        m.event_ids, m.acknowledged_at, m.note, m.retracted_at, (cepdb._zones_of(m.parts))[1] AS zone,
        cepdb._zones_of(m.parts) AS zones, m.phase, m.episode, m.revised_at
 FROM cepdb._retractions m JOIN cepdb._rule_versions v ON v.id = m.version_id
 WHERE NOT m.deleted;
+SELECT cepdb._publish('retractions');
 COMMENT ON VIEW cepdb.retractions IS 'Composite events that a late event showed to be wrong.';
 
 -- A join, or a WHERE inside the union, would keep the planner from merging the three indexes. Each page would sort all.

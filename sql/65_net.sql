@@ -44,7 +44,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
             AND bool_and(coalesce(owner, '') IN (TABLE cepdb._alive) AND batch >= coalesce((SELECT n FROM cepdb._sequencer), 0))))
 $$;
 
-CREATE OR REPLACE VIEW cepdb.tokens AS
+CREATE OR REPLACE VIEW cepdb._untyped_tokens AS
 SELECT s.place, p.label, s.rules, nullif(s.key, '[]') AS key, nullif((token ->> 2)::bigint, 0) AS event_id,
        cepdb._from_micros((token ->> 0)::bigint) AS occurred_at,
        cepdb._unpack_geom(token -> 5, (SELECT cepdb._srid())) AS geom, (token -> 4) - ARRAY['', chr(1), chr(2), chr(3)] AS attrs,
@@ -52,6 +52,7 @@ SELECT s.place, p.label, s.rules, nullif(s.key, '[]') AS key, nullif((token ->> 
 FROM cepdb._shelves s JOIN cepdb._places p ON p.id = s.place, jsonb_array_elements(s.tokens) token
 -- A worker keeps expired tokens for a while, for the sake of late events.
 WHERE ((token ->> 0)::bigint + s.keep < (SELECT extract(epoch FROM cepdb._clock()) * 1000000)) IS NOT TRUE;
+SELECT cepdb._publish('tokens');
 COMMENT ON VIEW cepdb.tokens IS 'What each place holds, as last saved: a few seconds behind.';
 
 CREATE OR REPLACE VIEW cepdb.deadlines AS

@@ -46,3 +46,11 @@ def test_an_addition_is_allowed(new):
 )
 def test_any_other_change_is_a_break(new):
     assert list(breaks(OLD, new))
+
+
+def test_a_geometry_column_may_gain_its_srid_and_nothing_else():
+    plain, declared = "geom geometry", "geom geometry(Geometry,4326)"
+    assert list(breaks(plain, declared)) == []
+    assert list(breaks(declared, plain))
+    for other in ("geom geometry(Point,4326)", "geom geometry(Geometry,3857)", "shape geometry(Geometry,4326)"):
+        assert list(breaks(plain, other))

@@ -13,7 +13,6 @@ from tests.servers import reachable_directory, require_program, scratch_database
 from tests.sql.queries import column, copy_database, rows, value
 
 LAYERS = ["changes", "composite_events", "episodes", "events", "retractions", "tokens", "zones"]
-DECLARED = ["changes", "episodes", "events"]
 ON_A_PLANE = "SELECT cepdb.configure('space', 'plane')"
 USE = """
     SELECT cepdb.configure('clock', 'events'), cepdb.define_zone('dock', 'POLYGON((0 0, 9 0, 9 9, 0 0))');
@@ -40,8 +39,8 @@ def described(dsn, layers):
 def test_gdal_opens_every_layer_in_wgs84(db, dsn):
     public = "SELECT f_table_name FROM geometry_columns WHERE f_table_schema = 'cepdb' AND f_table_name !~ '^_'"
     assert sorted(column(db, public)) == LAYERS
-    assert declaring(db) == DECLARED
-    for text in described(dsn, DECLARED).values():
+    assert declaring(db) == LAYERS
+    for text in described(dsn, LAYERS).values():
         assert "Feature Count: 0" in text
         assert 'ID["EPSG",4326]' in text
 
@@ -57,7 +56,7 @@ def test_gdal_opens_every_layer_in_wgs84(db, dsn):
 def test_a_plane_declares_none_and_the_views_keep_their_grants_and_triggers(db, dsn, new_role, connect):
     reader, guest = new_role(), new_role()
     db.execute(f"SELECT cepdb.grant_access('{reader}', 'read'); GRANT SELECT (rule) ON cepdb.changes TO {guest}")
-    for statement, declared in [(ON_A_PLANE, []), ("SELECT cepdb.configure('space', 'wgs84')", DECLARED)] * 2:
+    for statement, declared in [(ON_A_PLANE, []), ("SELECT cepdb.configure('space', 'wgs84')", LAYERS)] * 2:
         db.execute(statement)
         assert declaring(db) == declared
     db.execute(f"{ON_A_PLANE}; {USE}")
@@ -86,9 +85,10 @@ def test_a_restored_extension_with_a_users_view_gives_no_metres_as_degrees(clust
 
 
 def test_a_users_view_from_before_the_plane_gives_no_metres_as_degrees(db, dsn):
-    db.execute(f"CREATE VIEW mine AS SELECT geom FROM cepdb.changes; {ON_A_PLANE}; {USE}")
+    db.execute(f"CREATE VIEW mine AS TABLE cepdb.composite_events; {ON_A_PLANE}; {USE}")
     drain(dsn)
-    assert column(db, "SELECT DISTINCT ST_SRID(geom) FROM mine") == [0]
+    db.execute("UPDATE mine SET note = 'seen'")
+    assert rows(db, "SELECT DISTINCT ST_SRID(geom), note FROM mine") == [(0, "seen")]
     db.execute(f"DROP VIEW mine; {ON_A_PLANE}")
     assert declaring(db) == []
 
@@ -97,13 +97,21 @@ def test_an_upgrade_leaves_a_view_that_a_user_builds_on_as_it_is(cluster, empty_
     restore(cluster, empty_dsn, read(RELEASES[0] / "dump.sql.gz"))
     db, mine = connect(empty_dsn), "CREATE OR REPLACE VIEW mine AS SELECT id, geom FROM cepdb.composite_events"
     db.execute(mine)
+    db.execute("GRANT SELECT ON cepdb.zones TO pg_monitor; COMMENT ON COLUMN cepdb.zones.name IS 'Ours'")
+    db.execute("CREATE RULE kept AS ON DELETE TO cepdb.zones DO INSTEAD NOTHING")
     before = rows(db, "TABLE mine ORDER BY id")
     schema.install(empty_dsn)
     db.execute(mine)  # It would fail if geom had another type.
     assert rows(db, "TABLE mine ORDER BY id") == before
-    assert declaring(db) == [layer for layer in DECLARED if layer != "composite_events"]
-    for text in described(empty_dsn, sorted({"composite_events", *DECLARED})).values():
+    assert db.execute("UPDATE mine SET id = id").rowcount == len(before)
+    assert value(db, "SELECT has_table_privilege('pg_monitor', 'cepdb.zones', 'SELECT')")
+    assert value(db, "SELECT col_description('cepdb.zones'::regclass, 2)") == "Ours"
+    assert column(db, "SELECT rulename FROM pg_rules WHERE schemaname = 'cepdb'") == ["kept"]
+    assert declaring(db) == [layer for layer in LAYERS if layer != "composite_events"]
+    for text in described(empty_dsn, ["composite_events"]).values():
         assert 'ID["EPSG",4326]' in text
 
     db.execute(f"DROP VIEW mine; SELECT cepdb.configure('space', 'wgs84'); {mine}")
-    assert declaring(db) == DECLARED
+    assert declaring(db) == LAYERS
+    db.execute("UPDATE cepdb.composite_events SET note = 'seen', acknowledged_at = now()")
+    assert rows(db, "SELECT DISTINCT note, acknowledged_at IS NULL FROM cepdb.composite_events") == [("seen", False)]
