@@ -20,7 +20,7 @@ from cepdb.store.public import api, overview, overview_attributes, overview_epis
 from cepdb.store.public import overview_records as rows
 from cepdb.store.public.overview_matches import Edge, Selection
 from cepdb.store.public.overview_records import Cell
-from cepdb.store.public.records import Episode
+from cepdb.store.public.records import Episode, SetAside
 
 __all__ = ["Browse", "Cell", "Edge", "Selection"]
 
@@ -57,6 +57,10 @@ class Browse:
         """Those that it would have if it were defined."""
         return warnings_for(self._link, rule, Rulebook(self._link))
 
+    def may_call(self, routine: str) -> bool:
+        """The same for one of the SQL functions that change something."""
+        return overview.may_call(self._link, routine)
+
     def has_events(self) -> bool:
         return overview_events.has_events(self._link)
 
@@ -70,6 +74,13 @@ class Browse:
     def failing_calls(self) -> int:
         """How many calls are failed, or are being tried again after a failure."""
         return overview.failing_calls(self._link)
+
+    def set_aside(self, limit: int = 100) -> list[SetAside]:
+        """The stopped rules, and then the newest events and matches."""
+        return overview.set_aside(self._link, limit)
+
+    def concerns(self) -> list[rows.Concern]:
+        return overview.concerns(self._link)
 
     def call(self, id: int) -> rows.ActionCall:
         for found in overview.call(self._link, id):

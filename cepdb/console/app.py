@@ -16,7 +16,19 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from cepdb import CdlError, CepdbError, Client
-from cepdb.console import authoring, following, grounds, manual, reviewing, revisions, tracking, watching, wire, zoning
+from cepdb.console import (
+    authoring,
+    following,
+    grounds,
+    manual,
+    mending,
+    reviewing,
+    revisions,
+    tracking,
+    watching,
+    wire,
+    zoning,
+)
 from cepdb.console.guard import Guard, content_policy
 from cepdb.console.pool import Pool
 
@@ -47,6 +59,10 @@ _ENDPOINTS: tuple[_Endpoint, ...] = (
     reviewing.acknowledge,
     reviewing.note,
     reviewing.retry,
+    mending.warnings,
+    mending.set_aside,
+    mending.retry_set_aside,
+    mending.discard_set_aside,
     grounds.grounds,
     authoring.versions,
     authoring.net,

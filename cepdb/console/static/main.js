@@ -83,11 +83,14 @@ function showHealth(answer) {
   fill(
     byId("health"),
     !answer.may_write && h("span.badge", {}, "read-only"),
+    status.stalled && h("b.bad", {}, "Stalled"),
     figure("Workers", count(status.workers), !status.workers),
     figure("Backlog", count(status.backlog)),
     figure("Lag", duration(status.lag), status.lag > 60),
     figure("Failed rules", count(status.failed_rules), status.failed_rules),
     figure("Failed calls", count(answer.failing_calls), answer.failing_calls),
+    status.set_aside > 0 && figure("Set aside", count(status.set_aside), true),
+    status.warnings.length > 0 && figure("Warnings", count(status.warnings.length)),
   );
   byId("draw").hidden = !answer.may_write;
   byId("outage").hidden = true;

@@ -9,8 +9,9 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.store.link import Link
-from cepdb.store.public.overview_records import ActionCall, Box, Part, RuleVersion, Shard, Token, Zone
+from cepdb.store.public.overview_records import ActionCall, Box, Concern, Part, RuleVersion, Shard, Token, Zone
 from cepdb.store.public.reading import BOX, canonical, postgis, read
+from cepdb.store.public.records import SetAside
 from cepdb.store.public.values import as_text
 
 _CALLS = """
@@ -72,6 +73,19 @@ def failing_calls(link: Link) -> int:
     return int(link.send(f"SELECT count(*) FROM cepdb.action_calls WHERE {_FAILING}").rows[0][0])
 
 
+def set_aside(link: Link, limit: int) -> list[SetAside]:
+    """Each with its first few events."""
+    statement = """
+        SELECT id, kind, rule, event_ids[:10], error, set_aside_at FROM cepdb.set_aside
+        ORDER BY kind <> 'rule', id DESC LIMIT %(n)s
+    """
+    return read(link, SetAside, statement, n=limit)
+
+
+def concerns(link: Link) -> list[Concern]:
+    return read(link, Concern, "SELECT * FROM cepdb.warnings ORDER BY kind, subject")
+
+
 def rules(link: Link) -> list[RuleVersion]:
     return read(link, RuleVersion, "SELECT * FROM cepdb.rules ORDER BY name")
 
@@ -112,6 +126,14 @@ def may_write(link: Link) -> bool:
                AND NOT current_setting('transaction_read_only')::boolean
     """
     return bool(link.send(statement).rows[0][0])
+
+
+def may_call(link: Link, routine: str) -> bool:
+    statement = """
+        SELECT has_function_privilege(CAST(%(routine)s AS regproc), 'EXECUTE')
+               AND NOT current_setting('transaction_read_only')::boolean
+    """
+    return bool(link.send(statement, {"routine": f"cepdb.{routine}"}).rows[0][0])
 
 
 def set_note(link: Link, composite_id: int, note: str) -> bool:

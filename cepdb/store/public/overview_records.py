@@ -160,3 +160,11 @@ class Shard:
     backlog: int
     lag: timedelta
     repairing: bool
+
+
+@dataclass(frozen=True)
+class Concern:
+    """A row of `cepdb.warnings`."""
+
+    kind: str
+    message: str

@@ -56,6 +56,37 @@ def test_a_failing_call_is_an_alarm_from_its_first_failure_until_it_is_done(page
     expect(page.locator("#calls .bad")).to_have_count(0)
 
 
+def test_health_lists_what_was_set_aside_and_an_admin_retries_or_discards_it(page, serve, client, db, dsn, reader):
+    client.define_rule("seen", "EVENT A a WHERE a.k = 1")
+    mended, lost = emit(client, "A", 0, 4, 52), emit(client, "A", 1, 4, 52)
+    db.execute("UPDATE cepdb.events SET attrs = '7'")  # No worker can read these.
+    drain(dsn)
+    page.set_viewport_size(PHONE)
+    page.goto(serve(reader))
+    page.get_by_role("link", name="Set aside 2").click()
+    rows = page.locator("#aside .row")
+    expect(rows).to_have_count(2)
+    expect(page.locator("#others")).to_contain_text("events are set aside, 2 of them")
+    expect(page.locator("#panel button")).to_have_count(0)
+
+    page.goto(serve(dsn) + "#/health")
+    press(page, "Retry all 2")
+    expect(page.get_by_role("status")).to_contain_text("The next worker to start will try 2 things again.")
+    db.execute("""UPDATE cepdb.events SET attrs = '{"k": 1}' WHERE id = %s""", [mended])
+    drain(dsn)
+    expect(rows).to_contain_text([f"Event {lost}"])
+    assert [match.event_ids for match in client.composite_events()] == [[mended]]
+    press(page, "Retry")
+    expect(page.locator("#aside")).to_have_text("Nothing.")
+    drain(dsn)
+    press(page, "Discard")
+    expect(page.get_by_role("alertdialog")).to_contain_text("The event is deleted.")
+    assert not overflows(page)
+    press(page, "Discard it")
+    expect(page.get_by_role("status")).to_have_text("Discarded.")
+    assert db.execute("SELECT id FROM cepdb.events").fetchall() == [(mended,)]
+
+
 def test_a_retraction_shows_its_late_event_and_its_failed_call_is_cancelled(page, serve, client, db, dsn):
     db.execute("CREATE FUNCTION page_crew(call jsonb) RETURNS void LANGUAGE plpgsql AS $$BEGIN RAISE 'no crew'; END$$")
     client.define_action("page", "sql", "page_crew", {"retries": 0})

@@ -1,11 +1,14 @@
-// What needs attention: the shards, failed rules, rules' warnings and failed calls.
+// What needs attention: the shards, failed rules and calls, what was set aside, and warnings.
 
 import { badge, fill, h, pairs, quiet } from "../../shared/dom.js";
 import { link } from "../address.js";
 import { watch } from "../api.js";
+import { asideList } from "../aside.js";
 import { callRow } from "../calls.js";
 import { count, counted, duration, time } from "../format.js";
 import { tracksLayer, zonesLayer } from "../layers.js";
+
+const warning = (text) => h("p.notice.warning", {}, text);
 
 function shardRow({ shard, owner, backlog, lag, repairing }) {
   return h(
@@ -20,8 +23,9 @@ export default function health(page) {
   const { panel, signal } = page;
   document.title = "Health · cepdb";
   const figures = h("div", { id: "shards" });
-  const [rules, calls, warned] = ["failed", "calls", "warnings"].map((id) => h("div.rows", { id }));
-  fill(panel, h("h1", {}, "Health"), figures, h("h2", {}, "Failed rules"), rules, h("h2", {}, "Failed calls"), calls, h("h2", {}, "Rules with warnings"), warned);
+  const [rules, calls, warned, others] = ["failed", "calls", "warnings", "others"].map((id) => h("div.rows", { id }));
+  const part = (title, list) => [h("h2", {}, title), list];
+  fill(panel, h("h1", {}, "Health"), figures, part("Failed rules", rules), part("Failed calls", calls), asideList(page), part("Rules with warnings", warned), part("Other warnings", others));
   zonesLayer(page);
   tracksLayer(page);
 
@@ -30,7 +34,8 @@ export default function health(page) {
     const clock = status.clock ? `${time(status.clock)} UTC` : "not started";
     fill(
       figures,
-      pairs([["Clock", clock], ["Late events", count(status.late_events)], ["Bad rows", count(status.bad_rows)]]),
+      status.stalled && h("p.notice.bad", {}, `Detection is stalled: ${status.stalled}`),
+      pairs([["Clock", clock], ["Late events", count(status.late_events)], ["Too late to repair", count(status.passed_over_events)], ["Bad rows", count(status.bad_rows)]]),
       h("h2", {}, "Shards"),
       h("div.rows", {}, shards.length ? shards.map(shardRow) : quiet("No worker has run yet.")),
     );
@@ -44,9 +49,10 @@ export default function health(page) {
       return among.length ? among.map(row) : quiet("None.");
     };
     fill(rules, list(troubled.filter(({ status }) => status === "failed"), ({ error }) => h("pre.bad.wide", {}, error)));
-    fill(warned, list(troubled.filter(({ warnings }) => warnings.length), ({ warnings }) => warnings.map((text) => h("p.notice.warning", {}, text))));
+    fill(warned, list(troubled.filter(({ warnings }) => warnings.length), ({ warnings }) => warnings.map(warning)));
   }
   watch("troubled_rules", () => ({}), showRules, { signal });
+  watch("warnings", () => ({}), (texts) => fill(others, texts.length ? texts.map(warning) : quiet("None.")), { signal });
 
   function showCalls(failed) {
     const toMatch = ({ composite_id: id }) => h("a", { href: link("match", id) }, `match ${id}`);
