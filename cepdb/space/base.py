@@ -90,7 +90,7 @@ class Space(ABC):
 
     def line(self, a: Geom, b: Geom) -> Geom:
         """The line between two centroids, or their point if they are equal."""
-        start, end = self.centroid(a), self.centroid(b)
+        start, end = a if isinstance(a, tuple) else a.centroid, b if isinstance(b, tuple) else b.centroid
         return start if start == end else Segment(start, end, self.wraps)
 
     def path(self, points: Sequence[Point]) -> Geom:

@@ -151,14 +151,14 @@ def givens_of(geoms: Sequence[Geom | None]) -> Shapes:
         elif geom is not None:
             shapes[position] = geom.given
     if points:
-        shapes[list(points)] = shapely.points(_coordinates(points.values()))
+        shapes[list(points)] = shapely.points(coordinates_of(points.values()))
     if groups:
         owners = np.repeat(np.arange(len(groups)), list(map(len, groups.values())))
-        shapes[list(groups)] = shapely.multipoints(_coordinates(chain.from_iterable(groups.values())), indices=owners)
+        shapes[list(groups)] = shapely.multipoints(coordinates_of(chain.from_iterable(groups.values())), indices=owners)
     return shapes
 
 
-def _coordinates(points: Iterable[Point]) -> Floats:
+def coordinates_of(points: Iterable[Point]) -> Floats:
     return np.fromiter(chain.from_iterable(points), np.float64).reshape(-1, 2)
 
 
@@ -184,9 +184,10 @@ def shapes_of(geoms: Sequence[Geom]) -> Shapes:
         else:
             figures[position] = geom
     if points:
-        shapes[list(points)] = shapely.points(list(points.values()))
+        shapes[list(points)] = shapely.points(coordinates_of(points.values()))
     if segments:
-        shapes[list(segments)] = shapely.linestrings(list(segments.values()))
+        ends = coordinates_of(chain.from_iterable(segments.values()))
+        shapes[list(segments)] = shapely.linestrings(ends.reshape(-1, 2, 2))
     if figures:
         shapes[list(figures)] = _figure_shapes(list(figures.values()))
     return shapes

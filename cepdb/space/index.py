@@ -3,21 +3,23 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import shapely
 
 from cepdb.space import topology
-from cepdb.space.arrays import Floats, Indices
+from cepdb.space.arrays import Flags, Floats, Indices, Shapes
 from cepdb.space.base import Space
 from cepdb.space.compass import DIRECTIONS, sector
-from cepdb.space.geom import Geom, Point, shapes_of
+from cepdb.space.geom import Figure, Geom, Point, Segment, coordinates_of, shapes_of
+from cepdb.space.occupancy import Occupancy
 
 Pairs: TypeAlias = tuple[Indices, Indices]
 
 # Relations that no tree can narrow down look at every pair, this many at a time.
 _PAIRS_AT_ONCE = 1_000_000
+_WORTH_A_MAP = 500
 
 
 class ShapeIndex:
@@ -28,6 +30,9 @@ class ShapeIndex:
         self._zones = list(zones)
         self._shapes = shapes_of(zones)
         shapely.prepare(self._shapes)
+        for zone, shape in zip(zones, self._shapes.tolist(), strict=True):
+            if isinstance(zone, Figure):
+                zone.shape = shape  # It would work out the same, much more slowly.
         self._tree = shapely.STRtree(self._shapes)
 
     def query(self, relation: str, geoms: Sequence[Geom], distance: float | None = None) -> Pairs:
@@ -40,19 +45,40 @@ class ShapeIndex:
             return self._near(geoms, distance or 0.0)
         if relation in ("FAR", "DISJOINT", *DIRECTIONS):
             return self._scan(relation, geoms, distance)
-        if relation in ("INSIDE", "INTERSECTS") and set(map(type, geoms)) == {tuple}:
-            coordinates = chain.from_iterable(cast("Sequence[Point]", geoms))
-            return self._holding(np.fromiter(coordinates, np.float64).reshape(-1, 2))
-        shapes = shapes_of(geoms)
+        kinds = set(map(type, geoms))
+        if relation in ("INSIDE", "INTERSECTS") and kinds == {tuple}:
+            return self._holding(coordinates_of(cast("Sequence[Point]", geoms)))
+        if relation == "INTERSECTS" and kinds <= {tuple, Segment}:
+            return self._crossed(geoms)
+        return self._related(relation, shapes_of(geoms))
+
+    def _related(self, relation: str, shapes: Shapes) -> Pairs:
         i, j = self._tree.query(shapes)
         holds = topology.hold(relation, shapes[i], self._shapes[j])
         return i[holds], j[holds]
 
     def _holding(self, points: Floats) -> Pairs:
         # Given a predicate, the tree would prepare each point and not the zones.
-        i, j = self._tree.query(shapely.points(points))
+        likely = np.flatnonzero(self._may_meet(points, points))
+        found, j = self._tree.query(shapely.points(points[likely]))
+        i = likely[found]
         holds = shapely.intersects_xy(self._shapes[j], points[i, 0], points[i, 1])
         return i[holds], j[holds]
+
+    def _crossed(self, lines: Sequence[Any]) -> Pairs:
+        ends = [line.ends if type(line) is Segment else (line, line) for line in lines]
+        starts, stops = coordinates_of(chain.from_iterable(ends)).reshape(-1, 2, 2).transpose(1, 0, 2)
+        may_wrap = np.abs(starts[:, 0] - stops[:, 0]) > 180
+        likely = np.flatnonzero(may_wrap | self._may_meet(np.minimum(starts, stops), np.maximum(starts, stops)))
+        found, j = self._related("INTERSECTS", shapes_of([lines[position] for position in likely.tolist()]))
+        return likely[found], j
+
+    def _may_meet(self, lows: Floats, highs: Floats) -> Flags:
+        return self._occupancy.may_meet(lows, highs) if len(lows) >= _WORTH_A_MAP else np.ones(len(lows), dtype=bool)
+
+    @cached_property
+    def _occupancy(self) -> Occupancy:
+        return Occupancy(shapely.bounds(self._shapes))
 
     def _near(self, geoms: Sequence[Geom], metres: float) -> Pairs:
         if not metres >= 0:

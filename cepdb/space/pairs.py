@@ -15,8 +15,8 @@ def pairs_near(
 ) -> tuple[Indices, Indices] | None:
     """Each (i, j) for which point j is within `metres` of probe i and at most `duration` before it, and some others.
 
-    Both arrays hold a row each for x, y and time. The pairs come in order, once each. The result is None if more than
-    `most` would have to be looked at.
+    Both arrays hold a row each for x, y and time. Round a pole, a pair may come twice. The result is None if more
+    than `most` would have to be looked at.
     """
     with np.errstate(over="ignore", invalid="ignore"):
         boxes, owners = space.reaches(np.tile(probes[:2], (2, 1)).T, metres)
@@ -55,6 +55,6 @@ def pairs_near(
             values = points[axis][point]
             inside = np.flatnonzero((values <= highs[axis][box]) & (lows[axis][box] <= values))
             box, point = box[inside], point[inside]
-        found.append(owners[box] * len(filed) + point)
-    pairs = np.sort(np.concatenate(found))
-    return np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(filed))  # The boxes round a pole overlap.
+        found.append((owners[box], point))
+    i, j = map(np.concatenate, zip(*found, strict=True))
+    return i, j

@@ -64,7 +64,10 @@ class Zones:
         self.lookups = {name: kept.get(name) or Lookup(columns) for name, columns in wanted.items()}
 
     def shape_of(self, zone_id: int, stored: Stored) -> Zone | None:
-        return next((zone for zone in reversed(self._by_id.get(zone_id, ())) if zone.existed(*stored)), None)
+        for zone in reversed(self._by_id.get(zone_id, ())):
+            if zone.existed(*stored):
+                return zone
+        return None
 
     def last_shape(self, zone_id: int, stored: Stored) -> Zone | None:
         """Of a zone that had been dropped by then."""
@@ -171,7 +174,7 @@ class ZoneFinder:
 
     def find(self, tokens: Sequence[Token], geoms: Sequence[Any]) -> dict[int, list[Zone]]:
         """By each token's id, the zones of its day that a geometry is related to."""
-        if None in geoms:
+        if not all(geoms):
             tokens, geoms = list(compress(tokens, geoms)), list(filter(None, geoms))
         oldest = self.view.stored(min(map(by_id, tokens), default=0), min(map(by_batch, tokens), default=0))
         stored = [oldest] if self.zones.last_change.precedes(*oldest) else list(map(self.stored, tokens))

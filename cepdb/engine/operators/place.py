@@ -23,6 +23,8 @@ from cepdb.net import Node
 from cepdb.net.specs import LatestSpec, PlaceSpec, ResetSpec
 
 _TOKENS_A_PIECE = 20_000
+_BETWEEN_LOOKS = 32
+"""A long shelf is looked over for expired tokens only each time that it has grown by this many."""
 
 Wait = Callable[[Partition, Token, int], None]
 
@@ -87,9 +89,10 @@ class Place(Operator):
         if shelf is None:
             partition[self] = Shelf((token,))
         else:
-            if shelf[len(shelf) >> 1].time < token.time - self.keep:  # Evicting by halves keeps the cost even.
+            size = len(shelf)  # Evicting by halves keeps the cost even.
+            if (size < _BETWEEN_LOOKS or not size % _BETWEEN_LOOKS) and shelf[size >> 1].time < token.time - self.keep:
                 self._drop(partition, shelf, bisect_left(shelf, token.time - self.keep, key=by_time))
-            elif self.most and len(shelf) >= self.most:
+            elif self.most and size >= self.most:
                 shelf.drop_first(1)
             shelf.append(token)
             if shelf.indexes:

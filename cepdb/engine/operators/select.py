@@ -37,11 +37,14 @@ class Select(Taker):
     def fire(self, token: Token, enabled: Enabled) -> None:
         if self._test is not None and self._test([token]) is not True:
             return
-        key = token.attrs.get(self._key_name) if self.key else ()
-        # The usual keys are as they come. Text that sorts after the digits spells no number.
-        if self.key and type(key) is not int and (type(key) is not str or key <= ":"):
-            key = self.key_of(token)
-        if key is not None and (partition := self._admit(key, token.time)) is not None:
+        key: Key = ()
+        if self.key is not None:
+            key = token.attrs.get(self._key_name)
+            # The usual keys are as they come. Text that sorts after the digits spells no number.
+            is_usual = key > ":" if type(key) is str else type(key) is int
+            if not is_usual and (key := self.key_of(token)) is None:
+                return
+        if (partition := self._admit(key, token.time)) is not None:
             enabled.append((self.outgoing, partition, token))
 
     def _tell_failure(self, test: Expression, binding: Binding) -> None:

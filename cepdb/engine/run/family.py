@@ -87,18 +87,22 @@ class Family:
         """Evict what has expired under idle keys, and forget the keys that then hold nothing. Notes their buckets."""
         # While late events are being detected, their deadlines are still to come.
         horizon = min(self.moment.frontier - self.slack, self.moment.time)
+        forget_before, floor = -FOREVER if self.reach.keeps_keys else horizon, self.floor
         for keyspace in self.keyspaces.values():
-            for partition in filter(None, keyspace.values()):
-                for operator in tuple(partition):
+            idle = []
+            for key, partition in keyspace.items():  # One pass, since few partitions are in the processor's cache.
+                for operator in tuple(partition) if partition else ():
                     if (needed_until := operator.evict(partition, horizon)) is not None:
                         partition.changed = True
                         if needed_until > partition.seen:
                             partition.seen, partition.seen_id = needed_until, FOREVER
-            idle = [] if self.reach.keeps_keys else [p for p in keyspace.values() if not p and p.seen < horizon]
-            self.floor = max(self.floor, max([partition.seen for partition in idle], default=-FOREVER))
-            emptied.update([partition.bucket for partition in idle])
-            for partition in idle:
-                del keyspace[partition.key]
+                if not partition and (seen := partition.seen) < forget_before:
+                    floor = seen if seen > floor else floor
+                    emptied.add(partition.bucket)
+                    idle.append(key)
+            for key in idle:
+                del keyspace[key]
+        self.floor = floor
 
     def _take_late(self, partition: Partition, time: int) -> None:
         """Leave an event to repair, unless retention has removed what that needs. Then it is only passed over."""

@@ -48,6 +48,8 @@ class Partition(dict[Any, Any]):
 class Keyspace(dict[Key, Partition]):
     """The partitions of the operators in a family that are keyed alike."""
 
+    __slots__ = ("_passing", "floor", "gate", "is_stateless", "moment", "name", "on_late", "owns")
+
     def __init__(self, name: str, moment: Moment, on_late: Callable[[Partition, int], None]) -> None:
         self.name = name
         self.moment = moment

@@ -125,8 +125,11 @@ class Join(Operator):
         def offer_what_it_ends(partition: Partition, token: Token) -> None:
             if token.time < self.deciding_from:
                 return
-            if pairing and (token in pairing.alone or not pairing.may_match(partition.get(place), token)):
-                return
+            if pairing:
+                if pairing.batch is not pairing.arriving.batch:
+                    pairing.find(partition.get(place), token)
+                if pairing.found is not None and token not in pairing.found:
+                    return
             if window.window is None:
                 oldest = token.time - window.within
             elif around := window.around(token.time):

@@ -5,6 +5,7 @@ Most events are near nothing, and so need no search at all. Where a batch does n
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -49,8 +50,8 @@ class _Table:
         if kinds - {tuple}:
             return None
         places = np.fromiter(chain.from_iterable(geoms), np.float64, 2 * len(geoms)).reshape(-1, 2)
-        times = np.fromiter([token.time for token in tokens], np.int64, len(tokens))
-        values = {name: np.fromiter([token.attrs.get(name) for token in tokens], object, len(tokens)) for name in names}
+        times = np.fromiter(map(by_time, tokens), np.int64, len(tokens))
+        values = {name: _column([token.attrs.get(name) for token in tokens]) for name in names}
         return cls(tokens, np.array([*places.T, times]), values)
 
     def ending_with(self, tokens: list[Token]) -> "_Table | None":
@@ -65,52 +66,41 @@ class _Table:
         return _Table(self.tokens + other.tokens, np.hstack([self.points, other.points]), values)
 
 
-class Pairing(Probe):
-    """Stands in for the grid probe from an event that has just arrived. Both places hold only stored events."""
+class Partners:
+    """Those that one place holds for each event of a type. Both have only stored events."""
 
     def __init__(
         self, grid: Probe, space: Space, sources: tuple[TypeSource, TypeSource], keep: int, unequal: Sequence[Unequal]
     ) -> None:
         assert grid.near
-        super().__init__(grid.make, grid.value, [*grid.tests, *(test for _, _, test in unequal)], grid.near)
-        self._anchor, self._metres = grid.near
+        self._make, self._metres = grid.make, grid.near.metres
         self._space = space
-        self._arriving, self._held = sources
-        self._arriving.keeps_batch = self._held.keeps_batch = True
+        self.arriving, self._held = sources
+        self.arriving.keeps_batch = self._held.keeps_batch = True
         self._keep = keep
         self._unequal = [(own, other) for own, other, _ in unequal]
-        self.alone: set[Token] = set()
-        """The events of this batch that are known to have no partner."""
-        self._batch: list[Token] | None = None
+        self.question = (sources, self._metres, self._unequal)
+        """Searches of one place for which this is the same can share the answers."""
+        self.batch: list[Token] | None = None
+        self.found: dict[Token, list[Token]] | None = None
+        """The events of that batch that have any, or None where the shelf's grid serves."""
         self._others = _Table([], np.empty((3, 0)), {})
         """Those among which partners were last looked for. The place usually holds the last of them still."""
-        self._partners: dict[Token, list[Token]] | None = None
 
-    def may_match(self, shelf: Shelf | None, token: Token) -> bool:
-        """Whether an event needs a search. It must be asked before `find`, since it does the pairing."""
-        if self._batch is not self._arriving.batch:
-            self._partners = None
-            if shelf is None or len(shelf) <= SMALL:
-                return True
-            self._batch, self._partners = self._arriving.batch, self._pair(shelf, token)
-            if self._partners is not None:
-                self.alone = set(self._batch).difference(self._partners)
-                if shelf.indexes:
-                    shelf.indexes.pop(self.make, None)  # So that holding a token need not file it.
-        return self._partners is None or token in self._partners
-
-    def find(self, shelf: Shelf, binding: Binding) -> list[Token]:
-        if self._partners is None:
-            return super().find(shelf, binding)
-        # A partner from this batch may have failed its place's tests, and a place may hold a copy.
-        return [own for token in self._partners[binding[self._anchor]] if (own := shelf.get(token.seq))]
+    def find(self, shelf: Shelf | None, first: Token) -> None:
+        """For the present batch from one event on, as soon as the place holds enough for that to pay."""
+        self.found = None
+        if shelf is not None and len(shelf) > SMALL:
+            self.batch, self.found = self.arriving.batch, self._pair(shelf, first)
+            if self.found is not None and shelf.indexes:
+                shelf.indexes.pop(self._make, None)  # So that holding a token need not file it.
 
     def _pair(self, shelf: Shelf, first: Token) -> dict[Token, list[Token]] | None:
-        arriving = _from(first, self._arriving.batch)
+        arriving = _from(first, self.arriving.batch)
         oldest = bisect_left(shelf, first.time - self._keep, key=by_time)
         if len(arriving) < _FEWEST or len(shelf) - oldest > _HELD_FOR_EACH * len(arriving):
             return None
-        names, is_self_join = {*chain(*self._unequal)}, self._held is self._arriving
+        names, is_self_join = {*chain(*self._unequal)}, self._held is self.arriving
         held = shelf[oldest:]
         probes = _Table.of(arriving, names)
         earlier = self._others.ending_with(held) or _Table.of(held, names)
@@ -128,24 +118,48 @@ class Pairing(Probe):
             is_earlier = j < i + len(earlier.tokens)
             i, j = i[is_earlier], j[is_earlier]
         for own, other in self._unequal:
-            # What Python finds equal, `!=` never finds different. The join's own tests have the last word.
+            # What Python finds equal, `!=` and `<` never find different. The join's own tests have the last word.
             differ = probes.values[own][i] != others.values[other][j]
             i, j = i[differ], j[differ]
+        i, j = np.divmod(np.unique(i * len(others.tokens) + j), len(others.tokens))  # In order, and once each.
         partners: dict[Token, list[Token]] = {}
         for probe, partner in zip(i.tolist(), j.tolist(), strict=True):
             partners.setdefault(probes.tokens[probe], []).append(others.tokens[partner])
         return partners
 
 
+class Pairing(Probe):
+    """Stands in for the grid probe from an event that has just arrived."""
+
+    def __init__(self, grid: Probe, partners: Partners, unequal: Sequence[Unequal]) -> None:
+        assert grid.near
+        super().__init__(grid.make, grid.value, [*(test for _, _, test in unequal), *grid.tests], grid.near)
+        self._anchor, self._partners = grid.near.slot, partners
+
+    def find(self, shelf: Shelf, binding: Binding) -> list[Token]:
+        if (found := self._partners.found) is None:
+            return super().find(shelf, binding)
+        # A partner from this batch may have failed its place's tests, and a place may hold a copy.
+        return [own for token in found[binding[self._anchor]] if (own := shelf.get(token.seq))]
+
+
 def unequal_attributes(tests: Sequence[Expression], slot: int, other: int) -> list[Unequal]:
     found = []
     for test in tests:
         op, _, *sides = test
-        if op == "!=" and all(side[0] == "attr" and len(side[1]) == 1 for side in sides):
+        if op in ("!=", "<") and all(side[0] == "attr" and len(side[1]) == 1 for side in sides):
             names = {side[2][1]: side[1][0] for side in sides if side[2][0] == "var"}
             if names.keys() == {slot, other}:
                 found.append((names[slot], names[other], test))
     return found
+
+
+def _column(values: list[Any]) -> Any:
+    """Whole numbers, which most ids are, compare much faster as NumPy's own."""
+    if set(map(type, values)) == {int}:
+        with suppress(OverflowError):
+            return np.array(values, np.int64)
+    return np.fromiter(values, object, len(values))
 
 
 def _from(first: Token, batch: list[Token]) -> list[Token]:

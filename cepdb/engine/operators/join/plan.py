@@ -10,7 +10,7 @@ from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.model.tokens import Binding, members
 from cepdb.engine.operator import Builder, Operator
 from cepdb.engine.operators.join import search
-from cepdb.engine.operators.join.pairing import Pairing, unequal_attributes
+from cepdb.engine.operators.join.pairing import Pairing, Partners, unequal_attributes
 from cepdb.engine.operators.join.search import Neighbours, Scope, Search
 from cepdb.engine.operators.place import Place
 from cepdb.engine.operators.probes import Probe, probe_for
@@ -43,8 +43,8 @@ class Planner:
         self.order = {(earlier, later) for earlier, later in self.pattern["order"]}
         self.groups = [slot for slot, member in self.members.items() if member.get("repeat")]
         self.optional = [slot for slot in self.groups if (self.members[slot]["repeat"] or [1])[0] == 0]
-        self.pairings: dict[int, tuple[Place, Pairing]] = {}
-        """For each anchor, the one that its search begins with. It must be asked whether it `may_match` first."""
+        self.pairings: dict[int, tuple[Place, Partners]] = {}
+        """For each anchor, the one that its search begins with. It must `find` them for each batch first."""
 
     def place(self, slot: int) -> Place:
         return self.places[self.members[slot]["input"]]
@@ -135,9 +135,10 @@ class Planner:
         if not ((arriving := self.place(anchor).source) and place.source):
             return grid
         unequal = unequal_attributes(tests, anchor, slot)
-        pairing = Pairing(grid, self.evaluator.space, (arriving, place.source), place.keep, unequal)
-        self.pairings[anchor] = place, pairing
-        return pairing
+        partners = Partners(grid, self.evaluator.space, (arriving, place.source), place.keep, unequal)
+        alike = (own for held, own in self.pairings.values() if held is place and own.question == partners.question)
+        self.pairings[anchor] = place, (partners := next(alike, partners))
+        return Pairing(grid, partners, unequal)
 
     def _grow(self, slot: int, tests: list[Expression]) -> Link:
         near = Neighbours(*([o for o in side(slot) if o not in self.groups] for side in (self.earlier, self.later)))

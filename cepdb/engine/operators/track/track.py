@@ -87,7 +87,11 @@ class Track(Follower):
         standing = partition.get(self)
         if standing is None:
             standing = partition[self] = Standing(token, {})
-        if inside or standing.stays:
+        if stays := standing.stays:
+            is_as_before = len(inside) == 1 == len(stays) and (zone := inside[0]) and zone.id in stays
+            if not is_as_before or self._dwells or self._crossings:
+                self._move(standing, token, inside)
+        elif inside:
             self._move(standing, token, inside)
         elif self._crossings:
             self._cross(standing, token, {})
