@@ -16,6 +16,8 @@ settings.load_profile("cepdb")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "database: runs on the server that CEPDB_TEST_PG_BIN chooses")
+    # Random rules often name what their random feed lacks.
+    config.addinivalue_line("filterwarnings", "ignore:events. rule .* (uses|compares) the:UserWarning")
     config.addinivalue_line("markers", "slow: takes over ten seconds; `-m 'not slow'` leaves these out")
 
 

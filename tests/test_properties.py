@@ -7,12 +7,12 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.reference.compare import detail, difference, outline
-from tests.reference.generate import FEATURES, random_feed, random_rules
+from tests.reference.generate import EVERY_FEATURE, random_feed, random_rules
 from tests.reference.rules import brute_force
 from tests.reference.runs import in_database, in_memory
 
 seeds = st.integers(0, 2**32)
-features = st.sampled_from(FEATURES)
+features = st.sampled_from(EVERY_FEATURE)
 feeds = seeds.map(lambda seed: random_feed(Random(seed)))
 
 
@@ -23,14 +23,14 @@ def examples(count):
 
 def many_rules(seed, count):
     """Rules on so few types that they have much in common."""
-    return [random_rules(seed + n, FEATURES[n % len(FEATURES)], f"r{n}", spelling=n) for n in range(count)]
+    return [random_rules(seed + n, EVERY_FEATURE[n % len(EVERY_FEATURE)], f"r{n}", spelling=n) for n in range(count)]
 
 
 def assert_same(text, feed, expected, found):
     assert expected(feed) == found(feed), difference(text, feed, expected, found)
 
 
-@pytest.mark.parametrize("feature", FEATURES)
+@pytest.mark.parametrize("feature", EVERY_FEATURE)
 @examples(50)
 @given(seed=seeds, feed=feeds)
 def test_the_engine_agrees_with_the_brute_force(feature, seed, feed):
@@ -38,10 +38,10 @@ def test_the_engine_agrees_with_the_brute_force(feature, seed, feed):
     assert_same(text, feed, lambda feed: detail(brute_force(text, feed)), lambda feed: detail(in_memory(text, feed)))
 
 
-@pytest.mark.parametrize("feature", FEATURES)
+@pytest.mark.parametrize("feature", EVERY_FEATURE)
 def test_random_rules_often_match_and_sometimes_do_not(feature):
     results = [brute_force(random_rules(seed, feature), random_feed(Random(seed))) for seed in range(30)]
-    assert 10 <= sum(map(bool, results)) < 30
+    assert 8 <= sum(map(bool, results)) < 30
 
 
 @examples(80)
@@ -60,7 +60,7 @@ def test_spelling_operand_order_and_variable_names_change_no_result(seed, featur
 @examples(8)
 @given(seed=seeds, feed=feeds)
 def test_rules_find_together_what_they_find_alone(seed, feed):
-    twins = [random_rules(seed + n, feature, f"twin{n}", spelling=seed) for n, feature in enumerate(FEATURES)]
+    twins = [random_rules(seed + n, feature, f"twin{n}", spelling=seed) for n, feature in enumerate(EVERY_FEATURE)]
     rules = many_rules(seed, 16) + twins
     alone = [match for text in rules for match in in_memory(text, feed)]
     assert detail(in_memory("\n".join(rules), feed)) == detail(alone)

@@ -1,9 +1,31 @@
 """Random lives for a `Simulation`. A life is a list of steps, each the name of a method and then its arguments."""
 
-from tests.engine.simulation import Simulation, zones_of
-from tests.reference.generate import ZONES
+from dataclasses import replace
 
-_ZONES = zones_of(ZONES)
+from cepdb.engine import Mark, Zones
+from cepdb.engine.expressions.lookups import Lookup
+from tests.engine.simulation import SPACE, Simulation, zones_of
+from tests.reference.generate import LOOKUPS, ZONES
+
+
+def _changing_zones():
+    """After certain events, the yard takes the shape and values of the gate, and the dock is dropped."""
+    yard, dock, gate = zones_of(ZONES).versions.values()
+    moved = replace(gate, version=4, id=yard.id, name=yard.name, created=Mark(16))
+    return Zones(SPACE, [replace(yard, retired=moved.created), moved, replace(dock, retired=Mark(10)), gate])
+
+
+def _changing_lookup():
+    """After certain events, one row is changed, one deleted and one added."""
+    lookup = Lookup(["top", "tz"])
+    for key, row in LOOKUPS["limits"].items():
+        lookup.put(key, row, Mark())
+    for key, row, event_id in [(1, {"top": 4, "tz": "Asia/Tokyo"}, 5), (2, None, 9), (3, {"top": 1}, 13)]:
+        lookup.put(key, row, Mark(event_id))
+    return lookup
+
+
+_ZONES, _LOOKUP = _changing_zones(), _changing_lookup()
 
 
 def disorderly(rng, feed):
@@ -38,6 +60,7 @@ def _batches(rng, events):
 
 
 def lived(rules, life):
+    _ZONES.lookups = {"limits": _LOOKUP}  # An engine lets go of those that its rules do not read.
     simulation = Simulation(rules, _ZONES)
     for step, *arguments in life:
         getattr(simulation, step)(*arguments)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tests.reference.conditions import as_key
+from tests.reference.values import as_key
 
 
 def outline(matches):

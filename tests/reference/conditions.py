@@ -1,54 +1,46 @@
-"""Conditions and values, with SQL's NULL as None. Times are seconds.
+"""Conditions and values, with SQL's NULL as None.
 
 A binding maps each event variable to a tuple of events, and each zone variable to a tuple of one zone. In an episode,
 it also has that under `EPISODE`.
 """
 
-import operator
-import re
-from fractions import Fraction
+from dataclasses import dataclass, field
+from functools import cmp_to_key
 from itertools import pairwise
 from statistics import stdev
 
 import shapely
 
-from tests.reference import geometry
+from tests.reference import geometry, values
 from tests.reference.feed import SECOND
+from tests.reference.occurrences import Occurrence, canonical
+from tests.reference.values import Time, as_key, compare, exact, inexact
 
 LEFT_OUT, EPISODE = object(), object()
-NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
-COMPARISONS = {
-    "=": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
-ARITHMETIC = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": lambda left, right: left / right if right else None,
-    "neg": operator.neg,
-    "ABS": abs,
-    "ROUND": lambda item, digits=0: round(item, int(digits)),
-}
+_RANK = cmp_to_key(lambda left, right: compare(">", left, right) - compare("<", left, right))
 AGGREGATES = {
     "COUNT": len,
-    "COUNT_DISTINCT": lambda values: len(set(map(as_key, values))),
-    "SUM": lambda values: _inexact(sum(map(_exact, values))) if values else None,
-    "AVG": lambda values: _inexact(sum(map(_exact, values)) / len(values)) if values else None,
-    "STDDEV": lambda values: stdev(values) if values[1:] else None,
-    "MIN": lambda values: min(values, key=number, default=None),
-    "MAX": lambda values: max(values, key=number, default=None),
-    "FIRST": lambda values: values[0] if values else None,
-    "LAST": lambda values: values[-1] if values else None,
-    "RISING": lambda values: all(_compare("<", *pair) for pair in pairwise(values)) if values else None,
-    "FALLING": lambda values: all(_compare(">", *pair) for pair in pairwise(values)) if values else None,
+    "COUNT_DISTINCT": lambda items: len(set(map(as_key, items))),
+    "SUM": lambda items: inexact(sum(map(exact, items))) if items else None,
+    "AVG": lambda items: inexact(sum(map(exact, items)) / len(items)) if items else None,
+    "STDDEV": lambda items: stdev(items) if items[1:] else None,
+    "MIN": lambda items: min(items, key=_RANK, default=None),
+    "MAX": lambda items: max(items, key=_RANK, default=None),
+    "FIRST": lambda items: items[0] if items else None,
+    "LAST": lambda items: items[-1] if items else None,
+    "RISING": lambda items: _steady("<", items),
+    "FALLING": lambda items: _steady(">", items),
     "PATH": lambda events: geometry.path([event.geom for event in events]),
     "POINTS": lambda events: geometry.collect(event.geom and event.geom.centroid for event in events),
 }
+
+
+@dataclass(frozen=True)
+class World:
+    """What rules read besides events."""
+
+    zones: list = field(default_factory=list)
+    lookups: dict = field(default_factory=dict)
 
 
 def attribute(attrs, path):
@@ -59,31 +51,6 @@ def attribute(attrs, path):
     return attrs
 
 
-def number(item):
-    if isinstance(item, str):
-        return (float if "." in item else int)(item) if NUMBER.fullmatch(item) else None
-    return item if type(item) in (int, float) else None
-
-
-def _exact(item):
-    """A decimal as it was typed."""
-    return Fraction(str(item))
-
-
-def _inexact(result):
-    return None if result is None else (int if result.denominator == 1 else float)(result)
-
-
-def microseconds(seconds):
-    """A computed length of time. A negative one counts as 0."""
-    return None if number(seconds) is None else max(0, round(number(seconds) * SECOND))
-
-
-def as_key(item):
-    """`'42'`, `42` and `42.0` are one key."""
-    return (type(item).__name__, item) if number(item) is None else number(item)
-
-
 def named(expr, in_aggregates=True):
     """The variables of the pattern that it names."""
     if expr.op in AGGREGATES and not in_aggregates:
@@ -92,20 +59,20 @@ def named(expr, in_aggregates=True):
     return {expr.value} if expr.op == "var" else inner - {expr.value} if expr.op == "EXISTS" else inner
 
 
-def passes(part, binding, zones):
+def passes(part, binding, world):
     """One that tests each event of an empty group does."""
     is_vacuous = any(binding.get(name) == () for name in named(part, in_aggregates=False))
-    return is_vacuous or _truth(part, binding, zones) in (True, LEFT_OUT)
+    return is_vacuous or _truth(part, binding, world) in (True, LEFT_OUT)
 
 
-def _truth(expr, binding, zones):
+def _truth(expr, binding, world):
     """A test that names a variable with no events is left out of the AND or OR around it."""
     if expr.op not in ("and", "or", "not"):
         if not named(expr) <= binding.keys():
             return LEFT_OUT
-        result = value(expr, binding, zones)
+        result = value(expr, binding, world)
         return result if isinstance(result, bool) else None
-    truths = [truth for arg in expr.args if (truth := _truth(arg, binding, zones)) is not LEFT_OUT]
+    truths = [truth for arg in expr.args if (truth := _truth(arg, binding, world)) is not LEFT_OUT]
     if not truths:
         return LEFT_OUT
     if expr.op == "not":
@@ -117,24 +84,17 @@ def _join(truths, decisive):
     return decisive if decisive in truths else None if None in truths else not decisive
 
 
-def _compare(op, left, right):
-    are_numbers = op not in ("=", "!=") and None not in (number(left), number(right))
-    if are_numbers or not (type(left) is type(right) and isinstance(left, str | bool)):
-        left, right = number(left), number(right)
-    return None if left is None or right is None else COMPARISONS[op](left, right)
-
-
-def value(expr, binding, zones):
+def value(expr, binding, world):
     op = expr.op
     if op in ("and", "or", "not"):
-        return None if (truth := _truth(expr, binding, zones)) is LEFT_OUT else truth
+        return None if (truth := _truth(expr, binding, world)) is LEFT_OUT else truth
     if op in ("COUNT", "DURATION", "PHASE") and not expr.args:
         return binding[EPISODE].figure(op)
     if op in AGGREGATES:
-        return _aggregate(op, expr.args[0], binding, zones)
+        return _aggregate(op, expr.args[0], binding, world)
     if op == "EXISTS":
-        return any(value(expr.args[0], {**binding, expr.value: (zone,)}, zones) is True for zone in zones)
-    args = [value(arg, binding, zones) for arg in expr.args]
+        return any(value(expr.args[0], {**binding, expr.value: (zone,)}, world) is True for zone in world.zones)
+    args = [value(arg, binding, world) for arg in expr.args]
     match op:
         case "const":
             return expr.value
@@ -143,25 +103,41 @@ def value(expr, binding, zones):
         case "is null":
             return args[0] is None
         case "in":
-            return _join([_compare("=", args[0], choice) for choice in args[1:]], decisive=True)
+            choices = [choice for arg in args[1:] for choice in (arg if isinstance(arg, list) else [arg])]
+            return _join([compare("=", args[0], choice) for choice in choices], decisive=True)
+        case "case":
+            return next((then for when, then in zip(args[:-1:2], args[1::2], strict=True) if when is True), args[-1])
+        case "CONCAT":
+            return "".join(str(arg) for arg in args if arg is not None)
         case "COALESCE":
             return next((arg for arg in args if arg is not None), None)
     if any(arg is None for arg in args):
         return None
-    if op in COMPARISONS:
-        return _compare(op, *args)
-    if op in ARITHMETIC:
-        numbers = [number(arg) for arg in args]
-        return None if None in numbers else _inexact(ARITHMETIC[op](*map(_exact, numbers)))
+    if op in values.COMPARISONS:
+        return compare(op, *(map(canonical, args) if any(arg.op == "TYPE" for arg in expr.args) else args))
+    if op in values.ARITHMETIC:
+        return values.calculate(op, *args)
+    if op in values.CALENDAR:
+        return values.calendar(op, Time(args[0].time) if isinstance(args[0], Occurrence) else args[0], *args[1:])
+    if op in values.FUNCTIONS:
+        return values.FUNCTIONS[op](*args)
     match op:
         case "attr":
-            return attribute(args[0].attrs, expr.value)
+            return attribute(getattr(args[0], "attrs", args[0]), expr.value)
         case "TIME":
-            return args[0].time / SECOND
+            return Time(args[0].time)
         case "START":
-            return args[0].started / SECOND
+            return Time(args[0].started)
         case "SINCE":
-            return args[0].since / SECOND
+            return Time(args[0].since)
+        case "TYPE":
+            return args[0].type
+        case "ID":
+            return args[0].indexes[0] + 1 if args[0].is_stored else None
+        case "NUMBER":
+            return values.number(args[0])
+        case "LOOKUP":
+            return next((row for key, row in world.lookups[args[0]].items() if as_key(key) == as_key(args[1])), None)
         case "PREV":
             return args[0].previous
         case "LENGTH":
@@ -171,20 +147,25 @@ def value(expr, binding, zones):
         case "LAT":
             return args[0].y
         case "ZONE":
-            return next((zone for zone in zones if zone.name == args[0]), None)
+            return next((zone for zone in world.zones if zone.name == args[0]), None)
         case "GEOMETRY":
             return shapely.from_wkt(args[0])
     return _spatial(op, *args)
 
 
-def _aggregate(op, expr, binding, zones):
+def _aggregate(op, expr, binding, world):
     if EPISODE in binding:
         each = [way.binding for way in binding[EPISODE].ways]
     else:
         (name,) = named(expr)
         each = [{name: (event,)} for event in binding.get(name, ())]
-    values = [value(expr, one, zones) for one in each]
-    return AGGREGATES[op]([item for item in values if item is not None or op in ("FIRST", "LAST")])
+    items = [value(expr, one, world) for one in each]
+    return AGGREGATES[op]([item for item in items if item is not None or op in ("FIRST", "LAST", "RISING", "FALLING")])
+
+
+def _steady(op, items):
+    verdicts = [compare(op, *pair) for pair in pairwise(items)]
+    return False if False in verdicts else None if None in verdicts or items in ([], [None]) else True
 
 
 def _spatial(op, first, second, metres=None):

@@ -4,10 +4,11 @@ from dataclasses import dataclass, field, replace
 from math import inf
 
 from tests.reference import trees
-from tests.reference.conditions import EPISODE, microseconds, value
+from tests.reference.conditions import EPISODE, value
 from tests.reference.feed import SECOND
 from tests.reference.occurrences import DEADLINE
 from tests.reference.patterns import Way
+from tests.reference.values import microseconds
 
 ENDING, MATCH = 0, 1
 
@@ -90,7 +91,7 @@ class _Gathering:
         return condition is None or self._value(condition, episode, *ending) is True
 
     def _value(self, expr, episode, *ending):
-        return value(expr, self._binding(episode, ending), self.matcher.zones)
+        return value(expr, self._binding(episode, ending), self.matcher.world)
 
     def _binding(self, episode, ending):
         """A variable that the latest match lacks is NULL."""

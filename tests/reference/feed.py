@@ -22,6 +22,8 @@ class Feed:
     zones: list
     """Each has `name`, `geom` and `attrs`."""
     until: float
+    lookups: dict = field(default_factory=dict)
+    """By name, each a mapping from keys to rows."""
 
 
 @dataclass(frozen=True)

@@ -3,33 +3,34 @@
 from dataclasses import replace
 
 from cepdb.cdl.expression import Expr
-from tests.reference.conditions import microseconds, number, passes, value
+from tests.reference.conditions import World, passes, value
 from tests.reference.geometry import holds, path
 from tests.reference.occurrences import FENCE
+from tests.reference.values import microseconds, number
 
 KINDS = ("EXIT", "CROSS", "ENTER", "DWELL", "relation")
 
 
-def relation_events(relation, reports, zones):
-    limits = {zone: _metres(relation.distance, {relation.zone.text: (zone,)}) for zone in zones}
+def relation_events(relation, reports, world):
+    limits = {zone: _metres(relation.distance, {relation.zone.text: (zone,)}) for zone in world.zones}
     return [
         _derived(report, "relation", zone)
         for report in reports
-        for zone in zones
+        for zone in world.zones
         if (relation.distance is None or limits[zone] is not None)
         and holds(relation.op, report.geom, zone.geom, limits[zone])
     ]
 
 
-def fence_events(leaf, track, zones):
+def fence_events(leaf, track, world):
     fence = leaf.fence
     if fence.only_if:
-        track = [report for report in track if passes(fence.only_if, {leaf.name: (report,)}, zones)]
+        track = [report for report in track if passes(fence.only_if, {leaf.name: (report,)}, world)]
     if fence.condition:
-        verdicts = [(report, value(fence.condition, {leaf.name: (report,)}, zones)) for report in track]
-        return list(_follow(leaf, [verdict for verdict in verdicts if isinstance(verdict[1], bool)], None))
+        verdicts = [(report, value(fence.condition, {leaf.name: (report,)}, world)) for report in track]
+        return list(_follow(leaf, [verdict for verdict in verdicts if isinstance(verdict[1], bool)], None, world))
     track = [report for report in track if report.geom is not None]
-    return [event for zone in zones for event in _follow(leaf, _verdicts(leaf, track, zone), zone)]
+    return [event for zone in world.zones for event in _follow(leaf, _verdicts(leaf, track, zone), zone, world)]
 
 
 def _verdicts(leaf, track, zone):
@@ -46,11 +47,11 @@ def _meets(leaf, geom, zone, margin=0):
     return radius is not None and holds("NEAR", geom, zone.geom, radius + margin)
 
 
-def _follow(leaf, verdicts, zone):
+def _follow(leaf, verdicts, zone, world):
     fence, before, was_inside, since, has_dwelt = leaf.fence, None, False, None, False
     for report, inside in verdicts:
         known = {leaf.name: (report,)} | ({leaf.zone.text: (zone,)} if zone else {})
-        gap, length = _microseconds(fence.gap, known), _microseconds(fence.dwell, known)
+        gap, length = _microseconds(fence.gap, known, world), _microseconds(fence.dwell, known, world)
         if not was_inside or (gap is not None and report.time - before.time > gap):
             since, has_dwelt = report.time, False
         match fence.kind:
@@ -71,11 +72,11 @@ def _follow(leaf, verdicts, zone):
 
 
 def _metres(given, binding):
-    return number(value(given, binding, [])) if isinstance(given, Expr) else given
+    return number(value(given, binding, World())) if isinstance(given, Expr) else given
 
 
-def _microseconds(given, binding):
-    return microseconds(value(given, binding, [])) if isinstance(given, Expr) else given
+def _microseconds(given, binding, world):
+    return microseconds(value(given, binding, world)) if isinstance(given, Expr) else given
 
 
 def _derived(report, kind, zone, since=None):

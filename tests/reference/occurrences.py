@@ -48,6 +48,11 @@ class Occurrence:
     def indexes(self):
         return tuple(source[0][2] for source in self.sources)
 
+    @property
+    def is_stored(self):
+        """It is no rule's match, nor made of one."""
+        return self.sources == ((self.report or self).order,)
+
     def is_same(self, other):
         """A report is the same event as what is made of it. Two that are made of one report are different."""
         return self is other or self.report is other or other.report is self

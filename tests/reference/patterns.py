@@ -5,9 +5,10 @@ from itertools import pairwise
 from math import inf
 
 from tests.reference import geometry, trees
-from tests.reference.conditions import as_key, attribute, microseconds, named, passes, value
+from tests.reference.conditions import attribute, named, passes, value
 from tests.reference.fences import fence_events, relation_events
 from tests.reference.trees import events_of, is_op, leaves, variable
+from tests.reference.values import as_key, microseconds
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,9 @@ class Way:
 
 
 class Matcher:
-    def __init__(self, statement, events, zones, windows):
+    def __init__(self, statement, events, world, windows):
         """`windows` is None unless the rule has AT or BETWEEN."""
-        self.statement, self.zones, self.windows = statement, zones, windows
+        self.statement, self.world, self.windows = statement, world, windows
         self.within = inf if statement.within is None else statement.within
         self.per = [tuple(word.text for word in path) for path in statement.per]
         self._streams, self._derived, self._keys = {}, {}, {}
@@ -45,7 +46,7 @@ class Matcher:
     def key_of_match(self, way, by):
         """For QUIET and EPISODE: the values of BY, or else the PER key and the zones."""
         if by:
-            return tuple(as_key(value(expr, way.binding, self.zones)) for expr in by)
+            return tuple(as_key(value(expr, way.binding, self.world)) for expr in by)
         return self.key(way.events[0]) if way.events else (), frozenset(e.zone for e in way.events if e.zone)
 
     def start(self, way):
@@ -59,10 +60,10 @@ class Matcher:
             event = trees.event_of(leaf)
             found = [item for item in self.events if item.type == event.type and self.key(item) is not None]
             if event is not leaf:
-                found = relation_events(leaf, found, self.zones)
+                found = relation_events(leaf, found, self.world)
             elif event.fence:
                 tracks = [[item for item in found if self.key(item) == key] for key in set(map(self.key, found))]
-                found = [item for track in tracks for item in fence_events(leaf, track, self.zones)]
+                found = [item for track in tracks for item in fence_events(leaf, track, self.world)]
             # Two leaves with the same fence must see the same events, not equal ones.
             self._streams[leaf.at] = sorted(self._derived.setdefault(item.order, item) for item in found)
         return self._streams[leaf.at]
@@ -104,7 +105,7 @@ class Matcher:
     def _deadline(self, negation, binding, events):
         if not negation.lasts:
             return self._reach(events)[1]
-        length = microseconds(value(negation.lasts, binding, self.zones))
+        length = microseconds(value(negation.lasts, binding, self.world))
         return None if length is None else events[-1].time + length
 
     def _bindings(self, unbound, binding, allowed, taken=()):
@@ -143,7 +144,7 @@ class Matcher:
                 and (self.in_time(own[0].time, event.time) if waits else self.in_time(event.time, last.time))
                 and (not before or events_of(before, binding)[-1] < event)
                 and (event < events_of(after, binding)[0] if after else waits or not last < event)
-                and all(passes(part, {**binding, name: (event,)}, self.zones) for part in each)
+                and all(passes(part, {**binding, name: (event,)}, self.world) for part in each)
             ]
             if len(group) < least or not (after or waits or group[-1] is binding[name][0]):
                 return None
@@ -153,7 +154,7 @@ class Matcher:
     def _holds(self, branch, binding, tests, blocking):
         return (
             all(self._operator_holds(node, binding) for node in trees.nodes(branch) if not trees.is_leaf(node))
-            and all(passes(part, binding, self.zones) for part in tests)
+            and all(passes(part, binding, self.world) for part in tests)
             and not any(
                 self._blocked(branch, binding, node, before, after, blocking[node.at])
                 for node, before, after in trees.neighbours(branch)

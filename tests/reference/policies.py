@@ -1,8 +1,9 @@
 """Which candidates of one moment a rule reports."""
 
 from tests.reference import trees
-from tests.reference.conditions import as_key, attribute, named, passes
+from tests.reference.conditions import attribute, named, passes
 from tests.reference.patterns import Way
+from tests.reference.values import as_key, time
 
 
 def choose(matcher, ways, moment, started):
@@ -73,7 +74,12 @@ def _replaces(matcher, leaf, event, other):
     ]
     return (
         matcher.key(other) == matcher.key(event)
-        and all(as_key(attribute(other.attrs, path)) == as_key(attribute(event.attrs, path)) for path in equated)
+        and all(_equated(other, path) == _equated(event, path) for path in equated)
         and other.zone is event.zone
-        and all(passes(part, alone, matcher.zones) for part in parts if named(part) <= alone.keys())
+        and all(passes(part, alone, matcher.world) for part in parts if named(part) <= alone.keys())
     )
+
+
+def _equated(event, path):
+    item = attribute(event.attrs, path)
+    return time(item) or as_key(item)

@@ -5,7 +5,7 @@ from functools import cache
 from cepdb.cdl.parser import parse
 from cepdb.cdl.syntax import events as written_events
 from tests.reference import episodes, geometry, occurrences, policies, silence, trees
-from tests.reference.conditions import EPISODE, attribute, value
+from tests.reference.conditions import EPISODE, World, attribute, value
 from tests.reference.feed import SECOND, Found
 from tests.reference.occurrences import COMPOSITE, DEADLINE, Occurrence, canonical
 from tests.reference.patterns import Matcher
@@ -23,13 +23,13 @@ def brute_force(text, feed):
         return max((depth(other) + 1 for other in used & statements.keys()), default=0)
 
     events = [occurrences.stored(index, event) for index, event in enumerate(feed.events)]
-    zones = [occurrences.zone(zone) for zone in feed.zones]
+    world = World([occurrences.zone(zone) for zone in feed.zones], feed.lookups)
     earliest, until = min(events).time, round(feed.until * SECOND)
     found = []
     for rank in sorted((depth(name), name) for name in statements):
         statement = statements[rank[1]]
         windows = daily_windows(statement, earliest, until) if statement.window else None
-        matcher = Matcher(statement, events, zones, windows)
+        matcher = Matcher(statement, events, world, windows)
         reports = _after_quiet(matcher, _reports(matcher, rank, earliest, until))
         if statement.episode:
             reports = episodes.reports(matcher, reports, rank, until)
@@ -85,13 +85,13 @@ def _composite(matcher, way, order):
     by = episode and statement.episode.by
     per = [path for path in matcher.per if not by or any(expr.op == "attr" and expr.value == path for expr in by)]
     attrs = {".".join(path): attribute(way.events[0].attrs, path) for path in per}
-    attrs |= {name.text: value(expr, way.binding, matcher.zones) for name, expr in statement.returns}
+    attrs |= {name.text: value(expr, way.binding, matcher.world) for name, expr in statement.returns}
     geom = geometry.collect(event.geom for event in way.events)
     return Occurrence(
         order,
         canonical(statement.name.text),
         attrs,
-        value(statement.shape, way.binding, matcher.zones) if statement.shape else geom,
+        value(statement.shape, way.binding, matcher.world) if statement.shape else geom,
         tuple(sorted({source for event in way.events for source in event.sources})),
         episode.started if episode else matcher.start(way),
     )

@@ -15,7 +15,7 @@ STEPS = 6
 
 
 def in_memory(text, feed, **options):
-    options = {"zone_edges": "short", "until": instant(feed.until), "open_episodes": False} | options
+    options |= {"zone_edges": "short", "until": instant(feed.until), "lookups": feed.lookups, "open_episodes": False}
     events = [Event(item["type"], instant(item["t"]), item.get("attrs", {}), item.get("geom")) for item in feed.events]
     zones = [(zone["name"], shapely.from_wkt(zone["geom"]), zone.get("attrs", {})) for zone in feed.zones]
     return [
@@ -45,8 +45,19 @@ def deliveries(feed, arrival, seed=0):
 
 
 def in_database(db, dsn, text, feed, arrival, seed=0):
+    for name, rows in feed.lookups.items():
+        watch(db, name, rows)
     define(db, text, feed.zones)
     return composite_events(db, deliver(db, dsn, feed, arrival, seed))
+
+
+def watch(db, name, rows):
+    """Every column is JSON, so that each value keeps its kind."""
+    columns = "".join(f", {column} jsonb" for column in sorted(set().union(*rows.values())))
+    db.execute(f"CREATE TABLE {name} (key text PRIMARY KEY {columns})")
+    given = Jsonb([{"key": key, **row} for key, row in rows.items()])
+    db.execute(f"INSERT INTO {name} SELECT * FROM jsonb_populate_recordset(NULL::{name}, %s)", [given])
+    db.execute("SELECT cepdb.watch_lookup(%s, %s)", [name, name])
 
 
 def define(db, text, zones):
