@@ -137,3 +137,16 @@ def test_detect_writes_the_format_that_its_output_is_named_for(cli, folder, empt
     run = cli(*arguments, "--column-type", "lon=text", "-o", "out.parquet", cwd=folder)
     found = geopandas.read_parquet(folder / "out.parquet")
     assert (run.stdout, list(found.boat), list(found.geometry.x)) == ("", ["Anna", "</script><b>"], [4.15, 4.15])
+
+
+def test_detect_warns_where_the_order_of_rows_with_equal_times_decided_a_result(cli, dsn, tmp_path):
+    rows = ["FINE,1,1", "PAID,1,1", "FINE,2,1", "PAID,2,2", "FINE,3,1"]
+    (tmp_path / "log.csv").write_text("type,Case,time\n" + "".join(f"{row[:-1]}2024-05-0{row[-1]}\n" for row in rows))
+    (tmp_path / "rules.cdl").write_text("""
+        RULE by_rows EVENT ORDER(FINE a, PAID b) PER case WITHIN 9 days
+        RULE refusing EVENT ORDER(FINE a, PAID b) PER case WHERE TIME(a) < TIME(b) WITHIN 9 days
+        RULE accepting EVENT (FINE a) && (PAID b) PER case WHERE TIME(a) <= TIME(b) WITHIN 9 days
+        RULE pairs EVENT (FINE a) && (FINE b) WITHIN 1 h RETURN a.case AS one, b.case AS other
+    """)
+    done = cli("detect", tmp_path / "rules.cdl", tmp_path / "log.csv", "--dsn", dsn)
+    assert re.findall(r"warning: rule (\w+) took events with equal times.*TIME\(a\) <", done.stderr) == ["by_rows"]

@@ -28,9 +28,10 @@ def assert_gives(db, statement, shown):
     assert found == shown, statement
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/rules.md", "docs/episodes.md", "docs/late-events.md", "docs/half-matches.md"]
-)
+WITH_A_WORKER = ["rules", "episodes", "late-events", "half-matches", "clock", "limits", "retention", "lookups"]
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in WITH_A_WORKER)])
 def test_the_examples_run_in_order_and_give_the_rows_that_they_show(page, db, dsn):
     compared = 0
     with Stage(db, dsn).worker():

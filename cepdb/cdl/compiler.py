@@ -10,6 +10,7 @@ from cepdb.cdl.checks.size import check_depth
 from cepdb.cdl.clocks import read_window, timezone_named
 from cepdb.cdl.dependencies import in_dependency_order
 from cepdb.cdl.errors import CdlError, quoted
+from cepdb.cdl.futility import find_futility
 from cepdb.cdl.parser import check_length, parse
 from cepdb.cdl.passes import RULE_PASSES, STATEMENT_PASSES
 from cepdb.cdl.rule import Rule
@@ -69,7 +70,7 @@ def _compile(statement: Statement, name: str, source: str, timezone: str) -> Rul
     rule = _from_clauses(statement, name, source, timezone)
     for simplify in RULE_PASSES:
         rule = simplify(rule, statement)
-    return replace(rule, warnings=tuple(find_traps(rule, statement)))
+    return replace(rule, warnings=(*find_futility(rule, statement), *find_traps(rule, statement)))
 
 
 def _check_name(statement: Statement, name: str) -> None:

@@ -15,6 +15,7 @@ from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions
 from cepdb.files.lookups import LookupFile
 from cepdb.files.times import TimeReader
+from cepdb.history.ties import decided_by_row_order
 from cepdb.report import gaps, lacking
 from cepdb.report.attributes import has_episodes, of_rules
 from cepdb.report.formats import short_time
@@ -69,7 +70,7 @@ def detect(
         raise CepdbError(f"there are no rules in {rules_path}")
     for rule in rules:
         for warning in rule.warnings:
-            click.echo(warning, err=True)
+            say(f"{rule.name}: warning: {warning}")
     with run_job(dsn, rules, files, zones, options, end, _lookups(lookups, options)) as run:
         for note in run.notes:
             say(note)
@@ -83,7 +84,7 @@ def detect(
             say(f"{name}: {count:,} match" + "es" * (count != 1))
         if end and run.stored.last and end < run.stored.last:
             say(f"warning: events go on past --until, to {short_time(run.stored.last)} UTC, and all were used.")
-        for lack in gaps.missing(run.connection, rules):
+        for lack in chain(gaps.missing(run.connection, rules), decided_by_row_order(run.connection, rules)):
             say(f"warning: {lack}")
         for deadline in gaps.undecided(run.connection):
             say(deadline)

@@ -1,6 +1,9 @@
 """A coarse map of where any zone may be. It spares GEOS most of the points and short lines that meet nothing."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from cepdb.space.arrays import Flags, Floats, Indices
 
@@ -33,5 +36,5 @@ class Occupancy:
         return cells.astype(np.intp).T
 
 
-def _summed(cells: Flags | Indices) -> Indices:
-    return cells.cumsum(0, np.int32).cumsum(1, np.int32)  # type: ignore[return-value]
+def _summed(cells: NDArray[Any]) -> NDArray[Any]:
+    return cells.cumsum(0, np.int32).cumsum(1, np.int32)

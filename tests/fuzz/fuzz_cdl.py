@@ -1,24 +1,26 @@
 """Fuzz the CDL compiler: only `CdlError` may come out. It is not part of the test suite.
 
 pip install atheris
-python tests/fuzz/fuzz_cdl.py -max_total_time=120
+python -m tests.fuzz.fuzz_cdl -max_total_time=120
 """
 
 import random
 import re
 import sys
-from pathlib import Path
 
 import atheris
 
 with atheris.instrument_imports(include=["cepdb"]):
     from cepdb.cdl import CdlError, compile_file, describe, growth, needs, show_rule
+    from cepdb.net import build
+    from tests.pages import PAGES, ROOT, blocks
+    from tests.reference.generate import EVERY_FEATURE, random_rules
 
-ROOT = Path(__file__).parents[2]
 MISTAKES = (ROOT / "tests/cdl/mistakes.txt").read_text(encoding="utf-8").replace("▸", "")
 TEXTS = [MISTAKES, *(file.read_text(encoding="utf-8") for file in (ROOT / "tests/cdl/passes").glob("*.txt"))]
 SEEDS = [seed for text in TEXTS for seed in re.findall(r"^EVENT [^⇒\n]*", text, re.MULTILINE)]
-SEEDS += re.findall(r"```cdl\n(.*?)```", (ROOT / "docs/language.md").read_text(encoding="utf-8"), re.DOTALL)
+SEEDS += [example for page in PAGES for example in blocks(page.read_text(encoding="utf-8"), "cdl")]
+SEEDS += [random_rules(seed, feature) for feature in EVERY_FEATURE for seed in range(20)]
 PIECE = re.compile(r"\s*(?:!?\(\w+ \w+\)|\w+\.\w+|\w+|&&|\|\||\S)")
 
 
@@ -42,7 +44,7 @@ def compile_and_explain(data):
         str(error).encode()
         return
     for rule in rules:
-        for explain in (show_rule, describe, growth, needs):
+        for explain in (show_rule, describe, growth, needs, build):
             explain(rule)
 
 

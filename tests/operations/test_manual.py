@@ -1,19 +1,19 @@
-"""The operations page says what the code does."""
+"""The pages on operations say what the code does."""
 
 import re
-from pathlib import Path
 
 from cepdb.cli.status import status
 from cepdb.cli.worker import worker
+from tests.pages import read
 
-PAGE = (Path(__file__).parents[2] / "docs" / "operations.md").read_text(encoding="utf-8")
+PAGE = read("docs/operations.md")
 
 
-def test_its_sql_runs_and_it_lists_every_limit_that_can_be_set(db):
+def test_the_sql_runs_and_every_limit_that_can_be_set_is_listed(db):
     for example in re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL):
         db.execute(example)
     for name, default in db.execute("SELECT name, default_value FROM cepdb.settings WHERE name LIKE 'max%'"):
-        assert re.search(rf"\| {int(default):,}[^|]*\| `{name}`", PAGE)
+        assert re.search(rf"\| {int(default):,}[^|]*\| `{name}`", read("docs/limits.md"))
 
 
 def test_the_options_that_it_names_exist():

@@ -88,7 +88,7 @@ def value(expr, binding, world):
     op = expr.op
     if op in ("and", "or", "not"):
         return None if (truth := _truth(expr, binding, world)) is LEFT_OUT else truth
-    if op in ("COUNT", "DURATION", "PHASE") and not expr.args:
+    if op in ("COUNT", "DURATION", "PHASE", "PERIOD") and not expr.args:
         return binding[EPISODE].figure(op)
     if op in AGGREGATES:
         return _aggregate(op, expr.args[0], binding, world)
@@ -144,6 +144,8 @@ def value(expr, binding, world):
             return geometry.length(args[0])
         case "CENTROID":
             return args[0].centroid
+        case "LON":
+            return args[0].geom.x if args[0].geom else None
         case "LAT":
             return args[0].y
         case "ZONE":

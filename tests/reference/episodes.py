@@ -8,7 +8,7 @@ from tests.reference.conditions import EPISODE, value
 from tests.reference.feed import SECOND
 from tests.reference.occurrences import DEADLINE
 from tests.reference.patterns import Way
-from tests.reference.values import microseconds
+from tests.reference.values import Time, microseconds
 
 ENDING, MATCH = 0, 1
 
@@ -17,6 +17,7 @@ ENDING, MATCH = 0, 1
 class Episode:
     started: int
     opened: int
+    period: int | None
     last_at: int = 0
     ways: list = field(default_factory=list)
     counts: bool = False
@@ -24,7 +25,8 @@ class Episode:
     phase: str | None = None
 
     def figure(self, name):
-        return {"COUNT": len(self.ways), "DURATION": (self.last_at - self.started) / SECOND, "PHASE": self.phase}[name]
+        seconds = (self.last_at - self.started) / SECOND
+        return {"COUNT": len(self.ways), "DURATION": seconds, "PHASE": self.phase, "PERIOD": Time(self.period)}[name]
 
 
 def reports(matcher, matches, rank, until):
@@ -55,12 +57,14 @@ class _Gathering:
     def gather(self, moment, way):
         clause, now = self.clause, moment[0][0]
         key = self.matcher.key_of_match(way, clause.by)
-        episode = self.open.setdefault(key, Episode(self.matcher.start(way), now))
+        episode = self.open.setdefault(
+            key, Episode(self.matcher.start(way), now, clause.every and now - now % clause.every)
+        )
         episode.ways, episode.last_at = [*episode.ways, way], now
         gap = clause.gap and microseconds(self._value(clause.gap, episode))
         episode.due = inf if gap is None else now + gap
         if clause.every:
-            episode.due = min(episode.due, (episode.opened // clause.every + 1) * clause.every - 1)
+            episode.due = min(episode.due, episode.period + clause.every - 1)
         if not episode.counts and now - episode.started >= (clause.lasting or 0) and self._holds(clause.once, episode):
             episode.counts = True
             self._report(moment, replace(episode, phase="start"))

@@ -6,9 +6,10 @@ from cepdb.cdl.parser import parse
 from cepdb.cdl.syntax import events as written_events
 from tests.reference import episodes, geometry, occurrences, policies, silence, trees
 from tests.reference.conditions import EPISODE, World, attribute, value
-from tests.reference.feed import SECOND, Found
+from tests.reference.feed import SECOND, Found, instant
 from tests.reference.occurrences import COMPOSITE, DEADLINE, Occurrence, canonical
 from tests.reference.patterns import Matcher
+from tests.reference.values import Time
 from tests.reference.windows import daily_windows
 
 
@@ -108,4 +109,6 @@ def _found(statement, composite, way):
         for index in event.indexes
     }
     ended, started = composite.time / SECOND, composite.started / SECOND
-    return Found(statement.name.text, ended, composite.indexes, started, composite.attrs, tuple(parts))
+    times = {name: own.microseconds / SECOND for name, own in composite.attrs.items() if isinstance(own, Time)}
+    attrs = composite.attrs | {name: instant(seconds).isoformat() for name, seconds in times.items()}
+    return Found(statement.name.text, ended, composite.indexes, started, attrs, tuple(parts))

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from psycopg import sql
+
 from cepdb.engine import Events, Mark, Zone, Zones
 from cepdb.engine.model.values import Key, to_datetime, to_micros
 from cepdb.engine.past import EVERY_KEY, KeyedBy, Memory, Period
@@ -123,6 +125,30 @@ def fill_lookups(connection: Connection, zones: Zones) -> None:
             while stored := cursor.fetchmany(lookups.AT_ONCE):
                 for key, row in lookups.decoded(stored, lookup, zones.space):
                     lookup.put(key, row, always)
+
+
+def near_ties(connection: Connection, space: Space, per: Sequence[str], most: int) -> Events:
+    """In order, the events of keys that have two at one time, from a little before the first such time."""
+    spelled = "SELECT DISTINCT attribute FROM cepdb.seen() WHERE lower(attribute) = lower(%s)"
+    names = [[own for (own,) in connection.execute(spelled, [name])] or [name] for name in per]
+    values = (sql.SQL(", ").join(sql.SQL("attrs ->> {}").format(name) for name in own) for own in names)
+    key = sql.SQL(", ").join(sql.SQL("coalesce({})").format(own) for own in values)
+    query = sql.SQL(f"""
+        WITH keyed AS MATERIALIZED (SELECT id, occurred_at, ARRAY[{{}}]::text[] AS key FROM cepdb.events),
+        ties AS (
+            SELECT key, min(occurred_at) AS first
+            FROM (SELECT key, occurred_at FROM keyed GROUP BY 1, 2 HAVING count(*) > 1) tied GROUP BY key),
+        ranked AS (
+            SELECT id, key, first, count(*) FILTER (WHERE occurred_at < first) OVER (PARTITION BY key) AS earlier,
+                   row_number() OVER (PARTITION BY key ORDER BY occurred_at, id) AS n
+            FROM keyed JOIN ties USING (key))
+        SELECT {micros("occurred_at")}, type, attrs::text, geom FROM cepdb.events
+        WHERE id IN (SELECT id FROM ranked WHERE n > earlier - {most // 10} ORDER BY first, key, n LIMIT {most:d})
+        ORDER BY occurred_at, id""").format(key)
+    if not (rows := connection.execute(query, binary=True).fetchall()):
+        return Events()
+    times, types, attrs, geoms = zip(*rows, strict=True)
+    return Events(times, types=types, attrs=attributes.decode(attrs), geoms=space.read(geoms))
 
 
 def events_by_id(connection: Connection, ids: Iterable[int]) -> dict[int, results.Part]:
