@@ -15,7 +15,8 @@ LANGUAGE sql STABLE SET jit = off SET enable_seqscan = off SET enable_mergejoin 
         SELECT e.type, e.attrs
         FROM unnest(ids) run CROSS JOIN LATERAL (
             SELECT type, attrs FROM cepdb.events
-            WHERE id >= lower(run) AND id < upper(run) AND (mod(id, 101) = 0 OR type <> ALL (thinned)) OFFSET 0) e
+            WHERE id >= lower(run) AND id < upper(run) AND (mod(id, 101) = 0 OR type <> ALL (thinned))
+              AND jsonb_typeof(attrs) = 'object' OFFSET 0) e
         LEFT JOIN types USING (type)
         WHERE types.type IS NULL OR NOT (is_full OR nulls @> (e.attrs - valued))
     ), merged AS (

@@ -1,6 +1,7 @@
 """Imports point one way, those for type checking too."""
 
 import ast
+import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -10,7 +11,7 @@ PACKAGE = Path(__file__).parent.parent / "cepdb"
 MAY_IMPORT = {
     "cdl": set(),
     "space": set(),
-    "engine": {"net", "space", "errors"},
+    "engine": {"cdl", "net", "space", "errors"},
     "net": {"cdl", "errors"},
     "store": {"net", "engine", "space", "errors"},
     "worker": {"cdl", "net", "engine", "space", "store", "errors"},
@@ -59,8 +60,11 @@ def test_no_files_import_each_other_in_a_circle():
 
 
 def test_running_and_repairing_name_no_kind_of_operator():
-    """Only the places of event types, where events come in, and the arcs out of them."""
-    named = {module_of(name) for name in imported("engine.run") | imported("engine.repair") | imported("worker")}
+    """Only the places of event types, where events come in, and the arcs out of them. Old formats aside."""
+    running = [
+        module for module in MODULES if re.match(r"cepdb\.(engine\.run(?!.format_)|engine\.repair|worker)", module)
+    ]
+    named = {module_of(name) for module in running for name in imports_of(module)}
     kinds = {name.removeprefix("cepdb.engine.operators.") for name in named if ".operators." in name}
     assert kinds == {"__init__", "source", "arcs"}
 

@@ -9,7 +9,7 @@ from cepdb.net import Net, build
 from cepdb.space import space_for
 from cepdb.store.connection import Connection
 from cepdb.store.detection import definitions
-from cepdb.worker.surveying import compiled, welcome
+from cepdb.worker.surveying import compiled, harming_nothing_else, welcome
 
 logger = logging.getLogger("cepdb.worker")
 
@@ -31,7 +31,8 @@ def compile_pending(connection: Connection, epoch: int) -> None:
             definitions.activate(connection, version.id, net, types, rule.warnings)
             new[version.id] = rule, used
     if new:
-        welcome(connection, new)
+        with harming_nothing_else(), connection.transaction():
+            welcome(connection, new)
 
 
 def _runnable_net(rule: Rule) -> Net:

@@ -10,7 +10,7 @@ import psycopg
 from cepdb.store.connection import Connection
 from cepdb.store.detection import retention
 from cepdb.store.session import connect
-from cepdb.worker.surveying import Surveyor
+from cepdb.worker.surveying import Surveyor, harming_nothing_else
 
 logger = logging.getLogger("cepdb.worker")
 
@@ -51,7 +51,8 @@ class Housekeeper(threading.Thread):
             self._keep_house(connection)
 
     def _keep_house(self, connection: Connection) -> None:
-        self._surveyor.review(connection, self._done.is_set)
+        with harming_nothing_else():
+            self._surveyor.review(connection, self._done.is_set)
         self._repeat(connection, "_merge_batches")
         if before := retention.expiry(connection):  # Fixed for the pass, or a busy feed would never let it end.
             self._repeat(connection, "_prune_records")

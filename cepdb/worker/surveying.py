@@ -1,14 +1,17 @@
 """Keeping each running rule's warnings true to what the database has."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 
 from cepdb.cdl import CdlError, Needs, Rule, compile_rule, needs
 from cepdb.cdl.lacks import Stock, Zones, all_warnings
 from cepdb.store.connection import Connection
-from cepdb.store.detection import survey
+from cepdb.store.detection import aside, survey
 from cepdb.store.public import stock
+
+logger = logging.getLogger("cepdb.worker")
 
 Compiled = Mapping[int, tuple[Rule, Needs]]
 """By the id of the version."""
@@ -48,6 +51,17 @@ class Surveyor:
         if self._zones is None or self._zones[0] != change:
             self._zones = change, Zones(*stock.zones(stock.asking(connection)))
         return self._zones[1]
+
+
+@contextmanager
+def harming_nothing_else() -> Iterator[None]:
+    """Warnings are not worth a stall."""
+    try:
+        yield
+    except Exception as error:
+        if not aside.is_of_data(error):
+            raise
+        logger.warning("cannot judge the rules", exc_info=error)
 
 
 def welcome(connection: Connection, new: Compiled) -> None:

@@ -71,11 +71,11 @@ def test_every_operation_is_done_and_undone_with_its_text_unchanged(project, dri
     assert project.query(STATE) == created
     project.revision(REPLACE, CREATE.replace("create_", "replace_"))
     up()
-    assert project.query(STATE) == [("EVENT (B b)", 2, "Y", "c", ["delete"])]
+    assert project.query(STATE) == [("EVENT (B b)", 2, "Y", "c", ["delete"], "code")]
     down()
     assert project.query(STATE) == created
     down()
-    assert project.query(STATE) == [(None,) * 5]
+    assert project.query(STATE) == [(None,) * 6]
     down()
     assert not project.has_cepdb()
 

@@ -67,14 +67,14 @@ def test_any_work_that_is_left_undone_counts_as_lag(feed, work):
 
 
 def test_a_fault_that_stops_each_worker_is_unhealthy_at_once_and_until_one_gets_past_it(feed):
-    feed.call("define_rule", "any", "EVENT A a")
-    feed.db.execute("ALTER TABLE cepdb._matches ADD CONSTRAINT broken CHECK (false)")
+    feed.call("define_rule", "any", "EVENT ORDER(A a, B b) WITHIN 1 h")
+    feed.db.execute("ALTER TABLE cepdb._marking ADD CONSTRAINT broken CHECK (false)")
     feed.emit("A", 0)
     with pytest.raises(psycopg.errors.CheckViolation):
         drain(feed.dsn)
     (problem,) = ask(feed.dsn, "--min-workers=0")["problems"]
     assert problem.startswith("detection is stalled: shard 0 failed: CheckViolation")
-    feed.db.execute("ALTER TABLE cepdb._matches DROP CONSTRAINT broken")
+    feed.db.execute("ALTER TABLE cepdb._marking DROP CONSTRAINT broken")
     feed.drain()
     assert ask(feed.dsn, "--min-workers=0")["healthy"]
 

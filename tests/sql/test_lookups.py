@@ -6,6 +6,7 @@ import psycopg
 import pytest
 
 from cepdb.store.install import schema
+from tests.servers import scratch_database
 from tests.sql.queries import bad_rows, column, copy_database, rows, value
 
 
@@ -146,13 +147,13 @@ def test_a_writer_whose_snapshot_is_older_than_the_watch_is_reported(db, dsn, co
     assert (today(db), problem(db)) == ({1: 5}, None)
 
 
-def test_it_goes_on_under_a_publication_and_after_a_restore_and_uninstalls(vans, dsn, cluster, new_database, connect):
+def test_it_goes_on_under_a_publication_and_after_a_restore_and_uninstalls(vans, dsn, cluster, connect):
     vans.execute("ALTER TABLE vans REPLICA IDENTITY FULL; CREATE PUBLICATION everything FOR ALL TABLES")
-    copy = new_database()
-    copy_database(cluster, dsn, copy)
-    restored = connect(copy)
-    restored.execute("UPDATE vans SET kmh = 1 WHERE id = 1; DELETE FROM vans WHERE id = 2")
-    assert (today(restored), problem(restored)) == ({1: 1}, None)
-    restored.execute(schema.uninstall_script())
-    restored.execute("INSERT INTO vans VALUES (3, 3)")
-    assert value(restored, "SELECT count(*) FROM pg_trigger WHERE tgrelid = 'vans'::regclass") == 0
+    with scratch_database(cluster) as copy:
+        copy_database(cluster, dsn, copy)
+        restored = connect(copy)
+        restored.execute("UPDATE vans SET kmh = 1 WHERE id = 1; DELETE FROM vans WHERE id = 2")
+        assert (today(restored), problem(restored)) == ({1: 1}, None)
+        restored.execute(schema.uninstall_script())
+        restored.execute("INSERT INTO vans VALUES (3, 3)")
+        assert value(restored, "SELECT count(*) FROM pg_trigger WHERE tgrelid = 'vans'::regclass") == 0

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import psycopg
 import pytest
 
+import cepdb
 from cepdb.worker import layout
 from tests.actions.scene import until
 from tests.sql.queries import column, events, rows, value
@@ -16,7 +17,7 @@ WRONG = NOW + 20_000 * DAY
 
 
 def warned(stage):
-    return column(stage.db, "SELECT kind FROM cepdb.warnings")
+    return column(stage.db, "SELECT kind FROM cepdb.warnings WHERE kind <> 'rule'")
 
 
 def test_an_event_far_in_the_future_waits_is_counted_and_holds_nothing_back(stage):
@@ -36,6 +37,15 @@ def test_an_event_far_in_the_future_waits_is_counted_and_holds_nothing_back(stag
     assert stage.status("lag") == timedelta()
     assert value(stage.db, "SELECT cepdb.drop_future_events()") == 2
     assert (warned(stage), stage.status("backlog"), len(events(stage.db, "id"))) == ([], 0, 3)
+
+
+def test_a_backtest_does_not_run_the_clock_on_to_it(idle):
+    idle.emit("A", 0)
+    idle.settle()
+    idle.emit("A", WRONG, k=9)
+    with cepdb.connect(idle.dsn) as client:
+        assert list(client.backtest(UNANSWERED)) == []
+        assert len(list(client.backtest(UNANSWERED, end=at(60)))) == 1
 
 
 def test_wait_passes_over_it_even_with_no_worker(idle):

@@ -4,6 +4,7 @@ import psycopg
 import pytest
 
 from cepdb.store.detection import lookups
+from cepdb.worker import layout
 from tests.sql.queries import column, rows
 from tests.worker.ageing import expire
 from tests.worker.stage import INSIDE, OUTSIDE, at
@@ -102,7 +103,7 @@ def test_since_sees_a_change_that_committed_while_events_came(idle, vehicles):
 def test_shards_share_a_lookup_that_is_filled_afresh_as_it_changes(idle, vehicles, monkeypatch):
     monkeypatch.setattr(lookups, "_LEAST_ROOM", 3)
     monkeypatch.setattr(lookups, "AT_ONCE", 3)
-    idle.call("configure", "shards", "3")
+    layout.resize(idle.dsn, 3)
     idle.define(r="EVENT (P p) PER k RETURN LOOKUP('vehicles', p.k).max_kmh AS max")
     idle.db.execute("INSERT INTO vehicles SELECT generate_series(3, 8)")
     with idle.worker():

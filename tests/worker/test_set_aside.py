@@ -40,7 +40,7 @@ def test_a_shape_that_an_earlier_release_stored_and_postgis_refuses_costs_only_i
     assert stage.found() == stage.called() == [[before], [after]]
     assert aside(stage) == [("match", "r", [bad])]
     assert (stage.status("set_aside"), stage.status("stalled")) == (1, None)
-    assert "matches are set aside, 1 of them" in stage.status("warnings")[0]
+    assert "matches are set aside, 1 of them" in " ".join(stage.status("warnings"))
 
     assert stage.call("retry_set_aside") == 1
     assert stage.found() == [[before], [after]]
@@ -48,7 +48,7 @@ def test_a_shape_that_an_earlier_release_stored_and_postgis_refuses_costs_only_i
     stage.db.execute("UPDATE cepdb.events SET geom = NULL WHERE id = %s", [bad])
     stage.call("retry_set_aside")
     assert stage.found() == stage.called() == [[before], [bad], [after]]
-    assert (aside(stage), stage.status("warnings")) == ([], [])
+    assert (aside(stage), "set aside" in " ".join(stage.status("warnings"))) == ([], False)
 
 
 @pytest.mark.parametrize("is_late", [False, True], ids=["in order", "late"])
@@ -149,7 +149,7 @@ def test_an_open_transaction_on_results_puts_off_only_their_correction(stage, ds
         stage.emit("P", 3)
         right = [stage.emit("A", 3), wrong[1]]
         assert stage.found() == [wrong, right]
-        assert "an open transaction holds matches" in stage.status("warnings")[0]
+        assert "an open transaction holds matches" in " ".join(stage.status("warnings"))
     stage.settle()
     until(lambda: not stage.status("warnings"))
     assert (stage.found(), stage.retracted(), stage.listed("attrs -> 'n'", "count")) == ([right], [wrong], [4])

@@ -12,6 +12,8 @@ _WIDE = Context(prec=10_000)
 
 
 def arithmetic(op: str, time: type[Time], a: Any, b: Any) -> Any:
+    if type(a) is type(b) is int and op in "+-":  # The usual case, which nothing can go wrong with.
+        return a + b if op == "+" else a - b
     x, y = number(a), number(b)
     try:
         if x is not None and y is not None:

@@ -54,6 +54,8 @@ class Mark(NamedTuple):
     clock: int | None = None
     settled: int = FOREVER
     """The batch from which the version before the mark no longer runs."""
+    sealed: int = 0
+    """The batch that brought it. `batch` is that too, but only if later events were detected before it."""
 
     def precedes(self, event_id: int, batch: int) -> bool:
         return event_id > self.event_id and batch >= self.batch

@@ -18,7 +18,7 @@ class View(NamedTuple):
         """When an event counts as stored. Those that `since` reaches back to meet the zones of the rule's day."""
         if self.since is None:
             return event_id, batch
-        return max(event_id, self.mark.event_id + 1), max(batch, self.mark.batch)
+        return max(event_id, self.mark.event_id + 1), max(batch, self.mark.sealed)
 
     def sees(self, token: Token) -> bool:
         if self.mark.precedes(token.id, token.batch) or (self.since is not None and token.time >= self.since):

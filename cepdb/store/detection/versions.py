@@ -59,10 +59,10 @@ def _lineage(row: Any) -> tuple[str, int | None]:
 def _marks(connection: Connection, epoch: int) -> dict[int | None, Mark]:
     query = f"""
         SELECT id, event_id, batch, {micros("clock")},
-               CASE WHEN subject = 'retirement' AND settled <= %(n)s THEN settled END
+               CASE WHEN subject = 'retirement' AND settled <= %(n)s THEN settled END, sealed
         FROM cepdb._marks WHERE subject <> 'zone' AND sealed <= %(n)s"""
     rows = connection.execute(query, {"n": epoch})
-    return {mark: Mark(event, batch, clock, settled or FOREVER) for mark, event, batch, clock, settled in rows}
+    return {mark: Mark(event, batch, clock, end or FOREVER, sealed) for mark, event, batch, clock, end, sealed in rows}
 
 
 def _versions(lineage: list[Any], marks: dict[int | None, Mark], pauses: dict[str, Any]) -> Iterable[Version]:

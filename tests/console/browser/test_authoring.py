@@ -63,7 +63,7 @@ def test_an_e2_is_seen_to_be_replaced_and_the_net_to_fire(page, serve, client, d
 def test_the_pages_example_matches_what_simulate_makes_and_the_page_says_why_not_yet(page, serve, cli, client, dsn):
     page.goto(serve(dsn) + "#/edit")
     press(page, "Use the example")
-    expect(page.locator("#verdict")).to_contain_text("No E1 or E2 was found")
+    expect(page.locator("#known")).to_contain_text("No events are stored yet")
     assert (
         "The rule language" in page.request.get(page.get_by_text("The rule language").evaluate("(a) => a.href")).text()
     )
@@ -79,7 +79,7 @@ def test_the_pages_example_matches_what_simulate_makes_and_the_page_says_why_not
     expect(page.locator("#known")).to_contain_text("E8, E9id, value")
     page.get_by_label("Name").fill("earlier")
     page.get_by_role("textbox", name="Rule").fill("EVENT E3 e RETURN e.vlaue AS v")
-    expect(page.locator("#verdict .warning")).to_contain_text("has the attribute vlaue")
+    expect(page.locator("#verdict .warning")).to_contain_text("Did you mean 'value'?")
     page.get_by_label("stored events since").fill("2024-05-01")
     press(page, "Save")
     expect(page.get_by_role("heading", name="earlier")).to_be_visible()
