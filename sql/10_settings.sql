@@ -14,7 +14,7 @@ FROM (VALUES
     ('max_event_bytes', '16777216', 'The size of an event''s type, attributes and geometry together.'),
     ('max_zone_vertices', '2000000', 'The vertices of one zone.'),
     ('max_rule_length', '100000', 'The characters in one rule.'),
-    ('max_rule_steps', '4000000', 'The combinations of events that one rule may try, over its recent events.'),
+    ('max_rule_steps', '3000000', 'The combinations of events that one rule may try, over its recent events.'),
     ('max_rule_tokens', '5000000', 'The tokens that one rule may hold.'),
     ('max_rule_matches', '100000', 'The matches of one rule at one event or deadline.')
 ) known (name, default_value, description)

@@ -19,7 +19,7 @@ class Limits(NamedTuple):
     """That one rule may hold."""
     matches: int = 100_000
     """That one rule may have at one moment."""
-    steps: int = 4_000_000
+    steps: int = 3_000_000
     """That one rule's searches may take over its recent events."""
     withdrawn: Container[int] = ()
     """The versions that nobody wants any longer, which are allowed far fewer. It may change at any time."""

@@ -7,7 +7,7 @@ from cepdb.engine.model.versions import Version
 
 UNMETERED = 64
 """Searches of so few steps can never use up the budget, and need not be charged."""
-_RECENT_EVENTS = 200
+_RECENT_EVENTS = 150
 _WITHDRAWN_STEPS = 1_000_000
 
 
