@@ -25,6 +25,12 @@ class _Session(psycopg.Connection[Any]):
     local_settings = ""
     """What each transaction must begin with. A pooler would hand the session's settings on to its other clients."""
     repertoire: Repertoire | None = None
+    second: Connection | None = None
+
+    def close(self) -> None:
+        if self.second:
+            self.second.close()
+        super().close()
 
     @contextmanager
     def transaction(
@@ -67,9 +73,11 @@ def connect(dsn: str, name: str = "cepdb") -> Connection:
     return session
 
 
-def connect_again(connection: Connection) -> Connection:
-    """Another connection to the same database."""
-    return connect(address(connection))
+def second_of(connection: Connection) -> Connection:
+    """Another connection to the same database, which lasts as long. Opening one costs as much as a large batch."""
+    assert isinstance(connection, _Session)
+    connection.second = connection.second or connect(address(connection))
+    return connection.second
 
 
 def is_pooled(connection: Connection) -> bool:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from cepdb.store.connection import Connection
 from cepdb.store.detection.log import Batch, Fetched
-from cepdb.store.session import connect_again
+from cepdb.store.session import second_of
 
 Fetch = Callable[[Connection, Batch], Fetched]
 More = Callable[[Connection, Batch], Sequence[Batch]]
@@ -22,14 +22,14 @@ def read_ahead(
     if sum(batch.size for batch in batches[0 if more else 1 :]) < _WORTH_A_CONNECTION:
         yield from ((batch, fetch(connection, batch)) for batch in batches)
         return
-    unread = deque(batches[1:])
+    unread, second = deque(batches[1:]), second_of(connection)
 
     def read_after(batch: Batch) -> tuple[Batch, Fetched] | None:
         if more and not unread and batch.size >= _WORTH_A_CONNECTION:
             unread.extend(more(second, batch))
         return (following := unread.popleft(), fetch(second, following)) if unread else None
 
-    with connect_again(connection) as second, ThreadPoolExecutor(1, "cepdb-reader") as reader:
+    with ThreadPoolExecutor(1, "cepdb-reader") as reader:
         read: tuple[Batch, Fetched] | None = batches[0], fetch(connection, batches[0])
         while read:
             coming = reader.submit(read_after, read[0])

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import repeat
-from operator import itemgetter, setitem
+from operator import itemgetter
 from typing import Any
 
 from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.expressions.zones import Distance, ZoneFinder
+from cepdb.engine.model.attributes import rows_like, sharing_keys
 from cepdb.engine.model.tokens import Token
 from cepdb.engine.model.values import Key, Time, find, loose_key
 from cepdb.engine.model.versions import EVERYTHING
@@ -111,26 +112,11 @@ class TypeSource(Source):
 
     def project(self, given: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
         """Only the attributes that are read, under the names that they are read by. It goes by columns."""
-        kept = list(map(dict.copy, repeat(self._blank, len(given))))
-        for name in self.attributes:
-            try:
-                column = list(map(itemgetter(name), given))
-            except KeyError:
-                column = _column_in_any_case(given, name)
-            deque(map(setitem, kept, repeat(name), column), maxlen=0)
-        return kept
+        return rows_like(self._blank, len(given), ((name, _column(given, name)) for name in self.attributes))
 
 
-def sharing_keys(names: Collection[str]) -> dict[str, Any]:
-    """A dict whose copies are half the usual size, since CPython stores the keys of a class's instances only once."""
-    holder = type("Attributes", (), {})
-    for _ in range(32):  # The room that it leaves for further keys shrinks with each instance.
-        blank: dict[str, Any] = vars(holder())
-        for name in names:
-            blank[name] = None
-    return blank
-
-
-def _column_in_any_case(rows: Sequence[dict[str, Any]], name: str) -> list[Any]:
+def _column(rows: Sequence[dict[str, Any]], name: str) -> list[Any]:
+    with suppress(KeyError):
+        return list(map(itemgetter(name), rows))
     spellings = [other for other in set().union(*rows) if other.casefold() == name.casefold()] or [name]
     return list(map(find, rows, repeat(name)) if spellings[1:] else map(dict.get, rows, repeat(spellings[0])))

@@ -3,29 +3,106 @@
 Columns spare the worker, which is the limit, an object for each row. But they must all be in memory at once.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cepdb.engine import Events
+from cepdb.engine.model.attributes import rows_like, sharing_keys
+from cepdb.engine.model.tokens import OP
+from cepdb.net import canonical_name
+from cepdb.net.specs import HIDDEN_ATTRIBUTES
 from cepdb.space import Space
-from cepdb.store.connection import POSTGRES_EPOCH
+from cepdb.store.connection import POSTGRES_EPOCH, Connection
 from cepdb.store.detection import attributes
 
 ROW = "e.occurred_at, e.id, {batch} AS batch, e.type, jsonb_send(e.attrs) AS attrs, e.geom::bytea, e.op"
 """What `from_rows` decodes, for events `e`."""
-
-# The limit also keeps the planner's estimate low, and with it JIT compilation away.
-COLUMNS = """
-    SELECT bool_and(fits), string_agg(timestamptz_send(occurred_at) || int8send(id), ''),
-           array_agg(type) FILTER (WHERE fits), string_agg(attrs, '') FILTER (WHERE fits),
-           array_agg(geom) FILTER (WHERE fits), array_agg(op) FILTER (WHERE %(wants_ops)s)
-    FROM ({rows} LIMIT %(size)s::integer) e,
-    LATERAL (SELECT octet_length(type) + octet_length(attrs) + coalesce(octet_length(geom), 0) <= %(room)s::integer)
-        judged (fits)"""
-"""Given a query for ROW: whether each event has at most `room` bytes, and if so what `from_columns` decodes."""
 MOST_BYTES = 32_000_000
+
+_MOST_NAMES = 6
+"""With more than this, whole objects are cheaper to send."""
+_BATCHES_OF_REST = 20
+_SMALL = 1000
+"""For so few events, planning would take longer than reading."""
+
+
+class Columns(NamedTuple):
+    numbers: bytes
+    types: list[str]
+    blobs: list[bytes | None]
+    ops: list[str | None]
+    names: Sequence[str] | None
+    sent: Sequence[bytes]
+    """The values under each of those names, or else whole objects."""
+
+
+class ColumnReader:
+    """Has the server send only the attributes that rules read, where every event has them under just those names."""
+
+    def __init__(self, reads: Mapping[str, set[str]]) -> None:
+        self.wants_ops = any(OP in names for names in reads.values())
+        self._reads = {name: attributes - {*HIDDEN_ATTRIBUTES.values()} for name, attributes in reads.items()}
+        self._names = sorted(set().union(*self._reads.values()))
+        self._blank = sharing_keys(self._names)
+        self._rest = 0
+
+    def fetch(self, connection: Connection, rows: str, parameters: dict[str, Any], size: int) -> Columns | None:
+        """`rows` is SQL for at most `size` events `e`, from FROM on. None if they are too large to be read so."""
+        self._rest -= 1
+        names = self._names if self._rest < 0 and len(self._names) <= _MOST_NAMES else None
+        given: dict[str, object] = {f"read{k}": name for k, name in enumerate(names or ())}
+        given |= {"room": MOST_BYTES // max(size, _SMALL), **parameters}
+        query = self._query(rows, names, max(size, _SMALL))
+        ((all_fit, *row),) = connection.execute(query, given, binary=True, prepare=size < _SMALL).fetchall()
+        if all_fit is False:
+            return None
+        numbers, types, blobs, ops, *sent = row
+        for name, lacking in zip(names or (), sent[1::2], strict=False):
+            if any(name in self._reads.get(canonical_name(kind), ()) for kind in lacking or ()):
+                self._rest = _BATCHES_OF_REST  # It may be there in another case.
+                return self.fetch(connection, rows, parameters, size)
+        return Columns(numbers or b"", types or [], blobs or [], ops or [], names, sent[::2])
+
+    def decode(self, columns: Columns, batch: int, space: Space) -> Events:
+        """In order of time and id."""
+        if not columns.types:
+            return Events()
+        times, ids = np.frombuffer(columns.numbers, ">i8").reshape(-1, 2).T
+        geoms = space.read(columns.blobs) if columns.blobs else [None] * len(ids)
+        decoded, names = list(map(attributes.decode_sent, columns.sent)), columns.names
+        attrs = decoded[0] if names is None else rows_like(self._blank, len(ids), zip(names, decoded, strict=True))
+        is_narrow = names is not None and all(
+            len(self._reads.get(canonical_name(kind), names)) == len(names) for kind in set(columns.types)
+        )
+        ordered: list[Any] = [columns.types, attrs, geoms, columns.ops]
+        order = np.lexsort((ids, times))
+        if (order[1:] < order[:-1]).any():
+            positions = order.tolist()
+            ordered = [column and [*map(column.__getitem__, positions)] for column in ordered]
+        counted = (times[order] + POSTGRES_EPOCH).tolist(), ids[order].tolist(), [batch] * len(order)
+        return Events._make([*counted, *ordered, is_narrow])
+
+    def _query(self, rows: str, names: Sequence[str] | None, most: int) -> str:
+        values = ["e.attrs"] if names is None else [f"e.attrs -> %(read{k})s::text" for k in range(len(names))]
+        each = range(len(values))
+        sizes = "".join(f" + coalesce(octet_length(v{k}), 0)" for k in each)
+        sent = "".join(
+            f", string_agg(coalesce(v{k}, '\\x016e756c6c'), '') FILTER (WHERE fits)"  # JSON's null
+            f", array_agg(DISTINCT type) FILTER (WHERE v{k} IS NULL AND fits)"
+            for k in each
+        )
+        # The limit also keeps the planner's estimate low, and with it JIT compilation away.
+        return f"""
+            SELECT bool_and(fits), string_agg(timestamptz_send(occurred_at) || int8send(id), ''),
+                   array_agg(type) FILTER (WHERE fits),
+                   CASE WHEN count(geom) > 0 THEN array_agg(geom) FILTER (WHERE fits) END,
+                   {"array_agg(op)" if self.wants_ops else "NULL"} {sent}
+            FROM (SELECT *, octet_length(type) + coalesce(octet_length(geom), 0) {sizes} <= %(room)s::integer AS fits
+                  FROM (SELECT e.occurred_at, e.id, e.type, e.geom::bytea, e.op
+                               {"".join(f", jsonb_send({values[k]}) AS v{k}" for k in each)} {rows} LIMIT {most}) e
+                  OFFSET 0) judged"""
 
 
 def from_rows(rows: Sequence[Any], space: Space) -> Events:
@@ -34,18 +111,3 @@ def from_rows(rows: Sequence[Any], space: Space) -> Events:
     times, ids, batches, types, sent, blobs, ops = zip(*rows, strict=True)
     attrs, geoms = attributes.decode_sent(b"".join(sent)), space.read(blobs) if any(blobs) else blobs
     return Events([time + POSTGRES_EPOCH for time in times], ids, batches, types, attrs, geoms, ops)
-
-
-def from_columns(row: Sequence[Any], batch: int, decode: attributes.NarrowDecoder, space: Space) -> Events:
-    """In order of time and id."""
-    numbers, types, sent, blobs, ops = row
-    times, ids = np.frombuffer(numbers, ">i8").reshape(-1, 2).T
-    geoms = space.read(blobs) if any(blobs) else blobs
-    attrs, is_narrow = decode(sent, types)
-    columns: list[Any] = [types, attrs, geoms, ops or []]
-    order = np.lexsort((ids, times))
-    if (order[1:] < order[:-1]).any():
-        positions = order.tolist()
-        columns = [column and [*map(column.__getitem__, positions)] for column in columns]
-    counted = (times[order] + POSTGRES_EPOCH).tolist(), ids[order].tolist(), [batch] * len(order)
-    return Events._make([*counted, *columns, is_narrow])

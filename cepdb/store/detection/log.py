@@ -9,13 +9,11 @@ import msgspec
 from psycopg.types.json import Jsonb
 
 from cepdb.engine import Events, Share
-from cepdb.engine.model.tokens import OP
 from cepdb.engine.model.values import FLOAT_ERROR, FOREVER, SECOND, Key, as_key, to_datetime
 from cepdb.engine.past import EVERY_KEY, KeyedBy, Memory, Period
 from cepdb.space import Space
 from cepdb.store.connection import PERIODS, Connection, micros, period_bounds, raw_cursor, span
 from cepdb.store.detection import attributes, columns
-from cepdb.store.detection.attributes import NarrowDecoder
 from cepdb.store.detection.matches import NOT_RETRACTED
 from cepdb.store.detection.rows import RowReader
 
@@ -23,11 +21,12 @@ Fetched = Callable[[Connection, Space], Iterable[Events]]
 """A batch, in pieces. Decoding is left to the thread that detects."""
 
 # OFFSET 0 keeps each range an index scan, whatever the statistics say.
-_BATCHED = f"""
-    SELECT {columns.ROW.format(batch="b.n")} FROM cepdb._batches b, unnest(b.ids) r,
+_OF_BATCHES = """
+    FROM cepdb._batches b, unnest(b.ids) r,
     LATERAL (SELECT * FROM cepdb.events WHERE id >= lower(r) AND id < upper(r) OFFSET 0) e
 """
-_SMALL, _PIECE = 1000, 10_000
+_BATCHED = f"SELECT {columns.ROW.format(batch='b.n')} {_OF_BATCHES}"
+_PIECE = 10_000
 _CELLS_A_PERIOD = 4
 
 
@@ -46,8 +45,7 @@ class Wants:
 
     def __init__(self, keyed_by: KeyedBy, reads: Mapping[str, set[str]], share: Share) -> None:
         self.keyed_by, self.share = keyed_by, share
-        self.ops = any(OP in names for names in reads.values())
-        self.decode = NarrowDecoder(reads)
+        self.columns = columns.ColumnReader(reads)
 
 
 def sequence(connection: Connection) -> tuple[int, float | None]:
@@ -87,15 +85,11 @@ def fetch(wants: Wants, reader: RowReader, connection: Connection, batch: Batch)
         return partial(reader.pieces, [])
     is_ours = f"mod(cepdb._bucket({{key}}), {share.shards}) = {share.shard}" if share.shards > 1 else None
     wanted, parameters = _wanted(keyed_by, is_ours)
-    parameters |= {"n": batch.n, "size": batch.size, "room": columns.MOST_BYTES // batch.size, "wants_ops": wants.ops}
-    rows = f"{_BATCHED} WHERE b.n = %(n)s AND {wanted}"
-    if not reader.care:
-        query = columns.COLUMNS.format(rows=rows)
-        ((all_fit, *row),) = connection.execute(query, parameters, binary=True, prepare=batch.size < _SMALL).fetchall()
-        if all_fit is not False:
-            return lambda _, space: [columns.from_columns(row, batch.n, wants.decode, space)] if all_fit else []
+    test, parameters["n"] = f"WHERE b.n = %(n)s AND {wanted}", batch.n
+    if not reader.care and (found := wants.columns.fetch(connection, f"{_OF_BATCHES} {test}", parameters, batch.size)):
+        return lambda _, space: [wants.columns.decode(found, batch.n, space)]
     with raw_cursor(connection) as cursor:
-        return partial(reader.pieces, cursor.execute(reader.query(rows), parameters).fetchall())
+        return partial(reader.pieces, cursor.execute(reader.query(f"{_BATCHED} {test}"), parameters).fetchall())
 
 
 def goal(connection: Connection) -> Any:

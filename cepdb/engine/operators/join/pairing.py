@@ -121,7 +121,8 @@ class Partners:
             # What Python finds equal, `!=` and `<` never find different. The join's own tests have the last word.
             differ = probes.values[own][i] != others.values[other][j]
             i, j = i[differ], j[differ]
-        i, j = np.divmod(np.unique(i * len(others.tokens) + j), len(others.tokens))  # In order, and once each.
+        numbered = np.sort(i * len(others.tokens) + j)
+        i, j = np.divmod(numbered[np.diff(numbered, prepend=-1) > 0], len(others.tokens))  # Once each.
         partners: dict[Token, list[Token]] = {}
         for probe, partner in zip(i.tolist(), j.tolist(), strict=True):
             partners.setdefault(probes.tokens[probe], []).append(others.tokens[partner])
