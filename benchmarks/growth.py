@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from statistics import median
-from time import perf_counter
+from time import perf_counter, sleep
 
 from benchmarks.lab import Database, Lab, Run
 from benchmarks.rows import Row, Target, speed
@@ -66,7 +66,9 @@ def million_tokens(lab: Lab) -> Iterator[Row]:
             _scan_parcels(database, "SHIPPED", "2024-01-01Z", range(tokens))
             delivered = range(0, tokens, 1000)
             _scan_parcels(database, "DELIVERED", "2024-01-20Z", delivered)
-            megabytes = worker.stop()  # It saves its tokens on the way out.
+            while database.value("SELECT saved_batch < batch FROM cepdb._shards"):
+                sleep(0.5)
+            megabytes = worker.stop()
         held = database.value("SELECT count(*) FROM cepdb.tokens")
         found = database.value("SELECT count(*) FROM cepdb.composite_events")
     if held < tokens or found != len(delivered):

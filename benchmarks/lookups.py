@@ -1,11 +1,12 @@
-"""What LOOKUP and PREV cost. Speed is by the worker's CPU time, which is all that they change."""
+"""What LOOKUP and PREV cost."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from benchmarks.lab import Database, Lab, Run
-from benchmarks.rows import Row, Target, speed
-from benchmarks.workload import MATCHES, Workload, transactions, write
+from benchmarks.rows import Row, Target, speed, tell_costs
+from benchmarks.workload import Workload
 
 _LOOKUP = "EVENT (PING p) PER id WHERE p.kmh > LOOKUP('vehicles', p.id).max_kmh"
 _PREV = "EVENT (PING p) PER id WHERE p.kmh > PREV(p).max_kmh"
@@ -51,13 +52,6 @@ def three_sides(lab: Lab) -> list[Run]:
 
 
 def _detect(lab: Lab, workload: Workload, prepared: Database, rule: str) -> Run:
-    with lab.database(prepared) as database:
-        database.execute(workload.watch)
-        database.define_rule(rule)
-        statements = transactions(database)
-        with database.worker() as worker:
-            before = worker.cpu_seconds()
-            events = write(database, statements)
-            database.wait()
-            seconds = worker.cpu_seconds() - before
-        return Run(seconds, events, database.checksum(MATCHES))
+    run = replace(workload, rule=rule).end_to_end(lab, prepared)
+    tell_costs(rule, run)
+    return run

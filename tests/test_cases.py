@@ -55,6 +55,7 @@ def test_each_rule_alone_finds_its_matches(run, file):
         assert outline(run(rule_of(case), feed_of(case))) == expected(case), case["rule"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arrival", ["once", "steps", "late"])
 def test_random_cases_sharing_a_database_find_their_matches(db, dsn, arrival):
     text, feed, answer = side_by_side([case for file in RANDOM_FILES for case in read(file)])

@@ -1,7 +1,8 @@
 """Loading a net with its marking, and moving the marking from one net to the next.
 
 An epoch is a stretch of the log in which the rules do not change. At its end every shard saves its marking and
-waits. Then one worker compiles, loads all the markings into the new net, warms up the new versions, and saves.
+waits. Then one worker compiles, loads all the markings into the new net, warms up the new versions, and saves. A sole
+shard keeps its engine, and loads only the families that change.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +12,7 @@ from cepdb.engine import Engine, Share, Version, Zones
 from cepdb.engine.repair.handover import succeed, with_users
 from cepdb.engine.repair.repair import Repair
 from cepdb.engine.run import checkpoint
+from cepdb.net.graph import Graph
 from cepdb.store.connection import Connection
 from cepdb.store.detection import aside, definitions, log, lookups, marking, shards, versions
 from cepdb.worker.compiling import compile_pending
@@ -73,12 +75,28 @@ def regroup(connection: Connection, row: shards.Row, epoch: int, old: Loaded) ->
     behind = aside.take_retried(connection, epoch)
     zones = old.engine.zones
     zones.update(definitions.zones(connection, zones.space, changed_from=epoch))
-    loaded = load(connection, epoch, Share(), rows, zones, old.overseer)
+    carried = _carry_over(connection, epoch, old) if row.shards == 1 else None
+    loaded = carried or load(connection, epoch, Share(), rows, zones, old.overseer)
     _catch_up(connection, loaded, row.batch, behind)
     engine = loaded.engine
-    save(connection, engine, everything=True)
+    save(connection, engine, everything=not carried)
     shards.begin_epoch(connection, row, epoch, checkpoint.counters(engine), engine.next_deadline())
     return loaded
+
+
+def _carry_over(connection: Connection, epoch: int, old: Loaded) -> Loaded | None:
+    """Change the rules of the running engine, unless something has changed that all its operators were built on."""
+    engine, (space, limits), rules = old.engine, definitions.settings(connection), versions.rules(connection, epoch)
+    graph = Graph(rules.net)
+    if (space.srid, limits[:3], graph.lookups) != (
+        engine.zones.space.srid,
+        engine.moment.limits[:3],
+        engine.graph.lookups,
+    ):
+        return None
+    lookups.catch_up(connection, engine.zones)
+    saved = checkpoint.carry_over(engine, graph, rules.running)
+    return Loaded(engine, rules.retired, saved, log.Wants(engine.keyed_by, engine.reads, Share()), old.overseer)
 
 
 def _catch_up(connection: Connection, loaded: Loaded, batch: int, behind: dict[int, int]) -> None:

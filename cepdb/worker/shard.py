@@ -101,11 +101,12 @@ class Shard:
         self._on_batch(0, bool(repair.added or repair.retracted))
         self._repair_at = monotonic() + _WORK_FOR_EACH_REPAIR * (monotonic() - started)
 
-    def save(self) -> None:
+    def save(self, sweeps: bool = True) -> None:
         if self.row.saved_batch == self.row.batch or self.row.spoiled or self.is_stale:
             return
         started = monotonic()
-        self.engine.sweep()
+        if sweeps:
+            self.engine.sweep()
         with shards.transaction(self.connection, self.row.shard):
             self._write_marking()
         self._saved_at = monotonic()
@@ -171,7 +172,7 @@ class Shard:
 
     def _change_epoch(self, epoch: int) -> None:
         self.repair()
-        self.save()
+        self.save(sweeps=False)
         if self.is_stale:
             return
         with shards.transaction(self.connection, self.row.shard):

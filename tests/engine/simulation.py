@@ -181,10 +181,11 @@ class Simulation:
         self.versions[position] = replace(old, until=mark, following=old.final)
         self.versions.append(new)
         self.names.append(name)
-        known = self._load()
+        is_sole = len(self.versions) % 2  # Every other time, as one of several shards.
+        known = checkpoint.carry_over(self.engine, self.rules.graph, [*self.versions]) if is_sole else self._load()
         succeed(self.engine, known, self.store)
         Repair(self.engine, self.store, self.store, settled=known).run(self.store.pruned_until)
-        self.save(everything=True)
+        self.save(everything=not is_sole)
 
     def prune(self, until):
         """Remove the events up to a time that no token holds, and the matches."""
@@ -205,7 +206,7 @@ class Simulation:
         )
 
     def _load(self):
-        self.engine = Engine(self.rules.graph, self.versions, self._zones, **self._options)
+        self.engine = Engine(self.rules.graph, [*self.versions], self._zones, **self._options)
         pages = (page for own in self._pages.values() for page in msgspec.json.decode(own))
         return checkpoint.restore(self.engine, [self._saved_state] if self._saved_state else [], pages)
 

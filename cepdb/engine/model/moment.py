@@ -1,7 +1,7 @@
 """What all the operators of a running net share: the present, the deadlines, and what has been found."""
 
 import heapq
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
@@ -67,6 +67,8 @@ class Moment:
     """For each version, the one that its joins share."""
     passed_over: int = 0
     """The late events that could not be repaired."""
+    has_expired: bool = False
+    """Whether a deadline has come since the last save."""
     _tickets: Iterator[int] = field(default_factory=count)
 
     def wait(self, due: int, rank: int, seq: int, node: str, expire: Expire, partition: Any, subject: Any) -> None:
@@ -76,6 +78,12 @@ class Moment:
     def before(self, time: int, do: Callable[[], None]) -> None:
         """Do something once all that is earlier than a time has happened, and nothing else has."""
         self.wait(time - 1, FOREVER, 0, "", lambda *_: do(), None, None)
+
+    def cancel(self, operators: Collection[object]) -> None:
+        """Forget the deadlines that some operators wait for."""
+        if operators:
+            self.timers[:] = [timer for timer in self.timers if getattr(timer[5], "__self__", None) not in operators]
+            heapq.heapify(self.timers)
 
     def stop(self, versions: Iterable[int], reason: str) -> None:
         for version in versions:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from itertools import repeat
 from operator import itemgetter
@@ -36,7 +36,7 @@ class Source(Operator):
         self.of_type: TypeSource = build.types.get(name, self)
         self.takers: list[Taker] = []
         self.by_constant: list[tuple[Value, dict[Key, list[Taker]]]] = []
-        self._alike: dict[str, list[tuple[Taker, Constants]]] = {}
+        self._subscribed: dict[Taker, Constants | None] = {}
         self._evaluator = build.evaluator("UTC")
 
     def shares_reports(self, other: Source) -> bool:
@@ -50,13 +50,16 @@ class Source(Operator):
         return evaluator
 
     def subscribe(self, taker: Taker, constants: Constants | None = None) -> None:
-        self.takers.append(taker)
-        if constants:
-            self._alike.setdefault(spelling(constants[0]), []).append((taker, constants))
+        self._subscribed[taker] = constants
 
     def connect(self) -> None:
         """Make one lookup of the transitions that differ by a constant."""
-        for group in self._alike.values():
+        alike: dict[str, list[tuple[Taker, Constants]]] = {}
+        for taker, constants in self._subscribed.items():
+            if constants:
+                alike.setdefault(spelling(constants[0]), []).append((taker, constants))
+        self.takers, self.by_constant = list(self._subscribed), []
+        for group in alike.values():
             if len(group) > _FEW:
                 table: dict[Key, list[Taker]] = {}
                 for taker, (_, values) in group:
@@ -88,12 +91,23 @@ class TypeSource(Source):
         self.keeps_batch = False
         self.preparing: list[Operator] = []
         self._finders: dict[object, ZoneFinder] = {}
+        self._finding_for: dict[int, set[object]] = {}
+        """The finders that each version uses."""
         self._blank: dict[str, Any] = {}
 
     def finder(self, build: Builder, relation: str, distance: Distance) -> ZoneFinder:
         view = EVERYTHING if build.version.view.since is None else build.version.view
         build.zones.warm_up()
-        return self._finders.setdefault((relation, distance, view), ZoneFinder(build.zones, relation, distance, view))
+        self._finding_for.setdefault(build.version.id, set()).add(question := (relation, distance, view))
+        return self._finders.setdefault(question, ZoneFinder(build.zones, relation, distance, view))
+
+    def keep_only(self, versions: Container[int]) -> None:
+        """Let go of all that serves other versions, until they subscribe again."""
+        self._subscribed = {own: c for own, c in self._subscribed.items() if own.versions[0].id in versions}
+        self.preparing = [own for own in self.preparing if own.versions[0].id in versions]
+        self._finding_for = {version: own for version, own in self._finding_for.items() if version in versions}
+        self._finders = {own: self._finders[own] for own in set().union(*self._finding_for.values())}
+        self.attributes.clear()
 
     def connect(self) -> None:
         super().connect()

@@ -49,7 +49,7 @@ class Repair:
                     self._write_difference(family, replay)
                     hand_over(replay, self.engine, family)
                     tasks = [task for task in tasks if some.get(task.key) is not task] + replay.retries()
-                family.arrears = Arrears()
+                family.arrears, family.saved_floor = Arrears(), None
 
     def _older_versions(self, family: Family) -> list[Version]:
         """Those that made composite events which the family's rules may still be holding."""

@@ -9,10 +9,13 @@ only under a new number, and go on reading the old one.
     token    = see `cepdb.engine.state.packing`
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
+import msgspec
+
 from cepdb.engine.model.values import FOREVER, as_key
+from cepdb.engine.model.versions import Version
 from cepdb.engine.operator import Operator, Saved
 from cepdb.engine.run import format_1
 from cepdb.engine.run.engine import Engine
@@ -22,6 +25,7 @@ from cepdb.engine.state.packing import pack_token, unpack_token
 from cepdb.engine.state.partition import Partition
 from cepdb.errors import CepdbError
 from cepdb.net import Json
+from cepdb.net.graph import Graph
 from cepdb.space import Space
 
 _FORMAT = 2
@@ -30,27 +34,29 @@ _TOKENS_A_PAGE = 20_000
 
 def changed_pages(engine: Engine, everything: bool = False) -> dict[int, Iterator[Json]]:
     """The pages of each bucket that has changed since this was last called."""
-    buckets: dict[int, list[Partition]] = {}
     changed = set(range(BUCKETS)) if everything else engine.emptied - {-1}
     engine.emptied.clear()
     for family in engine.families:
-        for partition in family.partitions():
-            if partition and partition.bucket < 0:
-                partition.bucket = family.kin.bucket_of(partition.key)
-            if partition.bucket >= 0:
-                buckets.setdefault(partition.bucket, []).append(partition)
-                if partition.changed:
+        if family.saved_floor is None or engine.moment.has_expired or any(op.begins for op in family.operators):
+            for partition in family.partitions():
+                if partition and partition.bucket < 0:
+                    partition.bucket = family.kin.bucket_of(partition.key)
+                if partition.changed and partition.bucket >= 0:
                     changed.add(partition.bucket)
-            partition.changed = False
-    return {bucket: _pages(buckets.get(bucket, []), engine.zones.space) for bucket in changed}
+                partition.changed = False
+            family.saved_floor = None
+            family.saved_floor = family.floor_to_save()
+    engine.moment.has_expired = False
+    buckets: dict[int, list[Partition]] = {bucket: [] for bucket in changed}
+    for family in engine.families if changed else ():
+        for partition in family.partitions():
+            if partition.bucket in buckets:
+                buckets[partition.bucket].append(partition)
+    return {bucket: _pages(own, engine.zones.space) for bucket, own in buckets.items()}
 
 
 def counters(engine: Engine) -> Json:
-    """What goes with the pages. Keys that hold nothing are not saved: they raise their family's floor."""
-    families = {}
-    for family in engine.families:
-        floor = max((partition.seen for partition in family.partitions() if not partition), default=family.floor)
-        families[_members(family)] = [max(floor, family.floor), family.slack]
+    """What goes with the pages."""
     moment = engine.moment
     extents = {f"{v.id} {op.node}": [op.extent] for op in engine.operators if op.extent > 0 for v in op.versions}
     return {
@@ -58,9 +64,23 @@ def counters(engine: Engine) -> Json:
         "frontier": moment.frontier,
         "decided": moment.decided,
         "clock": moment.clock,
-        "families": families,
+        "families": {_members(family): [family.floor_to_save(), family.slack] for family in engine.families},
         "extents": extents,
     }
+
+
+def carry_over(engine: Engine, graph: Graph, versions: Sequence[Version]) -> set[int]:
+    """Like `restore` in a new engine, just after a save. But the families that stay as they are cost nothing."""
+    state, before = counters(engine), engine.families
+    engine.rewire(graph, versions)
+    left = [partition for family in before if family not in engine.families for partition in family.partitions()]
+    engine.emptied.update(partition.bucket for partition in left)
+    pages = (msgspec.json.decode(msgspec.json.encode(page)) for page in _pages(left, engine.zones.space))
+    known = restore(engine, [state], pages)
+    for family in engine.families:
+        for partition in family.partitions() if family not in before else ():
+            partition.changed = True
+    return known
 
 
 def merged(states: Iterable[Json]) -> Json:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from heapq import heappop
 from operator import itemgetter
 
@@ -18,7 +18,7 @@ from cepdb.engine.run.arrivals import arrivals
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.grouping import Share
 from cepdb.engine.run.wiring import Wiring
-from cepdb.net import Net
+from cepdb.net import Net, canonical_name
 from cepdb.net.graph import Graph
 
 _MATCHES_AT_ONCE = 20_000
@@ -38,23 +38,29 @@ class Engine:
         share: Share = Share(),  # noqa: B008
         trace: Callable[[Step], None] | None = None,
     ) -> None:
-        self.graph = Graph(net) if isinstance(net, Net) else net
-        self.versions, self.zones = versions, zones
-        zones.want_lookups(self.graph.lookups)
-        self.moment = Moment(limits)
+        self.zones, self.moment = zones, Moment(limits)
         self.stopped = self.moment.stopped
         """The versions that ran past a limit, with the reason."""
-        wiring = Wiring(self.graph, versions, self.moment, zones, share, trace)
+        self.emptied: set[int] = set()
+        """The buckets that lost a key since the last save."""
+        self._wiring = Wiring(self.moment, zones, share, trace)
+        self._sweep_at: int | None = None
+        self.rewire(Graph(net) if isinstance(net, Net) else net, versions)
+
+    def rewire(self, graph: Graph, versions: Sequence[Version]) -> None:
+        """Run these versions from now on. Only the families that stay as they are keep their tokens and deadlines."""
+        self.graph, self.versions, wiring = graph, versions, self._wiring
+        self.zones.want_lookups(graph.lookups)
+        before = wiring.families
+        wiring.wire(graph, versions)
         self.families, self.keyed_by, self.of_version = wiring.families, wiring.keyed_by, wiring.of_version
         self.operators = [operator for family in self.families for operator in family.operators]
         self.reads = {name: source.attributes for name, source in wiring.types.items()}
         """The attributes of each type that some rule reads."""
-        self.emptied: set[int] = set()
-        """The buckets that lost a key since the last save."""
-        self._types = wiring.types
         self._beginning = [operator for operator in self.operators if operator.begins]
         self._chores_at = 0
-        self._sweep_at: int | None = None
+        ended = [family for family in before if family not in self.families and not family.home.is_stateless]
+        self.moment.cancel({operator for family in ended for operator in family.operators})
 
     def find_and_fire(self, source: Source, token: Token) -> None:
         """Fire every transition that the new token enables, then follow what comes out."""
@@ -87,7 +93,9 @@ class Engine:
             self.moment.matches,
             self.find_and_fire,
         )
-        for source, token in arrivals(events, self._types):
+        for kind in set(events.types):
+            self._stir(self._wiring.readers.get(canonical_name(kind), ()))
+        for source, token in arrivals(events, self._wiring.types):
             time = token.time
             if timers and timers[0][0] < time:
                 yield from self._expire(time - 1)
@@ -145,6 +153,7 @@ class Engine:
     def _expire(self, until: int) -> Iterator[list[Match]]:
         """Deadlines of one instant, rank and first event are one moment."""
         moment, timers = self.moment, self.moment.timers
+        moment.has_expired |= bool(timers) and timers[0][0] <= until
         while timers and timers[0][0] <= until:
             due, rank, seq, _, _, expire, partition, subject = heappop(timers)
             moment.time, moment.id = due, FOREVER
@@ -156,6 +165,10 @@ class Engine:
                 self._follow()
                 if len(moment.matches) >= _MATCHES_AT_ONCE:
                     yield self._take_matches()
+
+    def _stir(self, families: Iterable[Family]) -> None:
+        for family in families:
+            family.saved_floor = None
 
     def _decide(self) -> None:
         undecided, self.moment.undecided = self.moment.undecided, []

@@ -28,6 +28,8 @@ class Family:
         """How long idle keys outlast their window, so that a delayed feed needs no replay."""
         self.count_at = 0
         """The `seq` before which no rule can have passed the limit on tokens."""
+        self.saved_floor: int | None = None
+        """The floor that it was last saved with, unless it may have changed since."""
         self._passed_over: tuple[int, int] | None = None
         """The last event that was, since one may reach several transitions."""
         for keyspace in self.keyspaces.values():
@@ -59,6 +61,12 @@ class Family:
         for keyspace in self.keyspaces.values():
             yield from keyspace.values()
 
+    def floor_to_save(self) -> int:
+        """Keys that hold nothing are not saved: they raise the floor."""
+        if self.saved_floor is not None:
+            return self.saved_floor
+        return max([self.floor, *(partition.seen for partition in self.partitions() if not partition)])
+
     def can_replay(self, time: int, first: int = -FOREVER) -> bool:
         """Whether retention has left the windows before `time`, for a key that held nothing before `first`."""
         pruned = self.moment.pruned_until
@@ -85,6 +93,7 @@ class Family:
 
     def sweep(self, emptied: set[int]) -> None:
         """Evict what has expired under idle keys, and forget the keys that then hold nothing. Notes their buckets."""
+        self.saved_floor = None
         # While late events are being detected, their deadlines are still to come.
         horizon = min(self.moment.frontier - self.slack, self.moment.time)
         forget_before, floor = -FOREVER if self.reach.keeps_keys else horizon, self.floor

@@ -15,28 +15,35 @@ from cepdb.net.graph import Graph
 
 
 class Wiring:
-    def __init__(
-        self,
-        graph: Graph,
-        versions: Sequence[Version],
-        moment: Moment,
-        zones: Zones,
-        share: Share,
-        trace: Callable[[Step], None] | None,
-    ) -> None:
-        self._graph = graph
+    def __init__(self, moment: Moment, zones: Zones, share: Share, trace: Callable[[Step], None] | None) -> None:
+        self._moment, self._zones, self._share, self._trace = moment, zones, share, trace
+        self.families: list[Family] = []
         self.types: dict[str, TypeSource] = {}
         self.keyed_by: dict[str, set[str | None]] = {}
         """For each type, the attributes whose hash decides who has an event. None where a rule wants every event."""
         self.of_version: dict[int, dict[str, Operator]] = {}
         """Each version's operators, by the names under which they are saved and traced. Its final one is first."""
-        own = (kin for kin in group(graph, versions) if kin.splits or share.has(kin.bucket_of(())))
-        self.families = [Family(kin, moment, share) for kin in own]
+        self.readers: dict[str, set[Family]] = {}
+        """The families that each type reaches."""
+
+    def wire(self, graph: Graph, versions: Sequence[Version]) -> None:
+        """A family that is already running, with just those versions, goes on as it is. Any other starts empty."""
+        self._graph, before = graph, {tuple(family.versions): family for family in self.families}
+        kins = [kin for kin in group(graph, versions) if kin.splits or self._share.has(kin.bucket_of(()))]
+        self.families = [before.get(tuple(kin.versions)) or Family(kin, self._moment, self._share) for kin in kins]
+        kept = {v.id: v for family in self.families if tuple(family.versions) in before for v in family.versions}
+        self.of_version = {version: own for version, own in self.of_version.items() if version in kept}
+        for name in self.types.keys() - {name for v in self.of_version for name in graph.types(kept[v].final)}:
+            del self.types[name]
+        for source in self.types.values():
+            source.keep_only(kept)
+        self.keyed_by, self.readers = {}, {}
         for family in self.families:
-            depths = _depths(graph, family.versions)
-            self._wire(
-                family, Builder(KINDS, graph, moment, zones, trace, family.keyspaces, self.types, depths, versions[0])
-            )
+            if tuple(family.versions) not in before:
+                shared = graph, self._moment, self._zones, self._trace, family.keyspaces, self.types
+                self._wire(family, Builder(KINDS, *shared, _depths(graph, family.versions), versions[0]))
+            for version in (version for version in family.versions if not version.stopped):
+                self._note_reads(family, version)
         for source in self.types.values():
             source.connect()
 
@@ -51,7 +58,6 @@ class Wiring:
             self.of_version[version.id] = {operator.node: operator for operator in _upstream(finals[version])}
             for operator in self.of_version[version.id].values():
                 operator.versions.append(version)
-            self._note_reads(family, version)
         for version, output in finals.items():
             if source := self.types.get(graph.output(version.final)["name"]):
                 source.inputs.append(output)
@@ -67,6 +73,8 @@ class Wiring:
         for name, key in graph.keys_by_type(version.final):
             path = key["paths"][0] if key and family.kin.splits else []
             self.keyed_by.setdefault(name, set()).add(path[0] if len(path) == 1 else None)
+        for name in graph.types(version.final):
+            self.readers.setdefault(name, set()).add(family)
 
 
 def _depths(graph: Graph, versions: Sequence[Version]) -> dict[str, int]:
