@@ -1,5 +1,7 @@
 """Kill competing workers at random instants, then compare the matches and their effects with an undisturbed run.
 
+Odd shapes and values, DDL, a publication, future dates and a runaway rule are thrown in. No write may fail.
+
 Run from the repository's root: `python -m benchmarks.soak`.
 """
 
@@ -16,6 +18,7 @@ from cepdb.store.install.schema import install
 from tests.servers import create_database, running_cluster
 from tests.sql.queries import value
 from tests.worker.crew import Crew, kill_at_random
+from tests.worker.mischief import Mischief, of_healthy_rules
 from tests.worker.workload import NO_DIFFERENCES, Workload, calls_are_made, differences, outcome
 
 
@@ -24,12 +27,12 @@ from tests.worker.workload import NO_DIFFERENCES, Workload, calls_are_made, diff
 @click.option("--seed", default=1, show_default=True)
 @click.option("--mean-life", default=0.4, show_default=True, help="The mean time from a write to a kill, in seconds.")
 def soak(kills: int, seed: int, mean_life: float) -> None:
-    workload = Workload(kills, seed)
+    workload = Mischief(kills, seed)
     with running_cluster() as cluster:
         calm, stormy = create_database(cluster, "calm"), create_database(cluster, "stormy")
         install(calm)
         install(stormy)
-        expected = workload.undisturbed(calm)
+        expected = Workload(kills, seed).undisturbed(calm)
         with psycopg.connect(stormy, autocommit=True) as db, Crew(stormy) as crew:
             workload.prepare(db)
             killing = kill_at_random(crew, db, workload, random.Random(seed), mean_life)
@@ -37,7 +40,7 @@ def soak(kills: int, seed: int, mean_life: float) -> None:
             workload.finish(db)
             while not calls_are_made(db) and crew.all_alive():
                 time.sleep(0.1)
-            found = differences(outcome(db), expected)
+            found, harm = differences(of_healthy_rules(outcome(db)), expected), workload.harm(db)
             events, late = (value(db, f"SELECT count(*) FROM cepdb.events WHERE {test}") for test in ("true", "late"))
             retracted = value(db, "SELECT count(*) FROM cepdb.retractions")
     click.echo(f"{kills} kills, {busy} with work undone; {events} events, {late} late; {retracted} retractions")
@@ -47,7 +50,9 @@ def soak(kills: int, seed: int, mean_life: float) -> None:
     for kind, matches in found.items():
         for match in matches[:20]:
             click.echo(f"{kind}: {match}")
-    sys.exit(found != NO_DIFFERENCES)
+    for line in harm:
+        click.echo(line)
+    sys.exit(found != NO_DIFFERENCES or bool(harm))
 
 
 if __name__ == "__main__":

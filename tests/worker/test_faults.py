@@ -12,6 +12,7 @@ from tests.actions.scene import until
 from tests.servers import create_database, scratch_database, transaction_pooler
 from tests.sql.queries import column, copy_database, rows, value
 from tests.worker.crew import Crew, kill_at_random
+from tests.worker.mischief import Mischief, of_healthy_rules
 from tests.worker.stage import Stage
 from tests.worker.workload import NO_DIFFERENCES, RULES, Workload, calls_are_made, differences, outcome
 
@@ -59,6 +60,17 @@ def test_late_events_step_by_step_change_nothing(db, crew, undisturbed):
 def test_killing_competing_workers_at_random_instants_changes_nothing(db, crew, undisturbed):
     assert any(list(kill_at_random(crew, db, WORKLOAD, random.Random(1))))
     assert_ends_as(undisturbed, db)
+
+
+def test_odd_rows_ddl_future_dates_and_a_runaway_rule_harm_only_themselves(db, dsn, undisturbed):
+    mischief = Mischief(STEPS)
+    mischief.prepare(db)
+    with Crew(dsn) as crew:
+        list(kill_at_random(crew, db, mischief, random.Random(1)))
+        mischief.finish(db)
+        until(lambda: calls_are_made(db))
+    assert differences(of_healthy_rules(outcome(db)), undisturbed) == NO_DIFFERENCES
+    assert mischief.harm(db) == []
 
 
 @pytest.mark.parametrize("writing", [None, "cepdb._shards", "effects"], ids=["idle", "in a batch", "in an action"])

@@ -35,6 +35,7 @@ RULES = {
 SHAPES = [SQUARE, "POLYGON((0 0, 1.1 0, 1.1 1, 0 1, 0 0))"]
 EVENTS_A_STEP = 40
 _SECONDS_APART = 0.5
+SECONDS_A_STEP = EVENTS_A_STEP * _SECONDS_APART
 
 
 class Workload:
@@ -43,7 +44,7 @@ class Workload:
     def __init__(self, steps, seed=1, late=0.03):
         chance = random.Random(seed)
         self.steps = [[] for _ in range(steps)]
-        self.end = steps * EVENTS_A_STEP * _SECONDS_APART + 3600
+        self.end = steps * SECONDS_A_STEP + 3600
         for n in range(steps * EVENTS_A_STEP):
             kind = chance.choice("ABCPP")
             geom = chance.choice([INSIDE, INSIDE, JUST_OUTSIDE, OUTSIDE]) if kind == "P" else None
