@@ -32,10 +32,19 @@ class Reach(NamedTuple):
     keeps_keys: bool = False
     """Whether its answers need to know when each key began."""
     remembers: bool = False
-    """Whether what it decides depends on what it decided before, so that an effect may never end."""
+    """Whether it decides by the memories of its matches, so that an effect lasts until those agree again."""
+    endless: bool = False
+    """Whether a replay cannot tell that an effect has ended."""
     recalls: int = 0
     """For how long it needs the stored matches."""
     crosses_keys: bool = False
+
+    @property
+    def echo(self) -> int:
+        """For how long, once its window is over, the memories must agree to show that an effect has ended."""
+        if self.endless or (self.remembers and self.anchored):
+            return FOREVER
+        return self.window + self.recalls + 1 if self.remembers else 0
 
 
 class Saved(NamedTuple):

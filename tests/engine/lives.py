@@ -28,10 +28,10 @@ def _changing_lookup():
 _ZONES, _LOOKUP = _changing_zones(), _changing_lookup()
 
 
-def disorderly(rng, feed):
+def disorderly(rng, feed, delays=(2, 6, 15, 40), shares=(0.1, 0.3)):
     """Some events are late, and the worker crashes."""
-    share = rng.choice([0.1, 0.3])
-    arrivals = sorted(feed.events, key=lambda event: event["t"] + rng.choice([2, 6, 15, 40]) * (rng.random() < share))
+    share = rng.choice(shares)
+    arrivals = sorted(feed.events, key=lambda event: event["t"] + rng.choice(delays) * (rng.random() < share))
     life = []
     for batch in _batches(rng, arrivals):
         life.append(("store_batch", batch))

@@ -39,7 +39,7 @@ class Silence(Decider):
         self._is_keyed = self.keyspace.name != WHOLE
         self._defined = view.mark.clock if view.since is None or view.since < 0 else view.since
         self._by_window = spec["within"] is None
-        self.reach = self.reach._replace(remembers=not self._is_keyed)
+        self.reach = self.reach._replace(endless=not self._is_keyed)
 
     @classmethod
     def reach_of(cls, spec: TimeSpec) -> Reach:

@@ -13,7 +13,7 @@ from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.model.versions import Version
 from cepdb.engine.operator import Operator, Saved
 from cepdb.engine.past import EVERY_KEY, History, Period
-from cepdb.engine.repair import stretches
+from cepdb.engine.repair import echo, stretches
 from cepdb.engine.repair.stretches import TO_THE_PRESENT, Stretch, Task
 from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
@@ -44,6 +44,7 @@ class Replay:
         self.keys = None if tasks[0].key is EVERY_KEY else {task.key for task in tasks}
         self._levels = Levels(self.engine.operators)
         self._retries: list[Task] = []
+        self._echoes: dict[Key, echo.Echo] = {}
         self._stretches = self._plan(tasks)
         self.begin = min((own[0].begin for own in self._stretches.values()), default=FOREVER)
         self.start = min((own[0].start for own in self._stretches.values()), default=FOREVER)
@@ -55,6 +56,7 @@ class Replay:
         found: list[Match] = []
         for more in self._run(clock):
             found += more
+            echo.hear(self._echoes, more)
             end = self._proven_until(max(match.ended for match in more))
             yield end, [match for match in found if match.ended < end and self.decides(match.key, match.ended)]
             found = [match for match in found if match.ended >= end]
@@ -126,7 +128,21 @@ class Replay:
             elif (task := self._pass_over(stretch.task._replace(late=stretch.late))).late:
                 self._retries.append(task)
         stretches.widen_ahead(possible, self._levels, self)
+        if self._levels.reach.remembers:
+            self._await_echoes([stretch for stretch in possible if stretch.end < FOREVER])
         return stretches.merge(possible)
+
+    def _await_echoes(self, ending: list[Stretch]) -> None:
+        takeover = echo.last_takeover(self.engine.versions)
+        for stretch in ending:
+            if stretch.start <= takeover:
+                stretch.end = FOREVER
+            else:
+                key, since = stretch.task.key, stretch.end + 1 - self._levels.reach.echo
+                self._echoes[key] = echo.Echo(key, since, stretch.end)
+                stretch.ahead.append(self._echoes[key])
+        if self._echoes:
+            echo.expect(self._echoes, self.engine.versions, self.history)
 
     def _get_ready(self) -> None:
         for replayed in self.engine.families:

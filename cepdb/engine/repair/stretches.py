@@ -14,6 +14,8 @@ from cepdb.engine.past import EVERY_KEY, Anchor, Past, Question
 from cepdb.engine.run.levels import Levels
 
 TO_THE_PRESENT = -FOREVER - 1
+_FURTHER = 4
+"""How many times as long each try waits for the memories to agree."""
 
 
 class Task(NamedTuple):
@@ -58,7 +60,7 @@ class Stretch:
 def around(task: Task, levels: Levels) -> list[Stretch]:
     """A stretch for each cluster of late events, not yet widened."""
     reach = levels.reach
-    gap = FOREVER if task.key is EVERY_KEY or reach.remembers else reach.window
+    gap = FOREVER if task.key is EVERY_KEY or reach.echo else reach.window
     stretches: list[Stretch] = []
     for time in task.late:
         if stretches and (time - stretches[-1].end <= gap or stretches[-1].end >= task.settled):
@@ -86,7 +88,7 @@ def widen_ahead(stretches: list[Stretch], levels: Levels, past: Past) -> None:
         # Rules that hold nothing are done with an event at once, so for them the key's last will do as an anchor.
         limits = {stretch: stretch.task.settled - after - bool(levels.reach.window) for stretch in stretches}
         for stretch, limit in limits.items():
-            if levels.reach.remembers or stretch.end + max(level.window, 1) > limit:
+            if levels.reach.echo >= FOREVER or stretch.end + max(level.window, 1) > limit:
                 stretch.end = FOREVER
         open_ended = [stretch for stretch in stretches if stretch.end < FOREVER]
         questions = [_question(stretch, stretch.end, limits[stretch]) for stretch in open_ended]
@@ -95,7 +97,8 @@ def widen_ahead(stretches: list[Stretch], levels: Levels, past: Past) -> None:
             stretch.ahead += anchors
             stretch.end = max([stretch.end + level.window, *(anchor.time for anchor in anchors)])
     for stretch in stretches:
-        if stretch.end > stretch.task.settled or levels.reach.remembers:
+        stretch.end += levels.reach.echo * _FURTHER**stretch.task.effort
+        if stretch.end > stretch.task.settled or (levels.reach.echo and stretch.task.key is EVERY_KEY):
             stretch.end, stretch.ahead = FOREVER, []
 
 

@@ -139,7 +139,7 @@ class Engine:
     def distrust(self, unrepaired: Mapping[int, int]) -> None:
         """Have every key replayed that an earlier run may have left unrepaired, if that can still be done."""
         for family in self.families:
-            family.arrears.is_recovered = bool(family.arrears) and family.reach.anchored
+            family.arrears.is_recovered = bool(family.arrears) and (family.reach.anchored or family.reach.remembers)
             if family.can_replay(time := min(unrepaired.get(version.id, FOREVER) for version in family.versions)):
                 family.arrears.whole = time
 

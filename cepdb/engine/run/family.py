@@ -137,7 +137,7 @@ class Family:
             return
         if len(late) > _MOST_PATCHED:
             self._spoil(partition, min(late))
-        elif reach.remembers or time + reach.window >= self.settled_until(partition):
+        elif time + reach.window + reach.echo >= self.settled_until(partition):
             self._spoil(partition, time)
 
     def _spoil(self, partition: Partition, time: int) -> None:

@@ -1,0 +1,68 @@
+"""A rule that consumes or has QUIET is replayed only until a key decides again what it had decided."""
+
+from itertools import count, islice
+from random import Random
+
+import pytest
+
+from tests.engine.lives import calm, disorderly, lived, shortest
+from tests.engine.simulation import Rules
+from tests.engine.test_restarts_and_repair import SEEDS
+from tests.reference.feed import Feed
+from tests.reference.generate import random_feed, random_rules
+
+CHRONICLE = "RULE r EVENT ORDER(A a, B b) PER k WITHIN 3 s POLICY CHRONICLE"
+
+
+def with_one_late(types, late):
+    """An event a second, and one of them after all the rest."""
+    events = list(enumerate(({"type": kind, "t": t, "attrs": {"k": 1}} for t, kind in enumerate(types)), 1))
+    held_back = events.pop(late)
+    return [("store_batch", events), ("store_batch", [held_back], len(types))]
+
+
+@pytest.mark.parametrize("text", [CHRONICLE, "RULE r EVENT (A a) PER k QUIET 3 s"])
+def test_the_history_after_an_effect_has_ended_is_not_read(text):
+    rules, read = Rules(text), []
+    for turns in (30, 300):
+        life = with_one_late("ABCC" * turns, 8)
+        simulation = lived(rules, life)
+        assert simulation.results() == calm(rules, life) != calm(rules, [(*life[0], life[1][2])])
+        read.append(simulation.store.events_read)
+    assert read[0] == read[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "types"), [(CHRONICLE, "A" + "AB" * 100), ("RULE r EVENT (A a) PER k QUIET 2 s", "A" * 200)]
+)
+def test_an_effect_that_never_ends_is_followed_to_the_present(text, types):
+    rules, life = Rules(text), with_one_late(types, 0)
+    life.append(("store_batch", [(999, {"type": types[-1], "t": len(types), "attrs": {"k": 1}})], len(types) + 1))
+    life[1:2] = [life[1][:2], ("repair",)]
+    simulation = lived(rules, life)
+    assert simulation.results() == calm(rules, life)
+    assert len(simulation.store.retracted) > 90
+
+
+def remembering_rules(feature):
+    for seed in count(SEEDS.start * 100):
+        text = random_rules(seed, feature)
+        rules = Rules(text)
+        if any(family.reach.remembers and family.reach.echo < 100e6 for family in lived(rules, []).engine.families):
+            yield seed, text, rules
+
+
+def long_feed(rng):
+    events, time = [], 0
+    for event in (event for _ in range(6) for event in random_feed(rng).events):
+        time += rng.choice([0, 1, 1, 2, 3, 4])
+        events.append(event | {"t": time})
+    return Feed(events, [], time + 60, {})
+
+
+@pytest.mark.parametrize("feature", ["plain", "negation", "repetition", "deadlines", "composed"])
+def test_very_late_events_and_crashes_change_no_result(feature):
+    for seed, text, rules in islice(remembering_rules(feature), len(SEEDS)):
+        rng = Random(seed)
+        life = disorderly(rng, long_feed(rng), delays=(20, 50, 100, 200), shares=(0.02, 0.06))
+        assert lived(rules, life).results() == calm(rules, life), f"seed {seed}:\n{text}\n{shortest(rules, life)}"
