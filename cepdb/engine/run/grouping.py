@@ -1,8 +1,9 @@
 """Which rule versions share tokens, which must be replayed together, and which shard has each of their keys."""
 
 import hashlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.model.versions import Version
@@ -31,8 +32,9 @@ class Kin:
     """The versions of one family: they share running nodes, or one uses another."""
 
     versions: list[Version]
-    name: str
     keyspaces: list[str]
+    lodging: str | None
+    """The name whose hash says which shard has all its keys. None if they are split among the shards."""
 
     @property
     def by_key(self) -> bool:
@@ -41,11 +43,11 @@ class Kin:
 
     @property
     def splits(self) -> bool:
-        return self.by_key and WHOLE not in self.keyspaces
+        return self.lodging is None
 
     def bucket_of(self, key: Key) -> int:
         """A stable hash, which `cepdb._bucket` computes too."""
-        part = (key[0] if type(key) is tuple else key) if self.splits else self.name
+        part = (key[0] if type(key) is tuple else key) if self.splits else self.lodging
         text = str(part) if type(part) in (int, str) else ""
         return hashlib.md5(text.encode(errors="replace"), usedforsecurity=False).digest()[0]
 
@@ -60,31 +62,20 @@ def circle_of(graph: Graph, version: Version) -> Hashable:
     They must see the same events. And a rule that may need all of a key's past must not make others need it, or
     retention would end their repair too.
     """
-    reach = reach_of(graph, version)
-    return version.view.name, reach.window == FOREVER, reach.anchored and not reach.keeps_keys
+    return _clan_of(graph, version), reach_of(graph, version).window == FOREVER
 
 
 def group(graph: Graph, versions: Sequence[Version]) -> list[Kin]:
-    leaders = {version.id: version.id for version in versions}
-
-    def leader(version: int) -> int:
-        while leaders[version] != version:
-            leaders[version] = leaders[leaders[version]]
-            version = leaders[version]
-        return version
-
     names = {version.id: graph.output(version.final)["name"] for version in versions}
     composed = {*names.values()} & {name for version in versions for name in graph.types(version.final)}
-    first_users: dict[object, int] = {}
-    for version in versions:
-        circle = circle_of(graph, version)
-        nodes = [(circle, node.id) for node in graph.transitions(version.final)]
-        for tie in (*nodes, *composed & {names[version.id], *graph.types(version.final)}):
-            leaders[leader(version.id)] = leader(first_users.setdefault(tie, version.id))
 
-    members: dict[int, list[Version]] = {}
-    for version in versions:
-        members.setdefault(leader(version.id), []).append(version)
+    def tied(some: Sequence[Version], likeness: Callable[[Version], Hashable]) -> list[list[Version]]:
+        def ties(version: Version) -> list[Hashable]:
+            own = likeness(version)
+            nodes = ((own, node.id) for node in graph.transitions(version.final))
+            return [*nodes, *composed & {names[version.id], *graph.types(version.final)}]
+
+        return _connected(some, ties) if len(some) > 1 else [list(some)] * len(some)
 
     def keyspaces(family: list[Version]) -> list[str]:
         found = set()
@@ -95,4 +86,33 @@ def group(graph: Graph, versions: Sequence[Version]) -> list[Kin]:
                 found.add(WHOLE)
         return sorted(found | {WHOLE} if len(found) > 1 else found)
 
-    return [Kin(own, min(names[version.id] for version in own), keyspaces(own)) for own in members.values()]
+    kins = []
+    for clan in tied(versions, partial(_clan_of, graph)):
+        lodging = min(names[version.id] for version in clan) if WHOLE in keyspaces(clan) else None
+        kins += [Kin(own, keyspaces(own), lodging) for own in tied(clan, partial(circle_of, graph))]
+    return kins
+
+
+def _clan_of(graph: Graph, version: Version) -> Hashable:
+    """Families that only their windows keep apart have the same buckets. Pages of format 1 were saved that way."""
+    reach = reach_of(graph, version)
+    return version.view.name, reach.anchored and not reach.keeps_keys
+
+
+def _connected(versions: Sequence[Version], ties: Callable[[Version], list[Hashable]]) -> list[list[Version]]:
+    leaders = {version.id: version.id for version in versions}
+
+    def leader(version: int) -> int:
+        while leaders[version] != version:
+            leaders[version] = leaders[leaders[version]]
+            version = leaders[version]
+        return version
+
+    first_users: dict[Hashable, int] = {}
+    for version in versions:
+        for tie in ties(version):
+            leaders[leader(version.id)] = leader(first_users.setdefault(tie, version.id))
+    members: dict[int, list[Version]] = {}
+    for version in versions:
+        members.setdefault(leader(version.id), []).append(version)
+    return list(members.values())
