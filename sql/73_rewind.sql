@@ -1,7 +1,7 @@
 -- Setting the clock back.
 --
--- A rule's tokens are of no use once the clock has passed them. So each rule gets a new version, which like any other
--- finds its half matches again in the log. That needs a moment at which every shard has saved the whole log.
+-- A rule's tokens are of no use once the clock has passed them. So they are dropped, and each rule finds them again in
+-- the log, as one that was stopped does. That needs a moment at which every shard has saved the whole log.
 
 CREATE OR REPLACE FUNCTION cepdb.rewind(until timestamptz DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -57,11 +57,12 @@ BEGIN
     UPDATE cepdb._shards
     SET decided = CASE WHEN decided > until THEN until ELSE decided END,
         state = state::jsonb || (SELECT jsonb_object_agg(counter, least((state ->> counter)::bigint, micros))
-                                 FROM unnest('{clock,frontier,decided}'::text[]) counter);
+                                 FROM unnest('{clock,frontier,decided}'::text[]) counter) || '{"families": {}}';
+    DELETE FROM cepdb._marking;
 END $$;
 
--- Gives each rule that runs a new version with the same text, from a batch of its own on.
-CREATE OR REPLACE FUNCTION cepdb._restart_rules() RETURNS void
+-- Has each rule that runs catch up from a time, in a batch of its own.
+CREATE OR REPLACE FUNCTION cepdb._restart_rules(until timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     log cepdb._sequencer;
@@ -70,14 +71,10 @@ BEGIN
     UPDATE cepdb._sequencer SET n = n + 1 RETURNING * INTO log;
     INSERT INTO cepdb._batches (n, clock, earliest, rules_change) VALUES (log.n, log.clock, log.earliest, true);
     INSERT INTO cepdb._marks (subject, event_id, clock, batch, sealed)
-    VALUES ('retirement', log.highest_id, log.clock, 0, log.n) RETURNING id INTO mark;
+    VALUES ('rule', log.highest_id, log.clock, 0, log.n) RETURNING id INTO mark;
     UPDATE cepdb._marks SET settled = log.n WHERE subject = 'retirement' AND settled IS NULL AND sealed IS NOT NULL;
-    INSERT INTO cepdb._rule_versions
-        (name, canonical_name, version, source, timezone, status, warnings, types, nodes, defined)
-    SELECT name, canonical_name,
-           (SELECT max(version) + 1 FROM cepdb._rule_versions WHERE canonical_name = v.canonical_name),
-           source, timezone, status, warnings, types, nodes, mark
-    FROM cepdb._rule_versions v WHERE id IN (SELECT id FROM cepdb._running) ORDER BY id;
+    INSERT INTO cepdb._set_aside (kind, version_id, at, retried)
+    SELECT 'rule', id, until + interval '1 us', mark FROM cepdb._running;
 END $$;
 
 -- The sequencer calls this while a rewind is asked for. It returns false to hold back batches until the shards have saved.
@@ -104,7 +101,7 @@ BEGIN
     INTO until FROM taken;
     IF until < greatest(log.clock, log.latest) THEN
         PERFORM cepdb._undo_after(until);
-        PERFORM cepdb._restart_rules();
+        PERFORM cepdb._restart_rules(until);
     END IF;
     RETURN true;
 END $$;

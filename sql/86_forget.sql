@@ -103,6 +103,59 @@ LANGUAGE sql SET jit = off AS $$
     WHERE m.id = j.id AND kept <> held -> 'episodes' AND j.id NOT IN (TABLE emptied)
 $$;
 
+-- The values of a key as text, so that 7 and '7' are one.
+CREATE OR REPLACE FUNCTION cepdb._key_in(attrs jsonb, paths jsonb) RETURNS text[]
+LANGUAGE sql IMMUTABLE
+RETURN ARRAY(SELECT (SELECT value #>> ARRAY(SELECT jsonb_array_elements_text(path - 0)) FROM jsonb_each(attrs)
+                     WHERE lower(key) = lower(path ->> 0) ORDER BY key <> path ->> 0 LIMIT 1)
+             FROM jsonb_array_elements(paths) path);
+
+-- The matches that may show something of some events without listing them: those whose PREV was one, the episodes that
+-- took a text or a position from one on their way, and what other rules made of these.
+CREATE OR REPLACE FUNCTION cepdb._drawing_on(erased bigint[], path text[]) RETURNS SETOF bigint
+LANGUAGE sql STABLE SET jit = off AS $$
+    WITH RECURSIVE reported AS NOT MATERIALIZED (
+        SELECT id, version_id, started_at, ended_at, phase, geom, attrs, event_ids FROM cepdb._matches
+        UNION ALL SELECT id, version_id, started_at, ended_at, phase, geom, attrs, event_ids FROM cepdb._retractions
+    ), keyed AS MATERIALIZED (  -- Where the value is a key, its matches all list one of the events.
+        SELECT v.id, t.kind, (t.spec ->> 'depth')::integer AS depth, paths,
+               ARRAY(SELECT cepdb._canonical(unnest(v.types))) AS types
+        FROM cepdb._rule_versions v JOIN cepdb._transitions t ON t.id = ANY (v.nodes),
+             LATERAL (SELECT coalesce(t.spec #> '{key,paths}', t.spec -> 'per', '[]')::jsonb) own (paths)
+        WHERE t.kind IN ('precede', 'episode') AND NOT lower(paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb
+    ), successors AS (
+        SELECT k.id AS version_id, e.id FROM keyed k, LATERAL (
+            SELECT id, bool_or(id IN (SELECT unnest(erased))) OVER (
+                PARTITION BY cepdb._canonical(type), cepdb._key_in(attrs, paths) ORDER BY occurred_at, id
+                ROWS BETWEEN (SELECT max(depth) FROM keyed) PRECEDING AND 1 PRECEDING) AS follows
+            FROM cepdb.events WHERE cepdb._canonical(type) = ANY (types)) e
+        WHERE kind = 'precede' AND follows
+    ), gathered AS MATERIALIZED (
+        SELECT k.id AS version_id, cepdb._key_in(e.attrs, paths) AS key, occurred_at, geom,
+               ARRAY(SELECT value FROM jsonb_each(e.attrs) WHERE jsonb_typeof(value) = 'string'
+                     AND value #>> '{}' <> ALL (cepdb._key_in(e.attrs, paths))) AS texts
+        FROM keyed k, cepdb.events e
+        WHERE kind = 'episode' AND e.id IN (SELECT unnest(erased)) AND cepdb._canonical(type) = ANY (types)
+    ), found AS (
+        SELECT id, version_id, ended_at, event_ids FROM reported m
+        WHERE version_id IN (SELECT id FROM keyed WHERE kind = 'precede')
+          AND EXISTS (SELECT FROM unnest(event_ids) own WHERE (m.version_id, own) IN (TABLE successors))
+        UNION
+        SELECT m.id, version_id, ended_at, event_ids FROM reported m JOIN keyed k ON k.id = version_id
+        WHERE kind = 'episode' AND phase IN ('start', 'end') AND EXISTS (
+            SELECT FROM gathered g
+            WHERE (g.version_id, g.key) = (m.version_id, cepdb._key_in(m.attrs, paths))
+              AND g.occurred_at BETWEEN started_at AND ended_at
+              AND (@postgis@.ST_Dimension(m.geom) = 1 AND @postgis@.ST_Intersects(@postgis@.ST_Points(m.geom), g.geom)
+                   OR paths <> '[]' AND texts && ARRAY(SELECT value FROM jsonb_each(m.attrs))))
+        UNION
+        SELECT m.id, m.version_id, m.ended_at, m.event_ids
+        FROM found JOIN cepdb._rule_versions used ON used.id = found.version_id
+        JOIN cepdb._rule_versions v ON used.canonical_name IN (SELECT cepdb._canonical(unnest(v.types)))
+        JOIN reported m ON m.version_id = v.id AND m.ended_at >= found.ended_at AND m.event_ids @> found.event_ids)
+    SELECT id FROM found
+$$;
+
 CREATE OR REPLACE FUNCTION cepdb.forget(attribute text, value text) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
@@ -112,6 +165,7 @@ DECLARE
     -- What the text of any JSON that holds the value has in it. That is much quicker to look for.
     clue constant text := CASE WHEN spellings[2] IS NULL THEN spellings[1]::text ELSE split_part(value, '.', 1) END;
     fresh bigint[];
+    drawn bigint[];
     events bigint[] := '{}';
     matches bigint[] := '{}';
     as_keys jsonb;
@@ -132,6 +186,7 @@ BEGIN
     PERFORM pg_advisory_xact_lock(1667592292, -4);
     PERFORM pg_advisory_xact_lock_shared(1667592292, shard) FROM (SELECT shard FROM cepdb._shards ORDER BY 1) in_order;
     UPDATE cepdb._shards SET owner = NULL;
+    drawn := ARRAY(SELECT cepdb._drawing_on(fresh, path));
     LOOP
         WITH erased AS (DELETE FROM cepdb.events WHERE id IN (SELECT unnest(fresh)) RETURNING attrs)
         SELECT said || coalesce(jsonb_object_agg(spelled, true), '{}') INTO said FROM (
@@ -141,11 +196,13 @@ BEGIN
         as_keys := (SELECT coalesce(jsonb_object_agg(id, true), '{}') FROM unnest(events) id);
         WITH held AS (
             DELETE FROM cepdb._matches
-            WHERE as_keys ?| event_ids::text[] OR (strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings))
+            WHERE as_keys ?| event_ids::text[] OR id IN (SELECT unnest(drawn))
+               OR (strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings))
             RETURNING id, key, memory, ended_at
         ), retracted AS (
             DELETE FROM cepdb._retractions
-            WHERE as_keys ?| event_ids::text[] OR (strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings))
+            WHERE as_keys ?| event_ids::text[] OR id IN (SELECT unnest(drawn))
+               OR (strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings))
             RETURNING id)
         SELECT matches || ARRAY(SELECT id FROM held UNION ALL TABLE retracted), quiets || coalesce((
             SELECT jsonb_object_agg(jsonb_build_array(
@@ -161,13 +218,16 @@ BEGIN
     DELETE FROM cepdb._calls WHERE composite_id IN (SELECT unnest(matches));
     DELETE FROM cepdb._corrections WHERE id IN (SELECT unnest(matches));
     DELETE FROM cepdb._set_aside WHERE as_keys ?| event_ids::text[];
+    DELETE FROM cepdb._waiting WHERE as_keys ?& ids::text[];
+    UPDATE cepdb._waiting SET ids = ARRAY(SELECT id FROM unnest(ids) id WHERE NOT as_keys ? id::text)
+    WHERE as_keys ?| ids::text[];
     DELETE FROM cepdb._lookup_rows  -- The present ones are copies of the user's, and go when those do.
     WHERE retired IS NOT NULL AND strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings);
     PERFORM cepdb._forget_landmarks(as_keys, said, path, spellings), cepdb._forget_name(value);
 
     SELECT jsonb_object_agg(version, since) INTO replays
     FROM (SELECT version, min(since) AS since FROM cepdb._forget_tokens(as_keys, said, spellings, quiets) GROUP BY 1) needed;
-    UPDATE cepdb._shards SET spoiled = (
+    UPDATE cepdb._shards SET state = state::jsonb || '{"is_edited": true}', spoiled = (
         SELECT json_object_agg(key, since) FROM (
             SELECT key, min(own.value::bigint) AS since
             FROM (SELECT * FROM jsonb_each_text(replays) UNION ALL SELECT * FROM json_each_text(spoiled)) own

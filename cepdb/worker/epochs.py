@@ -40,9 +40,7 @@ def load(
     if zones is None or zones.space.srid != space.srid:
         zones = Zones(space, definitions.zones(connection, space))
     rules = versions.rules(connection, epoch)
-    engine = Engine(
-        rules.net, rules.running, zones, limits._replace(withdrawn=overseer.withdrawn, attend=overseer.attend), share
-    )
+    engine = Engine(rules.net, rules.running, zones, overseer.attending(limits), share)
     lookups.catch_up(connection, zones)
     pages = _attending(engine, marking.pages(connection, share))
     saved = checkpoint.restore(engine, [row.state for row in rows if row.state], pages)
@@ -75,7 +73,9 @@ def regroup(connection: Connection, row: shards.Row, epoch: int, old: Loaded) ->
     behind = aside.take_retried(connection, epoch)
     zones = old.engine.zones
     zones.update(definitions.zones(connection, zones.space, changed_from=epoch))
-    carried = _carry_over(connection, epoch, old) if row.shards == 1 else None
+    # `rewind` and `forget` edit what is saved, and mark its counters.
+    is_as_saved = row.shards == 1 and rows[0].state == checkpoint.counters(old.engine)
+    carried = _carry_over(connection, epoch, old) if is_as_saved else None
     loaded = carried or load(connection, epoch, Share(), rows, zones, old.overseer)
     _catch_up(connection, loaded, row.batch, behind)
     engine = loaded.engine
@@ -88,11 +88,8 @@ def _carry_over(connection: Connection, epoch: int, old: Loaded) -> Loaded | Non
     """Change the rules of the running engine, unless something has changed that all its operators were built on."""
     engine, (space, limits), rules = old.engine, definitions.settings(connection), versions.rules(connection, epoch)
     graph = Graph(rules.net)
-    if (space.srid, limits[:3], graph.lookups) != (
-        engine.zones.space.srid,
-        engine.moment.limits[:3],
-        engine.graph.lookups,
-    ):
+    built_on = engine.zones.space.srid, engine.moment.limits, engine.graph.lookups
+    if (space.srid, old.overseer.attending(limits), graph.lookups) != built_on:
         return None
     lookups.catch_up(connection, engine.zones)
     saved = checkpoint.carry_over(engine, graph, rules.running)

@@ -111,7 +111,7 @@ class Worker:
                     self._serve(connection)
                     return
             except shards.LeaseLostError:
-                logger.warning("lost its lease", extra={"worker": self.name})
+                logger.info("lost its lease, and takes one anew", extra={"worker": self.name})
             except (InterruptedWorkError, psycopg.errors.QueryCanceled):
                 logger.warning("was interrupted", extra={"worker": self.name})
             except _PASSING_FAULTS as error:

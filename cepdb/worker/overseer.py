@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from time import monotonic
 
+from cepdb.engine import Limits
 from cepdb.errors import CepdbError
 from cepdb.store.connection import Connection
 from cepdb.store.detection import aside
@@ -44,6 +45,9 @@ class Overseer:
         """For the thread that detects, between pieces of work."""
         if self._must_interrupt():
             raise InterruptedWorkError
+
+    def attending(self, limits: Limits) -> Limits:
+        return limits._replace(withdrawn=self.withdrawn, attend=self.attend)
 
     def watch(self, connection: Connection) -> None:
         """For another thread, every second."""

@@ -5,6 +5,8 @@ import subprocess
 import psycopg
 import pytest
 
+from cepdb.engine.operator import Operator
+from cepdb.engine.operators import KINDS
 from tests.servers import scratch_database
 from tests.sql.queries import rows, value
 from tests.worker.stage import INSIDE, OUTSIDE, SQUARE, Stage
@@ -98,3 +100,47 @@ def test_events_that_are_not_yet_detected_are_forgotten_too(stage):
         stage.call("forget", "k", "2")
     assert stage.found() == [[kept]]
     assert stage.status("backlog") == 0
+
+
+def test_what_prev_or_an_episode_took_from_an_event_goes_with_it(cluster, idle):
+    idle.define(
+        handover="EVENT (P p) PER van WHERE p.driver != PREV(p).driver RETURN PREV(p).phone AS phone",
+        called="EVENT (handover h) PER van RETURN h.phone AS phone",
+        trip="EVENT (P p) PER van EPISODE GAP 10 s SHAPE PATH(p)",
+        last="EVENT (P p) PER van EPISODE GAP 10 s RETURN MAX(p.driver) AS last",
+        tally="EVENT (P p) EPISODE GAP 10 s RETURN COUNT() AS n",
+    )
+    for second, driver in enumerate(["Al", GONE, "Bo", "Cy"]):
+        idle.emit("P", second, f"POINT({second} {second**2})", van=2, driver=f"{second}", phone=0)
+        idle.emit("P", second, f"POINT({second} {second**2})", van=1, driver=driver, phone=5550000 + second)
+    idle.settle(100)
+    assert idle.call("forget", "driver", GONE) == 1
+    idle.settle()
+    left = rows(idle.db, "SELECT rule, attrs -> 'van', count(*) FROM cepdb.composite_events GROUP BY 1, 2")
+    of_the_other_van = [("called", 2, 3), ("handover", 2, 3), ("last", 2, 1), ("trip", 2, 1)]
+    assert {*left} == {*of_the_other_van, ("called", 1, 1), ("handover", 1, 1), ("tally", None, 1)}
+    assert not any(trace in dump(cluster, idle.dsn) for trace in (GONE, "5550001"))
+
+
+def test_an_event_that_waits_for_its_time_is_no_longer_counted(idle):
+    idle.define(r="EVENT A a")
+    idle.emit("A", 0), idle.emit("A", 2e9, k=2), idle.emit("A", 2e9, k=3)
+    idle.settle()
+    idle.call("forget", "k", "2")
+    idle.settle()
+    assert (idle.status("future_events"), idle.status("backlog")) == (1, 1)
+
+
+def test_the_deadlines_of_others_are_still_shown(idle):
+    idle.define(r="EVENT ORDER(A a, !(B b)) WITHIN 100 s")
+    idle.emit("A", 0), idle.emit("A", 1, k=2)
+    idle.settle()
+    idle.call("forget", "k", "2")
+    idle.settle()
+    assert value(idle.db, "SELECT count(*) FROM cepdb.deadlines") == 1
+
+
+def test_forget_knows_how_every_kind_of_operator_keeps_its_state():
+    """One that saves more than tokens needs a branch in `_shelf_without`, or its values would outlive an erasure."""
+    saving = {kind for kind, operator in KINDS.items() if operator.save is not Operator.save}
+    assert saving == {"events", "precede", "track", "wait", "silence", "report", "episode"}

@@ -149,3 +149,25 @@ def test_rewinding_revives_detection_after_retention_has_removed_the_future(idle
     idle.call("rewind")
     a, b = idle.emit("A"), idle.emit("B")
     assert (idle.found(), warned(idle)) == ([[a, b]], [])
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_rewinding_opens_again_the_episodes_and_absences_that_a_wrong_advance_ended(idle, shards):
+    idle.define(
+        warm="EVENT (T t) PER k WHERE t.c > 8 EPISODE UNTIL (T ok IF ok.c < 6) REPORT START, END",
+        gap="EVENT (T t) PER k EPISODE GAP 1 h RETURN COUNT() AS n",
+        within="EVENT ORDER(T t, !(FIX f)) PER k WHERE t.c = 9 WITHIN 2 h",
+        computed="EVENT ORDER(T t, !(FIX f) FOR t.c * 800 s) PER k WHERE t.c = 9",
+    )
+    idle.emit("T", 0, c=9), idle.emit("T", 600, c=10)
+    layout.resize(idle.dsn, shards)
+    with idle.worker(supervised=True):
+        idle.settle(DAY)
+        idle.call("rewind")
+        idle.settle()
+        assert value(idle.db, "SELECT count(*) FROM cepdb.episodes") == 2
+        idle.emit("T", 1200, c=3)
+        idle.settle(10 * HOUR)
+    assert idle.listed("phase, started_at, ended_at", "warm") == [("start", at(0), at(0)), ("end", at(0), at(1200))]
+    assert idle.listed("started_at, attrs -> 'n'", "gap") == [(at(0), 3)]
+    assert idle.listed("ended_at", "within") == idle.listed("ended_at", "computed") == [at(2 * HOUR)]

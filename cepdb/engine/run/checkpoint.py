@@ -90,7 +90,7 @@ def merged(states: Iterable[Json]) -> Json:
         whole = whole or {**state, "families": {}, "extents": {}}
         for name, own in state.items():
             if name not in ("families", "extents"):
-                whole[name] = max(whole[name], own)
+                whole[name] = max(whole.get(name, own), own)
                 continue
             for subject, numbers in own.items():
                 whole[name][subject] = list(map(max, numbers, whole[name].get(subject, numbers)))
@@ -110,6 +110,9 @@ def restore(engine: Engine, states: Iterable[Json], pages: Iterable[Json]) -> se
             )
             operator.extent = max([operator.extent, *chain.from_iterable(saved)])
     _load_pages(engine, pages)
+    if state and state.get("is_edited"):  # By `forget`, which leaves the deadlines that it shows to be written again.
+        for partition in chain.from_iterable(family.partitions() for family in engine.families):
+            partition.changed = True
 
     versions = {int(version) for members in known for version in members.split()}
     for family in engine.families:
@@ -173,8 +176,14 @@ def _load_pages(engine: Engine, pages: Iterable[Json]) -> None:
                 for shelf in entry["shelves"]:
                     key, life, tokens, _, own = shelf if page["format"] > 1 else format_1.shelf(holder.kind, shelf)
                     saved = Saved([unpack_token(token, engine.zones) for token in tokens], own)
-                    key = as_key(key) if page["format"] > 1 else format_1.key(holder, as_key(key), saved)
-                    pieces.append((holder, _partition(families[holder], holder, key, life), saved))
+                    family, saved_as = families[holder], as_key(key)
+                    key = saved_as if page["format"] > 1 else format_1.key(holder, saved_as, saved)
+                    if key == saved_as:
+                        pieces.append((holder, _partition(family, holder, key, life), saved))
+                    elif holder.keyspace.has(key):  # It moves to another bucket.
+                        pieces.append((holder, partition := _partition(family, holder, key, life), saved))
+                        partition.changed = True
+                        engine.emptied.add(family.kin.bucket_of(saved_as))
     # Only now is it known which deadlines each key has had.
     pieces.reverse()
     while pieces:

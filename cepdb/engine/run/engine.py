@@ -61,6 +61,8 @@ class Engine:
         self._chores_at = 0
         ended = [family for family in before if family not in self.families and not family.home.is_stateless]
         self.moment.cancel({operator for family in ended for operator in family.operators})
+        for meter in self.moment.meters.values():
+            meter.since_withdrawn = 0
 
     def find_and_fire(self, source: Source, token: Token) -> None:
         """Fire every transition that the new token enables, then follow what comes out."""

@@ -19,7 +19,7 @@ class Meter:
         self._moment = moment
         self._share = max(UNMETERED, moment.limits.steps // _RECENT_EVENTS)
         self._event = -1
-        self._since_withdrawn = 0
+        self.since_withdrawn = 0
 
     def charge(self, steps: int, versions: Sequence[Version]) -> str | None:
         """Returns why the versions that searched must stop, if they must."""
@@ -34,5 +34,5 @@ class Meter:
                 "max_rule_steps). Add PER or a POLICY, shorten WITHIN, or test each event by itself."
             )
         if limits.withdrawn and all(version.id in limits.withdrawn for version in versions):
-            self._since_withdrawn += steps
-        return "" if self._since_withdrawn > _WITHDRAWN_STEPS else None
+            self.since_withdrawn += steps
+        return "" if self.since_withdrawn > _WITHDRAWN_STEPS else None
