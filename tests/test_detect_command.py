@@ -38,6 +38,14 @@ def scene_of(path):
     return json.loads(re.search(r'type="application/json">(.*?)</script>', path.read_text(), re.DOTALL)[1])
 
 
+def test_detect_takes_a_file_for_a_lookup(cli, folder, empty_dsn):
+    (folder / "boats.csv").write_text("flag,name\nNL,Anna\n")
+    (folder / "rules.cdl").write_text("EVENT (PING p) PER boat WHERE LOOKUP('boats', p.boat).flag = 'NL'")
+    arguments = "rules.cdl pings.csv --type PING --lookup boats=boats.csv:name --format jsonl"
+    run = cli("detect", *arguments.split(), "--dsn", empty_dsn, cwd=folder)
+    assert (run.returncode, len(run.stdout.splitlines())) == (0, 2), run.stderr
+
+
 def test_detect_prints_matches_and_names_what_is_lacking_or_undecided(cli, folder, empty_dsn):
     arguments = "rules.cdl pings.csv --type PING --zones zones.csv --format jsonl --map map.html"
     run = cli("detect", *arguments.split(), "--dsn", empty_dsn, cwd=folder)

@@ -79,6 +79,7 @@ def test_other_programs_running_as_nobody_cannot_connect(url):
 
 def test_psql_gets_its_arguments_and_gives_its_exit_code(cli):
     assert cli("db", "psql", "-XAtc", "SELECT current_database()", env={"PGPORT": "1"}).stdout == "cepdb\n"
+    assert cli("db", "psql", "-XAtc", "SELECT current_database()", "-d", "postgres").stdout == "postgres\n"
     assert cli("db", "psql", "-X", "-v", "ON_ERROR_STOP=1", input="SELECT 1 / 0;").returncode == 3
 
 

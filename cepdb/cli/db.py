@@ -3,9 +3,12 @@
 import os
 
 import click
+from psycopg.conninfo import conninfo_to_dict
 
 from cepdb import embedded
 from cepdb.cli._dsn import resolve
+
+_VARIABLES = {"host": "PGHOST", "port": "PGPORT", "user": "PGUSER"}
 
 
 @click.group()
@@ -40,4 +43,6 @@ def psql(arguments: tuple[str, ...]) -> None:
     """Run psql on the database, passing on ARGUMENTS."""
     dsn = resolve(None)
     program = embedded.cluster().program("psql")
-    os.execv(program, [str(program), f"--dbname={dsn}", *arguments])
+    # In the environment, so that `-d OTHER` stays on this server.
+    address = {_VARIABLES[name]: str(value) for name, value in conninfo_to_dict(dsn).items() if name in _VARIABLES}
+    os.execve(program, [str(program), f"--dbname={dsn}", *arguments], os.environ | address)

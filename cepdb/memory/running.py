@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain
+from os import PathLike
 from typing import Any, Literal, Protocol, TypedDict, Unpack, get_args, overload
 
 import numpy as np
@@ -122,6 +123,8 @@ def detect(
     The clock ends at the last event, or at `until`. An unnamed rule is called `rule`.
     Episodes that are still open then are warned of, unless `open_episodes` says to list them last, or not to.
     """
+    if isinstance(events, str | PathLike):
+        raise CepdbError("the events cannot be a path. Read the file into a data frame, or run `cepdb detect` on it")
     compiled, space, options = compile_file(rules, "rule", timezone), space_for(plane), _options(reading, plane)
     if as_frame:
         frames.require()

@@ -120,7 +120,7 @@ def fill_lookups(connection: Connection, zones: Zones) -> None:
     """With today's rows, as if they had always been there."""
     query, always = "SELECT key::text, attrs::text, shapes::text FROM cepdb.lookup_rows WHERE lookup = %s", Mark()
     for name, lookup in zones.lookups.items():
-        with connection.cursor("lookup_rows") as cursor:
+        with connection.transaction(), connection.cursor("lookup_rows") as cursor:
             cursor.execute(query, [name])
             while stored := cursor.fetchmany(lookups.AT_ONCE):
                 for key, row in lookups.decoded(stored, lookup, zones.space):
