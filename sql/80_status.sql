@@ -51,8 +51,13 @@ UNION ALL
 SELECT 'rule', name, format('rule %s: %s', name, warning)
 FROM cepdb.rule_versions, unnest(warnings) warning WHERE status IN ('active', 'paused')
 UNION ALL
+SELECT 'rule', v.name, format('rule %s: it reads the matches of %s, which is stopped', v.name, used.rule)
+FROM cepdb._running JOIN cepdb._rule_versions v USING (id), cepdb.set_aside used
+WHERE used.kind = 'rule' AND cepdb._canonical(used.rule) IN (SELECT cepdb._canonical(unnest(v.types)))
+UNION ALL
 SELECT 'set_aside', kind, format('%s set aside, %s of them: %s. See cepdb.set_aside',
-                                 CASE kind WHEN 'match' THEN 'matches are' ELSE kind || 's are' END, count(*), max(error))
+                                 CASE kind WHEN 'match' THEN 'matches are' ELSE kind || 's are' END, count(*),
+                                 max(concat('in ' || rule || ', ', rtrim(error, '.'))))
 FROM cepdb.set_aside GROUP BY kind
 UNION ALL
 SELECT 'held_matches', NULL, format('an open transaction holds matches that are to be retracted or revised, %s of them',

@@ -121,6 +121,8 @@ def test_a_stopped_rule_and_its_users_catch_up_once_the_limit_is_raised(stage):
     stage.settle()
     ends = [stage.emit("B", 6)]
     assert stage.found() == []
+    warned = " ".join(stage.status("warnings"))
+    assert "user: it reads the matches of r, which is stopped" in warned and "1 of them: in r, stopped" in warned
     firsts.append(stage.emit("A", 5.5))
     ends.append(stage.emit("B", 7))
     stage.settle()
