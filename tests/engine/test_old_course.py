@@ -66,3 +66,22 @@ def test_very_late_events_and_crashes_change_no_result(feature):
         rng = Random(seed)
         life = disorderly(rng, long_feed(rng), delays=(20, 50, 100, 200), shares=(0.02, 0.06))
         assert lived(rules, life).results() == calm(rules, life), f"seed {seed}:\n{text}\n{shortest(rules, life)}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CHRONICLE,
+        "RULE r EVENT (A a) PER k QUIET 4 s",
+        "RULE r EVENT ORDER(A a, B b) PER k WITHIN 3 s POLICY CONTINUOUS QUIET 2 s",
+        "RULE r EVENT (A a){3} PER k WITHIN 6 s POLICY CHRONICLE",
+        "RULE q EVENT (A a) PER k QUIET 3 s\nRULE r EVENT ORDER(q a, B b) PER k WITHIN 4 s POLICY CHRONICLE",
+    ],
+)
+def test_nor_do_they_on_a_feed_so_dense_that_effects_last(text):
+    rules = Rules(text)
+    for seed in SEEDS:
+        rng = Random(seed)
+        events = [{"type": rng.choice("AAB"), "t": t, "attrs": {"k": 1}} for t in range(120)]
+        life = disorderly(rng, Feed(events, [], 200, {}), delays=(20, 40, 60), shares=(0.02, 0.04))
+        assert lived(rules, life).results() == calm(rules, life), f"seed {seed}"
