@@ -188,11 +188,12 @@ class Worker:
                 shard.keep_up(is_idle=True)
         if behind:
             return _BUSY_POLL if all(shard.is_waiting for shard in behind) else 0
+        longest = _BUSY_POLL if any(shard.row.spoiled for shard in held) else _POLL  # Repair awaits a lull.
         if due_in is None:
-            return _POLL
+            return longest
         if is_shared and due_in <= 0:
             return _BUSY_POLL  # The deadline may be that of a shard which is far behind.
-        return min(max(due_in, 0.001), _POLL)
+        return min(max(due_in, 0.001), longest)
 
     def _after_batch(self, events: int, calls: bool) -> None:
         if self._on_progress and events:
