@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
-_WIDTH, _LEFT, _LONGEST_BAR, _TOP, _PITCH = 860, 400, 360, 44, 26
+_WIDTH, _LEFT, _LONGEST_BAR, _TOP, _PITCH = 920, 460, 360, 44, 26
 _COLOURS = {"met": "#2b7a9e", "missed": "#d9822b"}
 
 
