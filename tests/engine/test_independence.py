@@ -137,3 +137,14 @@ def test_a_late_report_does_not_make_a_fence_forget_a_stay_whose_beginning_reten
 def test_the_attributes_of_held_events_share_their_keys():
     """It rests on how CPython stores a class's instances."""
     assert sys.getsizeof(sharing_keys({"a", "b"}).copy()) < 0.7 * sys.getsizeof({"a": 1, "b": 2})
+
+
+@pytest.mark.parametrize("policy", ["ALL", "RECENT", "RECENT REUSE", "CHRONICLE", "CONTINUOUS", "CUMULATIVE"])
+@pytest.mark.parametrize("pattern", ["ORDER(A a, B b)", "ORDER(A a, !(A x), A b)", "ORDER(A a, B b, !(C c) FOR 1 s)"])
+def test_many_rules_on_one_type_find_what_each_finds_alone(pattern, policy):
+    """Past a few rules, the engine finds the arcs to fire in another way."""
+    rules = [f"RULE r{n} EVENT {pattern} PER k WITHIN {n + 2} s POLICY {policy}" for n in range(20)]
+    events = [event(kind, t) for t, kind in enumerate("AABABBCAAB")]
+    together = run("\n".join(rules), events)
+    for n, rule in enumerate(rules):
+        assert found(together, f"r{n}") == found(run(rule, events), f"r{n}") != []

@@ -14,16 +14,17 @@ _FEW = 8
 
 
 class Turn(IntEnum):
-    """The firing order. An event ends episodes, ends matches, blocks older tokens, and then waits for later events."""
+    """The firing order. An event ends episodes, ends matches, blocks and replaces older tokens, and then waits."""
 
     END = auto()
     MATCH = auto()
     BLOCK = auto()
+    REPLACE = auto()
     HOLD = auto()
 
 
 class Arcs:
-    """Those of one turn.
+    """Those of one turn, which may fire in any order.
 
     Most can do nothing while one other place, their gate, is empty. Where there are many, they are found from the few
     places that the key has marked, so a thousand rules cost only what those that are under way cost.

@@ -78,7 +78,7 @@ class Place(Operator):
 
     def connect(self) -> None:
         if self._latest:
-            self.select.outgoing.add(Turn.HOLD, self._replace, self)
+            self.select.outgoing.add(Turn.REPLACE, self._replace, self)
         if self.holds:
             self.select.outgoing.add(Turn.HOLD, self._hold)
 
