@@ -6,12 +6,8 @@ import sys
 
 import psycopg
 import pytest
-from hypothesis import HealthCheck, settings
 
 from tests.servers import create_database, reachable_directory, running_cluster, scratch_database
-
-settings.register_profile("cepdb", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
-settings.load_profile("cepdb")
 
 
 def pytest_configure(config):

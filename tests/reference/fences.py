@@ -37,7 +37,8 @@ def _verdicts(leaf, track, zone):
     inside, margin = False, _metres(leaf.fence.margin, {leaf.zone.text: (zone,)}) or 0
     for report in track:
         lingers = inside and margin > 0 and _meets(leaf, report.geom, zone, margin)
-        inside = lingers or _meets(leaf, report.geom, zone)
+        enters = _meets(leaf, report.geom, zone) if leaf.fence.radius else holds("INSIDE", report.geom, zone.geom)
+        inside = lingers or enters
         yield report, inside
 
 

@@ -3,6 +3,7 @@
 Its meaning comes from one random source and its spelling from another, so that it can be written in several ways.
 """
 
+import re
 from dataclasses import dataclass, field
 
 from tests.reference import formulas
@@ -194,6 +195,8 @@ class Writer:
         awaited = [self.pattern(self.positive, self.rng.choice([0, 0, 1]))]
         if joined:
             awaited.append(self.pattern(self.positive, int(joined == "||")))
+        if joined == "|| !" and set.intersection(*({*re.findall(r"\(([ABC]) ", side.upper())} for side in awaited)):
+            joined = "&&"  # Nor whose variables a match has, if both have heard the same event.
         if joined == "||":
             return self.join("OR", [f"!{awaited[0]}", awaited[1]])
         if joined == "|| !":

@@ -62,8 +62,10 @@ def test_a_slow_rule_that_is_withdrawn_lets_the_others_go_on(idle, crew, withdra
     idle.call(withdraw, "slow")
     pair = [idle.emit("A", 10), idle.emit("B", 11)]
     until(lambda: idle.listed("event_ids") == [pair])
-    shown = {"drop_rule": "dropped", "pause_rule": "paused"}[withdraw] if work == "backlog" else "failed"
-    assert rows(idle.db, "SELECT status FROM cepdb.rule_versions WHERE name = 'slow'") == [(shown,)]
+    shown = {"drop_rule": "dropped", "pause_rule": "paused"}[withdraw]
+    status, error = rows(idle.db, "SELECT status, error FROM cepdb.rule_versions WHERE name = 'slow'")[0]
+    # A replay is ended after so many steps or given up after so many seconds. The machine's speed decides which.
+    assert status == shown or (work == "since" and "while it caught up" in error)
     assert idle.status("set_aside") == 0
 
 
