@@ -148,3 +148,17 @@ def test_many_rules_on_one_type_find_what_each_finds_alone(pattern, policy):
     together = run("\n".join(rules), events)
     for n, rule in enumerate(rules):
         assert found(together, f"r{n}") == found(run(rule, events), f"r{n}") != []
+
+
+@pytest.mark.parametrize("policy", ["ALL", "RECENT REUSE", "CHRONICLE"])
+@pytest.mark.parametrize("lasts", ["", "FOR 5 s"])
+def test_sides_that_wait_for_rules_of_different_depths_report_their_events_once(policy, lasts):
+    clauses = f"PER k WITHIN 5 s POLICY {policy}"
+    text = f"""
+        RULE inner EVENT (C c) PER k
+        RULE one_side EVENT ORDER(A a, !(B b) {lasts}) {clauses}
+        RULE r EVENT ORDER(A a, !(B b) {lasts}) || ORDER(A a, !(inner i) {lasts}) {clauses}"""
+    kinds = {0: "A", 10: "A", 11: "B", 20: "A", 21: "C"}
+    simulation = run(text, [event(kind, t) for t, kind in kinds.items()])
+    assert found(simulation, "r") == [[1], [2], [4]]
+    assert found(simulation, "one_side") == [[1], [4]]

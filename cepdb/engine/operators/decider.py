@@ -47,6 +47,7 @@ class Decider(Operator, ABC):
         super().__init__(node, build)
         self.joins: list[Join] = build.inputs(node)
         self.keyspace = build.keyspace(node)
+        self.rank = build.rank(node)
         self.receivers: list[Receiver] = []
         self._offered: list[Candidate] = []
         self._offered_at = Partition((), 0, 0), NOTHING

@@ -35,7 +35,7 @@ class Silence(Decider):
         super().__init__(node, build)
         spec: TimeSpec = node.spec
         view = build.version.view
-        self._window, self._rank = Window(spec), build.rank(node)
+        self._window = Window(spec)
         self._is_keyed = self.keyspace.name != WHOLE
         self._defined = view.mark.clock if view.since is None or view.since < 0 else view.since
         self._by_window = spec["within"] is None
@@ -130,4 +130,4 @@ class Silence(Decider):
     def _arm(self, partition: Partition, waiting: _Waiting) -> None:
         if waiting.due < waiting.timer:
             waiting.timer, waiting.timer_seq = waiting.due, waiting.seq
-            self.moment.wait(waiting.due, self._rank, waiting.seq, self.node, self._expire, partition, waiting)
+            self.moment.wait(waiting.due, self.rank, waiting.seq, self.node, self._expire, partition, waiting)

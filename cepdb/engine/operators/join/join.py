@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 from itertools import combinations
 from typing import Protocol
 
@@ -27,6 +27,7 @@ class Listener(Protocol):
     """A transition that takes a join's candidates."""
 
     takes_oldest: bool
+    rank: int
 
     def offer(self, partition: Partition, join: Join, bindings: list[Binding]) -> None: ...
 
@@ -44,7 +45,7 @@ class Join(Operator):
         self.size = len(spec["members"])
         self.width_without_blockers = self.size + len(spec["zones"])
         self._width = _width(spec)
-        self._spec, self._window, self._rank = spec, Window(spec), build.rank(node)
+        self._spec, self._window = spec, Window(spec)
         evaluator, key = build.evaluator(spec["timezone"]), build.graph.key(node.id)
         pattern: JoinSpec = {**spec, "tests": _tests(spec)}
         self._planner = Planner(pattern, self.places, evaluator, key, self, build)
@@ -116,6 +117,11 @@ class Join(Operator):
         events.sort(key=by_seq)
         return events
 
+    @cached_property
+    def _ranks(self) -> list[int]:
+        """A deadline is reached at each listener's rank, so that all the branches of a rule make one moment."""
+        return sorted({listener.rank for listener in self.listeners})
+
     def _takes_oldest(self) -> bool:
         return all(listener.takes_oldest for listener in self.listeners) and not self._planner.groups
 
@@ -145,22 +151,24 @@ class Join(Operator):
         return around[1] if around else None
 
     def _wait(self, slot: int, search: Search, partition: Partition, first: Token, due: int) -> None:
-        self.moment.wait(due, self._rank, first.seq, self.node, self._expire, partition, (slot, search, first))
+        for rank in self._ranks:
+            self.moment.wait(due, rank, first.seq, self.node, self._expire, partition, (slot, search, first, rank))
 
-    def _expire(self, partition: Partition, subject: tuple[int, Search, Token]) -> None:
+    def _expire(self, partition: Partition, subject: tuple[int, Search, Token, int]) -> None:
         """Offer the candidates that one event started."""
-        slot, search, first = subject
+        slot, search, first, rank = subject
         is_held = self.places[slot].own(partition, first.seq) is first
         if is_held and self.keyspace.admit_deadline(partition) and self.moment.time >= self.deciding_from:
             self.moment.event = first
             found = self._run(search, slot, first, Scope(partition, first.time, self._budget, first.seq - 1))
             if self._planner.groups:
                 found = [b for b in found if first_seq(b[slot]) == first.seq == self.events(b)[0].seq]
-            self._offer(partition, found)
+            self._offer(partition, found, rank)
 
-    def _offer(self, partition: Partition, found: list[Binding]) -> None:
+    def _offer(self, partition: Partition, found: list[Binding], rank: int | None = None) -> None:
         for listener in self.listeners if found else ():
-            listener.offer(partition, self, found)
+            if rank is None or listener.rank == rank:
+                listener.offer(partition, self, found)
 
     def _run(self, search: Search, slot: int, token: Token, scope: Scope) -> list[Binding]:
         binding = [NOTHING] * self._width

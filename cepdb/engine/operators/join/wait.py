@@ -95,14 +95,15 @@ class Wait(Join):
         if due is None or (last.seq, due) in (waiting := partition.setdefault(self, _Waiting())):
             return
         waiting[last.seq, due] = last
-        self.moment.wait(due, self._rank, last.seq, self.node, self._end, partition, last.seq)
+        for rank in self._ranks:
+            self.moment.wait(due, rank, last.seq, self.node, self._end, partition, (last.seq, rank))
         if due - last.time > self.extent:
             self.extent = due - last.time
             for anchor in self._ahead if self.extent > self._trusted else ():
                 anchor.unsure.add(())
 
-    def _end(self, partition: Partition, seq: int) -> None:
-        now, waiting = self.moment.time, partition.get(self, {})
+    def _end(self, partition: Partition, subject: tuple[int, int]) -> None:
+        (seq, rank), now, waiting = subject, self.moment.time, partition.get(self, {})
         if (seq, now) not in waiting:
             return
         last = self.places[self._last].own(partition, seq)
@@ -114,7 +115,9 @@ class Wait(Join):
                 for due in {due for due in dues if due and due > now}:  # A group has lost events to other matches.
                     self._wait_until(partition, last, due)
                 found = [binding for binding, due in zip(found, dues, strict=True) if due == now]
-            self._offer(partition, found)
+            self._offer(partition, found, rank)
+        if rank != self._ranks[-1]:
+            return
         del waiting[seq, now]
         partition.changed = True
         if not waiting:
