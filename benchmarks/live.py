@@ -87,7 +87,7 @@ def idle(lab: Lab) -> Iterator[Row]:
         workload.define(database)
         detect_feed(database)
         with database.worker() as worker:
-            time.sleep(1 + 1.1 * seconds)  # Its threads connect, and its first housekeeping builds the parser.
+            time.sleep(12)  # Its first housekeeping, after 10 s, builds the parser.
             backends = database.value(
                 """SELECT array_agg(pid) FROM pg_stat_activity
                    WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()"""
