@@ -69,6 +69,27 @@ def test_a_slow_rule_that_is_withdrawn_lets_the_others_go_on(idle, crew, withdra
     assert idle.status("set_aside") == 0
 
 
+@pytest.mark.parametrize("withdraw", ["drop_rule", "pause_rule"])
+def test_a_withdrawn_rule_that_is_stuck_catching_up_is_given_up(idle, dsn, crew, withdraw):
+    flood(idle, 3)
+    idle.settle()
+    idle.call("define_rule", "slow", "EVENT F f", at(0))
+    status = "SELECT status FROM cepdb.rule_versions WHERE name = 'slow'"
+    with psycopg.connect(dsn) as blocker:
+        blocker.execute("LOCK cepdb._matches IN EXCLUSIVE MODE")
+        crew.start()
+        until(
+            lambda: rows(idle.db, "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'cepdb._matches'::regclass")
+        )
+        idle.db.execute("SET statement_timeout = '30 s'")
+        idle.call(withdraw, "slow")
+        until(lambda: rows(idle.db, status) == [("failed",)])
+    pair = [idle.emit("A", 10), idle.emit("B", 11)]
+    until(lambda: idle.listed("event_ids") == [pair])
+    assert rows(idle.db, status) == [("failed",)]
+    assert idle.status("set_aside") == 0
+
+
 @pytest.mark.parametrize("work", ["searching", "waiting for a lock"])
 def test_sigterm_ends_a_worker_in_the_middle_of_a_batch_and_nothing_is_lost(idle, dsn, crew, work):
     idle.call("configure", "max_rule_steps", ENDLESS)
