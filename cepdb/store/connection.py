@@ -46,9 +46,16 @@ def raw_cursor(connection: Connection, name: str = "") -> psycopg.Cursor[Any]:
     return cursor
 
 
-def printable(error: str) -> str:
-    """An exception's message may hold NUL and lone surrogates, which PostgreSQL's text cannot."""
-    return error[:2000].replace("\0", "").encode(errors="replace").decode()
+def codec_of(connection: Connection) -> str:
+    """Python's name for the database's encoding. For an East Asian one it is ASCII, as the two differ on the rest."""
+    name = str(connection.info.parameter_status("server_encoding"))
+    return "ascii" if name.startswith(("EUC", "MULE", "SQL")) else name.replace("WIN", "cp").replace("KOI8", "koi8_")
+
+
+def printable(connection: Connection, error: str) -> str:
+    """An exception's message, without NUL, and with an escape for each character that the database cannot hold."""
+    codec = codec_of(connection)
+    return error[:2000].replace("\0", "").encode(codec, "backslashreplace").decode(codec)
 
 
 def span(start: int, end: int) -> dict[str, Any]:

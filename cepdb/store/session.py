@@ -3,14 +3,15 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from typing import Any, Self
 
 import msgspec
 import psycopg
 from psycopg.pq import TransactionStatus
+from psycopg.types.string import StrDumperUnknown
 
-from cepdb.store.connection import Connection, address, connect_as
-from cepdb.store.encoding import Repertoire
+from cepdb.store.connection import Connection, address, codec_of, connect_as
 
 _UNWANTED = """
     SELECT format('%s = %L', name, wanted)
@@ -24,7 +25,6 @@ class _Session(psycopg.Connection[Any]):
     is_pooled = False
     local_settings = ""
     """What each transaction must begin with. A pooler would hand the session's settings on to its other clients."""
-    repertoire: Repertoire | None = None
     second: Connection | None = None
 
     def close(self) -> None:
@@ -47,8 +47,6 @@ class _Cursor(psycopg.Cursor[Any]):
     def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
         connection = self.connection
         assert isinstance(connection, _Session)
-        if connection.repertoire:
-            params = connection.repertoire.fit(params)
         with connection.transaction() if _needs_settings(connection) else nullcontext():
             return super().execute(query, params, **options)
 
@@ -66,9 +64,14 @@ def connect(dsn: str, name: str = "cepdb") -> Connection:
     except psycopg.Error:
         session.close()
         raise
-    if (encoding := session.info.parameter_status("server_encoding")) != "UTF8":
-        session.repertoire = Repertoire(str(encoding), dsn)
-    if session.local_settings or session.repertoire:
+    if stand_ins := _stand_ins(codec_of(session)):
+
+        class Dumper(StrDumperUnknown):
+            def dump(self, text: str) -> Any:
+                return super().dump(text.translate(stand_ins))
+
+        session.adapters.register_dumper(str, Dumper)
+    if session.local_settings:
         session.cursor_factory = _Cursor
     return session
 
@@ -103,9 +106,22 @@ def begin(connection: Connection, statement: str) -> None:
 
 def json_encoder(connection: Connection) -> Callable[[Any], bytes]:
     """For COPY, whose rows are no parameters: JSON that the database's encoding can hold."""
-    if isinstance(connection, _Session) and (repertoire := connection.repertoire):
-        return lambda value: str(repertoire.fit(msgspec.json.encode(value).decode())).encode()
+    if stand_ins := _stand_ins(codec_of(connection)):
+        return lambda value: msgspec.json.encode(value).decode().translate(stand_ins).encode()
     return msgspec.json.encode
+
+
+@cache
+def _stand_ins(codec: str) -> dict[int, str]:
+    """What to write for the characters that cepdb makes and an encoding lacks. Users' own text fits already.
+
+    LATIN1 has `ÿ` but not its capital, so `UPPER` leaves it as it is there, as PostgreSQL's does.
+    """
+    if codec in ("UTF8", "ascii"):
+        return {}
+    letters = [letter for letter in map(chr, range(0x80, 0x2600)) if letter.encode(codec, "ignore")]
+    made = {letter.upper(): letter for letter in letters} | {"…": "..."} | dict.fromkeys("\u0301\u0307\u0308", "")
+    return {ord(new): old for new, old in made.items() if len(new) == 1 and not new.encode(codec, "ignore")}
 
 
 def _needs_settings(session: _Session) -> bool:

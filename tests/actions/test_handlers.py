@@ -33,7 +33,7 @@ def test_a_handler_that_fails_in_any_way_fails_only_its_call(scene, caplog):
     scene.define("python", "handle", retries=0, timeout=1)
     scene.ping(4)
     scene.drain(ActionSettings({"handle": handle}))
-    assert scene.calls("last_error") == ["ValueError: bad  ? text", "SystemExit: 3", "timed out after 1 s", None]
+    assert scene.calls("last_error") == ["ValueError: bad  \\ud800 text", "SystemExit: 3", "timed out after 1 s", None]
     assert seen == [[4]]
 
 

@@ -33,8 +33,16 @@ def encoded(cluster, encoding):
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
-@pytest.mark.parametrize(("encoding", "word"), [("LATIN1", "ÿµé"), ("KOI8R", "дверь"), ("EUC_JP", "扉髙")])
-def test_types_names_values_and_messages_work_in_any_encoding(cluster, encoding, word):
+@pytest.mark.parametrize(
+    ("encoding", "word", "in_errors"),
+    [
+        ("LATIN1", "ÿµé", "ÿµé"),
+        ("WIN1256", "gâté", "gâté"),
+        ("KOI8R", "дверь", "дверь"),
+        ("EUC_JP", "扉髙", r"\u6249\u9ad9"),
+    ],
+)
+def test_types_names_values_and_messages_work_in_any_encoding(cluster, encoding, word, in_errors):
     def refuse(call):
         raise ValueError(f"{call['arguments'][0]} 🚪")
 
@@ -58,7 +66,7 @@ def test_types_names_values_and_messages_work_in_any_encoding(cluster, encoding,
             assert stage.listed("event_ids, attrs", f"r{word}") == [([a, b], {word: word})]
             assert [loud.casefold() for loud in stage.listed("attrs ->> 'loud'", "user")] == [word.casefold()]
             assert "WHERE z.name = '" in stage.rule("error", "typo")
-            assert value(db, "SELECT last_error FROM cepdb.action_calls") == f"ValueError: {word} ?"
+            assert value(db, "SELECT last_error FROM cepdb.action_calls") == rf"ValueError: {in_errors} \U0001f6aa"
             with pytest.raises(psycopg.Error, match="is used by"):
                 stage.call("drop_rule", f"r{word}")
 

@@ -23,11 +23,11 @@ def is_of_data(error: Exception) -> bool:
 
 
 def describe(error: Exception) -> str:
-    return printable(f"{type(error).__name__}: {error}".splitlines()[0])
+    return f"{type(error).__name__}: {error}".splitlines()[0][:2000]
 
 
 def event(connection: Connection, event_id: int, version: int | None, error: str) -> None:
-    connection.execute("SELECT cepdb._set_event_aside(%s, %s, %s)", (event_id, version, error))
+    connection.execute("SELECT cepdb._set_event_aside(%s, %s, %s)", (event_id, version, printable(connection, error)))
 
 
 def events_failed_on(connection: Connection, version: int) -> list[int]:
@@ -40,14 +40,14 @@ def match(connection: Connection, match: Match, error: str) -> None:
     query = """
         INSERT INTO cepdb._set_aside (kind, version_id, event_ids, at, subject, error)
         VALUES ('match', %s, %s::bigint[], %s, %s, %s) ON CONFLICT DO NOTHING"""
-    ended = to_datetime(match.ended)
+    ended, error = to_datetime(match.ended), printable(connection, error)
     shown = {"ended_at": ended, "phase": match.phase, "attrs": match.attrs, "parts": match.parts}
     connection.execute(query, (match.version, match.event_ids, ended, json.dumps(shown, default=str), error))
 
 
 def rule(connection: Connection, version: int, reason: str, missed_from: int | None = None) -> None:
     since = None if missed_from is None else to_datetime(missed_from)
-    connection.execute("SELECT cepdb._stop_rule(%s, %s, %s)", (version, reason or None, since))
+    connection.execute("SELECT cepdb._stop_rule(%s, %s, %s)", (version, printable(connection, reason) or None, since))
 
 
 def retry(connection: Connection, ids: list[int]) -> None:

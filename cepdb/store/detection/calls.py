@@ -121,12 +121,12 @@ def make_local(connection: Connection, attempt: Attempt) -> None:
 def fail_local(connection: Connection, attempt: Attempt, error: str) -> None:
     """Count an attempt that was rolled back."""
     with connection.transaction():
-        connection.execute("SELECT cepdb._fail_local_call(%s, %s, %s)", [*attempt, printable(error)])
+        connection.execute("SELECT cepdb._fail_local_call(%s, %s, %s)", [*attempt, printable(connection, error)])
 
 
 def finish(connection: Connection, attempt: Attempt, failure: Failure | None) -> None:
     """End a leased attempt."""
-    outcome = (printable(failure.error), failure.hold) if failure else (None, None)
+    outcome = (printable(connection, failure.error), failure.hold) if failure else (None, None)
     connection.execute("SELECT cepdb._finish_call(%s, %s, %s, %s)", [*attempt, *outcome])
 
 

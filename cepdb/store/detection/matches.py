@@ -106,7 +106,7 @@ class Matches:
         starts = [match.started for match in listed.values()]
         geoms = [None if match.geom is None else self.space.write(match.geom) for match in listed.values()]
         attrs = [encode(match.attrs).decode() for match in listed.values()]
-        query = "SELECT cepdb._revise(%b::bigint[], %b::bigint[], %b::bytea[], %b::text[]::jsonb[])"
+        query = "SELECT cepdb._revise(%b::bigint[], %b::bigint[], %b::bytea[], %t::text[]::jsonb[])"
         return int(self.connection.execute(query, [list(listed), starts, geoms, attrs]).fetchall()[0][0])
 
     def retract(self, ids: Sequence[int]) -> None:

@@ -58,7 +58,7 @@ def leave(connection: Connection, worker: str) -> None:
 def note_fault(connection: Connection, worker: str, fault: str | None) -> None:
     """Say what keeps a worker's shards from going on, or that nothing does."""
     query = "UPDATE cepdb._shards SET fault = %(fault)s WHERE owner = %(worker)s AND fault IS DISTINCT FROM %(fault)s"
-    connection.execute(query, {"worker": worker, "fault": fault and printable(fault)})
+    connection.execute(query, {"worker": worker, "fault": fault and printable(connection, fault)})
 
 
 def leases(connection: Connection) -> tuple[list[Lease], dict[str, int]]:
