@@ -13,8 +13,8 @@ from cepdb.store.connection import Connection
 from cepdb.store.detection import shards
 from cepdb.store.install import schema
 from cepdb.store.session import connect
+from cepdb.worker.heartbeat import Heartbeat, new_name
 from cepdb.worker.overseer import Overseer
-from cepdb.worker.pulse import Pulse, new_name
 from cepdb.worker.shard import Shard
 
 logger = logging.getLogger("cepdb.worker")
@@ -28,8 +28,8 @@ def resize(dsn: str, count: int) -> None:
             return
         name, overseer = new_name(), Overseer()
         shards.heartbeat(connection, name)
-        pulse = Pulse(dsn, name, overseer)
-        pulse.start()
+        heartbeat = Heartbeat(dsn, name, overseer)
+        heartbeat.start()
         try:
             while True:
                 with overseer.triage.handling(dsn):
@@ -37,7 +37,7 @@ def resize(dsn: str, count: int) -> None:
         except psycopg.errors.AdminShutdown:  # A later request ends the transaction in hand.
             logger.warning("was interrupted while changing the number of shards")
         finally:
-            pulse.finish()
+            heartbeat.finish()
             if not connection.closed:
                 shards.leave(connection, name)
 

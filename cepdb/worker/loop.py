@@ -15,10 +15,10 @@ from cepdb.store.install import schema
 from cepdb.store.session import allow_preparing, connect
 from cepdb.worker import layout
 from cepdb.worker.actions import ActionSettings, Dispatcher
+from cepdb.worker.heartbeat import Heartbeat, new_name
 from cepdb.worker.housekeeping import Housekeeper
 from cepdb.worker.leases import Leases
 from cepdb.worker.overseer import InterruptedWorkError, Overseer
-from cepdb.worker.pulse import Pulse, new_name
 from cepdb.worker.shard import Shard
 
 logger = logging.getLogger("cepdb.worker")
@@ -74,15 +74,15 @@ class Worker:
             with connect(self.dsn) as connection:  # A server that cannot be reached at the start is the user's mistake.
                 schema.require(connection)
                 self._goal = log.goal(connection) if drain else None
-        pulse, housekeeper = Pulse(self.dsn, self.name, self._overseer), Housekeeper(self.dsn)
-        pulse.start()
+        heartbeat, housekeeper = Heartbeat(self.dsn, self.name, self._overseer), Housekeeper(self.dsn)
+        heartbeat.start()
         if not drain:
             housekeeper.start()
             self._dispatcher.start()
         try:
             self._serve_through_faults()
         finally:
-            pulse.finish()
+            heartbeat.finish()
             self._leave()
             if not drain:
                 housekeeper.finish()

@@ -19,9 +19,9 @@ def new_name() -> str:
     return f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
 
 
-class Pulse(threading.Thread):
+class Heartbeat(threading.Thread):
     def __init__(self, dsn: str, worker: str, overseer: Overseer) -> None:
-        super().__init__(name="cepdb-pulse", daemon=True)
+        super().__init__(name="cepdb-heartbeat", daemon=True)
         self._dsn = dsn
         self._worker = worker
         self._overseer = overseer
