@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from cepdb.explanation import Explanation
     from cepdb.history.backtest import BacktestMatch
     from cepdb.history.why import WhyStep
-    from cepdb.memory import Event, Match, detect
+    from cepdb.offline.detecting import Match, detect
+    from cepdb.offline.feed import Event
     from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, SetAside, Status
 
 __all__ = [
@@ -45,16 +46,16 @@ _HOMES = {
     "Client": "cepdb.client",
     "CompositeEvent": "cepdb.store.public.records",
     "Episode": "cepdb.store.public.records",
-    "Event": "cepdb.memory",
+    "Event": "cepdb.offline.feed",
     "Explanation": "cepdb.explanation",
-    "Match": "cepdb.memory",
+    "Match": "cepdb.offline.detecting",
     "RuleStatus": "cepdb.store.public.records",
     "SetAside": "cepdb.store.public.records",
     "Status": "cepdb.store.public.records",
     "WhyStep": "cepdb.history.why",
     "connect": "cepdb.client",
     "connect_async": "cepdb.client",
-    "detect": "cepdb.memory",
+    "detect": "cepdb.offline.detecting",
     "install": "cepdb.client",
 }
 

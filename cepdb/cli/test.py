@@ -8,7 +8,7 @@ import click
 from cepdb.cdl import CdlError
 from cepdb.cdl.show import printable
 from cepdb.errors import CepdbError
-from cepdb.memory.testfile import outcome_of
+from cepdb.offline.testfile import outcome_of
 
 
 @click.command()

@@ -16,7 +16,7 @@ from cepdb.store.public import api
 from cepdb.store.public.records import Change, CompositeEvent
 
 if TYPE_CHECKING:
-    from cepdb.memory import Event
+    from cepdb.offline.feed import Event
 
 
 class AsyncClient:

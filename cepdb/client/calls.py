@@ -23,7 +23,7 @@ from cepdb.store.public.reading import records
 from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, SetAside, Status
 
 if TYPE_CHECKING:
-    from cepdb.memory import Event
+    from cepdb.offline.feed import Event
 
 Duration = timedelta | float | str
 """A number is seconds, and text is a PostgreSQL interval."""

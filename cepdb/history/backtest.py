@@ -32,13 +32,13 @@ def unhidden(rules: Sequence[Rule]) -> list[Rule]:
 def backtest(
     dsn: str, rules: Sequence[Rule], start: datetime | None, end: datetime | None, open_episodes: bool = False
 ) -> Generator[BacktestMatch]:
-    """The rules' matches, had they seen only the events from `start` to `end`, in the order they are decided."""
+    """The rules' matches, in the order they are decided, from `start` to `end`."""
     rules = unhidden(rules)
     with past.snapshot(dsn) as connection:
         running = Rulebook(PsycopgLink(connection)).with_those_used(rules)
         rerun = Rerun(connection, running, *period(connection, start, end))
         names, number = {rule.name for rule in rules}, 0
-        for found in _then_open(rerun) if open_episodes else rerun.run():
+        for found in _then_open(rerun) if open_episodes else rerun.decided():
             wanted = [match for match in found if running[match.version].name in names]
             for first in range(0, len(wanted), _MATCHES_A_QUERY):
                 matches = wanted[first : first + _MATCHES_A_QUERY]
@@ -61,5 +61,5 @@ def backtest(
 
 
 def _then_open(rerun: Rerun) -> Iterator[list[Match]]:
-    yield from rerun.run()
+    yield from rerun.decided()
     yield unfinished.as_matches(rerun.engine)

@@ -1,58 +1,70 @@
-"""A replay of rules that need not be in the database, against today's zones."""
+"""A run over the stored events, of rules that need not be in the database, against today's zones and lookups."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
-from cepdb.cdl import Rule
-from cepdb.engine import Engine, Mark, Match, Version, View, Zones
+from cepdb.cdl import Rule, canonical_name, needs
+from cepdb.engine import Mark, Match, Version, View, Zones
 from cepdb.engine.model.moment import Step
 from cepdb.engine.model.values import FOREVER, Key
-from cepdb.engine.model.versions import EVERYTHING
 from cepdb.engine.past import EVERY_KEY
-from cepdb.engine.repair.replay import Replay
-from cepdb.engine.repair.stretches import Task
+from cepdb.engine.run.grouping import reach_of
 from cepdb.errors import CepdbError
-from cepdb.net import Net, build
+from cepdb.net import build
+from cepdb.net.graph import Graph
+from cepdb.offline.runner import Runner
 from cepdb.store.connection import Connection
 from cepdb.store.detection import definitions
 from cepdb.store.public import past
 
 
-class Rerun:
-    """Rules over the events from `since` to `until`. A rule's position is the id of its version."""
+class Rerun(Runner):
+    """What rules decide from `since` to `until`."""
 
-    def __init__(self, connection: Connection, rules: Sequence[Rule], since: int | None, until: int | None) -> None:
-        self.rules = rules
+    def __init__(
+        self,
+        connection: Connection,
+        rules: Sequence[Rule],
+        since: int | None,
+        until: int | None,
+        trace: Callable[[Step], None] | None = None,
+    ) -> None:
         self.space, limits = definitions.settings(connection)
         extent = past.extent(connection)
-        view = EVERYTHING if since is None else View("", Mark(extent.last_id), since)
-        nets = [build(rule) for rule in rules]
-        self.versions = [Version(number, net.final().id, view) for number, net in enumerate(nets)]
-        zones = Zones(self.space, past.zones(connection, self.space))
-        self.engine = Engine(Net.union(nets), self.versions, zones, limits)
-        """After `run` has begun, the engine that holds the tokens."""
-        past.fill_lookups(connection, zones)
         self.clock = next(time for time in (until, extent.now, -FOREVER) if time is not None)
-        self._start = -FOREVER if since is None else since
-        earliest = extent.earliest if since is None else since
-        self._history = past.Past(connection, self.space, earliest, None, self._refuse_runaways)
+        self._since, start, views = -FOREVER, extent.earliest, {}
+        if since is not None:
+            views = dict.fromkeys(_bounded(rules), View("period", Mark(extent.last_id), since))
+            self._since = since
+            start = since if start is None or len(views) == len(rules) else min(start, since)
+        super().__init__(rules, Zones(self.space, past.zones(connection, self.space)), limits, trace, views)
+        past.fill_lookups(connection, self.engine.zones)
+        self._past = past.Past(connection, self.space, start, None)
 
-    def run(
-        self, keys: frozenset[Key] | None = None, trace: Callable[[Step], None] | None = None
-    ) -> Iterator[list[Match]]:
-        """The listed matches in the order they are decided: at least those of `keys`."""
-        some = keys if keys and all(family.kin.splits for family in self.engine.families) else [EVERY_KEY]
-        tasks = [Task(key, [self._start], first=self._start, last=self.clock) for key in some]
-        replay = Replay(self.engine, None, self.versions, tasks, self._history, trace)
-        self.engine = replay.engine
-        for _, matches in replay.run(self.clock):
-            self._refuse_runaways()
-            yield [match for match in matches if match.listed]
-        self._refuse_runaways()
+    def decided(self, keys: frozenset[Key] | None = None) -> Iterator[list[Match]]:
+        """The listed matches in the order they are decided. With `keys`, only those of these keys are sure."""
+        periods = {key: [(-FOREVER, self.clock + 1)] for key in keys or [EVERY_KEY]}
+        for matches in self.run(self._past.events(self.engine.keyed_by, periods), self._past.earliest, self.clock):
+            yield [match for match in matches if match.ended >= self._since]
 
-    def _refuse_runaways(self) -> None:
-        for version, reason in self.engine.stopped.items():
-            raise CepdbError(f'rule "{self.rules[version].name}" {reason}')
+
+def _bounded(rules: Sequence[Rule]) -> list[str]:
+    """The names of the rules that can start in the middle of the events.
+
+    Any other has state that no window bounds, or uses or feeds a rule that has. Started in the middle, it would cut an
+    episode short, and take a track's first report for an entry.
+    """
+    names = {canonical_name(rule.name) for rule in rules}
+    unbounded = {canonical_name(rule.name) for rule in rules if _is_unbounded(rule)}
+    links = [{canonical_name(rule.name), *needs(rule).types & names} for rule in rules]
+    while reached := [link for link in links if link & unbounded and link - unbounded]:
+        unbounded.update(*reached)
+    return [rule.name for rule in rules if canonical_name(rule.name) not in unbounded]
+
+
+def _is_unbounded(rule: Rule) -> bool:
+    net = build(rule)
+    return reach_of(Graph(net), Version(0, net.final().id)).anchored
 
 
 def period(connection: Connection, start: datetime | None, end: datetime | None) -> tuple[int | None, int | None]:

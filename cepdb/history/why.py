@@ -57,8 +57,8 @@ def why(dsn: str, name: str, key: object, start: datetime | None, end: datetime 
         if chosen is None and key not in (None, "", [], ()):
             notes.append(f"{rule.name} has no key, so all its events are shown.")
         since, until = period(connection, start, end)
-        rerun = Rerun(connection, book.with_those_used([replace(rule, hidden=False)]), None, until)
-        steps, more_notes = _replay(connection, rerun, rule, chosen, -FOREVER if since is None else since)
+        rules = book.with_those_used([replace(rule, hidden=False)])
+        steps, more_notes = _replay(connection, rules, rule, chosen, -FOREVER if since is None else since, until)
     at = steps[0].at if steps else datetime.now(UTC)
     return [WhyStep(at, "note", [], text) for text in notes + more_notes] + steps
 
@@ -78,14 +78,15 @@ def _status(newest: past.StoredVersion, running: Rule | None) -> Iterator[str]:
 
 
 def _replay(
-    connection: Connection, rerun: Rerun, rule: Rule, chosen: ChosenKey | None, start: int
+    connection: Connection, rules: list[Rule], rule: Rule, chosen: ChosenKey | None, start: int, until: int | None
 ) -> tuple[list[WhyStep], list[str]]:
     """The steps, and the notes about them."""
+    rerun = Rerun(connection, rules, None, until, trace=lambda step: timeline.add(step))
     version = next(version for version in rerun.versions if rerun.rules[version.id].name == rule.name)
     keys = chosen.keys if chosen else None
-    timeline = Timeline(rerun, version, keys, start)
+    timeline: Timeline = Timeline(rerun, version, keys, start)
     matches: deque[Match] = deque(maxlen=MOST_STEPS)
-    for found in rerun.run(keys, timeline.add):
+    for found in rerun.decided(keys):
         matches += (m for m in found if m.version == version.id and (keys is None or m.key in keys))
     steps = timeline.finish()
 

@@ -37,6 +37,21 @@ def test_absences_are_decided_up_to_the_end(client):
     assert [match.ended_at for match in client.backtest("EVENT !B WITHIN 10 s", at(-5), at(9))] == [at(5)]
 
 
+def test_an_episode_that_is_under_way_at_the_start_keeps_its_length(client):
+    store(client, *[("A", second, K) for second in (0, 1, 10, 11, 12, 13)])
+    cdl = """RULE fast EVENT (A a) PER k HIDDEN
+             RULE trip EVENT (fast f) PER k EPISODE GAP 2 s RETURN COUNT() AS n
+             RULE pair EVENT NEXT(A, A) PER k"""
+    matches = [(m.rule, m.started_at, m.attrs.get("n")) for m in client.backtest(cdl, at(12), at(20))]
+    assert matches == [("pair", at(12), None), ("trip", at(10), 4)]
+
+
+def test_a_track_that_was_inside_before_the_start_does_not_enter(client):
+    client.define_zone("Dock", box(0, 0, 1, 1))
+    store(client, ("P", 0, K, 0.5, 0.5), ("P", 1, K, 0.5, 0.5), ("P", 2, {"k": 2}, 0.5, 0.5))
+    assert found(client, "EVENT ENTER(P p, ZONE z) PER k", at(1), at(2)) == [[3]]
+
+
 def test_it_uses_todays_zones(client):
     client.define_zone("Dock", box(5, 5, 6, 6))
     store(client, ("P", 0, K, 5.5, 5.5), ("P", 1, K, 0.5, 0.5))

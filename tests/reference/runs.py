@@ -6,8 +6,8 @@ from random import Random
 import shapely
 from psycopg.types.json import Jsonb
 
+from cepdb import Event, detect
 from cepdb.cdl.parser import parse
-from cepdb.memory import Event, detect
 from cepdb.worker import drain
 from tests.reference.feed import Found, instant, seconds
 

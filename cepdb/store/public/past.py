@@ -1,8 +1,7 @@
 """What `explain`, `backtest` and `why` read. All of it is public, so the `read` level is enough."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from psycopg import sql
 
 from cepdb.engine import Events, Mark, Zone, Zones
 from cepdb.engine.model.values import Key, to_datetime, to_micros
-from cepdb.engine.past import EVERY_KEY, KeyedBy, Memory, Period
+from cepdb.engine.past import EVERY_KEY, KeyedBy, Period
 from cepdb.space import Space
 from cepdb.store.connection import Connection, connect, micros
 from cepdb.store.detection import attributes, log, lookups
@@ -34,30 +33,15 @@ class Extent(NamedTuple):
     """The clock, or the time of the last event that is due if that is later."""
 
 
-@dataclass
 class Past(log.History):
-    """All stored events, and none of the stored matches."""
-
-    check: Callable[[], None]
-    """Called after each piece of events, to end a replay by raising."""
+    """All stored events."""
 
     def events(self, keyed_by: KeyedBy, periods: Mapping[Key, Sequence[Period]]) -> Iterator[Events]:
         # Leaving out other keys in SQL only saves time, and takes a function that the `read` level may lack.
         query = "SELECT pg_catalog.has_function_privilege('cepdb._key_text(jsonb)', 'EXECUTE')"
         if self.connection.execute(query).fetchone() != (True,):
             periods = {EVERY_KEY: [period for own in periods.values() for period in own]}
-        for events in super().events(keyed_by, periods):
-            yield events
-            self.check()
-
-    def memories(self, versions: Sequence[int], period: Period, keys: Collection[Key] | None) -> Iterable[Memory]:
-        return ()
-
-    def landmarks(self, version: int, asked: Sequence[tuple[Key, int]]) -> list[tuple[Memory | None, Memory | None]]:
-        return [(None, None)] * len(asked)
-
-    def keys_with_landmarks(self, version: int) -> Collection[Key]:
-        return ()
+        return super().events(keyed_by, periods)
 
 
 @contextmanager

@@ -12,8 +12,8 @@ from cepdb.engine.expressions.lookups import Lookup
 from cepdb.files import ReadOptions
 from cepdb.files.lookups import LookupFile, LookupRows
 from cepdb.files.source import Origin, Record
-from cepdb.memory.listed import as_stored
-from cepdb.memory.tabled import Argument, table_of
+from cepdb.offline.listed import as_stored
+from cepdb.offline.tabled import Argument, table_of
 
 _KEY = "(key)"
 """The column that is made for the keys of a mapping."""

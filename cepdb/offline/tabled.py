@@ -22,7 +22,7 @@ from cepdb.files.source import Origin
 from cepdb.files.tables import Column, PandasTable, Table
 from cepdb.files.times import TimeReader
 from cepdb.files.unclear import NANOSECONDS
-from cepdb.memory.feed import Event, Feed, geoms_of, points_at, spelled
+from cepdb.offline.feed import Event, Feed, geoms_of, points_at, spelled
 from cepdb.space import Geom, Space
 from cepdb.space.arrays import Indices, Shapes
 from cepdb.space.geom import givens_of

@@ -23,12 +23,12 @@ from cepdb.files.lookups import LookupRows
 from cepdb.files.options import InvalidZones, TimeUnit, ZoneEdges
 from cepdb.files.source import Origin
 from cepdb.history import unfinished
-from cepdb.memory import doubts
-from cepdb.memory.feed import Event, Feed, Shape
-from cepdb.memory.listed import Given, ListFeed, as_stored, micros
-from cepdb.memory.lookups import fill, lookup_of
-from cepdb.memory.tabled import Argument, TableFeed, table_of
-from cepdb.net import Net, build
+from cepdb.offline import doubts
+from cepdb.offline.feed import Event, Feed, Shape
+from cepdb.offline.listed import Given, ListFeed, as_stored, micros
+from cepdb.offline.lookups import fill, lookup_of
+from cepdb.offline.runner import Runner
+from cepdb.offline.tabled import Argument, TableFeed, table_of
 from cepdb.report import frames, lacking
 from cepdb.report.attributes import has_episodes, of_rules
 from cepdb.space import Figure, Space, space_for
@@ -163,21 +163,13 @@ def run(
     lookups: Sequence[LookupRows] = (),
 ) -> tuple[list[engine.Match], engine.Engine]:
     """The matches that the rules list, and the engine as they left it."""
-    nets = [build(rule) for rule in rules]
-    versions = [engine.Version(number, net.final().id) for number, net in enumerate(nets)]
-    running = engine.Engine(Net.union(nets), versions, engine.Zones(space, _zones(shaped, space)))
+    runner = Runner(rules, engine.Zones(space, _zones(shaped, space)))
     for rows in lookups:
-        fill(running.zones, rows)
+        fill(runner.engine.zones, rows)
     names = {name for rule in rules for _, name in needs(rule).attributes}
     first, last = (int(feed.times.min()), int(feed.times.max())) if len(feed.times) else (None, None)
-    running.begin(first)
-    runs = chain.from_iterable(map(running.feed, feed.batches(names, batch_size)))
-    if (end := last if until is None else until) is not None:
-        runs = chain(runs, running.advance(end))
-    found = [match for matches in runs for match in matches if match.listed]
-    for version, reason in running.stopped.items():
-        raise CepdbError(f'rule "{rules[version].name}" {reason}')
-    return found, running
+    found = runner.run(feed.batches(names, batch_size), first, last if until is None else until)
+    return list(chain.from_iterable(found)), runner.engine
 
 
 def matches(rules: Sequence[Rule], found: Sequence[engine.Match], feed: Feed) -> list[Match]:

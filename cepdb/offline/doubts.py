@@ -6,7 +6,7 @@ from cepdb.cdl import Rule, needs
 from cepdb.cdl.lacks import Stock
 from cepdb.files.lookups import LookupRows
 from cepdb.files.zones import Shaped
-from cepdb.memory.feed import Feed
+from cepdb.offline.feed import Feed
 from cepdb.report import lacking
 
 

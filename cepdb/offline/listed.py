@@ -14,7 +14,7 @@ import shapely
 from cepdb.engine.model.values import to_micros
 from cepdb.errors import CepdbError
 from cepdb.files import geometry
-from cepdb.memory.feed import Event, Feed, geoms_of, spelled
+from cepdb.offline.feed import Event, Feed, geoms_of, spelled
 from cepdb.space import Geom, Space, wkb
 from cepdb.space.arrays import Indices
 from cepdb.store.public.values import plain

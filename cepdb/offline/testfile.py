@@ -19,10 +19,10 @@ from cepdb.files.lookups import LookupFile, LookupRows
 from cepdb.files.source import Origin, Record, Source
 from cepdb.files.times import TimeReader
 from cepdb.history import unfinished
-from cepdb.memory import doubts, expected, running
-from cepdb.memory.feed import Event
-from cepdb.memory.listed import ListFeed, micros
-from cepdb.memory.lookups import lookup_of
+from cepdb.offline import detecting, doubts, expected
+from cepdb.offline.feed import Event
+from cepdb.offline.listed import ListFeed, micros
+from cepdb.offline.lookups import lookup_of
 from cepdb.report import lacking
 from cepdb.rulefile import read_rules
 from cepdb.space import space_for
@@ -63,10 +63,10 @@ def outcome_of(path: Path) -> tuple[list[str], list[str]]:
 
     feed, until = ListFeed(events, space), micros(instant(test["until"])) if "until" in test else None
     lookups = [_lookup(path, name, given, options) for name, given in test.get("lookups", {}).items()]
-    found, ended = running.run(rules, feed, shaped, space, until, _BATCH, lookups)
+    found, ended = detecting.run(rules, feed, shaped, space, until, _BATCH, lookups)
     warnings += [note for lookup in lookups for note in lookup.origin.notes]
     warnings += doubts.lacks(rules, feed, shaped, lookups, has_options=False)
-    difference = expected.difference(test["expect"], running.matches(rules, found, feed), instant, options.timezone)
+    difference = expected.difference(test["expect"], detecting.matches(rules, found, feed), instant, options.timezone)
     if difference:
         warnings += lacking.unended(rules, unfinished.counts(ended, rules), "until")
     return warnings, difference

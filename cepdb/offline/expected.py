@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, tzinfo
 from typing import Any
 
-from cepdb.memory.running import Match
+from cepdb.offline.detecting import Match
 from cepdb.report.attributes import column
 
 Fields = dict[str, Any]

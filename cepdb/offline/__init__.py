@@ -1,0 +1,1 @@
+"""Detection without a worker: on files, on frames and in tests. Start reading at `runner.py`."""
