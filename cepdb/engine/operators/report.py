@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cepdb.engine.model.tokens import Binding, Token, by_seq
+from cepdb.engine.model.tokens import Binding, Token, by_seq, members
 from cepdb.engine.model.values import FOREVER, Key, as_key, exact_key
 from cepdb.engine.operator import Builder, Reach, Saved
 from cepdb.engine.operators.output import Output
@@ -92,7 +92,7 @@ class Report(Output):
     def _quiet_key(self, binding: Binding) -> Key:
         if self._quiet_by:
             return tuple([exact_key(self.plain(value(binding))) for value in self._quiet_by])
-        return tuple(sorted({token.zone.id for token in binding if token.zone}))
+        return tuple(sorted({token.zone.id for bound in binding for token in members(bound) if token.zone}))
 
     def _begin_quiet(self, partition: Partition, key: Key, now: int) -> bool:
         home = self.keyspace.admit((), now) if self.reach.crosses_keys else partition
