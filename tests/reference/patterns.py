@@ -21,6 +21,8 @@ class Way:
     deadline: int | None = None
     waiting: tuple = ()
     """The order of the event whose deadline that is."""
+    moves: bool = False
+    """Whether a group's loss of events can move that deadline."""
 
 
 class Matcher:
@@ -78,7 +80,7 @@ class Matcher:
         window = self.window(first)
         return last - first <= self.within and window is not None and last <= window[1]
 
-    def matches(self, pattern, consumed=frozenset()):
+    def matches(self, pattern, consumed=frozenset(), consumed_at=-inf):
         """Every way to match the rule's pattern, or a silence's, with events that are not consumed."""
         for branch in trees.branches(pattern):
             tests, blocking = _share_out(self.statement.parts, pattern, branch, set())
@@ -87,26 +89,27 @@ class Matcher:
                 if binding is None:
                     continue
                 events = tuple(events_of(branch, binding))
-                way = self.in_time(events[0].time, events[-1].time) and self._way(branch, binding, events)
-                if way and self._holds(branch, binding, tests, blocking):
+                way = self.in_time(events[0].time, events[-1].time) and self._way(branch, binding, consumed_at)
+                if way and self._holds(branch, binding, tests, blocking, way.deadline):
                     yield way
 
-    def _way(self, branch, binding, events):
+    def _way(self, branch, binding, consumed_at):
         """None if its FOR is NULL."""
+        events = tuple(events_of(branch, binding))
         ends = [node for node, _, after in trees.neighbours(branch) if not after]
         for node in ends:
             if is_op(node, "NOT") and node.lasts:
-                deadline = self._deadline(node, binding, events)
-                return None if deadline is None else Way(branch, binding, events, deadline, events[-1].order)
+                if (length := microseconds(value(node.lasts, binding, self.world))) is None:
+                    return None
+                earlier = leaves(branch)[:-1]
+                moves = any(map(trees.repeat, earlier)) and any(
+                    named(node.lasts) & trees.names(leaf) for leaf in earlier
+                )
+                deadline = max(events[-1].time + length, consumed_at if moves else -inf)
+                return Way(branch, binding, events, deadline, events[-1].order, moves)
         if any(is_op(node, "NOT") or trees.is_optional(node) for node in ends):
             return Way(branch, binding, events, self._reach(events)[1], events[0].order)
         return Way(branch, binding, events)
-
-    def _deadline(self, negation, binding, events):
-        if not negation.lasts:
-            return self._reach(events)[1]
-        length = microseconds(value(negation.lasts, binding, self.world))
-        return None if length is None else events[-1].time + length
 
     def _bindings(self, unbound, binding, allowed, taken=()):
         """Each choice of a different event for each leaf, all of one key, and of one zone for each zone variable."""
@@ -151,12 +154,12 @@ class Matcher:
             binding = {**binding, name: tuple(group[-most:] if most else group)}
         return binding
 
-    def _holds(self, branch, binding, tests, blocking):
+    def _holds(self, branch, binding, tests, blocking, deadline=None):
         return (
             all(self._operator_holds(node, binding) for node in trees.nodes(branch) if not trees.is_leaf(node))
             and all(passes(part, binding, self.world) for part in tests)
             and not any(
-                self._blocked(branch, binding, node, before, after, blocking[node.at])
+                self._blocked(branch, binding, node, before, after, blocking[node.at], deadline)
                 for node, before, after in trees.neighbours(branch)
                 if is_op(node, "NOT")
             )
@@ -181,11 +184,10 @@ class Matcher:
         opens, closes = self.window(events[0].time)
         return max(events[-1].time - self.within, opens), min(events[0].time + self.within, closes)
 
-    def _blocked(self, branch, binding, negation, before, after, parts):
+    def _blocked(self, branch, binding, negation, before, after, parts, deadline):
         own = events_of(branch, binding)
         start = events_of(before, binding)[-1] if before else None
         end = events_of(after, binding)[0] if after else None
-        deadline = self._deadline(negation, binding, own)
 
         def in_scope(event):
             return (

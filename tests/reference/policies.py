@@ -51,13 +51,14 @@ def _merged(ways):
 
 def _has_replaced_event(matcher, way, moment):
     empty = [name for name, bound in way.binding.items() if not bound]
+    own = {*way.events, *(event.report for event in way.events)}
     for leaf, _, after in trees.neighbours(way.branch, empty=empty):
         if not trees.is_leaf(leaf) or trees.repeat(leaf):
             continue
         (event,) = way.binding[trees.variable(leaf)]
         limit = trees.events_of(after, way.binding)[0].order if after else moment
         later = [other for other in matcher.stream(leaf) if event.order < other.order < limit]
-        if any(not any(map(other.is_same, way.events)) and _replaces(matcher, leaf, event, other) for other in later):
+        if any(other not in own and _replaces(matcher, leaf, event, other) for other in later):
             return True
     return False
 

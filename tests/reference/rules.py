@@ -49,27 +49,31 @@ def _reports(matcher, rank, earliest, until):
     consumes = statement.policy != "ALL" and not statement.reuse
     has_groups = any(map(trees.repeat, trees.leaves(pattern)))
 
+    def moment_of(way):
+        return way.events[-1].order if way.deadline is None else ((way.deadline, DEADLINE, *rank, way.waiting),)
+
     def by_moment(ways):
         moments = {}
         for way in ways:
-            moment = way.events[-1].order if way.deadline is None else ((way.deadline, DEADLINE, *rank, way.waiting),)
-            if moment[0][0] <= until:
+            if (moment := moment_of(way))[0][0] <= until:
                 moments.setdefault(moment, []).append(way)
         return moments
 
     silences = by_moment(way for side in awaited for way in silence.silences(matcher, side, earliest))
     candidates = by_moment(matcher.matches(pattern))
-    now, consumed, started = (), set(), set()
-    while now := min((moment for moment in (*candidates, *silences) if moment > now), default=None):
-        ways = [way for way in candidates.get(now, []) if consumed.isdisjoint(way.events)]
+    latest, consumed, started = (), set(), set()
+    while now := min((*candidates, *silences), default=None):
+        latest = max(latest, now)
+        ways = [way for way in candidates.pop(now, []) if consumed.isdisjoint(way.events)]
         chosen = policies.choose(matcher, ways, now, started)
-        for way in policies.distinct(chosen + silences.get(now, [])):
+        for way in policies.distinct(chosen + silences.pop(now, [])):
             yield now, way
         started.update(way.events[0] for way in chosen)
         if consumes and chosen:
             consumed.update(event for way in chosen for event in way.events)
             if has_groups:  # A group is formed anew from what is left.
-                candidates = by_moment(matcher.matches(pattern, consumed))
+                ways = matcher.matches(pattern, consumed, consumed_at=now[0][0])
+                candidates = by_moment(way for way in ways if way.moves or moment_of(way) > latest)
 
 
 def _after_quiet(matcher, reports):

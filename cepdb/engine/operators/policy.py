@@ -5,6 +5,7 @@ from cepdb.engine.operator import Builder, Reach
 from cepdb.engine.operators.arcs import Reaction
 from cepdb.engine.operators.decider import Candidate, Decider, newest
 from cepdb.engine.operators.join.join import Join
+from cepdb.engine.operators.join.wait import Wait
 from cepdb.engine.past import Past
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
@@ -18,6 +19,9 @@ class Policy(Decider):
         self._policy, self._consumes = spec["policy"], spec["consumes"]
         self.takes_oldest = self._policy == "CHRONICLE"
         self._places = [place for join in self.joins for place in join.places[: join.size] if place.private]
+        self._regrouping = [join for join in self.joins if self._consumes and isinstance(join, Wait) and join.regroups]
+        for join in self._regrouping:
+            join.expect_losses_to(self.joins)
 
     @classmethod
     def reach_of(cls, spec: PolicySpec) -> Reach:
@@ -52,6 +56,8 @@ class Policy(Decider):
                 self._spend(partition, event)
             if self._consumes:
                 self.note("consumed", partition.key, spent)
+                for join in self._regrouping:
+                    join.regroup(partition, spent)
 
     def resume(self, past: Past) -> None:
         """Consuming chains back without end, so what was used up before the start comes from the stored matches."""

@@ -160,10 +160,9 @@ class Engine:
             due, rank, seq, _, _, expire, partition, subject = heappop(timers)
             moment.time, moment.id = due, FOREVER
             expire(partition, subject)
-            following = timers[0][:3] if timers else ()
-            if following != (due, rank, seq):
+            if not timers or timers[0][:3] != (due, rank, seq):
                 self._decide()
-            if following[:2] != (due, rank):
+            if not timers or timers[0][:2] != (due, rank):
                 self._follow()
                 if len(moment.matches) >= _MATCHES_AT_ONCE:
                     yield self._take_matches()

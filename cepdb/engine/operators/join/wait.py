@@ -2,14 +2,16 @@
 
 Each last event waits for its deadlines, and its matches are searched for then, when it is known what has been blocked,
 replaced or consumed. The earlier events must be held until that time.
+
+If `d` names an earlier member, the matches are also searched for beforehand, to learn their deadlines: when the last
+event comes, and again whenever a policy consumes events that its groups may hold.
 """
 
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import combinations
 
-from cepdb.engine.model.tokens import NOTHING, Binding, Token
+from cepdb.engine.model.tokens import NOTHING, Binding, Token, by_time
 from cepdb.engine.model.values import FOREVER, duration
 from cepdb.engine.model.windows import Window
 from cepdb.engine.operator import Builder, Reach, Saved
@@ -21,8 +23,8 @@ from cepdb.net import Node
 from cepdb.net.canonical import slots_in
 from cepdb.net.specs import AbsenceSpec, WaitSpec
 
-_Waiting = OrderedDict[tuple[int, int], Token]
-"""Its state: last events by their `seq` and a deadline, oldest first."""
+_Waiting = dict[tuple[int, int], Token]
+"""Its state: last events by their `seq` and a deadline."""
 
 
 class Wait(Join):
@@ -36,6 +38,8 @@ class Wait(Join):
         self._last = next(slot for slot in range(self.size) if not self._planner.later(slot))
         self._lasts = build.evaluator(spec["timezone"]).value(spec["lasts"])
         self._needs_match = bool(slots_in(spec["lasts"]) - {self._last})
+        self.regroups = _regroups(spec)
+        self._loses_events = False
         self.extent = -1 if build.version.after else 0
         self._ahead: list[Anchor] = []
         self._trusted = FOREVER
@@ -43,7 +47,9 @@ class Wait(Join):
     @classmethod
     def reach_of(cls, spec: WaitSpec) -> Reach:  # type: ignore[override]
         length = _fixed_length(spec)
-        return Reach(min(FOREVER, _span(spec) + (length or 0)), anchored=length is None)
+        # A match can take events from the groups of a last event that is a whole span before its own.
+        span = _span(spec) * (2 if _regroups(spec) else 1)
+        return Reach(min(FOREVER, span + (length or 0)), anchored=length is None)
 
     def hold_inputs(self) -> None:
         spec: WaitSpec = self._spec  # type: ignore[assignment]
@@ -63,6 +69,20 @@ class Wait(Join):
         first_will_do = self._takes_oldest() and in_a_chain and not self._needs_match
         self._search = self._planner.plan(self._last, first_will_do, None, partial(self._found, first_will_do))
         self.places[self._last].after_holding.append(self._begin)
+
+    def expect_losses_to(self, joins: Sequence[Join]) -> None:
+        """A last event with no match yet may get one when a group shrinks, so hold it while some join can do that."""
+        self._loses_events = True
+        for join in joins:
+            pin = join._oldest_waiting if isinstance(join, Wait) else self._oldest_waiting
+            for place in self.places:
+                place.hold_while(pin, min(FOREVER, join.reach.window + 2 * self._window.span))
+
+    def regroup(self, partition: Partition, consumed: Sequence[Token]) -> None:
+        """Work out anew the deadlines of the last events whose groups may have held some consumed events."""
+        for last in partition.get(self.places[self._last], ()):
+            if last.seq > consumed[0].seq and last.time - consumed[-1].time <= self._window.span:
+                self._begin(partition, last)
 
     def count(self, partition: Partition) -> int:
         return len(partition[self])
@@ -111,10 +131,7 @@ class Wait(Join):
             self.moment.event = last
             found = self._matches(partition, last)
             if self._needs_match:
-                dues = list(map(self._due, found))
-                for due in {due for due in dues if due and due > now}:  # A group has lost events to other matches.
-                    self._wait_until(partition, last, due)
-                found = [binding for binding, due in zip(found, dues, strict=True) if due == now]
+                found = [binding for binding in found if self._due(binding) == now]
             self._offer(partition, found, rank)
         if rank != self._ranks[-1]:
             return
@@ -128,20 +145,28 @@ class Wait(Join):
         return self._run(self._search, self._last, last, Scope(partition, around[0], self._budget)) if around else []
 
     def _due(self, binding: Binding) -> int | None:
-        length = duration(self._lasts(binding))
-        return None if length is None else binding[self._last].time + length
+        if (length := duration(self._lasts(binding))) is None:
+            return None
+        due = binding[self._last].time + length
+        return max(due, self.moment.time) if self._loses_events else due
 
     def _open(self, partition: Partition) -> Iterator[int]:
         """The deadlines of the last events that nothing has blocked."""
         return (due for seq, due in partition[self] if self.places[self._last].own(partition, seq))
 
     def _oldest_waiting(self, partition: Partition) -> int:
-        return next(iter(partition[self].values())).time if self in partition else FOREVER
+        return min(map(by_time, partition[self].values())) if self in partition else FOREVER
 
 
 def _fixed_length(spec: WaitSpec) -> int | None:
     op, value, *_ = spec["lasts"]
     return (duration(value) or 0) if op == "const" else None
+
+
+def _regroups(spec: WaitSpec) -> bool:
+    """Whether it has a group, and a length that names an earlier member."""
+    last = {member["slot"] for member in spec["members"]} - {earlier for earlier, _ in spec["order"]}
+    return bool(slots_in(spec["lasts"]) - last) and any(member["repeat"] for member in spec["members"])
 
 
 def _span(spec: WaitSpec) -> int:

@@ -1,0 +1,69 @@
+"""Where events tie or clauses meet, the engine and the brute force both give what docs/language.md says."""
+
+import pytest
+
+from tests.reference.feed import Feed
+from tests.reference.rules import brute_force
+from tests.reference.runs import in_memory
+
+ZONES = [
+    {"name": "yard", "geom": "POLYGON((0 0, 2 0, 2 1, 0 1, 0 0))"},
+    {"name": "dock", "geom": "POLYGON((1 0, 3 0, 3 1, 1 1, 1 0))"},
+]
+YARD, BOTH, DOCK = "POINT(0.5 0.5)", "POINT(1.5 0.5)", "POINT(2.5 0.5)"
+
+
+def event(kind, time, geom=None, **attrs):
+    return {"type": kind, "t": time, "geom": geom, "attrs": {"k": 1, **attrs}}
+
+
+@pytest.fixture(params=[brute_force, in_memory])
+def run(request):
+    """Gives the matches of the rule `r`, which may use those written after it."""
+
+    def matches(pattern, *events):
+        found = request.param(f"RULE r EVENT {pattern}", Feed(list(events), ZONES, 100))
+        return sorted((match for match in found if match.rule == "r"), key=lambda match: (match.ended, match.events))
+
+    return matches
+
+
+def when(matches):
+    return [(match.ended, match.events) for match in matches]
+
+
+@pytest.mark.parametrize("places", [(YARD, DOCK), (DOCK, YARD)])
+def test_quiet_goes_by_all_the_zones_of_a_cumulative_match(run, places):
+    rule = "ORDER(INSIDE(A a, ZONE z), B b) WITHIN 1 min POLICY CUMULATIVE QUIET 1 h"
+    events = event("A", 0, YARD), event("B", 1), event("A", 2, places[0]), event("A", 3, places[1]), event("B", 4)
+    assert when(run(rule, *events)) == [(1, (0, 1)), (4, (2, 3, 4))]
+
+
+@pytest.mark.parametrize(
+    ("length", "test", "first", "second"),
+    [
+        ("SUM(a.v)", "TRUE", 13, 13),
+        ("SUM(a.v) + 1", "TRUE", 14, 14),
+        ("SUM(a.v) * 2", "TRUE", 18, 18),  # 15 s has passed by then.
+        ("9 - SUM(a.v)", "TRUE", 12, 18),
+        ("CASE WHEN COUNT(a) = 1 THEN 5 END", "TRUE", 13, 16),
+        ("COUNT(a) * 5", "COUNT(a) = 1", 13, 16),
+    ],
+)
+def test_a_deadline_is_computed_anew_when_a_group_loses_events(run, length, test, first, second):
+    rule = f"ORDER((A a)+, B b, !(C c) FOR {length}) WHERE {test} WITHIN 8 s POLICY CHRONICLE"
+    events = event("A", 4, v=5), event("B", 8), event("A", 9, v=2), event("B", 11)
+    assert when(run(rule, *events)) == [(first, (0, 1)), (second, (2, 3))]
+
+
+def test_a_deadline_that_had_passed_is_blocked_until_the_instant_to_which_it_moves(run):
+    rule = "ORDER((A a)+, B b, !(C c) FOR SUM(a.v) * 2) WHERE c.v = b.v WITHIN 8 s POLICY CHRONICLE"
+    events = event("A", 4, v=5), event("B", 8, v=1), event("A", 9, v=2), event("B", 11, v=2), event("C", 17, v=2)
+    assert when(run(rule, *events)) == [(18, (0, 1))]
+
+
+def test_under_recent_a_zone_event_is_replaced_though_its_successor_comes_of_a_member(run):
+    (match,) = run(
+        "INSIDE(A a, ZONE z) && (A b) && !C WITHIN 2 s POLICY RECENT", event("A", 0, YARD), event("A", 1, YARD)
+    )
+    assert sorted(match.parts) == [("a", 1, "yard"), ("b", 0, None)]
