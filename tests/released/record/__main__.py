@@ -35,7 +35,9 @@ def main():
 
 def _files(cluster):
     with scratch_database(cluster) as dsn:
-        rest = runs.undisturbed(dsn)
+        outcome = runs.in_order(dsn)
+    with scratch_database(cluster) as dsn:
+        rest = runs.undisturbed(dsn, outcome)
         surface = {part: reader(dsn) for part, reader in READERS.items()}
     with scratch_database(cluster) as dsn:
         dump, stored = runs.stopped(cluster, dsn)
