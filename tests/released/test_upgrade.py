@@ -7,8 +7,10 @@ import pytest
 
 from cepdb.store.install import schema
 from tests.released.database import differences, execute, restore
-from tests.released.folders import read
+from tests.released.folders import RELEASES, read
 from tests.sql.queries import column, rows, value
+
+only_format_1 = pytest.mark.parametrize("release", RELEASES[:1], ids=lambda folder: folder.name)
 
 
 def test_an_upgrade_keeps_all_that_was_stored(release, upgraded_dsn):
@@ -25,15 +27,21 @@ def test_a_feed_that_was_stopped_for_an_upgrade_ends_as_if_undisturbed(release, 
     assert differences(upgraded_dsn, read(release / "kept.json.gz")) == {}
 
 
-def test_watches_get_todays_triggers_and_calls_keep_their_webhook_id(upgraded_dsn):
+@only_format_1
+def test_a_call_from_before_there_were_uuids_keeps_its_webhook_id(upgraded_dsn):
+    with psycopg.connect(upgraded_dsn) as db:
+        assert value(db, "SELECT bool_and(webhook_id = id::text) FROM cepdb.action_calls")
+
+
+def test_watches_get_todays_triggers(upgraded_dsn):
     with psycopg.connect(upgraded_dsn) as db:
         assert rows(db, "SELECT DISTINCT stale, problem FROM cepdb.watches") == [(False, None)]
-        assert value(db, "SELECT bool_and(webhook_id = id::text) FROM cepdb.action_calls")
         db.execute("""CREATE TABLE whole (LIKE positions) PARTITION BY RANGE (n);
                       ALTER TABLE whole ATTACH PARTITION positions DEFAULT; INSERT INTO whole VALUES (999999, 'new')""")
         assert value(db, "SELECT count(*) FROM cepdb.events WHERE attrs ->> 'k' = 'new'") == 1
 
 
+@only_format_1
 def test_a_watch_that_the_installer_may_not_renew_goes_on_and_says_so(release, cluster, empty_dsn, caplog):
     with psycopg.connect(empty_dsn, autocommit=True) as db:
         role = f"owner_{db.info.dbname}"

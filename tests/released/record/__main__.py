@@ -4,9 +4,10 @@ import argparse
 import os
 import re
 
+from tests.pages import PAGES
 from tests.released.folders import HOME, write
 from tests.released.record import corpus, runs
-from tests.released.surface import READERS
+from tests.released.surface import READERS, manual
 from tests.servers import running_cluster, scratch_database
 
 _OLDEST_POSTGRESQL = "15"
@@ -14,10 +15,10 @@ _OLDEST_POSTGRESQL = "15"
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.released.record", description="Record this release.")
-    parser.add_argument("name", help="the folder to write, such as format_2")
+    parser.add_argument("name", help="the folder to write, such as format_3")
     folder = HOME / parser.parse_args().name
     if not re.fullmatch(r"format_\d+", folder.name) or folder.exists():
-        parser.error("give a name such as format_2, which no release has yet")
+        parser.error("give a name such as format_3, which no release has yet")
     programs = os.environ.setdefault("CEPDB_TEST_PG_BIN", f"/usr/lib/postgresql/{_OLDEST_POSTGRESQL}/bin")
     if not os.access(f"{programs}/pg_dump", os.X_OK):
         parser.error(f"set CEPDB_TEST_PG_BIN to the programs of PostgreSQL {_OLDEST_POSTGRESQL}")
@@ -50,6 +51,7 @@ def _files(cluster):
         "kept.json.gz": kept,
         "nets.json.gz": corpus.nets(),
         "surface.json": surface,
+        "manual.json.gz": manual.words(page.read_text("utf-8") for page in PAGES if page.name != "internals.md"),
     }
 
 

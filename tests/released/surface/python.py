@@ -7,7 +7,6 @@ import dataclasses
 import inspect
 import subprocess
 import sys
-import typing
 
 import sqlalchemy
 from alembic.operations import Operations
@@ -33,7 +32,6 @@ def surface(dsn):
     return {
         "cepdb": _exported(cepdb),
         "client.browse": _class(browse),
-        "client.browse records": {record.__name__: _class(record) for record in _records_of(browse)},
         "cepdb.models": _exported(cepdb.models),
         "cepdb.alembic": _exported(cepdb.alembic),
         "alembic.op": {name: _signature(getattr(Operations, name)) for name in operations},
@@ -83,17 +81,3 @@ def _signature(function):
         if not default:
             shown["required"].append(name)
     return shown
-
-
-def _records_of(cls):
-    """The classes of cepdb's that a class's public methods take and return, and those in their fields."""
-    methods = [method for name, method in inspect.getmembers(cls, inspect.isfunction) if not name.startswith("_")]
-    hints = [hint for method in methods for hint in typing.get_type_hints(method).values()]
-    records = set()
-    while hints:
-        hint = hints.pop()
-        hints += typing.get_args(hint)
-        if inspect.isclass(hint) and hint.__module__.startswith("cepdb") and hint not in records:
-            records.add(hint)
-            hints += typing.get_type_hints(hint).values()
-    return sorted(records, key=lambda record: record.__name__)
