@@ -19,8 +19,8 @@ from benchmarks.workload import Workload, delay, detect_writes, require_late_eve
 from cepdb.errors import CepdbError
 
 _STOPS = "EVENT (PING p) PER MMSI EPISODE UNTIL (PING q IF FAR(q, FIRST(p), 100 m)) FOR 15 min"
-_STAYS = "EVENT INSIDE(PING p, ZONE z) PER id EPISODE UNTIL (PING q IF NOT INSIDE(q, z))"
-_ENCOUNTERS = """
+STAYS = "EVENT INSIDE(PING p, ZONE z) PER id EPISODE UNTIL (PING q IF NOT INSIDE(q, z))"
+ENCOUNTERS = """
     EVENT NEAR(PING a, PING b, 200 m) WHERE a.id < b.id WITHIN 60 s EPISODE BY a.id, b.id GAP 2 min
     RETURN COUNT() AS pairs"""
 _TRIPS = (
@@ -32,7 +32,7 @@ _EXITS = f"{_ENDS} c JOIN zone ON name = zone WHERE NOT ST_Covers(zone.geom, c.g
 _PAIRS = "SELECT FROM cepdb.composite_events"
 _GATHERED_PAIRS = f"{_PAIRS}, generate_series(1, (attrs -> 'pairs')::int)"
 _EPISODES = "SELECT started_at, ended_at, attrs FROM cepdb.composite_events"
-_END_OF_TIME = "SELECT cepdb.advance('2025-01-01Z')"
+END_OF_TIME = "SELECT cepdb.advance('2025-01-01Z')"
 _SHARED_STOPS = 0.97
 """The share of our stops that trackintel must have too. It measures on a sphere."""
 
@@ -74,12 +74,12 @@ def stops(lab: Lab) -> Iterator[Row]:
 
 
 def stays(lab: Lab) -> Iterator[Row]:
-    runs = _against_plain(lab, "geofence", _STAYS, _ENDS, _EXITS)
+    runs = _against_plain(lab, "geofence", STAYS, _ENDS, _EXITS)
     yield speed("Stays on `geofence`, against ENTER or EXIT", *runs, at_least=0.7)
 
 
 def encounters(lab: Lab) -> Iterator[Row]:
-    runs = _against_plain(lab, "proximity", _ENCOUNTERS, _GATHERED_PAIRS, _PAIRS)
+    runs = _against_plain(lab, "proximity", ENCOUNTERS, _GATHERED_PAIRS, _PAIRS)
     yield speed("Encounters on `proximity`, against its pairs", *runs, at_least=0.8)
 
 
@@ -121,7 +121,7 @@ def _against_plain(lab: Lab, name: str, rule: str, ours: str, theirs: str) -> li
         with lab.database(prepared) as database:
             database.configure(clock="events")
             workload.define(database)
-            result = detect_writes(database, [*transactions(database), _END_OF_TIME], compared=compared)
+            result = detect_writes(database, [*transactions(database), END_OF_TIME], compared=compared)
             tell_costs("plain" if workload is plain else "episodes", result)
             return result
 
@@ -139,7 +139,7 @@ def _trips(lab: Lab, vehicles: int, reports: int) -> Run:
                 _report(database, vehicles, range(first, min(first + 10_000, vehicles * reports)))
             database.wait()
             megabytes = worker.stop()
-        database.execute(_END_OF_TIME)
+        database.execute(END_OF_TIME)
         database.run("worker", "--drain")
         whole = database.checksum(
             f"SELECT attrs -> 'id' FROM cepdb.composite_events WHERE attrs -> 'reports' = '{reports}'"

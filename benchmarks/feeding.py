@@ -1,6 +1,6 @@
 """Times one checkout's engine on a pickled feed: `python feeding.py RULE FEED`, with the checkout on PYTHONPATH.
 
-It prints the seconds of CPU, the number of matches and their checksum. It uses only what every release's engine has.
+It prints the seconds of CPU, the number of matches and their checksum. It uses only what the release's engine has too.
 """
 
 import gc
@@ -25,15 +25,13 @@ def main(rule: str, feed: Path) -> None:
     zones = [engine.Zone(n + 1, n + 1, name, geoms[n], {}) for n, (name, _) in enumerate(shapes)]
     running = engine.Engine(net, [engine.Version(0, next(reversed(net.transitions)))], engine.Zones(space, zones))
     running.begin(rows[0][0])
-    # As a worker's store gives them, where the engine can be told so.
-    narrow = {"is_narrow": True} if "is_narrow" in engine.Events._fields else {}
     gc.freeze()
     gc.set_threshold(200_000, 20, 100)  # As in a worker.
     seconds, count, checksum = 0.0, 0, 0
     for start in range(0, len(rows), _BATCH):
         times, types, keys, points = zip(*rows[start : start + _BATCH], strict=True)
         ids, attrs = list(range(start + 1, start + len(times) + 1)), [{"id": key} for key in keys]
-        events = engine.Events(times, ids, [0] * len(ids), types, attrs, points, **narrow)
+        events = engine.Events(times, ids, [0] * len(ids), types, attrs, points, is_narrow=True)  # As in a worker.
         started = process_time()
         found = [match for matches in running.feed(events) for match in matches]
         seconds += process_time() - started

@@ -10,7 +10,7 @@ from benchmarks.rows import Row, Target, speed
 from benchmarks.workload import Workload, detect_feed
 from cepdb.errors import CepdbError
 
-_PARCELS = "EVENT ORDER(SHIPPED a, DELIVERED b) PER parcel WITHIN 30 days RETURN a.depot AS depot"
+PARCELS = "EVENT ORDER(SHIPPED a, DELIVERED b) PER parcel WITHIN 30 days RETURN a.depot AS depot"
 _READING = """
     INSERT INTO cepdb.events (type, occurred_at, attrs)
     VALUES ('TEMP', '2024-01-10Z', jsonb_build_object('celsius', %s::int))"""
@@ -61,11 +61,11 @@ def million_tokens(lab: Lab) -> Iterator[Row]:
     tokens = lab.scaled(1_000_000)
     with lab.database() as database:
         database.configure(clock="events")
-        database.define_rule(_PARCELS)
+        database.define_rule(PARCELS)
         with database.worker() as worker:
-            _scan_parcels(database, "SHIPPED", "2024-01-01Z", range(tokens))
+            scan_parcels(database, "SHIPPED", "2024-01-01Z", range(tokens))
             delivered = range(0, tokens, 1000)
-            _scan_parcels(database, "DELIVERED", "2024-01-20Z", delivered)
+            scan_parcels(database, "DELIVERED", "2024-01-20Z", delivered)
             while database.value("SELECT saved_batch < batch FROM cepdb._shards"):
                 sleep(0.5)
             megabytes = worker.stop()
@@ -89,12 +89,12 @@ def rule_change(lab: Lab) -> Iterator[Row]:
             database.configure(clock="events")
             with database.connection.transaction():
                 for depot in range(99):
-                    database.define_rule(f"{_PARCELS} WHERE a.depot = {depot}", f"depot_{depot}")
+                    database.define_rule(f"{PARCELS} WHERE a.depot = {depot}", f"depot_{depot}")
             with database.worker():
-                _scan_parcels(database, "SHIPPED", "2024-01-01Z", range(tokens))
+                scan_parcels(database, "SHIPPED", "2024-01-01Z", range(tokens))
                 change(database, 100)  # Untimed: the tokens that were not yet saved are saved here.
                 seconds = median(change(database, limit) for limit in range(_CHANGES))
-                _scan_parcels(database, "DELIVERED", "2024-01-20Z", range(min(tokens, 1)))
+                scan_parcels(database, "DELIVERED", "2024-01-20Z", range(min(tokens, 1)))
             counts = "SELECT count(*) FROM cepdb.composite_events WHERE (rule = 'changing') = %s"
             if (database.value(counts, True), database.value(counts, False)) != (_CHANGES + 1, min(tokens, 1)):
                 raise CepdbError("a version of the rule did not match, or the other rules lost their tokens")
@@ -105,7 +105,7 @@ def rule_change(lab: Lab) -> Iterator[Row]:
     yield Row(measure, "ms", 1000 * full.seconds, 1000 * empty.seconds, Target("≤", 2))
 
 
-def _scan_parcels(database: Database, kind: str, since: str, parcels: range) -> None:
+def scan_parcels(database: Database, kind: str, since: str, parcels: range) -> None:
     database.execute(
         """INSERT INTO cepdb.events (type, occurred_at, attrs)
            SELECT %s, %s::timestamptz + n * interval '0.1 s',

@@ -1,5 +1,6 @@
 """A throw-away server with default durability, its databases, and worker processes on them."""
 
+import compileall
 import os
 import re
 import signal
@@ -23,6 +24,8 @@ from cepdb.errors import CepdbError
 
 CEPDB = [sys.executable, "-m", "cepdb"]
 HERE = Path(__file__).parent.parent
+RELEASE = "b75970b"
+"""The commit that the group `release` compares this checkout with."""
 _PATIENCE_SECONDS = 600
 
 
@@ -90,8 +93,8 @@ class Process:
         return ticks / os.sysconf("SC_CLK_TCK")
 
     def precise_cpu_seconds(self) -> float:
-        """Of its first thread, to the nanosecond."""
-        return int(Path(f"/proc/{self.pid}/schedstat").read_text().split()[0]) / 1e9
+        """Of all its threads, to the nanosecond."""
+        return time.clock_gettime(~self.pid << 3 | 2)  # Linux's clock_getcpuclockid, which Python lacks.
 
 
 class Database:
@@ -222,8 +225,8 @@ class Lab:
 
 
 @contextmanager
-def open_lab(scale: float = 1, rounds: int = 1, against: Path | None = None) -> Iterator[Lab]:
-    """Start a server with the embedded one's settings, and remove it afterwards."""
+def open_lab(scale: float = 1, rounds: int = 1, against: str | None = None) -> Iterator[Lab]:
+    """Start a server with the embedded one's settings, and remove it afterwards. `against` is a commit."""
     with tempfile.TemporaryDirectory(prefix="cepdb-benchmark-") as name:
         Path(name).chmod(0o711)  # Root's server runs under another account.
         lab = Lab(Cluster(programs.fetch(), Path(name) / "server"), scale, rounds)
@@ -232,9 +235,19 @@ def open_lab(scale: float = 1, rounds: int = 1, against: Path | None = None) -> 
             lab.cluster.start()
             lab.make_template()
             if against:
-                other = replace(lab, template="template_other", checkout=against)
+                other = replace(lab, template="template_other", checkout=_check_out(against, Path(name) / "other"))
                 other.make_template()
                 lab = replace(lab, other=other)
             yield lab
         finally:
             lab.cluster.crash()
+
+
+def _check_out(commit: str, directory: Path) -> Path:
+    archive = subprocess.run(["git", "archive", "--end-of-options", commit], cwd=HERE, capture_output=True, check=False)
+    if archive.returncode:
+        raise CepdbError(f"git cannot give the commit {commit}:\n{archive.stderr.decode().strip()}")
+    directory.mkdir()
+    subprocess.run(["tar", "-x"], cwd=directory, input=archive.stdout, check=True)
+    compileall.compile_dir(directory / "cepdb", quiet=1)  # Else its first run would pay for that.
+    return directory

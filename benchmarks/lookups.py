@@ -8,8 +8,8 @@ from benchmarks.lab import Database, Lab, Run
 from benchmarks.rows import Row, Target, speed, tell_costs
 from benchmarks.workload import Workload
 
-_LOOKUP = "EVENT (PING p) PER id WHERE p.kmh > LOOKUP('vehicles', p.id).max_kmh"
-_PREV = "EVENT (PING p) PER id WHERE p.kmh > PREV(p).max_kmh"
+LOOKUP = "EVENT (PING p) PER id WHERE p.kmh > LOOKUP('vehicles', p.id).max_kmh"
+PREV = "EVENT (PING p) PER id WHERE p.kmh > PREV(p).max_kmh"
 _REGISTER = """
     CREATE TABLE register AS
     SELECT 'VIN' || lpad(n::text, 14, '0') AS vin, 60 + mod(n, 70) AS max_kmh, 1 + random() AS tonnes,
@@ -46,7 +46,7 @@ def lookup_and_prev(lab: Lab) -> Iterator[Row]:
 def three_sides(lab: Lab) -> list[Run]:
     """All find the same matches, since every limit is 119."""
     workload = Workload.read("speeding")
-    rules = workload.rule, _LOOKUP, _PREV
+    rules = workload.rule, LOOKUP, PREV
     with workload.prepared(lab) as prepared:
         return lab.interleave(*(partial(_detect, lab, workload, prepared, rule) for rule in rules))
 

@@ -1,14 +1,29 @@
-"""This checkout against another, which `--against` names. The targets are against the first release."""
+"""This checkout against the release, or another commit that `--against` names."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
-from benchmarks import ais, engine, triggers
-from benchmarks.lab import Lab, Run
+from benchmarks import ais, engine, episodes, lookups, triggers
+from benchmarks.lab import Database, Lab, Run
 from benchmarks.rows import Row, Target, speed, tell_costs
-from benchmarks.workload import Workload
+from benchmarks.workload import Workload, delay, detect_writes, require_late_events, transactions
 from cepdb.errors import CepdbError
+
+_NO_SLOWER = 0.9
+_END_TO_END = {"geofence": 1.3, "proximity": 1.2, "supply_chain": 1}
+# A workload, a rule in place of its own, and how far behind each vehicle may be if the feed is delayed.
+_OTHER_RULES = {
+    "Stays": ("geofence", episodes.STAYS, None),
+    "Encounters": ("proximity", episodes.ENCOUNTERS, None),
+    "Stops": ("stops", None, None),
+    "A limit from a lookup": ("speeding", lookups.LOOKUP, None),
+    "A limit from PREV": ("speeding", lookups.PREV, None),
+    "Stops with late reports": ("stops", None, "0"),
+    "A delayed feed": ("fleet", None, "1 min"),
+}
+_RESULTS = "SELECT started_at, ended_at, attrs, zone FROM cepdb.composite_events"
 
 _COLUMNS = "(id int PRIMARY KEY, at timestamptz, speed float8, geom geometry(Point, 4326))"
 _PLAIN = f"CREATE TABLE source {_COLUMNS}"
@@ -17,12 +32,13 @@ _PARTITIONED = f"{_PLAIN} PARTITION BY HASH (id);" + "".join(
 )
 _INSERT = "INSERT INTO source SELECT n, now(), n, ST_Point(10, 50, 4326) FROM generate_series(%s::int, %s::int) n"
 _UPDATE = "UPDATE source SET speed = speed + 1 WHERE id BETWEEN %s AND %s"
-# A table, a statement, the rows that it takes at a time, and the most that capture may add against the release.
+# A table, a statement, and the rows that it takes at a time.
 _WRITES = {
-    "a bulk INSERT into a partitioned table": (_PARTITIONED, _INSERT, 10_000, 0.5),
-    "a bulk UPDATE": (_PLAIN, _UPDATE, 10_000, 0.5),
-    "a single-row INSERT": (_PLAIN, _INSERT, 1, 1),
-    "a single-row UPDATE": (_PLAIN, _UPDATE, 1, 1),
+    "a bulk INSERT into a partitioned table": (_PARTITIONED, _INSERT, 10_000),
+    "a bulk INSERT": (_PLAIN, _INSERT, 10_000),
+    "a bulk UPDATE": (_PLAIN, _UPDATE, 10_000),
+    "a single-row INSERT": (_PLAIN, _INSERT, 1),
+    "a single-row UPDATE": (_PLAIN, _UPDATE, 1),
 }
 
 
@@ -31,22 +47,49 @@ def engine_alone(lab: Lab) -> Iterator[Row]:
         workload = Workload.read(name)
         with workload.prepared(lab) as database, engine.exported(database) as feed:
             ours, theirs = _both(lab, partial(feed.run, rule=workload.rule))
-            yield speed(f"`{name}` in the engine alone, against the release", ours, theirs, at_least=1.5)
+            yield speed(f"`{name}` in the engine alone, against the release", ours, theirs, _NO_SLOWER)
             if name == "geofence":
                 ours, theirs = _both(lab, partial(feed.run, rule="EVENT (PING p)"))
-                yield speed("A match of a single-event rule, against the release", ours, theirs, at_least=2)
+                yield speed("A match of a single-event rule, against the release", ours, theirs, _NO_SLOWER)
 
 
 def end_to_end(lab: Lab) -> Iterator[Row]:
     assert lab.other
-    for name in triggers.FOUND:
+    for name, at_least in _END_TO_END.items():
         workload = Workload.read(name)
         with ExitStack() as stack:
             prepared = {each: stack.enter_context(workload.prepared(each)) for each in (lab, lab.other)}
             ours, theirs = lab.interleave(*(partial(workload.end_to_end, *side) for side in prepared.items()))
         tell_costs(name, ours)
         tell_costs(f"{name} in the release", theirs)
-        yield speed(f"`{name}` end to end, against the release", ours, theirs, at_least=1.5)
+        yield speed(f"`{name}` end to end, against the release", ours, theirs, at_least)
+
+
+def other_rules(lab: Lab) -> Iterator[Row]:
+    assert lab.other
+    for name, (file, rule, delay_each_by) in _OTHER_RULES.items():
+        workload = Workload.read(file)
+        workload = replace(workload, rule=rule or workload.rule)
+        with ExitStack() as stack:
+            sides = []
+            for each in (lab, lab.other):
+                prepared = stack.enter_context(workload.prepared(each))
+                if delay_each_by:
+                    delay(prepared, delay_each_by)
+                sides.append(partial(_detected, each, workload, prepared, is_delayed=bool(delay_each_by)))
+            ours, theirs = lab.interleave(*sides)
+        yield speed(f"{name} end to end, against the release", ours, theirs, _NO_SLOWER)
+
+
+def _detected(lab: Lab, workload: Workload, prepared: Database, is_delayed: bool) -> Run:
+    with lab.database(prepared) as database:
+        database.configure(clock="events")
+        workload.define(database)
+        writes = transactions(database, "delayed", size=1000) if is_delayed else transactions(database)
+        run = detect_writes(database, [*writes, episodes.END_OF_TIME], compared=_RESULTS)
+        if is_delayed:
+            require_late_events(database, run)
+        return run
 
 
 def ais_week(lab: Lab) -> Iterator[Row]:
@@ -54,10 +97,10 @@ def ais_week(lab: Lab) -> Iterator[Row]:
 
 
 def capture(lab: Lab) -> Iterator[Row]:
-    for name, (table, statement, size, at_most) in _WRITES.items():
+    for name, (table, statement, size) in _WRITES.items():
         runs = _both(lab, partial(_captured, table=table, statement=statement, size=size))
         costs = (1e6 * run.seconds / run.events for run in runs)
-        yield Row(f"What capture adds to {name}, against the release", "µs a row", *costs, Target("≤", at_most))
+        yield Row(f"What capture adds to {name}, against the release", "µs a row", *costs, Target("≤", 1.1))
 
 
 def _captured(lab: Lab, table: str, statement: str, size: int) -> Run:

@@ -1,11 +1,12 @@
 """The benchmarks still run, and their sides still agree. Nothing here depends on speed."""
 
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import frames, page, rows, triggers
+from benchmarks import frames, page, rows, saving, triggers
 from benchmarks.lab import Lab, Run
 from benchmarks.workload import Workload, transactions, write
 from cepdb.errors import CepdbError
@@ -30,6 +31,11 @@ def test_frames_and_the_engine_alone_find_the_same_matches(lab):
     ours, theirs = frames.both_sides(lab)
     assert ours.matches == theirs.matches
     assert ours.matches[0] > 0
+
+
+def test_a_save_is_waited_for_and_holds_the_changed_keys(lab):
+    cpu, wal = saving.saving(replace(lab, scale=0.002, other=lab))
+    assert min(cpu.ours, cpu.theirs, wal.ours, wal.theirs) > 0
 
 
 def test_a_feed_is_cut_into_transactions_without_losing_or_reordering_a_row(lab):
