@@ -4,7 +4,7 @@ import os
 import socket
 import threading
 import webbrowser
-from contextlib import closing, suppress
+from contextlib import suppress
 from urllib.parse import urlencode
 
 import click
@@ -43,14 +43,14 @@ def serve(dsn: str, port: int, host: str, no_browser: bool, tiles: str | None, t
     # Imported here, because `cepdb --help` loads every command.
     import uvicorn
 
-    from cepdb.console.app import create_app
+    from cepdb import connect
+    from cepdb.console.app import connection_pool, create_app
     from cepdb.console.guard import token_for
-    from cepdb.console.pool import Pool
 
     token = token_for(host, os.environ.get("CEPDB_UI_TOKEN"))
-    with closing(Pool(dsn)) as pool, _listen(host, port) as listener:
+    with connection_pool(dsn) as pool, _listen(host, port) as listener:
         app = create_app(pool, token, tiles, tiles_credit)
-        with pool.client() as client:
+        with connect(dsn) as client:
             client.status()  # A wrong DSN or a role without access is better told here than in the page.
             client.browse.positions(limit=1)  # Loads the compiler and PostGIS, so that the first page need not.
         url = _address(host, listener.getsockname()[1], token)

@@ -11,7 +11,7 @@ from cepdb.client.asynchronous import AsyncClient
 from cepdb.client.calls import Client
 from cepdb.errors import CepdbError
 from cepdb.store.install import schema
-from cepdb.store.link import AlchemyLink, AsyncLink, DjangoLink, Link, PsycopgLink
+from cepdb.store.link import CONNECTION_OPTIONS, AlchemyLink, AsyncLink, DjangoLink, Link, PsycopgLink
 
 if TYPE_CHECKING:
     import sqlalchemy
@@ -76,8 +76,7 @@ def _kind(value: object) -> str:
 
 
 def _open(dsn: str) -> Client:
-    # Prepared statements would not survive a transaction pooler.
-    connection = psycopg.connect(dsn, autocommit=True, prepare_threshold=None, client_encoding="UTF8")
+    connection = psycopg.connect(dsn, **CONNECTION_OPTIONS)
     try:
         schema.require(connection)
     except BaseException:

@@ -8,10 +8,9 @@ from collections.abc import AsyncGenerator, Awaitable, Generator, Iterator, Sequ
 from typing import TypedDict
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from cepdb.errors import CepdbError
-from cepdb.store.link import Answer, AsyncLink, PsycopgLink
+from cepdb.store.link import CONNECTION_OPTIONS, Answer, AsyncLink, PsycopgLink, with_defaults
 from cepdb.store.public import api
 from cepdb.store.public.reading import records
 from cepdb.store.public.records import CompositeEvent
@@ -77,7 +76,7 @@ def follow(dsn: str, after: int, cursor: Cursor) -> Generator[CompositeEvent]:
     cursor.start(after)
     while True:
         try:
-            with psycopg.connect(_watchful(dsn), autocommit=True, prepare_threshold=None) as connection:
+            with psycopg.connect(with_defaults(dsn, **_NOTICE_A_DEAD_PEER), **CONNECTION_OPTIONS) as connection:
                 link = PsycopgLink(connection)
                 if link.send(*api.MAY_LISTEN).rows[0][0]:
                     link.send(*api.LISTEN)
@@ -93,7 +92,7 @@ async def follow_async(dsn: str, after: Awaitable[int], cursor: Cursor) -> Async
     cursor.start(await after)
     while True:
         try:
-            async with await AsyncLink.open(_watchful(dsn)) as link:
+            async with await AsyncLink.open(with_defaults(dsn, **_NOTICE_A_DEAD_PEER)) as link:
                 if (await link.send(*api.MAY_LISTEN)).rows[0][0]:
                     await link.send(*api.LISTEN)
                 while (seconds := cursor.pause()) is not None:
@@ -104,7 +103,3 @@ async def follow_async(dsn: str, after: Awaitable[int], cursor: Cursor) -> Async
                 return
         except psycopg.OperationalError as error:
             await asyncio.sleep(cursor.pause_after(error))
-
-
-def _watchful(dsn: str) -> str:
-    return make_conninfo(make_conninfo(**_NOTICE_A_DEAD_PEER), **conninfo_to_dict(dsn))  # type: ignore[arg-type]

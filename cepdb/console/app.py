@@ -7,6 +7,7 @@ from typing import Any, get_type_hints
 
 import msgspec
 import psycopg
+from psycopg_pool import ConnectionPool
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -30,7 +31,7 @@ from cepdb.console import (
     zoning,
 )
 from cepdb.console.guard import Guard, content_policy
-from cepdb.console.pool import Pool
+from cepdb.store.link import CONNECTION_OPTIONS, PsycopgLink, with_defaults
 
 _Endpoint = Callable[[Client, Any], object]
 """The annotation of its argument `ask` says what JSON it takes."""
@@ -83,7 +84,17 @@ _OPEN_TILES = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
 """Without tiles of its own, the page offers these. It asks for none until they are chosen."""
 
 
-def create_app(pool: Pool, token: str | None = None, tiles: str | None = None, tiles_credit: str = "") -> ASGIApp:
+def connection_pool(dsn: str) -> ConnectionPool:
+    """Open it with `with`. It soon gives up reconnecting, since ever longer pauses would outlast the outage."""
+    dsn = with_defaults(dsn, application_name="cepdb ui", connect_timeout=4, tcp_user_timeout=10000, keepalives_idle=10)
+    return ConnectionPool(
+        dsn, kwargs=CONNECTION_OPTIONS, min_size=0, max_size=12, timeout=4, reconnect_timeout=1, open=False
+    )
+
+
+def create_app(
+    pool: ConnectionPool, token: str | None = None, tiles: str | None = None, tiles_credit: str = ""
+) -> ASGIApp:
     routes = [
         Route("/", lambda _: FileResponse(_STATIC / "index.html")),
         Route("/basemap.json", lambda _: JSONResponse({"tiles": tiles, "credit": tiles_credit, "offer": _OPEN_TILES})),
@@ -97,19 +108,21 @@ def create_app(pool: Pool, token: str | None = None, tiles: str | None = None, t
     return Guard(Starlette(routes=routes), token, content_policy(tiles or _OPEN_TILES))
 
 
-def _route(pool: Pool, endpoint: _Endpoint) -> Route:
+def _route(pool: ConnectionPool, endpoint: _Endpoint) -> Route:
     decoder = msgspec.json.Decoder(get_type_hints(endpoint, include_extras=True)["ask"])
 
     def answer(body: bytes) -> Response:
         try:
             ask = decoder.decode(body)
-            with pool.client() as client:
+            with pool.connection() as connection:
+                client = Client(PsycopgLink(connection))
                 return Response(wire.encode(endpoint(client, ask)), media_type="application/json")
         except wire.ConflictError as error:
             return _failure(409, error)
         except (msgspec.DecodeError, UnicodeError, CepdbError, CdlError) as error:
             return _failure(400, error)
         except psycopg.OperationalError as error:
+            pool.check()  # What ended one connection has most likely ended them all.
             return _failure(503, error)
 
     async def respond(request: Request) -> Response:

@@ -8,6 +8,7 @@ from psycopg.conninfo import make_conninfo
 from psycopg.pq import Format
 
 from cepdb.engine.model.values import to_datetime, to_micros
+from cepdb.store.link import CONNECTION_OPTIONS
 
 Connection = psycopg.Connection[Any]
 _Kind = TypeVar("_Kind", bound=Connection)
@@ -25,9 +26,7 @@ def connect(dsn: str, name: str = "cepdb") -> Connection:
 
 
 def connect_as(kind: type[_Kind], dsn: str, name: str) -> _Kind:
-    connection = kind.connect(
-        dsn, autocommit=True, prepare_threshold=None, client_encoding="UTF8", fallback_application_name=name
-    )
+    connection = kind.connect(dsn, fallback_application_name=name, **CONNECTION_OPTIONS)
     connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
     return connection
 

@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, cont
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import psycopg
-from psycopg.conninfo import make_conninfo
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import tuple_row
 
 from cepdb.errors import CepdbError
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from sqlalchemy.orm import Session, scoped_session
 
 Parameters = Mapping[str, str | None]
+
+CONNECTION_OPTIONS: dict[str, Any] = {"autocommit": True, "prepare_threshold": None, "client_encoding": "UTF8"}
+"""For the connections that cepdb opens itself. Prepared statements would not survive a transaction pooler."""
 
 _NOT_THE_CALLS_FAULT = ("08", "40", "53", "55P03", "57P", "58", "XX")
 """Lost connections, deadlocks and the like. They keep the driver's types, which callers' retry loops look for."""
@@ -65,8 +68,7 @@ class AsyncLink:
 
     @classmethod
     async def open(cls, dsn: str) -> Self:
-        connect = psycopg.AsyncConnection.connect
-        return cls(await connect(dsn, autocommit=True, prepare_threshold=None, client_encoding="UTF8"))
+        return cls(await psycopg.AsyncConnection.connect(dsn, **CONNECTION_OPTIONS))
 
     async def __aenter__(self) -> Self:
         return self
@@ -134,6 +136,11 @@ class AlchemyLink:
 
         # A session has a new connection for each transaction.
         return self._target if isinstance(self._target, Connection) else self._target.connection()
+
+
+def with_defaults(dsn: str, **defaults: Any) -> str:
+    """The DSN, with each of these parameters unless it sets that one itself."""
+    return make_conninfo(**defaults | conninfo_to_dict(dsn))
 
 
 def _dsn_of(connection: Any) -> str:

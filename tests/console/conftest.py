@@ -10,8 +10,7 @@ import uvicorn
 from psycopg.conninfo import make_conninfo
 
 import cepdb
-from cepdb.console.app import create_app
-from cepdb.console.pool import Pool
+from cepdb.console.app import connection_pool, create_app
 
 
 @pytest.fixture
@@ -27,8 +26,7 @@ def serve():
     with ExitStack() as stack:
 
         def start(dsn, **options):
-            pool = Pool(dsn)
-            stack.callback(pool.close)
+            pool = stack.enter_context(connection_pool(dsn))
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             config = uvicorn.Config(create_app(pool, **options), log_config=None, lifespan="off", ws="none")
             server = uvicorn.Server(config)
