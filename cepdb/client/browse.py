@@ -10,7 +10,7 @@ from typing import Any
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.cdl import CdlError, Rule, compile_rule, needs
-from cepdb.client.legs import Leg, legs
+from cepdb.client.match_facts import Absence, Distance, MatchFacts
 from cepdb.errors import CepdbError
 from cepdb.history.doubts import warnings_for
 from cepdb.history.rulebook import Rulebook
@@ -34,11 +34,12 @@ class MatchDetail:
     events: list[rows.StoredEvent]
     """In order. Of a long match, the first and the last hundred."""
     parts: list[rows.Part]
-    legs: list[Leg]
+    distances: list[Distance]
+    absences: list[Absence]
     zones: list[rows.Zone]
     """Today's zones that have the names which it bound."""
     calls: list[rows.ActionCall]
-    source: str = ""
+    source: str
     """The text of the version that found it."""
 
 
@@ -205,9 +206,10 @@ class Browse:
         events, parts = self.events(ids), overview.parts(self._link, id, ids)
         source = next(v.source for v in self.versions(match.rule) if v.version == match.rule_version)
         space = space_for(self.settings()["space"] == "plane")
-        measured = legs(space, compiled(source, match.rule), events, parts)
-        calls = overview.calls_of(self._link, id)
-        return MatchDetail(match, events, parts, measured, self._zones_of(match, parts), calls, source)
+        facts = MatchFacts(compiled(source, match.rule), match, events, parts)
+        distances, absences = facts.distances(space), facts.absences(self.rule_order())
+        zones, calls = self._zones_of(match, parts), overview.calls_of(self._link, id)
+        return MatchDetail(match, events, parts, distances, absences, zones, calls, source)
 
     def set_note(self, id: int, note: str) -> None:
         """Change a composite event's note, without acknowledging it. An empty note removes it."""

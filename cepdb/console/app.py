@@ -20,9 +20,9 @@ from cepdb import CdlError, CepdbError, Client
 from cepdb.console import (
     authoring,
     following,
-    grounds,
     manual,
     mending,
+    reasons,
     reviewing,
     revisions,
     tracking,
@@ -64,7 +64,7 @@ _ENDPOINTS: tuple[_Endpoint, ...] = (
     mending.set_aside,
     mending.retry_set_aside,
     mending.discard_set_aside,
-    grounds.grounds,
+    reasons.reasons,
     authoring.versions,
     authoring.net,
     authoring.key_fields,
@@ -88,7 +88,7 @@ def connection_pool(dsn: str) -> ConnectionPool:
     """Open it with `with`. It soon gives up reconnecting, since ever longer pauses would outlast the outage."""
     dsn = with_defaults(dsn, application_name="cepdb ui", connect_timeout=4, tcp_user_timeout=10000, keepalives_idle=10)
     return ConnectionPool(
-        dsn, kwargs=CONNECTION_OPTIONS, min_size=0, max_size=12, timeout=4, reconnect_timeout=1, open=False
+        dsn, kwargs=CONNECTION_OPTIONS, min_size=0, max_size=6, timeout=10, reconnect_timeout=1, open=False
     )
 
 

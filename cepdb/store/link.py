@@ -140,7 +140,7 @@ class AlchemyLink:
 
 def with_defaults(dsn: str, **defaults: Any) -> str:
     """The DSN, with each of these parameters unless it sets that one itself."""
-    return make_conninfo(**defaults | conninfo_to_dict(dsn))
+    return make_conninfo(dsn, **{name: defaults[name] for name in defaults.keys() - conninfo_to_dict(dsn).keys()})
 
 
 def _dsn_of(connection: Any) -> str:

@@ -126,10 +126,10 @@ def test_a_direction_is_measured_the_rules_way_round_even_across_the_antimeridia
     client.define_rule("E4", E4)
     later, earlier = emit(client, "E2", 1, 179.99, 0), emit(client, "E3", 0, -179.99, 0.02)
     drain(dsn)
-    (leg,) = client.browse.match(1).legs
+    (distance,) = client.browse.match(1).distances
     measure = (
         "SELECT ST_Distance(a, b), degrees(ST_Azimuth(a, b)) FROM CAST(%s AS geography) a, CAST(%s AS geography) b"
     )
     expected = db.execute(measure, ["POINT(179.99 0)", "POINT(-179.99 0.02)"]).fetchone()
-    assert (leg.start, leg.end, leg.direction) == (later, earlier, "NE")
-    assert (leg.metres, leg.bearing) == pytest.approx(expected)
+    assert (distance.start, distance.end, distance.direction) == (later, earlier, "NE")
+    assert (distance.metres, distance.bearing) == pytest.approx(expected)

@@ -120,8 +120,8 @@ def test_one_ship_is_found_and_its_story_told_on_a_phone(page, serve, client, ds
     silence = page.locator(".lane", has_text="silent").locator(".mark")
     assert 0.6 < silence.bounding_box()["width"] / page.locator(".plot").bounding_box()["width"] < 0.8  # 30 of 41 min
     silence.click()
-    expect(page.locator("#grounds")).to_contain_text("WITHIN 30 min")
-    expect(page.locator("#grounds .notice")).to_have_text(
+    expect(page.locator("#reasons")).to_contain_text("WITHIN 30 min")
+    expect(page.locator("#reasons .notice")).to_have_text(
         "No PING with ship 42 came between 2024-05-01 12:11:00 and 2024-05-01 12:41:00: 30 min."
     )
 

@@ -9,16 +9,16 @@ import { callRow } from "../calls.js";
 import { episodeMap, isDrawn, openRows } from "../episodes.js";
 import { eventRow, linked } from "../events.js";
 import { colour, count, distance, lasted, time } from "../format.js";
-import { reasons, suspects } from "../grounds.js";
+import { reasons, suspects } from "../reasons.js";
 import { frameForNow, zonesLayer } from "../layers.js";
 import { reviewForm } from "../review.js";
 
-const LABELLED_LEGS = 6;
+const LABELLED_DISTANCES = 6;
 
 const measure = ({ metres, bearing, direction }) => distance(metres) + (direction ? ` · ${direction} ${Math.round(bearing)}°` : "");
 
 /** Returns the bounds to show. */
-function draw(map, group, { match, events, legs, zones }) {
+function draw(map, group, { match, events, distances, zones }) {
   const tint = colour(match.rule);
   const located = events.filter(({ geom }) => geom);
   // A match across the antimeridian is drawn on its first event's side.
@@ -28,12 +28,12 @@ function draw(map, group, { match, events, legs, zones }) {
 
   for (const { geom } of zones) shape(map, geom, { ...ZONE_STYLE, weight: 2, opacity: 1, fillOpacity: 0.15, interactive: false }, side).addTo(group);
   // The straight line between an episode's first and latest events is not the way that it went.
-  const own = match.geom && (isDrawn(match.geom) || match.phase) && shape(map, match.geom, { color: tint, weight: 3 }, side).addTo(group);
-  for (const leg of match.phase ? [] : legs) {
-    const line = L.polyline(leg.line.map((point) => placed(map, point, side)), { color: tint, weight: 2, dashArray: "6 6" }).addTo(group);
+  const outline = match.geom && (isDrawn(match.geom) || match.phase) && shape(map, match.geom, { color: tint, weight: 3 }, side).addTo(group);
+  for (const pair of match.phase ? [] : distances) {
+    const line = L.polyline(pair.line.map((point) => placed(map, point, side)), { color: tint, weight: 2, dashArray: "6 6" }).addTo(group);
     const middle = line.getBounds().getCenter();
-    const arrow = mark(middle, h("i", { hidden: !leg.direction, style: { rotate: `${leg.bearing}deg`, background: tint } }), 14);
-    arrow.bindTooltip(label(measure(leg)), { permanent: legs.length <= LABELLED_LEGS, direction: "top", offset: [0, -12] });
+    const arrow = mark(middle, h("i", { hidden: !pair.direction, style: { rotate: `${pair.bearing}deg`, background: tint } }), 14);
+    arrow.bindTooltip(label(measure(pair)), { permanent: distances.length <= LABELLED_DISTANCES, direction: "top", offset: [0, -12] });
   }
   for (const event of located) {
     if (event.geom.type !== "Point") shape(map, event.geom, { color: tint, weight: 2 }, side).addTo(group);
@@ -41,7 +41,7 @@ function draw(map, group, { match, events, legs, zones }) {
     mark(centre(event), number, 22).bindTooltip(label(`${event.type} at ${time(event.occurred_at)}`));
   }
   const spread = L.latLngBounds(located.map(centre));
-  return legs.some(({ metres }) => metres > 0) && !zones.length && !own ? spread.pad(0.3) : group.getBounds();
+  return distances.some(({ metres }) => metres > 0) && !zones.length && !outline ? spread.pad(0.3) : group.getBounds();
 }
 
 /** The reports of the match's episode, and its row if it is still open. */
@@ -53,20 +53,20 @@ function episodeEntries(parent, id, spans) {
   return spans.some((span) => span.id !== id) && [h("h2", {}, "Its episode"), spans.filter((span) => span.id).map(report), openRows(parent, spans.filter((span) => !span.id))];
 }
 
-function eventEntries({ match, events, parts, legs }) {
+function eventEntries({ match, events, parts, distances }) {
   const numberOf = (id) => events.findIndex((event) => event.id === id) + 1;
   const entry = (event) => {
-    const own = parts.filter(({ event_id }) => event_id === event.id);
-    const names = own.map(({ variable }) => variable).filter(Boolean);
+    const roles = parts.filter(({ event_id }) => event_id === event.id);
+    const names = roles.map(({ variable }) => variable).filter(Boolean);
     const facts = [
-      ...own.filter(({ zone }) => zone).map(({ zone }) => `Zone: ${zone}`),
-      ...legs.filter(({ end }) => end === event.id).map((leg) => `From ${numberOf(leg.start)}: ${measure(leg)}`),
+      ...roles.filter(({ zone }) => zone).map(({ zone }) => `Zone: ${zone}`),
+      ...distances.filter(({ end }) => end === event.id).map((pair) => `From ${numberOf(pair.start)}: ${measure(pair)}`),
     ];
     return eventRow(event, `${numberOf(event.id)}. ${event.type} ${names.join(", ")}`, facts.map((fact) => quiet(fact)));
   };
   const missing = new Set(match.event_ids).size - events.length;
   const few = match.phase && quiet("An episode lists only the events of its first match, of its latest, and the one that ended it.");
-  return [h("h2", {}, "Events"), few, h("div.rows", { id: "events" }, events.map(entry)), missing > 0 && quiet(`${count(missing)} more are not shown.`)];
+  return [h("h2", {}, "Events"), few, h("div.rows", { id: "events" }, events.map(entry)), missing > 0 && quiet(`${count(missing)} more are not shroles.`)];
 }
 
 export default function match(page, written = "") {
@@ -74,12 +74,12 @@ export default function match(page, written = "") {
   if (!/^\d{1,15}$/.test(written)) return page.refuse("No such match", `A match is known by its number, and "${written}" is not one.`);
   const id = Number(written);
   document.title = `Match ${id} · cepdb`;
-  const [head, cause, grounds, events, calls] = [h("div"), h("div", { id: "cause" }), h("div", { id: "grounds" }), h("div"), h("div", { id: "calls" })];
+  const [head, cause, explanation, events, calls] = [h("div"), h("div", { id: "cause" }), h("div", { id: "reasons" }), h("div"), h("div", { id: "calls" })];
   const review = reviewForm(id, () => refresh());
   review.element.hidden = true;
   const episode = h("div", { id: "episode" });
   const [drawn, drawOpen] = [L.featureGroup().addTo(page.layer), episodeMap(page)];
-  fill(panel, head, cause, review.element, episode, grounds, events, calls);
+  fill(panel, head, cause, review.element, episode, explanation, events, calls);
   zonesLayer(page);
   let shown;
 
@@ -112,7 +112,7 @@ export default function match(page, written = "") {
     }
     const isNews = shown?.match.retracted_at !== retracted_at;
     shown = detail;
-    if (isNews) refreshGrounds(), refreshEpisode();
+    if (isNews) refreshReasons(), refreshEpisode();
   }
 
   function showEpisode(spans) {
@@ -120,11 +120,11 @@ export default function match(page, written = "") {
     drawOpen(spans.filter(({ phase }) => phase === "open"));
   }
 
-  function showGrounds(answer) {
-    fill(grounds, reasons(shown, answer));
+  function showReasons(answer) {
+    fill(explanation, reasons(shown, answer));
     fill(cause, answer.suspects && suspects(answer.suspects));
   }
   const refresh = watch("match", () => ({ id }), show, { signal, every: 3000, failed: whenRefused((why) => page.refuse("No such match", why)) });
   const refreshEpisode = watch("episode", () => shown?.match.phase && { id }, showEpisode, { signal, every: 3000 });
-  const refreshGrounds = watch("grounds", () => shown && { id }, showGrounds, { signal, every: 60000, failed: explainIn(grounds) });
+  const refreshReasons = watch("reasons", () => shown && { id }, showReasons, { signal, every: 60000, failed: explainIn(explanation) });
 }

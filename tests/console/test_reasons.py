@@ -40,8 +40,8 @@ def test_the_stretch_in_which_nothing_came_is_told_as_far_as_it_is_known(serve, 
     url = serve(dsn)
 
     def told(rule):
-        stretches = ask(url, "grounds", id=client.composite_events(rule)[0].id)["stretches"]
-        return [(each["is_any"], minute(each["start"]), minute(each["end"])) for each in stretches]
+        absences = ask(url, "match", id=client.composite_events(rule)[0].id)["absences"]
+        return [(each["is_any"], minute(each["start"]), minute(each["end"])) for each in absences]
 
     assert {pattern: told(f"r{number}") for number, pattern in enumerate(STRETCHES)} == STRETCHES
 
@@ -64,7 +64,7 @@ def test_a_retraction_lists_the_late_events_of_its_key_and_says_if_they_lie_insi
     drain(dsn)
     url = serve(reader)
     told = {
-        rule: ask(url, "grounds", id=n)["suspects"] for n, rule in db.execute("SELECT id, rule FROM cepdb.retractions")
+        rule: ask(url, "reasons", id=n)["suspects"] for n, rule in db.execute("SELECT id, rule FROM cepdb.retractions")
     }
     assert {rule: ([event["id"] for event in it["events"]], it["inside"]) for rule, it in told.items()} == {
         "entered": ([inside_before], False),

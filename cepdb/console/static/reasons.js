@@ -12,12 +12,12 @@ function absence({ types, is_any, start, end }, key) {
   return h("p.notice", {}, `${what} ${stretch}`, length, ".");
 }
 
-export function reasons({ match, source }, { key, stretches }) {
+export function reasons({ match, source, absences }, { key }) {
   const action = (text, ...parts) => h("a.button", { href: linkAbout(key, ...parts) }, text);
   return [
     h("h2", {}, match.retracted_at ? "The rule that found it" : "Why it is a match"),
     h("pre.source", {}, source.trim()),
-    stretches.map((stretch) => absence(stretch, key)),
+    absences.map((each) => absence(each, key)),
     key.length > 0 && buttons(action(`Story of ${summary(key)}`, "story"), action("Step by step", "why", match.rule)),
   ];
 }
