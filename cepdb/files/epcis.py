@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 from typing import Any
-from xml.etree.ElementTree import Element
 
 from cepdb.files import xmltext
 from cepdb.files.cells import plain
 from cepdb.files.source import Origin, Record, Source
+from cepdb.files.xmltext import Element
 
 _KINDS = ("ObjectEvent", "AggregationEvent", "TransactionEvent", "TransformationEvent", "AssociationEvent")
 _ROLES = {"epcList": None, "childEPCs": "child", "inputEPCList": "input", "outputEPCList": "output"}
@@ -21,9 +21,9 @@ _VALUE_NAMES = ("bizTransaction", "source", "destination")
 def records(source: Source) -> Iterator[Record]:
     """The events of a document in XML."""
     found = False
-    for line, _, element in xmltext.elements(source, _KINDS):
+    for element in xmltext.elements(source, _KINDS):
         found = True
-        yield from events(source, line, {"type": element.tag, **_members(element)})
+        yield from events(source, element.sourceline, {"type": element.tag, **_members(element)})
     if not found:
         raise source.error(None, "it holds no EPCIS event, and other XML is read only as .gpx, .kml or .gml")
 
@@ -49,14 +49,14 @@ def events(origin: Origin, line: int, event: Any) -> Iterator[Record]:
         if type(epcs := event.get(name) or []) is not list:
             raise origin.error(line, f'"{name}" must be a list')
         listed += [{"epc": epc, "role": role} if role else {"epc": epc} for epc in epcs]
-    for own in listed or [{}]:
-        record = own | attrs
+    for epc in listed or [{}]:
+        record = epc | attrs
         yield line, tuple(record), record, None
 
 
 def _members(element: Element) -> dict[str, Any]:
     """What the JSON form of an element holds."""
-    members: dict[str, Any] = {name: _typed(name, text) for name, text in element.items() if "xmlns" not in name}
+    members: dict[str, Any] = {_prefixed(element, name): _typed(name, text) for name, text in element.items()}
     for child in element:
         if child.tag in ("extension", "baseExtension"):  # Where EPCIS 1 keeps its later fields.
             members |= _members(child)
@@ -65,6 +65,14 @@ def _members(element: Element) -> dict[str, Any]:
         else:
             members[child.tag] = _value(child)
     return members
+
+
+def _prefixed(element: Element, name: str) -> str:
+    """An attribute's name as it is written, where lxml has `{namespace}name`."""
+    if not name.startswith("{"):
+        return name
+    namespace, local = name[1:].split("}")
+    return next((f"{p}:{local}" for p, uri in element.nsmap.items() if p and uri == namespace), f"xml:{local}")
 
 
 def _value(element: Element) -> Any:

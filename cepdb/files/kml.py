@@ -4,22 +4,24 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import IO, Any
-from xml.etree.ElementTree import Element
 
 from cepdb.files import xmltext
 from cepdb.files.cells import plain
 from cepdb.files.source import Record, Source
+from cepdb.files.xmltext import Element
 
 
 def records(source: Source) -> Iterator[Record]:
     """Each point of each track, with the values that the track lists for it. Nothing if there is no track."""
-    opened = partial(_unzipped, source) if source.suffix == ".kmz" else None
+    document = _unzipped(source) if source.suffix == ".kmz" else None
     tracks = others = 0
-    for line, _, placemark in xmltext.elements(source, ("Placemark",), opened):
-        segments = list(placemark.iter("Track"))
-        tracks, others = tracks + bool(segments), others + (not segments)
+    for placemark in xmltext.elements(source, ("Placemark",), part=document):
+        line, segments = placemark.sourceline, list(placemark.iter("Track"))
+        if not segments:
+            others += 1
+            continue
+        tracks += 1
         name = xmltext.text(placemark.find("name")) or f"{source.stem} {tracks}"
         shared = _values(placemark)
         for number, segment in enumerate(segments, 1):

@@ -72,6 +72,20 @@ def test_gpx_gives_track_points_and_no_waypoints(read, version):
     assert event.attrs == {"track": "Run", "segment": 1, "lon": 1, "lat": 2, "ele": 5.5, "time": T}
 
 
+UNDECLARED = POINT.replace("</trkpt>", "<extensions><watch:hr>90</watch:hr></extensions></trkpt>")
+
+
+def test_gpx_may_use_a_prefix_that_it_never_declares(read):
+    assert [event.attrs["hr"] for event in read("a.gpx", gpx(UNDECLARED * 2000))] == [90] * 2000
+
+
+def test_xml_reads_no_other_file(read, tmp_path):
+    (tmp_path / "outside.dtd").write_text('<!ENTITY word "outside">')
+    point = POINT.replace("</trkpt>", "<desc>from &word;</desc></trkpt>")
+    [event] = read("a.gpx", f'<!DOCTYPE gpx SYSTEM "{tmp_path / "outside.dtd"}">' + gpx(point))
+    assert event.attrs["desc"] == "from"
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -85,7 +99,13 @@ def test_gpx_gives_track_points_and_no_waypoints(read, version):
         ("a.geojson", collection([feature()]).replace("30", "30 40"), "line 11: invalid JSON"),
         ("a.jsonld", '{"type": "EPCISDocument"}', "EPCIS"),
         ("a.gpx", gpx('<trkpt lat="2" lon="1"/>'), "nothing in it has a time. See line 3"),
-        ("a.gpx", gpx(POINT + "</wrong>"), "line 4: invalid XML: mismatched tag"),
+        ("a.gpx", gpx(POINT + "</wrong>"), "line 4: invalid XML: .*mismatch"),
+        ("a.gpx", gpx(UNDECLARED * 2000)[:-9], "line 2003: invalid XML"),
+        ("a.gpx", gpx("<a>&nbsp;</a>" + POINT * 2000), "line 3: invalid XML: .*nbsp"),
+        ("a.gpx", gpx("<a>" * 300 + "</a>" * 300), "line 3: the XML is nested too deeply"),
+        ("a.gpx", gpx("<a:1/>"), "line 3: invalid XML"),
+        ("a.gpx", gpx("<a>é</a>").encode("latin-1"), "line 3: .*--encoding"),
+        ("a.gpx", '<!DOCTYPE gpx [<!ENTITY a SYSTEM "a.gpx">]>' + gpx(POINT), "entities"),
         ("a.gpx", '<!DOCTYPE gpx [<!ENTITY a "b">]>' + gpx(POINT), "entities"),
         ("a.gpx", gpx(""), "no track points"),
         ("a.gpkg", "not a database", r"a\.gpkg"),
