@@ -14,7 +14,6 @@ from cepdb.cdl.scanner import END, Lexeme, scan, skip_blank
 from cepdb.cdl.syntax import Statement
 from cepdb.cdl.syntax_errors import unexpected
 from cepdb.cdl.transformer import ToSyntax
-from cepdb.cdl.vocabulary import ADDED_KEYWORDS
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -25,7 +24,7 @@ def parse(text: str) -> Iterator[tuple[Statement, str]]:
         raise CdlError(f"the character U+{ord(bad[0]):04X} cannot be in a rule", bad.start(), "save the text as UTF-8")
     start = skip_blank(text, 0)
     while start < len(text):
-        statement, end = _parse_either_way(text, start)
+        statement, end = _parse_rule(text, start)
         yield statement, text[start:end]
         start = skip_blank(text, end)
         if text.startswith(";", start):
@@ -67,15 +66,7 @@ def _grammar() -> _Grammar:
     return _Grammar()
 
 
-def _parse_either_way(text: str, start: int) -> tuple[Statement, int]:
-    """A rule in which a newer keyword can be a name must keep the meaning that it had before there was one."""
-    try:
-        return _parse_rule(text, start, names=ADDED_KEYWORDS)
-    except CdlError:
-        return _parse_rule(text, start, names=frozenset())
-
-
-def _parse_rule(text: str, start: int, names: frozenset[str]) -> tuple[Statement, int]:
+def _parse_rule(text: str, start: int) -> tuple[Statement, int]:
     grammar = _grammar()
     parser = grammar.lark.parse_interactive()
     previous = Lexeme("", None, start, start)
@@ -83,9 +74,8 @@ def _parse_rule(text: str, start: int, names: frozenset[str]) -> tuple[Statement
     open_cases = 0
     while True:
         wanted = grammar.wanted(parser)
-        choices = wanted - names if "NAME" in wanted else wanted
-        if open_cases and "END" in wanted:  # Or `END = 1` would start the next rule.
-            choices -= {END}
+        # Inside a CASE, `END = 1` must not start the next rule.
+        choices = wanted - {END} if open_cases and "END" in wanted else wanted
         lexeme = scan(text, skip_blank(text, previous.end), choices, after_dot=previous.kind == ".")
         try:
             statement = parser.feed_token(grammar.token(lexeme))

@@ -58,6 +58,8 @@ def _known_slip(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], br
     written = text[found.start : found.end].upper()
     if found.kind == ")" and not in_brackets:
         return "no bracket is open here"
+    if found.kind == "NAME" and written in _CLAUSES and text.startswith(".", found.end):
+        return f"bracket an event whose variable is spelled like a clause: (PING {found.value.text})"
     if previous.kind == "UNTIL":
         return "UNTIL takes an event in brackets, as in UNTIL (PING q IF q.speed > 1)"
     if previous.kind == "EXISTS" or (previous.kind == "(" and "ZONE" in wanted and "NAME" not in wanted):

@@ -23,8 +23,6 @@ OF_AN_EPISODE = frozenset({"DURATION", "PERIOD", "PATH", "POINTS"})
 CALENDAR = ("MINUTE", "HOUR", "DAY", "WEEKDAY", "MONTH", "DATE")
 SHAPES = frozenset({"zone", "any", "ZONE", "GEOMETRY", "BUFFER", "CENTROID", "PATH", "POINTS"})
 """The operations that give a shape, besides those that give an event."""
-ADDED_KEYWORDS = frozenset({"SHAPE", "EPISODE", "REPORT", "FOR", "CASE", "WHEN", "EXISTS"})
-"""Those that may stand where rules could have a name before there was such a keyword."""
 
 Kind = Literal["value", "event", "shape", "event or value", "wkt", "name"]
 

@@ -61,6 +61,9 @@ BEGIN
             RAISE 'cepdb was installed here as an extension, and must be upgraded as one'
                 USING HINT = 'Write its files with cepdb install --extension, then run: ALTER EXTENSION cepdb UPDATE;';
         END IF;
+        IF installed.revision BETWEEN '0004' AND '0008' THEN
+{{check_rules}}
+        END IF;
     ELSE
         IF {{as_extension}} OR NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'cepdb') THEN
             CREATE SCHEMA cepdb;

@@ -38,6 +38,7 @@ def render(*, as_extension: bool) -> str:
         "revisions": ", ".join(f"'{revision}'" for revision in rendered),
         "release": sources.release(),
         "digest": sources.digest(),
+        "check_rules": sources.template("check_rules"),
         "upgrades": ",\n".join(map(_quoted, rendered.values())),
         "definitions": ",\n".join(map(_quoted, sources.definitions())),
     }
