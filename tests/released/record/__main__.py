@@ -11,6 +11,7 @@ from tests.released.surface import READERS, manual
 from tests.servers import running_cluster, scratch_database
 
 _OLDEST_POSTGRESQL = "15"
+_NOT_THE_MANUAL = {"internals.md", "CHANGELOG.md"}
 
 
 def main():
@@ -51,7 +52,7 @@ def _files(cluster):
         "kept.json.gz": kept,
         "nets.json.gz": corpus.nets(),
         "surface.json": surface,
-        "manual.json.gz": manual.words(page.read_text("utf-8") for page in PAGES if page.name != "internals.md"),
+        "manual.json.gz": manual.words(page.read_text("utf-8") for page in PAGES if page.name not in _NOT_THE_MANUAL),
     }
 
 
