@@ -53,6 +53,9 @@ BEGIN
                 installed.release, installed.revision, '{{release}}', revisions[cardinality(revisions)]
                 USING HINT = 'Upgrade the cepdb package.';
         END IF;
+        IF installed.revision BETWEEN '0004' AND '0008' THEN
+{{check_rules}}
+        END IF;
         IF (applied, installed.release, installed.digest) = (cardinality(revisions), '{{release}}', '{{digest}}') THEN
             PERFORM set_config('search_path', callers_path, true);
             RETURN;
@@ -60,9 +63,6 @@ BEGIN
         IF NOT {{as_extension}} AND EXISTS (SELECT FROM pg_extension WHERE extname = 'cepdb') THEN
             RAISE 'cepdb was installed here as an extension, and must be upgraded as one'
                 USING HINT = 'Write its files with cepdb install --extension, then run: ALTER EXTENSION cepdb UPDATE;';
-        END IF;
-        IF installed.revision BETWEEN '0004' AND '0008' THEN
-{{check_rules}}
         END IF;
     ELSE
         IF {{as_extension}} OR NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'cepdb') THEN
