@@ -8,11 +8,10 @@ if TYPE_CHECKING:
     from cepdb.client import AsyncClient, Client, connect, connect_async, install
     from cepdb.errors import CepdbError
     from cepdb.explanation import Explanation
-    from cepdb.history.backtest import BacktestMatch
     from cepdb.history.why import WhyStep
-    from cepdb.offline.detecting import Match, detect
-    from cepdb.offline.feed import Event
-    from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, SetAside, Status
+    from cepdb.offline.python import detect
+    from cepdb.store.public.records import Change, CompositeEvent, Episode, Event, Match, RuleStatus, SetAside, Status
+    from cepdb.store.public.records import Match as BacktestMatch
 
 __all__ = [
     "AsyncClient",
@@ -39,23 +38,23 @@ __all__ = [
 # Loaded on first use, because every command and every `import cepdb.x` runs this file.
 _HOMES = {
     "AsyncClient": "cepdb.client",
-    "BacktestMatch": "cepdb.history.backtest",
+    "BacktestMatch": "cepdb.store.public.records",
     "CdlError": "cepdb.cdl",
     "CepdbError": "cepdb.errors",
     "Change": "cepdb.store.public.records",
     "Client": "cepdb.client",
     "CompositeEvent": "cepdb.store.public.records",
     "Episode": "cepdb.store.public.records",
-    "Event": "cepdb.offline.feed",
+    "Event": "cepdb.store.public.records",
     "Explanation": "cepdb.explanation",
-    "Match": "cepdb.offline.detecting",
+    "Match": "cepdb.store.public.records",
     "RuleStatus": "cepdb.store.public.records",
     "SetAside": "cepdb.store.public.records",
     "Status": "cepdb.store.public.records",
     "WhyStep": "cepdb.history.why",
     "connect": "cepdb.client",
     "connect_async": "cepdb.client",
-    "detect": "cepdb.offline.detecting",
+    "detect": "cepdb.offline.python",
     "install": "cepdb.client",
 }
 
@@ -66,7 +65,7 @@ if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt 
             return import_module("cepdb.models")
         if name not in _HOMES:
             raise AttributeError(f"module 'cepdb' has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+        value = globals()[name] = getattr(import_module(_HOMES[name]), "Match" if name == "BacktestMatch" else name)
         return value
 
 

@@ -12,7 +12,8 @@ from tests.servers import create_database, reachable_directory, running_cluster,
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "database: runs on the server that CEPDB_TEST_PG_BIN chooses")
-    # Random rules often name what their random feed lacks.
+    # Random rules often name what their random feed lacks, have no window, meet equal times and leave things open.
+    config.addinivalue_line("filterwarnings", "ignore::UserWarning:tests.reference.runs")
     config.addinivalue_line("filterwarnings", "ignore:events. rule .* (uses|compares) the:UserWarning")
     config.addinivalue_line("markers", "slow: takes over ten seconds; `-m 'not slow'` leaves these out")
 

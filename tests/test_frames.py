@@ -100,7 +100,8 @@ def test_a_result_keeps_long_ids_exact_and_gathers_its_points():
 def test_columns_can_be_named():
     events = frame(kind=["A", "B", "A"], other=NOON).rename(columns={"lon": "x", "lat": "y"})
     options = {"type_column": "kind", "time_column": "other", "lon_column": "x", "lat_column": "y"}
-    [match] = cepdb.detect("EVENT ORDER(A a, B b)", events, **options)
+    with pytest.warns(UserWarning, match="equal times"):
+        [match] = cepdb.detect("EVENT ORDER(A a, B b) WITHIN 1 h RETURN a.x AS x", events, **options)
     assert (match.ended_at, match.geom) == (NOON, shapely.MultiPoint([(4.15, 52.05), (4.0, 52.05)]))
 
 

@@ -14,7 +14,7 @@ MAY_IMPORT = {
     "engine": {"cdl", "net", "space", "errors"},
     "net": {"cdl", "errors"},
     "store": {"net", "engine", "space", "errors"},
-    "worker": {"cdl", "net", "engine", "space", "store", "errors"},
+    "worker": {"cdl", "net", "engine", "space", "store", "warnings", "errors"},
 }
 ENGINE = ["model", "expressions", "state", "past", "operator", "operators", "run", "repair"]
 """Each imports only those before it."""

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import click
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from cepdb.cdl.show import printable
 from cepdb.files import EventFile, ReadOptions, read_zones
@@ -122,11 +122,7 @@ def say(message: str) -> None:
 
 
 def store_files(
-    connection: loading.Connection,
-    files: Sequence[Path],
-    zones: Sequence[Path],
-    options: ReadOptions,
-    default_type: str | None = None,
+    connection: loading.Connection, files: Sequence[Path], zones: Sequence[Path], options: ReadOptions
 ) -> list[str]:
     """Store the zones and then the events, all or none. Returns what the user should know about the files."""
     notes: list[str] = []
@@ -139,17 +135,17 @@ def store_files(
             loading.define_zones(connection, read_zones(zones, options, notes))
             progress.remove_task(task)
         for path in files:
-            file = EventFile(path, options, default_type)
-            task = progress.add_task(f"Reading {printable(path.name)}", total=file.source.size)
-            loading.copy_events(connection, _with_progress(file, progress, task))
-            progress.remove_task(task)
+            file = EventFile(path, options)
+            loading.copy_events(connection, with_progress(file, progress))
             notes += file.notes
     return notes
 
 
-def _with_progress(file: EventFile, progress: Progress, task: TaskID) -> Iterator[Event]:
+def with_progress(file: EventFile, progress: Progress) -> Iterator[Event]:
+    task = progress.add_task(f"Reading {printable(file.source.path.name)}", total=file.source.size)
     events = iter(file)
     while batch := list(islice(events, _EVENTS_BETWEEN_UPDATES)):
         yield from batch
         if file.source.position:
             progress.update(task, completed=file.source.position)
+    progress.remove_task(task)

@@ -1,19 +1,21 @@
 """Where a command puts its matches, and in which format."""
 
 import io
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from tempfile import TemporaryFile
+from typing import Any, TextIO, TypeVar
 
 import click
 from click.core import ParameterSource
 
 from cepdb.report import parquet
 from cepdb.report.formats import WRITERS
-from cepdb.store.public.results import Match
+from cepdb.store.public.records import Match
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -66,18 +68,29 @@ class Output:
                 raise click.UsageError("Parquet is not text. Name a file with --output.")
         return cls(name, path)
 
-    def write(self, matches: Iterable[Match], attributes: Sequence[str], plane: bool, episodes: bool) -> None:
+    def write(
+        self, matches: Iterable[Match], attributes: Sequence[str], plane: bool, episodes: bool, held: bool = False
+    ) -> None:
+        """If the output is `held`, none of it is written until the last match has come, and so none after a failure."""
         if self.format_name == "parquet":
-            with self.path.open("wb") if self.path else nullcontext(sys.stdout.buffer) as binary:
-                parquet.write(matches, attributes, plane, binary, episodes)
-        elif self.path:
-            with self.path.open("w", encoding="utf-8", newline="") as text:
+            parquet.write(matches, attributes, plane, self.path or sys.stdout.buffer, episodes)
+        elif held:
+            with TemporaryFile("w+", encoding="utf-8", newline="") as text:
                 WRITERS[self.format_name](matches, attributes, text, episodes)
+                text.seek(0)
+                with self._opened() as out:
+                    shutil.copyfileobj(text, out)
         else:
-            if isinstance(sys.stdout, io.TextIOWrapper):
-                if self.format_name == "table":
-                    sys.stdout.reconfigure(errors="backslashreplace")
-                else:  # Data is the same bytes in every locale.
-                    sys.stdout.reconfigure(encoding="utf-8", newline="")
-            WRITERS[self.format_name](matches, attributes, sys.stdout, episodes)
+            with self._opened() as out:
+                WRITERS[self.format_name](matches, attributes, out, episodes)
         sys.stdout.flush()
+
+    def _opened(self) -> AbstractContextManager[TextIO]:
+        if self.path:
+            return self.path.open("w", encoding="utf-8", newline="")
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            if self.format_name == "table":
+                sys.stdout.reconfigure(errors="backslashreplace")
+            else:  # Data is the same bytes in every locale.
+                sys.stdout.reconfigure(encoding="utf-8", newline="")
+        return nullcontext(sys.stdout)

@@ -15,11 +15,12 @@ from cepdb.cli._period import period_options
 from cepdb.cli._rules import written_rules
 from cepdb.history import backtest as history
 from cepdb.history.rulebook import Rulebook
-from cepdb.report import lacking
 from cepdb.report.attributes import has_episodes, of_rules
 from cepdb.store.install import schema
 from cepdb.store.link import PsycopgLink
 from cepdb.store.public import api, past, results
+from cepdb.store.public.records import Match
+from cepdb.warnings import unfinished
 
 
 @click.command()
@@ -54,7 +55,7 @@ def backtest(
     counts = Counter({rule.name: 0 for rule in rules if not rule.hidden})
     unended: Counter[str] = Counter()
 
-    def counted(matches: Iterable[results.Match]) -> Iterator[results.Match]:
+    def counted(matches: Iterable[Match]) -> Iterator[Match]:
         for match in matches:
             (unended if match.phase == "open" else counts)[match.rule] += 1
             if open_episodes or match.phase != "open":
@@ -64,5 +65,5 @@ def backtest(
         output.write(counted(matches), of_rules(rules), plane, has_episodes(rules))
     for name, count in counts.items():
         say(f"{name}: {count:,} match" + "es" * (count != 1))
-    for sentence in lacking.unended(rules, unended, "--to", "" if open_episodes else "--open-episodes"):
+    for sentence in unfinished.open_episodes(rules, unended, "--to", None if open_episodes else "--open-episodes"):
         say(sentence)

@@ -1,9 +1,12 @@
 """`cepdb demo`."""
 
+import signal
+import sys
 import threading
 import webbrowser
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from string import Formatter
 from typing import Any
@@ -11,18 +14,26 @@ from typing import Any
 import click
 
 from cepdb import demo as harbour
+from cepdb.cdl import Rule
 from cepdb.cli._console import console_options, serve
 from cepdb.cli._desktop import has_desktop
-from cepdb.cli._files import say
-from cepdb.cli._job import run_job, scratch_dsn_option
+from cepdb.cli._dsn import resolve
+from cepdb.cli._files import say, store_files
 from cepdb.cli._output import check_folder
-from cepdb.files import ReadOptions
+from cepdb.files import EventFile, ReadOptions, read_zones
+from cepdb.offline.spool import spooling
+from cepdb.report import page
 from cepdb.report.formats import short_time
+from cepdb.report.scene import Scene
 from cepdb.rulefile import read_rules
+from cepdb.space import space_for
+from cepdb.store.install import schema
 from cepdb.store.link import PsycopgLink
-from cepdb.store.public import results
-from cepdb.worker import Worker
+from cepdb.store.public import loading, results
+from cepdb.store.public.records import Match
+from cepdb.worker import Worker, drain
 
+_OPTIONS = ReadOptions(type="PING")
 _EXAMPLES = 3
 _SENTENCES = {
     "close_pass": "{ship} and {other}, {metres:.0f} m apart",
@@ -44,7 +55,11 @@ _SENTENCES = {
     callback=check_folder,
     help="Where to write the map.",
 )
-@scratch_dsn_option
+@click.option(
+    "--dsn",
+    metavar="DSN",
+    help="A server with PostGIS on which to create the scratch database. Default: the embedded server.",
+)
 @click.option("--ui", is_flag=True, help="Open the console on the demo instead, with the options below.")
 @console_options
 def demo(map_path: Path, dsn: str | None, ui: bool, **console: Any) -> None:
@@ -53,21 +68,24 @@ def demo(map_path: Path, dsn: str | None, ui: bool, **console: Any) -> None:
     The work is done in a scratch database, which is dropped afterwards.
     """
     rules = read_rules(harbour.RULES)
-    with run_job(dsn, rules, [harbour.POSITIONS], [harbour.ANCHORAGES], ReadOptions(type="PING")) as run:
+    with _detected(dsn, rules) as connection:
         if ui:
-            _explore(PsycopgLink(run.connection).dsn(), console)
+            _explore(PsycopgLink(connection).dsn(), console)
             return
-        matches = list(results.matches(run.connection))
-        zones = len(results.zone_names(run.connection))
-        click.echo(f"{harbour.TITLE}: {run.stored.events:,} ship positions, {zones} anchorages, {len(rules)} rules")
-        unended = results.open_episode_counts(run.connection)
-        for rule in rules:
-            found = [match for match in matches if match.rule == rule.name and match.phase != "start"]
-            counted = f"episodes ended, {unended.get(rule.name, 0)} still open" if rule.episode else "matches"
-            click.secho(f"\n{rule.name}: {len(found)} {counted}", bold=True)
-            for line in _examples(found) if rule.name in _SENTENCES else _by_anchorage(found):
-                click.echo(f"  {line}")
-        run.write_map(map_path, harbour.TITLE, harbour.CREDIT)
+        matches, unended = list(results.matches(connection)), results.open_episode_counts(connection)
+    zones, scene = [zone.shaped() for zone in read_zones([harbour.ANCHORAGES], _OPTIONS, [])], Scene(rules, plane=False)
+    for match in matches:
+        scene.add(match)
+    with spooling(space_for(plane=False)) as tracks:
+        tracks.add(positions := EventFile(harbour.POSITIONS, _OPTIONS))
+        page.write(map_path, scene.build(tracks, zones), harbour.TITLE, harbour.CREDIT)
+    click.echo(f"{harbour.TITLE}: {positions.count:,} ship positions, {len(zones)} anchorages, {len(rules)} rules")
+    for rule in rules:
+        found = [match for match in matches if match.rule == rule.name and match.phase != "start"]
+        counted = f"episodes ended, {unended.get(rule.name, 0)} still open" if rule.episode else "matches"
+        click.secho(f"\n{rule.name}: {len(found)} {counted}", bold=True)
+        for line in _examples(found) if rule.name in _SENTENCES else _by_anchorage(found):
+            click.echo(f"  {line}")
     say("")
     say(f"Map:   {map_path}")
     say(f"Rules: {harbour.RULES}")
@@ -75,6 +93,26 @@ def demo(map_path: Path, dsn: str | None, ui: bool, **console: Any) -> None:
     say("       cepdb detect RULES.cdl YOUR_FILE.csv --zones ZONES.geojson --map map.html")
     if has_desktop() and not console["no_browser"]:
         webbrowser.open(map_path.resolve().as_uri())
+
+
+@contextmanager
+def _detected(dsn: str | None, rules: Sequence[Rule]) -> Iterator[results.Connection]:
+    """A database in which a worker has run the rules over the harbour, and which lasts as long as the block."""
+    # By default these signals end the process on the spot, which would leave the database behind.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:
+            signal.signal(getattr(signal, name), lambda number, frame: sys.exit(128 + number))
+    with loading.scratch_database(resolve(dsn)) as scratch:
+        schema.install(scratch)
+        with results.connect(scratch) as connection:
+            loading.configure(connection, "clock", "events")
+            for rule in rules:
+                loading.define_rule(connection, rule.name, rule.source)
+            store_files(connection, [harbour.POSITIONS], [harbour.ANCHORAGES], _OPTIONS)
+            loading.advance_to_last_event(connection)
+            drain(scratch)
+            results.analyze(connection)
+            yield connection
 
 
 def _explore(dsn: str, console: dict[str, Any]) -> None:
@@ -91,7 +129,7 @@ def _explore(dsn: str, console: dict[str, Any]) -> None:
         working.join()
 
 
-def _by_anchorage(matches: Sequence[results.Match]) -> list[str]:
+def _by_anchorage(matches: Sequence[Match]) -> list[str]:
     ships = defaultdict(list)
     for match in matches:
         ships[match.attrs["anchorage"]].append(match.attrs.get("ship") or "an unnamed ship")
@@ -104,13 +142,13 @@ def _by_anchorage(matches: Sequence[results.Match]) -> list[str]:
     return lines
 
 
-def _examples(matches: Sequence[results.Match]) -> list[str]:
+def _examples(matches: Sequence[Match]) -> list[str]:
     named = [match for match in matches if _is_complete(match)][:_EXAMPLES]
     lines = [f"{short_time(m.ended_at)[11:]}  {_SENTENCES[m.rule].format_map(m.attrs)}" for m in named]
     return lines + [f"and {len(matches) - len(named)} more"] * (len(matches) > len(named))
 
 
-def _is_complete(match: results.Match) -> bool:
+def _is_complete(match: Match) -> bool:
     """Some ships report no name."""
     fields = (field for _, field, _, _ in Formatter().parse(_SENTENCES[match.rule]) if field)
     return all(match.attrs.get(field) is not None for field in fields)

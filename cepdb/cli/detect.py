@@ -1,31 +1,40 @@
 """`cepdb detect`."""
 
-from contextlib import closing
-from datetime import datetime
-from itertools import chain
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cepdb.cli._files import FILE, file_options, say
-from cepdb.cli._job import run_job, scratch_dsn_option
+from cepdb.cdl import Rule, canonical_name
+from cepdb.cli._files import file_options, progress_bar, say, with_progress
 from cepdb.cli._output import Output, check_folder, open_episodes_option, output_options
+from cepdb.engine.model.values import to_micros
 from cepdb.errors import CepdbError
-from cepdb.files import ReadOptions
+from cepdb.files import EventFile, ReadOptions, read_zones
 from cepdb.files.lookups import LookupFile
+from cepdb.files.pipe import Pipe
 from cepdb.files.times import TimeReader
-from cepdb.history.ties import decided_by_row_order
-from cepdb.report import gaps, lacking
+from cepdb.offline.detection import Detection, sole_type
+from cepdb.offline.spool import Spool, spooling
+from cepdb.report import page
 from cepdb.report.attributes import has_episodes, of_rules
-from cepdb.report.formats import short_time
+from cepdb.report.scene import Scene
 from cepdb.rulefile import read_rules
-from cepdb.store.public import results
+from cepdb.space import space_for
+from cepdb.store.public.records import Match
+
+_PIPE = Path("-")
 
 
 @click.command()
 @click.argument("rules_path", metavar="RULES", type=click.Path(exists=True, path_type=Path))
-@click.argument("files", nargs=-1, required=True, type=FILE)
+@click.argument(
+    "files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+)
 @output_options
 @open_episodes_option
 @click.option(
@@ -45,7 +54,7 @@ from cepdb.store.public import results
     help="A file of rows for LOOKUP('NAME', ...), by the column KEY, or else the first. May be repeated.",
 )
 @file_options
-@scratch_dsn_option
+@click.option("--dsn", hidden=True, expose_value=False)
 def detect(
     rules_path: Path,
     files: tuple[Path, ...],
@@ -56,12 +65,11 @@ def detect(
     until: str | None,
     lookups: tuple[str, ...],
     zones: tuple[Path, ...],
-    dsn: str | None,
     **given: Any,
 ) -> None:
     """Run RULES, a .cdl file or a folder of them, over the events in FILES and print the matches.
 
-    The work is done in a scratch database, which is dropped afterwards.
+    It needs no database. With - for a file, JSON Lines or CSV are read from a pipe until it ends.
     """
     options, output = ReadOptions(**given), Output.chosen(format_name, output_path)
     end = None if until is None else _time(until, options)
@@ -71,30 +79,65 @@ def detect(
     for rule in rules:
         for warning in rule.warnings:
             say(f"{rule.name}: warning: {warning}")
-    with run_job(dsn, rules, files, zones, options, end, _lookups(lookups, options)) as run:
-        for note in run.notes:
+    space, tables, notes = space_for(options.plane), _lookups(lookups, options), list[str]()
+    shaped = [zone.shaped() for zone in read_zones(zones, options, notes)]
+    counts, scene = Counter({rule.name: 0 for rule in rules if not rule.hidden}), Scene(rules, options.plane)
+
+    with spooling(space) as feed:
+        run = Detection(rules, feed, shaped, tables, space, end)
+        notes += _read(files, options, sole_type(rules), feed)
+        for note in [*(note for table in tables for note in (table.summary(), *table.origin.notes)), *notes]:
             say(note)
-        attributes = results.match_attributes(run.connection)
-        unended = list(results.open_episodes(run.connection)) if open_episodes else []
-        if unended:
-            attributes = list(dict.fromkeys([*attributes, *of_rules(rules)]))
-        with closing(results.matches(run.connection)) as matches:
-            output.write(chain(matches, unended), attributes, run.plane, has_episodes(rules))
-        for name, count in run.counts().items():
+
+        def matches() -> Iterator[Match]:
+            for match in _matches(run, feed, open_episodes):
+                if match.phase != "open":
+                    counts[match.rule] += 1
+                if map_path:
+                    scene.add(match)
+                yield match
+
+        output.write(matches(), _columns(rules), options.plane, has_episodes(rules), held=True)
+        for name, count in counts.items():
             say(f"{name}: {count:,} match" + "es" * (count != 1))
-        if end and run.stored.last and end < run.stored.last:
-            say(f"warning: events go on past --until, to {short_time(run.stored.last)} UTC, and all were used.")
-        for lack in chain(gaps.missing(run.connection, rules), decided_by_row_order(run.connection, rules)):
-            say(f"warning: {lack}")
-        for deadline in gaps.undecided(run.connection):
-            say(deadline)
-        counts = results.open_episode_counts(run.connection) if has_episodes(rules) else {}
-        for sentence in lacking.unended(rules, counts, "--until", "" if open_episodes else "--open-episodes"):
+        for warning in run.warnings("--until", has_options=True):
+            say(f"warning: {warning}")
+        for sentence in run.left_open("--until", None if open_episodes else "--open-episodes"):
             say(sentence)
         if map_path:
             title = files[0].name + (f" and {len(files) - 1} more" if files[1:] else "")
-            run.write_map(map_path, title, unended=unended)
+            page.write(map_path, scene.build(feed, shaped), title)
             say(f"Map: {map_path}")
+
+
+def _read(paths: Sequence[Path], options: ReadOptions, kind: str | None, feed: Spool) -> list[str]:
+    """Returns what the user should know. Events with no type get `kind`, unless a file is named for that."""
+    if any(canonical_name(path.name.split(".")[0]) == kind for path in paths):
+        kind = None
+    notes = []
+    with progress_bar() as progress:
+        for path in paths:
+            if path == _PIPE:
+                feed.add(events := Pipe(partial(sys.stdin.buffer.read, 2**20), options, say).events(kind))
+            else:
+                feed.add(with_progress(events := EventFile(path, options, kind), progress))
+            notes += events.notes
+    return notes
+
+
+def _matches(run: Detection, feed: Spool, open_episodes: bool) -> Iterator[Match]:
+    with progress_bar() as progress:
+        task = progress.add_task("Detecting", total=feed.counts()[0])
+        for found in run.found(on_progress=partial(progress.advance, task)):
+            yield from run.with_events(found, feed.events)
+    if open_episodes:
+        yield from run.with_events(run.open_episodes(), feed.events)
+
+
+def _columns(rules: Sequence[Rule]) -> list[str]:
+    """The attributes in the order that `cepdb matches` gives them: by rule, and then by name."""
+    by_name = sorted(rules, key=lambda rule: rule.name)
+    return list(dict.fromkeys(name for rule in by_name for name in sorted(of_rules([rule]))))
 
 
 def _lookups(given: tuple[str, ...], options: ReadOptions) -> list[LookupFile]:
@@ -109,8 +152,8 @@ def _lookups(given: tuple[str, ...], options: ReadOptions) -> list[LookupFile]:
     return list(found.values())
 
 
-def _time(text: str, options: ReadOptions) -> datetime:
+def _time(text: str, options: ReadOptions) -> int:
     try:
-        return TimeReader(options, lambda note, topic: say(f"--until: {note}")).read(text)
+        return to_micros(TimeReader(options, lambda note, topic: say(f"--until: {note}")).read(text))
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--until") from None

@@ -16,7 +16,7 @@ from cepdb.store.public import api
 from cepdb.store.public.records import Change, CompositeEvent
 
 if TYPE_CHECKING:
-    from cepdb.offline.feed import Event
+    from cepdb.store.public.records import Event
 
 
 class AsyncClient:

@@ -12,7 +12,6 @@ from shapely.geometry.base import BaseGeometry
 from cepdb.cdl import CdlError, Rule, compile_rule, needs
 from cepdb.client.match_facts import Absence, Distance, MatchFacts
 from cepdb.errors import CepdbError
-from cepdb.history.doubts import warnings_for
 from cepdb.history.rulebook import Rulebook
 from cepdb.space import space_for
 from cepdb.store.link import Link
@@ -21,6 +20,7 @@ from cepdb.store.public import overview_records as rows
 from cepdb.store.public.overview_matches import Edge, Selection
 from cepdb.store.public.overview_records import Cell
 from cepdb.store.public.records import Episode, SetAside
+from cepdb.warnings.database import warnings_for
 
 __all__ = ["Browse", "Cell", "Edge", "Selection"]
 
@@ -56,7 +56,7 @@ class Browse:
 
     def warnings(self, rule: Rule) -> list[str]:
         """Those that it would have if it were defined."""
-        return warnings_for(self._link, rule, Rulebook(self._link))
+        return warnings_for(self._link, rule, Rulebook(self._link).running)
 
     def may_call(self, routine: str) -> bool:
         """The same for one of the SQL functions that change something."""

@@ -14,16 +14,16 @@ from cepdb.client.browse import Browse
 from cepdb.client.explaining import Explaining
 from cepdb.client.follow import Cursor, Following, follow
 from cepdb.errors import CepdbError
-from cepdb.history.doubts import warnings_for
 from cepdb.history.rulebook import Rulebook
 from cepdb.report import frames
 from cepdb.store.link import Link
 from cepdb.store.public import api, overview_attributes
 from cepdb.store.public.reading import records
 from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, SetAside, Status
+from cepdb.warnings.database import warnings_for
 
 if TYPE_CHECKING:
-    from cepdb.offline.feed import Event
+    from cepdb.store.public.records import Event
 
 Duration = timedelta | float | str
 """A number is seconds, and text is a PostgreSQL interval."""
@@ -118,7 +118,7 @@ class Client(Explaining):
         """Create a rule or its next version, and return its warnings. A mistake raises `CdlError`."""
         rule = compile_rule(cdl, name)
         (book := Rulebook(self._link)).refuse_cycle(rule)
-        warnings = warnings_for(self._link, rule, book)
+        warnings = warnings_for(self._link, rule, book.running)
         self._call("define_rule", name=name, cdl=cdl, since=since)
         return warnings
 

@@ -17,8 +17,8 @@ from cepdb.store.link import Link
 
 if TYPE_CHECKING:
     from cepdb.explanation import Explanation
-    from cepdb.history.backtest import BacktestMatch
     from cepdb.history.why import WhyStep
+    from cepdb.store.public.records import Match
 
 
 class Explaining:
@@ -56,7 +56,7 @@ class Explaining:
         end: datetime | None = None,
         limit: int | None = None,
         open_episodes: bool = False,
-    ) -> Generator[BacktestMatch]:
+    ) -> Generator[Match]:
         """Yield what the rules in `cdl` find among the committed events from `start` to `end`, both included.
 
         With `open_episodes`, those that have not ended come last, with the phase `open`.
@@ -75,6 +75,6 @@ class Explaining:
         return rules or [compile_rule(cdl, "rule", zone)]  # Which says that there is no rule.
 
 
-def _first(matches: Generator[BacktestMatch], limit: int | None) -> Generator[BacktestMatch]:
+def _first(matches: Generator[Match], limit: int | None) -> Generator[Match]:
     with closing(matches):
         yield from islice(matches, limit)

@@ -9,7 +9,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.engine.model.values import Key, exact_key
-from cepdb.files import attributes, columns, formats, geometry, layout
+from cepdb.files import columns, formats, geometry, layout
 from cepdb.files.events import Tally
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin, Record, Source, quoted
@@ -51,14 +51,6 @@ class LookupRows:
             raise origin.error(None, columns.no_such_column(sorted(self.columns), self.key_column or "", "the key"))
         keyless.report("no key, and cannot be looked up", with_cause=False)
         self._unusable.report("a geometry that cannot be used")
-
-    def as_json(self) -> Iterator[tuple[bytes, bytes, bytes]]:
-        for key, attrs, shapes in self:
-            try:
-                spelled = {column: ewkb.hex() for column, ewkb in shapes.items()}
-                yield attributes.to_json({"": key})[4:-1], attributes.to_json(attrs), attributes.to_json(spelled)
-            except ValueError as error:
-                raise self.origin.error(None, f"the row of {quoted(key)}: {error}") from None
 
     def summary(self) -> str:
         rows = f"{self.count:,} row" + "s" * (self.count != 1)

@@ -33,8 +33,8 @@ class Pipe(Origin):
         self._read, self._report = read, report
         self._is_time_column = partial(is_time_column, options)
 
-    def events(self) -> Events:
-        return Events(self, lambda: formats.typed(self, self._records()), tuple)
+    def events(self, default_type: str | None = None) -> Events:
+        return Events(self, lambda: formats.typed(self, self._records()), tuple, default_type)
 
     def reject(self, error: CepdbError) -> None:
         self.skipped += 1

@@ -1,5 +1,6 @@
 """Records as zones."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -25,6 +26,10 @@ class Zone(NamedTuple):
     name: str
     geom: bytes
     attrs: bytes
+
+    def shaped(self) -> Shaped:
+        """As a database would give it back."""
+        return self.name, shapely.from_wkb(self.geom), json.loads(self.attrs)
 
 
 def read_zones(paths: Sequence[Path], options: ReadOptions, notes: list[str]) -> Iterator[Zone]:

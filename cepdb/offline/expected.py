@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, tzinfo
 from typing import Any
 
-from cepdb.offline.detecting import Match
 from cepdb.report.attributes import column
+from cepdb.store.public.records import Match
 
 Fields = dict[str, Any]
 
@@ -38,7 +38,7 @@ def _fields(match: Match) -> Fields:
     phase = {"phase": match.phase} if match.phase else {}
     head = {"rule": match.rule, **phase, "started_at": match.started_at, "ended_at": match.ended_at}
     tail = {
-        "zones": sorted({zone for _, _, zone in match.parts if zone is not None}),
+        "zones": match.zones,
         "events": match.event_ids,
         "calls": [[name, *arguments] for name, arguments in match.calls],
     }

@@ -1,36 +1,43 @@
-"""What the engine is fed from. Rows become its columns a batch at a time, and only as far as the rules read them."""
+"""The events of a run without a database, which may be given in any order. An event's id is its row, from 1."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
+from collections.abc import Collection, Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from shapely.geometry.base import BaseGeometry
 
 from cepdb import engine
 from cepdb.space import Geom, Space
 from cepdb.space.arrays import Indices, Shapes
+from cepdb.store.public.records import Event
 
-Shape = BaseGeometry | str
-"""A Shapely geometry, or WKT."""
-
-
-@dataclass(frozen=True)
-class Event:
-    """A primitive event. A time without a zone is read as UTC."""
-
-    type: str
-    occurred_at: datetime
-    attrs: Mapping[str, Any] = field(default_factory=dict)
-    geom: Shape | None = None
+PIECE = 10_000
 
 
 class Feed(ABC):
+    @abstractmethod
+    def span(self) -> tuple[int, int] | None:
+        """The times of the first and last events, if there are any."""
+
+    @abstractmethod
+    def pieces(self, names: Collection[str], size: int = PIECE) -> Iterator[engine.Events]:
+        """All the events in order of time, with at least these attributes."""
+
+    @abstractmethod
+    def events(self, ids: list[int]) -> dict[int, Event]:
+        """Whole events, for the matches that list them."""
+
+    @abstractmethod
+    def attributes_by_type(self, compared: Collection[str]) -> dict[str, dict[str, bool]]:
+        """Each with whether it has had a value. That is sure only for those that are `compared`."""
+
+
+class ColumnFeed(Feed):
+    """Events in memory. They become the engine's columns a piece at a time, and only as far as the rules read them."""
+
     times: NDArray[np.int64]
     """Microseconds since 1970."""
     types: NDArray[Any]
@@ -43,15 +50,19 @@ class Feed(ABC):
     def geoms(self, rows: Indices) -> Sequence[Geom | None]: ...
 
     @abstractmethod
-    def events(self, rows: Indices) -> Sequence[Event]:
-        """Those that matches list."""
+    def rows(self, rows: Indices) -> Sequence[Event]: ...
 
     @abstractmethod
     def names(self, rows: Indices) -> Collection[str]:
         """Those of the attributes that these events have."""
 
+    def span(self) -> tuple[int, int] | None:
+        return (int(self.times.min()), int(self.times.max())) if len(self.times) else None
+
+    def events(self, ids: list[int]) -> dict[int, Event]:
+        return dict(zip(ids, self.rows(np.array(ids, np.intp) - 1), strict=True))
+
     def attributes_by_type(self, compared: Collection[str]) -> dict[str, dict[str, bool]]:
-        """Each with whether it has had a value. That is looked into only for those that are `compared`."""
         doubted, types, found = {name.casefold() for name in compared}, self.types.tolist(), {}
         kinds = {kind: number for number, kind in enumerate(dict.fromkeys(types))}
         numbers = np.fromiter(map(kinds.__getitem__, types), np.intp, len(types))
@@ -65,8 +76,7 @@ class Feed(ABC):
         pieces = np.split(rows, range(100, len(rows), 10_000))
         return any(value is not None for piece in pieces for value in self.attribute(name, piece))
 
-    def batches(self, names: Collection[str], size: int) -> Iterator[engine.Events]:
-        """All the events in order of time, with these attributes. An event's id is its row, from 1."""
+    def pieces(self, names: Collection[str], size: int = PIECE) -> Iterator[engine.Events]:
         order = np.argsort(self.times, kind="stable")
         for start in range(0, len(order), size):
             rows = order[start : start + size]

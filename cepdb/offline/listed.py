@@ -14,9 +14,10 @@ import shapely
 from cepdb.engine.model.values import to_micros
 from cepdb.errors import CepdbError
 from cepdb.files import geometry
-from cepdb.offline.feed import Event, Feed, geoms_of, spelled
+from cepdb.offline.feed import ColumnFeed, geoms_of, spelled
 from cepdb.space import Geom, Space, wkb
 from cepdb.space.arrays import Indices
+from cepdb.store.public.records import Event
 from cepdb.store.public.values import plain
 
 Given = Event | Mapping[str, Any] | Sequence[Any]
@@ -24,7 +25,7 @@ Given = Event | Mapping[str, Any] | Sequence[Any]
 _ABSENT = object()
 
 
-class ListFeed(Feed):
+class ListFeed(ColumnFeed):
     def __init__(self, events: Iterable[Given], space: Space) -> None:
         self._space = space
         self._given = list(events)
@@ -64,7 +65,7 @@ class ListFeed(Feed):
         shapes[others] = parsed
         return geoms_of(shapes, self._space)
 
-    def events(self, rows: Indices) -> Sequence[Event]:
+    def rows(self, rows: Indices) -> Sequence[Event]:
         return [_event(self._given[row]) for row in rows.tolist()]
 
 

@@ -3,14 +3,21 @@
 `cepdb.detect`, `cepdb detect`, `cepdb test`, `backtest` and `why` all run their rules here.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from cepdb.cdl import Rule
 from cepdb.engine import Engine, Events, Limits, Match, Version, View, Zones
 from cepdb.engine.model.moment import Step
+from cepdb.engine.model.values import Key, to_datetime
 from cepdb.engine.model.versions import EVERYTHING
 from cepdb.errors import CepdbError
+from cepdb.history import unfinished
 from cepdb.net import Net, build
+from cepdb.space.geom import givens_of
+from cepdb.store.public import records
+
+_MATCHES_AT_ONCE = 1000
 
 
 class Runner:
@@ -43,6 +50,47 @@ class Runner:
             yield from self._listed(self.engine.feed(events))
         if clock is not None:
             yield from self._listed(self.engine.advance(clock))
+
+    def open_episodes(self) -> list[Match]:
+        """Those that have not ended, each with the phase `open` and the time of its latest match."""
+        return unfinished.as_matches(self.engine)
+
+    def open_episode_counts(self) -> Counter[str]:
+        return unfinished.counts(self.engine, self.rules)
+
+    def open_deadlines(self) -> dict[str, list[int]]:
+        """By rule, the times of the rows that `cepdb.deadlines` would have."""
+        found: dict[str, set[tuple[Key, int]]] = {}
+        if self.engine.next_deadline() is not None:
+            for partition in (partition for family in self.engine.families for partition in family.partitions()):
+                for saved in (saved for holder in partition for saved in holder.save(partition)):
+                    for waiter, dues in saved.deadlines.items():
+                        for version in waiter.versions:
+                            rows = found.setdefault(self.rules[version.id].name, set())
+                            rows.update((partition.key, due) for due in dues)
+        return {name: [due for _, due in rows] for name, rows in found.items() if rows}
+
+    def with_events(
+        self, found: Sequence[Match], events_of: Callable[[list[int]], Mapping[int, records.Event]]
+    ) -> Iterator[records.Match]:
+        """The engine's matches as users get them. `events_of` gives the events that have some ids."""
+        for start in range(0, len(found), _MATCHES_AT_ONCE):
+            matches = found[start : start + _MATCHES_AT_ONCE]
+            events = events_of(sorted({event_id for match in matches for event_id in match.event_ids}))
+            for match, shape in zip(matches, givens_of([match.geom for match in matches]), strict=True):
+                yield records.Match(
+                    self.rules[match.version].name,
+                    to_datetime(match.started),
+                    to_datetime(match.ended),
+                    match.attrs,
+                    shape,
+                    [events[event_id] for event_id in match.event_ids],
+                    match.event_ids,
+                    match.parts,
+                    match.calls,
+                    match.phase,
+                    match.episode,
+                )
 
     def _listed(self, found: Iterable[list[Match]]) -> Iterator[list[Match]]:
         for matches in found:

@@ -22,10 +22,11 @@ from cepdb.files.source import Origin
 from cepdb.files.tables import Column, PandasTable, Table
 from cepdb.files.times import TimeReader
 from cepdb.files.unclear import NANOSECONDS
-from cepdb.offline.feed import Event, Feed, geoms_of, points_at, spelled
+from cepdb.offline.feed import ColumnFeed, geoms_of, points_at, spelled
 from cepdb.space import Geom, Space
 from cepdb.space.arrays import Indices, Shapes
 from cepdb.space.geom import givens_of
+from cepdb.store.public.records import Event
 
 _ROWS_THAT_DECIDE = 100
 _OPTION = re.compile(r"(?<![\w'])--([a-z-]+)(?: ((?!and\b|or\b)\w[\w,-]*(?<!,)))?")
@@ -67,7 +68,7 @@ def table_of(data: Any, origin: Origin) -> Table | None:
     return None
 
 
-class TableFeed(Feed):
+class TableFeed(ColumnFeed):
     def __init__(self, table: Table, space: Space, default_type: str | None) -> None:
         self._table, self._space, self._origin = table, space, table.origin
         options = table.origin.options
@@ -104,7 +105,7 @@ class TableFeed(Feed):
         self._located += len(geoms) - geoms.count(None)
         return geoms
 
-    def events(self, rows: Indices) -> Sequence[Event]:
+    def rows(self, rows: Indices) -> Sequence[Event]:
         times = map(to_datetime, self.times[rows].tolist())
         shapes = givens_of(self._geoms(rows, Tally(self._origin)))
         return list(map(Event, self.types[rows], times, self._table.rows(rows), shapes))

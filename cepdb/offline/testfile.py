@@ -9,21 +9,18 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-import shapely
-
 from cepdb.cdl import Rule, compile_file
+from cepdb.engine.model.values import to_micros
 from cepdb.errors import CepdbError
 from cepdb.files import EventFile, ReadOptions, zones
 from cepdb.files.events import Events
 from cepdb.files.lookups import LookupFile, LookupRows
 from cepdb.files.source import Origin, Record, Source
 from cepdb.files.times import TimeReader
-from cepdb.history import unfinished
-from cepdb.offline import detecting, doubts, expected
-from cepdb.offline.feed import Event
-from cepdb.offline.listed import ListFeed, micros
+from cepdb.offline import expected
+from cepdb.offline.detection import Detection, sole_type
 from cepdb.offline.lookups import lookup_of
-from cepdb.report import lacking
+from cepdb.offline.spool import spooling
 from cepdb.rulefile import read_rules
 from cepdb.space import space_for
 
@@ -39,7 +36,6 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
 }
 _REQUIRED = ("rules", "events", "expect")
 _DAY_OF_BARE_CLOCKS = date(2024, 1, 1)  # A Monday.
-_BATCH = 10_000
 
 
 def outcome_of(path: Path) -> tuple[list[str], list[str]]:
@@ -53,7 +49,6 @@ def outcome_of(path: Path) -> tuple[list[str], list[str]]:
     rules, space = _rules(path, test["rules"], timezone), space_for(options.plane)
     warnings = [f"{rule.name}: {warning}" for rule in rules for warning in rule.warnings]
     shaped = _zones(path, test.get("zones", []), options, warnings)
-    events = _events(path, test["events"], options, lacking.sole_type(rules), warnings)
 
     def instant(value: Any) -> datetime:
         try:
@@ -61,14 +56,17 @@ def outcome_of(path: Path) -> tuple[list[str], list[str]]:
         except ValueError as error:
             raise CepdbError(str(error)) from None
 
-    feed, until = ListFeed(events, space), micros(instant(test["until"])) if "until" in test else None
+    until = to_micros(instant(test["until"])) if "until" in test else None
     lookups = [_lookup(path, name, given, options) for name, given in test.get("lookups", {}).items()]
-    found, ended = detecting.run(rules, feed, shaped, space, until, _BATCH, lookups)
-    warnings += [note for lookup in lookups for note in lookup.origin.notes]
-    warnings += doubts.lacks(rules, feed, shaped, lookups, has_options=False)
-    difference = expected.difference(test["expect"], detecting.matches(rules, found, feed), instant, options.timezone)
-    if difference:
-        warnings += lacking.unended(rules, unfinished.counts(ended, rules), "until")
+    with spooling(space) as feed:
+        feed.add(events := _events(path, test["events"], options, sole_type(rules)))
+        warnings += events.notes[1:] if events.count else events.notes  # The first is the summary.
+        run = Detection(rules, feed, shaped, lookups, space, until)
+        matches = [match for found in run.found() for match in run.with_events(found, feed.events)]
+        warnings += [note for lookup in lookups for note in lookup.origin.notes]
+        warnings += run.warnings("until", has_options=False)
+    if difference := expected.difference(test["expect"], matches, instant, options.timezone):
+        warnings += run.left_open("until", None)
     return warnings, difference
 
 
@@ -121,12 +119,8 @@ def _lookup(path: Path, name: str, given: Any, options: ReadOptions) -> LookupRo
     return LookupFile.at(name, given, options, path.parent) if type(given) is str else lookup_of(name, given, options)
 
 
-def _events(path: Path, given: Any, options: ReadOptions, kind: str | None, warnings: list[str]) -> list[Event]:
+def _events(path: Path, given: Any, options: ReadOptions, kind: str | None) -> Events:
     if isinstance(given, str):
-        read: Events = EventFile(path.parent / given, options, kind)
-    else:
-        records = _records(given)
-        read = Events(Origin("events", "event", options, "event"), lambda: records, lambda: records, kind)
-    events = [Event(name, at, json.loads(attrs), shapely.from_wkb(geom)) for name, at, geom, attrs in read]
-    warnings += read.notes[1:] if events else read.notes  # The first is the summary.
-    return events
+        return EventFile(path.parent / given, options, kind)
+    records = _records(given)
+    return Events(Origin("events", "event", options, "event"), lambda: records, lambda: records, kind)

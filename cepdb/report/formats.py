@@ -12,7 +12,7 @@ from rich.cells import cell_len
 
 from cepdb.cdl.show import printable
 from cepdb.report.attributes import column
-from cepdb.store.public.results import Match
+from cepdb.store.public.records import Match
 
 _OWN_COLUMNS = ("rule", "started_at", "ended_at", "zones", "events", "wkt")
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")

@@ -6,11 +6,16 @@ import html
 import json
 import re
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 from typing import Any
 
 _MODULES = ("shared/colours.js", "shared/dom.js", "shared/map.js", "shared/shapes.js", "page.js")
 """Each after those that it imports."""
+
+
+def write(path: Path, scene: dict[str, Any], title: str, credit: str = "") -> None:
+    path.write_text(render(scene, title, credit), encoding="utf-8", errors="replace", newline="")
 
 
 def render(scene: dict[str, Any], title: str, credit: str = "") -> str:

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
+from pathlib import Path
 from typing import IO, Any
 
 import shapely
@@ -9,7 +11,7 @@ import shapely
 from cepdb import extras
 from cepdb.report.attributes import column
 from cepdb.report.formats import as_text, episode_columns
-from cepdb.store.public.results import Match
+from cepdb.store.public.records import Match
 
 _FEATURE = "writing Parquet"
 
@@ -20,7 +22,7 @@ def require() -> None:
 
 
 def write(
-    matches: Iterable[Match], attributes: Sequence[str], plane: bool, out: IO[bytes], episodes: bool = False
+    matches: Iterable[Match], attributes: Sequence[str], plane: bool, out: Path | IO[bytes], episodes: bool = False
 ) -> None:
     """The columns of CSV, typed. A column's type depends on all its values, so the rows are gathered first."""
     arrow = extras.library("pyarrow", _FEATURE)
@@ -41,7 +43,8 @@ def write(
     described: dict[str, Any] = {"encoding": "WKB", "geometry_types": [], **({"crs": None} if plane else {})}
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": described}}
     table = arrow.table(arrays, names=list(types), metadata={"geo": json.dumps(geo)})
-    extras.library("pyarrow.parquet", _FEATURE).write_table(table, out)
+    with out.open("wb") if isinstance(out, Path) else nullcontext(out) as binary:
+        extras.library("pyarrow.parquet", _FEATURE).write_table(table, binary)
 
 
 def _array(arrow: Any, values: list[Any], kind: Any) -> Any:

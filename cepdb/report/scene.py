@@ -1,17 +1,21 @@
 """What the map shows, as the plain data that `static/page.js` draws."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
-from operator import itemgetter
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from cepdb.cdl import Rule
+from cepdb.engine.model.values import find, to_datetime
+from cepdb.files.zones import Shaped
+from cepdb.offline.spool import Spool
 from cepdb.report.formats import as_text, short_time
-from cepdb.store.public import results
+from cepdb.space import space_for
+from cepdb.store.public.records import Match
 
 # Past these, a browser is slow to open the file. The map says what it leaves out.
 _MAX_POSITIONS = 250_000
@@ -24,65 +28,87 @@ _GAP = 20
 _USUAL_TRACK_KEYS = ("mmsi", "track", "individual-local-identifier", "vehicle_id", "device_id", "track_id", "trip_id")
 
 
-def build(
-    connection: results.Connection,
-    rules: Mapping[str, str],
-    keys: Sequence[Sequence[str]],
-    plane: bool,
-    unended: Sequence[results.Match],
-) -> dict[str, Any]:
-    """The zones, tracks and matches of a database, and some open episodes.
+class Scene:
+    """Gathers a run's matches as they go by, since all of them might not fit in memory."""
 
-    `rules` gives the text of each rule to list, and `keys` the sets of attributes that may tell tracks apart.
-    """
-    stored, counts = results.stored(connection), results.match_counts(connection)
-    step = math.ceil(stored.located / _MAX_POSITIONS) or 1
-    each = _MAX_MATCHES // max(len(counts), 1) or 1
-    summary = f"{stored.events:,} events"
-    if stored.first and stored.last:
-        summary += f"\n{short_time(stored.first)[:16]} to {short_time(stored.last)[:16]} UTC"
-    notes = [f"Tracks show one position in {step}."] * (step > 1)
-    notes += [f"Only the first {each:,} matches of {rule} are shown." for rule, n in counts.items() if n > each]
-    notes += [f"Only the first {_MAX_MATCHES:,} open episodes are shown."] * (len(unended) > _MAX_MATCHES)
-    notes += ["No event has a position."] * (stored.located == 0)
-    return {
-        "plane": plane,
-        "summary": summary,
-        "notes": notes,
-        "rules": [{"name": name, "source": source, "count": counts.get(name, 0)} for name, source in rules.items()],
-        "zones": [
-            {"name": name, "geom": _geojson(shape), "attrs": _pairs(attrs)}
-            for name, shape, attrs in results.zones(connection)
-        ],
-        "tracks": list(_tracks(connection, keys, step)),
-        "matches": [_match(match) for match in (*results.matches(connection, each), *unended[:_MAX_MATCHES])],
-    }
+    def __init__(self, rules: Sequence[Rule], plane: bool) -> None:
+        self._rules, self._plane = rules, plane
+        self._counts: Counter[str] = Counter()
+        self._matches: dict[str, list[tuple[int, dict[str, Any]]]] = {}
+        """The first of each rule, each after its place among all."""
+        self._open: list[Match] = []
+
+    def add(self, match: Match) -> None:
+        if match.phase == "open":
+            self._open.append(match)
+            return
+        self._counts[match.rule] += 1
+        if self._counts[match.rule] <= self._share():
+            self._matches.setdefault(match.rule, []).append((self._counts.total(), _match(match)))
+
+    def build(self, events: Spool, zones: Sequence[Shaped]) -> dict[str, Any]:
+        count, located = events.counts()
+        step, each = math.ceil(located / _MAX_POSITIONS) or 1, self._share()
+        summary = f"{count:,} events"
+        if span := events.span():
+            summary += "\n{} to {} UTC".format(*(short_time(to_datetime(time))[:16] for time in span))
+        notes = [f"Tracks show one position in {step}."] if step > 1 else []
+        for rule in (rule for rule, total in self._counts.items() if total > each):
+            notes.append(f"Only the first {each:,} matches of {rule} are shown.")
+        if len(self._open) > _MAX_MATCHES:
+            notes.append(f"Only the first {_MAX_MATCHES:,} open episodes are shown.")
+        if not located:
+            notes.append("No event has a position.")
+        shown = sorted(match for matches in self._matches.values() for match in matches[:each])
+        return {
+            "plane": self._plane,
+            "summary": summary,
+            "notes": notes,
+            "rules": [
+                {"name": rule.name, "source": rule.source, "count": self._counts[rule.name]}
+                for rule in self._rules
+                if not rule.hidden
+            ],
+            "zones": [
+                {"name": name, "geom": _geojson(shape), "attrs": _pairs(attrs)}
+                for name, shape, attrs in sorted(zones, key=lambda zone: zone[0])
+            ],
+            "tracks": list(self._tracks(events, step)),
+            "matches": [*(match for _, match in shown), *map(_match, self._open[:_MAX_MATCHES])],
+        }
+
+    def _share(self) -> int:
+        """How many matches of each rule are shown. It shrinks as more rules have any."""
+        return _MAX_MATCHES // max(len(self._counts), 1) or 1
+
+    def _tracks(self, events: Spool, step: int) -> Iterator[dict[str, Any]]:
+        """Runs of every `step`th position as flat x, y lists. Events of no track are not joined."""
+        candidates = [[path[0] for path in rule.per] for rule in self._rules if rule.per]
+        candidates += [[name] for name in _USUAL_TRACK_KEYS]
+        keys = {kind: _track_key(names, candidates) for kind, names in events.attributes_by_type(()).items()}
+        centroid, seen = space_for(self._plane).centroid, Counter[str]()
+        tracks: defaultdict[str, list[tuple[float, ...]]] = defaultdict(list)
+        for piece in events.pieces(()):
+            for time, kind, attrs, geom in zip(piece.times, piece.types, piece.attrs, piece.geoms, strict=True):
+                if geom is not None:
+                    track = ", ".join([as_text(find(attrs, name)) for name in keys[kind]]).strip(", ")
+                    if seen[track] % step == 0:
+                        tracks[track].append((time, *centroid(geom)))
+                    seen[track] += 1
+        for track, positions in sorted(tracks.items()):
+            times, xy = np.hsplit(np.array(positions), [1])
+            pauses = np.diff(times.ravel())
+            usual = np.median(pauses[pauses > 0]) if track and pauses.any() else np.inf
+            for run in np.split(xy.round(_DECIMALS), np.flatnonzero(pauses > usual * _GAP) + 1):
+                yield {"joined": bool(track), "xy": run.ravel().tolist()}
 
 
-def _tracks(connection: results.Connection, keys: Sequence[Sequence[str]], step: int) -> Iterator[dict[str, Any]]:
-    """Runs of positions as flat x, y lists. Events of no track are not joined."""
-    candidates = [*filter(None, keys), *([name] for name in _USUAL_TRACK_KEYS)]
-    by_type = {kind: _track_key(names, candidates) for kind, names in results.attributes_by_type(connection).items()}
-    for track, group in groupby(results.positions(connection, by_type, step), key=itemgetter(0)):
-        _, times, wkb = zip(*group, strict=True)
-        centres = shapely.centroid(shapely.from_wkb(wkb))
-        filled = ~shapely.is_empty(centres)
-        xy = shapely.get_coordinates(centres[filled]).round(_DECIMALS)
-        pauses = np.diff(np.array(times)[filled])
-        usual = np.median(pauses[pauses > 0]) if track is not None and pauses.any() else np.inf
-        for run in np.split(xy, np.flatnonzero(pauses > usual * _GAP) + 1):
-            yield {"joined": track is not None, "xy": run.ravel().tolist()}
+def _track_key(attributes: Iterable[str], candidates: Sequence[Sequence[str]]) -> Sequence[str]:
+    folded = {name.casefold() for name in attributes}
+    return next((key for key in candidates if all(name.casefold() in folded for name in key)), [])
 
 
-def _track_key(attributes: set[str], candidates: Sequence[Sequence[str]]) -> Sequence[str]:
-    spelled = {name.casefold(): name for name in attributes}
-    for key in candidates:
-        if all(name.casefold() in spelled for name in key):
-            return [name if name in attributes else spelled[name.casefold()] for name in key]
-    return []
-
-
-def _match(match: results.Match) -> dict[str, Any]:
+def _match(match: Match) -> dict[str, Any]:
     return {
         "rule": match.rule,
         "started": short_time(match.started_at),
@@ -98,7 +124,7 @@ def _match(match: results.Match) -> dict[str, Any]:
     } | ({"phase": match.phase} if match.phase else {})
 
 
-def _pairs(attrs: dict[str, Any]) -> list[tuple[str, str]]:
+def _pairs(attrs: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Values as text, because JavaScript would round a long integer."""
     texts = ((name, as_text(value)) for name, value in attrs.items() if value is not None)
     return [(name, text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "…") for name, text in texts]

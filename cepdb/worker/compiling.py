@@ -9,7 +9,7 @@ from cepdb.net import Net, build
 from cepdb.space import space_for
 from cepdb.store.connection import Connection
 from cepdb.store.detection import definitions
-from cepdb.worker.surveying import compiled, harming_nothing_else, welcome
+from cepdb.warnings.stored import compiled, harming_nothing_else, warn_of_new
 
 logger = logging.getLogger("cepdb.worker")
 
@@ -32,7 +32,7 @@ def compile_pending(connection: Connection, epoch: int) -> None:
             new[version.id] = rule, used
     if new:
         with harming_nothing_else(), connection.transaction():
-            welcome(connection, new)
+            warn_of_new(connection, new)
 
 
 def _runnable_net(rule: Rule) -> Net:

@@ -10,7 +10,7 @@ import psycopg
 from cepdb.store.connection import Connection
 from cepdb.store.detection import retention
 from cepdb.store.session import connect
-from cepdb.worker.surveying import Surveyor, harming_nothing_else
+from cepdb.warnings.stored import StoredWarnings, harming_nothing_else
 
 logger = logging.getLogger("cepdb.worker")
 
@@ -26,7 +26,7 @@ class Housekeeper(threading.Thread):
         super().__init__(name="cepdb-housekeeper", daemon=True)
         self._dsn = dsn
         self._done = threading.Event()
-        self._surveyor = Surveyor()
+        self._warnings = StoredWarnings()
 
     def run(self) -> None:
         rest = _EVERY
@@ -52,7 +52,7 @@ class Housekeeper(threading.Thread):
 
     def _keep_house(self, connection: Connection) -> None:
         with harming_nothing_else():
-            self._surveyor.review(connection, self._done.is_set)
+            self._warnings.refresh(connection, self._done.is_set)
         self._repeat(connection, "_merge_batches")
         if before := retention.expiry(connection):  # Fixed for the pass, or a busy feed would never let it end.
             self._repeat(connection, "_prune_records")

@@ -12,7 +12,6 @@ from shapely import LineString, Point, box
 import cepdb
 from cepdb.cli import cli as command
 from cepdb.report.formats import WRITERS
-from cepdb.store.public.results import Match
 from tests.episodes.alarms import WARM
 from tests.test_detect_command import scene_of
 from tests.worker.stage import at
@@ -46,7 +45,9 @@ def test_there_is_no_warning_where_no_end_would_be_listed(clause):
 
 def written(name, episodes, **own):
     out = io.StringIO()
-    WRITERS[name]([Match(1, "r", at(0), at(0), None, {"phase": "L1"}, [], [], **own)], ["phase"], out, episodes)
+    WRITERS[name](
+        [cepdb.Match("r", at(0), at(0), {"phase": "L1"}, None, [], [], [], [], **own)], ["phase"], out, episodes
+    )
     return out.getvalue()
 
 

@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 import shapely
 
+from cepdb import Match
 from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions, read_zones
 from cepdb.report import parquet
-from cepdb.store.public.results import Match
 
 WHEN = datetime(2024, 1, 1, 12, tzinfo=UTC)
 T = WHEN.isoformat()
@@ -93,7 +93,7 @@ def test_a_file_that_is_not_parquet_is_refused(read):
 def test_results_open_as_geoparquet(plane):
     rows = [{"id": 2**53 + 1, "v": 1, "mixed": 1, "geometry": True}, {"v": 0.5, "mixed": {"a": 2**70}}]
     shapes = [shapely.Point(4, 52), None]
-    matches = [Match(1, "r", WHEN, WHEN, shape, attrs, ["Quay"], []) for shape, attrs in zip(shapes, rows, strict=True)]
+    matches = [Match("r", WHEN, WHEN, *one, [], [], [("p", 1, "Quay")], []) for one in zip(rows, shapes, strict=True)]
     parquet.write(matches, list(rows[0]), plane, out := io.BytesIO())
     frame = geopandas.read_parquet(out)
     assert (list(frame.geometry), frame.crs is None, list(frame.ended_at)) == (shapes, plane, [WHEN] * 2)

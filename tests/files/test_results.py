@@ -8,15 +8,15 @@ import pyogrio.raw
 import pytest
 import shapely
 
+from cepdb import Event, Match
 from cepdb.report import page
 from cepdb.report.formats import WRITERS
-from cepdb.store.public.results import Match, Part
 
 WHEN = datetime(2024, 1, 1, tzinfo=UTC)
 
 
 def match(attrs, geom=None):
-    return Match(1, "r", WHEN, WHEN, geom, attrs, ["Quay"], [Part("PING", WHEN, {"n": 2**70})])
+    return Match("r", WHEN, WHEN, attrs, geom, [Event("PING", WHEN, {"n": 2**70})], [1], [("p", 1, "Quay")], [])
 
 
 def written(name, matches):

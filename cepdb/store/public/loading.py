@@ -1,4 +1,4 @@
-"""Storing what files hold, and the scratch database that `detect` stores it in."""
+"""Storing what files hold, and the scratch database that `demo` stores it in."""
 
 import secrets
 from collections.abc import Iterable, Iterator
@@ -60,19 +60,6 @@ def define_zones(connection: Connection, zones: Iterable[tuple[str, bytes, bytes
     connection.cursor().executemany("SELECT cepdb.define_zone(%s, %s, %s)", rows)
 
 
-def define_lookup(connection: Connection, name: str, rows: Iterable[tuple[bytes, bytes, bytes]]) -> None:
-    """Give a lookup that follows no table its rows: the JSON of each one's key, attributes and shapes."""
-    [(mark,)] = connection.execute("SELECT cepdb._lookup_mark()").fetchall()
-    with connection.cursor().copy("COPY cepdb._lookup_rows (created, lookup, key, attrs, shapes) FROM STDIN") as copy:
-        for row in rows:
-            copy.write_row((mark, name, *map(bytes.decode, row)))
-
-
-def list_lookup(connection: Connection, name: str, key_column: str, columns: Iterable[str]) -> None:
-    """Show such a lookup in the view `lookups`."""
-    connection.execute("INSERT INTO cepdb._lookups VALUES (%s, %s, %s)", (name, key_column, sorted(columns)))
-
-
 def copy_events(connection: Connection, events: Iterable[tuple[str, datetime, bytes | None, bytes]]) -> None:
     """Store events, each a type, a time, EWKB and JSON, in their order."""
     statement = "COPY cepdb.events (type, occurred_at, geom, attrs) FROM STDIN (FORMAT BINARY)"
@@ -99,6 +86,6 @@ def was_committed(connection: Connection, transaction: str) -> bool:
         connection.execute("SELECT pg_catalog.pg_sleep(0.1)")
 
 
-def advance(connection: Connection, until: datetime) -> None:
-    """Declare that every event up to this time has been stored."""
-    connection.execute("SELECT cepdb.advance(%s)", (until,))
+def advance_to_last_event(connection: Connection) -> None:
+    """Declare that no earlier event is still to come."""
+    connection.execute("SELECT cepdb.advance(max(occurred_at)) FROM cepdb.events")

@@ -23,7 +23,7 @@ class MatchCount:
     matches: int
     first: datetime
     last: datetime
-    reports: int = 0
+    reports: int
     """How many of them are of episodes."""
 
 
@@ -123,8 +123,8 @@ class ActionCall:
     status: str
     attempts: int
     last_error: str | None
-    due_at: datetime | None = None
-    is_void: bool = False
+    due_at: datetime | None
+    is_void: bool
     """Its match was retracted, so it will be cancelled when it is next due."""
 
 

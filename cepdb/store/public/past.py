@@ -5,16 +5,14 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import NamedTuple
 
-from psycopg import sql
-
 from cepdb.engine import Events, Mark, Zone, Zones
 from cepdb.engine.model.values import Key, to_datetime, to_micros
 from cepdb.engine.past import EVERY_KEY, KeyedBy, Period
-from cepdb.space import Space
+from cepdb.space import Space, wkb
 from cepdb.store.connection import Connection, connect, micros
 from cepdb.store.detection import attributes, log, lookups
 from cepdb.store.link import Link
-from cepdb.store.public import results
+from cepdb.store.public.records import Event
 
 
 class StoredVersion(NamedTuple):
@@ -111,35 +109,12 @@ def fill_lookups(connection: Connection, zones: Zones) -> None:
                     lookup.put(key, row, always)
 
 
-def near_ties(connection: Connection, space: Space, per: Sequence[str], most: int) -> Events:
-    """In order, the events of keys that have two at one time, from a little before the first such time."""
-    spelled = "SELECT DISTINCT attribute FROM cepdb.seen() WHERE lower(attribute) = lower(%s)"
-    names = [[own for (own,) in connection.execute(spelled, [name])] or [name] for name in per]
-    values = (sql.SQL(", ").join(sql.SQL("attrs ->> {}").format(name) for name in own) for own in names)
-    key = sql.SQL(", ").join(sql.SQL("coalesce({})").format(own) for own in values)
-    query = sql.SQL(f"""
-        WITH keyed AS MATERIALIZED (SELECT id, occurred_at, ARRAY[{{}}]::text[] AS key FROM cepdb.events),
-        ties AS (
-            SELECT key, min(occurred_at) AS first
-            FROM (SELECT key, occurred_at FROM keyed GROUP BY 1, 2 HAVING count(*) > 1) tied GROUP BY key),
-        ranked AS (
-            SELECT id, key, first, count(*) FILTER (WHERE occurred_at < first) OVER (PARTITION BY key) AS earlier,
-                   row_number() OVER (PARTITION BY key ORDER BY occurred_at, id) AS n
-            FROM keyed JOIN ties USING (key))
-        SELECT {micros("occurred_at")}, type, attrs::text, geom FROM cepdb.events
-        WHERE id IN (SELECT id FROM ranked WHERE n > earlier - {most // 10} ORDER BY first, key, n LIMIT {most:d})
-        ORDER BY occurred_at, id""").format(key)
-    if not (rows := connection.execute(query, binary=True).fetchall()):
-        return Events()
-    times, types, attrs, geoms = zip(*rows, strict=True)
-    return Events(times, types=types, attrs=attributes.decode(attrs), geoms=space.read(geoms))
-
-
-def events_by_id(connection: Connection, ids: Iterable[int]) -> dict[int, results.Part]:
-    query = f"SELECT id, type, {micros('occurred_at')}, attrs::text FROM cepdb.events WHERE id = ANY (%s::bigint[])"
+def events_by_id(connection: Connection, ids: Iterable[int]) -> dict[int, Event]:
+    columns = f"id, type, {micros('occurred_at')}, attrs::text, geom::bytea"
+    query = f"SELECT {columns} FROM cepdb.events WHERE id = ANY (%s::bigint[])"
     rows = connection.execute(query, [sorted(set(ids))]).fetchall()
-    attrs = attributes.decode([row[3] for row in rows])
-    return {row[0]: results.Part(row[1], to_datetime(row[2]), own) for row, own in zip(rows, attrs, strict=True)}
+    attrs, shapes = attributes.decode([row[3] for row in rows]), wkb.read_any([row[4] for row in rows])
+    return {row[0]: Event(row[1], to_datetime(row[2]), attrs[n], shapes[n]) for n, row in enumerate(rows)}
 
 
 def composite_ids(connection: Connection, rule: str, ends: Iterable[int]) -> dict[tuple[object, ...], int]:

@@ -1,10 +1,47 @@
-"""Rows of the public views, as the client returns them."""
+"""What programs are given: events, matches, and the rows of the public views."""
 
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from shapely.geometry.base import BaseGeometry
+
+
+@dataclass(frozen=True)
+class Event:
+    """A primitive event. A time without a zone is read as UTC, and a geometry is Shapely's or WKT."""
+
+    type: str
+    occurred_at: datetime
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    geom: BaseGeometry | str | None = None
+
+
+@dataclass(frozen=True)
+class Match:
+    """A composite event with its events. Without a database, an event's id is its position in the input, from 1."""
+
+    rule: str
+    started_at: datetime
+    ended_at: datetime
+    attrs: dict[str, Any]
+    geom: BaseGeometry | None
+    events: list[Event]
+    event_ids: list[int]
+    parts: list[tuple[str | None, int, str | None]]
+    """Each variable, with the id of its event and the name of its zone."""
+    calls: list[tuple[str, list[Any]]]
+    """The actions that TODO would call, with their arguments."""
+    phase: str | None = None
+    """`start` or `end` for the report of an episode, and `open` for one that had not ended."""
+    episode: str | None = None
+    """The same for a start and its end."""
+
+    @property
+    def zones(self) -> list[str]:
+        """The names of its zones, in alphabetical order."""
+        return sorted({zone for _, _, zone in self.parts if zone is not None})
 
 
 @dataclass(frozen=True)
@@ -22,14 +59,13 @@ class CompositeEvent:
     note: str | None
     attrs: dict[str, Any]
     geom: BaseGeometry | None
-    _: KW_ONLY  # So that the fields of a subclass keep their positions.
-    zone: str | None = None
-    phase: Literal["start", "end"] | None = None
-    episode: str | None = None
-    revised_at: datetime | None = None
+    zone: str | None
+    phase: Literal["start", "end"] | None
+    episode: str | None
+    revised_at: datetime | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Change(CompositeEvent):
     """A row of `cepdb.changes`: a composite event as it is now, and what happened to it."""
 
@@ -74,11 +110,11 @@ class Status:
     bad_rows: int
     failed_rules: int
     failed_calls: int
-    future_events: int = 0
-    stalled: str | None = None
-    warnings: list[str] = field(default_factory=list, hash=False)
-    passed_over_events: int = 0
-    set_aside: int = 0
+    future_events: int
+    stalled: str | None
+    warnings: list[str] = field(hash=False)
+    passed_over_events: int
+    set_aside: int
 
 
 @dataclass(frozen=True)

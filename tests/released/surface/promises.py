@@ -13,6 +13,8 @@ def broken(part, old, new, shown):
         # A class that is only ever returned, such as the client's, may lose its name. Until then its members are held.
         for name in promised["cepdb"].keys() - shown - kept["cepdb"].keys():
             del promised["cepdb"][name]
+        # The manuals list the fields of this class, and `id` is not among them.
+        promised["cepdb"].get("BacktestMatch", {}).get("members", {}).pop("id", None)
     return list(breaks(promised, kept))
 
 

@@ -4,35 +4,30 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain
 from os import PathLike
 from typing import Any, Literal, Protocol, TypedDict, Unpack, get_args, overload
 
 import numpy as np
-import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cepdb import engine
-from cepdb.cdl import Rule, compile_file, needs
-from cepdb.engine.model.values import to_datetime
+from cepdb.cdl import Rule, compile_file
 from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions, zones, zoneshapes
-from cepdb.files.lookups import LookupRows
 from cepdb.files.options import InvalidZones, TimeUnit, ZoneEdges
 from cepdb.files.source import Origin
-from cepdb.history import unfinished
-from cepdb.offline import doubts
-from cepdb.offline.feed import Event, Feed, Shape
+from cepdb.offline.detection import Detection, sole_type
+from cepdb.offline.feed import PIECE, Feed
 from cepdb.offline.listed import Given, ListFeed, as_stored, micros
-from cepdb.offline.lookups import fill, lookup_of
-from cepdb.offline.runner import Runner
+from cepdb.offline.lookups import lookup_of
 from cepdb.offline.tabled import Argument, TableFeed, table_of
-from cepdb.report import frames, lacking
+from cepdb.report import frames
 from cepdb.report.attributes import has_episodes, of_rules
-from cepdb.space import Figure, Space, space_for
+from cepdb.space import space_for
 from cepdb.space.geom import givens_of
+from cepdb.store.public.records import Match
 
 
 class Frame(Protocol):
@@ -41,6 +36,8 @@ class Frame(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
+Shape = BaseGeometry | str
+"""A Shapely geometry, or WKT."""
 Zones = Mapping[str, Shape] | Iterable[tuple[str, Shape, Mapping[str, Any]]] | Frame
 
 
@@ -72,27 +69,6 @@ class Options(Reading, total=False):
     open_episodes: bool | None
 
 
-@dataclass(frozen=True)
-class Match:
-    """A composite event. An event's id is its position in the input, from 1."""
-
-    rule: str
-    started_at: datetime
-    ended_at: datetime
-    attrs: dict[str, Any]
-    geom: BaseGeometry | None
-    events: list[Event]
-    event_ids: list[int]
-    parts: list[tuple[str | None, int, str | None]]
-    """Each variable, with the id of its event and the name of its zone."""
-    calls: list[tuple[str, list[Any]]]
-    """The actions that TODO would call, with their arguments."""
-    phase: str | None = None
-    """`start` or `end` for the report of an episode, and `open` for one that had not ended."""
-    episode: str | None = None
-    """The same for a start and its end."""
-
-
 @overload
 def detect(
     rules: str, events: Iterable[Given] | Frame, *, as_frame: Literal[False] = False, **options: Unpack[Options]
@@ -110,7 +86,7 @@ def detect(
     until: datetime | None = None,
     timezone: str = "UTC",
     plane: bool = False,
-    batch_size: int = 10_000,
+    batch_size: int = PIECE,
     as_frame: bool = False,
     open_episodes: bool | None = None,
     **reading: Unpack[Reading],
@@ -131,66 +107,27 @@ def detect(
     of_events, of_zones = Argument("events", options), Argument("zones", options)
     shaped = list(_shaped(zones, of_zones))
     if (table := table_of(events, of_events)) is not None:
-        feed: Feed = TableFeed(table, space, lacking.sole_type(compiled))
+        feed: Feed = TableFeed(table, space, sole_type(compiled))
     elif of_columns := next((name for name in reading if "zone" not in name), None):
         raise CepdbError(f"{of_columns} is for events in a data frame, and these are given one by one")
     else:
         feed = ListFeed(events, space)  # type: ignore[arg-type]
     tables = [lookup_of(name, given, options) for name, given in (lookups or {}).items()]
-    found, ended = run(compiled, feed, shaped, space, None if until is None else micros(until), batch_size, tables)
-    if isinstance(feed, TableFeed) and len(feed.times):
+    run = Detection(compiled, feed, shaped, tables, space, None if until is None else micros(until))
+    found = list(chain.from_iterable(run.found(batch_size)))
+    if isinstance(feed, TableFeed):
         feed.conclude()
-    if len(feed.times):
-        for lack in doubts.lacks(compiled, feed, shaped, tables, has_options=isinstance(feed, TableFeed)):
-            of_events.note(lack)
-    notes = of_zones.notes + [note for table in tables for note in table.origin.notes] + of_events.notes
-    if open_episodes is None:
-        notes += lacking.unended(compiled, unfinished.counts(ended, compiled), "until=", "open_episodes=True")
-    elif open_episodes:
-        found += unfinished.as_matches(ended)
+    notes = [f"{rule.name}: {warning}" for rule in compiled for warning in rule.warnings]
+    notes += of_zones.notes + [note for table in tables for note in table.origin.notes]
+    if feed.span():  # An empty frame, such as a quiet day's, lacks everything and is no mistake.
+        for warning in run.warnings("until=", has_options=isinstance(feed, TableFeed)):
+            of_events.note(warning)
+    notes += [*of_events.notes, *run.left_open("until=", "open_episodes=True", episodes=open_episodes is None)]
     for note in notes:
         warnings.warn(note, stacklevel=2)
-    return _frame(compiled, found, plane) if as_frame else matches(compiled, found, feed)
-
-
-def run(
-    rules: Sequence[Rule],
-    feed: Feed,
-    shaped: Sequence[zones.Shaped],
-    space: Space,
-    until: int | None,
-    batch_size: int,
-    lookups: Sequence[LookupRows] = (),
-) -> tuple[list[engine.Match], engine.Engine]:
-    """The matches that the rules list, and the engine as they left it."""
-    runner = Runner(rules, engine.Zones(space, _zones(shaped, space)))
-    for rows in lookups:
-        fill(runner.engine.zones, rows)
-    names = {name for rule in rules for _, name in needs(rule).attributes}
-    first, last = (int(feed.times.min()), int(feed.times.max())) if len(feed.times) else (None, None)
-    found = runner.run(feed.batches(names, batch_size), first, last if until is None else until)
-    return list(chain.from_iterable(found)), runner.engine
-
-
-def matches(rules: Sequence[Rule], found: Sequence[engine.Match], feed: Feed) -> list[Match]:
-    ids = list({event_id for match in found for event_id in match.event_ids})
-    events = dict(zip(ids, feed.events(np.array(ids, np.intp) - 1), strict=True))
-    return [
-        Match(
-            rules[match.version].name,
-            to_datetime(match.started),
-            to_datetime(match.ended),
-            match.attrs,
-            shape,
-            [events[event_id] for event_id in match.event_ids],
-            match.event_ids,
-            match.parts,
-            match.calls,
-            match.phase,
-            match.episode,
-        )
-        for match, shape in zip(found, givens_of([match.geom for match in found]), strict=True)
-    ]
+    if open_episodes:
+        found += run.open_episodes()
+    return _frame(compiled, found, plane) if as_frame else list(run.with_events(found, feed.events))
 
 
 def _frame(rules: Sequence[Rule], found: Sequence[engine.Match], plane: bool) -> frames.GeoDataFrame:
@@ -239,10 +176,3 @@ def _shaped(given: Any, origin: Origin) -> Iterator[zones.Shaped]:
                 cause = f'the shape of zone "{name}" is empty, invalid or out of range: {error}'
                 raise origin.error(None, cause) from None
             origin.note(f"skipped zone {name!r}: {error}")
-
-
-def _zones(shaped: Sequence[zones.Shaped], space: Space) -> Iterator[engine.Zone]:
-    for number, (name, shape, attrs) in enumerate(shaped, 1):
-        geom = Figure(shape, space.wraps) if isinstance(shape, shapely.Polygon) else space.from_shapely(shape)
-        assert geom is not None
-        yield engine.Zone(number, number, name, geom, attrs)

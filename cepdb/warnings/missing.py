@@ -1,4 +1,4 @@
-"""What a rule takes from the data, and the data lacks. A database, a file and a frame are all judged here."""
+"""What a rule uses and the data lacks. A database, a file and a frame are all judged here."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
+
+import shapely
+from shapely.geometry.base import BaseGeometry
 
 from cepdb.cdl.dependencies import Needs, needs
 from cepdb.cdl.expression import Expr
@@ -22,20 +25,31 @@ _MOST_COMPARED = 2000
 
 
 @dataclass(frozen=True)
-class Zones:
+class ZoneInventory:
     count: int
     names: Collection[str] | None
     attributes: Attributes
     flat: Sequence[tuple[str, Mapping[str, Any]]]
     """Some of those that have no area, with their attributes."""
 
+    @classmethod
+    def of(cls, zones: Sequence[tuple[str, BaseGeometry, Mapping[str, Any]]]) -> ZoneInventory:
+        """From each zone's name, shape and attributes."""
+        attributes: dict[str, bool] = {}
+        for _, _, attrs in zones:
+            for name, value in attrs.items():
+                attributes[name] = attributes.get(name) or value is not None
+        dimensions = shapely.get_dimensions([shape for _, shape, _ in zones]).tolist()
+        flat = [(name, attrs) for (name, _, attrs), size in zip(zones, dimensions, strict=True) if size < 2]
+        return cls(len(zones), {name for name, _, _ in zones}, attributes, flat)
+
 
 @dataclass(frozen=True)
-class Stock:
-    """What there is for rules to use. Where it says None, that is not known, and nothing is said to be lacking."""
+class Inventory:
+    """What there is for rules to use. Where it says None, that is not known, and nothing is said to be missing."""
 
     types: Mapping[str, Attributes | None] | None = None
-    zones: Zones | None = None
+    zones: ZoneInventory | None = None
     lookups: Mapping[str, Collection[str]] | None = None
     """Each with its columns."""
     actions: Collection[str] | None = None
@@ -44,7 +58,7 @@ class Stock:
     has_options: bool = False
     """Whether to name the options with which files are read."""
 
-    def with_rules(self, rules: Iterable[Rule]) -> Stock:
+    def with_rules(self, rules: Iterable[Rule]) -> Inventory:
         return replace(self, rules={**self.rules, **{rule.name: rule for rule in rules}})
 
     @cached_property
@@ -61,21 +75,21 @@ class Stock:
         return merged
 
 
-def lacks(rule: Rule, stock: Stock) -> list[str]:
+def missing(rule: Rule, inventory: Inventory) -> list[str]:
     """Sentences whose subject, the rule, is left for the caller to put first."""
     used = needs(rule)
-    found = [*_of_events(used, stock), *_of_zones(rule, used, stock), *_of_lookups(used, stock)]
-    if stock.actions is not None and not rule.hidden:
-        defined = set(map(canonical_name, stock.actions))
+    found = [*_of_events(used, inventory), *_of_zones(rule, used, inventory), *_of_lookups(used, inventory)]
+    if inventory.actions is not None and not rule.hidden:
+        defined = set(map(canonical_name, inventory.actions))
         for name in dict.fromkeys(one.name for one in rule.actions if canonical_name(one.name) not in defined):
-            advice = _advice(name, stock.actions, "actions")
+            advice = _advice(name, inventory.actions, "actions")
             found.append(f"calls the action {name!r}, but there is none of that name, so its calls wait.{advice}")
     return list(map(printable, found))
 
 
-def all_warnings(rule: Rule, stock: Stock) -> list[str]:
-    """The compiler's, and then what is lacking."""
-    return [*rule.warnings, *(f"the rule {lack}" for lack in lacks(rule, stock))]
+def all_warnings(rule: Rule, inventory: Inventory) -> list[str]:
+    """The compiler's, and then what is missing."""
+    return [*rule.warnings, *(f"the rule {sentence}" for sentence in missing(rule, inventory))]
 
 
 def _carried(rule: Rule) -> Attributes:
@@ -83,14 +97,14 @@ def _carried(rule: Rule) -> Attributes:
     return dict.fromkeys(names, True)
 
 
-def _of_events(used: Needs, stock: Stock) -> Iterator[str]:
-    for kind in sorted(used.types - stock.by_type.keys()) if stock.types is not None else ():
-        stored = {canonical_name(name) for name in stock.types or ()}
-        option = f" To give every event this type, use --type {kind}." * bool(stock.has_options and stored)
-        advice = _nearest(kind, stock.by_type) + _listing(stored, "types") + option
+def _of_events(used: Needs, inventory: Inventory) -> Iterator[str]:
+    for kind in sorted(used.types - inventory.by_type.keys()) if inventory.types is not None else ():
+        stored = {canonical_name(name) for name in inventory.types or ()}
+        option = f" To give every event this type, use --type {kind}." * bool(inventory.has_options and stored)
+        advice = _nearest(kind, inventory.by_type) + _listing(stored, "types") + option
         yield f"uses the type {kind}, but no event has it.{advice}"
-    for kind, name in sorted(used.attributes) if stock.types is not None else ():
-        if (present := stock.by_type.get(kind)) is not None:
+    for kind, name in sorted(used.attributes) if inventory.types is not None else ():
+        if (present := inventory.by_type.get(kind)) is not None:
             yield from _of_attribute(name, present, "attribute", f"{kind} event", (kind, name) in used.compared)
 
 
@@ -103,14 +117,14 @@ def _of_attribute(name: str, present: Attributes, what: str, holder: str, is_com
         yield f"compares the {what} {name!r}, but it is NULL in every {holder}, and a NULL passes no test.{advice}"
 
 
-def _of_zones(rule: Rule, used: Needs, stock: Stock) -> Iterator[str]:
-    if (zones := stock.zones) is None or not used.uses_zones:
+def _of_zones(rule: Rule, used: Needs, inventory: Inventory) -> Iterator[str]:
+    if (zones := inventory.zones) is None or not used.uses_zones:
         return
     for name in sorted(used.zones):
         if zones.names is not None and name not in zones.names:
             yield f"uses the zone {name!r}, but there is none of that name.{_advice(name, zones.names, 'zones')}"
     if not zones.count:
-        yield "uses zones, but there are none." + " Give them with --zones." * stock.has_options
+        yield "uses zones, but there are none." + " Give them with --zones." * inventory.has_options
         return
     for name in sorted(used.zone_attributes):
         present = {**zones.attributes, "name": True}
@@ -132,7 +146,7 @@ def _members(rule: Rule) -> Iterator[Member]:
             yield from (member for member in branch.members if member.zone not in chosen)
 
 
-def _flat_zones(member: Member, zones: Zones) -> Iterator[str]:
+def _flat_zones(member: Member, zones: ZoneInventory) -> Iterator[str]:
     """Those that a fence waits for a track to be inside. A test that cannot be judged here may be leaving them out."""
     fence = member.via
     if not isinstance(fence, Fence) or not member.zone or fence.kind == "CROSS" or fence.radius is not None:
@@ -153,14 +167,17 @@ def _passes(test: Expr, values: Mapping[str, Any]) -> bool | None:
     return any(choice.value == values.get(test.args[0].value[0].casefold()) for choice in test.args[1:])
 
 
-def _of_lookups(used: Needs, stock: Stock) -> Iterator[str]:
-    if stock.lookups is None:
+def _of_lookups(used: Needs, inventory: Inventory) -> Iterator[str]:
+    if inventory.lookups is None:
         return
-    for name in sorted(used.lookups - stock.lookups.keys()):
-        advice = _advice(name, stock.lookups, "lookups") or f" Give it with --lookup {name}=FILE." * stock.has_options
+    for name in sorted(used.lookups - inventory.lookups.keys()):
+        advice = (
+            _advice(name, inventory.lookups, "lookups")
+            or f" Give it with --lookup {name}=FILE." * inventory.has_options
+        )
         yield f"uses the lookup {name!r}, but there is none of that name.{advice}"
     for lookup, name in sorted(used.columns):
-        if present := dict.fromkeys(stock.lookups.get(lookup, ()), True):
+        if present := dict.fromkeys(inventory.lookups.get(lookup, ()), True):
             yield from _of_attribute(name, present, "column", f"row of {lookup!r}", is_compared=False)
 
 

@@ -1,4 +1,4 @@
-"""Keeping each running rule's warnings true to what the database has."""
+"""Keeping the warnings that are stored with each running rule true to what the database has."""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
@@ -6,10 +6,11 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 
 from cepdb.cdl import CdlError, Needs, Rule, compile_rule, needs
-from cepdb.cdl.lacks import Stock, Zones, all_warnings
 from cepdb.store.connection import Connection
 from cepdb.store.detection import aside, survey
-from cepdb.store.public import stock
+from cepdb.store.link import PsycopgLink
+from cepdb.warnings import database
+from cepdb.warnings.missing import Inventory, ZoneInventory, all_warnings
 
 logger = logging.getLogger("cepdb.worker")
 
@@ -28,28 +29,28 @@ def compiled(source: str, name: str, timezone: str) -> tuple[Rule, Needs]:
     return rule, needs(rule)
 
 
-class Surveyor:
+class StoredWarnings:
     def __init__(self) -> None:
-        self._zones: tuple[int | None, Zones] | None = None
-        self._judged: tuple[list[int], Stock] | None = None
+        self._zones: tuple[int | None, ZoneInventory] | None = None
+        self._judged: tuple[list[int], Inventory] | None = None
         self._warnings: dict[int, list[str]] = {}
 
-    def review(self, connection: Connection, should_stop: Callable[[], bool]) -> None:
+    def refresh(self, connection: Connection, should_stop: Callable[[], bool]) -> None:
         """One pass: survey the new batches, and judge the rules again if anything has changed."""
         running = _running(connection)
         wanted = {pair for _, used in running.values() for pair in used.attributes}
         is_surveyed = any(should_stop() or not survey.step(connection, wanted) for _ in range(_STEPS_A_PASS))
         if running and not should_stop():
             zones = self._current_zones(connection) if _use_zones(running) else None
-            found = _stock(connection, running, zones, is_surveyed)
+            found = _inventory(connection, running, zones, is_surveyed)
             if (list(running), found) != self._judged:
                 self._judged, self._warnings = (list(running), found), _judge(running, found)
             survey.set_warnings(connection, self._warnings)
 
-    def _current_zones(self, connection: Connection) -> Zones:
+    def _current_zones(self, connection: Connection) -> ZoneInventory:
         change = survey.last_change(connection)
         if self._zones is None or self._zones[0] != change:
-            self._zones = change, Zones(*stock.zones(stock.asking(connection)))
+            self._zones = change, database.zones(PsycopgLink(connection))
         return self._zones[1]
 
 
@@ -64,26 +65,21 @@ def harming_nothing_else() -> Iterator[None]:
         logger.warning("cannot judge the rules", exc_info=error)
 
 
-def welcome(connection: Connection, new: Compiled) -> None:
+def warn_of_new(connection: Connection, new: Compiled) -> None:
     """Judge the versions that were just compiled, by what can be known without delaying detection."""
-    ask = stock.asking(connection)
-    zones = Zones(*stock.zones(ask)) if _use_zones(new) and not stock.has_more_zones(ask, _MOST_ZONES) else None
-    survey.set_warnings(connection, _judge(new, _stock(connection, new, zones, is_surveyed=False)))
+    link = PsycopgLink(connection)
+    zones = database.zones(link) if _use_zones(new) and not database.has_more_zones(link, _MOST_ZONES) else None
+    survey.set_warnings(connection, _judge(new, _inventory(connection, new, zones, is_surveyed=False)))
 
 
 def _use_zones(versions: Compiled) -> bool:
     return any(used.uses_zones for _, used in versions.values())
 
 
-def _stock(connection: Connection, judged: Compiled, zones: Zones | None, is_surveyed: bool) -> Stock:
-    ask = stock.asking(connection)
-    return Stock(
-        types=stock.types(ask, _MOST_READ, may_sample=is_surveyed),
-        zones=zones,
-        lookups=stock.lookups(ask),
-        actions=stock.actions(ask),
-        rules=dict.fromkeys(stock.rule_names(ask)),
-    ).with_rules(rule for rule, _ in judged.values())
+def _inventory(connection: Connection, judged: Compiled, zones: ZoneInventory | None, is_surveyed: bool) -> Inventory:
+    link = PsycopgLink(connection)
+    seen = database.types(link, _MOST_READ, may_sample=is_surveyed)
+    return database.inventory(link, seen, zones).with_rules(rule for rule, _ in judged.values())
 
 
 def _running(connection: Connection) -> Compiled:
@@ -94,5 +90,5 @@ def _running(connection: Connection) -> Compiled:
     return found
 
 
-def _judge(versions: Compiled, found: Stock) -> dict[int, list[str]]:
+def _judge(versions: Compiled, found: Inventory) -> dict[int, list[str]]:
     return {key: all_warnings(rule, found) for key, (rule, _) in versions.items()}

@@ -1,0 +1,95 @@
+"""The events of files, which may be larger than memory and in any order.
+
+They wait in a temporary SQLite database, which sorts on disk and finds a match's events by id. Its file has no name, so
+nothing is left behind however the process ends.
+"""
+
+import sqlite3
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+import msgspec
+
+from cepdb import engine
+from cepdb.engine.model.values import to_datetime, to_micros
+from cepdb.errors import CepdbError
+from cepdb.files import events as files
+from cepdb.offline.feed import PIECE, Feed
+from cepdb.space import Space
+from cepdb.space.geom import givens_of
+from cepdb.store.public.records import Event
+
+_SCHEMA = """
+    PRAGMA journal_mode = OFF;
+    PRAGMA temp_store = FILE;
+    PRAGMA cache_size = -131072;  -- In KiB. A sort takes as much again.
+    CREATE TABLE events (id INTEGER PRIMARY KEY, time INTEGER, type TEXT, geom BLOB, attrs BLOB)"""
+
+
+class Spool(Feed):
+    def __init__(self, database: sqlite3.Connection, space: Space) -> None:
+        self._database, self._space = database, space
+        self._attributes: dict[str, dict[str, bool]] = {}
+        database.executescript(_SCHEMA)
+
+    def add(self, events: Iterable[files.Event]) -> None:
+        rows = ((to_micros(time), kind, geom, attrs) for kind, time, geom, attrs in events)
+        self._database.executemany("INSERT INTO events (time, type, geom, attrs) VALUES (?, ?, ?, ?)", rows)
+
+    def counts(self) -> tuple[int, int]:
+        """How many events there are, and how many of them have a geometry."""
+        count, located = self._database.execute("SELECT count(*), count(geom) FROM events").fetchone()
+        return count, located
+
+    def span(self) -> tuple[int, int] | None:
+        first, last = self._database.execute("SELECT min(time), max(time) FROM events").fetchone()
+        return None if first is None else (first, last)
+
+    def pieces(self, names: Collection[str], size: int = PIECE) -> Iterator[engine.Events]:
+        cursor = self._database.execute("SELECT * FROM events ORDER BY time, id")
+        while rows := cursor.fetchmany(size):
+            events = self._decoded(rows)
+            self._note_attributes(events)
+            yield events
+
+    def events(self, ids: list[int]) -> dict[int, Event]:
+        query = "SELECT * FROM events WHERE id IN (SELECT value FROM json_each(?))"
+        if not (rows := self._database.execute(query, [str(ids)]).fetchall()):
+            return {}
+        found = self._decoded(rows)
+        events = map(Event, found.types, map(to_datetime, found.times), found.attrs, givens_of(found.geoms))
+        return dict(zip(found.ids, events, strict=True))
+
+    def attributes_by_type(self, compared: Collection[str]) -> dict[str, dict[str, bool]]:
+        """They are noted as the pieces are read, since a pass of their own would decode every event again."""
+        if not self._attributes:
+            deque(self.pieces(()), maxlen=0)
+        return self._attributes
+
+    def _decoded(self, rows: Sequence[Any]) -> engine.Events:
+        ids, times, types, geoms, texts = zip(*rows, strict=True)
+        attrs = msgspec.json.decode(b"[%b]" % b",".join(texts))
+        return engine.Events(times, ids, [0] * len(ids), types, attrs, self._space.read(geoms))
+
+    def _note_attributes(self, events: engine.Events) -> None:
+        known = {kind: self._attributes.setdefault(kind, {}) for kind in set(events.types)}
+        valued = {kind: {name for name, has_value in known[kind].items() if has_value} for kind in known}
+        for kind, attrs in zip(events.types, events.attrs, strict=True):
+            if not valued[kind].issuperset(attrs):
+                for name in attrs.keys() - valued[kind]:
+                    known[kind][name] = attrs[name] is not None
+                    if known[kind][name]:
+                        valued[kind].add(name)
+
+
+@contextmanager
+def spooling(space: Space) -> Iterator[Spool]:
+    """An empty spool, which lasts as long as the block."""
+    try:
+        with closing(sqlite3.connect("")) as database:
+            yield Spool(database, space)
+    except sqlite3.OperationalError as error:
+        advice = "It needs about four times the size of their text. The variable TMPDIR chooses its folder"
+        raise CepdbError(f"the events cannot be sorted in a temporary file: {error}. {advice}") from None
