@@ -67,3 +67,65 @@ def test_under_recent_a_zone_event_is_replaced_though_its_successor_comes_of_a_m
         "INSIDE(A a, ZONE z) && (A b) && !C WITHIN 2 s POLICY RECENT", event("A", 0, YARD), event("A", 1, YARD)
     )
     assert sorted(match.parts) == [("a", 1, "yard"), ("b", 0, None)]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("ENTER(A {0}, {0}.v > 5)", "ENTER(A {0}, 8 < {0}.v)"),
+        ("ENTER(A {0}, {0}.v > 2 * 4)", "ENTER(A {0}, {0}.v >= 9)"),
+        ("ENTER(A {0}, {0}.k > 0)", "ENTER(A {0}, {0}.v > 0)"),
+        ("ENTER(A {0}, ZONE z)", "ENTER(A {0} IF {0}.v > 1, ZONE z)"),
+        ("ENTER(A {0}, ZONE z, 30 m)", "ENTER(A {0}, ZONE z, 1 km)"),
+        ("ENTER(A {0}, ZONE z RADIUS 5 m, 1 km)", "ENTER(A {0}, ZONE z RADIUS 9 m)"),
+        ("DWELL(A {0}, ZONE z, 0 s GAP 2 s)", "DWELL(A {0}, ZONE z, 0 s GAP {0}.v * 3 s)"),
+        ("INSIDE(A {0}, ZONE z)", "NEAR(A {0}, ZONE z, 5 m)"),
+        ("NEAR(A {0}, ZONE z, 5 m)", "NEAR(A {0}, ZONE z, 40 m)"),
+    ],
+)
+def test_fences_of_one_kind_at_one_report_go_by_what_defines_them(run, first, second):
+    first, second, report = first.format("a"), second.format("b"), event("A", 0, YARD, v=9)
+    assert when(run(f"ORDER({first}, {second}) PER k", report)) == [(0, (0,))]
+    assert when(run(f"ORDER({second}, {first}) PER k", report)) == []
+
+
+@pytest.mark.parametrize("tests", [("PREV(a) IS NULL", "TRUE"), ("TRUE", "PREV(a) IS NULL")])
+def test_the_matches_of_one_fence_event_go_by_their_rules_names_whatever_the_rules_share(run, tests):
+    used = "RULE x EVENT ENTER(A a, ZONE z) PER k WHERE {} RULE y EVENT ENTER(A a, ZONE z) PER k WHERE {}"
+    assert when(run("ORDER(X p, Y q) " + used.format(*tests), event("A", 0, YARD))) == [(0, (0,))]
+
+
+@pytest.mark.parametrize("other", ["!(A b)", "!(A b || B c)", "ORDER(A b, !C)"])
+def test_of_two_sides_that_end_on_one_event_the_first_gives_the_variables(run, other):
+    for pattern, variable in ((f"!(A a) || {other}", "a"), (f"{other} || !(A a)", "b")):
+        (match,) = run(f"{pattern} PER k WITHIN 5 s WHERE a.v > 0", event("A", 0, v=1))
+        assert match.parts == ((variable, 0, None),)
+
+
+def test_a_silence_that_awaits_a_rule_ends_after_one_that_awaits_stored_events(run):
+    rules = "!(X x) || !(A a) PER k WITHIN 5 s QUIET 1 min RULE x EVENT (B b) PER k"
+    assert when(run(rules, event("B", 0), event("A", 0))) == [(5, (1,))]
+
+
+@pytest.mark.parametrize(
+    ("clause", "zones"),
+    [
+        ("", [["dock"], ["yard"]]),
+        ("QUIET 1 h", [["dock"], ["yard"]]),
+        ("POLICY RECENT", [["dock"]]),
+        ("POLICY CHRONICLE", [["dock"]]),
+        ("POLICY CUMULATIVE", [["dock", "yard"]]),
+    ],
+)
+def test_several_events_that_lie_in_two_zones_match_in_each(run, clause, zones):
+    found = run(f"INSIDE(ORDER(A a, B b), ZONE z) WITHIN 5 s {clause}", event("A", 0, BOTH), event("B", 1, BOTH))
+    assert [sorted({zone for _, _, zone in match.parts}) for match in found] == zones
+
+
+def test_a_match_collects_the_shapes_of_two_matches_that_begin_with_one_event(run):
+    used = "RULE x EVENT ORDER(A a, B b) SHAPE a RULE y EVENT ORDER(A a, B b) SHAPE b"
+    (match,) = run(f"(X p) && (Y q) {used}", event("A", 0, YARD), event("B", 1, DOCK))
+    assert (match.events, sorted(point.wkt for point in match.geom.geoms)) == (
+        (0, 1),
+        ["POINT (0.5 0.5)", "POINT (2.5 0.5)"],
+    )

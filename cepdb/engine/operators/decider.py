@@ -15,9 +15,11 @@ from cepdb.engine.operators.join.join import Join
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
 
+Age = tuple[tuple[int, ...], tuple[str, ...]]
+
 
 class Candidate(Struct, gc=False):
-    """One set of events, with every binding that gives it."""
+    """One set of events in the same zones, with every binding that gives it."""
 
     events: list[Token]
     bindings: list[tuple[Join, Binding]]
@@ -73,13 +75,20 @@ class Decider(Operator, ABC):
         self.choose(partition, _distinct(offered) if len(offered) > 1 else offered)
 
 
+def age(candidate: Candidate) -> Age:
+    """Oldest first. A relation of several events to a zone variable gives the same events once for each zone."""
+    join, binding = candidate.bindings[0]
+    seqs, searched = tuple(map(by_seq, candidate.events)), binding[join.size : join.width_without_blockers]
+    return seqs, tuple([token.zone.name for token in searched if token.zone]) if searched else ()
+
+
 def newest(candidates: list[Candidate]) -> Candidate:
     return max(candidates, key=lambda candidate: [event.seq for event in reversed(candidate.events)])
 
 
 def _distinct(offered: list[Candidate]) -> list[Candidate]:
-    by_events: dict[tuple[int, ...], Candidate] = {}
+    distinct: dict[Age, Candidate] = {}
     for candidate in offered:
-        if (known := by_events.setdefault(tuple(map(by_seq, candidate.events)), candidate)) is not candidate:
+        if (known := distinct.setdefault(age(candidate), candidate)) is not candidate:
             known.bindings += candidate.bindings
-    return [by_events[seqs] for seqs in sorted(by_events)]
+    return [distinct[key] for key in sorted(distinct)]

@@ -2,18 +2,19 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 from cepdb.engine.expressions.attributes import reader
 from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.model.match import Call, Match, Part
-from cepdb.engine.model.tokens import PHASE, TYPE, Binding, Origin, Primitive, Token, by_batch, by_seq, members
+from cepdb.engine.model.tokens import PHASE, TYPE, Binding, Origin, Primitive, Token, by_batch, members
 from cepdb.engine.model.values import Key, plain
 from cepdb.engine.operator import Builder, Operator
 from cepdb.engine.operators.decider import Decider
 from cepdb.engine.operators.source import TypeSource
-from cepdb.engine.operators.variables import Take, Variables
+from cepdb.engine.operators.variables import Sides, Take, Variables, searched_zones
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
 from cepdb.net.specs import OutputSpec
@@ -46,11 +47,10 @@ class Output(Operator, ABC):
         self._returns = [(name, self.evaluator.value(value)) for name, value in spec["returns"]]
         self.actions = [(name, list(map(self.evaluator.value, values))) for name, values in spec["actions"]]
         self._shape = self.evaluator.value(spec["shape"]) if "shape" in spec else None
-        self._decided: tuple[int, set[object]] = (0, set())
-        take: Take = self._take_once if len(spec["views"]) > 1 else self.take
+        take: Take = Sides(self.moment, self.take).offer if len(spec["views"]) > 1 else self.take
         for transition, views in spec["views"].items():
             decider: Decider = build.operator(transition)
-            decider.receivers.append(Variables(views, len(self._names), take))
+            decider.receivers.append(Variables(views, take))
 
     def evaluator_for(self, spec: OutputSpec, build: Builder) -> Evaluator:
         return build.evaluator(spec["timezone"])
@@ -70,7 +70,7 @@ class Output(Operator, ABC):
             geom, event_ids, batch = event.geom, [event.id], event.batch
         else:
             primitives = _primitives(events)
-            geom, event_ids = self._space.collect([geom for _, _, geom in primitives]), [p[1] for p in primitives]
+            geom, event_ids = self._space.collect([geom for _, _, geom in primitives]), [*{p[1]: 0 for p in primitives}]
             batch = max(map(by_batch, events), default=0)
         if self._shape:
             geom = self._shape(binding)
@@ -94,6 +94,8 @@ class Output(Operator, ABC):
         if not self.place or (version.goes_over and not version.view.mark.precedes_match(events, ended)):
             return
         made_of = [self.name, ended, *map(Token.identity, events), *filter(None, [match.phase, match.episode])]
+        if self._has_zones and not match.episode:  # The same events may have matched in another zone.
+            made_of += sorted({zone for _, _, zone in match.parts if zone} - {e.zone.name for e in events if e.zone})
         primitives = _primitives(events)
         if self._shape:  # A match of this event collects its shape, and not those of its events.
             primitives = [(time, id, None if k else match.geom) for k, (time, id, _) in enumerate(primitives)]
@@ -110,16 +112,6 @@ class Output(Operator, ABC):
             return value
         return self._space.to_wkt(value) if isinstance(value, tuple | Figure) else plain(value)
 
-    def _take_once(
-        self, partition: Partition, events: list[Token], binding: Binding, spent: Sequence[Token], started: int
-    ) -> None:
-        """At one moment one set of events is one match, even if a silence and another side both give it."""
-        if self._decided[0] != self.moment.time:
-            self._decided = (self.moment.time, set())
-        if (match := (self.moment.id, partition.key, *map(by_seq, events))) not in self._decided[1]:
-            self._decided[1].add(match)
-            self.take(partition, events, binding, spent, started)
-
     def _key_attributes(self, event: Token) -> dict[str, Any]:
         attrs: dict[str, Any] = {}
         if self._flat_per:
@@ -134,29 +126,32 @@ class Output(Operator, ABC):
         return attrs
 
     def parts(self, binding: Binding) -> list[Part]:
-        shared = None
-        if self._has_zones:  # A zone that belongs to several events, and to none alone, is listed with each.
-            for token in reversed(binding[len(self._names) : self.width]):
-                shared = token.zone if token.zone and not token.seq else shared
+        shared: Iterable[str | None] = (None,)
+        if self._has_zones and (searched := searched_zones(binding[len(self._names) : self.width])):
+            shared = sorted({zone.name for zone in searched})  # They are listed with each event that has none.
         parts: list[Part] = []
         for name, bound in zip(self._names, binding):  # noqa: B905 - the zones come after, and the keyword is slow
             for event in (bound,) if type(bound) is Token and bound.seq else members(bound):
-                zone = own.name if (own := event.zone or shared) else None
-                if event.origin is None or event.origin.primitives is None:
-                    parts.append((name, event.id, zone))
-                else:
-                    parts += [(name, event_id, zone) for _, event_id, _ in event.origin.primitives]
+                for zone in (event.zone.name,) if event.zone else shared:
+                    if event.origin is None or event.origin.primitives is None:
+                        parts.append((name, event.id, zone))
+                    else:
+                        parts += [(name, event_id, zone) for event_id in {p[1]: 0 for p in event.origin.primitives}]
         return parts
 
 
 def _primitives(events: list[Token]) -> list[Primitive]:
-    """The stored events that some events are made of, in order and once each."""
+    """The stored events that some events are made of, in order and once each.
+
+    A match's SHAPE stands as the geometry of its first event, so an event is listed again for each further geometry.
+    """
     primitives: list[Primitive] = []
     may_repeat = False
     for event in events:
         primitives += event.primitives()
         may_repeat = may_repeat or event.origin is not None
     if may_repeat and len(primitives) > 1:
-        primitives.sort(key=lambda primitive: (*primitive[:2], primitive[2] is not None))
-        return list({primitive[:2]: primitive for primitive in primitives}.values())
+        located = {primitive[1] for primitive in primitives if primitive[2] is not None}
+        distinct = dict.fromkeys(p for p in primitives if p[2] is not None or p[1] not in located)
+        return sorted(distinct, key=itemgetter(0, 1))
     return primitives

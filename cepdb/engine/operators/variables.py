@@ -1,11 +1,13 @@
 """From a join's slots to a rule's variables: a binding of each event variable, then of each zone variable."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from cepdb.engine.model.tokens import NOTHING, Binding, Group, Token, by_seq, first_seq, members
+from cepdb.engine.model.moment import Moment
+from cepdb.engine.model.tokens import NOTHING, Binding, Group, Token, Zone, by_seq, first_seq, members
 from cepdb.engine.model.values import FOREVER
 from cepdb.engine.operators.arcs import Reaction
-from cepdb.engine.operators.decider import Candidate
+from cepdb.engine.operators.decider import Age, Candidate
 from cepdb.engine.operators.join.join import Join
 from cepdb.engine.state.partition import Partition
 from cepdb.net.specs import Views
@@ -17,9 +19,8 @@ Take = Callable[[Partition, list[Token], Binding, Sequence[Token], int], None]
 class Variables:
     """Names the matches of one decider for one rule, and passes them on."""
 
-    def __init__(self, views: Views, event_variables: int, take: Take) -> None:
+    def __init__(self, views: Views, take: Take) -> None:
         self._views = views
-        self._event_variables = event_variables
         self._take = take
 
     def receive(
@@ -49,20 +50,60 @@ class Variables:
         for join, binding in candidate.bindings:
             for view in self._views[join.node]:
                 option = [NOTHING if slot is None else binding[slot] for slot in view]
-                if not best or self._is_older(option, best):
+                if not best or _is_older(option, best):
                     best = option
         return best
-
-    def _is_older(self, one: Binding, other: Binding) -> bool:
-        for position in range(self._event_variables):
-            if (own := first_seq(one[position])) != (rival := first_seq(other[position])):
-                return (own or FOREVER) < (rival or FOREVER)
-        return False
 
     def _merged(self, candidates: list[Candidate]) -> Binding:
         """Under CUMULATIVE each variable is a group. A silence that heard nothing binds none."""
         bindings, merged = list(map(self._preferred, candidates)), []
         for position in range(len(next(iter(self._views.values()))[0])):
-            events = {event.seq: event for binding in bindings for event in members(binding[position])}
+            events = {(e.seq, e.zone): e for binding in bindings for e in members(binding[position])}
             merged.append(Group.of(sorted(events.values(), key=by_seq)) if events else NOTHING)
         return merged
+
+
+class Sides:
+    """For a rule with silent sides, each of which decides by itself: at one instant, one set of events is one match."""
+
+    def __init__(self, moment: Moment, take: Take) -> None:
+        self._moment, self._take = moment, take
+        self._offered: dict[Age, tuple[Token, Partition, list[Token], Binding, Sequence[Token], int]] = {}
+        self._instant, self._taken = 0, set[object]()
+
+    def offer(
+        self, partition: Partition, events: list[Token], binding: Binding, spent: Sequence[Token], started: int
+    ) -> None:
+        if not self._offered:
+            self._moment.undecided.append(self._decide)
+        key = tuple(map(by_seq, events)), tuple(zone.name for zone in searched_zones(binding))
+        if rival := self._offered.get(key):
+            *_, other, used_up, _ = rival
+            binding, spent = binding if _is_older(binding, other) else other, spent or used_up
+        self._offered[key] = self._moment.event, partition, events, binding, spent, started
+
+    def _decide(self, is_last: bool = False) -> None:
+        moment = self._moment
+        if not is_last:  # The rule's policy may have been offered its candidates after the first silence ended.
+            moment.undecided.append(partial(self._decide, is_last=True))
+            return
+        offered, self._offered = self._offered, {}
+        if self._instant != moment.time:
+            self._instant, self._taken = moment.time, set()
+        for key in sorted(offered):
+            moment.event, partition, events, binding, spent, started = offered[key]
+            if (match := (moment.id, partition.key, key)) not in self._taken:
+                self._taken.add(match)
+                self._take(partition, events, binding, spent, started)
+
+
+def searched_zones(binding: Binding) -> list[Zone]:
+    """Those that belong to several events together, and to none alone."""
+    return [token.zone for bound in binding if not bound.seq for token in members(bound) if token.zone]
+
+
+def _is_older(one: Binding, other: Binding) -> bool:
+    for own, rival in zip(map(first_seq, one), map(first_seq, other), strict=True):
+        if own != rival:
+            return (own or FOREVER) < (rival or FOREVER)
+    return False

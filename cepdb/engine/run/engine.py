@@ -64,7 +64,7 @@ class Engine:
         for meter in self.moment.meters.values():
             meter.since_withdrawn = 0
 
-    def find_and_fire(self, source: Source, token: Token) -> None:
+    def find_and_fire(self, source: Source, token: Token, follows: bool = True) -> None:
         """Fire every transition that the new token enables, then follow what comes out."""
         moment = self.moment
         moment.seq = token.seq = moment.seq + 1
@@ -78,7 +78,7 @@ class Engine:
                     fire(partition, event)
         if moment.undecided:
             self._decide()
-        if moment.derived:
+        if moment.derived and follows:
             self._follow()
 
     def begin(self, earliest: int | None, pruned_until: int | None = None, not_before: int = -FOREVER) -> None:
@@ -172,9 +172,10 @@ class Engine:
             family.saved_floor = None
 
     def _decide(self) -> None:
-        undecided, self.moment.undecided = self.moment.undecided, []
-        for decide in undecided:
+        undecided = self.moment.undecided
+        for decide in undecided:  # A decision may leave another to be made after all the others.
             decide()
+        undecided.clear()
 
     def _follow(self) -> None:
         """Each fence event and composite event comes directly after what gave rise to it."""
@@ -182,8 +183,10 @@ class Engine:
         derived, moment.derived = moment.derived, []
         if len(derived) > 1:
             derived.sort(key=_by_rank)
-        for _, source, token, moment.event in derived:
-            self.find_and_fire(source, token)
+        for following, (rank, source, token, moment.event) in enumerate(derived, 1):
+            # Rules that share no tokens get copies of a fence event. Their matches are ranked together, after the last.
+            has_copy = rank[0] == 0 and following < len(derived) and derived[following][0][:-1] == rank[:-1]
+            self.find_and_fire(source, token, follows=not has_copy)
 
     def _conclude(self) -> Iterator[list[Match]]:
         for operator in self._beginning:

@@ -9,6 +9,7 @@ from cepdb.engine.expressions.zones import Radius
 from cepdb.engine.model.tokens import SINCE, Token, Zone
 from cepdb.engine.model.values import Key
 from cepdb.engine.operator import Builder, Saved
+from cepdb.engine.operators import precedence
 from cepdb.engine.operators.arcs import Enabled
 from cepdb.engine.operators.follower import Follower
 from cepdb.engine.operators.source import Source
@@ -54,6 +55,7 @@ class Track(Follower):
         self._condition = evaluator.condition(spec["condition"] or ["const", None])
         self._crossings: Crossings | None = None
         self._dwells, self._dwelling = self.fences["DWELL"], Dwelling(spec, evaluator)
+        self._precedence = precedence.of_track(spec)
 
     def connect(self) -> None:
         if self.fences["CROSS"]:
@@ -162,7 +164,8 @@ class Track(Follower):
             token = report.derive(fence.node, zone)
             if since is not None:
                 token.attrs = {**token.attrs, SINCE: since}
-            rank = (0, fence.rank, zone.name if zone else "", zone.id if zone else 0, fence.dwell, fence.node)
+            name, zone_id = (zone.name, zone.id) if zone else ("", 0)
+            rank = (0, fence.rank, name, zone_id, fence.dwell, self._precedence, fence.node)
             self.moment.derived.append((rank, fence, token, self.moment.event))
 
     def _stored(self, report: Token) -> tuple[int, int]:
