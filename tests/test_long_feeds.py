@@ -3,17 +3,22 @@
 import re
 import threading
 from dataclasses import replace
+from functools import partial
 from random import Random
 
 import pytest
 
 from cepdb.engine import past
 from cepdb.engine.model.values import SECOND
+from cepdb.engine.run import engine
 from cepdb.worker import Worker, shard
-from tests.reference import runs
-from tests.reference.compare import detail
+from tests.reference import compare, runs
 from tests.reference.feed import instant
 from tests.reference.generate import FEATURES, random_feed, random_rules
+from tests.reference.rules import brute_force
+
+detail = partial(compare.detail, arguments=False)
+KINDS = {"patterns": FEATURES, "stateful": ("episodes", "previous", "deadlines")}
 
 
 def delayed_feed(rng, far_later=0.05):
@@ -29,9 +34,9 @@ def delayed_feed(rng, far_later=0.05):
     return replace(part, events=[events[k] for k in sorted(range(len(events)), key=arrivals.__getitem__)], until=start)
 
 
-def bounded_rules(seed, count):
+def bounded_rules(seed, count, features=FEATURES):
     """Those whose matches on a long feed stay few."""
-    rules = (random_rules(seed + n, FEATURES[n % len(FEATURES)], f"r{n}") for n in range(count))
+    rules = (random_rules(seed + n, features[n % len(features)], f"r{n}") for n in range(count))
     return [text for text in rules if all("WITHIN" in line or "RECENT" in line for line in text.splitlines())]
 
 
@@ -69,13 +74,23 @@ def detect_while_running(db, dsn, feed, size):
     return runs.composite_events(db, index_of)
 
 
-@pytest.mark.parametrize("seed", [0, 100])
-def test_delayed_devices_give_the_matches_of_the_feed_in_order(db, dsn, monkeypatch, seed):
+@pytest.mark.parametrize("feature", KINDS["stateful"])
+def test_on_a_long_feed_the_engine_agrees_with_the_brute_force_while_it_evicts(monkeypatch, feature):
+    monkeypatch.setattr(engine, "_BETWEEN_SWEEPS", 5)
+    text, feed = "\n".join(bounded_rules(3, 12, [feature])), delayed_feed(Random(feature))
+    expected = compare.detail(brute_force(text, feed))
+    assert expected
+    assert compare.detail(runs.in_memory(text, feed, batch_size=7)) == expected
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("patterns", 0), ("patterns", 100), ("stateful", 0)])
+def test_delayed_devices_give_the_matches_of_the_feed_in_order(db, dsn, monkeypatch, kind, seed):
     monkeypatch.setattr(shard, "_SAVE_EVERY", 0)
     monkeypatch.setattr(shard, "_WORK_FOR_EACH_SAVE", 0)
-    text, feed = "\n".join(bounded_rules(seed, 48)), delayed_feed(Random(seed))
+    text, feed = "\n".join(bounded_rules(seed, 48, KINDS[kind])), delayed_feed(Random(seed))
     expected = detail(runs.in_memory(text, feed))
     assert expected
+    runs.watch(db, "limits", feed.lookups["limits"])
     runs.define(db, text, feed.zones)
     assert detail(detect_while_running(db, dsn, feed, size=5)) == expected
 

@@ -143,7 +143,7 @@ def value(expr, binding, world):
         case "LENGTH":
             return geometry.length(args[0])
         case "CENTROID":
-            return args[0].centroid
+            return (shape := getattr(args[0], "geom", args[0])) and shape.centroid
         case "LON":
             return args[0].geom.x if args[0].geom else None
         case "LAT":

@@ -29,9 +29,9 @@ class Episode:
         return {"COUNT": len(self.ways), "DURATION": seconds, "PHASE": self.phase, "PERIOD": Time(self.period)}[name]
 
 
-def reports(matcher, matches, rank, until):
+def reports(matcher, matches, depth, until):
     """Each START and END with its moment, in order. EVERY goes by UTC."""
-    gathering, ending = _Gathering(matcher, rank), matcher.statement.episode.until
+    gathering, ending = _Gathering(matcher, depth), matcher.statement.episode.until
     steps = [(moment, MATCH, way) for moment, way in matches]
     steps += [(event.order, ENDING, event) for event in matcher.events if ending and event.type == ending.type]
     for moment, kind, subject in sorted(steps, key=lambda step: step[:2]):
@@ -50,8 +50,8 @@ def _age(report):
 
 
 class _Gathering:
-    def __init__(self, matcher, rank):
-        self.matcher, self.rank, self.clause = matcher, rank, matcher.statement.episode
+    def __init__(self, matcher, depth):
+        self.matcher, self.depth, self.clause = matcher, depth, matcher.statement.episode
         self.open, self.reported = {}, []
 
     def gather(self, moment, way):
@@ -78,7 +78,7 @@ class _Gathering:
     def expire(self, now):
         """An episode's deadline comes after those of its own rule, and before those of the rules that use it."""
         for key, episode in list(self.open.items()):
-            if (moment := ((episode.due, DEADLINE, self.rank[0] + 0.5),)) < now:
+            if (moment := ((episode.due, DEADLINE, self.depth + 0.5),)) < now:
                 self._end(moment, key)
 
     def _end(self, moment, key, *ending):
@@ -89,7 +89,9 @@ class _Gathering:
     def _report(self, moment, episode, *ending):
         if episode.phase in (self.matcher.statement.phases or ["end"]):
             events = sorted({*episode.ways[0].events, *episode.ways[-1].events, *ending})
-            self.reported.append((moment, Way(None, self._binding(episode, ending), tuple(events))))
+            self.reported.append(
+                (moment, Way(None, self._binding(episode, ending), tuple(events), searched=episode.ways[-1].searched))
+            )
 
     def _holds(self, condition, episode, *ending):
         return condition is None or self._value(condition, episode, *ending) is True

@@ -37,3 +37,7 @@ class Found:
     attrs: dict = field(default_factory=dict)
     parts: tuple = ()
     """(variable, event, zone name)"""
+    geom: object = None
+    phase: str | None = None
+    calls: tuple = ()
+    """(action, arguments)"""

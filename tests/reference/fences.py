@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cepdb.cdl.expression import Expr
 from tests.reference.conditions import World, passes, value
+from tests.reference.feed import SECOND
 from tests.reference.geometry import holds, path
 from tests.reference.occurrences import FENCE
 from tests.reference.values import microseconds, number
@@ -12,9 +13,9 @@ KINDS = ("EXIT", "CROSS", "ENTER", "DWELL", "relation")
 
 
 def relation_events(relation, reports, world):
-    limits = {zone: _metres(relation.distance, {relation.zone.text: (zone,)}) for zone in world.zones}
+    limits = {zone: metres(relation.distance, {relation.zone.text: (zone,)}) for zone in world.zones}
     return [
-        _derived(report, "relation", zone)
+        _derived(report, relation, zone)
         for report in reports
         for zone in world.zones
         if (relation.distance is None or limits[zone] is not None)
@@ -34,7 +35,7 @@ def fence_events(leaf, track, world):
 
 
 def _verdicts(leaf, track, zone):
-    inside, margin = False, _metres(leaf.fence.margin, {leaf.zone.text: (zone,)}) or 0
+    inside, margin = False, metres(leaf.fence.margin, {leaf.zone.text: (zone,)}) or 0
     for report in track:
         lingers = inside and margin > 0 and _meets(leaf, report.geom, zone, margin)
         enters = _meets(leaf, report.geom, zone) if leaf.fence.radius else holds("INSIDE", report.geom, zone.geom)
@@ -44,7 +45,7 @@ def _verdicts(leaf, track, zone):
 
 def _meets(leaf, geom, zone, margin=0):
     """Whether a point or a line meets a zone, widened by its RADIUS and a margin."""
-    radius = 0 if leaf.fence.radius is None else _metres(leaf.fence.radius, {leaf.zone.text: (zone,)})
+    radius = 0 if leaf.fence.radius is None else metres(leaf.fence.radius, {leaf.zone.text: (zone,)})
     return radius is not None and holds("NEAR", geom, zone.geom, radius + margin)
 
 
@@ -68,11 +69,11 @@ def _follow(leaf, verdicts, zone, world):
                 happens = inside and not has_dwelt and length is not None and report.time - since >= length
                 has_dwelt |= happens
         if happens:
-            yield _derived(report, fence.kind, zone, since)
+            yield _derived(report, leaf, zone, since)
         before, was_inside = report, inside
 
 
-def _metres(given, binding):
+def metres(given, binding):
     return number(value(given, binding, World())) if isinstance(given, Expr) else given
 
 
@@ -80,6 +81,28 @@ def _microseconds(given, binding, world):
     return microseconds(value(given, binding, world)) if isinstance(given, Expr) else given
 
 
-def _derived(report, kind, zone, since=None):
-    order = (*report.order, (FENCE, KINDS.index(kind), zone.name if zone else ""))
+def _derived(report, leaf, zone, since=None):
+    if fence := getattr(leaf, "fence", None):
+        is_computed = isinstance(fence.dwell, Expr)
+        gap = fence.gap / SECOND if isinstance(fence.gap, int) else fence.gap
+        parts = (is_computed and fence.dwell, gap, fence.radius, fence.margin or None, fence.condition, fence.only_if)
+        kind, head = fence.kind, 0 if is_computed else fence.dwell
+    else:
+        kind, head, parts = "relation", leaf.op, [leaf.distance]
+    written = [set(_terms(part, leaf.zone and leaf.zone.text)) for part in parts]
+    lists = [tuple(sorted(t for t in own if isinstance(t, str) == is_name)) for own in written for is_name in (0, 1)]
+    order = (*report.order, (FENCE, KINDS.index(kind), zone.name if zone else "", head, *lists))
     return replace(report, order=order, zone=zone, report=report, since=since)
+
+
+def _terms(part, zone_variable):
+    """The numbers and the names in one part of a fence or a relation."""
+    if not isinstance(part, Expr):
+        yield from [part] * (type(part) in (int, float, str))
+    elif all(node.op in ("const", "neg", "+", "-", "*", "/") for node in part.walk()):
+        yield from _terms(value(part, {}, World()), zone_variable)
+    else:
+        yield from part.value if part.op == "attr" else [part.op] * part.op.isupper()
+        yield from ["ZONE"] * (part.op == "var" and part.value == zone_variable)
+        for argument in part.args:
+            yield from _terms(argument, zone_variable)

@@ -61,7 +61,7 @@ def _typed_values(rng, time):
 def random_rules(seed, feature, name="r", spelling=0, outputs=True):
     """One named rule, or for "composed" a rule and those that it uses.
 
-    `outputs=False` leaves out RETURN and QUIET BY, whose values may depend on which variable is written first.
+    `outputs=False` leaves out RETURN, TODO, SHAPE and QUIET BY, which may depend on the variable that is written first.
     """
     rng, style = Random(f"{feature} {seed}"), Random(spelling)
     if feature == "episodes":

@@ -34,6 +34,8 @@ class Occurrence:
     sources: tuple
     """The orders of the stored events that it is made of."""
     started: int
+    pieces: frozenset
+    """What a match of it collects: geometries, each with the order of the stored event that it counts for."""
     zone: Zone | None = None
     report: "Occurrence | None" = None
     """What a fence or a zone relation made it of."""
@@ -65,7 +67,9 @@ def stored(index, event):
     time = round(event["t"] * SECOND)
     order = ((time, STORED, index),)
     geom = shapely.from_wkt(event.get("geom"))
-    return Occurrence(order, canonical(event["type"]), event.get("attrs", {}), geom, (order,), time)
+    return Occurrence(
+        order, canonical(event["type"]), event.get("attrs", {}), geom, (order,), time, frozenset({(order, geom)})
+    )
 
 
 def zone(given):

@@ -1,12 +1,13 @@
 """The matches of one rule's pattern, before any policy."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, product
 from math import inf
 
 from tests.reference import geometry, trees
 from tests.reference.conditions import attribute, named, passes, value
-from tests.reference.fences import fence_events, relation_events
+from tests.reference.fences import fence_events, metres, relation_events
+from tests.reference.occurrences import Zone
 from tests.reference.trees import events_of, is_op, leaves, variable
 from tests.reference.values import as_key, microseconds
 
@@ -23,6 +24,13 @@ class Way:
     """The order of the event whose deadline that is."""
     moves: bool = False
     """Whether a group's loss of events can move that deadline."""
+    searched: tuple = ()
+    """The zones that it has through no single event."""
+
+    @property
+    def age(self):
+        """Ways for which this is the same are one match."""
+        return self.events, tuple(zone.name for zone in self.searched)
 
 
 class Matcher:
@@ -49,7 +57,8 @@ class Matcher:
         """For QUIET and EPISODE: the values of BY, or else the PER key and the zones."""
         if by:
             return tuple(as_key(value(expr, way.binding, self.world)) for expr in by)
-        return self.key(way.events[0]) if way.events else (), frozenset(e.zone for e in way.events if e.zone)
+        zones = {item for bound in way.binding.values() for item in bound if isinstance(item, Zone)}
+        return self.key(way.events[0]) if way.events else (), frozenset(zones)
 
     def start(self, way):
         if way.events:
@@ -58,8 +67,7 @@ class Matcher:
 
     def stream(self, leaf):
         """The events that a leaf may bind."""
-        if leaf.at not in self._streams:
-            event = trees.event_of(leaf)
+        if (event := trees.event_of(leaf)).at not in self._streams:
             found = [item for item in self.events if item.type == event.type and self.key(item) is not None]
             if event is not leaf:
                 found = relation_events(leaf, found, self.world)
@@ -67,8 +75,8 @@ class Matcher:
                 tracks = [[item for item in found if self.key(item) == key] for key in set(map(self.key, found))]
                 found = [item for track in tracks for item in fence_events(leaf, track, self.world)]
             # Two leaves with the same fence must see the same events, not equal ones.
-            self._streams[leaf.at] = sorted(self._derived.setdefault(item.order, item) for item in found)
-        return self._streams[leaf.at]
+            self._streams[event.at] = sorted(self._derived.setdefault(item.order, item) for item in found)
+        return self._streams[event.at]
 
     def window(self, time):
         """The daily window around this time, or None. Without AT or BETWEEN, all time is one window."""
@@ -84,14 +92,14 @@ class Matcher:
         """Every way to match the rule's pattern, or a silence's, with events that are not consumed."""
         for branch in trees.branches(pattern):
             tests, blocking = _share_out(self.statement.parts, pattern, branch, set())
-            for plain in self._bindings(_anchors(branch), {}, lambda event: event not in consumed):
+            for plain in self._with_zones(branch, self._bindings(_anchors(branch), {}, lambda e: e not in consumed)):
                 binding = self._with_groups(branch, plain, tests, consumed)
                 if binding is None:
                     continue
                 events = tuple(events_of(branch, binding))
                 way = self.in_time(events[0].time, events[-1].time) and self._way(branch, binding, consumed_at)
                 if way and self._holds(branch, binding, tests, blocking, way.deadline):
-                    yield way
+                    yield replace(way, searched=_searched(branch, binding))
 
     def _way(self, branch, binding, consumed_at):
         """None if its FOR is NULL."""
@@ -101,10 +109,9 @@ class Matcher:
             if is_op(node, "NOT") and node.lasts:
                 if (length := microseconds(value(node.lasts, binding, self.world))) is None:
                     return None
-                earlier = leaves(branch)[:-1]
-                moves = any(map(trees.repeat, earlier)) and any(
-                    named(node.lasts) & trees.names(leaf) for leaf in earlier
-                )
+                *earlier, last = leaves(branch)
+                alone = trees.names(last).difference(*map(trees.names, earlier))
+                moves = any(map(trees.repeat, earlier)) and not named(node.lasts) <= alone
                 deadline = max(events[-1].time + length, consumed_at if moves else -inf)
                 return Way(branch, binding, events, deadline, events[-1].order, moves)
         if any(is_op(node, "NOT") or trees.is_optional(node) for node in ends):
@@ -127,6 +134,13 @@ class Matcher:
             zone = {leaf.zone.text: (event.zone,)} if leaf.zone else {}
             if all(binding.get(name, bound) == bound for name, bound in zone.items()):
                 yield from self._bindings(rest, {**binding, **zone, variable(leaf): (event,)}, allowed, (*taken, event))
+
+    def _with_zones(self, branch, bindings):
+        """Each choice of a zone for each zone variable that no event has bound."""
+        for binding in bindings:
+            free = list({node.zone.text for node in trees.searches(branch)} - binding.keys())
+            for zones in product(self.world.zones, repeat=len(free)):
+                yield binding | {name: (zone,) for name, zone in zip(free, zones, strict=True)}
 
     def _with_groups(self, branch, binding, tests, consumed):
         """Add to each repetition the latest events that it can take. None if one of them has too few."""
@@ -170,8 +184,10 @@ class Matcher:
             return True
         members = [events for operand in node.operands if (events := events_of(operand, binding))]
         if node.op in geometry.RELATIONS:
-            shapes = (geometry.collect(event.geom for event in events) for events in members)
-            return geometry.holds(node.op, *shapes, node.distance)
+            shapes = [geometry.collect(event.geom for event in events) for events in members]
+            shapes += [zone.geom for zone in binding[node.zone.text]] if node.zone else []
+            limit = metres(node.distance, binding)
+            return (node.distance is None or limit is not None) and geometry.holds(node.op, *shapes, limit)
         gaps = [(earlier[-1], later[0]) for earlier, later in pairwise(members)]
         others = [event for leaf in node.operands for event in self.stream(leaf)] if node.op == "NEXT" else []
         return all(
@@ -200,10 +216,16 @@ class Matcher:
         (pattern,) = negation.operands
         for inner in trees.branches(pattern):
             tests, blocking = _share_out(parts, pattern, inner, set(binding))
-            blockers = self._bindings(leaves(inner), binding, in_scope)
+            blockers = self._with_zones(inner, self._bindings(leaves(inner), binding, in_scope))
             if any(self._holds(inner, blocker, tests, blocking) for blocker in blockers):
                 return True
         return False
+
+
+def _searched(branch, binding):
+    own = {leaf.zone.text for leaf in leaves(branch) if leaf.zone}
+    names = dict.fromkeys(node.zone.text for node in trees.searches(branch))
+    return tuple(binding[name][0] for name in names if name not in own)
 
 
 def _anchors(branch):
@@ -217,9 +239,9 @@ def _anchors(branch):
 
 def _share_out(parts, pattern, branch, outer):
     """The parts of WHERE that test a branch, and those that say what blocks, for each of its negations."""
-    bound = outer.union(*map(trees.names, leaves(branch)))
+    bound = outer | trees.bound_names(branch)
     negated = set().union(*map(trees.names, trees.negations(pattern))) - bound
-    negated -= set().union(*map(trees.names, leaves(pattern))) - trees.names(branch)
+    negated -= trees.bound_names(pattern) - trees.names(branch)
     blocking = {
         node.at: [part for part in parts if named(part) & trees.names(node) - bound] for node in trees.negations(branch)
     }

@@ -1,5 +1,6 @@
 """Which candidates of one moment a rule reports."""
 
+from cepdb.cdl.syntax import events as written_events
 from tests.reference import trees
 from tests.reference.conditions import attribute, named, passes
 from tests.reference.patterns import Way
@@ -11,10 +12,10 @@ def choose(matcher, ways, moment, started):
     policy = matcher.statement.policy
     if policy == "RECENT":
         ways = [way for way in ways if not _has_replaced_event(matcher, way, moment)]
-    candidates = distinct(ways)
+    candidates = distinct(matcher, ways)
     match policy:
         case "RECENT":
-            return sorted(candidates, key=lambda way: way.events[::-1])[-1:]
+            return sorted(candidates, key=lambda way: way.events[::-1], reverse=True)[:1]
         case "CHRONICLE":
             return candidates[:1]
         case "CONTINUOUS":
@@ -25,28 +26,33 @@ def choose(matcher, ways, moment, started):
     return candidates
 
 
-def distinct(ways):
-    """One way for each set of events, oldest first. It has the older event in the variable written first."""
+def distinct(matcher, ways):
+    """One way for each match, oldest first. It has the older event in the variable written first, or has one at all."""
+    written = dict.fromkeys(map(trees.variable, written_events(matcher.statement.pattern)))
 
     def preference(way):
-        bound = ((leaf.at, way.binding.get(trees.variable(leaf))) for leaf in trees.leaves(way.branch))
-        return [(at, events) for at, events in bound if events]
+        return [(not way.binding.get(name), way.binding.get(name, ())[:1]) for name in written]
 
     chosen = {}
     for way in sorted(ways, key=preference):
-        chosen.setdefault(way.events, way)
-    return [chosen[events] for events in sorted(chosen)]
+        chosen.setdefault(way.age, way)
+    return [chosen[age] for age in sorted(chosen)]
 
 
 def _merged(ways):
-    binding = {}
+    """Each variable has its events in order. A zone variable ends with the zone of the latest event that has one."""
+    binding, zones = {}, {}
     for way in ways:
+        carriers = {leaf.zone.text: trees.variable(leaf) for leaf in reversed(trees.leaves(way.branch)) if leaf.zone}
         for name, bound in way.binding.items():
-            binding[name] = tuple(dict.fromkeys(binding.get(name, ()) + bound))
-    zones = trees.zone_variables(ways[0].branch) + [name for way in ways for name in trees.zone_variables(way.branch)]
-    binding = {name: bound if name in zones else tuple(sorted(bound)) for name, bound in binding.items()}
+            if name in trees.zone_variables(way.branch):
+                zones.setdefault(name, {})[way.binding.get(carriers.get(name), ()), *bound] = None
+            else:
+                binding[name] = tuple(sorted({*binding.get(name, ()), *bound}))
+    binding |= {name: tuple(zone for _, zone in sorted(own, key=lambda pair: pair[0])) for name, own in zones.items()}
     events = tuple(sorted({event for way in ways for event in way.events}))
-    return Way(ways[0].branch, binding, events, ways[0].deadline)
+    searched = tuple(dict.fromkeys(zone for way in ways for zone in way.searched))
+    return Way(ways[0].branch, binding, events, ways[0].deadline, searched=searched)
 
 
 def _has_replaced_event(matcher, way, moment):

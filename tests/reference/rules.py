@@ -17,63 +17,77 @@ def brute_force(text, feed):
     """The matches of a file of named rules."""
     statements = {canonical(statement.name.text): statement for statement, _ in parse(text)}
 
+    def depth_of(pattern, *endings):
+        """How many rules deep its events are."""
+        used = {event.type for event in (*written_events(pattern), *filter(None, endings))}
+        return max((depth(other) + 1 for other in used & statements.keys()), default=0)
+
     @cache
     def depth(name):
-        until = statements[name].episode and statements[name].episode.until
-        used = {event.type for event in (*written_events(statements[name].pattern), *filter(None, [until]))}
-        return max((depth(other) + 1 for other in used & statements.keys()), default=0)
+        statement = statements[name]
+        return depth_of(statement.pattern, statement.episode and statement.episode.until)
 
     events = [occurrences.stored(index, event) for index, event in enumerate(feed.events)]
     world = World([occurrences.zone(zone) for zone in feed.zones], feed.lookups)
     earliest, until = min(events).time, round(feed.until * SECOND)
     found = []
-    for rank in sorted((depth(name), name) for name in statements):
-        statement = statements[rank[1]]
+    for own_depth, name in sorted((depth(name), name) for name in statements):
+        statement = statements[name]
         windows = daily_windows(statement, earliest, until) if statement.window else None
         matcher = Matcher(statement, events, world, windows)
-        reports = _after_quiet(matcher, _reports(matcher, rank, earliest, until))
+        reports = _after_quiet(matcher, _reports(matcher, depth_of, earliest, until))
         if statement.episode:
-            reports = episodes.reports(matcher, reports, rank, until)
+            reports = episodes.reports(matcher, reports, own_depth, until)
+        else:
+            reports = sorted(reports, key=lambda report: (report[0], report[1].age))
         for number, (moment, way) in enumerate(reports):
-            composite = _composite(matcher, way, (*moment, (COMPOSITE, *rank, number)))
+            composite = _composite(matcher, way, (*moment, (COMPOSITE, own_depth, name, number)))
             events.append(composite)
             if "HIDDEN" not in statement.clauses:
-                found.append(_found(statement, composite, way))
+                found.append(_found(matcher, composite, way))
     return found
 
 
-def _reports(matcher, rank, earliest, until):
-    """Take the candidates moment by moment, and yield what the policy chooses with its moment."""
+def _reports(matcher, depth_of, earliest, until):
+    """Take the candidates decision by decision, and yield what the policy chooses with its moment.
+
+    A decision is a moment, and at a deadline the event whose deadline that is.
+    """
     statement = matcher.statement
     awaited, pattern = silence.split(trees.without_double_negation(statement.pattern))
     consumes = statement.policy != "ALL" and not statement.reuse
     has_groups = any(map(trees.repeat, trees.leaves(pattern)))
 
-    def moment_of(way):
-        return way.events[-1].order if way.deadline is None else ((way.deadline, DEADLINE, *rank, way.waiting),)
+    def decision(way, side=pattern):
+        moment = way.events[-1].order if way.deadline is None else ((way.deadline, DEADLINE, depth_of(side)),)
+        return moment, way.waiting
 
-    def by_moment(ways):
-        moments = {}
-        for way in ways:
-            if (moment := moment_of(way))[0][0] <= until:
-                moments.setdefault(moment, []).append(way)
-        return moments
+    def by_decision(decided):
+        ways = {}
+        for (moment, waiting), way in decided:
+            if moment[0][0] <= until:
+                ways.setdefault((moment, waiting), []).append(way)
+        return ways
 
-    silences = by_moment(way for side in awaited for way in silence.silences(matcher, side, earliest))
-    candidates = by_moment(matcher.matches(pattern))
-    latest, consumed, started = (), set(), set()
+    silences = by_decision(
+        (decision(way, side), way) for side in awaited for way in silence.silences(matcher, side, earliest)
+    )
+    candidates = by_decision((decision(way), way) for way in matcher.matches(pattern))
+    latest, reported, consumed, started = (), set(), set(), set()
     while now := min((*candidates, *silences), default=None):
-        latest = max(latest, now)
+        latest, moment, time = max(latest, now), now[0], now[0][0][0]
         ways = [way for way in candidates.pop(now, []) if consumed.isdisjoint(way.events)]
-        chosen = policies.choose(matcher, ways, now, started)
-        for way in policies.distinct(chosen + silences.pop(now, [])):
-            yield now, way
+        chosen = policies.choose(matcher, ways, moment, started)
+        for way in policies.distinct(matcher, chosen + silences.pop(now, [])):
+            if (match := (moment[0][:2], way.age)) not in reported:
+                reported.add(match)
+                yield moment, way
         started.update(way.events[0] for way in chosen)
         if consumes and chosen:
             consumed.update(event for way in chosen for event in way.events)
             if has_groups:  # A group is formed anew from what is left.
-                ways = matcher.matches(pattern, consumed, consumed_at=now[0][0])
-                candidates = by_moment(way for way in ways if way.moves or moment_of(way) > latest)
+                ways = matcher.matches(pattern, consumed, consumed_at=time)
+                candidates = by_decision((decision(way), way) for way in ways if way.moves or decision(way) > latest)
 
 
 def _after_quiet(matcher, reports):
@@ -91,28 +105,40 @@ def _composite(matcher, way, order):
     per = [path for path in matcher.per if not by or any(expr.op == "attr" and expr.value == path for expr in by)]
     attrs = {".".join(path): attribute(way.events[0].attrs, path) for path in per}
     attrs |= {name.text: value(expr, way.binding, matcher.world) for name, expr in statement.returns}
-    geom = geometry.collect(event.geom for event in way.events)
-    return Occurrence(
-        order,
-        canonical(statement.name.text),
-        attrs,
-        value(statement.shape, way.binding, matcher.world) if statement.shape else geom,
-        tuple(sorted({source for event in way.events for source in event.sources})),
-        episode.started if episode else matcher.start(way),
-    )
+    sources = tuple(sorted({source for event in way.events for source in event.sources}))
+    pieces = frozenset().union(*(event.pieces for event in way.events))
+    geom = geometry.collect(geom for _, geom in sorted(pieces, key=lambda piece: piece[0]))
+    if statement.shape:
+        geom = getattr(shape := value(statement.shape, way.binding, matcher.world), "geom", shape)
+        pieces = frozenset((first, geom) for first in sources[:1])
+    started = episode.started if episode else matcher.start(way)
+    return Occurrence(order, canonical(statement.name.text), attrs, geom, sources, started, pieces)
 
 
-def _found(statement, composite, way):
-    first = way.binding[EPISODE].ways[0] if EPISODE in way.binding else way
+def _found(matcher, composite, way):
+    statement, episode = matcher.statement, way.binding.get(EPISODE)
+    ending = episode and statement.episode.until and statement.episode.until.variable
     parts = {
-        (name, index, event.zone.name if event.zone else None)
-        for name, bound in (*first.binding.items(), *way.binding.items())
+        (name, index, zone and zone.name)
+        for one in ([episode.ways[0], way] if episode else [way])
+        for name, bound in one.binding.items()
         if name is not EPISODE
         for event in bound
         if isinstance(event, Occurrence)
+        for zone in ([event.zone] if event.zone or name == ending else one.searched or [None])
         for index in event.indexes
     }
+    phase = episode and episode.phase
+    calls = tuple(
+        (action.name, [_plain(value(argument, way.binding, matcher.world)) for argument in action.arguments])
+        for action in statement.actions
+        if action.phase in (None, phase)
+    )
+    attrs = {name: _plain(item) for name, item in composite.attrs.items()}
     ended, started = composite.time / SECOND, composite.started / SECOND
-    times = {name: own.microseconds / SECOND for name, own in composite.attrs.items() if isinstance(own, Time)}
-    attrs = composite.attrs | {name: instant(seconds).isoformat() for name, seconds in times.items()}
-    return Found(statement.name.text, ended, composite.indexes, started, attrs, tuple(parts))
+    name = statement.name.text
+    return Found(name, ended, composite.indexes, started, attrs, tuple(parts), composite.geom, phase, calls)
+
+
+def _plain(item):
+    return instant(item.microseconds / SECOND).isoformat() if isinstance(item, Time) else item

@@ -26,6 +26,9 @@ def in_memory(text, feed, **options):
             seconds(match.started_at),
             dict(match.attrs),
             tuple((variable, position - 1, zone) for variable, position, zone in match.parts),
+            match.geom,
+            match.phase,
+            tuple(match.calls),
         )
         for match in detect(text, events, zones=zones, **options)
     ]
@@ -89,13 +92,27 @@ def emit(db, event):
 
 
 def composite_events(db, index_of):
-    parts = defaultdict(list)
+    parts, calls = defaultdict(list), defaultdict(list)
     for match, name, event, zone in db.execute(
         "SELECT composite_id, variable, event_id, zone FROM cepdb.composite_parts"
     ):
         parts[match].append((name, index_of[event], zone))
-    rows = db.execute("SELECT id, rule, ended_at, event_ids, started_at, attrs FROM cepdb.composite_events")
+    for match, *call in db.execute("SELECT composite_id, action, arguments FROM cepdb.action_calls ORDER BY id"):
+        calls[match].append(tuple(call))
+    rows = db.execute(
+        "SELECT id, rule, ended_at, event_ids, started_at, attrs, ST_AsBinary(geom), phase FROM cepdb.composite_events"
+    )
     return [
-        Found(rule, seconds(ended), tuple(map(index_of.get, ids)), seconds(started), attrs, tuple(parts[match]))
-        for match, rule, ended, ids, started, attrs in rows
+        Found(
+            rule,
+            seconds(ended),
+            tuple(map(index_of.get, ids)),
+            seconds(started),
+            attrs,
+            tuple(parts[match]),
+            shapely.from_wkb(geom),
+            phase,
+            tuple(calls[match]),
+        )
+        for match, rule, ended, ids, started, attrs, geom, phase in rows
     ]

@@ -1,5 +1,7 @@
 """Patterns that are only a negation."""
 
+from dataclasses import replace
+
 from cepdb.cdl.syntax import Operator
 from tests.reference.patterns import Way
 from tests.reference.trees import is_op, leaves, negations
@@ -29,12 +31,12 @@ def silences(matcher, pattern, earliest):
         deadline = last.time + matcher.within
         followed = any(
             matcher.key(other.events[0]) == matcher.key(last)
-            and way.events[::-1] < other.events[::-1]
+            and (way.events[::-1], other.age) < (other.events[::-1], way.age)
             and other.events[-1].time <= deadline
             for other in heard
         )
         if not followed and deadline <= matcher.window(last.time)[1]:
-            yield Way(way.branch, way.binding, way.events, deadline, way.events[0].order)
+            yield replace(way, deadline=deadline, waiting=way.events[0].order)
     deadline = earliest + matcher.within
     if not matcher.per and matcher.in_time(earliest, deadline) and all(deadline < way.events[-1].time for way in heard):
         yield Way(pattern, {}, (), deadline)

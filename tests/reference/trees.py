@@ -11,8 +11,8 @@ def is_op(node, *ops):
 
 
 def is_leaf(node):
-    """A relation of one event to a zone variable is an event of its own."""
-    return isinstance(node, Event) or node.zone is not None
+    """A relation of one plain event to a zone variable is an event of its own."""
+    return isinstance(node, Event) or bool(node.zone and isinstance(own := node.operands[0], Event) and not own.fence)
 
 
 def event_of(leaf):
@@ -40,7 +40,7 @@ def branches(node):
     """The pattern with one side chosen for each `||`, except those under a negation."""
     if is_leaf(node) or node.op == "NOT":
         return [node]
-    if node.op == "OR":
+    if node.op == "OR" or (node.op in ("ORDER", "AND") and len(node.operands) == 1):
         return [branch for side in node.operands for branch in branches(side)]
     return [replace(node, operands=chosen) for chosen in product(*map(branches, node.operands))]
 
@@ -55,6 +55,16 @@ def nodes(node):
 
 def leaves(node):
     return [item for item in nodes(node) if is_leaf(item)]
+
+
+def searches(node):
+    """The relations of several events, or of a fence, to a zone variable."""
+    return [item for item in nodes(node) if item.zone and not is_leaf(item)]
+
+
+def bound_names(node):
+    """The event and zone variables that are not under a negation."""
+    return {item.zone.text for item in searches(node)}.union(*map(names, leaves(node)))
 
 
 def negations(node):

@@ -3,7 +3,6 @@
 Its meaning comes from one random source and its spelling from another, so that it can be written in several ways.
 """
 
-import re
 from dataclasses import dataclass, field
 
 from tests.reference import formulas
@@ -37,14 +36,19 @@ class Writer:
         self.positive, self.negated, self.nested, self.groups = _Names(), [], [], []
         self.within = rng.choice([2, 3, 5, 8, 12])
         self.is_timed = self.has_fence = False
-        # The language does not order the events that two different fences of one kind make of one report.
+        self.additions, self.dwelling = additions, []
         self.tracked = rng.choice([kind for kind in types if kind != "C"])
+        self.choose_fences()
+
+    def choose_fences(self):
+        """Choose what the fences and zone relations from here on have in common."""
+        rng = self.rng
         self.only_if = rng.choice(["", "", " IF {0}.v != 3"])
         self.margin = rng.choice(["", "", ", 250 m"])
-        self.condition = rng.choice([None, None, None, "{0}.v > 2"])
+        self.condition = rng.choice([None] * 6 + ["{0}.v > 2", "{0}.v > 3"])
         self.dwell = rng.choice([1, 3])
         self.lookup = rng.choice(["INSIDE({})", "INSIDE({})", "NEAR({}, 300 m)", "DISJOINT({})", "E({})"])
-        self.additions, self.radius, self.gap, self.dwelling = additions, "", "", []
+        self.radius = self.gap = ""
         self.only_if = next((f" IF {test}" for test in self.formula("of_one", 0.3)), self.only_if)
         self.condition = next(iter(self.formula("of_one", 0.2)), self.condition)
         if self.adds("computed", 1):
@@ -90,7 +94,13 @@ class Writer:
             total = f", SUM({returned}.v) AS total, COUNT({returned}) AS n" * is_group
             total += "".join(f", {figure} AS figure" for figure in self.figures(returned, 0.6))
             total += f", TIME({returned}) - SINCE({returned}) AS stayed" * (returned in self.dwelling)
+            total += "".join(f", {zone}.name AS place" for zone in self.positive.zones[:1])
             clauses.append(f"RETURN {returned}.v AS v{total}")
+        if self.outputs and self.chance(0.3):
+            arguments = ", ".join([f"{self.rng.choice(self.positive.events)}.v", *self.figures(returned, 0.6)])
+            clauses.append(f"TODO alert({arguments}){', log' * self.chance(0.3)}")
+        if self.outputs and self.chance(0.15):
+            clauses.append(f"SHAPE {self.rng.choice([returned, f'CENTROID({returned})'])}")
         if feeds_others and self.chance(0.15):
             clauses.append("HIDDEN")
         return f"RULE {name} EVENT {pattern} {' '.join(self.shuffled(clauses))}"
@@ -127,6 +137,9 @@ class Writer:
         values += [form.format(figure) for figure in self.figures(p, 1) for form in ("{}", "SUM({})", "FIRST({})")]
         clauses += [f"RETURN COUNT() AS v, {rng.choice(values)} AS figure", report]
         clauses += [f"SHAPE {rng.choice([f'PATH({p})', f'CENTROID(POINTS({p}))'])}"] * self.chance(0.3)
+        phases = [" ON START"] * ("START" in report) + [" ON END"] * (report != "REPORT START")
+        calls = [f"alert({rng.choice(values)}, PHASE())", *(f"log(COUNT()){phase}" for phase in phases)]
+        clauses += [f"TODO {', '.join(rng.sample(calls, 2))}"] * self.chance(0.4)
         return f"RULE {name} EVENT {pattern} EPISODE {' '.join(parts)} {' '.join(clauses)}"
 
     def time_and_key(self, is_silence):
@@ -189,14 +202,10 @@ class Writer:
     def silence(self):
         self.is_timed = True
         self.feature = self.rng.choice(["plain", "plain", "plain", "fences", "zones"])
-        joined = self.rng.choice(["", "", "", "&&", "|| !", "||"])
-        if joined == "|| !" and any(name.islower() for name in self.types):
-            joined = "&&"  # CDL does not say which of two silences at one instant is first, if one awaits a rule.
+        joined = self.rng.choice(["", "", "&&", "|| !", "|| !", "||"])
         awaited = [self.pattern(self.positive, self.rng.choice([0, 0, 1]))]
         if joined:
             awaited.append(self.pattern(self.positive, int(joined == "||")))
-        if joined == "|| !" and set.intersection(*({*re.findall(r"\(([ABC]) ", side.upper())} for side in awaited)):
-            joined = "&&"  # Nor whose variables a match has, if both have heard the same event.
         if joined == "||":
             return self.join("OR", [f"!{awaited[0]}", awaited[1]])
         if joined == "|| !":
@@ -208,6 +217,8 @@ class Writer:
         op = self.rng.choice(["ORDER"] * 4 + ["AND"] * 2 + ["OR", "OR", "NEXT", "relation"]) if size else "leaf"
         if op == "leaf" and not negates:
             return self.leaf(names)
+        if op == "relation" and not negates and self.feature == "zones" and self.chance(0.6):
+            return self.related(self.pattern(names, 1), names)
         if op == "NEXT" and not negates and self.feature not in ("fences", "zones"):
             return f"NEXT({', '.join(self.event(names) for _ in range(self.rng.choice([2, 2, 3])))})"
         count = 1 if op == "leaf" else self.rng.choice([1, 2, 2]) if negates and op != "OR" else 2
@@ -258,9 +269,11 @@ class Writer:
         if self.feature not in ("fences", "zones") or self.chance(0.25):
             event = self.event(names)
             return self.style.choice([event] * 5 + [f"(!!{event})"])
+        if self.chance(0.3):
+            self.choose_fences()
         report = self.event(names, self.tracked)[1:-1]
         if self.feature == "zones":
-            return self.lookup.format(f"{report}, {self.zone(names)}", zone=names.zones[-1])
+            return self.related(report, names)
         self.has_fence = True
         kind = self.rng.choice(["ENTER", "ENTER", "EXIT", "EXIT", "DWELL"] + ["CROSS"] * (not self.condition))
         if self.adds("computed", 0.4):
@@ -270,6 +283,9 @@ class Writer:
         length = self.dwell if isinstance(self.dwell, str) else self.duration(self.dwell)
         dwell = f", {length}{self.gap}" * (kind == "DWELL")
         return f"{kind}({report}{self.only_if}, {place}{dwell})".format(names.events[-1], *names.zones[-1:])
+
+    def related(self, operand, names):
+        return self.lookup.format(f"{operand}, {self.zone(names)}", zone=names.zones[-1])
 
     def zone(self, names):
         names.zones.append(self.zone_names[self.chance(0.25)])
