@@ -101,7 +101,9 @@ class MatchFacts:
         )
 
     def _tested_directions(self) -> Iterator[tuple[int, int]]:
-        for branch in self.rule.branches if self.rule else ():
+        if not self.rule:
+            return
+        for branch in self.rule.branches:
             single = {variable: ids[0] for variable, ids in self._bound(branch).items() if len(ids) == 1}
             for node in (node for test in branch.tests for node in test.walk()):
                 if node.op in (*DIRECTIONS, "BEARING") and all(a.op == "var" and a.value in single for a in node.args):

@@ -38,7 +38,6 @@ _Endpoint = Callable[[Client, Any], object]
 
 _ENDPOINTS: tuple[_Endpoint, ...] = (
     watching.health,
-    watching.rule_names,
     watching.rule_order,
     watching.troubled_rules,
     watching.rules,

@@ -51,11 +51,11 @@ def net(client: Client, ask: Named) -> object:
 
 
 def key_fields(client: Client, ask: Named) -> object:
-    """Those of the version that `why` tells of."""
-    standing = [v for v in client.browse.versions(ask.name) if v.status != "dropped"]
-    if not standing:
+    """The attributes of the key, in the version of the rule that `why` explains."""
+    existing = [v for v in client.browse.versions(ask.name) if v.status != "dropped"]
+    if not existing:
         raise CepdbError(f'there is no rule named "{ask.name}"')
-    working = (compiled(v.source, v.name) for v in standing if v.status != "failed")
+    working = (compiled(v.source, v.name) for v in existing if v.status != "failed")
     return next(map(key_names, filter(None, working)), [])
 
 

@@ -28,11 +28,11 @@ def clustered(cells: Iterable[Cell], width: float, height: float) -> list[Cluste
         squares[cell.across, cell.up].append(cell)
     centres = {square: _joined(inside) for square, inside in squares.items()}
     for square in sorted(centres, key=lambda square: centres[square].matches):
-        own = centres[square]
+        here = centres[square]
         for step_across, step_up in product((-1, 0, 1), repeat=2):
             other = square[0] + step_across, square[1] + step_up
             near = centres[other] if other != square and other in squares else None
-            if near and abs(near.x - own.x) < width * _TOUCHING and abs(near.y - own.y) < height * _TOUCHING:
+            if near and abs(near.x - here.x) < width * _TOUCHING and abs(near.y - here.y) < height * _TOUCHING:
                 squares[other] += squares.pop(square)
                 break
     return [_joined(inside) for inside in squares.values()]

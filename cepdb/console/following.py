@@ -5,28 +5,23 @@ from datetime import datetime
 from math import dist
 from typing import Any
 
-from msgspec import Struct
 from shapely.geometry.base import BaseGeometry
 
 from cepdb import Client
 from cepdb.client.browse import Selection, compiled
-from cepdb.console.wire import ById
+from cepdb.console.wire import Among, ById
 from cepdb.store.public.overview_records import MatchRow
 from cepdb.store.public.records import Episode
 
 _MOST_EPISODES = 200
 _MOST_ZONES = 30
 _FINEST_DETAIL = 1 / 2000
-"""Of a shape's own size."""
-
-
-class Among(Struct):
-    chosen: Selection
+"""As a share of a shape's size."""
 
 
 @dataclass(frozen=True)
 class Span:
-    """An episode, as its END tells of it. Without one, as it stands now, or else as its START told."""
+    """An episode, taken from its END report, or else from the view of open episodes, or else from its START."""
 
     episode: str | None
     rule: str
@@ -68,10 +63,10 @@ def episode(client: Client, ask: ById) -> object:
     found = client.browse.matches(Selection(id=ask.id)) or client.browse.matches(Selection(id=ask.id, retracted=True))
     if not found or not found[0].episode:
         return []
-    own = Selection(rule=found[0].rule, episode=found[0].episode, since=found[0].started_at)
-    spans = sorted(map(_reported, client.browse.reports(own, 2)), key=lambda span: span.phase == "end")
+    same = Selection(rule=found[0].rule, episode=found[0].episode, since=found[0].started_at)
+    spans = sorted(map(_reported, client.browse.reports(same, 2)), key=lambda span: span.phase == "end")
     has_ended = any(span.phase == "end" for span in spans)
-    return spans if has_ended else [*spans, *map(_open, client.browse.open_episodes(own, 1))]
+    return spans if has_ended else [*spans, *map(_open, client.browse.open_episodes(same, 1))]
 
 
 def _page(spans: list[Span]) -> dict[str, object]:

@@ -12,7 +12,7 @@ class OneOrAll(Struct):
 
 def warnings(client: Client, ask: Nothing) -> object:
     """Those of rules are listed with the rules."""
-    return [concern.message for concern in client.browse.concerns() if concern.kind != "rule"]
+    return [warning.message for warning in client.browse.stored_warnings() if warning.kind != "rule"]
 
 
 def set_aside(client: Client, ask: Nothing) -> object:

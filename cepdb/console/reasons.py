@@ -65,9 +65,10 @@ def _sources(client: Client, rule: Rule, detail: MatchDetail) -> Iterator[tuple[
 def _key(rule: Rule, detail: MatchDetail, kind: str | None = None) -> dict[str, str]:
     """The values of PER or, for one type, of the attributes that WHERE makes equal."""
     paths, values = rule.per, [_value(detail.match.attrs, path) for path in rule.per]
-    for event in detail.events[:1] if kind in rule.equal_key else ():
-        if event_paths := rule.equal_key.get(canonical_name(event.type)):
-            paths, values = rule.equal_key[kind or ""], [_value(event.attrs, path) for path in event_paths]
+    if detail.events and kind and kind in rule.equal_key:
+        first = detail.events[0]
+        if its_paths := rule.equal_key.get(canonical_name(first.type)):
+            paths, values = rule.equal_key[kind], [_value(first.attrs, path) for path in its_paths]
     return {".".join(path): as_text(value) for path, value in zip(paths, values, strict=True) if value is not None}
 
 

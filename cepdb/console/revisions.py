@@ -65,5 +65,6 @@ def _parent(printed: str) -> str | tuple[str, ...] | None:
 
 def _operation(function: str, name: str, cdl: str, since: datetime | None = None) -> str:
     arguments = [repr(name), "\n        ".join(map(repr, cdl.splitlines(keepends=True)))]
-    arguments += [f"since=datetime.fromisoformat({since.isoformat()!r})"] if since else []
+    if since:
+        arguments.append(f"since=datetime.fromisoformat({since.isoformat()!r})")
     return f"op.{function}(\n" + "".join(f"        {argument},\n" for argument in arguments) + "    )"

@@ -12,8 +12,7 @@ from msgspec import Struct
 
 from cepdb import CepdbError, Client
 from cepdb.cdl import canonical_name
-from cepdb.client.browse import Selection
-from cepdb.console.wire import Named, Nothing
+from cepdb.console.wire import Among, Named, Nothing
 from cepdb.store.public.overview_records import Moment, Position
 
 _GAP = 20
@@ -28,10 +27,6 @@ class Period(Struct):
     attrs: dict[str, str] | None = None
 
 
-class Subject(Struct):
-    chosen: Selection
-
-
 def attributes(client: Client, ask: Nothing) -> object:
     return {"events": client.browse.attributes(), "matches": client.browse.attributes(of_matches=True)}
 
@@ -44,7 +39,7 @@ def tracks(client: Client, ask: Period) -> object:
     return _runs(client, client.browse.positions(ask.since, ask.until, attrs=ask.attrs))
 
 
-def story(client: Client, ask: Subject) -> object:
+def story(client: Client, ask: Among) -> object:
     """The times of its events by type, its runs, its latest events, and the span of each of its matches."""
     if not ask.chosen.attrs:
         raise CepdbError("a story needs an attribute and its value")

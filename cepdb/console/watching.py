@@ -6,46 +6,37 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from cepdb import CepdbError, Client
-from cepdb.client.browse import Edge, Selection, compiled
+from cepdb.client.browse import Edge, compiled
 from cepdb.console.clusters import clustered
-from cepdb.console.wire import Nothing
-from cepdb.store.public.overview_records import MatchRow
+from cepdb.console.wire import Among, Nothing
+from cepdb.store.public.overview_records import Box, MatchRow
 
 _Size = Annotated[float, Meta(ge=1e-12, le=1e12)]
-_Box = tuple[float, float, float, float]
 
 _PAGE = 30
 _MOST_ZONES = 1000
 _MOST_BARS = 2000
 
 
-class Among(Struct):
-    chosen: Selection | None = None
-
-
 class ZonesIn(Struct):
-    box: _Box
+    box: Box
     pixel: _Size
 
 
-class Grid(Struct):
-    chosen: Selection
+class Grid(Among):
     width: _Size
     height: _Size
 
 
-class Spans(Struct):
-    chosen: Selection
+class Spans(Among):
     seconds: Annotated[float, Meta(ge=1, le=1e10)]
 
 
-class Page(Struct):
-    chosen: Selection
+class Page(Among):
     before: int | None = None
 
 
-class PageInTime(Struct):
-    chosen: Selection
+class PageInTime(Among):
     before: Edge | None = None
 
 
@@ -58,10 +49,6 @@ def health(client: Client, ask: Nothing) -> object:
         "has_events": client.browse.has_events(),
         "failing_calls": client.browse.failing_calls(),
     }
-
-
-def rule_names(client: Client, ask: Nothing) -> object:
-    return [rule.name for rule in client.rules()]
 
 
 def rule_order(client: Client, ask: Nothing) -> object:

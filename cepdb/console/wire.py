@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from cepdb.client.browse import Selection
 from cepdb.errors import CepdbError
 from cepdb.report.formats import as_text
 
@@ -26,6 +27,10 @@ class ById(msgspec.Struct):
 
 class Named(msgspec.Struct):
     name: str
+
+
+class Among(msgspec.Struct, kw_only=True):
+    chosen: Selection = Selection()
 
 
 class ConflictError(CepdbError):

@@ -28,14 +28,14 @@ def save_zone(client: Client, ask: Outline) -> None:
     if not ask.name.strip():
         raise CepdbError("a zone needs a name")
     with client.browse.taking_turns("zones"):
-        standing = client.browse.zones_named(ask.name)
-        if standing and ask.is_new:
+        existing = client.browse.zones_named(ask.name)
+        if existing and ask.is_new:
             raise ConflictError(f"There is already a zone named {ask.name}.")
-        geom, attrs = standing[0] if standing else (None, {})
+        geom, attrs = existing[0] if existing else (None, {})
         if ask.corners is not None or geom is None:
             geom = _polygon(ask.corners or [])
         client.define_zone(ask.name, geom, attrs if ask.attrs is None else _attributes(ask.attrs))
-        # No view tells where a zone comes from. But one from a table has now got a twin, which raising takes back.
+        # No view tells that a zone comes from a table, but then its name is now there twice. Raising rolls back.
         if client.browse.zones_named(ask.name)[1:]:
             raise CepdbError(f'zone "{ask.name}" comes from a watched table. Change its row there.')
 

@@ -58,11 +58,11 @@ export function episodeLanes(map, { episodes, more }) {
   });
   const byRule = Map.groupBy(episodes, ({ rule }) => rule);
   return [...byRule.keys()].sort().map((rule) => {
-    const own = byRule.get(rule);
-    const open = own.filter(({ phase }) => phase === "open").length;
-    const parts = [open < own.length && counted(own.length, "episode"), open > 0 && `${count(open)} open`];
+    const ofRule = byRule.get(rule);
+    const open = ofRule.filter(({ phase }) => phase === "open").length;
+    const parts = [open < ofRule.length && counted(ofRule.length, "episode"), open > 0 && `${count(open)} open`];
     const tally = parts.filter(Boolean).join(", ") + (more ? ", among the latest" : "");
-    return { title: [dot(colour(rule)), `${rule} · ${tally}`], marks: own.map(mark), isStacked: true };
+    return { title: [dot(colour(rule)), `${rule} · ${tally}`], marks: ofRule.map(mark), isStacked: true };
   });
 }
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cepdb.store.link import Link
 from cepdb.store.public.overview_records import Attribute
-from cepdb.store.public.reading import read
+from cepdb.store.public.reading import Reads, read
 from cepdb.store.public.values import as_json, as_text
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
@@ -34,27 +34,31 @@ def _sample(view: str, column: str) -> str:
 _EVENTS, _MATCHES = _sample("events", "type"), _sample("composite_events", "rule")
 
 
-def attributes(link: Link, of_matches: bool) -> list[Attribute]:
-    statement = f"""
-        SELECT DISTINCT type, name FROM ({_MATCHES if of_matches else _EVENTS}) sample
-        LEFT JOIN LATERAL jsonb_object_keys(attrs) name ON true ORDER BY 1, 2 LIMIT 2000
-    """
-    return read(link, Attribute, statement)
+class AttributeReads(Reads):
+    def attributes(self, of_matches: bool = False) -> list[Attribute]:
+        """Each type with each of its attributes, in a sample of 2,000 events. Or each rule, in as many matches."""
+        statement = f"""
+            SELECT DISTINCT type, name FROM ({_MATCHES if of_matches else _EVENTS}) sample
+            LEFT JOIN LATERAL jsonb_object_keys(attrs) name ON true ORDER BY 1, 2 LIMIT 2000
+        """
+        return read(self._link, Attribute, statement)
 
-
-def values(link: Link, name: str, limit: int) -> list[str]:
-    statement = f"""
-        SELECT DISTINCT attrs ->> CAST(%(name)s AS text) FROM ({_EVENTS} UNION ALL {_MATCHES}) sample
-        WHERE length(attrs ->> CAST(%(name)s AS text)) BETWEEN 1 AND 200 ORDER BY 1 LIMIT %(n)s
-    """
-    return [value for (value,) in link.send(statement, {"name": as_text(name), "n": str(limit)}).rows]
+    def values(self, attribute: str, limit: int = 1000) -> list[str]:
+        """What an attribute holds in those two samples."""
+        statement = f"""
+            SELECT DISTINCT attrs ->> CAST(%(name)s AS text) FROM ({_EVENTS} UNION ALL {_MATCHES}) sample
+            WHERE length(attrs ->> CAST(%(name)s AS text)) BETWEEN 1 AND 200 ORDER BY 1 LIMIT %(n)s
+        """
+        return [value for (value,) in self._link.send(statement, {"name": as_text(attribute), "n": str(limit)}).rows]
 
 
 def tests(link: Link, wanted: Mapping[str, object] | None) -> Tests:
     """A name may be in any case and lead into JSON, as in a rule. Text also finds the number or truth it spells."""
     if not wanted:
         return Tests([], {})
-    known = {row.name for of_matches in (False, True) for row in attributes(link, of_matches) if row.name}
+    known = {
+        row.name for of_matches in (False, True) for row in AttributeReads(link).attributes(of_matches) if row.name
+    }
     parameters = {
         f"attribute_{number}": [
             as_json(reduce(lambda inner, step: {step: inner}, reversed(path), value))

@@ -8,7 +8,7 @@ from cepdb.store.link import Link
 from cepdb.store.public import overview_attributes
 from cepdb.store.public.overview_matches import Selection
 from cepdb.store.public.overview_records import Moment, Position, StoredEvent
-from cepdb.store.public.reading import canonical, read, spot
+from cepdb.store.public.reading import Reads, canonical, read, spot
 
 _Record = TypeVar("_Record")
 
@@ -16,46 +16,45 @@ TrackKeys = Mapping[str, Sequence[str]]
 """For each canonical type, the attributes that tell its tracks apart."""
 
 
-def has_events(link: Link) -> bool:
-    return bool(link.send("SELECT FROM cepdb.events LIMIT 1").affected)
+class EventReads(Reads):
+    def has_events(self) -> bool:
+        return bool(self._link.send("SELECT FROM cepdb.events LIMIT 1").affected)
 
+    def events(self, ids: Sequence[int]) -> list[StoredEvent]:
+        """By time."""
+        statement = "SELECT * FROM cepdb.events WHERE id = ANY(CAST(%(ids)s AS bigint[])) ORDER BY occurred_at, id"
+        return read(self._link, StoredEvent, statement, ids=ids)
 
-def events(link: Link, ids: Sequence[int]) -> list[StoredEvent]:
-    statement = "SELECT * FROM cepdb.events WHERE id = ANY(CAST(%(ids)s AS bigint[])) ORDER BY occurred_at, id"
-    return read(link, StoredEvent, statement, ids=ids)
+    def start_of_newest(self, count: int) -> datetime | None:
+        """The time of the event that was stored before the last `count`. None if there are no more than that."""
+        statement = "SELECT occurred_at FROM cepdb.events ORDER BY id DESC OFFSET %(n)s LIMIT 1"
+        return next((at for (at,) in self._link.send(statement, {"n": str(count)}).rows), None)
 
+    def late_events(self, kind: str, chosen: Selection, limit: int = 50) -> list[StoredEvent]:
+        """Those of one canonical type that have the selection's period and attributes, the latest first."""
+        statement = f"""
+            SELECT * FROM selected WHERE late AND {canonical("type")} = %(kind)s
+            ORDER BY occurred_at DESC, id DESC LIMIT %(n)s
+        """
+        return _read(self._link, StoredEvent, chosen, statement, kind=kind, n=limit)
 
-def start_of_newest(link: Link, count: int) -> datetime | None:
-    statement = "SELECT occurred_at FROM cepdb.events ORDER BY id DESC OFFSET %(n)s LIMIT 1"
-    return next((at for (at,) in link.send(statement, {"n": str(count)}).rows), None)
+    def _positions(self, keys: TrackKeys, chosen: Selection, limit: int) -> list[Position]:
+        """Of the events stored last, by time."""
+        newest = "SELECT * FROM selected ORDER BY id DESC LIMIT %(n)s"
+        statement = f"{_placed(newest)} WHERE spot IS NOT NULL ORDER BY occurred_at, id"
+        return _read(self._link, Position, chosen, statement, keys=_lowered(keys), n=limit)
 
-
-def late_events(link: Link, chosen: Selection, kind: str, limit: int) -> list[StoredEvent]:
-    statement = f"""
-        SELECT * FROM selected WHERE late AND {canonical("type")} = %(kind)s
-        ORDER BY occurred_at DESC, id DESC LIMIT %(n)s
-    """
-    return _read(link, StoredEvent, chosen, statement, kind=kind, n=limit)
-
-
-def positions(link: Link, keys: TrackKeys, chosen: Selection, limit: int) -> list[Position]:
-    """Of the events stored last, by time."""
-    newest = "SELECT * FROM selected ORDER BY id DESC LIMIT %(n)s"
-    statement = f"{_placed(newest)} WHERE spot IS NOT NULL ORDER BY occurred_at, id"
-    return _read(link, Position, chosen, statement, keys=_lowered(keys), n=limit)
-
-
-def story(link: Link, keys: TrackKeys, chosen: Selection, each: int, latest: int) -> list[Moment]:
-    """By time. Of each type about `each` events, evenly picked, and the `latest` few without a gap."""
-    thinned = """
-        SELECT * FROM (
-            SELECT *, count(*) OVER (PARTITION BY type) AS total,
-                   row_number() OVER (PARTITION BY type ORDER BY occurred_at, id) AS n
-            FROM selected
-        ) numbered WHERE mod(n - 1, (total - 1) / %(each)s + 1) = 0 OR n > total - %(latest)s
-    """
-    statement = f"{_placed(thinned)} ORDER BY occurred_at, id"
-    return _read(link, Moment, chosen, statement, keys=_lowered(keys), each=each, latest=latest)
+    def _story(self, keys: TrackKeys, chosen: Selection, each: int, latest: int) -> list[Moment]:
+        """By time. Of each type about `each` events, evenly picked, and the `latest` few without a gap."""
+        thinned = """
+            SELECT * FROM (
+                SELECT *, count(*) OVER (PARTITION BY type) AS total,
+                       row_number() OVER (PARTITION BY type ORDER BY occurred_at, id) AS n
+                FROM selected
+            ) numbered WHERE mod(n - 1, (total - 1) / %(each)s + 1) = 0 OR n > total - %(latest)s
+        """
+        statement = f"{_placed(thinned)} ORDER BY occurred_at, id"
+        return _read(self._link, Moment, chosen, statement, keys=_lowered(keys), each=each, latest=latest)
 
 
 def _placed(source: str) -> str:

@@ -8,7 +8,7 @@ from typing import TypeVar
 from cepdb.store.link import Link
 from cepdb.store.public import overview_attributes
 from cepdb.store.public.overview_records import Bar, Box, Cell, MatchCount, MatchRow
-from cepdb.store.public.reading import BOX, canonical, postgis, read, spot
+from cepdb.store.public.reading import BOX, Reads, canonical, postgis, read, spot
 
 _Record = TypeVar("_Record")
 
@@ -45,68 +45,80 @@ class Selection:
     episode: str | None = None
 
 
-def matches(link: Link, chosen: Selection, before: int | None, limit: int) -> list[MatchRow]:
-    statement = """
-        SELECT * FROM selected WHERE id < coalesce(CAST(%(before)s AS bigint), 9223372036854775807)
-        ORDER BY id DESC LIMIT %(n)s
-    """
-    return _read(link, MatchRow, chosen, statement, before=before, n=limit)
+class MatchReads(Reads):
+    def matches(self, chosen: Selection, before: int | None = None, limit: int = 50) -> list[MatchRow]:
+        """A page, the last detected first. The next page is `before` the last id of this one."""
+        statement = """
+            SELECT * FROM selected WHERE id < coalesce(CAST(%(before)s AS bigint), 9223372036854775807)
+            ORDER BY id DESC LIMIT %(n)s
+        """
+        return _read(self._link, MatchRow, chosen, statement, before=before, n=limit)
 
+    def latest(self, chosen: Selection, before: Edge | None = None, limit: int = 50) -> list[MatchRow]:
+        """A page, the last to end first. The next page is `before` the `ended_at` and id of this one's last."""
+        return self._by_time(chosen, before, False, limit)
 
-def by_time(link: Link, chosen: Selection, edge: Edge | None, onward: bool, limit: int) -> list[MatchRow]:
-    comparison, way = (">=", "ASC") if onward else ("<", "DESC")
-    test = f"(ended_at, id) {comparison} (%(at)s, %(number)s)" if edge else "true"
-    order = f"ORDER BY ended_at {way}, id {way}"
-    # Only the keys are sorted, which is much quicker than sorting whole rows.
-    statement = f"""
-        SELECT * FROM listed WHERE id = ANY(ARRAY(SELECT id FROM selected WHERE {test} {order} LIMIT %(n)s)) {order}
-    """
-    at, number = edge or (None, None)
-    return _read(link, MatchRow, chosen, statement, at=at, number=number, n=limit)
+    def earliest(self, chosen: Selection, since: Edge | None = None, limit: int = 50) -> list[MatchRow]:
+        """A page the other way round, which includes the match at `since`."""
+        return self._by_time(chosen, since, True, limit)
 
+    def _by_time(self, chosen: Selection, edge: Edge | None, onward: bool, limit: int) -> list[MatchRow]:
+        comparison, way = (">=", "ASC") if onward else ("<", "DESC")
+        test = f"(ended_at, id) {comparison} (%(at)s, %(number)s)" if edge else "true"
+        order = f"ORDER BY ended_at {way}, id {way}"
+        # Only the keys are sorted, which is much quicker than sorting whole rows.
+        statement = f"""
+            SELECT * FROM listed WHERE id = ANY(ARRAY(SELECT id FROM selected WHERE {test} {order} LIMIT %(n)s)) {order}
+        """
+        at, number = edge or (None, None)
+        return _read(self._link, MatchRow, chosen, statement, at=at, number=number, n=limit)
 
-def reports(link: Link, chosen: Selection, limit: int) -> list[MatchRow]:
-    """The last to end, of the episodes' reports whose stretch reaches into the period."""
-    statement = """
-        SELECT * FROM listed WHERE id = ANY(ARRAY(
-            SELECT id FROM selected
-            WHERE phase IS NOT NULL AND started_at <= coalesce(CAST(%(by)s AS timestamptz), 'infinity')
-            ORDER BY ended_at DESC, id DESC LIMIT %(n)s))
-        ORDER BY ended_at DESC, id DESC
-    """
-    return _read(link, MatchRow, replace(chosen, until=None), statement, by=chosen.until, n=limit)
+    def reports(self, chosen: Selection, limit: int = 50) -> list[MatchRow]:
+        """The STARTs and ENDs whose stretch reaches into the period, the last to end first."""
+        statement = """
+            SELECT * FROM listed WHERE id = ANY(ARRAY(
+                SELECT id FROM selected
+                WHERE phase IS NOT NULL AND started_at <= coalesce(CAST(%(by)s AS timestamptz), 'infinity')
+                ORDER BY ended_at DESC, id DESC LIMIT %(n)s))
+            ORDER BY ended_at DESC, id DESC
+        """
+        return _read(self._link, MatchRow, replace(chosen, until=None), statement, by=chosen.until, n=limit)
 
+    def match_counts(self, chosen: Selection | None = None) -> list[MatchCount]:
+        """For each rule that has matches, dropped ones too."""
+        chosen = chosen or Selection()
+        statement = f"""
+            SELECT min(rule) AS rule, sum(n)::bigint AS matches, min(first) AS first, max(last) AS last,
+                   sum(reports)::bigint AS reports
+            FROM (SELECT rule, count(*) AS n, min(ended_at) AS first, max(ended_at) AS last, count(phase) AS reports
+                  FROM selected GROUP BY rule) spelled
+            GROUP BY {canonical("rule")} ORDER BY 1
+        """
+        return _read(self._link, MatchCount, chosen, statement)
 
-def match_counts(link: Link, chosen: Selection) -> list[MatchCount]:
-    statement = f"""
-        SELECT min(rule) AS rule, sum(n)::bigint AS matches, min(first) AS first, max(last) AS last,
-               sum(reports)::bigint AS reports
-        FROM (SELECT rule, count(*) AS n, min(ended_at) AS first, max(ended_at) AS last, count(phase) AS reports
-              FROM selected GROUP BY rule) spelled
-        GROUP BY {canonical("rule")} ORDER BY 1
-    """
-    return _read(link, MatchCount, chosen, statement)
+    def cells(self, chosen: Selection, width: float, height: float, limit: int = 10_000) -> list[Cell]:
+        """Matches counted by rule on a grid, whose cells are measured in the units of the coordinates."""
+        # OFFSET 0 has each box and spot worked out once, and not again for each aggregate.
+        statement = f"""
+            SELECT floor(spot[0] / %(width)s) AS across, floor(spot[1] / %(height)s) AS up, rule, count(*) AS matches,
+                   max(id) AS newest, avg(spot[0]) AS x, avg(spot[1]) AS y,
+                   ARRAY[min(spot[0]), min(spot[1]), max(spot[0]), max(spot[1])] AS box
+            FROM (SELECT id, rule COLLATE "C", {spot("b")} AS spot
+                  FROM (SELECT id, rule, {_place(self._link)} AS b FROM selected OFFSET 0) boxes OFFSET 0) spots
+            WHERE {f"spot <@ {BOX}" if chosen.box else "spot IS NOT NULL"} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3 LIMIT %(n)s
+        """
+        return _read(
+            self._link, Cell, replace(chosen, box=None), statement, box=chosen.box, width=width, height=height, n=limit
+        )
 
-
-def cells(link: Link, chosen: Selection, width: float, height: float, limit: int) -> list[Cell]:
-    # OFFSET 0 has each box and spot worked out once, and not again for each aggregate.
-    statement = f"""
-        SELECT floor(spot[0] / %(width)s) AS across, floor(spot[1] / %(height)s) AS up, rule, count(*) AS matches,
-               max(id) AS newest, avg(spot[0]) AS x, avg(spot[1]) AS y,
-               ARRAY[min(spot[0]), min(spot[1]), max(spot[0]), max(spot[1])] AS box
-        FROM (SELECT id, rule COLLATE "C", {spot("b")} AS spot
-              FROM (SELECT id, rule, {_place(link)} AS b FROM selected OFFSET 0) boxes OFFSET 0) spots
-        WHERE {f"spot <@ {BOX}" if chosen.box else "spot IS NOT NULL"} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3 LIMIT %(n)s
-    """
-    return _read(link, Cell, replace(chosen, box=None), statement, box=chosen.box, width=width, height=height, n=limit)
-
-
-def bars(link: Link, chosen: Selection, seconds: float) -> list[Bar]:
-    statement = """
-        SELECT date_bin(make_interval(secs => %(seconds)s), ended_at, '2000-01-01Z') AS start, rule, count(*) AS matches
-        FROM selected GROUP BY 1, 2 ORDER BY 1, 2
-    """
-    return _read(link, Bar, chosen, statement, seconds=seconds)
+    def bars(self, chosen: Selection, seconds: float) -> list[Bar]:
+        """Matches counted by rule in spans of time."""
+        statement = """
+            SELECT date_bin(make_interval(secs => %(seconds)s), ended_at, '2000-01-01Z') AS start, rule,
+                   count(*) AS matches
+            FROM selected GROUP BY 1, 2 ORDER BY 1, 2
+        """
+        return _read(self._link, Bar, chosen, statement, seconds=seconds)
 
 
 def _place(link: Link) -> str:
@@ -125,7 +137,8 @@ def read_selected(
 ) -> list[_Record]:
     wanted = overview_attributes.tests(link, chosen.attrs)
     tests = [test for name, test in _FILTERS.items() if getattr(chosen, name) is not None]
-    tests += [f"{spot(_place(link))} <@ {BOX}"] if chosen.box else []
+    if chosen.box:
+        tests.append(f"{spot(_place(link))} <@ {BOX}")
     tests += [f"({t} OR EXISTS (SELECT FROM cepdb.events WHERE id = ANY(event_ids) AND {t}))" for t in wanted.each]
     sources = f"""
         WITH listed AS NOT MATERIALIZED (SELECT {view}),

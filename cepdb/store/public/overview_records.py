@@ -163,7 +163,7 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class Concern:
+class StoredWarning:
     """A row of `cepdb.warnings`."""
 
     kind: str

@@ -13,9 +13,17 @@ from cepdb.store.public.values import as_text
 _Record = TypeVar("_Record")
 
 _JSON_COLUMNS = ("attrs", "arguments", "key")
+_CASTS = {"geom": "::bytea"} | dict.fromkeys(_JSON_COLUMNS, "::text")
 
 # Casting a geometry to PostgreSQL's own box needs no name from PostGIS, whose schema is not known.
 BOX = "CAST(%(box)s AS box)"
+
+
+class Reads:
+    """A group of the methods of `client.browse`."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
 
 
 def canonical(name: str) -> str:
@@ -43,12 +51,12 @@ def read(link: Link, record: type[_Record], statement: str, /, **parameters: obj
 def columns(record: type[Any]) -> str:
     """What to select for `records`. The casts go round any loaders that the caller's connection has for these types."""
     names = (field.name for field in fields(record))
-    return ", ".join(name + ("::bytea" if name == "geom" else "::text" * (name in _JSON_COLUMNS)) for name in names)
+    return ", ".join(name + _CASTS.get(name, "") for name in names)
 
 
 def records(record: type[_Record], rows: Sequence[Sequence[Any]]) -> list[_Record]:
     names = [field.name for field in fields(record)]  # type: ignore[arg-type]
-    if not {"geom", *_JSON_COLUMNS}.intersection(names):
+    if _CASTS.keys().isdisjoint(names):
         return [record(*row) for row in rows]
     return [record(**dict(zip(names, map(_decoded, names, row), strict=True))) for row in rows]
 

@@ -26,9 +26,9 @@ function mistake({ message, line, column, hint }, cdl) {
 
 /** Types that have the same attributes share a line. */
 function vocabulary(rows) {
-  const types = [...Map.groupBy(rows, ({ type }) => type)].map(([type, own]) => [type, own.flatMap(({ name }) => name ?? []).join(", ")]);
+  const types = [...Map.groupBy(rows, ({ type }) => type)].map(([type, ofType]) => [type, ofType.flatMap(({ name }) => name ?? []).join(", ")]);
   const alike = Map.groupBy(types, ([, names]) => names);
-  return pairs([...alike].map(([names, own]) => [own.map(([type]) => type).join(", "), names || "no attributes"]));
+  return pairs([...alike].map(([names, group]) => [group.map(([type]) => type).join(", "), names || "no attributes"]));
 }
 
 export default async function edit(page, editing = "") {

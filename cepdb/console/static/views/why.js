@@ -33,9 +33,9 @@ export default async function why(page, name = "") {
   inputs[0]?.focus();
   zonesLayer(page);
   tracksLayer(page, () => ({ ...period(), attrs: attrs() }));
-  const own = () => ({ ...period(), attrs: attrs(), rule: name });
-  matchesLayer(page, own);
-  episodesLayer(page, own, (found) => ((stacks = episodeLanes(page.map, found)), showLanes([...stacks, ...lanes], tally)));
+  const ofKey = () => ({ ...period(), attrs: attrs(), rule: name });
+  matchesLayer(page, ofKey);
+  episodesLayer(page, ofKey, (found) => ((stacks = episodeLanes(page.map, found)), showLanes([...stacks, ...lanes], tally)));
   page.follow(explain);
   if (names.length) explain();
 
@@ -67,7 +67,7 @@ export default async function why(page, name = "") {
     const cut = total > all.length && quiet(`The last ${count(steps.length)} of ${count(total - notes.length)} steps. Choose a period for earlier ones.`);
     fill(answer, notes.map(({ text }) => h("p.notice", {}, text)), cut, [...rows.values()]);
     const mark = (step) => ({ start: Date.parse(step.at), "data-status": step.what, title: `${time(step.at)} ${step.text}`, onclick: () => rows.get(step).focus() });
-    lanes = [...Map.groupBy(steps, ({ what }) => what)].map(([what, own]) => ({ title: what, marks: own.map(mark) }));
+    lanes = [...Map.groupBy(steps, ({ what }) => what)].map(([what, alike]) => ({ title: what, marks: alike.map(mark) }));
     showLanes([...stacks, ...lanes], (tally = counted(steps.length, "step")));
   }
 }
