@@ -125,7 +125,7 @@ class Worker:
 
     @contextmanager
     def _showing_faults(self, connection: Connection) -> Iterator[None]:
-        """A worker that meets the same fault at each start looks alive, so the fault is left where status finds it."""
+        """Record a fault for `cepdb.status`. A worker that meets it at each start would otherwise look healthy."""
         try:
             yield
         except (shards.LeaseLostError, CepdbError, psycopg.errors.QueryCanceled):
@@ -136,7 +136,7 @@ class Worker:
             raise
 
     def _serve(self, connection: Connection) -> None:
-        """After any fault, what is in memory may be ahead of what was committed. So it lasts only for this call."""
+        """Shards are loaded anew in each call, since after a fault they may be ahead of what was committed."""
         shards.heartbeat(connection, self.name)
         log.listen(connection)
         allow_preparing(connection)
@@ -144,7 +144,7 @@ class Worker:
         self._merge_if_alone(connection)
         leases = Leases(connection, self.name, self._overseer)
         self._last_batch, review_at, require_at = 0, 0.0, monotonic() + _SCHEMA_POLL
-        proven: set[int] = set()
+        fault_free: set[int] = set()  # The shards that have had a whole turn, so that an earlier fault is past.
         while not self._stopping.is_set():
             if monotonic() >= require_at:
                 schema.require(connection)
@@ -156,9 +156,9 @@ class Worker:
                 review_at = monotonic() + (_SOLE_LEASE_POLL if has_all else _LEASE_POLL)
             pause = self._turn(connection, list(leases.held.values())) if leases.held else _POLL
             self._overseer.triage.relax()
-            if leases.held.keys() != proven:
+            if leases.held.keys() != fault_free:
                 shards.note_fault(connection, self.name, None)
-                proven = set(leases.held)
+                fault_free = set(leases.held)
             if self._goal:
                 if (goal := log.remaining(connection, self._goal)) is None:
                     break

@@ -20,9 +20,9 @@ def decode(texts: Iterable[str]) -> list[dict[str, Any]]:
 
 
 def decode_sent(sent: bytes) -> list[Any]:
-    """The results of `jsonb_send`, run together. All at once, unless some need care.
+    """Decode the results of `jsonb_send`, run together. Each is JSON after a byte 1, which JSON never holds raw.
 
-    Each is JSON after a byte 1, which JSON never holds raw.
+    One call decodes them all, unless a value is nested too deeply for Python, or a number is too large.
     """
     is_flat = b"[" not in sent and b": {" not in sent
     if is_flat or not any(map(_may_be_deep, _texts(sent))):

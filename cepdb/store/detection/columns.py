@@ -23,7 +23,8 @@ MOST_BYTES = 32_000_000
 
 _MOST_NAMES = 6
 """With more than this, whole objects are cheaper to send."""
-_BATCHES_OF_REST = 20
+_BATCHES_SENT_WHOLE = 20
+"""After an event has lacked an attribute, so many batches are fetched as whole objects."""
 _SMALL = 1000
 """For so few events, planning would take longer than reading."""
 
@@ -46,12 +47,12 @@ class ColumnReader:
         self._reads = {name: attributes - {*HIDDEN_ATTRIBUTES.values()} for name, attributes in reads.items()}
         self._names = sorted(set().union(*self._reads.values()))
         self._blank = sharing_keys(self._names)
-        self._rest = 0
+        self._whole_left = 0
 
     def fetch(self, connection: Connection, rows: str, parameters: dict[str, Any], size: int) -> Columns | None:
         """`rows` is SQL for at most `size` events `e`, from FROM on. None if they are too large to be read so."""
-        self._rest -= 1
-        names = self._names if self._rest < 0 and len(self._names) <= _MOST_NAMES else None
+        self._whole_left -= 1
+        names = self._names if self._whole_left < 0 and len(self._names) <= _MOST_NAMES else None
         given: dict[str, object] = {f"read{k}": name for k, name in enumerate(names or ())}
         given |= {"room": MOST_BYTES // max(size, _SMALL), **parameters}
         query = self._query(rows, names, max(size, _SMALL))
@@ -61,7 +62,7 @@ class ColumnReader:
         numbers, types, blobs, ops, *sent = row
         for name, lacking in zip(names or (), sent[1::2], strict=False):
             if any(name in self._reads.get(canonical_name(kind), ()) for kind in lacking or ()):
-                self._rest = _BATCHES_OF_REST  # It may be there in another case.
+                self._whole_left = _BATCHES_SENT_WHOLE  # Its name may be in other letter case.
                 return self.fetch(connection, rows, parameters, size)
         return Columns(numbers or b"", types or [], blobs or [], ops or [], names, sent[::2])
 

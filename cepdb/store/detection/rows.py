@@ -23,6 +23,8 @@ _BY_ID = f"SELECT {columns.ROW.format(batch='0')} FROM cepdb.events e WHERE id =
 
 
 class Care(IntEnum):
+    """How far events are kept apart, so that a fault can be traced to one of them."""
+
     NONE = 0
     DECODE_EACH = 1
     FETCH_EACH = 2
@@ -32,10 +34,10 @@ class Care(IntEnum):
 class RowReader:
     care: Care = Care.NONE
     event: int | None = None
-    """With care, the one that is being read or detected."""
+    """The id of the event that is being read or detected, if they are taken one by one."""
 
     def query(self, rows: str) -> str:
-        """Given SQL for `columns.ROW`, that for `pieces`."""
+        """Wrap SQL that selects `columns.ROW`, so that it gives the rows that `pieces` takes."""
         return (_WITHOUT_ANY if self.care == Care.FETCH_EACH else _WITHOUT_LARGE).format(rows=rows)
 
     def pieces(self, rows: Sequence[Any], connection: Connection, space: Space) -> Iterator[Events]:

@@ -36,7 +36,7 @@ class StateReads(Reads):
     def zones(
         self, box: Box, tolerance: float = 0, limit: int = 1000, names: Sequence[str] | None = None
     ) -> list[Zone]:
-        """The largest zones that reach into a box, without detail finer than `tolerance`."""
+        """The largest zones that reach into a box, without detail finer than `tolerance`. `names` limits them."""
         statement = f"""
             SELECT name, attrs, {postgis(self._link)}.ST_Simplify(geom, %(tolerance)s, true) AS geom
             FROM cepdb.zones WHERE geom::box && {BOX} AND coalesce(name = ANY(CAST(%(names)s AS text[])), true)
