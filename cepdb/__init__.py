@@ -36,36 +36,25 @@ __all__ = [
 ]
 
 # Loaded on first use, because every command and every `import cepdb.x` runs this file.
-_HOMES = {
-    "AsyncClient": "cepdb.client",
-    "BacktestMatch": "cepdb.store.public.records",
-    "CdlError": "cepdb.cdl",
-    "CepdbError": "cepdb.errors",
-    "Change": "cepdb.store.public.records",
-    "Client": "cepdb.client",
-    "CompositeEvent": "cepdb.store.public.records",
-    "Episode": "cepdb.store.public.records",
-    "Event": "cepdb.store.public.records",
-    "Explanation": "cepdb.explanation",
-    "Match": "cepdb.store.public.records",
-    "RuleStatus": "cepdb.store.public.records",
-    "SetAside": "cepdb.store.public.records",
-    "Status": "cepdb.store.public.records",
-    "WhyStep": "cepdb.history.why",
-    "connect": "cepdb.client",
-    "connect_async": "cepdb.client",
-    "detect": "cepdb.offline.python",
-    "install": "cepdb.client",
+_MODULES = {
+    "cdl": ["CdlError"],
+    "client": ["AsyncClient", "Client", "connect", "connect_async", "install"],
+    "errors": ["CepdbError"],
+    "explanation": ["Explanation"],
+    "history.why": ["WhyStep"],
+    "offline.python": ["detect"],
 }
+"""The home of each name, but for the records."""
 
 if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
 
     def __getattr__(name: str) -> object:
         if name == "models":
             return import_module("cepdb.models")
-        if name not in _HOMES:
+        if name not in __all__:
             raise AttributeError(f"module 'cepdb' has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(_HOMES[name]), "Match" if name == "BacktestMatch" else name)
+        home = next((module for module, names in _MODULES.items() if name in names), "store.public.records")
+        value = globals()[name] = getattr(import_module(f"cepdb.{home}"), "Match" if name == "BacktestMatch" else name)
         return value
 
 

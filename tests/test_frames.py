@@ -52,6 +52,11 @@ FRAMES = {
     "narrow": lambda: frame().astype({"Boat": "category", "lon": "float32", "knots": "float32"}),
     "hemispheres": lambda: frame(lat_dir="N", lon_dir="E"),
     "WKT": lambda: frame(lon=None, lat=None, wkt=[f"POINT ({lon} 52.05)" for lon in LONS]),
+    "EWKT": lambda: frame(lon=None, lat=None, wkt=[f"SRID=3857;{point}" for point in located(3857).geometry]),
+    "Shapely with an SRID": lambda: frame(lon=None, lat=None).assign(
+        geom=pd.Series(shapely.set_srid(located(3857).geometry.to_numpy(), 3857), dtype=object)
+    ),
+    "WKT, or else a position": lambda: frame(wkt=[None, "POINT (4 52.05)", None]),
     "nested": lambda: frame(lon=None, lat=None, gps=[{"lon": lon, "lat": 52.05} for lon in LONS]),
     "GeoPandas": located,
     "projected": lambda: located(32631),

@@ -20,6 +20,7 @@ from cepdb.cli._desktop import has_desktop
 from cepdb.cli._dsn import resolve
 from cepdb.cli._files import say, store_files
 from cepdb.cli._output import check_folder
+from cepdb.client import connect
 from cepdb.files import EventFile, ReadOptions, read_zones
 from cepdb.offline.spool import spooling
 from cepdb.report import page
@@ -105,11 +106,12 @@ def _detected(dsn: str | None, rules: Sequence[Rule]) -> Iterator[results.Connec
     with loading.scratch_database(resolve(dsn)) as scratch:
         schema.install(scratch)
         with results.connect(scratch) as connection:
-            loading.configure(connection, "clock", "events")
+            client = connect(connection)
+            client.configure("clock", "events")
             for rule in rules:
-                loading.define_rule(connection, rule.name, rule.source)
+                client.define_rule(rule.name, rule.source)
             store_files(connection, [harbour.POSITIONS], [harbour.ANCHORAGES], _OPTIONS)
-            loading.advance_to_last_event(connection)
+            client.advance(max(time for _, time, _, _ in EventFile(harbour.POSITIONS, _OPTIONS)))
             drain(scratch)
             results.analyze(connection)
             yield connection

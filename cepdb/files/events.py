@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cepdb.files import attributes, columns, formats, geometry
-from cepdb.files.layout import Layout, Layouts, Names, type_in
+from cepdb.files import attributes, columns, formats
+from cepdb.files.layout import Layout, Layouts, type_in
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin, Record, Source
 from cepdb.files.times import TimeReader
@@ -70,7 +70,7 @@ class Events:
         self._layouts = Layouts(origin)
 
     def __iter__(self) -> Iterator[Event]:
-        origin, options, plane = self._origin, self._options, self._options.plane
+        origin, options = self._origin, self._options
         times = TimeReader(options, origin.note, self._time_values)
         fixed_type = attributes.storable(options.type or self._default_type or origin.stem)
         impossible, untimed, untyped = Tally(origin), Tally(origin), Tally(origin)
@@ -81,7 +81,7 @@ class Events:
                 fields = attrs
                 if names is not known or not origin.is_flat:
                     known = None
-                    names, fields, layout = self._laid_out(names, attrs)
+                    names, fields, layout = self._layouts.of(names, attrs)
                     known, times.in_utc = names if layout.time else None, layout.in_utc
                 if (when := layout.time_value(fields)) is None:
                     if not origin.tolerates_gaps:
@@ -98,17 +98,10 @@ class Events:
             except ValueError as error:
                 origin.reject(origin.error(line, str(error)))
                 continue
-            if layout.geometry and (shape is None or options.geometry_column):
-                shape = fields.get(layout.geometry)
-            geom = None
             try:
-                if layout.position and (shape is None or options.lon_column):
-                    lon, lat = layout.position[0].cell(fields), layout.position[1].cell(fields)
-                    if lon is not None or lat is not None:
-                        geom = geometry.point_ewkb(lon, lat, plane)
-                elif shape is not None:
-                    geom = geometry.ewkb(shape, plane)
+                geom = layout.ewkb(fields, shape, options)
             except ValueError as error:
+                geom = None
                 impossible.add(line, str(error))
                 if origin.is_live:
                     origin.note(f"line {line} has impossible coordinates and no geometry: {error}", "impossible")
@@ -123,15 +116,6 @@ class Events:
         if untyped.count < self.count:
             untyped.report("no type", ". To give every event one type, use --type")
 
-    def _laid_out(self, names: Names, attrs: dict[str, Any]) -> tuple[Names, dict[str, Any], Layout]:
-        """The names and values of a record's columns, nested ones included, and their layout."""
-        fields = attrs if self._origin.is_flat else columns.flattened(attrs)
-        if fields is attrs:
-            return names, fields, self._layouts.of(names, fields)
-        nested = tuple(name for name in fields if name not in attrs)
-        names = (*(name for name in names if name in fields or name not in attrs), *nested)
-        return names, fields, self._layouts.of(names, fields, nested)
-
     def _must_have_type(self, layout: Layout, fields: dict[str, Any]) -> bool:
         """An empty cell is a mistake. JSON's null is as if the object had no such member."""
         return bool(self._options.type_column) or not (layout.type in fields or self._origin.tolerates_gaps)
@@ -139,7 +123,7 @@ class Events:
     def _time_values(self) -> Iterator[Any]:
         for _, names, attrs, _ in self._again():
             with suppress(ValueError):  # The first reading reports it, with its line.
-                _, fields, layout = self._laid_out(names, attrs)
+                _, fields, layout = self._layouts.of(names, attrs)
                 yield layout.time_value(fields)
 
     def _summarise(self, fixed_type: str, located: int, typed: bool) -> None:

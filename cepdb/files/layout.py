@@ -1,10 +1,14 @@
-"""Which columns of each record hold its time, its type and its place: those that the user named, or the usual ones."""
+"""Which columns of each record hold its time, its type and its place: those that the user named, or the usual ones.
+
+Files and frames are both read through a `Layout`. A frame only takes its plain columns in bulk first.
+"""
 
 import re
 from dataclasses import dataclass
 from typing import Any
 
-from cepdb.files import attributes, columns
+from cepdb.files import attributes, columns, geometry
+from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin
 
 Names = tuple[str, ...]
@@ -50,6 +54,15 @@ class Layout:
         pair = tuple(map(fields.get, self.time))
         return None if None in pair else pair or None
 
+    def ewkb(self, fields: dict[str, Any], shape: Any, options: ReadOptions) -> bytes | None:
+        """A row's geometry: from the columns that the user named, else its own `shape`. Raises ValueError."""
+        if self.geometry and (shape is None or options.geometry_column):
+            shape = fields.get(self.geometry)
+        if self.position and (shape is None or options.lon_column):
+            lon, lat = self.position[0].cell(fields), self.position[1].cell(fields)
+            return None if lon is None and lat is None else geometry.point_ewkb(lon, lat, options.plane)
+        return None if shape is None else geometry.ewkb(shape, options.plane)
+
 
 class Layouts:
     """The layouts of one origin. What it raises is a ValueError."""
@@ -63,22 +76,26 @@ class Layouts:
         self._unseen = {name for name, _ in self._options.column_types}
         self._has_position = self._has_geometry = False
 
-    def of(self, names: Names, fields: dict[str, Any], nested: Names = ()) -> Layout:
-        """The layout of a record with these columns."""
+    def of(self, names: Names, attrs: dict[str, Any]) -> tuple[Names, dict[str, Any], Layout]:
+        """The names and values of a record's columns, nested ones included, and their layout."""
+        fields, nested = attrs if self._origin.is_flat else columns.flattened(attrs), Names()
+        if fields is not attrs:
+            nested = tuple(name for name in fields if name not in attrs)
+            names = (*(name for name in names if name in fields or name not in attrs), *nested)
         if (layout := self._known.get(names)) is None:
             if len(self._known) >= _MAX_LAYOUTS:
                 self._known.clear()
             time = self._time(names, fields, nested)
-            position, geometry = position_of(self._origin, names, fields), geometry_of(self._origin, names, fields)
+            position, shape = position_of(self._origin, names, fields), geometry_of(self._origin, names, fields)
             kind = self._type(names) if time else None
-            layout = Layout(time, bool(time) and columns.says_utc(time[-1]), kind, position, geometry)
+            layout = Layout(time, bool(time) and columns.says_utc(time[-1]), kind, position, shape)
             self._names = self._names or names
             self._unseen = {name for name in self._unseen if not columns.named(names, name)}
             self._has_position |= position is not None
-            self._has_geometry |= geometry is not None
+            self._has_geometry |= shape is not None
             if time:  # Otherwise the next record's values may show a time under these names.
                 self._known[names], self.first = layout, self.first or layout
-        return layout
+        return names, fields, layout
 
     def no_time(self, names: Names, layout: Layout) -> str:
         """Why a record has no time."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -10,7 +11,7 @@ import shapely
 from numpy.typing import NDArray
 
 from cepdb import engine
-from cepdb.space import Geom, Space
+from cepdb.space import Geom, Space, wkb
 from cepdb.space.arrays import Indices, Shapes
 from cepdb.store.public.records import Event
 
@@ -92,6 +93,17 @@ def spelled(name: str, names: Collection[str]) -> str | None:
     """The one that a rule means by this name."""
     wanted = name.casefold()
     return name if name in names else next((other for other in names if str(other).casefold() == wanted), None)
+
+
+def plain_shapes(values: NDArray[Any]) -> Shapes:
+    """In bulk, those of the values that are Shapely's or WKT and name no other coordinate system. The rest are None."""
+    shapes = np.where(shapely.is_geometry(values), values, np.array(None))
+    shapes[~np.isin(shapely.get_srid(shapes), (0, 4326))] = None
+    others = np.flatnonzero(~shapely.is_valid_input(values))
+    texts = [text if type(text) is str and text.count("(") <= wkb.DEEPEST_NESTING else None for text in values[others]]
+    with np.errstate(invalid="ignore", over="ignore"), suppress(NotImplementedError):  # A curve fails them all.
+        shapes[others] = shapely.from_wkt(np.array(texts, dtype=object), on_invalid="ignore")
+    return shapes
 
 
 def geoms_of(shapes: Shapes, space: Space) -> list[Geom | None]:

@@ -1,7 +1,6 @@
 """Events that are given one by one."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import fields
 from datetime import UTC, datetime
 from itertools import chain
@@ -14,8 +13,8 @@ import shapely
 from cepdb.engine.model.values import to_micros
 from cepdb.errors import CepdbError
 from cepdb.files import geometry
-from cepdb.offline.feed import ColumnFeed, geoms_of, spelled
-from cepdb.space import Geom, Space, wkb
+from cepdb.offline.feed import ColumnFeed, geoms_of, plain_shapes, spelled
+from cepdb.space import Geom, Space
 from cepdb.space.arrays import Indices
 from cepdb.store.public.records import Event
 from cepdb.store.public.values import plain
@@ -49,20 +48,14 @@ class ListFeed(ColumnFeed):
         return set(chain.from_iterable(map(self._attrs.__getitem__, rows.tolist())))
 
     def geoms(self, rows: Indices) -> Sequence[Geom | None]:
-        shapes = np.fromiter(map(self._shapes.__getitem__, rows.tolist()), object, len(rows))
-        others = np.flatnonzero(~shapely.is_valid_input(shapes))
-        texts = [
-            text if type(text) is str and text.count("(") <= wkb.DEEPEST_NESTING else None for text in shapes[others]
-        ]
-        parsed = np.full(len(others), None, dtype=object)
-        with np.errstate(invalid="ignore", over="ignore"), suppress(NotImplementedError):  # A curve fails them all.
-            parsed[:] = shapely.from_wkt(np.array(texts, dtype=object), on_invalid="ignore")
-        for index in np.flatnonzero(shapely.is_missing(parsed)).tolist():
-            with suppress(ValueError):  # As in a database, a shape that cannot be used leaves the event without one.
-                parsed[index] = geometry.parse(shapes[others[index]], not self._space.wraps)
-            if parsed[index] is None and not isinstance(value := shapes[others[index]], str):
-                raise CepdbError(f"a geometry is a Shapely shape or WKT, not {value!r}")
-        shapes[others] = parsed
+        values = np.fromiter(map(self._shapes.__getitem__, rows.tolist()), object, len(rows))
+        shapes = plain_shapes(values)
+        for index in np.flatnonzero(shapely.is_missing(shapes) & ~shapely.is_missing(values)).tolist():
+            try:
+                shapes[index] = geometry.parse(values[index], not self._space.wraps)
+            except ValueError:  # As in a database, a shape that cannot be used leaves the event without one.
+                if not isinstance(values[index], str | shapely.Geometry):
+                    raise CepdbError(f"a geometry is a Shapely shape or WKT, not {values[index]!r}") from None
         return geoms_of(shapes, self._space)
 
     def rows(self, rows: Indices) -> Sequence[Event]:

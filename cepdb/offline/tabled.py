@@ -4,27 +4,27 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
-import shapely
 from numpy.typing import NDArray
 
 from cepdb import extras
 from cepdb.engine.model.values import to_datetime, to_micros
 from cepdb.errors import CepdbError
-from cepdb.files import columns, geometry
+from cepdb.files import columns
 from cepdb.files.arrow import ArrowTable
 from cepdb.files.events import Tally
-from cepdb.files.layout import Axis, Layouts, type_in
+from cepdb.files.layout import Layouts, type_in
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin
 from cepdb.files.tables import Column, PandasTable, Table
 from cepdb.files.times import TimeReader
 from cepdb.files.unclear import NANOSECONDS
-from cepdb.offline.feed import ColumnFeed, geoms_of, points_at, spelled
+from cepdb.offline.feed import ColumnFeed, geoms_of, plain_shapes, points_at, spelled
 from cepdb.space import Geom, Space
-from cepdb.space.arrays import Indices, Shapes
+from cepdb.space.arrays import Indices
 from cepdb.space.geom import givens_of
 from cepdb.store.public.records import Event
 
@@ -71,16 +71,14 @@ def table_of(data: Any, origin: Origin) -> Table | None:
 class TableFeed(ColumnFeed):
     def __init__(self, table: Table, space: Space, default_type: str | None) -> None:
         self._table, self._space, self._origin = table, space, table.origin
+        self._column = cache(self._column)  # type: ignore[method-assign]
         options = table.origin.options
         first: dict[str, Any] = {}
         for row in reversed(table.rows(slice(_ROWS_THAT_DECIDE))):
             first |= row
-        fields = columns.flattened(first)
-        self._nested = tuple(name for name in fields if name not in first)
-        names = (*(name for name in table.names if name in fields or name not in first), *self._nested)
         layouts = Layouts(self._origin)
         try:
-            layout = layouts.of(names, fields, self._nested)
+            names, _, layout = layouts.of(table.names, first)
             if not layout.time and table.length:
                 raise ValueError(layouts.no_time(names, layout))
         except ValueError as error:
@@ -92,9 +90,7 @@ class TableFeed(ColumnFeed):
         self.types = self._types(layout.type, options.type or default_type)
         self._impossible = Tally(self._origin)
         self._located = 0
-        self._position = layout.position and (self._axis(layout.position[0]), self._axis(layout.position[1]))
-        if self._shapes is None and layout.geometry and not options.lon_column:
-            self._shapes = self._parsed(layout.geometry)
+        self._layout = layout
 
     def attribute(self, name: str, rows: Indices) -> list[Any]:
         column = spelled(name, self._table.names)
@@ -118,7 +114,7 @@ class TableFeed(ColumnFeed):
         self._impossible.report_impossible(self._located)
 
     def _column(self, name: str) -> Column:
-        if name not in self._nested:
+        if name in self._table.names:
             return self._table.column(name)
         outer = next(column for column in self._table.names if name.startswith(f"{column}."))
         values = (columns.flattened({outer: value}).get(name) for value in self._table.column(outer).values())
@@ -172,46 +168,37 @@ class TableFeed(ColumnFeed):
                 raise self._origin.error(row, str(error)) from None
         return np.fromiter(map(kinds.__getitem__, values), object, len(values))
 
-    def _axis(self, axis: Axis) -> NDArray[Any]:
-        """Its numbers, or else its cells."""
-        column = self._column(axis.column)
-        if axis.is_signed and column.array.dtype.kind in "fiu":
-            return column.array if column.array.dtype == np.float64 else np.array(column.values(), np.float64)
-        names = [name for name in (axis.column, axis.hemisphere_column) if name]
-        rows = zip(*(self._column(name).values() for name in names), strict=True)
-        return np.fromiter((axis.cell(dict(zip(names, row, strict=True))) for row in rows), object)
-
-    def _parsed(self, name: str) -> Shapes:
-        shapes = np.full(self._table.length, None, dtype=object)
-        for row, value in enumerate(self._column(name).array):
-            try:
-                shapes[row] = None if value is None else geometry.parse(value, self._origin.options.plane)
-            except ValueError as error:
-                self._impossible.add(row + 1, str(error))
-        return shapes
-
     def _geoms(self, rows: Indices, impossible: Tally) -> list[Geom | None]:
-        if self._shapes is None:
-            return self._points(rows, impossible)
-        shapes = self._shapes[rows]
-        geoms = geoms_of(shapes, self._space)
-        for index in [index for index, geom in enumerate(geoms) if geom is None] if None in geoms else ():
-            if shapes[index] is None:
-                geoms[index] = self._points(rows[index : index + 1], impossible)[0]
-            elif not shapes[index].is_empty and np.isfinite(shapes[index].bounds).any():
-                impossible.add(rows[index] + 1, shapely.to_wkt(shapes[index])[:60])
+        """What cannot be taken in bulk, such as `33°27′S` or an impossible point, is read as a file's row is."""
+        layout, geoms = self._layout, self._plain_geoms(rows)
+        if None not in geoms or not (layout.position or layout.geometry or self._shapes is not None):
+            return geoms
+        indices = [index for index, geom in enumerate(geoms) if geom is None]
+        rest, blobs = rows[indices], list[bytes | None]()
+        names = (name for axis in layout.position or () for name in (axis.column, axis.hemisphere_column) if name)
+        cells = {name: self._column(name).values(rest) for name in names}
+        if layout.geometry:
+            cells[layout.geometry] = self._column(layout.geometry).array[rest].tolist()
+        for n, row in enumerate(rest.tolist()):
+            shape = None if self._shapes is None else self._shapes[row]
+            if shape is not None and not np.isfinite(shape.bounds).any():  # GeoPandas makes NaN into such a point.
+                shape = None
+            try:
+                blobs.append(layout.ewkb({name: cells[name][n] for name in cells}, shape, self._origin.options))
+            except ValueError as error:
+                blobs.append(None)
+                impossible.add(row + 1, str(error))
+        for index, geom in zip(indices, self._space.read(blobs), strict=True):
+            geoms[index] = geom
         return geoms
 
-    def _points(self, rows: Indices, impossible: Tally) -> list[Geom | None]:
-        if self._position is None:
+    def _plain_geoms(self, rows: Indices) -> list[Geom | None]:
+        if self._shapes is not None:
+            return geoms_of(self._shapes[rows], self._space)
+        if self._layout.geometry and not self._origin.options.lon_column:
+            return geoms_of(plain_shapes(self._column(self._layout.geometry).array[rows].astype(object)), self._space)
+        axes = [self._column(axis.column) for axis in self._layout.position or () if axis.is_signed]
+        if len(axes) < 2 or any(axis.array.dtype.kind not in "fiu" for axis in axes):
             return [None] * len(rows)
-        xs, ys = (axis[rows] for axis in self._position)
-        are_numbers = xs.dtype == ys.dtype == np.float64
-        points: list[Geom | None] = points_at(xs, ys, self._space) if are_numbers else [None] * len(rows)
-        for index in [index for index, point in enumerate(points) if point is None] if None in points else ():
-            x, y = (None if value != value else value for value in (xs[index], ys[index]))
-            try:
-                points[index] = None if x is y is None else geometry.point(x, y, self._origin.options.plane)
-            except ValueError as error:
-                impossible.add(rows[index] + 1, str(error))
-        return points
+        xs, ys = (c.array[rows] if c.array.dtype == float else np.array(c.values(rows), float) for c in axes)
+        return points_at(xs, ys, self._space)

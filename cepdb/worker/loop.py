@@ -1,7 +1,7 @@
 """The worker's loop: sequence what is due, detect it, then sleep until something wakes it."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import Any
@@ -53,14 +53,12 @@ class Worker:
         self,
         dsn: str,
         actions: ActionSettings | None = None,
-        on_progress: Callable[[int], None] | None = None,
         *,
         supervised: bool = False,
     ) -> None:
         self.dsn = dsn
         self.name = new_name()
         self._dispatcher = Dispatcher(dsn, actions or ActionSettings())
-        self._on_progress = on_progress
         self._supervised = supervised
         self._may_merge = not supervised
         self._overseer = Overseer(self._after_batch)
@@ -196,8 +194,6 @@ class Worker:
         return min(max(due_in, 0.001), longest)
 
     def _after_batch(self, events: int, calls: bool) -> None:
-        if self._on_progress and events:
-            self._on_progress(events)
         if calls:
             self._dispatcher.wake()
 
@@ -209,6 +205,6 @@ class Worker:
             logger.warning("could not give up its lease, which will expire", extra={"worker": self.name})
 
 
-def drain(dsn: str, on_progress: Callable[[int], None] | None = None, actions: ActionSettings | None = None) -> None:
+def drain(dsn: str, actions: ActionSettings | None = None) -> None:
     """Detect all that is stored, and make the calls that are due."""
-    Worker(dsn, actions, on_progress).run(drain=True)
+    Worker(dsn, actions).run(drain=True)

@@ -48,11 +48,6 @@ def is_plane(connection: Connection) -> bool:
     return api.is_plane(PsycopgLink(connection))
 
 
-def define_rule(connection: Connection, name: str, cdl: str) -> None:
-    """Define a rule for the events stored from now on."""
-    connection.execute("SELECT cepdb.define_rule(%s, %s)", (name, cdl))
-
-
 def define_zones(connection: Connection, zones: Iterable[tuple[str, bytes, bytes]]) -> None:
     """Define each zone from its name, its EWKB and its JSON."""
     # Hexadecimal text of no declared type becomes a geometry wherever PostGIS is installed.
@@ -84,8 +79,3 @@ def was_committed(connection: Connection, transaction: str) -> bool:
         if status != "in progress":
             return bool(status == "committed")
         connection.execute("SELECT pg_catalog.pg_sleep(0.1)")
-
-
-def advance_to_last_event(connection: Connection) -> None:
-    """Declare that no earlier event is still to come."""
-    connection.execute("SELECT cepdb.advance(max(occurred_at)) FROM cepdb.events")
