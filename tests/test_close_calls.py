@@ -129,3 +129,8 @@ def test_a_match_collects_the_shapes_of_two_matches_that_begin_with_one_event(ru
         (0, 1),
         ["POINT (0.5 0.5)", "POINT (2.5 0.5)"],
     )
+
+
+def test_two_sides_whose_deadlines_count_from_different_events_give_one_match(run):
+    (match,) = run("ORDER(A a, B b, !C FOR 2 s) || ORDER(A p, B q, !C) WITHIN 3 s", event("A", 0), event("B", 1))
+    assert (match.ended, sorted(match.parts)) == (3, [("p", 0, None), ("q", 1, None)])

@@ -309,7 +309,9 @@ class Writer:
         if self.positive.zones and self.chance(0.4):
             zone = self.rng.choice(self.positive.zones)
             event = self.rng.choice(self.positive.events)
-            parts.append(self.rng.choice([f"{zone}.name != 'dock'", f"{zone}.v < 3", f"{event}.v >= {zone}.v"]))
+            test = self.rng.choice([f"{zone}.name != 'dock'", f"{zone}.v < 3", f"{event}.v >= {zone}.v"])
+            # CDL refuses to test a negation inside a negation against the match.
+            parts.append(f"{zone}.v < 4" if any(zone in inner.zones for inner, _ in self.nested) else test)
         joined = self.style.choice([" AND ", " ∧ ", " && "]).join(self.shuffled(parts))
         return [f"WHERE {joined}"] if parts else []
 

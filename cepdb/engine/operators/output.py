@@ -47,7 +47,8 @@ class Output(Operator, ABC):
         self._returns = [(name, self.evaluator.value(value)) for name, value in spec["returns"]]
         self.actions = [(name, list(map(self.evaluator.value, values))) for name, values in spec["actions"]]
         self._shape = self.evaluator.value(spec["shape"]) if "shape" in spec else None
-        take: Take = Sides(self.moment, self.take).offer if len(spec["views"]) > 1 else self.take
+        kinds = {build.graph.nodes[join].kind for joins in spec["views"].values() for join in joins}
+        take: Take = Sides(self.moment, self.take).offer if len(spec["views"]) > 1 or len(kinds) > 1 else self.take
         for transition, views in spec["views"].items():
             decider: Decider = build.operator(transition)
             decider.receivers.append(Variables(views, take))

@@ -64,7 +64,10 @@ class Variables:
 
 
 class Sides:
-    """For a rule with silent sides, each of which decides by itself: at one instant, one set of events is one match."""
+    """Makes one match of a set of events that several sides of a rule give at one instant.
+
+    A policy cannot do that alone: a silent side has none, and a side with FOR is decided apart from one without.
+    """
 
     def __init__(self, moment: Moment, take: Take) -> None:
         self._moment, self._take = moment, take
