@@ -44,10 +44,10 @@ CREATE OR REPLACE FUNCTION cepdb._end_waiting(wall timestamptz, clock timestampt
 LANGUAGE plpgsql AS $$
 BEGIN
     WITH taken AS (
-        DELETE FROM cepdb._waiting WHERE ctid = ANY (ARRAY(
+        DELETE FROM cepdb._waiting WHERE ctid IN (
             SELECT ctid FROM cepdb._waiting
             WHERE (NOT rewound AND first_at <= greatest(wall, clock)) OR (rewound AND first_at <= clock)
-            FOR UPDATE SKIP LOCKED))
+            FOR UPDATE SKIP LOCKED)
         RETURNING first_at, last_at, ids)
     INSERT INTO cepdb._inbox TABLE taken;
 END $$;

@@ -68,11 +68,25 @@ RETURN (
         END
 ) IS TRUE;
 
--- With `missed_by`, the rows gave that watch no event at all, because of `cause`.
+-- A bad row that is met while a row is being read is only noted, since a write there would use up a subtransaction id.
+-- Any writer could set the variable, so it can be neither negative nor large enough to overflow the sum.
+CREATE OR REPLACE FUNCTION cepdb._noted_bad_rows() RETURNS integer
+LANGUAGE sql VOLATILE
+RETURN concat(0, current_setting('cepdb.bad_rows', true))::integer;
+
+CREATE OR REPLACE FUNCTION cepdb._note_bad_row() RETURNS text
+LANGUAGE sql VOLATILE
+RETURN set_config('cepdb.bad_rows', (cepdb._noted_bad_rows() + 1)::text, true);
+
+-- Counts `more` bad rows, and those that were noted. With `missed_by`, the rows gave that watch no event at all,
+-- because of `cause`.
 CREATE OR REPLACE FUNCTION cepdb._count_bad_rows(more bigint, missed_by integer DEFAULT NULL, cause text DEFAULT NULL)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF more <= 0 THEN
+    IF missed_by IS NULL AND cepdb._noted_bad_rows() > 0 THEN
+        more := more + cepdb._noted_bad_rows();
+        PERFORM set_config('cepdb.bad_rows', '', true);
+    ELSIF more <= 0 THEN
         RETURN;
     END IF;
     -- Folding keeps the table small. Under a stricter isolation it could fail the user's transaction, and a second

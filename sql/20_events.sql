@@ -17,11 +17,25 @@ BEGIN
     RETURN true;
 END $$;
 
+-- Whether this process applies a subscription that brings cepdb's own tables, as in a logical copy of the whole database.
+-- The publisher has captured its rows already. The setting alone would also be true of a session that restores data.
+CREATE OR REPLACE FUNCTION cepdb._is_copying() RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM pg_catalog.pg_subscription_rel WHERE srrelid = 'cepdb.events'::regclass)
+       AND pg_backend_pid() IN (SELECT pid FROM pg_catalog.pg_stat_subscription);
+END $$;
+
 -- The variable by which _store tells the trigger below, at one depth of triggers, that it queues its event itself.
 -- Any writer could set it. So it counts only beside _store's extra_float_digits, which a watch's trigger overrides.
 CREATE OR REPLACE FUNCTION cepdb._hands_off(depth integer) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN 'cepdb.hands_off_' || depth::text;
+
+-- A large statement is queued in slices, so that neither the writer nor the sequencer holds all its ids at once.
+CREATE OR REPLACE FUNCTION cepdb._slice(event_id bigint) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN event_id / 10000;
 
 -- Mends the events of a statement, and queues them.
 -- JIT is off because a plan made for a large statement is kept, and would be compiled again for each small one.
@@ -29,11 +43,19 @@ CREATE OR REPLACE FUNCTION cepdb._queue_events() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     queued record;
+    to_mend bigint[];
     max_bytes bigint;
     bad_rows bigint;
 BEGIN
     IF current_setting('extra_float_digits') = '3' THEN  -- Two IFs, so that most statements never set up the second.
         IF current_setting(cepdb._hands_off(pg_trigger_depth()), true) = 'on' THEN
+            RETURN NULL;
+        END IF;
+    END IF;
+    IF current_setting('cepdb.bad_rows', true) <> '' THEN  -- See _note_bad_row.
+        PERFORM cepdb._count_bad_rows(0);
+    ELSIF current_setting('session_replication_role') = 'replica' THEN
+        IF cepdb._is_copying() THEN  -- The inbox is copied too.
             RETURN NULL;
         END IF;
     END IF;
@@ -48,11 +70,19 @@ BEGIN
         RETURN NULL;
     END IF;
 
-    SELECT min(occurred_at) FILTER (WHERE plain) AS first_at, max(occurred_at) FILTER (WHERE plain) AS last_at,
-           array_agg(id) AS ids, bool_and(plain) AS plain
-    INTO queued
-    FROM (SELECT id, occurred_at, cepdb._is_plain(type, occurred_at, geom, attrs) AS plain FROM stored OFFSET 0) judged;
-    IF NOT queued.plain THEN
+    FOR queued IN
+        SELECT cepdb._slice(id) AS slice, min(occurred_at) AS first_at, max(occurred_at) AS last_at,
+               array_agg(id ORDER BY id) AS ids, bool_and(plain) AS plain
+        FROM (SELECT id, occurred_at, cepdb._is_plain(type, occurred_at, geom, attrs) AS plain FROM stored OFFSET 0) judged
+        GROUP BY 1
+    LOOP
+        IF queued.plain THEN
+            PERFORM cepdb._queue(queued.first_at, queued.last_at, queued.ids);
+        ELSE
+            to_mend := to_mend || queued.slice;
+        END IF;
+    END LOOP;
+    IF to_mend IS NOT NULL THEN
         max_bytes := cepdb._setting('max_event_bytes');
         -- An UPDATE would read the table, and so make SERIALIZABLE writers fail each other.
         WITH mended AS (
@@ -64,13 +94,16 @@ BEGIN
             INSERT INTO cepdb.events (id, type, occurred_at, geom, attrs) OVERRIDING SYSTEM VALUE
             SELECT id, type, occurred_at, geom, attrs FROM mended WHERE is_changed
             ON CONFLICT (id) DO UPDATE
-            SET (type, occurred_at, geom, attrs) = (excluded.type, excluded.occurred_at, excluded.geom, excluded.attrs))
-        SELECT least(queued.first_at, min(occurred_at)), greatest(queued.last_at, max(occurred_at)),
-               count(*) FILTER (WHERE is_bad)
-        INTO queued.first_at, queued.last_at, bad_rows FROM mended;
+            SET (type, occurred_at, geom, attrs) = (excluded.type, excluded.occurred_at, excluded.geom, excluded.attrs)
+        ), slices AS (
+            SELECT cepdb._queue(min(occurred_at), max(occurred_at), array_agg(id ORDER BY id)), sum(is_bad::integer) AS bad
+            FROM (SELECT id, occurred_at, is_bad FROM mended
+                  UNION ALL SELECT id, occurred_at, false FROM stored
+                  WHERE cepdb._slice(id) = ANY (to_mend) AND cepdb._is_plain(type, occurred_at, geom, attrs)) timed
+            GROUP BY cepdb._slice(id))
+        SELECT sum(bad) INTO bad_rows FROM slices;
         PERFORM cepdb._count_bad_rows(bad_rows);
     END IF;
-    PERFORM cepdb._queue(queued.first_at, queued.last_at, queued.ids);
     RETURN NULL;
 END $$;
 
@@ -84,20 +117,31 @@ CREATE OR REPLACE FUNCTION cepdb._store(event cepdb._captured) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 AS $$
 DECLARE
     mended record;
+    is_bad boolean := false;
     stored bigint;
     flag text;
 BEGIN
     IF NOT cepdb._is_plain(event.type, event.occurred_at, event.geom, event.attrs) THEN
         mended := cepdb._mend(event, cepdb._setting('max_event_bytes')::bigint);
         event := mended.event;
-        IF mended.is_bad THEN
-            PERFORM cepdb._count_bad_rows(1);
-        END IF;
+        is_bad := mended.is_bad;
+    END IF;
+    IF is_bad OR current_setting('cepdb.bad_rows', true) <> '' THEN
+        PERFORM cepdb._count_bad_rows(is_bad::integer);
     END IF;
     flag := set_config(cepdb._hands_off(pg_trigger_depth() + 1), 'on', true);
-    INSERT INTO cepdb.events (type, occurred_at, geom, attrs, op, row_key) VALUES (event.*) RETURNING id INTO stored;
+    IF event.occurred_at > cepdb._soon() THEN
+        INSERT INTO cepdb.events (type, occurred_at, geom, attrs, op, row_key) VALUES (event.*) RETURNING id INTO stored;
+        PERFORM cepdb._queue(event.occurred_at, event.occurred_at, ARRAY[stored]);
+    ELSE  -- Starting a statement takes longer than writing a row, so one does both.
+        WITH written AS (INSERT INTO cepdb.events (type, occurred_at, geom, attrs, op, row_key) VALUES (event.*) RETURNING id)
+        INSERT INTO cepdb._inbox SELECT event.occurred_at, event.occurred_at, ARRAY[id] FROM written;
+        IF cepdb._notifies() THEN
+            PERFORM cepdb._wake();
+        END IF;
+    END IF;
     flag := set_config(cepdb._hands_off(pg_trigger_depth() + 1), '', true);
-    RETURN cepdb._queue(event.occurred_at, event.occurred_at, ARRAY[stored]);
+    RETURN true;
 END $$;
 
 CREATE OR REPLACE FUNCTION cepdb.emit(

@@ -14,7 +14,7 @@ BEGIN
     IF NOT (counts AND earlier < later AND earlier AT TIME ZONE zone = shown) THEN
         RETURN later;
     END IF;
-    PERFORM cepdb._count_bad_rows(1);
+    PERFORM cepdb._note_bad_row();
     RETURN CASE WHEN clock_timestamp() < earlier + (later - earlier) / 2 THEN earlier ELSE later END;
 END $$;
 

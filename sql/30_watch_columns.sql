@@ -1,6 +1,20 @@
 -- Reading a watched table's columns, whatever has been done to them since, and whatever a row holds.
 -- These functions run as the table's owner, inside the user's write.
 
+-- A virtual column's expression, as the planner sees it today. NULL for any other column. The call of coalesce makes
+-- EXPLAIN spell out the cast to the column's type.
+CREATE OR REPLACE FUNCTION cepdb._todays_expression(source regclass, name text) RETURNS text
+LANGUAGE plpgsql VOLATILE AS $$
+DECLARE
+    plan jsonb;
+BEGIN
+    EXECUTE format('EXPLAIN (VERBOSE, FORMAT JSON) SELECT %1$I, coalesce(%1$I, NULL) FROM ONLY %2$s WHERE false',
+                   name, source) INTO plan;
+    RETURN CASE WHEN plan #>> '{0,Plan,Output,0}' <> quote_ident(name) THEN plan #>> '{0,Plan,Output,1}' END;
+EXCEPTION WHEN insufficient_privilege THEN
+    RETURN NULL;
+END $$;
+
 -- A table's columns as [{name, type, number}], with domains read as their base types. A virtual column, which no
 -- trigger is given, also has its `expression`.
 --
@@ -33,11 +47,15 @@ BEGIN
         SELECT jsonb_agg(typed) INTO layout FROM typed JOIN pg_type ON oid = type AND typtype <> 'd';
     END;
     RETURN (
-        SELECT jsonb_agg(jsonb_strip_nulls(c || jsonb_build_object('expression', (
-            SELECT format('(%s)::%s', pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod))
-            FROM pg_attribute JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-            WHERE attrelid = source AND attnum = (c->'number')::integer AND attgenerated = 'v'))) ORDER BY c->'number')
-        FROM jsonb_array_elements(layout) c);
+        SELECT jsonb_agg(jsonb_strip_nulls(c || jsonb_build_object('expression', CASE
+            WHEN attgenerated <> 'v' OR current_setting('server_version_num')::integer < 180000 THEN NULL
+            WHEN pg_describe_object(d.tableoid, d.oid, 0) IS NOT NULL
+            THEN format('(%s)::%s', pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod))
+            ELSE cepdb._todays_expression(source, c->>'name')  -- It, or its expression, is newer than the snapshot.
+        END)) ORDER BY c->'number')
+        FROM jsonb_array_elements(layout) c
+        LEFT JOIN pg_attribute ON attrelid = source AND attnum = (c->'number')::integer
+        LEFT JOIN pg_attrdef d ON (adrelid, adnum) = (attrelid, attnum));
 END $$;
 
 -- What a generated trigger relies on. Column numbers are left out, because a dump and restore changes them.

@@ -93,9 +93,11 @@ LANGUAGE sql IMMUTABLE
 RETURN '(SELECT * FROM new_rows WHERE NOT EXISTS (SELECT FROM new_rows OFFSET 1)) r'
     || CASE op WHEN 'update' THEN ', old_rows o' ELSE '' END;
 
--- The event of one row, if it has one. A row that cannot be read is counted, with the error but not the value in it.
-CREATE OR REPLACE FUNCTION cepdb._try_event(watch integer, query text, new_row anyelement, old_row anyelement)
-RETURNS SETOF cepdb._captured LANGUAGE plpgsql AS $$
+-- What a query makes of one row, as rows like `form`. A row that cannot be read is counted, with the error but not the
+-- value in it.
+CREATE OR REPLACE FUNCTION cepdb._try_row(
+    watch integer, query text, new_row anyelement, old_row anyelement, form anycompatible
+) RETURNS SETOF anycompatible LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY EXECUTE query USING new_row, old_row;
 EXCEPTION WHEN OTHERS OR assert_failure THEN
@@ -105,7 +107,7 @@ END $$;
 -- Like _events_sql, but slow, and a row that raises an error harms no other. Each of `rows` is a column named whole.
 CREATE OR REPLACE FUNCTION cepdb._careful_events_sql(spec jsonb, source regclass, op text, rows text) RETURNS text
 LANGUAGE sql STABLE
-RETURN format('SELECT event.* FROM %scepdb._try_event(%s, %L, %s) event', rows || ', ', spec->'id',
+RETURN format('SELECT event.* FROM %scepdb._try_row(%s, %L, %s, NULL::cepdb._captured) event', rows || ', ', spec->'id',
               cepdb._events_sql(spec, source, op, NULL),
               CASE WHEN rows IS NULL THEN '$1, $2' WHEN op = 'update' THEN 'r.whole, o.whole' ELSE 'r.whole, NULL' END);
 

@@ -3,7 +3,7 @@
 -- for one row after another. What is still missed is counted for the view `watches`.
 --
 -- One block round everything would be simpler, but a write inside one uses up a subtransaction id, and more than 64 in
--- a transaction slow every session. So a lone row is read inside the block, and stored after it.
+-- a transaction slow every session. So a lone row is read inside a block, and stored after it.
 --
 -- The IMMUTABLE functions here are not truly so: like _layout, they run when the trigger's statements are planned.
 
@@ -72,7 +72,7 @@ BEGIN
 END $$;
 
 -- The last resort for events, and the only way for zones and lookups. It is EXECUTEd with NEW and OLD as $1 and $2.
--- The triggers of the first release call it too.
+-- At the level of a row, it reads inside a block and then writes.
 CREATE OR REPLACE FUNCTION cepdb._capture_sql(spec jsonb, source regclass, op text, level text) RETURNS text
 LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
@@ -86,10 +86,10 @@ BEGIN
     ELSIF op = 'truncate' THEN
         RETURN format('SELECT cepdb._watch_%s_put(''{}'', true)', spec->'id');
     END IF;
-    RETURN format('SELECT cepdb._watch_%s_put(ARRAY(SELECT ROW(c.*)::cepdb._zone_change FROM (%s) c), false)', spec->'id',
-                  cepdb._zones_sql(spec, source, op, CASE level WHEN 'STATEMENT' THEN 'new_rows' END,
-                                   CASE WHEN level = 'STATEMENT' THEN 'r' WHEN op = 'delete' THEN '($2)' ELSE '($1)' END,
-                                   '($2)'));
+    RETURN format('SELECT cepdb._watch_%s_put(ARRAY(SELECT ROW(c.*)::cepdb._zone_change FROM %s c), false)', spec->'id',
+        CASE level WHEN 'STATEMENT' THEN format('(%s)', cepdb._zones_sql(spec, source, op, 'new_rows', 'r', NULL))
+        ELSE format('cepdb._try_row(%s, %L, $1, $2, NULL::cepdb._zone_change)', spec->'id', cepdb._zones_sql(
+            spec, source, op, NULL, CASE op WHEN 'delete' THEN '($2)' ELSE '($1)' END, '($2)')) END);
 END $$;
 
 -- SQL for the watch's table, as a constant of the plan. A snapshot older than the watch sees no triggers.
@@ -180,10 +180,15 @@ BEGIN
 DECLARE
     event record;
     has_event boolean;
+    query text;
     cause text;
 BEGIN%1$s%2$s%3$s
     BEGIN
-        EXECUTE %4$s USING NEW, OLD;
+        query := %4$s;
+        IF (%7$s) IS NOT TRUE THEN
+            EXECUTE query USING NEW, OLD;
+            RETURN NULL;
+        END IF;
     EXCEPTION WHEN OTHERS OR assert_failure THEN
         cause := SQLERRM;
         BEGIN
@@ -191,14 +196,29 @@ BEGIN%1$s%2$s%3$s
         EXCEPTION WHEN OTHERS THEN
             RAISE WARNING 'cepdb missed a write to %%: %%', TG_TABLE_NAME, cause USING HINT = 'See the view cepdb.watches.';
         END;
+        RETURN NULL;
     END;
+    EXECUTE query USING NEW, OLD;
     RETURN NULL;
 END$body$,
         CASE WHEN has_tables AND spec ? 'type' THEN cepdb._direct_capture(spec, source, op) END,
-        -- The table has become a partition, and its row trigger has taken over.
-        CASE WHEN has_tables THEN E'\n    IF pg_partition_root(TG_RELID) IS NOT NULL THEN RETURN NULL; END IF;' END,
+        -- The write is captured elsewhere: by the row trigger of what has become a partition, or by the publisher.
+        CASE WHEN has_tables THEN E'\n    IF pg_partition_root(TG_RELID) IS NOT NULL THEN RETURN NULL; END IF;' ELSE $body$
+    IF current_setting('session_replication_role') = 'replica' THEN
+        BEGIN
+            IF cepdb._is_copying() THEN RETURN NULL; END IF;
+        EXCEPTION WHEN insufficient_privilege THEN
+            NULL;
+        END;
+    END IF;$body$ END,
         CASE WHEN spec ? 'type' THEN cepdb._quick_capture(spec, source, op, level) END,
         cepdb._todays_sql('_capture_sql', spec, source, op, level),
         CASE WHEN has_tables THEN '(SELECT count(*) FROM new_rows)' ELSE '1' END,
-        spec->'id');
+        spec->'id',
+        -- Whether the query cannot fail, and so needs no block. Under an older snapshot, a zone or a lookup's row may
+        -- have been changed by another transaction.
+        CASE WHEN level = 'STATEMENT' THEN 'false' ELSE format(
+            'has_function_privilege(%L::regproc, ''EXECUTE'') AND has_function_privilege(%L::regproc, ''EXECUTE'')%s',
+            'cepdb._try_row', CASE WHEN spec ? 'type' THEN 'cepdb._store' ELSE format('cepdb._watch_%s_put', spec->'id') END,
+            CASE WHEN NOT spec ? 'type' THEN ' AND current_setting(''transaction_isolation'') = ''read committed''' END) END);
 END $$;

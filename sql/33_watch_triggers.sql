@@ -284,7 +284,7 @@ BEGIN
         SELECT tgname FROM pg_trigger WHERE tgrelid = source AND tgname ~ ('^cepdb_watch_' || watch || '_') ORDER BY 1))
     WHERE id = watch;
     PERFORM cepdb._grant_capture();
-    PERFORM cepdb._forget_misses(watch);
+    PERFORM cepdb._forget_misses(watch) WHERE NOT spec ? 'triggers';  -- An upgrade brings no missed row back.
 END $$;
 
 -- Creates cepdb._watch_rows(), which gives the result of a query over the whole table, run as the table's owner.

@@ -117,16 +117,24 @@ BEGIN
 END $$;
 COMMENT ON FUNCTION cepdb.unwatch IS 'Removes a table''s watch of one type, or all of them. Its events stay.';
 
--- Gives the watches of an earlier release today's triggers. The installer calls this as whoever runs it.
+-- Gives today's triggers to the watches that a migration has marked as outdated. The installer calls this as whoever
+-- runs it. A watch whose triggers are disabled or missing is left alone, since new ones would hide that it missed rows.
 CREATE OR REPLACE FUNCTION cepdb._renew_watches() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     watch record;
+    faults text[];
 BEGIN
-    FOR watch IN SELECT * FROM cepdb._watched WHERE source IS NOT NULL AND NOT spec ? 'triggers' ORDER BY id LOOP
+    FOR watch IN SELECT id, source, spec - 'outdated' AS spec FROM cepdb._watched
+                 WHERE source IS NOT NULL AND spec ? 'outdated' ORDER BY id
+    LOOP
         BEGIN
             PERFORM cepdb._claim_table(watch.source);
-            IF watch.spec ? 'test' AND NOT cepdb._is_stale(watch.spec, watch.source) THEN
+            faults := cepdb._capture_faults(watch.id, watch.spec, watch.source);
+            IF watch.spec ? 'triggers' AND faults IS NOT NULL THEN
+                RAISE '%', faults[1];
+            ELSIF watch.spec ? 'test' AND NOT watch.spec ? 'test_is_built_in'
+                  AND NOT cepdb._is_stale(watch.spec, watch.source) THEN
                 watch.spec := watch.spec || jsonb_build_object('test_is_built_in', cepdb._read_condition(
                     watch.source, watch.spec->>'test', 'pg_catalog')->'test_is_built_in');
             END IF;

@@ -69,6 +69,7 @@ CREATE OR REPLACE FUNCTION cepdb._replace_lookup_row(name text, gone cepdb._look
 RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     mark constant bigint := cepdb._lookup_mark();
+    absence constant text := 'a row that changed was not in the lookup';
     spare cepdb._lookup_rows;
     is_it boolean;
 BEGIN
@@ -84,8 +85,11 @@ BEGIN
     IF NOT is_it THEN
         UPDATE cepdb._lookup_rows SET retired = mark, vacated_by = CASE WHEN successor.key IS NULL THEN txid_current() END
         WHERE lookup = name AND key = gone.key AND created IS NOT NULL AND retired IS NULL;
-        IF NOT FOUND THEN
-            RAISE 'a row that changed was not in the lookup';
+        IF NOT FOUND AND current_setting('transaction_isolation') <> 'read committed' THEN
+            RAISE '%', absence;  -- Its snapshot may not show the watch either. The trigger counts the row.
+        ELSIF NOT FOUND THEN
+            PERFORM cepdb._count_bad_rows(1, id, absence) FROM cepdb._watches WHERE spec->>'lookup' = name;
+            RETURN;
         END IF;
     END IF;
     IF successor.key IS NOT NULL THEN
@@ -109,6 +113,7 @@ CREATE OR REPLACE FUNCTION cepdb._put_lookup_rows(name text, key_column text, op
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     keyed cepdb._lookup_row[] := cepdb._keyed(given, key_column);
+    keyless bigint := 0;
 BEGIN
     IF op = 'truncate' THEN
         PERFORM cepdb._empty_lookup(name);
@@ -121,9 +126,10 @@ BEGIN
         END IF;
         IF keyed <> '{}' THEN
             PERFORM cepdb._add_lookup_rows(name, keyed);
-            PERFORM cepdb._count_bad_rows((SELECT count(*) - count(key) FROM unnest(keyed)));
+            keyless := (SELECT count(*) - count(key) FROM unnest(keyed));
         END IF;
     END IF;
+    PERFORM cepdb._count_bad_rows(keyless);
 END $$;
 
 -- A geometry column's value as a lookup keeps it. One that cannot be used is NULL, and is counted.
@@ -138,7 +144,7 @@ BEGIN
         shape := (cepdb._zone_shape(geom, cepdb._srid(), cepdb._setting('max_zone_vertices')::integer)).shape;
     END IF;
     IF shape IS NULL AND NOT @postgis@.ST_IsEmpty(geom) THEN
-        PERFORM cepdb._count_bad_rows(1);
+        PERFORM cepdb._note_bad_row();
     END IF;
     RETURN encode(@postgis@.ST_AsEWKB(shape), 'hex');
 END $$;
@@ -164,11 +170,14 @@ RETURN format('SELECT count(done) FROM (SELECT cepdb._watch_%s_put(''insert'', a
 -- What _capture_sql gives for a lookup.
 CREATE OR REPLACE FUNCTION cepdb._lookup_capture_sql(spec jsonb, source regclass, op text, level text) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN op = 'insert' AND level = 'STATEMENT'
+RETURN CASE WHEN op = 'truncate' THEN format('SELECT cepdb._watch_%s_put(''truncate'', ''{}'')', spec->'id')
+    WHEN level = 'STATEMENT'
     THEN cepdb._lookup_filling_sql(spec, format('SELECT %s FROM new_rows r', cepdb._lookup_row_sql(spec, source, 'r')))
-    ELSE format('SELECT cepdb._watch_%s_put(%L, ARRAY[%s]::cepdb._lookup_row[])', spec->'id', op, concat_ws(', ',
-                CASE WHEN op IN ('update', 'delete') THEN cepdb._lookup_row_sql(spec, source, '($2)') END,
-                CASE WHEN op IN ('update', 'insert') THEN cepdb._lookup_row_sql(spec, source, '($1)') END)) END;
+    ELSE format('SELECT cepdb._watch_%1$s_put(%2$L, array_agg(r)) '
+                'FROM cepdb._try_row(%1$s, %3$L, $1, $2, NULL::cepdb._lookup_row) r HAVING count(*) > 0', spec->'id', op,
+                format('SELECT * FROM unnest(ARRAY[%s])', concat_ws(', ',
+                    CASE WHEN op <> 'insert' THEN cepdb._lookup_row_sql(spec, source, '($2)') END,
+                    CASE WHEN op <> 'delete' THEN cepdb._lookup_row_sql(spec, source, '($1)') END))) END;
 
 CREATE OR REPLACE FUNCTION cepdb._repeated_key(name text) RETURNS text
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

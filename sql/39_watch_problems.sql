@@ -28,7 +28,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
         SELECT heir FROM cepdb._heirs(source, spec) heir
     )
     SELECT array_agg(fault ORDER BY fault) FROM (
-        SELECT 'it has the triggers of an earlier release' WHERE NOT spec ? 'triggers'
+        SELECT 'it has the triggers of an earlier release' WHERE spec ? 'outdated'
         UNION SELECT 'its key column was dropped'
               WHERE spec ? 'lookup' AND NOT cepdb._fields(spec, source, 'r') ? (spec->'key_columns'->>0)
         UNION SELECT 'a trigger was dropped or renamed' FROM jsonb_array_elements_text(spec->'triggers') name

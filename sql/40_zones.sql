@@ -95,6 +95,9 @@ BEGIN
     IF fault IS NOT NULL THEN
         shape := NULL;
     END IF;
+EXCEPTION WHEN internal_error OR data_exception THEN  -- PostGIS gave up on it.
+    shape := NULL;
+    fault := SQLERRM;
 END $$;
 
 -- Makes the zone with this key what is given, or retires it if `geom` is NULL.

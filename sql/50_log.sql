@@ -28,49 +28,64 @@ BEGIN
     RETURN (SELECT range_agg(int8range(id, id + 1)) FROM unnest(ids) id);
 END $$;
 
--- Whether inbox rows can go into batches as they are: all due, and either few enough for one or following each other.
-CREATE OR REPLACE FUNCTION cepdb._need_no_sorting(pieces cepdb._inbox[], cutoff timestamptz, size integer) RETURNS boolean
-LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    RETURN (
-        SELECT bool_and(last_at <= cutoff) AND (sum(events) <= size OR bool_and(events <= size AND follows))
-        FROM (SELECT last_at, cardinality(ids) AS events,
-                     (max(last_at) OVER earlier, max(ids[cardinality(ids)]) OVER earlier) < (first_at, ids[1]) IS NOT FALSE
-                         AS follows
-              FROM unnest(pieces)
-              WINDOW earlier AS (ORDER BY first_at, ids[1] ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)) judged);
-END $$;
-
--- Cuts inbox rows into pieces that follow each other in time, of at most `size` events, none on both sides of `cutoff`.
--- The reader sorts within a batch, so the usual rows need no cutting and their events are not even read.
-CREATE OR REPLACE FUNCTION cepdb._pieces(taken cepdb._inbox[], cutoff timestamptz, size integer) RETURNS cepdb._inbox[]
-LANGUAGE plpgsql SET work_mem = '64MB' AS $$
+-- Moves what is due from the inbox into one or more batches after `log`, and brings `log` to their end. Only inbox rows
+-- that began by `boundary`, an event's id, are taken. The clock goes to `new_clock`, or else as far as the events take it.
+--
+-- The reader sorts within a batch. So rows that are all due, and are few enough for one batch or follow each other, go
+-- in as they are, and their events are not even read. Others are cut into pieces that follow each other.
+--
+-- An array of the rows would take memory in proportion to the backlog. So it is one query, each of whose dozen steps
+-- spills to disk beyond work_mem.
+CREATE OR REPLACE FUNCTION cepdb._add_batches(
+    INOUT log cepdb._sequencer, cutoff timestamptz, boundary bigint, new_clock timestamptz
+) LANGUAGE plpgsql SET work_mem = '4MB' AS $$
 DECLARE
-    sliced cepdb._inbox[];
+    piece_size constant integer := 10000;
+    batch_size constant integer := 2 * piece_size;
 BEGIN
-    IF cepdb._need_no_sorting(taken, cutoff, size) THEN
-        RETURN taken;
-    END IF;
-    IF cardinality(taken) = 1 AND cardinality((taken[1]).ids) > size THEN  -- A large file is usually in order already.
-        sliced := ARRAY(
-            SELECT (e.first_at, e.last_at, slice.ids, clock_timestamp())::cepdb._inbox
-            FROM unnest(taken) t, generate_series(1, cardinality(t.ids), size / 2) k,
-                 LATERAL (SELECT t.ids[k:k + size / 2 - 1] AS ids OFFSET 0) slice,
-                 LATERAL (SELECT min(occurred_at) AS first_at, max(occurred_at) AS last_at
-                          FROM unnest(cepdb._id_ranges(slice.ids)) r, LATERAL (
-                              SELECT occurred_at FROM cepdb.events WHERE id >= lower(r) AND id < upper(r) OFFSET 0) own) e
-            WHERE e.first_at IS NOT NULL);
-        IF cepdb._need_no_sorting(sliced, cutoff, size) THEN
-            RETURN sliced;
-        END IF;
-    END IF;
-    RETURN ARRAY(
-        SELECT (min(at), max(at), array_agg(id ORDER BY id), clock_timestamp())::cepdb._inbox
-        FROM (SELECT e.id, e.at, (row_number() OVER (ORDER BY e.at, e.id) - 1) / (size / 2) AS piece
-              FROM unnest(taken) t, unnest(cepdb._id_ranges(t.ids)) r,
+    WITH taken AS (
+        DELETE FROM cepdb._inbox WHERE first_at <= cutoff AND (boundary IS NULL OR ids[1] <= boundary)
+        RETURNING first_at, last_at, ids, ids[1] AS first_id, ids[cardinality(ids)] AS last_id, cardinality(ids) AS events
+    ), needs_sorting AS (
+        SELECT bool_or(last_at > cutoff) OR (sum(events) > batch_size AND bool_or(events > batch_size OR NOT follows))
+        FROM (SELECT last_at, events,
+                     (max(last_at) OVER earlier, max(last_id) OVER earlier) < (first_at, first_id) IS NOT FALSE AS follows
+              FROM taken WINDOW earlier AS (ORDER BY first_at, first_id
+                                            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)) judged
+    ), pieces AS (
+        SELECT first_at, last_at, ids FROM taken WHERE NOT (TABLE needs_sorting)
+        UNION ALL
+        SELECT min(at), max(at), array_agg(id ORDER BY id)
+        FROM (SELECT e.id, e.at, (row_number() OVER (ORDER BY e.at, e.id) - 1) / piece_size AS piece
+              FROM taken, unnest(cepdb._id_ranges(ids)) r,
                    LATERAL (SELECT id, occurred_at AS at FROM cepdb.events
-                            WHERE id >= lower(r) AND id < upper(r) OFFSET 0) e) ordered
-        GROUP BY piece, at <= cutoff);
+                            WHERE id >= lower(r) AND id < upper(r) OFFSET 0) e
+              WHERE (TABLE needs_sorting)) ordered
+        GROUP BY piece, at <= cutoff
+    ), not_due AS (
+        INSERT INTO cepdb._inbox SELECT * FROM pieces WHERE first_at > cutoff
+    ), ending AS (
+        SELECT least(log.earliest, min(first_at)) AS earliest, greatest(log.latest, max(last_at)) AS latest,
+               greatest(log.highest_id, max(ids[cardinality(ids)])) AS highest_id, sum(cardinality(ids)) AS total,
+               -- An event leaves the deadlines of its own instant open: more events of that instant may follow.
+               coalesce(new_clock, greatest(log.clock, greatest(log.latest, max(last_at)) - interval '1 us')) AS clock
+        FROM pieces WHERE first_at <= cutoff
+    ), parts AS (
+        SELECT part, min(first_at) AS first_at, max(last_at) AS last_at, sum(cardinality(ids)) AS events,
+               range_agg(cepdb._id_ranges(ids)) AS ids
+        FROM (SELECT *, CASE WHEN (SELECT total FROM ending) <= batch_size THEN 0
+                             ELSE (sum(cardinality(ids)) OVER (ORDER BY first_at, ids[1]) - 1) / piece_size END AS part
+              FROM pieces WHERE first_at <= cutoff) due
+        GROUP BY part
+        UNION ALL SELECT 0, NULL, NULL, 0, '{}' FROM ending WHERE total IS NULL
+    ), made AS (
+        INSERT INTO cepdb._batches (n, first_at, last_at, size, ids, clock, earliest)
+        SELECT log.n + row_number() OVER in_order, first_at, last_at, events, ids,
+               CASE WHEN lead(part) OVER in_order IS NULL THEN clock END, earliest
+        FROM parts, ending WINDOW in_order AS (ORDER BY part)
+        RETURNING n)
+    SELECT (SELECT max(n) FROM made), earliest, latest, highest_id, clock
+    INTO log.n, log.earliest, log.latest, log.highest_id, log.clock FROM ending;
 END $$;
 
 -- Marks the events that sort before one already in the log, or before a decided deadline. Returns how many.
@@ -100,7 +115,6 @@ END $$;
 CREATE OR REPLACE FUNCTION cepdb._sequence(OUT last_batch bigint, OUT due_in float8)
 LANGUAGE plpgsql SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    size constant integer := 20000;
     live constant boolean := cepdb._setting('clock') = 'live';
     lateness constant interval := cepdb._setting('lateness');
     -- A busy feed has something due at every instant. This lets a round gather more than one event.
@@ -111,7 +125,6 @@ DECLARE
     boundary bigint;
     log cepdb._sequencer;
     next cepdb._sequencer;
-    pieces cepdb._inbox[];
     changed text[];
 BEGIN
     IF EXISTS (SELECT FROM cepdb._rewinds) THEN  -- Not AND, which promises no order.
@@ -152,9 +165,10 @@ BEGIN
         WITH taken AS (DELETE FROM cepdb._advances WHERE boundary IS NULL RETURNING until)
         SELECT max(until) INTO advanced FROM taken;
         cutoff := greatest(cutoff, advanced, log.clock);
-        WITH taken AS (
-            DELETE FROM cepdb._inbox i WHERE first_at <= cutoff AND (boundary IS NULL OR ids[1] <= boundary) RETURNING i)
-        SELECT cepdb._pieces(array_agg(i), cutoff, size) INTO pieces FROM taken HAVING count(*) > 0;
+        next := log;
+        next.clock := greatest(log.clock, advanced);
+        next := cepdb._add_batches(next, cutoff, boundary, CASE WHEN live AND boundary IS NULL THEN cutoff END);
+        next.set_to := greatest(log.set_to, advanced, CASE WHEN log.latest IS NULL THEN next.earliest END);
         WITH sealing AS (
             UPDATE cepdb._marks
             SET sealed = coalesce(sealed, log.n + 1),
@@ -165,17 +179,11 @@ BEGIN
                OR (subject = 'retirement' AND settled IS NULL AND sealed IS NOT NULL
                    AND (clock IS NULL OR clock <= log.clock))
             RETURNING subject)
-        SELECT coalesce(array_agg(DISTINCT subject), '{}') INTO changed FROM sealing;
-
-        INSERT INTO cepdb._inbox SELECT * FROM unnest(pieces) WHERE first_at > cutoff;
-        next := log;
-        SELECT least(log.earliest, min(first_at)), greatest(log.latest, max(last_at)),
-               greatest(log.highest_id, max(ids[cardinality(ids)]))
-        INTO next.earliest, next.latest, next.highest_id FROM unnest(pieces) WHERE first_at <= cutoff;
-        -- An event leaves the deadlines of its own instant open: more events of that instant may follow.
-        next.clock := CASE WHEN live AND boundary IS NULL THEN cutoff
-                           ELSE greatest(log.clock, advanced, next.latest - interval '1 us') END;
-        next.set_to := greatest(log.set_to, advanced, CASE WHEN log.latest IS NULL THEN next.earliest END);
+        SELECT array_agg(DISTINCT subject) INTO changed FROM sealing;
+        IF changed IS NOT NULL THEN
+            UPDATE cepdb._batches SET rules_change = changed && '{rule,retirement}', zones_change = 'zone' = ANY (changed)
+            WHERE n = log.n + 1;
+        END IF;
 
         -- A first event or an advance that came in the meantime may start a simulation, so the next round judges.
         too_far := greatest(CASE WHEN live THEN too_far END, cutoff);
@@ -185,23 +193,6 @@ BEGIN
                                                    AND (advanced > clock_timestamp()) IS NOT TRUE))
             RETURNING *)
         INSERT INTO cepdb._waiting TABLE taken;
-
-        WITH due AS (
-            SELECT *, CASE WHEN sum(cardinality(ids)) OVER () <= size THEN 0
-                           ELSE (sum(cardinality(ids)) OVER (ORDER BY first_at, ids[1]) - 1) / (size / 2) END AS part
-            FROM unnest(pieces) WHERE first_at <= cutoff
-        ), parts AS (
-            SELECT part, min(first_at) AS first_at, max(last_at) AS last_at, sum(cardinality(ids)) AS events,
-                   range_agg(cepdb._id_ranges(ids)) AS ids
-            FROM due GROUP BY part
-            UNION ALL SELECT 0, NULL, NULL, 0, '{}' WHERE NOT EXISTS (SELECT FROM due)
-        ), made AS (
-            INSERT INTO cepdb._batches (n, first_at, last_at, size, ids, clock, earliest, rules_change, zones_change)
-            SELECT log.n + k, first_at, last_at, events, ids, CASE WHEN k = total THEN next.clock END, next.earliest,
-                   k = 1 AND changed && '{rule,retirement}', k = 1 AND 'zone' = ANY (changed)
-            FROM (SELECT *, row_number() OVER (ORDER BY part) AS k, count(*) OVER () AS total FROM parts) numbered
-            RETURNING n)
-        SELECT max(n) INTO next.n FROM made;
 
         next.late_events := log.late_events + cepdb._mark_late(log);
         UPDATE cepdb._sequencer

@@ -39,9 +39,9 @@ UNION ALL SELECT 'capture', 'EXECUTE', format FROM routines WHERE proname IN (
     '_condition_sql', '_coordinate_sql', '_count_bad_rows', '_counted_time', '_date', '_event_sql', '_events_sql',
     '_fields', '_geometry_sql', '_instant', '_is_spatial', '_json_sql', '_key_sql', '_layout', '_layout_digest',
     '_leading_date', '_owner', '_postgis', '_spec_for_owner', '_srid', '_store', '_stored_geometry', '_table_of',
-    '_text_sql', '_time_sql', '_to_coordinate', '_to_geometry', '_to_json', '_to_time', '_try_event', '_unchanged',
+    '_text_sql', '_time_sql', '_to_coordinate', '_to_geometry', '_to_json', '_to_time', '_try_row', '_unchanged',
     '_unhindered', '_events_are_filtered', '_zones_sql', '_lookup_capture_sql', '_lookup_filling_sql', '_lookup_row_sql',
-    '_lookup_shape');
+    '_lookup_shape', '_is_copying', '_note_bad_row', '_noted_bad_rows', '_todays_expression');
 
 -- A grant may let a watch in again, which must not hide that it missed rows.
 CREATE OR REPLACE FUNCTION cepdb._note_lockouts() RETURNS void

@@ -16,7 +16,8 @@ from psycopg.conninfo import make_conninfo
 from cepdb.embedded import account, programs
 from cepdb.embedded.cluster import Cluster
 
-SETTINGS = {"fsync": "off", "shared_buffers": "64MB", "wal_level": "logical"}
+# By default a subscription starts a worker only every 5 s.
+SETTINGS = {"fsync": "off", "shared_buffers": "64MB", "wal_level": "logical", "wal_retrieve_retry_interval": "100ms"}
 
 
 def require_program(name):

@@ -41,7 +41,6 @@ def test_watches_get_todays_triggers(upgraded_dsn):
         assert value(db, "SELECT count(*) FROM cepdb.events WHERE attrs ->> 'k' = 'new'") == 1
 
 
-@only_format_1
 def test_a_watch_that_the_installer_may_not_renew_goes_on_and_says_so(release, cluster, empty_dsn, caplog):
     with psycopg.connect(empty_dsn, autocommit=True) as db:
         role = f"owner_{db.info.dbname}"

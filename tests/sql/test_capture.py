@@ -15,6 +15,14 @@ def problem(db):
     return value(db, "SELECT problem FROM cepdb.watches")
 
 
+def subtransaction_ids(db, statement):
+    """How many a statement uses, and a few more if autovacuum analyzes a table meanwhile."""
+    with db.transaction():
+        own = value(db, "SELECT txid_current()")
+        db.execute(statement)
+    return value(db, "SELECT txid_current()") - own - 1
+
+
 @pytest.fixture
 def owned(db, new_role):
     """The name of an ordinary role that owns the schema `app` and the table `app.pos`."""
@@ -57,6 +65,55 @@ def test_single_rows_use_up_no_subtransaction_ids(db, shape, change, condition):
         assert events(db, "xmin = pg_current_xact_id()::xid") == [True] * 3
 
 
+MANY = "SELECT n, n, 'area', '2023-10-29 02:30', 'POINT(1 91)' FROM generate_series(1, 100) n"
+
+
+@pytest.mark.parametrize("shape", ["", "PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF pos DEFAULT"])
+@pytest.mark.parametrize(
+    ("watch", "bad", "missed"),
+    [
+        ("watch_lookup('pos', 'pos', 'id')", 400, 0),
+        ("watch_zones('pos', 'name', 'geom', 'id')", 200, 0),
+        ("watch('pos', 'P', '{insert,update,delete}', 'at', lon_column => 'id', lat_column => 'zero')", 100, 0),
+        ("watch('pos', 'P', '{insert,update,delete}', condition => '1 / (0 * id) = 1')", 300, 300),
+    ],
+    ids=["lookup", "zones", "times that the clocks repeat", "a condition that fails"],
+)
+def test_no_statement_uses_a_subtransaction_id_for_each_row(db, shape, watch, bad, missed):
+    db.execute(f"CREATE TABLE pos (id int, speed int, name text, at text, geom geometry, zero int DEFAULT 0) {shape}")
+    db.execute(f"SELECT cepdb.configure('timezone', 'Europe/Paris'); SELECT cepdb.{watch}")
+    for statement in [f"INSERT INTO pos {MANY}", "UPDATE pos SET speed = -speed", "DELETE FROM pos"]:
+        assert subtransaction_ids(db, statement) < 50
+    assert (bad_rows(db), value(db, "SELECT missed_rows FROM cepdb.watches")) == (bad, missed)
+
+
+def test_changing_zones_uses_no_subtransaction_id_for_each(db):
+    db.execute("CREATE TABLE pos (id int, speed int, name text, at text, geom geometry)")
+    db.execute(f"INSERT INTO pos {MANY}; SELECT cepdb.watch_zones('pos', 'name', 'geom', 'id')")
+    for statement, zones in [("UPDATE pos SET geom = ST_MakeEnvelope(0, 0, id, 1)", 100), ("DELETE FROM pos", 0)]:
+        assert subtransaction_ids(db, statement) < 50
+        assert value(db, "SELECT count(*) FROM cepdb.zones") == zones
+
+
+@pytest.mark.parametrize("watch", ["watch_lookup('pos', 'pos')", "watch_zones('pos', 'speed')"])
+def test_a_writer_does_not_fail_over_a_row_that_was_stored_again_since_its_snapshot(db, dsn, connect, watch):
+    db.execute(f"{TABLE}; ALTER TABLE pos ADD geom geometry; INSERT INTO pos VALUES (1, 1, 'LINESTRING(0 0, 1 1)')")
+    db.execute(f"SELECT cepdb.{watch}")
+    writer = connect(dsn)
+    writer.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    db.execute(f"ALTER TABLE pos ADD extra int; SELECT cepdb.{watch}")
+    writer.execute("UPDATE pos SET speed = 2; COMMIT")
+    assert (value(db, "SELECT speed FROM pos"), "could not serialize" in problem(db)) == (2, True)
+
+
+def test_a_row_that_its_lookup_lacks_can_be_changed_and_is_reported(db):
+    db.execute(f"""{TABLE}; SELECT cepdb.watch_lookup('pos', 'pos');
+        ALTER TABLE pos DISABLE TRIGGER USER; INSERT INTO pos VALUES (1); ALTER TABLE pos ENABLE TRIGGER USER;
+        UPDATE pos SET speed = 1; DELETE FROM pos""")
+    shown = rows(db, "SELECT missed_rows, problem FROM cepdb.watches")
+    assert shown == [(2, "writes were missed: a row that changed was not in the lookup")]
+
+
 def test_serializable_writers_do_not_fail_each_other(db, dsn, connect):
     db.execute("CREATE TABLE areas (at text, geom geometry); SELECT cepdb.watch('areas', time_column => 'at')")
     writers = [connect(dsn), connect(dsn)]
@@ -90,6 +147,35 @@ def test_virtual_columns_are_worked_out(db):
         (20, 4),
     ]
     assert rows(db, "SELECT missed_rows, problem FROM cepdb.watches") == [(2, "writes were missed: division by zero")]
+
+
+@pytest.mark.parametrize("shape", ["", "PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF pos DEFAULT"])
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ("ADD new numeric(4, 1) GENERATED ALWAYS AS (10.0 / speed)", {"pace": 6, "new": 3.3}),
+        ("ADD new char(4) GENERATED ALWAYS AS ('v' || speed::text)", {"pace": 6, "new": "v3"}),
+        ("ADD new int GENERATED ALWAYS AS (speed)", {"pace": 6, "new": 3}),
+        ("ADD new positive DEFAULT 7", {"pace": 6, "new": 7}),
+        ("ALTER pace SET EXPRESSION AS (speed * 5)", {"pace": 15}),
+    ],
+)
+def test_a_virtual_column_that_is_newer_than_the_writers_snapshot_has_its_value(
+    db, dsn, connect, shape, change, expected
+):
+    if db.info.server_version < 180000:
+        pytest.skip("virtual columns came with PostgreSQL 18")
+    db.execute(f"""CREATE DOMAIN positive AS int;
+        CREATE TABLE pos (id int PRIMARY KEY, speed int, pace int GENERATED ALWAYS AS (speed * 2)) {shape};
+        {ALL_CHANGES}; SELECT cepdb.watch_lookup('pos', 'pos')""")
+    writer = connect(dsn)
+    writer.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    db.execute(f"ALTER TABLE pos {change}")
+    writer.execute("INSERT INTO pos VALUES (1, 3); COMMIT")
+    writer.execute("INSERT INTO pos VALUES (2, 3), (3, 3); DELETE FROM pos WHERE id = 2")
+    attributes = "attrs - 'id' - 'speed'"
+    assert events(db, attributes) == [expected] * 4
+    assert column(db, f"SELECT {attributes} FROM cepdb.lookup_rows") == [expected] * 2
 
 
 def test_a_table_that_becomes_a_partition_is_captured_once_by_every_way_in(db):
@@ -197,6 +283,18 @@ def test_broken_capture_shows_on_the_watch_until_it_is_watched_again(db, change,
     assert shown in value(db, "SELECT warnings[1] FROM cepdb.status")
     db.execute(ALL_CHANGES)
     assert rows(db, "TABLE cepdb.warnings") == []
+
+
+def test_an_upgrade_hides_no_missed_write_and_enables_no_trigger(db):
+    db.execute(f"""{TABLE}; SELECT cepdb.watch('pos', condition => '1 / speed = 1'); INSERT INTO pos VALUES (1, 0);
+        CREATE TABLE paused (id int); SELECT cepdb.watch('paused'); ALTER TABLE paused DISABLE TRIGGER USER;
+        UPDATE cepdb._watches SET spec = spec || '{{"outdated": true}}'; SELECT cepdb._renew_watches();
+        INSERT INTO pos VALUES (2, 1); INSERT INTO paused VALUES (3)""")
+    assert events(db, "attrs->'id'") == [2]
+    assert column(db, "SELECT problem FROM cepdb.watches ORDER BY source") == [
+        "writes were missed: division by zero",
+        "a trigger on public.paused is disabled; it has the triggers of an earlier release",
+    ]
 
 
 def test_tables_that_inherit_are_watched_and_backfilled_unless_they_have_a_watch_of_their_own(

@@ -1,0 +1,20 @@
+"""New triggers for every watch, and a sequencer that holds no array of the backlog."""
+
+from alembic import op
+
+revision = "0010"
+down_revision = "0008"
+
+TABLES = """
+-- The installer ends by giving these watches today's triggers.
+UPDATE cepdb._watches SET spec = spec || '{"outdated": true}';
+
+DROP FUNCTION IF EXISTS
+    cepdb._need_no_sorting(cepdb._inbox[], timestamptz, integer),
+    cepdb._pieces(cepdb._inbox[], timestamptz, integer),
+    cepdb._try_event(integer, text, anyelement, anyelement);
+"""
+
+
+def upgrade() -> None:
+    op.execute(TABLES)
