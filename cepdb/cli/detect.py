@@ -1,5 +1,6 @@
 """`cepdb detect`."""
 
+import gc
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -71,6 +72,7 @@ def detect(
 
     It needs no database. With - for a file, JSON Lines or CSV are read from a pipe until it ends.
     """
+    gc.set_threshold(200_000, 20, 100)  # Rows and tokens are many and hold no cycles, so collections find nothing.
     options, output = ReadOptions(**given), Output.chosen(format_name, output_path)
     end = None if until is None else _time(until, options)
     rules = read_rules(rules_path)

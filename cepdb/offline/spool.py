@@ -91,5 +91,5 @@ def spooling(space: Space) -> Iterator[Spool]:
         with closing(sqlite3.connect("")) as database:
             yield Spool(database, space)
     except sqlite3.OperationalError as error:
-        advice = "It needs about four times the size of their text. The variable TMPDIR chooses its folder"
+        advice = "It needs about five times the size of their text. The variable TMPDIR chooses its folder"
         raise CepdbError(f"the events cannot be sorted in a temporary file: {error}. {advice}") from None

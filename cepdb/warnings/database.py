@@ -1,7 +1,7 @@
 """The inventory of a database: what it has for rules to use. All of it is public, so the `read` level is enough."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -31,9 +31,9 @@ def warnings_for(link: Link, rule: Rule, running: Callable[[str], Rule | None]) 
 
 def inventory(link: Link, seen: Types | None, zones: ZoneInventory | None) -> Inventory:
     """With the parts that are slow to take, and for which each caller has its own budget."""
-    lookups = dict(_rows(link, "SELECT name, columns FROM cepdb.lookups"))
-    actions = [name for (name,) in _rows(link, "SELECT name FROM cepdb.actions ORDER BY name")]
-    rules = dict.fromkeys(name for (name,) in _rows(link, "SELECT name FROM cepdb.rules"))
+    lookups = dict(link.send("SELECT name, columns FROM cepdb.lookups").rows)
+    actions = _column(link, "SELECT name FROM cepdb.actions ORDER BY name")
+    rules = dict.fromkeys(_column(link, "SELECT name FROM cepdb.rules"))
     return Inventory(seen, zones, lookups, actions, rules)
 
 
@@ -42,37 +42,32 @@ def types(link: Link, most_read: int, may_sample: bool = False) -> Types | None:
 
     None if nothing is known yet, or if more than `most_read` events await the survey and a sample will not do.
     """
-    rows = _rows(link, f"SELECT type, attribute, has_value, complete FROM cepdb.seen({most_read:d})")
+    rows = link.send(f"SELECT type, attribute, has_value, complete FROM cepdb.seen({most_read:d})").rows
     if len(rows) >= _MOST_SEEN or (rows and not (rows[0][3] or may_sample)):
         return None
     seen: dict[str, dict[str, bool]] = {}
     for kind, name, has_value, _ in rows:
         seen.setdefault(kind, {}).update({} if name is None else {name: has_value})
-    watched = [kind for (kind,) in _rows(link, "SELECT type FROM cepdb.watches WHERE type IS NOT NULL")]
+    watched = _column(link, "SELECT type FROM cepdb.watches WHERE type IS NOT NULL")
     if not seen and not watched:
         return None
-    acks = [
-        kind for (kind,) in _rows(link, "SELECT value FROM cepdb.settings WHERE name = 'ack_type' AND value <> 'none'")
-    ]
+    acks = _column(link, "SELECT value FROM cepdb.settings WHERE name = 'ack_type' AND value <> 'none'")
     return dict.fromkeys(watched + acks) | {k: own if len(own) < _MOST_OF_A_TYPE else None for k, own in seen.items()}
 
 
-def zones(link: Link) -> ZoneInventory:
-    ((count,),) = _rows(link, "SELECT count(*) FROM cepdb.zones")
-    names = {name for (name,) in _rows(link, "SELECT name FROM cepdb.zones")} if count <= _MOST_NAMES else None
-    attributes = _rows(link, "SELECT key, bool_or(value <> 'null') FROM cepdb.zones, jsonb_each(attrs) GROUP BY key")
-    ((postgis,),) = _rows(link, "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis'")
-    flat = _rows(
-        link,
-        "SELECT name, (SELECT jsonb_object_agg(key, left(value, 1000))::text FROM jsonb_each_text(attrs)) "
-        f"FROM cepdb.zones WHERE {postgis}.ST_Dimension(geom) < 2 ORDER BY name LIMIT {_MOST_FLAT}",
-    )
+def zones(link: Link, most: int | None = None) -> ZoneInventory | None:
+    """None if there are more than `most`."""
+    [count] = _column(link, f"SELECT count(*) FROM (SELECT FROM cepdb.zones LIMIT {most + 1 if most else 'ALL'}) z")
+    if most and count > most:
+        return None
+    names = set(_column(link, "SELECT name FROM cepdb.zones")) if count <= _MOST_NAMES else None
+    attributes = link.send("SELECT key, bool_or(value <> 'null') FROM cepdb.zones, jsonb_each(attrs) GROUP BY key").rows
+    [postgis] = _column(link, "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis'")
+    flat = link.send(f"""
+        SELECT name, (SELECT jsonb_object_agg(key, left(value, 1000))::text FROM jsonb_each_text(attrs))
+        FROM cepdb.zones WHERE {postgis}.ST_Dimension(geom) < 2 ORDER BY name LIMIT {_MOST_FLAT}""").rows
     return ZoneInventory(count, names, dict(attributes), [(name, json.loads(own or "{}")) for name, own in flat])
 
 
-def has_more_zones(link: Link, than: int) -> bool:
-    return bool(_rows(link, f"SELECT 1 FROM cepdb.zones OFFSET {than:d} LIMIT 1"))
-
-
-def _rows(link: Link, statement: str) -> Sequence[Any]:
-    return link.send(statement).rows
+def _column(link: Link, statement: str) -> list[Any]:
+    return [value for (value,) in link.send(statement).rows]

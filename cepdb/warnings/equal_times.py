@@ -4,13 +4,13 @@ A row's position breaks a tie, and in an export that position often means nothin
 double the time, so the rules are run twice over a sample: once as it was given, and once with each tie reversed.
 """
 
-from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice, repeat
-from operator import itemgetter
-from typing import Any
+from itertools import compress, repeat
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cepdb.cdl import Rule
 from cepdb.engine import Event, Events, Match, Zones
@@ -19,34 +19,35 @@ from cepdb.errors import CepdbError
 from cepdb.offline.runner import Runner
 
 Per = tuple[tuple[str, ...], ...]
-Tie = tuple[Any, ...]
-"""A time, and then the text of each part of a key."""
 
 _MOST_KEYS = 500
 _MOST_EVENTS = 10_000
+_MIXER = 0x5851F42D4C957F2D
+"""An odd factor that keeps sums of hashes apart. Where two meet all the same, the sample only has a key too many."""
 
 
 class EqualTimes:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
-        self._ties: dict[Per, dict[Tie, int]] = {rule.per: {} for rule in rules if not rule.hidden}
-        """For each PER, some keys that have two events at one time, with the first such time."""
-        self._latest: dict[Per, list[Tie]] = {per: [] for per in self._ties}
-        """The end of the piece before, since a tie may lie across two."""
+        self._ties: dict[Per, dict[int, int]] = {rule.per: {} for rule in rules if not rule.hidden}
+        """For each PER, the hashes of some keys that have two events at one time, with the first such time."""
+        self._before = {per: np.empty((2, 0), np.int64) for per in self._ties}
+        """The last times and keys of the piece before, since a tie may lie across two."""
 
     def watch(self, events: Events) -> None:
         """Look for ties in the next piece of the run."""
         for per, ties in self._ties.items():
             if len(ties) < _MOST_KEYS:
-                rows = [*self._latest[per], *_timed_keys(events, per)]
-                if len(set(rows)) < len(rows):
-                    for row in (row for row, count in Counter(rows).items() if count > 1 and len(ties) < _MOST_KEYS):
-                        ties.setdefault(row[1:], row[0])
-                self._latest[per] = rows[bisect_left(rows, rows[-1][0], key=itemgetter(0)) :][-_MOST_KEYS:]
+                rows = np.hstack([self._before[per], [np.array(events.times), _keys(events, per)]])
+                marks = np.sort(mixed := rows[0] + rows[1] * _MIXER)
+                for time, key in rows[:, np.isin(mixed, marks[1:][marks[1:] == marks[:-1]])].T.tolist():
+                    if len(ties) < _MOST_KEYS:
+                        ties.setdefault(key, time)
+                self._before[per] = rows[:, rows[0] == rows[0, -1]][:, -_MOST_EVENTS:]
 
-    def warnings(self, pieces: Iterable[Events], zones: Zones, clock: int | None) -> Iterator[str]:
+    def warnings(self, pieces: Iterator[Events], zones: Zones, clock: int | None) -> Iterator[str]:
         """A sentence for each such rule. `pieces` are the run's once more, and are read only if there was a tie."""
-        for per, given in self._samples(iter(pieces)).items():
+        for per, given in self._samples(pieces).items():
             backwards = sorted(given, key=lambda event: (event[0], -event[1]))
             one, other = self._results(given, zones, clock), self._results(backwards, zones, clock)
             for version in sorted({result[0] for result in (one - other) + (other - one)}):
@@ -56,31 +57,42 @@ class EqualTimes:
                         f"gives other results. If that order means nothing, {_remedy(rule)}."
                     )
 
-    def _samples(self, pieces: Iterator[Events]) -> dict[Per, list[Event]]:
-        """For each PER, the events of the keys with ties, from a little before the first tie."""
-        starts = {per: min(ties.values()) for per, ties in self._ties.items() if ties}
-        before = {per: deque[Event](maxlen=_MOST_EVENTS // 2) for per in starts}
-        after: dict[Per, list[Event]] = {per: [] for per in starts}
-        while (unfilled := [per for per in starts if len(after[per]) < _MOST_EVENTS]) and (piece := next(pieces, None)):
-            for per in unfilled:
-                for key, event in zip(_timed_keys(piece, per), zip(*piece[:6], strict=True), strict=True):
-                    if key[1:] in self._ties[per]:
-                        (before if key[0] < starts[per] else after)[per].append(event)
-        return {per: list(islice(chain(before[per], after[per]), _MOST_EVENTS)) for per in starts}
+    def _samples(self, pieces: Iterator[Events]) -> dict[Per, deque[Event]]:
+        """For each PER, the events of the keys with ties, on both sides of the first tie."""
+        first_ties = {per: min(ties.values()) for per, ties in self._ties.items() if ties}
+        samples = {per: deque[Event](maxlen=_MOST_EVENTS) for per in first_ties}
+        wanted = dict.fromkeys(first_ties, _MOST_EVENTS // 2)
+        while any(wanted.values()) and (piece := next(pieces, None)):
+            for per, sample in samples.items():
+                is_tied = np.isin(_keys(piece, per), list(self._ties[per]))
+                for event in compress(zip(*piece[:6], strict=True), is_tied.tolist()):
+                    if wanted[per]:
+                        sample.append(event)
+                        if event[0] >= first_ties[per]:
+                            wanted[per] -= 1
+        return samples
 
-    def _results(self, sample: Sequence[Event], zones: Zones, clock: int | None) -> Counter[tuple[int, int, int, str]]:
+    def _results(self, sample: Iterable[Event], zones: Zones, clock: int | None) -> Counter[tuple[int, int, int, str]]:
         """Without what only tells which of two like events has which variable."""
-        events = Events.of(sample)._replace(ids=range(1, len(sample) + 1))
-        results: Counter[tuple[int, int, int, str]] = Counter()
+        events, results = Events.of(sample), Counter[tuple[int, int, int, str]]()
+        events = events._replace(ids=range(1, len(events.ids) + 1))
         with suppress(CepdbError):  # A rule may pass a limit only in the other order, which is a difference too.
             for found in Runner(self._rules, zones).run([events], events.times[0], clock):
                 results.update((match.version, match.started, match.ended, _values(match)) for match in found)
         return results
 
 
-def _timed_keys(events: Events, per: Per) -> Iterator[Tie]:
-    """Keys are compared as text, because an attribute may hold a list, which cannot be hashed."""
-    return zip(events.times, *(map(str, map(find, events.attrs, repeat(path[0]))) for path in per), strict=True)
+def _keys(events: Events, per: Per) -> NDArray[np.int64]:
+    """A hash of each event's key. A tuple for each would cost a good part of what detecting it does."""
+    keys, read = np.zeros(len(events.times), np.int64), dict.get if events.is_narrow else find
+    for path in per:
+        values = list(map(read, events.attrs, repeat(path[0])))
+        try:
+            hashes = np.fromiter(map(hash, values), np.int64)
+        except TypeError:  # An attribute may hold a list or an object.
+            hashes = np.array([hash(str(value) if isinstance(value, list | dict) else value) for value in values])
+        keys = keys * _MIXER + hashes
+    return keys
 
 
 def _values(match: Match) -> str:

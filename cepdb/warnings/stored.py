@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from cepdb.cdl import CdlError, Needs, Rule, compile_rule, needs
 from cepdb.store.connection import Connection
-from cepdb.store.detection import aside, survey
+from cepdb.store.detection import aside
 from cepdb.store.link import PsycopgLink
 from cepdb.warnings import database
 from cepdb.warnings.missing import Inventory, ZoneInventory, all_warnings
@@ -31,26 +31,25 @@ def compiled(source: str, name: str, timezone: str) -> tuple[Rule, Needs]:
 
 class StoredWarnings:
     def __init__(self) -> None:
-        self._zones: tuple[int | None, ZoneInventory] | None = None
+        self._zones: tuple[int | None, ZoneInventory | None] | None = None
         self._judged: tuple[list[int], Inventory] | None = None
         self._warnings: dict[int, list[str]] = {}
 
     def refresh(self, connection: Connection, should_stop: Callable[[], bool]) -> None:
         """One pass: survey the new batches, and judge the rules again if anything has changed."""
         running = _running(connection)
-        wanted = {pair for _, used in running.values() for pair in used.attributes}
-        is_surveyed = any(should_stop() or not survey.step(connection, wanted) for _ in range(_STEPS_A_PASS))
+        is_surveyed = any(should_stop() or not _survey(connection, running) for _ in range(_STEPS_A_PASS))
         if running and not should_stop():
             zones = self._current_zones(connection) if _use_zones(running) else None
             found = _inventory(connection, running, zones, is_surveyed)
             if (list(running), found) != self._judged:
                 self._judged, self._warnings = (list(running), found), _judge(running, found)
-            survey.set_warnings(connection, self._warnings)
+            _store(connection, self._warnings)
 
-    def _current_zones(self, connection: Connection) -> ZoneInventory:
-        change = survey.last_change(connection)
-        if self._zones is None or self._zones[0] != change:
-            self._zones = change, database.zones(PsycopgLink(connection))
+    def _current_zones(self, connection: Connection) -> ZoneInventory | None:
+        [(last_change,)] = connection.execute("SELECT max(sealed) FROM cepdb._marks").fetchall()
+        if self._zones is None or self._zones[0] != last_change:
+            self._zones = last_change, database.zones(PsycopgLink(connection))
         return self._zones[1]
 
 
@@ -67,9 +66,8 @@ def harming_nothing_else() -> Iterator[None]:
 
 def warn_of_new(connection: Connection, new: Compiled) -> None:
     """Judge the versions that were just compiled, by what can be known without delaying detection."""
-    link = PsycopgLink(connection)
-    zones = database.zones(link) if _use_zones(new) and not database.has_more_zones(link, _MOST_ZONES) else None
-    survey.set_warnings(connection, _judge(new, _inventory(connection, new, zones, is_surveyed=False)))
+    zones = database.zones(PsycopgLink(connection), _MOST_ZONES) if _use_zones(new) else None
+    _store(connection, _judge(new, _inventory(connection, new, zones, is_surveyed=False)))
 
 
 def _use_zones(versions: Compiled) -> bool:
@@ -83,11 +81,30 @@ def _inventory(connection: Connection, judged: Compiled, zones: ZoneInventory | 
 
 
 def _running(connection: Connection) -> Compiled:
+    query = "SELECT id, source, v.name, timezone FROM cepdb._rule_versions v JOIN cepdb._running USING (id) ORDER BY id"
     found = {}
-    for version in survey.running(connection):
+    for version, *definition in connection.execute(query):
         with suppress(CdlError):  # Its net runs as it was stored.
-            found[version.id] = compiled(version.source, version.name, version.timezone)
+            found[version] = compiled(*definition)
     return found
+
+
+def _survey(connection: Connection, running: Compiled) -> bool:
+    """Note the types and attributes in some batches, and surely those that are read. Returns whether more may wait."""
+    wanted = {pair for _, used in running.values() for pair in used.attributes}
+    parameters = [kind for kind, _ in wanted], [name for _, name in wanted]
+    return bool(connection.execute("SELECT cepdb._survey_events(%s::text[], %s::text[])", parameters).fetchall()[0][0])
+
+
+def _store(connection: Connection, warnings: Mapping[int, list[str]]) -> None:
+    """It does not wait for a transaction that is changing a rule, and leaves that rule to the next time."""
+    query = "SELECT id, warnings FROM cepdb._rule_versions WHERE id = ANY (%s)"
+    update = """
+        UPDATE cepdb._rule_versions SET warnings = %s
+        WHERE id = (SELECT id FROM cepdb._rule_versions WHERE id = %s FOR NO KEY UPDATE SKIP LOCKED)"""
+    for version, stored in connection.execute(query, [list(warnings)]).fetchall():
+        if stored != warnings[version]:
+            connection.execute(update, (warnings[version], version))
 
 
 def _judge(versions: Compiled, found: Inventory) -> dict[int, list[str]]:
