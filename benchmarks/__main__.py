@@ -9,12 +9,13 @@ import click
 from benchmarks import (
     ais,
     cookbook,
+    duck,
     engine,
     episodes,
-    flink,
     frames,
     growth,
     history,
+    libraries,
     live,
     lookups,
     page,
@@ -31,7 +32,14 @@ from cepdb.errors import CepdbError
 Measure = Callable[[Lab], Iterator[rows.Row]]
 
 GROUPS: dict[str, list[Measure]] = {
-    "alternatives": [triggers.geofence, triggers.proximity, triggers.supply_chain, flink.flink],
+    "alternatives": [
+        triggers.geofence,
+        triggers.proximity,
+        triggers.supply_chain,
+        libraries.flink,
+        libraries.siddhi,
+        duck.duckdb,
+    ],
     "memory": [engine.cross, frames.frames, episodes.stops, cookbook.cookbook],
     "growth": [
         growth.many_rules,

@@ -23,7 +23,7 @@ READINGS = Workload(
         SELECT n AS id, 'READING' AS kind, mod(n, 200) AS sensor, random() AS level,
                timestamptz '2024-01-01Z' + n * interval '5 ms' AS at
         FROM generate_series(1, 40000 * :scale) n""",
-    baseline="",
+    triggers=[],
 )
 _SINGLE_ROWS = 2_000
 

@@ -1,6 +1,7 @@
 """The three workloads, end to end, against hand-written triggers."""
 
 from collections.abc import Iterator
+from functools import partial
 from time import perf_counter
 
 from benchmarks.lab import Lab, Run
@@ -16,30 +17,32 @@ FOUND = {
 
 
 def geofence(lab: Lab) -> Iterator[Row]:
-    yield _row(lab, "geofence", at_least=7)
+    yield from _rows(lab, "geofence", 7, 1.2)
 
 
 def proximity(lab: Lab) -> Iterator[Row]:
-    yield _row(lab, "proximity", at_least=5)
+    yield from _rows(lab, "proximity", 5)
 
 
 def supply_chain(lab: Lab) -> Iterator[Row]:
-    yield _row(lab, "supply_chain", at_least=2)
+    yield from _rows(lab, "supply_chain", 2, 0.65)
 
 
-def _row(lab: Lab, name: str, at_least: float) -> Row:
-    ours, theirs = both_sides(lab, name)
+def _rows(lab: Lab, name: str, *targets: float) -> Iterator[Row]:
+    ours, *triggers = all_sides(lab, name)
     tell_costs(name, ours)
-    return speed(f"`{name}` end to end, against its trigger", ours, theirs, at_least)
+    for kind, theirs, at_least in zip(["trigger", "statement trigger"], triggers, targets, strict=False):
+        yield speed(f"`{name}` end to end, against its {kind}", ours, theirs, at_least)
 
 
-def both_sides(lab: Lab, name: str) -> list[Run]:
+def all_sides(lab: Lab, name: str) -> list[Run]:
+    """cepdb, the row trigger and, if the workload has one, the statement trigger."""
     workload = Workload.read(name)
 
-    def trigger() -> Run:
+    def trigger(definition: str) -> Run:
         with lab.database(prepared) as database:
             statements = transactions(database)
-            database.execute(workload.baseline)
+            database.execute(definition)
             started = perf_counter()
             events = write(database, statements)
             seconds = perf_counter() - started
@@ -47,4 +50,5 @@ def both_sides(lab: Lab, name: str) -> list[Run]:
             return Run(seconds, events, database.checksum(FOUND[name]))
 
     with workload.prepared(lab) as prepared:
-        return lab.interleave(lambda: workload.end_to_end(lab, prepared), trigger)
+        theirs = (partial(trigger, definition) for definition in workload.triggers)
+        return lab.interleave(partial(workload.end_to_end, lab, prepared), *theirs)

@@ -12,6 +12,7 @@ import click
 from benchmarks.lab import Database, Lab, Run
 from cepdb.errors import CepdbError
 
+_FOLDER = Path(__file__).parent / "workloads"
 ROWS_A_TRANSACTION = 10_000
 # A match is named by its time, its events' ids in order, and its zone, so that databases can be compared.
 MATCHES = """
@@ -35,15 +36,16 @@ class Workload:
     watch: str
     setup: str
     """SQL that makes the empty table `source`, and `feed`, the rows for it in order of arrival."""
-    baseline: str
-    """SQL that puts a trigger on `source`, if the file has one."""
+    triggers: list[str]
+    """SQL that puts a trigger on `source`: the file's row trigger, and the one in NAME_statement.sql, if they exist."""
 
     @classmethod
     def read(cls, name: str) -> "Workload":
-        text = (Path(__file__).parent / "workloads" / f"{name}.sql").read_text(encoding="utf-8")
+        text = (_FOLDER / f"{name}.sql").read_text(encoding="utf-8")
         heading = dict(re.findall(r"^-- (rule|watch): (.*)", text, re.MULTILINE))
-        setup, _, baseline = text.partition("-- baseline\n")
-        return cls(heading["rule"], heading["watch"], setup, baseline)
+        setup, *triggers = text.split("-- baseline\n")
+        triggers += [file.read_text(encoding="utf-8") for file in _FOLDER.glob(f"{name}_statement.sql")]
+        return cls(heading["rule"], heading["watch"], setup, triggers)
 
     @contextmanager
     def prepared(self, lab: Lab, length: float = 1) -> Iterator[Database]:

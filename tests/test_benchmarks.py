@@ -20,10 +20,11 @@ def lab(cluster, cepdb_template):
 
 
 @pytest.mark.parametrize("name", triggers.FOUND)
-def test_cepdb_and_the_trigger_find_the_same_matches(lab, name):
-    ours, theirs = triggers.both_sides(lab, name)
-    assert ours.events == theirs.events
-    assert ours.matches == theirs.matches
+def test_cepdb_and_the_triggers_find_the_same_matches(lab, name):
+    ours, *theirs = triggers.all_sides(lab, name)
+    assert [(run.events, run.matches) for run in theirs] == [(ours.events, ours.matches)] * (
+        1 if name == "proximity" else 2
+    )
     assert ours.matches[0] > 0
 
 

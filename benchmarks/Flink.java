@@ -16,7 +16,7 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
  * The supply_chain rule in Flink CEP. Reads lines of "id,station,microseconds" from each file named, as a job of its own.
  * Prints "id,microseconds" for each match, then the seconds from the first line read to the last match, and an empty line.
  */
-public class SupplyChain {
+public class Flink {
     // The whole job runs in this JVM, so its tasks share these with main.
     static volatile long firstRead;
     static volatile long lastMatch;

@@ -1,4 +1,4 @@
-"""Draining the stored supply_chain feed, against Flink's Java CEP library running SupplyChain.java."""
+"""Draining the stored supply_chain feed, against Java's CEP libraries, which run Flink.java and Siddhi.java."""
 
 import shutil
 import subprocess
@@ -23,12 +23,26 @@ _FOUND = "SELECT timestamptz 'epoch' + micros * interval '1 us', id || ' ' || id
 
 
 def flink(lab: Lab) -> Iterator[Row]:
-    jars = next(
-        (found.locate_file("pyflink/lib") for found in metadata.distributions(name="apache-flink-libraries")), None
-    )
-    if jars is None or not shutil.which("javac"):
-        click.echo("flink is skipped: it needs a JDK and `pip install -e '.[flink]'`", err=True)
-        return
+    if jars := _jars("flink", "apache-flink-libraries", "pyflink/lib"):
+        yield speed(
+            "`supply_chain` from stored events, against Flink CEP", *_both_sides(lab, "Flink", jars), at_least=2
+        )
+
+
+def siddhi(lab: Lab) -> Iterator[Row]:
+    if jars := _jars("siddhi", "pysiddhi", "__PySiddhiProxy/target/lib"):
+        yield speed("`supply_chain` from stored events, against Siddhi", *_both_sides(lab, "Siddhi", jars), at_least=1)
+
+
+def _jars(extra: str, distribution: str, folder: str) -> str | None:
+    found = next(iter(metadata.distributions(name=distribution)), None)
+    if found is None or not shutil.which("javac"):
+        click.echo(f"{extra} is skipped: it needs a JDK and `pip install -e '.[{extra}]'`", err=True)
+        return None
+    return f"{found.locate_file(folder)}/*"
+
+
+def _both_sides(lab: Lab, program: str, jars: str) -> list[Run]:
     workload = Workload.read("supply_chain")
 
     def ours() -> Run:
@@ -45,7 +59,7 @@ def flink(lab: Lab) -> Iterator[Row]:
 
     def theirs() -> Run:
         # A first, untimed job lets the JVM compile its hot code, which is part of starting up.
-        jobs = _java("java", "-cp", f"{jars}/*:{scratch}", "SupplyChain", str(warm_up), str(feed))
+        jobs = _java("java", "-cp", f"{jars}:{scratch}", program, str(warm_up), str(feed))
         *matches, seconds = jobs.strip().rpartition("\n\n")[2].splitlines()
         with lab.database() as database:
             database.execute("CREATE TABLE found (id text, micros bigint)")
@@ -54,14 +68,11 @@ def flink(lab: Lab) -> Iterator[Row]:
             return Run(float(seconds), size, database.checksum(_FOUND))
 
     with workload.prepared(lab) as prepared, tempfile.TemporaryDirectory() as scratch:
-        _java(
-            "javac", "-proc:none", "-cp", f"{jars}/*", "-d", scratch, str(Path(__file__).with_name("SupplyChain.java"))
-        )
+        _java("javac", "-proc:none", "-cp", jars, "-d", scratch, str(Path(__file__).with_name(f"{program}.java")))
         feed, warm_up = Path(scratch) / "feed.csv", Path(scratch) / "warm-up.csv"
         size = _export(prepared, feed, limit=None)
         _export(prepared, warm_up, limit=size // 5)
-        drained, streamed = lab.interleave(ours, theirs)
-    yield speed("`supply_chain` from stored events, against Flink CEP", drained, streamed, at_least=2)
+        return lab.interleave(ours, theirs)
 
 
 def _export(database: Database, path: Path, limit: int | None) -> int:
