@@ -51,6 +51,14 @@ def test_detect_takes_a_file_for_a_lookup(cli, folder):
     assert (run.returncode, len(run.stdout.splitlines())) == (0, 2), run.stderr
 
 
+def test_nan_in_a_lookups_file_is_null(cli, folder):
+    (folder / "boats.jsonl").write_text('{"name": "Anna", "most": NaN, "flag": "NL\\u0000"}')
+    (folder / "rules.cdl").write_text(
+        "EVENT (PING p) WHERE LOOKUP('b', p.boat).most IS NULL AND LOOKUP('b', p.boat).flag = 'NL'"
+    )
+    assert "2 matches" in cli("detect", "rules.cdl", "pings.csv", "--lookup", "b=boats.jsonl", cwd=folder).stderr
+
+
 def test_detect_prints_matches_and_names_what_is_lacking_or_undecided(cli, folder):
     arguments = "rules.cdl pings.csv --type PING --zones zones.csv --format jsonl --map map.html"
     run = cli("detect", *arguments.split(), cwd=folder)

@@ -1,5 +1,6 @@
 """Records as the rows of a lookup."""
 
+import json
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -46,7 +47,12 @@ class LookupRows:
                 raise origin.error(line, cause)
             keys.add(exact)
             self.count += 1
-            yield key, attrs, self._shapes(line, names, attrs, shape)
+            shapes = self._shapes(line, names, attrs, shape)
+            try:  # As a table would hold it, with NULL for NaN.
+                stored = json.loads(attributes.to_json({"key": key, "attrs": attrs}))
+            except ValueError as error:
+                raise origin.error(line, str(error)) from None
+            yield stored["key"], stored["attrs"], shapes
         if keyless.count and not columns.named(sorted(self.columns), self.key_column or ""):
             raise origin.error(None, columns.no_such_column(sorted(self.columns), self.key_column or "", "the key"))
         keyless.report("no key, and cannot be looked up", with_cause=False)

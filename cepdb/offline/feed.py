@@ -64,13 +64,13 @@ class ColumnFeed(Feed):
         return dict(zip(ids, self.rows(np.array(ids, np.intp) - 1), strict=True))
 
     def attributes_by_type(self, compared: Collection[str]) -> dict[str, dict[str, bool]]:
-        doubted, types, found = {name.casefold() for name in compared}, self.types.tolist(), {}
+        tested, types, found = {name.casefold() for name in compared}, self.types.tolist(), {}
         kinds = {kind: number for number, kind in enumerate(dict.fromkeys(types))}
         numbers = np.fromiter(map(kinds.__getitem__, types), np.intp, len(types))
         groups = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers)))
         for kind, rows in zip(kinds, groups, strict=False):
             names = [name for name in self.names(rows) if isinstance(name, str)]
-            found[kind] = {name: name.casefold() not in doubted or self._has_value(name, rows) for name in names}
+            found[kind] = {name: name.casefold() not in tested or self._has_value(name, rows) for name in names}
         return found
 
     def _has_value(self, name: str, rows: Indices) -> bool:

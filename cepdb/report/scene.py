@@ -34,8 +34,8 @@ class Scene:
     def __init__(self, rules: Sequence[Rule], plane: bool) -> None:
         self._rules, self._plane = rules, plane
         self._counts: Counter[str] = Counter()
-        self._matches: dict[str, list[tuple[int, dict[str, Any]]]] = {}
-        """The first of each rule, each after its place among all."""
+        self._matches: list[tuple[int, dict[str, Any]]] = []
+        """Each after its number among those of its rule."""
         self._open: list[Match] = []
 
     def add(self, match: Match) -> None:
@@ -43,8 +43,8 @@ class Scene:
             self._open.append(match)
             return
         self._counts[match.rule] += 1
-        if self._counts[match.rule] <= self._share():
-            self._matches.setdefault(match.rule, []).append((self._counts.total(), _match(match)))
+        if (number := self._counts[match.rule]) <= self._share():
+            self._matches.append((number, _match(match)))
 
     def build(self, events: Spool, zones: Sequence[Shaped]) -> dict[str, Any]:
         count, located = events.counts()
@@ -59,7 +59,7 @@ class Scene:
             notes.append(f"Only the first {_MAX_MATCHES:,} open episodes are shown.")
         if not located:
             notes.append("No event has a position.")
-        shown = sorted(match for matches in self._matches.values() for match in matches[:each])
+        shown = [match for number, match in self._matches if number <= each]
         return {
             "plane": self._plane,
             "summary": summary,
@@ -74,7 +74,7 @@ class Scene:
                 for name, shape, attrs in sorted(zones, key=lambda zone: zone[0])
             ],
             "tracks": list(self._tracks(events, step)),
-            "matches": [*(match for _, match in shown), *map(_match, self._open[:_MAX_MATCHES])],
+            "matches": [*shown, *map(_match, self._open[:_MAX_MATCHES])],
         }
 
     def _share(self) -> int:
