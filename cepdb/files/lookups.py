@@ -10,7 +10,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.engine.model.values import Key, exact_key
-from cepdb.files import columns, formats, geometry, layout
+from cepdb.files import attributes, columns, formats, geometry, layout
 from cepdb.files.events import Tally
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin, Record, Source, quoted
