@@ -215,10 +215,9 @@ END$body$,
         cepdb._todays_sql('_capture_sql', spec, source, op, level),
         CASE WHEN has_tables THEN '(SELECT count(*) FROM new_rows)' ELSE '1' END,
         spec->'id',
-        -- Whether the query cannot fail, and so needs no block. Under an older snapshot, a zone or a lookup's row may
-        -- have been changed by another transaction.
+        -- Whether the query has blocks of its own for all that can fail.
         CASE WHEN level = 'STATEMENT' THEN 'false' ELSE format(
-            'has_function_privilege(%L::regproc, ''EXECUTE'') AND has_function_privilege(%L::regproc, ''EXECUTE'')%s',
-            'cepdb._try_row', CASE WHEN spec ? 'type' THEN 'cepdb._store' ELSE format('cepdb._watch_%s_put', spec->'id') END,
-            CASE WHEN NOT spec ? 'type' THEN ' AND current_setting(''transaction_isolation'') = ''read committed''' END) END);
+            'has_function_privilege(%L::regproc, ''EXECUTE'') AND has_function_privilege(%L::regproc, ''EXECUTE'')',
+            'cepdb._try_row', CASE WHEN spec ? 'type' THEN 'cepdb._store' ELSE format('cepdb._watch_%s_put', spec->'id') END)
+        END);
 END $$;

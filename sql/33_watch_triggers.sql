@@ -252,22 +252,44 @@ BEGIN
     END IF;
 END $$;
 
--- Gives the table's owner a way to change this watch's zones or lookup, and no other's.
-CREATE OR REPLACE FUNCTION cepdb._create_door(watch integer, table_owner regrole) RETURNS void
+-- Whether an index keeps two transactions from writing rows with the same values in some columns.
+CREATE OR REPLACE FUNCTION cepdb._is_unique(source regclass, names jsonb) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT (pg_partition_root(source) IS NOT NULL OR cepdb._stands_alone(source)) AND EXISTS (
+        SELECT FROM pg_index WHERE indrelid = source AND indisunique AND indisvalid AND indimmediate AND indpred IS NULL
+           AND indkey::smallint[] <@ ARRAY(SELECT attnum FROM pg_attribute WHERE attrelid = source AND names ? attname))
+$$;
+
+-- Gives the table's owner a way to change this watch's zones or lookup, and no other's. A row's change is made inside a
+-- block only if it could conflict with another transaction's, since each block uses up a subtransaction id.
+CREATE OR REPLACE FUNCTION cepdb._create_door(source regclass, spec jsonb) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    spec constant jsonb := (SELECT w.spec FROM cepdb._watches w WHERE w.id = watch);
+    is_lookup constant boolean := spec ? 'lookup';
+    subject constant text := CASE WHEN is_lookup THEN 'lookup_rows' ELSE 'zones' END;
+    arguments constant text := CASE WHEN is_lookup THEN format('%L, %L, $1, $2', spec->>'lookup', spec->'key_columns'->>0)
+                                    ELSE format('%L, $1, $2', spec->>'id') END;
+    door constant text := format('cepdb._watch_%s_put', (spec->'id')::integer);
 BEGIN
     EXECUTE format($sql$
-        CREATE FUNCTION cepdb._watch_%1$s_put(%3$s) RETURNS void
-        LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %4$L;
-        REVOKE ALL ON FUNCTION cepdb._watch_%1$s_put FROM PUBLIC;
-        GRANT EXECUTE ON FUNCTION cepdb._watch_%1$s_put TO %2$s
-    $sql$, watch, table_owner,
-    CASE WHEN spec ? 'lookup' THEN 'text, cepdb._lookup_row[]' ELSE 'cepdb._zone_change[], boolean' END,
-    CASE WHEN spec ? 'lookup'
-         THEN format('SELECT cepdb._put_lookup_rows(%L, %L, $1, $2)', spec->>'lookup', spec->'key_columns'->>0)
-         ELSE format('SELECT cepdb._put_zones(%s, $1, $2)', watch) END);
+        CREATE FUNCTION %1$s(%3$s) RETURNS void
+        LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %4$L;
+        REVOKE ALL ON FUNCTION %1$s FROM PUBLIC;
+        GRANT EXECUTE ON FUNCTION %1$s TO %2$s
+    $sql$, door, cepdb._owner(source),
+    CASE WHEN is_lookup THEN 'text, cepdb._lookup_row[]' ELSE 'cepdb._zone_change[], boolean' END,
+    format($body$
+BEGIN
+    IF cepdb._claim_%1$s(%2$s, %3$L) THEN
+        PERFORM cepdb._put_%1$s(%2$s);
+        RETURN;
+    END IF;
+    BEGIN
+        PERFORM cepdb._put_%1$s(%2$s);
+    EXCEPTION WHEN OTHERS THEN
+        PERFORM cepdb._count_bad_rows(1, %4$L, SQLERRM);
+    END;
+END$body$, subject, arguments, cepdb._is_unique(source, spec->'key_columns'), spec->>'id'));
 END $$;
 
 -- Replaces a watch's triggers, and notes their names, so that one that goes missing is noticed.
@@ -277,7 +299,7 @@ DECLARE
     watch constant integer := spec->'id';
 BEGIN
     PERFORM cepdb._drop_triggers(watch);
-    PERFORM cepdb._create_door(watch, cepdb._owner(source)) WHERE NOT spec ? 'type';
+    PERFORM cepdb._create_door(source, spec) WHERE NOT spec ? 'type';
     PERFORM cepdb._create_triggers_for(source, spec, op)
     FROM jsonb_array_elements_text(coalesce(spec->'on_change', '["insert", "update", "delete", "truncate"]')) op;
     UPDATE cepdb._watches SET spec = _create_triggers.spec || jsonb_build_object('triggers', ARRAY(

@@ -69,6 +69,24 @@ BEGIN
     END IF;
 END $$;
 
+-- Whether changes can be applied without waiting or failing. See _claim_lookup_rows.
+CREATE OR REPLACE FUNCTION cepdb._claim_zones(watch integer, changes cepdb._zone_change[], complete boolean, is_unique boolean)
+RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    isolation constant text := current_setting('transaction_isolation');
+    change constant cepdb._zone_change := changes[1];
+BEGIN
+    IF complete OR cardinality(changes) <> 1 OR (is_unique AND isolation = 'read committed') THEN
+        RETURN true;
+    ELSIF isolation = 'serializable' OR change.key IS DISTINCT FROM change.old_key THEN
+        RETURN false;
+    END IF;
+    PERFORM FROM cepdb._zone_versions z
+    WHERE z.watch = _claim_zones.watch AND key = change.key AND retired IS NULL AND (xmax = 0 OR isolation = 'read committed')
+    FOR UPDATE SKIP LOCKED;
+    RETURN FOUND;
+END $$;
+
 -- Applies a watched table's changes. With `complete` they are all of its rows, so its other zones are retired.
 CREATE OR REPLACE FUNCTION cepdb._put_zones(watch integer, changes cepdb._zone_change[], complete boolean) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$

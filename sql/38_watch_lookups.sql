@@ -69,7 +69,6 @@ CREATE OR REPLACE FUNCTION cepdb._replace_lookup_row(name text, gone cepdb._look
 RETURNS void LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     mark constant bigint := cepdb._lookup_mark();
-    absence constant text := 'a row that changed was not in the lookup';
     spare cepdb._lookup_rows;
     is_it boolean;
 BEGIN
@@ -85,11 +84,8 @@ BEGIN
     IF NOT is_it THEN
         UPDATE cepdb._lookup_rows SET retired = mark, vacated_by = CASE WHEN successor.key IS NULL THEN txid_current() END
         WHERE lookup = name AND key = gone.key AND created IS NOT NULL AND retired IS NULL;
-        IF NOT FOUND AND current_setting('transaction_isolation') <> 'read committed' THEN
-            RAISE '%', absence;  -- Its snapshot may not show the watch either. The trigger counts the row.
-        ELSIF NOT FOUND THEN
-            PERFORM cepdb._count_bad_rows(1, id, absence) FROM cepdb._watches WHERE spec->>'lookup' = name;
-            RETURN;
+        IF NOT FOUND THEN
+            RAISE 'a row that changed was not in the lookup';
         END IF;
     END IF;
     IF successor.key IS NOT NULL THEN
@@ -106,6 +102,31 @@ BEGIN
     DELETE FROM cepdb._lookup_rows WHERE lookup = name AND created IS NULL;
     UPDATE cepdb._lookup_rows SET retired = mark, vacated_by = txid_current()
     WHERE lookup = name AND created IS NOT NULL AND retired IS NULL;
+END $$;
+
+-- Whether a write can be applied without waiting or failing. It locks the row that goes. A key that comes is free only
+-- if the table's own index has made sure of that, and the snapshot is new. A whole statement has its trigger's block.
+CREATE OR REPLACE FUNCTION cepdb._claim_lookup_rows(
+    name text, key_column text, op text, given cepdb._lookup_row[], is_unique boolean
+) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    isolation constant text := current_setting('transaction_isolation');
+    keyed constant cepdb._lookup_row[] := cepdb._keyed(given[:2], key_column);
+    going constant text := CASE WHEN op <> 'insert' THEN (keyed[1]).key END;
+    coming constant text := (keyed[CASE op WHEN 'insert' THEN 1 ELSE 2 END]).key;
+BEGIN
+    IF op = 'truncate' OR (op = 'insert' AND cardinality(given) > 1) THEN
+        RETURN true;
+    ELSIF isolation = 'serializable'
+          OR (coming IS NOT NULL AND coming IS DISTINCT FROM going AND NOT (is_unique AND isolation = 'read committed')) THEN
+        RETURN false;
+    END IF;
+    PERFORM FROM cepdb._lookup_rows
+    WHERE lookup = name AND key = going AND created IS NOT NULL AND retired IS NULL
+      AND (xmax = 0 OR isolation = 'read committed')
+      AND NOT EXISTS (SELECT FROM cepdb._lookup_rows WHERE lookup = name AND key = going AND created IS NULL)
+    FOR UPDATE SKIP LOCKED;
+    RETURN FOUND OR going IS NULL;
 END $$;
 
 -- Applies a write. Those of an update are the row's old form and then its new one.

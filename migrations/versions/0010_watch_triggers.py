@@ -10,6 +10,7 @@ TABLES = """
 UPDATE cepdb._watches SET spec = spec || '{"outdated": true}';
 
 DROP FUNCTION IF EXISTS
+    cepdb._create_door(integer, regrole),
     cepdb._need_no_sorting(cepdb._inbox[], timestamptz, integer),
     cepdb._pieces(cepdb._inbox[], timestamptz, integer),
     cepdb._try_event(integer, text, anyelement, anyelement);

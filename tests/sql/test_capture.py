@@ -80,19 +80,38 @@ MANY = "SELECT n, n, 'area', '2023-10-29 02:30', 'POINT(1 91)' FROM generate_ser
     ids=["lookup", "zones", "times that the clocks repeat", "a condition that fails"],
 )
 def test_no_statement_uses_a_subtransaction_id_for_each_row(db, shape, watch, bad, missed):
-    db.execute(f"CREATE TABLE pos (id int, speed int, name text, at text, geom geometry, zero int DEFAULT 0) {shape}")
+    db.execute(
+        f"CREATE TABLE pos (id int UNIQUE, speed int, name text, at text, geom geometry, zero int DEFAULT 0) {shape}"
+    )
     db.execute(f"SELECT cepdb.configure('timezone', 'Europe/Paris'); SELECT cepdb.{watch}")
     for statement in [f"INSERT INTO pos {MANY}", "UPDATE pos SET speed = -speed", "DELETE FROM pos"]:
         assert subtransaction_ids(db, statement) < 50
     assert (bad_rows(db), value(db, "SELECT missed_rows FROM cepdb.watches")) == (bad, missed)
 
 
-def test_changing_zones_uses_no_subtransaction_id_for_each(db):
-    db.execute("CREATE TABLE pos (id int, speed int, name text, at text, geom geometry)")
-    db.execute(f"INSERT INTO pos {MANY}; SELECT cepdb.watch_zones('pos', 'name', 'geom', 'id')")
-    for statement, zones in [("UPDATE pos SET geom = ST_MakeEnvelope(0, 0, id, 1)", 100), ("DELETE FROM pos", 0)]:
+@pytest.mark.parametrize("isolation", ["read committed", "repeatable read"])
+def test_changing_rows_whose_key_has_no_index_uses_no_subtransaction_id_for_each(db, isolation):
+    db.execute(f"""CREATE TABLE pos (id int, speed int, name text, at text, geom geometry); INSERT INTO pos {MANY};
+        UPDATE pos SET geom = ST_Point(id, 0); SET default_transaction_isolation = '{isolation}';
+        SELECT cepdb.watch_zones('pos', 'name', 'geom', 'id'), cepdb.watch_lookup('pos', 'pos', 'id')""")
+    counts = """SELECT (SELECT count(*) FROM cepdb.zones WHERE attrs->'speed' = '0'),
+                       (SELECT count(*) FROM cepdb.lookup_rows WHERE attrs->'speed' = '0')"""
+    for statement, count in [("UPDATE pos SET speed = 0", 100), ("DELETE FROM pos", 0)]:
         assert subtransaction_ids(db, statement) < 50
-        assert value(db, "SELECT count(*) FROM cepdb.zones") == zones
+        assert rows(db, counts) == [(count, count)]
+
+
+@pytest.mark.parametrize("watch", ["watch_lookup('pos', 'pos', 'id')", "watch_zones('pos', 'speed', 'geom', 'id')"])
+@pytest.mark.parametrize("write", ["UPDATE pos SET id = 1 WHERE speed = 2", "DELETE FROM pos WHERE speed = 3"])
+def test_a_writer_does_not_fail_over_a_repeated_key_that_another_holds(db, dsn, connect, watch, write):
+    db.execute(f"""CREATE TABLE pos (id int, speed int, geom geometry DEFAULT 'LINESTRING(0 0, 1 1)');
+        INSERT INTO pos VALUES (1, 3), (2, 2); SELECT cepdb.{watch}; INSERT INTO pos VALUES (1, 1)""")
+    holder = connect(dsn)
+    holder.execute("BEGIN; DELETE FROM pos WHERE speed = 1; INSERT INTO pos VALUES (1, 4)")
+    holder.execute("SELECT FROM cepdb._lookup_rows FOR UPDATE")
+    db.execute("SET lock_timeout = '50 ms'")
+    assert db.execute(write).rowcount == 1
+    assert "writes were missed: canceling statement due to lock timeout" in problem(db)
 
 
 @pytest.mark.parametrize("watch", ["watch_lookup('pos', 'pos')", "watch_zones('pos', 'speed')"])
