@@ -134,3 +134,9 @@ def test_a_match_collects_the_shapes_of_two_matches_that_begin_with_one_event(ru
 def test_two_sides_whose_deadlines_count_from_different_events_give_one_match(run):
     (match,) = run("ORDER(A a, B b, !C FOR 2 s) || ORDER(A p, B q, !C) WITHIN 3 s", event("A", 0), event("B", 1))
     assert (match.ended, sorted(match.parts)) == (3, [("p", 0, None), ("q", 1, None)])
+
+
+def test_under_recent_a_time_is_one_key_in_any_offset(run):
+    times = "2024-01-01T02:00:00+02:00", "2024-01-01T00:00:00+00:00"
+    events = [event(kind, n, due=times[n % 2]) for n, kind in enumerate("AABB")]
+    assert when(run("ORDER(A a, B b) WHERE a.due = b.due POLICY RECENT", *events)) == [(2, (1, 2))]

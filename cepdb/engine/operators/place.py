@@ -11,7 +11,7 @@ from itertools import islice
 
 from cepdb.engine.expressions.attributes import reader
 from cepdb.engine.model.tokens import Token, by_seq, by_time, copy
-from cepdb.engine.model.values import FOREVER, Key, exact_key
+from cepdb.engine.model.values import FOREVER, Key, Time, exact_key, instant
 from cepdb.engine.operator import Builder, Operator, Saved
 from cepdb.engine.operators.arcs import Reaction, Turn
 from cepdb.engine.operators.probes import probe_for
@@ -54,7 +54,7 @@ class Place(Operator):
         self.most = spec.get("most", 0)
         self._latest = spec.get("latest")
         if self._latest:
-            self._recent_key = _recent_key(self._latest)
+            self._recent_key = _recent_key(self._latest, self.select.time)
             self._by_recent_key = partial(HashIndex, self._recent_key)
         self._hold = build.traced(self.hold, lambda partition, token: self.note("held", partition.key, [token]))
         for transition in build.graph.resets.get(node.id, ()):
@@ -252,8 +252,13 @@ class Reset(Operator):
         ]
 
 
-def _recent_key(latest: LatestSpec) -> Callable[[Token], Key]:
+def _recent_key(latest: LatestSpec, time: type[Time]) -> Callable[[Token], Key]:
     readers = [reader(path) for path in latest["key"]]
     if not readers and not latest["zoned"]:
         return lambda token: ()
-    return lambda token: (token.zone and token.zone.id, *[exact_key(read(token)) for read in readers])
+
+    def value_key(value: object) -> Key:
+        """`=` finds two spellings of one time equal, so the later event must replace the earlier."""
+        return exact_key(value) if (at := instant(value, time)) is None else ("time", at)
+
+    return lambda token: (token.zone and token.zone.id, *[value_key(read(token)) for read in readers])

@@ -25,6 +25,7 @@ class Select(Taker):
         self.constants = next(filter(None, map(_constants, spec["tests"])), None)
         self._admit: Callable[[Key, int], Partition | None] = self.keyspace.admit
         evaluator = self.source.evaluator(build, spec["timezone"])
+        self.time = evaluator.time
         self.key_of, self._key_name = key_reader(self.key, evaluator.time), sole_attribute(self.key)
         test = evaluator.test(spec["tests"])
         self._test = test and build.traced(test, evaluator.on_failure(spec["tests"], self._tell_failure))
