@@ -8,6 +8,7 @@ import click
 import psycopg
 
 from cepdb.cdl.errors import CdlError
+from cepdb.cdl.show import printable
 from cepdb.errors import CepdbError
 
 
@@ -28,6 +29,11 @@ class _Commands(click.Group):
 @click.version_option(package_name="cepdb")
 def cli() -> None:
     """Detect composite events in PostgreSQL and PostGIS. Try `cepdb demo`."""
+
+
+def say(message: str) -> None:
+    """Tell the user something, on standard error."""
+    click.echo(printable(message), err=True)
 
 
 def main() -> None:

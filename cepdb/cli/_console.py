@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import threading
 import webbrowser
 from contextlib import suppress
@@ -9,15 +10,11 @@ from urllib.parse import urlencode
 
 import click
 
-from cepdb.cli._desktop import has_desktop
-from cepdb.cli._period import Command
+from cepdb.cli._options import together
 from cepdb.errors import CepdbError
 
-_USUAL_PORT = 8642
-_OPTIONS = (
-    click.option(
-        "--port", type=click.IntRange(0, 65535), default=_USUAL_PORT, show_default=True, help="0 is any free one."
-    ),
+console_options = together(
+    click.option("--port", type=click.IntRange(0, 65535), default=8642, show_default=True, help="0 is any free one."),
     click.option(
         "--host",
         default="127.0.0.1",
@@ -32,10 +29,10 @@ _OPTIONS = (
 )
 
 
-def console_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+def has_desktop() -> bool:
+    """Without one, `webbrowser` would start a text browser and wait for it."""
+    named = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+    return named or sys.platform in ("darwin", "win32")
 
 
 def serve(dsn: str, port: int, host: str, no_browser: bool, tiles: str | None, tiles_credit: str) -> None:

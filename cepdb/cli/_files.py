@@ -1,12 +1,12 @@
 """The file options that `load` and `detect` share, and storing the files under a progress bar."""
 
 import codecs
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import tzinfo
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import get_args
 from zoneinfo import ZoneInfo, available_timezones
 
 import click
@@ -14,18 +14,16 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from cepdb.cdl.show import printable
+from cepdb.cli._options import together
 from cepdb.files import EventFile, ReadOptions, read_zones
 from cepdb.files.events import Event
 from cepdb.files.options import ColumnType, InvalidZones, RepeatedHour, TimeUnit, ZoneEdges
 from cepdb.store.public import loading
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
-
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _EVENTS_BETWEEN_UPDATES = 1000
 
 
-def _timezone(context: click.Context, parameter: click.Parameter, name: str) -> tzinfo:
+def _timezone(name: str) -> tzinfo:
     if name.upper() == "UTC":
         return ReadOptions.timezone
     for known in available_timezones():
@@ -34,9 +32,7 @@ def _timezone(context: click.Context, parameter: click.Parameter, name: str) -> 
     raise click.BadParameter(f"{name!r} is not a time zone. Use a name such as Europe/Paris or America/New_York.")
 
 
-def _encoding(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
-    if name is None:
-        return None
+def _encoding(name: str) -> str:
     try:
         "x".encode(name)  # Unlike a look-up, this refuses the codecs that are not for text.
     except (LookupError, UnicodeError):
@@ -44,17 +40,18 @@ def _encoding(context: click.Context, parameter: click.Parameter, name: str | No
     return codecs.lookup(name).name
 
 
-def _column_types(
-    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
-) -> tuple[tuple[str, str], ...]:
-    for text in given:
-        name, _, kind = text.rpartition("=")
-        if not name or kind not in get_args(ColumnType):
-            raise click.BadParameter(f"{text!r} is neither NAME=text nor NAME=number.")
-    return tuple(text.rpartition("=")[::2] for text in given)
+def _column_type(text: str) -> tuple[str, str]:
+    name, _, kind = text.rpartition("=")
+    if not name or kind not in get_args(ColumnType):
+        raise click.BadParameter(f"{text!r} is neither NAME=text nor NAME=number.")
+    return name, kind
 
 
-_OPTIONS = [
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FILE_OR_PIPE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+
+# Besides `zones`, there is an option for each field of ReadOptions.
+file_options = together(
     click.option("--zones", type=FILE, multiple=True, help="A file of zones. May be repeated."),
     click.option("--type", metavar="NAME", help="The type of every event. Wins over a column."),
     click.option("--type-column", metavar="NAME", help="The column that holds each event's type."),
@@ -67,11 +64,11 @@ _OPTIONS = [
         "column_types",
         metavar="NAME=TYPE",
         multiple=True,
-        callback=_column_types,
+        type=_column_type,
         help="Read a column as text or as number. May be repeated.",
     ),
     click.option(
-        "--timezone", metavar="NAME", default="UTC", callback=_timezone, help="The zone of times that have no offset."
+        "--timezone", metavar="NAME", default="UTC", type=_timezone, help="The zone of times that have no offset."
     ),
     click.option("--day-first/--month-first", default=None, help="How to read a date such as 01/02/2024."),
     click.option("--year-first", is_flag=True, help="Read a date such as 24/03/09 as in 2024."),
@@ -81,7 +78,7 @@ _OPTIONS = [
         help="Which is meant of a time that came twice. Default: that which follows the row before.",
     ),
     click.option("--time-unit", type=click.Choice(get_args(TimeUnit)), help="What a time that is a number counts."),
-    click.option("--encoding", metavar="NAME", callback=_encoding, help="The files' encoding, if it is not UTF-8."),
+    click.option("--encoding", metavar="NAME", type=_encoding, help="The files' encoding, if it is not UTF-8."),
     click.option("--plane", is_flag=True, help="Coordinates are metres on a floor plan."),
     click.option("--layer", metavar="NAME", help="The layer that holds the events, in a file with several."),
     click.option("--zone-layer", metavar="NAME", help="The layer that holds the zones, in a file with several."),
@@ -99,14 +96,7 @@ _OPTIONS = [
         show_default=True,
         help="What to do with a zone whose shape is invalid.",
     ),
-]
-
-
-def file_options(command: _Command) -> _Command:
-    """Adds `zones`, and an option for each field of ReadOptions."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+)
 
 
 def progress_bar() -> Progress:
@@ -114,11 +104,6 @@ def progress_bar() -> Progress:
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-
-
-def say(message: str) -> None:
-    """Tell the user something, on standard error."""
-    click.echo(printable(message), err=True)
 
 
 def store_files(

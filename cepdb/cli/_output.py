@@ -1,33 +1,26 @@
 """Where a command puts its matches, and in which format."""
 
+import functools
 import io
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO
 
 import click
 from click.core import ParameterSource
 
+from cepdb.cli._options import Command, new_file_option
 from cepdb.report import parquet
 from cepdb.report.formats import WRITERS
 from cepdb.store.public.records import Match
 
-_Command = TypeVar("_Command", bound=Callable[..., Any])
-
 _FORMATS = [*WRITERS, "parquet"]
 _EXTENSIONS = {"ndjson": "jsonl", "geoparquet": "parquet", "txt": "table"}
-
-
-def check_folder(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
-    """Refuses a file that could not be written before the work, rather than after it."""
-    if path and not path.parent.is_dir():
-        raise click.BadParameter(f"there is no folder {str(path.parent)!r}.")
-    return path
 
 
 open_episodes_option = click.option(
@@ -35,38 +28,31 @@ open_episodes_option = click.option(
 )
 
 
-def output_options(command: _Command) -> _Command:
-    """Adds `format_name` and `output_path`."""
-    command = click.option(
-        "--output",
-        "-o",
-        "output_path",
-        type=click.Path(dir_okay=False, writable=True, path_type=Path),
-        callback=check_folder,
-        help="Write the matches to this file, in the format of its extension.",
-    )(command)
-    choice = click.Choice(_FORMATS)
-    return click.option("--format", "format_name", type=choice, default="table", show_default=True)(command)
+def output_options(command: Command) -> Command:
+    """Adds `--format` and `--output`, and passes them to the command as `output`."""
+
+    @click.option("--format", "format_name", type=click.Choice(_FORMATS), default="table", show_default=True)
+    @new_file_option("--output", "-o", "path", help="Write the matches to this file, in the format of its extension.")
+    @functools.wraps(command)
+    def with_output(format_name: str, path: Path | None, **options: Any) -> None:
+        if path and click.get_current_context().get_parameter_source("format_name") is ParameterSource.DEFAULT:
+            extension = path.suffix.lower().removeprefix(".")
+            format_name = _EXTENSIONS.get(extension, extension)
+        if format_name not in _FORMATS:
+            raise click.UsageError(f"The extension of {path} names no format. Give one with --format.")
+        if format_name == "parquet":
+            parquet.require()
+            if path is None and sys.stdout.isatty():
+                raise click.UsageError("Parquet is not text. Name a file with --output.")
+        command(output=Output(format_name, path), **options)
+
+    return with_output
 
 
 @dataclass(frozen=True)
 class Output:
     format_name: str
     path: Path | None
-
-    @classmethod
-    def chosen(cls, format_name: str, path: Path | None) -> "Output":
-        name = format_name
-        if path and click.get_current_context().get_parameter_source("format_name") is ParameterSource.DEFAULT:
-            extension = path.suffix.lower().removeprefix(".")
-            name = _EXTENSIONS.get(extension, extension)
-        if name not in _FORMATS:
-            raise click.UsageError(f"The extension of {path} names no format. Give one with --format.")
-        if name == "parquet":
-            parquet.require()
-            if path is None and sys.stdout.isatty():
-                raise click.UsageError("Parquet is not text. Name a file with --output.")
-        return cls(name, path)
 
     def write(
         self, matches: Iterable[Match], attributes: Sequence[str], plane: bool, episodes: bool, held: bool = False

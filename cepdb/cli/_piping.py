@@ -5,11 +5,10 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from typing import NoReturn
 
 import psycopg
 
-from cepdb.cli._files import say
+from cepdb.cli import say
 from cepdb.files import ReadOptions
 from cepdb.files.events import Event
 from cepdb.files.pipe import Pipe
@@ -102,11 +101,9 @@ class Follower:
                 if not self._connection.closed:
                     raise
                 if self._is_stopped:
-                    self._give_up(lines[0][0])
+                    cause = "stopped with the database out of reach. Nothing from this line on is stored"
+                    raise self._pipe.error(lines[0][0], cause) from None
                 if not has_warned:
                     say(f"the database is out of reach, and will be tried again: {str(error).splitlines()[0]}")
                 has_warned = True
                 time.sleep(_SECONDS_BETWEEN_TRIES)
-
-    def _give_up(self, line: int) -> NoReturn:
-        raise self._pipe.error(line, "stopped with the database out of reach. Nothing from this line on is stored")

@@ -8,9 +8,8 @@ import click
 from cepdb.cdl import canonical_name
 from cepdb.cli._dsn import dsn_option, resolve
 from cepdb.cli._period import read_time
+from cepdb.cli._rules import rules_in
 from cepdb.client import Client, connect
-from cepdb.errors import CepdbError
-from cepdb.rulefile import read_rules
 from cepdb.store.connection import connect as open_connection
 from cepdb.store.install import schema
 from cepdb.store.public import results
@@ -23,15 +22,13 @@ _AGAIN = "For earlier events, run `cepdb backtest`, or drop the rule with cepdb.
 @click.option(
     "--since",
     metavar="TIME",
-    callback=read_time,
+    type=read_time,
     help="Also read the stored events from this time, in UTC unless it has an offset. Their matches call no actions.",
 )
 @dsn_option
 def apply(rules: Path, since: datetime | None, dsn: str | None) -> None:
     """Define RULES, a .cdl file or a folder of them, all or none. Other rules in the database stay."""
-    compiled = read_rules(rules)
-    if not compiled:
-        raise CepdbError(f"{rules} holds no rules")
+    compiled = rules_in(rules)
     with open_connection(resolve(dsn)) as connection, connection.transaction():
         schema.require(connection)
         client = connect(connection)

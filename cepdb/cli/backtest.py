@@ -4,15 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import datetime
-from pathlib import Path
 
 import click
 
+from cepdb.cli import say
 from cepdb.cli._dsn import dsn_option, resolve
-from cepdb.cli._files import say
 from cepdb.cli._output import Output, open_episodes_option, output_options
 from cepdb.cli._period import period_options
-from cepdb.cli._rules import written_rules
+from cepdb.cli._rules import say_warnings, written_rules
 from cepdb.history import backtest as history
 from cepdb.history.rulebook import Rulebook
 from cepdb.report.attributes import has_episodes, of_rules
@@ -30,27 +29,19 @@ from cepdb.warnings import unfinished
 @open_episodes_option
 @dsn_option
 def backtest(
-    given: str,
-    start: datetime | None,
-    end: datetime | None,
-    format_name: str,
-    output_path: Path | None,
-    open_episodes: bool,
-    dsn: str | None,
+    given: str, start: datetime | None, end: datetime | None, output: Output, open_episodes: bool, dsn: str | None
 ) -> None:
     """Run RULES over the stored events, against today's zones, and print the matches. It changes nothing.
 
     RULES is a .cdl file, a folder of them, CDL text, or a rule's name in the database.
     """
-    output, dsn = Output.chosen(format_name, output_path), resolve(dsn)
+    dsn = resolve(dsn)
     with results.connect(dsn) as connection:
         schema.require(connection)
         link = PsycopgLink(connection)
         rules = written_rules(given, past.timezone(link)) or [Rulebook(link).rule(given)]
         plane = api.is_plane(link)
-    for rule in rules:
-        for warning in rule.warnings:
-            say(f"{rule.name}: warning: {warning}")
+    say_warnings(rules)
     rules = history.unhidden(rules)
     counts = Counter({rule.name: 0 for rule in rules if not rule.hidden})
     unended: Counter[str] = Counter()

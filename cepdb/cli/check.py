@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from cepdb.errors import CepdbError
-from cepdb.rulefile import mistakes, read_rules
+from cepdb.cli._rules import rules_in, say_warnings
+from cepdb.rulefile import mistakes
 
 
 @click.command()
@@ -15,10 +15,6 @@ def check(rules: Path) -> None:
     """Compile RULES, a .cdl file or a folder of them, and show mistakes and warnings. Needs no database."""
     if found := list(mistakes(rules)):
         sys.exit("\n".join(found))
-    compiled = read_rules(rules)
-    if not compiled:
-        raise CepdbError(f"{rules} holds no rules")
-    for rule in compiled:
-        for warning in rule.warnings:
-            click.echo(f"{rule.name}: warning: {warning}", err=True)
+    for rule in rules_in(rules):
+        say_warnings([rule])
         click.echo(f"{rule.name}: ok")

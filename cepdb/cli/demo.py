@@ -15,11 +15,11 @@ import click
 
 from cepdb import demo as harbour
 from cepdb.cdl import Rule
-from cepdb.cli._console import console_options, serve
-from cepdb.cli._desktop import has_desktop
+from cepdb.cli import say
+from cepdb.cli._console import console_options, has_desktop, serve
 from cepdb.cli._dsn import resolve
-from cepdb.cli._files import say, store_files
-from cepdb.cli._output import check_folder
+from cepdb.cli._files import store_files
+from cepdb.cli._options import new_file_option
 from cepdb.client import connect
 from cepdb.files import EventFile, ReadOptions, read_zones
 from cepdb.offline.spool import spooling
@@ -46,14 +46,12 @@ _SENTENCES = {
 
 
 @click.command()
-@click.option(
+@new_file_option(
     "--map",
     "map_path",
     metavar="OUT.html",
     default="cepdb-demo.html",
     show_default=True,
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    callback=check_folder,
     help="Where to write the map.",
 )
 @click.option(
@@ -139,7 +137,7 @@ def _by_anchorage(matches: Sequence[Match]) -> list[str]:
     lines = []
     for anchorage, entries in sorted(ships.items()):
         names = list(dict.fromkeys(entries))
-        more = f" and {len(names) - _EXAMPLES} more" * (len(names) > _EXAMPLES)
+        more = f" and {len(names) - _EXAMPLES} more" if len(names) > _EXAMPLES else ""
         lines.append(f"{anchorage:{width}} {len(entries):3}  {', '.join(names[:_EXAMPLES])}{more}")
     return lines
 
@@ -147,7 +145,7 @@ def _by_anchorage(matches: Sequence[Match]) -> list[str]:
 def _examples(matches: Sequence[Match]) -> list[str]:
     named = [match for match in matches if _is_complete(match)][:_EXAMPLES]
     lines = [f"{short_time(m.ended_at)[11:]}  {_SENTENCES[m.rule].format_map(m.attrs)}" for m in named]
-    return lines + [f"and {len(matches) - len(named)} more"] * (len(matches) > len(named))
+    return [*lines, f"and {len(matches) - len(named)} more"] if len(matches) > len(named) else lines
 
 
 def _is_complete(match: Match) -> bool:

@@ -11,10 +11,12 @@ from typing import Any
 import click
 
 from cepdb.cdl import Rule, canonical_name
-from cepdb.cli._files import file_options, progress_bar, say, with_progress
-from cepdb.cli._output import Output, check_folder, open_episodes_option, output_options
+from cepdb.cli import say
+from cepdb.cli._files import FILE_OR_PIPE, file_options, progress_bar, with_progress
+from cepdb.cli._options import new_file_option, pairs_option
+from cepdb.cli._output import Output, open_episodes_option, output_options
+from cepdb.cli._rules import rules_in, say_warnings
 from cepdb.engine.model.values import to_micros
-from cepdb.errors import CepdbError
 from cepdb.files import EventFile, ReadOptions, read_zones
 from cepdb.files.lookups import LookupFile
 from cepdb.files.pipe import Pipe
@@ -24,7 +26,6 @@ from cepdb.offline.spool import Spool, spooling
 from cepdb.report import page
 from cepdb.report.attributes import has_episodes, of_rules
 from cepdb.report.scene import Scene
-from cepdb.rulefile import read_rules
 from cepdb.space import space_for
 from cepdb.store.public.records import Match
 
@@ -33,25 +34,15 @@ _PIPE = Path("-")
 
 @click.command()
 @click.argument("rules_path", metavar="RULES", type=click.Path(exists=True, path_type=Path))
-@click.argument(
-    "files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
-)
+@click.argument("files", nargs=-1, required=True, type=FILE_OR_PIPE)
 @output_options
 @open_episodes_option
-@click.option(
-    "--map",
-    "map_path",
-    metavar="OUT.html",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    callback=check_folder,
-    help="Also write a map of the zones, tracks and matches.",
-)
+@new_file_option("--map", "map_path", metavar="OUT.html", help="Also write a map of the zones, tracks and matches.")
 @click.option("--until", metavar="TIME", help="Run the clock on to this time. Default: the last event's.")
-@click.option(
+@pairs_option(
     "--lookup",
-    "lookups",
     metavar="NAME=FILE[:KEY]",
-    multiple=True,
+    value=".+",
     help="A file of rows for LOOKUP('NAME', ...), by the column KEY, or else the first. May be repeated.",
 )
 @file_options
@@ -59,12 +50,11 @@ _PIPE = Path("-")
 def detect(
     rules_path: Path,
     files: tuple[Path, ...],
-    format_name: str,
-    output_path: Path | None,
+    output: Output,
     open_episodes: bool,
     map_path: Path | None,
     until: str | None,
-    lookups: tuple[str, ...],
+    lookup: dict[str, str],
     zones: tuple[Path, ...],
     **given: Any,
 ) -> None:
@@ -73,15 +63,12 @@ def detect(
     It needs no database. With - for a file, JSON Lines or CSV are read from a pipe until it ends.
     """
     gc.set_threshold(200_000, 20, 100)  # Rows and tokens are many and hold no cycles, so collections find nothing.
-    options, output = ReadOptions(**given), Output.chosen(format_name, output_path)
+    options = ReadOptions(**given)
     end = None if until is None else _time(until, options)
-    rules = read_rules(rules_path)
-    if not rules:
-        raise CepdbError(f"there are no rules in {rules_path}")
-    for rule in rules:
-        for warning in rule.warnings:
-            say(f"{rule.name}: warning: {warning}")
-    space, tables, notes = space_for(options.plane), _lookups(lookups, options), list[str]()
+    rules = rules_in(rules_path)
+    say_warnings(rules)
+    space, notes = space_for(options.plane), list[str]()
+    tables = [LookupFile.at(name, place, options) for name, place in lookup.items()]
     shaped = [zone.shaped() for zone in read_zones(zones, options, notes)]
     counts, scene = Counter({rule.name: 0 for rule in rules if not rule.hidden}), Scene(rules, options.plane)
 
@@ -140,18 +127,6 @@ def _columns(rules: Sequence[Rule]) -> list[str]:
     """The attributes in the order that `cepdb matches` gives them: by rule, and then by name."""
     by_name = sorted(rules, key=lambda rule: rule.name)
     return list(dict.fromkeys(name for rule in by_name for name in sorted(of_rules([rule]))))
-
-
-def _lookups(given: tuple[str, ...], options: ReadOptions) -> list[LookupFile]:
-    found: dict[str, LookupFile] = {}
-    for text in given:
-        name, _, place = text.partition("=")
-        if not name or not place:
-            raise click.BadParameter(f"{text!r} is neither NAME=FILE nor NAME=FILE:KEY.", param_hint="--lookup")
-        if name in found:
-            raise click.BadParameter(f"there are two lookups named {name!r}.", param_hint="--lookup")
-        found[name] = LookupFile.at(name, place, options)
-    return list(found.values())
 
 
 def _time(text: str, options: ReadOptions) -> int:

@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
+from cepdb.cli import say
 from cepdb.cli._dsn import dsn_option, resolve
-from cepdb.cli._files import file_options, say, store_files
+from cepdb.cli._files import FILE_OR_PIPE, file_options, store_files
 from cepdb.cli._piping import Follower
 from cepdb.files import ReadOptions
 from cepdb.store.connection import connect
@@ -16,7 +17,7 @@ from cepdb.store.public import loading
 
 
 @click.command()
-@click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
+@click.argument("files", nargs=-1, type=FILE_OR_PIPE)
 @file_options
 @dsn_option
 def load(files: tuple[Path, ...], zones: tuple[Path, ...], dsn: str | None, **given: Any) -> None:

@@ -23,6 +23,7 @@ from cepdb.errors import CepdbError
 from cepdb.store.connection import connect as open_connection
 from cepdb.store.install import schema
 from cepdb.store.public import loading, results
+from cepdb.store.public.records import Event
 
 Box = tuple[float, float, float, float]
 
@@ -41,9 +42,7 @@ class _Event(NamedTuple):
     value: int
 
 
-def _read_box(context: click.Context, parameter: click.Parameter, text: str | None) -> Box | None:
-    if text is None:
-        return None
+def _read_box(text: str) -> Box:
     with suppress(ValueError):
         west, south, east, north = map(float, text.split(","))
         if west <= east and south <= north and math.isfinite(east - west + north - south):
@@ -58,13 +57,13 @@ def _read_box(context: click.Context, parameter: click.Parameter, text: str | No
 @click.option(
     "--box",
     metavar="WEST,SOUTH,EAST,NORTH",
-    callback=_read_box,
+    type=_read_box,
     help="Default: New York harbour, or 100 m by 100 m on a floor plan.",
 )
 @click.option(
     "--start",
     metavar="TIME",
-    callback=read_time,
+    type=read_time,
     help="Time the events from here, and make them all at once. Default: each is made when its time comes.",
 )
 @click.option("--print", "to_stdout", is_flag=True, help="Print CSV for `cepdb detect`, and use no database.")
@@ -84,10 +83,8 @@ def simulate(
 
     def batches(within: Box) -> Iterator[list[_Event]]:
         events = islice(_events(seed, within, start or datetime.now(UTC), rate), total)
-        # Paced, a batch is a fiftieth of a second's events.
-        while batch := list(
-            islice(events, min(math.ceil(rate / 50), _EVENTS_AT_ONCE) if is_paced else _EVENTS_AT_ONCE)
-        ):
+        size = math.ceil(rate / 50) if is_paced else _EVENTS_AT_ONCE  # Paced, it is a fiftieth of a second's events.
+        while batch := list(islice(events, min(size, _EVENTS_AT_ONCE))):
             if is_paced:
                 time.sleep(max(0, (batch[-1].time - datetime.now(UTC)).total_seconds()))
             yield batch
@@ -145,13 +142,7 @@ def _store(connection: results.Connection, batches: Iterator[list[_Event]], tota
     try:
         for batch in batches:
             stored += client.emit_many(
-                {
-                    "type": event.type,
-                    "occurred_at": event.time,
-                    "geom": shapely.Point(event.lon, event.lat),
-                    "attrs": {"id": event.id, "value": event.value},
-                }
-                for event in batch
+                Event(e.type, e.time, {"id": e.id, "value": e.value}, shapely.Point(e.lon, e.lat)) for e in batch
             )
     finally:
         click.echo(f"Stored {stored:,} event{'s' * (stored != 1)}.", err=True)
