@@ -64,47 +64,35 @@ class Explanation:
 
 def explain(subjects: Sequence[Rule], beside: Iterable[Rule] = ()) -> list[Explanation]:
     """Explain rules as they would run beside others. Each takes the place of one with its name."""
-    named = {_canonical(rule): rule for rule in (*beside, *subjects)}
-    nets = {name: build(rule) for name, rule in named.items()}
-    orders = ([first, *(name for name in named if name != first)] for first in map(_canonical, subjects))
-    return [_explain_first([named[name] for name in order], [nets[name] for name in order]) for order in orders]
+    built = {canonical_name(rule.name): (rule, build(rule)) for rule in (*beside, *subjects)}
+    firsts = (built[canonical_name(rule.name)] for rule in subjects)
+    return [_explain(*first, [other for other in built.values() if other is not first]) for first in firsts]
 
 
-def _canonical(rule: Rule) -> str:
-    return canonical_name(rule.name)
-
-
-def _explain_first(rules: list[Rule], nets: list[Net]) -> Explanation:
-    rule = rules[0]
-    sharers: dict[str, list[str]] = {node: [] for node in nets[0].node_ids()}
-    for other, net in zip(rules[1:], nets[1:], strict=True):
-        for node in sharers.keys() & net.node_ids():
-            sharers[node].append(other.name)
+def _explain(rule: Rule, net: Net, others: list[tuple[Rule, Net]]) -> Explanation:
+    nodes = frozenset(net.node_ids())
+    shared = {other.name: nodes.intersection(its_net.node_ids()) for other, its_net in others}
     return Explanation(
         rule.name,
         describe(rule),
         show_rule(rule),
         list(rule.warnings),
         growth(rule),
-        _sharing(nets[0], sharers),
-        _splitting(rules, nets),
-        nets[0],
-        frozenset(node for node, names in sharers.items() if names),
+        _sharing(net, shared),
+        _splitting([rule, *(other for other, _ in others)], [net, *(its_net for _, its_net in others)]),
+        net,
+        frozenset[str]().union(*shared.values()),
     )
 
 
-def _sharing(net: Net, sharers: dict[str, list[str]]) -> list[str]:
-    nodes_by_rule: dict[str, list[str]] = {}
-    for node, names in sharers.items():
-        for name in names:
-            nodes_by_rule.setdefault(name, []).append(node)
-    rules_by_nodes: dict[tuple[str, ...], list[str]] = {}
+def _sharing(net: Net, nodes_by_rule: dict[str, frozenset[str]]) -> list[str]:
+    rules_by_nodes: dict[frozenset[str], list[str]] = {}
     for name, nodes in sorted(nodes_by_rule.items(), key=lambda item: (-len(item[1]), item[0])):
-        rules_by_nodes.setdefault(tuple(nodes), []).append(name)
-    return [f"With {_some(names)} it shares {_part(net, nodes)}." for nodes, names in rules_by_nodes.items()]
+        rules_by_nodes.setdefault(nodes, []).append(name)
+    return [f"With {_some(names)} it shares {_part(net, nodes)}." for nodes, names in rules_by_nodes.items() if nodes]
 
 
-def _part(net: Net, nodes: tuple[str, ...]) -> str:
+def _part(net: Net, nodes: frozenset[str]) -> str:
     if len(nodes) == len(net.node_ids()) - 1:
         return "its whole net but the final transition"
     places = [net.places[node] for node in nodes if node in net.places]
@@ -139,4 +127,4 @@ def _splitting(rules: list[Rule], nets: list[Net]) -> str:
 
 def _some(names: list[str]) -> str:
     more = len(names) - _MOST_NAMES
-    return listed(names[:_MOST_NAMES] + [f"{more:,} more"] * (more > 0))
+    return listed([*names[:_MOST_NAMES], f"{more:,} more"] if more > 0 else names)

@@ -97,13 +97,24 @@ class Cluster:
                 last_lines = self.log.read_text(errors="replace").splitlines()[-5:]
                 raise CepdbError("\n".join([f"the embedded server did not start. {self.log} ends:", *last_lines]))
 
-    def stop(self) -> bool:
+    def stop(self, how: signal.Signals = signal.SIGINT) -> bool:
         """Disconnect clients and shut down cleanly. Return whether the server was running."""
-        return self._end(signal.SIGINT)
+        signalled = False
+        for _ in self._polls("stop"):
+            if not is_held(self._alive):
+                break
+            if not signalled:
+                # A server that has only just been spawned has no pid file yet, or an empty one.
+                with suppress(FileNotFoundError, ValueError, ProcessLookupError):
+                    os.kill(self.pid(), how)
+                    signalled = True
+        if self.socket_directory != self.directory and account.is_ours(self.socket_directory):
+            shutil.rmtree(self.socket_directory)
+        return signalled
 
     def crash(self) -> None:
         """Shut down in immediate mode: nothing is flushed, and the next start recovers from the WAL."""
-        self._end(signal.SIGQUIT)
+        self.stop(signal.SIGQUIT)
 
     def pid(self) -> int:
         """The number of the running server's main process."""
@@ -127,20 +138,6 @@ class Cluster:
             )
         threading.Thread(target=server.wait, daemon=True).start()  # Leaves no zombie if it ends before we do.
         return server
-
-    def _end(self, how: signal.Signals) -> bool:
-        signalled = False
-        for _ in self._polls("stop"):
-            if not is_held(self._alive):
-                break
-            if not signalled:
-                # A server that has only just been spawned has no pid file yet, or an empty one.
-                with suppress(FileNotFoundError, ValueError, ProcessLookupError):
-                    os.kill(self.pid(), how)
-                    signalled = True
-        if self.socket_directory != self.directory and account.is_ours(self.socket_directory):
-            shutil.rmtree(self.socket_directory)
-        return signalled
 
     def _polls(self, goal: str) -> Iterator[None]:
         deadline = time.monotonic() + _PATIENCE_SECONDS

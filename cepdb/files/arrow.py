@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -62,15 +61,14 @@ class ArrowTable(Table):
             geo = json.loads((table.schema.metadata or {}).get(b"geo", "{}"))
             described = {**(described or {}), **_extensions(table.schema), **geo.get("columns", {})}
             wanted = columns.named(names, origin.options.geometry_column or ""), geo.get("primary_column"), *described
-            self._own = next((name for name in wanted if name in described and name in names), None)
-            self._description = described.get(self._own or "", {})
+            self._shaped = next((name for name in wanted if name in described and name in names), None)
+            self._description = described.get(self._shaped or "", {})
             boxes = {path[0] for path in self._description.get("covering", {}).get("bbox", {}).values()}
         except (ValueError, TypeError, AttributeError, LookupError):
             raise origin.error(None, "its description of the geometry is not that of GeoParquet or GeoArrow") from None
-        self.names = tuple(name for name in names if name != self._own and name not in boxes)
-        self.column = cache(self.column)  # type: ignore[method-assign]
+        self.names = tuple(name for name in names if name != self._shaped and name not in boxes)
 
-    def column(self, name: str) -> Column:
+    def _read(self, name: str) -> Column:
         array, types = self._array(name), self._arrow.types
         kind = array.type
         if types.is_floating(kind) or (types.is_temporal(kind) and not (types.is_date(kind) or types.is_time(kind))):
@@ -80,9 +78,9 @@ class ArrowTable(Table):
         return Column(np.fromiter(array.to_pylist(maps_as_pydicts="lossy"), object, len(array)))
 
     def shapes(self) -> Shapes | None:
-        if self._own is None:
+        if self._shaped is None:
             return None
-        array, encoding = self._array(self._own), str(self._description.get("encoding")).lower()
+        array, encoding = self._array(self._shaped), str(self._description.get("encoding")).lower()
         if encoding == "wkb":
             shapes = np.array(wkb.read_any(array.to_pylist()), dtype=object)
         elif encoding == "wkt":
@@ -92,7 +90,7 @@ class ArrowTable(Table):
         else:
             raise self.origin.error(None, f"geometries in the encoding {encoding!r} are not read")
         if shapely.is_missing(shapes).sum() > array.null_count:
-            self.origin.note(f"some values in {self._own!r} are not geometries that can be read, and are left out")
+            self.origin.note(f"some values in {self._shaped!r} are not geometries that can be read, and are left out")
         crs = self._description.get("crs")
         shapes = self._in_lon_lat(shapes, json.dumps(crs) if isinstance(crs, dict) else crs)
         if self._description.get("edges", "planar") != "planar" and not self.origin.options.plane:
@@ -102,7 +100,7 @@ class ArrowTable(Table):
 
     def _array(self, name: str) -> Any:
         array = self._table.column(name).combine_chunks()
-        return self._unpacked(getattr(array, "storage", array) if name == self._own else array)
+        return self._unpacked(getattr(array, "storage", array) if name == self._shaped else array)
 
     def _unpacked(self, array: Any) -> Any:
         """Few of Arrow's functions take dictionaries, or the views of text that Polars gives."""

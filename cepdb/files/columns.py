@@ -14,8 +14,8 @@ _FIX_NAMES = ("fixtime", "tst", "isotst", "gpstime", "devicetime")  # Trackers a
 _EPOCH_NAMES = ("ts", "epoch", "unixtime", "t")
 _CLOCK_WORDS = frozenset({"time", "datetime", "hora", "horario", "heure", "zeit", "uhrzeit", "ora", "tijd"})
 _DATE_WORDS = frozenset({"date", "day", "fecha", "data", "datum"})
-_LON_WORDS = frozenset({"lon", "lng", "long", "longitude", "longitud"})
-_LAT_WORDS = frozenset({"lat", "latitude", "latitud"})
+LON_WORDS = frozenset({"lon", "lng", "long", "longitude", "longitud"})
+LAT_WORDS = frozenset({"lat", "latitude", "latitud"})
 _HEMISPHERE_WORDS = frozenset({"dir", "direction", "hem", "hemi", "hemisphere", "ref", "indicator", "ns", "ew"})
 _FORM_WORDS = frozenset({"utc", "gmt", "local", "hhmm", "hhmmss", "yyyymmdd"})
 TYPE_NAMES = ("eventtype", "type", "event", "activity", "conceptname")
@@ -37,6 +37,7 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=GPS)(?=[A-Z])", " ", name).casefold())
 
 
+@lru_cache(maxsize=4096)
 def _key(name: str) -> str:
     return "".join(_words(name))
 
@@ -61,6 +62,11 @@ def is_geojson(value: Any) -> bool:
 
 def usual(columns: Sequence[str], names: Iterable[str]) -> str | None:
     """The column with the first of these names, whatever its case and punctuation."""
+    return _usual(tuple(columns), tuple(names))
+
+
+@lru_cache(maxsize=4096)  # Zones and lookups ask again for each row.
+def _usual(columns: tuple[str, ...], names: tuple[str, ...]) -> str | None:
     by_key = {_key(column): column for column in reversed(columns)}
     return next((by_key[name] for name in names if name in by_key), None)
 
@@ -79,7 +85,7 @@ def no_such_column(columns: Sequence[str], name: str, option: str) -> str:
 
 def listed(columns: Sequence[str]) -> str:
     """Column names for a message."""
-    return ", ".join(map(quoted, columns[:30])) + ", …" * (len(columns) > 30) or "none"
+    return ", ".join(map(quoted, columns[:30])) + (", …" if columns[30:] else "") or "none"
 
 
 @lru_cache(maxsize=4096)
@@ -162,30 +168,26 @@ def _rest(name: str, without: frozenset[str]) -> tuple[str, ...]:
     return tuple(word for word in _words(name) if word not in without)
 
 
-def position_columns(columns: Sequence[str]) -> list[tuple[str, str]]:
+@lru_cache
+def position_columns(columns: tuple[str, ...]) -> list[tuple[str, str]]:
     """The best candidates for longitude and latitude: names that differ in just that word."""
-    lons = [column for column in columns if not _LON_WORDS.isdisjoint(_words(column))]
-    lats = [column for column in columns if not _LAT_WORDS.isdisjoint(_words(column))]
-    pairs = [(lon, lat) for lon in lons for lat in lats if _rest(lon, _LON_WORDS) == _rest(lat, _LAT_WORDS)]
+    lons = [column for column in columns if not LON_WORDS.isdisjoint(_words(column))]
+    lats = [column for column in columns if not LAT_WORDS.isdisjoint(_words(column))]
+    pairs = [(lon, lat) for lon in lons for lat in lats if _rest(lon, LON_WORDS) == _rest(lat, LAT_WORDS)]
     pairs = [pair for pair in pairs if _words(pair[0])[-1] not in _HEMISPHERE_WORDS] or pairs
-    bare = [pair for pair in pairs if _rest(pair[0], _LON_WORDS) in ((), ("location",))]
-    if not pairs and len(lons) == len(lats) == 1 and _words(lons[0])[0] in _LON_WORDS - {"long"}:
+    bare = [pair for pair in pairs if _rest(pair[0], LON_WORDS) in ((), ("location",))]
+    if not pairs and len(lons) == len(lats) == 1 and _words(lons[0])[0] in LON_WORDS - {"long"}:
         return [(lons[0], lats[0])]  # Their units differ: "lon (°E)" and "lat (°N)".
     return bare[:1] or pairs
 
 
-def lone_axis(columns: Sequence[str], longitude: bool) -> str | None:
-    """The usual column for one coordinate, when the user named the other."""
-    return usual(columns, sorted(_LON_WORDS if longitude else _LAT_WORDS))
-
-
 def is_latitude(name: str) -> bool:
-    return not _LAT_WORDS.isdisjoint(_words(name))
+    return not LAT_WORDS.isdisjoint(_words(name))
 
 
 def hemisphere_column(columns: Sequence[str], axis: str, longitude: bool) -> str | None:
     """The column whose name says that it holds E or W for this longitude, or N or S for this latitude."""
-    axis_words, letters = (_LON_WORDS, ("ew", "eastwest")) if longitude else (_LAT_WORDS, ("ns", "northsouth"))
+    axis_words, letters = (LON_WORDS, ("ew", "eastwest")) if longitude else (LAT_WORDS, ("ns", "northsouth"))
     for column in columns:
         words = _words(column)
         is_of_axis = not axis_words.isdisjoint(words) and not _HEMISPHERE_WORDS.isdisjoint(words)

@@ -21,35 +21,31 @@ def records(source: Source, is_key_column: Callable[[str], bool]) -> Iterator[Re
     with source.text() as text:
         head = list(islice(text, HEADER_WITHIN_LINES))
         separator, titles = find_header(source, head, is_key_column)
-        table = Table(source, separator)
-        rows = table.rows(chain(head[titles:], text), titles + 1)
-        table.name_columns(next(rows)[1])
-        yield from table.records(rows)
+        found = rows(source, separator, chain(head[titles:], text), titles + 1)
+        yield from Table(source, separator, next(found)[1]).records(found)
+
+
+def rows(origin: Origin, separator: str, lines: Iterable[str], first_line: int) -> Iterator[Row]:
+    unpadded = (text if text[-2:] != " \n" else text.rstrip(" \n") + "\n" for text in lines)
+    # Strict, or a quote left open would swallow the rows below it unnoticed.
+    reader = csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True)
+    line = first_line
+    try:
+        for cells in reader:
+            yield line, cells
+            line = first_line + reader.line_num
+    except csv.Error as error:
+        origin.reject(origin.error(line, f"a quoted cell is not closed properly ({error})"))
 
 
 class Table:
-    """Makes rows of lines, and records of rows."""
+    """Makes records of the rows under a header."""
 
-    def __init__(self, origin: Origin, separator: str) -> None:
+    def __init__(self, origin: Origin, separator: str, header: list[str]) -> None:
         origin.is_flat = True
-        self._origin, self._separator = origin, separator
-
-    def rows(self, lines: Iterable[str], first_line: int) -> Iterator[Row]:
-        unpadded = (text if text[-2:] != " \n" else text.rstrip(" \n") + "\n" for text in lines)
-        # Strict, or a quote left open would swallow the rows below it unnoticed.
-        reader = csv.reader(unpadded, delimiter=self._separator, skipinitialspace=True, strict=True)
-        line = first_line
-        try:
-            for cells in reader:
-                yield line, cells
-                line = first_line + reader.line_num
-        except csv.Error as error:
-            self._origin.reject(self._origin.error(line, f"a quoted cell is not closed properly ({error})"))
-
-    def name_columns(self, header: list[str]) -> None:
-        self._header = header
-        self.names = _names(self._origin, header)
-        self._cells = Cells(self._origin, self.names, self._separator)
+        self._origin, self._header = origin, header
+        self.names = _names(origin, header)
+        self._cells = Cells(origin, self.names, separator)
 
     def records(self, rows: Iterable[Row]) -> Iterator[Record]:
         body = _body(self._origin, rows, self._header, len(self.names))

@@ -43,35 +43,28 @@ class Tally:
             self._origin.note(f"{rows} {fault}, first at {self.first if with_cause else self._where}{advice}")
 
     def report_impossible(self, located: int) -> None:
-        advice = ". Are the two swapped, or in metres (--plane)?" * (self.count > located)
+        advice = ". Are the two swapped, or in metres (--plane)?" if self.count > located else ""
         self.report("impossible coordinates and no geometry", advice)
 
 
 class Events:
     """Streams the events of an origin. Afterwards `count` says how many, and `notes` what the user should know.
 
-    `again` gives the records once more, so that looking ahead holds nothing in memory.
+    `records` gives them afresh each time, so that looking ahead holds nothing in memory. A pipe cannot look ahead.
     """
 
-    def __init__(
-        self,
-        origin: Origin,
-        records: Callable[[], Iterable[Record]],
-        again: Callable[[], Iterable[Record]],
-        default_type: str | None = None,
-    ) -> None:
+    def __init__(self, origin: Origin, records: Callable[[], Iterable[Record]], default_type: str | None) -> None:
         self.count = 0
         self.line = 0
         """That of the latest event."""
         self.notes = origin.notes
         self._origin, self._options = origin, origin.options
-        self._records, self._again = records, again
-        self._default_type = default_type
+        self._records, self._default_type = records, default_type
         self._layouts = Layouts(origin)
 
     def __iter__(self) -> Iterator[Event]:
         origin, options = self._origin, self._options
-        times = TimeReader(options, origin.note, self._time_values)
+        times = TimeReader(options, origin.note, tuple if origin.is_live else self._time_values)
         fixed_type = attributes.storable(options.type or self._default_type or origin.stem)
         impossible, untimed, untyped = Tally(origin), Tally(origin), Tally(origin)
         located, given_type = 0, f"it gets the type {fixed_type}"
@@ -121,7 +114,7 @@ class Events:
         return bool(self._options.type_column) or not (layout.type in fields or self._origin.tolerates_gaps)
 
     def _time_values(self) -> Iterator[Any]:
-        for _, names, attrs, _ in self._again():
+        for _, names, attrs, _ in self._records():
             with suppress(ValueError):  # The first reading reports it, with its line.
                 _, fields, layout = self._layouts.of(names, attrs)
                 yield layout.time_value(fields)
@@ -151,4 +144,4 @@ class EventFile(Events):
     def __init__(self, path: Path, options: ReadOptions, default_type: str | None = None) -> None:
         self.source = Source(path, options)
         records = partial(formats.event_records, self.source, partial(is_time_column, options))
-        super().__init__(self.source, records, records, default_type)
+        super().__init__(self.source, records, default_type)

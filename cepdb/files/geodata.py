@@ -1,15 +1,16 @@
 """Shapefile, GeoPackage and the like, through pyogrio."""
 
-import math
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import shapely
 
 from cepdb import extras
 from cepdb.files import geometry
 from cepdb.files.source import Record, Source
+from cepdb.files.tables import Column
 
 _BATCH = 20_000
 _EXACT_IN_A_FLOAT = 2**53
@@ -49,12 +50,14 @@ def _features(pyogrio: Any, source: Source, layer: str | None) -> Iterator[Recor
         shapes = [None] * len(fids) if wkb is None else shapely.from_wkb(wkb, on_invalid="fix")
         columns = []
         for name, dtype, field in zip(names, info["dtypes"], fields, strict=True):
-            values = [_plain(value, str(dtype)) for value in field.tolist()]
-            if field.dtype.kind == "f" and str(dtype) == "int64" and (abs(field) >= _EXACT_IN_A_FLOAT).any():
-                # pyogrio turns integers into floats when some are null. Without those rows they are exact.
-                filled = [index for index, value in enumerate(values) if value is not None]
-                exact = read(fids=fids[filled], columns=[name], read_geometry=False)[3][0].tolist()
-                for index, value in zip(filled, exact, strict=True):
+            plain = Column(field.astype(object) if field.dtype.kind == "M" else field).values()  # A date stays one.
+            values = [None if value == "" else value for value in plain]
+            if field.dtype.kind == "f" and not str(dtype).startswith("float"):
+                # pyogrio turns integers and booleans into floats when some are null. Without those rows they are exact.
+                filled = np.flatnonzero(~np.isnan(field))
+                if (abs(exact := field[filled]) >= _EXACT_IN_A_FLOAT).any():
+                    exact = read(fids=fids[filled], columns=[name], read_geometry=False)[3][0]
+                for index, value in zip(filled.tolist(), exact.astype(dtype).tolist(), strict=True):
                     values[index] = value
             columns.append(values)
         for shape, *row in zip(transform(shapes) if transform else shapes, *columns, strict=True):
@@ -62,17 +65,3 @@ def _features(pyogrio: Any, source: Source, layer: str | None) -> Iterator[Recor
             yield done, names, {k: v for k, v in zip(names, row, strict=True) if v is not None}, shape
         if len(fids) < _BATCH:
             return
-
-
-def _plain(value: Any, dtype: str) -> Any:
-    if isinstance(value, str | None):
-        return value or None
-    if isinstance(value, float):
-        if math.isnan(value):
-            return None
-        return int(value) if dtype.startswith("int") else bool(value) if dtype == "bool" else value
-    if isinstance(value, bytes):
-        return value.hex()
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return value if isinstance(value, int) else str(value)

@@ -57,14 +57,10 @@ def _unzipped(source: Source) -> Iterator[IO[bytes]]:
     """The main document of a KMZ is its first."""
     try:
         with zipfile.ZipFile(source.path) as archive:
-            names = sorted((name for name in archive.namelist() if name.lower().endswith(".kml")), key=_depth)
+            names = [name for name in archive.namelist() if name.lower().endswith(".kml")]
             if not names:
                 raise source.error(None, "it holds no .kml file")
-            with archive.open(names[0]) as file:
+            with archive.open(min(names, key=lambda name: name.count("/"))) as file:
                 yield file
     except (zipfile.BadZipFile, zlib.error) as error:
         raise source.error(None, f"cannot be unzipped: {error}") from None
-
-
-def _depth(name: str) -> int:
-    return name.count("/")

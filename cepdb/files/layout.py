@@ -7,6 +7,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+import shapely
+
 from cepdb.files import attributes, columns, geometry
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin
@@ -73,8 +75,11 @@ class Layouts:
         self._origin, self._options = origin, origin.options
         self._known: dict[Names, Layout] = {}
         self._names: Names = ()
-        self._unseen = {name for name, _ in self._options.column_types}
-        self._has_position = self._has_geometry = False
+        self._has_position = False
+        options = origin.options
+        given = {"geometry": options.geometry_column, "lon": options.lon_column, "lat": options.lat_column}
+        self._unseen = [("--column-type", name) for name, _ in sorted(options.column_types)]
+        self._unseen += [(f"--{what}-column", name) for what, name in given.items() if name]
 
     def of(self, names: Names, attrs: dict[str, Any]) -> tuple[Names, dict[str, Any], Layout]:
         """The names and values of a record's columns, nested ones included, and their layout."""
@@ -86,13 +91,12 @@ class Layouts:
             if len(self._known) >= _MAX_LAYOUTS:
                 self._known.clear()
             time = self._time(names, fields, nested)
-            position, shape = position_of(self._origin, names, fields), geometry_of(self._origin, names, fields)
+            position, shape = _position_of(self._origin, names, fields), _geometry_of(self._origin, names, fields)
             kind = self._type(names) if time else None
             layout = Layout(time, bool(time) and columns.says_utc(time[-1]), kind, position, shape)
             self._names = self._names or names
-            self._unseen = {name for name in self._unseen if not columns.named(names, name)}
+            self._unseen = [(option, name) for option, name in self._unseen if not columns.named(names, name)]
             self._has_position |= position is not None
-            self._has_geometry |= shape is not None
             if time:  # Otherwise the next record's values may show a time under these names.
                 self._known[names], self.first = layout, self.first or layout
         return names, fields, layout
@@ -109,15 +113,9 @@ class Layouts:
 
     def check_options(self) -> None:
         """Refuse a column that the user named and no record had. In JSON, the first objects may just lack it."""
-        options = self._options
-        given = [("--column-type", name) for name in sorted(self._unseen)]
-        given += [] if self._has_geometry else [("--geometry-column", options.geometry_column or "")]
-        if not self._has_position:
-            given += [("--lon-column", options.lon_column or ""), ("--lat-column", options.lat_column or "")]
-        for option, name in given:
-            if name and not columns.named(self._names, name):
-                raise self._origin.error(None, columns.no_such_column(self._names, name, option))
-        if (options.lon_column or options.lat_column) and not self._has_position:
+        for option, name in self._unseen:
+            raise self._origin.error(None, columns.no_such_column(self._names, name, option))
+        if (self._options.lon_column or self._options.lat_column) and not self._has_position:
             raise self._origin.error(None, "give both --lon-column and --lat-column")
 
     def _time(self, names: Names, fields: dict[str, Any], nested: Names) -> Names:
@@ -160,7 +158,7 @@ def type_in(value: Any, column: str) -> str:
     return text if text.isprintable() else attributes.storable(" ".join(text.split()))
 
 
-def geometry_of(origin: Origin, names: Names, fields: dict[str, Any]) -> str | None:
+def _geometry_of(origin: Origin, names: Names, fields: dict[str, Any]) -> str | None:
     if given := origin.options.geometry_column:
         return columns.named(names, given)
     usual = columns.usual(names, columns.GEOMETRY_NAMES)
@@ -169,21 +167,29 @@ def geometry_of(origin: Origin, names: Names, fields: dict[str, Any]) -> str | N
     return next((name for name in names if columns.is_geojson(fields.get(name))), None)
 
 
-def position_of(origin: Origin, names: Names, fields: dict[str, Any]) -> tuple[Axis, Axis] | None:
+def _position_of(origin: Origin, names: Names, fields: dict[str, Any]) -> tuple[Axis, Axis] | None:
     given_lon, given_lat = origin.options.lon_column, origin.options.lat_column
     if not (given_lon or given_lat):
-        return usual_position(origin, names, fields)
-    lon = columns.named(names, given_lon) if given_lon else columns.lone_axis(names, longitude=True)
-    lat = columns.named(names, given_lat) if given_lat else columns.lone_axis(names, longitude=False)
+        return _usual_position(origin, names, fields)
+    lon = columns.named(names, given_lon) if given_lon else columns.usual(names, sorted(columns.LON_WORDS))
+    lat = columns.named(names, given_lat) if given_lat else columns.usual(names, sorted(columns.LAT_WORDS))
     return _axes(names, fields, lon, lat) if lon and lat else None
 
 
-def usual_position(origin: Origin, names: Names, fields: dict[str, Any]) -> tuple[Axis, Axis] | None:
+def _usual_position(origin: Origin, names: Names, fields: dict[str, Any]) -> tuple[Axis, Axis] | None:
     candidates = columns.position_columns(names)
     if len(candidates) > 1:
         others = "; ".join(columns.listed(pair) for pair in candidates[1:])
         origin.note(f"the position could also be {others}. Choose with --lon-column and --lat-column")
     return _axes(names, fields, *candidates[0]) if candidates else None
+
+
+def usual_point(origin: Origin, names: Names, fields: dict[str, Any]) -> shapely.Point | None:
+    """The position of a zone's or a lookup's row, whose columns no option names. Raises ValueError."""
+    if (axes := _usual_position(origin, names, fields)) is None:
+        return None
+    lon, lat = (axis.cell(fields) for axis in axes)
+    return None if lon is None and lat is None else shapely.Point(geometry.point(lon, lat, origin.options.plane))
 
 
 def _axes(names: Names, fields: dict[str, Any], lon: str, lat: str) -> tuple[Axis, Axis]:
@@ -196,6 +202,6 @@ def _axes(names: Names, fields: dict[str, Any], lon: str, lat: str) -> tuple[Axi
         c if isinstance(fields.get(c or ""), str | None) else None for c in (east_west, north_south)
     )
     return (
-        Axis(lon, east_west, "W" * bool(_WEST_IN_NAME.search(lon))),
-        Axis(lat, north_south, "S" * bool(_SOUTH_IN_NAME.search(lat))),
+        Axis(lon, east_west, "W" if _WEST_IN_NAME.search(lon) else ""),
+        Axis(lat, north_south, "S" if _SOUTH_IN_NAME.search(lat) else ""),
     )

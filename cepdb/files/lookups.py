@@ -2,11 +2,9 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.engine.model.values import Key, exact_key
@@ -60,23 +58,19 @@ class LookupRows:
 
     def summary(self) -> str:
         rows = f"{self.count:,} row" + "s" * (self.count != 1)
-        return f"{self.origin.name}: lookup {self.name!r}, {rows}" + f" by {self.key_column!r}" * bool(self.count)
+        return f"{self.origin.name}: lookup {self.name!r}, {rows}" + (f" by {self.key_column!r}" if self.count else "")
 
-    def _shapes(self, line: int, names: tuple[str, ...], attrs: dict[str, Any], own: Any) -> dict[str, bytes]:
-        """Takes the shapes out of the attributes. A record's own, or else its position, is `geom` and `geometry`."""
-        usual, plane = _geometry_column(names), self.origin.options.plane
+    def _shapes(self, line: int, names: tuple[str, ...], attrs: dict[str, Any], shape: Any) -> dict[str, bytes]:
+        """Takes the shapes out of the attributes. `geom` and `geometry` are its `shape`, or else its position."""
+        usual, plane = columns.usual(names, columns.GEOMETRY_NAMES), self.origin.options.plane
         given = {name: value for name, value in attrs.items() if name == usual or isinstance(value, BaseGeometry)}
         for name in given:
             del attrs[name]
         try:
-            if own is None and not given and _has_position(names):
-                position = layout.usual_position(self.origin, names, attrs)
-                cells = [axis.cell(attrs) for axis in position or ()]
-                own = (
-                    shapely.Point(geometry.point(cells[0], cells[1], plane)) if cells.count(None) < len(cells) else None
-                )
-            if own is not None:
-                given |= {name: own for name in ("geom", "geometry") if name not in names}
+            if shape is None and not given:
+                shape = layout.usual_point(self.origin, names, attrs)
+            if shape is not None:
+                given |= {name: shape for name in ("geom", "geometry") if name not in names}
             self.columns.update(given)
             shapes = {name: geometry.ewkb(value, plane) for name, value in given.items() if value is not None}
         except ValueError as error:
@@ -100,13 +94,3 @@ class LookupFile(LookupRows):
         if (folder / place).is_file() or not (folder / path).is_file():
             path, key = place, ""
         return cls(name, folder / path, key or None, options)
-
-
-@lru_cache
-def _geometry_column(names: tuple[str, ...]) -> str | None:
-    return columns.usual(names, columns.GEOMETRY_NAMES)
-
-
-@lru_cache
-def _has_position(names: tuple[str, ...]) -> bool:
-    return bool(columns.position_columns(names))

@@ -34,7 +34,7 @@ class Pipe(Origin):
         self._is_time_column = partial(is_time_column, options)
 
     def events(self, default_type: str | None = None) -> Events:
-        return Events(self, lambda: formats.typed(self, self._records()), tuple, default_type)
+        return Events(self, lambda: formats.typed(self, self._records()), default_type)
 
     def reject(self, error: CepdbError) -> None:
         self.skipped += 1
@@ -55,7 +55,7 @@ class Pipe(Origin):
                 header = delimited.split(texts[titles], separator)
                 is_alone = len(header) == 1 and " " in header[0]  # A title that speaks of time.
                 if any(map(self._is_time_column, header)) and not is_alone:
-                    yield from self._rows(separator, head[titles], chain([head[titles + 1 :]], chunks))
+                    yield from self._rows(separator, texts[titles], chain([head[titles + 1 :]], chunks))
                     return
             if len(head) >= delimited.HEADER_WITHIN_LINES:
                 break
@@ -76,12 +76,11 @@ class Pipe(Origin):
                 self.tolerates_gaps = False  # Whatever is left out is reported at once.
                 yield from found
 
-    def _rows(self, separator: str, header: tuple[int, str], chunks: Iterator[_Lines]) -> Iterator[Record]:
-        table = delimited.Table(self, separator)
-        table.name_columns(delimited.split(header[1], separator))
+    def _rows(self, separator: str, header: str, chunks: Iterator[_Lines]) -> Iterator[Record]:
+        table = delimited.Table(self, separator, delimited.split(header, separator))
         for chunk in chunks:
-            rows = (row for line, text in chunk if text != header[1] for row in table.rows([text + "\n"], line))
-            yield from table.records(rows)
+            rows = (delimited.rows(self, separator, [text + "\n"], line) for line, text in chunk if text != header)
+            yield from table.records(chain.from_iterable(rows))
 
     def _chunks(self) -> Iterator[_Lines]:
         """The whole lines of each read that are not blank."""

@@ -97,21 +97,16 @@ class Source(Origin):
     def text(self) -> Iterator[TextIO]:
         """The file's text, with every kind of line end read as a newline."""
         try:
-            with self._decoded("strict") as text:
-                yield text
+            with self.binary() as file:
+                yield io.TextIOWrapper(file, self.codec)
         except UnicodeError:
             raise self.undecodable(self._first_undecodable_line()) from None
-
-    @contextmanager
-    def _decoded(self, errors: str) -> Iterator[TextIO]:
-        with self.binary() as file:
-            yield io.TextIOWrapper(file, self.codec, errors)
 
     def _first_undecodable_line(self) -> int:
         # The decoder works a block ahead of the reader, so its error does not tell the line.
         line = 1
-        with suppress(UnicodeError), self._decoded("surrogateescape") as text:
-            for content in text:
+        with suppress(UnicodeError), self.binary() as file:
+            for content in io.TextIOWrapper(file, self.codec, "surrogateescape"):
                 if UNDECODED.search(content):
                     break
                 line += 1

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
+from functools import cache
 from itertools import count, repeat
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from cepdb.files import attributes, geometry
+from cepdb.files import attributes, columns, geometry
 from cepdb.files.source import Origin, Record
 from cepdb.space.arrays import Indices, Shapes
 
@@ -29,8 +30,9 @@ class Column(NamedTuple):
         """As JSON would hold them, with None for what is missing."""
         array = self.array[rows]
         if array.dtype.kind == "M":
+            offset = "+00:00" if self.is_utc else ""
             texts = np.datetime_as_string(array.astype("datetime64[us]")).tolist()
-            return [None if t == "NaT" else t.removesuffix(".000000") + "+00:00" * self.is_utc for t in texts]
+            return [None if t == "NaT" else t.removesuffix(".000000") + offset for t in texts]
         if array.dtype.kind == "m":
             array = array / np.timedelta64(1, "s")
         if array.dtype.kind == "f":
@@ -75,9 +77,18 @@ class Table(ABC):
 
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
+        self.column = cache(self._column)
+
+    def _column(self, name: str) -> Column:
+        """One of `names`, or a member of the objects in one, such as `position.lat`."""
+        if name in self.names:
+            return self._read(name)
+        outer = next(column for column in self.names if name.startswith(f"{column}."))
+        values = (columns.flattened({outer: value}).get(name) for value in self.column(outer).values())
+        return Column(np.fromiter(values, object, self.length))
 
     @abstractmethod
-    def column(self, name: str) -> Column: ...
+    def _read(self, name: str) -> Column: ...
 
     @abstractmethod
     def shapes(self) -> Shapes | None:
@@ -85,8 +96,8 @@ class Table(ABC):
 
     def rows(self, rows: Indices | slice = slice(None)) -> list[dict[str, Any]]:
         """The attributes of some rows."""
-        columns = [self.column(name).values(rows) for name in self.names]
-        return attributes.rows(self.names, columns) if columns else [{} for _ in np.arange(self.length)[rows]]
+        values = [self.column(name).values(rows) for name in self.names]
+        return attributes.rows(self.names, values) if values else [{} for _ in np.arange(self.length)[rows]]
 
     def records(self, first_line: int = 1) -> Iterator[Record]:
         shapes = self.shapes()
@@ -119,29 +130,23 @@ class PandasTable(Table):
         # GeoPandas says which of several geometries is the active one. Plain pandas may hold one too.
         shaped = [name for name, column in series if column.dtype.name == "geometry"]
         wanted = (origin.options.geometry_column, getattr(frame, "active_geometry_name", None), *shaped)
-        own = next(filter(shaped.__contains__, wanted), None)
-        self._geometry = None if own is None else self._series.pop(own).array
+        active = next(filter(shaped.__contains__, wanted), None)
+        self._geometry = None if active is None else self._series.pop(active).array
         self.names = tuple(self._series)
-        self._columns: dict[str, Column] = {}
 
-    def column(self, name: str) -> Column:
-        if name not in self._columns:
-            self._columns[name] = _from_series(self._series[name])
-        return self._columns[name]
+    def _read(self, name: str) -> Column:
+        series = self._series[name]
+        if getattr(series.dtype, "tz", None):
+            return Column(series.dt.tz_convert("UTC").dt.tz_localize(None).to_numpy(), is_utc=True)
+        if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
+            return Column(series.to_numpy())
+        if series.dtype.kind == "f":
+            return Column(series.to_numpy(series.dtype.numpy_dtype, na_value=np.nan))
+        objects = series.astype(object).to_numpy(copy=True)
+        objects[series.isna().to_numpy()] = None
+        return Column(objects)
 
     def shapes(self) -> Shapes | None:
         if self._geometry is None:
             return None
         return self._in_lon_lat(np.asarray(self._geometry), self._geometry.crs and self._geometry.crs.to_wkt())
-
-
-def _from_series(series: Any) -> Column:
-    if getattr(series.dtype, "tz", None):
-        return Column(series.dt.tz_convert("UTC").dt.tz_localize(None).to_numpy(), is_utc=True)
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind != "O":
-        return Column(series.to_numpy())
-    if series.dtype.kind == "f":
-        return Column(series.to_numpy(series.dtype.numpy_dtype, na_value=np.nan))
-    objects = series.astype(object).to_numpy(copy=True)
-    objects[series.isna().to_numpy()] = None
-    return Column(objects)

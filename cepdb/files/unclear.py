@@ -92,11 +92,6 @@ def _exists(year: str, month: str, day: str) -> bool:
     return True
 
 
-def unit_by_size(number: float) -> str:
-    """The largest unit in which a count from 1970 stays within a few thousand years."""
-    return next((unit for unit, size in NANOSECONDS.items() if abs(number) * size < 10**20), "ns")
-
-
 class Counts:
     """Times that are numbers. The first that is large gives the unit: later ones may truly lie close to 1970."""
 
@@ -121,15 +116,16 @@ class Counts:
                 "Say which with --time-unit excel or --time-unit s"
             )
         self._is_first = False
-        own = unit_by_size(number)
+        # The largest unit in which a count from 1970 stays within a few thousand years.
+        by_size = next((unit for unit, size in NANOSECONDS.items() if abs(number) * size < 10**20), "ns")
         if self._usual is None and abs(number) >= _SMALL:
-            self._usual = own, number * NANOSECONDS[own]
-        unit, nanoseconds = self._usual or (own, 0)
-        if own != unit and abs(number * NANOSECONDS[own] - nanoseconds) < _TEN_YEARS:
-            mixed = f"times are in more than one unit: {number} is read in {own}, and the first in {unit}"
+            self._usual = by_size, number * NANOSECONDS[by_size]
+        unit, nanoseconds = self._usual or (by_size, 0)
+        if by_size != unit and abs(number * NANOSECONDS[by_size] - nanoseconds) < _TEN_YEARS:
+            mixed = f"times are in more than one unit: {number} is read in {by_size}, and the first in {unit}"
             self._note(f"{mixed}. To read all in one, use --time-unit", "units")
-            return own
-        if own != unit or abs(number) < _SMALL:
+            return by_size
+        if by_size != unit or abs(number) < _SMALL:
             self._note(f"the time {number} is read as {unit} since 1970. See --time-unit and --time-column", "1970")
         return unit
 

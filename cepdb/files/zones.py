@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,7 +53,8 @@ def records(source: Source) -> Iterator[Record]:
 def zones(origin: Origin, found: Iterable[Record], taken: dict[str, int]) -> Iterator[Shaped]:
     """The zones that records describe. `taken` counts the uses of each name so far."""
     renamed = []
-    for wanted, shape, attrs in _shaped(origin, iter(found)):
+    named = ((_name(origin, record) or f"{origin.stem} {number}", record) for number, record in enumerate(found, 1))
+    for wanted, shape, attrs in checked(origin, named):
         name = wanted
         while name in taken:  # Defining the name again would replace the earlier zone.
             taken[wanted] += 1
@@ -70,46 +70,39 @@ def zones(origin: Origin, found: Iterable[Record], taken: dict[str, int]) -> Ite
         )
 
 
-def _shaped(origin: Origin, found: Iterator[Record]) -> Iterator[Shaped]:
-    number = 0
-    while batch := list(islice(found, _AT_ONCE)):
-        plain = zoneshapes.are_plain(origin, [record[3] for record in batch])
-        for (line, names, attrs, shape), is_plain in zip(batch, plain, strict=True):
-            number += 1
-            name = _name(origin, line, names, attrs) or f"{origin.stem} {number}"
+def checked(origin: Origin, named: Iterator[tuple[str, Record]]) -> Iterator[Shaped]:
+    """The zones of records that have their names. An invalid one is refused or skipped, as the user chose."""
+    while batch := list(islice(named, _AT_ONCE)):
+        plain = zoneshapes.are_plain(origin, [record[3] for _, record in batch])
+        for (name, (line, names, attrs, shape)), is_plain in zip(batch, plain, strict=True):
             try:
                 if not is_plain:
                     shape = zoneshapes.checked(origin, name, shape or _in_columns(origin, names, attrs), attrs)
             except ValueError as error:
-                _refuse(origin, line, name, error)
+                if origin.options.invalid_zones != "skip":
+                    cause = f"zone {name!r} is invalid: {error}. Leave it out with --invalid-zones skip"
+                    if isinstance(error, zoneshapes.RepairableError):
+                        cause += ", or mend it with --invalid-zones repair"
+                    raise origin.error(line, cause) from None
+                origin.note(f"skipped zone {name!r}: {error}")
             else:
                 yield name, shape, attrs
 
 
-def _refuse(origin: Origin, line: int, name: str, error: ValueError) -> None:
-    if origin.options.invalid_zones != "skip":
-        repair = ", or mend it with --invalid-zones repair" * isinstance(error, zoneshapes.RepairableError)
-        cause = f"zone {name!r} is invalid: {error}. Leave it out with --invalid-zones skip{repair}"
-        raise origin.error(line, cause) from None
-    origin.note(f"skipped zone {name!r}: {error}")
-
-
 def _in_columns(origin: Origin, names: tuple[str, ...], attrs: dict[str, Any]) -> Any:
     """A table's zone is a geometry in a cell, or a centre."""
-    if column := columns.usual(names, columns.GEOMETRY_NAMES):
-        return attrs.pop(column, None)
-    if position := layout.usual_position(origin, names, attrs):
-        return shapely.Point(geometry.point(position[0].cell(attrs), position[1].cell(attrs), origin.options.plane))
-    return None
+    column = columns.usual(names, columns.GEOMETRY_NAMES)
+    return attrs.pop(column, None) if column else layout.usual_point(origin, names, attrs)
 
 
 def _may_hold_shape(name: str) -> bool:
     return columns.usual([name], columns.GEOMETRY_NAMES) is not None or columns.is_latitude(name)
 
 
-def _name(origin: Origin, line: int, names: tuple[str, ...], attrs: dict[str, Any]) -> str:
+def _name(origin: Origin, record: Record) -> str:
+    line, names, attrs, _ = record
     given = origin.options.zone_name_column
-    column = _name_column(names, given)
+    column = columns.named(names, given) if given else columns.usual(names, columns.ZONE_NAMES)
     if given and column is None:
         raise origin.error(line, columns.no_such_column(names, given, "--zone-name-column"))
     value = attrs.get(column) if column else None
@@ -117,8 +110,3 @@ def _name(origin: Origin, line: int, names: tuple[str, ...], attrs: dict[str, An
     if not name:
         origin.note(f"zones without a name are called {origin.stem!r} and a number. Choose with --zone-name-column")
     return name
-
-
-@lru_cache
-def _name_column(names: tuple[str, ...], given: str | None) -> str | None:
-    return columns.named(names, given) if given else columns.usual(names, columns.ZONE_NAMES)

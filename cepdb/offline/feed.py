@@ -51,17 +51,11 @@ class ColumnFeed(Feed):
     def geoms(self, rows: Indices) -> Sequence[Geom | None]: ...
 
     @abstractmethod
-    def rows(self, rows: Indices) -> Sequence[Event]: ...
-
-    @abstractmethod
     def names(self, rows: Indices) -> Collection[str]:
         """Those of the attributes that these events have."""
 
     def span(self) -> tuple[int, int] | None:
         return (int(self.times.min()), int(self.times.max())) if len(self.times) else None
-
-    def events(self, ids: list[int]) -> dict[int, Event]:
-        return dict(zip(ids, self.rows(np.array(ids, np.intp) - 1), strict=True))
 
     def attributes_by_type(self, compared: Collection[str]) -> dict[str, dict[str, bool]]:
         tested, types, found = {name.casefold() for name in compared}, self.types.tolist(), {}

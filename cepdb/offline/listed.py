@@ -58,8 +58,8 @@ class ListFeed(ColumnFeed):
                     raise CepdbError(f"a geometry is a Shapely shape or WKT, not {values[index]!r}") from None
         return geoms_of(shapes, self._space)
 
-    def rows(self, rows: Indices) -> Sequence[Event]:
-        return [_event(self._given[row]) for row in rows.tolist()]
+    def events(self, ids: list[int]) -> dict[int, Event]:
+        return {event_id: _event(self._given[event_id - 1]) for event_id in ids}
 
 
 def _event(given: Given) -> Event:

@@ -30,9 +30,9 @@ def lookup_of(name: str, given: Any, options: ReadOptions) -> LookupRows:
         index = getattr(getattr(given, "index", None), "name", None)
         return LookupRows(name, origin, table.records(), key or (None if index is None else str(index)))
     if isinstance(given, Set):
-        given = {own: {} for own in given}
+        given = {member: {} for member in given}
     if isinstance(given, Mapping):
-        rows = ({**_checked(origin, n, row), _KEY: own} for n, (own, row) in enumerate(given.items(), 1))
+        rows = ({**_checked(origin, n, row), _KEY: row_key} for n, (row_key, row) in enumerate(given.items(), 1))
         return LookupRows(name, origin, _records(origin, rows), _KEY)
     if not isinstance(given, Iterable):
         raise origin.error(None, "give a mapping from keys to rows, a set of keys, a list of rows, a frame or a path")

@@ -15,7 +15,7 @@ from shapely.geometry.base import BaseGeometry
 from cepdb import engine
 from cepdb.cdl import Rule, compile_file
 from cepdb.errors import CepdbError
-from cepdb.files import ReadOptions, zones, zoneshapes
+from cepdb.files import ReadOptions, zones
 from cepdb.files.options import InvalidZones, TimeUnit, ZoneEdges
 from cepdb.files.source import Origin
 from cepdb.offline.detection import Detection, sole_type
@@ -41,8 +41,8 @@ Shape = BaseGeometry | str
 Zones = Mapping[str, Shape] | Iterable[tuple[str, Shape, Mapping[str, Any]]] | Frame
 
 
-class Reading(TypedDict, total=False):
-    """What a frame's columns mean, and how zones are read. Each is the file option of its name."""
+class Options(TypedDict, total=False):
+    """The keyword arguments of `detect`. Those up to `invalid_zones` are the file options of their names."""
 
     type: str
     type_column: str
@@ -57,9 +57,6 @@ class Reading(TypedDict, total=False):
     zone_radius_column: str
     zone_edges: ZoneEdges
     invalid_zones: InvalidZones
-
-
-class Options(Reading, total=False):
     zones: Zones
     lookups: Mapping[str, Any]
     until: datetime | None
@@ -89,7 +86,7 @@ def detect(
     batch_size: int = PIECE,
     as_frame: bool = False,
     open_episodes: bool | None = None,
-    **reading: Unpack[Reading],
+    **reading: Any,
 ) -> list[Match] | frames.GeoDataFrame:
     """Run CDL text over events in any order, and return the matches in the order they are decided.
 
@@ -151,8 +148,8 @@ def _zone_names(parts: Sequence[tuple[str | None, int, str | None]]) -> str | No
     return ", ".join(sorted({zone for _, _, zone in parts if zone is not None})) or None
 
 
-def _options(reading: Reading, plane: bool) -> ReadOptions:
-    for name in reading.keys() - Reading.__optional_keys__:
+def _options(reading: dict[str, Any], plane: bool) -> ReadOptions:
+    for name in reading.keys() - Options.__optional_keys__:
         raise TypeError(f"detect() got an unexpected keyword argument {name!r}")
     for name, choices in (("time_unit", TimeUnit), ("zone_edges", ZoneEdges), ("invalid_zones", InvalidZones)):
         if (value := reading.get(name)) not in (None, *get_args(choices)):
@@ -162,17 +159,7 @@ def _options(reading: Reading, plane: bool) -> ReadOptions:
 
 def _shaped(given: Any, origin: Origin) -> Iterator[zones.Shaped]:
     if (table := table_of(given, origin)) is not None:
-        yield from zones.zones(origin, table.records(), {})
-        return
-    listed = list(given.items() if isinstance(given, Mapping) else given)
-    for (name, shape, *rest), is_plain in zip(
-        listed, zoneshapes.are_plain(origin, [z[1] for z in listed]), strict=True
-    ):
-        attrs = as_stored(dict(rest[0])) if rest else {}
-        try:
-            yield name, shape if is_plain else zoneshapes.checked(origin, name, shape, attrs), attrs
-        except ValueError as error:
-            if origin.options.invalid_zones != "skip":
-                cause = f'the shape of zone "{name}" is empty, invalid or out of range: {error}'
-                raise origin.error(None, cause) from None
-            origin.note(f"skipped zone {name!r}: {error}")
+        return zones.zones(origin, table.records(), {})
+    listed = enumerate(given.items() if isinstance(given, Mapping) else given, 1)
+    named = ((name, (row, (), as_stored(dict(*attrs)), shape)) for row, (name, shape, *attrs) in listed)
+    return zones.checked(origin, named)

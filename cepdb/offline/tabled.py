@@ -4,7 +4,6 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from cepdb.files.events import Tally
 from cepdb.files.layout import Layouts, type_in
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin
-from cepdb.files.tables import Column, PandasTable, Table
+from cepdb.files.tables import PandasTable, Table
 from cepdb.files.times import TimeReader
 from cepdb.files.unclear import NANOSECONDS
 from cepdb.offline.feed import ColumnFeed, geoms_of, plain_shapes, points_at, spelled
@@ -71,7 +70,6 @@ def table_of(data: Any, origin: Origin) -> Table | None:
 class TableFeed(ColumnFeed):
     def __init__(self, table: Table, space: Space, default_type: str | None) -> None:
         self._table, self._space, self._origin = table, space, table.origin
-        self._column = cache(self._column)  # type: ignore[method-assign]
         options = table.origin.options
         first: dict[str, Any] = {}
         for row in reversed(table.rows(slice(_ROWS_THAT_DECIDE))):
@@ -101,10 +99,11 @@ class TableFeed(ColumnFeed):
         self._located += len(geoms) - geoms.count(None)
         return geoms
 
-    def rows(self, rows: Indices) -> Sequence[Event]:
+    def events(self, ids: list[int]) -> dict[int, Event]:
+        rows = np.array(ids, np.intp) - 1
         times = map(to_datetime, self.times[rows].tolist())
         shapes = givens_of(self._geoms(rows, Tally(self._origin)))
-        return list(map(Event, self.types[rows], times, self._table.rows(rows), shapes))
+        return dict(zip(ids, map(Event, self.types[rows], times, self._table.rows(rows), shapes), strict=True))
 
     def names(self, rows: Indices) -> Sequence[str]:
         return self._table.names
@@ -113,15 +112,8 @@ class TableFeed(ColumnFeed):
         """Note what was wrong with the rows, once all have been fed."""
         self._impossible.report_impossible(self._located)
 
-    def _column(self, name: str) -> Column:
-        if name in self._table.names:
-            return self._table.column(name)
-        outer = next(column for column in self._table.names if name.startswith(f"{column}."))
-        values = (columns.flattened({outer: value}).get(name) for value in self._table.column(outer).values())
-        return Column(np.fromiter(values, object, self._table.length))
-
     def _times(self, names: tuple[str, ...]) -> NDArray[np.int64]:
-        found = [self._column(name) for name in names]
+        found = [self._table.column(name) for name in names]
         if len(found) == 1 and (counted := self._counted(found[0].array)) is not None:
             return counted
         parts = [column.values() for column in found]
@@ -158,7 +150,7 @@ class TableFeed(ColumnFeed):
             if fixed is None and self._table.length:
                 raise self._origin.error(None, "no column holds the type. Use --type NAME, or --type-column NAME")
             return np.full(self._table.length, fixed, dtype=object)
-        values = self._column(column).values()
+        values = self._table.column(column).values()
         kinds: dict[Any, str] = {}
         for row, value in enumerate(values, 1):
             try:
@@ -176,9 +168,9 @@ class TableFeed(ColumnFeed):
         indices = [index for index, geom in enumerate(geoms) if geom is None]
         rest, blobs = rows[indices], list[bytes | None]()
         names = (name for axis in layout.position or () for name in (axis.column, axis.hemisphere_column) if name)
-        cells = {name: self._column(name).values(rest) for name in names}
+        cells = {name: self._table.column(name).values(rest) for name in names}
         if layout.geometry:
-            cells[layout.geometry] = self._column(layout.geometry).array[rest].tolist()
+            cells[layout.geometry] = self._table.column(layout.geometry).array[rest].tolist()
         for n, row in enumerate(rest.tolist()):
             shape = None if self._shapes is None else self._shapes[row]
             if shape is not None and not np.isfinite(shape.bounds).any():  # GeoPandas makes NaN into such a point.
@@ -196,8 +188,10 @@ class TableFeed(ColumnFeed):
         if self._shapes is not None:
             return geoms_of(self._shapes[rows], self._space)
         if self._layout.geometry and not self._origin.options.lon_column:
-            return geoms_of(plain_shapes(self._column(self._layout.geometry).array[rows].astype(object)), self._space)
-        axes = [self._column(axis.column) for axis in self._layout.position or () if axis.is_signed]
+            return geoms_of(
+                plain_shapes(self._table.column(self._layout.geometry).array[rows].astype(object)), self._space
+            )
+        axes = [self._table.column(axis.column) for axis in self._layout.position or () if axis.is_signed]
         if len(axes) < 2 or any(axis.array.dtype.kind not in "fiu" for axis in axes):
             return [None] * len(rows)
         xs, ys = (c.array[rows] if c.array.dtype == float else np.array(c.values(rows), float) for c in axes)

@@ -122,5 +122,4 @@ def _lookup(path: Path, name: str, given: Any, options: ReadOptions) -> LookupRo
 def _events(path: Path, given: Any, options: ReadOptions, kind: str | None) -> Events:
     if isinstance(given, str):
         return EventFile(path.parent / given, options, kind)
-    records = _records(given)
-    return Events(Origin("events", "event", options, "event"), lambda: records, lambda: records, kind)
+    return Events(Origin("events", "event", options, "event"), lambda: _records(given), kind)

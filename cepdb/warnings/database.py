@@ -52,7 +52,8 @@ def types(link: Link, most_read: int, may_sample: bool = False) -> Types | None:
     if not seen and not watched:
         return None
     acks = _column(link, "SELECT value FROM cepdb.settings WHERE name = 'ack_type' AND value <> 'none'")
-    return dict.fromkeys(watched + acks) | {k: own if len(own) < _MOST_OF_A_TYPE else None for k, own in seen.items()}
+    known = {kind: names if len(names) < _MOST_OF_A_TYPE else None for kind, names in seen.items()}
+    return dict.fromkeys(watched + acks) | known
 
 
 def zones(link: Link, most: int | None = None) -> ZoneInventory | None:
@@ -66,7 +67,7 @@ def zones(link: Link, most: int | None = None) -> ZoneInventory | None:
     flat = link.send(f"""
         SELECT name, (SELECT jsonb_object_agg(key, left(value, 1000))::text FROM jsonb_each_text(attrs))
         FROM cepdb.zones WHERE {postgis}.ST_Dimension(geom) < 2 ORDER BY name LIMIT {_MOST_FLAT}""").rows
-    return ZoneInventory(count, names, dict(attributes), [(name, json.loads(own or "{}")) for name, own in flat])
+    return ZoneInventory(count, names, dict(attributes), [(name, json.loads(text or "{}")) for name, text in flat])
 
 
 def _column(link: Link, statement: str) -> list[Any]:

@@ -98,12 +98,14 @@ def _carried(rule: Rule) -> Attributes:
 
 
 def _of_events(used: Needs, inventory: Inventory) -> Iterator[str]:
-    for kind in sorted(used.types - inventory.by_type.keys()) if inventory.types is not None else ():
-        stored = {canonical_name(name) for name in inventory.types or ()}
-        option = f" To give every event this type, use --type {kind}." * bool(inventory.has_options and stored)
+    if inventory.types is None:
+        return
+    for kind in sorted(used.types - inventory.by_type.keys()):
+        stored = {canonical_name(name) for name in inventory.types}
+        option = f" To give every event this type, use --type {kind}." if inventory.has_options and stored else ""
         advice = _nearest(kind, inventory.by_type) + _listing(stored, "types") + option
         yield f"uses the type {kind}, but no event has it.{advice}"
-    for kind, name in sorted(used.attributes) if inventory.types is not None else ():
+    for kind, name in sorted(used.attributes):
         if (present := inventory.by_type.get(kind)) is not None:
             yield from _of_attribute(name, present, "attribute", f"{kind} event", (kind, name) in used.compared)
 
@@ -124,7 +126,7 @@ def _of_zones(rule: Rule, used: Needs, inventory: Inventory) -> Iterator[str]:
         if zones.names is not None and name not in zones.names:
             yield f"uses the zone {name!r}, but there is none of that name.{_advice(name, zones.names, 'zones')}"
     if not zones.count:
-        yield "uses zones, but there are none." + " Give them with --zones." * inventory.has_options
+        yield "uses zones, but there are none." + (" Give them with --zones." if inventory.has_options else "")
         return
     for name in sorted(used.zone_attributes):
         present = {**zones.attributes, "name": True}
@@ -171,10 +173,8 @@ def _of_lookups(used: Needs, inventory: Inventory) -> Iterator[str]:
     if inventory.lookups is None:
         return
     for name in sorted(used.lookups - inventory.lookups.keys()):
-        advice = (
-            _advice(name, inventory.lookups, "lookups")
-            or f" Give it with --lookup {name}=FILE." * inventory.has_options
-        )
+        option = f" Give it with --lookup {name}=FILE." if inventory.has_options else ""
+        advice = _advice(name, inventory.lookups, "lookups") or option
         yield f"uses the lookup {name!r}, but there is none of that name.{advice}"
     for lookup, name in sorted(used.columns):
         if present := dict.fromkeys(inventory.lookups.get(lookup, ()), True):
