@@ -12,7 +12,7 @@ def read_rules(path: str | os.PathLike[str], timezone: str = "UTC") -> list[Rule
     """Compile the file, or every `.cdl` file under the folder. Each rule follows those that it uses."""
     rules = []
     origins: dict[str, Path] = {}
-    for file in _files(Path(path)):
+    for file in files_in(Path(path), ".cdl"):
         for rule in compile_file(_text(file), str(file), timezone):
             origin = origins.setdefault(canonical_name(rule.name), file)
             if origin != file:
@@ -23,22 +23,20 @@ def read_rules(path: str | os.PathLike[str], timezone: str = "UTC") -> list[Rule
 
 def mistakes(path: str | os.PathLike[str]) -> Iterator[str]:
     """The first mistake of each file that cannot be compiled by itself."""
-    for file in _files(Path(path)):
+    for file in files_in(Path(path), ".cdl"):
         try:
             compile_file(_text(file), str(file))
         except (CdlError, CepdbError) as error:
             yield str(error)
 
 
-def _files(path: Path) -> list[Path]:
+def files_in(path: Path, ending: str) -> list[Path]:
+    """The file itself, or those under the folder whose names have this ending."""
     if not path.is_dir():
         return [path]
     # Editors, macOS and Kubernetes leave hidden copies beside the real files.
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() == ".cdl" and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    )
+    named = (file for file in path.rglob("*") if file.name.lower().endswith(ending))
+    return sorted(file for file in named if not any(part.startswith(".") for part in file.relative_to(path).parts))
 
 
 def _text(file: Path) -> str:

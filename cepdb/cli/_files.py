@@ -3,16 +3,17 @@
 import codecs
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import tzinfo
+from datetime import UTC, tzinfo
 from itertools import islice
 from pathlib import Path
 from typing import get_args
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from cepdb.cdl.clocks import timezones
 from cepdb.cdl.show import printable
 from cepdb.cli._options import together
 from cepdb.files import EventFile, ReadOptions, read_zones
@@ -24,12 +25,9 @@ _EVENTS_BETWEEN_UPDATES = 1000
 
 
 def _timezone(name: str) -> tzinfo:
-    if name.upper() == "UTC":
-        return ReadOptions.timezone
-    for known in available_timezones():
-        if known.lower() == name.lower():
-            return ZoneInfo(known)
-    raise click.BadParameter(f"{name!r} is not a time zone. Use a name such as Europe/Paris or America/New_York.")
+    if (known := timezones().get(name.casefold())) is None:
+        raise click.BadParameter(f"{name!r} is not a time zone. Use a name such as Europe/Paris or America/New_York.")
+    return UTC if known == "UTC" else ZoneInfo(known)
 
 
 def _encoding(name: str) -> str:

@@ -14,6 +14,7 @@ from typing import Any, TextIO
 import click
 from click.core import ParameterSource
 
+from cepdb import extras
 from cepdb.cli._options import Command, new_file_option
 from cepdb.report import parquet
 from cepdb.report.formats import WRITERS
@@ -41,7 +42,7 @@ def output_options(command: Command) -> Command:
         if format_name not in _FORMATS:
             raise click.UsageError(f"The extension of {path} names no format. Give one with --format.")
         if format_name == "parquet":
-            parquet.require()
+            extras.library("pyarrow.parquet", parquet.FEATURE)  # Refuses before the work, rather than after it.
             if path is None and sys.stdout.isatty():
                 raise click.UsageError("Parquet is not text. Name a file with --output.")
         command(output=Output(format_name, path), **options)

@@ -9,6 +9,7 @@ from cepdb.cdl import CdlError
 from cepdb.cdl.show import printable
 from cepdb.errors import CepdbError
 from cepdb.offline.testfile import outcome_of
+from cepdb.rulefile import files_in
 
 
 @click.command()
@@ -34,9 +35,6 @@ def test(paths: tuple[Path, ...]) -> None:
 
 
 def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    named = (file for file in path.rglob("*") if file.name.lower().endswith(".test.toml"))
-    if files := sorted(file for file in named if not any(part[0] == "." for part in file.relative_to(path).parts)):
+    if files := files_in(path, ".test.toml"):
         return files
     raise CepdbError(f"there is no *.test.toml file in {path}")

@@ -19,12 +19,12 @@ _KEY = "(key)"
 """The column that is made for the keys of a mapping."""
 
 
-def lookup_of(name: str, given: Any, options: ReadOptions) -> LookupRows:
+def lookup_of(name: str, given: Any, options: ReadOptions, folder: Path = Path()) -> LookupRows:
     key = None
     if type(given) is tuple and len(given) == 2 and isinstance(given[1], str):
         given, key = given
     if isinstance(given, str | PathLike):
-        return LookupFile(name, Path(given), key, options) if key else LookupFile.at(name, str(given), options)
+        return LookupFile(name, Path(given), key, options) if key else LookupFile.at(name, str(given), options, folder)
     origin = Argument(f"lookup {name!r}", ReadOptions(plane=options.plane))
     if (table := table_of(given, origin)) is not None:
         index = getattr(getattr(given, "index", None), "name", None)

@@ -12,7 +12,7 @@ from typing import Any, Literal, Protocol, TypedDict, Unpack, get_args, overload
 import numpy as np
 from shapely.geometry.base import BaseGeometry
 
-from cepdb import engine
+from cepdb import engine, extras
 from cepdb.cdl import Rule, compile_file
 from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions, zones
@@ -100,7 +100,7 @@ def detect(
         raise CepdbError("the events cannot be a path. Read the file into a data frame, or run `cepdb detect` on it")
     compiled, space, options = compile_file(rules, "rule", timezone), space_for(plane), _options(reading, plane)
     if as_frame:
-        frames.require()
+        extras.library("geopandas", frames.FEATURE)  # Refuses before the work, rather than after it.
     of_events, of_zones = Argument("events", options), Argument("zones", options)
     shaped = list(_shaped(zones, of_zones))
     if (table := table_of(events, of_events)) is not None:

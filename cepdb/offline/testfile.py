@@ -14,7 +14,6 @@ from cepdb.engine.model.values import to_micros
 from cepdb.errors import CepdbError
 from cepdb.files import EventFile, ReadOptions, zones
 from cepdb.files.events import Events
-from cepdb.files.lookups import LookupFile, LookupRows
 from cepdb.files.source import Origin, Record, Source
 from cepdb.files.times import TimeReader
 from cepdb.offline import expected
@@ -57,7 +56,7 @@ def outcome_of(path: Path) -> tuple[list[str], list[str]]:
             raise CepdbError(str(error)) from None
 
     until = to_micros(instant(test["until"])) if "until" in test else None
-    lookups = [_lookup(path, name, given, options) for name, given in test.get("lookups", {}).items()]
+    lookups = [lookup_of(name, given, options, path.parent) for name, given in test.get("lookups", {}).items()]
     with spooling(space) as feed:
         feed.add(events := _events(path, test["events"], options, sole_type(rules)))
         warnings += events.notes[1:] if events.count else events.notes  # The first is the summary.
@@ -107,16 +106,11 @@ def _records(tables: list[dict[str, Any]]) -> Iterable[Record]:
 
 
 def _zones(path: Path, given: Any, options: ReadOptions, warnings: list[str]) -> list[zones.Shaped]:
-    origin = (
-        Source(path.parent / given, options) if isinstance(given, str) else Origin("zones", "zone", options, "zone")
-    )
-    shaped = list(zones.zones(origin, zones.records(origin) if isinstance(origin, Source) else _records(given), {}))
+    file = Source(path.parent / given, options) if isinstance(given, str) else None
+    origin = file or Origin("zones", "zone", options, "zone")
+    shaped = list(zones.zones(origin, zones.records(file) if file else _records(given), {}))
     warnings += origin.notes
     return shaped
-
-
-def _lookup(path: Path, name: str, given: Any, options: ReadOptions) -> LookupRows:
-    return LookupFile.at(name, given, options, path.parent) if type(given) is str else lookup_of(name, given, options)
 
 
 def _events(path: Path, given: Any, options: ReadOptions, kind: str | None) -> Events:

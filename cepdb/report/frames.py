@@ -12,12 +12,7 @@ from cepdb.report.attributes import column
 
 GeoDataFrame: TypeAlias = Any
 
-_FEATURE = "a GeoDataFrame of results"
-
-
-def require() -> None:
-    """Refuse before the work, rather than after it."""
-    extras.library("geopandas", _FEATURE)
+FEATURE = "a GeoDataFrame of results"
 
 
 def geodataframe(columns: Mapping[str, Any], attributes: Iterable[str], plane: bool) -> GeoDataFrame:
@@ -26,7 +21,7 @@ def geodataframe(columns: Mapping[str, Any], attributes: Iterable[str], plane: b
     `geom` becomes the geometry, a name that ends in `_at` holds times, and `attrs` becomes a column for each attribute:
     those named, and any other that a row has.
     """
-    geopandas, pandas = extras.library("geopandas", _FEATURE), extras.library("pandas", _FEATURE)
+    geopandas, pandas = extras.library("geopandas", FEATURE), extras.library("pandas", FEATURE)
     data = {}
     for name, values in columns.items():
         if name == "attrs":
@@ -47,7 +42,7 @@ def of_records(kind: Any, records: Sequence[Any], plane: bool) -> GeoDataFrame:
 
 
 def _typed(values: Sequence[Any]) -> Any:
-    pandas, kinds = extras.library("pandas", _FEATURE), set(map(type, values))
+    pandas, kinds = extras.library("pandas", FEATURE), set(map(type, values))
     if kinds == {int, type(None)} and all(abs(value) < 2**63 for value in values if value):
         return pandas.array(values, dtype="Int64")  # As floats, long ids would be rounded.
     return pandas.Series(values if values and not kinds & {list, dict} else _objects(values))

@@ -13,19 +13,14 @@ from cepdb.report.attributes import column
 from cepdb.report.formats import as_text, episode_columns
 from cepdb.store.public.records import Match
 
-_FEATURE = "writing Parquet"
-
-
-def require() -> None:
-    """Refuse before the work, rather than after it."""
-    extras.library("pyarrow.parquet", _FEATURE)
+FEATURE = "writing Parquet"
 
 
 def write(
     matches: Iterable[Match], attributes: Sequence[str], plane: bool, out: Path | IO[bytes], episodes: bool = False
 ) -> None:
     """The columns of CSV, typed. A column's type depends on all its values, so the rows are gathered first."""
-    arrow = extras.library("pyarrow", _FEATURE)
+    arrow = extras.library("pyarrow", FEATURE)
     text, time = arrow.string(), arrow.timestamp("us", "UTC")
     before = {"rule": text, "started_at": time, "ended_at": time}
     more = episode_columns(episodes)
@@ -44,7 +39,7 @@ def write(
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": described}}
     table = arrow.table(arrays, names=list(types), metadata={"geo": json.dumps(geo)})
     with out.open("wb") if isinstance(out, Path) else nullcontext(out) as binary:
-        extras.library("pyarrow.parquet", _FEATURE).write_table(table, binary)
+        extras.library("pyarrow.parquet", FEATURE).write_table(table, binary)
 
 
 def _array(arrow: Any, values: list[Any], kind: Any) -> Any:
