@@ -125,6 +125,7 @@ def test_columns_can_be_named():
             {"zones": ZONES.set_geometry([None])},
             "zones, row 1: zone 'Reserve' is invalid.*invalid_zones='skip'",
         ),
+        ([], {"zones": {"Reserve": RESERVE, "Bow": "POINT (0 91)"}}, "zones, row 2: zone 'Bow' is invalid"),
         ([], {"type": "PING"}, "type is for events in a data frame"),
     ],
 )

@@ -152,6 +152,21 @@ def test_geodata_is_transformed_and_keeps_integers_exact(read, tmp_path, name):
     assert (located.attrs, unlocated.attrs, unlocated.wkt) == ({"time": T, "n": 2**53 + 1}, {"time": T}, None)
 
 
+def test_geodata_keeps_the_types_of_fields_that_have_nulls(read, tmp_path):
+    fields = {
+        "time": np.array([T, T], object),
+        "n": np.array([3, 0], "int32"),
+        "ok": np.array([True, False]),
+        "v": np.array([0.1, 0], "float32"),
+        "day": np.array(["2024-01-01", "NaT"], "datetime64[D]"),
+    }
+    masks = [None, *[np.array([False, True])] * 4]
+    pyogrio.raw.write(tmp_path / "a.gpkg", None, list(fields.values()), list(fields), masks)
+    filled, empty = read("a.gpkg")
+    assert json.dumps(filled.attrs) == json.dumps({"time": T, "n": 3, "ok": True, "v": 0.1, "day": "2024-01-01"})
+    assert empty.attrs == {"time": T}
+
+
 def test_a_file_with_several_layers_needs_one_chosen(read, tmp_path):
     for layer in ("cars", "boats"):
         write_layer(tmp_path / "a.gpkg", layer=layer)
