@@ -1,10 +1,11 @@
 """Calls for matches that are old, or that a late event retracts."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cepdb.worker.actions import ActionSettings
+from cepdb.worker.actions import ActionSettings, Dispatcher
 from tests.actions.scene import until
 from tests.sql.queries import value
 
@@ -49,6 +50,33 @@ def test_taking_back_waits_for_the_running_call(scene, absence, dispatch):
     assert scene.recorded() == []
     gate.set()
     until(lambda: scene.calls() == ["done", "done"])
+
+
+def test_a_drain_takes_back_a_call_that_another_drain_was_still_making(scene, absence, dsn):
+    gate = threading.Event()
+    scene.drain()
+    scene.define("python", "handle", on_retract="undo", timeout=600)
+    settings = ActionSettings({"handle": lambda call: gate.wait(60)})
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(Dispatcher(dsn, settings).drain)
+        until(lambda: scene.calls() == ["running"])
+        retract_all(scene.db)
+        second = pool.submit(Dispatcher(dsn, settings).drain)
+        until(lambda: scene.calls("due_at > created_at + '0.5 s'")[1])
+        gate.set()
+        first.result()
+        second.result()
+    assert scene.calls() == ["done", "done"]
+
+
+def test_a_drain_does_not_wait_to_take_back_a_call_that_a_program_has_claimed(scene, absence):
+    scene.drain()
+    scene.db.execute("SELECT cepdb.claim_calls('alert', lease => '1 hour')")
+    scene.define("sql", "record", on_retract="undo")
+    retract_all(scene.db)
+    scene.db.execute("SELECT cepdb.drop_action('alert')")
+    scene.drain()
+    assert scene.calls() == ["running", "pending"]
 
 
 def test_a_retraction_does_not_wait_for_a_function_and_takes_back_nothing_if_that_fails(scene, absence, dispatch):

@@ -21,6 +21,15 @@ FROM cepdb._actions a, LATERAL (SELECT least(
 WHERE first.due_at IS NOT NULL AND (a.held_until >= coalesce(%(due_by)s::timestamptz, 'infinity')) IS NOT TRUE
 """
 
+_END_WAITS = """
+UPDATE cepdb._calls SET due_at = %(due_by)s WHERE id = ANY (ARRAY(
+    SELECT c.id FROM cepdb._calls c JOIN cepdb._actions a USING (canonical_name)
+    WHERE c.status = 'pending' AND c.failures = 0 AND c.due_at > %(due_by)s
+      AND CASE WHEN c.created_at + a.delay <= %(due_by)s THEN cepdb._waits_until(c) IS NULL END
+      AND NOT EXISTS (SELECT FROM cepdb._calls WHERE id = c.retracts AND status IN ('pending', 'running'))
+    FOR UPDATE OF c SKIP LOCKED))
+"""
+
 _TAKEN = "cepdb._take_calls(%(key)s, %(most)s, %(lease)s, coalesce(%(due_by)s::timestamptz, 'infinity'))"
 
 # The second limit frees the call if this worker freezes. The commit need not wait for the disk: a crash that loses
@@ -91,6 +100,14 @@ def now(connection: Connection) -> datetime:
 def open_actions(connection: Connection, due_by: datetime | None) -> list[Action]:
     """The actions with calls to make. With `due_by`: only calls due by then, or made by then and running."""
     return [Action(*row) for row in connection.execute(_OPEN_ACTIONS, {"due_by": due_by})]
+
+
+def end_waits(connection: Connection, due_by: datetime) -> bool:
+    """Make the calls due again that were put off behind others which are now over. Returns whether there were any.
+
+    They are put off for a second or more, and so past `due_by`: a drain would leave them unmade.
+    """
+    return connection.execute(_END_WAITS, {"due_by": due_by}).rowcount > 0
 
 
 def take(connection: Connection, action: Action, most: int, lease: timedelta, due_by: datetime | None) -> list[Attempt]:

@@ -64,7 +64,8 @@ class Dispatcher:
             due_by = calls.now(connection)
             try:
                 while not self._stopping.is_set():
-                    if self._step(connection, due_by) is None and not self._busy:
+                    is_idle = self._step(connection, due_by) is None and not self._busy
+                    if is_idle and not calls.end_waits(connection, due_by):
                         break
                     self._sleep(connection, selector, _BUSY_POLL_SECONDS)
             finally:
