@@ -1,9 +1,9 @@
-"""The web application: static files, and a JSON endpoint for each function in the table below."""
+"""The web application: static files, and a JSON endpoint for each function of `_ENDPOINTS`."""
 
+import inspect
 from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, get_type_hints
 
 import msgspec
 import psycopg
@@ -17,66 +17,17 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from cepdb import CdlError, CepdbError, Client
-from cepdb.console import (
-    authoring,
-    following,
-    manual,
-    mending,
-    reasons,
-    reviewing,
-    revisions,
-    tracking,
-    watching,
-    wire,
-    zoning,
-)
+from cepdb.console import authoring, following, manual, reasons, reviewing, revisions, tracking, watching, wire, zoning
 from cepdb.console.guard import Guard, content_policy
 from cepdb.store.link import CONNECTION_OPTIONS, PsycopgLink, with_defaults
 
-_Endpoint = Callable[[Client, Any], object]
-"""The annotation of its argument `ask` says what JSON it takes."""
-
-_ENDPOINTS: tuple[_Endpoint, ...] = (
-    watching.health,
-    watching.rule_order,
-    watching.troubled_rules,
-    watching.rules,
-    watching.extent,
-    watching.zones,
-    watching.clusters,
-    watching.timeline,
-    watching.matches,
-    watching.latest,
-    tracking.attributes,
-    tracking.values,
-    tracking.tracks,
-    tracking.story,
-    following.episodes,
-    following.now,
-    following.episode,
-    reviewing.match,
-    reviewing.failed_calls,
-    reviewing.acknowledge,
-    reviewing.note,
-    reviewing.retry,
-    mending.warnings,
-    mending.set_aside,
-    mending.retry_set_aside,
-    mending.discard_set_aside,
-    reasons.reasons,
-    authoring.versions,
-    authoring.net,
-    authoring.key_fields,
-    authoring.why,
-    authoring.check,
-    authoring.backtest_start,
-    authoring.backtest,
-    authoring.save_rule,
-    revisions.revision,
-    zoning.zone,
-    zoning.save_zone,
-    zoning.drop_zone,
-)
+_ENDPOINTS = [
+    function
+    for module in (authoring, following, reasons, reviewing, revisions, tracking, watching, zoning)
+    for name, function in inspect.getmembers(module, inspect.isfunction)
+    if function.__module__ == module.__name__ and not name.startswith("_")
+]
+"""Each public function of these modules. It is given a client, and the request's JSON object as its other arguments."""
 _LARGEST_REQUEST = 2_000_000
 _STATIC = Path(__file__).with_name("static")
 _OPEN_TILES = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
@@ -107,15 +58,17 @@ def create_app(
     return Guard(Starlette(routes=routes), token, content_policy(tiles or _OPEN_TILES))
 
 
-def _route(pool: ConnectionPool, endpoint: _Endpoint) -> Route:
-    decoder = msgspec.json.Decoder(get_type_hints(endpoint, include_extras=True)["ask"])
+def _route(pool: ConnectionPool, endpoint: Callable[..., object]) -> Route:
+    _, *parameters = inspect.signature(endpoint).parameters.values()
+    fields = [(p.name, p.annotation, msgspec.NODEFAULT if p.default is p.empty else p.default) for p in parameters]
+    decoder = msgspec.json.Decoder(msgspec.defstruct("Arguments", fields))
 
     def answer(body: bytes) -> Response:
         try:
-            ask = decoder.decode(body)
+            arguments = msgspec.structs.asdict(decoder.decode(body))
             with pool.connection() as connection:
                 client = Client(PsycopgLink(connection))
-                return Response(wire.encode(endpoint(client, ask)), media_type="application/json")
+                return Response(wire.encode(endpoint(client, **arguments)), media_type="application/json")
         except wire.ConflictError as error:
             return _failure(409, error)
         except (msgspec.DecodeError, UnicodeError, CepdbError, CdlError) as error:

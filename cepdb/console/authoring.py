@@ -2,11 +2,9 @@
 
 from datetime import datetime
 
-from msgspec import Struct
-
 from cepdb import CdlError, CepdbError, Client
 from cepdb.client.browse import compiled
-from cepdb.console.wire import ConflictError, Named, Nothing, pairs
+from cepdb.console.wire import ConflictError, pairs
 from cepdb.history.keys import key_names
 
 _MOST_BACKTESTED = 1000
@@ -15,67 +13,46 @@ _QUICK_BACKTEST = 100_000
 """Events."""
 
 
-class Draft(Named):
-    cdl: str
-
-
-class Change(Draft):
-    since: datetime | None = None
-    replaces: int | None = None
-    """The version that its author saw, or 0 for a new rule. Without it, any is replaced."""
-
-
-class Question(Named):
-    key: str | dict[str, str]
-    start: datetime | None = None
-    end: datetime | None = None
-
-
-class Trial(Struct):
-    cdl: str
-    start: datetime | None = None
-    end: datetime | None = None
-
-
-def versions(client: Client, ask: Named) -> object:
-    found = client.browse.versions(ask.name)
-    if not found:
-        raise CepdbError(f'there is no rule named "{ask.name}"')
+def versions(client: Client, name: str) -> object:
+    if not (found := client.browse.versions(name)):
+        raise CepdbError(f'there is no rule named "{name}"')
     return found
 
 
-def net(client: Client, ask: Named) -> object:
-    explanation, tokens = client.explain(ask.name), client.browse.tokens(ask.name)
+def net(client: Client, name: str) -> object:
+    explanation, tokens = client.explain(name), client.browse.tokens(name)
     svg = explanation.svg({token.place: token.held for token in tokens})
     return {"svg": svg, "words": [*explanation.words, explanation.growth, *explanation.shared], "tokens": tokens}
 
 
-def key_fields(client: Client, ask: Named) -> object:
+def key_fields(client: Client, name: str) -> object:
     """The attributes of the key, in the version of the rule that `why` explains."""
-    existing = [v for v in client.browse.versions(ask.name) if v.status != "dropped"]
+    existing = [v for v in client.browse.versions(name) if v.status != "dropped"]
     if not existing:
-        raise CepdbError(f'there is no rule named "{ask.name}"')
+        raise CepdbError(f'there is no rule named "{name}"')
     working = (compiled(v.source, v.name) for v in existing if v.status != "failed")
     return next(map(key_names, filter(None, working)), [])
 
 
-def why(client: Client, ask: Question) -> object:
-    found = client.why(ask.name, ask.key or None, ask.start, ask.end)
+def why(
+    client: Client, name: str, key: str | dict[str, str], start: datetime | None = None, end: datetime | None = None
+) -> object:
+    found = client.why(name, key or None, start, end)
     notes, steps = [s for s in found if s.what == "note"], [s for s in found if s.what != "note"]
     return {"steps": notes + steps[-_MOST_STEPS:], "total": len(found)}
 
 
-def backtest_start(client: Client, ask: Nothing) -> object:
+def backtest_start(client: Client) -> object:
     """None if there are few enough events to try a rule on all."""
     return client.browse.start_of_newest(_QUICK_BACKTEST)
 
 
-def check(client: Client, ask: Draft) -> object:
+def check(client: Client, name: str, cdl: str) -> object:
     try:
-        found = client.explain(ask.name or None, cdl=ask.cdl)
+        found = client.explain(name or None, cdl=cdl)
     except CdlError as error:
         return {"error": {"message": error.message, "line": error.line, "column": error.column, "hint": error.hint}}
-    rule = compiled(ask.cdl, ask.name or "rule")
+    rule = compiled(cdl, name or "rule")
     warnings = client.browse.warnings(rule) if rule else found.warnings
     return {
         "words": found.words,
@@ -85,8 +62,8 @@ def check(client: Client, ask: Draft) -> object:
     }
 
 
-def backtest(client: Client, ask: Trial) -> object:
-    found = list(client.backtest(ask.cdl, ask.start, ask.end, limit=_MOST_BACKTESTED + 1, open_episodes=True))
+def backtest(client: Client, cdl: str, start: datetime | None = None, end: datetime | None = None) -> object:
+    found = list(client.backtest(cdl, start, end, limit=_MOST_BACKTESTED + 1, open_episodes=True))
     shown = [
         {"started_at": m.started_at, "ended_at": m.ended_at, "phase": m.phase, "attrs": pairs(m.attrs), "geom": m.geom}
         for m in found[:_MOST_BACKTESTED]
@@ -94,17 +71,18 @@ def backtest(client: Client, ask: Trial) -> object:
     return {"matches": shown, "more": len(found) > _MOST_BACKTESTED}
 
 
-def save_rule(client: Client, ask: Change) -> None:
+def save_rule(client: Client, name: str, cdl: str, since: datetime | None = None, replaces: int | None = None) -> None:
+    """`replaces` is the version that its author saw, or 0 for a new rule. Without it, any is replaced."""
     with client.browse.taking_turns("rules"):
-        newest = next((v for v in client.browse.versions(ask.name) if v.status != "dropped"), None)
-        if newest and ask.replaces not in (None, newest.version):
+        newest = next((v for v in client.browse.versions(name) if v.status != "dropped"), None)
+        if newest and replaces not in (None, newest.version):
             raise ConflictError(
                 f"Version {newest.version} of {newest.name} was saved after you began."
-                if ask.replaces
+                if replaces
                 else f"There is already a rule named {newest.name}."
             )
-        if ask.replaces and not newest:
-            raise ConflictError(f"{ask.name} was dropped after you began.")
-        if newest and ask.since and newest.source == ask.cdl:
+        if replaces and not newest:
+            raise ConflictError(f"{name} was dropped after you began.")
+        if newest and since and newest.source == cdl:
             raise CepdbError("Only a new version reads stored events, and this text is unchanged. A comment will do.")
-        client.define_rule(ask.name, ask.cdl, ask.since)
+        client.define_rule(name, cdl, since)

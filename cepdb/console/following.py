@@ -8,8 +8,7 @@ from typing import Any
 from shapely.geometry.base import BaseGeometry
 
 from cepdb import Client
-from cepdb.client.browse import Selection, compiled
-from cepdb.console.wire import Among, ById
+from cepdb.client.browse import ALL, Selection, compiled
 from cepdb.store.public.overview_records import MatchRow
 from cepdb.store.public.records import Episode
 
@@ -35,9 +34,8 @@ class Span:
     geom: BaseGeometry | None
 
 
-def episodes(client: Client, ask: Among) -> object:
+def episodes(client: Client, chosen: Selection = ALL) -> object:
     """Those that reach into the period. An open one is no match, so it is neither retracted nor acknowledged."""
-    chosen = ask.chosen
     # An episode may have two reports.
     reports = client.browse.reports(chosen, 2 * _MOST_EPISODES + 1)
     is_of_all = not chosen.retracted and chosen.acknowledged is None
@@ -50,17 +48,17 @@ def episodes(client: Client, ask: Among) -> object:
     return _page(spans)
 
 
-def now(client: Client, ask: Among) -> object:
-    found = client.browse.open_episodes(replace(ask.chosen, until=None), _MOST_EPISODES + 1)
-    zones = client.browse.occupancy(replace(ask.chosen, rule=None, zone=None), _MOST_ZONES)
+def now(client: Client, chosen: Selection = ALL) -> object:
+    found = client.browse.open_episodes(replace(chosen, until=None), _MOST_EPISODES + 1)
+    zones = client.browse.occupancy(replace(chosen, rule=None, zone=None), _MOST_ZONES)
     rules = [(stored.name, compiled(stored.source, stored.name)) for stored in client.rules()]
     gathering = [name for name, rule in rules if rule and rule.episode and not rule.hidden]
     return _page(list(map(_open, found))) | {"zones": zones, "rules": gathering}
 
 
-def episode(client: Client, ask: ById) -> object:
+def episode(client: Client, id: int) -> object:
     """The reports of a match's episode, and how it stands if it is still open."""
-    found = client.browse.matches(Selection(id=ask.id)) or client.browse.matches(Selection(id=ask.id, retracted=True))
+    found = client.browse.matches(Selection(id=id)) or client.browse.matches(Selection(id=id, retracted=True))
     if not found or not found[0].episode:
         return []
     same = Selection(rule=found[0].rule, episode=found[0].episode, since=found[0].started_at)

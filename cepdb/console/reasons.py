@@ -9,15 +9,14 @@ from cepdb import Client
 from cepdb.cdl import Rule, canonical_name, needs
 from cepdb.cdl.expression import Path
 from cepdb.client.browse import MatchDetail, Selection, compiled
-from cepdb.console.wire import ById
 from cepdb.report.formats import as_text
 from cepdb.store.public.overview_records import StoredEvent
 
 _MOST_SUSPECTS = 5
 
 
-def reasons(client: Client, ask: ById) -> object:
-    detail = client.browse.match(ask.id)
+def reasons(client: Client, id: int) -> object:
+    detail = client.browse.match(id)
     rule = compiled(detail.source, detail.match.rule)
     return {
         "key": list(_key(rule, detail).items()) if rule else [],

@@ -1,45 +1,56 @@
-"""Endpoints for dealing with one match: its note, acknowledging it, and its calls."""
-
-from msgspec import Struct
+"""Endpoints for what needs a person's attention: a match and its calls, warnings, and what was set aside."""
 
 from cepdb import CepdbError, Client
-from cepdb.console.wire import ById, ConflictError
+from cepdb.console.wire import ConflictError
 
 
-class Note(ById):
-    text: str
-    was: str | None = None
-    """The note that its author saw. Without it, any is replaced."""
+def match(client: Client, id: int) -> object:
+    return client.browse.match(id)
 
 
-class Calls(Struct):
-    retrying: bool = False
+def failed_calls(client: Client, retrying: bool = False) -> object:
+    return client.browse.failed_calls(retrying=retrying)
 
 
-def match(client: Client, ask: ById) -> object:
-    return client.browse.match(ask.id)
+def acknowledge(client: Client, id: int) -> None:
+    client.acknowledge(id)
 
 
-def failed_calls(client: Client, ask: Calls) -> object:
-    return client.browse.failed_calls(retrying=ask.retrying)
-
-
-def acknowledge(client: Client, ask: ById) -> None:
-    client.acknowledge(ask.id)
-
-
-def note(client: Client, ask: Note) -> None:
-    with client.browse.taking_turns(f"note {ask.id}"):
-        if ask.was is not None and (client.browse.match(ask.id).match.note or "") not in (ask.was, ask.text):
+def note(client: Client, id: int, text: str, was: str | None = None) -> None:
+    """`was` is the note that its author saw. Without it, any is replaced."""
+    with client.browse.taking_turns(f"note {id}"):
+        if was is not None and (client.browse.match(id).match.note or "") not in (was, text):
             raise ConflictError("Someone else has changed the note.")
-        client.browse.set_note(ask.id, ask.text)
+        client.browse.set_note(id, text)
 
 
-def retry(client: Client, ask: ById) -> object:
+def retry(client: Client, id: int) -> object:
     """The call as it then stands. One that a worker has taken meanwhile needs no retry, and is no error."""
     try:
-        client.retry_call(ask.id)
+        client.retry_call(id)
     except CepdbError:
-        if client.browse.call(ask.id).status in ("failed", "pending"):
+        if client.browse.call(id).status in ("failed", "pending"):
             raise
-    return client.browse.call(ask.id)
+    return client.browse.call(id)
+
+
+def warnings(client: Client) -> object:
+    """Those of rules are listed with the rules."""
+    return [warning.message for warning in client.browse.stored_warnings() if warning.kind != "rule"]
+
+
+def set_aside(client: Client) -> object:
+    return {
+        "things": client.browse.set_aside(),
+        "total": client.status().set_aside,
+        "may_retry": client.browse.may_call("retry_set_aside"),
+        "may_discard": client.browse.may_call("discard_set_aside"),
+    }
+
+
+def retry_set_aside(client: Client, id: int | None) -> object:
+    return client.retry_set_aside(id)
+
+
+def discard_set_aside(client: Client, id: int) -> None:
+    client.discard_set_aside(id)

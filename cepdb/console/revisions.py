@@ -5,7 +5,6 @@ import uuid
 from datetime import datetime
 
 from cepdb import CepdbError, Client
-from cepdb.console.authoring import Draft
 
 _REVISION = '''"""{title}"""
 
@@ -25,30 +24,23 @@ def downgrade() -> None:
 '''
 
 
-class Revision(Draft):
-    parent: str = ""
-    since: datetime | None = None
-
-
-def revision(client: Client, ask: Revision) -> object:
+def revision(client: Client, name: str, cdl: str, parent: str = "", since: datetime | None = None) -> object:
     """The text of a revision that makes the change, and can undo it."""
-    if not ask.name.strip():
+    if not name.strip():
         raise CepdbError("a rule needs a name")
-    client.explain(ask.name, cdl=ask.cdl)
+    client.explain(name, cdl=cdl)
     # The draft may have been saved already. What it replaced is then the version before that.
-    working = (v for v in client.browse.versions(ask.name) if v.status not in ("dropped", "failed"))
-    earlier = next((v for v in working if v.source != ask.cdl), None)
+    working = (v for v in client.browse.versions(name) if v.status not in ("dropped", "failed"))
+    earlier = next((v for v in working if v.source != cdl), None)
     return _REVISION.format(
         title=f"Replace a cepdb rule. The downgrade restores the text of version {earlier.version}."
         if earlier
         else "Create a cepdb rule.",
-        imports="from datetime import datetime\n\n" if ask.since else "",
+        imports="from datetime import datetime\n\n" if since else "",
         revision=uuid.uuid4().hex[:12],
-        parent=_parent(ask.parent) if ask.parent else None,
-        upgrade=_operation("replace_rule" if earlier else "create_rule", ask.name, ask.cdl, ask.since),
-        downgrade=_operation("replace_rule", earlier.name, earlier.source)
-        if earlier
-        else f"op.drop_rule({ask.name!r})",
+        parent=_parent(parent) if parent else None,
+        upgrade=_operation("replace_rule" if earlier else "create_rule", name, cdl, since),
+        downgrade=_operation("replace_rule", earlier.name, earlier.source) if earlier else f"op.drop_rule({name!r})",
     )
 
 

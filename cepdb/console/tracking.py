@@ -8,12 +8,10 @@ from itertools import pairwise
 from statistics import median
 from typing import Any
 
-from msgspec import Struct
-
 from cepdb import CepdbError, Client
 from cepdb.cdl import canonical_name
-from cepdb.console.wire import Among, Named, Nothing
-from cepdb.store.public.overview_records import Moment, Position
+from cepdb.client.browse import ALL, Selection
+from cepdb.store.public.overview_records import Position
 
 _GAP = 20
 """A pause this many times a track's usual interval is a gap in the record, not a straight run."""
@@ -21,34 +19,30 @@ _LISTED_EVENTS = 30
 _MOST_SPANS = 1000
 
 
-class Period(Struct):
-    since: datetime | None = None
-    until: datetime | None = None
-    attrs: dict[str, str] | None = None
-
-
-def attributes(client: Client, ask: Nothing) -> object:
+def attributes(client: Client) -> object:
     return {"events": client.browse.attributes(), "matches": client.browse.attributes(of_matches=True)}
 
 
-def values(client: Client, ask: Named) -> object:
-    return client.browse.values(ask.name)
+def values(client: Client, name: str) -> object:
+    return client.browse.values(name)
 
 
-def tracks(client: Client, ask: Period) -> object:
-    return _runs(client, client.browse.positions(ask.since, ask.until, attrs=ask.attrs))
+def tracks(
+    client: Client, since: datetime | None = None, until: datetime | None = None, attrs: dict[str, str] | None = None
+) -> object:
+    return _runs(client, client.browse.positions(since, until, attrs=attrs))
 
 
-def story(client: Client, ask: Among) -> object:
+def story(client: Client, chosen: Selection = ALL) -> object:
     """The times of its events by type, its runs, its latest events, and the span of each of its matches."""
-    if not ask.chosen.attrs:
+    if not chosen.attrs:
         raise CepdbError("a story needs an attribute and its value")
-    moments = client.browse.story(ask.chosen, latest=_LISTED_EVENTS)
+    moments = client.browse.story(chosen, latest=_LISTED_EVENTS)
     types: dict[str, dict[str, Any]] = {}
     for moment in moments:
         types.setdefault(moment.type, {"type": moment.type, "total": moment.total, "seconds": []})
         types[moment.type]["seconds"].append(moment.seconds)
-    found = client.browse.latest(ask.chosen, limit=_MOST_SPANS + 1)
+    found = client.browse.latest(chosen, limit=_MOST_SPANS + 1)
     return {
         "types": list(types.values()),
         # These events are of one key, so they make a track even if no rule has a PER.
@@ -62,7 +56,7 @@ def story(client: Client, ask: Among) -> object:
     }
 
 
-def _runs(client: Client, positions: Iterable[Position | Moment]) -> list[dict[str, Any]]:
+def _runs(client: Client, positions: Iterable[Position]) -> list[dict[str, Any]]:
     """Runs of positions, oldest first. An event of no track is a run by itself. `by` names a track's attributes."""
     by_track = defaultdict(list)
     for number, at in enumerate(positions):

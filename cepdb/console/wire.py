@@ -1,4 +1,4 @@
-"""What passes between the page and the endpoints: common questions, and the client's records as JSON."""
+"""What passes between the page and the endpoints: the client's records as JSON, and a conflict."""
 
 from dataclasses import is_dataclass
 from datetime import datetime, timedelta
@@ -9,28 +9,11 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from cepdb.client.browse import Selection
 from cepdb.errors import CepdbError
 from cepdb.report.formats import as_text
 
 _LONGEST_VALUE = 2000
 _ALREADY_PLAIN = {type(None), str, int, float, bool}
-
-
-class Nothing(msgspec.Struct):
-    pass
-
-
-class ById(msgspec.Struct):
-    id: int
-
-
-class Named(msgspec.Struct):
-    name: str
-
-
-class Among(msgspec.Struct, kw_only=True):
-    chosen: Selection = Selection()
 
 
 class ConflictError(CepdbError):

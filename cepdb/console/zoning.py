@@ -6,42 +6,43 @@ from decimal import Decimal
 import shapely
 
 from cepdb import CepdbError, Client
-from cepdb.console.wire import ConflictError, Named
+from cepdb.console.wire import ConflictError
 from cepdb.store.public.values import as_json
 
-
-class Outline(Named):
-    """What is left out stays as it is."""
-
-    corners: list[tuple[float, float]] | None = None
-    attrs: list[tuple[str, str]] | None = None
-    is_new: bool = False
+_Pairs = list[tuple[str, str]]
 
 
-def zone(client: Client, ask: Named) -> object:
-    for geom, attrs in client.browse.zones_named(ask.name):
+def zone(client: Client, name: str) -> object:
+    for geom, attrs in client.browse.zones_named(name):
         return {"geom": geom, "attrs": [(name, _written(value)) for name, value in attrs.items()]}
-    raise CepdbError(f'there is no zone named "{ask.name}"')
+    raise CepdbError(f'there is no zone named "{name}"')
 
 
-def save_zone(client: Client, ask: Outline) -> None:
-    if not ask.name.strip():
+def save_zone(
+    client: Client,
+    name: str,
+    corners: list[tuple[float, float]] | None = None,
+    attrs: _Pairs | None = None,
+    is_new: bool = False,
+) -> None:
+    """What is left out stays as it is."""
+    if not name.strip():
         raise CepdbError("a zone needs a name")
     with client.browse.taking_turns("zones"):
-        existing = client.browse.zones_named(ask.name)
-        if existing and ask.is_new:
-            raise ConflictError(f"There is already a zone named {ask.name}.")
-        geom, attrs = existing[0] if existing else (None, {})
-        if ask.corners is not None or geom is None:
-            geom = _polygon(ask.corners or [])
-        client.define_zone(ask.name, geom, attrs if ask.attrs is None else _attributes(ask.attrs))
+        existing = client.browse.zones_named(name)
+        if existing and is_new:
+            raise ConflictError(f"There is already a zone named {name}.")
+        geom, stored = existing[0] if existing else (None, {})
+        if corners is not None or geom is None:
+            geom = _polygon(corners or [])
+        client.define_zone(name, geom, stored if attrs is None else _attributes(attrs))
         # No view tells that a zone comes from a table, but then its name is now there twice. Raising rolls back.
-        if client.browse.zones_named(ask.name)[1:]:
-            raise CepdbError(f'zone "{ask.name}" comes from a watched table. Change its row there.')
+        if client.browse.zones_named(name)[1:]:
+            raise CepdbError(f'zone "{name}" comes from a watched table. Change its row there.')
 
 
-def drop_zone(client: Client, ask: Named) -> None:
-    client.drop_zone(ask.name)
+def drop_zone(client: Client, name: str) -> None:
+    client.drop_zone(name)
 
 
 def _polygon(corners: list[tuple[float, float]]) -> shapely.Polygon:
@@ -50,7 +51,7 @@ def _polygon(corners: list[tuple[float, float]]) -> shapely.Polygon:
     return shapely.Polygon(corners)
 
 
-def _attributes(given: list[tuple[str, str]]) -> dict[str, object]:
+def _attributes(given: _Pairs) -> dict[str, object]:
     attrs = {name: _read(text) for name, text in given}
     if len(attrs) < len(given) or "" in attrs:
         raise CepdbError("each attribute needs a name of its own")
