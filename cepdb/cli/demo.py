@@ -71,7 +71,7 @@ def demo(map_path: Path, dsn: str | None, ui: bool, **console: Any) -> None:
         if ui:
             _explore(PsycopgLink(connection).dsn(), console)
             return
-        matches, unended = list(results.matches(connection)), results.open_episode_counts(connection)
+        matches, unended = list(results.matches(connection)), results.counts(connection, "episodes", "rule")
     zones, scene = [zone.shaped() for zone in read_zones([harbour.ANCHORAGES], _OPTIONS, [])], Scene(rules, plane=False)
     for match in matches:
         scene.add(match)

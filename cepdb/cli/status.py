@@ -2,6 +2,9 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import datetime, timedelta
+from typing import Any
 
 import click
 
@@ -38,16 +41,20 @@ def status(dsn: str | None, as_json: bool, min_workers: int, **limits: float | N
         schema.require(connection)
         now = health.read(connection)
     problems = list(_problems(now, min_workers, limits))
-    warnings = [message for messages in now.warnings.values() for message in messages]
     if as_json:
-        shown = {"clock": now.clock and now.clock.isoformat(), "shards": [shard._asdict() for shard in now.shards]}
-        verdict = {"healthy": not problems, "problems": problems}
-        click.echo(json.dumps({**verdict, **now._asdict(), **shown, "warnings": warnings}))
+        click.echo(json.dumps({"healthy": not problems, "problems": problems, **asdict(now)}, default=_plain))
     else:
-        click.echo("\n".join(f"{name:<14}{value}" for name, value in _lines(now, problems, warnings)))
+        click.echo("\n".join(f"{name:<14}{value}" for name, value in _lines(now, problems)))
     if problems:
         click.echo(f"cepdb: unhealthy: {'; '.join(problems)}", err=True)
         raise SystemExit(1)
+
+
+def _plain(value: Any) -> Any:
+    """A lag as seconds, and a time as text."""
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return value.isoformat() if isinstance(value, datetime) else value
 
 
 def _problems(now: health.Health, min_workers: int, limits: dict[str, float | None]) -> Iterator[str]:
@@ -61,15 +68,15 @@ def _problems(now: health.Health, min_workers: int, limits: dict[str, float | No
         yield from (f"shard {shard.shard} has no worker" for shard in now.shards if shard.owner is None)
     for option, limit in limits.items():
         name = option.removeprefix("max_")
-        if limit is not None and (value := getattr(now, name)) > limit:
+        if limit is not None and (value := _plain(getattr(now, name))) > limit:
             yield f"{name} is {value:.10g}, over --{option.replace('_', '-')} {limit:.10g}"
 
 
-def _lines(now: health.Health, problems: list[str], warnings: list[str]) -> Iterator[tuple[str, object]]:
+def _lines(now: health.Health, problems: list[str]) -> Iterator[tuple[str, object]]:
     yield "health", "unhealthy" if problems else "ok"
     yield "workers", now.workers
     yield "backlog", now.backlog
-    yield "lag", f"{now.lag:.1f} s"
+    yield "lag", f"{now.lag.total_seconds():.1f} s"
     yield "clock", now.clock.isoformat(" ", "seconds") if now.clock else "not started"
     yield "rules", ", ".join(f"{count} {status}" for status, count in now.rules.items()) or "none"
     yield "late events", now.late_events
@@ -80,6 +87,10 @@ def _lines(now: health.Health, problems: list[str], warnings: list[str]) -> Iter
     yield "failed rules", now.failed_rules
     yield "failed calls", now.failed_calls
     for shard in now.shards:
-        progress = f"backlog {shard.backlog}, lag {shard.lag:.1f} s{', repairing' if shard.repairing else ''}"
-        yield f"shard {shard.shard}", f"{shard.owner or 'no worker'}, {progress}"
-    yield from (("warning", message) for message in warnings)
+        lag = f"{shard.lag.total_seconds():.1f} s"
+        progress = f"backlog {shard.backlog}, lag {lag}{', repairing' if shard.repairing else ''}"
+        yield (
+            f"shard {shard.shard}",
+            f"{shard.owner or 'no worker'}, {progress}",
+        )
+    yield from (("warning", message) for message in now.warnings)

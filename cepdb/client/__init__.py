@@ -43,7 +43,7 @@ async def connect_async(dsn: str | psycopg.AsyncConnection[Any]) -> AsyncClient:
     if not isinstance(dsn, str):
         raise CepdbError(f"cepdb.connect_async takes a DSN or a psycopg AsyncConnection, not {_kind(dsn)}")
     await asyncio.to_thread(lambda: _open(dsn).close())  # It checks the schema.
-    return AsyncClient(await AsyncLink.open(dsn), dsn)
+    return AsyncClient(AsyncLink(await psycopg.AsyncConnection.connect(dsn, **CONNECTION_OPTIONS)), dsn)
 
 
 def install(dsn: Target) -> None:

@@ -1,22 +1,18 @@
 """The calls that a service makes while it runs, for asyncio."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
+from typing import Any, Literal, Self, Unpack, overload
 
+import psycopg
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.client.calls import Duration, check_geometry, chunks_to_emit
 from cepdb.client.follow import Cursor, Following, follow_async
-from cepdb.store.link import Answer, AsyncLink
+from cepdb.store.link import CONNECTION_OPTIONS, Answer, AsyncLink
 from cepdb.store.public import api
-from cepdb.store.public.records import Change, CompositeEvent
-
-if TYPE_CHECKING:
-    from cepdb.store.public.records import Event
+from cepdb.store.public.records import Change, CompositeEvent, Event
 
 
 class AsyncClient:
@@ -64,8 +60,8 @@ class AsyncClient:
         if self._dsn is None:
             await self._send(request)
         else:
-            async with await AsyncLink.open(self._dsn) as link:
-                await link.send(*request)
+            async with await psycopg.AsyncConnection.connect(self._dsn, **CONNECTION_OPTIONS) as connection:
+                await AsyncLink(connection).send(*request)
 
     @overload
     def follow(

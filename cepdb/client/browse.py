@@ -1,8 +1,7 @@
 """Bounded reads for looking at a database of any size, as the console does. All but `set_note` need only `read`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from functools import lru_cache
 
 from cepdb.cdl import CdlError, Rule, compile_rule, needs
@@ -14,13 +13,12 @@ from cepdb.store.public import api
 from cepdb.store.public import overview_records as rows
 from cepdb.store.public.overview import StateReads
 from cepdb.store.public.overview_attributes import AttributeReads
-from cepdb.store.public.overview_episodes import EpisodeReads
 from cepdb.store.public.overview_events import EventReads
-from cepdb.store.public.overview_matches import Edge, MatchReads, Selection
+from cepdb.store.public.overview_matches import ALL, Edge, MatchReads, Selection
 from cepdb.store.public.overview_records import Cell
 from cepdb.warnings.database import warnings_for
 
-__all__ = ["Browse", "Cell", "Edge", "Selection"]
+__all__ = ["ALL", "Browse", "Cell", "Edge", "Selection"]
 
 _EVENTS_OF_A_MATCH = 200
 EVERYWHERE = (-1e30, -1e30, 1e30, 1e30)
@@ -41,7 +39,7 @@ class MatchDetail:
     """The text of the version that found it."""
 
 
-class Browse(AttributeReads, EpisodeReads, EventReads, MatchReads, StateReads):
+class Browse(AttributeReads, EventReads, MatchReads, StateReads):
     def warnings(self, rule: Rule) -> list[str]:
         """Those that it would have if it were defined."""
         return warnings_for(self._link, rule, Rulebook(self._link).running)
@@ -54,21 +52,6 @@ class Browse(AttributeReads, EpisodeReads, EventReads, MatchReads, StateReads):
                 for kind in needs(rule).types:
                     keys.setdefault(kind, [path[0] for path in rule.per])
         return keys
-
-    def positions(
-        self,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        limit: int = 10_000,
-        attrs: Mapping[str, str] | None = None,
-    ) -> list[rows.Position]:
-        """Where the events stored last were. A position's track is its value of some rule's PER."""
-        chosen = Selection(since=since, until=until, attrs=attrs)
-        return self._positions(self.track_keys(), chosen, limit)
-
-    def story(self, chosen: Selection, each: int = 2000, latest: int = 30) -> list[rows.Moment]:
-        """The events with the selection's period and attributes: of each type `each`, evenly picked, and the latest."""
-        return self._story(self.track_keys(), chosen, each, latest)
 
     def match(self, id: int) -> MatchDetail:
         """A composite event or a retraction, with all that belongs to it."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, overload
+from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
 from shapely.geometry.base import BaseGeometry
 
@@ -19,11 +19,8 @@ from cepdb.report import frames
 from cepdb.store.link import Link
 from cepdb.store.public import api, overview_attributes
 from cepdb.store.public.reading import records
-from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, SetAside, Status
+from cepdb.store.public.records import Change, CompositeEvent, Episode, Event, RuleStatus, SetAside, Status
 from cepdb.warnings.database import warnings_for
-
-if TYPE_CHECKING:
-    from cepdb.store.public.records import Event
 
 Duration = timedelta | float | str
 """A number is seconds, and text is a PostgreSQL interval."""
@@ -92,19 +89,9 @@ class Client(Explaining):
         condition: str | None = None,
     ) -> None:
         """Make an event of each row that changes in the table `source`."""
-        self._call(
-            "watch",
-            source=source,
-            type=type,
-            on_change=on_change,
-            time_column=time_column,
-            geom_column=geom_column,
-            lon_column=lon_column,
-            lat_column=lat_column,
-            type_column=type_column,
-            columns=columns,
-            condition=condition,
-        )
+        place = {"geom_column": geom_column, "lon_column": lon_column, "lat_column": lat_column}
+        content = {"type": type, "type_column": type_column, "time_column": time_column, "columns": columns}
+        self._call("watch", source=source, on_change=on_change, condition=condition, **content, **place)
 
     def unwatch(self, source: str, type: str | None = None) -> None:
         """Remove a table's watch of one type, or all of them."""

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from cepdb.cdl import Rule, compile_file, compile_rule
 from cepdb.errors import CepdbError
+from cepdb.history.rulebook import Rulebook
 from cepdb.store.link import Link
 
 if TYPE_CHECKING:
@@ -28,7 +29,6 @@ class Explaining:
     def explain(self, rule: str | None = None, *, cdl: str | None = None) -> Explanation:
         """Explain a rule of the database, or the text `cdl` as if it were defined, under the name `rule` if given."""
         from cepdb.explanation import explain
-        from cepdb.history.rulebook import Rulebook
 
         book = Rulebook(self._link)
         if cdl is not None:

@@ -90,13 +90,15 @@ def follow(dsn: str, after: int, cursor: Cursor) -> Generator[CompositeEvent]:
 
 async def follow_async(dsn: str, after: Awaitable[int], cursor: Cursor) -> AsyncGenerator[CompositeEvent]:
     cursor.start(await after)
+    dsn = with_defaults(dsn, **_NOTICE_A_DEAD_PEER)
     while True:
         try:
-            async with await AsyncLink.open(with_defaults(dsn, **_NOTICE_A_DEAD_PEER)) as link:
+            async with await psycopg.AsyncConnection.connect(dsn, **CONNECTION_OPTIONS) as connection:
+                link = AsyncLink(connection)
                 if (await link.send(*api.MAY_LISTEN)).rows[0][0]:
                     await link.send(*api.LISTEN)
                 while (seconds := cursor.pause()) is not None:
-                    async for _ in link.connection.notifies(timeout=seconds, stop_after=1):
+                    async for _ in connection.notifies(timeout=seconds, stop_after=1):
                         pass
                     for event in cursor.read([await link.send(*request) for request in cursor.requests()]):
                         yield event

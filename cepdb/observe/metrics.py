@@ -12,7 +12,8 @@ from prometheus_client.registry import Collector
 
 from cepdb.errors import CepdbError
 from cepdb.store.connection import connect
-from cepdb.store.public import health
+from cepdb.store.public import health, results
+from cepdb.store.public.overview_records import Shard
 
 logger = logging.getLogger("cepdb.metrics")
 
@@ -27,14 +28,15 @@ class _Database(Collector):
             with connect(self._dsn) as connection, connection.transaction():
                 connection.execute("SET LOCAL statement_timeout = '5 s'")
                 now, (events, matches, calls) = health.read(connection), health.totals(connection)
-        except psycopg.Error as error:
+                kinds = results.counts(connection, "warnings", "kind")
+        except (psycopg.Error, CepdbError) as error:
             logger.warning("could not read the metrics", extra={"error": str(error).strip()})
             yield Gauge("cepdb_up", up, 0)
             return
         yield Gauge("cepdb_up", up, 1)
         yield Gauge("cepdb_workers", "Live workers.", now.workers)
         yield Gauge("cepdb_backlog_events", "Events stored and not yet detected.", now.backlog)
-        yield Gauge("cepdb_lag_seconds", "How long the oldest work has been due.", now.lag)
+        yield Gauge("cepdb_lag_seconds", "How long the oldest work has been due.", now.lag.total_seconds())
         yield Gauge("cepdb_stalled", "Whether a fault or a lock keeps detection from going on.", bool(now.stalled))
         yield Gauge("cepdb_future_events", "Events that wait, being dated far in the future.", now.future_events)
         yield Gauge("cepdb_set_aside", "Events, matches and rules that detection went on without.", now.set_aside)
@@ -52,13 +54,13 @@ class _Database(Collector):
             rules.add_metric([status], now.rules.get(status, 0))
         yield rules
         warnings = Gauge("cepdb_warnings", "Warnings, by kind.", labels=["kind"])
-        for kind, messages in now.warnings.items():
-            warnings.add_metric([kind], len(messages))
+        for kind, count in kinds.items():
+            warnings.add_metric([kind], count)
         yield warnings
         yield from _shard_metrics(now.shards)
 
 
-def _shard_metrics(shards: list[health.ShardHealth]) -> list[Metric]:
+def _shard_metrics(shards: list[Shard]) -> list[Metric]:
     owned = Gauge("cepdb_shard_owned", "Whether a live worker holds the shard.", labels=["shard", "owner"])
     backlog = Gauge("cepdb_shard_backlog_events", "Events in batches that the shard has not had.", labels=["shard"])
     lag = Gauge("cepdb_shard_lag_seconds", "The age of the oldest such batch.", labels=["shard"])
@@ -67,7 +69,7 @@ def _shard_metrics(shards: list[health.ShardHealth]) -> list[Metric]:
         number = str(shard.shard)
         owned.add_metric([number, shard.owner or ""], shard.owner is not None)
         backlog.add_metric([number], shard.backlog)
-        lag.add_metric([number], shard.lag)
+        lag.add_metric([number], shard.lag.total_seconds())
         repairing.add_metric([number], shard.repairing)
     return [owned, backlog, lag, repairing]
 

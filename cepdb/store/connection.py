@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import psycopg
-from psycopg.conninfo import make_conninfo
 from psycopg.pq import Format
 
 from cepdb.engine.model.values import to_datetime, to_micros
@@ -29,11 +28,6 @@ def connect_as(kind: type[_Kind], dsn: str, name: str) -> _Kind:
     connection = kind.connect(dsn, fallback_application_name=name, **CONNECTION_OPTIONS)
     connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
     return connection
-
-
-def address(connection: Connection) -> str:
-    """The DSN of another connection to the same database."""
-    return make_conninfo(connection.info.dsn, password=connection.info.password or None)
 
 
 def raw_cursor(connection: Connection, name: str = "") -> psycopg.Cursor[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -57,7 +57,7 @@ class PsycopgLink:
         return self.connection.transaction() if self.connection.autocommit else nullcontext()
 
     def dsn(self) -> str:
-        return _dsn_of(self.connection)
+        return dsn_of(self.connection)
 
 
 class AsyncLink:
@@ -65,16 +65,6 @@ class AsyncLink:
 
     def __init__(self, connection: psycopg.AsyncConnection[Any]) -> None:
         self.connection = connection
-
-    @classmethod
-    async def open(cls, dsn: str) -> Self:
-        return cls(await psycopg.AsyncConnection.connect(dsn, **CONNECTION_OPTIONS))
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *error: object) -> None:
-        await self.connection.close()
 
     async def send(self, statement: str, parameters: Parameters | None = None) -> Answer:
         with _explaining():
@@ -86,7 +76,7 @@ class AsyncLink:
         return self.connection.transaction() if self.connection.autocommit else nullcontext()
 
     def dsn(self) -> str:
-        return _dsn_of(self.connection)
+        return dsn_of(self.connection)
 
 
 class DjangoLink:
@@ -107,7 +97,7 @@ class DjangoLink:
 
     def dsn(self) -> str:
         self._connection.ensure_connection()
-        return _dsn_of(self._connection.connection)
+        return dsn_of(self._connection.connection)
 
 
 class AlchemyLink:
@@ -129,7 +119,7 @@ class AlchemyLink:
         return nullcontext()
 
     def dsn(self) -> str:
-        return _dsn_of(self._connection().connection.driver_connection)
+        return dsn_of(self._connection().connection.driver_connection)
 
     def _connection(self) -> sqlalchemy.Connection:
         from sqlalchemy import Connection
@@ -143,7 +133,8 @@ def with_defaults(dsn: str, **defaults: Any) -> str:
     return make_conninfo(dsn, **{name: defaults[name] for name in defaults.keys() - conninfo_to_dict(dsn).keys()})
 
 
-def _dsn_of(connection: Any) -> str:
+def dsn_of(connection: Any) -> str:
+    """The DSN of another connection to the same database, for one of psycopg 3 or 2."""
     info = connection.info
     parameters = info.get_parameters() if isinstance(connection, psycopg.BaseConnection) else info.dsn_parameters
     return make_conninfo(**{**parameters, "password": info.password or None})
@@ -159,5 +150,8 @@ def _explaining() -> Iterator[None]:
         report = getattr(error, "diag", None) or getattr(error.__cause__, "diag", None)
         if report is None or not report.sqlstate or report.sqlstate.startswith(_NOT_THE_CALLS_FAULT):
             raise
-        lines = [report.message_primary, report.message_detail, report.message_hint]
-        raise CepdbError("\n".join(filter(None, lines))) from error
+        raise CepdbError(message_of(report)) from error
+
+
+def message_of(report: psycopg.errors.Diagnostic) -> str:
+    return "\n".join(filter(None, [report.message_primary, report.message_detail, report.message_hint]))

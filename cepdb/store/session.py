@@ -11,7 +11,8 @@ import psycopg
 from psycopg.pq import TransactionStatus
 from psycopg.types.string import StrDumperUnknown
 
-from cepdb.store.connection import Connection, address, codec_of, connect_as
+from cepdb.store.connection import Connection, codec_of, connect_as
+from cepdb.store.link import dsn_of
 
 _UNWANTED = """
     SELECT format('%s = %L', name, wanted)
@@ -79,7 +80,7 @@ def connect(dsn: str, name: str = "cepdb") -> Connection:
 def second_of(connection: Connection) -> Connection:
     """Another connection to the same database, which lasts as long. Opening one costs as much as a large batch."""
     assert isinstance(connection, _Session)
-    connection.second = connection.second or connect(address(connection))
+    connection.second = connection.second or connect(dsn_of(connection))
     return connection.second
 
 

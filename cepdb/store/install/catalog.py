@@ -26,8 +26,7 @@ def is_installed(link: Link) -> bool:
 
 def is_current(link: Link) -> bool:
     """Whether the installed schema is this package's."""
-    found = link.send("SELECT revision, release, digest FROM cepdb._installed()").rows
-    return found == [(sources.revisions()[-1], sources.release(), sources.digest())]
+    return link.send("SELECT revision, release, digest FROM cepdb._installed()").rows == [sources.current()]
 
 
 def installed_tables(link: Link) -> set[tuple[str | None, str]]:

@@ -22,7 +22,7 @@ def write(directory: Path) -> list[Path]:
     An update goes through the version `any`. So each release needs one step there, and one from there to itself.
     """
     release = sources.release()
-    script = schema.render(as_extension=True) + sources.template("extension")
+    script = schema.script(as_extension=True) + sources.template("extension")
     files = {
         "cepdb.control": _CONTROL.format(release=release),
         f"cepdb--{release}.sql": script,

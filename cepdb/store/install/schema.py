@@ -2,7 +2,7 @@
 
 import logging
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import psycopg
 from psycopg.rows import tuple_row
@@ -10,26 +10,16 @@ from psycopg.rows import tuple_row
 from cepdb.errors import CepdbError
 from cepdb.store import session
 from cepdb.store.install import sources
+from cepdb.store.link import message_of
 
 logger = logging.getLogger("cepdb.install")
 
 
-class _Version(NamedTuple):
-    revision: str
-    release: str
-    digest: str
-
-
-def script() -> str:
+def script(as_extension: bool = False) -> str:
     """One SQL statement that creates or upgrades the schema, and does nothing if it is current.
 
     Send it to the driver without parameters: it holds colons and percent signs.
     """
-    return render(as_extension=False)
-
-
-def render(*, as_extension: bool) -> str:
-    """The installer's template, filled in."""
     from cepdb.store.install.revisions import upgrades
 
     rendered = dict(upgrades())
@@ -62,7 +52,7 @@ def uninstall(dsn: str) -> None:
 
 def is_current(connection: psycopg.Connection[Any]) -> bool:
     """Whether installing would change nothing."""
-    return _installed(connection) == (sources.revisions()[-1], sources.release(), sources.digest())
+    return _installed(connection) == sources.current()
 
 
 def require(connection: psycopg.Connection[Any]) -> None:
@@ -79,7 +69,7 @@ def require(connection: psycopg.Connection[Any]) -> None:
         raise CepdbError(f"{schema} is older than {package}. Run: cepdb install")
 
 
-def _installed(connection: psycopg.Connection[Any]) -> _Version | None:
+def _installed(connection: psycopg.Connection[Any]) -> sources.Version | None:
     if connection.info.parameter_status("server_encoding") == "SQL_ASCII":
         raise CepdbError(
             "cepdb does not run in a SQL_ASCII database, which does not say what its bytes beyond ASCII mean\n"
@@ -102,7 +92,7 @@ def _installed(connection: psycopg.Connection[Any]) -> _Version | None:
                 f'the role "{connection.info.user}" has no access to cepdb. Its owner gives it with cepdb.grant_access.'
             )
         row = cursor.execute("SELECT revision, release, digest FROM cepdb._installed()").fetchone()
-    return _Version(*row) if row and row[0] else None
+    return sources.Version(*row) if row and row[0] else None
 
 
 def _run(dsn: str, statement: str) -> None:
@@ -113,13 +103,12 @@ def _run(dsn: str, statement: str) -> None:
             with connection.transaction():
                 connection.execute(statement.encode())
         except (psycopg.errors.RaiseException, psycopg.errors.InsufficientPrivilege) as error:
-            parts = [error.diag.message_primary, error.diag.message_detail, error.diag.message_hint]
-            raise CepdbError("\n".join(filter(None, parts))) from error
+            raise CepdbError(message_of(error.diag)) from error
 
 
 def _pass_on_warning(notice: psycopg.errors.Diagnostic) -> None:
     if notice.sqlstate == "01000":  # One of the installer's own.
-        logger.warning("%s", "\n".join(filter(None, [notice.message_primary, notice.message_hint])))
+        logger.warning("%s", message_of(notice))
 
 
 def _quoted(sql: str) -> str:

@@ -3,10 +3,23 @@
 import hashlib
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 _ROOT = _PACKAGE / "_schema" if (_PACKAGE / "_schema").is_dir() else _PACKAGE.parent  # a wheel, else a checkout
 MIGRATIONS = _ROOT / "migrations"
+
+
+class Version(NamedTuple):
+    """What `cepdb._installed()` gives."""
+
+    revision: str
+    release: str
+    digest: str
+
+
+def current() -> Version:
+    return Version(revisions()[-1], release(), digest())
 
 
 def release() -> str:
@@ -15,7 +28,7 @@ def release() -> str:
 
 def revisions() -> list[str]:
     """The ids of the revisions, oldest first. File names begin with them, which spares importing Alembic."""
-    return [path.name.partition("_")[0] for path in _revision_files()]
+    return [path.name.partition("_")[0] for path in sorted((MIGRATIONS / "versions").glob("[0-9]*.py"))]
 
 
 def definitions() -> list[str]:
@@ -31,7 +44,3 @@ def digest() -> str:
 def template(name: str) -> str:
     """One of the installer's own scripts."""
     return Path(__file__).with_name(f"{name}.sql").read_text(encoding="utf-8")
-
-
-def _revision_files() -> list[Path]:
-    return sorted((MIGRATIONS / "versions").glob("[0-9]*.py"))

@@ -9,7 +9,7 @@ from shapely.geometry.base import BaseGeometry
 
 from cepdb.store.link import Link, Parameters
 from cepdb.store.public.overview_attributes import Tests
-from cepdb.store.public.reading import canonical, columns, read
+from cepdb.store.public.reading import FILTERS, columns, read
 from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, SetAside, Status
 from cepdb.store.public.values import as_ewkb, as_json, as_text
 
@@ -30,14 +30,6 @@ FROM pg_catalog.json_populate_recordset(NULL::cepdb.events, %(events)s) WITH ORD
 ORDER BY ordinality
 ON CONFLICT DO NOTHING
 """
-
-_FILTERS = {
-    "rule": f"{canonical('rule')} = {canonical('%(rule)s')}",
-    "after": "{order} > %(after)s",
-    "since": "ended_at >= %(since)s",
-    "until": "ended_at <= %(until)s",
-    "acknowledged": "(acknowledged_at IS NOT NULL) = %(acknowledged)s",
-}
 
 
 def calling(routine: str, /, **arguments: object) -> Request:
@@ -83,10 +75,10 @@ class Listing(NamedTuple):
         return f"{statement} LIMIT %(limit)s", {**parameters, "limit": as_text(limit)}
 
     def choosing(self, attrs: Tests | None, **filters: object) -> tuple[str, Parameters]:
-        """A condition for the rows that pass `attrs`, and each of the `_FILTERS` that is not None."""
+        """A condition for the rows that pass `attrs`, and each of `after` and the `FILTERS` that is not None."""
         given, (of_attrs, values) = _given(filters), attrs or ([], {})
-        tests = [*(_FILTERS[name].format(order=self.order) for name in given), *of_attrs]
-        return " AND ".join(tests) or "true", given | _texts(values)
+        tests = [f"{self.order} > %(after)s" if name == "after" else FILTERS[name] for name in given]
+        return " AND ".join(tests + of_attrs) or "true", given | _texts(values)
 
 
 COMPOSITE_EVENTS = Listing("composite_events", "id", CompositeEvent)
@@ -94,7 +86,7 @@ CHANGES = Listing("changes", "position", Change)
 
 
 def episodes(link: Link, rule: str | None) -> list[Episode]:
-    test = "true" if rule is None else _FILTERS["rule"]
+    test = "true" if rule is None else FILTERS["rule"]
     return read(link, Episode, f"SELECT * FROM cepdb.episodes WHERE {test} ORDER BY started_at, episode", rule=rule)
 
 

@@ -1,53 +1,27 @@
 """How detection is doing. A role with `read` may ask."""
 
-from datetime import UTC, datetime
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from cepdb.store.connection import Connection
+from cepdb.store.link import PsycopgLink
+from cepdb.store.public import api, results
+from cepdb.store.public.overview import StateReads
+from cepdb.store.public.overview_records import Shard
+from cepdb.store.public.records import Status
 
 
-class ShardHealth(NamedTuple):
-    shard: int
-    owner: str | None
-    backlog: int
-    lag: float
-    repairing: bool
-
-
-class Health(NamedTuple):
-    """The row of `cepdb.status`, with lags in seconds."""
-
-    backlog: int
-    lag: float
-    clock: datetime | None
-    workers: int
-    late_events: int
-    bad_rows: int
-    failed_rules: int
-    failed_calls: int
-    future_events: int
-    stalled: str | None
-    passed_over_events: int
-    set_aside: int
+@dataclass(frozen=True)
+class Health(Status):
     rules: dict[str, int]
     """How many rules have each status."""
-    shards: list[ShardHealth]
-    warnings: dict[str, list[str]]
-    """The messages of each kind."""
+    shards: list[Shard]
 
 
 def read(connection: Connection) -> Health:
-    shards = "SELECT shard, owner, backlog, extract(epoch FROM lag)::float8, repairing FROM cepdb.shards ORDER BY shard"
-    status = """
-        SELECT backlog, extract(epoch FROM lag)::float8, clock AT TIME ZONE 'UTC', workers, late_events, bad_rows,
-               failed_rules, failed_calls, future_events, stalled, passed_over_events, set_aside
-        FROM cepdb.status"""
-    rules = dict(connection.execute("SELECT status, count(*) FROM cepdb.rules GROUP BY 1 ORDER BY 1").fetchall())
-    warnings = "SELECT kind, array_agg(message ORDER BY subject) FROM cepdb.warnings GROUP BY kind ORDER BY kind"
-    row = connection.execute(status, binary=True).fetchall()[0]
-    by_shard = [ShardHealth(*shard) for shard in connection.execute(shards)]
-    health = Health._make([*row, rules, by_shard, dict(connection.execute(warnings).fetchall())])
-    return health._replace(clock=health.clock and health.clock.replace(tzinfo=UTC))
+    with connection.transaction():
+        connection.execute("SET LOCAL timezone = 'UTC'")
+        link, rules = PsycopgLink(connection), results.counts(connection, "rules", "status")
+        return Health(**vars(api.status(link)), rules=rules, shards=StateReads(link).shards())
 
 
 def totals(connection: Connection) -> tuple[int, int, int]:

@@ -4,17 +4,15 @@ import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
 
 import psycopg
 from psycopg import sql
 from psycopg.conninfo import make_conninfo
 
 from cepdb.errors import CepdbError
+from cepdb.store.connection import Connection as Connection
 from cepdb.store.link import PsycopgLink
 from cepdb.store.public import api
-
-Connection = psycopg.Connection[Any]
 
 
 @contextmanager

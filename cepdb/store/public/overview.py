@@ -119,19 +119,15 @@ class StateReads(Reads):
 
     def may_write(self) -> bool:
         """False for a role with only `read` access, and on a standby."""
-        statement = """
-            SELECT has_table_privilege('cepdb.composite_events', 'UPDATE')
-                   AND NOT current_setting('transaction_read_only')::boolean
-        """
-        return bool(self._link.send(statement).rows[0][0])
+        return self._may("has_table_privilege(CAST(%(name)s AS regclass), 'UPDATE')", "composite_events")
 
     def may_call(self, routine: str) -> bool:
         """The same for one of the SQL functions that change something."""
-        statement = """
-            SELECT has_function_privilege(CAST(%(routine)s AS regproc), 'EXECUTE')
-                   AND NOT current_setting('transaction_read_only')::boolean
-        """
-        return bool(self._link.send(statement, {"routine": f"cepdb.{routine}"}).rows[0][0])
+        return self._may("has_function_privilege(CAST(%(name)s AS regproc), 'EXECUTE')", routine)
+
+    def _may(self, has_privilege: str, name: str) -> bool:
+        statement = f"SELECT {has_privilege} AND NOT current_setting('transaction_read_only')::boolean"
+        return bool(self._link.send(statement, {"name": f"cepdb.{name}"}).rows[0][0])
 
     def set_note(self, id: int, note: str) -> None:
         """Change a composite event's note, without acknowledging it. An empty note removes it."""

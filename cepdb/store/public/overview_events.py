@@ -1,5 +1,6 @@
 """Bounded reads of the stored events."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import TypeVar
@@ -12,11 +13,8 @@ from cepdb.store.public.reading import Reads, canonical, read, spot
 
 _Record = TypeVar("_Record")
 
-TrackKeys = Mapping[str, Sequence[str]]
-"""For each canonical type, the attributes that tell its tracks apart."""
 
-
-class EventReads(Reads):
+class EventReads(Reads, ABC):
     def has_events(self) -> bool:
         return bool(self._link.send("SELECT FROM cepdb.events LIMIT 1").affected)
 
@@ -38,14 +36,21 @@ class EventReads(Reads):
         """
         return _read(self._link, StoredEvent, chosen, statement, kind=kind, n=limit)
 
-    def _positions(self, keys: TrackKeys, chosen: Selection, limit: int) -> list[Position]:
-        """Of the events stored last, by time."""
+    def positions(
+        self,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 10_000,
+        attrs: Mapping[str, str] | None = None,
+    ) -> list[Position]:
+        """Where the events stored last were, by time. A position's track is its value of some rule's PER."""
+        chosen = Selection(since=since, until=until, attrs=attrs)
         newest = "SELECT * FROM selected ORDER BY id DESC LIMIT %(n)s"
         statement = f"{_placed(newest)} WHERE spot IS NOT NULL ORDER BY occurred_at, id"
-        return _read(self._link, Position, chosen, statement, keys=_lowered(keys), n=limit)
+        return _read(self._link, Position, chosen, statement, keys=self._lowered_keys(), n=limit)
 
-    def _story(self, keys: TrackKeys, chosen: Selection, each: int, latest: int) -> list[Moment]:
-        """By time. Of each type about `each` events, evenly picked, and the `latest` few without a gap."""
+    def story(self, chosen: Selection, each: int = 2000, latest: int = 30) -> list[Moment]:
+        """The events with the selection's period and attributes: of each type `each`, evenly picked, and the latest."""
         thinned = """
             SELECT * FROM (
                 SELECT *, count(*) OVER (PARTITION BY type) AS total,
@@ -54,7 +59,14 @@ class EventReads(Reads):
             ) numbered WHERE mod(n - 1, (total - 1) / %(each)s + 1) = 0 OR n > total - %(latest)s
         """
         statement = f"{_placed(thinned)} ORDER BY occurred_at, id"
-        return _read(self._link, Moment, chosen, statement, keys=_lowered(keys), each=each, latest=latest)
+        return _read(self._link, Moment, chosen, statement, keys=self._lowered_keys(), each=each, latest=latest)
+
+    @abstractmethod
+    def track_keys(self) -> dict[str, list[str]]:
+        """For each canonical type that a rule with PER uses, the attributes of that PER."""
+
+    def _lowered_keys(self) -> dict[str, list[str]]:
+        return {kind: [name.lower() for name in names] for kind, names in self.track_keys().items()}
 
 
 def _placed(source: str) -> str:
@@ -63,10 +75,6 @@ def _placed(source: str) -> str:
                (SELECT string_agg(value, ', ') FROM jsonb_each_text(attrs) WHERE names ? lower(key)) AS track
         FROM (SELECT *, {spot("geom::box")} AS spot, CAST(%(keys)s AS jsonb) -> {canonical("type")} AS names
               FROM ({source}) source OFFSET 0) placed"""
-
-
-def _lowered(keys: TrackKeys) -> TrackKeys:
-    return {kind: [name.lower() for name in names] for kind, names in keys.items()}
 
 
 def _read(link: Link, record: type[_Record], chosen: Selection, statement: str, **parameters: object) -> list[_Record]:

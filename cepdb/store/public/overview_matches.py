@@ -1,4 +1,4 @@
-"""Statements that page, count and cluster the matches, so that no answer grows with the database."""
+"""Statements that page, count and cluster the matches and open episodes, so that no answer grows with the database."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,24 +7,14 @@ from typing import TypeVar
 
 from cepdb.store.link import Link
 from cepdb.store.public import overview_attributes
-from cepdb.store.public.overview_records import Bar, Box, Cell, MatchCount, MatchRow
-from cepdb.store.public.reading import BOX, Reads, canonical, postgis, read, spot
+from cepdb.store.public.overview_records import Bar, Box, Cell, MatchCount, MatchRow, Occupancy
+from cepdb.store.public.reading import BOX, FILTERS, Reads, canonical, postgis, read, spot
+from cepdb.store.public.records import Episode
 
 _Record = TypeVar("_Record")
 
 Edge = tuple[datetime, int]
 """A place in the order of time: a match's `ended_at` and its id."""
-
-_FILTERS = {
-    "rule": f"{canonical('rule')} = {canonical('%(rule)s')}",
-    "without": f"{canonical('rule')} NOT IN (SELECT {canonical('unnest(CAST(%(without)s AS text[]))')})",
-    "since": "ended_at >= %(since)s",
-    "until": "ended_at <= %(until)s",
-    "acknowledged": "(acknowledged_at IS NOT NULL) = %(acknowledged)s",
-    "id": "id = %(id)s",
-    "zone": "zone = %(zone)s",
-    "episode": "episode = %(episode)s",
-}
 
 
 @dataclass(frozen=True)
@@ -45,6 +35,9 @@ class Selection:
     episode: str | None = None
 
 
+ALL = Selection()
+
+
 class MatchReads(Reads):
     def matches(self, chosen: Selection, before: int | None = None, limit: int = 50) -> list[MatchRow]:
         """A page, the last detected first. The next page is `before` the last id of this one."""
@@ -52,7 +45,7 @@ class MatchReads(Reads):
             SELECT * FROM selected WHERE id < coalesce(CAST(%(before)s AS bigint), 9223372036854775807)
             ORDER BY id DESC LIMIT %(n)s
         """
-        return _read(self._link, MatchRow, chosen, statement, before=before, n=limit)
+        return self._matches(MatchRow, chosen, statement, before=before, n=limit)
 
     def latest(self, chosen: Selection, before: Edge | None = None, limit: int = 50) -> list[MatchRow]:
         """A page, the last to end first. The next page is `before` the `ended_at` and id of this one's last."""
@@ -71,7 +64,7 @@ class MatchReads(Reads):
             SELECT * FROM listed WHERE id = ANY(ARRAY(SELECT id FROM selected WHERE {test} {order} LIMIT %(n)s)) {order}
         """
         at, number = edge or (None, None)
-        return _read(self._link, MatchRow, chosen, statement, at=at, number=number, n=limit)
+        return self._matches(MatchRow, chosen, statement, at=at, number=number, n=limit)
 
     def reports(self, chosen: Selection, limit: int = 50) -> list[MatchRow]:
         """The STARTs and ENDs whose stretch reaches into the period, the last to end first."""
@@ -82,11 +75,10 @@ class MatchReads(Reads):
                 ORDER BY ended_at DESC, id DESC LIMIT %(n)s))
             ORDER BY ended_at DESC, id DESC
         """
-        return _read(self._link, MatchRow, replace(chosen, until=None), statement, by=chosen.until, n=limit)
+        return self._matches(MatchRow, replace(chosen, until=None), statement, by=chosen.until, n=limit)
 
     def match_counts(self, chosen: Selection | None = None) -> list[MatchCount]:
         """For each rule that has matches, dropped ones too."""
-        chosen = chosen or Selection()
         statement = f"""
             SELECT min(rule) AS rule, sum(n)::bigint AS matches, min(first) AS first, max(last) AS last,
                    sum(reports)::bigint AS reports
@@ -94,7 +86,7 @@ class MatchReads(Reads):
                   FROM selected GROUP BY rule) spelled
             GROUP BY {canonical("rule")} ORDER BY 1
         """
-        return _read(self._link, MatchCount, chosen, statement)
+        return self._matches(MatchCount, chosen or ALL, statement)
 
     def cells(self, chosen: Selection, width: float, height: float, limit: int = 10_000) -> list[Cell]:
         """Matches counted by rule on a grid, whose cells are measured in the units of the coordinates."""
@@ -107,8 +99,8 @@ class MatchReads(Reads):
                   FROM (SELECT id, rule, {_place(self._link)} AS b FROM selected OFFSET 0) boxes OFFSET 0) spots
             WHERE {f"spot <@ {BOX}" if chosen.box else "spot IS NOT NULL"} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3 LIMIT %(n)s
         """
-        return _read(
-            self._link, Cell, replace(chosen, box=None), statement, box=chosen.box, width=width, height=height, n=limit
+        return self._matches(
+            Cell, replace(chosen, box=None), statement, box=chosen.box, width=width, height=height, n=limit
         )
 
     def bars(self, chosen: Selection, seconds: float) -> list[Bar]:
@@ -118,29 +110,51 @@ class MatchReads(Reads):
                    count(*) AS matches
             FROM selected GROUP BY 1, 2 ORDER BY 1, 2
         """
-        return _read(self._link, Bar, chosen, statement, seconds=seconds)
+        return self._matches(Bar, chosen, statement, seconds=seconds)
+
+    def open_episodes(self, chosen: Selection, limit: int = 50) -> list[Episode]:
+        """Those that had begun by the period's end, the last to begin first. This unpacks the saved marking."""
+        statement = """
+            SELECT * FROM selected WHERE started_at <= coalesce(CAST(%(by)s AS timestamptz), 'infinity')
+            ORDER BY started_at DESC, episode LIMIT %(n)s
+        """
+        return self._episodes(Episode, chosen, statement, by=chosen.until, n=limit)
+
+    def occupancy(self, chosen: Selection, each: int = 50) -> list[Occupancy]:
+        """Open episodes counted by rule and zone: for each rule, its fullest zones. It unpacks the marking too."""
+        statement = """
+            SELECT * FROM (
+                SELECT rule, zone, count(*) AS episodes, (sum(count(*)) OVER (PARTITION BY rule))::bigint AS of_rule,
+                       row_number() OVER (PARTITION BY rule ORDER BY count(*) DESC, zone) AS rank
+                FROM selected GROUP BY rule, zone
+            ) ranked WHERE rank <= %(n)s ORDER BY rule, rank
+        """
+        return self._episodes(Occupancy, chosen, statement, n=each)
+
+    def _matches(self, record: type[_Record], chosen: Selection, statement: str, **given: object) -> list[_Record]:
+        view = "* FROM cepdb.retractions" if chosen.retracted else "*, NULL AS retracted_at FROM cepdb.composite_events"
+        return _read(self._link, record, chosen, view, statement, given)
+
+    def _episodes(self, record: type[_Record], chosen: Selection, statement: str, **given: object) -> list[_Record]:
+        timeless = replace(chosen, since=None, until=None, acknowledged=None, box=None, id=None)
+        return _read(self._link, record, timeless, "* FROM cepdb.episodes", statement, given)
 
 
-def _place(link: Link) -> str:
-    """The box that a match's marker goes by. The middle of an episode's path may be off it, so its end is taken."""
-    return f"(CASE WHEN phase IS NULL THEN geom ELSE coalesce({postgis(link)}.ST_EndPoint(geom), geom) END)::box"
-
-
-def _read(link: Link, record: type[_Record], chosen: Selection, statement: str, **parameters: object) -> list[_Record]:
-    """The statement reads `selected`, or for all matches or all retractions `listed`."""
-    view = "* FROM cepdb.retractions" if chosen.retracted else "*, NULL AS retracted_at FROM cepdb.composite_events"
-    return read_selected(link, record, chosen, view, statement, **parameters)
-
-
-def read_selected(
-    link: Link, record: type[_Record], chosen: Selection, view: str, statement: str, /, **parameters: object
+def _read(
+    link: Link, record: type[_Record], chosen: Selection, view: str, statement: str, given: dict[str, object]
 ) -> list[_Record]:
+    """The statement reads `selected`, or for all the rows of the view `listed`."""
     wanted = overview_attributes.tests(link, chosen.attrs)
-    tests = [test for name, test in _FILTERS.items() if getattr(chosen, name) is not None]
+    tests = [test for name, test in FILTERS.items() if getattr(chosen, name) is not None]
     if chosen.box:
         tests.append(f"{spot(_place(link))} <@ {BOX}")
     tests += [f"({t} OR EXISTS (SELECT FROM cepdb.events WHERE id = ANY(event_ids) AND {t}))" for t in wanted.each]
     sources = f"""
         WITH listed AS NOT MATERIALIZED (SELECT {view}),
              selected AS (SELECT * FROM listed WHERE {" AND ".join(tests) or "true"})"""
-    return read(link, record, sources + statement, **(vars(chosen) | wanted.parameters | parameters))
+    return read(link, record, sources + statement, **(vars(chosen) | wanted.parameters | given))
+
+
+def _place(link: Link) -> str:
+    """The box that a match's marker goes by. The middle of an episode's path may be off it, so its end is taken."""
+    return f"(CASE WHEN phase IS NULL THEN geom ELSE coalesce({postgis(link)}.ST_EndPoint(geom), geom) END)::box"

@@ -64,21 +64,16 @@ class Bar:
 class Position:
     type: str
     seconds: float
-    x: float
-    y: float
+    x: float | None
+    y: float | None
     track: str | None
 
 
 @dataclass(frozen=True)
-class Moment:
-    """An event of a story, which may have no position."""
+class Moment(Position):
+    """An event of a story. Only such a one may lack `x` and `y`."""
 
     id: int
-    type: str
-    seconds: float
-    x: float | None
-    y: float | None
-    track: str | None
     total: int
     """How many events of its type the story has."""
 

@@ -30,6 +30,19 @@ def canonical(name: str) -> str:
     return f"translate(upper({name}), '_ ', '--')"
 
 
+FILTERS = {
+    "rule": f"{canonical('rule')} = {canonical('%(rule)s')}",
+    "without": f"{canonical('rule')} NOT IN (SELECT {canonical('unnest(CAST(%(without)s AS text[]))')})",
+    "since": "ended_at >= %(since)s",
+    "until": "ended_at <= %(until)s",
+    "acknowledged": "(acknowledged_at IS NOT NULL) = %(acknowledged)s",
+    "id": "id = %(id)s",
+    "zone": "zone = %(zone)s",
+    "episode": "episode = %(episode)s",
+}
+"""The tests that choose matches, each by the name of its parameter."""
+
+
 def postgis(link: Link) -> str:
     """Its schema, as text for a statement."""
     ((name,),) = link.send("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis'").rows

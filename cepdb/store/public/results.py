@@ -1,4 +1,4 @@
-"""Reading stored matches with their events, for the command line's reports."""
+"""Reading stored matches with their events, and counting rows, for reports."""
 
 import json
 from collections.abc import Generator, Mapping
@@ -56,7 +56,8 @@ def match_attributes(connection: Connection, choice: Choice) -> list[str]:
 
 
 def has_matches(connection: Connection, choice: Choice, of_episodes: bool = False) -> bool:
-    query = f"SELECT 1 FROM cepdb.composite_events WHERE {choice[0]} {'AND phase IS NOT NULL' * of_episodes} LIMIT 1"
+    test = f"{choice[0]} AND phase IS NOT NULL" if of_episodes else choice[0]
+    query = f"SELECT 1 FROM cepdb.composite_events WHERE {test} LIMIT 1"
     return bool(connection.execute(query, choice[1]).fetchall())
 
 
@@ -72,6 +73,6 @@ def matches(connection: Connection, choice: Choice = _ALL) -> Generator[Match, N
             yield Match(rule, started, ended, json.loads(attrs), shape, events, event_ids, parts, [], phase, episode)
 
 
-def open_episode_counts(connection: Connection) -> dict[str, int]:
-    """The number of open episodes of each rule that has any."""
-    return dict(connection.execute("SELECT rule, count(*) FROM cepdb.episodes GROUP BY rule").fetchall())
+def counts(connection: Connection, view: str, column: str) -> dict[str, int]:
+    """How many rows of a public view have each value in a column."""
+    return dict(connection.execute(f"SELECT {column}, count(*) FROM cepdb.{view} GROUP BY 1 ORDER BY 1").fetchall())
