@@ -115,17 +115,6 @@ BEGIN
 END $$;
 SELECT cepdb._compile_setting('space'), cepdb._compile_setting('wakeup');
 
--- A trigger, and not a part of configure(), so that restoring an extension's data compiles them too.
-CREATE OR REPLACE FUNCTION cepdb._setting_changed() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM cepdb._compile_setting(coalesce(NEW.name, OLD.name));
-    RETURN NULL;
-END $$;
-CREATE OR REPLACE TRIGGER setting_changed AFTER INSERT OR UPDATE OR DELETE ON cepdb._settings
-FOR EACH ROW EXECUTE FUNCTION cepdb._setting_changed();
-ALTER TABLE cepdb._settings ENABLE ALWAYS TRIGGER setting_changed;
-
 -- A transaction that has notified cannot be prepared, and nothing tells us whether this one will be.
 CREATE OR REPLACE FUNCTION cepdb._wake() RETURNS void
 LANGUAGE plpgsql AS $$

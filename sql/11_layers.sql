@@ -74,9 +74,11 @@ BEGIN
 END $$;
 SELECT cepdb._declare_srid_of_events();
 
-CREATE OR REPLACE FUNCTION cepdb._space_changed() RETURNS trigger
+-- A trigger, and not a part of configure(), so that restoring an extension's data has the same effects.
+CREATE OR REPLACE FUNCTION cepdb._setting_changed() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM cepdb._compile_setting(coalesce(NEW.name, OLD.name));
     IF coalesce(NEW.name, OLD.name) = 'space' THEN
         PERFORM cepdb._declare_srid_of_events();
         PERFORM cepdb._publish(public.relname)
@@ -87,7 +89,6 @@ BEGIN
     END IF;
     RETURN NULL;
 END $$;
--- Triggers fire in order of name, so setting_changed has renewed _srid() by now.
-CREATE OR REPLACE TRIGGER space_changed AFTER INSERT OR UPDATE OR DELETE ON cepdb._settings
-FOR EACH ROW EXECUTE FUNCTION cepdb._space_changed();
-ALTER TABLE cepdb._settings ENABLE ALWAYS TRIGGER space_changed;
+CREATE OR REPLACE TRIGGER setting_changed AFTER INSERT OR UPDATE OR DELETE ON cepdb._settings
+FOR EACH ROW EXECUTE FUNCTION cepdb._setting_changed();
+ALTER TABLE cepdb._settings ENABLE ALWAYS TRIGGER setting_changed;

@@ -35,17 +35,17 @@ CREATE OR REPLACE FUNCTION cepdb._add_lookup_rows(name text, added cepdb._lookup
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET work_mem = '64MB' AS $$
 DECLARE
     mark constant bigint := cepdb._lookup_mark();
-    own constant bigint := txid_current();
+    writer constant bigint := txid_current();
 BEGIN
     -- No one has seen the rows go that this transaction deleted. So one that comes back as it was never went, and
     -- any other lasts until its successor, even for the events that were stored meanwhile.
-    IF EXISTS (SELECT FROM cepdb._lookup_rows WHERE vacated_by = own AND lookup = name) THEN
+    IF EXISTS (SELECT FROM cepdb._lookup_rows WHERE vacated_by = writer AND lookup = name) THEN
         WITH former AS MATERIALIZED (
             SELECT DISTINCT ON (r.id) r.id, a.ordinality, (r.attrs, r.shapes) = (a.attrs, a.shapes) AND NOT EXISTS (
                 SELECT FROM cepdb._lookup_rows s
                 WHERE s.lookup = name AND s.key = a.key AND s.created IS NOT NULL AND s.retired IS NULL OFFSET 0) AS is_same
             FROM unnest(added) WITH ORDINALITY a, LATERAL (
-                SELECT * FROM cepdb._lookup_rows WHERE vacated_by = own AND lookup = name AND key = a.key OFFSET 0) r
+                SELECT * FROM cepdb._lookup_rows WHERE vacated_by = writer AND lookup = name AND key = a.key OFFSET 0) r
             WHERE (SELECT sealed IS NULL FROM cepdb._marks WHERE id = r.retired)  -- A restore may bring another's number.
             ORDER BY r.id, a.ordinality
         ), revived AS (

@@ -24,15 +24,11 @@ LANGUAGE sql STABLE SET jit = off SET enable_seqscan = off SET enable_mergejoin 
                row_number() OVER (PARTITION BY type ORDER BY attribute NULLS FIRST) AS n
         FROM (SELECT * FROM unnest(seen)
               UNION ALL SELECT type, key, value <> 'null'
-              FROM news, LATERAL (SELECT * FROM jsonb_each(attrs) UNION ALL SELECT NULL, 'true') own) every
+              FROM news, LATERAL (SELECT * FROM jsonb_each(attrs) UNION ALL SELECT NULL, 'true') pair) every
         GROUP BY type, attribute)
     SELECT ARRAY(SELECT (type, attribute, has_value)::cepdb._sighting FROM merged WHERE n <= 1001
                  ORDER BY type, n LIMIT 50000)
 $$;
-
-CREATE OR REPLACE FUNCTION cepdb._count_ids(ids int8multirange) RETURNS bigint
-LANGUAGE sql IMMUTABLE
-RETURN (SELECT coalesce(sum(upper(run) - lower(run)), 0) FROM unnest(ids) run);
 
 -- About a thousand of the ids, spread over them all.
 CREATE OR REPLACE FUNCTION cepdb._sample_ids(ids int8multirange) RETURNS int8multirange
@@ -105,7 +101,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
     ), answer AS MATERIALIZED (
         SELECT complete, CASE WHEN complete THEN cepdb._seen_with(sampled, ids) ELSE sampled END AS seen
         FROM survey, rest, cepdb._seen_with(seen, cepdb._sample_ids(ids)) sampled,
-             LATERAL (SELECT cepdb._count_ids(ids) <= most AS complete) size)
+             LATERAL (SELECT coalesce(sum(upper(run) - lower(run)), 0) <= most AS complete FROM unnest(ids) run) size)
     SELECT s.*, complete FROM answer, unnest(seen) s
 $$;
 COMMENT ON FUNCTION cepdb.seen IS

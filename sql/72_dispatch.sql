@@ -135,17 +135,6 @@ BEGIN
     RETURN true;
 END $$;
 
--- Records the failure of a sql or notify call, whose transaction was rolled back. If another worker holds the row it is
--- already making the next attempt, which is not waited for.
-CREATE OR REPLACE FUNCTION cepdb._fail_local_call(call_id bigint, attempt integer, error text) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM FROM cepdb._calls WHERE id = call_id AND attempts < attempt FOR UPDATE SKIP LOCKED;
-    IF FOUND THEN
-        PERFORM cepdb._finish_call(call_id, attempt, error);
-    END IF;
-END $$;
-
 -- A call's JSON within the 8,000 bytes of a NOTIFY. Its largest parts become null until it fits.
 CREATE OR REPLACE FUNCTION cepdb._notify_payload(call jsonb) RETURNS text
 LANGUAGE plpgsql IMMUTABLE AS $$

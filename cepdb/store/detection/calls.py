@@ -136,9 +136,14 @@ def make_local(connection: Connection, attempt: Attempt) -> None:
 
 
 def fail_local(connection: Connection, attempt: Attempt, error: str) -> None:
-    """Count an attempt that was rolled back."""
+    """Count an attempt that was rolled back. A worker that holds the row is making the next, and is not waited for."""
+    query = """
+        SELECT cepdb._finish_call(id, %(attempt)s, %(error)s)
+        FROM (SELECT id FROM cepdb._calls WHERE id = %(id)s AND attempts < %(attempt)s FOR UPDATE SKIP LOCKED) free"""
     with connection.transaction():
-        connection.execute("SELECT cepdb._fail_local_call(%s, %s, %s)", [*attempt, printable(connection, error)])
+        connection.execute(
+            query, {"id": attempt.call_id, "attempt": attempt.number, "error": printable(connection, error)}
+        )
 
 
 def finish(connection: Connection, attempt: Attempt, failure: Failure | None) -> None:
