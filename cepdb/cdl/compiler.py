@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import PurePath
 
 from cepdb.cdl.checks import CHECKS
@@ -13,7 +13,7 @@ from cepdb.cdl.errors import CdlError, quoted
 from cepdb.cdl.futility import find_futility
 from cepdb.cdl.parser import check_length, parse
 from cepdb.cdl.passes import RULE_PASSES, STATEMENT_PASSES
-from cepdb.cdl.rule import Rule
+from cepdb.cdl.rule import Clauses, Rule
 from cepdb.cdl.syntax import Statement, events
 from cepdb.cdl.traps import find_traps
 from cepdb.cdl.vocabulary import canonical_name
@@ -74,9 +74,8 @@ def _compile(statement: Statement, name: str, source: str, timezone: str) -> Rul
 
 
 def _check_name(statement: Statement, name: str) -> None:
-    until = statement.episode.until if statement.episode else None
     used = [(event.type, event.at) for event in events(statement.pattern)]
-    for kind, at in [*used, (until.type, until.at)] if until else used:
+    for kind, at in [*used, (until.type, until.at)] if (until := statement.until) else used:
         if kind == canonical_name(name):
             hint = "a rule's name is an event type, so this is a cycle; give the rule another name"
             raise CdlError(f"the rule {quoted(name)} uses itself", at, hint)
@@ -86,24 +85,18 @@ def _from_clauses(statement: Statement, name: str, source: str, default_timezone
     """The rule without its pattern and WHERE, which the passes add."""
     given = statement.timezone
     timezone = timezone_named(given.text, given.at) if given else timezone_named(default_timezone, None)
-    episode = statement.episode and replace(statement.episode, phases=statement.phases or ("end",))
-    if episode and (until := episode.until):
-        episode = replace(episode, until=replace(until, previous=statement.previous.get(until.variable, 0)))
+    clauses = {field.name: getattr(statement, field.name) for field in fields(Clauses)}
+    if episode := statement.episode:
+        until = episode.until and replace(episode.until, previous=statement.previous.get(episode.until.variable, 0))
+        clauses["episode"] = replace(episode, until=until, phases=statement.phases or ("end",))
     return Rule(
         name=name,
         source=source,
         branches=(),
         per=tuple(sorted({tuple(word.text for word in path) for path in statement.per})),
-        within=statement.within,
         window=read_window(statement.window, timezone) if statement.window else None,
         timezone=timezone,
-        policy=statement.policy,
-        reuse=statement.reuse,
-        quiet=statement.quiet,
-        quiet_by=statement.quiet_by,
         returns=tuple((word.text, value) for word, value in statement.returns),
-        actions=statement.actions,
         hidden="HIDDEN" in statement.clauses,
-        shape=statement.shape,
-        episode=episode,
+        **clauses,
     )

@@ -10,9 +10,10 @@ from fractions import Fraction
 from itertools import permutations
 from typing import NamedTuple
 
-from cepdb.cdl.expression import Expr
+from cepdb.cdl.expression import Expr, find
 from cepdb.cdl.rule import Branch, Rule
 from cepdb.cdl.show import show, show_duration, show_path
+from cepdb.cdl.vocabulary import COMPARISONS
 
 _MOST_TESTS = 40
 _ZERO = ""
@@ -68,8 +69,8 @@ def _among(tests: Sequence[Expr], given: Sequence[_Fact]) -> list[str]:
     for test in tests:
         for value, text in (test.args, test.args[::-1]) if test.op == "=" else ():
             if text.op == "const" and isinstance(text.value, str) and text.value[:1].isalpha():
-                earlier, own = texts.setdefault(show(value), (test, text.value))
-                if own != text.value and {own, text.value}.isdisjoint(("true", "false")):
+                earlier, its_text = texts.setdefault(show(value), (test, text.value))
+                if its_text != text.value and {its_text, text.value}.isdisjoint(("true", "false")):
                     return [show(earlier), show(test)]
     facts = [*given, *filter(None, map(_of_test, tests)), *dict(_of_ranges(tests)).values()]
     if not _clash(facts):
@@ -83,8 +84,7 @@ def _among(tests: Sequence[Expr], given: Sequence[_Fact]) -> list[str]:
 def _is_never_true(test: Expr) -> bool:
     if test.op == "const":
         return test.value is not True
-    is_comparison = test.op in ("=", "!=", "<", "<=", ">", ">=")
-    return is_comparison and any(arg.op == "const" and arg.value is None for arg in test.args)
+    return test.op in COMPARISONS and any(arg.op == "const" and arg.value is None for arg in test.args)
 
 
 def _clash(facts: Sequence[_Fact]) -> bool:
@@ -113,7 +113,7 @@ def _of_test(test: Expr) -> _Fact | None:
     op, args = test.op, test.args
     if op in ("NEAR", "FAR"):
         op, args = "<=" if op == "NEAR" else ">", (Expr("DISTANCE", None, args[:2]), args[2])
-    if op not in ("=", "!=", "<", "<=", ">", ">="):
+    if op not in COMPARISONS:
         return None
     times: Counter[str] = Counter()
     number = _add(times, args[0], 1) + _add(times, args[1], -1)
@@ -123,11 +123,9 @@ def _of_test(test: Expr) -> _Fact | None:
     (left,), (right,) = lefts or [_ZERO], rights or [_ZERO]
     if op == "!=":
         return _Fact(show(test), unequal=_Bound(left, right, -number))
-    hair = _HAIR * (op in ("<", ">"))
-    bounds = [_Bound(left, right, -number - hair)] * (op[0] != ">") + [_Bound(right, left, number - hair)] * (
-        op[0] != "<"
-    )
-    return _Fact(show(test), bounds)
+    hair = _HAIR if op in ("<", ">") else 0
+    at_most, at_least = _Bound(left, right, -number - hair), _Bound(right, left, number - hair)
+    return _Fact(show(test), {"<": [at_most], ">": [at_least], "=": [at_most, at_least]}[op[0]])
 
 
 def _add(times: Counter[str], value: Expr, sign: int) -> Fraction:
@@ -146,7 +144,7 @@ def _name(value: Expr) -> str:
 
 
 def _of_ranges(tests: Sequence[Expr]) -> Iterator[tuple[str, _Fact]]:
-    for node in (node for test in tests for node in test.walk()):
+    for node in find(tests):
         if node.op in _RANGES:
             name, (low, high) = _name(node), _RANGES[node.op]
             yield name, _Fact(f"{node.op} being from {low} to {high}", _between(name, low, high))

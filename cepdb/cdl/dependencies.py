@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
 from cepdb.cdl.errors import CdlError
-from cepdb.cdl.expression import Expr
+from cepdb.cdl.expression import Expr, find
 from cepdb.cdl.rule import Branch, Fence, Rule
 from cepdb.cdl.vocabulary import canonical_name
 
@@ -30,50 +30,30 @@ class Needs:
 
 
 def needs(rule: Rule) -> Needs:
-    outputs, until = rule.outputs, rule.episode and rule.episode.until
-    ending = {until.variable: until.type} if until else {}
     types = _types(rule)
-    attributes = {(kind, path[0]) for kind in types for path in rule.per}
-    zones: set[str] = set()
-    zone_attributes: set[str] = set()
-    compared: set[tuple[str | None, str]] = {*attributes}
-    lookups: set[str] = set()
-    columns: set[tuple[str, str]] = set()
-    uses_zones = False
-    for top in _top_branches(rule):
-        for inner in top.walk():
-            uses_zones |= bool(inner.zone_searches) or any(member.zone for member in inner.members)
-            attributes |= {(member.type, path[0]) for member in inner.members for path in member.recent_key}
-        for expr, type_of in _expressions(top, ending, outputs):
-            for node in expr.walk():
-                if node.op == "attr" and node.args[0].is_event:
-                    attributes |= {(type_of[name], node.value[0]) for name in node.names() & type_of.keys()}
-                elif node.op == "attr" and node.args[0].op in ("zone", "any"):
-                    zone_attributes.add(node.value[0])
-                elif node.op == "attr" and node.args[0].op == "LOOKUP":
-                    columns.add((node.args[0].args[0].value, node.value[0]))
-                elif node.op == "LOOKUP":
-                    lookups.add(node.args[0].value)
-                elif node.op in ("ZONE", "EXISTS"):
-                    uses_zones = True
-                    zones |= {name.value for name in node.args if name.op == "const" and isinstance(name.value, str)}
-                elif node.op in ("=", "!=", "in") and any(map(_is_a_zones_name, node.args[:2])):
-                    zones |= {name.value for name in node.args if name.op == "const" and isinstance(name.value, str)}
-        for test, type_of in _expressions(top, ending, rule.episode.conditions if rule.episode else ()):
-            for node in _decisive(test):
-                if node.args[0].op in ("zone", "any"):
-                    compared.add((None, node.value[0]))
-                elif node.args[0].is_event:
-                    compared |= {(type_of[name], node.value[0]) for name in node.names() & type_of.keys()}
+    branches = [inner for top in rule.tops for inner in top.walk()]
+    members = [member for branch in branches for member in branch.members]
+    per = {(kind, path[0]) for kind in types for path in rule.per}
+    recent_keys = {(member.type, path[0]) for member in members for path in member.recent_key}
+
+    values = _evaluated(rule, rule.outputs)
+    read = {pair for value, type_of in values for pair in _attributes(find([value], "attr"), type_of)}
+    tests = _evaluated(rule, rule.episode.conditions if rule.episode else ())
+    compared = {pair for test, type_of in tests for pair in _attributes(_decisive(test), type_of)}
+
+    nodes = list(find(value for value, _ in values))
+    searches = [node for node in nodes if node.op in ("ZONE", "EXISTS")]
+    naming = [node for node in nodes if node.op in ("=", "!=", "in") and any(map(_is_a_zones_name, node.args[:2]))]
+    constants = [arg.value for node in (*searches, *naming) for arg in node.args if arg.op == "const"]
     return Needs(
-        types,
-        frozenset(attributes),
-        frozenset(zones),
-        uses_zones,
-        frozenset(zone_attributes),
-        frozenset(compared),
-        frozenset(lookups),
-        frozenset(columns),
+        types=types,
+        attributes=frozenset(per | recent_keys | {(kind, name) for kind, name in read if kind is not None}),
+        zones=frozenset(name for name in constants if isinstance(name, str)),
+        uses_zones=bool(searches) or any(b.zone_searches for b in branches) or any(m.zone for m in members),
+        zone_attributes=frozenset(name for kind, name in read if kind is None),
+        compared=frozenset(per | compared),
+        lookups=frozenset(node.args[0].value for node in nodes if node.op == "LOOKUP"),
+        columns=frozenset((node.args[0].args[0].value, node.value[0]) for node in nodes if node.is_column),
     )
 
 
@@ -93,13 +73,18 @@ def in_dependency_order(rules: Iterable[Rule], places: Mapping[str, int] | None 
     return [named[name] for name in sorted(named, key=depths.__getitem__)]
 
 
-def _top_branches(rule: Rule) -> list[Branch]:
-    return [*rule.branches, *(branch for silence in rule.silences for branch in silence)]
-
-
 def _types(rule: Rule) -> frozenset[str]:
-    ending = [rule.episode.until.type] if rule.episode and rule.episode.until else []
-    return frozenset([*(m.type for top in _top_branches(rule) for inner in top.walk() for m in inner.members), *ending])
+    ending = [rule.until.type] if rule.until else []
+    return frozenset([*(m.type for top in rule.tops for inner in top.walk() for m in inner.members), *ending])
+
+
+def _attributes(nodes: Iterable[Expr], type_of: Mapping[str, str]) -> Iterator[tuple[str | None, str]]:
+    """The first name of each attribute's path, after its event's type, or after None if it is a zone's."""
+    for node in nodes:
+        if node.args[0].op in ("zone", "any"):
+            yield None, node.value[0]
+        elif node.args[0].is_event:
+            yield from ((type_of[name], node.value[0]) for name in node.names() & type_of.keys())
 
 
 def _is_a_zones_name(value: Expr) -> bool:
@@ -113,6 +98,11 @@ def _decisive(test: Expr) -> Iterator[Expr]:
     elif test.op not in _ALLOWING_NULL:
         for arg in test.args:
             yield from _decisive(arg)
+
+
+def _evaluated(rule: Rule, outputs: Iterable[Expr]) -> list[tuple[Expr, Mapping[str, str]]]:
+    ending = {rule.until.variable: rule.until.type} if rule.until else {}
+    return [pair for top in rule.tops for pair in _expressions(top, ending, outputs)]
 
 
 def _expressions(

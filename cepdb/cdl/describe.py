@@ -176,8 +176,7 @@ def _bounds(rule: Rule) -> Iterator[str]:
 
 def _reporting(rule: Rule) -> Iterator[str]:
     if rule.branches:
-        consumes = rule.policy != "ALL" and not rule.reuse
-        yield f"{_POLICIES[rule.policy]}. Reported events {'are used up' if consumes else 'can be used again'}."
+        yield f"{_POLICIES[rule.policy]}. Reported events {'are used up' if rule.consumes else 'can be used again'}."
     if rule.quiet is not None:
         same = _same(rule, rule.quiet_by)
         others = f"others with the same {same}" if same else "all others"

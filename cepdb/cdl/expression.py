@@ -19,7 +19,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,10 +62,11 @@ class Expr:
 
     def parts(self) -> Iterator[Expr]:
         """The condition, cut at its outermost ANDs, through brackets."""
-        if self.op != "and":
+        if self.op == "and":
+            for operand in self.args:
+                yield from operand.parts()
+        else:
             yield self
-        for operand in self.args if self.op == "and" else ():
-            yield from operand.parts()
 
     @property
     def unit(self) -> str:
@@ -75,6 +76,10 @@ class Expr:
     @property
     def is_event(self) -> bool:
         return self.op == "var" or (self.op in OF_EVENTS and len(self.args) == 1 and self.args[0].is_event)
+
+    @property
+    def is_column(self) -> bool:
+        return self.op == "attr" and self.args[0].op == "LOOKUP"
 
     @property
     def variable(self) -> str | None:
@@ -88,3 +93,8 @@ class Expr:
     def names(self) -> frozenset[str]:
         """The event and zone variables that it names."""
         return frozenset(node.value for node in self.walk() if node.op in ("var", "zone"))
+
+
+def find(values: Iterable[Expr], *ops: str) -> Iterator[Expr]:
+    """The nodes of some operations in these values, in written order. Without `ops`, all of them."""
+    return (node for value in values for node in value.walk() if not ops or node.op in ops)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cepdb.cdl.contradictions import contradiction, episode_contradiction
 from cepdb.cdl.errors import listed
-from cepdb.cdl.expression import Expr
+from cepdb.cdl.expression import Expr, find
 from cepdb.cdl.rule import Branch, Rule, ZoneRelation
 from cepdb.cdl.syntax import Statement
 from cepdb.cdl.vocabulary import CALENDAR
@@ -43,7 +43,7 @@ def _reason(said: list[str]) -> str:
     if not said[1:]:
         return f"{said[0]} is never true" + "; write IS NULL or IS NOT NULL" * ("NULL" in said[0].split())
     remedies = {"WITHIN": "lengthen WITHIN", "PER": "PER gives all its events one value, so take that attribute out"}
-    remedy = next((remedy for word, remedy in remedies.items() if any(own.startswith(f"{word} ") for own in said)), "")
+    remedy = next((remedy for word, remedy in remedies.items() if any(one.startswith(f"{word} ") for one in said)), "")
     return (
         f"{listed(said)} cannot {'all' if said[2:] else 'both'} hold; {remedy or 'change one, or join tests with OR'}"
     )
@@ -78,7 +78,7 @@ def _reads_wall_clock(rule: Rule, statement: Statement) -> bool:
     def is_no_time(value: Expr) -> bool:
         return value.op == "const" and value.unit != "duration" and not re.match(r"\d{4}-", str(value.value))
 
-    nodes = [node for value in statement.values for node in value.walk()]
+    nodes = find(statement.values)
     return bool(rule.window or (rule.episode and rule.episode.every)) or any(
         node.op in CALENDAR
         or (any(arg.op in ("attr", "item") for arg in node.args) and not any(map(is_no_time, node.args)))

@@ -17,10 +17,10 @@ def growth(rule: Rule) -> str:
         sentences.append(f"For the silence it holds the latest match and one deadline{_for_each_key(rule)}.")
         if any(_holds_events(branch) for silence in rule.silences for branch in silence):
             sentences.append("It also holds the events that could still form such a match.")
-    tops = [*rule.branches, *(branch for silence in rule.silences for branch in silence)]
-    if any(isinstance(member.via, Fence) for top in tops for inner in top.walk() for member in inner.members):
+    members = [member for top in rule.tops for inner in top.walk() for member in inner.members]
+    if any(isinstance(member.via, Fence) for member in members):
         sentences.append(f"It remembers where each track stands: one entry{_for_each_key(rule)}.")
-    if any(member.previous for top in tops for inner in top.walk() for member in inner.members):
+    if any(member.previous for member in members):
         sentences.append(f"For PREV it holds the latest events{_for_each_key(rule)}.")
     if any(branch.lasts for branch in rule.branches):
         sentences.append("The events of a match that waits out a FOR stay until its deadline.")
@@ -42,7 +42,7 @@ def _held_events(rule: Rule) -> str:
         return f"It holds at most the events of the last {held}, so its state follows their rate and levels off."
     if rule.window:
         return "It holds at most the events of the current window, and lets them go when that ends."
-    until = "until a match consumes them" if rule.policy != "ALL" and not rule.reuse else "with no time limit"
+    until = "until a match consumes them" if rule.consumes else "with no time limit"
     return f"It holds events {until}, so its state can grow for ever. WITHIN would bound it."
 
 
@@ -66,11 +66,8 @@ def _is_reset(branch: Branch, gap: Absence) -> bool:
         return False
     if not gap.strict and sum(member.variable in pair for pair in branch.order) < len(members) - 1:
         return False
-    others = {name for other in branch.members for name in (other.variable, other.zone)} - {
-        member.variable,
-        member.zone,
-    }
-    others |= {search.zone for search in branch.zone_searches}
+    others = {name for other in branch.members for name in (other.variable, other.zone)}
+    others = others - {member.variable, member.zone} | {search.zone for search in branch.zone_searches}
     return not any(
         blocker.members[1:] or blocker.zone_searches or any(test.names() & others for test in blocker.tests)
         for blocker in gap.blockers
@@ -95,7 +92,7 @@ def _piles_up(rule: Rule, branch: Branch) -> bool:
 
 def _group_piles_up(rule: Rule, branch: Branch, most: int | None) -> bool:
     """A policy that consumes empties the place only with a match. Most others keep just the latest `most` events."""
-    if rule.policy != "ALL" and not rule.reuse:
+    if rule.consumes:
         return bool(branch.tests)
     return most is None or rule.policy in ("RECENT", "CONTINUOUS")
 

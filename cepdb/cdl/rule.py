@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from cepdb.cdl.expression import Expr, Path
 
@@ -36,7 +36,7 @@ class Fence:
         return tuple(value for value in vars(self).values() if isinstance(value, Expr))
 
     def map(self, change: Change) -> Fence:
-        changed: dict[str, Any] = {name: change(own) for name, own in vars(self).items() if isinstance(own, Expr)}
+        changed: dict[str, Any] = {name: change(v) for name, v in vars(self).items() if isinstance(v, Expr)}
         return replace(self, **changed)
 
 
@@ -145,9 +145,6 @@ class Action:
     """The only report of an episode that calls it."""
     at: int = field(default=0, compare=False)
 
-    def map(self, change: Change) -> Action:
-        return replace(self, arguments=tuple(map(change, self.arguments)))
-
 
 @dataclass(frozen=True)
 class Ending:
@@ -187,8 +184,39 @@ class Episode:
         return replace(self, by=self.by and tuple(map(change, self.by)), gap=gap, until=until, once=once, having=having)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Clauses:
+    """Those that have one form in a rule as it was written and as it is compiled."""
+
+    within: int | None = None
+    policy: Policy = "ALL"
+    reuse: bool = False
+    quiet: int | None = None
+    quiet_by: tuple[Expr, ...] | None = None
+    actions: tuple[Action, ...] = ()
+    shape: Expr | None = None
+    episode: Episode | None = None
+
+    @property
+    def consumes(self) -> bool:
+        return self.policy != "ALL" and not self.reuse
+
+    @property
+    def until(self) -> Ending | None:
+        return self.episode.until if self.episode else None
+
+    def map_clauses(self, change: Change) -> Self:
+        return replace(
+            self,
+            quiet_by=self.quiet_by and tuple(map(change, self.quiet_by)),
+            actions=tuple(replace(action, arguments=tuple(map(change, action.arguments))) for action in self.actions),
+            shape=self.shape and change(self.shape),
+            episode=self.episode and self.episode.map(change),
+        )
+
+
 @dataclass(frozen=True)
-class Rule:
+class Rule(Clauses):
     name: str
     """As written."""
     source: str
@@ -201,19 +229,16 @@ class Rule:
     per: tuple[Path, ...] = ()
     equal_key: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
     """Without PER: for each of the rule's types, the attributes that WHERE makes equal across all its events."""
-    within: int | None = None
     window: Window | None = None
     timezone: str = "UTC"
-    policy: Policy = "ALL"
-    reuse: bool = False
-    quiet: int | None = None
-    quiet_by: tuple[Expr, ...] | None = None
     returns: tuple[tuple[str, Expr], ...] = ()
-    actions: tuple[Action, ...] = ()
     hidden: bool = False
-    shape: Expr | None = None
-    episode: Episode | None = None
     warnings: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def tops(self) -> list[Branch]:
+        """Its branches and those of its silences, but not their blockers."""
+        return [*self.branches, *(branch for silence in self.silences for branch in silence)]
 
     @property
     def outputs(self) -> tuple[Expr, ...]:

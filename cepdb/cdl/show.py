@@ -108,8 +108,8 @@ def _shown(expr: Expr) -> tuple[str, int]:
 
 
 def _within(expr: Expr, level: int) -> str:
-    text, own = _shown(expr)
-    return text if own >= level else f"({text})"
+    text, binding = _shown(expr)
+    return text if binding >= level else f"({text})"
 
 
 def _test(test: Expr, negation: str) -> str:

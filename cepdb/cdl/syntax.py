@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from cepdb.cdl.expression import Expr
-from cepdb.cdl.rule import Action, Change, Episode, Fence, Phase, Policy
+from cepdb.cdl.expression import Expr, find
+from cepdb.cdl.rule import Change, Clauses, Fence, Phase
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ Home = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Statement:
+class Statement(Clauses):
     at: int
     name: Word | None
     pattern: Pattern
@@ -88,17 +88,9 @@ class Statement:
     """Where each clause that was given starts, and each part of EPISODE."""
     where: Expr | None = None
     per: tuple[tuple[Word, ...], ...] = ()
-    within: int | None = None
     window: tuple[Word, ...] = ()
     timezone: Word | None = None
-    policy: Policy = "ALL"
-    reuse: bool = False
-    quiet: int | None = None
-    quiet_by: tuple[Expr, ...] | None = None
     returns: tuple[tuple[Word, Expr], ...] = ()
-    actions: tuple[Action, ...] = ()
-    shape: Expr | None = None
-    episode: Episode | None = None
     phases: tuple[Phase, ...] = ()
 
     @cached_property
@@ -153,7 +145,7 @@ class Statement:
     def previous(self) -> Mapping[str, int]:
         """For each variable that PREV looks back from, how far."""
         depths: dict[str, int] = {}
-        for call in (node for value in self.values for node in value.walk() if node.op == "PREV"):
+        for call in find(self.values, "PREV"):
             for name in call.names():
                 depths[name] = max(depths.get(name, 0), sum(node.op == "PREV" for node in call.walk()))
         return depths
@@ -168,14 +160,10 @@ class Statement:
             return replace(node.map(changed), distance=distance, lasts=node.lasts and change(node.lasts))
 
         return replace(
-            self,
+            self.map_clauses(change),
             pattern=changed(self.pattern),
             where=self.where and change(self.where),
-            quiet_by=self.quiet_by and tuple(map(change, self.quiet_by)),
             returns=tuple((name, change(value)) for name, value in self.returns),
-            actions=tuple(action.map(change) for action in self.actions),
-            shape=self.shape and change(self.shape),
-            episode=self.episode and self.episode.map(change),
         )
 
     @cached_property

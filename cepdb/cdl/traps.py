@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cepdb.cdl.errors import listed
-from cepdb.cdl.expression import Expr
+from cepdb.cdl.expression import Expr, find
 from cepdb.cdl.growth import grows_without_bound
 from cepdb.cdl.rule import Branch, Episode, Rule
 from cepdb.cdl.show import show
@@ -55,7 +55,7 @@ def _episode_traps(episode: Episode, rule: Rule, statement: Statement) -> Iterat
 
 
 def _speed_traps(statement: Statement) -> Iterator[str]:
-    for test in (node for value in statement.values for node in value.walk() if node.op in COMPARISONS):
+    for test in find(statement.values, *COMPARISONS):
         for attribute, speed in (test.args, test.args[::-1]):
             if attribute.op == "attr" and speed.unit == "speed":
                 name = show(attribute)

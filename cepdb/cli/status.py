@@ -89,8 +89,5 @@ def _lines(now: health.Health, problems: list[str]) -> Iterator[tuple[str, objec
     for shard in now.shards:
         lag = f"{shard.lag.total_seconds():.1f} s"
         progress = f"backlog {shard.backlog}, lag {lag}{', repairing' if shard.repairing else ''}"
-        yield (
-            f"shard {shard.shard}",
-            f"{shard.owner or 'no worker'}, {progress}",
-        )
+        yield f"shard {shard.shard}", f"{shard.owner or 'no worker'}, {progress}"
     yield from (("warning", message) for message in now.warnings)

@@ -15,8 +15,7 @@ from cepdb.net.model import spelling
 class Variables:
     def __init__(self, rule: Rule, graph: Graph, final: str) -> None:
         self._graph = graph
-        tops = [*rule.branches, *(branch for silence in rule.silences for branch in silence)]
-        self._branches = [inner for top in tops for inner in top.walk()]
+        self._branches = [inner for top in rule.tops for inner in top.walk()]
         self._members = [member for branch in self._branches for member in branch.members]
         if rule.episode and (ending := ending_member(rule.episode)):
             self._members.append(ending)

@@ -4,27 +4,11 @@ from collections.abc import Sequence
 
 from cepdb.cdl import Rule
 from cepdb.cdl.rule import Branch
-from cepdb.net import labels
+from cepdb.net import labels, specs
 from cepdb.net.canonical import Numbered, leaf_of, number
 from cepdb.net.finals import ending_member, episode_spec, output_spec
 from cepdb.net.holding import Shape, span
 from cepdb.net.model import Arc, Json, Net, Node, digest, spelling
-from cepdb.net.specs import (
-    AbsenceSpec,
-    FenceSpec,
-    JoinSpec,
-    KeySpec,
-    MemberSpec,
-    PatternSpec,
-    PlaceSpec,
-    PolicySpec,
-    PreviousSpec,
-    ResetSpec,
-    SelectSpec,
-    TimeSpec,
-    TrackSpec,
-    WaitSpec,
-)
 
 Input = tuple[str, str, int]
 """A place, the kind of the arc from it, and the arc's position."""
@@ -41,7 +25,7 @@ class _Builder:
         self.rule = rule
         self.net = Net()
         window = rule.window
-        self.clauses: TimeSpec = {
+        self.clauses: specs.TimeSpec = {
             "within": rule.within,
             "window": {"start": window.start, "end": window.end, "daily": window.daily} if window else None,
             "span": span(rule),
@@ -66,7 +50,7 @@ class _Builder:
         return self.net
 
     def _choose(self, branches: Sequence[Branch]) -> str:
-        policy, consumes = self.rule.policy, self.rule.policy != "ALL" and not self.rule.reuse
+        policy, consumes = self.rule.policy, self.rule.consumes
         numbered = [number(branch) for branch in branches]
         # Tokens that a policy consumes or marks can be shared only by rules that choose exactly alike.
         owner = None
@@ -74,8 +58,8 @@ class _Builder:
             patterns = sorted({spelling(branch.pattern) for branch in numbered})
             owner = digest(policy, consumes, patterns, self.clauses, self.rule.per, dict(self.rule.equal_key))
         joins = [(self._join(branch, policy, owner), branch) for branch in numbered]
-        label = policy + " REUSE" * (policy != "ALL" and not consumes)
-        choose = self._gather("choose", label, PolicySpec(policy=policy, consumes=consumes), joins)
+        label = policy if policy == "ALL" or consumes else f"{policy} REUSE"
+        choose = self._gather("choose", label, specs.PolicySpec(policy=policy, consumes=consumes), joins)
         return self._output(choose, "matches", "matches")
 
     def _silence(self, branches: Sequence[Branch]) -> str:
@@ -105,11 +89,11 @@ class _Builder:
         # These places hold their tokens for as long as a deadline of this one join needs them.
         waiter = digest(pattern, self.clauses) if shape.lasts and shape.lasts[0] != "const" else None
         inputs: list[Input] = []
-        members: list[MemberSpec] = []
+        members: list[specs.MemberSpec] = []
         for slot, member in enumerate(pattern["members"]):
             held = shape.is_held(slot)
-            own = resets.get(slot, [])
-            place = self._held(shape, slot, policy, owner or waiter, own) if held else self._leaf(member["leaf"])
+            closers = resets.get(slot, [])
+            place = self._held(shape, slot, policy, owner or waiter, closers) if held else self._leaf(member["leaf"])
             inputs.append((place, _ARC_KINDS.get(policy, "queue") if held else "in", slot))
             repeat, followers = member["repeat"], member["followers"]
             members.append({"input": slot, "held": held, "slot": slot, "repeat": repeat, "followers": followers})
@@ -117,7 +101,7 @@ class _Builder:
 
         # A new event is tried in one of any slots that mirror each other. The views supply the other bindings.
         mirrored = {slot for name, slot in branch.views[0].items() if any(view[name] < slot for view in branch.views)}
-        spec: JoinSpec = {
+        spec: specs.JoinSpec = {
             "order": pattern["order"],
             "tests": pattern["tests"],
             "zones": pattern["zones"],
@@ -129,14 +113,14 @@ class _Builder:
         }
         label = labels.join(pattern, self.rule)
         if shape.lasts:
-            return self._transition("wait", label, WaitSpec(**spec, lasts=shape.lasts), inputs)
+            return self._transition("wait", label, specs.WaitSpec(**spec, lasts=shape.lasts), inputs)
         return self._transition("join", label, spec, inputs)
 
     def _held(self, shape: Shape, slot: int, policy: str, owner: str | None, resets: list[Json]) -> str:
         """The place of a member whose events wait for later ones."""
         members = shape.pattern["members"]
         member = members[slot]
-        spec: PlaceSpec = {}
+        spec: specs.PlaceSpec = {}
         if policy == "RECENT" and not member["repeat"]:
             same = [other for other in shape.beside(slot) if members[other]["leaf"]["type"] == member["leaf"]["type"]]
             spec["latest"] = {"key": member["recent_key"], "zoned": member["zoned"], "spare": len(same)}
@@ -152,27 +136,29 @@ class _Builder:
         place = self._leaf(member["leaf"], spec)
         for reset in resets:
             inputs = [(place, "reset", 0), (self._leaf(reset["leaf"]), "in", 1)]
-            self._transition("reset", "blocks", ResetSpec(tests=reset["tests"], timezone=self.rule.timezone), inputs)
+            self._transition(
+                "reset", "blocks", specs.ResetSpec(tests=reset["tests"], timezone=self.rule.timezone), inputs
+            )
         return place
 
-    def _inhibit(self, absence: Json, inputs: list[Input], holding: PlaceSpec) -> AbsenceSpec:
+    def _inhibit(self, absence: Json, inputs: list[Input], holding: specs.PlaceSpec) -> specs.AbsenceSpec:
         """An absence as it is stored, with an inhibitor arc for each member of its blockers."""
-        blockers: list[PatternSpec] = []
+        blockers: list[specs.PatternSpec] = []
         for blocker in absence["blockers"]:
-            members: list[MemberSpec] = []
+            members: list[specs.MemberSpec] = []
             for member in blocker["members"]:
                 members.append({"input": len(inputs), "slot": member["slot"]})
                 inputs.append((self._leaf(member["leaf"], holding), "inhibit", len(inputs)))
             inner = [self._inhibit(nested, inputs, holding) for nested in blocker["absences"]]
             order, tests, zones = blocker["order"], blocker["tests"], blocker["zones"]
             blockers.append({"members": members, "order": order, "tests": tests, "zones": zones, "absences": inner})
-        return AbsenceSpec(
+        return specs.AbsenceSpec(
             after=absence["after"], before=absence["before"], strict=absence["strict"], blockers=blockers
         )
 
-    def _leaf(self, leaf: Json, holding: PlaceSpec | None = None) -> str:
+    def _leaf(self, leaf: Json, holding: specs.PlaceSpec | None = None) -> str:
         key = self._key(leaf)
-        spec: SelectSpec = {"key": key, "tests": leaf["tests"], "timezone": self.rule.timezone}
+        spec: specs.SelectSpec = {"key": key, "tests": leaf["tests"], "timezone": self.rule.timezone}
         select = self._transition("select", labels.select(leaf, key), spec, [(self._source(leaf), "in", 0)])
         return self._output(select, "events", labels.source(leaf), holding)
 
@@ -181,7 +167,7 @@ class _Builder:
         events = digest("type", spec)
         self.net.places[events] = Node(events, "type", leaf["type"], spec)
         if "previous" in leaf:
-            looking_back = PreviousSpec(key=self._key(leaf), depth=leaf["previous"])
+            looking_back = specs.PreviousSpec(key=self._key(leaf), depth=leaf["previous"])
             precede = self._transition("precede", "link to the previous", looking_back, [(events, "in", 0)])
             self._output(precede, "previous", f"latest {leaf['type']}", arc="state")
             events = self._output(precede, "preceded", leaf["type"])
@@ -191,7 +177,7 @@ class _Builder:
         if "relation" in via:
             locate = self._transition("locate", f"{via['relation']} each zone", via, inputs)
             return self._output(locate, "zoned", labels.source(leaf))
-        follow: TrackSpec = {
+        follow: specs.TrackSpec = {
             "margin": via["margin"],
             "if": via["if"],
             "condition": via["condition"],
@@ -206,9 +192,9 @@ class _Builder:
             follow["dwell"], dwell = dwell, 0
         track = self._transition("track", "follow tracks", follow, inputs)
         self._output(track, "track", f"{leaf['type']} tracks", arc="state")
-        return self._output(track, "fence", labels.source(leaf), FenceSpec(fence=via["fence"], dwell=dwell))
+        return self._output(track, "fence", labels.source(leaf), specs.FenceSpec(fence=via["fence"], dwell=dwell))
 
-    def _key(self, leaf: Json) -> KeySpec | None:
+    def _key(self, leaf: Json) -> specs.KeySpec | None:
         paths = self.rule.per or self.rule.equal_key.get(leaf["type"])
         return {"paths": list(map(list, paths)), "per": bool(self.rule.per)} if paths else None
 

@@ -77,21 +77,21 @@ def renumbered(expr: Json, slots: Mapping[int, int]) -> Json:
 
 def leaf_of(member: Member) -> Json:
     """What a member asks of one event alone."""
-    own = {member.variable: 0, member.zone or member.variable: 0}
+    slots = {member.variable: 0, member.zone or member.variable: 0}
     via: Json = None
     if isinstance(member.via, Fence):
         fence = member.via
         via = {
             "fence": fence.kind,
-            "dwell": measure(fence.dwell, own),
-            "margin": measure(fence.margin, own),
-            "if": fence.only_if and encode(fence.only_if, own),
-            "condition": fence.condition and encode(fence.condition, own),
+            "dwell": measure(fence.dwell, slots),
+            "margin": measure(fence.margin, slots),
+            "if": fence.only_if and encode(fence.only_if, slots),
+            "condition": fence.condition and encode(fence.condition, slots),
         }
-        via |= {name: measure(v, own) for name, v in (("gap", fence.gap), ("radius", fence.radius)) if v is not None}
+        via |= {name: measure(v, slots) for name, v in (("gap", fence.gap), ("radius", fence.radius)) if v is not None}
     elif member.via:
-        via = {"relation": member.via.relation, "distance": measure(member.via.distance, own)}
-    leaf = {"type": member.type, "via": via, "tests": _set([encode(test, own) for test in member.tests])}
+        via = {"relation": member.via.relation, "distance": measure(member.via.distance, slots)}
+    leaf = {"type": member.type, "via": via, "tests": _set([encode(test, slots) for test in member.tests])}
     return {**leaf, "previous": member.previous} if member.previous else leaf
 
 

@@ -16,7 +16,7 @@ _RUNNING = {("LENGTH", "PATH"), ("CENTROID", "POINTS")}
 
 def output_spec(rule: Rule, views: Mapping[str, Mapping[str, list[dict[str, int]]]]) -> OutputSpec:
     """`views` has, for each policy or silence and each of its joins, the ways to name that join's slots."""
-    every_view = [view for joins in views.values() for own in joins.values() for view in own]
+    every_view = [view for joins in views.values() for ways in joins.values() for view in ways]
     zones = sorted({name for view in every_view for name in view} - {*rule.variables})
     names = [*rule.variables, *zones]
     slots = _slots(rule, names)
@@ -32,7 +32,7 @@ def output_spec(rule: Rule, views: Mapping[str, Mapping[str, list[dict[str, int]
         "variables": list(rule.variables),
         "zones": zones,
         "views": {
-            transition: {join: [list(map(view.get, names)) for view in own] for join, own in joins.items()}
+            transition: {join: [list(map(view.get, names)) for view in ways] for join, ways in joins.items()}
             for transition, joins in views.items()
         },
         "per": list(map(list, rule.per)),
@@ -48,7 +48,7 @@ def output_spec(rule: Rule, views: Mapping[str, Mapping[str, list[dict[str, int]
         spec["shape"] = as_shape(encode(rule.shape, slots))
     if (wanted := needs(rule)).lookups:
         spec["lookups"] = {
-            name: sorted(c for own, c in wanted.columns if own == name) for name in sorted(wanted.lookups)
+            name: sorted(c for lookup, c in wanted.columns if lookup == name) for name in sorted(wanted.lookups)
         }
     return spec
 
@@ -59,10 +59,9 @@ def episode_spec(rule: Rule, episode: Episode, output: OutputSpec) -> EpisodeSpe
     by, ending = _by(episode.by, slots), ending_member(episode)
     kept = sorted({spelling(found) for value in rule.outputs for found in gathered(encode(value, slots))})
     # A variable that some matches lack gives them all one key, NULL.
-    tops = [*rule.branches, *(branch for silence in rule.silences for branch in silence)]
-    always = set.intersection(*({member.variable for member in branch.members} for branch in tops))
+    always = set.intersection(*({member.variable for member in branch.members} for branch in rule.tops))
     named = episode.by and [value for value in episode.by if value.variable in always]
-    previous = sorted({(slots[m.variable], m.previous) for top in tops for m in top.members if m.previous})
+    previous = sorted({(slots[m.variable], m.previous) for top in rule.tops for m in top.members if m.previous})
     within_key = _stays_within_key(rule, named)
     return {
         **output,
@@ -109,7 +108,7 @@ def is_gathered(value: Expression) -> bool:
 
 
 def _slots(rule: Rule, names: Sequence[str]) -> Slots:
-    ending = [rule.episode.until.variable] if rule.episode and rule.episode.until else []
+    ending = [rule.until.variable] if rule.until else []
     return {name: slot for slot, name in enumerate([*names, *ending])}
 
 

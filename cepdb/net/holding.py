@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from cepdb.cdl.expression import AGGREGATES
+from cepdb.cdl.quantities import DAY, HOUR
 from cepdb.cdl.rule import Rule
 from cepdb.net.canonical import renumbered, slots_in
 from cepdb.net.model import Json
 
-_DAY = 86_400_000_000
-_CLOCK_CHANGE = 3 * 3_600_000_000  # The most that daylight saving stretches a daily window.
+_CLOCK_CHANGE = 3 * HOUR  # The most that daylight saving stretches a daily window.
 
 
 def span(rule: Rule) -> int | None:
@@ -16,7 +16,7 @@ def span(rule: Rule) -> int | None:
     limits = [] if rule.within is None else [rule.within]
     if window := rule.window:
         length = window.end - window.start
-        limits.append(length % _DAY + _CLOCK_CHANGE if window.daily else length)
+        limits.append(length % DAY + _CLOCK_CHANGE if window.daily else length)
     return min(limits, default=None)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Set
 
 from cepdb.cdl.errors import CdlError, listed
-from cepdb.cdl.expression import AGGREGATES, Expr
+from cepdb.cdl.expression import AGGREGATES, Expr, find
 from cepdb.cdl.syntax import Event, Operator, Pattern, Statement, events, operands, sides, walk
 
 
@@ -32,7 +32,7 @@ def check_since(statement: Statement) -> None:
         ((*statement.parts, *statement.outputs, *statement.deadlines), dwelling),
         (statement.of_reports, ()),
     ):
-        for node in (node for value in values for node in value.walk() if node.op == "SINCE"):
+        for node in find(values, "SINCE"):
             if not node.names() <= {*known} or any(inner.op == "PREV" for inner in node.walk()):
                 hint = "use it in WHERE or RETURN, on the variable of a DWELL"
                 raise CdlError("SINCE is when a DWELL's stay began", node.at, hint)
@@ -62,5 +62,5 @@ def _always_bound(pattern: Pattern) -> set[str]:
     zone = {pattern.zone.text} if pattern.zone else set()
     if isinstance(pattern, Event):
         return zone | {pattern.name}
-    own = [set()] if pattern.op == "NOT" else list(map(_always_bound, pattern.operands))
-    return set.intersection(*own) if pattern.op == "OR" else zone.union(*own)
+    bound = [set()] if pattern.op == "NOT" else list(map(_always_bound, pattern.operands))
+    return set.intersection(*bound) if pattern.op == "OR" else zone.union(*bound)

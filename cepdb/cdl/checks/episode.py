@@ -1,7 +1,7 @@
 """EPISODE has a way to end, and what is about a whole episode stands only where there is one."""
 
 from cepdb.cdl.errors import CdlError, quoted
-from cepdb.cdl.expression import AGGREGATES, Expr
+from cepdb.cdl.expression import AGGREGATES, Expr, find
 from cepdb.cdl.quantities import DAY
 from cepdb.cdl.rule import Episode
 from cepdb.cdl.syntax import Statement, events
@@ -37,24 +37,23 @@ def check_episode(statement: Statement) -> None:
 def check_gathered_values(statement: Statement) -> None:
     episode = statement.episode
     of_one_match = (*statement.of_reports, *statement.deadlines, *statement.parts, *statement.keys)
-    for value in of_one_match if episode else (*of_one_match, *statement.reported):
-        for node in value.walk():
-            if _is_of_an_episode(node) or (episode and node.op in AGGREGATES):
-                hint = "WHERE and BY see one match only: test it in ONCE or HAVING" if episode else _ADD_ONE
-                raise CdlError(f"this {node.op} is of a whole episode", node.at, hint)
-    for node in (node for value in statement.reported for node in value.walk()) if episode else ():
-        if episode and node.op == "PERIOD" and episode.every is None:
-            raise CdlError("PERIOD() needs EVERY", node.at, "add it, as in EPISODE EVERY 1 h")
-        if episode and node.op in AGGREGATES:
-            _check_of_one_match(node, episode)
+    for node in find(of_one_match if episode else (*of_one_match, *statement.reported)):
+        if _is_of_an_episode(node) or (episode and node.op in AGGREGATES):
+            hint = "WHERE and BY see one match only: test it in ONCE or HAVING" if episode else _ADD_ONE
+            raise CdlError(f"this {node.op} is of a whole episode", node.at, hint)
+    if episode:
+        for node in find(statement.reported):
+            if node.op == "PERIOD" and episode.every is None:
+                raise CdlError("PERIOD() needs EVERY", node.at, "add it, as in EPISODE EVERY 1 h")
+            if node.op in AGGREGATES:
+                _check_of_one_match(node, episode)
 
 
 def _check_parts(episode: Episode, statement: Statement) -> None:
     at = statement.clauses
     if episode.every is not None and episode.every != 7 * DAY and (episode.every == 0 or DAY % episode.every):
-        raise CdlError(
-            "this period does not divide a day", at["EVERY"], "write one such as 15 min, 6 h, 1 day or 1 week"
-        )
+        hint = "write one such as 15 min, 6 h, 1 day or 1 week"
+        raise CdlError("this period does not divide a day", at["EVERY"], hint)
     if episode.gap and episode.gap.unit in ("distance", "speed"):
         raise CdlError("GAP takes a duration", episode.gap.at, "a bare m is metres: write min for minutes")
     if episode.having and "start" in statement.phases:
@@ -71,7 +70,7 @@ def _is_of_an_episode(node: Expr) -> bool:
 
 
 def _check_of_one_match(aggregate: Expr, episode: Episode) -> None:
-    for node in (node for argument in aggregate.args for node in argument.walk()):
+    for node in find(aggregate.args):
         if node.op in AGGREGATES or _is_of_an_episode(node):
             hint = "make the inner value the RETURN of another rule, and gather that rule's reports"
             raise CdlError(f"{aggregate.op} takes a value of one match, and {node.op} is of all", node.at, hint)

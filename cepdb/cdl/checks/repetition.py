@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from cepdb.cdl.checks.negation import may_bind_nothing
 from cepdb.cdl.errors import CdlError, listed
-from cepdb.cdl.expression import AGGREGATES, Expr
+from cepdb.cdl.expression import AGGREGATES, Expr, find
 from cepdb.cdl.syntax import Event, Pattern, Statement, events, operands, sides
 
 
@@ -24,16 +24,13 @@ def check_aggregates(statement: Statement) -> None:
     repeated = {event.name for event in declared if event.repeat}
     plain = {event.name for event in declared if not event.repeat}
     values = () if statement.policy == "CUMULATIVE" or statement.episode else statement.outputs
-    for expr in (*statement.parts, *statement.of_reports, *statement.deadlines, *values):
-        for node in expr.walk():
-            if node.op in AGGREGATES and (names := node.names() & plain):
-                name = min(names)
-                hint = f"repeat it, as in (TYPE {name})+, or use {node.op} in RETURN under EPISODE or POLICY CUMULATIVE"
-                raise CdlError(f"{node.op} needs a group, and {name} is one event", node.at, hint)
-    for expr in () if statement.episode else statement.values:
-        for node in expr.walk():
-            if node.op in AGGREGATES:
-                _check_of_one_event(node, statement)
+    for node in find((*statement.parts, *statement.of_reports, *statement.deadlines, *values), *AGGREGATES):
+        if name := min(node.names() & plain, default=None):
+            hint = f"repeat it, as in (TYPE {name})+, or use {node.op} in RETURN under EPISODE or POLICY CUMULATIVE"
+            raise CdlError(f"{node.op} needs a group, and {name} is one event", node.at, hint)
+    if not statement.episode:
+        for node in find(statement.values, *AGGREGATES):
+            _check_of_one_event(node, statement)
     if repeated:
         _check_group_tests(statement, repeated)
 

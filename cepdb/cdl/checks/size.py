@@ -1,12 +1,11 @@
 """The limits on a rule's depth and on what it expands to."""
 
-from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from cepdb.cdl import limits
 from cepdb.cdl.errors import CdlError
-from cepdb.cdl.expression import Expr
+from cepdb.cdl.expression import Expr, find
 from cepdb.cdl.syntax import Event, Operator, Pattern, Statement
 
 
@@ -16,7 +15,8 @@ def check_depth(statement: Statement) -> None:
     for _ in range(limits.NESTING):
         # A CASE shares its subject among its WHENs, which must not multiply.
         level = list({id(child): child for node in level for child in _children(node)}.values())
-    if not level and sum(1 for _ in islice(_terms(statement), limits.TERMS + 1)) > limits.TERMS:
+    terms = find([*_conditions(statement), *statement.outputs])
+    if not level and sum(1 for _ in islice(terms, limits.TERMS + 1)) > limits.TERMS:
         raise CdlError(f"a rule is limited to {limits.TERMS:,} terms", statement.at, "split the rule")
     if level:
         hint = "each operator of a chain such as a + b + c is a level: group it with brackets, or split the rule"
@@ -25,7 +25,7 @@ def check_depth(statement: Statement) -> None:
 
 def check_expansion(statement: Statement) -> None:
     size = _size(statement.pattern)
-    terms = sum(1 for condition in _conditions(statement) for _ in condition.walk())
+    terms = sum(1 for _ in find(_conditions(statement)))
     if terms * (size.branches + size.blockers) > limits.TERMS:
         message = f"a rule is limited to {limits.TERMS:,} terms of conditions, counted once for each branch"
         raise CdlError(message, statement.clauses.get("WHERE", statement.at), "make each || its own rule")
@@ -64,10 +64,6 @@ def _check(size: _Size, at: int) -> None:
     if size.events > limits.EVENTS:
         hint = "use a repetition such as (A a){40}, or make a part its own rule"
         raise CdlError(f"a match is limited to {limits.EVENTS} variables", at, hint)
-
-
-def _terms(statement: Statement) -> Iterator[Expr]:
-    return (term for value in (*_conditions(statement), *statement.outputs) for term in value.walk())
 
 
 def _conditions(statement: Statement) -> list[Expr]:

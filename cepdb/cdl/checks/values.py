@@ -1,11 +1,12 @@
 """Functions get the arguments that they need, and conditions are things that can be true."""
 
 import warnings
+from itertools import accumulate
 
 from cepdb.cdl.clocks import timezone_named
 from cepdb.cdl.errors import CdlError, quoted
 from cepdb.cdl.exists import reach_of
-from cepdb.cdl.expression import AGGREGATES, Expr
+from cepdb.cdl.expression import AGGREGATES, Expr, find
 from cepdb.cdl.patterns import compiled
 from cepdb.cdl.show import show
 from cepdb.cdl.syntax import Statement
@@ -72,7 +73,7 @@ def _check_value(expr: Expr) -> None:
         for position, arg in enumerate(expr.args, 1):
             (_check_condition if position % 2 and position < len(expr.args) else _check_value)(arg)
     elif expr.op == "EXISTS":
-        if inner := next((node for node in expr.args[0].walk() if node.op in ("EXISTS", *AGGREGATES)), None):
+        if inner := next(find(expr.args, "EXISTS", *AGGREGATES), None):
             raise CdlError(f"{inner.op} cannot stand inside EXISTS", inner.at, "test it beside the EXISTS")
         _check_condition(expr.args[0])
         reach_of(expr)
@@ -125,14 +126,10 @@ def _is_of_kind(arg: Expr, kind: Kind) -> bool:
         "value": True,
         "event or value": True,
         "event": arg.is_event,
-        "shape": arg.is_event or arg.op in SHAPES or is_column(arg),
+        "shape": arg.is_event or arg.op in SHAPES or arg.is_column,
         "name": arg.op == "const" and isinstance(arg.value, str),
         "wkt": arg.op == "const" and isinstance(arg.value, str),
     }[kind]
-
-
-def is_column(expr: Expr) -> bool:
-    return expr.op == "attr" and expr.args[0].op == "LOOKUP"
 
 
 def _check_wkt(text: Expr) -> None:
@@ -140,7 +137,7 @@ def _check_wkt(text: Expr) -> None:
     import shapely
 
     hint = "write it like 'POLYGON((0 0, 1 0, 1 1, 0 0))'"
-    if _bracket_depth(text.value) > 10:
+    if max(accumulate((char == "(") - (char == ")") for char in text.value), default=0) > 10:
         # GEOS reads collections recursively, and has no limit of its own.
         raise CdlError("this shape is nested too deeply", text.at, hint)
     try:
@@ -151,11 +148,3 @@ def _check_wkt(text: Expr) -> None:
         raise CdlError(f"{quoted(text.value)} is not the WKT of a point, line or polygon", text.at, hint) from None
     if reason:
         raise CdlError(f"this shape is not valid: {reason}", text.at, "repair it, for example with ST_MakeValid")
-
-
-def _bracket_depth(text: str) -> int:
-    depth = deepest = 0
-    for char in text:
-        depth += (char == "(") - (char == ")")
-        deepest = max(deepest, depth)
-    return deepest

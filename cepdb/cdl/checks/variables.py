@@ -1,7 +1,7 @@
 """Each variable is declared once in a branch, and used only where it has a value."""
 
 from cepdb.cdl.errors import CdlError, listed, quoted, suggestion
-from cepdb.cdl.expression import Expr
+from cepdb.cdl.expression import Expr, find
 from cepdb.cdl.syntax import Event, Pattern, Statement, Word, events
 from cepdb.cdl.vocabulary import FUNCTIONS, canonical_name
 
@@ -13,17 +13,14 @@ def check_declarations(statement: Statement) -> None:
 
 
 def check_references(statement: Statement) -> None:
-    ending = statement.episode.until.variable if statement.episode and statement.episode.until else None
-    for expr in (*statement.of_reports, *statement.deadlines, *statement.parts, *statement.keys):
-        for reference in _references(expr):
-            if reference.value == ending:
-                hint = "test it in UNTIL's IF, or in HAVING"
-                raise CdlError(
-                    f"{quoted(reference.value)} is the ending event, which is no part of a match", reference.at, hint
-                )
+    ending = statement.until.variable if statement.until else None
+    for reference in _references(*statement.of_reports, *statement.deadlines, *statement.parts, *statement.keys):
+        if reference.value == ending:
+            message = f"{quoted(reference.value)} is the ending event, which is no part of a match"
+            raise CdlError(message, reference.at, "test it in UNTIL's IF, or in HAVING")
     for expr in statement.values:
-        for node in expr.walk():
-            if node.op == "EXISTS" and (node.value in statement.homes or node.value == ending):
+        for node in find([expr], "EXISTS"):
+            if node.value in statement.homes or node.value == ending:
                 hint = "give the zone of EXISTS a variable of its own"
                 raise CdlError(f"the variable {quoted(node.value)} is declared twice", node.at, hint)
         for reference in _references(expr):
@@ -35,11 +32,10 @@ def check_references(statement: Statement) -> None:
             if reference.value != event.name:
                 message = f"a fence's condition can name only its own event, {event.name}"
                 raise CdlError(message, reference.at, f"test {reference.value} in WHERE")
-    for value in statement.outputs:
-        for reference in _references(value):
-            if () not in statement.homes.get(reference.value, {()}):
-                message = f"{quoted(reference.value)} is negated, so a match has no value for it"
-                raise CdlError(message, reference.at, "use a variable that is not under a !")
+    for reference in _references(*statement.outputs):
+        if () not in statement.homes.get(reference.value, {()}):
+            message = f"{quoted(reference.value)} is negated, so a match has no value for it"
+            raise CdlError(message, reference.at, "use a variable that is not under a !")
 
 
 def _declared(pattern: Pattern) -> dict[str, Word]:
@@ -55,8 +51,8 @@ def _declared(pattern: Pattern) -> dict[str, Word]:
     return found
 
 
-def _references(expr: Expr) -> list[Expr]:
-    return [node for node in expr.walk() if node.op in ("var", "zone")]
+def _references(*values: Expr) -> list[Expr]:
+    return list(find(values, "var", "zone"))
 
 
 def _hyphen_hint(reference: Expr, expr: Expr) -> str | None:
@@ -81,7 +77,7 @@ def _stands_for_a_variable(reference: Expr, expr: Expr) -> bool:
 
 def _unknown_hint(reference: Expr, expr: Expr, statement: Statement) -> str:
     name = reference.value
-    ending = [statement.episode.until.variable] if statement.episode and statement.episode.until else []
+    ending = [statement.until.variable] if statement.until else []
     known = [variable for variable in (*statement.homes, *ending) if not variable.startswith("#")]
     is_variable = _stands_for_a_variable(reference, expr)
     for event in events(statement.pattern):

@@ -16,14 +16,10 @@ from cepdb.cdl.vocabulary import TESTS
 
 def fold_constants(rule: Rule, statement: Statement) -> Rule:
     return replace(
-        rule,
+        rule.map_clauses(_fold),
         branches=tuple(map(_branch, rule.branches)),
         silences=tuple(tuple(map(_branch, silence)) for silence in rule.silences),
-        quiet_by=rule.quiet_by and tuple(map(_fold, rule.quiet_by)),
         returns=tuple((name, _fold(value)) for name, value in rule.returns),
-        actions=tuple(action.map(_fold) for action in rule.actions),
-        shape=rule.shape and _fold(rule.shape),
-        episode=rule.episode and rule.episode.map(_fold),
     )
 
 

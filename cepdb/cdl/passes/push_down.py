@@ -61,10 +61,10 @@ def _with_parts(branch: Branch, parts: Sequence[_Part], level: _Level) -> Branch
 
     inner = _Level(level.depths, depth=level.depth + 1, outer=visible)
     absences = []
-    for absence, own in zip(branch.absences, of_absence, strict=True):
+    for absence, its_parts in zip(branch.absences, of_absence, strict=True):
         if not absence.strict:
-            _check_self_contained(own, level.outer - _bound(branch))
-            absence = replace(absence, blockers=tuple(_with_parts(one, own, inner) for one in absence.blockers))
+            _check_self_contained(its_parts, level.outer - _bound(branch))
+            absence = replace(absence, blockers=tuple(_with_parts(one, its_parts, inner) for one in absence.blockers))
         absences.append(absence)
     members = tuple(replace(member, tests=tuple(of_member[member.variable])) for member in branch.members)
     return replace(branch, members=members, tests=tuple(of_branch), absences=tuple(absences))
