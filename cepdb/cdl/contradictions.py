@@ -66,8 +66,8 @@ def _among(tests: Sequence[Expr], given: Sequence[_Fact]) -> list[str]:
     if never := next(filter(_is_never_true, tests), None):
         return [show(never)]
     texts: dict[str, tuple[Expr, str]] = {}
-    for test in tests:
-        for value, text in (test.args, test.args[::-1]) if test.op == "=" else ():
+    for test in (test for test in tests if test.op == "="):
+        for value, text in (test.args, test.args[::-1]):
             if text.op == "const" and isinstance(text.value, str) and text.value[:1].isalpha():
                 earlier, its_text = texts.setdefault(show(value), (test, text.value))
                 if its_text != text.value and {its_text, text.value}.isdisjoint(("true", "false")):

@@ -206,18 +206,18 @@ def _same(rule: Rule, by: Sequence[Expr] | None) -> str:
 
 def _episode(episode: Episode, rule: Rule) -> Iterator[str]:
     same = _same(rule, episode.by)
-    yield f"Those matches are not listed themselves, but gathered into episodes{f', by {same}' * bool(same)}."
+    yield f"Those matches are not listed themselves, but gathered into episodes{f', by {same}' if same else ''}."
     ends = [f"{show_seconds(episode.gap)} after its latest match"] if episode.gap else []
     if episode.every:
         ends.append(f"with the period of {show_duration(episode.every)}, {rule.timezone} time, in which it began")
     if until := episode.until:
         facts = [f"the same {listed(map(show_path, rule.per))}"] if rule.per else []
         facts += [_test(until.only_if)] if until.only_if else []
-        variable = f" {until.variable}" * (until.variable != "#until")
+        variable = "" if until.variable == "#until" else f" {until.variable}"
         ends.append(
             f"at the next {show_name(until.type)}{variable}" + (f" with {', where '.join(facts)}" if facts else "")
         )
-    yield f"An episode ends {', or '.join(ends)}{', whichever is first' * (len(ends) > 1)}."
+    yield f"An episode ends {', or '.join(ends)}{', whichever is first' if len(ends) > 1 else ''}."
     counts = [f"it has lasted {show_duration(episode.lasting)}"] if episode.lasting is not None else []
     if counts := counts + ([show(episode.once)] if episode.once else []):
         yield f"It counts from the first match after which {' and '.join(counts)}. Otherwise it is never reported."

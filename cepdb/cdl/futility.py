@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from cepdb.cdl.contradictions import contradiction, episode_contradiction
 from cepdb.cdl.errors import listed
 from cepdb.cdl.expression import Expr, find
+from cepdb.cdl.quantities import HOUR, SECOND
 from cepdb.cdl.rule import Branch, Rule, ZoneRelation
 from cepdb.cdl.syntax import Statement
 from cepdb.cdl.vocabulary import CALENDAR
@@ -41,12 +42,11 @@ def _contradictions(rule: Rule) -> Iterator[str]:
 
 def _reason(said: list[str]) -> str:
     if not said[1:]:
-        return f"{said[0]} is never true" + "; write IS NULL or IS NOT NULL" * ("NULL" in said[0].split())
+        return f"{said[0]} is never true" + ("; write IS NULL or IS NOT NULL" if "NULL" in said[0].split() else "")
     remedies = {"WITHIN": "lengthen WITHIN", "PER": "PER gives all its events one value, so take that attribute out"}
-    remedy = next((remedy for word, remedy in remedies.items() if any(one.startswith(f"{word} ") for one in said)), "")
-    return (
-        f"{listed(said)} cannot {'all' if said[2:] else 'both'} hold; {remedy or 'change one, or join tests with OR'}"
-    )
+    fitting = (remedy for word, remedy in remedies.items() if any(one.startswith(f"{word} ") for one in said))
+    remedy = next(fitting, "change one, or join tests with OR")
+    return f"{listed(said)} cannot {'all' if said[2:] else 'both'} hold; {remedy}"
 
 
 def _idle_clauses(rule: Rule, statement: Statement) -> Iterator[str]:
@@ -67,8 +67,8 @@ def _idle_clauses(rule: Rule, statement: Statement) -> Iterator[str]:
     if rule.quiet == 0:
         yield "QUIET has no effect, since it lasts no time; lengthen it"
     if (episode := rule.episode) and episode.every and episode.gap and episode.gap.op == "const":
-        hour = 3_600_000_000 * (episode.every > 3_600_000_000)  # That by which a period may be longer.
-        if type(episode.gap.value) in (int, float) and episode.gap.value * 1_000_000 >= episode.every + hour:
+        hour = HOUR if episode.every > HOUR else 0  # That by which a period may be longer.
+        if type(episode.gap.value) in (int, float) and episode.gap.value * SECOND >= episode.every + hour:
             yield "GAP has no effect, since EVERY always ends an episode first; shorten GAP, or take it out"
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, Unpack, overload
 import psycopg
 from shapely.geometry.base import BaseGeometry
 
-from cepdb.client.calls import Duration, check_geometry, chunks_to_emit
+from cepdb.client.calls import check_geometry, chunks_to_emit
 from cepdb.client.follow import Cursor, Following, follow_async
 from cepdb.store.link import CONNECTION_OPTIONS, Answer, AsyncLink
 from cepdb.store.public import api
@@ -54,7 +54,7 @@ class AsyncClient:
         async with self._turn, self._link.atomic():
             return sum([(await self._link.send(*api.insertion(chunk))).affected for chunk in chunks_to_emit(events)])
 
-    async def wait(self, timeout: Duration = "30 s") -> None:
+    async def wait(self, timeout: api.Duration = "30 s") -> None:
         """On a DSN it waits on a connection of its own, so that other tasks can go on emitting."""
         request = api.calling("wait", timeout=timeout)
         if self._dsn is None:

@@ -47,7 +47,7 @@ class Browse(AttributeReads, EventReads, MatchReads, StateReads):
     def track_keys(self) -> dict[str, list[str]]:
         """For each canonical type that a rule with PER uses, the attributes of that PER."""
         keys: dict[str, list[str]] = {}
-        for stored in api.rules(self._link):
+        for stored in api.Queries(self._link).rules():
             if (rule := compiled(stored.source, stored.name)) and rule.per:
                 for kind in needs(rule).types:
                     keys.setdefault(kind, [path[0] for path in rule.per])

@@ -19,11 +19,9 @@ from cepdb.report import frames
 from cepdb.store.link import Link
 from cepdb.store.public import api, overview_attributes
 from cepdb.store.public.reading import records
-from cepdb.store.public.records import Change, CompositeEvent, Episode, Event, RuleStatus, SetAside, Status
+from cepdb.store.public.records import Change, CompositeEvent, Episode, Event
 from cepdb.warnings.database import warnings_for
 
-Duration = timedelta | float | str
-"""A number is seconds, and text is a PostgreSQL interval."""
 Level = Literal["read", "emit", "admin"]
 
 _EVENT_FIELDS = ("type", "attrs", "geom", "occurred_at", "dedup_key")
@@ -39,7 +37,7 @@ class _Filters(TypedDict, total=False):
     limit: int | None
 
 
-class Client(Explaining):
+class Client(Explaining, api.Queries):
     """Made by `cepdb.connect`. A call that the database refuses raises `CepdbError`."""
 
     def __init__(self, link: Link, dsn: str | None = None, close: Callable[[], None] | None = None) -> None:
@@ -169,10 +167,6 @@ class Client(Explaining):
         """Remove an action's definition."""
         self._call("drop_action", name=name)
 
-    def claim_calls(self, action: str, n: int = 1, lease: Duration = "1 min") -> list[dict[str, Any]]:
-        """Take up to `n` calls of an action that has no definition. Finish each before the lease ends."""
-        return api.claim_calls(self._link, action=action, n=n, lease=lease)
-
     def finish_call(self, id: int, error: str | None = None) -> bool:
         """Report that a claimed call was done, or with `error` that it failed. False if it had already ended."""
         return bool(self._call("finish_call", id=id, error=error))
@@ -180,10 +174,6 @@ class Client(Explaining):
     def retry_call(self, id: int) -> None:
         """Make a failed or pending call due now."""
         self._call("retry_call", id=id)
-
-    def set_aside(self) -> list[SetAside]:
-        """The events, matches and rules that detection went on without."""
-        return api.set_aside(self._link)
 
     def retry_set_aside(self, id: int | None = None) -> int:
         """Have a worker try again one thing that was set aside, or all. Returns how many that is."""
@@ -219,7 +209,7 @@ class Client(Explaining):
         """Set the clock back, by default to the latest event that is not in the future. Later matches are retracted."""
         self._call("rewind", until=until)
 
-    def wait(self, timeout: Duration = "30 s") -> None:
+    def wait(self, timeout: api.Duration = "30 s") -> None:
         """Return when all that was committed before is compiled and detected. Commit first."""
         self._call("wait", timeout=timeout)
 
@@ -227,14 +217,6 @@ class Client(Explaining):
     def browse(self) -> Browse:
         """Paged, counted and clustered reads, which the console is made of."""
         return Browse(self._link)
-
-    def status(self) -> Status:
-        """The backlog, the workers and the counts of what went wrong."""
-        return api.status(self._link)
-
-    def rules(self) -> list[RuleStatus]:
-        """The newest version of each rule, by name."""
-        return api.rules(self._link)
 
     @overload
     def composite_events(
@@ -273,11 +255,6 @@ class Client(Explaining):
         """The open episodes that count, the oldest first. They are a few seconds behind, even after `wait`."""
         found = api.episodes(self._link, rule)
         return frames.of_records(Episode, found, api.is_plane(self._link)) if as_frame else found
-
-    def acknowledge(self, id: int, note: str | None = None) -> None:
-        """Mark a composite event as seen. Doing so again keeps the first time, and can change the note."""
-        if not api.acknowledge(self._link, id, note):
-            raise CepdbError(f"there is no composite event with the id {id}")
 
     @overload
     def follow(

@@ -148,8 +148,9 @@ def _pattern(branch: Branch, members: Sequence[Member], outer: Slots, first: int
         operand = ["COLLECT", None, *sorted(["var", slots[name]] for name in search.operand)]
         relation, distance = search.relation.relation, search.relation.distance
         if search.zone in slots:
-            limit = encode(distance if isinstance(distance, Expr) else Expr("const", distance), slots)
-            tests.append([relation, None, operand, ["zone", slots[search.zone]], *[limit] * (distance is not None)])
+            given = distance if isinstance(distance, Expr) else Expr("const", distance)
+            limit = [] if distance is None else [encode(given, slots)]
+            tests.append([relation, None, operand, ["zone", slots[search.zone]], *limit])
         else:
             slots[search.zone] = free
             searches.append(

@@ -108,5 +108,6 @@ def test_importing_the_package_loads_no_library():
 
 
 def test_every_exported_name_exists():
-    assert [getattr(cepdb, name).__name__ for name in cepdb.__all__] == cepdb.__all__
+    renamed = {name: actual for name in cepdb.__all__ if (actual := getattr(cepdb, name).__name__) != name}
+    assert renamed == {"BacktestMatch": "Match"}
     assert not hasattr(cepdb, "conect")

@@ -2,17 +2,21 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from psycopg import sql
 from shapely.geometry.base import BaseGeometry
 
+from cepdb.errors import CepdbError
 from cepdb.store.link import Link, Parameters
 from cepdb.store.public.overview_attributes import Tests
-from cepdb.store.public.reading import FILTERS, columns, read
+from cepdb.store.public.reading import FILTERS, Reads, columns, read
 from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, SetAside, Status
 from cepdb.store.public.values import as_ewkb, as_json, as_text
 
+Duration = timedelta | float | str
+"""A number is seconds, and text is a PostgreSQL interval."""
 Request = tuple[str, Parameters | None]
 """What a link sends, whether it blocks or is awaited."""
 
@@ -54,11 +58,6 @@ def insertion(events: Sequence[Mapping[str, object]]) -> Request:
     return _INSERT_EVENTS, {"events": as_json(rows)}
 
 
-def claim_calls(link: Link, **arguments: object) -> list[dict[str, Any]]:
-    statement = "SELECT call::text FROM cepdb.claim_calls(%(action)s, %(n)s, %(lease)s)"
-    return [json.loads(text) for (text,) in link.send(statement, _texts(arguments)).rows]
-
-
 class Listing(NamedTuple):
     """A view of composite events, whose rows are committed in the order of one column."""
 
@@ -94,26 +93,35 @@ def is_plane(link: Link) -> bool:
     return link.send("SELECT value = 'plane' FROM cepdb.settings WHERE name = 'space'").rows == [(True,)]
 
 
-def acknowledge(link: Link, id: int, note: str | None) -> bool:
-    """Whether there was such a composite event."""
-    statement = """
-        UPDATE cepdb.composite_events
-        SET acknowledged_at = coalesce(acknowledged_at, pg_catalog.clock_timestamp()), note = coalesce(%(note)s, note)
-        WHERE id = %(id)s
-    """
-    return link.send(statement, _texts({"id": id, "note": note})).affected > 0
+class Queries(Reads):
+    """The methods of `Client` that are more than a call of a SQL function, and need nothing but the database."""
 
+    def status(self) -> Status:
+        """The backlog, the workers and the counts of what went wrong."""
+        return read(self._link, Status, "TABLE cepdb.status")[0]
 
-def rules(link: Link) -> list[RuleStatus]:
-    return read(link, RuleStatus, "SELECT * FROM cepdb.rules ORDER BY name")
+    def rules(self) -> list[RuleStatus]:
+        """The newest version of each rule, by name."""
+        return read(self._link, RuleStatus, "SELECT * FROM cepdb.rules ORDER BY name")
 
+    def set_aside(self) -> list[SetAside]:
+        """The events, matches and rules that detection went on without."""
+        return read(self._link, SetAside, "SELECT * FROM cepdb.set_aside ORDER BY id")
 
-def set_aside(link: Link) -> list[SetAside]:
-    return read(link, SetAside, "SELECT * FROM cepdb.set_aside ORDER BY id")
+    def claim_calls(self, action: str, n: int = 1, lease: Duration = "1 min") -> list[dict[str, Any]]:
+        """Take up to `n` calls of an action that has no definition. Finish each before the lease ends."""
+        statement = "SELECT call::text FROM cepdb.claim_calls(%(action)s, %(n)s, %(lease)s)"
+        claimed = self._link.send(statement, _texts({"action": action, "n": n, "lease": lease}))
+        return [json.loads(text) for (text,) in claimed.rows]
 
-
-def status(link: Link) -> Status:
-    return read(link, Status, "TABLE cepdb.status")[0]
+    def acknowledge(self, id: int, note: str | None = None) -> None:
+        """Mark a composite event as seen. Doing so again keeps the first time, and can change the note."""
+        statement = """
+            UPDATE cepdb.composite_events SET note = coalesce(%(note)s, note),
+                acknowledged_at = coalesce(acknowledged_at, pg_catalog.clock_timestamp())
+            WHERE id = %(id)s"""
+        if not self._link.send(statement, _texts({"id": id, "note": note})).affected:
+            raise CepdbError(f"there is no composite event with the id {id}")
 
 
 def _call(routine: str, arguments: Mapping[str, str]) -> str:

@@ -21,7 +21,7 @@ def read(connection: Connection) -> Health:
     with connection.transaction():
         connection.execute("SET LOCAL timezone = 'UTC'")
         link, rules = PsycopgLink(connection), results.counts(connection, "rules", "status")
-        return Health(**vars(api.status(link)), rules=rules, shards=StateReads(link).shards())
+        return Health(**vars(api.Queries(link).status()), rules=rules, shards=StateReads(link).shards())
 
 
 def totals(connection: Connection) -> tuple[int, int, int]:

@@ -20,7 +20,7 @@ BOX = "CAST(%(box)s AS box)"
 
 
 class Reads:
-    """A group of the methods of `client.browse`."""
+    """A group of the methods of `Client` or of `client.browse`."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
