@@ -66,7 +66,7 @@ function eventEntries({ match, events, parts, distances }) {
   };
   const missing = new Set(match.event_ids).size - events.length;
   const few = match.phase && quiet("An episode lists only the events of its first match, of its latest, and the one that ended it.");
-  return [h("h2", {}, "Events"), few, h("div.rows", { id: "events" }, events.map(entry)), missing > 0 && quiet(`${count(missing)} more are not shroles.`)];
+  return [h("h2", {}, "Events"), few, h("div.rows", { id: "events" }, events.map(entry)), missing > 0 && quiet(`${count(missing)} more are not shown.`)];
 }
 
 export default function match(page, written = "") {
