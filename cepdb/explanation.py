@@ -7,7 +7,7 @@ from cepdb.cdl import Rule, canonical_name, describe, growth, show_rule
 from cepdb.cdl.errors import listed
 from cepdb.cdl.show import printable, show_path
 from cepdb.engine import Version
-from cepdb.engine.run.grouping import group, reach_of
+from cepdb.engine.run.grouping import depths_of, group, reach_of
 from cepdb.net import Net, build
 from cepdb.net.drawing import to_dot, to_svg
 from cepdb.net.graph import Graph
@@ -109,11 +109,13 @@ def _splitting(rules: list[Rule], nets: list[Net]) -> str:
     """Ask the engine's own grouping about the first rule, and then look for the reason."""
     versions = [Version(number, net.final().id) for number, net in enumerate(nets)]
     graph = Graph(Net.union(nets))
-    family = next(family for family in group(graph, versions) if versions[0] in family.versions)
+    family = next(
+        family for family in group(graph, versions, [], depths_of(graph, versions)) if versions[0] in family.running
+    )
     if family.splits:
         paths = rules[0].per[:1] or sorted({paths[0] for paths in rules[0].equal_key.values()})
         return f"It can be split among shards, by {listed(map(show_path, paths), 'or')}."
-    for version in family.versions:
+    for version in family.running:
         rule = rules[version.id]
         whose = f"it runs together with {rule.name}, which" if version.id else "it"
         if graph.key(version.final) is None:
@@ -121,7 +123,7 @@ def _splitting(rules: list[Rule], nets: list[Net]) -> str:
         if reach_of(graph, version).crosses_keys:
             cause = "has episodes that gather" if rule.episode else "has a QUIET that reaches"
             return f"It cannot be split among shards: {whose} {cause} across keys."
-    others = _some([rules[version.id].name for version in family.versions[1:]])
+    others = _some([rules[version.id].name for version in family.running[1:]])
     return f"It cannot be split among shards: it runs together with {others}, and they do not all have the same PER."
 
 

@@ -64,20 +64,20 @@ BEGIN
 END $$;
 
 -- Replaces the shards, which one worker holds and has saved at one batch. Returns false if it has lost any.
-CREATE OR REPLACE FUNCTION cepdb._replace_shards(worker text, at_batch bigint, new_shards integer, counters json)
-RETURNS boolean
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cepdb._replace_shards(
+    worker text, at_batch bigint, new_shards integer, counters json, repairs json)
+RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     merged record;
 BEGIN
     PERFORM pg_advisory_xact_lock(1667592292, -4);
     SELECT bool_and(owner IS NOT DISTINCT FROM worker AND batch = at_batch AND saved_batch = at_batch) AS is_ready,
-           max(epoch) AS epoch, max(decided) AS decided, min(next_deadline) AS next_deadline
+           max(epoch) AS epoch, max(decided) AS decided, min(next_deadline) AS due, min(repaired_batch) AS repaired
     INTO merged FROM (SELECT * FROM cepdb._shards FOR UPDATE) held;
     IF merged.is_ready THEN
         DELETE FROM cepdb._shards;
-        INSERT INTO cepdb._shards (shard, shards, epoch, batch, saved_batch, repaired_batch, state, decided, next_deadline)
-        SELECT k, new_shards, merged.epoch, at_batch, at_batch, at_batch, counters, merged.decided, merged.next_deadline
+        INSERT INTO cepdb._shards (shard, shards, epoch, batch, saved_batch, repaired_batch, state, pending, decided, next_deadline)
+        SELECT k, new_shards, merged.epoch, at_batch, at_batch, merged.repaired, counters, repairs, merged.decided, merged.due
         FROM generate_series(0, new_shards - 1) k;
     END IF;
     RETURN merged.is_ready;

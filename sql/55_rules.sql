@@ -87,8 +87,6 @@ BEGIN
         RAISE dependent_objects_still_exist USING MESSAGE = format('rule "%s" is used by %s', name, users),
             HINT = 'Drop or change those rules first.';
     END IF;
-    PERFORM pg_advisory_xact_lock(1667592293, id) FROM cepdb._rule_versions  -- See _withdrawn.
-    WHERE canonical_name = dropping AND dropped IS NULL AND status IN ('pending', 'stopped');
     mark := cepdb._mark('retirement');
     UPDATE cepdb._rule_versions SET dropped = mark WHERE canonical_name = dropping AND dropped IS NULL;
     UPDATE cepdb._pauses SET resumed = mark WHERE canonical_name = dropping AND resumed IS NULL;
@@ -116,6 +114,34 @@ BEGIN
         SELECT id FROM cepdb._aside WHERE kind = 'rule' AND is_current AND cepdb._canonical(rule) = resuming));
 END $$;
 COMMENT ON FUNCTION cepdb.resume_rule IS 'Ends a pause, and has a rule that was stopped catch up.';
+
+-- Says how a version that has just been compiled takes over from the one before it.
+CREATE OR REPLACE FUNCTION cepdb._place_takeover(version_id integer) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    new constant cepdb._rule_versions := (SELECT v FROM cepdb._rule_versions v WHERE id = version_id);
+    earlier constant cepdb._rule_versions[] := ARRAY(
+        SELECT v FROM cepdb._rule_versions v
+        WHERE (canonical_name, dropped) IS NOT DISTINCT FROM (new.canonical_name, new.dropped)
+          AND version < new.version AND status IN ('active', 'stopped') ORDER BY version DESC);
+    latest timestamptz;
+BEGIN
+    IF cardinality(earlier) = 0 THEN
+        RETURN;
+    END IF;
+    UPDATE cepdb._rule_versions SET is_same = true
+    WHERE id = new.id AND since IS NULL AND (earlier[1]).status = 'active' AND nodes = (earlier[1]).nodes;
+    -- Under the live clock, a feed of old events would stay with the old version for ever. If no event has yet reached
+    -- the time of the first version, the new one takes over at the latest event.
+    IF cepdb._setting('clock') = 'live' THEN
+        SELECT greatest((SELECT pruned_until FROM cepdb._sequencer), (SELECT max(last_at) FROM cepdb._inbox WHERE ids[1] <= m.event_id),
+                        (SELECT max(last_at) FROM cepdb._batches WHERE lower(ids) <= m.event_id))
+        INTO latest FROM cepdb._marks m WHERE id = new.defined;
+        UPDATE cepdb._marks SET clock = latest
+        WHERE id = new.defined
+          AND (latest > (SELECT clock FROM cepdb._marks WHERE id = (earlier[cardinality(earlier)]).defined)) IS NOT TRUE;
+    END IF;
+END $$;
 
 -- For each name, the version that reports from now on.
 CREATE OR REPLACE VIEW cepdb._running AS

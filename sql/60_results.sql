@@ -12,7 +12,7 @@ SELECT m.id, v.name AS rule, v.version AS rule_version, m.started_at, m.ended_at
        m.event_ids, m.acknowledged_at, m.note, (cepdb._zones_of(m.parts))[1] AS zone, cepdb._zones_of(m.parts) AS zones,
        m.phase, m.episode, m.revised_at
 FROM cepdb._matches m JOIN cepdb._rule_versions v ON v.id = m.version_id
-WHERE m.listed AND NOT m.deleted;
+WHERE NOT m.deleted;
 SELECT cepdb._publish('composite_events');
 COMMENT ON VIEW cepdb.composite_events IS
     'The matches that hold. You may update acknowledged_at and note, and delete rows.';
@@ -69,7 +69,7 @@ FOR EACH ROW EXECUTE FUNCTION cepdb._edit_composite_event();
 CREATE OR REPLACE VIEW cepdb.composite_parts AS
 SELECT m.id AS composite_id, part ->> 0 AS variable, (part ->> 1)::bigint AS event_id, part ->> 2 AS zone
 FROM cepdb._matches m, jsonb_array_elements(m.parts::jsonb) part
-WHERE m.listed AND NOT m.deleted;
+WHERE NOT m.deleted;
 COMMENT ON VIEW cepdb.composite_parts IS 'The events that each variable of a composite event is bound to.';
 
 CREATE OR REPLACE VIEW cepdb._untyped_retractions AS
@@ -89,11 +89,11 @@ SELECT m.position, m.change, m.id, (SELECT name FROM cepdb._rule_versions WHERE 
        (cepdb._zones_of(m.parts))[1] AS zone, cepdb._zones_of(m.parts) AS zones, m.phase, m.episode, m.revised_at
 FROM (
     SELECT id AS position, 'match' AS change, id, version_id, started_at, ended_at, detected_at, geom, attrs, event_ids,
-           acknowledged_at, note, parts, phase, episode, revised_at, listed AND NOT deleted AS is_shown
+           acknowledged_at, note, parts, phase, episode, revised_at, NOT deleted AS is_shown
     FROM cepdb._matches
     UNION ALL
     SELECT position, 'revision', id, version_id, started_at, ended_at, detected_at, geom, attrs, event_ids,
-           acknowledged_at, note, parts, phase, episode, revised_at, listed AND NOT deleted AND position IS NOT NULL
+           acknowledged_at, note, parts, phase, episode, revised_at, NOT deleted AND position IS NOT NULL
     FROM cepdb._matches
     UNION ALL
     SELECT position, 'retraction', id, version_id, started_at, ended_at, detected_at, geom, attrs, event_ids,

@@ -10,12 +10,12 @@ DECLARE
 BEGIN
     WITH wrong AS (DELETE FROM cepdb._matches WHERE id = ANY (free) RETURNING *)
     INSERT INTO cepdb._retractions (
-        id, started_at, ended_at, detected_at, version_id, listed, deleted, geom, attrs, event_ids, parts, key,
+        id, started_at, ended_at, detected_at, version_id, deleted, geom, attrs, event_ids, parts, key,
         acknowledged_at, note, phase, episode, revised_at, position)
-    SELECT id, started_at, ended_at, detected_at, version_id, listed, deleted, geom, attrs, event_ids, parts, key,
+    SELECT id, started_at, ended_at, detected_at, version_id, deleted, geom, attrs, event_ids, parts, key,
            acknowledged_at, note, phase, episode, revised_at,
-           (SELECT cepdb._draw_positions(count(*)) FROM wrong WHERE listed) + row_number() OVER (ORDER BY id)
-    FROM wrong WHERE listed;
+           (SELECT cepdb._draw_positions(count(*)) FROM wrong) + row_number() OVER (ORDER BY id)
+    FROM wrong;
     PERFORM cepdb._retract_calls(free);
     IF cardinality(free) < cardinality(composite_ids) THEN
         INSERT INTO cepdb._corrections (id) SELECT id FROM cepdb._matches WHERE id = ANY (composite_ids)
@@ -31,8 +31,8 @@ LANGUAGE sql SET enable_seqscan = off SET jit = off AS $$
         SELECT given.*, EXISTS (SELECT FROM cepdb._matches WHERE id = given.id FOR UPDATE SKIP LOCKED) AS is_free
         FROM unnest($1, $2, $3, $4) given (id, started, geom, attrs),
         LATERAL (SELECT * FROM cepdb._matches WHERE id = given.id OFFSET 0) m
-        WHERE m.listed AND (m.started_at, m.geom::bytea, m.attrs) IS DISTINCT FROM
-                           (cepdb._from_micros(given.started), given.geom::@postgis@.geometry::bytea, given.attrs)
+        WHERE (m.started_at, m.geom::bytea, m.attrs) IS DISTINCT FROM
+              (cepdb._from_micros(given.started), given.geom::@postgis@.geometry::bytea, given.attrs)
     ), put_off AS (
         INSERT INTO cepdb._corrections SELECT id, started, geom, attrs FROM differing WHERE NOT is_free
     ), free AS (

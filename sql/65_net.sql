@@ -22,17 +22,11 @@ RETURN CASE jsonb_typeof(packed)
     WHEN 'array' THEN @postgis@.ST_SetSRID(@postgis@.ST_MakePoint((packed ->> 0)::float8, (packed ->> 1)::float8), srid)
     WHEN 'string' THEN @postgis@.ST_GeomFromEWKB(decode(packed #>> '{}', 'hex')) END;
 
--- One row for each place and key. cepdb/engine/run/checkpoint.py writes the pages and describes them.
-CREATE OR REPLACE VIEW cepdb._shelves AS
-SELECT holder ->> 'id' AS place, (holder ->> 'keep')::bigint AS keep, users.rules, shelf -> 0 AS key,
-       shelf -> 2 AS tokens, shelf -> 3 AS deadlines
-FROM cepdb._marking m
-CROSS JOIN LATERAL jsonb_array_elements(m.page::jsonb -> 'holders') holder
-CROSS JOIN LATERAL (
-    SELECT array_agg(r.name ORDER BY r.name) AS rules FROM cepdb._running r WHERE holder -> 'versions' @> to_jsonb(r.id)
-) users
-CROSS JOIN LATERAL jsonb_array_elements(holder -> 'shelves') shelf
-WHERE users.rules IS NOT NULL;
+-- The tokens that the saved marking shows. cepdb/engine/state/packing.py names their fields.
+CREATE OR REPLACE VIEW cepdb._tokens AS
+SELECT m.versions, m.key, held.place, held.keep, token.*
+FROM cepdb._marking m, jsonb_to_recordset(m.tokens::jsonb) held (place text, keep bigint, tokens jsonb),
+     jsonb_to_recordset(held.tokens) token (time bigint, id bigint, batch bigint, attrs jsonb, geom jsonb, zone bigint);
 
 CREATE OR REPLACE FUNCTION cepdb._clock() RETURNS timestamptz
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -45,19 +39,33 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 CREATE OR REPLACE VIEW cepdb._untyped_tokens AS
-SELECT s.place, p.label, s.rules, nullif(s.key, '[]') AS key, nullif((token ->> 2)::bigint, 0) AS event_id,
-       cepdb._from_micros((token ->> 0)::bigint) AS occurred_at,
-       cepdb._unpack_geom(token -> 5, (SELECT cepdb._srid())) AS geom, (token -> 4) - ARRAY['', chr(1), chr(2), chr(3)] AS attrs,
-       (SELECT z.name FROM cepdb._zone_versions z WHERE z.id = (token ->> 6)::bigint) AS zone
-FROM cepdb._shelves s JOIN cepdb._places p ON p.id = s.place, jsonb_array_elements(s.tokens) token
+SELECT t.place, p.label, users.rules, nullif(t.key, '[]') AS key, nullif(t.id, 0) AS event_id,
+       cepdb._from_micros(t.time) AS occurred_at, cepdb._unpack_geom(t.geom, (SELECT cepdb._srid())) AS geom,
+       t.attrs - ARRAY['', chr(1), chr(2), chr(3)] AS attrs,
+       (SELECT z.name FROM cepdb._zone_versions z WHERE z.id = t.zone) AS zone
+FROM cepdb._tokens t JOIN cepdb._places p ON p.id = t.place, LATERAL (
+    SELECT array_agg(r.name ORDER BY r.name) AS rules FROM unnest((SELECT array_agg(r) FROM cepdb._running r)) r
+    WHERE r.id = ANY (t.versions) AND t.place = ANY (r.nodes)) users
 -- A worker keeps expired tokens for a while, for the sake of late events.
-WHERE ((token ->> 0)::bigint + s.keep < (SELECT extract(epoch FROM cepdb._clock()) * 1000000)) IS NOT TRUE;
+WHERE users.rules IS NOT NULL
+  AND (t.time + t.keep < (SELECT extract(epoch FROM cepdb._clock()) * 1000000)) IS NOT TRUE;
 SELECT cepdb._publish('tokens');
 COMMENT ON VIEW cepdb.tokens IS 'What each place holds, as last saved: a few seconds behind.';
 
 CREATE OR REPLACE VIEW cepdb.deadlines AS
-SELECT DISTINCT rule, nullif(s.key, '[]') AS key, cepdb._from_micros(coalesce(due -> 0, due)::bigint) AS due_at
-FROM cepdb._shelves s, unnest(s.rules) rule, jsonb_array_elements(s.deadlines) due
-WHERE jsonb_typeof(due) = 'number'
-   OR rule IN (SELECT r.name FROM cepdb._running r WHERE due -> 1 @> to_jsonb(r.id));
+SELECT DISTINCT r.name AS rule, nullif(m.key, '[]') AS key, cepdb._from_micros(due) AS due_at
+FROM cepdb._marking m, jsonb_to_recordset(m.deadlines::jsonb) waiting (versions integer[], dues bigint[]),
+     unnest(waiting.dues) due, unnest(waiting.versions) version JOIN cepdb._running r ON r.id = version
+WHERE m.deadlines IS NOT NULL;
 COMMENT ON VIEW cepdb.deadlines IS 'The absences that rules are waiting out, as last saved.';
+
+CREATE OR REPLACE VIEW cepdb._untyped_episodes AS
+SELECT r.name AS rule, e.episode, nullif(e.key, '[]') AS key, e.zone, cepdb._from_micros(e.started) AS started_at,
+       cepdb._from_micros(e.last) AS last_at, cepdb._unpack_geom(e.geom, (SELECT cepdb._srid())) AS geom, e.attrs, e.event_ids
+FROM cepdb._marking m, jsonb_to_recordset(m.episodes::jsonb) e (
+         version integer, episode text, key jsonb, zone text, started bigint, last bigint, geom jsonb, attrs jsonb,
+         event_ids bigint[])
+     JOIN cepdb._running r ON r.id = e.version
+WHERE m.episodes IS NOT NULL;
+SELECT cepdb._publish('episodes');
+COMMENT ON VIEW cepdb.episodes IS 'The open episodes that count, as last saved: a few seconds behind.';

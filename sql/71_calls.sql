@@ -52,7 +52,7 @@ DECLARE
     added_at constant timestamptz := clock_timestamp();
 BEGIN
     WITH wanted AS MATERIALIZED (
-        SELECT new.*, m.phase, m.episode, m.started_at, m.memory, a.delay,
+        SELECT new.*, m.phase, m.episode, m.started_at, m.follows_start, a.delay,
                (m.ended_at < added_at - a.max_age) IS NOT TRUE
                    AND (SELECT bool_and(e.backfilled) FROM cepdb.events e WHERE e.id = ANY (m.event_ids)) IS NOT TRUE
                AS is_fresh
@@ -70,7 +70,7 @@ BEGIN
         w.episode IN (SELECT episode FROM wanted WHERE phase = 'start' AND is_fresh)
         OR EXISTS (SELECT FROM cepdb._calls c
                    WHERE c.episode = w.episode AND c.phase = 'start' AND c.status <> 'cancelled' OFFSET 0)
-        OR (w.memory::jsonb ? 'follows_start' AND w.started_at <= (SELECT pruned_until FROM cepdb._sequencer))))
+        OR (w.follows_start AND w.started_at <= (SELECT pruned_until FROM cepdb._sequencer))))
     ORDER BY w.n;
     IF FOUND THEN
         PERFORM cepdb._wake_dispatchers();

@@ -1,7 +1,8 @@
 -- Setting the clock back.
 --
--- A rule's tokens are of no use once the clock has passed them. So they are dropped, and each rule finds them again in
--- the log, as one that was stopped does. That needs a moment at which every shard has saved the whole log.
+-- A rule's tokens are of no use once the clock has passed them. So the marking becomes snapshots, and each rule
+-- catches up from the last ones before the new time, as one that was stopped does.
+-- That needs a moment at which every shard has saved the whole log.
 
 CREATE OR REPLACE FUNCTION cepdb.rewind(until timestamptz DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -57,11 +58,14 @@ BEGIN
     UPDATE cepdb._shards
     SET decided = CASE WHEN decided > until THEN until ELSE decided END,
         state = state::jsonb || (SELECT jsonb_object_agg(counter, least((state ->> counter)::bigint, micros))
-                                 FROM unnest('{clock,frontier,decided}'::text[]) counter) || '{"families": {}}';
+                                 FROM unnest('{clock,frontier,decided}'::text[]) counter) || (
+            SELECT jsonb_build_object('families', coalesce(jsonb_object_agg(family, ARRAY[micros - 1, 0]), '{}'))
+            FROM json_object_keys(state -> 'families') family);
+    PERFORM cepdb._keep_as_snapshots(NULL);
     DELETE FROM cepdb._marking;
 END $$;
 
--- Has each rule that runs catch up from a time, in a batch of its own.
+-- Has each rule catch up from a time, in a batch of its own, as if a match of that time had been set aside.
 CREATE OR REPLACE FUNCTION cepdb._restart_rules(until timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -74,7 +78,7 @@ BEGIN
     VALUES ('rule', log.highest_id, log.clock, 0, log.n) RETURNING id INTO mark;
     UPDATE cepdb._marks SET settled = log.n WHERE subject = 'retirement' AND settled IS NULL AND sealed IS NOT NULL;
     INSERT INTO cepdb._set_aside (kind, version_id, at, retried)
-    SELECT 'rule', id, until + interval '1 us', mark FROM cepdb._running;
+    SELECT 'match', id, until, mark FROM cepdb._rule_versions WHERE dropped IS NULL AND status = 'active';
 END $$;
 
 -- The sequencer calls this while a rewind is asked for. It returns false to hold back batches until the shards have saved.
@@ -91,7 +95,7 @@ BEGIN
     ELSIF EXISTS (SELECT FROM cepdb._marks WHERE sealed IS NULL AND subject <> 'zone')
           OR EXISTS (SELECT FROM cepdb._rule_versions WHERE status = 'pending') THEN
         RETURN true;  -- Changes to rules go first.
-    ELSIF EXISTS (SELECT FROM cepdb._shards WHERE saved_batch < log.n) THEN
+    ELSIF EXISTS (SELECT FROM cepdb._shards WHERE saved_batch < log.n OR pending IS NOT NULL) THEN
         RETURN false;
     END IF;
     WITH taken AS (DELETE FROM cepdb._rewinds r RETURNING r.until)

@@ -12,15 +12,28 @@ SELECT id, kind, rule, event_ids, subject, error, set_aside_at FROM cepdb._aside
 WHERE error IS NOT NULL AND retried IS NULL AND (kind <> 'rule' OR is_current);
 COMMENT ON VIEW cepdb.set_aside IS 'The events, matches and rules that detection went on without, each with its error.';
 
+-- Copies what the marking has of one version, or of all, and no snapshot has yet. Returns when that began to change.
+CREATE OR REPLACE FUNCTION cepdb._keep_as_snapshots(version_id integer) RETURNS timestamptz
+LANGUAGE sql AS $$
+    WITH kept AS (
+        INSERT INTO cepdb._snapshots
+        SELECT started, ended, draws_from, CASE WHEN version_id IS NULL THEN versions ELSE ARRAY[version_id::bigint] END,
+               key, event_ids, zone_versions, zone_ids, tokens, state
+        FROM cepdb._marking WHERE started <= ended AND (version_id = ANY (versions)) IS NOT FALSE
+        RETURNING started)
+    SELECT cepdb._from_micros(greatest(min(started), -62135596800000000)) FROM kept HAVING count(*) > 0
+$$;
+
 -- `missed_from` is for a version that has yet to catch up with the past.
 CREATE OR REPLACE FUNCTION cepdb._stop_rule(version_id integer, reason text, missed_from timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    done constant bigint := (SELECT min(repaired_batch) FROM cepdb._shards);
+    done constant bigint := (SELECT min(least(repaired_batch, saved_batch)) FROM cepdb._shards);
 BEGIN
     UPDATE cepdb._rule_versions SET status = 'stopped', error = reason, stopped = cepdb._mark('rule')
     WHERE id = version_id AND status = 'active';
     IF FOUND THEN
+        missed_from := least(missed_from, cepdb._keep_as_snapshots(version_id));
         INSERT INTO cepdb._set_aside (kind, version_id, at, batch, error)
         SELECT 'rule', version_id, least(missed_from, coalesce(max(clock), '0001-01-01 00:00Z')), done + 1, reason
         FROM cepdb._batches WHERE n <= done;
@@ -101,9 +114,10 @@ BEGIN
             VALUES (item.batch, event.at, event.at, 1, int8multirange(int8range(event.id, event.id + 1)))
             ON CONFLICT (n) DO UPDATE SET (first_at, last_at, size, ids) = (
                 least(b.first_at, event.at), greatest(b.last_at, event.at), b.size + 1, b.ids + excluded.ids);
-            RETURN QUERY SELECT v.id, event.at FROM cepdb._running JOIN cepdb._rule_versions v USING (id)
-                         WHERE cepdb._canonical(event.type) IN (SELECT cepdb._canonical(unnest(v.types)))
-                            OR event.type ~ '[^ -~]';  -- Only the engine knows how it folds other scripts.
+            RETURN QUERY SELECT v.id, event.at FROM cepdb._rule_versions v
+                         WHERE v.dropped IS NULL AND v.status = 'active' AND (
+                             cepdb._canonical(event.type) IN (SELECT cepdb._canonical(unnest(v.types)))
+                             OR event.type ~ '[^ -~]');  -- Only the engine knows how it folds other scripts.
         ELSIF item.kind = 'rule' THEN
             UPDATE cepdb._rule_versions SET status = 'active', error = NULL, stopped = NULL WHERE id = item.version_id;
             RETURN QUERY SELECT item.version_id, least(item.at, min(first_at)) FROM cepdb._batches WHERE n >= item.batch;
@@ -113,23 +127,8 @@ BEGIN
     END LOOP;
 END $$;
 
--- The versions that are paused or dropped, or about to be: drop_rule may be waiting for the worker's own transaction.
+-- The versions that are paused or dropped.
 CREATE OR REPLACE VIEW cepdb._withdrawn AS
-SELECT id, is_dropped FROM cepdb._rule_versions, LATERAL (
-    SELECT dropped IS NOT NULL OR id IN (
-        SELECT objid::integer FROM pg_catalog.pg_locks WHERE (locktype, classid, objsubid) = ('advisory', 1667592293, 2)
-        AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()))) judged (is_dropped)
-WHERE status <> 'failed'
-  AND (is_dropped OR canonical_name IN (SELECT canonical_name FROM cepdb._pauses WHERE resumed IS NULL));
-
--- Gives up on the past of some versions that were withdrawn while they were catching up with it.
-CREATE OR REPLACE FUNCTION cepdb._abandon(versions integer[]) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM pg_advisory_xact_lock(1667592292, -1);  -- Whoever withdraws them may yet roll back.
-    versions := ARRAY(SELECT id FROM cepdb._withdrawn WHERE id = ANY (versions));
-    UPDATE cepdb._set_aside SET retried = NULL WHERE version_id = ANY (versions) AND kind <> 'event';
-    UPDATE cepdb._rule_versions
-    SET status = 'failed', error = 'it was paused or dropped while it caught up with past events. Define it again'
-    WHERE id = ANY (versions) AND status = 'pending';
-END $$;
+SELECT id FROM cepdb._rule_versions
+WHERE status <> 'failed' AND (
+    dropped IS NOT NULL OR canonical_name IN (SELECT canonical_name FROM cepdb._pauses WHERE resumed IS NULL));

@@ -65,7 +65,7 @@ BEGIN
     RETURN EXISTS (SELECT FROM cepdb._batches WHERE n > stop AND n <= saved);
 END $$;
 
--- Forgets the nets of dropped rules that no rule ever used, and so no replay needs.
+-- Forgets the nets and snapshots of dropped rules that no rule ever used, and so no replay needs.
 CREATE OR REPLACE FUNCTION cepdb._remove_unused_nodes() RETURNS void
 LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
@@ -80,6 +80,7 @@ BEGIN
     END IF;
     UPDATE cepdb._rule_versions SET nodes = '{}'
     WHERE id = ANY (ARRAY(SELECT id FROM cepdb._rule_versions WHERE id = ANY (over) FOR UPDATE SKIP LOCKED));
+    DELETE FROM cepdb._snapshots WHERE versions <@ ARRAY(SELECT id::bigint FROM cepdb._rule_versions WHERE nodes = '{}');
     WITH used AS (SELECT unnest(nodes) AS id FROM cepdb._rule_versions)
     DELETE FROM cepdb._arcs WHERE place NOT IN (TABLE used) OR transition NOT IN (TABLE used);
     DELETE FROM cepdb._places WHERE id NOT IN (SELECT unnest(nodes) FROM cepdb._rule_versions);
@@ -129,7 +130,7 @@ DECLARE
 BEGIN
     LOOP
         SELECT bool_and(coalesce(owner, '') IN (TABLE cepdb._alive)) INTO is_attended
-        FROM cepdb._shards WHERE spoiled IS NOT NULL;
+        FROM cepdb._shards WHERE pending IS NOT NULL;
         IF is_attended IS NULL THEN
             RETURN cepdb._expiry();
         ELSIF NOT is_attended OR clock_timestamp() > deadline THEN
@@ -185,8 +186,31 @@ LANGUAGE sql SET jit = off AS $$
     SELECT most IN (count(*), cepdb._prune_calls((TABLE expiry), most)) FROM pruned
 $$;
 
-CREATE OR REPLACE VIEW cepdb._held_tokens AS
-SELECT token FROM cepdb._shelves, jsonb_array_elements(tokens) token;
+-- Removes the snapshots that no repair can reach. Of those before the history that is left, each key's last one stays.
+CREATE OR REPLACE FUNCTION cepdb._prune_snapshots(most integer) RETURNS boolean
+LANGUAGE sql SET jit = off AS $$
+    WITH cut (time) AS MATERIALIZED (
+        SELECT (extract(epoch FROM pruned_until) * 1000000)::bigint FROM cepdb._sequencer
+        WHERE cepdb._await_expiry() IS NOT NULL AND cepdb._try_housekeeping()
+    ), over AS MATERIALIZED (  -- The versions whose time lies wholly before it.
+        SELECT v.id::bigint FROM cepdb._rule_versions v
+        JOIN cepdb._rule_versions later ON later.canonical_name = v.canonical_name
+        JOIN cepdb._marks m ON m.id = v.dropped OR (m.id = later.defined AND later.version > v.version
+                                                    AND later.status = 'active' AND NOT later.is_same)
+        WHERE m.clock <= (SELECT pruned_until FROM cepdb._sequencer) AND m.settled <= (SELECT cepdb._saved_batch())
+    ), old AS (
+        SELECT ctid, tokens = '[]' AS is_empty, versions, key, ended FROM cepdb._snapshots WHERE ended <= (TABLE cut)
+    ), pruned AS (
+        DELETE FROM cepdb._snapshots WHERE ctid = ANY (ARRAY(
+            SELECT old.ctid FROM old, LATERAL (
+                SELECT min(s.ended) AS first, max(s.ended) AS last FROM cepdb._snapshots s
+                WHERE jsonb_hash_extended(s.key, 0) = jsonb_hash_extended(old.key, 0) AND s.key = old.key
+                  AND s.versions && old.versions AND s.ended <= (TABLE cut)) of_key
+            -- An empty one goes last, or the one before it would be taken for the key's state.
+            WHERE ended < last OR (is_empty AND ended = first) OR versions <@ ARRAY(TABLE over) LIMIT most))
+        RETURNING 1)
+    SELECT count(*) > 0 FROM pruned
+$$;
 
 -- For the next expired batches, of about `most` events together: the events that no token, match or retraction holds,
 -- and the time of the latest. Both are NULL for a batch that has none.
@@ -200,8 +224,7 @@ LANGUAGE sql STABLE SET jit = off SET enable_nestloop = off SET work_mem = '64MB
               AND (SELECT made_at FROM cepdb._batches WHERE n > after AND size > 0 ORDER BY n LIMIT 1) < expiry) counted
         WHERE before < most
     ), held (id) AS (
-        SELECT (token ->> 2)::bigint FROM cepdb._held_tokens
-        UNION ALL SELECT jsonb_path_query(token, 'strict $[9][2][*][1]', silent => true)::bigint FROM cepdb._held_tokens
+        SELECT unnest(event_ids) FROM cepdb._marking
         UNION ALL SELECT unnest(event_ids) FROM cepdb._matches WHERE started_at <= (SELECT max(last_at) FROM expired)
         UNION ALL SELECT unnest(event_ids) FROM cepdb._retractions
     ), free AS MATERIALIZED (
@@ -256,7 +279,7 @@ WHERE m.sealed <= (SELECT cepdb._saved_batch()) AND (m.event_id >= r.event_id OR
 -- Those that `since` reaches back to count as stored just after their rule.
 CREATE OR REPLACE VIEW cepdb._held_moments AS
 SELECT range_agg(int8range(id, id + 1)) AS ids, range_agg(int8range(batch, batch + 1)) AS batches FROM (
-    SELECT (token ->> 2)::bigint, (token ->> 3)::bigint FROM cepdb._held_tokens
+    SELECT id, batch FROM cepdb._tokens
     UNION SELECT m.event_id + 1, m.sealed FROM cepdb._rule_versions v JOIN cepdb._marks m ON m.id = v.defined
           WHERE v.since IS NOT NULL AND v.dropped IS NULL AND m.sealed IS NOT NULL) held (id, batch);
 
@@ -271,20 +294,15 @@ BEGIN
        OR NOT cepdb._try_housekeeping() THEN
         RETURN false;
     END IF;
-    WITH passed AS MATERIALIZED (SELECT id FROM cepdb._passed_marks), stays (zone_id) AS (
-        SELECT jsonb_path_query(coalesce(shelf -> 4, shelf #> '{2,0,8}'), 'strict $[*][0]', silent => true)  -- or format 1
-        FROM cepdb._marking, jsonb_path_query(page::jsonb, '$.holders[*]') holder,
-             jsonb_array_elements(holder -> 'shelves') shelf
-        WHERE holder ->> 'id' IN (SELECT a.place FROM cepdb._arcs a JOIN cepdb._transitions t ON t.id = a.transition
-                                  WHERE a.kind = 'state' AND t.kind = 'track')
-    ), last_shapes AS (
-        SELECT max(id) AS id FROM cepdb._zone_versions
-        WHERE created IN (TABLE passed) AND to_jsonb(zone_id) IN (TABLE stays) GROUP BY zone_id)
+    WITH passed AS MATERIALIZED (SELECT id FROM cepdb._passed_marks), held AS MATERIALIZED (
+        SELECT zone_versions, zone_ids FROM cepdb._marking UNION SELECT zone_versions, zone_ids FROM cepdb._snapshots
+    ), needed (id) AS (
+        SELECT unnest(zone_versions) FROM held
+        UNION SELECT max(id) FROM cepdb._zone_versions
+              WHERE created IN (TABLE passed) AND zone_id IN (SELECT unnest(zone_ids) FROM held) GROUP BY zone_id)
     DELETE FROM cepdb._zone_versions WHERE id = ANY (ARRAY(
         SELECT z.id FROM cepdb._zone_versions z
-        WHERE z.retired IN (TABLE passed) AND NOT EXISTS (SELECT FROM last_shapes WHERE id = z.id)
-          AND NOT EXISTS (SELECT FROM cepdb._held_tokens WHERE (token ->> 6)::bigint = z.id)
-        LIMIT most));
+        WHERE z.retired IN (TABLE passed) AND NOT EXISTS (SELECT FROM needed WHERE id = z.id) LIMIT most));
     GET DIAGNOSTICS removed = ROW_COUNT;
     RETURN removed = most;
 END $$;

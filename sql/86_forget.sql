@@ -1,7 +1,7 @@
 -- Erasing the events that have a value, and all that came of them.
 --
--- It needs no worker, so it edits the saved marking and the landmarks of episodes itself. Their formats are described
--- in cepdb/engine/run/checkpoint.py, state/packing.py and operators/episode.
+-- It needs no worker. It removes every stored state that may have drawn on the events, going by the columns that stand
+-- beside a state, and leaves a pending repair by which a worker rebuilds what others shared.
 
 -- Whether JSON has a value at a path. Names are alike in any case, as in a rule, and may have dots of their own.
 CREATE OR REPLACE FUNCTION cepdb._has_value(attrs jsonb, path text[], spellings jsonb[]) RETURNS boolean
@@ -14,146 +14,108 @@ BEGIN
         ELSE false END;
 END $$;
 
--- Whether a token is one of some events, is made of one, or has one as its PREV. They are the keys of an object.
-CREATE OR REPLACE FUNCTION cepdb._comes_of(token jsonb, events jsonb) RETURNS boolean
-LANGUAGE plpgsql IMMUTABLE STRICT AS $$
-BEGIN
-    RETURN events ? (token ->> 2) OR cepdb._comes_of(token -> 10, events) IS TRUE OR (
-        jsonb_typeof(token #> '{9,2}') IS NOT DISTINCT FROM 'array'
-        AND EXISTS (SELECT FROM jsonb_array_elements(token #> '{9,2}') part WHERE events ? (part ->> 1)));
-END $$;
-
-CREATE OR REPLACE FUNCTION cepdb._untouched(tokens jsonb, events jsonb) RETURNS jsonb
+-- The values of a key as text, so that 7, 7.0 and '7' are one.
+CREATE OR REPLACE FUNCTION cepdb._as_text(value jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN (SELECT coalesce(jsonb_agg(token ORDER BY n), '[]')
-        FROM jsonb_array_elements(tokens) WITH ORDINALITY listed (token, n) WHERE NOT cepdb._comes_of(token, events));
+RETURN CASE jsonb_typeof(value) WHEN 'number' THEN trim_scale(value::numeric)::text ELSE value #>> '{}' END;
 
--- Whether an episode began or last went on with one of the events, or has gathered a value from one in between.
--- `said` has a key for each value of the events, alone and after its attribute's name.
-CREATE OR REPLACE FUNCTION cepdb._is_touched(
-    key jsonb, tokens jsonb, episode jsonb, events jsonb, said jsonb, spellings jsonb[]) RETURNS boolean
-LANGUAGE sql IMMUTABLE
-RETURN cepdb._untouched(tokens, events) <> tokens OR EXISTS (
-    SELECT FROM (SELECT jsonb_path_query(episode -> 6, 'lax $[*].set[*]')
-                 UNION ALL SELECT jsonb_path_query(episode -> 6, 'strict $.** ? (@.type() == "string")')) gathered (value)
-    WHERE value = ANY (spellings) OR said ? value::text AND NOT EXISTS (  -- Then the events must have had its key.
-        SELECT FROM jsonb_path_query(key, 'lax $[*]') part WHERE NOT EXISTS (
-            SELECT FROM jsonb_each(tokens #> '{0,4}') own WHERE own.value = part AND said ? (own.key || ' ' || part::text))));
-
--- What is left of a shelf, or NULL. `quiets` has a key for each QUIET that a forgotten match began.
-CREATE OR REPLACE FUNCTION cepdb._shelf_without(
-    shelf jsonb, holder_kind text, others jsonb, events jsonb, said jsonb, spellings jsonb[], quiets jsonb)
-RETURNS jsonb LANGUAGE sql IMMUTABLE
-RETURN CASE
-    WHEN holder_kind = 'episodes' THEN
-        CASE WHEN NOT cepdb._is_touched(shelf -> 0, shelf -> 2, shelf #> '{4,episode}', events, said, spellings) THEN shelf END
-    WHEN holder_kind = 'quiet' THEN (
-        SELECT jsonb_set(shelf, ARRAY[slot::text], jsonb_agg(entry ORDER BY n))
-        FROM (SELECT CASE WHEN shelf -> 4 IS NULL THEN 2 ELSE 4 END) of_format (slot),  -- Format 1 made up tokens.
-             jsonb_array_elements(shelf -> slot) WITH ORDINALITY listed (entry, n)
-        WHERE NOT quiets ? jsonb_build_array(shelf -> 0, coalesce(entry #> '{4,key}', entry -> 0), entry -> (slot / 4))::text
-        GROUP BY slot)
-    WHEN others = shelf -> 2 THEN shelf
-    WHEN others <> '[]' AND holder_kind = 'events' THEN jsonb_set(jsonb_set(shelf, '{2}', others), '{3}', '[]') END;
-
--- Edits the marking. Where that takes away more than the events' own state, returns whose, and from when to replay it.
-CREATE OR REPLACE FUNCTION cepdb._forget_tokens(events jsonb, said jsonb, spellings jsonb[], quiets jsonb)
-RETURNS TABLE (version text, since bigint) LANGUAGE sql SET jit = off AS $$
-    WITH shelves AS MATERIALIZED (
-        SELECT bucket, part, page -> 'format' AS format, h, holder, kind, s, shelf,
-               cepdb._shelf_without(shelf, kind, others, events, said, spellings, quiets) AS kept,
-               others <> '[]' OR shelf -> 0 = '[]' AS is_shared
-        FROM (SELECT bucket, part, page::jsonb FROM cepdb._marking OFFSET 0) pages,
-             jsonb_array_elements(page -> 'holders') WITH ORDINALITY holders (whole, h),
-             LATERAL (SELECT whole - 'shelves', CASE WHEN whole ->> 'id' LIKE 'quiet %' THEN 'quiet' ELSE coalesce(
-                 (SELECT kind FROM cepdb._places WHERE id = whole ->> 'id'), '') END OFFSET 0) bare (holder, kind),
-             jsonb_array_elements(whole -> 'shelves') WITH ORDINALITY own (shelf, s),
-             cepdb._untouched(shelf -> 2, events) others
-    ), edited AS (
-        SELECT bucket, part, format, coalesce(jsonb_agg(holder ORDER BY h) FILTER (WHERE holder IS NOT NULL), '[]') AS holders
-        FROM (SELECT bucket, part, format, h, bool_or(kept IS DISTINCT FROM shelf) AS is_edited,
-                     jsonb_set(holder, '{shelves}', jsonb_agg(kept ORDER BY s) FILTER (WHERE kept IS NOT NULL)) AS holder
-              FROM shelves GROUP BY bucket, part, format, h, shelves.holder) each_holder
-        GROUP BY bucket, part, format HAVING bool_or(is_edited)
-    ), written AS (
-        UPDATE cepdb._marking m SET page = jsonb_build_object('format', e.format, 'holders', e.holders)::text
-        FROM edited e WHERE (m.bucket, m.part) = (e.bucket, e.part))
-    SELECT jsonb_array_elements_text(holder -> 'versions'),
-           coalesce((shelf #>> '{4,episode,4}')::bigint,
-                    (SELECT (extract(epoch FROM clock) * 1000000)::bigint + 1 FROM cepdb._sequencer))
-    FROM shelves WHERE kept IS NULL AND is_shared AND kind NOT IN ('quiet', 'events')
-$$;
-
--- A key whose landmarks are all left empty has no need of them, and they would name it. Retention may have removed the
--- events of a landmark's tokens, so those are judged by their attributes too.
-CREATE OR REPLACE FUNCTION cepdb._forget_landmarks(events jsonb, said jsonb, path text[], spellings jsonb[]) RETURNS void
-LANGUAGE sql SET jit = off AS $$
-    WITH judged AS MATERIALIZED (
-        SELECT id, version_id, key, held, (
-            SELECT coalesce(jsonb_agg(episode), '[]') FROM jsonb_array_elements(held -> 'episodes') episode
-            WHERE NOT cepdb._is_touched(key::jsonb, episode -> 0, episode -> 1, events, said, spellings) AND NOT EXISTS (
-                SELECT FROM jsonb_array_elements(episode -> 0) token WHERE cepdb._has_value(token -> 4, path, spellings))
-        ) AS kept
-        FROM (SELECT id, version_id, key, memory::jsonb AS held FROM cepdb._matches WHERE phase = 'landmark' OFFSET 0) m
-    ), emptied AS (
-        SELECT unnest(array_agg(id)) AS id FROM judged GROUP BY version_id, key HAVING bool_and(kept = '[]')
-    ), deleted AS (
-        DELETE FROM cepdb._matches WHERE id IN (TABLE emptied))
-    UPDATE cepdb._matches m SET memory = jsonb_set(held, '{episodes}', kept)::text FROM judged j
-    WHERE m.id = j.id AND kept <> held -> 'episodes' AND j.id NOT IN (TABLE emptied)
-$$;
-
--- The values of a key as text, so that 7 and '7' are one.
 CREATE OR REPLACE FUNCTION cepdb._key_in(attrs jsonb, paths jsonb) RETURNS text[]
 LANGUAGE sql IMMUTABLE
-RETURN ARRAY(SELECT (SELECT value #>> ARRAY(SELECT jsonb_array_elements_text(path - 0)) FROM jsonb_each(attrs)
-                     WHERE lower(key) = lower(path ->> 0) ORDER BY key <> path ->> 0 LIMIT 1)
+RETURN ARRAY(SELECT (SELECT cepdb._as_text(value #> ARRAY(SELECT jsonb_array_elements_text(path - 0)))
+                     FROM jsonb_each(attrs) WHERE lower(key) = lower(path ->> 0) ORDER BY key <> path ->> 0 LIMIT 1)
              FROM jsonb_array_elements(paths) path);
 
--- The matches that may show something of some events without listing them: those whose PREV was one, the episodes that
--- took a text or a position from one on their way, and what other rules made of these.
+-- Each version with the versions whose work goes into its own: itself, and the rules that it uses, however indirectly.
+CREATE OR REPLACE VIEW cepdb._sources AS
+WITH RECURSIVE uses (version_id, source_id) AS (
+    SELECT id, id FROM cepdb._rule_versions
+    UNION SELECT version_id, used.id FROM uses JOIN cepdb._rule_versions v ON v.id = source_id
+          JOIN cepdb._rule_versions used ON used.canonical_name IN (SELECT cepdb._canonical(unnest(v.types))))
+SELECT version_id, source_id, v.nodes, ARRAY(
+           SELECT cepdb._canonical(unnest(inner_rule.types)) FROM uses deeper
+           JOIN cepdb._rule_versions inner_rule ON inner_rule.id = deeper.source_id WHERE deeper.version_id = v.id) AS types
+FROM uses JOIN cepdb._rule_versions v ON v.id = source_id;
+
+-- The reports that may show something of some events without listing them: those whose PREV was one, and the episodes
+-- that gathered more than a count while one came by. That holds too for what other rules made of these.
 CREATE OR REPLACE FUNCTION cepdb._drawing_on(erased bigint[], path text[]) RETURNS SETOF bigint
 LANGUAGE sql STABLE SET jit = off AS $$
-    WITH RECURSIVE reported AS NOT MATERIALIZED (
-        SELECT id, version_id, started_at, ended_at, phase, geom, attrs, event_ids FROM cepdb._matches
-        UNION ALL SELECT id, version_id, started_at, ended_at, phase, geom, attrs, event_ids FROM cepdb._retractions
+    WITH reported AS NOT MATERIALIZED (
+        SELECT id, version_id, started_at, ended_at, event_ids FROM cepdb._matches
+        UNION ALL SELECT id, version_id, started_at, ended_at, event_ids FROM cepdb._retractions
     ), keyed AS MATERIALIZED (  -- Where the value is a key, its matches all list one of the events.
-        SELECT v.id, t.kind, (t.spec ->> 'depth')::integer AS depth, paths,
-               ARRAY(SELECT cepdb._canonical(unnest(v.types))) AS types
-        FROM cepdb._rule_versions v JOIN cepdb._transitions t ON t.id = ANY (v.nodes),
-             LATERAL (SELECT coalesce(t.spec #> '{key,paths}', t.spec -> 'per', '[]')::jsonb) own (paths)
-        WHERE t.kind IN ('precede', 'episode') AND NOT lower(paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb
+        SELECT s.version_id, s.types, t.kind, (t.spec ->> 'depth')::integer AS depth, paths
+        FROM cepdb._sources s JOIN cepdb._transitions t ON t.id = ANY (s.nodes), LATERAL (
+            SELECT coalesce(t.spec #> '{key,paths}', t.spec -> 'per', '[]')::jsonb
+                   || jsonb_path_query_array(coalesce((t.spec -> 'by')::jsonb, '[]'),
+                                             '$[*] ? (@[0] == "attr" && @[2][0] == "var")[1]'::jsonpath)) of_key (paths)
+        WHERE (t.kind = 'precede' OR t.kind = 'episode' AND t.spec::text ~ '[[]"(MIN|MAX|SUM|AVG|STDDEV|PATH|POINTS)"')
+          AND NOT lower(paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb
     ), successors AS (
-        SELECT k.id AS version_id, e.id FROM keyed k, LATERAL (
+        SELECT k.version_id, e.id FROM keyed k, LATERAL (
             SELECT id, bool_or(id IN (SELECT unnest(erased))) OVER (
                 PARTITION BY cepdb._canonical(type), cepdb._key_in(attrs, paths) ORDER BY occurred_at, id
                 ROWS BETWEEN (SELECT max(depth) FROM keyed) PRECEDING AND 1 PRECEDING) AS follows
             FROM cepdb.events WHERE cepdb._canonical(type) = ANY (types)) e
         WHERE kind = 'precede' AND follows
     ), gathered AS MATERIALIZED (
-        SELECT k.id AS version_id, cepdb._key_in(e.attrs, paths) AS key, occurred_at, geom,
-               ARRAY(SELECT value FROM jsonb_each(e.attrs) WHERE jsonb_typeof(value) = 'string'
-                     AND value #>> '{}' <> ALL (cepdb._key_in(e.attrs, paths))) AS texts
-        FROM keyed k, cepdb.events e
-        WHERE kind = 'episode' AND e.id IN (SELECT unnest(erased)) AND cepdb._canonical(type) = ANY (types)
-    ), found AS (
-        SELECT id, version_id, ended_at, event_ids FROM reported m
-        WHERE version_id IN (SELECT id FROM keyed WHERE kind = 'precede')
-          AND EXISTS (SELECT FROM unnest(event_ids) own WHERE (m.version_id, own) IN (TABLE successors))
-        UNION
-        SELECT m.id, version_id, ended_at, event_ids FROM reported m JOIN keyed k ON k.id = version_id
-        WHERE kind = 'episode' AND phase IN ('start', 'end') AND EXISTS (
-            SELECT FROM gathered g
-            WHERE (g.version_id, g.key) = (m.version_id, cepdb._key_in(m.attrs, paths))
-              AND g.occurred_at BETWEEN started_at AND ended_at
-              AND (@postgis@.ST_Dimension(m.geom) = 1 AND @postgis@.ST_Intersects(@postgis@.ST_Points(m.geom), g.geom)
-                   OR paths <> '[]' AND texts && ARRAY(SELECT value FROM jsonb_each(m.attrs))))
-        UNION
-        SELECT m.id, m.version_id, m.ended_at, m.event_ids
-        FROM found JOIN cepdb._rule_versions used ON used.id = found.version_id
-        JOIN cepdb._rule_versions v ON used.canonical_name IN (SELECT cepdb._canonical(unnest(v.types)))
-        JOIN reported m ON m.version_id = v.id AND m.ended_at >= found.ended_at AND m.event_ids @> found.event_ids)
-    SELECT id FROM found
+        SELECT k.version_id, paths, cepdb._key_in(e.attrs, paths) AS key, range_agg(tstzrange(occurred_at, occurred_at, '[]')) AS times
+        FROM keyed k, LATERAL (SELECT unnest(erased) UNION SELECT id FROM successors WHERE version_id = k.version_id) drawn (id)
+        JOIN cepdb.events e USING (id)
+        WHERE kind = 'episode' AND cepdb._canonical(type) = ANY (types) GROUP BY 1, 2, 3)
+    SELECT m.id FROM reported m, unnest(event_ids) listed WHERE (m.version_id, listed) IN (TABLE successors)
+    UNION
+    SELECT m.id FROM reported m JOIN (SELECT DISTINCT version_id, paths FROM gathered) k USING (version_id)
+    JOIN cepdb.events e ON e.id = ANY (m.event_ids)
+    JOIN gathered g ON (g.version_id, g.paths, g.key) = (m.version_id, k.paths, cepdb._key_in(e.attrs, k.paths))
+    WHERE g.times && tstzrange(least(m.started_at, m.ended_at), m.ended_at, '[]')
+$$;
+
+-- Removes the states that hold some events or a value, and all that the keys of those events have had since.
+-- Returns the versions that had such a state under another key than the value, and from when it began to change.
+CREATE OR REPLACE FUNCTION cepdb._forget_states(drawn_on bigint[], path text[], spellings jsonb[], clue text)
+RETURNS TABLE (version bigint, since bigint) LANGUAGE sql SET jit = off AS $$
+    WITH keyed AS MATERIALIZED (
+        SELECT DISTINCT s.version_id::bigint, s.types, coalesce(t.spec #> '{key,paths}', '[]')::jsonb AS paths
+        FROM cepdb._sources s JOIN cepdb._transitions t ON t.id = ANY (s.nodes)
+        WHERE s.source_id = s.version_id AND t.kind IN ('select', 'episode', 'report')
+    ), touched AS MATERIALIZED (  -- A key that an event lacks comes of a rule that made it, and so may be any.
+        SELECT version_id, paths = '[]' AS is_unkeyed, array_remove(cepdb._key_in(attrs, paths), NULL) AS key,
+               min(time) FILTER (WHERE NOT is_before_history) AS since, max(time) FILTER (WHERE is_before_history) AS last_old
+        FROM keyed, cepdb.events e, LATERAL (
+            SELECT (extract(epoch FROM occurred_at) * 1000000)::bigint,
+                   (occurred_at <= (SELECT pruned_until FROM cepdb._sequencer)) IS TRUE) judged (time, is_before_history)
+        WHERE e.id IN (SELECT unnest(drawn_on)) AND cepdb._canonical(type) = ANY (types) GROUP BY 1, 2, 3
+    ), states AS NOT MATERIALIZED (
+        SELECT ctid, true AS is_live, started, ended, draws_from, versions, key, event_ids, tokens, state FROM cepdb._marking
+        UNION ALL SELECT ctid, false, started, ended, draws_from, versions, key, event_ids, tokens, state FROM cepdb._snapshots
+    ), tainted AS MATERIALIZED (
+        SELECT s.ctid, is_live FROM states s, unnest(versions) version, LATERAL (
+            SELECT ARRAY(SELECT cepdb._as_text(jsonb_path_query(s.key, 'lax $[*]'))) OFFSET 0) spelled (key),
+            unnest(spelled.key || ''::text) part
+        JOIN touched t ON coalesce(t.key[1], '') = part
+        WHERE t.version_id = version AND t.key <@ spelled.key AND t.is_unkeyed = (s.key = '[]')
+          AND (ended >= since OR last_old BETWEEN least(draws_from, started) AND ended)
+        UNION SELECT ctid, is_live FROM states, unnest(event_ids) id WHERE id IN (SELECT unnest(drawn_on))
+        -- Retention may have removed the events, and then only the value itself can be looked for.
+        UNION SELECT ctid, is_live FROM states
+        WHERE CASE WHEN spellings[2] IS NULL THEN position(convert_to(clue, 'UTF8') IN state) > 0 END
+           OR CASE WHEN strpos(key::text, clue) > 0 THEN versions && ARRAY(
+                  SELECT version_id FROM keyed WHERE lower(paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb)
+                  AND key @> ANY (spellings) END
+           OR CASE WHEN strpos(tokens, clue) > 0 THEN EXISTS (
+                  SELECT FROM jsonb_path_query(tokens::jsonb, 'strict $.**.attrs', silent => true) attrs
+                  WHERE cepdb._has_value(attrs, path, spellings)) END
+    ), live AS (
+        DELETE FROM cepdb._marking WHERE ctid = ANY (ARRAY(SELECT ctid FROM tainted WHERE is_live))
+        RETURNING versions, key, started
+    ), past AS (
+        DELETE FROM cepdb._snapshots WHERE ctid = ANY (ARRAY(SELECT ctid FROM tainted WHERE NOT is_live))
+        RETURNING versions, key, started)
+    SELECT version, min(started) FROM (TABLE live UNION ALL TABLE past) removed, unnest(versions) version
+    WHERE NOT (key @> ANY (spellings) AND version IN (
+        SELECT version_id FROM keyed WHERE lower(paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb))
+    GROUP BY version
 $$;
 
 CREATE OR REPLACE FUNCTION cepdb.forget(attribute text, value text) RETURNS bigint
@@ -166,12 +128,11 @@ DECLARE
     clue constant text := CASE WHEN spellings[2] IS NULL THEN spellings[1]::text ELSE split_part(value, '.', 1) END;
     fresh bigint[];
     drawn bigint[];
-    events bigint[] := '{}';
+    erased bigint[] := '{}';
     matches bigint[] := '{}';
+    updates bigint[];
     as_keys jsonb;
-    said jsonb := '{}';
-    quiets jsonb := '{}';
-    replays jsonb;
+    rebuilt jsonb;
 BEGIN
     IF coalesce(attribute, '') = '' OR value IS NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'forget needs the name of an attribute, and a value';
@@ -186,35 +147,39 @@ BEGIN
     PERFORM pg_advisory_xact_lock(1667592292, -4);
     PERFORM pg_advisory_xact_lock_shared(1667592292, shard) FROM (SELECT shard FROM cepdb._shards ORDER BY 1) in_order;
     UPDATE cepdb._shards SET owner = NULL;
-    drawn := ARRAY(SELECT cepdb._drawing_on(fresh, path));
+    -- An update that gave a row to someone else is that one's event, but the row as it was is not.
+    updates := ARRAY(SELECT id FROM cepdb.events WHERE op = 'update' AND strpos(attrs::text, clue) > 0
+                     AND cepdb._has_value(attrs, 'old'::text || path, spellings) AND id NOT IN (SELECT unnest(fresh)));
+    drawn := ARRAY(
+        SELECT cepdb._drawing_on(fresh || updates, path)
+        UNION SELECT m.id FROM (SELECT id, version_id, event_ids FROM cepdb._matches
+                                UNION ALL SELECT id, version_id, event_ids FROM cepdb._retractions) m
+        WHERE updates <> '{}' AND event_ids && updates AND version_id IN (
+            SELECT version_id FROM cepdb._sources s JOIN cepdb._transitions t ON t.id = s.nodes[cardinality(s.nodes)]
+            WHERE (t.spec ->> 'reads') ~* '"old"'));
     LOOP
-        WITH erased AS (DELETE FROM cepdb.events WHERE id IN (SELECT unnest(fresh)) RETURNING attrs)
-        SELECT said || coalesce(jsonb_object_agg(spelled, true), '{}') INTO said FROM (
-            SELECT DISTINCT unnest(ARRAY['', lower(own.key) || ' ']) || own.value::text FROM erased, jsonb_each(attrs) own
-            WHERE own.value::text ~ '^(".{1,200}"|-?[0-9]+)$') names_and_ids (spelled);
-        events := events || fresh;
-        as_keys := (SELECT coalesce(jsonb_object_agg(id, true), '{}') FROM unnest(events) id);
-        WITH held AS (
+        erased := erased || fresh;
+        as_keys := (SELECT coalesce(jsonb_object_agg(id, true), '{}') FROM unnest(erased) id);
+        WITH listed AS (
             DELETE FROM cepdb._matches
             WHERE as_keys ?| event_ids::text[] OR id IN (SELECT unnest(drawn))
                OR (strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings))
-            RETURNING id, key, memory, ended_at
+            RETURNING id
         ), retracted AS (
             DELETE FROM cepdb._retractions
             WHERE as_keys ?| event_ids::text[] OR id IN (SELECT unnest(drawn))
                OR (strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings))
             RETURNING id)
-        SELECT matches || ARRAY(SELECT id FROM held UNION ALL TABLE retracted), quiets || coalesce((
-            SELECT jsonb_object_agg(jsonb_build_array(
-                kept_under, memory::jsonb -> 'quiet', (extract(epoch FROM ended_at) * 1000000)::bigint)::text, true)
-            FROM held, unnest(ARRAY[key::jsonb, '[]']) kept_under WHERE memory::jsonb ? 'quiet'), '{}')
-        INTO matches, quiets;
+        SELECT matches || ARRAY(TABLE listed UNION ALL TABLE retracted) INTO matches;
         -- The events that say that those matches were acknowledged, and then what came of them.
         fresh := ARRAY(SELECT id FROM cepdb.events WHERE (SELECT cepdb._setting('ack_type') <> 'none')
-                       AND type = (SELECT cepdb._setting('ack_type'))
+                       AND type = (SELECT cepdb._setting('ack_type')) AND NOT as_keys ? id::text
                        AND attrs -> 'composite_id' IN (SELECT to_jsonb(unnest(matches))));
         EXIT WHEN fresh = '{}';
     END LOOP;
+    SELECT jsonb_object_agg(version, since) INTO rebuilt FROM cepdb._forget_states(erased || updates, path, spellings, clue);
+    DELETE FROM cepdb.events WHERE id IN (SELECT unnest(erased));
+    UPDATE cepdb.events SET attrs = attrs - 'old' WHERE id = ANY (updates);
     DELETE FROM cepdb._calls WHERE composite_id IN (SELECT unnest(matches));
     DELETE FROM cepdb._corrections WHERE id IN (SELECT unnest(matches));
     DELETE FROM cepdb._set_aside WHERE as_keys ?| event_ids::text[];
@@ -223,17 +188,19 @@ BEGIN
     WHERE as_keys ?| ids::text[];
     DELETE FROM cepdb._lookup_rows  -- The present ones are copies of the user's, and go when those do.
     WHERE retired IS NOT NULL AND strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings);
-    PERFORM cepdb._forget_landmarks(as_keys, said, path, spellings), cepdb._forget_name(value);
+    PERFORM cepdb._forget_name(value);
 
-    SELECT jsonb_object_agg(version, since) INTO replays
-    FROM (SELECT version, min(since) AS since FROM cepdb._forget_tokens(as_keys, said, spellings, quiets) GROUP BY 1) needed;
-    UPDATE cepdb._shards SET state = state::jsonb || '{"is_edited": true}', spoiled = (
-        SELECT json_object_agg(key, since) FROM (
-            SELECT key, min(own.value::bigint) AS since
-            FROM (SELECT * FROM jsonb_each_text(replays) UNION ALL SELECT * FROM json_each_text(spoiled)) own
-            GROUP BY key) merged);
+    -- The matches up to a shard's position stay as they are, so rebuilding adds none and calls nothing.
+    UPDATE cepdb._shards s SET pending = (
+        SELECT json_object_agg(version, ARRAY[state_from, results_from]) FROM (
+            SELECT version, min(least(state_from, results_from)) AS state_from, min(results_from) AS results_from FROM (
+                SELECT key, (times ->> 0)::bigint, (times ->> 1)::bigint FROM json_each(s.pending) earlier (key, times)
+                UNION ALL SELECT key, since::bigint, 1 + greatest((s.state ->> 'frontier')::bigint, (s.state ->> 'clock')::bigint, (
+                    SELECT extract(epoch FROM max(greatest(clock, last_at))) * 1000000 FROM cepdb._batches WHERE n <= s.batch)::bigint)
+                FROM jsonb_each_text(rebuilt) needed (key, since)) wanted (version, state_from, results_from)
+            GROUP BY version) merged);
     PERFORM cepdb._mark('rule');  -- So that wait() waits until all is loaded and saved again.
-    RETURN cardinality(events);
+    RETURN cardinality(erased);
 END $$;
 COMMENT ON FUNCTION cepdb.forget(text, text) IS
     'Erases the events whose attribute has a value, and all that came of them. Returns how many events there were.';

@@ -7,9 +7,11 @@ from cepdb.engine.model.tokens import Event, Events, Mark, Zone
 from cepdb.engine.model.versions import Version, View
 from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.grouping import BUCKETS, Share
+from cepdb.engine.run.pending import Behind
 
 __all__ = [
     "BUCKETS",
+    "Behind",
     "Engine",
     "Event",
     "Events",

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from cepdb.engine.expressions.evaluator import Evaluator
 from cepdb.engine.expressions.zones import Zones
+from cepdb.engine.model.match import Match
 from cepdb.engine.model.moment import Moment, Step
-from cepdb.engine.model.tokens import Token
+from cepdb.engine.model.tokens import Token, copy
 from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.model.versions import Version
-from cepdb.engine.past import Anchor, Memory, Past, Question
 from cepdb.engine.state.partition import Keyspace, Partition, keyspace_name
 from cepdb.net import Json, Node
 from cepdb.net.graph import Graph
@@ -23,28 +23,14 @@ Result = TypeVar("Result")
 
 
 class Reach(NamedTuple):
-    """How far the effect of one event goes."""
+    """How far the effect of one event goes. It is all that repair needs to know of an operator."""
 
     window: int = 0
     """How long after an input it may change the output."""
-    anchored: bool = False
-    """Whether it has state that no window bounds, and so answers `look_back` and `look_ahead`."""
-    keeps_keys: bool = False
-    """Whether its answers need to know when each key began."""
-    remembers: bool = False
-    """Whether it decides by the memories of its matches, so that an effect lasts until those agree again."""
-    endless: bool = False
-    """Whether a replay cannot tell that an effect has ended."""
-    recalls: int = 0
-    """For how long it needs the stored matches."""
+    is_unbounded: bool = False
+    """Whether it has state that no window bounds. The engine then keeps snapshots, from which a replay can start."""
     crosses_keys: bool = False
-
-    @property
-    def echo(self) -> int:
-        """For how long, once its window is over, the memories must agree to show that an effect has ended."""
-        if self.endless or (self.remembers and self.anchored):
-            return FOREVER
-        return self.window + self.recalls + 1 if self.remembers else 0
+    """Whether it keeps one state for all the keys of its input."""
 
 
 class Saved(NamedTuple):
@@ -52,44 +38,65 @@ class Saved(NamedTuple):
 
     tokens: Sequence[Token] = ()
     """The events that it holds. They are listed in `cepdb.tokens`, and retention spares them."""
-    own: Json = None
+    data: Json = None
+    """The rest, which only the operator reads. It must be the same in every run, and so must hold no `seq`."""
+    draws_from: int = -FOREVER
+    """From what time `data` may hold values of events other than the tokens. `forget` goes by it."""
+    zones: Sequence[int] = ()
+    """The ids of the zones that `data` names. Retention spares their last shapes."""
     deadlines: Mapping[Operator, Sequence[int]] = {}
-    """Those that each operator waits out for its sake. They are only for show."""
+    """Those that each operator waits out for its sake, for `cepdb.deadlines`."""
+
+
+class Open(NamedTuple):
+    """An episode that has not ended."""
+
+    key: Json
+    zone: str | None
+    match: Match
+    """Its report so far, with the phase `open` and the time of its latest match."""
 
 
 class Operator:
-    """A place or a transition, running for some rule versions. Making one subscribes it to its inputs.
+    """A place or a transition, running for some rule versions.
 
-    Its state for a key is `partition[self]`, which must be absent when there is none.
+    The engine calls it in this order:
+    1. `reach_of`, before any is made, to decide which rules are repaired together.
+    2. The constructor, after those of its inputs. It subscribes to them.
+    3. `connect`, once its whole family is made.
+    4. `load`, for each piece that a key had saved.
+    5. For each batch: `begin`, `prepare`, what it subscribed and the timers that it set, and `advance`.
+    6. Between events: `evict`, `count`, `save` and `show`. A replay may also replace a key's state through `load`.
+
+    Its state for a key is `partition[self]`, which must be absent when there is none, and must follow from the key's
+    events alone. It may change only after `Keyspace.admit`, or with `Keyspace.touch`. A timer may outlive the state
+    for which it was set, and must then do nothing.
     """
 
     holds = False
     """Whether it ever has state."""
     begins = False
-    """Whether it has a `begin` or a `conclude`."""
+    """Whether it has a `begin` or an `advance`."""
+    needs_history = True
+    """If it is unbounded, and new in a version of a rule: whether it must read all the stored events first."""
     keep = FOREVER
     """How long after its time a token can be of use."""
-    extent = 0
-    """A figure for all its keys that only grows, and which is saved. It is -1 if it is not known."""
     keyspace: Keyspace
 
     def __init__(self, node: Node, build: Builder) -> None:
         self.node = build.graph.states.get(node.id, node.id)
         """What its state is saved under, and its steps are told under."""
         self.kind = node.kind
-        self.heritage: object = None
-        """Unless None, a rule's next version takes over its state, in an operator for which this is the same."""
-        self.reach = self.reach_of(node.spec)
+        self.reach = self.reach_of(node, build.graph)
         self.moment = build.moment
         self.versions: list[Version] = []
         self.inputs: list[Operator] = build.inputs(node)
         self.deciding_from = -FOREVER
         """In a replay, its output is of no use before this time."""
-        self._starts: Mapping[Key, int] = {}
         self._trace = build.trace
 
     @classmethod
-    def reach_of(cls, spec: Any) -> Reach:
+    def reach_of(cls, node: Node, graph: Graph) -> Reach:
         return Reach()
 
     def connect(self) -> None:
@@ -100,11 +107,11 @@ class Operator:
     def prepare(self, batch: list[Token]) -> None:
         """Do what can be done at once for the stored events of a batch that may reach it."""
 
-    def begin(self, earliest: int | None, not_before: int) -> None:
+    def begin(self, earliest: int | None) -> None:
         """Called before each batch, with the time of the earliest event of any type."""
 
-    def conclude(self) -> None:
-        """Called after each batch's events, and after its deadlines."""
+    def advance(self) -> None:
+        """Called when the clock has moved, before the timers up to it fire."""
 
     def evict(self, partition: Partition, horizon: int) -> int | None:
         """Drop what nothing after `horizon` can use. If there was any, return until when it was of use."""
@@ -123,33 +130,31 @@ class Operator:
         """Add a piece, and wait for its deadlines again."""
         raise NotImplementedError
 
-    # Replay
+    def take_over(self, source: Operator, keys: Collection[Key], time: int) -> None:
+        """Give some keys the state that its like has for them in the rule's version before."""
+        for key in keys:
+            if key in self.keyspace and self.keyspace[key].pop(self, None) is not None:
+                self.keyspace.touch(self.keyspace[key], time)
+        self.copy(source, keys, time)
 
-    def look_back(self, past: Past, questions: Sequence[Question]) -> Sequence[Anchor]:
-        """From when it must be replayed, to be right from each question's time."""
-        raise NotImplementedError
+    def copy(self, source: Operator, keys: Collection[Key], time: int) -> None:
+        for old in map(source.keyspace.get, keys):
+            if old and source in old:
+                partition = self.keyspace.partition(old.key, old.first)
+                partition.raise_seen(time)
+                self.keyspace.touch(partition, time)
+                for saved in source.save(old):
+                    self.load(partition, saved._replace(tokens=list(map(copy, saved.tokens))))
 
-    def look_ahead(self, past: Past, questions: Sequence[Question]) -> Sequence[Anchor]:
-        """Until when it must be replayed, if its input differs up to each question's time."""
-        raise NotImplementedError
-
-    def resume(self, past: Past) -> None:
-        """Get ready to be replayed."""
-        self._starts = past.starts(self)
-        self.deciding_from = min(self._starts.values())
-
-    def is_muted(self, key: Key) -> bool:
-        """Whether a replay is still only warming the key up. What remembers must then decide nothing."""
-        return self.moment.time < self._starts.get(key, self.deciding_from)
-
-    def memories(self, past: Past, since: int) -> Iterator[Memory]:
-        """What it and its rules' earlier versions decided, from some time until a replay lets it decide again."""
-        versions = [number for version in self.versions for number in (version.id, *version.lineage)]
-        for memory in past.history.memories(versions, (since, max(self._starts.values())), past.keys):
-            if memory.time < self._starts.get(memory.key, self.deciding_from):
-                yield memory
+    def show(self, partition: Partition) -> Iterable[Open]:
+        """What it has open for a key, as the rows of `cepdb.episodes`."""
+        return ()
 
     # Tracing
+
+    def steps_left(self, partition: Partition, clock: int) -> Iterable[Step]:
+        """What `cepdb why` should say of its state at the end, apart from its tokens and deadlines."""
+        return ()
 
     def note(self, what: str, key: Key, events: Iterable[Token], detail: Any = None) -> None:
         """Tell `cepdb why` of a step. For those that most events take, `Builder.traced` spares the call."""
@@ -185,7 +190,7 @@ class Builder:
     types: dict[str, Any]
     """The place of each event type, which all the builders of an engine share."""
     depths: Mapping[str, int]
-    """For the name of each rule in the family, how many rules deep it is."""
+    """For the name of each rule, how many rules deep it is."""
     version: Version
     """The one being built."""
     built: dict[str, Operator] = field(default_factory=dict)

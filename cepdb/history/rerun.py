@@ -7,7 +7,7 @@ from cepdb.cdl import Rule, canonical_name, needs
 from cepdb.engine import Mark, Match, Version, View, Zones
 from cepdb.engine.model.moment import Step
 from cepdb.engine.model.values import FOREVER, Key
-from cepdb.engine.past import EVERY_KEY
+from cepdb.engine.repair.stores import EVERY_KEY
 from cepdb.engine.run.grouping import reach_of
 from cepdb.errors import CepdbError
 from cepdb.net import build
@@ -64,7 +64,7 @@ def _bounded(rules: Sequence[Rule]) -> list[str]:
 
 def _is_unbounded(rule: Rule) -> bool:
     net = build(rule)
-    return reach_of(Graph(net), Version(0, net.final().id)).anchored
+    return reach_of(Graph(net), Version(0, net.final().id)).is_unbounded
 
 
 def period(connection: Connection, start: datetime | None, end: datetime | None) -> tuple[int | None, int | None]:

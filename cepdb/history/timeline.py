@@ -9,8 +9,7 @@ from cepdb.engine.expressions.attributes import key_reader
 from cepdb.engine.model.moment import Step
 from cepdb.engine.model.tokens import NOTHING, Token
 from cepdb.engine.model.values import FOREVER, Key
-from cepdb.history import unfinished
-from cepdb.history.lengths import Lengths
+from cepdb.engine.operators.place import Place
 from cepdb.history.rerun import Rerun
 from cepdb.net.canonical import slots_in
 from cepdb.net.graph import Graph
@@ -22,7 +21,6 @@ _REPETITIVE = ("failed", "blocked", "passed over", "too few")
 _NOTHING_HAPPENED = ("unmatched", "harmless")
 _MOST_GATHERED = 3
 """Of a run of matches that join episodes. One step stands for the rest, with their number as its detail."""
-_NO_LENGTH = "the length of its FOR is NULL or no number"
 _ENDING_A_RUN = ("opened", "matched", "dropped")
 
 
@@ -38,11 +36,11 @@ class Timeline:
         self._graph = rerun.engine.graph
         self._operators = rerun.engine.of_version[version.id]
         self._nodes = self._operators.keys()
-        self._lengths = Lengths(rerun.engine, version)
+        self._places = {node: place for node, place in self._operators.items() if isinstance(place, Place)}
         self._steps: deque[Step] = deque(maxlen=MOST_STEPS)
         self._moment: tuple[int, int] | None = None
         self._counts: Counter[tuple[str, str]] = Counter()
-        self._standings: dict[str, object] = {}
+        self._tracks: dict[str, object] = {}
         self._runs: dict[Key, tuple[int, Step]] = {}
         """The length of each key's run, and its last step."""
         self._until = _select_of_until(self._graph, version.final)
@@ -53,22 +51,18 @@ class Timeline:
         if step.node not in self._nodes or not self._is_ours(step):
             return
         self.has_events = True
-        has_wait = step.node in self._lengths.waits
+        has_wait = step.node in self._places and self._places[step.node].length_of
         if step.what in ("expired", "replaced") or (step.what == "blocked" and has_wait):
             now = FOREVER + 1 if step.what == "expired" else step.time
-            for token in (token for token in step.events if self._end_of(step.node, token) < now):
+            for token in (token for token in step.events if self._places[step.node].end_of_use(token) < now):
                 self._expire(step.node, token)
-            step = step._replace(events=tuple(token for token in step.events if self._end_of(step.node, token) >= now))
+            step = step._replace(
+                events=tuple(token for token in step.events if self._places[step.node].end_of_use(token) >= now)
+            )
             if not step.events:
                 return
-        elif step.what == "held" and has_wait:
-            length = self._lengths.waits[step.node](step.events[0])
-            step = step._replace(what="skipped", detail=_NO_LENGTH) if length is None else step._replace(detail=length)
-        interruptions = list(self._lengths.breaks(step)) if step.what == "tracked" else []
         if step.time < self._start:
             return
-        for interruption in interruptions:
-            self._keep(interruption)
         if step.what in _ENDING_A_RUN:
             self._end_run(step.key)
         if step.what in ("opened", "gathered") and self._not_ending and self._not_ending.events[0] in step.events:
@@ -84,7 +78,7 @@ class Timeline:
         self._tell_not_ending()
         for key in list(self._runs):
             self._end_run(key)
-        left = [*self._left_over(), *self._still_open()]
+        left = sorted(self._left_over(), key=lambda step: step.what == "open")
         told = {token.seq for s in self._steps if s.what not in _NOTHING_HAPPENED for token in tokens_of(s)}
         steps = [step for step in self._steps if step.what not in _NOTHING_HAPPENED or step.events[0].seq not in told]
         once = {(step.what, step.events[0].seq): step for step in steps if step.what in _NOTHING_HAPPENED}
@@ -120,8 +114,8 @@ class Timeline:
         return any(key_reader(graph.key(select))(token) in self._keys for select, token in pairs[:1])
 
     def _repeats(self, step: Step) -> bool:
-        if step.what == "tracked":  # Only where a track changes its standing.
-            before, self._standings[step.node] = self._standings.get(step.node), step.detail
+        if step.what == "tracked":  # Only where a track changes its zones.
+            before, self._tracks[step.node] = self._tracks.get(step.node), step.detail
             return bool(before == step.detail)
         if step.what == "gathered":
             length = self._runs.get(step.key, (0,))[0] + 1
@@ -147,37 +141,22 @@ class Timeline:
 
     def _expire(self, node: str, token: Token) -> None:
         """The engine evicts when it suits it. The timeline tells when the token's use ended."""
-        if self._start <= (time := self._end_of(node, token)) < FOREVER and time >= token.time:
+        if self._start <= (time := self._places[node].end_of_use(token)) < FOREVER and time >= token.time:
             self._keep(Step(time, None, "expired", node, (token,)))
 
-    def _end_of(self, place: str, token: Token) -> int:
-        """When a held token's use ends: FOREVER if no time says so, and before its own time if it has none."""
-        if wait := self._lengths.waits.get(place):
-            return token.time + (-1 if (length := wait(token)) is None else length)
-        return FOREVER if (keep := self._operators[place].keep) >= FOREVER // 2 else token.time + keep
-
     def _left_over(self) -> Iterator[Step]:
-        clock, own = self._rerun.clock, self._rerun.engine.of_version[self._version.id].values()
+        clock, operators = self._rerun.clock, self._operators.values()
         for partition in (partition for family in self._rerun.engine.families for partition in family.partitions()):
-            if self._keys is not None and partition.key not in self._keys:
-                continue
-            for holder in filter(partition.__contains__, own):
-                for tokens, _, deadlines in holder.save(partition):
-                    for token in tokens if holder.kind == "events" else ():
-                        if (end := self._end_of(holder.node, token)) <= clock:
+            for holder in filter(partition.__contains__, operators):
+                yield from filter(self._is_ours, holder.steps_left(partition, clock))
+                for saved in holder.save(partition) if self._keys is None or partition.key in self._keys else []:
+                    for token in saved.tokens if holder.node in self._places else []:
+                        if (end := self._places[holder.node].end_of_use(token)) <= clock:
                             self._expire(holder.node, token)
                         else:
                             yield Step(clock, partition.key, "holding", holder.node, (token,), end)
-                    for due in sorted({due for waiter in own for due in deadlines.get(waiter, ()) if due > clock}):
-                        yield Step(clock, partition.key, "waiting", holder.node, (), due)
-
-    def _still_open(self) -> Iterator[Step]:
-        for holder, _, episodes in unfinished.held(self._rerun.engine):
-            for episode in episodes if holder.version.id == self._version.id else ():
-                if self._keys is None or episode.per in self._keys:
-                    yield Step(
-                        self._rerun.clock, episode.per, "open", holder.node, (*episode.events(NOTHING),), episode
-                    )
+                    dues = {due for waiter in operators for due in saved.deadlines.get(waiter, ()) if due > clock}
+                    yield from (Step(clock, partition.key, "waiting", holder.node, (), due) for due in sorted(dues))
 
 
 def _select_of_until(graph: Graph, final: str) -> str | None:

@@ -5,6 +5,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 
 from cepdb.cdl import Rule
 from cepdb.engine import Engine, Events, Limits, Match, Version, View, Zones
@@ -12,7 +13,6 @@ from cepdb.engine.model.moment import Step
 from cepdb.engine.model.values import Key, to_datetime
 from cepdb.engine.model.versions import EVERYTHING
 from cepdb.errors import CepdbError
-from cepdb.history import unfinished
 from cepdb.net import Net, build
 from cepdb.space.geom import givens_of
 from cepdb.store.public import records
@@ -53,10 +53,14 @@ class Runner:
 
     def open_episodes(self) -> list[Match]:
         """Those that have not ended, each with the phase `open` and the time of its latest match."""
-        return unfinished.as_matches(self.engine)
+        partitions = (partition for family in self.engine.families for partition in family.partitions())
+        found = [
+            episode.match for partition in partitions for holder in partition for episode in holder.show(partition)
+        ]
+        return sorted(found, key=attrgetter("ended", "version", "event_ids"))
 
     def open_episode_counts(self) -> Counter[str]:
-        return unfinished.counts(self.engine, self.rules)
+        return Counter(self.rules[match.version].name for match in self.open_episodes())
 
     def open_deadlines(self) -> dict[str, list[int]]:
         """By rule, the times of the rows that `cepdb.deadlines` would have."""
@@ -95,7 +99,7 @@ class Runner:
     def _listed(self, found: Iterable[list[Match]]) -> Iterator[list[Match]]:
         for matches in found:
             self._refuse_runaways()
-            yield [match for match in matches if match.listed]
+            yield matches
         self._refuse_runaways()
 
     def _refuse_runaways(self) -> None:

@@ -58,6 +58,7 @@ class Housekeeper(threading.Thread):
             self._repeat(connection, "_prune_records")
             self._prune_matches(connection, before)  # First, because a match keeps its events.
             self._prune_events(connection, before)
+            self._repeat(connection, "_prune_snapshots")
             self._repeat(connection, "_prune_zones")
         self._repeat(connection, "_remove_leftovers")
 

@@ -57,15 +57,15 @@ def replace_shards(connection: Connection, worker: str, count: int, overseer: Ov
 
 def _bring_to(connection: Connection, row: shards.Row, target: int, overseer: Overseer) -> shards.Row:
     """No rule changes on the way, since the shard that is furthest on could not have passed a change alone."""
-    while row.saved_batch < target:
+    while True:
         shard = Shard(connection, row, overseer)
         _finish(shard, target)
-        row = shard.row  # Not yet saved if a rule was stopped, after which the shard must be loaded again.
-    return row
+        if (row := shard.row).saved_batch >= target:  # Else a rule was stopped, and the shard must be loaded again.
+            return row
 
 
 def _finish(shard: Shard, target: int) -> None:
     while shard.row.batch < target and not shard.is_stale:
         shard.step(lambda: False, min(100, target - shard.row.batch))
     shard.repair()
-    shard.save()
+    shard.save(is_needed=True)

@@ -138,7 +138,6 @@ class Worker:
         shards.heartbeat(connection, self.name)
         log.listen(connection)
         allow_preparing(connection)
-        self._overseer.recover(connection)
         self._merge_if_alone(connection)
         leases = Leases(connection, self.name, self._overseer)
         self._last_batch, review_at, require_at = 0, 0.0, monotonic() + _SCHEMA_POLL
@@ -186,7 +185,7 @@ class Worker:
                 shard.keep_up(is_idle=True)
         if behind:
             return _BUSY_POLL if all(shard.is_waiting for shard in behind) else 0
-        longest = _BUSY_POLL if any(shard.row.spoiled for shard in held) else _POLL  # Repair awaits a lull.
+        longest = _BUSY_POLL if any(shard.row.pending for shard in held) else _POLL  # Repair awaits a lull.
         if due_in is None:
             return longest
         if is_shared and due_in <= 0:

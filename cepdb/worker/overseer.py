@@ -4,8 +4,7 @@ A shard can be interrupted anywhere, since that is no worse than a kill.
 """
 
 import threading
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from time import monotonic
 
 from cepdb.engine import Limits
@@ -15,7 +14,7 @@ from cepdb.store.detection import aside
 from cepdb.worker.triage import Triage
 
 _GRACE = 3.0
-"""How long the work in hand may go on after a stop, and a rule may catch up after it was withdrawn."""
+"""How long the work in hand may go on after a stop."""
 
 
 class InterruptedWorkError(CepdbError):
@@ -32,9 +31,7 @@ class Overseer:
         """The versions that are paused or dropped. Running engines hold this very set."""
         self.connection: Connection | None = None
         """The one that detects."""
-        self._stop_by = self._catch_up_by = float("inf")
-        self._catching_up: set[int] = set()
-        self._abandoned: set[int] = set()
+        self._stop_by = float("inf")
 
     def stop(self) -> None:
         """Safe in a signal handler."""
@@ -43,7 +40,7 @@ class Overseer:
 
     def attend(self) -> None:
         """For the thread that detects, between pieces of work."""
-        if self._must_interrupt():
+        if monotonic() > self._stop_by:
             raise InterruptedWorkError
 
     def attending(self, limits: Limits) -> Limits:
@@ -54,29 +51,5 @@ class Overseer:
         withdrawn = aside.withdrawn(connection)
         self.withdrawn &= withdrawn
         self.withdrawn |= withdrawn
-        if self._must_interrupt() and (detecting := self.connection):
+        if monotonic() > self._stop_by and (detecting := self.connection):
             detecting.cancel_safe(timeout=1)
-
-    @contextmanager
-    def catching_up(self, versions: Collection[int]) -> Iterator[None]:
-        """While some versions replay the past, which may take hours."""
-        self._catching_up, self._catch_up_by = {*versions} - self._abandoned, monotonic() + _GRACE
-        self._abandoned = set()
-        try:
-            yield
-        except Exception:
-            self._abandoned = self._unwanted()
-            raise
-        finally:
-            self._catching_up = set()
-
-    def recover(self, connection: Connection) -> None:
-        """After an interruption."""
-        if self._abandoned:
-            aside.abandon(connection, self._abandoned)
-
-    def _unwanted(self) -> set[int]:
-        return self._catching_up & self.withdrawn if monotonic() > self._catch_up_by else set()
-
-    def _must_interrupt(self) -> bool:
-        return monotonic() > self._stop_by or bool(self._catching_up and self._unwanted())

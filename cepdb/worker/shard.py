@@ -12,8 +12,8 @@ from functools import partial
 from itertools import chain, takewhile
 from time import monotonic
 
-from cepdb.engine import Engine, Match
-from cepdb.engine.repair.repeats import unlist_repeats
+from cepdb.engine import Behind, Engine, Match
+from cepdb.engine.repair.difference import unlisted
 from cepdb.engine.run import checkpoint
 from cepdb.store.connection import Connection
 from cepdb.store.detection import aside, definitions, log, lookups, shards
@@ -31,6 +31,10 @@ _BEHIND = 3
 """While a shard has a backlog, it saves this many times less often."""
 _LULL = 0.1
 """After this long without events, repair need not wait."""
+_TURN = 0.5
+"""A repair that has taken this long commits what it has done, and detection then has as long."""
+_SECONDS_A_KEY = 30e-6
+"""A save sweeps only this often for each key, since a sweep visits them all and the save only those that changed."""
 
 
 class Shard:
@@ -42,14 +46,15 @@ class Shard:
         self.is_waiting = False
         """Whether it stands at the end of an epoch that other shards have not reached."""
         self._on_batch, self._triage = overseer.on_batch, overseer.triage
-        self._saved_at, self._save_pause = monotonic(), _SAVE_EVERY
         self._repair_at = self._last_events_at = 0.0
         self._round_is_over = True
-        self._may_lack_tokens = bool(row.spoiled)
-        """`forget` takes tokens out of the saved marking. The repair that it asks for puts them back."""
         self._stopped: set[int] = set()
-        self._loaded = epochs.load(connection, row.epoch, row.share, [row], None, overseer)
-        self._clean = (row.saved_batch, self.engine.clock)
+        self._loaded = epochs.load(connection, row, overseer)
+        self._saved_at = self._swept_at = monotonic()
+        self._save_pause = _SAVE_EVERY
+        self._is_mid_repair = self._must_save = False
+        self._unsaved = row.pending
+        """What was pending at the last save. It stays so in the database until the next, whatever is repaired."""
         self._recover()
 
     @property
@@ -80,41 +85,50 @@ class Shard:
 
     def keep_up(self, is_idle: bool) -> None:
         """Repair and save, if it is time."""
-        if monotonic() >= (min(self._repair_at, self._last_events_at + _LULL) if is_idle else self._repair_at):
+        is_lull = is_idle and (self._is_mid_repair or monotonic() >= self._last_events_at + _LULL)
+        if is_lull or monotonic() >= self._repair_at:
             self.repair()
         if monotonic() >= self._saved_at + self._save_pause * (1 if is_idle else _BEHIND):
             self.save()
 
     def repair(self) -> None:
+        """Take one turn."""
         # A round is sorted as a whole, so one replay at its end does for all its batches.
-        if not self.row.spoiled or not self._round_is_over or self.is_stale:
+        if not self.row.pending or not self._round_is_over or self.is_stale:
             return
-        started = monotonic()
+        started, engine = monotonic(), self.engine
+        self._must_save |= bool(self._unsaved) or any(family.pending.behind for family in engine.families)
         with shards.transaction(self.connection, self.row.shard):
-            repair = epochs.repair(self.connection, self._loaded, self.row.batch, clean=self._clean)
-            if self._may_lack_tokens:
+            done = epochs.repair(self.connection, self._loaded, self.row.batch, lambda: monotonic() < started + _TURN)
+            self._is_mid_repair = any(family.pending for family in engine.families)
+            if self._must_save and not (self._is_mid_repair or engine.stopped):
                 self._write_marking()
             else:
                 self._move()
-        self._may_lack_tokens = False
-        logger.debug("repaired", extra={"added": repair.added, "retracted": repair.retracted})
-        self._on_batch(0, bool(repair.added or repair.retracted))
-        self._repair_at = monotonic() + _WORK_FOR_EACH_REPAIR * (monotonic() - started)
+        logger.debug("repaired", extra={"added": done.added, "retracted": done.retracted})
+        self._on_batch(0, bool(done.added or done.retracted))
+        self._repair_at = monotonic() + (1 if self._is_mid_repair else _WORK_FOR_EACH_REPAIR) * (monotonic() - started)
 
-    def save(self, sweeps: bool = True) -> None:
-        if self.row.saved_batch == self.row.batch or self.row.spoiled or self.is_stale:
+    def save(self, is_needed: bool = False) -> None:
+        """Unless it is needed, it waits for late keys: a saved marking that lacks their events is costly to mend."""
+        is_current = self.row.saved_batch == self.row.batch and not (self._loaded.has_stale_rows or self._unsaved)
+        is_current &= not any(family.snapshots.taken for family in self.engine.families)
+        if is_current or self.is_stale or (not is_needed and any(f.pending.late for f in self.engine.families)):
             return
         started = monotonic()
-        if sweeps:
+        if not is_needed and started >= self._swept_at + _SECONDS_A_KEY * self.engine.count_keys():
             self.engine.sweep()
+            self._swept_at = monotonic()
         with shards.transaction(self.connection, self.row.shard):
             self._write_marking()
         self._saved_at = monotonic()
         self._save_pause = max(_SAVE_EVERY, _WORK_FOR_EACH_SAVE * (self._saved_at - started))
 
     def _write_marking(self) -> None:
-        epochs.save(self.connection, self.engine)
+        epochs.save(self.connection, self._loaded)
+        self._unsaved, self._must_save = {}, False
         self._move(saved_batch=self.row.batch, state=checkpoint.counters(self.engine))
+        self._unsaved = self.row.pending
 
     def _of_this_epoch(self, batches: list[log.Batch]) -> list[log.Batch]:
         return list(takewhile(lambda batch: not batch.rules_change or batch.n <= self.row.epoch, batches))
@@ -132,7 +146,7 @@ class Shard:
         is_one_statement = not (first or self.engine.stopped)
         with nullcontext() if is_one_statement else shards.transaction(self.connection, self.row.shard):
             for some in chain([first], detected):
-                some = unlist_repeats(ledger, self.engine.versions, some)
+                some = unlisted(ledger, self.engine.versions, some)
                 ledger.add(some)
                 calls = calls or any(match.calls for match in some)
             self._move(batch=batch.n)
@@ -163,7 +177,7 @@ class Shard:
                     position = batch.n
         self.engine.take_passed_over()  # The last run counted them.
         # This run may not have found the very keys late that the last one did.
-        self.engine.distrust({int(version): time for version, time in (self.row.spoiled or {}).items()})
+        self.engine.distrust(self.row.pending)
         with shards.transaction(self.connection, self.row.shard):
             self._move()
         self.repair()
@@ -172,16 +186,21 @@ class Shard:
 
     def _change_epoch(self, epoch: int) -> None:
         self.repair()
-        self.save(sweeps=False)
+        if not (self.is_stale or self.is_waiting):
+            for family in self.engine.families:
+                family.prepare_retirement()
+            self.save(is_needed=True)
         if self.is_stale:
             return
         with shards.transaction(self.connection, self.row.shard):
-            loaded = epochs.regroup(self.connection, self.row, epoch, self._loaded)
-        self.is_waiting = loaded is None
-        if loaded and self.row.shards == 1 and not loaded.engine.stopped:
-            self._loaded = loaded
-            self.row = self.row._replace(epoch=epoch)
-        elif loaded:
+            begun = epochs.regroup(self.connection, self.row, epoch, self._loaded)
+        self.is_waiting = begun is None
+        if begun and (loaded := begun.loaded):
+            self._loaded, self.row = loaded, begun.row
+            self._unsaved = self.row.pending
+            self.engine.fall_behind(self.row.pending)
+            self.repair()
+        elif begun:
             self.is_stale = True
 
     def _move(self, **changes: object) -> None:
@@ -189,15 +208,14 @@ class Shard:
         engine = self.engine
         for version in engine.stopped.keys() - self._stopped:
             logger.warning("rule stopped", extra={"version": version, "error": engine.stopped[version]})
-            aside.rule(self.connection, version, engine.stopped[version])
+            missed = self.row.pending.get(version)
+            aside.rule(self.connection, version, engine.stopped[version], missed and missed.state_from)
             self._stopped.add(version)
             self.is_stale = True
         if passed_over := engine.take_passed_over():
             shards.count_passed_over(self.connection, passed_over)
-        spoiled = {str(version): time for version, time in engine.unrepaired().items()}
-        row = self.row._replace(spoiled=spoiled, **changes)  # type: ignore[arg-type]
-        if not spoiled:
+        row = self.row._replace(pending=Behind.merge(engine.unrepaired(), self._unsaved), **changes)  # type: ignore[arg-type]
+        if not row.pending:
             row = row._replace(repaired_batch=row.batch)
-            self._clean = (row.batch, engine.clock)
         shards.move(self.connection, self.row, row, engine.last_deadline(), engine.next_deadline())
         self.row = row

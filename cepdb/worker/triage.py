@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from time import monotonic
 
 from cepdb.engine import Match
-from cepdb.engine.run.blame import blame
+from cepdb.engine.model.faults import blame
 from cepdb.space import Space
 from cepdb.store.connection import Connection
 from cepdb.store.detection import aside
@@ -65,7 +65,7 @@ class Triage:
     def _handle(self, connection: Connection, error: Exception) -> bool:
         """Returns whether there is any use in going on."""
         event, self.reader.event, self._faulted_at = self.reader.event, None, monotonic()
-        versions, is_at_deadline = blame(error)
+        versions, is_at_deadline = blame(error).versions, blame(error).is_at_deadline
         if self.reader.care < Care.FETCH_EACH and not (self.is_careful and (event or versions)):
             logger.warning("looking for the cause of a fault", exc_info=error)
             self.reader.care = Care(self.reader.care + 1)

@@ -51,6 +51,22 @@ def orderly(rng, feed, names):
     return [*life, ("store_batch", [], feed.until)]
 
 
+def operated(rng, life, names):
+    """A life with operations in it that must change no result, and whose repairs are left half done."""
+    steps = []
+    for step in life[:-1]:
+        steps.append(("repair", rng.randrange(3)) if step == ("repair",) and rng.random() < 0.5 else step)
+        if step[0] == "store_batch" and rng.random() < 0.25:
+            name, time = rng.choice(names), rng.choice(step[1])[1]["t"] - rng.choice([0, 3, 20])
+            operations = [("redefine", name)] * 3 + [
+                ("redefine", name, None, None, True),
+                ("pause", name),
+                ("retry", time),
+            ]
+            steps.append(rng.choice(operations))
+    return [*steps, life[-1]]
+
+
 def _batches(rng, events):
     numbered = list(enumerate(events, 1))
     while numbered:
@@ -79,8 +95,8 @@ def shortest(rules, life):
     while shorter := next((one for one in _shorter(life) if lived(rules, one).results() != calm(rules, one)), None):
         life = shorter
     found, expected = lived(rules, life).results(), calm(rules, life)
-    wrong = [f"missing {match}" for match in expected if expected.count(match) > found.count(match)]
-    wrong += [f"extra   {match}" for match in found if found.count(match) > expected.count(match)]
+    wrong = [f"missing {match!s:.200}" for match in expected if expected.count(match) > found.count(match)]
+    wrong += [f"extra   {match!s:.200}" for match in found if found.count(match) > expected.count(match)]
     return "\n".join([*map(repr, life), *wrong])
 
 

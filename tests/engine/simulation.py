@@ -3,19 +3,18 @@
 It drives the engine as `cepdb.worker.shard` does, and everything that it stores goes through JSON.
 """
 
-from dataclasses import replace
 from functools import lru_cache
 
 import msgspec
 
 from cepdb.cdl import compile_file
-from cepdb.engine import Engine, Events, Limits, Mark, Version, View, Zone, Zones
-from cepdb.engine.model.match import LANDMARK
-from cepdb.engine.past import EVERY_KEY, Memory
-from cepdb.engine.repair.handover import succeed
-from cepdb.engine.repair.ledger import Recorded
+from cepdb.engine import Behind, Engine, Events, Limits, Mark, Zone, Zones
+from cepdb.engine.model.lineage import Definition, versions_of
+from cepdb.engine.model.values import FOREVER, as_key
+from cepdb.engine.repair.difference import unlisted
 from cepdb.engine.repair.repair import Repair
-from cepdb.engine.run import checkpoint
+from cepdb.engine.repair.stores import EVERY_KEY, Around, Recorded, Stores
+from cepdb.engine.run import checkpoint, takeover
 from cepdb.net import Net, build
 from cepdb.net.graph import Graph
 from cepdb.space import space_for
@@ -39,24 +38,47 @@ class Rules:
         rules = compile_file(text, "rule")
         nets = [build(rule) for rule in rules]
         self.names = [rule.name for rule in rules]
-        self.graph = Graph(Net.union(nets))
-        self.versions = [Version(number, net.final().id) for number, net in enumerate(nets)]
+        self.nets = dict(zip(self.names, nets, strict=True))
 
 
 def zones_of(given):
     return Zones(SPACE, [Zone(n, n, z["name"], shape(z["geom"]), z.get("attrs", {})) for n, z in enumerate(given, 1)])
 
 
-def _memory(match):
-    return Memory(match.ended, match.key, through_json(match.memory))
-
-
-def _newest_first(landmark):
-    return landmark[0], -landmark[1]
+def _as_stored(row):
+    return msgspec.structs.replace(row, key=as_key(through_json(row.key)))
 
 
 def _revisable(match):
     return match.started, repr(match.attrs), match.geom and SPACE.write(match.geom)
+
+
+class Snapshots:
+    def __init__(self):
+        self.rows = []
+
+    def around(self, versions, asked):
+        found = []
+        for key, time in asked:
+            rows = [row for row in self.rows if row.key == key and {*versions} & {*row.versions}]
+            rows.sort(key=lambda row: row.started)
+            before = max((row.ended for row in rows if row.ended < time), default=None)
+            after = min((row.ended for row in rows if row.ended >= time), default=None)
+            found.append(Around(*([row for row in rows if row.ended == ended] for ended in (before, after))))
+        return found
+
+    def keys(self, versions):
+        return {row.key for row in self.rows if {*versions} & {*row.versions}}
+
+    def remove(self, versions, periods):
+        self.rows = [
+            row
+            for row in self.rows
+            if not ({*versions} & {*row.versions} and any(row.key == k and a <= row.ended < b for k, a, b in periods))
+        ]
+
+    def add(self, snapshots):
+        self.rows += map(_as_stored, snapshots)
 
 
 class Store:
@@ -79,30 +101,17 @@ class Store:
         self.events_read += len(wanted)
         return [Events.of(wanted[start : start + 7]) for start in range(0, len(wanted), 7)]
 
-    def memories(self, versions, period, keys):
-        found = (self.matches[row.id] for row in self.recorded(versions, [period], keys))
-        kept = [_memory(match) for match in found if match.memory and match.phase != LANDMARK]
-        return sorted(kept, key=lambda memory: memory.time)
-
-    def landmarks(self, version, asked):
-        own = [(m.ended, n, m) for n, m in self.matches.items() if m.phase == LANDMARK and m.version == version]
-        return [
-            (
-                next((_memory(m) for t, _, m in sorted(own, reverse=True) if m.key == key and t < time), None),
-                next((_memory(m) for t, _, m in sorted(own, key=_newest_first) if m.key == key and t >= time), None),
-            )
-            for key, time in asked
-        ]
-
-    def keys_with_landmarks(self, version):
-        return {match.key for match in self.matches.values() if match.phase == LANDMARK and match.version == version}
+    def time_after(self, start, least, warming_from):
+        times = sorted(event[0] for event in self.log if event[0] >= start)
+        least = max(least, 3 * sum(warming_from <= event[0] < start for event in self.log))
+        return times[least] if least < len(times) else FOREVER
 
     def attributes(self, event_ids):
         return {event[1]: event[4] for event in self.log if event[1] in event_ids}
 
     def recorded(self, versions, periods, keys):
         return [
-            Recorded(number, m.version, m.ended, m.listed, m.parts, m.key, max([0, *m.event_ids]), m.phase, m.episode)
+            Recorded(number, m.version, m.ended, m.parts, m.key, m.phase, m.episode)
             for number, m in self.matches.items()
             if m.version in versions and (keys is None or m.key in keys) and any(a <= m.ended < b for a, b in periods)
         ]
@@ -116,23 +125,25 @@ class Store:
         stored = {number: self.matches[number] for number in matches}
         differing = {n: match for n, match in matches.items() if _revisable(match) != _revisable(stored[n])}
         for number, match in differing.items():
-            self.matches[number] = msgspec.structs.replace(
-                match, calls=stored[number].calls, memory=stored[number].memory
-            )
+            self.matches[number] = msgspec.structs.replace(match, calls=stored[number].calls)
         return len(differing)
 
     def retract(self, ids):
-        self.retracted += [match for match in map(self.matches.pop, ids) if match.listed]
+        self.retracted += map(self.matches.pop, ids)
 
 
 class Simulation:
     def __init__(self, rules, zones, limits=Limits(), trace=None):  # noqa: B008
-        self.rules, self.versions, self.names = rules, list(rules.versions), list(rules.names)
-        self.store, self._zones, self._options = Store(), zones, {"limits": limits, "trace": trace}
-        self._saved_state, self._pages, self._unsaved, self._unrepaired = None, {}, [], {}
-        self._batch, self._clock, self._latest = 0, None, None
+        self.names, self._nets = list(rules.names), list(rules.nets.values())
+        self._definitions = {
+            name: [Definition(number, net.final().id, Mark())] for number, (name, net) in enumerate(rules.nets.items())
+        }
+        self._pauses = {name: [] for name in self.names}
+        self.store, self.snapshots = Store(), Snapshots()
+        self._zones, self._options = zones, {"limits": limits, "trace": trace, "takes_snapshots": True}
+        self._saved_state, self.marking, self._unsaved, self._pending = None, [], [], {}
+        self._batch, self._clock, self._latest, self._running = 0, None, None, set(range(len(self.names)))
         self._load()
-        self._clean = (0, self.engine.clock)
 
     def store_batch(self, events, until=None):
         """Each event comes with its id. The clock moves as the `events` clock does."""
@@ -148,67 +159,122 @@ class Simulation:
             self._latest = max(self._latest or 0, rows[-1][0])
         self._clock = max(self._clock or 0, (self._latest or 0) - 1, micros(until) if until is not None else 0)
         self._unsaved.append((rows, store.earliest, self._clock))
-        store.add(self._detect(*self._unsaved[-1]))
+        store.add(unlisted(store, self.engine.versions, self._detect(*self._unsaved[-1])))
         self._move()
+        if any(version.ends_at <= self._clock for version in self.engine.versions):  # It is retired.
+            self._change_rules(lambda: None)
 
-    def repair(self):
-        Repair(self.engine, self.store, self.store, clean=self._clean).run(self.store.pruned_until)
-        self._move()
+    def repair(self, turns=FOREVER):
+        """To the end, or for a few replays."""
+        if self._pending:
+            turn = iter(range(turns))
+            self._must_save |= any(family.pending.behind for family in self.engine.families)
+            stores = Stores(self.store, self.snapshots, self.store)
+            Repair(self.engine, stores, self.store.pruned_until).run(lambda: next(turn, None) is not None)
+            if self._must_save and not any(family.pending for family in self.engine.families):
+                self._write_marking()
+            self._move()
 
-    def save(self, everything=False):
-        if not self._unrepaired:
+    def save(self):
+        if not any(family.pending.late for family in self.engine.families):
             self.engine.sweep()
-            changed = checkpoint.changed_pages(self.engine, everything)
-            self._pages |= {bucket: msgspec.json.encode(list(pages)) for bucket, pages in changed.items()}
-            self._saved_state, self._unsaved = through_json(checkpoint.counters(self.engine)), []
+            self._write_marking()
 
     def crash(self):
         self._load()
         for batch in self._unsaved:
             self._detect(*batch)
-        self.engine.distrust(self._unrepaired)
+        self.engine.distrust(self._pending)
         self._move()
 
-    def redefine(self, name):
-        """Give a rule a new version that means the same."""
-        self.repair()
-        self.save()
-        position = max(k for k, version in enumerate(self.versions) if self.names[version.id] == name)
-        old = self.versions[position]
-        mark = Mark(max(event[1] for event in self.store.log), 0, max(self._clock, self._latest))
-        view = View(f"v{len(self.names)}", old.view.mark)
-        new = Version(len(self.names), old.final, view, mark, lineage=(*old.lineage, old.id), previous=old.final)
-        self.versions[position] = replace(old, until=mark, following=old.final)
-        self.versions.append(new)
+    def redefine(self, name, text=None, since=None, is_same=False):
+        """Give a rule a new version. Unless `is_same`, the engine is not told if that has the same net."""
+        net = Rules(text).nets[name] if text else self._nets[self._definitions[name][-1].id]
+        definition = Definition(len(self.names), net.final().id, self._mark(), since and micros(since), is_same)
+        self._running.add(definition.id)
         self.names.append(name)
-        is_sole = len(self.versions) % 2  # Every other time, as one of several shards.
-        known = checkpoint.carry_over(self.engine, self.rules.graph, [*self.versions]) if is_sole else self._load()
-        succeed(self.engine, known, self.store)
-        Repair(self.engine, self.store, self.store, settled=known).run(self.store.pruned_until)
-        self.save(everything=not is_sole)
+        self._nets.append(net)
+        self._change_rules(lambda: self._definitions[name].append(definition))
+
+    def pause(self, name):
+        """And resume at once."""
+        self._change_rules(lambda: self._pauses[name].append((self._mark(), self._mark())))
+
+    def retry(self, since):
+        """Have every rule catch up from a time, as after a rewind or a fault."""
+        behind = dict.fromkeys(range(len(self.names)), Behind(*[min(micros(since), self._clock)] * 2))
+        self._change_rules(lambda: None, behind)
 
     def prune(self, until):
         """Remove the events up to a time that no token holds, and the matches."""
         self.repair()
         self.save()
-        pages = [page for own in self._pages.values() for page in msgspec.json.decode(own)]
-        held = {token[2] for page in pages for h in page["holders"] for shelf in h["shelves"] for token in shelf[2]}
+        held = {event_id for row in self.marking for event_id in row.stored.event_ids}
         store = self.store
         store.pruned_until = micros(until)
         store.log = [event for event in store.log if event[0] > store.pruned_until or event[1] in held]
         store.matches = {number: match for number, match in store.matches.items() if match.ended > store.pruned_until}
 
     def results(self):
-        listed = (match for match in self.store.matches.values() if match.listed)
         return sorted(
             (self.names[m.version], m.ended, m.event_ids, repr((m.parts, m.phase, m.episode, _revisable(m))))
-            for m in listed
+            for m in self.store.matches.values()
         )
 
+    def _mark(self):
+        return Mark(
+            max(event[1] for event in self.store.log), 0, max(self._clock, self._latest), sealed=self._batch + 1
+        )
+
+    def _rules(self):
+        versions = [v for name, own in self._definitions.items() for v in versions_of(own, self._pauses[name])]
+        versions.sort(key=lambda version: version.id)
+        running = [version for version in versions if version.id in self._running]
+        return Graph(Net.union(self._nets)), running, [version for version in versions if version not in running]
+
+    def _change_rules(self, change, retried={}):  # noqa: B006
+        self.repair(turns=1)
+        for family in self.engine.families:
+            family.prepare_retirement()
+        self._write_marking()
+        self._running -= {version.id for version in self.engine.versions if version.ends_at <= self._clock}
+        change()
+        before, engine = self.engine.families, self.engine
+        if self._batch % 2:  # Every other time as a sole shard, which keeps its engine.
+            engine.rewire(*self._rules())
+            empty = [family for family in engine.families if family not in before]
+            rows = [
+                row
+                for row in self.marking
+                if row.family not in {f.members.tag for f in engine.families} - {f.members.tag for f in empty}
+            ]
+            known = checkpoint.restore(engine, self._saved_state, rows, empty)
+        else:
+            known = self._load()
+        self._pending = takeover.catch_up(self.engine, known, Behind.merge(self._pending, retried))
+        pending = self._pending
+        self._write_marking()
+        self._pending = pending
+        self._lacking, self._must_save = self._pending, bool(self._pending)
+        self.engine.fall_behind(pending)
+        self._move()
+
+    def _write_marking(self):
+        stale, rows = checkpoint.changes(self.engine)
+        tags = {family.members.tag for family in self.engine.families}
+        self.marking = [row for row in self.marking if row.family in tags and (row.family, row.stored.key) not in stale]
+        self.marking += [row._replace(stored=_as_stored(row.stored)) for row in rows]
+        self.snapshots.add(self.engine.take_snapshots())
+        self._saved_state, self._unsaved = through_json(checkpoint.counters(self.engine)), []
+        self._pending = self.engine.unrepaired()
+        self._lacking, self._must_save = self._pending, bool(self._pending)
+
     def _load(self):
-        self.engine = Engine(self.rules.graph, [*self.versions], self._zones, **self._options)
-        pages = (page for own in self._pages.values() for page in msgspec.json.decode(own))
-        return checkpoint.restore(self.engine, [self._saved_state] if self._saved_state else [], pages)
+        graph, running, retired = self._rules()
+        self.engine = Engine(graph, running, self._zones, retired=retired, **self._options)
+        known = checkpoint.restore(self.engine, self._saved_state, self.marking, self.engine.families)
+        self._lacking, self._must_save = self._pending, bool(self._pending)
+        return known
 
     def _detect(self, rows, earliest, clock):
         engine = self.engine
@@ -218,6 +284,4 @@ class Simulation:
         ]
 
     def _move(self):
-        self._unrepaired = self.engine.unrepaired()
-        if not self._unrepaired:
-            self._clean = (self._batch, self.engine.clock)
+        self._pending = Behind.merge(self.engine.unrepaired(), self._lacking)

@@ -5,8 +5,9 @@ from random import Random
 
 import pytest
 
-from cepdb.engine import past
-from tests.engine.lives import calm, disorderly, lived, orderly, shortest
+from cepdb.engine.repair import plan, replay
+from cepdb.engine.run import snapshots
+from tests.engine.lives import calm, disorderly, lived, operated, orderly, shortest
 from tests.engine.simulation import Rules
 from tests.reference.feed import SECOND
 from tests.reference.generate import EVERY_FEATURE, random_feed, random_rules
@@ -16,10 +17,14 @@ FEEDS_FOR_EACH_RULE = 2
 
 
 @pytest.fixture(autouse=True)
-def near_anchors(monkeypatch):
-    """The feeds are seconds long, so anchors must be looked for seconds away, or every replay would read it all."""
-    monkeypatch.setattr(past, "_NEAREST", SECOND // 2)
-    monkeypatch.setattr(past, "_FURTHER", 3)
+def small_steps(monkeypatch):
+    """The feeds are short, so snapshots and turns must be a few events apart, or every replay would read it all."""
+    monkeypatch.setattr(plan, "NEAR", SECOND // 2)
+    monkeypatch.setattr(snapshots, "FEWEST_EVENTS", 2)
+    monkeypatch.setattr(snapshots, "_EVENTS_A_TOKEN", 0)
+    monkeypatch.setattr(snapshots, "_BYTES_AN_EVENT", 10**9)
+    monkeypatch.setattr(replay, "EVENTS_A_TURN", 6)
+    monkeypatch.setattr(replay, "_EVENTS_A_LOAD", 0)
 
 
 def cases(feature, seed):
@@ -32,6 +37,7 @@ def cases(feature, seed):
         feed = random_feed(rng)
         yield text, rules, disorderly(rng, feed)
         yield text, rules, orderly(rng, feed, rules.names)
+        yield text, rules, operated(rng, disorderly(rng, feed), rules.names)
 
 
 @pytest.mark.parametrize("feature", EVERY_FEATURE)

@@ -73,13 +73,21 @@ def test_it_survives_a_change_to_two_shards_and_back(alarms):
     assert (alarms.listed("attrs -> 'n'", "site"), sorted(alarms.made())) == ([32], ["clear"] * 8 + ["raise"] * 8)
 
 
-def test_a_version_with_the_same_key_and_values_keeps_it_and_repairs_nothing_from_before(raised):
+def test_a_version_with_the_same_key_and_values_keeps_it(raised):
     raised.define(r=ALARM.replace("t.c > 8", "t.c > 7").replace("REPORT", "GAP 1 h REPORT"))
     raised.settle()
     assert raised.open() == [(1, 0, 10)]
-    raised.read({3: 5})
-    assert_ends_whole(raised)
+    raised.read({3: 30})
+    assert_ends_whole(raised, top=30)
     assert raised.listed("rule_version") == [1, 2]
+
+
+def test_a_late_event_from_before_the_change_ends_an_inherited_episode_as_the_old_version_would(raised):
+    raised.define(r=ALARM.replace("t.c > 8", "t.c > 30"))
+    raised.settle(until=15)
+    raised.read({7: 5})
+    assert raised.reports() == [("start", 0, 0), ("end", 0, 7), ("start", 10, 10)]
+    assert (raised.listed("rule_version"), raised.open()) == ([1, 1, 1], [(1, 10, 10)])
 
 
 @pytest.mark.parametrize("successor", [None, ALARM.replace("MAX", "MIN"), ALARM.replace("PER k", "PER k, c")])

@@ -153,7 +153,7 @@ def test_nothing_goes_while_a_rule_with_since_is_pending(feed):
 def test_nothing_goes_while_a_shard_awaits_repair(feed):
     event = feed.emit("A", 0)
     feed.expire()
-    feed.db.execute("""UPDATE cepdb._shards SET spoiled = '{"1": 0}'""")
+    feed.db.execute("""UPDATE cepdb._shards SET pending = '{"1": [0, 0]}'""")
     Housekeeper(feed.dsn).run_once()
     assert feed.events == [event]
 

@@ -29,12 +29,17 @@ def answers(dsn, queries):
         }
 
 
-def differences(dsn, recorded):
-    """For each query whose answer is not the recorded one, a few of the rows that are lost and that are extra."""
+def differences(dsn, recorded, amend=lambda name, row: row):
+    """For each query whose answer is not the recorded one, a few of the rows that are lost and that are extra.
+
+    `amend` gives a row as it is to be compared, or None if it is not.
+    """
     found = answers(dsn, {name: answer["query"] for name, answer in recorded.items()})
     differing = {}
     for name in recorded:
-        then, now = Counter(recorded[name]["rows"]), Counter(found[name]["rows"])
+        then, now = (
+            Counter(filter(None, (amend(name, row) for row in side[name]["rows"]))) for side in (recorded, found)
+        )
         if then != now:
             differing[name] = {"lost": sorted(then - now)[:_MOST_SHOWN], "extra": sorted(now - then)[:_MOST_SHOWN]}
     return differing

@@ -5,8 +5,6 @@ import subprocess
 import psycopg
 import pytest
 
-from cepdb.engine.operator import Operator
-from cepdb.engine.operators import KINDS
 from tests.servers import scratch_database
 from tests.sql.queries import rows, value
 from tests.worker.stage import INSIDE, OUTSIDE, SQUARE, Stage
@@ -138,9 +136,3 @@ def test_the_deadlines_of_others_are_still_shown(idle):
     idle.call("forget", "k", "2")
     idle.settle()
     assert value(idle.db, "SELECT count(*) FROM cepdb.deadlines") == 1
-
-
-def test_forget_knows_how_every_kind_of_operator_keeps_its_state():
-    """One that saves more than tokens needs a branch in `_shelf_without`, or its values would outlive an erasure."""
-    saving = {kind for kind, operator in KINDS.items() if operator.save is not Operator.save}
-    assert saving == {"events", "precede", "track", "wait", "silence", "report", "episode"}

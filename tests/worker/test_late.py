@@ -84,7 +84,7 @@ def test_repair_does_not_reach_events_stored_before_the_rule(stage):
     assert stage.found() == [[late, b]]
 
 
-def test_only_the_running_version_is_repaired(stage):
+def test_a_late_event_is_repaired_by_the_version_that_ran_at_its_time(stage):
     stage.define(r=UNANSWERED)
     old = stage.emit("A", 0)
     stage.emit("A", 15, k=2)
@@ -95,7 +95,8 @@ def test_only_the_running_version_is_repaired(stage):
     stage.emit("B", 16, k=2)
     late = stage.emit("A", 2, k=3)
     stage.settle()
-    assert stage.listed("event_ids, rule_version") == [([old], 1), ([late], 2)]
+    assert stage.listed("event_ids, rule_version") == [([late], 1)]
+    assert stage.retracted()[0] == [old]
 
 
 def test_after_a_resume_only_matches_that_hold_a_newer_event_are_repaired(stage):

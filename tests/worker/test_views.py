@@ -3,7 +3,6 @@
 import psycopg
 import pytest
 
-from cepdb import CepdbError
 from tests.actions.scene import until
 from tests.sql.queries import column, rows
 from tests.worker.stage import PAIR, UNANSWERED, at
@@ -81,16 +80,6 @@ def test_a_deadline_is_listed_only_for_the_rules_that_wait_for_it(idle):
     ]
     idle.settle(until=61)
     assert rows(idle.db, "SELECT rule, due_at FROM cepdb.deadlines") == [("later", at(864_000))]
-
-
-def test_tokens_saved_by_a_later_release_are_refused_and_left_alone(idle):
-    idle.define(r=PAIR)
-    idle.emit("A", 0)
-    idle.settle()
-    idle.db.execute("""UPDATE cepdb._marking SET page = replace(page, '"format":2', '"format":99')""")
-    with pytest.raises(CepdbError, match="format 99"):
-        idle.settle()
-    assert len(rows(idle.db, "TABLE cepdb.tokens")) == 1
 
 
 def test_consumed_and_expired_tokens_are_not_listed(idle):

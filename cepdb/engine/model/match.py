@@ -12,9 +12,6 @@ Part = tuple[str | None, int, str | None]
 Call = tuple[str, list[Any]]
 """An action and its arguments."""
 
-LANDMARK = "landmark"
-"""The phase of a row that is no match, and whose memory is all that its rule held for its key after its time."""
-
 
 class Match(Struct, gc=False):
     version: int
@@ -25,12 +22,11 @@ class Match(Struct, gc=False):
     event_ids: list[int]
     parts: list[Part]
     key: Key
-    listed: bool
-    memory: dict[str, Any] | None
-    """What replay must know of it later, such as the events that it used up."""
     calls: list[Call]
     batch: int
     """That of its newest event."""
     phase: str | None = None
-    """`start` or `end` for an episode's report, or LANDMARK."""
+    """`start` or `end` for an episode's report."""
     episode: str | None = None
+    follows_start: bool = False
+    """Whether it ends an episode whose start made calls, so that its own must be made however old it is."""

@@ -1,17 +1,13 @@
 """What all the operators of a running net share: the present, the deadlines, and what has been found."""
 
-import heapq
-from collections.abc import Callable, Collection, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
-from itertools import count
 from typing import Any, NamedTuple
 
 from cepdb.engine.model.match import Match
+from cepdb.engine.model.timers import Timers
 from cepdb.engine.model.tokens import Token
 from cepdb.engine.model.values import FOREVER, Key
-
-Expire = Callable[[Any, Any], None]
-"""Takes a partition, and whatever it left with its deadline."""
 
 
 class Limits(NamedTuple):
@@ -55,7 +51,7 @@ class Moment:
     """The deadlines up to here are decided."""
     pruned_until: int | None = None
     """Retention has removed events up to here."""
-    timers: list[tuple[int, int, int, str, int, Expire, Any, Any]] = field(default_factory=list)
+    timers: Timers = field(default_factory=Timers)
     undecided: list[Callable[[], None]] = field(default_factory=list)
     """What is to be done once the present moment has given all its candidates."""
     derived: list[tuple[Any, Any, Token, Token]] = field(default_factory=list)
@@ -63,28 +59,14 @@ class Moment:
     matches: list[Match] = field(default_factory=list)
     stopped: dict[int, str] = field(default_factory=dict)
     """The versions that ran past a limit, with the reason. That is empty if they were withdrawn."""
+    muted: set[int] = field(default_factory=set)
+    """The versions that report nothing: they are stopped, or have yet to catch up."""
     meters: dict[int, Any] = field(default_factory=dict)
     """For each version, the one that its joins share."""
     passed_over: int = 0
     """The late events that could not be repaired."""
-    has_expired: bool = False
-    """Whether a deadline has come since the last save."""
-    _tickets: Iterator[int] = field(default_factory=count)
-
-    def wait(self, due: int, rank: int, seq: int, node: str, expire: Expire, partition: Any, subject: Any) -> None:
-        """Deadlines of one instant go by rank, then oldest first, however they came to be set."""
-        heapq.heappush(self.timers, (due, rank, seq, node, next(self._tickets), expire, partition, subject))
-
-    def before(self, time: int, do: Callable[[], None]) -> None:
-        """Do something once all that is earlier than a time has happened, and nothing else has."""
-        self.wait(time - 1, FOREVER, 0, "", lambda *_: do(), None, None)
-
-    def cancel(self, operators: Collection[object]) -> None:
-        """Forget the deadlines that some operators wait for."""
-        if operators:
-            self.timers[:] = [timer for timer in self.timers if getattr(timer[5], "__self__", None) not in operators]
-            heapq.heapify(self.timers)
 
     def stop(self, versions: Iterable[int], reason: str) -> None:
         for version in versions:
             self.stopped.setdefault(version, reason)
+            self.muted.add(version)

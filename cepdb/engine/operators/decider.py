@@ -69,6 +69,9 @@ class Decider(Operator, ABC):
     @abstractmethod
     def choose(self, partition: Partition, oldest_first: list[Candidate]) -> None: ...
 
+    def spend_too(self, events: Sequence[Token], time: int) -> None:
+        """Use up the events that an earlier version of the rule has just used up."""
+
     def _decide(self) -> None:
         offered, self._offered = self._offered, []
         partition, self.moment.event = self._offered_at

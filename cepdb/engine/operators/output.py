@@ -1,16 +1,20 @@
 """What every final transition does: it makes a match of some events, and the event that other rules see."""
 
+from __future__ import annotations
+
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
 from cepdb.engine.expressions.attributes import reader
 from cepdb.engine.expressions.evaluator import Evaluator, Value
+from cepdb.engine.model.faults import blame
 from cepdb.engine.model.match import Call, Match, Part
 from cepdb.engine.model.tokens import PHASE, TYPE, Binding, Origin, Primitive, Token, by_batch, members
-from cepdb.engine.model.values import Key, plain
+from cepdb.engine.model.values import FOREVER, Key, plain
 from cepdb.engine.operator import Builder, Operator
 from cepdb.engine.operators.decider import Decider
 from cepdb.engine.operators.source import TypeSource
@@ -49,8 +53,10 @@ class Output(Operator, ABC):
         self._shape = self.evaluator.value(spec["shape"]) if "shape" in spec else None
         kinds = {build.graph.nodes[join].kind for joins in spec["views"].values() for join in joins}
         take: Take = Sides(self.moment, self.take).offer if len(spec["views"]) > 1 or len(kinds) > 1 else self.take
-        for transition, views in spec["views"].items():
-            decider: Decider = build.operator(transition)
+        self.successors: list[Output] = []
+        """Those of the later versions of its rule that run beside it."""
+        self._deciders: list[Decider] = list(map(build.operator, spec["views"]))
+        for decider, views in zip(self._deciders, spec["views"].values(), strict=True):
             decider.receivers.append(Variables(views, take))
 
     def evaluator_for(self, spec: OutputSpec, build: Builder) -> Evaluator:
@@ -65,34 +71,53 @@ class Output(Operator, ABC):
     ) -> None:
         """Take a match of the rule's pattern, as its policy chose it."""
 
-    def match(self, key: Key, events: list[Token], binding: Binding, started: int, counts: bool) -> Match:
-        """One that does not count is only kept for its memory."""
+    def tell_successors(self, events: Sequence[Token], spent: Sequence[Token]) -> None:
+        """A version that is warming up must not keep what this one has used up."""
+        moment, now = self.moment, self.moment.time
+        if not self.version.has_begun(events, now) or self.version.has_ended(events, now):
+            return
+        # Not at once: the successor may have yet to meet the present event, or the present deadlines.
+        after = now + 1 if moment.id == FOREVER else now
+        for successor in self.successors:
+            for decider in [] if successor.version.has_begun(events, now) else successor._deciders:
+                moment.timers.before(after, partial(decider.spend_too, spent, now), successor)
+
+    def match(self, key: Key, events: list[Token], binding: Binding, started: int) -> Match:
         if len(events) == 1 and ((event := events[0]).origin is None or event.origin.primitives is None):
             geom, event_ids, batch = event.geom, [event.id], event.batch
         else:
             primitives = _primitives(events)
             geom, event_ids = self._space.collect([geom for _, _, geom in primitives]), [*{p[1]: 0 for p in primitives}]
             batch = max(map(by_batch, events), default=0)
-        if self._shape:
-            geom = self._shape(binding)
         attrs = self._key_attributes(events[0]) if events and self._per else {}
-        for name, value in self._returns:
-            attrs[name] = self.plain(value(binding))
-        listed, ended, parts = counts and not self.is_hidden, self.moment.time, self.parts(binding)
-        return Match(self.version.id, started, ended, geom, attrs, event_ids, parts, key, listed, None, [], batch)
+        try:
+            if self._shape:
+                geom = self._shape(binding)
+            for name, value in self._returns:
+                attrs[name] = self.plain(value(binding))
+        except Exception as error:
+            blame(error, self.versions)
+            raise
+        version, ended = self.version, self.moment.time
+        number = version.id_for(events, ended) if version.aliases else version.id
+        return Match(number, started, ended, geom, attrs, event_ids, self.parts(binding), key, [], batch)
 
     def calls(self, events: list[Token], binding: Binding, actions: list[Action]) -> list[Call]:
         view = self.version.view
         if view.since is not None:
-            is_new = any(view.mark.precedes(event.id, event.batch) for event in events)
-            if not (is_new if events else view.mark.precedes_match((), self.moment.time)):
+            is_new = any(view.present.precedes(event.id, event.batch) for event in events)
+            if not (is_new if events else view.present.precedes_match((), self.moment.time)):
                 return []
-        return [(name, [self.plain(value(binding)) for value in values]) for name, values in actions]
+        try:
+            return [(name, [self.plain(value(binding)) for value in values]) for name, values in actions]
+        except Exception as error:
+            blame(error, self.versions)
+            raise
 
     def feed_others(self, match: Match, events: list[Token], rank: list[Any]) -> None:
         """Make it an event, for the rules that use this one. They have had the past from the versions before it."""
         version, ended = self.version, match.ended
-        if not self.place or (version.goes_over and not version.view.mark.precedes_match(events, ended)):
+        if not self.place or (version.view.reread and not version.view.reread.precedes_match(events, ended)):
             return
         made_of = [self.name, ended, *map(Token.identity, events), *filter(None, [match.phase, match.episode])]
         if self._has_zones and not match.episode:  # The same events may have matched in another zone.

@@ -38,6 +38,10 @@ class Place(Operator):
         self.keep = -1
         self.private = bool(spec)
         """Whether its tokens are closed, consumed or marked, and so must be its own copies."""
+        self.slots = 0
+        """How many members and blockers of joins it fills."""
+        self.length_of: Callable[[Token], int | None] | None = None
+        """Where its tokens do nothing but wait out a FOR of their own, how long that is for one."""
         self.followers: list[Place] = []
         self.closers: list[Source] = [self.select.source] * ("latest" in spec)
         self.outlasts_report = False
@@ -56,7 +60,7 @@ class Place(Operator):
         if self._latest:
             self._recent_key = _recent_key(self._latest, self.select.time)
             self._by_recent_key = partial(HashIndex, self._recent_key)
-        self._hold = build.traced(self.hold, lambda partition, token: self.note("held", partition.key, [token]))
+        self._hold = build.traced(self.hold, self._tell_held)
         for transition in build.graph.resets.get(node.id, ()):
             reset: Reset = build.operator(transition)
             reset.attach(self, build)
@@ -154,7 +158,7 @@ class Place(Operator):
                 dues.setdefault(waiter, []).extend(
                     {due for due in map(deadline_of, tokens) if due is not None and due > decided}
                 )
-            yield Saved(tokens, None, dues)
+            yield Saved(tokens, deadlines=dues)
 
     def load(self, partition: Partition, saved: Saved) -> None:
         shelf = partition.setdefault(self, Shelf())
@@ -162,6 +166,19 @@ class Place(Operator):
         shelf.sort(key=by_seq)  # The pieces may have been saved under several keys.
         for token in saved.tokens if self.waits else ():
             self._wait(partition, token, after=partition.decided())
+
+    def end_of_use(self, token: Token) -> int:
+        """FOREVER if no time says so, and before the token's own time if it has no use."""
+        if self.length_of:
+            return token.time + (-1 if (length := self.length_of(token)) is None else length)
+        return FOREVER if self.keep >= FOREVER // 2 else token.time + self.keep
+
+    def _tell_held(self, partition: Partition, token: Token) -> None:
+        length = self.length_of(token) if self.length_of else None
+        if self.length_of and length is None:
+            self.note("skipped", partition.key, [token], "the length of its FOR is NULL or no number")
+        else:
+            self.note("held", partition.key, [token], length)
 
     def _wait(self, partition: Partition, token: Token, after: int = -FOREVER) -> None:
         for _, deadline_of, wait in self.waits:

@@ -1,22 +1,28 @@
 """The policies: which of one moment's candidates are reported, and what that uses up."""
 
+from collections.abc import Sequence
+
 from cepdb.engine.model.tokens import Token, by_seq
+from cepdb.engine.model.values import FOREVER
 from cepdb.engine.operator import Builder, Reach
 from cepdb.engine.operators.arcs import Reaction
 from cepdb.engine.operators.decider import Candidate, Decider, newest
 from cepdb.engine.operators.join.join import Join
 from cepdb.engine.operators.join.wait import Wait
-from cepdb.engine.past import Past
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
+from cepdb.net.graph import Graph
 from cepdb.net.specs import PolicySpec
 
 
 class Policy(Decider):
+    needs_history = False  # What was used up before a version took over, the version before tells it.
+
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
         spec: PolicySpec = node.spec
         self._policy, self._consumes = spec["policy"], spec["consumes"]
+        self._version = build.version
         self.takes_oldest = self._policy == "CHRONICLE"
         self._places = [place for join in self.joins for place in join.places[: join.size] if place.private]
         self._regrouping = [join for join in self.joins if self._consumes and isinstance(join, Wait) and join.regroups]
@@ -24,8 +30,9 @@ class Policy(Decider):
             join.expect_losses_to(self.joins)
 
     @classmethod
-    def reach_of(cls, spec: PolicySpec) -> Reach:
-        return Reach(remembers=spec["consumes"] or spec["policy"] == "CONTINUOUS")
+    def reach_of(cls, node: Node, graph: Graph) -> Reach:
+        """What one match uses up decides the next, and so on without end."""
+        return Reach(is_unbounded=node.spec["consumes"] or node.spec["policy"] == "CONTINUOUS")
 
     def lone_reactions(self, join: Join) -> list[Reaction]:
         """Where no event can be offered twice, there is nothing to wait for."""
@@ -40,7 +47,8 @@ class Policy(Decider):
                 for receiver in self.receivers:
                     receiver.receive(partition, [candidate], candidate.events, (), candidate.events[0].time)
             return
-        if self.is_muted(partition.key):
+        now = self.moment.time
+        if now < self._version.takes_over_at and not self._version.has_begun(oldest_first[-1].events, now):
             return
         matches = self._matches(oldest_first)
         if self._trace:
@@ -49,7 +57,7 @@ class Policy(Decider):
             events = candidates[0].events
             if len(candidates) > 1:
                 events = sorted({e.seq: e for candidate in candidates for e in candidate.events}.values(), key=by_seq)
-            spent = events if self._consumes else events[:1] if self.reach.remembers else []
+            spent = events if self._consumes else events[:1] if self.reach.is_unbounded else []
             for receiver in self.receivers:
                 receiver.receive(partition, candidates, events, spent, events[0].time)
             for event in spent:
@@ -59,19 +67,17 @@ class Policy(Decider):
                 for join in self._regrouping:
                     join.regroup(partition, spent)
 
-    def resume(self, past: Past) -> None:
-        """Consuming chains back without end, so what was used up before the start comes from the stored matches."""
-        super().resume(past)
-        if not self.reach.remembers:
-            return
-        spent = {identity for memory in self.memories(past, past.begin) for identity in memory.kept.get("spent", ())}
-
-        def spend_again(partition: Partition, token: Token) -> None:
-            if token.identity() in spent:
-                self._spend(partition, token)
-
-        for place in self._places if spent else ():
-            place.after_holding.append(spend_again)
+    def spend_too(self, events: Sequence[Token], time: int) -> None:
+        for place in self._places if self.reach.is_unbounded else []:
+            for event in events:
+                key = place.select.key_of(event)
+                held = self.keyspace[key].get(place, ()) if key in self.keyspace else ()
+                # The other version's fence event is another token, which has the same identity.
+                found = [token for token in held if token.id == event.id and token.identity() == event.identity()]
+                if found and (partition := self.keyspace[key]).seen != FOREVER:
+                    partition.raise_seen(time, 0)
+                    self.keyspace.touch(partition, time)
+                    self._spend(partition, found[0])
 
     def _spend(self, partition: Partition, event: Token) -> None:
         for place in self._places:

@@ -2,25 +2,33 @@
 
 from collections.abc import Iterator
 
+from cepdb.engine.expressions.attributes import key_reader, sole_attribute
 from cepdb.engine.model.tokens import Token, copy
-from cepdb.engine.operator import Builder, Saved
+from cepdb.engine.operator import Builder, Reach, Saved, Taker
 from cepdb.engine.operators.arcs import Enabled
-from cepdb.engine.operators.follower import Follower
 from cepdb.engine.operators.source import Source
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
+from cepdb.net.graph import Graph
 from cepdb.net.specs import PreviousSpec
 
 
-class Precede(Follower):
+class Precede(Taker):
     """Its state is a key's last event, linked to as many more as are needed."""
 
+    holds = True
     output: Source
 
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
         spec: PreviousSpec = node.spec
-        self._depth = spec["depth"]
+        self.keyspace, self._depth = build.keyspace(node), spec["depth"]
+        self._key_of, self._key_name = key_reader(spec["key"]), sole_attribute(spec["key"])
+        build.inputs(node)[0].subscribe(self)
+
+    @classmethod
+    def reach_of(cls, node: Node, graph: Graph) -> Reach:
+        return Reach(is_unbounded=True)
 
     def fire(self, token: Token, enabled: Enabled) -> None:
         key = token.attrs.get(self._key_name)
@@ -28,8 +36,6 @@ class Precede(Follower):
             return
         if (partition := self.keyspace.admit(key, token.time)) is None:
             return
-        if self._is_observed:
-            self.observe(key, token)
         linked, output = copy(token), self.output
         linked.previous = partition.get(self)
         partition[self] = token if self._depth == 1 else _cut(linked, self._depth)
@@ -41,10 +47,6 @@ class Precede(Follower):
 
     def load(self, partition: Partition, saved: Saved) -> None:
         (partition[self],) = saved.tokens
-
-    def doubts_after(self, doubts: int | None, report: Token, seen: None) -> int:
-        """How many of the latest events are unknown."""
-        return (doubts or self._depth) - 1
 
 
 class Preceded(Source):

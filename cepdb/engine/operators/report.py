@@ -1,16 +1,14 @@
 """The final transition of a rule that reports each of its matches, unless QUIET drops it."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
 
 from cepdb.engine.model.tokens import Binding, Token, by_seq, members
 from cepdb.engine.model.values import FOREVER, Key, as_key, exact_key
-from cepdb.engine.operator import Builder, Reach, Saved
+from cepdb.engine.operator import Builder, Operator, Reach, Saved
 from cepdb.engine.operators.output import Output
-from cepdb.engine.past import Past
 from cepdb.engine.state.partition import WHOLE, Partition
 from cepdb.net import Node
-from cepdb.net.specs import OutputSpec
+from cepdb.net.graph import Graph
 
 
 class Report(Output):
@@ -19,37 +17,34 @@ class Report(Output):
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
         quiet = build.graph.output(node.id)["quiet"]
-        self.node = f"quiet {self.version.id}"
-        self.holds, self.keep = quiet is not None, self.reach.recalls
+        self.holds, self.keep = quiet is not None, quiet["for"] if quiet else 0
         self._quiet_by = list(map(self.evaluator.value, (quiet and quiet["by"]) or ()))
-        self._reports_all = not (
-            quiet or self.version.until or self.version.after or self.version.pauses or build.trace
-        )
+        version = self.version
+        self._reports_all = not (quiet or version.until or version.after or version.pauses or build.trace)
         if self.reach.crosses_keys:
             self.keyspace = build.keyspaces[WHOLE]
 
     @classmethod
-    def reach_of(cls, spec: OutputSpec) -> Reach:
-        quiet = spec["quiet"]
-        return Reach(remembers=True, recalls=quiet["for"], crosses_keys=not quiet["within_key"]) if quiet else Reach()
+    def reach_of(cls, node: Node, graph: Graph) -> Reach:
+        """One report silences the next, which then silences none, and so on without end."""
+        quiet = node.spec["quiet"]
+        return Reach(is_unbounded=True, crosses_keys=not quiet["within_key"]) if quiet else Reach()
 
     def take(
         self, partition: Partition, events: list[Token], binding: Binding, spent: Sequence[Token], started: int
     ) -> None:
         moment = self.moment
-        if moment.stopped and self.version.id in moment.stopped:
+        if moment.muted and self.version.id in moment.muted:
             return
-        memory: dict[str, Any] = {"spent": [event.identity() for event in spent]} if spent else {}
-        counts = self._reports_all or self._counts(partition, events, binding, memory)
-        if counts or (memory and counts is not None):
-            match = self.match(partition.key, events, binding, started, counts)
-            if memory:
-                match.memory = memory
-            if self.actions and match.listed:
-                match.calls = self.calls(events, binding, self.actions)
-            if memory or match.listed:
+        if spent and self.successors:
+            self.tell_successors(events, spent)
+        if self._reports_all or self._counts(partition, events, binding):
+            match = self.match(partition.key, events, binding, started)
+            if not self.is_hidden:
+                if self.actions:
+                    match.calls = self.calls(events, binding, self.actions)
                 moment.matches.append(match)
-            if counts and self.place:
+            if self.place:
                 self.feed_others(match, events, list(map(by_seq, events)))
 
     def evict(self, partition: Partition, horizon: int) -> int | None:
@@ -64,30 +59,29 @@ class Report(Output):
         return len(partition[self])
 
     def save(self, partition: Partition) -> Iterator[Saved]:
-        yield Saved(own=list(partition[self].items()))
+        reported = partition[self]
+        quiets = [{"key": key, "since": time} for key, time in sorted(reported.items(), key=lambda item: item[1])]
+        yield Saved(data=quiets, draws_from=min(reported.values()))
 
     def load(self, partition: Partition, saved: Saved) -> None:
-        partition.setdefault(self, {}).update({as_key(key): time for key, time in saved.own})
+        partition.setdefault(self, {}).update({as_key(quiet["key"]): quiet["since"] for quiet in saved.data})
 
-    def resume(self, past: Past) -> None:
-        """Take up the QUIETs that began before the start."""
-        super().resume(past)
-        for time, key, kept in self.memories(past, self.deciding_from - self.keep) if self.holds else ():
-            if "quiet" in kept and self.keyspace.has(key := () if self.reach.crosses_keys else key):
-                self.keyspace.partition(key, time).setdefault(self, {})[as_key(kept["quiet"])] = time
+    def take_over(self, source: Operator, keys: Collection[Key], time: int) -> None:
+        for partition in map(source.keyspace.get, keys) if isinstance(source, Report) else []:
+            if partition and source in partition:  # Else chance would decide which of those that are over remain.
+                source.evict(partition, time + 1)
+        is_alike = isinstance(source, Report) and source.keyspace.name == self.keyspace.name
+        super().take_over(source if is_alike else self, keys, time)  # From itself it takes nothing.
 
-    def _counts(
-        self, partition: Partition, events: list[Token], binding: Binding, memory: dict[str, Any]
-    ) -> bool | None:
-        """None if the match is another version's."""
+    def _counts(self, partition: Partition, events: list[Token], binding: Binding) -> bool:
         version, ended = self.version, self.moment.time
-        if (version.until and version.until.precedes_match(events, ended)) or self.is_muted(partition.key):
-            return None
+        if version.has_ended(events, ended):
+            return False
         counts = not (version.pauses and version.is_paused(events, ended))
-        if counts and self.holds and (counts := self._begin_quiet(partition, key := self._quiet_key(binding), ended)):
-            memory["quiet"] = key
+        if counts and self.holds:
+            counts = self._begin_quiet(partition, self._quiet_key(binding), ended)
         self.note("matched" if counts else "silenced", partition.key, events)
-        return None if version.after and not version.after.precedes_match(events, ended) else counts
+        return counts and version.has_begun(events, ended)
 
     def _quiet_key(self, binding: Binding) -> Key:
         if self._quiet_by:

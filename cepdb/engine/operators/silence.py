@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cepdb.engine.model.tokens import NOTHING, Token
-from cepdb.engine.model.values import FOREVER
+from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.model.windows import Window
 from cepdb.engine.operator import Builder, Reach, Saved
 from cepdb.engine.operators.decider import Candidate, Decider, newest
 from cepdb.engine.state.partition import WHOLE, Partition
 from cepdb.net import Node
+from cepdb.net.graph import Graph
 from cepdb.net.specs import TimeSpec
 
 
@@ -20,8 +21,6 @@ class _Waiting:
     """FOREVER once there is nothing more to report."""
     last: Candidate | None = None
     """The last match of X."""
-    timer: int = FOREVER
-    timer_seq: int = 0
 
     @property
     def seq(self) -> int:
@@ -39,13 +38,13 @@ class Silence(Decider):
         self._is_keyed = self.keyspace.name != WHOLE
         self._defined = view.mark.clock if view.since is None or view.since < 0 else view.since
         self._by_window = spec["within"] is None
-        self.reach = self.reach._replace(endless=not self._is_keyed)
 
     @classmethod
-    def reach_of(cls, spec: TimeSpec) -> Reach:
-        return Reach(Window(spec).span)
+    def reach_of(cls, node: Node, graph: Graph) -> Reach:
+        """Without PER it is waiting from the start, and so its state outlasts any window."""
+        return Reach(is_unbounded=True) if graph.key(node.id) is None else Reach(Window(node.spec).span)
 
-    def begin(self, earliest: int | None, not_before: int) -> None:
+    def begin(self, earliest: int | None) -> None:
         """Without PER, the first silence counts from the rule's definition, else from the earliest event."""
         start = earliest if self._defined is None else self._defined
         if self._is_keyed or start is None or not self.keyspace.has(()):
@@ -53,7 +52,10 @@ class Silence(Decider):
         partition = self.keyspace.setdefault((), Partition((), start, -FOREVER))
         if self not in partition and partition.seen != FOREVER:
             partition.first = min(partition.first, start)
-            self._wait_from(partition, max(start, not_before) if self._by_window else start)
+            if self._defined is None:  # An earlier event would move the start.
+                partition.raise_seen(start - 1)
+            self.keyspace.touch(partition, start)
+            self._wait_from(partition, start)
         elif start < partition.first:
             self.keyspace.on_late(partition, start)
 
@@ -75,29 +77,25 @@ class Silence(Decider):
         tokens, shapes = [], []
         for join, binding in waiting.last.bindings if waiting.last else ():
             slots = [slot for slot in range(join.width_without_blockers) if binding[slot] is not NOTHING]
-            shapes.append([join.node, slots])
+            shapes.append({"join": join.node, "slots": slots})
             tokens += [binding[slot] for slot in slots]
-        yield Saved(tokens, [waiting.since, waiting.due, shapes], {self: [waiting.due] * (waiting.due < FOREVER)})
+        data = {"since": waiting.since, "due": waiting.due, "bindings": shapes}
+        yield Saved(tokens, data, FOREVER, deadlines={self: [waiting.due]} if waiting.due < FOREVER else {})
 
     def load(self, partition: Partition, saved: Saved) -> None:
-        since, due, shapes = saved.own
         joins, tokens, bindings = {join.node: join for join in self.joins}, iter(saved.tokens), []
-        for node, slots in shapes:
+        for shape in saved.data["bindings"]:
+            node, slots = shape["join"], shape["slots"]
             width = joins[node].width_without_blockers
             bindings.append((joins[node], [next(tokens) if slot in slots else NOTHING for slot in range(width)]))
         last = Candidate(bindings[0][0].events(bindings[0][1]), bindings) if bindings else None
-        partition[self] = _Waiting(since, due, last)
+        partition[self] = _Waiting(saved.data["since"], saved.data["due"], last)
         self._arm(partition, partition[self])
 
-    def _expire(self, partition: Partition, waiting: _Waiting) -> None:
-        due = self.moment.time
-        if partition.get(self) is not waiting or waiting.timer != due:
-            return
-        waiting.timer = FOREVER
-        if waiting.due > due or waiting.seq > waiting.timer_seq:  # One timer serves all, by waiting again.
-            self._arm(partition, waiting)
-            return
-        if not self.keyspace.admit_deadline(partition):
+    def _expire(self, key: Key) -> None:
+        due, partition = self.moment.time, self.keyspace.get(key)
+        waiting = partition.get(self) if partition else None
+        if partition is None or waiting is None or waiting.due != due or not self.keyspace.admit_deadline(partition):
             return
         last = waiting.last
         if not (self._by_window and last):
@@ -119,7 +117,6 @@ class Silence(Decider):
             partition[self] = _Waiting(*(self._window.next_window(start) or (start, FOREVER)))
         else:
             partition[self] = _Waiting(start, self._end_of_silence(start))
-        partition.changed = True
         self._arm(partition, partition[self])
 
     def _end_of_silence(self, start: int) -> int:
@@ -128,6 +125,4 @@ class Silence(Decider):
         return end if around and around[1] == end else FOREVER
 
     def _arm(self, partition: Partition, waiting: _Waiting) -> None:
-        if waiting.due < waiting.timer:
-            waiting.timer, waiting.timer_seq = waiting.due, waiting.seq
-            self.moment.wait(waiting.due, self.rank, waiting.seq, self.node, self._expire, partition, waiting)
+        self.moment.timers.reset(self, partition.key, waiting.due, self.rank, waiting.seq, self._expire)

@@ -103,11 +103,11 @@ class TypeSource(Source):
 
     def keep_only(self, versions: Container[int]) -> None:
         """Let go of all that serves other versions, until they subscribe again."""
-        self._subscribed = {own: c for own, c in self._subscribed.items() if own.versions[0].id in versions}
-        self.preparing = [own for own in self.preparing if own.versions[0].id in versions]
-        self._finding_for = {version: own for version, own in self._finding_for.items() if version in versions}
-        self._finders = {own: self._finders[own] for own in set().union(*self._finding_for.values())}
-        self.attributes.clear()
+        self._subscribed = {taker: c for taker, c in self._subscribed.items() if taker.versions[0].id in versions}
+        self.preparing = [operator for operator in self.preparing if operator.versions[0].id in versions]
+        self._finding_for = {version: used for version, used in self._finding_for.items() if version in versions}
+        self._finders = {question: self._finders[question] for question in set().union(*self._finding_for.values())}
+        self.inputs = [maker for maker in self.inputs if maker.versions[0].id in versions]
 
     def connect(self) -> None:
         super().connect()

@@ -1,134 +1,174 @@
-"""Replaying what late events have left wrong, and writing the difference."""
+"""One turn of repair: replaying what is pending, and writing the difference. It belongs in one transaction."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
 
-from cepdb.engine.model.match import LANDMARK, Match
-from cepdb.engine.model.values import FOREVER
+from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.model.versions import Version
-from cepdb.engine.past import EVERY_KEY, History
+from cepdb.engine.repair.difference import Difference
 from cepdb.engine.repair.handover import hand_over
-from cepdb.engine.repair.ledger import Ledger, Recorded
-from cepdb.engine.repair.repeats import unlist_repeats
+from cepdb.engine.repair.plan import Stretch, Task
 from cepdb.engine.repair.replay import Replay
-from cepdb.engine.repair.stretches import TO_THE_PRESENT, Task
-from cepdb.engine.run.arrears import Arrears
+from cepdb.engine.repair.stores import EVERY_KEY, Stores
 from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
+from cepdb.engine.run.pending import Behind
 
 
-@dataclass
 class Repair:
-    """One round of repair. What it writes belongs in one transaction."""
+    def __init__(self, engine: Engine, stores: Stores, pruned_until: int | None) -> None:
+        self._engine, self._stores, self._pruned_until = engine, stores, pruned_until
+        self.difference = Difference(stores.ledger)
 
-    engine: Engine
-    history: History
-    ledger: Ledger
-    retired: Sequence[Version] = ()
-    """Earlier versions of the rules that others use."""
-    clean: tuple[int, int] = (FOREVER, FOREVER)
-    """The batch and clock at which nothing was spoiled. Matches after them were passed over, not yet decided."""
-    settled: Collection[int] = ()
-    """The versions whose stored matches are known to be right, and which are replayed only to feed others."""
-    added: int = 0
-    retracted: int = 0
-    revised: int = 0
+    def run(self, has_time: Callable[[], bool] = lambda: True) -> None:
+        """Until nothing is pending, or time is up. It does one replay of each kind in any case."""
+        families = self._engine.families
+        while True:
+            for family in families:
+                if family.pending.late:
+                    self._repair_keys(family)
+            for family in families:
+                if family.pending.behind and not self._engine.stopped:
+                    self._catch_up(family)
+                    if not has_time():
+                        break
+            if self._engine.stopped or not any(family.pending for family in families) or not has_time():
+                return
 
-    def run(self, pruned_until: int | None) -> None:
-        self.engine.moment.pruned_until = pruned_until
-        for family in self.engine.families:
-            if family.arrears:
-                older = self._older_versions(family)
-                tasks = _tasks(family, is_alone=not older)
-                while tasks:
-                    # A key may be left with several tasks, and a replay takes one for each.
-                    some = {task.key: task for task in tasks}
-                    some = {EVERY_KEY: some[EVERY_KEY]} if EVERY_KEY in some else some
-                    replay = Replay(self.engine, family, [*family.versions, *older], [*some.values()], self.history)
-                    self._write_difference(family, replay)
-                    hand_over(replay, self.engine, family)
-                    tasks = [task for task in tasks if some.get(task.key) is not task] + replay.retries()
-                family.arrears, family.saved_floor = Arrears(), None
+    def _repair_keys(self, family: Family) -> None:
+        """Replay one stretch for each key that has late events."""
+        pending = family.pending
+        earliest = min(map(min, pending.late.values()))
+        for number, behind in pending.behind.items():
+            pending.behind[number] = behind.merged(Behind(earliest, earliest))
+        versions = [v for v in (*family.members.retired, *family.versions) if v.id not in pending.behind]
+        tasks = [_task(family, key) for key in pending.late]
+        replay, stretches = self._plan(
+            family, versions, {v.id: -FOREVER for v in versions}, tasks, pending.pruned_until
+        )
+        if not replay.targets or (family.members.by_key and not replay.by_key):
+            # The late events' keys say nothing of a version that had another key.
+            family.fall_behind({version.id: Behind(earliest, earliest) for version in versions})
+            for key in list(pending.late):
+                family.await_repair(key, [])
+            return
+        possible = []
+        for stretch in stretches:
+            if stretch.lacks_history and _may_pass_over(family, stretch):
+                self._pass_over(family, stretch)
+            else:
+                possible.append(stretch)
+        if not possible:
+            return
+        self._replay(family, replay, possible, dict.fromkeys(replay.engine.versions, earliest))
+        for stretch in replay.stretches.values():
+            _note_progress(family, stretch, is_over=stretch.task.key not in replay.differing)
+        hand_over(replay, self._engine, family)
 
-    def _older_versions(self, family: Family) -> list[Version]:
-        """Those that made composite events which the family's rules may still be holding."""
-        graph = self.engine.graph
-        needed = -FOREVER if family.reach.anchored else family.arrears.earliest() - family.reach.window
-        recent = [version for version in self.retired if version.until and (version.until.clock or -FOREVER) >= needed]
-        found = list(family.versions)
-        for user in found if recent else ():  # It grows, since those versions may have used yet other rules.
-            used = graph.types(user.final)
-            makers = (v for v in (*recent, *self.engine.versions) if graph.output(v.final)["name"] in used)
-            found += [version for version in makers if version not in found]
-        return found[len(family.versions) :]
+    def _catch_up(self, family: Family) -> None:
+        """Replay every key of the versions that are behind, for one turn."""
+        engine, behind = self._engine, family.pending.behind
+        everyone = [*family.members.retired, *family.versions]
+        versions = _with_inputs(engine, family, [version for version in everyone if version.id in behind])
+        targets = {number: state_from for number, (state_from, _) in behind.items()}
+        task = Task(EVERY_KEY, [min(targets.values())])
+        replay, (stretch,) = self._plan(family, versions, targets, [task], self._pruned_until)
+        if replay.targets:
+            since = {v: behind[v.id].results_from for v in replay.engine.versions if v.id in behind}
+            self._replay(family, replay, [stretch], since)
+            hand_over(replay, engine, family)
+        if stretch.end == FOREVER:
+            engine.moment.muted -= behind.keys() - engine.stopped.keys()
+            behind.clear()
+        for number, times in behind.items():
+            results_from = min(times.results_from, engine.clock + 1)  # It is muted for all that is decided meanwhile.
+            behind[number] = Behind(max(times.state_from, stretch.end + 1), max(results_from, stretch.end + 1))
+            if number in engine.moment.limits.withdrawn:  # Nobody is waiting for it. It goes on if it is resumed.
+                engine.moment.stop([number], "")
 
-    def _write_difference(self, family: Family, replay: Replay) -> None:
-        versions = {v.id: v for v in family.versions if not v.stopped and v.id not in self.settled}
-        start = replay.start
-        for end, found in replay.run(self.engine.clock):
-            if end > start:
-                self._settle(replay, versions, start, end, [match for match in found if match.version in versions])
-                start = end
+    def _plan(
+        self, family: Family, versions: list[Version], targets: Mapping[int, int], tasks: list[Task], pruned: int | None
+    ) -> tuple[Replay, list[Stretch]]:
+        """It leaves out the retired versions whose time was over before it begins."""
+        self._stores.snapshots.add(
+            family.snapshots.hand_out({task.key for task in tasks} if tasks[0].key is not EVERY_KEY else None)
+        )
+        begin = min(task.late[0] for task in tasks)
+        while True:
+            needed = [v for v in versions if not v.stopped and (v.ends_at >= begin or v in family.versions)]
+            replay = Replay(self._engine, family, needed, targets, self._stores)
+            if any(version not in family.versions for version in needed):  # The live keys know nothing of its events.
+                tasks = [task._replace(first=-FOREVER, last=FOREVER) for task in tasks]
+            stretches = replay.plan(tasks, pruned)
+            begin = min(stretch.begin for stretch in stretches)
+            if all(version in needed or version.stopped or version.ends_at < begin for version in versions):
+                return replay, stretches
 
-    def _settle(self, replay: Replay, versions: dict[int, Version], start: int, end: int, found: list[Match]) -> None:
-        """Make the stored matches of one stretch of time those that were found. Survivors keep their ids."""
-        unclaimed: defaultdict[object, list[Recorded]] = defaultdict(list)
-        periods = replay.periods(start, end)
-        for row in self.ledger.recorded(list(versions), periods, replay.keys) if periods else ():
-            if replay.decides(row.key, row.ended):
-                unclaimed[_identity(row)].append(row)
-        missed, survivors = [], {}
-        for match in unlist_repeats(self.ledger, versions.values(), found):
-            newest_event = max(match.event_ids, default=0)
-            if match.phase != LANDMARK and (rows := unclaimed[_identity(match)]):
-                survivors[rows.pop(0).id] = match
-            elif self._is_new(match) or _may_repair(versions[match.version], match, newest_event):
-                missed.append(match)
-        wrong = [
-            row.id
-            for rows in unclaimed.values()
-            for row in rows
-            if row.version not in replay.engine.stopped and _may_repair(versions[row.version], row, row.newest_event)
-        ]
-        self.ledger.retract(wrong)
-        self.ledger.add(missed)
-        self.revised += self.ledger.revise(survivors)
-        self.added += len(missed)
-        self.retracted += len(wrong)
+    def _replay(self, family: Family, replay: Replay, stretches: Sequence[Stretch], since: dict[Version, int]) -> None:
+        for version, time in since.items():
+            # What retention has removed must not be found again in the few events that it spared.
+            if self._pruned_until is not None and version.view.since is None and stretches[0].task.key is EVERY_KEY:
+                since[version] = max(time, self._pruned_until + 1)
+        # A dropped rule's last version may still be running. Otherwise it is replayed only to feed others.
+        since = {
+            version: time for version, time in since.items() if version in family.versions or not version.is_dropped
+        }
+        self.difference.write(replay, replay.run(stretches), since)
+        for version in since:
+            if version.id in replay.engine.stopped:
+                self._engine.moment.stop([version.id], replay.engine.stopped[version.id])
 
-    def _is_new(self, match: Match) -> bool:
-        return match.batch > self.clean[0] or match.ended > self.clean[1]
-
-
-def _identity(match: Match | Recorded) -> object:
-    return match.version, match.ended, match.listed, match.key, match.phase, match.episode, *match.parts
+    def _pass_over(self, family: Family, stretch: Stretch) -> None:
+        """Give up on the first late event, whose past retention has removed. In a bulk load, on the first few."""
+        late = stretch.task.late
+        count = 1 + len(late) // 16
+        self._engine.moment.passed_over += count
+        family.await_repair(_key(stretch), late[count:])
 
 
-def _may_repair(version: Version, match: Match | Recorded, newest_event: int) -> bool:
-    if match.phase == LANDMARK:  # But for the one with what the version took over.
-        return not (version.after and version.after.clock is not None and match.ended < version.after.clock)
-    return version.may_repair(newest_event, match.ended)
+def _task(family: Family, key: Key) -> Task:
+    late = sorted(family.pending.late[key])
+    partition = family.home.partition(key, late[0])
+    task = Task(key, late, family.settled_until(partition), family.pending.origins.get(key, FOREVER))
+    if not family.members.by_key:
+        return task._replace(key=EVERY_KEY)
+    if family.home.is_stateless:
+        return task
+    is_first_known = partition.watermark < late[0] and not family.has_snapshots
+    last = max(late[-1], min(partition.seen, family.moment.frontier))
+    return task._replace(first=partition.first if is_first_known else -FOREVER, last=last)
 
 
-def _tasks(family: Family, is_alone: bool) -> list[Task]:
-    """`is_alone` says that no other versions are replayed with it, whose events its partitions know nothing of."""
-    arrears, tasks = family.arrears, []
-    # Where there are only windows, it was made sure on arrival that retention has left them.
-    is_needed = arrears.kept is not None or not family.reach.anchored
-    if arrears.whole < FOREVER:
-        late = sorted({arrears.whole}.union(*arrears.late.values()))
-        return [Task(EVERY_KEY, late, is_needed=is_needed or bool(arrears.spoiled))]
-    for key, times in arrears.late.items():
-        late = sorted(times)
-        partition = family.home.partition(key, late[0])
-        task = Task(key, late, family.settled_until(partition), is_needed or key in arrears.spoiled)
-        if arrears.is_recovered:
-            task = task._replace(settled=TO_THE_PRESENT)
-        if not family.kin.by_key:
-            task = task._replace(key=EVERY_KEY)
-        elif is_alone:
-            first = partition.first if partition.floor < late[0] else -FOREVER
-            task = task._replace(first=first, last=min(partition.seen, family.moment.frontier))
-        tasks.append(task)
-    return tasks
+def _key(stretch: Stretch) -> Key:
+    """The one under which it is pending."""
+    return () if stretch.task.key is EVERY_KEY else stretch.task.key
+
+
+def _may_pass_over(family: Family, stretch: Stretch) -> bool:
+    """Not once events have been held back, or a part of the effect has been written."""
+    suspension = family.pending.suspended.get(_key(stretch))
+    return stretch.task.origin == FOREVER and not (suspension and suspension.since <= stretch.start)
+
+
+def _note_progress(family: Family, stretch: Stretch, is_over: bool) -> None:
+    key, task = _key(stretch), stretch.task
+    covered = FOREVER if stretch.end == FOREVER else min(stretch.covers, stretch.end)
+    left = {max(time, stretch.end + 1) for time in task.late if time > covered}
+    if not is_over:
+        left.add(stretch.end + 1)
+    family.await_repair(key, left)
+    if stretch.is_cut_short:
+        family.supersede(key, stretch.end)
+    if stretch.end + 1 in left:
+        family.pending.origins[key] = min(task.origin, stretch.start)
+
+
+def _with_inputs(engine: Engine, family: Family, versions: Collection[Version]) -> list[Version]:
+    """With the versions whose tokens they share, whose matches they use, and that they follow on from."""
+    graph, sharing = engine.graph, family.members.sharing
+    everyone = [*family.members.retired, *family.versions]
+    found = [other for other in everyone if any(sharing[other.id] == sharing[version.id] for version in versions)]
+    for version in found:  # It grows.
+        used, earlier = graph.types(version.final), {other.id for other in version.earlier()}
+        needed = (other for other in everyone if other.id in earlier or graph.output(other.final)["name"] in used)
+        found += [other for other in needed if other not in found]
+    return [version for version in everyone if version in found]

@@ -1,215 +1,234 @@
 """Running some rules again over stretches of the log, for some keys.
 
-This one mechanism repairs late events, applies `since`, warms up a new version, and serves `backtest` and `why`. A
-replay runs the same net in an engine of its own, which starts empty. So what it finds at first is wrong, and it only
-*decides* a key from the start of a stretch whose anchors have held. Keys for which they have not are tried again.
+A replay runs the same net in an engine of its own. That starts empty, so what it finds at first is wrong. By the start
+of a key's stretch its windows have filled and its snapshots are loaded, and from there to the end it *decides* the key.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 from cepdb.engine.model.match import Match
-from cepdb.engine.model.moment import Step
-from cepdb.engine.model.values import FOREVER, Key
+from cepdb.engine.model.values import FOREVER, Key, find
 from cepdb.engine.model.versions import Version
-from cepdb.engine.operator import Operator, Saved
-from cepdb.engine.past import EVERY_KEY, History, Period
-from cepdb.engine.repair import echo, stretches
-from cepdb.engine.repair.stretches import TO_THE_PRESENT, Stretch, Task
+from cepdb.engine.operator import Saved
+from cepdb.engine.repair.plan import Planner, Point, Stretch, Task
+from cepdb.engine.repair.stores import EVERY_KEY, Period, Stores
+from cepdb.engine.run import takeover
 from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
-from cepdb.engine.run.levels import Levels
-from cepdb.engine.state.partition import WHOLE
+from cepdb.engine.run.snapshots import stored_state
+from cepdb.engine.run.stages import Stage
+from cepdb.engine.state.stored import decode_state, essence, pieces_of
 
+EVENTS_A_TURN = 100_000
+"""A longer stretch is cut, and the next replay goes on from there. Live detection has its turn in between."""
+_EVENTS_A_LOAD = 30
+"""Each replay loads its keys again, so one with many keys runs for longer."""
 _UNCOUNTED = 5_000
 """The events before its tokens are first counted. What a short replay leaves, the live engine counts."""
+_LOAD, _SNAPSHOT = -1, FOREVER
+"""The order of what happens between two instants. A takeover comes between these."""
 
 
 class Replay:
     def __init__(
-        self,
-        live: Engine,
-        family: Family | None,
-        versions: Sequence[Version],
-        tasks: Sequence[Task],
-        history: History,
-        trace: Callable[[Step], None] | None = None,
+        self, live: Engine, family: Family, versions: Sequence[Version], targets: Mapping[int, int], stores: Stores
     ) -> None:
-        """`family` is the live one that it is to put right, if there is one."""
-        self.history, self._live, self._family = history, live, family
-        self.engine = Engine(live.graph, versions, live.zones, live.moment.limits, trace=trace)
+        """`targets` has the versions that it is to put right, each from some time at the earliest."""
+        self._live, self._family, self._stores = live, family, stores
+        self.engine = Engine(live.graph, versions, live.zones, live.moment.limits, takes_snapshots=True)
         self.engine.moment.seq = live.moment.seq
-        self.by_key = len({name for replayed in self.engine.families for name in replayed.keyspaces}) <= 1
-        if not self.by_key and tasks[0].key is not EVERY_KEY:
-            tasks = [Task(EVERY_KEY, [min(task.late[0] for task in tasks)])]
-        self.keys = None if tasks[0].key is EVERY_KEY else {task.key for task in tasks}
-        self._levels = Levels(self.engine.operators)
-        self._retries: list[Task] = []
-        self._echoes: dict[Key, echo.Echo] = {}
-        self._stretches = self._plan(tasks)
-        self.begin = min((own[0].begin for own in self._stretches.values()), default=FOREVER)
-        self.start = min((own[0].start for own in self._stretches.values()), default=FOREVER)
-        if self._stretches:
-            self._get_ready()
+        self._repeat_transfers = takeover.await_in_replay(self.engine)
+        self._families = {stage: replayed for replayed in self.engine.families for stage in replayed.stages}
+        self.by_key = {stage.keyspace.name for stage in self._families} <= {family.home.name}
+        self.targets = {
+            stage: min(targets[version.id] for version in stage.versions if version.id in targets)
+            for stage in self._families
+            if any(version.id in targets for version in stage.versions)
+        }
+        self.stretches: dict[Key, Stretch] = {}
+        self.differing: set[Key] = set()
+        """The keys of the stretches at whose end the effect has not been seen to be over."""
+        self._loads: dict[tuple[Stage, Key], Callable[[], None]] = {}
 
-    def run(self, clock: int) -> Iterator[tuple[int, list[Match]]]:
-        """The matches that it decides, in order of time. With each piece, the time before which there are no more."""
+    def plan(self, tasks: Sequence[Task], pruned_until: int | None) -> list[Stretch]:
+        pruned = -FOREVER - 1 if pruned_until is None else pruned_until
+        stages, space = list(self._families), self.engine.zones.space
+        self._planner = Planner(stages, self.targets, self._family, self._stores.snapshots, pruned, space)
+        return self._planner.plan(tasks)
+
+    def run(self, stretches: Sequence[Stretch]) -> Iterator[tuple[int, list[Match]]]:
+        """The matches that it decides, in order of time. With each piece, the time before which there are no more.
+
+        It leaves for later the stretches, and the ends of stretches, that are too far on for one turn.
+        """
+        self._cut(stretches)
+        self._get_ready()
         found: list[Match] = []
-        for more in self._run(clock):
-            found += more
-            echo.hear(self._echoes, more)
-            end = self._proven_until(max(match.ended for match in more))
-            yield end, [match for match in found if match.ended < end and self.decides(match.key, match.ended)]
+        for more in self._run():
+            found += (match for match in more if self.decides(match.key, match.ended))
+            end = max(match.ended for match in more)
+            yield end, [match for match in found if match.ended < end]
             found = [match for match in found if match.ended >= end]
-        yield FOREVER, [match for match in found if self.decides(match.key, match.ended)]
+        yield FOREVER, found
+        self._replace_snapshots()
+
+    @property
+    def keys(self) -> set[Key] | None:
+        """Those that it replays, unless it replays all."""
+        return None if EVERY_KEY in self.stretches else set(self.stretches)
+
+    def stretch_of(self, key: Key) -> Stretch | None:
+        if EVERY_KEY in self.stretches:
+            return self.stretches[EVERY_KEY] if self._family.home.has(key) else None
+        return self.stretches.get(key)
 
     def decides(self, key: Key, time: int) -> bool:
-        """Whether what it finds for a key at a time is what should be stored. `run` must have got past that."""
-        for stretch in self._stretches.get(EVERY_KEY if self.keys is None else key, ()):
-            if time < stretch.start or not (self._begins_right(stretch, key) and self._ends_right(stretch)):
-                return False
-            if time <= stretch.end:
-                return self.keys is not None or not self._family or self._family.home.has(key)
-        return False
+        """Whether what it finds for a key at a time is what should be stored."""
+        stretch = self.stretch_of(key)
+        return stretch is not None and max(stretch.start, stretch.trusted_from.get(key, time)) <= time <= stretch.end
 
     def periods(self, start: int, end: int) -> list[Period]:
         """The parts of a period in which it may decide anything."""
-        every = (stretch for own in self._stretches.values() for stretch in own)
-        return [(max(start, s.start), min(end, s.end + 1)) for s in every if s.start < end and start <= s.end]
+        stretches = (s for s in self.stretches.values() if s.start < end and start <= s.end)
+        return [(max(start, stretch.start), min(end, stretch.end + 1)) for stretch in stretches]
 
-    def retries(self) -> list[Task]:
-        """After `run`, what is left to do."""
-        for own in self._stretches.values():
-            for position, stretch in enumerate(own):
-                task = stretch.task._replace(late=[time for later in own[position:] for time in later.late])
-                if retries := self._retries_of(stretch, task):
-                    self._retries += [retry for retry in retries if retry.late]
-                    break
-        return self._retries
-
-    # What operators may ask: see `Past`.
-
-    def starts(self, operator: Operator) -> Mapping[Key, int]:
-        level = self._levels.of[operator]
-        return {key: own[0].starts[level] for key, own in self._stretches.items()}
-
-    def beginnings(self, operator: Operator, key: Key) -> Mapping[Key, int] | None:
-        family = self._family
-        if family is None:
-            return {}
-        if (keyspace := family.keyspaces.get(operator.keyspace.name)) is None:
-            return None
-        if not (family.arrears.knows_beginnings and self.twin(operator)):
-            return None
-        return {key: keyspace[key].first for key in (keyspace if key is EVERY_KEY else [key]) if key in keyspace}
-
-    def extent(self, operator: Operator) -> int:
-        return twin.extent if (twin := self.twin(operator)) else -1
-
-    def live(self, operator: Operator, key: Key) -> list[Saved]:
-        twin = self.twin(operator)
-        partition = twin.keyspace.get(key) if twin else None
-        return list(twin.save(partition)) if twin and partition and twin in partition else []
-
-    def twin(self, operator: Operator) -> Operator | None:
-        """Its counterpart in the live family."""
-        twin = self._live.of_version.get(operator.versions[0].id, {}).get(operator.node)
-        return (
-            twin if twin and self._family and twin.keyspace is self._family.keyspaces.get(twin.keyspace.name) else None
-        )
-
-    def _plan(self, tasks: Sequence[Task]) -> dict[Key, list[Stretch]]:
-        pruned = -FOREVER - 1 if self._live.moment.pruned_until is None else self._live.moment.pruned_until
-        wanted = [stretch for task in tasks for stretch in stretches.around(task, self._levels)]
-        stretches.widen_back(wanted, self._levels, self, pruned)
-        possible = []
-        for stretch in wanted:
-            if stretch.task.is_needed or max(stretch.needs_from, stretch.task.first) > pruned:
-                possible.append(stretch)
-            elif (task := self._pass_over(stretch.task._replace(late=stretch.late))).late:
-                self._retries.append(task)
-        stretches.widen_ahead(possible, self._levels, self)
-        if self._levels.reach.remembers:
-            self._await_echoes([stretch for stretch in possible if stretch.end < FOREVER])
-        return stretches.merge(possible)
-
-    def _await_echoes(self, ending: list[Stretch]) -> None:
-        takeover = echo.last_takeover(self.engine.versions)
-        for stretch in ending:
-            if stretch.start <= takeover:
-                stretch.end = FOREVER
-            else:
-                key, since = stretch.task.key, stretch.end + 1 - self._levels.reach.echo
-                self._echoes[key] = echo.Echo(key, since, stretch.end)
-                stretch.ahead.append(self._echoes[key])
-        if self._echoes:
-            echo.expect(self._echoes, self.engine.versions, self.history)
+    def _cut(self, stretches: Sequence[Stretch]) -> None:
+        first = min(stretches, key=lambda stretch: stretch.start)
+        events = max(EVENTS_A_TURN, _EVENTS_A_LOAD * sum(len(stretch.loads) for stretch in stretches))
+        limit = self._stores.history.time_after(first.start, events, first.begin)
+        limit = limit if limit < self._live.clock else FOREVER
+        for stretch in stretches:
+            if stretch.start <= limit:
+                self.stretches[stretch.task.key] = stretch
+                if stretch.end > limit:
+                    stretch.is_cut_short = stretch.end == FOREVER
+                    stretch.end, stretch.checks = limit, []
+                    self.differing.add(stretch.task.key)
 
     def _get_ready(self) -> None:
-        for replayed in self.engine.families:
-            replayed.count_at = self.engine.moment.seq + _UNCOUNTED
+        engine, timers, keys = self.engine, self.engine.moment.timers, self.keys
+        for replayed in engine.families:
             for keyspace in replayed.keyspaces.values():
-                if self.keys is not None and keyspace.name != WHOLE:
-                    keyspace.owns = self.keys.__contains__
-                elif self._family and keyspace.name == self._family.home.name:
-                    keyspace.owns = self._family.home.owns
-        for own in self._stretches.values():
-            for anchor in (anchor for stretch in own for anchor in (*stretch.behind, *stretch.ahead)):
-                anchor.watch()
-        for operator in self.engine.operators:
-            operator.resume(self)
-        self.engine.begin(self.history.earliest, not_before=self.begin)
+                keyspace.on_late = lambda *_: None  # It reads in order, whatever a silence makes of its start.
+                if self.by_key:
+                    keyspace.owns = self._family.home.owns if keys is None else keys.__contains__
+        for stage in self._families:
+            base = min(stretch.bases.get(stage, FOREVER) for stretch in self.stretches.values())
+            if not stage.has_snapshots:
+                for operator in stage.operators:
+                    operator.deciding_from = base + operator.reach.window if base > -FOREVER else base
+            elif keys is None and base < FOREVER:
+                timers.before(base, partial(self._clear, stage), order=_LOAD - 1)
+        self._await_loads([point for stretch in self.stretches.values() for point in stretch.loads])
+        for key, stretch in self.stretches.items():
+            for point in stretch.checks:
+                timers.before(point.time, partial(self._check, key, point), order=_SNAPSHOT)
+            # The next late event is likely to come soon after this one, and can then start from here.
+            if key is not EVERY_KEY and stretch.loads:
+                timers.before(stretch.start, partial(self._take_snapshots, key, stretch.start), order=_SNAPSHOT)
+            if stretch.end < FOREVER and any(stage.has_snapshots for stage in stretch.bases):
+                timers.before(stretch.end + 1, partial(self._take_snapshots, key, stretch.end + 1), order=_SNAPSHOT)
+        for replayed in engine.families:
+            replayed.count_at = engine.moment.seq + _UNCOUNTED
+        engine.begin(self._stores.history.earliest)
 
-    def _run(self, clock: int) -> Iterator[list[Match]]:
-        if not self._stretches:
+    def _await_loads(self, points: Sequence[Point]) -> None:
+        moment, zones = self.engine.moment, self.engine.zones
+        pieces = [list(pieces_of(point.rows, zones)) for point in points]
+        self._complete_attributes([saved for found in pieces for _, saved in found])
+        for point, found in zip(points, pieces, strict=True):
+            moment.seq = max([moment.seq, *(decode_state(row.state).seq for row in point.rows)])
+            self._loads[point.stage, point.key] = load = partial(self._load, point, found)
+            moment.timers.before(point.time, load, order=_LOAD)
+
+    def _complete_attributes(self, pieces: Sequence[Saved]) -> None:
+        """The events in a snapshot lack the attributes that only later versions read."""
+        if not any(version.previous for version in self.engine.versions):
             return
-        periods = {
-            key: [(stretch.begin, min(stretch.end, stretch.task.last) + 1) for stretch in own]
-            for key, own in self._stretches.items()
-        }
-        if not self.by_key:  # One unsure key would make all the rest useless.
-            ((begin, end),) = periods[EVERY_KEY]
-            yield from self._feed({EVERY_KEY: [(begin, min(self.start, end))]})
-            if not self._begins_right(self._stretches[EVERY_KEY][0], ()):
-                return
-            periods = {EVERY_KEY: [(self.start, end)]}
-        yield from self._feed(periods)
-        yield from self.engine.advance(clock)
+        names = set[str]().union(*self.engine.reads.values())
+        tokens = (token for saved in pieces for last in saved.tokens for token in last.chain())
+        lacking = [token for token in tokens if token.seq and not token.is_composite and names - token.attrs.keys()]
+        found = self._stores.history.attributes({token.id for token in lacking}) if lacking else {}
+        for token in lacking:
+            token.attrs = {name: find(found.get(token.id), name) for name in names} | token.attrs
 
-    def _proven_until(self, time: int) -> int:
-        """A stretch whose anchors ahead fail must change nothing, because the next try goes by what is stored."""
-        every = (stretch for own in self._stretches.values() for stretch in own)
-        return min([time, *(stretch.start for stretch in every if stretch.ahead and stretch.end >= time)])
-
-    def _feed(self, periods: Mapping[Key, Sequence[Period]]) -> Iterator[list[Match]]:
-        for events in self.history.events(self.engine.keyed_by, periods):
+    def _run(self) -> Iterator[list[Match]]:
+        stretches = self.stretches.values()
+        periods = {s.task.key: [(s.begin, min(s.end, s.task.last) + 1)] for s in stretches}
+        for events in self._stores.history.events(self.engine.keyed_by, periods):
             yield from self.engine.feed(events)
+        yield from self.engine.expire(max((s.end for s in stretches if s.end < FOREVER), default=-FOREVER - 1))
+        if any(stretch.end == FOREVER for stretch in stretches):
+            yield from self.engine.advance(self._live.clock)
+            for load in list(self._loads.values()):  # Those of the present instant, which is not over.
+                load()
 
-    def _begins_right(self, stretch: Stretch, key: Key) -> bool:
-        for anchor in stretch.behind:
-            is_unsure = key in anchor.unsure if self.by_key else anchor.unsure
-            if is_unsure and not (anchor.is_last and stretch.task.is_needed):
-                return False
-        return True
+    # What happens between two instants
 
-    def _ends_right(self, stretch: Stretch) -> bool:
-        # Between its stretches a key lacks events, so only a full replay can tell that a rule is past a limit.
-        return stretch.end == FOREVER or not (self.engine.stopped or any(anchor.unsure for anchor in stretch.ahead))
+    def _clear(self, stage: Stage) -> None:
+        for partition in stage.keyspace.values():
+            for operator in stage.holders_in(partition):
+                del partition[operator]
+        self._begin_again(stage)
 
-    def _retries_of(self, stretch: Stretch, task: Task) -> list[Task]:
-        harder = task._replace(effort=task.effort + 1)
-        doubting = [anchor for anchor in stretch.behind if anchor.unsure and not (anchor.is_last and task.is_needed)]
-        if doubting and self.keys is None and self.by_key:
-            keys: Collection[Key] = set().union(*(anchor.unsure for anchor in doubting))
-            return [harder._replace(key=key, settled=TO_THE_PRESENT) for key in keys]
-        if doubting:
-            return [self._pass_over(task) if any(anchor.is_last for anchor in doubting) else harder]
-        if self._ends_right(stretch):
-            return []
-        is_last = self.engine.stopped or any(anchor.unsure and anchor.is_last for anchor in stretch.ahead)
-        return [task._replace(settled=TO_THE_PRESENT) if is_last else harder]
+    def _load(self, point: Point, pieces: list[tuple[str, Saved]]) -> None:
+        """Whatever the stage has gathered for the key by now, it has from a past that it saw only in part."""
+        stage = point.stage
+        del self._loads[stage, point.key]
+        if not (pieces or point.key in stage.keyspace):
+            return
+        partition = stage.keyspace.partition(point.key, -FOREVER)
+        for operator in stage.holders_in(partition):
+            del partition[operator]
+        for row in point.rows:
+            partition.raise_seen(row.ended, decode_state(row.state).seen_id)
+        for node, saved in pieces:
+            if node in stage.holders:
+                stage.holders[node].load(partition, saved)
+        if (stretch := self.stretch_of(point.key)) and point.key in stretch.trusted_from:
+            self._repeat_transfers(stage, point.key)
+        if point.key == ():
+            self._begin_again(stage)
 
-    def _pass_over(self, task: Task) -> Task:
-        """Give up on the first late event, whose past retention has removed. In a bulk load, on the first few."""
-        count = 1 + len(task.late) // 16
-        self._live.moment.passed_over += count
-        return task._replace(late=task.late[count:])
+    def _begin_again(self, stage: Stage) -> None:
+        """An operator may have state before its first event."""
+        for operator in stage.operators:
+            operator.begin(self._stores.history.earliest)
+
+    def _check(self, key: Key, point: Point) -> None:
+        stage, engine, rows = point.stage, self.engine, []
+        if (partition := stage.keyspace.get(point.key)) is not None:
+            partition.until_snapshot = partition.until_snapshot or int(partition.needs_snapshot)
+            partition.evict(point.time)
+            rows = stored_state(stage, partition, 0, engine.zones.space)
+        nodes = [node for node, op in stage.holders.items() if any(v.ends_at >= point.time for v in op.versions)]
+        attributes = {name for version in stage.versions for _, name in engine.graph.reads(version.final)}
+        if essence(rows, nodes, attributes) != essence(point.rows, nodes, attributes):
+            self.differing.add(key)
+
+    def _take_snapshots(self, key: Key, time: int) -> None:
+        for replayed in self.engine.families:
+            for keyspace in replayed.keyspaces.values():
+                for partition in keyspace.values() if key is EVERY_KEY else [keyspace.get(key)]:
+                    if partition is not None and partition.needs_snapshot:
+                        replayed.snapshots.take(keyspace, partition, time)
+
+    def _replace_snapshots(self) -> None:
+        """Those of the stages that it has put right, from where it took each key up."""
+        store, taken = self._stores.snapshots, defaultdict(list)
+        for row in self.engine.take_snapshots():
+            taken[row.versions[0], row.key == ()].append(row)
+        kept = []
+        for stage in self.targets:
+            if not stage.has_snapshots:
+                continue
+            starts = {p.key: p.time for s in self.stretches.values() for p in s.loads if p.stage is stage}
+            ends = {key: stretch.end for key in starts if (stretch := self.stretch_of(key))}
+            store.remove(stage.ids, [(key, starts[key], end + 1) for key, end in ends.items()])
+            for row in taken[stage.running_ids[0], stage.keyspace.name == ""]:
+                stretch = self.stretch_of(row.key)
+                if stretch and starts.get(row.key, stretch.bases.get(stage, FOREVER)) <= row.ended <= stretch.end:
+                    kept.append(row)
+        store.add([*(row for row in self._planner.of_live_state if self.stretch_of(row.key)), *kept])

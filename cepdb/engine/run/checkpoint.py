@@ -1,189 +1,155 @@
-"""The marking as JSON, so that a restart costs the live tokens and not the history.
+"""Saving and loading the marking, so that a restart costs the live tokens and not the history.
 
-A page holds the keys of one bucket. Databases keep these pages, and `sql/65_net.sql` reads them: change the format
-only under a new number, and go on reading the old one.
-
-    page     = {"format": 2, "holders": [{"id", "keep", "versions", "shelves": [shelf]}]}
-    shelf    = [key, [first, floor, seen, seen_id], [token], [deadline], the operator's own JSON]
-    deadline = time, or [time, [version]] if it is not that of all the holder's versions
-    token    = see `cepdb.engine.state.packing`
+It is stored by key, and a save writes only the keys that have changed.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-import msgspec
+from msgspec import Struct, convert, field, to_builtins
 
-from cepdb.engine.model.values import FOREVER, as_key
-from cepdb.engine.model.versions import Version
+from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.operator import Operator, Saved
-from cepdb.engine.run import format_1
+from cepdb.engine.run import takeover
 from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
-from cepdb.engine.run.grouping import BUCKETS
-from cepdb.engine.state.packing import pack_token, unpack_token
-from cepdb.engine.state.partition import Partition
-from cepdb.errors import CepdbError
+from cepdb.engine.run.snapshots import stored_state
+from cepdb.engine.state.partition import Keyspace, Partition
+from cepdb.engine.state.stored import Stored, decode_state, pieces_of
 from cepdb.net import Json
-from cepdb.net.graph import Graph
-from cepdb.space import Space
-
-_FORMAT = 2
-_TOKENS_A_PAGE = 20_000
 
 
-def changed_pages(engine: Engine, everything: bool = False) -> dict[int, Iterator[Json]]:
-    """The pages of each bucket that has changed since this was last called."""
-    changed = set(range(BUCKETS)) if everything else engine.emptied - {-1}
-    engine.emptied.clear()
+class Counters(Struct):
+    """What goes with the keys."""
+
+    seq: int = 0
+    frontier: int = -FOREVER
+    decided: int = -FOREVER
+    clock: int = -FOREVER
+    families: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """The watermark and the slack of each, by the ids of its versions."""
+    muted: list[int] = field(default_factory=list)
+    """The versions that were catching up, and so saved no state."""
+
+
+class Row(NamedTuple):
+    family: int
+    bucket: int
+    stored: Stored
+
+
+class Changes(NamedTuple):
+    """What a save has to do, in this order."""
+
+    stale: list[tuple[int, Key]]
+    """The families' keys whose rows go."""
+    rows: Iterator[Row]
+
+
+def changes(engine: Engine) -> Changes:
+    """Since this was last called."""
+    stale, changed = [], []
     for family in engine.families:
-        if family.saved_floor is None or engine.moment.has_expired or any(op.begins for op in family.operators):
-            for partition in family.partitions():
-                if partition and partition.bucket < 0:
-                    partition.bucket = family.kin.bucket_of(partition.key)
-                if partition.changed and partition.bucket >= 0:
-                    changed.add(partition.bucket)
-                partition.changed = False
-            family.saved_floor = None
-            family.saved_floor = family.floor_to_save()
-    engine.moment.has_expired = False
-    buckets: dict[int, list[Partition]] = {bucket: [] for bucket in changed}
-    for family in engine.families if changed else ():
-        for partition in family.partitions():
-            if partition.bucket in buckets:
-                buckets[partition.bucket].append(partition)
-    return {bucket: _pages(own, engine.zones.space) for bucket, own in buckets.items()}
+        for keyspace in family.keyspaces.values():
+            saved = keyspace.forgotten | {key for key in keyspace.changed if keyspace[key].is_saved}
+            stale += [(family.members.tag, key) for key in saved]
+            changed.append((family, keyspace, keyspace.changed))
+            keyspace.changed, keyspace.forgotten = set(), set()
+    return Changes(stale, (row for family, keyspace, keys in changed for row in _rows(engine, family, keyspace, keys)))
 
 
 def counters(engine: Engine) -> Json:
-    """What goes with the pages."""
+    """To be saved after the rows."""
     moment = engine.moment
-    extents = {f"{v.id} {op.node}": [op.extent] for op in engine.operators if op.extent > 0 for v in op.versions}
-    return {
-        "seq": moment.seq,
-        "frontier": moment.frontier,
-        "decided": moment.decided,
-        "clock": moment.clock,
-        "families": {_members(family): [family.floor_to_save(), family.slack] for family in engine.families},
-        "extents": extents,
+    families = {
+        _name(family): (max(family.watermark, family.unsaved_until), family.slack) for family in engine.families
     }
+    state = Counters(moment.seq, moment.frontier, moment.decided, moment.clock, families, sorted(moment.muted))
+    return to_builtins(state)
 
 
-def carry_over(engine: Engine, graph: Graph, versions: Sequence[Version]) -> set[int]:
-    """Like `restore` in a new engine, just after a save. But the families that stay as they are cost nothing."""
-    state, before = counters(engine), engine.families
-    engine.rewire(graph, versions)
-    left = [partition for family in before if family not in engine.families for partition in family.partitions()]
-    engine.emptied.update(partition.bucket for partition in left)
-    pages = (msgspec.json.decode(msgspec.json.encode(page)) for page in _pages(left, engine.zones.space))
-    known = restore(engine, [state], pages)
-    for family in engine.families:
-        for partition in family.partitions() if family not in before else ():
-            partition.changed = True
-    return known
+def is_saved_with(engine: Engine, state: Json) -> bool:
+    return convert(state or {}, Counters) == convert(counters(engine), Counters)
 
 
 def merged(states: Iterable[Json]) -> Json:
     """The counters of several shards at one batch, as one shard's. None if there are none."""
-    whole: Json = None
-    for state in states:
-        whole = whole or {**state, "families": {}, "extents": {}}
-        for name, own in state.items():
-            if name not in ("families", "extents"):
-                whole[name] = max(whole.get(name, own), own)
-                continue
-            for subject, numbers in own.items():
-                whole[name][subject] = list(map(max, numbers, whole[name].get(subject, numbers)))
-    return whole
+    whole = None
+    for state in (convert(state, Counters) for state in states):
+        whole = whole or Counters()
+        for name in ("seq", "frontier", "decided", "clock"):
+            setattr(whole, name, max(getattr(whole, name), getattr(state, name)))
+        for name, (watermark, slack) in state.families.items():
+            other = whole.families.get(name, (watermark, slack))
+            whole.families[name] = max(watermark, other[0]), max(slack, other[1])
+        whole.muted = sorted({*whole.muted, *state.muted})
+    return to_builtins(whole)
 
 
-def restore(engine: Engine, states: Iterable[Json], pages: Iterable[Json]) -> set[int]:
-    """Load the counters of one shard or of several, and their pages. Returns the versions that they ran."""
-    moment = engine.moment
-    known: dict[str, list[int]] = {}
-    if state := merged(states):
-        moment.seq, moment.clock, known = state["seq"], state["clock"], state["families"]
-        moment.frontier, moment.decided = state["frontier"], state["decided"]
-        for operator in engine.operators if state["extents"] else ():
-            saved = (
-                state["extents"].get(f"{n} {operator.node}", ()) for v in operator.versions for n in (v.id, *v.lineage)
-            )
-            operator.extent = max([operator.extent, *chain.from_iterable(saved)])
-    _load_pages(engine, pages)
-    if state and state.get("is_edited"):  # By `forget`, which leaves the deadlines that it shows to be written again.
-        for partition in chain.from_iterable(family.partitions() for family in engine.families):
-            partition.changed = True
+def restore(engine: Engine, state: Json, rows: Iterable[Row], families: Iterable[Family]) -> set[int]:
+    """Load the counters, and the rows of some families that are empty. Returns the versions that they were saved with.
 
-    versions = {int(version) for members in known for version in members.split()}
-    for family in engine.families:
-        if _members(family) in known:
-            family.floor, family.slack = known[_members(family)]
-        elif any(version.id in versions for version in family.versions):
-            # Its rules were in other families, which alone knew when each key was last seen.
-            family.floor = moment.frontier
-            for partition in family.partitions():
-                partition.floor = family.floor
-                if partition.seen < family.floor:
-                    partition.seen, partition.seen_id = family.floor, FOREVER - 1  # Before that instant's deadlines.
-    return versions
+    A row may have been saved by another family, before a change of rules. Its key then counts as changed.
+    """
+    saved, moment, families = convert(state or {}, Counters), engine.moment, list(families)
+    moment.seq, moment.clock, moment.frontier, moment.decided = saved.seq, saved.clock, saved.frontier, saved.decided
+    known = {int(version) for name in saved.families for version in name.split()}
+    takeover.await_live(engine, families)
+    _load(engine, families, rows)
+    for family in families:
+        family.mute([version.id for version in family.versions if {*saved.muted}.intersection(version.ids)])
+        names = [name for name in saved.families if _includes(name, family)]
+        family.slack = max((saved.families[name][1] for name in names), default=0)
+        family.watermark = max((saved.families[name][0] for name in names), default=-FOREVER)
+        if names and not _has_same_rules(names, family):  # Other families alone knew when each key was last seen.
+            family.watermark = moment.frontier
+            for partition in family.partitions() if len(names) > 1 else []:
+                partition.watermark = moment.frontier
+                partition.raise_seen(moment.frontier, FOREVER - 1)  # Before that instant's deadlines.
+    return known
 
 
-def _pages(partitions: Iterable[Partition], space: Space) -> Iterator[Json]:
-    """One page, or several if there are many tokens."""
-    shelves: dict[Operator, list[Json]] = {}
-    size = 0
-    for partition in partitions:
-        life = [partition.first, partition.floor, partition.seen, partition.seen_id]
-        for holder in partition:
-            for saved in holder.save(partition):
-                if size >= _TOKENS_A_PAGE:
-                    yield _page(shelves)
-                    shelves, size = {}, 0
-                tokens = [pack_token(token, space) for token in saved.tokens]
-                deadlines = _deadlines(holder, saved) if saved.deadlines else ()
-                shelves.setdefault(holder, []).append((partition.key, life, tokens, deadlines, saved.own))
-                size += len(tokens) or 1
-    if shelves:
-        yield _page(shelves)
+def _rows(engine: Engine, family: Family, keyspace: Keyspace, keys: Iterable[Key]) -> Iterator[Row]:
+    moment, space, members = engine.moment, engine.zones.space, family.members
+    stages = [s for s in family.stages if s.keyspace is keyspace and moment.muted.isdisjoint(s.running_ids)]
+    for number, key in enumerate(keys):
+        partition, rows = keyspace[key], []
+        with family.as_suspended(partition):
+            for stage in stages:
+                # Even an empty row says since when the key has been changing.
+                if stage.holders_in(partition) or (stage.has_snapshots and partition.needs_snapshot):
+                    rows += stored_state(stage, partition, moment.seq, space, shows=True)
+            if not rows:
+                family.unsaved_until = max(family.unsaved_until, partition.seen)
+        partition.is_changed, partition.is_saved = False, bool(rows)
+        for row in rows:
+            yield Row(members.tag, members.bucket_of(key), row)
+        if not number % 1000:
+            moment.limits.attend()
 
 
-def _deadlines(holder: Operator, saved: Saved) -> list[Json]:
-    deadlines: list[Json] = []
-    for waiter, dues in saved.deadlines.items():
-        is_all = len(waiter.versions) == len(holder.versions)
-        deadlines += dues if is_all else [(due, _ids(waiter)) for due in dues]
-    return deadlines
-
-
-def _page(shelves: dict[Operator, list[Json]]) -> Json:
-    holders = [
-        {"id": holder.node, "keep": holder.keep, "versions": _ids(holder), "shelves": own}
-        for holder, own in shelves.items()
-    ]
-    return {"format": _FORMAT, "holders": holders}
-
-
-def _load_pages(engine: Engine, pages: Iterable[Json]) -> None:
-    families = {holder: family for family in engine.families for holder in family.operators}
+def _load(engine: Engine, families: list[Family], rows: Iterable[Row]) -> None:
+    stages = {
+        (number, stage.keyspace.name == ""): (family, stage)
+        for family in families
+        for stage in family.stages
+        for number in stage.ids
+    }
     pieces: list[tuple[Operator, Partition, Saved]] = []
-    for page in pages:
-        if page["format"] not in (1, _FORMAT):
-            raise CepdbError(f"the saved tokens are in format {page['format']}, which a later cepdb wrote. Upgrade it.")
-        for entry in page["holders"]:
-            # Rules that shared a place when it was saved may each have their own now.
-            found = (engine.of_version.get(version, {}).get(entry["id"]) for version in entry["versions"])
-            for holder in dict.fromkeys(holder for holder in found if holder and holder.holds):
-                for shelf in entry["shelves"]:
-                    key, life, tokens, _, own = shelf if page["format"] > 1 else format_1.shelf(holder.kind, shelf)
-                    saved = Saved([unpack_token(token, engine.zones) for token in tokens], own)
-                    family, saved_as = families[holder], as_key(key)
-                    key = saved_as if page["format"] > 1 else format_1.key(holder, saved_as, saved)
-                    if key == saved_as:
-                        pieces.append((holder, _partition(family, holder, key, life), saved))
-                    elif holder.keyspace.has(key):  # It moves to another bucket.
-                        pieces.append((holder, partition := _partition(family, holder, key, life), saved))
-                        partition.changed = True
-                        engine.emptied.add(family.kin.bucket_of(saved_as))
+    for number, (tag, _, row) in enumerate(rows):
+        # Rules that shared tokens when the row was saved may each have their own now.
+        owners = dict.fromkeys(filter(None, (stages.get((version, row.key == ())) for version in row.versions)))
+        for family, stage in owners:
+            partition = _partition(stage.keyspace, row)
+            if tag == family.members.tag:
+                partition.is_saved = True
+            else:
+                stage.keyspace.touch(partition)
+            for node, saved in pieces_of([row], engine.zones):
+                if node in stage.holders:
+                    pieces.append((stage.holders[node], partition, saved))
+        if not number % 1000:
+            engine.moment.limits.attend()
     # Only now is it known which deadlines each key has had.
     pieces.reverse()
     while pieces:
@@ -191,21 +157,31 @@ def _load_pages(engine: Engine, pages: Iterable[Json]) -> None:
         holder.load(partition, saved)
 
 
-def _partition(family: Family, holder: Operator, key: Json, life: list[int]) -> Partition:
-    first, floor, seen, seen_id = life
-    if (partition := holder.keyspace.get(key)) is None:
-        partition = holder.keyspace[key] = Partition(key, first, floor)
-        partition.seen, partition.seen_id, partition.changed = seen, seen_id, False
-        partition.bucket = family.kin.bucket_of(key)
+def _partition(keyspace: Keyspace, row: Stored) -> Partition:
+    state = decode_state(row.state)
+    if (partition := keyspace.get(row.key)) is None:
+        partition = keyspace[row.key] = Partition(row.key, state.first, state.watermark)
+        partition.seen, partition.seen_id = row.ended, state.seen_id
     else:
-        partition.first = min(partition.first, first)
-        partition.seen, partition.seen_id = max((partition.seen, partition.seen_id), (seen, seen_id))
+        partition.first = min(partition.first, state.first)
+        partition.raise_seen(row.ended, state.seen_id)
+    if row.started < FOREVER and keyspace.on_snapshot_due:
+        partition.changing_since = min(partition.changing_since, row.started)
+        partition.until_snapshot = state.until_snapshot or 1
     return partition
 
 
-def _ids(operator: Operator) -> list[int]:
-    return [version.id for version in operator.versions]
+def _name(family: Family) -> str:
+    return " ".join(map(str, sorted(version.id for version in family.versions if not version.stopped)))
 
 
-def _members(family: Family) -> str:
-    return " ".join(map(str, sorted(version.id for version in family.versions)))
+def _includes(name: str, family: Family) -> bool:
+    return not {number for version in family.versions for number in version.ids}.isdisjoint(map(int, name.split()))
+
+
+def _has_same_rules(names: list[str], family: Family) -> bool:
+    """Whether one saved family had just these versions, or their aliases."""
+    ids = set(map(int, names[0].split()))
+    return (
+        len(names) == 1 and len(ids) == len(family.versions) and all(ids.intersection(v.ids) for v in family.versions)
+    )

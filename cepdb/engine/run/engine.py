@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from heapq import heappop
 from operator import itemgetter
 
 from cepdb.engine.expressions.zones import Zones
+from cepdb.engine.model.faults import blame
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.moment import Limits, Moment, Step
 from cepdb.engine.model.tokens import Events, Token
@@ -17,8 +18,11 @@ from cepdb.engine.operators.source import Source
 from cepdb.engine.run.arrivals import arrivals
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.grouping import Share
+from cepdb.engine.run.latecomers import Latecomers
+from cepdb.engine.run.pending import Behind
 from cepdb.engine.run.wiring import Wiring
-from cepdb.net import Net, canonical_name
+from cepdb.engine.state.stored import Stored
+from cepdb.net import Net
 from cepdb.net.graph import Graph
 
 _MATCHES_AT_ONCE = 20_000
@@ -37,30 +41,32 @@ class Engine:
         limits: Limits = Limits(),  # noqa: B008
         share: Share = Share(),  # noqa: B008
         trace: Callable[[Step], None] | None = None,
+        retired: Sequence[Version] = (),
+        takes_snapshots: bool = False,
     ) -> None:
+        """Only an engine that is to be repaired needs snapshots, and the `retired` versions of its rules."""
         self.zones, self.moment = zones, Moment(limits)
         self.stopped = self.moment.stopped
         """The versions that ran past a limit, with the reason."""
-        self.emptied: set[int] = set()
-        """The buckets that lost a key since the last save."""
-        self._wiring = Wiring(self.moment, zones, share, trace)
+        self._wiring = Wiring(self.moment, zones, share, trace, takes_snapshots)
         self._sweep_at: int | None = None
-        self.rewire(Graph(net) if isinstance(net, Net) else net, versions)
+        self.rewire(Graph(net) if isinstance(net, Net) else net, versions, retired)
 
-    def rewire(self, graph: Graph, versions: Sequence[Version]) -> None:
+    def rewire(self, graph: Graph, versions: Sequence[Version], retired: Sequence[Version]) -> None:
         """Run these versions from now on. Only the families that stay as they are keep their tokens and deadlines."""
         self.graph, self.versions, wiring = graph, versions, self._wiring
         self.zones.want_lookups(graph.lookups)
         before = wiring.families
-        wiring.wire(graph, versions)
-        self.families, self.keyed_by, self.of_version = wiring.families, wiring.keyed_by, wiring.of_version
+        wiring.wire(graph, versions, retired)
+        self.families, self.of_version = wiring.families, wiring.of_version
+        self.reads, self.keyed_by = wiring.reads, wiring.keyed_by
         self.operators = [operator for family in self.families for operator in family.operators]
-        self.reads = {name: source.attributes for name, source in wiring.types.items()}
-        """The attributes of each type that some rule reads."""
         self._beginning = [operator for operator in self.operators if operator.begins]
+        self._latecomers = Latecomers(graph, self.families)
         self._chores_at = 0
-        ended = [family for family in before if family not in self.families and not family.home.is_stateless]
-        self.moment.cancel({operator for family in ended for operator in family.operators})
+        ended = [family for family in before if family not in self.families]
+        self.moment.timers.cancel({op for family in ended if not family.home.is_stateless for op in family.operators})
+        self.moment.muted -= {version.id for family in ended for version in family.versions}
         for meter in self.moment.meters.values():
             meter.since_withdrawn = 0
 
@@ -69,9 +75,13 @@ class Engine:
         moment = self.moment
         moment.seq = token.seq = moment.seq + 1
         enabled: Enabled = []
-        for taker in source.takers_of(token) if source.by_constant else source.takers:
-            if token.id > taker.sees_from_id or taker.sees(token):
-                taker.fire(token, enabled)
+        try:
+            for taker in source.takers_of(token) if source.by_constant else source.takers:
+                if token.id > taker.sees_from_id or taker.sees(token):
+                    taker.fire(token, enabled)
+        except Exception as error:
+            blame(error, taker.versions)
+            raise
         for arcs, partition, event in in_turn(enabled) if len(enabled) > 1 else enabled:
             for gate, fire in arcs.steps:
                 if gate is None or gate in partition:
@@ -81,22 +91,21 @@ class Engine:
         if moment.derived and follows:
             self._follow()
 
-    def begin(self, earliest: int | None, pruned_until: int | None = None, not_before: int = -FOREVER) -> None:
+    def begin(self, earliest: int | None, pruned_until: int | None = None) -> None:
         """Before a batch, say when the earliest event of any type was, and up to when retention has removed events."""
+        if pruned_until is not None and pruned_until != self.moment.pruned_until:
+            for family in self.families:
+                for keyspace in family.keyspaces.values():
+                    family.snapshots.hasten(keyspace, pruned_until)
         self.moment.pruned_until = pruned_until
         for operator in self._beginning:
-            operator.begin(earliest, not_before)
+            operator.begin(earliest)
 
     def feed(self, events: Events) -> Iterator[list[Match]]:
         """Detect events that are sorted by time and id. Deadlines before each are decided first."""
-        moment, timers, matches, find_and_fire = (
-            self.moment,
-            self.moment.timers,
-            self.moment.matches,
-            self.find_and_fire,
-        )
-        for kind in set(events.types):
-            self._stir(self._wiring.readers.get(canonical_name(kind), ()))
+        moment, find_and_fire = self.moment, self.find_and_fire
+        timers, matches = moment.timers.heap, moment.matches
+        self._latecomers.note(events)
         for source, token in arrivals(events, self._wiring.types):
             time = token.time
             if timers and timers[0][0] < time:
@@ -109,13 +118,15 @@ class Engine:
                 self._do_chores()
             if len(matches) >= _MATCHES_AT_ONCE:
                 yield self._take_matches()
-        yield from self._conclude()
+        if matches:
+            yield self._take_matches()
 
     def advance(self, clock: int) -> Iterator[list[Match]]:
         """Decide the deadlines up to and including `clock`."""
         self.moment.clock = max(self.moment.clock, clock)
-        yield from self._expire(self.moment.clock)
-        yield from self._conclude()
+        for operator in self._beginning:
+            operator.advance()
+        yield from self.expire(self.moment.clock)
 
     @property
     def clock(self) -> int:
@@ -126,50 +137,72 @@ class Engine:
         return self.moment.decided if self.moment.decided > -FOREVER else None
 
     def next_deadline(self) -> int | None:
-        return self.moment.timers[0][0] if self.moment.timers else None
+        return self.moment.timers.heap[0][0] if self.moment.timers.heap else None
 
     def take_passed_over(self) -> int:
         """How many late events could not be repaired since this was last asked."""
         count, self.moment.passed_over = self.moment.passed_over, 0
         return count
 
-    def unrepaired(self) -> dict[int, int]:
-        """The versions that late events have left wrong, and from what time."""
-        since = [(family, family.arrears.earliest()) for family in self.families if family.arrears]
-        return {version.id: time for family, time in since for version in family.versions}
+    def take_snapshots(self) -> list[Stored]:
+        """Those that were taken since this was last asked."""
+        return [row for family in self.families for row in family.snapshots.hand_out()]
 
-    def distrust(self, unrepaired: Mapping[int, int]) -> None:
-        """Have every key replayed that an earlier run may have left unrepaired, if that can still be done."""
+    def unrepaired(self) -> dict[int, Behind]:
+        """What a later run must do for each version, since it will not know which keys are waiting here."""
+        found: dict[int, Behind] = {}
         for family in self.families:
-            family.arrears.is_recovered = bool(family.arrears) and (family.reach.anchored or family.reach.remembers)
-            if family.can_replay(time := min(unrepaired.get(version.id, FOREVER) for version in family.versions)):
-                family.arrears.whole = time
+            if family.pending:
+                found |= family.pending.by_version(v.id for v in (*family.members.retired, *family.versions))
+        return found
+
+    def fall_behind(self, behind: Mapping[int, Behind]) -> None:
+        """Have some versions replayed for every key."""
+        for family in self.families if behind else []:
+            family.fall_behind(behind)
+
+    def distrust(self, behind: Mapping[int, Behind]) -> None:
+        """After running again what an earlier run had committed, which left some versions `behind`.
+
+        That run may have repaired the snapshots already. Meeting one then says nothing of the live state.
+        """
+        for family in self.families:
+            for key, times in list(family.pending.late.items()) if family.has_snapshots else []:
+                family.suspend(family.home[key], min(times))
+        self.fall_behind(behind)
+
+    def count_keys(self) -> int:
+        return sum(len(keyspace) for family in self.families for keyspace in family.keyspaces.values())
 
     def sweep(self) -> None:
         """Evict what has expired. The cost is spread over many events."""
         for family in self.families:
-            family.sweep(self.emptied)
-        keys = sum(len(keyspace) for family in self.families for keyspace in family.keyspaces.values())
-        self._sweep_at = self.moment.seq + max(_BETWEEN_SWEEPS, 3 * keys)
+            family.sweep()
+        self._sweep_at = self.moment.seq + max(_BETWEEN_SWEEPS, 3 * self.count_keys())
+
+    def expire(self, until: int) -> Iterator[list[Match]]:
+        """Fire the timers up to a time, and leave the clock."""
+        yield from self._expire(until)
+        if self.moment.matches:
+            yield self._take_matches()
 
     def _expire(self, until: int) -> Iterator[list[Match]]:
-        """Deadlines of one instant, rank and first event are one moment."""
-        moment, timers = self.moment, self.moment.timers
-        moment.has_expired |= bool(timers) and timers[0][0] <= until
+        """Timers of one instant, rank and first event are one moment."""
+        moment, timers = self.moment, self.moment.timers.heap
         while timers and timers[0][0] <= until:
-            due, rank, seq, _, _, expire, partition, subject = heappop(timers)
+            due, rank, seq, _, _, operator, action, argument = heappop(timers)
             moment.time, moment.id = due, FOREVER
-            expire(partition, subject)
-            if not timers or timers[0][:3] != (due, rank, seq):
-                self._decide()
-            if not timers or timers[0][:2] != (due, rank):
-                self._follow()
-                if len(moment.matches) >= _MATCHES_AT_ONCE:
-                    yield self._take_matches()
-
-    def _stir(self, families: Iterable[Family]) -> None:
-        for family in families:
-            family.saved_floor = None
+            try:
+                action(argument)
+                if not timers or timers[0][:3] != (due, rank, seq):
+                    self._decide()
+                if not timers or timers[0][:2] != (due, rank):
+                    self._follow()
+            except Exception as error:
+                blame(error, operator.versions if operator else ()).is_at_deadline = True
+                raise
+            if len(moment.matches) >= _MATCHES_AT_ONCE:
+                yield self._take_matches()
 
     def _decide(self) -> None:
         undecided = self.moment.undecided
@@ -187,12 +220,6 @@ class Engine:
             # Rules that share no tokens get copies of a fence event. Their matches are ranked together, after the last.
             has_copy = rank[0] == 0 and following < len(derived) and derived[following][0][:-1] == rank[:-1]
             self.find_and_fire(source, token, follows=not has_copy)
-
-    def _conclude(self) -> Iterator[list[Match]]:
-        for operator in self._beginning:
-            operator.conclude()
-        if self.moment.matches:
-            yield self._take_matches()
 
     def _take_matches(self) -> list[Match]:
         self.moment.limits.attend()
@@ -216,7 +243,7 @@ class Engine:
     def _count_tokens(self, family: Family) -> None:
         most, held = self.moment.limits.tokens, family.tokens_by_version()
         if max(held.values(), default=0) > most:
-            family.sweep(self.emptied)
+            family.sweep()
             held = family.tokens_by_version()
         reason = f"stopped: it held more than {most:,} tokens (the setting max_rule_tokens)."
         over = [version for version, tokens in held.items() if tokens > most]

@@ -1,15 +1,14 @@
 """Which rule versions share tokens, which must be replayed together, and which shard has each of their keys."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 
-from cepdb.engine.model.values import FOREVER, Key
+from cepdb.engine.model.values import Key
 from cepdb.engine.model.versions import Version
 from cepdb.engine.operator import Reach
 from cepdb.engine.operators import KINDS
-from cepdb.engine.run.levels import farthest
 from cepdb.engine.state.partition import WHOLE, keyspace_name
 from cepdb.net.graph import Graph
 
@@ -28,12 +27,16 @@ class Share:
 
 
 @dataclass(frozen=True)
-class Kin:
-    """The versions of one family: they share running nodes, or one uses another."""
+class Members:
+    """The versions of one family: they share tokens, or one uses another or has replaced it."""
 
-    versions: list[Version]
+    running: list[Version]
+    retired: list[Version]
+    """Those that run no longer. A replay of their time runs them again."""
+    sharing: dict[int, int]
+    """For each, a number that it has in common with the versions whose tokens it shares."""
     keyspaces: list[str]
-    lodging: str | None
+    pinned_by: str | None
     """The name whose hash says which shard has all its keys. None if they are split among the shards."""
 
     @property
@@ -43,60 +46,74 @@ class Kin:
 
     @property
     def splits(self) -> bool:
-        return self.lodging is None
+        return self.pinned_by is None
+
+    @cached_property
+    def tag(self) -> int:
+        """What its state is saved under. A change of rules saves anew the families whose tags it changes."""
+        spelled = repr(([version.id for version in self.running], self.keyspaces)).encode()
+        return int.from_bytes(hashlib.blake2b(spelled, digest_size=8).digest(), signed=True)
 
     def bucket_of(self, key: Key) -> int:
         """A stable hash, which `cepdb._bucket` computes too."""
-        part = (key[0] if type(key) is tuple else key) if self.splits else self.lodging
+        part = (key[0] if type(key) is tuple and key else key) if self.splits else self.pinned_by
         text = str(part) if type(part) in (int, str) else ""
         return hashlib.md5(text.encode(errors="replace"), usedforsecurity=False).digest()[0]
 
 
 def reach_of(graph: Graph, version: Version) -> Reach:
-    return farthest(KINDS[node.kind].reach_of(node.spec) for node in graph.transitions(version.final))
+    """The farthest of its transitions."""
+    reaches = [KINDS[node.kind].reach_of(node, graph) for node in graph.transitions(version.final)]
+    return Reach._make(map(max, zip(*reaches, strict=True)))
 
 
-def circle_of(graph: Graph, version: Version) -> Hashable:
-    """Versions share tokens if this is the same for them, and they have nodes in common.
+def depths_of(graph: Graph, versions: Sequence[Version]) -> dict[str, int]:
+    """How many rules deep each rule is. Versions that overlap may even form a cycle, so this gives up in the end."""
+    uses = [(graph.output(version.final)["name"], graph.types(version.final)) for version in versions]
+    depths: dict[str, int] = {}
+    for _ in uses:
+        before = dict(depths)
+        for name, types in uses:
+            depths[name] = max(depths.get(name, 0), 1 + max(depths.get(used, 0) for used in types))
+        if depths == before:
+            break
+    return depths
 
-    They must see the same events. And a rule that may need all of a key's past must not make others need it, or
-    retention would end their repair too.
-    """
-    return _clan_of(graph, version), reach_of(graph, version).window == FOREVER
 
-
-def group(graph: Graph, versions: Sequence[Version]) -> list[Kin]:
+def group(
+    graph: Graph, running: Sequence[Version], retired: Sequence[Version], depths: Mapping[str, int]
+) -> list[Members]:
+    versions, retired_ids = [*retired, *running], {version.id for version in retired}
     names = {version.id: graph.output(version.final)["name"] for version in versions}
-    composed = {*names.values()} & {name for version in versions for name in graph.types(version.final)}
+    used = {*names.values()} & {name for version in versions for name in graph.types(version.final)}
+    reaches = {version.id: reach_of(graph, version) for version in versions}
 
-    def tied(some: Sequence[Version], likeness: Callable[[Version], Hashable]) -> list[list[Version]]:
-        def ties(version: Version) -> list[Hashable]:
-            own = likeness(version)
-            nodes = ((own, node.id) for node in graph.transitions(version.final))
-            return [*nodes, *composed & {names[version.id], *graph.types(version.final)}]
+    def nodes(version: Version) -> list[Hashable]:
+        """Versions share the tokens of their common nodes if they see the same events and are repaired alike."""
+        likeness = version.view.name, reaches[version.id].is_unbounded, depths[names[version.id]]
+        return [(likeness, node.id) for node in graph.transitions(version.final)]
 
-        return _connected(some, ties) if len(some) > 1 else [list(some)] * len(some)
+    sharing = {version.id: sharers[0].id for sharers in _connected(versions, nodes) for version in sharers}
+
+    def ties(version: Version) -> list[Hashable]:
+        return [sharing[version.id], names[version.id], *used & graph.types(version.final)]
 
     def keyspaces(family: list[Version]) -> list[str]:
         found = set()
         for version in family:
             found.add(name := keyspace_name(graph.key(version.final)))
             # A composite event carries the PER key of its rule, but not a key made from equalities.
-            if reach_of(graph, version).crosses_keys or (name.startswith("=") and names[version.id] in composed):
+            if reaches[version.id].crosses_keys or (name.startswith("=") and names[version.id] in used):
                 found.add(WHOLE)
         return sorted(found | {WHOLE} if len(found) > 1 else found)
 
-    kins = []
-    for clan in tied(versions, partial(_clan_of, graph)):
-        lodging = min(names[version.id] for version in clan) if WHOLE in keyspaces(clan) else None
-        kins += [Kin(own, keyspaces(own), lodging) for own in tied(clan, partial(circle_of, graph))]
-    return kins
-
-
-def _clan_of(graph: Graph, version: Version) -> Hashable:
-    """Families that only their windows keep apart have the same buckets. Pages of format 1 were saved that way."""
-    reach = reach_of(graph, version)
-    return version.view.name, reach.anchored and not reach.keeps_keys
+    families = []
+    for family in _connected(versions, ties):
+        if live := [version for version in family if version.id not in retired_ids]:
+            past = [version for version in family if version.id in retired_ids]
+            pinned_by = min(names[version.id] for version in live) if WHOLE in keyspaces(live) else None
+            families.append(Members(live, past, {v.id: sharing[v.id] for v in family}, keyspaces(live), pinned_by))
+    return families
 
 
 def _connected(versions: Sequence[Version], ties: Callable[[Version], list[Hashable]]) -> list[list[Version]]:

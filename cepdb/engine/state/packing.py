@@ -1,12 +1,10 @@
-"""Tokens and values as JSON. `sql/65_net.sql` and `sql/85_retention.sql` read tokens by position.
+"""Tokens and values as JSON. Databases keep this form, and the view `cepdb.tokens` shows it."""
 
-token  = [time, seq, event id, batch, attrs, geom, zone version, closed, rivals or has_started, origin]
-         and for PREV, one more item: the token before
-geom   = [x, y], hex EWKB or null
-origin = [identity, start, [[time, event id, geom]] or null, its report's seq] or null
-"""
+from __future__ import annotations
 
 from typing import Any
+
+from msgspec import Struct
 
 from cepdb.engine.expressions.zones import Zones
 from cepdb.engine.model.tokens import Origin, Token
@@ -15,27 +13,58 @@ from cepdb.net import Json
 from cepdb.space import Figure, Geom, Space
 
 
-def pack_token(token: Token, space: Space) -> Json:
-    origin: Json = token.origin
-    if origin:
-        made_of = origin.primitives and [(time, id, pack_geom(geom, space)) for time, id, geom in origin.primitives]
-        origin = (origin.identity, origin.start, made_of, origin.report)
-    geom, zone = token.geom and pack_geom(token.geom, space), token.zone and token.zone.version
-    closed, note = None if token.closed == FOREVER else token.closed, token.rivals or token.has_started or None
-    packed = token.time, token.seq, token.id, token.batch, token.attrs, geom, zone, closed, note, origin
-    return (*packed, pack_token(token.previous, space)) if token.previous else packed
+class PackedOrigin(Struct, omit_defaults=True, gc=False):
+    identity: str
+    start: int
+    primitives: list[tuple[int, int, Any]] | None = None
+    report: int = 0
 
 
-def unpack_token(packed: Json, zones: Zones) -> Token:
-    time, seq, event_id, batch, attrs, geom, zone, closed, note, origin, *previous = packed
+class PackedToken(Struct, omit_defaults=True, gc=False):
+    """The fields of a `Token`. A geometry is [x, y] or hex EWKB, and a zone is the id of its version."""
+
+    time: int
+    seq: int
+    id: int
+    batch: int
+    attrs: dict[str, Any]
+    geom: Any = None
+    zone: int | None = None
+    closed: int = FOREVER
+    rivals: list[int] | None = None
+    has_started: bool = False
+    origin: PackedOrigin | None = None
+    previous: PackedToken | None = None
+
+
+def pack_token(token: Token, space: Space) -> PackedToken:
+    packed = PackedToken(token.time, token.seq, token.id, token.batch, token.attrs, pack_geom(token.geom, space))
+    packed.closed, packed.rivals, packed.has_started = token.closed, token.rivals, token.has_started
+    if token.zone:
+        packed.zone = token.zone.version
+    if origin := token.origin:
+        packed.origin = PackedOrigin(origin.identity, origin.start, None, origin.report)
+        if origin.primitives is not None:
+            packed.origin.primitives = [(time, id, pack_geom(geom, space)) for time, id, geom in origin.primitives]
+    if token.previous:
+        packed.previous = pack_token(token.previous, space)
+    return packed
+
+
+def unpack_token(packed: PackedToken, zones: Zones) -> Token:
     space = zones.space
-    if origin:
-        identity, start, made_of, *report = origin
-        primitives = None if made_of is None else tuple((t, i, unpack_geom(g, space)) for t, i, g in made_of)
-        origin = Origin(identity, start, primitives, *report)
-    token = Token(time, event_id, batch, attrs, unpack_geom(geom, space), seq, zones.versions.get(zone), origin)
-    token.closed, token.rivals, token.has_started = closed or FOREVER, None if note is True else note, note is True
-    token.previous = unpack_token(previous[0], zones) if previous else None
+    token = Token(packed.time, packed.id, packed.batch, packed.attrs, unpack_geom(packed.geom, space), packed.seq)
+    token.closed, token.rivals, token.has_started = packed.closed, packed.rivals, packed.has_started
+    if packed.zone is not None:
+        token.zone = zones.versions.get(packed.zone)
+    if origin := packed.origin:
+        token.origin = Origin(origin.identity, origin.start, None, origin.report)
+        if origin.primitives is not None:
+            token.origin.primitives = tuple(
+                (time, id, unpack_geom(geom, space)) for time, id, geom in origin.primitives
+            )
+    if packed.previous:
+        token.previous = unpack_token(packed.previous, zones)
     return token
 
 
@@ -49,7 +78,7 @@ def pack_value(value: Any, space: Space) -> Json:
         case list():
             return [pack_value(item, space) for item in value]
         case set():
-            return {"set": list(value)}
+            return {"set": sorted(value, key=repr)}
     return {"json": value} if isinstance(value, dict) else value
 
 

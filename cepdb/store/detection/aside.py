@@ -1,11 +1,10 @@
 """Setting aside what detection cannot get past, and taking back what is to be retried."""
 
 import json
-from collections.abc import Collection
 
 import psycopg
 
-from cepdb.engine import Match
+from cepdb.engine import Behind, Match
 from cepdb.engine.model.values import to_datetime
 from cepdb.errors import CepdbError
 from cepdb.store.connection import Connection, micros, printable
@@ -54,22 +53,14 @@ def retry(connection: Connection, ids: list[int]) -> None:
     connection.execute("SELECT cepdb._retry(%s::bigint[])", [ids])
 
 
-def take_retried(connection: Connection, epoch: int) -> dict[int, int]:
+def take_retried(connection: Connection, epoch: int) -> dict[int, Behind]:
     """The versions that must be replayed, and from what time."""
     query = f"SELECT version, {micros('min(since)')} FROM cepdb._take_retried(%s) GROUP BY version"
-    return dict(connection.execute(query, [epoch]).fetchall())
+    return {version: Behind(since, since) for version, since in connection.execute(query, [epoch])}
 
 
 def withdrawn(connection: Connection) -> set[int]:
     return {version for (version,) in connection.execute("SELECT id FROM cepdb._withdrawn")}
-
-
-def paused(connection: Connection) -> set[int]:
-    return {version for (version,) in connection.execute("SELECT id FROM cepdb._withdrawn WHERE NOT is_dropped")}
-
-
-def abandon(connection: Connection, versions: Collection[int]) -> None:
-    connection.execute("SELECT cepdb._abandon(%s::integer[])", [list(versions)])
 
 
 def retry_corrections(connection: Connection) -> None:

@@ -103,3 +103,4 @@ def activate(connection: Connection, version: int, net: Net, types: Iterable[str
         WHERE id = %(id)s"""
     parameters = {"id": version, "nodes": net.node_ids(), "types": sorted(types), "warnings": list(warnings)}
     connection.execute(query, parameters | {"arcs": json.dumps(list(net.arcs))})
+    connection.execute("SELECT cepdb._place_takeover(%s)", [version])

@@ -5,16 +5,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-import msgspec
 from psycopg.types.json import Jsonb
 
 from cepdb.engine import Events, Share
-from cepdb.engine.model.values import FLOAT_ERROR, FOREVER, SECOND, Key, as_key, to_datetime
-from cepdb.engine.past import EVERY_KEY, KeyedBy, Memory, Period
+from cepdb.engine.model.values import FLOAT_ERROR, FOREVER, SECOND, Key, to_datetime
+from cepdb.engine.repair.stores import EVERY_KEY, KeyedBy, Period
 from cepdb.space import Space
 from cepdb.store.connection import PERIODS, Connection, micros, period_bounds, raw_cursor, span
 from cepdb.store.detection import attributes, columns
-from cepdb.store.detection.matches import NOT_RETRACTED
 from cepdb.store.detection.rows import RowReader
 
 Fetched = Callable[[Connection, Space], Iterable[Events]]
@@ -137,39 +135,16 @@ class History:
         parameters |= {"size": size, "keys": [key for key, _ in cells], "cells": [cell for _, cell in cells]}
         return self._read(every, wanted, parameters)
 
-    def memories(self, versions: Sequence[int], period: Period, keys: Collection[Key] | None) -> Iterable[Memory]:
+    def time_after(self, start: int, least: int, warming_from: int) -> int:
         query = f"""
-            SELECT {micros("ended_at")}, key, memory FROM cepdb._matches
-            WHERE version_id = ANY (%(versions)s) AND ended_at >= %(start)s AND ended_at < %(end)s
-              AND memory IS NOT NULL AND phase IS NULL AND (%(keys)s::text[] IS NULL OR key = ANY (%(keys)s))
-              AND {NOT_RETRACTED}
-            ORDER BY ended_at"""
-        spelled = None if keys is None else [msgspec.json.encode(key).decode() for key in keys]
-        rows = self.connection.execute(query, {"versions": list(versions), "keys": spelled, **span(*period)})
-        return (Memory(time, as_key(msgspec.json.decode(key)), msgspec.json.decode(kept)) for time, key, kept in rows)
-
-    def landmarks(self, version: int, asked: Sequence[tuple[Key, int]]) -> list[tuple[Memory | None, Memory | None]]:
-        nearest = f"""
-            SELECT {micros("ended_at")}, memory FROM cepdb._matches
-            WHERE phase = 'landmark' AND version_id = %(version)s AND left(key, 200) = left(asked.key, 200)
-              AND key = asked.key"""
-        query = f"""
-            SELECT before.*, after.*
-            FROM unnest(%(keys)b::text[], %(times)b::timestamptz[]) WITH ORDINALITY asked (key, time, n)
-            LEFT JOIN LATERAL ({nearest} AND ended_at < time ORDER BY ended_at DESC, id DESC LIMIT 1) before ON true
-            LEFT JOIN LATERAL ({nearest} AND ended_at >= time ORDER BY ended_at, id DESC LIMIT 1) after ON true
-            ORDER BY n"""
-        keys, times = [msgspec.json.encode(key).decode() for key, _ in asked], [to_datetime(time) for _, time in asked]
-        rows = self.connection.execute(query, {"version": version, "keys": keys, "times": times}) if asked else ()
-
-        def memory(key: Key, time: int | None, kept: str) -> Memory | None:
-            return None if time is None else Memory(time, key, msgspec.json.decode(kept))
-
-        return [(memory(key, *row[:2]), memory(key, *row[2:])) for (key, _), row in zip(asked, rows, strict=True)]
-
-    def keys_with_landmarks(self, version: int) -> Collection[Key]:
-        query = "SELECT DISTINCT key FROM cepdb._matches WHERE phase = 'landmark' AND version_id = %s"
-        return [as_key(msgspec.json.decode(key)) for (key,) in self.connection.execute(query, [version])]
+            SELECT {micros("last_at")} FROM (
+                SELECT last_at, sum(size) OVER (ORDER BY last_at) AS events
+                FROM cepdb._batches WHERE last_at >= %(start)s) counted
+            WHERE events > greatest(%(least)s, (
+                SELECT 3 * sum(size) FROM cepdb._batches WHERE last_at >= %(from)s AND last_at < %(start)s))
+            LIMIT 1"""
+        parameters = {"start": to_datetime(start), "from": to_datetime(warming_from), "least": least}
+        return int((self.connection.execute(query, parameters).fetchone() or [FOREVER])[0])
 
     def attributes(self, event_ids: Collection[int]) -> dict[int, dict[str, Any]]:
         query = "SELECT id, attrs::text FROM cepdb.events WHERE id = ANY (%b::bigint[])"

@@ -9,7 +9,7 @@ from psycopg.types.multirange import Multirange
 
 from cepdb.store.connection import Connection
 
-Chore = Literal["_merge_batches", "_remove_leftovers", "_prune_records", "_prune_zones"]
+Chore = Literal["_merge_batches", "_remove_leftovers", "_prune_records", "_prune_snapshots", "_prune_zones"]
 
 _ROWS_A_STEP = 5_000
 _ROWS_A_ROUND = 1_000_000

@@ -1,13 +1,13 @@
 """Leases, and each shard's position in the log."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import psycopg
 from psycopg.types.json import Json
 
-from cepdb.engine import Share
+from cepdb.engine import Behind, Share
 from cepdb.engine.model.values import to_datetime
 from cepdb.store.connection import Connection, printable
 from cepdb.store.session import begin
@@ -17,7 +17,7 @@ _LOCKS = 1667592292
 
 -1 is for changing rules, -2 for regrouping, -3 for sequencing and -4 for changing the number of shards.
 """
-_COLUMNS = "shard, shards, epoch, batch, saved_batch, repaired_batch, state, spoiled, owner"
+_COLUMNS = "shard, shards, epoch, batch, saved_batch, repaired_batch, state, pending, owner"
 
 
 class LeaseLostError(Exception):
@@ -32,8 +32,16 @@ class Row(NamedTuple):
     saved_batch: int
     repaired_batch: int
     state: Any
-    spoiled: dict[str, int] | None
+    pending: Mapping[int, Behind]
+    """What it has yet to repair, by version."""
     owner: str | None
+
+    @classmethod
+    def read(cls, row: Sequence[Any]) -> "Row":
+        found = cls(*row)
+        return found._replace(
+            pending={int(version): Behind(*times) for version, times in (found.pending or {}).items()}
+        )
 
     @property
     def share(self) -> Share:
@@ -70,7 +78,7 @@ def leases(connection: Connection) -> tuple[list[Lease], dict[str, int]]:
 
 def take(connection: Connection, worker: str, shard: int) -> Row | None:
     row = connection.execute(f"SELECT {_COLUMNS} FROM cepdb._take_shard(%s, %s)", (worker, shard)).fetchone()
-    return row and Row(*row)
+    return row and Row.read(row)
 
 
 def release(connection: Connection, worker: str, shard: int) -> None:
@@ -79,14 +87,19 @@ def release(connection: Connection, worker: str, shard: int) -> None:
 
 def seize(connection: Connection, worker: str) -> list[Row]:
     """Take every shard, whoever holds it."""
-    return [Row(*row) for row in connection.execute(f"SELECT {_COLUMNS} FROM cepdb._seize_shards(%s)", [worker])]
+    return [Row.read(row) for row in connection.execute(f"SELECT {_COLUMNS} FROM cepdb._seize_shards(%s)", [worker])]
 
 
 def replace(connection: Connection, old: Sequence[Row], count: int, state: Any) -> None:
     """Put `count` free shards in the place of the old ones, which are all saved at one batch."""
-    parameters = (old[0].owner, old[0].batch, count, state and Json(state))
-    if not connection.execute("SELECT cepdb._replace_shards(%s, %s, %s, %s)", parameters).fetchall()[0][0]:
+    pending = merged_pending(old)
+    parameters = (old[0].owner, old[0].batch, count, state and Json(state), Json(pending) if pending else None)
+    if not connection.execute("SELECT cepdb._replace_shards(%s, %s, %s, %s, %s)", parameters).fetchall()[0][0]:
         raise LeaseLostError
+
+
+def merged_pending(rows: Sequence[Row]) -> dict[int, Behind]:
+    return Behind.merge(*(row.pending for row in rows))
 
 
 def end_of_round(connection: Connection, batch: int) -> int:
@@ -101,7 +114,7 @@ def sequence_in_turn(connection: Connection) -> tuple[int, float | None]:
 
 
 def all_rows(connection: Connection) -> list[Row]:
-    return [Row(*row) for row in connection.execute(f"SELECT {_COLUMNS} FROM cepdb._shards ORDER BY shard")]
+    return [Row.read(row) for row in connection.execute(f"SELECT {_COLUMNS} FROM cepdb._shards ORDER BY shard")]
 
 
 @contextmanager
@@ -126,13 +139,13 @@ def move(connection: Connection, old: Row, new: Row, decided: int | None, next_d
     query = """
         UPDATE cepdb._shards
         SET batch = %(batch)s, saved_batch = %(saved_batch)s, repaired_batch = %(repaired_batch)s,
-            spoiled = %(spoiled)s, state = coalesce(%(state)s::json, state),
+            pending = %(pending)s, state = coalesce(%(state)s::json, state),
             decided = greatest(decided, %(decided)s), next_deadline = %(next)s
         WHERE (shard, shards, owner, epoch, batch) = (%(shard)s, %(shards)s, %(owner)s, %(epoch)s, %(old)s)"""
     parameters = new._asdict() | {
         "old": old.batch,
         "state": None if new.state is old.state else Json(new.state),
-        "spoiled": Json(new.spoiled) if new.spoiled else None,
+        "pending": Json(new.pending) if new.pending else None,
         "decided": None if decided is None else to_datetime(decided),
         "next": None if next_deadline is None else to_datetime(next_deadline),
     }
@@ -147,11 +160,14 @@ def count_passed_over(connection: Connection, events: int) -> None:
     connection.execute(query, [events])
 
 
-def begin_epoch(connection: Connection, by: Row, epoch: int, state: Any, next_deadline: int | None) -> None:
-    """Start every shard on a new net, from one marking."""
+def begin_epoch(connection: Connection, by: Row, new: Row, next_deadline: int | None) -> None:
+    """Start every shard on a new net, with the epoch, counters and pending repairs of a row."""
     query = """
-        UPDATE cepdb._shards SET epoch = %s, state = %s, next_deadline = %s
+        UPDATE cepdb._shards SET epoch = %s, state = %s, pending = %s, next_deadline = least(next_deadline, %s)
         WHERE EXISTS (SELECT FROM cepdb._shards WHERE shard = %s AND owner = %s AND epoch = %s FOR UPDATE)"""
-    due = None if next_deadline is None else to_datetime(next_deadline)
-    if not connection.execute(query, (epoch, Json(state), due, by.shard, by.owner, by.epoch)).rowcount:
+    due, pending = (
+        None if next_deadline is None else to_datetime(next_deadline),
+        Json(new.pending) if new.pending else None,
+    )
+    if not connection.execute(query, (new.epoch, Json(new.state), pending, due, by.shard, by.owner, by.epoch)).rowcount:
         raise LeaseLostError

@@ -1,13 +1,13 @@
 """Which rule versions run in an epoch, what each of them sees, and their net."""
 
-from collections.abc import Iterable
-from dataclasses import replace
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from psycopg.rows import namedtuple_row
 
-from cepdb.engine import Mark, Version, View
+from cepdb.engine import Mark, Version
+from cepdb.engine.model.lineage import Definition, versions_of
 from cepdb.engine.model.values import FOREVER
 from cepdb.net import Arc, Net, Node
 from cepdb.store.connection import Connection, micros
@@ -17,7 +17,7 @@ class Rules(NamedTuple):
     net: Net
     running: list[Version]
     retired: list[Version]
-    """Earlier versions of the rules that others use. A replay needs their matches too."""
+    """Those that were replaced, and those of dropped rules that others used. A replay of their time needs them."""
 
 
 def rules(connection: Connection, epoch: int) -> Rules:
@@ -29,7 +29,9 @@ def rules(connection: Connection, epoch: int) -> Rules:
             pauses.setdefault(name, {})[paused] = marks[paused], marks.get(resumed)
     query = f"""
         SELECT v.id, canonical_name AS name, {micros("since")} AS since, defined, dropped, stopped, nodes,
-               t.id AS report, t.spec,
+               t.id AS final, t.spec, is_same, snapshots_from,
+               ARRAY(SELECT id FROM cepdb._rule_versions other WHERE other.canonical_name = v.canonical_name
+                     AND other.id < v.id) AS namesakes,
                canonical_name IN (SELECT cepdb._canonical(unnest(types)) FROM cepdb._rule_versions) AS is_used,
                EXISTS (SELECT FROM unnest(v.types) type, cepdb._rule_versions used
                        WHERE used.canonical_name = cepdb._canonical(type) AND used.id < v.id) AS uses_rules
@@ -38,13 +40,16 @@ def rules(connection: Connection, epoch: int) -> Rules:
     rows: list[Any] = [row for row in connection.cursor(row_factory=namedtuple_row).execute(query) if row[3] in marks]
 
     running, retired, nodes = [], [], set()
-    for _, group in groupby(rows, key=_lineage):
-        lineage = list(group)
-        for row, version in zip(lineage, _versions(lineage, marks, pauses), strict=True):
-            is_over = row.stopped in marks or (version.until is not None and version.until.settled <= epoch)
-            if not is_over:
+    for (name, dropped), group in groupby(rows, key=attrgetter("name", "dropped")):
+        lineage = {row.id: row for row in group}
+        first = next(iter(lineage.values()))
+        paused = [pause for at, pause in pauses.get(name, {}).items() if at > first.defined]
+        definitions = [_definition(row, marks) for row in lineage.values()]
+        for version in versions_of(definitions, paused, marks.get(dropped), first.namesakes):
+            row = lineage[version.id]
+            if not (row.stopped in marks or (version.until and version.until.settled <= epoch)):
                 running.append(version)
-            elif row.is_used and not version.stopped:
+            elif version.until and (row.is_used or dropped not in marks or marks[dropped].settled > epoch):
                 retired.append(version)
             else:
                 continue
@@ -52,8 +57,13 @@ def rules(connection: Connection, epoch: int) -> Rules:
     return Rules(_net(connection, sorted(nodes)), sorted(running, key=lambda version: version.id), retired)
 
 
-def _lineage(row: Any) -> tuple[str, int | None]:
-    return row.name, row.dropped
+def _definition(row: Any, marks: dict[int | None, Mark]) -> Definition:
+    needs_clock = bool(row.spec.get("counts_from_definition") or row.uses_rules)
+    snapshots_from = -FOREVER if row.snapshots_from is None else row.snapshots_from
+    is_stopped = row.stopped is not None
+    return Definition(
+        row.id, row.final, marks[row.defined], row.since, row.is_same, is_stopped, needs_clock, snapshots_from
+    )
 
 
 def _marks(connection: Connection, epoch: int) -> dict[int | None, Mark]:
@@ -63,30 +73,6 @@ def _marks(connection: Connection, epoch: int) -> dict[int | None, Mark]:
         FROM cepdb._marks WHERE subject <> 'zone' AND sealed <= %(n)s"""
     rows = connection.execute(query, {"n": epoch})
     return {mark: Mark(event, batch, clock, end or FOREVER, sealed) for mark, event, batch, clock, end, sealed in rows}
-
-
-def _versions(lineage: list[Any], marks: dict[int | None, Mark], pauses: dict[str, Any]) -> Iterable[Version]:
-    """The versions of one rule from its definition to its drop. Each sees what the one before it saw."""
-    previous = None
-    own_pauses = tuple(pause for at, pause in pauses.get(lineage[0].name, {}).items() if at > lineage[0].defined)
-    for row, following in zip(lineage, [*lineage[1:], None], strict=True):
-        mark = marks[row.defined]
-        until = marks[following.defined] if following else marks.get(row.dropped)
-        # Equal marks can differ in their clocks, which matter to a silence and to composite events.
-        needs_clock = row.spec.get("counts_from_definition") or row.uses_rules
-        shared = row.since is None and previous is None and not needs_clock
-        view = View(f"{mark.event_id}.{mark.batch}" if shared else f"v{row.id}", mark, row.since)
-        version = Version(row.id, row.report, view, None, until, own_pauses, row.stopped is not None)
-        if following and following.since is None:
-            version = replace(version, following=following.report)
-        if previous and row.since is None:
-            view = previous.view._replace(name=view.name)
-            version = replace(
-                version, view=view, after=mark, lineage=(*previous.lineage, previous.id), previous=previous.final
-            )
-        elif previous:
-            version = replace(version, goes_over=(*previous.goes_over, *previous.lineage, previous.id))
-        yield (previous := version)
 
 
 def _net(connection: Connection, nodes: list[str]) -> Net:

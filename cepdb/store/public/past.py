@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cepdb.engine import Events, Mark, Zone, Zones
 from cepdb.engine.model.values import Key, to_datetime, to_micros
-from cepdb.engine.past import EVERY_KEY, KeyedBy, Period
+from cepdb.engine.repair.stores import EVERY_KEY, KeyedBy, Period
 from cepdb.space import Space, wkb
 from cepdb.store.connection import Connection, connect, micros
 from cepdb.store.detection import attributes, log, lookups

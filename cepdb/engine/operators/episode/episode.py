@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from cepdb.engine.expressions.aggregates import Aggregate, aggregates_in
 from cepdb.engine.expressions.evaluator import Evaluator, Value
@@ -41,17 +42,28 @@ class Episode(Struct, gc=False):
     """The PER key of its latest match."""
     filed_under: Key = None
     """The values that an event must have to end it."""
+    names: tuple[str, ...] = ()
+    """Those under which its start was reported, if an earlier version did that. The last one made the calls."""
 
     def events(self, ending: Token) -> list[Token]:
         """Those that a report lists."""
-        # Its first match may have come from a landmark, and a replay numbers the same events anew.
+        # Its first match may have come from a snapshot, and a replay numbers the same events anew.
         tokens = {token.identity(): token for token in (*self.first, *self.latest, ending) if token.seq}
         return sorted(tokens.values(), key=attrgetter("time", "id", "seq"))
 
     def name(self, rule: str, key: Key) -> str:
         """The same for its start and its end, and whenever it is worked out again."""
+        if self.names:
+            return self.names[-1]
         first = [(token.id, token.zone and token.zone.id) for token in self.first]
         return hashlib.blake2b(spelling([rule, key, self.key, self.opened, first]).encode(), digest_size=12).hexdigest()
+
+
+class OpenEpisodes(Struct, gc=False):
+    """Those of one partition."""
+
+    episodes: dict[Key, Episode] = field(default_factory=dict)
+    by_ending: dict[Key, dict[Key, Episode]] = field(default_factory=dict)
 
 
 class EpisodeEvaluator(Evaluator):
@@ -96,20 +108,18 @@ class EpisodeEvaluator(Evaluator):
         return event if expr[0] == "LAST" else lambda binding: event(binding[-1].first)
 
     def pack(self, episode: Episode) -> tuple[list[Token], Json]:
-        tokens = list(
-            {id(token): token for token in (*episode.first, *episode.latest) if token is not NOTHING}.values()
-        )
-        first, latest = (
-            [None if t is NOTHING else tokens.index(t) for t in own] for own in (episode.first, episode.latest)
-        )
-        times = [episode.started, episode.opened, episode.last_at]
-        rest = [episode.count, episode.counts, episode.is_owed_end, episode.due, episode.per]
-        return tokens, [episode.key, first, latest, *times, pack_value(episode.figures, self.space), *rest]
+        """Its tokens, and its fields, in which a token is its position among those."""
+        bound = (*episode.first, *episode.latest)
+        tokens = list({id(token): token for token in bound if token is not NOTHING}.values())
+        packed: Json = asdict(episode) | {"figures": pack_value(episode.figures, self.space), "filed_under": None}
+        for name in ("first", "latest"):
+            packed[name] = [None if token is NOTHING else tokens.index(token) for token in packed[name]]
+        return tokens, packed
 
-    def unpack(self, tokens: list[Token], packed: Json) -> Episode:
-        key, first, latest, started, opened, last_at, figures, count, counts, is_owed_end, due, per = packed
-        first, latest = ([NOTHING if k is None else tokens[k] for k in own] for own in (first, latest))
-        figures = unpack_value(figures, self.space, self.time)
-        return Episode(
-            as_key(key), first, latest, started, opened, last_at, figures, count, counts, is_owed_end, due, as_key(per)
-        )
+    def unpack(self, tokens: Sequence[Token], packed: Json) -> Episode:
+        episode = Episode(**packed)
+        episode.first = [NOTHING if position is None else tokens[position] for position in packed["first"]]
+        episode.latest = [NOTHING if position is None else tokens[position] for position in packed["latest"]]
+        episode.key, episode.per, episode.names = as_key(episode.key), as_key(episode.per), tuple(episode.names)
+        episode.figures = unpack_value(episode.figures, self.space, self.time)
+        return episode

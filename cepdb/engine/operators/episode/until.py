@@ -5,8 +5,7 @@ from typing import Any
 from cepdb.engine.expressions.evaluator import Evaluator
 from cepdb.engine.model.tokens import NOTHING, Binding, Token
 from cepdb.engine.model.values import Key, loose_key
-from cepdb.engine.operators.episode.episode import Episode
-from cepdb.engine.operators.episode.landmarks import Open
+from cepdb.engine.operators.episode.episode import Episode, OpenEpisodes
 from cepdb.net.canonical import slots_in
 from cepdb.net.specs import Expression
 
@@ -28,17 +27,17 @@ class Until:
         self._of_episode = [evaluator.value(other) for _, other in equal]
         self.is_indexed = crosses_keys or bool(equal)
 
-    def file(self, state: Open, episode: Episode, whole: Binding) -> None:
+    def file(self, state: OpenEpisodes, episode: Episode, whole: Binding) -> None:
         """Under the PER key of its latest match, and that match's values."""
         self.remove(state, episode)
         episode.filed_under = (episode.per, *[loose_key(value(whole), self._time) for value in self._of_episode])
         state.by_ending.setdefault(episode.filed_under, {})[episode.key] = episode
 
-    def remove(self, state: Open, episode: Episode) -> None:
+    def remove(self, state: OpenEpisodes, episode: Episode) -> None:
         if (filed := state.by_ending.get(episode.filed_under)) and filed.pop(episode.key, None) and not filed:
             del state.by_ending[episode.filed_under]
 
-    def ended_by(self, state: Open, key: Key, token: Token) -> list[Episode]:
+    def ended_by(self, state: OpenEpisodes, key: Key, token: Token) -> list[Episode]:
         episodes, test = state.episodes, self._test
         if self.is_indexed:
             binding = [*self._blank, token]

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from itertools import combinations
 from typing import Protocol
 
+from cepdb.engine.model.faults import blame
 from cepdb.engine.model.tokens import NOTHING, Binding, Token, by_seq, first_seq, members
 from cepdb.engine.model.values import FOREVER
 from cepdb.engine.model.windows import Window
@@ -17,6 +18,7 @@ from cepdb.engine.operators.join.search import Scope, Search, TooMuchWorkError
 from cepdb.engine.operators.place import Place
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
+from cepdb.net.graph import Graph
 from cepdb.net.specs import Expression, JoinSpec, PatternSpec
 
 _TRIES_FOR_EACH_MATCH = 20
@@ -54,6 +56,8 @@ class Join(Operator):
         self.is_lone = self._width == 1 and not (spec["members"][0]["held"] or spec["tests"] or spec["window"])
         """Whether each event that reaches it is a candidate by itself."""
         self.hold_inputs()
+        for place in self.places:
+            place.slots += 1
         sources = [place.select.source for place in self.places]
         for member, place in zip(spec["members"], self.places, strict=False):
             if place.private:
@@ -64,16 +68,21 @@ class Join(Operator):
                 place.most = max(place.most, member["repeat"][1] + self.size)  # Its latest may be another's report.
 
     @classmethod
-    def reach_of(cls, spec: JoinSpec) -> Reach:
+    def reach_of(cls, node: Node, graph: Graph) -> Reach:
+        window = cls.window_of(node.spec)
+        return Reach(is_unbounded=True) if window == FOREVER else Reach(window)
+
+    @classmethod
+    def window_of(cls, spec: JoinSpec) -> int:
         holds = spec["absences"] or any(member["held"] for member in spec["members"])
         # Blockers before the first event, and groups, reach a window back from a last event that is a window on.
-        return Reach(min(FOREVER, Window(spec).span * (2 if spec["deadline"] else 1)) if holds else 0)
+        return min(FOREVER, Window(spec).span * (2 if spec["deadline"] else 1)) if holds else 0
 
     def hold_inputs(self) -> None:
         for position, place in enumerate(self.places):
             member = self._spec["members"][position] if position < self.size else None
             if member is None or member["held"]:
-                place.hold_for(self._window.span if member and not member["repeat"] else self.reach.window)
+                place.hold_for(self._window.span if member and not member["repeat"] else self.window_of(self._spec))
 
     def connect(self) -> None:
         """Plan the searches, now that all that take the candidates are known."""
@@ -152,11 +161,11 @@ class Join(Operator):
 
     def _wait(self, slot: int, search: Search, partition: Partition, first: Token, due: int) -> None:
         for rank in self._ranks:
-            self.moment.wait(due, rank, first.seq, self.node, self._expire, partition, (slot, search, first, rank))
+            self.moment.timers.add(self, due, rank, first.seq, self._expire, (partition, slot, search, first, rank))
 
-    def _expire(self, partition: Partition, subject: tuple[int, Search, Token, int]) -> None:
+    def _expire(self, subject: tuple[Partition, int, Search, Token, int]) -> None:
         """Offer the candidates that one event started."""
-        slot, search, first, rank = subject
+        partition, slot, search, first, rank = subject
         is_held = self.places[slot].own(partition, first.seq) is first
         if is_held and self.keyspace.admit_deadline(partition) and self.moment.time >= self.deciding_from:
             self.moment.event = first
@@ -180,6 +189,9 @@ class Join(Operator):
                 f"stopped: one moment had more than {self.moment.limits.matches:,} matches or {self._budget:,} "
                 "combinations of events to try (the setting max_rule_matches). Add PER, WITHIN or a POLICY."
             )
+        except Exception as error:
+            blame(error, self.versions)
+            raise
         steps, meter = self._budget - scope.budget, self._meter
         if (steps > UNMETERED or meter.recent) and (reason := meter.charge(steps, self.versions)) is not None:
             return self._stop(reason)

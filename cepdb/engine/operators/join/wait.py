@@ -17,10 +17,10 @@ from cepdb.engine.model.windows import Window
 from cepdb.engine.operator import Builder, Reach, Saved
 from cepdb.engine.operators.join.join import Join
 from cepdb.engine.operators.join.search import Scope
-from cepdb.engine.past import Anchor, Past, Question
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
 from cepdb.net.canonical import slots_in
+from cepdb.net.graph import Graph
 from cepdb.net.specs import AbsenceSpec, WaitSpec
 
 _Waiting = dict[tuple[int, int], Token]
@@ -28,8 +28,6 @@ _Waiting = dict[tuple[int, int], Token]
 
 
 class Wait(Join):
-    """Where the length is computed, its `extent` is the longest so far."""
-
     holds = True
 
     def __init__(self, node: Node, build: Builder) -> None:
@@ -40,16 +38,17 @@ class Wait(Join):
         self._needs_match = bool(slots_in(spec["lasts"]) - {self._last})
         self.regroups = _regroups(spec)
         self._loses_events = False
-        self.extent = -1 if build.version.after else 0
-        self._ahead: list[Anchor] = []
-        self._trusted = FOREVER
 
     @classmethod
-    def reach_of(cls, spec: WaitSpec) -> Reach:  # type: ignore[override]
-        length = _fixed_length(spec)
+    def reach_of(cls, node: Node, graph: Graph) -> Reach:
+        reach = super().reach_of(node, graph)
+        return reach._replace(is_unbounded=True) if _fixed_length(node.spec) is None else reach
+
+    @classmethod
+    def window_of(cls, spec: WaitSpec) -> int:  # type: ignore[override]
         # A match can take events from the groups of a last event that is a whole span before its own.
         span = _span(spec) * (2 if _regroups(spec) else 1)
-        return Reach(min(FOREVER, span + (length or 0)), anchored=length is None)
+        return min(FOREVER, span + (_fixed_length(spec) or 0))
 
     def hold_inputs(self) -> None:
         spec: WaitSpec = self._spec  # type: ignore[assignment]
@@ -68,7 +67,10 @@ class Wait(Join):
         in_a_chain = all(pair in self._planner.order for pair in combinations(others, 2))
         first_will_do = self._takes_oldest() and in_a_chain and not self._needs_match
         self._search = self._planner.plan(self._last, first_will_do, None, partial(self._found, first_will_do))
-        self.places[self._last].after_holding.append(self._begin)
+        place = self.places[self._last]
+        place.after_holding.append(self._begin)
+        if not self._needs_match and place.slots == 1:
+            place.length_of = lambda last: duration(self._lasts([*[NOTHING] * self._last, last]))
 
     def expect_losses_to(self, joins: Sequence[Join]) -> None:
         """A last event with no match yet may get one when a group shrinks, so hold it while some join can do that."""
@@ -76,7 +78,7 @@ class Wait(Join):
         for join in joins:
             pin = join._oldest_waiting if isinstance(join, Wait) else self._oldest_waiting
             for place in self.places:
-                place.hold_while(pin, min(FOREVER, join.reach.window + 2 * self._window.span))
+                place.hold_while(pin, min(FOREVER, join.window_of(join._spec) + 2 * self._window.span))
 
     def regroup(self, partition: Partition, consumed: Sequence[Token]) -> None:
         """Work out anew the deadlines of the last events whose groups may have held some consumed events."""
@@ -89,21 +91,11 @@ class Wait(Join):
 
     def save(self, partition: Partition) -> Iterator[Saved]:
         dues = [due for _, due in partition[self]]
-        yield Saved(list(partition[self].values()), dues, {self: sorted({*self._open(partition)})})
+        yield Saved(list(partition[self].values()), dues, FOREVER, deadlines={self: sorted({*self._open(partition)})})
 
     def load(self, partition: Partition, saved: Saved) -> None:
-        for last, due in zip(saved.tokens, saved.own, strict=True):
+        for last, due in zip(saved.tokens, saved.data, strict=True):
             self._wait_until(partition, last, due)
-
-    def look_back(self, past: Past, questions: Sequence[Question]) -> Sequence[Anchor]:
-        if (longest := past.extent(self)) < 0:
-            return [Anchor(-FOREVER, needs_from=question.time) for question in questions]
-        return [Anchor(max(-FOREVER, question.time - self.reach.window - longest)) for question in questions]
-
-    def look_ahead(self, past: Past, questions: Sequence[Question]) -> Sequence[Anchor]:
-        self._trusted = FOREVER if (longest := past.extent(self)) < 0 else longest
-        self._ahead = [Anchor(question.time + self.reach.window + self._trusted) for question in questions]
-        return self._ahead
 
     def _begin(self, partition: Partition, last: Token) -> None:
         alone = [last if slot == self._last else NOTHING for slot in range(self.size)]
@@ -116,18 +108,17 @@ class Wait(Join):
             return
         waiting[last.seq, due] = last
         for rank in self._ranks:
-            self.moment.wait(due, rank, last.seq, self.node, self._end, partition, (last.seq, rank))
-        if due - last.time > self.extent:
-            self.extent = due - last.time
-            for anchor in self._ahead if self.extent > self._trusted else ():
-                anchor.unsure.add(())
+            self.moment.timers.add(self, due, rank, last.seq, self._end, (partition, last.seq, rank))
 
-    def _end(self, partition: Partition, subject: tuple[int, int]) -> None:
-        (seq, rank), now, waiting = subject, self.moment.time, partition.get(self, {})
+    def _end(self, subject: tuple[Partition, int, int]) -> None:
+        (partition, seq, rank), now = subject, self.moment.time
+        waiting = partition.get(self, {})
         if (seq, now) not in waiting:
             return
         last = self.places[self._last].own(partition, seq)
-        if last and self.keyspace.admit_deadline(partition) and now >= self.deciding_from:
+        if last and not self.keyspace.admit_deadline(partition):
+            return
+        if last and now >= self.deciding_from:
             self.moment.event = last
             found = self._matches(partition, last)
             if self._needs_match:
@@ -136,7 +127,7 @@ class Wait(Join):
         if rank != self._ranks[-1]:
             return
         del waiting[seq, now]
-        partition.changed = True
+        self.keyspace.touch(partition)
         if not waiting:
             partition.pop(self, None)
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.model.tokens import Token, Zone, copy
-from cepdb.engine.model.values import FOREVER, SECOND, duration
+from cepdb.engine.model.values import SECOND, duration
 from cepdb.net.specs import TrackSpec
 
 
@@ -30,10 +30,6 @@ class Dwelling:
         gap = spec.get("gap")
         self._length = evaluator.value(spec["dwell"]) if "dwell" in spec else None
         self._gap = None if gap is None else evaluator.value(gap if isinstance(gap, list) else ["const", gap / SECOND])
-
-    def longest(self, fences: list[Timed]) -> int:
-        """After a stay of this length, it no longer matters when that began."""
-        return FOREVER if self._length else max((fence.dwell for fence in fences), default=0)
 
     def is_broken(self, standing: Standing, report: Token, zone: Zone | None) -> bool:
         """Whether a silence starts the stay anew."""

@@ -5,24 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from cepdb.engine.expressions.attributes import key_reader, sole_attribute
 from cepdb.engine.expressions.zones import Radius
 from cepdb.engine.model.tokens import SINCE, Token, Zone
-from cepdb.engine.model.values import Key
-from cepdb.engine.operator import Builder, Saved
+from cepdb.engine.model.values import FOREVER, Key
+from cepdb.engine.operator import Builder, Reach, Saved, Taker
 from cepdb.engine.operators import precedence
 from cepdb.engine.operators.arcs import Enabled
-from cepdb.engine.operators.follower import Follower
 from cepdb.engine.operators.source import Source
 from cepdb.engine.operators.track.crossings import Crossings
 from cepdb.engine.operators.track.dwelling import Dwelling, Standing
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
+from cepdb.net.graph import Graph
 from cepdb.net.specs import FenceSpec, TrackSpec
 
 Inside = Sequence[Zone | None]
 """The zones that a report is in. None stands for a condition that holds."""
-Doubts = dict[int, int | None]
-"""For each zone's id, since when the track is known to have been in it."""
 
 _RANKS = {"EXIT": 0, "CROSS": 1, "ENTER": 2, "DWELL": 3}
 _CONDITION = 0
@@ -40,10 +39,16 @@ class Fence(Source):
         track.fences[spec["fence"]].append(self)
 
 
-class Track(Follower):
+class Track(Taker):
+    holds = True
+
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
         spec: TrackSpec = node.spec
+        self.source: Source = build.inputs(node)[0]
+        self.keyspace = build.keyspace(node)
+        self._key_of, self._key_name = key_reader(spec["key"]), sole_attribute(spec["key"])
+        self.source.subscribe(self)
         evaluator = self.source.evaluator(build, spec["timezone"])
         self.fences: dict[str, list[Any]] = {kind: [] for kind in _RANKS}
         self._zones, self._view = build.zones, build.version.view
@@ -56,6 +61,10 @@ class Track(Follower):
         self._crossings: Crossings | None = None
         self._dwells, self._dwelling = self.fences["DWELL"], Dwelling(spec, evaluator)
         self._precedence = precedence.of_track(spec)
+
+    @classmethod
+    def reach_of(cls, node: Node, graph: Graph) -> Reach:
+        return Reach(is_unbounded=True)
 
     def connect(self) -> None:
         if self.fences["CROSS"]:
@@ -83,9 +92,8 @@ class Track(Follower):
             return
         if (partition := self.keyspace.admit(key, token.time)) is None:
             return
-        if self._is_observed:
+        if self._trace:
             self.note("tracked", key, [token], (finder is None, list(inside)))
-            self.observe(key, token, inside)
         standing = partition.get(self)
         if standing is None:
             standing = partition[self] = Standing(token, {})
@@ -101,31 +109,14 @@ class Track(Follower):
 
     def save(self, partition: Partition) -> Iterator[Saved]:
         standing = partition[self]
-        stays = [(zone, since, *[True] * (zone in standing.dwelt)) for zone, since in standing.stays.items()]
-        yield Saved([standing.last], stays)
+        stays = [
+            {"zone": zone, "since": since, "dwelt": zone in standing.dwelt} for zone, since in standing.stays.items()
+        ]
+        yield Saved([standing.last], stays, min(standing.stays.values(), default=FOREVER), list(standing.stays))
 
     def load(self, partition: Partition, saved: Saved) -> None:
-        dwelt = frozenset(stay[0] for stay in saved.own if stay[2:])
-        partition[self] = Standing(saved.tokens[0], {stay[0]: stay[1] for stay in saved.own}, dwelt)
-
-    def doubts_after(self, doubts: Doubts | None, report: Token, inside: Inside) -> Doubts:
-        """After one report it is known which zones a track is in, unless that lies in a margin.
-
-        For DWELL it also matters since when. Each doubt lasts until the track clearly leaves or has stayed long enough.
-        """
-        now, ids = report.time, {zone.id if zone else _CONDITION for zone in inside}
-        if doubts is None:
-            doubts = dict.fromkeys(ids)
-            if self._margin and report.geom:
-                near = self._zones.related("NEAR", self._margin, [report.geom], [self._stored(report)])
-                doubts |= dict.fromkeys(zone.id for zone in near.get(0, ()))
-        longest = self._dwelling.longest(self._dwells)
-        staying = {
-            zone_id: now if since is None and zone_id in ids else since
-            for zone_id, since in doubts.items()
-            if zone_id in ids or self._is_in_margin(report, self._shape_of(zone_id, report))
-        }
-        return {zone_id: since for zone_id, since in staying.items() if since is None or now - since < longest}
+        dwelt = frozenset(stay["zone"] for stay in saved.data if stay["dwelt"])
+        partition[self] = Standing(saved.tokens[0], {stay["zone"]: stay["since"] for stay in saved.data}, dwelt)
 
     def _move(self, standing: Standing, report: Token, inside: Inside) -> None:
         before, now = standing.stays, report.time
@@ -151,6 +142,7 @@ class Track(Follower):
             if self._dwells:
                 if not is_new and (is_new := self._dwelling.is_broken(standing, report, zone)):
                     stays[zone_id] = now
+                    self.note("interrupted", self._key_of(report), [report], (now - standing.last.time, zone))
                 reached = self._dwelling.reached(self._dwells, standing, report, zone, zone_id, is_new)
                 self._give(reached, report, zone, stays[zone_id])
 

@@ -1,0 +1,90 @@
+"""What repair reads and writes. The worker gives it the database, and tests give it lists."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from enum import Enum
+from typing import Any, NamedTuple, Protocol
+
+from cepdb.engine.model.match import Match, Part
+from cepdb.engine.model.tokens import Events
+from cepdb.engine.model.values import Key
+from cepdb.engine.state.stored import Stored
+
+
+class _Keys(Enum):
+    EVERY = "every key"
+
+
+EVERY_KEY = _Keys.EVERY
+
+Period = tuple[int, int]
+"""From one time up to but not another."""
+KeyedBy = Mapping[str, set[str | None]]
+"""For each type, the attributes whose value begins an event's key. None where a rule wants every event."""
+
+
+class History(Protocol):
+    """The log."""
+
+    @property
+    def earliest(self) -> int | None:
+        """The time of the earliest event."""
+
+    def events(self, keyed_by: KeyedBy, periods: Mapping[Key, Sequence[Period]]) -> Iterable[Events]:
+        """In order and in pieces, at least the events of some types that each key, or EVERY_KEY, has in its periods."""
+
+    def attributes(self, event_ids: Collection[int]) -> Mapping[int, dict[str, Any]]: ...
+
+    def time_after(self, start: int, least: int, warming_from: int) -> int:
+        """When the log has `least` events since `start`, and a few times those since `warming_from`. Else FOREVER."""
+
+
+class Around(NamedTuple):
+    """The parts of a key's last snapshot before some time, and of its first from then on."""
+
+    before: list[Stored]
+    after: list[Stored]
+
+
+class SnapshotStore(Protocol):
+    """It takes a snapshot to be of some versions if it names any of them."""
+
+    def around(self, versions: Sequence[int], asked: Sequence[tuple[Key, int]]) -> Sequence[Around]: ...
+
+    def keys(self, versions: Sequence[int]) -> Collection[Key]: ...
+
+    def remove(self, versions: Sequence[int], periods: Sequence[tuple[Key, int, int]]) -> None:
+        """Those of each key that ended in a period."""
+
+    def add(self, snapshots: Sequence[Stored]) -> None: ...
+
+
+class Recorded(NamedTuple):
+    id: int
+    version: int
+    ended: int
+    parts: Sequence[Part]
+    key: Key
+    phase: str | None
+    episode: str | None
+
+
+class Ledger(Protocol):
+    """The stored matches."""
+
+    def recorded(
+        self, versions: Sequence[int], periods: Sequence[Period], keys: Collection[Key] | None
+    ) -> list[Recorded]:
+        """Those that were decided in some periods, in the order in which they were stored."""
+
+    def add(self, matches: Sequence[Match]) -> None: ...
+
+    def revise(self, matches: Mapping[int, Match]) -> int:
+        """Correct those of some stored matches whose attributes, geometry or start differ. Returns how many did."""
+
+    def retract(self, ids: Sequence[int]) -> None: ...
+
+
+class Stores(NamedTuple):
+    history: History
+    snapshots: SnapshotStore
+    ledger: Ledger

@@ -1,0 +1,49 @@
+"""Noticing the late events that belong to a version which has been replaced.
+
+The running net cannot: the version that runs now may not read the event's type, or its tests may turn the event away.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from cepdb.engine.expressions.attributes import key_reader
+from cepdb.engine.model.tokens import Events, Token
+from cepdb.engine.model.values import FOREVER, Key, find, time_in
+from cepdb.engine.run.family import Family
+from cepdb.engine.state.partition import keyspace_name
+from cepdb.net import canonical_name
+from cepdb.net.graph import Graph
+
+
+class _Reader(NamedTuple):
+    family: Family
+    until: int
+    attributes: list[str]
+    key_of: Callable[[Token], Key]
+
+
+class Latecomers:
+    def __init__(self, graph: Graph, families: Sequence[Family]) -> None:
+        self._readers: dict[str, list[_Reader]] = {}
+        self._until = -FOREVER
+        for family in families:
+            for version in family.members.retired:
+                if version.is_dropped or version.stopped:
+                    continue
+                key = graph.key(version.final)
+                key = key if keyspace_name(key) == family.home.name else None
+                attributes = [path[0] for path in key["paths"]] if key else []
+                key_of = key_reader(key, time_in(graph.output(version.final)["timezone"]))
+                for name in graph.types(version.final):
+                    self._readers.setdefault(name, []).append(_Reader(family, version.ends_at, attributes, key_of))
+                self._until = max(self._until, version.ends_at)
+
+    def note(self, events: Events) -> None:
+        for row in range(bisect_right(events.times, self._until)):
+            time, attrs = events.times[row], events.attrs[row]
+            for family, until, attributes, key_of in self._readers.get(canonical_name(events.types[row]), ()):
+                key = key_of(Token(time, 0, 0, {name: find(attrs, name) for name in attributes}, None))
+                if time <= until and key is not None and (key == () or family.home.has(key)):
+                    family.moment.id = events.ids[row]
+                    family.note_late(family.home.partition(key, time), time)

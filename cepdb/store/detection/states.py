@@ -1,0 +1,119 @@
+"""The stored states of keys: the marking, which has the present ones, and the snapshots of earlier ones."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from cepdb.engine import Share
+from cepdb.engine.model.values import Key, as_key
+from cepdb.engine.repair.stores import Around
+from cepdb.engine.run.checkpoint import Changes, Row
+from cepdb.engine.state.stored import Stored
+from cepdb.store.connection import Connection
+from cepdb.store.detection.copying import JSONB_VERSION, bigints, copying
+from cepdb.store.session import json_encoder
+
+_READ = "versions, key::text, started, ended, tokens, state"
+_WRITTEN = "versions, key, started, ended, tokens, state, event_ids, zone_versions, zone_ids, draws_from"
+_TYPES = ["bytea", "bytea", "int8", "int8", *["bytea"] * 5, "int8"]
+# A key may be too long for an index, so the indexes have its hash.
+_IS_ASKED = "jsonb_hash_extended(s.key, 0) = jsonb_hash_extended(asked.key, 0) AND s.key = asked.key"
+_KEYS = "unnest(%(keys)t::text[]::jsonb[], {}) WITH ORDINALITY asked (key, {}, n)"
+_BY_INDEX = "SET LOCAL jit = off; SET LOCAL enable_bitmapscan = off"
+
+
+def marking(connection: Connection, share: Share, but_for: Collection[int] = ()) -> Iterator[Row]:
+    """A shard's rows, but for those of some families."""
+    query = f"SELECT family, bucket, {_READ} FROM cepdb._marking WHERE mod(bucket, %s) = %s AND family <> ALL (%s)"
+    with connection.transaction(), connection.cursor("marking", binary=True) as cursor:
+        cursor.itersize = 500
+        for family, bucket, *row in cursor.execute(query, (share.shards, share.shard, list(but_for))):
+            yield Row(family, bucket, _stored(*row))
+
+
+def remove_other_families(connection: Connection, share: Share, families: Collection[int]) -> None:
+    query = "DELETE FROM cepdb._marking WHERE mod(bucket, %s) = %s AND family <> ALL (%s)"
+    connection.execute(query, (share.shards, share.shard, list(families)))
+
+
+def save_marking(connection: Connection, changes: Changes) -> None:
+    encode = json_encoder(connection)
+    if changes.stale:
+        query = f"""
+            DELETE FROM cepdb._marking WHERE ctid = ANY (ARRAY(
+                SELECT found.ctid FROM {_KEYS.format("%(families)b::bigint[]", "family")}, LATERAL (
+                    SELECT ctid FROM cepdb._marking s WHERE s.family = asked.family AND {_IS_ASKED} OFFSET 0) found))"""
+        families, keys = zip(*changes.stale, strict=True)
+        connection.execute("SET LOCAL enable_seqscan = off; SET LOCAL jit = off")
+        connection.execute(query, {"keys": _spelled(keys, encode), "families": list(families)})
+    statement = f"COPY cepdb._marking (family, bucket, {_WRITTEN}, deadlines, episodes) FROM STDIN (FORMAT binary)"
+    with copying(connection, statement, ["int8", "int4", *_TYPES, "bytea", "bytea"]) as copy:
+        for family, bucket, row in changes.rows:
+            shown = row.deadlines and encode(row.deadlines), row.episodes and encode(row.episodes)
+            copy.write_row((family, bucket, *_columns(row, encode), *shown))
+
+
+@dataclass
+class Snapshots:
+    """A `SnapshotStore`. It must be used inside a transaction."""
+
+    connection: Connection
+
+    def around(self, versions: Sequence[int], asked: Sequence[tuple[Key, int]]) -> list[Around]:
+        of_key = f"FROM cepdb._snapshots s WHERE {_IS_ASKED} AND versions && %(versions)s::bigint[]"
+        query = f"""
+            SELECT n, nearest.ended < time, found.* FROM {_KEYS.format("%(times)b::bigint[]", "time")},
+            LATERAL ((SELECT ended {of_key} AND ended < time ORDER BY ended DESC LIMIT 1)
+                     UNION ALL (SELECT ended {of_key} AND ended >= time ORDER BY ended LIMIT 1)) nearest,
+            LATERAL (SELECT {_READ} {of_key} AND ended = nearest.ended ORDER BY started OFFSET 0) found"""
+        keys, times = zip(*asked, strict=True)
+        parameters = {"versions": versions, "keys": _spelled(keys, json_encoder(self.connection)), "times": list(times)}
+        self.connection.execute(_BY_INDEX)
+        found = [Around([], []) for _ in asked]
+        for number, is_before, *row in self.connection.execute(query, parameters, binary=True):
+            before, after = found[number - 1]
+            (before if is_before else after).append(_stored(*row))
+        return found
+
+    def keys(self, versions: Sequence[int]) -> list[Key]:
+        query = "SELECT key::text FROM cepdb._snapshots WHERE versions && %s::bigint[] GROUP BY _snapshots.key"
+        return [as_key(msgspec.json.decode(key)) for (key,) in self.connection.execute(query, [versions])]
+
+    def remove(self, versions: Sequence[int], periods: Sequence[tuple[Key, int, int]]) -> None:
+        if not periods:
+            return
+        asked = _KEYS.format("%(starts)b::bigint[], %(ends)b::bigint[]", "start, stop")
+        query = f"""
+            DELETE FROM cepdb._snapshots WHERE ctid = ANY (ARRAY(
+                SELECT found.ctid FROM {asked}, LATERAL (
+                    SELECT ctid FROM cepdb._snapshots s
+                    WHERE {_IS_ASKED} AND versions && %(versions)s::bigint[] AND ended >= start AND ended < stop
+                    OFFSET 0) found))"""
+        keys, starts, ends = map(list, zip(*periods, strict=True))
+        spelled = _spelled(keys, json_encoder(self.connection))
+        self.connection.execute(query, {"versions": versions, "keys": spelled, "starts": starts, "ends": ends})
+
+    def add(self, snapshots: Sequence[Stored]) -> None:
+        if snapshots:
+            encode = json_encoder(self.connection)
+            with copying(
+                self.connection, f"COPY cepdb._snapshots ({_WRITTEN}) FROM STDIN (FORMAT binary)", _TYPES
+            ) as copy:
+                for row in snapshots:
+                    copy.write_row(_columns(row, encode))
+
+
+def _stored(versions: list[int], key: str, started: int, ended: int, tokens: str, state: bytes) -> Stored:
+    return Stored(versions, as_key(msgspec.json.decode(key)), started, ended, tokens.encode(), state)
+
+
+def _columns(row: Stored, encode: Callable[[Any], bytes]) -> tuple[Any, ...]:
+    key, tokens = JSONB_VERSION + encode(row.key), encode(msgspec.Raw(row.tokens))
+    drawn_on = bigints(row.event_ids), bigints(row.zone_versions), bigints(row.zone_ids), row.draws_from
+    return bigints(row.versions), key, row.started, row.ended, tokens, row.state, *drawn_on
+
+
+def _spelled(keys: Iterable[Key], encode: Callable[[Any], bytes]) -> list[str]:
+    return [encode(key).decode() for key in keys]
