@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
 from cepdb.cdl import Rule, canonical_name, needs
-from cepdb.engine import Mark, Match, Version, View, Zones
+from cepdb.engine import Mark, Match, View, Zones
 from cepdb.engine.model.moment import Step
 from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.repair.stores import EVERY_KEY
-from cepdb.engine.run.grouping import reach_of
 from cepdb.errors import CepdbError
 from cepdb.net import build
-from cepdb.net.graph import Graph
 from cepdb.offline.runner import Runner
 from cepdb.store.connection import Connection
 from cepdb.store.detection import definitions
@@ -51,20 +49,19 @@ class Rerun(Runner):
 def _bounded(rules: Sequence[Rule]) -> list[str]:
     """The names of the rules that can start in the middle of the events.
 
-    Any other has state that no window bounds, or uses or feeds a rule that has. Started in the middle, it would cut an
+    Any other has a fence, PREV or EPISODE, or uses or feeds a rule that has. Started in the middle, it would cut an
     episode short, and take a track's first report for an entry.
     """
     names = {canonical_name(rule.name) for rule in rules}
-    unbounded = {canonical_name(rule.name) for rule in rules if _is_unbounded(rule)}
+    unbounded = {canonical_name(rule.name) for rule in rules if _follows_keys(rule)}
     links = [{canonical_name(rule.name), *needs(rule).types & names} for rule in rules]
     while reached := [link for link in links if link & unbounded and link - unbounded]:
         unbounded.update(*reached)
     return [rule.name for rule in rules if canonical_name(rule.name) not in unbounded]
 
 
-def _is_unbounded(rule: Rule) -> bool:
-    net = build(rule)
-    return reach_of(Graph(net), Version(0, net.final().id)).is_unbounded
+def _follows_keys(rule: Rule) -> bool:
+    return any(node.kind in ("track", "precede", "episode") for node in build(rule).transitions.values())
 
 
 def period(connection: Connection, start: datetime | None, end: datetime | None) -> tuple[int | None, int | None]:

@@ -17,6 +17,7 @@ from cepdb.engine.run import checkpoint, takeover
 from cepdb.net.graph import Graph
 from cepdb.store.connection import Connection
 from cepdb.store.detection import aside, definitions, log, lookups, shards, states, versions
+from cepdb.store.detection.matches import Matches
 from cepdb.worker.compiling import compile_pending
 from cepdb.worker.overseer import Overseer
 
@@ -74,6 +75,26 @@ def repair(connection: Connection, loaded: Loaded, batch: int, has_time: Callabl
     )
     turn.run(has_time)
     return turn.difference
+
+
+def snapshot_before_pruning(connection: Connection, pruned_before: int | None) -> None:
+    """Retention is about to remove history, in which no shard repairs anything any longer.
+
+    A key with few events may have its last snapshot far back in there. Without one at the cut, none of its later
+    events could be repaired.
+    """
+    with connection.transaction():
+        shards.exclude_forgetting(connection)
+        earliest, until = log.extent(connection)
+        keys, rows = states.cut_by_retention(connection, until) if until is not None else ([], [])
+        if until is None or not keys:
+            return
+        row = min(shards.all_rows(connection), key=lambda row: row.batch)
+        engine = new_engine(connection, row.epoch, Share(), Overseer())
+        checkpoint.restore(engine, row.state, rows, engine.families)
+        history = log.History(connection, engine.zones.space, earliest, row.batch)
+        stores = Stores(history, states.Snapshots(connection), Matches(connection, engine.zones.space))
+        Repair(engine, stores, pruned_before).take_snapshots(until, keys)
 
 
 def regroup(connection: Connection, row: shards.Row, epoch: int, old: Loaded) -> Begun | None:

@@ -8,9 +8,10 @@ from time import monotonic
 import psycopg
 
 from cepdb.store.connection import Connection
-from cepdb.store.detection import retention
+from cepdb.store.detection import aside, log, retention
 from cepdb.store.session import connect
 from cepdb.warnings.stored import StoredWarnings, harming_nothing_else
+from cepdb.worker import epochs
 
 logger = logging.getLogger("cepdb.worker")
 
@@ -56,8 +57,9 @@ class Housekeeper(threading.Thread):
         self._repeat(connection, "_merge_batches")
         if before := retention.expiry(connection):  # Fixed for the pass, or a busy feed would never let it end.
             self._repeat(connection, "_prune_records")
+            _, pruned_until = log.extent(connection)
             self._prune_matches(connection, before)  # First, because a match keeps its events.
-            self._prune_events(connection, before)
+            self._prune_events(connection, before, pruned_until)
             self._repeat(connection, "_prune_snapshots")
             self._repeat(connection, "_prune_zones")
         self._repeat(connection, "_remove_leftovers")
@@ -79,12 +81,19 @@ class Housekeeper(threading.Thread):
                 after = reached
             after = last
 
-    def _prune_events(self, connection: Connection, before: datetime) -> None:
+    def _prune_events(self, connection: Connection, before: datetime, pruned_until: int | None) -> None:
         after = 0
         while batches := retention.expired_events(connection, before, after):
             if latest := max((batch.latest for batch in batches if batch.latest), default=None):
                 if not self._give_up_history(connection, latest):
                     return
+                try:
+                    epochs.snapshot_before_pruning(connection, pruned_until)
+                except Exception as error:  # One rule's fault must not keep every expired event for ever.
+                    if not aside.is_of_data(error):
+                        raise
+                    logger.warning("cannot take snapshots before pruning", exc_info=error)
+                _, pruned_until = log.extent(connection)
                 # Asked again, because a repair may meanwhile have made tokens of some.
                 for batch in retention.expired_events(connection, before, after):
                     can_go = batch.latest is not None and batch.latest <= latest

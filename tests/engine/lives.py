@@ -75,9 +75,9 @@ def _batches(rng, events):
         numbered = numbered[size:]
 
 
-def lived(rules, life):
+def lived(rules, life, changing_zones=True):
     _ZONES.lookups = {"limits": _LOOKUP}  # An engine lets go of those that its rules do not read.
-    simulation = Simulation(rules, _ZONES)
+    simulation = Simulation(rules, _ZONES if changing_zones else zones_of(ZONES))
     for step, *arguments in life:
         getattr(simulation, step)(*arguments)
     simulation.repair()

@@ -190,7 +190,9 @@ class Simulation:
     def redefine(self, name, text=None, since=None, is_same=False):
         """Give a rule a new version. Unless `is_same`, the engine is not told if that has the same net."""
         net = Rules(text).nets[name] if text else self._nets[self._definitions[name][-1].id]
-        definition = Definition(len(self.names), net.final().id, self._mark(), since and micros(since), is_same)
+        definition = Definition(
+            len(self.names), net.final().id, self._mark(), None if since is None else micros(since), is_same
+        )
         self._running.add(definition.id)
         self.names.append(name)
         self._nets.append(net)

@@ -1,4 +1,4 @@
-"""A rule that consumes or has QUIET is replayed only until a key decides again what it had decided."""
+"""A rule whose state no window bounds is replayed only until a key's state is again what a snapshot says."""
 
 from itertools import count, islice
 from random import Random
@@ -7,7 +7,7 @@ import pytest
 
 from tests.engine.lives import calm, disorderly, lived, shortest
 from tests.engine.simulation import Rules
-from tests.engine.test_restarts_and_repair import SEEDS
+from tests.engine.test_restarts_and_repair import SEEDS, small_steps  # noqa: F401
 from tests.reference.feed import Feed
 from tests.reference.generate import random_feed, random_rules
 
@@ -21,7 +21,15 @@ def with_one_late(types, late):
     return [("store_batch", events), ("store_batch", [held_back], len(types))]
 
 
-@pytest.mark.parametrize("text", [CHRONICLE, "RULE r EVENT (A a) PER k QUIET 3 s"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        CHRONICLE,
+        "RULE r EVENT (A a) PER k QUIET 3 s",
+        "RULE r EVENT ORDER(A a, !(B x), B b) PER k",
+        "RULE r EVENT (A a) PER k EPISODE UNTIL (C c)",
+    ],
+)
 def test_the_history_after_an_effect_has_ended_is_not_read(text):
     rules, read = Rules(text), []
     for turns in (30, 300):
@@ -44,11 +52,11 @@ def test_an_effect_that_never_ends_is_followed_to_the_present(text, types):
     assert len(simulation.store.retracted) > 90
 
 
-def remembering_rules(feature):
+def unbounded_rules(feature):
     for seed in count(SEEDS.start * 100):
         text = random_rules(seed, feature)
         rules = Rules(text)
-        if any(family.reach.remembers and family.reach.echo < 100e6 for family in lived(rules, []).engine.families):
+        if any(family.has_snapshots and family.window < 100e6 for family in lived(rules, []).engine.families):
             yield seed, text, rules
 
 
@@ -62,7 +70,7 @@ def long_feed(rng):
 
 @pytest.mark.parametrize("feature", ["plain", "negation", "repetition", "deadlines", "composed"])
 def test_very_late_events_and_crashes_change_no_result(feature):
-    for seed, text, rules in islice(remembering_rules(feature), len(SEEDS)):
+    for seed, text, rules in islice(unbounded_rules(feature), len(SEEDS)):
         rng = Random(seed)
         life = disorderly(rng, long_feed(rng), delays=(20, 50, 100, 200), shares=(0.02, 0.06))
         assert lived(rules, life).results() == calm(rules, life), f"seed {seed}:\n{text}\n{shortest(rules, life)}"

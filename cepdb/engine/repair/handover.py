@@ -59,7 +59,7 @@ def _copy(
     keyspace.touch(partition)
     for source in sources:
         partition.raise_seen(source.seen, source.seen_id)
-        if source.needs_snapshot:
+        if source.needs_snapshot and keyspace.on_snapshot_due:
             partition.until_snapshot = max(partition.until_snapshot, source.until_snapshot)
             keyspace.touch(partition, source.changing_since)
     for source in sources:

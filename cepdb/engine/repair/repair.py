@@ -1,5 +1,6 @@
 """One turn of repair: replaying what is pending, and writing the difference. It belongs in one transaction."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from cepdb.engine.model.values import FOREVER, Key
@@ -34,22 +35,34 @@ class Repair:
             if self._engine.stopped or not any(family.pending for family in families) or not has_time():
                 return
 
+    def take_snapshots(self, time: int, keys: Sequence[tuple[Sequence[int], Key]]) -> None:
+        """Work out the state that some versions had for some keys at a time."""
+        for family in self._engine.families:
+            targets = {number: -FOREVER for version in family.all_versions for number in version.ids}
+            wanted = {key for versions, key in keys if not targets.keys().isdisjoint(versions)}
+            if wanted and family.has_snapshots:
+                tasks = [Task(key, [time]) for key in (wanted if family.members.by_key else [EVERY_KEY])]
+                replay, stretches = self._plan(family, family.all_versions, targets, tasks, self._pruned_until)
+                for stretch in stretches:
+                    stretch.end = time
+                deque(replay.run(stretches) if replay.by_key or not family.members.by_key else (), maxlen=0)
+
     def _repair_keys(self, family: Family) -> None:
         """Replay one stretch for each key that has late events."""
         pending = family.pending
         earliest = min(map(min, pending.late.values()))
         for number, behind in pending.behind.items():
             pending.behind[number] = behind.merged(Behind(earliest, earliest))
-        versions = [v for v in (*family.members.retired, *family.versions) if v.id not in pending.behind]
+        versions = [v for v in family.all_versions if v.id not in pending.behind]
         tasks = [_task(family, key) for key in pending.late]
         replay, stretches = self._plan(
             family, versions, {v.id: -FOREVER for v in versions}, tasks, pending.pruned_until
         )
         if not replay.targets or (family.members.by_key and not replay.by_key):
             # The late events' keys say nothing of a version that had another key.
-            family.fall_behind({version.id: Behind(earliest, earliest) for version in versions})
+            family.pending.fall_behind({version.id: Behind(earliest, earliest) for version in versions})
             for key in list(pending.late):
-                family.await_repair(key, [])
+                family.pending.leave(key, [])
             return
         possible = []
         for stretch in stretches:
@@ -67,7 +80,7 @@ class Repair:
     def _catch_up(self, family: Family) -> None:
         """Replay every key of the versions that are behind, for one turn."""
         engine, behind = self._engine, family.pending.behind
-        everyone = [*family.members.retired, *family.versions]
+        everyone = family.all_versions
         versions = _with_inputs(engine, family, [version for version in everyone if version.id in behind])
         targets = {number: state_from for number, (state_from, _) in behind.items()}
         task = Task(EVERY_KEY, [min(targets.values())])
@@ -122,13 +135,13 @@ class Repair:
         late = stretch.task.late
         count = 1 + len(late) // 16
         self._engine.moment.passed_over += count
-        family.await_repair(_key(stretch), late[count:])
+        family.pending.leave(_key(stretch), late[count:])
 
 
 def _task(family: Family, key: Key) -> Task:
     late = sorted(family.pending.late[key])
     partition = family.home.partition(key, late[0])
-    task = Task(key, late, family.settled_until(partition), family.pending.origins.get(key, FOREVER))
+    task = Task(key, late, family.pending.settled_until(partition), family.pending.origins.get(key, FOREVER))
     if not family.members.by_key:
         return task._replace(key=EVERY_KEY)
     if family.home.is_stateless:
@@ -155,9 +168,9 @@ def _note_progress(family: Family, stretch: Stretch, is_over: bool) -> None:
     left = {max(time, stretch.end + 1) for time in task.late if time > covered}
     if not is_over:
         left.add(stretch.end + 1)
-    family.await_repair(key, left)
+    family.pending.leave(key, left)
     if stretch.is_cut_short:
-        family.supersede(key, stretch.end)
+        family.pending.supersede(key, stretch.end)
     if stretch.end + 1 in left:
         family.pending.origins[key] = min(task.origin, stretch.start)
 
@@ -165,7 +178,7 @@ def _note_progress(family: Family, stretch: Stretch, is_over: bool) -> None:
 def _with_inputs(engine: Engine, family: Family, versions: Collection[Version]) -> list[Version]:
     """With the versions whose tokens they share, whose matches they use, and that they follow on from."""
     graph, sharing = engine.graph, family.members.sharing
-    everyone = [*family.members.retired, *family.versions]
+    everyone = family.all_versions
     found = [other for other in everyone if any(sharing[other.id] == sharing[version.id] for version in versions)]
     for version in found:  # It grows.
         used, earlier = graph.types(version.final), {other.id for other in version.earlier()}

@@ -127,9 +127,11 @@ class Replay:
                 timers.before(point.time, partial(self._check, key, point), order=_SNAPSHOT)
             # The next late event is likely to come soon after this one, and can then start from here.
             if key is not EVERY_KEY and stretch.loads:
-                timers.before(stretch.start, partial(self._take_snapshots, key, stretch.start), order=_SNAPSHOT)
+                timers.before(stretch.start, partial(self._take_snapshots, key, stretch.start, False), order=_SNAPSHOT)
             if stretch.end < FOREVER and any(stage.has_snapshots for stage in stretch.bases):
-                timers.before(stretch.end + 1, partial(self._take_snapshots, key, stretch.end + 1), order=_SNAPSHOT)
+                timers.before(
+                    stretch.end + 1, partial(self._take_snapshots, key, stretch.end + 1, True), order=_SNAPSHOT
+                )
         for replayed in engine.families:
             replayed.count_at = engine.moment.seq + _UNCOUNTED
         engine.begin(self._stores.history.earliest)
@@ -208,11 +210,15 @@ class Replay:
         if essence(rows, nodes, attributes) != essence(point.rows, nodes, attributes):
             self.differing.add(key)
 
-    def _take_snapshots(self, key: Key, time: int) -> None:
+    def _take_snapshots(self, key: Key, time: int, is_end: bool) -> None:
+        """The one at the end of a stretch is dated then, so that whatever goes on from it needs no earlier event."""
         for replayed in self.engine.families:
             for keyspace in replayed.keyspaces.values():
+                if is_end and key is not EVERY_KEY:
+                    keyspace.touch(keyspace.partition(key, time), time - 1)
                 for partition in keyspace.values() if key is EVERY_KEY else [keyspace.get(key)]:
                     if partition is not None and partition.needs_snapshot:
+                        partition.raise_seen(time - 1 if is_end else -FOREVER)
                         replayed.snapshots.take(keyspace, partition, time)
 
     def _replace_snapshots(self) -> None:

@@ -150,16 +150,12 @@ class Engine:
 
     def unrepaired(self) -> dict[int, Behind]:
         """What a later run must do for each version, since it will not know which keys are waiting here."""
-        found: dict[int, Behind] = {}
-        for family in self.families:
-            if family.pending:
-                found |= family.pending.by_version(v.id for v in (*family.members.retired, *family.versions))
-        return found
+        return Behind.merge(*(family.pending.by_version() for family in self.families if family.pending))
 
     def fall_behind(self, behind: Mapping[int, Behind]) -> None:
         """Have some versions replayed for every key."""
         for family in self.families if behind else []:
-            family.fall_behind(behind)
+            family.pending.fall_behind(behind)
 
     def distrust(self, behind: Mapping[int, Behind]) -> None:
         """After running again what an earlier run had committed, which left some versions `behind`.
@@ -168,7 +164,7 @@ class Engine:
         """
         for family in self.families:
             for key, times in list(family.pending.late.items()) if family.has_snapshots else []:
-                family.suspend(family.home[key], min(times))
+                family.pending.suspend(family.home[key], min(times))
         self.fall_behind(behind)
 
     def count_keys(self) -> int:

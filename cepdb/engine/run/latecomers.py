@@ -32,7 +32,7 @@ class Latecomers:
                 if version.is_dropped or version.stopped:
                     continue
                 key = graph.key(version.final)
-                key = key if keyspace_name(key) == family.home.name else None
+                key = key if family.members.keyspaces == [keyspace_name(key)] else None
                 attributes = [path[0] for path in key["paths"]] if key else []
                 key_of = key_reader(key, time_in(graph.output(version.final)["timezone"]))
                 for name in graph.types(version.final):
@@ -46,4 +46,4 @@ class Latecomers:
                 key = key_of(Token(time, 0, 0, {name: find(attrs, name) for name in attributes}, None))
                 if time <= until and key is not None and (key == () or family.home.has(key)):
                     family.moment.id = events.ids[row]
-                    family.note_late(family.home.partition(key, time), time)
+                    family.pending.note_late(family.home.partition(key, time), time)

@@ -8,11 +8,22 @@ A version is *behind* when all its keys must be replayed: it is new, or was stop
 reports nothing until it has caught up, and the others go on.
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from __future__ import annotations
 
-from cepdb.engine.model.values import Key
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from cepdb.engine.model.values import FOREVER, SECOND, Key
+from cepdb.engine.model.versions import Version
+from cepdb.engine.state.partition import Partition
+
+if TYPE_CHECKING:
+    from cepdb.engine.run.family import Family
+
+_MOST_SLACK = 3600 * SECOND
+_MOST_PATCHED = 100
+"""A key with more late events than this is being loaded in bulk, and one replay to the present does for all."""
 
 
 class Behind(NamedTuple):
@@ -21,11 +32,11 @@ class Behind(NamedTuple):
     results_from: int
     """And from what time its stored matches may be wrong. Before that, a replay leaves them alone."""
 
-    def merged(self, other: "Behind | None") -> "Behind":
+    def merged(self, other: Behind | None) -> Behind:
         return Behind(*map(min, self, other)) if other else self
 
     @staticmethod
-    def merge(*maps: "Mapping[int, Behind]") -> "dict[int, Behind]":
+    def merge(*maps: Mapping[int, Behind]) -> dict[int, Behind]:
         """Each version from the earliest times that any of some maps has for it."""
         found: dict[int, Behind] = {}
         for behind in maps:
@@ -40,24 +51,127 @@ class Suspension(NamedTuple):
     """The position after which its partition has the state that it has."""
 
 
-@dataclass(eq=False)
 class Pending:
-    late: dict[Key, set[int]] = field(default_factory=dict)
-    """For each key, the times from which it must be replayed."""
-    origins: dict[Key, int] = field(default_factory=dict)
-    """For each key whose replay has not found the end of an effect yet, when that effect began."""
-    suspended: dict[Key, Suspension] = field(default_factory=dict)
-    behind: dict[int, Behind] = field(default_factory=dict)
-    """By version."""
-    pruned_until: int | None = None
-    """What retention had removed when the first late event came. It removes no more while a repair is pending."""
+    def __init__(self, family: Family) -> None:
+        self._family, self._moment = family, family.moment
+        self.late: dict[Key, set[int]] = {}
+        """For each key, the times from which it must be replayed."""
+        self.origins: dict[Key, int] = {}
+        """For each key whose replays have not found the end of an effect yet, when that effect began."""
+        self.suspended: dict[Key, Suspension] = {}
+        self.behind: dict[int, Behind] = {}
+        """By version."""
+        self.pruned_until: int | None = None
+        """What retention had removed when the first late event came. It removes no more while a repair is pending."""
+        self._passed_over: tuple[int, int] | None = None
+        """The last event that was, since one may reach several transitions."""
 
     def __bool__(self) -> bool:
         return bool(self.late or self.behind)
 
-    def by_version(self, versions: Iterable[int]) -> dict[int, Behind]:
+    def by_version(self) -> dict[int, Behind]:
         """What would put the family's versions right if its late keys were not known."""
         if not self.late:
             return dict(self.behind)
         earliest = min(map(min, self.late.values()))
-        return {version: Behind(earliest, earliest).merged(self.behind.get(version)) for version in versions}
+        return Behind.merge(self.behind, {v.id: Behind(earliest, earliest) for v in self._family.all_versions})
+
+    def take_late(self, partition: Partition, time: int) -> None:
+        """Note an event that the running net has turned away, and suspend its key if the event may matter to it now."""
+        family, pruned = self._family, self._moment.pruned_until
+        partition = partition if family.members.by_key else family.home.partition((), time)
+        if not self.note_late(partition, time):
+            return
+        is_since_snapshot = partition.needs_snapshot and time >= partition.changing_since
+        has_history = pruned is None or (is_since_snapshot and partition.changing_since - family.window > pruned)
+        if family.has_snapshots and not has_history:  # Hold back no event for a repair that may prove impossible.
+            return
+        late, settled = self.late[partition.key], self.settled_until(partition)
+        if len(late) > _MOST_PATCHED:
+            self.suspend(partition, min(late))
+        elif is_since_snapshot or time + family.window >= settled:
+            self.suspend(partition, min(time, settled))
+
+    def note_late(self, partition: Partition, time: int) -> bool:
+        """Returns False if the event will be replayed anyway, or cannot be since retention has removed its window."""
+        family, moment = self._family, self._moment
+        if partition.key in self.suspended and time >= self.suspended[partition.key].since:
+            return False
+        first = min(partition.first, time) if time > partition.watermark else -FOREVER
+        needs_from = time if family.has_snapshots else max(first, time - family.window)
+        if moment.pruned_until is not None and needs_from <= moment.pruned_until:
+            moment.passed_over += (time, moment.id) != self._passed_over
+            self._passed_over = time, moment.id
+            return False
+        # Later replays of the key must read the event, and idle keys must stay long enough for others as late.
+        partition.first = first
+        partition.watermark = -FOREVER if first == -FOREVER else partition.watermark
+        family.slack = min(_MOST_SLACK, max(family.slack, 2 * (moment.frontier - time)))
+        family.home.touch(partition)
+        if not self.late:
+            self.pruned_until = moment.pruned_until
+        self.late.setdefault(partition.key, set()).add(time)
+        return True
+
+    def settled_until(self, partition: Partition) -> int:
+        """Nothing that is still to happen to a key, but for late events, happens before this time."""
+        if self._family.home.is_stateless:
+            return self._moment.frontier
+        # `seen` may have been raised past the present, and then says nothing of the deadlines in between.
+        suspension = self.suspended.get(partition.key)
+        return min(self._moment.frontier, suspension.since if suspension else partition.seen)
+
+    def suspend(self, partition: Partition, since: int) -> None:
+        key = partition.key
+        seen = self.suspended[key].seen if key in self.suspended else (partition.seen, partition.seen_id)
+        self.suspended[key], partition.seen = Suspension(since, seen), FOREVER
+        self.late[key] = {since, *(time for time in self.late.get(key, ()) if time < since)}
+
+    @contextmanager
+    def as_it_was(self, partition: Partition) -> Iterator[None]:
+        """Give a suspended key, for a moment, the position that goes with its state."""
+        position = partition.seen, partition.seen_id
+        if partition.seen == FOREVER:
+            partition.seen, partition.seen_id = self.suspended[partition.key].seen
+        yield
+        partition.seen, partition.seen_id = position
+
+    def leave(self, key: Key, times: Collection[int]) -> None:
+        """Say from what times a key is still to be replayed. With none, it goes on being detected."""
+        self.origins.pop(key, None)
+        self.late[key] = set(times)
+        if not times:
+            del self.late[key]
+            if suspension := self.suspended.pop(key, None):
+                self._family.home[key].seen, self._family.home[key].seen_id = suspension.seen
+
+    def supersede(self, key: Key, until: int) -> None:
+        """A replay on its way to the present has got as far as a time. Up to there, its snapshots are the state."""
+        family = self._family
+        self.suspend(family.home.partition(key, until), until + 1)
+        for partition in [family.home[key]] if family.members.by_key else family.partitions():
+            with self.as_it_was(partition):
+                if partition.seen <= until:
+                    partition.changing_since, partition.until_snapshot = FOREVER, 0
+
+    def fall_behind(self, behind: Mapping[int, Behind]) -> None:
+        """Have some versions replayed for every key, with those that share their tokens or use their matches."""
+        family = self._family
+        for version in family.all_versions:
+            for times in (behind[number] for number in version.ids if number in behind):
+                if version in family.versions:
+                    self._add([version], times)
+                elif times.state_from <= version.ends_at:  # It is retired, so no live stage says what depends on it.
+                    self._add([version, *family.versions], times)
+        for stage in family.stages * 2:  # Twice, since it is a rule's last stage that others use.
+            for maker in (version for source in stage.inputs for version in source.versions):
+                if times_of_maker := self.behind.get(maker.id):
+                    self._add(stage.versions, times_of_maker._replace(state_from=times_of_maker.results_from))
+            for version in stage.versions:
+                if version.id in self.behind:
+                    self._add(stage.versions, self.behind[version.id])
+        family.mute(self.behind)
+
+    def _add(self, versions: Iterable[Version], times: Behind) -> None:
+        for version in versions:
+            self.behind[version.id] = times.merged(self.behind.get(version.id))

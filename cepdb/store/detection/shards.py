@@ -15,7 +15,8 @@ from cepdb.store.session import begin
 _LOCKS = 1667592292
 """The class of cepdb's advisory locks. A shard's number names its lock.
 
--1 is for changing rules, -2 for regrouping, -3 for sequencing and -4 for changing the number of shards.
+-1 is for changing rules, -2 for regrouping, -3 for sequencing and -4 for `forget` and for changing
+the number of shards.
 """
 _COLUMNS = "shard, shards, epoch, batch, saved_batch, repaired_batch, state, pending, owner"
 
@@ -128,6 +129,11 @@ def transaction(connection: Connection, shard: int) -> Iterator[None]:
             connection.rollback()
         raise
     connection.commit()
+
+
+def exclude_forgetting(connection: Connection) -> None:
+    """Until the transaction ends. Otherwise it could store a state made of events that were erased meanwhile."""
+    connection.execute("SELECT pg_advisory_xact_lock_shared(%s, -4)", [_LOCKS])
 
 
 def try_lock_regrouping(connection: Connection) -> bool:

@@ -11,7 +11,7 @@ from cepdb.engine.model.values import Key, as_key
 from cepdb.engine.repair.stores import Around
 from cepdb.engine.run.checkpoint import Changes, Row
 from cepdb.engine.state.stored import Stored
-from cepdb.store.connection import Connection
+from cepdb.store.connection import Connection, micros
 from cepdb.store.detection.copying import JSONB_VERSION, bigints, copying
 from cepdb.store.session import json_encoder
 
@@ -31,6 +31,24 @@ def marking(connection: Connection, share: Share, but_for: Collection[int] = ())
         cursor.itersize = 500
         for family, bucket, *row in cursor.execute(query, (share.shards, share.shard, list(but_for))):
             yield Row(family, bucket, _stored(*row))
+
+
+def cut_by_retention(connection: Connection, until: int) -> tuple[list[tuple[list[int], Key]], list[Row]]:
+    """The keys whose repairs would need events up to a time for long to come, and their rows in the marking.
+
+    That is where the next snapshot is over an eighth of the way from that time to the present.
+    """
+    test = f"""
+        started <= %(until)s AND ended > (SELECT %(until)s + ({micros("latest")} - %(until)s) / 8 FROM cepdb._sequencer)
+        AND NOT EXISTS (SELECT FROM cepdb._snapshots s WHERE {_IS_ASKED} AND s.versions && asked.versions
+                        AND s.ended >= %(until)s AND s.ended < asked.ended)"""
+    query = f"SELECT family, bucket, {_READ} FROM cepdb._marking asked WHERE {test}"
+    rows = [Row(family, bucket, _stored(*row)) for family, bucket, *row in connection.execute(query, {"until": until})]
+    query = f"SELECT versions, key::text FROM cepdb._snapshots asked WHERE {test}"
+    keys = [
+        (versions, as_key(msgspec.json.decode(key))) for versions, key in connection.execute(query, {"until": until})
+    ]
+    return keys + [(row.stored.versions, row.stored.key) for row in rows], rows
 
 
 def remove_other_families(connection: Connection, share: Share, families: Collection[int]) -> None:

@@ -1,0 +1,84 @@
+"""Whatever came late, a rule that was changed on the way has the results that arrival in order would have given."""
+
+from random import Random
+
+import pytest
+
+from tests.engine.lives import lived
+from tests.engine.simulation import Rules
+from tests.engine.test_restarts_and_repair import SEEDS, small_steps  # noqa: F401
+from tests.reference.generate import random_feed
+
+PAIR = "ORDER(A a, B b) PER k WITHIN {0} s"
+RULES = [
+    f"{PAIR} WHERE a.v < {{1}}",
+    f"{PAIR} WHERE a.v < {{1}} POLICY CHRONICLE",
+    f"{PAIR} POLICY CONTINUOUS REUSE QUIET {{1}} s",
+    "ORDER(A a, !(B b)) PER k WHERE a.v < {1} WITHIN {0} s",
+    "ORDER(A a, !(B b) FOR a.v * {0} s) PER k WHERE a.v < {1}",
+    "ORDER(A a, !(C c), B b) PER k WHERE b.v < {1} RETURN {0} AS v",
+    "(A a) PER k WHERE a.v < {1} QUIET {0} s",
+    "(A a) PER k QUIET {0} s BY a.v < {1}",
+    "!(A a) WHERE a.v < {1} WITHIN {0} s",
+    "(A a) PER k WHERE PREV(a).v < {1} RETURN {0} AS v",
+    "ORDER(ENTER(A a, ZONE z), EXIT(A b, ZONE z)) PER k WHERE a.v < {1} WITHIN {0} s POLICY CHRONICLE",
+    "ENTER(A a, a.v < {1}) PER k RETURN {0} AS v",
+    "(A a) PER k WHERE a.v < {1} EPISODE GAP {0} s UNTIL (C c) REPORT START, END RETURN SUM(a.v) AS v",
+    "(A a) PER k EPISODE GAP {0} s REPORT START, END RETURN SUM(a.v + {1}) AS v",
+    "(A a) PER k WHERE a.v < {1} EPISODE BY a.v > 1 GAP {0} s",
+    f"{PAIR} POLICY CHRONICLE EPISODE GAP {{1}} s RETURN COUNT() AS v",
+    "(B b) PER v WHERE b.k < {1} QUIET {0} s",
+]
+USER = "RULE u EVENT ORDER(r x, C c) PER k WITHIN 5 s POLICY CHRONICLE"
+
+
+def lives(rng, template, other):
+    """The first rules, a life in order, and one in which some events come later, even after several changes."""
+
+    def text(template):
+        return f"RULE r EVENT {template.format(rng.randint(2, 9), rng.randint(2, 6))}"
+
+    feed, in_order, late, waiting = random_feed(rng), [], [], []
+    events = list(enumerate(feed.events, 1))
+    for (number, event), (_, following) in zip(events, [*events[1:], (0, None)], strict=True):
+        in_order.append(("store_batch", [(number, event)]))
+        changes = bool(following and following["t"] > event["t"] and rng.random() < 0.15)
+        # A change takes its time from the latest event, so that one must be there. So must those of its instant.
+        if number > 1 and following and following["t"] > event["t"] and not changes and rng.random() < 0.3:
+            waiting.append((number, event))
+        else:
+            late.append(in_order[-1])
+        if changes:
+            change = ("redefine", "r", text(other if rng.random() < 0.15 else template))
+            in_order.append(change)
+            late.append(change)
+        if waiting and rng.random() < 0.2:
+            late.append(("store_batch", [waiting.pop(rng.randrange(len(waiting)))]))
+        late += [rng.choice([("repair",), ("repair", 0), ("save",), ("crash",)])] if rng.random() < 0.6 else []
+    end = ("store_batch", [], feed.until)
+    rules = Rules(f"{text(template)}\n{USER if rng.random() < 0.3 else ''}")
+    return rules, [*in_order, end], [*late, ("store_batch", waiting), end]
+
+
+@pytest.mark.parametrize("template", RULES)
+def test_a_late_event_is_repaired_by_the_version_that_ran_at_its_time(template):
+    for seed in SEEDS[::4]:
+        rng = Random(f"{seed} {template}")
+        rules, in_order, late = lives(rng, template, rng.choice(RULES))
+        assert lived(rules, late).results() == lived(rules, in_order).results(), f"seed {seed}"
+
+
+@pytest.mark.parametrize("template", RULES)
+def test_the_same_rule_with_since_changes_no_result_nor_its_later_repair(template):
+    for seed in SEEDS[::4]:
+        rng = Random(f"{seed} {template}")
+        rules, _, life = lives(rng, template, template)
+        life = [step for step in life if step[0] != "redefine"]
+        position = rng.randrange(1, len(life))
+        since = rng.choice([event["t"] for step in life if step[0] == "store_batch" for _, event in step[1]])
+        with_since = [*life[:position], ("redefine", "r", None, since), *life[position:]]
+        # `since` reads the past against today's zones, so those must not change.
+        assert (
+            lived(rules, with_since, changing_zones=False).results()
+            == lived(rules, life, changing_zones=False).results()
+        ), f"seed {seed}"
