@@ -39,6 +39,7 @@ class Rules:
         nets = [build(rule) for rule in rules]
         self.names = [rule.name for rule in rules]
         self.nets = dict(zip(self.names, nets, strict=True))
+        self.graph = Graph(Net.union(nets))
 
 
 def zones_of(given):
@@ -138,6 +139,7 @@ class Simulation:
         self._definitions = {
             name: [Definition(number, net.final().id, Mark())] for number, (name, net) in enumerate(rules.nets.items())
         }
+        self._graph = rules.graph
         self._pauses = {name: [] for name in self.names}
         self.store, self.snapshots = Store(), Snapshots()
         self._zones, self._options = zones, {"limits": limits, "trace": trace, "takes_snapshots": True}
@@ -196,6 +198,7 @@ class Simulation:
         self._running.add(definition.id)
         self.names.append(name)
         self._nets.append(net)
+        self._graph = Graph(Net.union(self._nets)) if text else self._graph
         self._change_rules(lambda: self._definitions[name].append(definition))
 
     def pause(self, name):
@@ -232,7 +235,7 @@ class Simulation:
         versions = [v for name, own in self._definitions.items() for v in versions_of(own, self._pauses[name])]
         versions.sort(key=lambda version: version.id)
         running = [version for version in versions if version.id in self._running]
-        return Graph(Net.union(self._nets)), running, [version for version in versions if version not in running]
+        return self._graph, running, [version for version in versions if version not in running]
 
     def _change_rules(self, change, retried={}):  # noqa: B006
         self.repair(turns=1)

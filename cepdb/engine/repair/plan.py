@@ -19,8 +19,8 @@ from cepdb.engine.repair.stores import EVERY_KEY, Around, SnapshotStore
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.snapshots import stored_state
 from cepdb.engine.run.stages import Stage, longest_window
+from cepdb.engine.run.stored import Stored
 from cepdb.engine.state.partition import WHOLE
-from cepdb.engine.state.stored import Stored
 from cepdb.space import Space
 
 NEAR = 300 * SECOND

@@ -19,7 +19,7 @@ from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.snapshots import stored_state
 from cepdb.engine.run.stages import Stage
-from cepdb.engine.state.stored import decode_state, essence, pieces_of
+from cepdb.engine.run.stored import decode_state, essence, pieces_of
 
 EVENTS_A_TURN = 100_000
 """A longer stretch is cut, and the next replay goes on from there. Live detection has its turn in between."""

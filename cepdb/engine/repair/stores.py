@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from cepdb.engine.model.match import Match, Part
 from cepdb.engine.model.tokens import Events
 from cepdb.engine.model.values import Key
-from cepdb.engine.state.stored import Stored
+from cepdb.engine.run.stored import Stored
 
 
 class _Keys(Enum):

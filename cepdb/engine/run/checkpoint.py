@@ -14,8 +14,8 @@ from cepdb.engine.run import takeover
 from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.snapshots import stored_state
+from cepdb.engine.run.stored import Stored, decode_state, pieces_of
 from cepdb.engine.state.partition import Keyspace, Partition
-from cepdb.engine.state.stored import Stored, decode_state, pieces_of
 from cepdb.net import Json
 
 

@@ -20,8 +20,8 @@ from cepdb.engine.run.family import Family
 from cepdb.engine.run.grouping import Share
 from cepdb.engine.run.latecomers import Latecomers
 from cepdb.engine.run.pending import Behind
+from cepdb.engine.run.stored import Stored
 from cepdb.engine.run.wiring import Wiring
-from cepdb.engine.state.stored import Stored
 from cepdb.net import Net
 from cepdb.net.graph import Graph
 

@@ -13,8 +13,8 @@ from collections.abc import Container, Iterable, Sequence
 from cepdb.engine.model.moment import Moment
 from cepdb.engine.model.values import DAY, FOREVER, Key
 from cepdb.engine.run.stages import Stage
+from cepdb.engine.run.stored import Stored, store
 from cepdb.engine.state.partition import Keyspace, Partition
-from cepdb.engine.state.stored import Stored, store
 from cepdb.space import Space
 
 FEWEST_EVENTS = 32

@@ -10,7 +10,7 @@ from cepdb.engine import Share
 from cepdb.engine.model.values import Key, as_key
 from cepdb.engine.repair.stores import Around
 from cepdb.engine.run.checkpoint import Changes, Row
-from cepdb.engine.state.stored import Stored
+from cepdb.engine.run.stored import Stored
 from cepdb.store.connection import Connection, micros
 from cepdb.store.detection.copying import JSONB_VERSION, bigints, copying
 from cepdb.store.session import json_encoder
