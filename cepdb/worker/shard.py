@@ -97,10 +97,10 @@ class Shard:
         if not self.row.pending or not self._round_is_over or self.is_stale:
             return
         started, engine = monotonic(), self.engine
-        self._must_save |= bool(self._unsaved) or any(family.pending.behind for family in engine.families)
+        self._must_save |= bool(self._unsaved) or any(pending.behind for pending in engine.pending.values())
         with shards.transaction(self.connection, self.row.shard):
             done = epochs.repair(self.connection, self._loaded, self.row.batch, lambda: monotonic() < started + _TURN)
-            self._is_mid_repair = any(family.pending for family in engine.families)
+            self._is_mid_repair = any(engine.pending.values())
             if self._must_save and not (self._is_mid_repair or engine.stopped):
                 self._write_marking()
             else:
@@ -113,7 +113,11 @@ class Shard:
         """Unless it is needed, it waits for late keys: a saved marking that lacks their events is costly to mend."""
         is_current = self.row.saved_batch == self.row.batch and not (self._loaded.has_stale_rows or self._unsaved)
         is_current &= not any(family.snapshots.taken for family in self.engine.families)
-        if is_current or self.is_stale or (not is_needed and any(f.pending.late for f in self.engine.families)):
+        if (
+            is_current
+            or self.is_stale
+            or (not is_needed and any(pending.late for pending in self.engine.pending.values()))
+        ):
             return
         started = monotonic()
         if not is_needed and started >= self._swept_at + _SECONDS_A_KEY * self.engine.count_keys():

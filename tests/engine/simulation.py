@@ -170,15 +170,15 @@ class Simulation:
         """To the end, or for a few replays."""
         if self._pending:
             turn = iter(range(turns))
-            self._must_save |= any(family.pending.behind for family in self.engine.families)
+            self._must_save |= any(pending.behind for pending in self.engine.pending.values())
             stores = Stores(self.store, self.snapshots, self.store)
             Repair(self.engine, stores, self.store.pruned_until).run(lambda: next(turn, None) is not None)
-            if self._must_save and not any(family.pending for family in self.engine.families):
+            if self._must_save and not any(self.engine.pending.values()):
                 self._write_marking()
             self._move()
 
     def save(self):
-        if not any(family.pending.late for family in self.engine.families):
+        if not any(pending.late for pending in self.engine.pending.values()):
             self.engine.sweep()
             self._write_marking()
 

@@ -192,7 +192,7 @@ class Planner:
             partition = live.keyspace.get(key)
             if found[position].after or partition is None or not partition.needs_snapshot:
                 continue
-            with self.family.pending.as_it_was(partition):
+            with partition.as_it_was():
                 # A version that shared its tokens may have been retired, and taken some of them along.
                 is_whole = all(version in live.versions or version.ends_at < time for version in stage.versions)
                 is_before = is_whole and partition.seen < time

@@ -12,7 +12,7 @@ from cepdb.engine.repair.replay import Replay
 from cepdb.engine.repair.stores import EVERY_KEY, Stores
 from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
-from cepdb.engine.run.pending import Behind
+from cepdb.engine.run.pending import Behind, Pending
 
 
 class Repair:
@@ -22,17 +22,17 @@ class Repair:
 
     def run(self, has_time: Callable[[], bool] = lambda: True) -> None:
         """Until nothing is pending, or time is up. It does one replay of each kind in any case."""
-        families = self._engine.families
+        pendings = self._engine.pending.values()
         while True:
-            for family in families:
-                if family.pending.late:
-                    self._repair_keys(family)
-            for family in families:
-                if family.pending.behind and not self._engine.stopped:
-                    self._catch_up(family)
+            for pending in pendings:
+                if pending.late:
+                    self._repair_keys(pending)
+            for pending in pendings:
+                if pending.behind and not self._engine.stopped:
+                    self._catch_up(pending)
                     if not has_time():
                         break
-            if self._engine.stopped or not any(family.pending for family in families) or not has_time():
+            if self._engine.stopped or not any(pendings) or not has_time():
                 return
 
     def take_snapshots(self, time: int, keys: Sequence[tuple[Sequence[int], Key]]) -> None:
@@ -47,41 +47,44 @@ class Repair:
                     stretch.end = time
                 deque(replay.run(stretches) if replay.by_key or not family.members.by_key else (), maxlen=0)
 
-    def _repair_keys(self, family: Family) -> None:
+    def _repair_keys(self, pending: Pending) -> None:
         """Replay one stretch for each key that has late events."""
-        pending = family.pending
+        family = pending.family
         earliest = min(map(min, pending.late.values()))
         for number, behind in pending.behind.items():
             pending.behind[number] = behind.merged(Behind(earliest, earliest))
         versions = [v for v in family.all_versions if v.id not in pending.behind]
-        tasks = [_task(family, key) for key in pending.late]
+        tasks = [_task(pending, key) for key in pending.late]
         replay, stretches = self._plan(
             family, versions, {v.id: -FOREVER for v in versions}, tasks, pending.pruned_until
         )
         if not replay.targets or (family.members.by_key and not replay.by_key):
             # The late events' keys say nothing of a version that had another key.
-            family.pending.fall_behind({version.id: Behind(earliest, earliest) for version in versions})
+            pending.fall_behind({version.id: Behind(earliest, earliest) for version in versions})
             for key in list(pending.late):
-                family.pending.leave(key, [])
+                pending.leave(key, [])
             return
         possible = []
         for stretch in stretches:
-            if stretch.lacks_history and _may_pass_over(family, stretch):
-                self._pass_over(family, stretch)
-            else:
+            # It is not given up once events have been held back for it, or a part of its effect has been written.
+            is_begun = stretch.task.origin < FOREVER or pending.suspended.get(_key(stretch), FOREVER) <= stretch.start
+            if is_begun or not stretch.lacks_history:
                 possible.append(stretch)
+            else:  # Its first late event is passed over, or in a bulk load the first few.
+                count = 1 + len(stretch.task.late) // 16
+                self._engine.moment.passed_over += count
+                pending.leave(_key(stretch), stretch.task.late[count:])
         if not possible:
             return
         self._replay(family, replay, possible, dict.fromkeys(replay.engine.versions, earliest))
         for stretch in replay.stretches.values():
-            _note_progress(family, stretch, is_over=stretch.task.key not in replay.differing)
+            _note_progress(pending, stretch, is_over=stretch.task.key not in replay.differing)
         hand_over(replay, self._engine, family)
 
-    def _catch_up(self, family: Family) -> None:
+    def _catch_up(self, pending: Pending) -> None:
         """Replay every key of the versions that are behind, for one turn."""
-        engine, behind = self._engine, family.pending.behind
-        everyone = family.all_versions
-        versions = _with_inputs(engine, family, [version for version in everyone if version.id in behind])
+        engine, family, behind = self._engine, pending.family, pending.behind
+        versions = _with_inputs(engine, family, [version for version in family.all_versions if version.id in behind])
         targets = {number: state_from for number, (state_from, _) in behind.items()}
         task = Task(EVERY_KEY, [min(targets.values())])
         replay, (stretch,) = self._plan(family, versions, targets, [task], self._pruned_until)
@@ -130,18 +133,11 @@ class Repair:
             if version.id in replay.engine.stopped:
                 self._engine.moment.stop([version.id], replay.engine.stopped[version.id])
 
-    def _pass_over(self, family: Family, stretch: Stretch) -> None:
-        """Give up on the first late event, whose past retention has removed. In a bulk load, on the first few."""
-        late = stretch.task.late
-        count = 1 + len(late) // 16
-        self._engine.moment.passed_over += count
-        family.pending.leave(_key(stretch), late[count:])
 
-
-def _task(family: Family, key: Key) -> Task:
-    late = sorted(family.pending.late[key])
+def _task(pending: Pending, key: Key) -> Task:
+    family, late = pending.family, sorted(pending.late[key])
     partition = family.home.partition(key, late[0])
-    task = Task(key, late, family.pending.settled_until(partition), family.pending.origins.get(key, FOREVER))
+    task = Task(key, late, pending.settled_until(partition), pending.origins.get(key, FOREVER))
     if not family.members.by_key:
         return task._replace(key=EVERY_KEY)
     if family.home.is_stateless:
@@ -156,23 +152,17 @@ def _key(stretch: Stretch) -> Key:
     return () if stretch.task.key is EVERY_KEY else stretch.task.key
 
 
-def _may_pass_over(family: Family, stretch: Stretch) -> bool:
-    """Not once events have been held back, or a part of the effect has been written."""
-    suspension = family.pending.suspended.get(_key(stretch))
-    return stretch.task.origin == FOREVER and not (suspension and suspension.since <= stretch.start)
-
-
-def _note_progress(family: Family, stretch: Stretch, is_over: bool) -> None:
+def _note_progress(pending: Pending, stretch: Stretch, is_over: bool) -> None:
     key, task = _key(stretch), stretch.task
     covered = FOREVER if stretch.end == FOREVER else min(stretch.covers, stretch.end)
     left = {max(time, stretch.end + 1) for time in task.late if time > covered}
     if not is_over:
         left.add(stretch.end + 1)
-    family.pending.leave(key, left)
+    pending.leave(key, left)
     if stretch.is_cut_short:
-        family.pending.supersede(key, stretch.end)
+        pending.supersede(key, stretch.end)
     if stretch.end + 1 in left:
-        family.pending.origins[key] = min(task.origin, stretch.start)
+        pending.origins[key] = min(task.origin, stretch.start)
 
 
 def _with_inputs(engine: Engine, family: Family, versions: Collection[Version]) -> list[Version]:

@@ -114,7 +114,7 @@ def _rows(engine: Engine, family: Family, keyspace: Keyspace, keys: Iterable[Key
     stages = [s for s in family.stages if s.keyspace is keyspace and moment.muted.isdisjoint(s.running_ids)]
     for number, key in enumerate(keys):
         partition, rows = keyspace[key], []
-        with family.pending.as_it_was(partition):
+        with partition.as_it_was():
             for stage in stages:
                 # Even an empty row says since when the key has been changing.
                 if stage.holders_in(partition) or (stage.has_snapshots and partition.needs_snapshot):

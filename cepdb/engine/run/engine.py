@@ -19,7 +19,7 @@ from cepdb.engine.run.arrivals import arrivals
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.grouping import Share
 from cepdb.engine.run.latecomers import Latecomers
-from cepdb.engine.run.pending import Behind
+from cepdb.engine.run.pending import Behind, Pending
 from cepdb.engine.run.stored import Stored
 from cepdb.engine.run.wiring import Wiring
 from cepdb.net import Net
@@ -50,6 +50,7 @@ class Engine:
         """The versions that ran past a limit, with the reason."""
         self._wiring = Wiring(self.moment, zones, share, trace, takes_snapshots)
         self._sweep_at: int | None = None
+        self.pending: dict[Family, Pending] = {}
         self.rewire(Graph(net) if isinstance(net, Net) else net, versions, retired)
 
     def rewire(self, graph: Graph, versions: Sequence[Version], retired: Sequence[Version]) -> None:
@@ -62,7 +63,8 @@ class Engine:
         self.reads, self.keyed_by = wiring.reads, wiring.keyed_by
         self.operators = [operator for family in self.families for operator in family.operators]
         self._beginning = [operator for operator in self.operators if operator.begins]
-        self._latecomers = Latecomers(graph, self.families)
+        self.pending = {f: self.pending[f] if f in self.pending else Pending(f) for f in self.families}
+        self._latecomers = Latecomers(graph, self.pending.values())
         self._chores_at = 0
         ended = [family for family in before if family not in self.families]
         self.moment.timers.cancel({op for family in ended if not family.home.is_stateless for op in family.operators})
@@ -150,21 +152,21 @@ class Engine:
 
     def unrepaired(self) -> dict[int, Behind]:
         """What a later run must do for each version, since it will not know which keys are waiting here."""
-        return Behind.merge(*(family.pending.by_version() for family in self.families if family.pending))
+        return Behind.merge(*(pending.by_version() for pending in self.pending.values() if pending))
 
     def fall_behind(self, behind: Mapping[int, Behind]) -> None:
         """Have some versions replayed for every key."""
-        for family in self.families if behind else []:
-            family.pending.fall_behind(behind)
+        for pending in self.pending.values() if behind else []:
+            pending.fall_behind(behind)
 
     def distrust(self, behind: Mapping[int, Behind]) -> None:
         """After running again what an earlier run had committed, which left some versions `behind`.
 
         That run may have repaired the snapshots already. Meeting one then says nothing of the live state.
         """
-        for family in self.families:
-            for key, times in list(family.pending.late.items()) if family.has_snapshots else []:
-                family.pending.suspend(family.home[key], min(times))
+        for pending in self.pending.values():
+            for key, times in list(pending.late.items()) if pending.family.has_snapshots else []:
+                pending.suspend(key, min(times))
         self.fall_behind(behind)
 
     def count_keys(self) -> int:

@@ -8,7 +8,6 @@ from cepdb.engine.model.values import FOREVER
 from cepdb.engine.model.versions import Version
 from cepdb.engine.operator import Operator
 from cepdb.engine.run.grouping import Members, Share
-from cepdb.engine.run.pending import Pending
 from cepdb.engine.run.snapshots import Snapshots
 from cepdb.engine.run.stages import Stage, longest_window, stages_of
 from cepdb.engine.state.partition import WHOLE, Keyspace, Partition
@@ -21,8 +20,7 @@ class Family:
     def __init__(self, members: Members, moment: Moment, share: Share) -> None:
         self.members, self.versions = members, members.running
         self.moment = moment
-        self.pending = Pending(self)
-        self.keyspaces = {name: Keyspace(name, moment, self.pending.take_late) for name in members.keyspaces}
+        self.keyspaces = {name: Keyspace(name, moment) for name in members.keyspaces}
         self.operators: list[Operator] = []
         self.stages: list[Stage] = []
         self.window = 0
@@ -82,7 +80,7 @@ class Family:
 
     def sweep(self) -> None:
         """Evict what has expired under idle keys, and forget the keys that then hold nothing."""
-        if self.pending.suspended and not self.members.by_key:
+        if not self.members.by_key and () in self.home and self.home[()].seen == FOREVER:  # All keys are suspended.
             return
         # While late events are being detected, their deadlines are still to come.
         horizon, watermark = min(self.moment.frontier - self.slack, self.moment.time), self.watermark
@@ -96,7 +94,7 @@ class Family:
                         keyspace.touch(partition)
                 if partition.until_snapshot:
                     self.snapshots.take_if_old(keyspace, partition, horizon)
-                if not partition and partition.seen < horizon and partition.key not in self.pending.late:
+                if not partition and partition.seen < horizon:
                     watermark = max(watermark, partition.seen)
                     idle.append(partition)
             for partition in idle:
@@ -133,5 +131,5 @@ class Family:
             if stage.has_snapshots and self.moment.muted.isdisjoint(stage.running_ids):
                 for partition in stage.keyspace.values():
                     if partition.needs_snapshot:
-                        with self.pending.as_it_was(partition):
+                        with partition.as_it_was():
                             self.snapshots.taken += self.snapshots.rows(partition, [stage])

@@ -10,16 +10,13 @@ reports nothing until it has caught up, and the others go on.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from cepdb.engine.model.values import FOREVER, SECOND, Key
 from cepdb.engine.model.versions import Version
+from cepdb.engine.run.family import Family
 from cepdb.engine.state.partition import Partition
-
-if TYPE_CHECKING:
-    from cepdb.engine.run.family import Family
 
 _MOST_SLACK = 3600 * SECOND
 _MOST_PATCHED = 100
@@ -44,27 +41,23 @@ class Behind(NamedTuple):
         return found
 
 
-class Suspension(NamedTuple):
-    since: int
-    """The key's events from this time on may have been held back."""
-    seen: tuple[int, int]
-    """The position after which its partition has the state that it has."""
-
-
 class Pending:
     def __init__(self, family: Family) -> None:
-        self._family, self._moment = family, family.moment
+        self.family, self._moment = family, family.moment
         self.late: dict[Key, set[int]] = {}
         """For each key, the times from which it must be replayed."""
         self.origins: dict[Key, int] = {}
         """For each key whose replays have not found the end of an effect yet, when that effect began."""
-        self.suspended: dict[Key, Suspension] = {}
+        self.suspended: dict[Key, int] = {}
+        """For each suspended key, from what time its events may have been held back."""
         self.behind: dict[int, Behind] = {}
         """By version."""
         self.pruned_until: int | None = None
         """What retention had removed when the first late event came. It removes no more while a repair is pending."""
         self._passed_over: tuple[int, int] | None = None
         """The last event that was, since one may reach several transitions."""
+        for keyspace in family.keyspaces.values():
+            keyspace.on_late = self.take_late
 
     def __bool__(self) -> bool:
         return bool(self.late or self.behind)
@@ -74,11 +67,11 @@ class Pending:
         if not self.late:
             return dict(self.behind)
         earliest = min(map(min, self.late.values()))
-        return Behind.merge(self.behind, {v.id: Behind(earliest, earliest) for v in self._family.all_versions})
+        return Behind.merge(self.behind, {v.id: Behind(earliest, earliest) for v in self.family.all_versions})
 
     def take_late(self, partition: Partition, time: int) -> None:
         """Note an event that the running net has turned away, and suspend its key if the event may matter to it now."""
-        family, pruned = self._family, self._moment.pruned_until
+        family, pruned = self.family, self._moment.pruned_until
         partition = partition if family.members.by_key else family.home.partition((), time)
         if not self.note_late(partition, time):
             return
@@ -88,14 +81,14 @@ class Pending:
             return
         late, settled = self.late[partition.key], self.settled_until(partition)
         if len(late) > _MOST_PATCHED:
-            self.suspend(partition, min(late))
+            self.suspend(partition.key, min(late))
         elif is_since_snapshot or time + family.window >= settled:
-            self.suspend(partition, min(time, settled))
+            self.suspend(partition.key, min(time, settled))
 
     def note_late(self, partition: Partition, time: int) -> bool:
         """Returns False if the event will be replayed anyway, or cannot be since retention has removed its window."""
-        family, moment = self._family, self._moment
-        if partition.key in self.suspended and time >= self.suspended[partition.key].since:
+        family, moment = self.family, self._moment
+        if time >= self.suspended.get(partition.key, FOREVER):
             return False
         first = min(partition.first, time) if time > partition.watermark else -FOREVER
         needs_from = time if family.has_snapshots else max(first, time - family.window)
@@ -115,26 +108,16 @@ class Pending:
 
     def settled_until(self, partition: Partition) -> int:
         """Nothing that is still to happen to a key, but for late events, happens before this time."""
-        if self._family.home.is_stateless:
+        if self.family.home.is_stateless:
             return self._moment.frontier
         # `seen` may have been raised past the present, and then says nothing of the deadlines in between.
-        suspension = self.suspended.get(partition.key)
-        return min(self._moment.frontier, suspension.since if suspension else partition.seen)
+        return min(self._moment.frontier, self.suspended.get(partition.key, partition.seen))
 
-    def suspend(self, partition: Partition, since: int) -> None:
-        key = partition.key
-        seen = self.suspended[key].seen if key in self.suspended else (partition.seen, partition.seen_id)
-        self.suspended[key], partition.seen = Suspension(since, seen), FOREVER
+    def suspend(self, key: Key, since: int) -> None:
+        if (partition := self.family.home.partition(key, since)).seen != FOREVER:
+            partition.suspended_at, partition.seen = (partition.seen, partition.seen_id), FOREVER
+        self.suspended[key] = since
         self.late[key] = {since, *(time for time in self.late.get(key, ()) if time < since)}
-
-    @contextmanager
-    def as_it_was(self, partition: Partition) -> Iterator[None]:
-        """Give a suspended key, for a moment, the position that goes with its state."""
-        position = partition.seen, partition.seen_id
-        if partition.seen == FOREVER:
-            partition.seen, partition.seen_id = self.suspended[partition.key].seen
-        yield
-        partition.seen, partition.seen_id = position
 
     def leave(self, key: Key, times: Collection[int]) -> None:
         """Say from what times a key is still to be replayed. With none, it goes on being detected."""
@@ -142,21 +125,22 @@ class Pending:
         self.late[key] = set(times)
         if not times:
             del self.late[key]
-            if suspension := self.suspended.pop(key, None):
-                self._family.home[key].seen, self._family.home[key].seen_id = suspension.seen
+            if self.suspended.pop(key, None) is not None:
+                partition = self.family.home[key]
+                partition.seen, partition.seen_id = partition.suspended_at
 
     def supersede(self, key: Key, until: int) -> None:
         """A replay on its way to the present has got as far as a time. Up to there, its snapshots are the state."""
-        family = self._family
-        self.suspend(family.home.partition(key, until), until + 1)
+        family = self.family
+        self.suspend(key, until + 1)
         for partition in [family.home[key]] if family.members.by_key else family.partitions():
-            with self.as_it_was(partition):
+            with partition.as_it_was():
                 if partition.seen <= until:
                     partition.changing_since, partition.until_snapshot = FOREVER, 0
 
     def fall_behind(self, behind: Mapping[int, Behind]) -> None:
         """Have some versions replayed for every key, with those that share their tokens or use their matches."""
-        family = self._family
+        family = self.family
         for version in family.all_versions:
             for times in (behind[number] for number in version.ids if number in behind):
                 if version in family.versions:

@@ -69,7 +69,7 @@ def await_live(engine: Engine, families: Collection[Family]) -> None:
     for family, final, transfer in _transfers(engine, families):
         if transfer.time > max(moment.clock, moment.frontier - 1):
             behind = {final.version.id: Behind(transfer.time, transfer.time)}
-            moment.timers.before(transfer.time + 1, partial(family.pending.fall_behind, behind), final)
+            moment.timers.before(transfer.time + 1, partial(engine.pending[family].fall_behind, behind), final)
 
 
 def await_in_replay(engine: Engine) -> Callable[[Stage, Key], None]:

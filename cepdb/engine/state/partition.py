@@ -13,7 +13,8 @@ is always safe, and only costs a replay, so long as it does not pass a deadline 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from cepdb.engine.model.moment import Moment
@@ -30,7 +31,7 @@ class Partition(dict[Any, Any]):
 
     __slots__ = (
         *("changing_since", "first", "is_changed", "is_saved"),
-        *("key", "seen", "seen_id", "until_snapshot", "watermark"),
+        *("key", "seen", "seen_id", "suspended_at", "until_snapshot", "watermark"),
     )
 
     def __init__(self, key: Key, first: int, watermark: int) -> None:
@@ -41,6 +42,8 @@ class Partition(dict[Any, Any]):
         self.seen = watermark
         self.seen_id = FOREVER
         """Its last event, deadline or eviction. `seen` is FOREVER while the key is suspended."""
+        self.suspended_at = (0, 0)
+        """What those two were before that."""
         self.is_changed = self.is_saved = False
         self.changing_since = FOREVER
         self.until_snapshot = 0
@@ -52,6 +55,14 @@ class Partition(dict[Any, Any]):
 
     def raise_seen(self, time: int, event_id: int = FOREVER) -> None:
         self.seen, self.seen_id = max((self.seen, self.seen_id), (time, event_id))
+
+    @contextmanager
+    def as_it_was(self) -> Iterator[None]:
+        """Give a suspended key, for a moment, the position that goes with its state."""
+        position = self.seen, self.seen_id
+        self.seen, self.seen_id = self.suspended_at if self.seen == FOREVER else position
+        yield
+        self.seen, self.seen_id = position
 
     def evict(self, horizon: int) -> bool:
         """Drop what nothing after `horizon` can use. Returns whether there was any."""
@@ -77,10 +88,10 @@ class Keyspace(dict[Key, Partition]):
         *("name", "on_late", "on_snapshot_due", "owns", "watermark"),
     )
 
-    def __init__(self, name: str, moment: Moment, on_late: Callable[[Partition, int], None]) -> None:
+    def __init__(self, name: str, moment: Moment) -> None:
         self.name = name
         self.moment = moment
-        self.on_late = on_late
+        self.on_late: Callable[[Partition, int], None] = lambda partition, time: None
         self.on_snapshot_due: Callable[[Partition, int], None] | None = None
         """Unless None, it is called before a key's event or deadline whenever `until_snapshot` has run down."""
         self.watermark = -FOREVER
