@@ -146,3 +146,12 @@ def test_a_match_is_reached_and_acknowledged_by_keyboard_alone(page, serve, clie
     tab_to_and_enter(page.get_by_role("button", name="Acknowledge"))
     expect(page.get_by_role("status")).to_have_text("Acknowledged.")
     assert [match.attrs["ship"] for match in client.composite_events(acknowledged=True)] == ["Bea"]
+
+
+def test_a_long_match_says_how_many_of_its_events_are_left_out(page, serve, client, dsn):
+    client.define_rule("long", "EVENT (PING p){205} POLICY CHRONICLE")
+    for second in range(205):
+        emit(client, "PING", second, 4, 52)
+    drain(dsn)
+    page.goto(serve(dsn) + "#/match/1")
+    expect(page.locator("#panel")).to_contain_text("5 more are not shown.")
