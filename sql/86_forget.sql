@@ -68,7 +68,7 @@ LANGUAGE sql STABLE SET jit = off AS $$
     SELECT m.id FROM reported m JOIN (SELECT DISTINCT version_id, paths FROM gathered) k USING (version_id)
     JOIN cepdb.events e ON e.id = ANY (m.event_ids)
     JOIN gathered g ON (g.version_id, g.paths, g.key) = (m.version_id, k.paths, cepdb._key_in(e.attrs, k.paths))
-    WHERE g.times && tstzrange(least(m.started_at, m.ended_at), m.ended_at, '[]')
+    WHERE g.times && tstzrange(least(m.started_at, e.occurred_at, m.ended_at), m.ended_at, '[]')
 $$;
 
 -- Removes the states that hold some events or a value, and all that the keys of those events have had since.

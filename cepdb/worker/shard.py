@@ -33,8 +33,6 @@ _LULL = 0.1
 """After this long without events, repair need not wait."""
 _TURN = 0.5
 """A repair that has taken this long commits what it has done, and detection then has as long."""
-_SECONDS_A_KEY = 30e-6
-"""A save sweeps only this often for each key, since a sweep visits them all and the save only those that changed."""
 
 
 class Shard:
@@ -50,8 +48,7 @@ class Shard:
         self._round_is_over = True
         self._stopped: set[int] = set()
         self._loaded = epochs.load(connection, row, overseer)
-        self._saved_at = self._swept_at = monotonic()
-        self._save_pause = _SAVE_EVERY
+        self._saved_at, self._save_pause = monotonic(), _SAVE_EVERY
         self._is_mid_repair = self._must_save = False
         self._unsaved = row.pending
         """What was pending at the last save. It stays so in the database until the next, whatever is repaired."""
@@ -120,9 +117,8 @@ class Shard:
         ):
             return
         started = monotonic()
-        if not is_needed and started >= self._swept_at + _SECONDS_A_KEY * self.engine.count_keys():
-            self.engine.sweep()
-            self._swept_at = monotonic()
+        if not is_needed:
+            self.engine.tidy()
         with shards.transaction(self.connection, self.row.shard):
             self._write_marking()
         self._saved_at = monotonic()

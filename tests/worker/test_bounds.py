@@ -5,6 +5,7 @@ import resource
 import psycopg
 import pytest
 
+from cepdb.worker.overseer import Overseer
 from tests.actions.scene import until
 from tests.sql.queries import rows, value
 from tests.worker.crew import Crew
@@ -63,31 +64,23 @@ def test_a_slow_rule_that_is_withdrawn_lets_the_others_go_on(idle, crew, withdra
     pair = [idle.emit("A", 10), idle.emit("B", 11)]
     until(lambda: idle.listed("event_ids") == [pair])
     shown = {"drop_rule": "dropped", "pause_rule": "paused"}[withdraw]
-    status, error = rows(idle.db, "SELECT status, error FROM cepdb.rule_versions WHERE name = 'slow'")[0]
-    # A replay is ended after so many steps or given up after so many seconds. The machine's speed decides which.
-    assert status == shown or (work == "since" and "while it caught up" in error)
+    assert rows(idle.db, "SELECT status FROM cepdb.rule_versions WHERE name = 'slow'") == [(shown,)]
     assert idle.status("set_aside") == 0
 
 
-@pytest.mark.parametrize("withdraw", ["drop_rule", "pause_rule"])
-def test_a_withdrawn_rule_that_is_stuck_catching_up_is_given_up(idle, dsn, crew, withdraw):
-    flood(idle, 3)
-    idle.settle()
+def test_a_rule_that_is_paused_while_it_catches_up_is_left_behind_until_it_is_resumed(idle, monkeypatch):
+    monkeypatch.setattr("cepdb.engine.repair.replay.EVENTS_A_TURN", 1)
+    for second in range(9):
+        idle.emit("F", second)
+        idle.db.execute("SELECT cepdb._sequence()")
     idle.call("define_rule", "slow", "EVENT F f", at(0))
-    status = "SELECT status FROM cepdb.rule_versions WHERE name = 'slow'"
-    with psycopg.connect(dsn) as blocker:
-        blocker.execute("LOCK cepdb._matches IN EXCLUSIVE MODE")
-        crew.start()
-        until(
-            lambda: rows(idle.db, "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'cepdb._matches'::regclass")
-        )
-        idle.db.execute("SET statement_timeout = '30 s'")
-        idle.call(withdraw, "slow")
-        until(lambda: rows(idle.db, status) == [("failed",)])
-    pair = [idle.emit("A", 10), idle.emit("B", 11)]
-    until(lambda: idle.listed("event_ids") == [pair])
-    assert rows(idle.db, status) == [("failed",)]
-    assert idle.status("set_aside") == 0
+    idle.call("pause_rule", "slow")
+    with monkeypatch.context() as noticed:  # A worker looks only once a second.
+        noticed.setattr(Overseer, "attending", lambda _, limits: limits._replace(withdrawn={1}))
+        assert 0 < len(idle.found("slow")) < 9
+    assert (idle.rule("status", "slow"), idle.status("set_aside")) == ("paused", 0)
+    idle.call("resume_rule", "slow")
+    assert len(idle.found("slow")) == 9
 
 
 @pytest.mark.parametrize("work", ["searching", "waiting for a lock"])

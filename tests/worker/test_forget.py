@@ -136,3 +136,49 @@ def test_the_deadlines_of_others_are_still_shown(idle):
     idle.call("forget", "k", "2")
     idle.settle()
     assert value(idle.db, "SELECT count(*) FROM cepdb.deadlines") == 1
+
+
+@pytest.mark.parametrize(
+    "clauses",
+    [
+        "EPISODE EVERY 1 h RETURN MIN(v.name) AS x",
+        "PER site EPISODE GAP 1 h RETURN MIN(UPPER(v.home.street)) AS x",
+        "PER site EPISODE GAP 1 h RETURN MAX(v.phone) AS x",
+        "EPISODE BY v.site GAP 1 h SHAPE POINTS(v)",
+    ],
+)
+@pytest.mark.parametrize("is_open", [False, True])
+def test_an_episode_keeps_nothing_that_it_gathered_in_passing(cluster, idle, clauses, is_open):
+    idle.define(r=f"EVENT (V v) {clauses} HIDDEN", shown="EVENT (r e) RETURN e.x AS x")
+    for second, (customer, name, phone) in enumerate([(1, "Zed", 1), (7, "Asecret", 5550123456), (2, "Yan", 2)]):
+        where = f"POINT({3.14159 if customer == 7 else second} 5)"
+        idle.emit("V", second, where, customer=customer, site=1, name=name, phone=phone, home={"street": name})
+    idle.settle(None if is_open else 10_000)
+    idle.call("forget", "customer", "7")
+    for until in (None, 20_000):
+        text = dump(cluster, idle.dsn) + str(rows(idle.db, "SELECT ST_AsText(geom) FROM cepdb.composite_events"))
+        text += str(rows(idle.db, "SELECT encode(state, 'escape') FROM cepdb._marking"))
+        assert not any(trace in text.lower() for trace in ("asecret", "5550123456", "3.14159"))
+        idle.settle(until)
+    assert len(idle.listed("id", "shown")) == is_open
+
+
+def test_an_update_that_gave_a_row_to_another_keeps_nothing_of_the_row_as_it_was(cluster, idle):
+    idle.db.execute("CREATE TABLE vans (id int, driver text); INSERT INTO vans VALUES (1, 'van-gone')")
+    idle.db.execute("SELECT cepdb.watch('vans', 'VAN', on_change => '{update}')")
+    idle.define(r="EVENT (VAN v) RETURN v.driver AS driver", was="EVENT (VAN v) RETURN v.old.driver AS was")
+    idle.db.execute("UPDATE vans SET driver = 'next'")
+    idle.settle()
+    assert idle.listed("attrs", "was") == [{"was": GONE}]
+    idle.call("forget", "driver", GONE)
+    idle.settle()
+    assert GONE not in dump(cluster, idle.dsn)
+    assert idle.listed("attrs") == [{"driver": "next"}]
+
+
+def test_rebuilding_adds_no_match_though_the_blocker_is_gone(idle):
+    idle.define(r="EVENT ORDER(A a, !(X x), C c) PER k POLICY CHRONICLE")
+    idle.emit("A", 0), idle.emit("X", 1, customer=7), idle.emit("C", 2)
+    idle.settle()
+    idle.call("forget", "customer", "7")
+    assert idle.found() == []

@@ -11,7 +11,7 @@ from cepdb.engine.model.faults import blame
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.moment import Limits, Moment, Step
 from cepdb.engine.model.tokens import Events, Token
-from cepdb.engine.model.values import FOREVER
+from cepdb.engine.model.values import DAY, FOREVER
 from cepdb.engine.model.versions import Version
 from cepdb.engine.operators.arcs import Enabled, in_turn
 from cepdb.engine.operators.source import Source
@@ -28,6 +28,7 @@ from cepdb.net.graph import Graph
 _MATCHES_AT_ONCE = 20_000
 _BETWEEN_SWEEPS = 60_000
 """In events. Sweeping often would forget keys only to make them again."""
+_FEW_KEYS, _SWEEPS_A_WINDOW = 20_000, 16
 _BETWEEN_CHORES = 2_000
 _by_rank = itemgetter(0)
 
@@ -50,6 +51,7 @@ class Engine:
         """The versions that ran past a limit, with the reason."""
         self._wiring = Wiring(self.moment, zones, share, trace, takes_snapshots)
         self._sweep_at: int | None = None
+        self._swept_until = -FOREVER
         self.pending: dict[Family, Pending] = {}
         self.rewire(Graph(net) if isinstance(net, Net) else net, versions, retired)
 
@@ -169,14 +171,21 @@ class Engine:
                 pending.suspend(key, min(times))
         self.fall_behind(behind)
 
-    def count_keys(self) -> int:
-        return sum(len(keyspace) for family in self.families for keyspace in family.keyspaces.values())
+    def tidy(self) -> None:
+        """Before a save. That costs what has changed, so it sweeps many keys only once enough may have expired."""
+        shortest = min([DAY, *(operator.keep for operator in self.operators if operator.holds)])
+        if self._count_keys() <= _FEW_KEYS or self.moment.frontier - self._swept_until > shortest // _SWEEPS_A_WINDOW:
+            self.sweep()
 
     def sweep(self) -> None:
         """Evict what has expired. The cost is spread over many events."""
         for family in self.families:
             family.sweep()
-        self._sweep_at = self.moment.seq + max(_BETWEEN_SWEEPS, 3 * self.count_keys())
+        self._swept_until = self.moment.frontier
+        self._sweep_at = self.moment.seq + max(_BETWEEN_SWEEPS, 3 * self._count_keys())
+
+    def _count_keys(self) -> int:
+        return sum(len(keyspace) for family in self.families for keyspace in family.keyspaces.values())
 
     def expire(self, until: int) -> Iterator[list[Match]]:
         """Fire the timers up to a time, and leave the clock."""
