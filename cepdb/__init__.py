@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from cepdb.cdl import CdlError
     from cepdb.client import AsyncClient, Client, connect, connect_async, install
     from cepdb.errors import CepdbError
+    from cepdb.explaining.why import WhyStep
     from cepdb.explanation import Explanation
-    from cepdb.history.why import WhyStep
     from cepdb.offline.python import detect
     from cepdb.store.public.records import Change, CompositeEvent, Episode, Event, Match, RuleStatus, SetAside, Status
     from cepdb.store.public.records import Match as BacktestMatch

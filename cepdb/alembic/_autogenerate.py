@@ -12,7 +12,7 @@ from cepdb.alembic._operations import log, reporting
 from cepdb.alembic._steps import Step
 from cepdb.cdl import CdlError, Rule, canonical_name, compile_file, in_dependency_order, needs
 from cepdb.errors import CepdbError
-from cepdb.history.rulebook import Rulebook
+from cepdb.explaining.rulebook import Rulebook
 from cepdb.rulefile import read_rules
 from cepdb.store.install import catalog
 from cepdb.store.link import AlchemyLink

@@ -13,7 +13,7 @@ from alembic.util import CommandError
 from cepdb.cdl import CdlError, compile_rule
 from cepdb.client import Client
 from cepdb.errors import CepdbError
-from cepdb.history.rulebook import Rulebook
+from cepdb.explaining.rulebook import Rulebook
 from cepdb.store.install import catalog, schema
 from cepdb.store.link import AlchemyLink
 from cepdb.store.public import api

@@ -12,8 +12,8 @@ from cepdb.cli._dsn import dsn_option, resolve
 from cepdb.cli._output import Output, open_episodes_option, output_options
 from cepdb.cli._period import period_options
 from cepdb.cli._rules import say_warnings, written_rules
-from cepdb.history import backtest as history
-from cepdb.history.rulebook import Rulebook
+from cepdb.explaining import backtest as history
+from cepdb.explaining.rulebook import Rulebook
 from cepdb.report.attributes import has_episodes, of_rules
 from cepdb.store.install import schema
 from cepdb.store.link import PsycopgLink

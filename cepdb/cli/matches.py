@@ -10,7 +10,7 @@ from cepdb.cli._dsn import dsn_option, resolve
 from cepdb.cli._options import pairs_option
 from cepdb.cli._output import Output, output_options
 from cepdb.cli._period import read_end, read_time
-from cepdb.history.rulebook import Rulebook
+from cepdb.explaining.rulebook import Rulebook
 from cepdb.store.install import schema
 from cepdb.store.link import PsycopgLink
 from cepdb.store.public import api, overview_attributes, results

@@ -7,7 +7,7 @@ from functools import lru_cache
 from cepdb.cdl import CdlError, Rule, compile_rule, needs
 from cepdb.client.match_facts import Absence, Distance, MatchFacts
 from cepdb.errors import CepdbError
-from cepdb.history.rulebook import Rulebook
+from cepdb.explaining.rulebook import Rulebook
 from cepdb.space import space_for
 from cepdb.store.public import api
 from cepdb.store.public import overview_records as rows

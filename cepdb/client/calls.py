@@ -14,7 +14,7 @@ from cepdb.client.browse import Browse
 from cepdb.client.explaining import Explaining
 from cepdb.client.follow import Cursor, Following, follow
 from cepdb.errors import CepdbError
-from cepdb.history.rulebook import Rulebook
+from cepdb.explaining.rulebook import Rulebook
 from cepdb.report import frames
 from cepdb.store.link import Link
 from cepdb.store.public import api, overview_attributes

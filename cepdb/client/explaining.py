@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 
 from cepdb.cdl import Rule, compile_file, compile_rule
 from cepdb.errors import CepdbError
-from cepdb.history.rulebook import Rulebook
+from cepdb.explaining.rulebook import Rulebook
 from cepdb.store.link import Link
 
 if TYPE_CHECKING:
+    from cepdb.explaining.why import WhyStep
     from cepdb.explanation import Explanation
-    from cepdb.history.why import WhyStep
     from cepdb.store.public.records import Match
 
 
@@ -45,7 +45,7 @@ class Explaining:
 
         A key of several attributes is a list in the order of PER, or a mapping.
         """
-        from cepdb.history.why import why
+        from cepdb.explaining.why import why
 
         return why(self._dsn or self._link.dsn(), rule, key, start, end)
 
@@ -61,7 +61,7 @@ class Explaining:
 
         With `open_episodes`, those that have not ended come last, with the phase `open`.
         """
-        from cepdb.history.backtest import backtest
+        from cepdb.explaining.backtest import backtest
 
         if limit is not None and limit < 0:
             raise CepdbError(f"limit must be 0 or more, not {limit}")

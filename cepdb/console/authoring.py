@@ -5,7 +5,7 @@ from datetime import datetime
 from cepdb import CdlError, CepdbError, Client
 from cepdb.client.browse import compiled
 from cepdb.console.wire import ConflictError, pairs
-from cepdb.history.keys import key_names
+from cepdb.explaining.keys import key_names
 
 _MOST_BACKTESTED = 1000
 _MOST_STEPS = 500

@@ -11,7 +11,7 @@ from cepdb.engine.model.values import SECOND, duration
 from cepdb.net.specs import TrackSpec
 
 
-class Standing(Struct, gc=False):
+class Position(Struct, gc=False):
     """Where one track stands."""
 
     last: Token
@@ -31,23 +31,23 @@ class Dwelling:
         self._length = evaluator.value(spec["dwell"]) if "dwell" in spec else None
         self._gap = None if gap is None else evaluator.value(gap if isinstance(gap, list) else ["const", gap / SECOND])
 
-    def is_broken(self, standing: Standing, report: Token, zone: Zone | None) -> bool:
+    def is_broken(self, position: Position, report: Token, zone: Zone | None) -> bool:
         """Whether a silence starts the stay anew."""
         gap = self._gap and _duration(self._gap, report, zone)
-        return gap is not None and report.time - standing.last.time > gap
+        return gap is not None and report.time - position.last.time > gap
 
     def reached(
-        self, fences: list[Timed], standing: Standing, report: Token, zone: Zone | None, zone_id: int, is_new: bool
+        self, fences: list[Timed], position: Position, report: Token, zone: Zone | None, zone_id: int, is_new: bool
     ) -> Iterator[Timed]:
         """The fences to whose length a report first brings a stay."""
-        since = standing.stays[zone_id]
+        since = position.stays[zone_id]
         if self._length is None:
-            before = -1 if is_new else standing.last.time - since
+            before = -1 if is_new else position.last.time - since
             yield from (fence for fence in fences if before < fence.dwell <= report.time - since)
-        elif is_new or zone_id not in standing.dwelt:
-            standing.dwelt = (standing.dwelt & standing.stays.keys()) - {zone_id}
+        elif is_new or zone_id not in position.dwelt:
+            position.dwelt = (position.dwelt & position.stays.keys()) - {zone_id}
             if (length := _duration(self._length, report, zone)) is not None and length <= report.time - since:
-                standing.dwelt = frozenset({*standing.dwelt, zone_id})
+                position.dwelt = frozenset({*position.dwelt, zone_id})
                 yield from fences
 
 

@@ -14,7 +14,7 @@ from cepdb.engine.operators import precedence
 from cepdb.engine.operators.arcs import Enabled
 from cepdb.engine.operators.source import Source
 from cepdb.engine.operators.track.crossings import Crossings
-from cepdb.engine.operators.track.dwelling import Dwelling, Standing
+from cepdb.engine.operators.track.dwelling import Dwelling, Position
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
 from cepdb.net.graph import Graph
@@ -94,32 +94,32 @@ class Track(Taker):
             return
         if self._trace:
             self.note("tracked", key, [token], (finder is None, list(inside)))
-        standing = partition.get(self)
-        if standing is None:
-            standing = partition[self] = Standing(token, {})
-        if stays := standing.stays:
+        position = partition.get(self)
+        if position is None:
+            position = partition[self] = Position(token, {})
+        if stays := position.stays:
             is_as_before = len(inside) == 1 == len(stays) and (zone := inside[0]) and zone.id in stays
             if not is_as_before or self._dwells or self._crossings:
-                self._move(standing, token, inside)
+                self._move(position, token, inside)
         elif inside:
-            self._move(standing, token, inside)
+            self._move(position, token, inside)
         elif self._crossings:
-            self._cross(standing, token, {})
-        standing.last = token
+            self._cross(position, token, {})
+        position.last = token
 
     def save(self, partition: Partition) -> Iterator[Saved]:
-        standing = partition[self]
+        position = partition[self]
         stays = [
-            {"zone": zone, "since": since, "dwelt": zone in standing.dwelt} for zone, since in standing.stays.items()
+            {"zone": zone, "since": since, "dwelt": zone in position.dwelt} for zone, since in position.stays.items()
         ]
-        yield Saved([standing.last], stays, min(standing.stays.values(), default=FOREVER), list(standing.stays))
+        yield Saved([position.last], stays, min(position.stays.values(), default=FOREVER), list(position.stays))
 
     def load(self, partition: Partition, saved: Saved) -> None:
         dwelt = frozenset(stay["zone"] for stay in saved.data if stay["dwelt"])
-        partition[self] = Standing(saved.tokens[0], {stay["zone"]: stay["since"] for stay in saved.data}, dwelt)
+        partition[self] = Position(saved.tokens[0], {stay["zone"]: stay["since"] for stay in saved.data}, dwelt)
 
-    def _move(self, standing: Standing, report: Token, inside: Inside) -> None:
-        before, now = standing.stays, report.time
+    def _move(self, position: Position, report: Token, inside: Inside) -> None:
+        before, now = position.stays, report.time
         zones: dict[int, Zone | None] = {}
         for zone in inside:
             zones[zone.id if zone else _CONDITION] = zone
@@ -134,21 +134,21 @@ class Track(Taker):
             elif not self._finder or (zone := zone or self._zones.last_shape(zone_id, self._stored(report))):
                 self._give(self.fences["EXIT"], report, zone)
         if self._crossings:
-            self._cross(standing, report, zones)
-        stays = standing.stays = {zone_id: before.get(zone_id, now) for zone_id in zones}
+            self._cross(position, report, zones)
+        stays = position.stays = {zone_id: before.get(zone_id, now) for zone_id in zones}
         for zone_id, zone in zones.items():
             if is_new := zone_id not in before:
                 self._give(self.fences["ENTER"], report, zone)
             if self._dwells:
-                if not is_new and (is_new := self._dwelling.is_broken(standing, report, zone)):
+                if not is_new and (is_new := self._dwelling.is_broken(position, report, zone)):
                     stays[zone_id] = now
-                    self.note("interrupted", self._key_of(report), [report], (now - standing.last.time, zone))
-                reached = self._dwelling.reached(self._dwells, standing, report, zone, zone_id, is_new)
+                    self.note("interrupted", self._key_of(report), [report], (now - position.last.time, zone))
+                reached = self._dwelling.reached(self._dwells, position, report, zone, zone_id, is_new)
                 self._give(reached, report, zone, stays[zone_id])
 
-    def _cross(self, standing: Standing, report: Token, zones: dict[int, Any]) -> None:
-        for zone in self._crossings.between(standing.last, report) if self._crossings else ():
-            if zone.id not in zones and zone.id not in standing.stays:
+    def _cross(self, position: Position, report: Token, zones: dict[int, Any]) -> None:
+        for zone in self._crossings.between(position.last, report) if self._crossings else ():
+            if zone.id not in zones and zone.id not in position.stays:
                 self._give(self.fences["CROSS"], report, zone)
 
     def _give(self, fences: Iterable[Any], report: Token, zone: Zone | None, since: int | None = None) -> None:
@@ -173,8 +173,8 @@ class Track(Taker):
         )
 
     def _last_report(self, key: Key) -> Token | None:
-        standing = partition.get(self) if (partition := self.keyspace.get(key)) else None
-        return standing.last if standing else None
+        position = partition.get(self) if (partition := self.keyspace.get(key)) else None
+        return position.last if position else None
 
     def _skip(self, report: Token, reason: str) -> None:
         self.note("skipped", self._key_of(report), [report], reason)

@@ -14,8 +14,8 @@ from cepdb.engine.expressions.evaluator import Evaluator
 from cepdb.engine.model.moment import Step
 from cepdb.engine.model.tokens import NOTHING, Token, members
 from cepdb.engine.model.values import FOREVER, plain, to_datetime
-from cepdb.history import episode_wording
-from cepdb.history.variables import Variables
+from cepdb.explaining import episode_wording
+from cepdb.explaining.variables import Variables
 from cepdb.net import labels
 from cepdb.net.canonical import encode, slots_in
 from cepdb.report.formats import short_time

@@ -17,11 +17,11 @@ from cepdb.engine.model.moment import Step
 from cepdb.engine.model.tokens import Token, members
 from cepdb.engine.model.values import FOREVER, to_datetime
 from cepdb.engine.run.grouping import reach_of
-from cepdb.history.keys import ChosenKey, choose_key
-from cepdb.history.rerun import Rerun, period
-from cepdb.history.rulebook import Rulebook
-from cepdb.history.timeline import MOST_STEPS, Timeline, tokens_of
-from cepdb.history.wording import Wording
+from cepdb.explaining.keys import ChosenKey, choose_key
+from cepdb.explaining.rerun import Rerun, period
+from cepdb.explaining.rulebook import Rulebook
+from cepdb.explaining.timeline import MOST_STEPS, Timeline, tokens_of
+from cepdb.explaining.wording import Wording
 from cepdb.store.connection import Connection
 from cepdb.store.link import PsycopgLink
 from cepdb.store.public import past

@@ -7,8 +7,8 @@ from functools import partial
 
 from cepdb import engine
 from cepdb.cdl import Rule, canonical_name, needs
-from cepdb.history.rerun import Rerun, period
-from cepdb.history.rulebook import Rulebook
+from cepdb.explaining.rerun import Rerun, period
+from cepdb.explaining.rulebook import Rulebook
 from cepdb.store.link import PsycopgLink
 from cepdb.store.public import past
 from cepdb.store.public.records import Match

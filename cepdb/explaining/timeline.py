@@ -10,7 +10,7 @@ from cepdb.engine.model.moment import Step
 from cepdb.engine.model.tokens import NOTHING, Token
 from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.operators.place import Place
-from cepdb.history.rerun import Rerun
+from cepdb.explaining.rerun import Rerun
 from cepdb.net.canonical import slots_in
 from cepdb.net.graph import Graph
 
