@@ -13,8 +13,6 @@ from cepdb.cdl.parser import parse
 from cepdb.engine.model.values import Key, exact_key, loose_key, time_in
 from cepdb.errors import CepdbError
 
-_TRUTHS = {"true": True, "false": False}
-
 
 @dataclass(frozen=True)
 class ChosenKey:
@@ -69,4 +67,4 @@ def _meanings(value: Any) -> list[Any]:
     if value is None or isinstance(value, int | float | dict | list):
         return [value]
     text = str(value)
-    return [text, _TRUTHS[text]] if text in _TRUTHS else [text]
+    return [text, text == "true"] if text in ("true", "false") else [text]

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from cepdb.engine import Version
-from cepdb.engine.expressions.attributes import key_reader
 from cepdb.engine.model.moment import Step
-from cepdb.engine.model.tokens import NOTHING, Token
+from cepdb.engine.model.tokens import Token
 from cepdb.engine.model.values import FOREVER, Key
+from cepdb.engine.operator import Operator, Saved
 from cepdb.engine.operators.place import Place
+from cepdb.engine.operators.select import Select
 from cepdb.explaining.rerun import Rerun
-from cepdb.net.canonical import slots_in
 from cepdb.net.graph import Graph
 
 MOST_STEPS = 10_000
@@ -32,10 +32,8 @@ class Timeline:
         """How many of the earliest steps did not fit."""
         self.alike = 0
         """How many steps were left out for being like those before them."""
-        self._rerun, self._version, self._keys, self._start = rerun, version, keys, start
-        self._graph = rerun.engine.graph
+        self._rerun, self._keys, self._start = rerun, keys, start
         self._operators = rerun.engine.of_version[version.id]
-        self._nodes = self._operators.keys()
         self._places = {node: place for node, place in self._operators.items() if isinstance(place, Place)}
         self._steps: deque[Step] = deque(maxlen=MOST_STEPS)
         self._moment: tuple[int, int] | None = None
@@ -43,22 +41,21 @@ class Timeline:
         self._tracks: dict[str, object] = {}
         self._runs: dict[Key, tuple[int, Step]] = {}
         """The length of each key's run, and its last step."""
-        self._until = _select_of_until(self._graph, version.final)
+        self._until = _select_of_until(rerun.engine.graph, version.final)
         self._not_ending: Step | None = None
         """An event's failure to end episodes. It goes without saying if the event is then gathered."""
 
     def add(self, step: Step) -> None:
-        if step.node not in self._nodes or not self._is_ours(step):
+        if step.node not in self._operators or not self._is_ours(step):
             return
         self.has_events = True
-        has_wait = step.node in self._places and self._places[step.node].length_of
-        if step.what in ("expired", "replaced") or (step.what == "blocked" and has_wait):
+        place = self._places.get(step.node)
+        if place and (step.what in ("expired", "replaced") or (step.what == "blocked" and place.length_of)):
             now = FOREVER + 1 if step.what == "expired" else step.time
-            for token in (token for token in step.events if self._places[step.node].end_of_use(token) < now):
-                self._expire(step.node, token)
-            step = step._replace(
-                events=tuple(token for token in step.events if self._places[step.node].end_of_use(token) >= now)
-            )
+            for token in step.events:
+                if place.end_of_use(token) < now:
+                    self._expire(place, token)
+            step = step._replace(events=tuple(token for token in step.events if place.end_of_use(token) >= now))
             if not step.events:
                 return
         if step.time < self._start:
@@ -91,27 +88,14 @@ class Timeline:
         self._steps.append(step)
 
     def _is_ours(self, step: Step) -> bool:
-        """Two kinds of transition do not know the key. The selects next to them can tell it."""
         if self._keys is None or step.key is not None:
             return self._keys is None or step.key in self._keys
-        graph = self._graph
-        kind = graph.net.transitions[step.node].kind if step.node in graph.net.transitions else None
-        if kind in ("join", "wait"):
-            slots = dict(zip(sorted(slots_in(step.detail)), step.events, strict=True))
-            arcs = (arc for arc in graph.inputs[step.node] if arc.kind != "inhibit" and arc.position in slots)
-            pairs = [
-                (graph.makers[arc.place], slots[arc.position]) for arc in arcs if slots[arc.position] is not NOTHING
-            ]
-            if not pairs:  # The test names only a group that took no events.
-                selects = (graph.makers[arc.place] for arc in graph.inputs[step.node])
-                event = self._rerun.engine.moment.event
-                return any(key_reader(graph.key(select))(event) in self._keys for select in selects)
-        elif kind == "locate":
-            selects = (node for node in self._nodes if node in graph.inputs)
-            pairs = [(s, step.events[0]) for s in selects if graph.makers.get(graph.inputs[s][0].place) == step.node]
-        else:
-            return False
-        return any(key_reader(graph.key(select))(token) in self._keys for select, token in pairs[:1])
+        # A zone relation does not know the key. The select after it can tell it.
+        locate = self._operators[step.node]
+        for select in self._operators.values():
+            if isinstance(select, Select) and locate.kind == "locate" and locate in select.source.inputs:
+                return select.key_of(step.events[0]) in self._keys
+        return False
 
     def _repeats(self, step: Step) -> bool:
         if step.what == "tracked":  # Only where a track changes its zones.
@@ -139,24 +123,29 @@ class Timeline:
         if last and length > _MOST_GATHERED:
             self._keep(last._replace(detail=length - _MOST_GATHERED))
 
-    def _expire(self, node: str, token: Token) -> None:
+    def _expire(self, place: Place, token: Token) -> None:
         """The engine evicts when it suits it. The timeline tells when the token's use ended."""
-        if self._start <= (time := self._places[node].end_of_use(token)) < FOREVER and time >= token.time:
-            self._keep(Step(time, None, "expired", node, (token,)))
+        if self._start <= (time := place.end_of_use(token)) < FOREVER and time >= token.time:
+            self._keep(Step(time, None, "expired", place.node, (token,)))
 
     def _left_over(self) -> Iterator[Step]:
-        clock, operators = self._rerun.clock, self._operators.values()
         for partition in (partition for family in self._rerun.engine.families for partition in family.partitions()):
-            for holder in filter(partition.__contains__, operators):
-                yield from filter(self._is_ours, holder.steps_left(partition, clock))
-                for saved in holder.save(partition) if self._keys is None or partition.key in self._keys else []:
-                    for token in saved.tokens if holder.node in self._places else []:
-                        if (end := self._places[holder.node].end_of_use(token)) <= clock:
-                            self._expire(holder.node, token)
-                        else:
-                            yield Step(clock, partition.key, "holding", holder.node, (token,), end)
-                    dues = {due for waiter in operators for due in saved.deadlines.get(waiter, ()) if due > clock}
-                    yield from (Step(clock, partition.key, "waiting", holder.node, (), due) for due in sorted(dues))
+            for holder in filter(partition.__contains__, self._operators.values()):
+                yield from filter(self._is_ours, holder.steps_left(partition, self._rerun.clock))
+                if self._keys is None or partition.key in self._keys:
+                    for saved in holder.save(partition):
+                        yield from self._still_held(holder, partition.key, saved)
+
+    def _still_held(self, holder: Operator, key: Key, saved: Saved) -> Iterator[Step]:
+        clock = self._rerun.clock
+        if isinstance(holder, Place):
+            for token in saved.tokens:
+                if (end := holder.end_of_use(token)) <= clock:
+                    self._expire(holder, token)
+                else:
+                    yield Step(clock, key, "holding", holder.node, (token,), end)
+        dues = {due for waiter in self._operators.values() for due in saved.deadlines.get(waiter, ()) if due > clock}
+        yield from (Step(clock, key, "waiting", holder.node, (), due) for due in sorted(dues))
 
 
 def _select_of_until(graph: Graph, final: str) -> str | None:

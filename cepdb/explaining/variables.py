@@ -45,14 +45,13 @@ class Variables:
     def written(self, node: str, test: Json) -> tuple[Expr, Mapping[str, int]] | None:
         """A stored test of a select or a join as the rule has it, with the slot of each variable."""
         if node in self._views:
-            options = [(own, view) for view in self._views[node] for branch in self._branches for own in branch.tests]
+            options = [(expr, view) for view in self._views[node] for b in self._branches for expr in b.tests]
         else:
             names = self._selected_by(node)
             members = (member for member in self._members if member.variable in names)
-            options = [(own, {m.variable: 0, m.zone or m.variable: 0}) for m in members for own in m.tests]
-        return next(
-            ((own, slots) for own, slots in options if own.names() <= slots.keys() and encode(own, slots) == test), None
-        )
+            options = [(expr, {m.variable: 0, m.zone or m.variable: 0}) for m in members for expr in m.tests]
+        possible = ((expr, slots) for expr, slots in options if expr.names() <= slots.keys())
+        return next(((expr, slots) for expr, slots in possible if encode(expr, slots) == test), None)
 
     def show(self, expr: Expr) -> str:
         return show(self._renamed(expr))
@@ -66,10 +65,8 @@ class Variables:
 
     def _selected_by(self, select: str) -> list[str]:
         graph = self._graph
-        source, tests = (
-            graph.net.places[graph.inputs[select][0].place].label,
-            spelling(graph.nodes[select].spec["tests"]),
-        )
+        source = graph.net.places[graph.inputs[select][0].place].label
+        tests = spelling(graph.nodes[select].spec["tests"])
         leaves = ((member.variable, leaf_of(member)) for member in self._members)
         return [name for name, leaf in leaves if labels.source(leaf) == source and spelling(leaf["tests"]) == tests]
 

@@ -48,9 +48,8 @@ class Wording:
             case "failed":
                 return self._failure(step)
             case "unmatched":
-                return (
-                    f"{events} would end a match as {variables.in_slot(step.node, detail)}, but nothing held fits it."
-                )
+                variable = variables.in_slot(step.node, detail)
+                return f"{events} would end a match as {variable}, but nothing held fits it."
             case "blocked" if step.node in self._graph.net.transitions:
                 return f"The match of {events} is blocked by {self._event(detail)}."
             case "blocked" | "replaced":
@@ -68,7 +67,7 @@ class Wording:
             case "outside":
                 return f"{events} is outside the rule's window of time."
             case "tracked":
-                return f"{events} {_standing(*detail)}."
+                return f"{events} {_whereabouts(*detail)}."
             case "interrupted":
                 silence, zone = show_duration(detail[0]), _in_zone(detail[1] and detail[1].name)
                 return f"{events}{zone} comes after a silence of {silence}, longer than GAP, so its stay starts anew."
@@ -80,7 +79,7 @@ class Wording:
                 quiet = show_duration(self._rule.quiet or 0)
                 return f"The match{_after(' of ', events)} is silenced by QUIET {quiet}."
             case "holding":
-                until = f", until {_time(detail)}" * (detail < FOREVER // 2)
+                until = f", until {_time(detail)}" if detail < FOREVER // 2 else ""
                 return f"{events} is still held as {variables.in_place(step.node)}{until}."
             case "waiting":
                 what = "A match" if self._awaits_group else "An absence"
@@ -93,9 +92,9 @@ class Wording:
         bound: dict[str, list[str]] = {}
         for variable, event, zone in match.parts if match else ():
             bound.setdefault(variable or "", []).append(self._stored(event) + _in_zone(zone))
-        parts = "; ".join(f"{name} is " * bool(name) + _some(events) for name, events in bound.items())
+        parts = "; ".join((f"{name} is " if name else "") + _some(events) for name, events in bound.items())
         parts = parts or self._events(step.events) or "nothing was heard"
-        if step.time == _last(step):
+        if step.events and step.events[-1].time == step.time:
             return f"The rule matches: {parts}."
         return f"The {'time is up' if self._awaits_group else 'absence holds'}, so the rule matches: {parts}."
 
@@ -145,7 +144,7 @@ def _telling_parts(test: Expr) -> Iterator[Expr]:
             yield from _telling_parts(arg)
 
 
-def _standing(on_condition: bool, zones: Sequence[Zone | None]) -> str:
+def _whereabouts(on_condition: bool, zones: Sequence[Zone | None]) -> str:
     if on_condition:
         return "meets the fence's condition" if zones else "does not meet the fence's condition"
     return "is in " + (_some([_value(zone.name) for zone in zones if zone]) or "no zone")
@@ -158,17 +157,13 @@ def _value(value: Any) -> str:
     return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 1] + "…"
 
 
-def _last(step: Step) -> int | None:
-    return step.events[-1].time if step.events else None
-
-
 def _in_zone(name: str | None) -> str:
     return "" if name is None else f" (zone {_value(name)})"
 
 
 def _some(items: list[str]) -> str:
     more = len(items) - _MOST_LISTED
-    return listed(items[:_MOST_LISTED] + [f"{more:,} more"] * (more > 0)) if items else ""
+    return listed([*items[:_MOST_LISTED], f"{more:,} more"] if more > 0 else items) if items else ""
 
 
 def _after(link: str, text: str) -> str:

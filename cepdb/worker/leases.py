@@ -27,20 +27,20 @@ class Leases:
     def review(self) -> None:
         """Forget the shards that are out of date, give up one too many, and take those that are free."""
         leases, loads = shards.leases(self._connection)
-        own = {lease.shard: lease for lease in leases if lease.owner == self._worker}
+        owned = {lease.shard: lease for lease in leases if lease.owner == self._worker}
         self.held = {
             number: shard
             for number, shard in self.held.items()
-            if number in own and own[number].epoch == shard.row.epoch and not shard.is_stale
+            if number in owned and owned[number].epoch == shard.row.epoch and not shard.is_stale
         }
         least = min((load for worker, load in loads.items() if worker != self._worker), default=len(leases))
-        if len(own) > least + 1:
-            self._give_up(own.popitem()[0])
-        for number in own.keys() - self.held.keys():
+        if len(owned) > least + 1:
+            self._give_up(owned.popitem()[0])
+        for number in owned.keys() - self.held.keys():
             self._take(number)
         most = least + 1 if monotonic() >= self._gathered_at else 1
         for lease in leases:
-            if len(self.held) < most and lease.owner not in loads and lease.shard not in own:
+            if len(self.held) < most and lease.owner not in loads and lease.shard not in owned:
                 self._take(lease.shard)
 
     def _take(self, number: int) -> None:

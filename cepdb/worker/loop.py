@@ -49,19 +49,13 @@ class Worker:
     the first look at the server, to whatever started it.
     """
 
-    def __init__(
-        self,
-        dsn: str,
-        actions: ActionSettings | None = None,
-        *,
-        supervised: bool = False,
-    ) -> None:
+    def __init__(self, dsn: str, actions: ActionSettings | None = None, *, supervised: bool = False) -> None:
         self.dsn = dsn
         self.name = new_name()
         self._dispatcher = Dispatcher(dsn, actions or ActionSettings())
         self._supervised = supervised
         self._may_merge = not supervised
-        self._overseer = Overseer(self._after_batch)
+        self._overseer = Overseer(self._dispatcher.wake)
         self._stopping = self._overseer.stopping
         self._last_batch = 0
         self._goal: Any = None
@@ -191,10 +185,6 @@ class Worker:
         if is_shared and due_in <= 0:
             return _BUSY_POLL  # The deadline may be that of a shard which is far behind.
         return min(max(due_in, 0.001), longest)
-
-    def _after_batch(self, events: int, calls: bool) -> None:
-        if calls:
-            self._dispatcher.wake()
 
     def _leave(self) -> None:
         try:

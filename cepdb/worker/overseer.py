@@ -22,9 +22,9 @@ class InterruptedWorkError(CepdbError):
 
 
 class Overseer:
-    def __init__(self, on_batch: Callable[[int, bool], None] = lambda *_: None) -> None:
-        self.on_batch = on_batch
-        """Takes the number of events, and whether there are new calls."""
+    def __init__(self, on_calls: Callable[[], None] = lambda: None) -> None:
+        self.on_calls = on_calls
+        """Told when there are new calls to make."""
         self.triage = Triage()
         self.stopping = threading.Event()
         self.withdrawn: set[int] = set()

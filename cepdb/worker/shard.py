@@ -43,7 +43,7 @@ class Shard:
         """Whether it must be loaded again before it goes on."""
         self.is_waiting = False
         """Whether it stands at the end of an epoch that other shards have not reached."""
-        self._on_batch, self._triage = overseer.on_batch, overseer.triage
+        self._on_calls, self._triage = overseer.on_calls, overseer.triage
         self._repair_at = self._last_events_at = 0.0
         self._round_is_over = True
         self._stopped: set[int] = set()
@@ -103,7 +103,8 @@ class Shard:
             else:
                 self._move()
         logger.debug("repaired", extra={"added": done.added, "retracted": done.retracted})
-        self._on_batch(0, bool(done.added or done.retracted))
+        if done.added or done.retracted:
+            self._on_calls()
         self._repair_at = monotonic() + (1 if self._is_mid_repair else _WORK_FOR_EACH_REPAIR) * (monotonic() - started)
 
     def save(self, is_needed: bool = False) -> None:
@@ -152,7 +153,8 @@ class Shard:
             self._move(batch=batch.n)
         if batch.size:
             self._last_events_at = monotonic()
-        self._on_batch(batch.size, calls)
+        if calls:
+            self._on_calls()
 
     def _detect(self, batch: log.Batch, fetched: log.Fetched) -> Iterator[list[Match]]:
         engine, zones = self.engine, self.engine.zones

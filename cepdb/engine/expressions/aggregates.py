@@ -21,10 +21,6 @@ class Aggregate(NamedTuple):
         return self.result(reduce(self.add, values, self.start()))
 
 
-def _same(state: Any) -> Any:
-    return state
-
-
 def _only(state: list[Any]) -> Any:
     return state[0] if state else None
 
@@ -76,7 +72,7 @@ def _steady(order: Callable[[Any, Any], bool], time: type[Time], state: list[Any
 @cache
 def aggregates_in(time: type[Time]) -> dict[str, Aggregate]:
     return {
-        "COUNT": Aggregate(int, lambda count, value: count + (value is not None), _same),
+        "COUNT": Aggregate(int, lambda count, value: count + (value is not None), int),
         "COUNT_DISTINCT": Aggregate(set, _distinct, len),
         "SUM": Aggregate(lambda: [0, 0], _sum, lambda state: state[0] if state[1] else None),
         "AVG": Aggregate(lambda: [0, 0], _sum, lambda state: arithmetic("/", Time, *state)),

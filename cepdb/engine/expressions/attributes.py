@@ -1,6 +1,7 @@
 """Reading an event's attributes, and its key."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 from cepdb.engine.model.tokens import Token
@@ -11,14 +12,9 @@ from cepdb.net.specs import KeySpec
 def reader(path: Sequence[str]) -> Callable[[Token], Any]:
     """An event's attribute. Its first name was matched, in any case, when the token was made."""
     name, *inner = path
-
-    def read(token: Token) -> Any:
-        value = token.attrs.get(name)
-        for step in inner:
-            value = find(value, step)
-        return value
-
-    return read
+    if inner:
+        return lambda token: reduce(find, inner, token.attrs.get(name))
+    return lambda token: token.attrs.get(name)
 
 
 def key_reader(key: KeySpec | None, time: type[Time] = Time) -> Callable[[Token], Key]:

@@ -117,21 +117,16 @@ class Evaluator:
         """A number as it is, and an expression as a function of the one zone that it names."""
         if type(given) is not list:
             return given  # type: ignore[no-any-return]
-        value = self.value(own := _of_slot_0(given))
-        return Radius(spelling(own), lambda zone: metres(value([Token(0, 0, 0, {}, None, zone=zone)])))
+        value = self.value(of_zone := _of_slot_0(given))
+        return Radius(spelling(of_zone), lambda zone: metres(value([Token(0, 0, 0, {}, None, zone=zone)])))
 
     def _call(self, op: str, args: list[Expression]) -> Value:
         kinds = FUNCTIONS[op].kinds if op in FUNCTIONS else ()
         if kinds[:1] == ("event or value",) and is_event(args[0]):
             args = [["TIME", None, args[0]], *args[1:]]
-        operands: list[Value] = [
-            self.event(arg)
-            if op == "ZONE_ID"
-            else self.of_one(arg)
-            if kinds[k : k + 1] == ("event",)
-            else self.value(arg)
-            for k, arg in enumerate(args)
-        ]
+        of_event = self.event if op == "ZONE_ID" else self.of_one
+        are_events = [op == "ZONE_ID" or kinds[k : k + 1] == ("event",) for k in range(len(args))]
+        operands: list[Value] = [of_event(arg) if are_events[k] else self.value(arg) for k, arg in enumerate(args)]
         match op, args[-1]:
             case "COLLECT", _:
                 return lambda binding: self.space.collect([operand(binding) for operand in operands])
@@ -170,35 +165,29 @@ class Evaluator:
         return closures.strict(lambda whole: find(whole, name), [self.value(owner)])
 
     def _row(self, name: Expression, key: Expression) -> Value:
-        row, value, event, stored = (
-            self.zones.lookups[name[1]].row,
-            self.value(key),
-            self._named_by(key),
-            self.view.stored,
-        )
+        row, stored = self.zones.lookups[name[1]].row, self.view.stored
+        value, event = self.value(key), self._named_by(key)
         return lambda binding: row(value(binding), *stored((token := event(binding)).id, token.batch))
 
     def _exists(self, relation: str, test: Expression, shape: Expression, distance: Expression | None = None) -> Value:
         """The zones that have a relation to a shape are the only ones that can pass the test."""
         passes, geom, event, tried = self.condition(test), self.value(shape), self._named_by(shape), self._any_zone
         of_event = self.value(distance) if distance and slots_in(distance) else None
-        reach = (
-            None
-            if of_event or not distance
-            else self.distance(metres(distance[1]) if distance[0] == "const" else distance)
-        )
-        prepared = (
-            self.zones_of(relation, reach) if self.zones_of and shape[0] == "var" and (reach or not distance) else None
-        )
+        reach, prepared = None, None
+        if distance and not of_event:
+            reach = self.distance(metres(distance[1]) if distance[0] == "const" else distance)
+        if self.zones_of and shape[0] == "var" and (reach or not distance):
+            prepared = self.zones_of(relation, reach)
 
         def exists(binding: Binding) -> bool:
-            token, own = event(binding), metres(of_event(binding)) if of_event else reach
-            if (place := geom(binding)) is None or (distance and own is None):
+            token, limit = event(binding), metres(of_event(binding)) if of_event else reach
+            if (place := geom(binding)) is None or (distance and limit is None):
                 return False
             if prepared:
                 zones = prepared(token)
             else:
-                zones = self.zones.related(relation, own, [place], [self.view.stored(token.id, token.batch)]).get(0, ())
+                stored = self.view.stored(token.id, token.batch)
+                zones = self.zones.related(relation, limit, [place], [stored]).get(0, ())
             return any(passes(binding) is True for tried.zone in zones)
 
         return exists

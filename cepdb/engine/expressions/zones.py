@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
+from operator import attrgetter
 from typing import Any
 
 from cepdb.engine.expressions.lookups import Lookup
@@ -25,10 +26,7 @@ class Radius:
 
 Distance = float | Radius | None
 ZonesOf = Callable[[Token], Sequence[Zone]]
-
-
-def by_name(zone: Zone) -> tuple[str, int]:
-    return zone.name, zone.id
+by_name = attrgetter("name", "id")
 
 
 class Zones:
@@ -60,7 +58,7 @@ class Zones:
 
     def want_lookups(self, wanted: Mapping[str, set[str]]) -> None:
         """Keep those that have just these columns. Any other starts empty, and is for the caller to fill."""
-        kept = {name: own for name, own in self.lookups.items() if wanted.get(name) == {*own.columns}}
+        kept = {name: lookup for name, lookup in self.lookups.items() if wanted.get(name) == {*lookup.columns}}
         self.lookups = {name: kept.get(name) or Lookup(columns) for name, columns in wanted.items()}
 
     def shape_of(self, zone_id: int, stored: Stored) -> Zone | None:
@@ -146,7 +144,7 @@ class ZoneIndex:
             for zone in self._zones:
                 if (metres := radius.of(zone)) is not None:
                     groups.setdefault(int(max(metres, 0)).bit_length() // 2, {})[zone] = metres
-            self._by_radius[radius] = [(ZoneIndex(self._space, list(own)), own) for own in groups.values()]
+            self._by_radius[radius] = [(ZoneIndex(self._space, list(radii)), radii) for radii in groups.values()]
         return self._by_radius[radius]
 
 
@@ -161,22 +159,19 @@ class ZoneFinder:
         self.found: dict[int, list[Zone]] = {}
         """By id, for the stored events of the batch that have any."""
 
-    def stored(self, token: Token) -> Stored:
-        return self.view.stored(token.id, token.batch)
-
     def prepare(self, tokens: Sequence[Token]) -> None:
         self.found = self.find(tokens, [token.geom for token in tokens])
 
     def of(self, token: Token) -> Sequence[Zone]:
-        return (self.find([token], [token.geom]) if token.origin and token.is_composite else self.found).get(
-            token.id, ()
-        )
+        found = self.find([token], [token.geom]) if token.origin and token.is_composite else self.found
+        return found.get(token.id, ())
 
     def find(self, tokens: Sequence[Token], geoms: Sequence[Any]) -> dict[int, list[Zone]]:
         """By each token's id, the zones of its day that a geometry is related to."""
         if not all(geoms):
             tokens, geoms = list(compress(tokens, geoms)), list(filter(None, geoms))
         oldest = self.view.stored(min(map(by_id, tokens), default=0), min(map(by_batch, tokens), default=0))
-        stored = [oldest] if self.zones.last_change.precedes(*oldest) else list(map(self.stored, tokens))
+        is_settled = self.zones.last_change.precedes(*oldest)
+        stored = [oldest] if is_settled else [self.view.stored(token.id, token.batch) for token in tokens]
         found = self.zones.related(self.relation, self.distance, geoms, stored)
         return {tokens[position].id: zones for position, zones in found.items()}

@@ -125,11 +125,11 @@ class Token(Struct, eq=False, gc=False):
 
     def derive(self, source: str, zone: Zone | None) -> Token:
         """The event of its own that a fence or a zone relation makes of this one."""
-        own, zone_id = self.origin, zone.id if zone else ""
-        if own is None:
+        before, zone_id = self.origin, zone.id if zone else ""
+        if before is None:
             origin = Origin(f"{self.id}:{source}:{zone_id}", self.time, None, self.seq)
         else:
-            origin = Origin(f"{own.identity}:{source}:{zone_id}", own.start, own.primitives, self.seq)
+            origin = Origin(f"{before.identity}:{source}:{zone_id}", before.start, before.primitives, self.seq)
         return Token(self.time, self.id, self.batch, self.attrs, self.geom, 0, zone, origin, previous=self.previous)
 
     @property
@@ -161,8 +161,8 @@ class Group(Token):
     @classmethod
     def of(cls, members: list[Token]) -> Group:
         last = members[-1]
-        own = last.time, last.id, last.batch, last.attrs, last.geom, last.seq, last.zone, last.origin
-        return cls(*own, previous=last.previous, members=members)
+        fields = last.time, last.id, last.batch, last.attrs, last.geom, last.seq, last.zone, last.origin
+        return cls(*fields, previous=last.previous, members=members)
 
 
 copy: Callable[[Token], Token] = Token.__copy__  # type: ignore[attr-defined]

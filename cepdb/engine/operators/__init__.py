@@ -4,22 +4,22 @@ from cepdb.engine.operator import Operator
 from cepdb.engine.operators.episode.episodes import Episodes
 from cepdb.engine.operators.join.join import Join
 from cepdb.engine.operators.join.wait import Wait
-from cepdb.engine.operators.locate import Locate, Zoned
+from cepdb.engine.operators.locate import Locate
 from cepdb.engine.operators.place import Place, Reset
 from cepdb.engine.operators.policy import Policy
-from cepdb.engine.operators.precede import Precede, Preceded
+from cepdb.engine.operators.precede import Precede
 from cepdb.engine.operators.report import Report
 from cepdb.engine.operators.select import Select
 from cepdb.engine.operators.silence import Silence
-from cepdb.engine.operators.source import TypeSource
+from cepdb.engine.operators.source import Outlet, TypeSource
 from cepdb.engine.operators.track.track import Fence, Track
 
 KINDS: dict[str, type[Operator]] = {
     "type": TypeSource,
     "precede": Precede,
-    "preceded": Preceded,
+    "preceded": Outlet,
     "locate": Locate,
-    "zoned": Zoned,
+    "zoned": Outlet,
     "track": Track,
     "fence": Fence,
     "select": Select,

@@ -4,42 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
-
-from msgspec import Struct
 
 from cepdb.engine.model.tokens import NOTHING, Binding, Token, by_seq
 from cepdb.engine.operator import Builder, Operator
 from cepdb.engine.operators.arcs import Reaction
-from cepdb.engine.operators.join.join import Join
+from cepdb.engine.operators.join.join import Age, Candidate, Join
+from cepdb.engine.operators.variables import Variables
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
-
-Age = tuple[tuple[int, ...], tuple[str, ...]]
-
-
-class Candidate(Struct, gc=False):
-    """One set of events in the same zones, with every binding that gives it."""
-
-    events: list[Token]
-    bindings: list[tuple[Join, Binding]]
-
-
-class Receiver(Protocol):
-    """One rule's way in for the matches of one decider."""
-
-    def receive(
-        self,
-        partition: Partition,
-        candidates: list[Candidate],
-        events: list[Token],
-        spent: Sequence[Token],
-        started: int,
-    ) -> None:
-        """`spent` are the events that it consumed, or under CONTINUOUS REUSE the one that started it."""
-
-    def lone_reaction(self, join: Join) -> Reaction:
-        """The same, for matches that are one event each and use nothing up."""
 
 
 class Decider(Operator, ABC):
@@ -50,7 +22,7 @@ class Decider(Operator, ABC):
         self.joins: list[Join] = build.inputs(node)
         self.keyspace = build.keyspace(node)
         self.rank = build.rank(node)
-        self.receivers: list[Receiver] = []
+        self.receivers: list[Variables] = []
         self._offered: list[Candidate] = []
         self._offered_at = Partition((), 0, 0), NOTHING
         for join in self.joins:

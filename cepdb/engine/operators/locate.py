@@ -29,12 +29,3 @@ class Locate(Taker):
     def _tell(self, token: Token) -> None:
         if not self._finder.of(token):
             self.note("skipped", None, [token], f"it is not {self._finder.relation} any zone")
-
-
-class Zoned(Source):
-    """The place of those events."""
-
-    def __init__(self, node: Node, build: Builder) -> None:
-        super().__init__(node, build)
-        locate: Locate = build.inputs(node)[0]
-        locate.output = self

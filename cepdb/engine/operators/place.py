@@ -43,7 +43,7 @@ class Place(Operator):
         self.length_of: Callable[[Token], int | None] | None = None
         """Where its tokens do nothing but wait out a FOR of their own, how long that is for one."""
         self.followers: list[Place] = []
-        self.closers: list[Source] = [self.select.source] * ("latest" in spec)
+        self.closers: list[Source] = [self.select.source] if "latest" in spec else []
         self.outlasts_report = False
         """Whether a follower may be made of the very report that closes a token, which must then not count."""
         self._pins: list[Callable[[Partition], int]] = []
@@ -126,7 +126,7 @@ class Place(Operator):
         if not shelf:
             del partition[self]
 
-    def own(self, partition: Partition, seq: int) -> Token | None:
+    def token_of(self, partition: Partition, seq: int) -> Token | None:
         """Its token for an event."""
         shelf: Shelf | None = partition.get(self)
         return shelf.get(seq) if shelf else None
@@ -155,17 +155,17 @@ class Place(Operator):
             tokens = shelf[start : start + _TOKENS_A_PIECE]
             dues: dict[Operator, list[int]] = {}
             for waiter, deadline_of, _ in self.waits:
-                dues.setdefault(waiter, []).extend(
-                    {due for due in map(deadline_of, tokens) if due is not None and due > decided}
-                )
+                to_come = {due for due in map(deadline_of, tokens) if due is not None and due > decided}
+                dues.setdefault(waiter, []).extend(to_come)
             yield Saved(tokens, deadlines=dues)
 
     def load(self, partition: Partition, saved: Saved) -> None:
         shelf = partition.setdefault(self, Shelf())
         shelf += saved.tokens
         shelf.sort(key=by_seq)  # The pieces may have been saved under several keys.
-        for token in saved.tokens if self.waits else ():
-            self._wait(partition, token, after=partition.decided())
+        if self.waits:
+            for token in saved.tokens:
+                self._wait(partition, token, after=partition.decided())
 
     def end_of_use(self, token: Token) -> int:
         """FOREVER if no time says so, and before the token's own time if it has no use."""
@@ -226,11 +226,8 @@ class Reset(Operator):
         self._blockers: Place = build.inputs(node)[0]
 
     def attach(self, place: Place, build: Builder) -> None:
-        evaluator, tests, outgoing = (
-            build.evaluator(self._spec["timezone"]),
-            self._spec["tests"],
-            self._blockers.select.outgoing,
-        )
+        evaluator, tests = build.evaluator(self._spec["timezone"]), self._spec["tests"]
+        outgoing = self._blockers.select.outgoing
         self._place = place
         place.closers.append(self._blockers.select.source)
         self._test = evaluator.test(tests)

@@ -6,8 +6,8 @@ from cepdb.engine.model.tokens import Token, by_seq
 from cepdb.engine.model.values import FOREVER
 from cepdb.engine.operator import Builder, Reach
 from cepdb.engine.operators.arcs import Reaction
-from cepdb.engine.operators.decider import Candidate, Decider, newest
-from cepdb.engine.operators.join.join import Join
+from cepdb.engine.operators.decider import Decider, newest
+from cepdb.engine.operators.join.join import Candidate, Join
 from cepdb.engine.operators.join.wait import Wait
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
@@ -52,7 +52,10 @@ class Policy(Decider):
             return
         matches = self._matches(oldest_first)
         if self._trace:
-            self._tell_passed_over(partition, oldest_first, matches)
+            chosen = {id(candidate) for match in matches for candidate in match}
+            for candidate in oldest_first:
+                if id(candidate) not in chosen:
+                    self.note("passed over", partition.key, candidate.events, self._policy)
         for candidates in matches:
             events = candidates[0].events
             if len(candidates) > 1:
@@ -68,7 +71,9 @@ class Policy(Decider):
                     join.regroup(partition, spent)
 
     def spend_too(self, events: Sequence[Token], time: int) -> None:
-        for place in self._places if self.reach.is_unbounded else []:
+        if not self.reach.is_unbounded:
+            return
+        for place in self._places:
             for event in events:
                 key = place.select.key_of(event)
                 held = self.keyspace[key].get(place, ()) if key in self.keyspace else ()
@@ -81,7 +86,7 @@ class Policy(Decider):
 
     def _spend(self, partition: Partition, event: Token) -> None:
         for place in self._places:
-            if token := place.own(partition, event.seq):
+            if token := place.token_of(partition, event.seq):
                 if self._consumes or any(join.only_first(place) for join in self.joins):
                     place.remove(partition, token)
                 else:
@@ -100,9 +105,3 @@ class Policy(Decider):
             if not candidate.events[0].has_started:
                 by_first.setdefault(candidate.events[0].seq, [candidate])
         return list(by_first.values())
-
-    def _tell_passed_over(self, partition: Partition, offered: list[Candidate], matches: list[list[Candidate]]) -> None:
-        chosen = {id(candidate) for match in matches for candidate in match}
-        for candidate in offered:
-            if id(candidate) not in chosen:
-                self.note("passed over", partition.key, candidate.events, self._policy)

@@ -49,17 +49,6 @@ class Precede(Taker):
         (partition[self],) = saved.tokens
 
 
-class Preceded(Source):
-    """The place of those events."""
-
-    is_derived = False
-
-    def __init__(self, node: Node, build: Builder) -> None:
-        super().__init__(node, build)
-        precede: Precede = build.inputs(node)[0]
-        precede.output = self
-
-
 def _cut(token: Token, length: int) -> Token:
     token = copy(token)
     token.previous = _cut(token.previous, length - 1) if token.previous and length > 1 else None

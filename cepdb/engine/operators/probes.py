@@ -39,18 +39,18 @@ def probe_for(
     """A hash on the attributes that are equated with bound ones, else a grid for a test of nearness."""
     pairs = [(*pair, test) for test in tests if (pair := _equality(test, slot, bound))]
     if key:  # All the tokens of a shelf have its key.
-        pairs = [(own, other, test) for own, other, test in pairs if not _are_key(own, other, key)]
+        pairs = [(sought, other, test) for sought, other, test in pairs if not _are_key(sought, other, key)]
     if pairs:
         time = evaluator.time
-        owns = [evaluator.value(renumbered(own, {slot: 0})) for own, _, _ in pairs]
+        of_token = [evaluator.value(renumbered(sought, {slot: 0})) for sought, _, _ in pairs]
         others = [evaluator.value(other) for _, other, _ in pairs]
-        index = partial(HashIndex, lambda token: tuple([loose_key(own([token]), time) for own in owns]))
+        index = partial(HashIndex, lambda token: tuple([loose_key(sought([token]), time) for sought in of_token]))
         served = [test for _, _, test in pairs]
         return Probe(index, lambda binding: tuple([loose_key(other(binding), time) for other in others]), served)
     for test in tests:
         shapes, metres = _nearness(test)
-        for own, other in (shapes, shapes[::-1]) if shapes else ():
-            if own == ["var", slot] and slots_in(other) <= {*bound}:
+        for sought, other in (shapes, shapes[::-1]) if shapes else ():
+            if sought == ["var", slot] and slots_in(other) <= {*bound}:
                 near = Near(other[1], metres) if other[0] == "var" else None
                 return Probe(_grid(evaluator.space, metres), evaluator.value(other), [test], near)
     return None
@@ -61,15 +61,15 @@ def _grid(space: Space, metres: float) -> IndexMaker:
     return partial(GridIndex, space, metres)
 
 
-def _are_key(own: Expression, other: Expression, key: KeySpec) -> bool:
-    return own[1] in key["paths"] and own[1] == other[1] and own[2][0] == other[2][0] == "var"
+def _are_key(sought: Expression, other: Expression, key: KeySpec) -> bool:
+    return sought[1] in key["paths"] and sought[1] == other[1] and sought[2][0] == other[2][0] == "var"
 
 
 def _equality(test: Expression, slot: int, bound: Collection[int]) -> tuple[Expression, Expression] | None:
     if test[0] == "=" and all(side[0] in ("attr", "ZONE_ID") for side in test[2:]):
-        for own, other in (test[2:], test[:1:-1]):
-            if slots_in(own) == {slot} and slots_in(other) <= {*bound}:
-                return own, other
+        for sought, other in (test[2:], test[:1:-1]):
+            if slots_in(sought) == {slot} and slots_in(other) <= {*bound}:
+                return sought, other
     return None
 
 

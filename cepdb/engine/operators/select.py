@@ -53,14 +53,10 @@ class Select(Taker):
 
 
 def _constants(test: Expression) -> Constants | None:
-    attributes = [side for side in test[2:] if side[0] == "attr"]
-    values = [side for side in test[2:] if side[0] != "attr"]
+    if test[0] not in ("=", "in"):
+        return None
+    _, _, attribute, *values = test
+    if attribute[0] != "attr" or not (is_event(attribute[2]) or attribute[2][0] == "zone"):
+        return None
     are_fixed = all(value[0] == "const" and instant(value[1], Time) is None for value in values)
-    if (
-        test[0] in ("=", "in")
-        and attributes == [test[2]]
-        and are_fixed
-        and (is_event(test[2][2]) or test[2][2][0] == "zone")
-    ):
-        return attributes[0], {loose_key(value[1], Time) for value in values}
-    return None
+    return (attribute, {loose_key(value[1], Time) for value in values}) if are_fixed else None

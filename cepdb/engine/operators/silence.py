@@ -7,7 +7,8 @@ from cepdb.engine.model.tokens import NOTHING, Token
 from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.model.windows import Window
 from cepdb.engine.operator import Builder, Reach, Saved
-from cepdb.engine.operators.decider import Candidate, Decider, newest
+from cepdb.engine.operators.decider import Decider, newest
+from cepdb.engine.operators.join.join import Candidate
 from cepdb.engine.state.partition import WHOLE, Partition
 from cepdb.net import Node
 from cepdb.net.graph import Graph
@@ -101,10 +102,9 @@ class Silence(Decider):
         if not (self._by_window and last):
             events = last.events if last else []
             self.moment.event = events[-1] if events else Token(due, FOREVER, FOREVER, {}, None)
+            candidates, started = ([last], events[0].time) if last else ([], waiting.since)
             for receiver in self.receivers:
-                receiver.receive(
-                    partition, [last] if last else [], events, (), events[0].time if last else waiting.since
-                )
+                receiver.receive(partition, candidates, events, (), started)
         if self._by_window:
             self._wait_from(partition, due + 1)
         elif self._is_keyed:

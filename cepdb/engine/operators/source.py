@@ -76,6 +76,15 @@ class Source(Operator):
         return takers
 
 
+class Outlet(Source):
+    """The one place of a transition that has an `output`. PREV's passes on the same events, and makes none."""
+
+    def __init__(self, node: Node, build: Builder) -> None:
+        super().__init__(node, build)
+        self.is_derived = node.kind == "zoned"
+        build.inputs(node)[0].output = self
+
+
 class TypeSource(Source):
     """The place of an event type, or of a rule's matches. All rules share it."""
 

@@ -7,8 +7,7 @@ from cepdb.engine.model.moment import Moment
 from cepdb.engine.model.tokens import NOTHING, Binding, Group, Token, Zone, by_seq, first_seq, members
 from cepdb.engine.model.values import FOREVER
 from cepdb.engine.operators.arcs import Reaction
-from cepdb.engine.operators.decider import Age, Candidate
-from cepdb.engine.operators.join.join import Join
+from cepdb.engine.operators.join.join import Age, Candidate, Join
 from cepdb.engine.state.partition import Partition
 from cepdb.net.specs import Views
 
@@ -31,10 +30,12 @@ class Variables:
         spent: Sequence[Token],
         started: int,
     ) -> None:
+        """`spent` are the events that the match consumed, or under CONTINUOUS REUSE the one that started it."""
         binding = self._preferred(candidates[0]) if len(candidates) == 1 else self._merged(candidates)
         self._take(partition, events, binding, spent, started)
 
     def lone_reaction(self, join: Join) -> Reaction:
+        """The same, for matches that are one event each and use nothing up."""
         sample, take = Token(0, 0, 0, {}, None, 1), self._take
         is_bound = [token is sample for token in self._preferred(Candidate([sample], [(join, [sample])]))]
         if all(is_bound):
@@ -106,7 +107,7 @@ def searched_zones(binding: Binding) -> list[Zone]:
 
 
 def _is_older(one: Binding, other: Binding) -> bool:
-    for own, rival in zip(map(first_seq, one), map(first_seq, other), strict=True):
-        if own != rival:
-            return (own or FOREVER) < (rival or FOREVER)
+    for seq, rival in zip(map(first_seq, one), map(first_seq, other), strict=True):
+        if seq != rival:
+            return (seq or FOREVER) < (rival or FOREVER)
     return False

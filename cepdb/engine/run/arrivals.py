@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from cepdb.engine.model.tokens import OP, TYPE, Events, Token
 from cepdb.engine.operators.source import TypeSource
@@ -20,11 +20,12 @@ def arrivals(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[
     sources, present = list(map(named.__getitem__, events.types)), set(named.values())
     attrs = events.attrs
     if any(OP in source.attributes for source in present):
-        attrs = [{**own, OP: op} for own, op in zip(attrs, events.ops or [None] * len(attrs), strict=True)]
+        attrs = [{**given, OP: op} for given, op in zip(attrs, events.ops or [None] * len(attrs), strict=True)]
     if any(TYPE in source.attributes for source in present):
-        attrs = [{**own, TYPE: kind} for own, kind in zip(attrs, events.types, strict=True)]
+        attrs = [{**given, TYPE: kind} for given, kind in zip(attrs, events.types, strict=True)]
     if not events.is_narrow:
-        attrs = _projected(attrs, sources, present)
+        kept = {source: iter(source.project(given)) for source, given in _by_source(attrs, sources, present).items()}
+        attrs = list(map(next, map(kept.__getitem__, sources)))
     # A token that is made only when its turn comes is still in the cache, and often freed at once.
     tokens: Iterable[Token] = map(Token, events.times, events.ids, events.batches, attrs, events.geoms)
     if ahead := [source for source in types.values() if (source in present and source.works_ahead) or source.batch]:
@@ -32,13 +33,6 @@ def arrivals(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[
         for source in ahead:
             source.prepare(batches.get(source, []))
     return zip(sources, tokens, strict=True)
-
-
-def _projected(
-    attrs: Sequence[dict[str, Any]], sources: list[TypeSource], present: set[TypeSource]
-) -> list[dict[str, Any]]:
-    kept = {source: iter(source.project(own)) for source, own in _by_source(attrs, sources, present).items()}
-    return list(map(next, map(kept.__getitem__, sources)))
 
 
 def _by_source(

@@ -69,8 +69,8 @@ def decoded(stored: Sequence[Sequence[Any]], lookup: Lookup, space: Space) -> It
     rows, wanted = attributes.decode(row[1] for row in stored), {column.casefold() for column in lookup.columns}
     shapes = [
         (row, column, bytes.fromhex(ewkb))
-        for row, own in zip(rows, attributes.decode(row[2] for row in stored), strict=True)
-        for column, ewkb in own.items()
+        for row, by_column in zip(rows, attributes.decode(row[2] for row in stored), strict=True)
+        for column, ewkb in by_column.items()
         if ewkb and column.casefold() in wanted
     ]
     for (row, column, _), geom in zip(shapes, space.read([ewkb for _, _, ewkb in shapes]), strict=True):
@@ -83,9 +83,10 @@ def _read(connection: Connection, bounds: dict[str, object], lookup: Lookup, spa
     taken, mark = 0, lru_cache(maxsize=4096)(Mark)
     for (ids,) in connection.execute(_CHANGED, bounds | {"size": AT_ONCE}).fetchall():
         stored = connection.execute(_ROWS, bounds | {"ids": ids}, binary=True).fetchall()
-        for (key, row), own in zip(decoded(stored, lookup, space), stored, strict=True):
-            if own[5]:
-                taken += lookup.put(key, row, mark(own[3], own[4]))
-            if own[6] is not None:
-                lookup.put(key, None, mark(own[6], own[7]))
+        for (key, row), result in zip(decoded(stored, lookup, space), stored, strict=True):
+            *_, created_id, created_batch, is_new, retired_id, retired_batch = result
+            if is_new:
+                taken += lookup.put(key, row, mark(created_id, created_batch))
+            if retired_id is not None:
+                lookup.put(key, None, mark(retired_id, retired_batch))
     return taken

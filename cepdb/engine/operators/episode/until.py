@@ -17,14 +17,14 @@ class Until:
         self._test, self._blank = evaluator.test(tests), [NOTHING] * slot
         self._time = evaluator.time
         equal = [
-            (own, other)
+            (of_event, of_episode)
             for op, _, *sides in tests
             if op == "=" and all(side[0] == "attr" and side[2][0] in ("var", "zone") for side in sides)
-            for own, other in (sides, sides[::-1])
-            if slots_in(own) == {slot} and slot not in slots_in(other)
+            for of_event, of_episode in (sides, sides[::-1])
+            if slots_in(of_event) == {slot} and slot not in slots_in(of_episode)
         ]
-        self._of_event = [evaluator.value(own) for own, _ in equal]
-        self._of_episode = [evaluator.value(other) for _, other in equal]
+        self._of_event = [evaluator.value(of_event) for of_event, _ in equal]
+        self._of_episode = [evaluator.value(of_episode) for _, of_episode in equal]
         self.is_indexed = crosses_keys or bool(equal)
 
     def file(self, state: OpenEpisodes, episode: Episode, whole: Binding) -> None:
@@ -40,10 +40,8 @@ class Until:
     def ended_by(self, state: OpenEpisodes, key: Key, token: Token) -> list[Episode]:
         episodes, test = state.episodes, self._test
         if self.is_indexed:
-            binding = [*self._blank, token]
-            episodes = state.by_ending.get(
-                (key, *[loose_key(value(binding), self._time) for value in self._of_event]), {}
-            )
+            shared = [loose_key(value([*self._blank, token]), self._time) for value in self._of_event]
+            episodes = state.by_ending.get((key, *shared), {})
         ended = []
         for episode in episodes.values():
             whole: Any = [*episode.latest, token, None, episode]

@@ -6,6 +6,8 @@ from functools import cached_property, partial
 from itertools import combinations
 from typing import Protocol
 
+from msgspec import Struct
+
 from cepdb.engine.model.faults import blame
 from cepdb.engine.model.tokens import NOTHING, Binding, Token, by_seq, first_seq, members
 from cepdb.engine.model.values import FOREVER
@@ -23,6 +25,15 @@ from cepdb.net.specs import Expression, JoinSpec, PatternSpec
 
 _TRIES_FOR_EACH_MATCH = 20
 """A search may try this many tokens for each match that the limit allows."""
+
+Age = tuple[tuple[int, ...], tuple[str, ...]]
+
+
+class Candidate(Struct, gc=False):
+    """One set of events in the same zones, with every binding that gives it."""
+
+    events: list[Token]
+    bindings: list[tuple[Join, Binding]]
 
 
 class Listener(Protocol):
@@ -92,21 +103,17 @@ class Join(Operator):
                 self.places[0].select.outgoing.add(Turn.MATCH, reaction)
             return
         for slot, place in enumerate(self.places[: self.size]):
-            if slot in spec["mirrored"] or not (
-                planner.may_begin(slot) if spec["deadline"] else not planner.later(slot)
-            ):
+            is_anchor = planner.may_begin(slot) if spec["deadline"] else not planner.later(slot)
+            if slot in spec["mirrored"] or not is_anchor:
                 continue
-            others = [other for other in range(self.size) if other != slot]
-            # Filling a chain of slots from its start finds the oldest candidate first.
-            first_will_do = self._takes_oldest() and all(pair in planner.order for pair in combinations(others, 2))
+            first_will_do = self._first_will_do(slot)
             finish = partial(self._found, first_will_do)
             if spec["deadline"]:
-                search = planner.plan(
-                    None if slot in planner.groups else slot, first_will_do, self._oldest_time, finish
-                )
+                anchor = None if slot in planner.groups else slot
+                search = planner.plan(anchor, first_will_do, self._oldest_time, finish)
                 place.waits.append((self, self._deadline_of, partial(self._wait, slot, search)))
                 continue
-            needed = (self.places[other] for other in others if other not in planner.optional)
+            needed = (self.places[other] for other in range(self.size) if other not in (slot, *planner.optional))
             gate = max(needed, key=lambda place: bool(place.select.constants), default=None)
             reaction = self._reaction(slot, planner.plan(slot, first_will_do, None, finish))
             place.select.outgoing.add(Turn.MATCH, reaction, gate)
@@ -131,8 +138,11 @@ class Join(Operator):
         """A deadline is reached at each listener's rank, so that all the branches of a rule make one moment."""
         return sorted({listener.rank for listener in self.listeners})
 
-    def _takes_oldest(self) -> bool:
-        return all(listener.takes_oldest for listener in self.listeners) and not self._planner.groups
+    def _first_will_do(self, anchor: int) -> bool:
+        """Filling a chain of slots from its start finds the oldest candidate first."""
+        others = [slot for slot in range(self.size) if slot != anchor]
+        is_chain = all(pair in self._planner.order for pair in combinations(others, 2))
+        return is_chain and not self._planner.groups and all(listener.takes_oldest for listener in self.listeners)
 
     def _reaction(self, slot: int, search: Search) -> Reaction:
         window, (place, pairing) = self._window, self._planner.pairings.get(slot, (None, None))
@@ -166,7 +176,7 @@ class Join(Operator):
     def _expire(self, subject: tuple[Partition, int, Search, Token, int]) -> None:
         """Offer the candidates that one event started."""
         partition, slot, search, first, rank = subject
-        is_held = self.places[slot].own(partition, first.seq) is first
+        is_held = self.places[slot].token_of(partition, first.seq) is first
         if is_held and self.keyspace.admit_deadline(partition) and self.moment.time >= self.deciding_from:
             self.moment.event = first
             found = self._run(search, slot, first, Scope(partition, first.time, self._budget, first.seq - 1))
@@ -175,9 +185,10 @@ class Join(Operator):
             self._offer(partition, found, rank)
 
     def _offer(self, partition: Partition, found: list[Binding], rank: int | None = None) -> None:
-        for listener in self.listeners if found else ():
-            if rank is None or listener.rank == rank:
-                listener.offer(partition, self, found)
+        if found:
+            for listener in self.listeners:
+                if rank is None or listener.rank == rank:
+                    listener.offer(partition, self, found)
 
     def _run(self, search: Search, slot: int, token: Token, scope: Scope) -> list[Binding]:
         binding = [NOTHING] * self._width

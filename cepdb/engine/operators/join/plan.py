@@ -111,7 +111,7 @@ class Planner:
         links += map(self._unblocked, self.pattern["absences"])
         for link in reversed(links):
             finish = link(finish)
-        return finish
+        return self.build.traced(finish, self._note_key)
 
     def _test(self, tests: list[Expression]) -> Value | None:
         test = self.evaluator.test(tests)
@@ -136,7 +136,7 @@ class Planner:
             return grid
         unequal = unequal_attributes(tests, anchor, slot)
         partners = Partners(grid, self.evaluator.space, (arriving, place.source), place.keep, unequal)
-        alike = (own for held, own in self.pairings.values() if held is place and own.question == partners.question)
+        alike = (old for held, old in self.pairings.values() if held is place and old.question == partners.question)
         self.pairings[anchor] = place, (partners := next(alike, partners))
         return Pairing(grid, partners, unequal)
 
@@ -152,8 +152,8 @@ class Planner:
         rivals = [other for other, place in places.items() if source.shares_reports(place.select.source)]
 
         def differs(binding: Binding) -> bool:
-            own = binding[slot].report or binding[slot].seq
-            return all(own != (event.report or event.seq) for other in rivals for event in members(binding[other]))
+            report = binding[slot].report or binding[slot].seq
+            return all(report != (event.report or event.seq) for other in rivals for event in members(binding[other]))
 
         return differs if rivals else None
 
@@ -167,8 +167,12 @@ class Planner:
             blockers.append(planner.plan(None, False, None, self.build.traced(_one_will_do, tell)))
         return partial(search.unblocked, absence, list(self.members), blockers)
 
+    def _note_key(self, binding: Binding, scope: Scope) -> None:
+        """A test sees only the binding, but its failure is told under the key being searched."""
+        self._searched_key = scope.partition.key
+
     def _tell_failure(self, test: Expression, binding: Binding) -> None:
-        self.join.note("failed", None, [binding[slot] for slot in sorted(slots_in(test))], test)
+        self.join.note("failed", self._searched_key, [binding[slot] for slot in sorted(slots_in(test))], test)
 
     def _tell_blocked(self, blocker: int, binding: Binding, scope: Scope) -> None:
         if not self.outer:

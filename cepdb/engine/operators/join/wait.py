@@ -9,7 +9,6 @@ event comes, and again whenever a policy consumes events that its groups may hol
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import combinations
 
 from cepdb.engine.model.tokens import NOTHING, Binding, Token, by_time
 from cepdb.engine.model.values import FOREVER, duration
@@ -63,9 +62,7 @@ class Wait(Join):
                 place.hold_for(min(FOREVER, before + length))
 
     def connect(self) -> None:
-        others = [slot for slot in range(self.size) if slot != self._last]
-        in_a_chain = all(pair in self._planner.order for pair in combinations(others, 2))
-        first_will_do = self._takes_oldest() and in_a_chain and not self._needs_match
+        first_will_do = self._first_will_do(self._last) and not self._needs_match
         self._search = self._planner.plan(self._last, first_will_do, None, partial(self._found, first_will_do))
         place = self.places[self._last]
         place.after_holding.append(self._begin)
@@ -115,7 +112,7 @@ class Wait(Join):
         waiting = partition.get(self, {})
         if (seq, now) not in waiting:
             return
-        last = self.places[self._last].own(partition, seq)
+        last = self.places[self._last].token_of(partition, seq)
         if last and not self.keyspace.admit_deadline(partition):
             return
         if last and now >= self.deciding_from:
@@ -143,7 +140,7 @@ class Wait(Join):
 
     def _open(self, partition: Partition) -> Iterator[int]:
         """The deadlines of the last events that nothing has blocked."""
-        return (due for seq, due in partition[self] if self.places[self._last].own(partition, seq))
+        return (due for seq, due in partition[self] if self.places[self._last].token_of(partition, seq))
 
     def _oldest_waiting(self, partition: Partition) -> int:
         return min(map(by_time, partition[self].values())) if self in partition else FOREVER

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from msgspec import Struct
+
 from cepdb.engine.expressions.attributes import key_reader, sole_attribute
+from cepdb.engine.expressions.evaluator import Value
 from cepdb.engine.expressions.zones import Radius
-from cepdb.engine.model.tokens import SINCE, Token, Zone
-from cepdb.engine.model.values import FOREVER, Key
+from cepdb.engine.model.tokens import SINCE, Token, Zone, copy
+from cepdb.engine.model.values import FOREVER, SECOND, Key, duration
 from cepdb.engine.operator import Builder, Reach, Saved, Taker
 from cepdb.engine.operators import precedence
 from cepdb.engine.operators.arcs import Enabled
 from cepdb.engine.operators.source import Source
 from cepdb.engine.operators.track.crossings import Crossings
-from cepdb.engine.operators.track.dwelling import Dwelling, Position
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
 from cepdb.net.graph import Graph
@@ -26,6 +28,16 @@ Inside = Sequence[Zone | None]
 _RANKS = {"EXIT": 0, "CROSS": 1, "ENTER": 2, "DWELL": 3}
 _CONDITION = 0
 """The zone id under which a stay on a condition is kept."""
+
+
+class Position(Struct, gc=False):
+    """Where one track is."""
+
+    last: Token
+    stays: dict[int, int]
+    """For each zone that it is in, since when."""
+    dwelt: frozenset[int] = frozenset()
+    """Those in which it has stayed for a computed length."""
 
 
 class Fence(Source):
@@ -50,7 +62,7 @@ class Track(Taker):
         self._key_of, self._key_name = key_reader(spec["key"]), sole_attribute(spec["key"])
         self.source.subscribe(self)
         evaluator = self.source.evaluator(build, spec["timezone"])
-        self.fences: dict[str, list[Any]] = {kind: [] for kind in _RANKS}
+        self.fences: dict[str, list[Fence]] = {kind: [] for kind in _RANKS}
         self._zones, self._view = build.zones, build.version.view
         self._radius = evaluator.distance(spec.get("radius"))
         relation = "INSIDE" if self._radius is None else "NEAR"
@@ -59,7 +71,9 @@ class Track(Taker):
         self._only_if = evaluator.condition(spec["if"]) if spec["if"] else None
         self._condition = evaluator.condition(spec["condition"] or ["const", None])
         self._crossings: Crossings | None = None
-        self._dwells, self._dwelling = self.fences["DWELL"], Dwelling(spec, evaluator)
+        self._dwells, gap = self.fences["DWELL"], spec.get("gap")
+        self._length = evaluator.value(spec["dwell"]) if "dwell" in spec else None
+        self._gap = None if gap is None else evaluator.value(gap if isinstance(gap, list) else ["const", gap / SECOND])
         self._precedence = precedence.of_track(spec)
 
     @classmethod
@@ -84,7 +98,7 @@ class Track(Taker):
                 return self._skip(token, "it has no position")
             inside = finder.found.get(token.id, ()) if token.origin is None else finder.of(token)
         elif type(holds := self._condition([token])) is bool:
-            inside = [None] * holds
+            inside = [None] if holds else []
         else:
             return self._skip(token, "the fence's condition is NULL for it")
         key = token.attrs.get(self._key_name)
@@ -128,30 +142,43 @@ class Track(Taker):
         for zone_id in before:
             if zone_id in zones:
                 continue
-            zone = self._shape_of(zone_id, report)
+            stored = self._view.stored(report.id, report.batch)
+            zone = self._zones.shape_of(zone_id, stored)
             if self._margin and self._is_in_margin(report, zone):
                 zones[zone_id] = zone
-            elif not self._finder or (zone := zone or self._zones.last_shape(zone_id, self._stored(report))):
+            elif not self._finder or (zone := zone or self._zones.last_shape(zone_id, stored)):
                 self._give(self.fences["EXIT"], report, zone)
         if self._crossings:
             self._cross(position, report, zones)
-        stays = position.stays = {zone_id: before.get(zone_id, now) for zone_id in zones}
+        position.stays = {zone_id: before.get(zone_id, now) for zone_id in zones}
         for zone_id, zone in zones.items():
             if is_new := zone_id not in before:
                 self._give(self.fences["ENTER"], report, zone)
             if self._dwells:
-                if not is_new and (is_new := self._dwelling.is_broken(position, report, zone)):
-                    stays[zone_id] = now
-                    self.note("interrupted", self._key_of(report), [report], (now - position.last.time, zone))
-                reached = self._dwelling.reached(self._dwells, position, report, zone, zone_id, is_new)
-                self._give(reached, report, zone, stays[zone_id])
+                self._dwell(position, report, zone, zone_id, is_new)
+
+    def _dwell(self, position: Position, report: Token, zone: Zone | None, zone_id: int, is_new: bool) -> None:
+        """Give each DWELL to whose length a report first brings a stay. A silence beyond GAP starts the stay anew."""
+        gap = _duration(self._gap, report, zone) if self._gap and not is_new else None
+        if gap is not None and (silence := report.time - position.last.time) > gap:
+            is_new, position.stays[zone_id] = True, report.time
+            self.note("interrupted", self._key_of(report), [report], (silence, zone))
+        since = position.stays[zone_id]
+        if self._length is None:
+            before, lasted = -1 if is_new else position.last.time - since, report.time - since
+            self._give([fence for fence in self._dwells if before < fence.dwell <= lasted], report, zone, since)
+        elif is_new or zone_id not in position.dwelt:
+            position.dwelt = (position.dwelt & position.stays.keys()) - {zone_id}
+            if (length := _duration(self._length, report, zone)) is not None and length <= report.time - since:
+                position.dwelt |= {zone_id}
+                self._give(self._dwells, report, zone, since)
 
     def _cross(self, position: Position, report: Token, zones: dict[int, Any]) -> None:
         for zone in self._crossings.between(position.last, report) if self._crossings else ():
             if zone.id not in zones and zone.id not in position.stays:
                 self._give(self.fences["CROSS"], report, zone)
 
-    def _give(self, fences: Iterable[Any], report: Token, zone: Zone | None, since: int | None = None) -> None:
+    def _give(self, fences: list[Fence], report: Token, zone: Zone | None, since: int | None = None) -> None:
         for fence in fences:
             token = report.derive(fence.node, zone)
             if since is not None:
@@ -159,12 +186,6 @@ class Track(Taker):
             name, zone_id = (zone.name, zone.id) if zone else ("", 0)
             rank = (0, fence.rank, name, zone_id, fence.dwell, self._precedence, fence.node)
             self.moment.derived.append((rank, fence, token, self.moment.event))
-
-    def _stored(self, report: Token) -> tuple[int, int]:
-        return self._view.stored(report.id, report.batch)
-
-    def _shape_of(self, zone_id: int, report: Token) -> Zone | None:
-        return self._zones.shape_of(zone_id, self._stored(report))
 
     def _is_in_margin(self, report: Token, zone: Zone | None) -> bool:
         metres = self._margin.of(zone) if isinstance(self._margin, Radius) and zone else self._margin
@@ -178,6 +199,12 @@ class Track(Taker):
 
     def _skip(self, report: Token, reason: str) -> None:
         self.note("skipped", self._key_of(report), [report], reason)
+
+
+def _duration(value: Value, report: Token, zone: Zone | None) -> int | None:
+    zoned = copy(report)
+    zoned.zone = zone
+    return duration(value([zoned]))
 
 
 def _outer_edge(spec: TrackSpec) -> Any:
