@@ -8,6 +8,7 @@ import shapely
 
 from cepdb import Event, detect
 from cepdb.engine.operators.join import pairing
+from cepdb.warnings.equal_times import EqualTimes
 
 RULES = """
 RULE apart EVENT NEAR(P a, P b, 300 m) WHERE a.id != b.id WITHIN 40 s;
@@ -43,6 +44,8 @@ def test_batches_find_what_single_events_do(where, monkeypatch):
     events, joined = list(feed(Random(where), place)), []
     join = pairing.pairs_near
     monkeypatch.setattr(pairing, "pairs_near", lambda *args: joined.append(join(*args)) or joined[-1])
+    # The warning of equal times runs the rules again, in one batch whatever `batch_size` is.
+    monkeypatch.setattr(EqualTimes, "watch", lambda self, events: None)
 
     one_by_one = detect(RULES, events, plane=plane, batch_size=1)
     assert not joined
