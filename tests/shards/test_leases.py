@@ -25,6 +25,7 @@ def test_a_shard_waits_for_the_others_at_a_rule_change_without_loading_again(db,
         real = getattr(epochs, name)
         monkeypatch.setattr(epochs, name, lambda *given, real=real, calls=calls: calls.append(1) or real(*given))
     layout.resize(dsn, 2)
+    loads.clear()
     with connect(dsn) as slow:
         slow.execute("INSERT INTO cepdb._workers VALUES ('slow', 'infinity')")
         shards.take(slow, "slow", 1)

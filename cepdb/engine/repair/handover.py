@@ -25,9 +25,8 @@ def hand_over(replay: Replay, live: Engine, family: Family) -> None:
     replaced = set(counterparts.values())
     is_everything = all(not operator.holds or operator in replaced for operator in family.operators)
     present, watermark = max(moment.clock, moment.frontier - 1), max(f.watermark for f in replay.engine.families)
-    for key, stretch in replay.stretches.items():
-        if stretch.end < FOREVER:
-            continue
+    for stretch in (stretch for stretch in replay.stretches if stretch.end == FOREVER):
+        key = stretch.task.key
         # Of the time before its start, the replay knows only what later matches need.
         known_from = max(watermark, min(stretch.start - 1, present))
         if key is EVERY_KEY:

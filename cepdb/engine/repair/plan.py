@@ -12,6 +12,7 @@ going on runs to the present.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from cepdb.engine.model.values import FOREVER, SECOND, Key
@@ -59,8 +60,8 @@ class Stretch:
     task: Task
     end: int = FOREVER
     """The last time that it reads and decides, or FOREVER."""
-    covers: int = FOREVER
-    """Its end allows for the late events up to this time."""
+    differs: bool = False
+    """Whether the effect has not been seen to be over at its end."""
     is_cut_short: bool = False
     """Whether it should have run to the present, and the next turn must."""
     bases: dict[Stage, int] = field(default_factory=dict)
@@ -96,21 +97,21 @@ class Planner:
     """The snapshots that it made of live keys, to start from."""
 
     def plan(self, tasks: Sequence[Task]) -> list[Stretch]:
-        stretches = [Stretch(task) for task in tasks]
+        """A stretch for each cluster of a key's late events, in order."""
+        stretches: list[Stretch] = []
+        gap = max(longest_window(self.stages), NEAR)
+        for task in tasks:
+            starts = [k for k, time in enumerate(task.late) if not k or time - task.late[k - 1] > gap]
+            for first, last in pairwise([*starts, len(task.late)]):
+                origin = FOREVER if first else task.origin
+                stretches.append(Stretch(task._replace(late=task.late[first:last], origin=origin)))
         for stage in reversed(self.stages):
             self._look_back(stage, stretches)
-        window = longest_window(self.stages)
-        changed: dict[Stretch, dict[Stage, int]] = {}
-        for stretch in stretches:
-            stretch.covers = stretch.start
-            for time in stretch.task.late:
-                stretch.covers = time if time - stretch.covers <= max(window, NEAR) else stretch.covers
-            if stretch.covers + NEAR < stretch.task.settled:
-                changed[stretch] = {}
+        changed = {s: dict[Stage, int]() for s in stretches if s.task.late[-1] + NEAR < s.task.settled}
         for stage in self.stages:
             self._look_ahead(stage, changed)
         for stretch, until in changed.items():
-            stretch.end = max([stretch.covers, *until.values()])
+            stretch.end = max([stretch.task.late[-1], *until.values()])
         for stretch in stretches:
             if stretch.end >= stretch.task.settled:
                 stretch.end, stretch.checks = FOREVER, []
@@ -154,7 +155,9 @@ class Planner:
             if stage not in stretch.bases:
                 continue
             task = stretch.task
-            time = max([stretch.covers, *(until.get(source, -FOREVER) for source in stage.inputs)]) + stage.window
+            time = (
+                max([stretch.task.late[-1], *(until.get(source, -FOREVER) for source in stage.inputs)]) + stage.window
+            )
             if not stage.has_snapshots:
                 until[stage] = min(time, stage.ends_at)
             elif time >= task.settled or (task.key is EVERY_KEY and stage.keyspace.name != WHOLE):

@@ -73,12 +73,12 @@ class Repair:
             else:  # Its first late event is passed over, or in a bulk load the first few.
                 count = 1 + len(stretch.task.late) // 16
                 self._engine.moment.passed_over += count
-                pending.leave(_key(stretch), stretch.task.late[count:])
+                pending.leave(_key(stretch), pending.late[_key(stretch)] - {*stretch.task.late[:count]})
         if not possible:
             return
         self._replay(family, replay, possible, dict.fromkeys(replay.engine.versions, earliest))
-        for stretch in replay.stretches.values():
-            _note_progress(pending, stretch, is_over=stretch.task.key not in replay.differing)
+        for stretch in reversed(replay.stretches):
+            _note_progress(pending, stretch)
         hand_over(replay, self._engine, family)
 
     def _catch_up(self, pending: Pending) -> None:
@@ -152,16 +152,19 @@ def _key(stretch: Stretch) -> Key:
     return () if stretch.task.key is EVERY_KEY else stretch.task.key
 
 
-def _note_progress(pending: Pending, stretch: Stretch, is_over: bool) -> None:
-    key, task = _key(stretch), stretch.task
-    covered = FOREVER if stretch.end == FOREVER else min(stretch.covers, stretch.end)
-    left = {max(time, stretch.end + 1) for time in task.late if time > covered}
-    if not is_over:
-        left.add(stretch.end + 1)
-    pending.leave(key, left)
+def _note_progress(pending: Pending, stretch: Stretch) -> None:
+    """Of a key's stretches, the last comes first."""
+    key, task, after = _key(stretch), stretch.task, stretch.end + 1
+    times = pending.late.get(key, set())
+    left = {time for time in times if time < stretch.start}
+    if stretch.end == FOREVER:
+        pending.leave(key, [])
+    else:  # Its end allows for the effect of its own late events only.
+        left |= {max(time, after) for time in times if time > min(task.late[-1], stretch.end)}
+    pending.leave(key, left | {after} if stretch.differs else left)
     if stretch.is_cut_short:
         pending.supersede(key, stretch.end)
-    if stretch.end + 1 in left:
+    if after in pending.late.get(key, ()):
         pending.origins[key] = min(task.origin, stretch.start)
 
 

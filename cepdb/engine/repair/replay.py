@@ -47,10 +47,9 @@ class Replay:
             for stage in self._families
             if any(version.id in targets for version in stage.versions)
         }
-        self.stretches: dict[Key, Stretch] = {}
-        self.differing: set[Key] = set()
-        """The keys of the stretches at whose end the effect has not been seen to be over."""
-        self._loads: dict[tuple[Stage, Key], Callable[[], None]] = {}
+        self.stretches: list[Stretch] = []
+        self._by_key: dict[Key, list[Stretch]] = {}
+        self._loads: dict[tuple[Stage, Key, int], Callable[[], None]] = {}
 
     def plan(self, tasks: Sequence[Task], pruned_until: int | None) -> list[Stretch]:
         pruned = -FOREVER - 1 if pruned_until is None else pruned_until
@@ -61,7 +60,7 @@ class Replay:
     def run(self, stretches: Sequence[Stretch]) -> Iterator[tuple[int, list[Match]]]:
         """The matches that it decides, in order of time. With each piece, the time before which there are no more.
 
-        It leaves for later the stretches, and the ends of stretches, that are too far on for one turn.
+        It leaves for later what is too far on for one turn, and a stretch that overlaps the one before it.
         """
         self._cut(stretches)
         self._get_ready()
@@ -77,21 +76,18 @@ class Replay:
     @property
     def keys(self) -> set[Key] | None:
         """Those that it replays, unless it replays all."""
-        return None if EVERY_KEY in self.stretches else set(self.stretches)
+        return None if EVERY_KEY in self._by_key else set(self._by_key)
 
-    def stretch_of(self, key: Key) -> Stretch | None:
-        if EVERY_KEY in self.stretches:
-            return self.stretches[EVERY_KEY] if self._family.home.has(key) else None
-        return self.stretches.get(key)
+    def stretches_of(self, key: Key) -> list[Stretch]:
+        return self._by_key.get(EVERY_KEY if EVERY_KEY in self._by_key and self._family.home.has(key) else key, [])
 
     def decides(self, key: Key, time: int) -> bool:
         """Whether what it finds for a key at a time is what should be stored."""
-        stretch = self.stretch_of(key)
-        return stretch is not None and max(stretch.start, stretch.trusted_from.get(key, time)) <= time <= stretch.end
+        return any(max(s.start, s.trusted_from.get(key, time)) <= time <= s.end for s in self.stretches_of(key))
 
     def periods(self, start: int, end: int) -> list[Period]:
         """The parts of a period in which it may decide anything."""
-        stretches = (s for s in self.stretches.values() if s.start < end and start <= s.end)
+        stretches = (s for s in self.stretches if s.start < end and start <= s.end)
         return [(max(start, stretch.start), min(end, stretch.end + 1)) for stretch in stretches]
 
     def _cut(self, stretches: Sequence[Stretch]) -> None:
@@ -100,12 +96,13 @@ class Replay:
         limit = self._stores.history.time_after(first.start, events, first.begin)
         limit = limit if limit < self._live.clock else FOREVER
         for stretch in stretches:
-            if stretch.start <= limit:
-                self.stretches[stretch.task.key] = stretch
+            earlier = self._by_key.get(stretch.task.key, [])
+            if stretch.start <= limit and not (earlier and stretch.begin <= earlier[-1].end + 1):
+                self._by_key[stretch.task.key] = [*earlier, stretch]
+                self.stretches.append(stretch)
                 if stretch.end > limit:
                     stretch.is_cut_short = stretch.end == FOREVER
-                    stretch.end, stretch.checks = limit, []
-                    self.differing.add(stretch.task.key)
+                    stretch.end, stretch.checks, stretch.differs = limit, [], True
 
     def _get_ready(self) -> None:
         engine, timers, keys = self.engine, self.engine.moment.timers, self.keys
@@ -115,16 +112,17 @@ class Replay:
                 if self.by_key:
                     keyspace.owns = self._family.home.owns if keys is None else keys.__contains__
         for stage in self._families:
-            base = min(stretch.bases.get(stage, FOREVER) for stretch in self.stretches.values())
+            base = min(stretch.bases.get(stage, FOREVER) for stretch in self.stretches)
             if not stage.has_snapshots:
                 for operator in stage.operators:
                     operator.deciding_from = base + operator.reach.window if base > -FOREVER else base
-            elif keys is None and base < FOREVER:
-                timers.before(base, partial(self._clear, stage), order=_LOAD - 1)
-        self._await_loads([point for stretch in self.stretches.values() for point in stretch.loads])
-        for key, stretch in self.stretches.items():
+            for stretch in self.stretches if keys is None and stage.has_snapshots else []:
+                timers.before(stretch.bases.get(stage, FOREVER), partial(self._clear, stage), order=_LOAD - 1)
+        self._await_loads([point for stretch in self.stretches for point in stretch.loads])
+        for stretch in self.stretches:
+            key = stretch.task.key
             for point in stretch.checks:
-                timers.before(point.time, partial(self._check, key, point), order=_SNAPSHOT)
+                timers.before(point.time, partial(self._check, stretch, point), order=_SNAPSHOT)
             # The next late event is likely to come soon after this one, and can then start from here.
             if key is not EVERY_KEY and stretch.loads:
                 timers.before(stretch.start, partial(self._take_snapshots, key, stretch.start, False), order=_SNAPSHOT)
@@ -142,7 +140,7 @@ class Replay:
         self._complete_attributes([saved for found in pieces for _, saved in found])
         for point, found in zip(points, pieces, strict=True):
             moment.seq = max([moment.seq, *(decode_state(row.state).seq for row in point.rows)])
-            self._loads[point.stage, point.key] = load = partial(self._load, point, found)
+            self._loads[point[:3]] = load = partial(self._load, point, found)
             moment.timers.before(point.time, load, order=_LOAD)
 
     def _complete_attributes(self, pieces: Sequence[Saved]) -> None:
@@ -157,8 +155,8 @@ class Replay:
             token.attrs = {name: find(found.get(token.id), name) for name in names} | token.attrs
 
     def _run(self) -> Iterator[list[Match]]:
-        stretches = self.stretches.values()
-        periods = {s.task.key: [(s.begin, min(s.end, s.task.last) + 1)] for s in stretches}
+        stretches = self.stretches
+        periods = {key: [(s.begin, min(s.end, s.task.last) + 1) for s in some] for key, some in self._by_key.items()}
         for events in self._stores.history.events(self.engine.keyed_by, periods):
             yield from self.engine.feed(events)
         yield from self.engine.expire(max((s.end for s in stretches if s.end < FOREVER), default=-FOREVER - 1))
@@ -178,7 +176,7 @@ class Replay:
     def _load(self, point: Point, pieces: list[tuple[str, Saved]]) -> None:
         """Whatever the stage has gathered for the key by now, it has from a past that it saw only in part."""
         stage = point.stage
-        del self._loads[stage, point.key]
+        del self._loads[point[:3]]
         if not (pieces or point.key in stage.keyspace):
             return
         partition = stage.keyspace.partition(point.key, -FOREVER)
@@ -189,7 +187,7 @@ class Replay:
         for node, saved in pieces:
             if node in stage.holders:
                 stage.holders[node].load(partition, saved)
-        if (stretch := self.stretch_of(point.key)) and point.key in stretch.trusted_from:
+        if any(point.key in stretch.trusted_from for stretch in self.stretches_of(point.key)):
             self._repeat_transfers(stage, point.key)
         if point.key == ():
             self._begin_again(stage)
@@ -199,7 +197,7 @@ class Replay:
         for operator in stage.operators:
             operator.begin(self._stores.history.earliest)
 
-    def _check(self, key: Key, point: Point) -> None:
+    def _check(self, stretch: Stretch, point: Point) -> None:
         stage, engine, rows = point.stage, self.engine, []
         if (partition := stage.keyspace.get(point.key)) is not None:
             partition.until_snapshot = partition.until_snapshot or int(partition.needs_snapshot)
@@ -207,8 +205,7 @@ class Replay:
             rows = stored_state(stage, partition, 0, engine.zones.space)
         nodes = [node for node, op in stage.holders.items() if any(v.ends_at >= point.time for v in op.versions)]
         attributes = {name for version in stage.versions for _, name in engine.graph.reads(version.final)}
-        if essence(rows, nodes, attributes) != essence(point.rows, nodes, attributes):
-            self.differing.add(key)
+        stretch.differs |= essence(rows, nodes, attributes) != essence(point.rows, nodes, attributes)
 
     def _take_snapshots(self, key: Key, time: int, is_end: bool) -> None:
         """The one at the end of a stretch is dated then, so that whatever goes on from it needs no earlier event."""
@@ -226,15 +223,14 @@ class Replay:
         store, taken = self._stores.snapshots, defaultdict(list)
         for row in self.engine.take_snapshots():
             taken[row.versions[0], row.key == ()].append(row)
-        kept = []
-        for stage in self.targets:
-            if not stage.has_snapshots:
-                continue
-            starts = {p.key: p.time for s in self.stretches.values() for p in s.loads if p.stage is stage}
-            ends = {key: stretch.end for key in starts if (stretch := self.stretch_of(key))}
-            store.remove(stage.ids, [(key, starts[key], end + 1) for key, end in ends.items()])
+        kept = [row for row in self._planner.of_live_state if self.stretches_of(row.key)]
+        for stage in (stage for stage in self.targets if stage.has_snapshots):
+            starts = {(s, point.key): point.time for s in self.stretches for point in s.loads if point.stage is stage}
+            store.remove(
+                stage.ids, [(key, time, s.end + 1) for (s, key), time in starts.items() if self.stretches_of(key)]
+            )
             for row in taken[stage.running_ids[0], stage.keyspace.name == ""]:
-                stretch = self.stretch_of(row.key)
-                if stretch and starts.get(row.key, stretch.bases.get(stage, FOREVER)) <= row.ended <= stretch.end:
+                stretches = self.stretches_of(row.key)
+                if any(starts.get((s, row.key), s.bases.get(stage, FOREVER)) <= row.ended <= s.end for s in stretches):
                     kept.append(row)
-        store.add([*(row for row in self._planner.of_live_state if self.stretch_of(row.key)), *kept])
+        store.add(kept)
