@@ -60,12 +60,13 @@ WHERE m.deadlines IS NOT NULL;
 COMMENT ON VIEW cepdb.deadlines IS 'The absences that rules are waiting out, as last saved.';
 
 CREATE OR REPLACE VIEW cepdb._untyped_episodes AS
-SELECT r.name AS rule, e.episode, nullif(e.key, '[]') AS key, e.zone, cepdb._from_micros(e.started) AS started_at,
+SELECT DISTINCT ON (r.canonical_name, e.episode)  -- A version that was replaced has them until its takeover.
+       r.name AS rule, e.episode, nullif(e.key, '[]') AS key, e.zone, cepdb._from_micros(e.started) AS started_at,
        cepdb._from_micros(e.last) AS last_at, cepdb._unpack_geom(e.geom, (SELECT cepdb._srid())) AS geom, e.attrs, e.event_ids
 FROM cepdb._marking m, jsonb_to_recordset(m.episodes::jsonb) e (
          version integer, episode text, key jsonb, zone text, started bigint, last bigint, geom jsonb, attrs jsonb,
          event_ids bigint[])
-     JOIN cepdb._running r ON r.id = e.version
-WHERE m.episodes IS NOT NULL;
+     JOIN cepdb._rule_versions r ON r.id = e.version AND r.dropped IS NULL AND r.status = 'active'
+WHERE m.episodes IS NOT NULL ORDER BY r.canonical_name, e.episode, r.version DESC;
 SELECT cepdb._publish('episodes');
 COMMENT ON VIEW cepdb.episodes IS 'The open episodes that count, as last saved: a few seconds behind.';

@@ -1,5 +1,6 @@
 """Whatever came late, a rule that was changed on the way has the results that arrival in order would have given."""
 
+from collections import Counter
 from random import Random
 
 import pytest
@@ -65,7 +66,11 @@ def test_a_late_event_is_repaired_by_the_version_that_ran_at_its_time(template):
     for seed in SEEDS[::4]:
         rng = Random(f"{seed} {template}")
         rules, in_order, late = lives(rng, template, rng.choice(RULES))
-        assert lived(rules, late).results() == lived(rules, in_order).results(), f"seed {seed}"
+        simulation = lived(rules, late)
+        assert simulation.results() == lived(rules, in_order).results(), f"seed {seed}"
+        if "GAP" in template and "START" in template:
+            reports = Counter((match.episode, match.phase) for match in simulation.store.matches.values())
+            assert all(reports[episode, "end"] == 1 for episode, phase in reports if phase == "start"), f"seed {seed}"
 
 
 @pytest.mark.parametrize("template", RULES)

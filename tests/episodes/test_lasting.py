@@ -82,6 +82,20 @@ def test_a_version_with_the_same_key_and_values_keeps_it(raised):
     assert raised.listed("rule_version") == [1, 2]
 
 
+def test_one_that_opens_at_the_very_instant_of_a_change_goes_on_though_the_new_version_would_not_open_it(alarms):
+    alarms.define(r=ALARM)
+    alarms.read({10: 9})
+    alarms.define(r=ALARM.replace("t.c > 8", "t.c > 30"))
+    alarms.settle()
+    assert alarms.open() == [(1, 10, 10)]
+    alarms.read({20: 5})
+    assert (alarms.reports(), alarms.made(), alarms.open()) == (
+        [("start", 10, 10), ("end", 10, 20)],
+        ["raise", "clear"],
+        [],
+    )
+
+
 def test_a_late_event_from_before_the_change_ends_an_inherited_episode_as_the_old_version_would(raised):
     raised.define(r=ALARM.replace("t.c > 8", "t.c > 30"))
     raised.settle(until=15)

@@ -64,24 +64,26 @@ class Report(Output):
         yield Saved(data=quiets, draws_from=min(reported.values()))
 
     def load(self, partition: Partition, saved: Saved) -> None:
-        partition.setdefault(self, {}).update({as_key(quiet["key"]): quiet["since"] for quiet in saved.data})
+        reported = partition.setdefault(self, {})
+        for key, since in ((as_key(quiet["key"]), quiet["since"]) for quiet in saved.data):
+            reported[key] = max(since, reported.get(key, since))
 
     def take_over(self, source: Operator, keys: Collection[Key], time: int) -> None:
-        for partition in map(source.keyspace.get, keys) if isinstance(source, Report) else []:
-            if partition and source in partition:  # Else chance would decide which of those that are over remain.
-                source.evict(partition, time + 1)
-        is_alike = isinstance(source, Report) and source.keyspace.name == self.keyspace.name
-        super().take_over(source if is_alike else self, keys, time)  # From itself it takes nothing.
+        if isinstance(source, Report) and source.keyspace.name == self.keyspace.name:
+            for partition in map(source.keyspace.get, keys):
+                if partition and source in partition:  # Else chance would decide which of those that are over remain.
+                    source.evict(partition, time + 1)
+            self.copy(source, keys, time)
 
     def _counts(self, partition: Partition, events: list[Token], binding: Binding) -> bool:
         version, ended = self.version, self.moment.time
-        if version.has_ended(events, ended):
+        if version.has_ended(events, ended) or not version.has_begun(events, ended):
             return False
         counts = not (version.pauses and version.is_paused(events, ended))
         if counts and self.holds:
             counts = self._begin_quiet(partition, self._quiet_key(binding), ended)
         self.note("matched" if counts else "silenced", partition.key, events)
-        return counts and version.has_begun(events, ended)
+        return counts
 
     def _quiet_key(self, binding: Binding) -> Key:
         if self._quiet_by:

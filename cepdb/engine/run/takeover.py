@@ -107,12 +107,9 @@ def _transfers(engine: Engine, families: Collection[Family]) -> Iterator[tuple[F
             if shared:  # Each goes on from its input as it stands, so all that leads up to it is copied too.
                 holders = dict.fromkeys(op for operator in shared for op in upstream(operator) if op.holds)
                 yield family, final, _Transfer(start - 1, source, list(holders))
-            if final.holds:
-                yield (
-                    family,
-                    final,
-                    _Transfer(version.takes_over_at - 1, _running_at(version, version.takes_over_at), [final]),
-                )
+            # Both versions may decide at the instant of the takeover, so it is done before that and after.
+            for time in (version.takes_over_at - 1, version.takes_over_at) if final.holds else ():
+                yield family, final, _Transfer(time, _running_at(version, version.takes_over_at), [final])
 
 
 def _running_at(version: Version, time: int) -> Version:

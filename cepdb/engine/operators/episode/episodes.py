@@ -57,7 +57,7 @@ class Episodes(Output):
         self._has_successor &= not version.is_reread
         self._is_plain = not (version.after or version.until or version.pauses)
         self._ends_all_at = FOREVER if self._has_successor else version.ends_at
-        self._has_begun = False
+        self._awaits_end = abs(self._ends_all_at) < FOREVER
 
     @classmethod
     def reach_of(cls, node: Node, graph: Graph) -> Reach:
@@ -94,9 +94,9 @@ class Episodes(Output):
 
     def begin(self, earliest: int | None) -> None:
         """A version that is dropped, or replaced by one that cannot keep its episodes, ends them."""
-        if not self._has_begun and abs(self._ends_all_at) < FOREVER:
+        if self._awaits_end:
+            self._awaits_end = False
             self.moment.timers.add(self, self._ends_all_at, self._rank, 1, self._end_all, None)
-        self._has_begun = True
 
     def advance(self) -> None:
         if self._ends_all_at == self.moment.clock + 1:  # The `events` clock stays just short of the last event.
@@ -139,11 +139,13 @@ class Episodes(Output):
     # Changing the rule
 
     def take_over(self, source: Operator, keys: Collection[Key], time: int) -> None:
-        if self._gathers_like(source):
+        if self._gathers_like(source) and time == self.version.takes_over_at:
             self.copy(source, keys, time)
             for partition in filter(None, map(self.keyspace.get, keys)):
                 for episode in partition[self].episodes.values() if self in partition else []:
                     self._set_deadline(partition, episode, _whole(episode), not_before=time + 1)
+            if self._ends_all_at <= time:  # It was replaced or dropped at once.
+                self._end_all(None)
 
     def _gathers_like(self, other: Operator) -> bool:
         return isinstance(other, Episodes) and other._spec["gathers"] == self._spec["gathers"]
@@ -185,10 +187,17 @@ class Episodes(Output):
     # Gathering
 
     def _gathers(self, events: Sequence[Token]) -> bool:
-        """A successor has the episodes from just before the takeover, so it gathers all that instant's matches."""
+        is_paused = self.version.is_paused(events, self.moment.time)
+        return self._has_begun(events) and not self._has_ended(events) and not is_paused
+
+    def _has_begun(self, events: Sequence[Token]) -> bool:
+        """Episodes are passed on after the instant of a takeover, so all of that instant is the earlier version's."""
         version, now = self.version, self.moment.time
-        has_begun = version.has_begun(events, now) or (self._is_successor and now >= version.takes_over_at)
-        return has_begun and not version.has_ended(events, now) and not version.is_paused(events, now)
+        return version.has_begun(events, now) and not (self._is_successor and now == version.takes_over_at)
+
+    def _has_ended(self, events: Sequence[Token]) -> bool:
+        version, now = self.version, self.moment.time
+        return version.has_ended(events, now) and not (self._has_successor and now == version.ends_at)
 
     def _gather(self, partition: Partition, events: list[Token], binding: Binding, started: int) -> None:
         now, own_key = self.moment.time, partition.key
@@ -244,16 +253,14 @@ class Episodes(Output):
         episode = partition[self].episodes.get(keys[1]) if partition and self in partition else None
         if partition is None or episode is None or episode.due != now:
             return
-        # At the instant of a takeover the episode is the successor's, since events of that instant may still come.
-        is_over = self.version.has_ended((), now + 1 if self._has_successor else now)
-        if not is_over and self.keyspace.admit_deadline(partition):
+        if not self._has_ended(()) and self.keyspace.admit_deadline(partition):
             self._end(partition, episode, NOTHING)
 
     def _end_by(self, partition: Partition, token: Token) -> None:
         home, version, now = self.keyspace.get(()) if self._crosses else partition, self.version, self.moment.time
         if home is None or self not in home or not self._until:
             return
-        if self._is_plain or not version.has_ended([token], now) or (now < version.ends_at and version.following):
+        if self._is_plain or not self._has_ended([token]) or (now < version.ends_at and version.following):
             for episode in self._until.ended_by(home[self], partition.key, token):
                 self._end(home, episode, token)
 
@@ -283,10 +290,9 @@ class Episodes(Output):
         return not self._having or self._having(whole) is True
 
     def _report(self, key: Key, episode: Episode, ending: Token, phase: str) -> None:
-        events, is_deadline = episode.events(ending), phase == "end" and ending is NOTHING
-        now = self.moment.time
-        if not self.version.has_begun(events, now + 1 if is_deadline else now) or self.version.id in self.moment.muted:
+        if self.version.id in self.moment.muted:
             return
+        events = episode.events(ending)
         whole: Any = [*episode.latest, ending, phase, episode]
         match = self._match(key, episode, events, whole)
         match.phase = phase
