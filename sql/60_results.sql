@@ -118,6 +118,7 @@ BEGIN
     RETURN before;
 END $$;
 
+-- The nearest time in the years 1 to 9999. The engine spells "always" and "never" as numbers far beyond those.
 CREATE OR REPLACE FUNCTION cepdb._from_micros(micros bigint) RETURNS timestamptz
 LANGUAGE sql STABLE
-RETURN to_timestamp(micros / 1000000) + (micros % 1000000) * interval '1 us';
+RETURN to_timestamp(least(greatest(micros / 1000000, -62135596800), 253402300799)) + (micros % 1000000) * interval '1 us';

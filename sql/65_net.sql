@@ -67,6 +67,10 @@ FROM cepdb._marking m, jsonb_to_recordset(m.episodes::jsonb) e (
          version integer, episode text, key jsonb, zone text, started bigint, last bigint, geom jsonb, attrs jsonb,
          event_ids bigint[])
      JOIN cepdb._rule_versions r ON r.id = e.version AND r.dropped IS NULL AND r.status = 'active'
-WHERE m.episodes IS NOT NULL ORDER BY r.canonical_name, e.episode, r.version DESC;
+WHERE m.episodes IS NOT NULL AND NOT EXISTS (
+    SELECT FROM cepdb._rule_versions later JOIN cepdb._marks takeover ON takeover.id = later.defined
+    WHERE later.canonical_name = r.canonical_name AND later.version > r.version AND later.status = 'active'
+      AND takeover.clock <= (SELECT clock FROM cepdb._sequencer))
+ORDER BY r.canonical_name, e.episode, r.version DESC;
 SELECT cepdb._publish('episodes');
 COMMENT ON VIEW cepdb.episodes IS 'The open episodes that count, as last saved: a few seconds behind.';

@@ -21,7 +21,7 @@ LANGUAGE sql AS $$
                key, event_ids, zone_versions, zone_ids, tokens, state
         FROM cepdb._marking WHERE started <= ended AND (version_id = ANY (versions)) IS NOT FALSE
         RETURNING started)
-    SELECT cepdb._from_micros(greatest(min(started), -62135596800000000)) FROM kept HAVING count(*) > 0
+    SELECT cepdb._from_micros(min(started)) FROM kept HAVING count(*) > 0
 $$;
 
 -- `missed_from` is for a version that has yet to catch up with the past.

@@ -225,6 +225,7 @@ LANGUAGE sql STABLE SET jit = off SET enable_nestloop = off SET work_mem = '64MB
         WHERE before < most
     ), held (id) AS (
         SELECT unnest(event_ids) FROM cepdb._marking
+        UNION ALL SELECT unnest(event_ids) FROM cepdb._snapshots  -- Else `forget` could not tell whose its tokens are.
         UNION ALL SELECT unnest(event_ids) FROM cepdb._matches WHERE started_at <= (SELECT max(last_at) FROM expired)
         UNION ALL SELECT unnest(event_ids) FROM cepdb._retractions
     ), free AS MATERIALIZED (

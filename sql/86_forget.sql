@@ -33,17 +33,19 @@ WITH RECURSIVE uses (version_id, source_id) AS (
           JOIN cepdb._rule_versions used ON used.canonical_name IN (SELECT cepdb._canonical(unnest(v.types))))
 SELECT version_id, source_id, v.nodes, ARRAY(
            SELECT cepdb._canonical(unnest(inner_rule.types)) FROM uses deeper
-           JOIN cepdb._rule_versions inner_rule ON inner_rule.id = deeper.source_id WHERE deeper.version_id = v.id) AS types
+           JOIN cepdb._rule_versions inner_rule ON inner_rule.id = deeper.source_id WHERE deeper.version_id = v.id) AS types,
+       (SELECT lower(spec ->> 'reads') FROM cepdb._transitions WHERE id = v.nodes[cardinality(v.nodes)]) AS reads
 FROM uses JOIN cepdb._rule_versions v ON v.id = source_id;
+
+CREATE OR REPLACE VIEW cepdb._reports AS
+SELECT id, version_id, started_at, ended_at, event_ids FROM cepdb._matches
+UNION ALL SELECT id, version_id, started_at, ended_at, event_ids FROM cepdb._retractions;
 
 -- The reports that may show something of some events without listing them: those whose PREV was one, and the episodes
 -- that gathered more than a count while one came by. That holds too for what other rules made of these.
 CREATE OR REPLACE FUNCTION cepdb._drawing_on(erased bigint[], path text[]) RETURNS SETOF bigint
 LANGUAGE sql STABLE SET jit = off AS $$
-    WITH reported AS NOT MATERIALIZED (
-        SELECT id, version_id, started_at, ended_at, event_ids FROM cepdb._matches
-        UNION ALL SELECT id, version_id, started_at, ended_at, event_ids FROM cepdb._retractions
-    ), keyed AS MATERIALIZED (  -- Where the value is a key, its matches all list one of the events.
+    WITH keyed AS MATERIALIZED (  -- A rule that is keyed by the value is left out: its reports list the events.
         SELECT s.version_id, s.types, t.kind, (t.spec ->> 'depth')::integer AS depth, paths
         FROM cepdb._sources s JOIN cepdb._transitions t ON t.id = ANY (s.nodes), LATERAL (
             SELECT coalesce(t.spec #> '{key,paths}', t.spec -> 'per', '[]')::jsonb
@@ -63,9 +65,9 @@ LANGUAGE sql STABLE SET jit = off AS $$
         FROM keyed k, LATERAL (SELECT unnest(erased) UNION SELECT id FROM successors WHERE version_id = k.version_id) drawn (id)
         JOIN cepdb.events e USING (id)
         WHERE kind = 'episode' AND cepdb._canonical(type) = ANY (types) GROUP BY 1, 2, 3)
-    SELECT m.id FROM reported m, unnest(event_ids) listed WHERE (m.version_id, listed) IN (TABLE successors)
+    SELECT m.id FROM cepdb._reports m, unnest(event_ids) listed WHERE (m.version_id, listed) IN (TABLE successors)
     UNION
-    SELECT m.id FROM reported m JOIN (SELECT DISTINCT version_id, paths FROM gathered) k USING (version_id)
+    SELECT m.id FROM cepdb._reports m JOIN (SELECT DISTINCT version_id, paths FROM gathered) k USING (version_id)
     JOIN cepdb.events e ON e.id = ANY (m.event_ids)
     JOIN gathered g ON (g.version_id, g.paths, g.key) = (m.version_id, k.paths, cepdb._key_in(e.attrs, k.paths))
     WHERE g.times && tstzrange(least(m.started_at, e.occurred_at, m.ended_at), m.ended_at, '[]')
@@ -79,7 +81,11 @@ RETURNS TABLE (version bigint, since bigint) LANGUAGE sql SET jit = off AS $$
         SELECT DISTINCT s.version_id::bigint, s.types, coalesce(t.spec #> '{key,paths}', '[]')::jsonb AS paths
         FROM cepdb._sources s JOIN cepdb._transitions t ON t.id = ANY (s.nodes)
         WHERE s.source_id = s.version_id AND t.kind IN ('select', 'episode', 'report')
-    ), touched AS MATERIALIZED (  -- A key that an event lacks comes of a rule that made it, and so may be any.
+    ), keyed_by_it AS MATERIALIZED (
+        SELECT ARRAY(SELECT version_id FROM keyed WHERE lower(paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb)
+    ), reading_it AS MATERIALIZED (
+        SELECT ARRAY(SELECT version_id::bigint FROM cepdb._sources WHERE strpos(reads, lower(to_json(path[1])::text)) > 0)
+    ), touched AS MATERIALIZED (  -- Where a rule in between works the key out, the event lacks it and any key may be meant.
         SELECT version_id, paths = '[]' AS is_unkeyed, array_remove(cepdb._key_in(attrs, paths), NULL) AS key,
                min(time) FILTER (WHERE NOT is_before_history) AS since, max(time) FILTER (WHERE is_before_history) AS last_old
         FROM keyed, cepdb.events e, LATERAL (
@@ -97,12 +103,10 @@ RETURNS TABLE (version bigint, since bigint) LANGUAGE sql SET jit = off AS $$
         WHERE t.version_id = version AND t.key <@ spelled.key AND t.is_unkeyed = (s.key = '[]')
           AND (ended >= since OR last_old BETWEEN least(draws_from, started) AND ended)
         UNION SELECT ctid, is_live FROM states, unnest(event_ids) id WHERE id IN (SELECT unnest(drawn_on))
-        -- Retention may have removed the events, and then only the value itself can be looked for.
+        -- Retention may have removed the events. Then only the value itself can be looked for, where a rule reads it.
         UNION SELECT ctid, is_live FROM states
-        WHERE CASE WHEN spellings[2] IS NULL THEN position(convert_to(clue, 'UTF8') IN state) > 0 END
-           OR CASE WHEN strpos(key::text, clue) > 0 THEN versions && ARRAY(
-                  SELECT version_id FROM keyed WHERE lower(paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb)
-                  AND key @> ANY (spellings) END
+        WHERE (versions && (TABLE keyed_by_it) AND key @> ANY (spellings))
+           OR (versions && (TABLE reading_it) AND spellings[2] IS NULL AND position(convert_to(clue, 'UTF8') IN state) > 0)
            OR CASE WHEN strpos(tokens, clue) > 0 THEN EXISTS (
                   SELECT FROM jsonb_path_query(tokens::jsonb, 'strict $.**.attrs', silent => true) attrs
                   WHERE cepdb._has_value(attrs, path, spellings)) END
@@ -113,9 +117,7 @@ RETURNS TABLE (version bigint, since bigint) LANGUAGE sql SET jit = off AS $$
         DELETE FROM cepdb._snapshots WHERE ctid = ANY (ARRAY(SELECT ctid FROM tainted WHERE NOT is_live))
         RETURNING versions, key, started)
     SELECT version, min(started) FROM (TABLE live UNION ALL TABLE past) removed, unnest(versions) version
-    WHERE NOT (key @> ANY (spellings) AND version IN (
-        SELECT version_id FROM keyed WHERE lower(paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb))
-    GROUP BY version
+    WHERE NOT (key @> ANY (spellings) AND ARRAY[version] && (TABLE keyed_by_it)) GROUP BY version
 $$;
 
 CREATE OR REPLACE FUNCTION cepdb.forget(attribute text, value text) RETURNS bigint
@@ -152,11 +154,8 @@ BEGIN
                      AND cepdb._has_value(attrs, 'old'::text || path, spellings) AND id NOT IN (SELECT unnest(fresh)));
     drawn := ARRAY(
         SELECT cepdb._drawing_on(fresh || updates, path)
-        UNION SELECT m.id FROM (SELECT id, version_id, event_ids FROM cepdb._matches
-                                UNION ALL SELECT id, version_id, event_ids FROM cepdb._retractions) m
-        WHERE updates <> '{}' AND event_ids && updates AND version_id IN (
-            SELECT version_id FROM cepdb._sources s JOIN cepdb._transitions t ON t.id = s.nodes[cardinality(s.nodes)]
-            WHERE (t.spec ->> 'reads') ~* '"old"'));
+        UNION SELECT id FROM cepdb._reports WHERE updates <> '{}' AND event_ids && updates
+              AND version_id IN (SELECT version_id FROM cepdb._sources WHERE strpos(reads, '"old"') > 0));
     LOOP
         erased := erased || fresh;
         as_keys := (SELECT coalesce(jsonb_object_agg(id, true), '{}') FROM unnest(erased) id);
@@ -190,6 +189,9 @@ BEGIN
     WHERE retired IS NOT NULL AND strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings);
     PERFORM cepdb._forget_name(value);
 
+    UPDATE cepdb._set_aside  -- A rule that is stopped rebuilds when it is retried.
+    SET at = least(at, cepdb._from_micros((rebuilt ->> version_id::text)::bigint))
+    WHERE kind = 'rule' AND rebuilt ? version_id::text;
     -- The matches up to a shard's position stay as they are, so rebuilding adds none and calls nothing.
     UPDATE cepdb._shards s SET pending = (
         SELECT json_object_agg(version, ARRAY[state_from, results_from]) FROM (

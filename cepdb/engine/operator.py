@@ -130,6 +130,9 @@ class Operator:
         """Add a piece, and wait for its deadlines again."""
         raise NotImplementedError
 
+    def precede(self, successor: Any) -> None:
+        """A rule's final transition is told that of each later version that runs beside it."""
+
     def take_over(self, source: Operator, keys: Collection[Key], time: int) -> None:
         """Give some keys the state that its like has for them in the rule's version before."""
         for key in keys:

@@ -158,7 +158,8 @@ SELECT 0, -(1::bigint << 62), (life ->> 2)::bigint,
                    FROM jsonb_array_elements(data) stay)
                WHEN 'report' THEN (
                    SELECT jsonb_agg(cepdb._named('{key,since}', quiet)) FROM jsonb_array_elements(data) quiet)
-               WHEN 'silence' THEN cepdb._named('{since,due}', data) || jsonb_build_object('bindings', (
+               WHEN 'silence' THEN cepdb._named('{since,due}', data)
+                   || jsonb_build_object('start', life -> 0, 'bindings', (
                    SELECT coalesce(jsonb_agg(jsonb_build_object('join', shape -> 0, 'slots', CASE
                        WHEN is_first_format THEN to_jsonb(ARRAY(SELECT generate_series(0, (shape ->> 1)::integer - 1)))
                        ELSE shape -> 1 END) ORDER BY n), '[]')

@@ -63,7 +63,7 @@ class Version:
     """Where it takes over from the version before: where it was defined, or the time that its `since` names."""
     until: Mark | None = field(default=None, hash=False)
     """Where it was replaced or dropped."""
-    previous: Version | None = field(default=None, hash=False)
+    previous: Version | None = field(default=None, compare=False)
     following: str | None = None
     """The final transition of the version that replaced it."""
     is_reread: bool = False

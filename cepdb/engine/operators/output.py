@@ -71,6 +71,9 @@ class Output(Operator, ABC):
     ) -> None:
         """Take a match of the rule's pattern, as its policy chose it."""
 
+    def precede(self, successor: Output) -> None:
+        self.successors.append(successor)
+
     def tell_successors(self, events: Sequence[Token], spent: Sequence[Token]) -> None:
         """A version that is warming up must not keep what this one has used up."""
         moment, now = self.moment, self.moment.time

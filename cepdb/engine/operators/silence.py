@@ -38,6 +38,8 @@ class Silence(Decider):
         self._window = Window(spec)
         self._is_keyed = self.keyspace.name != WHOLE
         self._defined = view.mark.clock if view.since is None or view.since < 0 else view.since
+        self._start = FOREVER
+        """From when its first silence was counted."""
         self._by_window = spec["within"] is None
 
     @classmethod
@@ -50,15 +52,15 @@ class Silence(Decider):
         start = earliest if self._defined is None else self._defined
         if self._is_keyed or start is None or not self.keyspace.has(()):
             return
-        partition = self.keyspace.setdefault((), Partition((), start, -FOREVER))
+        partition = self.keyspace.setdefault((), Partition((), -FOREVER, -FOREVER))
         if self not in partition and partition.seen != FOREVER:
-            partition.first = min(partition.first, start)
             if self._defined is None:  # An earlier event would move the start.
                 partition.raise_seen(start - 1)
             self.keyspace.touch(partition, start)
             self._wait_from(partition, start)
-        elif start < partition.first:
+        elif start < self._start:
             self.keyspace.on_late(partition, start)
+        self._start = min(self._start, start)
 
     def choose(self, partition: Partition, oldest_first: list[Candidate]) -> None:
         now, waiting = self.moment.time, partition.get(self)
@@ -80,10 +82,11 @@ class Silence(Decider):
             slots = [slot for slot in range(join.width_without_blockers) if binding[slot] is not NOTHING]
             shapes.append({"join": join.node, "slots": slots})
             tokens += [binding[slot] for slot in slots]
-        data = {"since": waiting.since, "due": waiting.due, "bindings": shapes}
+        data = {"since": waiting.since, "due": waiting.due, "bindings": shapes, "start": self._start}
         yield Saved(tokens, data, FOREVER, deadlines={self: [waiting.due]} if waiting.due < FOREVER else {})
 
     def load(self, partition: Partition, saved: Saved) -> None:
+        self._start = saved.data["start"]
         joins, tokens, bindings = {join.node: join for join in self.joins}, iter(saved.tokens), []
         for shape in saved.data["bindings"]:
             node, slots = shape["join"], shape["slots"]

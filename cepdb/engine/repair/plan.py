@@ -140,7 +140,8 @@ class Planner:
             stretch.lacks_history |= read_from <= self.pruned_until
             if after and max(valid_from, after[0].started) <= self.pruned_until:
                 stretch.lacks_history, before = True, after
-                valid_from = read_from = after[0].ended + 1
+                moment = self.family.moment  # After a rewind, that snapshot may be of a time that is yet to come.
+                valid_from = read_from = min(after[0].ended, max(moment.clock, moment.frontier)) + 1
             if valid_from > need:
                 stretch.trusted_from[key] = max(valid_from, stretch.trusted_from.get(key, valid_from))
             stretch.bases[stage] = min(stretch.bases[stage], read_from)
@@ -196,7 +197,7 @@ class Planner:
             if found[position].after or partition is None or not partition.needs_snapshot:
                 continue
             with partition.as_it_was():
-                # A version that shared its tokens may have been retired, and taken some of them along.
+                # The live key lacks the state of a retired version that shared the stage.
                 is_whole = all(version in live.versions or version.ends_at < time for version in stage.versions)
                 is_before = is_whole and partition.seen < time
                 if is_before or partition.changing_since <= self.pruned_until:

@@ -45,14 +45,14 @@ class Repair:
                 replay, stretches = self._plan(family, family.all_versions, targets, tasks, self._pruned_until)
                 for stretch in stretches:
                     stretch.end = time
-                deque(replay.run(stretches) if replay.by_key or not family.members.by_key else (), maxlen=0)
+                if replay.by_key or not family.members.by_key:
+                    deque(replay.run(stretches), maxlen=0)
 
     def _repair_keys(self, pending: Pending) -> None:
         """Replay one stretch for each key that has late events."""
         family = pending.family
         earliest = min(map(min, pending.late.values()))
-        for number, behind in pending.behind.items():
-            pending.behind[number] = behind.merged(Behind(earliest, earliest))
+        pending.set_back(earliest)
         versions = [v for v in family.all_versions if v.id not in pending.behind]
         tasks = [_task(pending, key) for key in pending.late]
         replay, stretches = self._plan(
@@ -60,7 +60,7 @@ class Repair:
         )
         if not replay.targets or (family.members.by_key and not replay.by_key):
             # The late events' keys say nothing of a version that had another key.
-            pending.fall_behind({version.id: Behind(earliest, earliest) for version in versions})
+            pending.fall_behind({version.id: Behind.at(earliest) for version in versions})
             for key in list(pending.late):
                 pending.leave(key, [])
             return
@@ -95,11 +95,14 @@ class Repair:
         if stretch.end == FOREVER:
             engine.moment.muted -= behind.keys() - engine.stopped.keys()
             behind.clear()
+            pending.setbacks = 0
         for number, times in behind.items():
             results_from = min(times.results_from, engine.clock + 1)  # It is muted for all that is decided meanwhile.
             behind[number] = Behind(max(times.state_from, stretch.end + 1), max(results_from, stretch.end + 1))
-            if number in engine.moment.limits.withdrawn:  # Nobody is waiting for it. It goes on if it is resumed.
-                engine.moment.stop([number], "")
+        # Nobody is waiting for a rule that is paused or dropped. It goes on if it is resumed.
+        engine.moment.stop(
+            [v.id for v in family.versions if v.id in behind and v.id in engine.moment.limits.withdrawn], ""
+        )
 
     def _plan(
         self, family: Family, versions: list[Version], targets: Mapping[int, int], tasks: list[Task], pruned: int | None

@@ -93,6 +93,7 @@ class Replay:
     def _cut(self, stretches: Sequence[Stretch]) -> None:
         first = min(stretches, key=lambda stretch: stretch.start)
         events = max(EVENTS_A_TURN, _EVENTS_A_LOAD * sum(len(stretch.loads) for stretch in stretches))
+        events <<= min(self._live.pending[self._family].setbacks, 20)
         limit = self._stores.history.time_after(first.start, events, first.begin)
         limit = limit if limit < self._live.clock else FOREVER
         for stretch in stretches:
@@ -183,7 +184,7 @@ class Replay:
         for operator in stage.holders_in(partition):
             del partition[operator]
         for row in point.rows:
-            partition.raise_seen(row.ended, decode_state(row.state).seen_id)
+            partition.raise_seen(*min((row.ended, decode_state(row.state).seen_id), (point.time - 1, FOREVER)))
         for node, saved in pieces:
             if node in stage.holders:
                 stage.holders[node].load(partition, saved)
@@ -229,7 +230,7 @@ class Replay:
             store.remove(
                 stage.ids, [(key, time, s.end + 1) for (s, key), time in starts.items() if self.stretches_of(key)]
             )
-            for row in taken[stage.running_ids[0], stage.keyspace.name == ""]:
+            for row in taken[stage.stored_ids[0], stage.keyspace.name == ""]:
                 stretches = self.stretches_of(row.key)
                 if any(starts.get((s, row.key), s.bases.get(stage, FOREVER)) <= row.ended <= s.end for s in stretches):
                     kept.append(row)

@@ -93,20 +93,22 @@ def restore(engine: Engine, state: Json, rows: Iterable[Row], families: Iterable
     """
     saved, moment, families = convert(state or {}, Counters), engine.moment, list(families)
     moment.seq, moment.clock, moment.frontier, moment.decided = saved.seq, saved.clock, saved.frontier, saved.decided
-    known = {int(version) for name in saved.families for version in name.split()}
+    known = {int(version): name for name in saved.families for version in name.split()}
     takeover.await_live(engine, families)
     _load(engine, families, rows)
     for family in families:
         family.mute([version.id for version in family.versions if {*saved.muted}.intersection(version.ids)])
-        names = [name for name in saved.families if _includes(name, family)]
+        found = [next((known[number] for number in version.ids if number in known), "") for version in family.versions]
+        names = {*found} - {""}
         family.slack = max((saved.families[name][1] for name in names), default=0)
         family.watermark = max((saved.families[name][0] for name in names), default=-FOREVER)
-        if names and not _has_same_rules(names, family):  # Other families alone knew when each key was last seen.
+        if names and ({*found} != {found[0]} or len(found) != len(found[0].split())):
+            # Its rules were in other families, which alone knew when each key was last seen.
             family.watermark = moment.frontier
             for partition in family.partitions() if len(names) > 1 else []:
                 partition.watermark = moment.frontier
                 partition.raise_seen(moment.frontier, FOREVER - 1)  # Before that instant's deadlines.
-    return known
+    return set(known)
 
 
 def _rows(engine: Engine, family: Family, keyspace: Keyspace, keys: Iterable[Key]) -> Iterator[Row]:
@@ -173,15 +175,3 @@ def _partition(keyspace: Keyspace, row: Stored) -> Partition:
 
 def _name(family: Family) -> str:
     return " ".join(map(str, sorted(version.id for version in family.versions if not version.stopped)))
-
-
-def _includes(name: str, family: Family) -> bool:
-    return not {number for version in family.versions for number in version.ids}.isdisjoint(map(int, name.split()))
-
-
-def _has_same_rules(names: list[str], family: Family) -> bool:
-    """Whether one saved family had just these versions, or their aliases."""
-    ids = set(map(int, names[0].split()))
-    return (
-        len(names) == 1 and len(ids) == len(family.versions) and all(ids.intersection(v.ids) for v in family.versions)
-    )

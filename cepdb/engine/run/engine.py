@@ -110,6 +110,8 @@ class Engine:
         moment, find_and_fire = self.moment, self.find_and_fire
         timers, matches = moment.timers.heap, moment.matches
         self._latecomers.note(events)
+        for pending in self.pending.values() if moment.muted and events.times else []:
+            pending.set_back(events.times[0])
         for source, token in arrivals(events, self._wiring.types):
             time = token.time
             if timers and timers[0][0] < time:
@@ -164,7 +166,8 @@ class Engine:
     def distrust(self, behind: Mapping[int, Behind]) -> None:
         """After running again what an earlier run had committed, which left some versions `behind`.
 
-        That run may have repaired the snapshots already. Meeting one then says nothing of the live state.
+        That run may have repaired the snapshots already. A replay that met one would stop, and leave this run's
+        live state wrong, so the keys that are late here are replayed to the present.
         """
         for pending in self.pending.values():
             for key, times in list(pending.late.items()) if pending.family.has_snapshots else []:

@@ -29,6 +29,10 @@ class Behind(NamedTuple):
     results_from: int
     """And from what time its stored matches may be wrong. Before that, a replay leaves them alone."""
 
+    @classmethod
+    def at(cls, time: int) -> Behind:
+        return cls(time, time)
+
     def merged(self, other: Behind | None) -> Behind:
         return Behind(*map(min, self, other)) if other else self
 
@@ -52,6 +56,8 @@ class Pending:
         """For each suspended key, from what time its events may have been held back."""
         self.behind: dict[int, Behind] = {}
         """By version."""
+        self.setbacks = 0
+        """How often old events have set those versions back. Each doubles their turns, so that they do catch up."""
         self.pruned_until: int | None = None
         """What retention had removed when the first late event came. It removes no more while a repair is pending."""
         self._passed_over: tuple[int, int] | None = None
@@ -67,7 +73,7 @@ class Pending:
         if not self.late:
             return dict(self.behind)
         earliest = min(map(min, self.late.values()))
-        return Behind.merge(self.behind, {v.id: Behind(earliest, earliest) for v in self.family.all_versions})
+        return Behind.merge(self.behind, {v.id: Behind.at(earliest) for v in self.family.all_versions})
 
     def take_late(self, partition: Partition, time: int) -> None:
         """Note an event that the running net has turned away, and suspend its key if the event may matter to it now."""
@@ -145,16 +151,22 @@ class Pending:
             for times in (behind[number] for number in version.ids if number in behind):
                 if version in family.versions:
                     self._add([version], times)
-                elif times.state_from <= version.ends_at:  # It is retired, so no live stage says what depends on it.
+                elif times.state_from <= version.ends_at:  # It is retired, and so in no live stage: take all.
                     self._add([version, *family.versions], times)
-        for stage in family.stages * 2:  # Twice, since it is a rule's last stage that others use.
+        # Twice, since a version can fall behind in a stage that comes after one of its users' stages.
+        for stage in family.stages * 2:
             for maker in (version for source in stage.inputs for version in source.versions):
                 if times_of_maker := self.behind.get(maker.id):
-                    self._add(stage.versions, times_of_maker._replace(state_from=times_of_maker.results_from))
+                    self._add(stage.versions, Behind.at(times_of_maker.results_from))
             for version in stage.versions:
                 if version.id in self.behind:
                     self._add(stage.versions, self.behind[version.id])
         family.mute(self.behind)
+
+    def set_back(self, time: int) -> None:
+        """An event has come for a time that a version which is behind may have got past. It is muted, and missed it."""
+        self.setbacks += any(time < times.state_from for times in self.behind.values())
+        self.behind.update({version: times.merged(Behind.at(time)) for version, times in self.behind.items()})
 
     def _add(self, versions: Iterable[Version], times: Behind) -> None:
         for version in versions:

@@ -93,4 +93,4 @@ class Snapshots:
 
 
 def stored_state(stage: Stage, partition: Partition, seq: int, space: Space, shows: bool = False) -> list[Stored]:
-    return store(partition, stage.holders_in(partition), stage.running_ids, seq, space, shows)
+    return store(partition, stage.holders_in(partition), stage.stored_ids, seq, space, shows)

@@ -43,6 +43,11 @@ class Stage:
         return sorted(version.id for version in self.versions)
 
     @cached_property
+    def stored_ids(self) -> list[int]:
+        """What its states are stored under. The first alias ties them to those from before a redeploy."""
+        return sorted({number for version in self.versions for number in (version.ids[0], version.id)})
+
+    @cached_property
     def earlier_ids(self) -> set[int]:
         return {version.id for version in self.versions[0].earlier()}
 

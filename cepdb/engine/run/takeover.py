@@ -19,7 +19,6 @@ from typing import NamedTuple
 from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.model.versions import Version
 from cepdb.engine.operator import Operator
-from cepdb.engine.operators.output import Output
 from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.pending import Behind
@@ -29,87 +28,87 @@ from cepdb.net.graph import Graph
 
 
 class _Transfer(NamedTuple):
+    family: Family
+    version: Version
     time: int
     """It happens after all else at this time."""
     source: Version
-    operators: list[Operator]
+    operators: dict[str | None, Operator]
+    """By the node that they take their state from, or None for the source's final transition."""
 
 
 def catch_up(engine: Engine, known: Collection[int], behind: Mapping[int, Behind]) -> dict[int, Behind]:
-    """What is `behind`, and what the versions that are not `known` need before they can run."""
-    found, present = dict(behind), engine.clock + 1
+    """What is `behind`, and what the versions that are not `known` need before they can run. It mutes those."""
+    found = dict(behind)
+
+    def add(version: Version, state_from: int, results_from: int) -> None:
+        times = Behind(min(state_from, engine.clock + 1), min(results_from, engine.clock + 1))
+        found[version.id] = times.merged(found.get(version.id))
+
     for family in engine.families:
         for version in family.versions:
-            is_new = not any(number in known for number in version.ids)
-            if is_new and not version.stopped and (version.after or version.view.since is not None):
-                start = min(present, version.takes_over_at if version.after else version.view.since or 0)
-                found[version.id] = Behind(start, start).merged(found.get(version.id))
-                if (
-                    version.previous
-                    and version.previous.is_reread
-                    and "gathers" in engine.graph.output(version.previous.final)
-                ):
-                    end = min(present, version.previous.ends_at)  # It hands over its episodes then.
-                    found[version.previous.id] = Behind(end, end).merged(found.get(version.previous.id))
-            if version.id in found and found[version.id].state_from <= version.takes_over_at + 1:
-                starts = [
-                    stage.starts_at - 1 for stage in family.stages if stage.has_snapshots and version in stage.versions
-                ]
-                found[version.id] = Behind(max(-FOREVER, min(starts, default=FOREVER)), FOREVER).merged(
-                    found[version.id]
-                )
+            is_new, previous = not any(number in known for number in version.ids), version.previous
+            start = version.takes_over_at if previous else version.view.since
+            if is_new and start is not None and not version.stopped:
+                add(version, start, start)
+                # The version before hands its episodes to one with `since`, and must wait until that has its own.
+                if previous and previous.is_reread and "gathers" in engine.graph.output(previous.final):
+                    add(previous, previous.ends_at, previous.ends_at)
+            if version.id in found and found[version.id].state_from <= version.takes_over_at + 1:  # It warms up.
+                for stage in family.stages:
+                    if stage.has_snapshots and version in stage.versions:
+                        add(version, max(-FOREVER, stage.starts_at - 1), found[version.id].results_from)
             if is_new and version.id in found:
                 engine.moment.muted.add(version.id)
     return found
 
 
 def await_live(engine: Engine, families: Collection[Family]) -> None:
-    """Under the live clock a takeover may be still to come. The new version is then replayed through it."""
+    """A takeover that the clock has not passed is still to come. The new version is then replayed through it."""
     moment = engine.moment
-    for family, final, transfer in _transfers(engine, families):
-        if transfer.time > max(moment.clock, moment.frontier - 1):
-            behind = {final.version.id: Behind(transfer.time, transfer.time)}
-            moment.timers.before(transfer.time + 1, partial(engine.pending[family].fall_behind, behind), final)
+    for family, version, time, _, operators in _transfers(engine, families):
+        if time > max(moment.clock, moment.frontier - 1):
+            action = partial(engine.pending[family].fall_behind, {version.id: Behind.at(time)})
+            moment.timers.before(time + 1, action, next(iter(operators.values())))
 
 
 def await_in_replay(engine: Engine) -> Callable[[Stage, Key], None]:
     """Returns what to call when a key is loaded too late for a transfer, since retention has removed its past."""
-    transfers = []
-    for family, final, transfer in _transfers(engine, engine.families):
-        if sources := engine.of_version.get(transfer.source.id):
-            transfers.append((family, transfer, sources))
-            action = partial(_transfer, family, transfer, sources, None)
-            engine.moment.timers.before(transfer.time + 1, action, final, order=final.version.id)
+    transfers = [
+        transfer for transfer in _transfers(engine, engine.families) if transfer.source.id in engine.of_version
+    ]
+    for transfer in transfers:
+        engine.moment.timers.before(transfer.time + 1, partial(_transfer, engine, transfer), order=transfer.version.id)
 
     def repeat(stage: Stage, key: Key) -> None:
-        for family, transfer, sources in transfers:
+        for transfer in transfers:
             if transfer.source in stage.versions and transfer.time < engine.moment.time:
-                _transfer(family, transfer, sources, key)
+                _transfer(engine, transfer, [key])
 
     return repeat
 
 
-def _transfers(engine: Engine, families: Collection[Family]) -> Iterator[tuple[Family, Output, _Transfer]]:
+def _transfers(engine: Engine, families: Collection[Family]) -> Iterator[_Transfer]:
     """It also tells each stage when it starts."""
     for family in families:
         for version in family.versions:
-            stages = [stage for stage in family.stages if version in stage.versions] if version.after else []
-            if version.takes_over_at == -FOREVER or not any(stage.has_snapshots for stage in stages):
+            takeover = version.takes_over_at
+            stages = [stage for stage in family.stages if version in stage.versions] if takeover > -FOREVER else []
+            if not any(stage.has_snapshots for stage in stages):
                 continue
             final, *others = engine.of_version[version.id].values()
-            assert isinstance(final, Output)
-            start = max(-FOREVER, version.takes_over_at - longest_window(stages))
-            source = _running_at(version, start - 1)
+            start = max(-FOREVER, takeover - longest_window(stages)) - 1
+            source = _running_at(version, start)
             unbounded = [operator for operator in others if operator.reach.is_unbounded and operator.needs_history]
             shared = [operator for operator in unbounded if operator.node in _nodes(engine.graph, source)]
             for stage in stages:
-                stage.starts_at = start - 1 if shared == unbounded else -FOREVER
+                stage.starts_at = start if shared == unbounded else -FOREVER
             if shared:  # Each goes on from its input as it stands, so all that leads up to it is copied too.
-                holders = dict.fromkeys(op for operator in shared for op in upstream(operator) if op.holds)
-                yield family, final, _Transfer(start - 1, source, list(holders))
-            # Both versions may decide at the instant of the takeover, so it is done before that and after.
-            for time in (version.takes_over_at - 1, version.takes_over_at) if final.holds else ():
-                yield family, final, _Transfer(time, _running_at(version, version.takes_over_at), [final])
+                holders = (op for operator in shared for op in upstream(operator) if op.holds)
+                yield _Transfer(family, version, start, source, {holder.node: holder for holder in holders})
+            if final.holds:  # Both versions may decide at the instant of the takeover, so before that and after.
+                for time in (takeover - 1, takeover):
+                    yield _Transfer(family, version, time, _running_at(version, takeover), {None: final})
 
 
 def _running_at(version: Version, time: int) -> Version:
@@ -119,17 +118,13 @@ def _running_at(version: Version, time: int) -> Version:
 
 
 def _nodes(graph: Graph, version: Version) -> set[str]:
-    if version.stopped or version.final not in graph.nodes:
-        return set()
-    return {graph.states.get(node.id, node.id) for node in graph.transitions(version.final)}
+    return set() if version.stopped else {graph.states.get(n.id, n.id) for n in graph.transitions(version.final)}
 
 
-def _transfer(family: Family, transfer: _Transfer, sources: Mapping[str, Operator], key: Key) -> None:
-    """For one key, or for all if that is None."""
-    for operator in transfer.operators:
-        source = next(iter(sources.values())) if isinstance(operator, Output) else sources[operator.node]
-        operator.take_over(
-            source, [*operator.keyspace.keys() | source.keyspace] if key is None else [key], transfer.time
-        )
-    if key is None:  # An earlier event can no longer be given to the old version alone.
-        family.raise_watermark(transfer.time)
+def _transfer(engine: Engine, transfer: _Transfer, keys: list[Key] | None = None) -> None:
+    sources = engine.of_version[transfer.source.id]
+    for node, operator in transfer.operators.items():
+        source = sources[node] if node else next(iter(sources.values()))
+        operator.take_over(source, keys or [*operator.keyspace.keys() | source.keyspace], transfer.time)
+    if not keys:  # An earlier event can no longer be given to the old version alone.
+        transfer.family.raise_watermark(transfer.time)

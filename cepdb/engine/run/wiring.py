@@ -8,7 +8,6 @@ from cepdb.engine.model.moment import Moment, Step
 from cepdb.engine.model.versions import Version
 from cepdb.engine.operator import Builder, Operator
 from cepdb.engine.operators import KINDS
-from cepdb.engine.operators.output import Output
 from cepdb.engine.operators.source import TypeSource
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.grouping import Members, Share, depths_of, group
@@ -61,22 +60,20 @@ class Wiring:
         graph, family = self._graph, Family(members, self._moment, self._share)
         shared = graph, self._moment, self._zones, self._trace, family.keyspaces, self.types, depths
         build, built = Builder(KINDS, *shared, members.running[0]), dict[int, dict[str, Operator]]()
-        finals: dict[int, Output] = {}
+        finals: dict[Version, Operator] = {}
         running = [version for version in members.running if not version.stopped]
         for version in sorted(running, key=lambda version: depths[graph.output(version.final)["name"]]):
             node, operators = graph.nodes[version.final], built.setdefault(members.sharing[version.id], {})
             final = KINDS[node.kind](node, replace(build, version=version, built=operators))
-            assert isinstance(final, Output)
-            build.made.append(finals.setdefault(version.id, final))
+            build.made.append(finals.setdefault(version, final))
             self.of_version[version.id] = {operator.node: operator for operator in upstream(final)}
             for operator in self.of_version[version.id].values():
                 operator.versions.append(version)
-        for final in finals.values():
-            if source := self.types.get(final.name):
+        for version, final in finals.items():
+            if source := self.types.get(graph.output(version.final)["name"]):
                 source.inputs.append(final)
-            for earlier in final.version.earlier():
-                if earlier.id in finals:
-                    finals[earlier.id].successors.append(final)
+            for earlier in finals.keys() & version.earlier():
+                finals[earlier].precede(final)
         family.take_on(build.made, self._zones.space, self._takes_snapshots)
         for operator in reversed(build.made):
             if operator.kind != "type":

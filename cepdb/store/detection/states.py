@@ -36,10 +36,13 @@ def marking(connection: Connection, share: Share, but_for: Collection[int] = ())
 def cut_by_retention(connection: Connection, until: int) -> tuple[list[tuple[list[int], Key]], list[Row]]:
     """The keys whose repairs would need events up to a time for long to come, and their rows in the marking.
 
-    That is where the next snapshot is over an eighth of the way from that time to the present.
+    That is where the next snapshot is further on than an eighth of the retention, or of the history that is left.
     """
     test = f"""
-        started <= %(until)s AND ended > (SELECT %(until)s + ({micros("latest")} - %(until)s) / 8 FROM cepdb._sequencer)
+        started <= %(until)s AND ended > %(until)s + (
+            SELECT least(({micros("latest")} - %(until)s) / 8,
+                         extract(epoch FROM nullif(cepdb._setting('retention'), 'all')::interval) * 125000)::bigint
+            FROM cepdb._sequencer)
         AND NOT EXISTS (SELECT FROM cepdb._snapshots s WHERE {_IS_ASKED} AND s.versions && asked.versions
                         AND s.ended >= %(until)s AND s.ended < asked.ended)"""
     query = f"SELECT family, bucket, {_READ} FROM cepdb._marking asked WHERE {test}"
