@@ -60,10 +60,8 @@ def test_no_files_import_each_other_in_a_circle():
 
 
 def test_running_and_repairing_name_no_kind_of_operator():
-    """Only the places of event types, where events come in, and the arcs out of them. Old formats aside."""
-    running = [
-        module for module in MODULES if re.match(r"cepdb\.(engine\.run(?!.format_)|engine\.repair|worker)", module)
-    ]
+    """Only the places of event types, where events come in, and the arcs out of them."""
+    running = [module for module in MODULES if re.match(r"cepdb\.(engine\.run|engine\.repair|worker)", module)]
     named = {module_of(name) for module in running for name in imports_of(module)}
     kinds = {name.removeprefix("cepdb.engine.operators.") for name in named if ".operators." in name}
     assert kinds == {"__init__", "source", "arcs"}

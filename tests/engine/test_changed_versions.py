@@ -56,7 +56,7 @@ def lives(rng, template, other):
         if waiting and rng.random() < 0.2:
             late.append(("store_batch", [waiting.pop(rng.randrange(len(waiting)))]))
         late += [rng.choice([("repair",), ("repair", 0), ("save",), ("crash",)])] if rng.random() < 0.6 else []
-    end = ("store_batch", [], feed.until)
+    end = ("store_batch", [], feed.until + 60)
     rules = Rules(f"{text(template)}\n{USER if rng.random() < 0.3 else ''}")
     return rules, [*in_order, end], [*late, ("store_batch", waiting), end]
 

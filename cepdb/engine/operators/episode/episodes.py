@@ -54,9 +54,8 @@ class Episodes(Output):
             final in build.graph.nodes and build.graph.nodes[final].spec.get("gathers") == spec["gathers"]
             for final in (version.previous and version.previous.final, version.following)
         )
-        self._has_successor &= not version.is_reread
         self._is_plain = not (version.after or version.until or version.pauses)
-        self._ends_all_at = FOREVER if self._has_successor else version.ends_at
+        self._ends_all_at = FOREVER if self._has_successor and not version.is_reread else version.ends_at
         self._awaits_end = abs(self._ends_all_at) < FOREVER
 
     @classmethod
