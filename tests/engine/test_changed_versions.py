@@ -87,3 +87,16 @@ def test_the_same_rule_with_since_changes_no_result_nor_its_later_repair(templat
             lived(rules, with_since, changing_zones=False).results()
             == lived(rules, life, changing_zones=False).results()
         ), f"seed {seed}"
+
+
+@pytest.mark.parametrize("text", ["(A a) PER k", "ORDER(A a, B b) PER k WITHIN 5 s", "(A a) PER k EPISODE GAP 2 s"])
+@pytest.mark.parametrize("operation", [("retry", 0), ("redefine", "r", None, 0)])
+def test_an_event_counts_that_comes_while_its_rule_catches_up_and_is_already_passed(text, operation):
+    def event(kind, time, key):
+        return {"type": kind, "t": time, "attrs": {"k": key}}
+
+    past = ("store_batch", [(n + 1, event("A", 10 * n, 1)) for n in range(40)])
+    late = ("store_batch", [(100, event("A", 15, 2)), (101, event("B", 16, 2))])
+    life = [past, ("save",), operation, ("repair", 0), ("repair", 0), late, ("store_batch", [], 1000)]
+    results = lived(Rules(f"RULE r EVENT {text}"), life, changing_zones=False).results()
+    assert sum(100 in event_ids for _, _, event_ids, _ in results) == 1

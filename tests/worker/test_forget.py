@@ -5,6 +5,7 @@ import subprocess
 import psycopg
 import pytest
 
+from tests.operations.conftest import Feed
 from tests.servers import scratch_database
 from tests.sql.queries import rows, value
 from tests.worker.stage import INSIDE, OUTSIDE, SQUARE, Stage
@@ -182,3 +183,30 @@ def test_rebuilding_adds_no_match_though_the_blocker_is_gone(idle):
     idle.settle()
     idle.call("forget", "customer", "7")
     assert idle.found() == []
+
+
+WARM = "EVENT (T t) PER k WHERE t.c > 8 EPISODE UNTIL (T ok IF ok.c < 6) RETURN COUNT(t) AS n"
+
+
+def test_a_key_that_only_reads_like_the_value_keeps_its_episode(idle):
+    idle.define(r=WARM)
+    idle.emit("T", 0, k="b1", c=10)
+    Feed(idle.dsn, idle.db).prune()
+    idle.call("forget", "customer", "b1")
+    idle.emit("T", 100, k="b1", c=1)
+    idle.settle()
+    assert idle.listed("attrs -> 'n'") == [1]
+
+
+def test_a_rule_that_is_stopped_rebuilds_when_it_is_resumed(idle):
+    idle.define(r=WARM)
+    for second in range(40):
+        idle.emit("T", second, c=10, driver="gone" if second == 5 else "other")
+    idle.settle()
+    idle.db.execute("SELECT cepdb._stop_rule(id, 'a fault', NULL) FROM cepdb._rule_versions")
+    idle.settle()
+    idle.call("forget", "driver", "gone")
+    idle.call("resume_rule", "r")
+    idle.emit("T", 100, c=1)
+    idle.settle()
+    assert idle.listed("attrs -> 'n'") == [39]

@@ -171,3 +171,25 @@ def test_old_snapshots_are_removed_but_for_each_keys_last(idle):
     idle.call("drop_rule", "r")
     idle.settle(until=200), idle.settle(until=300)
     assert column(idle.db, ends) == []
+
+
+def test_retention_keeps_the_snapshots_of_a_rule_that_was_redeployed_as_it_was(alarms):
+    alarms.read({second: 10 for second in range(21, 60)})
+    alarms.define(r=f"{ALARM} -- again")
+    alarms.settle()
+    Feed(alarms.dsn, alarms.db).prune()
+    alarms.read({100: 10})
+    alarms.read({90: 5})
+    assert ("end", 10, 90) in alarms.reports()
+
+
+def test_a_rewind_from_a_wrong_future_keeps_an_episode_whose_beginning_is_removed(alarms):
+    feed = Feed(alarms.dsn, alarms.db)
+    feed.expire()
+    alarms.read({30: 11, 40: 11})
+    alarms.emit("OTHER", 100_000)
+    alarms.settle()
+    alarms.call("rewind", at(35))
+    alarms.read({37: 5})
+    alarms.settle(until=60)
+    assert ("end", 10, 37) in alarms.reports()
