@@ -55,8 +55,8 @@ BEGIN
     SET clock = until, set_to = until, earliest = CASE WHEN earliest <= until THEN earliest END,
         latest = CASE WHEN latest > until THEN until ELSE latest END,
         pruned_until = CASE WHEN pruned_until > until THEN until ELSE pruned_until END;
-    UPDATE cepdb._shards
-    SET decided = CASE WHEN decided > until THEN until ELSE decided END,
+    UPDATE cepdb._shards  -- Without its lease a worker cannot save its old clock over this.
+    SET owner = NULL, decided = CASE WHEN decided > until THEN until ELSE decided END,
         state = state::jsonb || (SELECT jsonb_object_agg(counter, least((state ->> counter)::bigint, micros))
                                  FROM unnest('{clock,frontier,decided}'::text[]) counter) || (
             SELECT jsonb_build_object('families', coalesce(jsonb_object_agg(family, ARRAY[micros - 1, 0]), '{}'))

@@ -108,8 +108,7 @@ def regroup(connection: Connection, row: shards.Row, epoch: int, old: Loaded) ->
     retried = aside.take_retried(connection, epoch)
     state = checkpoint.merged(other.state for other in rows if other.state)
     running = old.engine.families
-    # `rewind` changes what is saved, with its counters.
-    goes_on = row.shards == 1 and checkpoint.is_saved_with(old.engine, state) and _rewire(connection, epoch, old)
+    goes_on = row.shards == 1 and _rewire(connection, epoch, old)
     loaded = Loaded(
         old.engine if goes_on else new_engine(connection, epoch, Share(), old.overseer), Share(), old.overseer
     )

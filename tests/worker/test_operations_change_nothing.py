@@ -193,3 +193,20 @@ def test_a_rewind_from_a_wrong_future_keeps_an_episode_whose_beginning_is_remove
     alarms.read({37: 5})
     alarms.settle(until=60)
     assert ("end", 10, 37) in alarms.reports()
+
+
+def test_a_rewind_holds_though_a_version_is_retired_by_it(db, dsn):
+    stage = Stage(db, dsn)
+    stage.define(r="EVENT (T t) PER k WHERE t.c > 8 EPISODE GAP 10 min")
+    stage.db.execute("""SELECT cepdb.emit('T', '{"k": 1, "c": 12}')""")
+    with stage.worker():
+        for step in [
+            "configure('clock', 'events')",
+            "advance(now() + '2 h')",
+            "configure('clock', 'live')",
+            "define_rule('r', 'EVENT (T t) PER k WHERE t.c > 9 EPISODE GAP 10 min')",
+            "rewind()",
+        ]:
+            stage.db.execute(f"SELECT cepdb.{step}")
+            stage.settle()
+        assert (stage.found(), len(stage.retracted())) == ([], 1)

@@ -68,10 +68,6 @@ def counters(engine: Engine) -> Json:
     return to_builtins(state)
 
 
-def is_saved_with(engine: Engine, state: Json) -> bool:
-    return convert(state or {}, Counters) == convert(counters(engine), Counters)
-
-
 def merged(states: Iterable[Json]) -> Json:
     """The counters of several shards at one batch, as one shard's. None if there are none."""
     whole = None
