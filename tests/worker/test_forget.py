@@ -210,3 +210,14 @@ def test_a_rule_that_is_stopped_rebuilds_when_it_is_resumed(idle):
     idle.emit("T", 100, c=1)
     idle.settle()
     assert idle.listed("attrs -> 'n'") == [39]
+
+
+def test_a_rule_that_reads_an_episodes_reports_keeps_nothing_that_the_episode_gathered(cluster, idle):
+    idle.define(mx=f"{WARM.partition('RETURN')[0]} REPORT START, END RETURN MAX(t.c) AS peak")
+    idle.define(r="EVENT (mx m) PER k RETURN m.peak AS p2")
+    for second, (driver, degrees) in enumerate([("other", 12), (GONE, 77123.5), ("other", 12), ("other", 1)]):
+        idle.emit("T", second, c=degrees, driver=driver)
+    idle.settle(until=10)
+    idle.call("forget", "driver", GONE)
+    idle.settle()
+    assert (idle.listed("attrs -> 'p2'"), "77123.5" in dump(cluster, idle.dsn)) == ([12], False)

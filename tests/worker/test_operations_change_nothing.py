@@ -77,7 +77,8 @@ def test_since_ends_no_episode_that_goes_on(alarms, text, since):
     episodes = column(
         alarms.db, "SELECT array_agg(phase ORDER BY phase DESC) FROM cepdb.composite_events GROUP BY episode"
     )
-    assert episodes == [["start", "end"]] * (2 if since and "low" in text else 1)
+    assert episodes == [["start", "end"]]
+    assert alarms.reports() == [("start", 10, 10), ("end", 10, 40)]
 
 
 def test_since_lists_nothing_twice_after_a_drop(stage):
@@ -174,7 +175,7 @@ def test_old_snapshots_are_removed_but_for_each_keys_last(idle):
 
 
 def test_retention_keeps_the_snapshots_of_a_rule_that_was_redeployed_as_it_was(alarms):
-    alarms.read({second: 10 for second in range(21, 60)})
+    alarms.read(dict.fromkeys(range(21, 60), 10))
     alarms.define(r=f"{ALARM} -- again")
     alarms.settle()
     Feed(alarms.dsn, alarms.db).prune()

@@ -31,6 +31,8 @@ _AS_THEY_ARE = frozenset({int, float, str, bool, type(None)})
 class Output(Operator, ABC):
     """Each rule version has its own."""
 
+    needs_history = False
+
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
         spec: OutputSpec = node.spec

@@ -21,7 +21,7 @@ from cepdb.engine.run.snapshots import stored_state
 from cepdb.engine.run.stages import Stage
 from cepdb.engine.run.stored import decode_state, essence, pieces_of
 
-EVENTS_A_TURN = 100_000
+EVENTS_A_TURN = 30_000
 """A longer stretch is cut, and the next replay goes on from there. Live detection has its turn in between."""
 _EVENTS_A_LOAD = 30
 """Each replay loads its keys again, so one with many keys runs for longer."""

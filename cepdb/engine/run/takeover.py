@@ -102,7 +102,7 @@ def _transfers(engine: Engine, families: Collection[Family]) -> Iterator[_Transf
             unbounded = [operator for operator in others if operator.reach.is_unbounded and operator.needs_history]
             shared = [operator for operator in unbounded if operator.node in _nodes(engine.graph, source)]
             for stage in stages:
-                stage.starts_at = start if shared == unbounded else -FOREVER
+                stage.starts_at = start if shared == unbounded and not final.needs_history else -FOREVER
             if shared:  # Each goes on from its input as it stands, so all that leads up to it is copied too.
                 holders = (op for operator in shared for op in upstream(operator) if op.holds)
                 yield _Transfer(family, version, start, source, {holder.node: holder for holder in holders})

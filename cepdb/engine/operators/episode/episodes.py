@@ -54,6 +54,8 @@ class Episodes(Output):
             final in build.graph.nodes and build.graph.nodes[final].spec.get("gathers") == spec["gathers"]
             for final in (version.previous and version.previous.final, version.following)
         )
+        # With `since` it may be given none. It then finds those under way by itself, and reports from that time.
+        self.needs_history = bool(version.previous and version.previous.is_reread and not self._is_successor)
         self._is_plain = not (version.after or version.until or version.pauses)
         self._ends_all_at = FOREVER if self._has_successor and not version.is_reread else version.ends_at
         self._awaits_end = abs(self._ends_all_at) < FOREVER
@@ -187,7 +189,7 @@ class Episodes(Output):
 
     def _gathers(self, events: Sequence[Token]) -> bool:
         is_paused = self.version.is_paused(events, self.moment.time)
-        return self._has_begun(events) and not self._has_ended(events) and not is_paused
+        return (self.needs_history or self._has_begun(events)) and not self._has_ended(events) and not is_paused
 
     def _has_begun(self, events: Sequence[Token]) -> bool:
         """Episodes are passed on after the instant of a takeover, so all of that instant is the earlier version's."""
@@ -230,7 +232,7 @@ class Episodes(Output):
             and (not self._once or self._once(whole) is True)
         ):
             episode.counts = True
-            if "start" in self._spec["phases"]:
+            if "start" in self._spec["phases"] and (not self.needs_history or self._has_begun(events)):
                 episode.is_owed_end = "end" in self._spec["phases"]
                 self._report(partition.key, episode, NOTHING, "start")
 
@@ -289,9 +291,9 @@ class Episodes(Output):
         return not self._having or self._having(whole) is True
 
     def _report(self, key: Key, episode: Episode, ending: Token, phase: str) -> None:
-        if self.version.id in self.moment.muted:
-            return
         events = episode.events(ending)
+        if self.version.id in self.moment.muted or (self.needs_history and not self._has_begun(events)):
+            return
         whole: Any = [*episode.latest, ending, phase, episode]
         match = self._match(key, episode, events, whole)
         match.phase = phase
