@@ -90,8 +90,6 @@ END $$;
 -- Removes the rows that nothing refers to. Returns whether there may be more.
 CREATE OR REPLACE FUNCTION cepdb._remove_leftovers(most integer) RETURNS boolean
 LANGUAGE plpgsql SET jit = off SET enable_nestloop = off SET enable_seqscan = off AS $$
-DECLARE
-    removed integer;
 BEGIN
     IF NOT cepdb._try_housekeeping() THEN
         RETURN false;
@@ -110,8 +108,7 @@ BEGIN
                                        UNION ALL SELECT unnest(ARRAY[paused, resumed]) FROM cepdb._pauses) used (id)
                           WHERE used.id = m.id)
         LIMIT most));
-    GET DIAGNOSTICS removed = ROW_COUNT;
-    RETURN removed = most;
+    RETURN FOUND;
 END $$;
 
 -- Rows stored before this time have expired. NULL if all are kept, or while a new rule's replay may need them.
@@ -139,13 +136,6 @@ BEGIN
         PERFORM pg_sleep(0.005);
     END LOOP;
 END $$;
-
--- Tells shards that history up to a time is going, before it goes: one that has read a late event but not yet
--- replayed it counts on that history. Returns the last batch that may have been read without knowing.
-CREATE OR REPLACE FUNCTION cepdb._give_up_history(until timestamptz) RETURNS bigint
-LANGUAGE sql AS $$
-    UPDATE cepdb._sequencer SET pruned_until = greatest(pruned_until, until) RETURNING n
-$$;
 
 -- The next expired matches. Ids follow the order of detection, so the first young match ends the search.
 CREATE OR REPLACE FUNCTION cepdb._expired_matches(
@@ -288,8 +278,6 @@ SELECT range_agg(int8range(id, id + 1)) AS ids, range_agg(int8range(batch, batch
 -- last shape also stays for the EXIT of each track that is in it. Returns whether there may be more.
 CREATE OR REPLACE FUNCTION cepdb._prune_shapes(most integer) RETURNS boolean
 LANGUAGE plpgsql SET jit = off SET enable_nestloop = off AS $$
-DECLARE
-    removed integer;
 BEGIN
     IF NOT EXISTS (SELECT FROM cepdb._zone_versions WHERE retired IS NOT NULL) OR cepdb._await_expiry() IS NULL
        OR NOT cepdb._try_housekeeping() THEN
@@ -304,15 +292,12 @@ BEGIN
     DELETE FROM cepdb._zone_versions WHERE id = ANY (ARRAY(
         SELECT z.id FROM cepdb._zone_versions z
         WHERE z.retired IN (TABLE passed) AND NOT EXISTS (SELECT FROM needed WHERE id = z.id) LIMIT most));
-    GET DIAGNOSTICS removed = ROW_COUNT;
-    RETURN removed = most;
+    RETURN FOUND;
 END $$;
 
 -- Removes the former rows of lookups that no event can still meet. Returns whether there may be more.
 CREATE OR REPLACE FUNCTION cepdb._prune_lookups(most integer) RETURNS boolean
 LANGUAGE plpgsql SET jit = off SET enable_nestloop = off AS $$
-DECLARE
-    removed integer;
 BEGIN
     IF NOT EXISTS (SELECT FROM cepdb._lookup_rows WHERE retired IS NOT NULL) OR cepdb._await_expiry() IS NULL
        OR NOT cepdb._try_housekeeping() THEN
@@ -326,11 +311,5 @@ BEGIN
         WHERE (int8range(c.event_id, greatest(c.event_id, e.event_id), '(]') && (SELECT ids FROM held)
                OR int8range(c.sealed, greatest(c.sealed, e.batch)) && (SELECT batches FROM held)) IS NOT TRUE
         LIMIT most));
-    GET DIAGNOSTICS removed = ROW_COUNT;
-    RETURN removed = most;
+    RETURN FOUND;
 END $$;
-
--- One step for all that marks of the subject `zone` have retired.
-CREATE OR REPLACE FUNCTION cepdb._prune_zones(most integer) RETURNS boolean
-LANGUAGE sql
-RETURN true = ANY (ARRAY[cepdb._prune_shapes(most), cepdb._prune_lookups(most)]);

@@ -1,7 +1,5 @@
 """Mistakes in CDL, shown with their place in the text."""
 
-from __future__ import annotations
-
 import difflib
 import unicodedata
 from collections.abc import Iterable

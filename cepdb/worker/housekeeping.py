@@ -60,13 +60,13 @@ class Housekeeper(threading.Thread):
             _, pruned_until = log.extent(connection)
             self._prune_matches(connection, before)  # First, because a match keeps its events.
             self._prune_events(connection, before, pruned_until)
-            self._repeat(connection, "_prune_snapshots")
-            self._repeat(connection, "_prune_zones")
+            self._repeat(connection, "_prune_snapshots", "_prune_shapes", "_prune_lookups")
         self._repeat(connection, "_remove_leftovers")
 
-    def _repeat(self, connection: Connection, chore: retention.Chore) -> None:
-        while retention.do(connection, chore) and not self._done.is_set():
-            pass
+    def _repeat(self, connection: Connection, *chores: str) -> None:
+        for chore in chores:
+            while retention.do(connection, chore) and not self._done.is_set():
+                pass
 
     def _prune_matches(self, connection: Connection, before: datetime) -> None:
         after = 0

@@ -1,7 +1,5 @@
 """What a policy and a silence have in common: they gather the candidates of a moment, and decide when all are in."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The running net."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from heapq import heappop
 from operator import itemgetter

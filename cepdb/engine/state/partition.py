@@ -11,8 +11,6 @@ A key with no partition counts as empty, and as last seen at its keyspace's `wat
 is always safe, and only costs a replay, so long as it does not pass a deadline that has not fired.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any

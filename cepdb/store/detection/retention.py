@@ -1,15 +1,13 @@
 """The steps of housekeeping. Each is one statement, and so one short transaction."""
 
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import psycopg
 from psycopg import sql
 from psycopg.types.multirange import Multirange
 
 from cepdb.store.connection import Connection
-
-Chore = Literal["_merge_batches", "_remove_leftovers", "_prune_records", "_prune_snapshots", "_prune_zones"]
 
 _ROWS_A_STEP = 5_000
 _ROWS_A_ROUND = 1_000_000
@@ -26,8 +24,8 @@ class ExpiredEvents(NamedTuple):
     latest: datetime | None
 
 
-def do(connection: Connection, chore: Chore) -> bool:
-    """Take one step. Returns whether there may be more to do."""
+def do(connection: Connection, chore: str) -> bool:
+    """Take one step of a function of `85_retention.sql`. Returns whether there may be more to do."""
     return bool(_value(connection, f"cepdb.{chore}(%s)", _ROWS_A_STEP))
 
 
@@ -38,8 +36,9 @@ def expiry(connection: Connection) -> datetime | None:
 
 
 def give_up_history(connection: Connection, until: datetime) -> int:
-    """Returns the batch that every shard must have saved before that history is removed."""
-    return int(_value(connection, "cepdb._give_up_history(%s)", until))
+    """Tell the shards before it goes, since a repair counts on it. Returns the batch that all must then have saved."""
+    query = "UPDATE cepdb._sequencer SET pruned_until = greatest(pruned_until, %s) RETURNING n"
+    return int(connection.execute(query, [until]).fetchall()[0][0])
 
 
 def saving(connection: Connection, batch: int) -> tuple[bool, bool]:

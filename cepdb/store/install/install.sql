@@ -53,9 +53,6 @@ BEGIN
                 installed.release, installed.revision, '{{release}}', revisions[cardinality(revisions)]
                 USING HINT = 'Upgrade the cepdb package.';
         END IF;
-        IF installed.revision BETWEEN '0004' AND '0008' THEN
-{{check_rules}}
-        END IF;
         IF (applied, installed.release, installed.digest) = (cardinality(revisions), '{{release}}', '{{digest}}') THEN
             PERFORM set_config('search_path', callers_path, true);
             RETURN;

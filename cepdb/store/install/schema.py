@@ -28,7 +28,6 @@ def script(as_extension: bool = False) -> str:
         "revisions": ", ".join(f"'{revision}'" for revision in rendered),
         "release": sources.release(),
         "digest": sources.digest(),
-        "check_rules": sources.template("check_rules"),
         "upgrades": ",\n".join(map(_quoted, rendered.values())),
         "definitions": ",\n".join(map(_quoted, sources.definitions())),
     }

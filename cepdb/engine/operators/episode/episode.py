@@ -1,7 +1,5 @@
 """One open episode, and the values that are worked out from it."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable, Sequence
 from operator import attrgetter

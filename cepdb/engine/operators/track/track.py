@@ -1,7 +1,5 @@
 """The transition that follows each key's reports through the zones, and gives EXIT, CROSS, ENTER and DWELL."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 
