@@ -240,7 +240,7 @@ def open_lab(scale: float = 1, rounds: int = 1, against: str | None = None) -> I
                 lab = replace(lab, other=other)
             yield lab
         finally:
-            lab.cluster.crash()
+            lab.cluster.stop(signal.SIGQUIT)
 
 
 def _check_out(commit: str, directory: Path) -> Path:

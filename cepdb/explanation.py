@@ -109,9 +109,8 @@ def _splitting(rules: list[Rule], nets: list[Net]) -> str:
     """Ask the engine's own grouping about the first rule, and then look for the reason."""
     versions = [Version(number, net.final().id) for number, net in enumerate(nets)]
     graph = Graph(Net.union(nets))
-    family = next(
-        family for family in group(graph, versions, [], depths_of(graph, versions)) if versions[0] in family.running
-    )
+    families = group(graph, versions, [], depths_of(graph, versions))
+    family = next(family for family in families if versions[0] in family.running)
     if family.splits:
         paths = rules[0].per[:1] or sorted({paths[0] for paths in rules[0].equal_key.values()})
         return f"It can be split among shards, by {listed(map(show_path, paths), 'or')}."

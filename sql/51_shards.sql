@@ -55,13 +55,12 @@ END $$;
 
 -- Takes every shard, held or not. Their owners can then commit nothing, so what they have in hand is ended.
 CREATE OR REPLACE FUNCTION cepdb._seize_shards(worker text) RETURNS SETOF cepdb._shards
-LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM pg_advisory_xact_lock(1667592292, -4);
-    PERFORM cepdb._end_transaction(shard) FROM cepdb._shards;
-    PERFORM pg_advisory_xact_lock(1667592292, -2);  -- Regrouping also updates every row.
-    RETURN QUERY UPDATE cepdb._shards SET owner = worker RETURNING *;
-END $$;
+LANGUAGE sql AS $$
+    SELECT pg_advisory_xact_lock(1667592292, -4);
+    SELECT cepdb._end_transaction(shard) FROM cepdb._shards;
+    SELECT pg_advisory_xact_lock(1667592292, -2);  -- Regrouping also updates every row.
+    UPDATE cepdb._shards SET owner = worker RETURNING *;
+$$;
 
 -- Replaces the shards, which one worker holds and has saved at one batch. Returns false if it has lost any.
 CREATE OR REPLACE FUNCTION cepdb._replace_shards(

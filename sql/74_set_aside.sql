@@ -56,11 +56,10 @@ LANGUAGE sql AS $$
 $$;
 
 CREATE OR REPLACE FUNCTION cepdb._retry(ids bigint[]) RETURNS bigint
-LANGUAGE plpgsql AS $$
-BEGIN
+LANGUAGE sql AS $$
     UPDATE cepdb._set_aside SET retried = (SELECT cepdb._mark('rule')) WHERE id = ANY (ids) AND retried IS NULL;
-    RETURN cardinality(ids);
-END $$;
+    SELECT cardinality(ids)::bigint;
+$$;
 
 CREATE OR REPLACE FUNCTION cepdb._require_set_aside(id bigint) RETURNS void
 LANGUAGE plpgsql AS $$

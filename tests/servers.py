@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -46,7 +47,7 @@ def running_cluster():
             cluster.start()
             yield cluster
         finally:
-            cluster.crash()  # The data is about to go, so a checkpoint would be wasted.
+            cluster.stop(signal.SIGQUIT)  # The data is about to go, so a checkpoint would be wasted.
 
 
 def create_database(cluster, name, template=None):

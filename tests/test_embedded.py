@@ -147,7 +147,7 @@ def test_a_home_that_the_server_may_not_enter_is_refused_and_stays_closed(home):
 
 def test_a_crash_loses_no_commit(own_cluster):
     store_a_row(own_cluster.url())
-    own_cluster.crash()
+    own_cluster.stop(signal.SIGQUIT)
     assert not own_cluster.answers()
     own_cluster.start()
     assert value(own_cluster.url(), "SELECT n FROM kept") == 7

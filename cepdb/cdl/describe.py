@@ -100,9 +100,8 @@ def _test(test: Expr) -> str:
         return show(test) + "".join(notes)
     x, y = (_group([var.value for var in arg.args]) if arg.op == "COLLECT" else show(arg) for arg in test.args[:2])
     limit = test.args[-1]
-    return _relation(
-        test.op, x, y, show_distance(limit.value) if isinstance(limit.value, float) else f"{show(limit)} m"
-    )
+    distance = show_distance(limit.value) if isinstance(limit.value, float) else f"{show(limit)} m"
+    return _relation(test.op, x, y, distance)
 
 
 def _to_zone(related: ZoneRelation, operand: str, zone: str | None) -> str:
@@ -214,9 +213,8 @@ def _episode(episode: Episode, rule: Rule) -> Iterator[str]:
         facts = [f"the same {listed(map(show_path, rule.per))}"] if rule.per else []
         facts += [_test(until.only_if)] if until.only_if else []
         variable = "" if until.variable == "#until" else f" {until.variable}"
-        ends.append(
-            f"at the next {show_name(until.type)}{variable}" + (f" with {', where '.join(facts)}" if facts else "")
-        )
+        conditions = f" with {', where '.join(facts)}" if facts else ""
+        ends.append(f"at the next {show_name(until.type)}{variable}{conditions}")
     yield f"An episode ends {', or '.join(ends)}{', whichever is first' if len(ends) > 1 else ''}."
     counts = [f"it has lasted {show_duration(episode.lasting)}"] if episode.lasting is not None else []
     if counts := counts + ([show(episode.once)] if episode.once else []):

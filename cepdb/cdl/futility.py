@@ -50,9 +50,7 @@ def _reason(said: list[str]) -> str:
 
 
 def _idle_clauses(rule: Rule, statement: Statement) -> Iterator[str]:
-    is_lone = not rule.silences and all(
-        not branch.members[1:] and not branch.members[0].repeat for branch in rule.branches
-    )
+    is_lone = not rule.silences and not any(side.members[1:] or side.members[0].repeat for side in rule.branches)
     absences = [absence for branch in rule.branches for absence in branch.absences]
     if is_lone and rule.within is not None and all(absence.lasts for absence in absences):
         remedy = "to end an episode after a silence, use GAP" if rule.episode else "take it out"

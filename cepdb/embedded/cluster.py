@@ -98,7 +98,7 @@ class Cluster:
                 raise CepdbError("\n".join([f"the embedded server did not start. {self.log} ends:", *last_lines]))
 
     def stop(self, how: signal.Signals = signal.SIGINT) -> bool:
-        """Disconnect clients and shut down cleanly. Return whether the server was running."""
+        """Shut down cleanly, or with SIGQUIT as in a crash. Return whether the server was running."""
         signalled = False
         for _ in self._polls("stop"):
             if not is_held(self._alive):
@@ -111,10 +111,6 @@ class Cluster:
         if self.socket_directory != self.directory and account.is_ours(self.socket_directory):
             shutil.rmtree(self.socket_directory)
         return signalled
-
-    def crash(self) -> None:
-        """Shut down in immediate mode: nothing is flushed, and the next start recovers from the WAL."""
-        self.stop(signal.SIGQUIT)
 
     def pid(self) -> int:
         """The number of the running server's main process."""

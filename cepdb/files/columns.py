@@ -132,9 +132,8 @@ def _named_for_time(columns: Sequence[str], row: dict[str, Any]) -> list[tuple[s
     clocks = [column for column in suggestive if _CLOCK_ONLY.fullmatch(str(row.get(column, "")))]
     days = [column for column in dates if not _DATE_WORDS.isdisjoint(_words(column))]
     if {"date", "time"} <= set(map(_key, columns)):  # A date that is a mere number must not leave its clock alone.
-        days = days or [
-            column for column in columns if _key(column) == "date" and _DAY_NUMBER.fullmatch(str(row.get(column)))
-        ]
+        dates = (column for column in columns if _key(column) == "date")
+        days = days or [column for column in dates if _DAY_NUMBER.fullmatch(str(row.get(column)))]
     pairs: list[tuple[str, ...]] = [(day, clock) for day in days for clock in clocks]
     matching = [pair for pair in pairs if _rest(pair[0], _DATE_WORDS) == _rest(pair[1], _CLOCK_WORDS)]
     bare: list[tuple[str, ...]] = [
@@ -193,7 +192,6 @@ def hemisphere_column(columns: Sequence[str], axis: str, longitude: bool) -> str
         is_of_axis = not axis_words.isdisjoint(words) and not _HEMISPHERE_WORDS.isdisjoint(words)
         if column != axis and is_of_axis and _rest(column, axis_words | _HEMISPHERE_WORDS) == _rest(axis, axis_words):
             return column
-    spellings = (
-        prefix + name + suffix for name in letters for prefix in ("", _key(axis)) for suffix in ("", "indicator")
-    )
+    prefixes, suffixes = ("", _key(axis)), ("", "indicator")
+    spellings = (prefix + name + suffix for name in letters for prefix in prefixes for suffix in suffixes)
     return usual([column for column in columns if column != axis], spellings)

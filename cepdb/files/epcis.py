@@ -80,9 +80,8 @@ def _value(element: Element) -> Any:
         return list(map(_value, element))
     if element.tag in _VALUE_NAMES:
         return {**_members(element), element.tag: xmltext.text(element)}
-    return (
-        _members(element) if len(element) or not xmltext.text(element) else _typed(element.tag, xmltext.text(element))
-    )
+    text = xmltext.text(element)
+    return _members(element) if len(element) or not text else _typed(element.tag, text)
 
 
 def _typed(name: str, text: str) -> Any:

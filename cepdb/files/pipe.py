@@ -67,9 +67,8 @@ class Pipe(Origin):
         for line, text in chain.from_iterable(chunks):
             try:
                 value = jsontext.line_value(self, line, text)
-                found = [
-                    r for each in (value if type(value) is list else [value]) for r in documents.records(line, each)
-                ]
+                values = value if type(value) is list else [value]
+                found = [record for each in values for record in documents.records(line, each)]
             except CepdbError as error:
                 self.reject(error)
             else:

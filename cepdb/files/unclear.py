@@ -59,9 +59,8 @@ class DateOrder:
         for first, following, _ in chain([numbers], self._all_dates()):
             if (int(first) > 12) != (int(following) > 12):
                 return int(first) > 12
-        options = (
-            "--day-first, --month-first or --year-first" if len(numbers[2]) == 2 else "--day-first or --month-first"
-        )
+        has_short_year = len(numbers[2]) == 2
+        options = "--day-first, --month-first or --year-first" if has_short_year else "--day-first or --month-first"
         raise UnclearTimeError(f"{quoted(text)} reads both day first and month first. Say which with {options}")
 
     def _starts_with_year(self, numbers: Numbers, text: str) -> bool:

@@ -125,9 +125,8 @@ class _Builder:
             same = [other for other in shape.beside(slot) if members[other]["leaf"]["type"] == member["leaf"]["type"]]
             spec["latest"] = {"key": member["recent_key"], "zoned": member["zoned"], "spare": len(same)}
         if resets:
-            spec["resets"] = digest(
-                sorted(map(spelling, resets)), [self._key(r["leaf"]) for r in resets], self.rule.timezone
-            )
+            keys = [self._key(reset["leaf"]) for reset in resets]
+            spec["resets"] = digest(sorted(map(spelling, resets)), keys, self.rule.timezone)
         if owner is None and (most := shape.most(slot)):
             spec["most"] = most
         # A closed token stays while a held follower may lead back to it, and that depends on the whole branch.
@@ -136,9 +135,8 @@ class _Builder:
         place = self._leaf(member["leaf"], spec)
         for reset in resets:
             inputs = [(place, "reset", 0), (self._leaf(reset["leaf"]), "in", 1)]
-            self._transition(
-                "reset", "blocks", specs.ResetSpec(tests=reset["tests"], timezone=self.rule.timezone), inputs
-            )
+            tests = specs.ResetSpec(tests=reset["tests"], timezone=self.rule.timezone)
+            self._transition("reset", "blocks", tests, inputs)
         return place
 
     def _inhibit(self, absence: Json, inputs: list[Input], holding: specs.PlaceSpec) -> specs.AbsenceSpec:

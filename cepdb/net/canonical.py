@@ -140,9 +140,8 @@ def _pattern(branch: Branch, members: Sequence[Member], outer: Slots, first: int
     for member in members:
         slot = slots[member.variable]
         if member.zone and slots.setdefault(member.zone, slot) != slot:
-            tests.append(
-                ["=", None, ["ZONE_ID", None, ["zone", slots[member.zone]]], ["ZONE_ID", None, ["zone", slot]]]
-            )
+            zones = (["ZONE_ID", None, ["zone", each]] for each in (slots[member.zone], slot))
+            tests.append(["=", None, *zones])
     free = first + len(members)
     for search in branch.zone_searches:
         operand = ["COLLECT", None, *sorted(["var", slots[name]] for name in search.operand)]
@@ -153,9 +152,8 @@ def _pattern(branch: Branch, members: Sequence[Member], outer: Slots, first: int
             tests.append([relation, None, operand, ["zone", slots[search.zone]], *limit])
         else:
             slots[search.zone] = free
-            searches.append(
-                {"slot": free, "operand": operand, "relation": relation, "distance": measure(distance, slots)}
-            )
+            metres = measure(distance, slots)
+            searches.append({"slot": free, "operand": operand, "relation": relation, "distance": metres})
             free += 1
     pattern = {
         "members": [

@@ -47,9 +47,8 @@ def output_spec(rule: Rule, views: Mapping[str, Mapping[str, list[dict[str, int]
     if rule.shape:
         spec["shape"] = as_shape(encode(rule.shape, slots))
     if (wanted := needs(rule)).lookups:
-        spec["lookups"] = {
-            name: sorted(c for lookup, c in wanted.columns if lookup == name) for name in sorted(wanted.lookups)
-        }
+        columns = sorted(wanted.columns)
+        spec["lookups"] = {name: [c for lookup, c in columns if lookup == name] for name in sorted(wanted.lookups)}
     return spec
 
 

@@ -48,9 +48,8 @@ class Shape:
 
     def is_held(self, slot: int) -> bool:
         """An event that can only end a match is used as it arrives."""
-        return bool(
-            self.deadline or self.pattern["members"][slot]["repeat"] or len(self.earlier(slot)) < len(self.slots) - 1
-        )
+        is_not_last = len(self.earlier(slot)) < len(self.slots) - 1
+        return bool(self.deadline or self.pattern["members"][slot]["repeat"] or is_not_last)
 
     def beside(self, slot: int) -> list[int]:
         """The slots whose events may come between this one's and the start of its next ORDER member."""

@@ -51,9 +51,7 @@ def fill(zones: Zones, rows: LookupRows) -> None:
 
 def _records(origin: Origin, rows: Iterable[Any]) -> Iterator[Record]:
     for number, row in enumerate(rows, 1):
-        shapes = {
-            name: value for name, value in _checked(origin, number, row).items() if isinstance(value, BaseGeometry)
-        }
+        shapes = {name: cell for name, cell in _checked(origin, number, row).items() if isinstance(cell, BaseGeometry)}
         attrs = as_stored({**row, **dict.fromkeys(shapes)}) | shapes
         yield number, tuple(attrs), attrs, None
 

@@ -54,9 +54,7 @@ class Runner:
     def open_episodes(self) -> list[Match]:
         """Those that have not ended, each with the phase `open` and the time of its latest match."""
         partitions = (partition for family in self.engine.families for partition in family.partitions())
-        found = [
-            episode.match for partition in partitions for holder in partition for episode in holder.show(partition)
-        ]
+        found = [shown.match for partition in partitions for holder in partition for shown in holder.show(partition)]
         return sorted(found, key=attrgetter("ended", "version", "event_ids"))
 
     def open_episode_counts(self) -> Counter[str]:

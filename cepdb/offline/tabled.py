@@ -188,9 +188,8 @@ class TableFeed(ColumnFeed):
         if self._shapes is not None:
             return geoms_of(self._shapes[rows], self._space)
         if self._layout.geometry and not self._origin.options.lon_column:
-            return geoms_of(
-                plain_shapes(self._table.column(self._layout.geometry).array[rows].astype(object)), self._space
-            )
+            cells = self._table.column(self._layout.geometry).array[rows]
+            return geoms_of(plain_shapes(cells.astype(object)), self._space)
         axes = [self._table.column(axis.column) for axis in self._layout.position or () if axis.is_signed]
         if len(axes) < 2 or any(axis.array.dtype.kind not in "fiu" for axis in axes):
             return [None] * len(rows)

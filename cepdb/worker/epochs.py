@@ -70,9 +70,8 @@ def repair(connection: Connection, loaded: Loaded, batch: int, has_time: Callabl
     space, (earliest, pruned_until) = loaded.engine.zones.space, log.extent(connection)
     triage = loaded.overseer.triage
     history = log.History(connection, space, earliest, batch, reader=triage.reader)
-    turn = Repair(
-        loaded.engine, Stores(history, states.Snapshots(connection), triage.ledger(connection, space)), pruned_until
-    )
+    stores = Stores(history, states.Snapshots(connection), triage.ledger(connection, space))
+    turn = Repair(loaded.engine, stores, pruned_until)
     turn.run(has_time)
     return turn.difference
 
@@ -109,10 +108,8 @@ def regroup(connection: Connection, row: shards.Row, epoch: int, old: Loaded) ->
     state = checkpoint.merged(other.state for other in rows if other.state)
     running = old.engine.families
     goes_on = row.shards == 1 and _rewire(connection, epoch, old)
-    loaded = Loaded(
-        old.engine if goes_on else new_engine(connection, epoch, Share(), old.overseer), Share(), old.overseer
-    )
-    engine = loaded.engine
+    engine = old.engine if goes_on else new_engine(connection, epoch, Share(), old.overseer)
+    loaded = Loaded(engine, Share(), old.overseer)
     empty = [family for family in engine.families if family not in running]
     # Several shards load their keys again anyway, so only the rows that go to another family are moved here.
     staying = loaded.tags - {family.members.tag for family in empty} if goes_on else loaded.tags

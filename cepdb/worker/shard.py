@@ -111,11 +111,8 @@ class Shard:
         """Unless it is needed, it waits for late keys: a saved marking that lacks their events is costly to mend."""
         is_current = self.row.saved_batch == self.row.batch and not (self._loaded.has_stale_rows or self._unsaved)
         is_current &= not any(family.snapshots.taken for family in self.engine.families)
-        if (
-            is_current
-            or self.is_stale
-            or (not is_needed and any(pending.late for pending in self.engine.pending.values()))
-        ):
+        waits = not is_needed and any(pending.late for pending in self.engine.pending.values())
+        if is_current or self.is_stale or waits:
             return
         started = monotonic()
         if not is_needed:
@@ -137,9 +134,8 @@ class Shard:
     def _reading(
         self, batches: list[log.Batch], more: More | None = None
     ) -> closing[Generator[tuple[log.Batch, log.Fetched], None, None]]:
-        return closing(
-            read_ahead(self.connection, batches, partial(log.fetch, self._loaded.wants, self._triage.reader), more)
-        )
+        fetch = partial(log.fetch, self._loaded.wants, self._triage.reader)
+        return closing(read_ahead(self.connection, batches, fetch, more))
 
     def _commit(self, batch: log.Batch, detected: Iterator[list[Match]]) -> None:
         calls, ledger = False, self._triage.ledger(self.connection, self.engine.zones.space)

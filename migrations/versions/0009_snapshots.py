@@ -44,7 +44,8 @@ BEGIN
     IF rules IS NOT NULL THEN
         RAISE 'cepdb was not upgraded, because a variable is spelled like a keyword in these rules: %', rules
             USING DETAIL = 'The keywords are SHAPE, EPISODE, REPORT, FOR, IF, CASE and EXISTS.',
-                  HINT = 'Rename it with cepdb.define_rule, let a worker of the installed release compile that, and try again.';
+                  HINT = 'Rename it with cepdb.define_rule, let a worker of the installed release compile that, '
+                         'and try again.';
     END IF;
 END $check$
 """

@@ -107,7 +107,7 @@ def test_a_worker_outlives_crashes_of_the_server(own_cluster, undisturbed):
                 play_and_wait(db, [first, first + 1])
                 WORKLOAD.play(db, first + 2, first + 3)
             time.sleep(chance.uniform(0, 0.05))
-            own_cluster.crash()
+            own_cluster.stop(signal.SIGQUIT)
             own_cluster.start()
         with psycopg.connect(dsn, autocommit=True) as db:
             assert_ends_as(undisturbed, db)

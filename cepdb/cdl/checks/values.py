@@ -32,9 +32,8 @@ def check_values(statement: Statement) -> None:
 
 def _check_shape(expr: Expr) -> None:
     if not _is_of_kind(expr, "shape"):
-        raise CdlError(
-            "SHAPE needs a shape", expr.at, "write an event's variable, or a call such as PATH(p) or BUFFER(p, 50 m)"
-        )
+        hint = "write an event's variable, or a call such as PATH(p) or BUFFER(p, 50 m)"
+        raise CdlError("SHAPE needs a shape", expr.at, hint)
     _check_operand(expr)
 
 

@@ -49,9 +49,8 @@ def _fold(expr: Expr) -> Expr:
         return _fold_junction(expr)
     if expr.op == "not":
         return _fold_not(expr)
-    if expr.op in ("+", "-", "*", "/", "neg") and all(
-        arg.op == "const" and type(arg.value) in (int, float) for arg in expr.args
-    ):
+    is_arithmetic = expr.op in ("+", "-", "*", "/", "neg")
+    if is_arithmetic and all(arg.op == "const" and type(arg.value) in (int, float) for arg in expr.args):
         return _fold_arithmetic(expr)
     return expr
 

@@ -1,14 +1,18 @@
 """The functions of CDL, on plain values and on events."""
 
 from collections.abc import Callable
+from datetime import datetime, tzinfo
 from functools import cache, lru_cache, partial
+from operator import attrgetter
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from cepdb.engine.expressions import calendar, motion, text
+from cepdb.cdl.clocks import timezones
+from cepdb.engine.expressions import motion, text
 from cepdb.engine.expressions.arithmetic import NUMERIC, arithmetic
 from cepdb.engine.expressions.comparing import extreme
 from cepdb.engine.model.tokens import OP, PHASE, SINCE, TYPE
-from cepdb.engine.model.values import Time, find, metres, number
+from cepdb.engine.model.values import Time, find, instant, metres, number, wall_clock
 from cepdb.space import Figure, Space
 from cepdb.space.compass import DIRECTIONS
 
@@ -16,6 +20,11 @@ TOUCHING = ("INSIDE", "CONTAINS", "INTERSECTS", "TOUCHES", "OVERLAPS", "CROSSES"
 """The relations that hold only at distance 0."""
 
 Function = Callable[..., Any]
+_CALENDAR: dict[str, Callable[[datetime], Any]] = {
+    **{name: attrgetter(name.lower()) for name in ("MINUTE", "HOUR", "DAY", "MONTH")},
+    "WEEKDAY": datetime.isoweekday,
+    "DATE": lambda at: at.date().isoformat(),
+}
 
 
 @cache
@@ -30,7 +39,7 @@ def strict(space: Space, time: type[Time]) -> dict[str, Function]:
         **{op: partial(arithmetic, op, time) for op in "+-*/"},
         "neg": partial(arithmetic, "-", time, 0),
         **NUMERIC,
-        **{name: partial(calendar.part, name, time) for name in calendar.PARTS},
+        **{name: partial(_calendar_part, name, time) for name in _CALENDAR},
         "like": text.like,
         "LOWER": lambda value: value.lower() if type(value) is str else None,
         "UPPER": lambda value: value.upper() if type(value) is str else None,
@@ -83,3 +92,14 @@ def _item(values: Any, position: Any) -> Any:
         return find(values, position) if type(position) is str else None
     index = number(position)
     return values[int(index)] if index is not None and index % 1 == 0 and -len(values) <= index < len(values) else None
+
+
+def _calendar_part(name: str, time: type[Time], value: Any, zone_name: Any = None) -> Any:
+    zone = time.zone if zone_name is None else _zone(zone_name) if type(zone_name) is str else None
+    at = instant(value, time)
+    return None if at is None or zone is None else _CALENDAR[name](wall_clock(at, zone))
+
+
+@lru_cache(maxsize=1024)
+def _zone(name: str) -> tzinfo | None:
+    return ZoneInfo(known) if (known := timezones().get(name.casefold())) else None

@@ -65,9 +65,8 @@ def _view(definition: Definition, previous: Version | None) -> View:
         return View(f"{mark.event_id}.{mark.batch}" if is_shared else name, mark, since)
     if since is None:
         return previous.view._replace(name=name)
-    return View(
-        name, previous.view.mark, since if previous.view.since is None else min(since, previous.view.since), mark
-    )
+    earliest = since if previous.view.since is None else min(since, previous.view.since)
+    return View(name, previous.view.mark, earliest, mark)
 
 
 def _takeover(definition: Definition) -> Mark:

@@ -130,9 +130,8 @@ class Output(Operator, ABC):
         primitives = _primitives(events)
         if self._shape:  # A match of this event collects its shape, and not those of its events.
             primitives = [(time, id, None if k else match.geom) for k, (time, id, _) in enumerate(primitives)]
-        origin = Origin(
-            hashlib.blake2b(repr(made_of).encode(), digest_size=12).hexdigest(), match.started, (*primitives,)
-        )
+        identity = hashlib.blake2b(repr(made_of).encode(), digest_size=12).hexdigest()
+        origin = Origin(identity, match.started, (*primitives,))
         (attrs,) = self.place.project([{**match.attrs, PHASE: match.phase, TYPE: self.name}])
         token = Token(ended, max(match.event_ids, default=0), match.batch, attrs, match.geom, origin=origin)
         self.moment.derived.append(((self._depth, self.name, rank), self.place, token, self.moment.event))

@@ -43,12 +43,8 @@ def hand_over(replay: Replay, live: Engine, family: Family) -> None:
                 if partition.seen > moment.clock:  # A watermark must not pass the deadlines of that instant.
                     partition.seen_id = min(partition.seen_id, FOREVER - 1)
                 partition.first = -FOREVER if key is EVERY_KEY else partition.first
-                _copy(
-                    [found[partition.key] for found in sources if partition.key in found],
-                    keyspace,
-                    partition,
-                    counterparts,
-                )
+                replayed_parts = [found[partition.key] for found in sources if partition.key in found]
+                _copy(replayed_parts, keyspace, partition, counterparts)
         moment.decided, moment.frontier = max(moment.decided, replayed.decided), max(moment.frontier, replayed.frontier)
 
 

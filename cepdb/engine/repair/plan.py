@@ -18,9 +18,8 @@ from typing import NamedTuple
 from cepdb.engine.model.values import FOREVER, SECOND, Key
 from cepdb.engine.repair.stores import EVERY_KEY, Around, SnapshotStore
 from cepdb.engine.run.family import Family
-from cepdb.engine.run.snapshots import stored_state
 from cepdb.engine.run.stages import Stage, longest_window
-from cepdb.engine.run.stored import Stored
+from cepdb.engine.run.stored import Stored, stored_state
 from cepdb.engine.state.partition import WHOLE
 from cepdb.space import Space
 
@@ -156,9 +155,8 @@ class Planner:
             if stage not in stretch.bases:
                 continue
             task = stretch.task
-            time = (
-                max([stretch.task.late[-1], *(until.get(source, -FOREVER) for source in stage.inputs)]) + stage.window
-            )
+            of_inputs = (until.get(source, -FOREVER) for source in stage.inputs)
+            time = max([task.late[-1], *of_inputs]) + stage.window
             if not stage.has_snapshots:
                 until[stage] = min(time, stage.ends_at)
             elif time >= task.settled or (task.key is EVERY_KEY and stage.keyspace.name != WHOLE):

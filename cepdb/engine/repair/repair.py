@@ -55,9 +55,8 @@ class Repair:
         pending.set_back(earliest)
         versions = [v for v in family.all_versions if v.id not in pending.behind]
         tasks = [_task(pending, key) for key in pending.late]
-        replay, stretches = self._plan(
-            family, versions, {v.id: -FOREVER for v in versions}, tasks, pending.pruned_until
-        )
+        targets = {version.id: -FOREVER for version in versions}
+        replay, stretches = self._plan(family, versions, targets, tasks, pending.pruned_until)
         if not replay.targets or (family.members.by_key and not replay.by_key):
             # The late events' keys say nothing of a version that had another key.
             pending.fall_behind({version.id: Behind.at(earliest) for version in versions})
@@ -100,17 +99,15 @@ class Repair:
             results_from = min(times.results_from, engine.clock + 1)  # It is muted for all that is decided meanwhile.
             behind[number] = Behind(max(times.state_from, stretch.end + 1), max(results_from, stretch.end + 1))
         # Nobody is waiting for a rule that is paused or dropped. It goes on if it is resumed.
-        engine.moment.stop(
-            [v.id for v in family.versions if v.id in behind and v.id in engine.moment.limits.withdrawn], ""
-        )
+        running = [version.id for version in family.versions if version.id in behind]
+        engine.moment.stop([number for number in running if number in engine.moment.limits.withdrawn], "")
 
     def _plan(
         self, family: Family, versions: list[Version], targets: Mapping[int, int], tasks: list[Task], pruned: int | None
     ) -> tuple[Replay, list[Stretch]]:
         """It leaves out the retired versions whose time was over before it begins."""
-        self._stores.snapshots.add(
-            family.snapshots.hand_out({task.key for task in tasks} if tasks[0].key is not EVERY_KEY else None)
-        )
+        keys = None if tasks[0].key is EVERY_KEY else {task.key for task in tasks}
+        self._stores.snapshots.add(family.snapshots.hand_out(keys))
         begin = min(task.late[0] for task in tasks)
         while True:
             needed = [v for v in versions if not v.stopped and (v.ends_at >= begin or v in family.versions)]
@@ -128,9 +125,7 @@ class Repair:
             if self._pruned_until is not None and version.view.since is None and stretches[0].task.key is EVERY_KEY:
                 since[version] = max(time, self._pruned_until + 1)
         # A dropped rule's last version may still be running. Otherwise it is replayed only to feed others.
-        since = {
-            version: time for version, time in since.items() if version in family.versions or not version.is_dropped
-        }
+        since = {v: time for v, time in since.items() if v in family.versions or not v.is_dropped}
         self.difference.write(replay, replay.run(stretches), since)
         for version in since:
             if version.id in replay.engine.stopped:

@@ -17,9 +17,8 @@ from cepdb.engine.repair.stores import EVERY_KEY, Period, Stores
 from cepdb.engine.run import takeover
 from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
-from cepdb.engine.run.snapshots import stored_state
 from cepdb.engine.run.stages import Stage
-from cepdb.engine.run.stored import decode_state, essence, pieces_of
+from cepdb.engine.run.stored import decode_state, essence, pieces_of, stored_state
 
 EVENTS_A_TURN = 30_000
 """A longer stretch is cut, and the next replay goes on from there. Live detection has its turn in between."""
@@ -128,9 +127,8 @@ class Replay:
             if key is not EVERY_KEY and stretch.loads:
                 timers.before(stretch.start, partial(self._take_snapshots, key, stretch.start, False), order=_SNAPSHOT)
             if stretch.end < FOREVER and any(stage.has_snapshots for stage in stretch.bases):
-                timers.before(
-                    stretch.end + 1, partial(self._take_snapshots, key, stretch.end + 1, True), order=_SNAPSHOT
-                )
+                after = stretch.end + 1
+                timers.before(after, partial(self._take_snapshots, key, after, True), order=_SNAPSHOT)
         for replayed in engine.families:
             replayed.count_at = engine.moment.seq + _UNCOUNTED
         engine.begin(self._stores.history.earliest)
@@ -227,9 +225,8 @@ class Replay:
         kept = [row for row in self._planner.of_live_state if self.stretches_of(row.key)]
         for stage in (stage for stage in self.targets if stage.has_snapshots):
             starts = {(s, point.key): point.time for s in self.stretches for point in s.loads if point.stage is stage}
-            store.remove(
-                stage.ids, [(key, time, s.end + 1) for (s, key), time in starts.items() if self.stretches_of(key)]
-            )
+            replayed = [(key, time, s.end + 1) for (s, key), time in starts.items() if self.stretches_of(key)]
+            store.remove(stage.ids, replayed)
             for row in taken[stage.stored_ids[0], stage.keyspace.name == ""]:
                 stretches = self.stretches_of(row.key)
                 if any(starts.get((s, row.key), s.bases.get(stage, FOREVER)) <= row.ended <= s.end for s in stretches):

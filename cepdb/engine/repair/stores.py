@@ -1,7 +1,6 @@
 """What repair reads and writes. The worker gives it the database, and tests give it lists."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from enum import Enum
 from typing import Any, NamedTuple, Protocol
 
 from cepdb.engine.model.match import Match, Part
@@ -9,13 +8,8 @@ from cepdb.engine.model.tokens import Events
 from cepdb.engine.model.values import Key
 from cepdb.engine.run.stored import Stored
 
-
-class _Keys(Enum):
-    EVERY = "every key"
-
-
-EVERY_KEY = _Keys.EVERY
-
+EVERY_KEY: Key = object()
+"""In place of a key: all of a family's."""
 Period = tuple[int, int]
 """From one time up to but not another."""
 KeyedBy = Mapping[str, set[str | None]]

@@ -13,8 +13,7 @@ from cepdb.engine.operator import Operator, Saved
 from cepdb.engine.run import takeover
 from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
-from cepdb.engine.run.snapshots import stored_state
-from cepdb.engine.run.stored import Stored, decode_state, pieces_of
+from cepdb.engine.run.stored import Stored, decode_state, pieces_of, stored_state
 from cepdb.engine.state.partition import Keyspace, Partition
 from cepdb.net import Json
 
@@ -61,9 +60,7 @@ def changes(engine: Engine) -> Changes:
 def counters(engine: Engine) -> Json:
     """To be saved after the rows."""
     moment = engine.moment
-    families = {
-        _name(family): (max(family.watermark, family.unsaved_until), family.slack) for family in engine.families
-    }
+    families = {_name(f): (max(f.watermark, f.unsaved_until), f.slack) for f in engine.families}
     state = Counters(moment.seq, moment.frontier, moment.decided, moment.clock, families, sorted(moment.muted))
     return to_builtins(state)
 

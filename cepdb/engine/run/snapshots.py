@@ -13,7 +13,7 @@ from collections.abc import Container, Iterable, Sequence
 from cepdb.engine.model.moment import Moment
 from cepdb.engine.model.values import DAY, FOREVER, Key
 from cepdb.engine.run.stages import Stage
-from cepdb.engine.run.stored import Stored, store
+from cepdb.engine.run.stored import Stored, stored_state
 from cepdb.engine.state.partition import Keyspace, Partition
 from cepdb.space import Space
 
@@ -90,7 +90,3 @@ class Snapshots:
             if is_relevant and self._moment.muted.isdisjoint(stage.running_ids):
                 rows += stored_state(stage, partition, self._moment.seq, self._space)
         return rows
-
-
-def stored_state(stage: Stage, partition: Partition, seq: int, space: Space, shows: bool = False) -> list[Stored]:
-    return store(partition, stage.holders_in(partition), stage.stored_ids, seq, space, shows)

@@ -18,6 +18,7 @@ from cepdb.engine.expressions.zones import Zones
 from cepdb.engine.model.faults import blame
 from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.operator import Operator, Saved
+from cepdb.engine.run.stages import Stage
 from cepdb.engine.state.packing import PackedToken, pack_geom, pack_token, unpack_token
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Json
@@ -71,10 +72,9 @@ _decode_places = msgspec.json.Decoder(list[_Place]).decode
 decode_state = msgspec.json.Decoder(State).decode
 
 
-def store(
-    partition: Partition, holders: Iterable[Operator], versions: list[int], seq: int, space: Space, shows: bool = False
-) -> list[Stored]:
-    """The state of some operators, in at least one part. `shows` adds what only the views need."""
+def stored_state(stage: Stage, partition: Partition, seq: int, space: Space, shows: bool = False) -> list[Stored]:
+    """What a stage holds for a key, in at least one part. `shows` adds what only the views need."""
+    holders, versions = stage.holders_in(partition), stage.stored_ids
     started = partition.changing_since if partition.needs_snapshot else FOREVER
     parts: list[list[tuple[Operator, Saved]]] = [[]]
     size, episodes = 0, []
@@ -93,9 +93,7 @@ def store(
             raise
     rows = []
     for number, pieces in enumerate(parts):
-        places = [
-            _Place(op.node, op.keep, [pack_token(token, space) for token in saved.tokens]) for op, saved in pieces
-        ]
+        places = [_Place(op.node, op.keep, [pack_token(t, space) for t in saved.tokens]) for op, saved in pieces]
         data = [saved.data for _, saved in pieces]
         life = partition.seen_id, partition.first, partition.watermark, partition.until_snapshot
         state = State(data, number, seq, *life)

@@ -74,9 +74,7 @@ def await_live(engine: Engine, families: Collection[Family]) -> None:
 
 def await_in_replay(engine: Engine) -> Callable[[Stage, Key], None]:
     """Returns what to call when a key is loaded too late for a transfer, since retention has removed its past."""
-    transfers = [
-        transfer for transfer in _transfers(engine, engine.families) if transfer.source.id in engine.of_version
-    ]
+    transfers = [each for each in _transfers(engine, engine.families) if each.source.id in engine.of_version]
     for transfer in transfers:
         engine.moment.timers.before(transfer.time + 1, partial(_transfer, engine, transfer), order=transfer.version.id)
 

@@ -60,9 +60,7 @@ def unpack_token(packed: PackedToken, zones: Zones) -> Token:
     if origin := packed.origin:
         token.origin = Origin(origin.identity, origin.start, None, origin.report)
         if origin.primitives is not None:
-            token.origin.primitives = tuple(
-                (time, id, unpack_geom(geom, space)) for time, id, geom in origin.primitives
-            )
+            token.origin.primitives = tuple((at, id, unpack_geom(geom, space)) for at, id, geom in origin.primitives)
     if packed.previous:
         token.previous = unpack_token(packed.previous, zones)
     return token

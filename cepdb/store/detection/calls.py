@@ -141,9 +141,8 @@ def fail_local(connection: Connection, attempt: Attempt, error: str) -> None:
         SELECT cepdb._finish_call(id, %(attempt)s, %(error)s)
         FROM (SELECT id FROM cepdb._calls WHERE id = %(id)s AND attempts < %(attempt)s FOR UPDATE SKIP LOCKED) free"""
     with connection.transaction():
-        connection.execute(
-            query, {"id": attempt.call_id, "attempt": attempt.number, "error": printable(connection, error)}
-        )
+        error = printable(connection, error)
+        connection.execute(query, {"id": attempt.call_id, "attempt": attempt.number, "error": error})
 
 
 def finish(connection: Connection, attempt: Attempt, failure: Failure | None) -> None:

@@ -71,9 +71,8 @@ def expired_events(connection: Connection, before: datetime, after: int) -> list
 
 def prune_events(connection: Connection, expired: ExpiredEvents) -> bool:
     """Returns whether pruning may go on."""
-    return bool(
-        _value(connection, "cepdb._prune_events(%s, %s::text::int8multirange)", expired.batch, str(expired.ids))
-    )
+    call = "cepdb._prune_events(%s, %s::text::int8multirange)"
+    return bool(_value(connection, call, expired.batch, str(expired.ids)))
 
 
 def vacuum(connection: Connection) -> None:

@@ -40,9 +40,7 @@ class Row(NamedTuple):
     @classmethod
     def read(cls, row: Sequence[Any]) -> "Row":
         found = cls(*row)
-        return found._replace(
-            pending={int(version): Behind(*times) for version, times in (found.pending or {}).items()}
-        )
+        return found._replace(pending={int(number): Behind(*times) for number, times in (found.pending or {}).items()})
 
     @property
     def share(self) -> Share:
@@ -171,9 +169,7 @@ def begin_epoch(connection: Connection, by: Row, new: Row, next_deadline: int | 
     query = """
         UPDATE cepdb._shards SET epoch = %s, state = %s, pending = %s, next_deadline = least(next_deadline, %s)
         WHERE EXISTS (SELECT FROM cepdb._shards WHERE shard = %s AND owner = %s AND epoch = %s FOR UPDATE)"""
-    due, pending = (
-        None if next_deadline is None else to_datetime(next_deadline),
-        Json(new.pending) if new.pending else None,
-    )
+    due = None if next_deadline is None else to_datetime(next_deadline)
+    pending = Json(new.pending) if new.pending else None
     if not connection.execute(query, (new.epoch, Json(new.state), pending, due, by.shard, by.owner, by.epoch)).rowcount:
         raise LeaseLostError

@@ -48,9 +48,7 @@ def cut_by_retention(connection: Connection, until: int) -> tuple[list[tuple[lis
     query = f"SELECT family, bucket, {_READ} FROM cepdb._marking asked WHERE {test}"
     rows = [Row(family, bucket, _stored(*row)) for family, bucket, *row in connection.execute(query, {"until": until})]
     query = f"SELECT versions, key::text FROM cepdb._snapshots asked WHERE {test}"
-    keys = [
-        (versions, as_key(msgspec.json.decode(key))) for versions, key in connection.execute(query, {"until": until})
-    ]
+    keys = [(versions, _key(key)) for versions, key in connection.execute(query, {"until": until})]
     return keys + [(row.stored.versions, row.stored.key) for row in rows], rows
 
 
@@ -100,7 +98,7 @@ class Snapshots:
 
     def keys(self, versions: Sequence[int]) -> list[Key]:
         query = "SELECT key::text FROM cepdb._snapshots WHERE versions && %s::bigint[] GROUP BY _snapshots.key"
-        return [as_key(msgspec.json.decode(key)) for (key,) in self.connection.execute(query, [versions])]
+        return [_key(key) for (key,) in self.connection.execute(query, [versions])]
 
     def remove(self, versions: Sequence[int], periods: Sequence[tuple[Key, int, int]]) -> None:
         if not periods:
@@ -119,15 +117,18 @@ class Snapshots:
     def add(self, snapshots: Sequence[Stored]) -> None:
         if snapshots:
             encode = json_encoder(self.connection)
-            with copying(
-                self.connection, f"COPY cepdb._snapshots ({_WRITTEN}) FROM STDIN (FORMAT binary)", _TYPES
-            ) as copy:
+            statement = f"COPY cepdb._snapshots ({_WRITTEN}) FROM STDIN (FORMAT binary)"
+            with copying(self.connection, statement, _TYPES) as copy:
                 for row in snapshots:
                     copy.write_row(_columns(row, encode))
 
 
+def _key(text: str) -> Key:
+    return as_key(msgspec.json.decode(text))
+
+
 def _stored(versions: list[int], key: str, started: int, ended: int, tokens: str, state: bytes) -> Stored:
-    return Stored(versions, as_key(msgspec.json.decode(key)), started, ended, tokens.encode(), state)
+    return Stored(versions, _key(key), started, ended, tokens.encode(), state)
 
 
 def _columns(row: Stored, encode: Callable[[Any], bytes]) -> tuple[Any, ...]:

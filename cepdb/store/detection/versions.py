@@ -61,9 +61,8 @@ def _definition(row: Any, marks: dict[int | None, Mark]) -> Definition:
     needs_clock = bool(row.spec.get("counts_from_definition") or row.uses_rules)
     snapshots_from = -FOREVER if row.snapshots_from is None else row.snapshots_from
     is_stopped = row.stopped is not None
-    return Definition(
-        row.id, row.final, marks[row.defined], row.since, row.is_same, is_stopped, needs_clock, snapshots_from
-    )
+    mark = marks[row.defined]
+    return Definition(row.id, row.final, mark, row.since, row.is_same, is_stopped, needs_clock, snapshots_from)
 
 
 def _marks(connection: Connection, epoch: int) -> dict[int | None, Mark]:

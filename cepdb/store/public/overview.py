@@ -46,9 +46,8 @@ class StateReads(Reads):
 
     def zones_named(self, name: str) -> list[tuple[BaseGeometry, dict[str, Any]]]:
         """The exact shape and attributes of each zone that has this name."""
-        rows = self._link.send(
-            "SELECT geom::bytea, attrs::text FROM cepdb.zones WHERE name = %(name)s", {"name": as_text(name)}
-        )
+        statement = "SELECT geom::bytea, attrs::text FROM cepdb.zones WHERE name = %(name)s"
+        rows = self._link.send(statement, {"name": as_text(name)})
         return [(shapely.from_wkb(bytes(geom)), json.loads(attrs, parse_float=Decimal)) for geom, attrs in rows.rows]
 
     def _parts(self, composite_id: int, event_ids: Sequence[int]) -> list[Part]:

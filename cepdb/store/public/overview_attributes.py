@@ -56,9 +56,8 @@ def tests(link: Link, wanted: Mapping[str, object] | None) -> Tests:
     """A name may be in any case and lead into JSON, as in a rule. Text also finds the number or truth it spells."""
     if not wanted:
         return Tests([], {})
-    known = {
-        row.name for of_matches in (False, True) for row in AttributeReads(link).attributes(of_matches) if row.name
-    }
+    reads = AttributeReads(link)
+    known = {row.name for of_matches in (False, True) for row in reads.attributes(of_matches) if row.name}
     parameters = {
         f"attribute_{number}": [
             as_json(reduce(lambda inner, step: {step: inner}, reversed(path), value))

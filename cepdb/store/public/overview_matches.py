@@ -99,9 +99,8 @@ class MatchReads(Reads):
                   FROM (SELECT id, rule, {_place(self._link)} AS b FROM selected OFFSET 0) boxes OFFSET 0) spots
             WHERE {f"spot <@ {BOX}" if chosen.box else "spot IS NOT NULL"} GROUP BY 1, 2, 3 ORDER BY 1, 2, 3 LIMIT %(n)s
         """
-        return self._matches(
-            Cell, replace(chosen, box=None), statement, box=chosen.box, width=width, height=height, n=limit
-        )
+        anywhere = replace(chosen, box=None)
+        return self._matches(Cell, anywhere, statement, box=chosen.box, width=width, height=height, n=limit)
 
     def bars(self, chosen: Selection, seconds: float) -> list[Bar]:
         """Matches counted by rule in spans of time."""

@@ -67,14 +67,10 @@ class Episodes(Output):
     def evaluator_for(self, spec: OutputSpec, build: Builder) -> Evaluator:
         own, of_one_match = cast("EpisodeSpec", spec), build.evaluator(spec["timezone"])
         self._periods = Periods(own["every"], of_one_match.time.zone) if own["every"] else None
-        evaluator = EpisodeEvaluator(
-            of_one_match, lambda time: self._periods.around(time)[0] if self._periods else time
-        )
+        evaluator = EpisodeEvaluator(of_one_match, lambda at: self._periods.around(at)[0] if self._periods else at)
         values = [own["gap"], own["once"], own["having"], own.get("shape"), *own["until"]]
-        values += [
-            *(value for _, value in own["returns"]),
-            *(value for _, values in own["actions"] for value in values),
-        ]
+        values += [value for _, value in own["returns"]]
+        values += [argument for _, arguments in own["actions"] for argument in arguments]
         evaluator.gather([found for value in values if value for found in gathered(value)])
         return evaluator
 
@@ -226,11 +222,8 @@ class Episodes(Output):
             self._until.file(state, episode, whole)
         if self._gap or self._periods:
             self._set_deadline(partition, episode, whole)
-        if (
-            not episode.counts
-            and now - episode.started >= self._lasting
-            and (not self._once or self._once(whole) is True)
-        ):
+        may_count = not episode.counts and now - episode.started >= self._lasting
+        if may_count and (not self._once or self._once(whole) is True):
             episode.counts = True
             if "start" in self._spec["phases"] and (not self.needs_history or self._has_begun(events)):
                 episode.is_owed_end = "end" in self._spec["phases"]

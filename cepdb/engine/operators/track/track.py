@@ -121,9 +121,7 @@ class Track(Taker):
 
     def save(self, partition: Partition) -> Iterator[Saved]:
         position = partition[self]
-        stays = [
-            {"zone": zone, "since": since, "dwelt": zone in position.dwelt} for zone, since in position.stays.items()
-        ]
+        stays = [{"zone": zone, "since": at, "dwelt": zone in position.dwelt} for zone, at in position.stays.items()]
         yield Saved([position.last], stays, min(position.stays.values(), default=FOREVER), list(position.stays))
 
     def load(self, partition: Partition, saved: Saved) -> None:
@@ -187,9 +185,8 @@ class Track(Taker):
 
     def _is_in_margin(self, report: Token, zone: Zone | None) -> bool:
         metres = self._margin.of(zone) if isinstance(self._margin, Radius) and zone else self._margin
-        return bool(
-            type(metres) is float and zone and report.geom and self._zones.space.near(report.geom, zone.geom, metres)
-        )
+        near = self._zones.space.near
+        return bool(type(metres) is float and zone and report.geom and near(report.geom, zone.geom, metres))
 
     def _last_report(self, key: Key) -> Token | None:
         position = partition.get(self) if (partition := self.keyspace.get(key)) else None
