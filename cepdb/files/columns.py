@@ -132,8 +132,8 @@ def _named_for_time(columns: Sequence[str], row: dict[str, Any]) -> list[tuple[s
     clocks = [column for column in suggestive if _CLOCK_ONLY.fullmatch(str(row.get(column, "")))]
     days = [column for column in dates if not _DATE_WORDS.isdisjoint(_words(column))]
     if {"date", "time"} <= set(map(_key, columns)):  # A date that is a mere number must not leave its clock alone.
-        dates = (column for column in columns if _key(column) == "date")
-        days = days or [column for column in dates if _DAY_NUMBER.fullmatch(str(row.get(column)))]
+        named_date = (column for column in columns if _key(column) == "date")
+        days = days or [column for column in named_date if _DAY_NUMBER.fullmatch(str(row.get(column)))]
     pairs: list[tuple[str, ...]] = [(day, clock) for day in days for clock in clocks]
     matching = [pair for pair in pairs if _rest(pair[0], _DATE_WORDS) == _rest(pair[1], _CLOCK_WORDS)]
     bare: list[tuple[str, ...]] = [
