@@ -41,7 +41,7 @@ _MODULES = {
     "client": ["AsyncClient", "Client", "connect", "connect_async", "install"],
     "errors": ["CepdbError"],
     "explanation": ["Explanation"],
-    "history.why": ["WhyStep"],
+    "explaining.why": ["WhyStep"],
     "offline.python": ["detect"],
 }
 """The home of each name, but for the records."""

@@ -197,7 +197,9 @@ LANGUAGE sql SET jit = off AS $$
                 WHERE jsonb_hash_extended(s.key, 0) = jsonb_hash_extended(old.key, 0) AND s.key = old.key
                   AND s.versions && old.versions AND s.ended <= (TABLE cut)) of_key
             -- An empty one goes last, or the one before it would be taken for the key's state.
-            WHERE ended < last OR (is_empty AND ended = first) OR versions <@ ARRAY(TABLE over) LIMIT most))
+            WHERE ended < last OR (is_empty AND ended = first) OR versions <@ ARRAY(TABLE over)
+            UNION ALL SELECT old.ctid FROM old JOIN cepdb._marking m USING (key, versions)  -- The present state is later.
+            WHERE old.ended < m.ended AND m.started <= m.ended AND m.ended <= (TABLE cut) LIMIT most))
         RETURNING 1)
     SELECT count(*) > 0 FROM pruned
 $$;

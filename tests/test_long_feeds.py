@@ -1,4 +1,4 @@
-"""Feeds long enough for evictions, forgotten keys and walks back along a track, under a worker that keeps running."""
+"""Feeds long enough for evictions, forgotten keys and snapshots, under a worker that keeps running."""
 
 import re
 import threading
@@ -8,8 +8,8 @@ from random import Random
 
 import pytest
 
-from cepdb.engine import past
 from cepdb.engine.model.values import SECOND
+from cepdb.engine.repair import plan
 from cepdb.engine.run import engine
 from cepdb.worker import Worker, shard
 from tests.reference import compare, runs
@@ -41,7 +41,7 @@ def bounded_rules(seed, count, features=FEATURES):
 
 
 def forgetful_rules(seed, count):
-    """Those that a patch can repair. Half have a fence."""
+    """Those whose repairs can end before the present. Half have a fence."""
     rules = bounded_rules(seed, count) + [random_rules(seed + n, "fences", f"f{n}") for n in range(count // 2)]
     return [text for text in rules if not re.search("QUIET|CHRONICLE|CUMULATIVE|CONTINUOUS", text)]
 
@@ -95,8 +95,8 @@ def test_delayed_devices_give_the_matches_of_the_feed_in_order(db, dsn, monkeypa
     assert detail(detect_while_running(db, dsn, feed, size=5)) == expected
 
 
-def test_patches_give_the_matches_of_the_feed_in_order(db, dsn, monkeypatch):
-    monkeypatch.setattr(past, "_NEAREST", 3 * SECOND)
+def test_short_replays_give_the_matches_of_the_feed_in_order(db, dsn, monkeypatch):
+    monkeypatch.setattr(plan, "NEAR", 3 * SECOND)
     rules, feed = forgetful_rules(7, 40), delayed_feed(Random(7), far_later=0.2)
     expected = detail(runs.in_memory("\n".join(rules), feed))
     assert expected

@@ -59,6 +59,7 @@ class Housekeeper(threading.Thread):
             self._repeat(connection, "_prune_records")
             _, pruned_until = log.extent(connection)
             self._prune_matches(connection, before)  # First, because a match keeps its events.
+            self._repeat(connection, "_prune_snapshots")  # So does a snapshot.
             self._prune_events(connection, before, pruned_until)
             self._repeat(connection, "_prune_snapshots", "_prune_shapes", "_prune_lookups")
         self._repeat(connection, "_remove_leftovers")

@@ -52,7 +52,7 @@ def test_it_survives_retention_and_an_event_from_the_removed_past_is_passed_over
     raised.action("clear", max_age="1 min")
     feed = Feed(raised.dsn, raised.db)
     feed.prune()
-    assert (feed.events, raised.reports(), raised.statuses()) == ([1, 3], [], [])
+    assert (feed.events, raised.reports(), raised.statuses()) == ([1, 2, 3], [], [])  # A snapshot holds the second.
     raised.read({3: 5})
     with cepdb.connect(raised.dsn) as client:
         assert (client.status().passed_over_events, raised.open()) == (1, [(1, 0, 10)])

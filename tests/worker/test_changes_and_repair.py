@@ -1,5 +1,6 @@
 """Where repair meets rule changes, restarts and retention."""
 
+from cepdb.store.detection.retention import give_up_history
 from tests.sql.queries import column
 from tests.worker.stage import INSIDE, OUTSIDE, PAIR, SQUARE, UNANSWERED, at
 
@@ -95,13 +96,13 @@ def test_a_dropped_rules_pause_does_not_pass_to_its_namesake(stage):
     assert stage.found() == [[a]]
 
 
-def test_a_late_event_in_a_pause_retracts_nothing_from_before_it(stage):
+def test_a_late_event_that_comes_in_a_pause_corrects_a_match_from_before_it(stage):
     stage.define(r=QUEUE)
     a, b = stage.emit("A", 1), stage.emit("B", 5)
     stage.settle()
     stage.call("pause_rule", "r")
-    stage.emit("A", 0)
-    assert stage.found() == [[a, b]]
+    late = stage.emit("A", 0)
+    assert (stage.found(), stage.retracted()) == ([[late, b]], [[a, b]])
 
 
 def test_a_late_event_of_a_new_key_has_its_deadline_decided(stage, monkeypatch):
@@ -156,7 +157,7 @@ def test_a_late_event_makes_no_match_of_what_retention_left_without_its_blocker(
     blocker = idle.emit("X", 2)
     idle.emit("A", 3, k=2)
     idle.settle()
-    idle.call("_give_up_history", at(2))
+    give_up_history(idle.db, at(2))
     idle.db.execute("DELETE FROM cepdb.events WHERE id = %s", [blocker])
     with idle.worker():
         idle.emit("A", 100)
@@ -170,7 +171,7 @@ def test_a_stopped_rule_stops_no_other_once_retention_has_pruned(idle):
     idle.define(runaway="EVENT ORDER(A a, B b) WITHIN 1000 s", r="EVENT C c")
     first = idle.emit("C", 0)
     idle.settle()
-    idle.call("_give_up_history", at(0))
+    give_up_history(idle.db, at(0))
     for second in range(10, 20):
         idle.emit("A", second)
     idle.emit("B", 30)

@@ -99,13 +99,14 @@ def test_a_late_event_is_repaired_by_the_version_that_ran_at_its_time(stage):
     assert stage.retracted()[0] == [old]
 
 
-def test_after_a_resume_only_matches_that_hold_a_newer_event_are_repaired(stage):
+def test_after_a_resume_a_late_event_adds_no_match_that_an_event_of_the_pause_decides(stage):
     stage.define(r=PAIR)
     stage.call("pause_rule", "r")
-    stage.emit("A", 2)
-    b = stage.emit("B", 3)
+    stage.emit("B", 3)
     stage.settle()
     stage.call("resume_rule", "r")
+    b = stage.emit("B", 4)
+    stage.settle()
     late = stage.emit("A", 1)
     assert stage.found() == [[late, b]]
 
@@ -123,13 +124,13 @@ def test_a_dropped_rule_is_not_repaired(stage):
 def test_a_report_from_long_ago_is_repaired_from_the_reports_round_it_alone(stage):
     stage.call("define_zone", "z", SQUARE)
     stage.define(r="EVENT ENTER(P p, ZONE z) || EXIT(P p, ZONE z) PER k")
-    reports = {second: stage.emit("P", second, OUTSIDE) for second in range(0, 1000, 50)}
+    reports = {second: stage.emit("P", second, OUTSIDE) for second in range(0, 1000, 10)}
     far = stage.emit("P", 1000, INSIDE)
     assert stage.found() == [[far]]
     # A replay that read this far would now retract the match.
     stage.db.execute("UPDATE cepdb.events SET geom = ST_GeomFromText(%s, 4326) WHERE id = %s", [OUTSIDE, far])
     late = stage.emit("P", 225, INSIDE)
-    assert stage.found() == [[late], [reports[250]], [far]]
+    assert stage.found() == [[late], [reports[230]], [far]]
 
 
 def test_a_margin_remembers_an_entry_long_before_the_late_report(stage):

@@ -111,6 +111,8 @@ class Version:
         return self._is_after(self.until, events, ended) if self.following else self.until.precedes_match(events, ended)
 
     def is_paused(self, events: Sequence[Token], ended: int) -> bool:
+        if self.pauses:  # What counts is the event that decides it, and not an earlier one that came late.
+            events = [event for event in events if event.time == ended] or events
         for paused, resumed in self.pauses:
             if not self._is_after(paused, events, ended):
                 continue
