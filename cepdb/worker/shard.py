@@ -105,7 +105,8 @@ class Shard:
         logger.debug("repaired", extra={"added": done.added, "retracted": done.retracted})
         if done.added or done.retracted:
             self._on_calls()
-        self._repair_at = monotonic() + (1 if self._is_mid_repair else _WORK_FOR_EACH_REPAIR) * (monotonic() - started)
+        is_catching_up = any(pending.behind for pending in engine.pending.values())
+        self._repair_at = monotonic() + (1 if is_catching_up else _WORK_FOR_EACH_REPAIR) * (monotonic() - started)
 
     def save(self, is_needed: bool = False) -> None:
         """Unless it is needed, it waits for late keys: a saved marking that lacks their events is costly to mend."""

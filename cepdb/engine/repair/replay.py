@@ -92,6 +92,8 @@ class Replay:
     def _cut(self, stretches: Sequence[Stretch]) -> None:
         first = min(stretches, key=lambda stretch: stretch.start)
         events = max(EVENTS_A_TURN, _EVENTS_A_LOAD * sum(len(stretch.loads) for stretch in stretches))
+        if 2 * sum(stretch.end == FOREVER for stretch in stretches) < len(stretches):
+            events *= 10  # Short stretches replay only a few of the events that the log has in their time.
         events <<= min(self._live.pending[self._family].setbacks, 20)
         limit = self._stores.history.time_after(first.start, events, first.begin)
         limit = limit if limit < self._live.clock else FOREVER

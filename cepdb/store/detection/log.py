@@ -25,7 +25,7 @@ _OF_BATCHES = """
 """
 _BATCHED = f"SELECT {columns.ROW.format(batch='b.n')} {_OF_BATCHES}"
 _PIECE = 10_000
-_CELLS_A_PERIOD = 4
+_CELLS_A_PERIOD = 8
 
 
 class Batch(NamedTuple):
