@@ -49,3 +49,11 @@ def test_late_events_crashes_and_versions_that_mean_the_same_change_no_result(fe
             assert simulation.results() == calm(rules, life), f"seed {seed}:\n{text}\n{shortest(rules, life)}"
             retractions += len(simulation.store.retracted)
     assert retractions or len(SEEDS) < 40
+
+
+def test_a_replay_that_leaves_a_key_empty_goes_on_while_the_old_course_held_something():
+    rules = Rules("RULE r EVENT (A a) PER k EPISODE GAP 7 s UNTIL (C c) REPORT START, END")
+    arrivals = [(1, "A", 0), (2, "C", 88), (3, "A", 91), (4, "A", 103), (6, "A", 104), (5, "C", 103)]
+    life = [("store_batch", [(n, {"type": kind, "t": t, "attrs": {"k": 1}})]) for n, kind, t in arrivals]
+    life.append(("store_batch", [], 200))
+    assert lived(rules, life).results() == calm(rules, life)

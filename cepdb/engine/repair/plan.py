@@ -167,8 +167,11 @@ class Planner:
                     time = max(stage.starts_at, *(version.snapshots_from for version in stage.versions)) + 1
                 asked.append((stretch, () if task.key is EVERY_KEY else task.key, min(time, task.settled)))
         found = self._around(stage, [(key, time) for _, key, time in asked])
+        # A replay that left off has stored a snapshot of the new course, which says nothing of the old one.
+        half_done = {stretch.task.key for stretch in changed if stretch.task.origin < FOREVER}
         for (stretch, key, time), (before, after) in zip(asked, found, strict=True):
-            if all(row.is_empty for row in before) and not (after and after[0].started <= time + NEAR):
+            was_empty = stretch.task.key not in half_done and all(row.is_empty for row in before)
+            if was_empty and not (after and after[0].started <= time + NEAR):
                 time, after = time + NEAR, []  # The key was empty then, and should be so again.
             else:
                 time = after[0].ended if after else FOREVER
