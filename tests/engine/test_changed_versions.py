@@ -100,3 +100,9 @@ def test_an_event_counts_that_comes_while_its_rule_catches_up_and_is_already_pas
     life = [past, ("save",), operation, ("repair", 0), ("repair", 0), late, ("store_batch", [], 1000)]
     results = lived(Rules(f"RULE r EVENT {text}"), life, changing_zones=False).results()
     assert sum(100 in event_ids for _, _, event_ids, _ in results) == 1
+
+
+def test_a_quiet_that_begins_at_the_instant_of_a_change_holds_for_the_rest_of_that_instant():
+    first, second = (("store_batch", [(n, {"type": "A", "t": 5, "attrs": {"k": 1}})]) for n in (1, 2))
+    life = [first, ("redefine", "r"), second, ("store_batch", [], 60)]
+    assert [result[2] for result in lived(Rules("RULE r EVENT (A a) PER k QUIET 2 s"), life).results()] == [[1]]

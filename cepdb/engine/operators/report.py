@@ -81,7 +81,11 @@ class Report(Output):
             return False
         counts = not (version.pauses and version.is_paused(events, ended))
         if counts and self.holds:
-            counts = self._begin_quiet(partition, self._quiet_key(binding), ended)
+            counts = self._begin_quiet(partition, key := self._quiet_key(binding), ended)
+            for heir in self.successors if counts else []:  # It may decide later in the very instant of its takeover.
+                is_due = heir.holds and heir.keyspace is self.keyspace and heir.version.takes_over_at == ended
+                if is_due and isinstance(heir, Report):
+                    heir._begin_quiet(partition, key, ended)
         self.note("matched" if counts else "silenced", partition.key, events)
         return counts
 
