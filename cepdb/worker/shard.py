@@ -32,7 +32,7 @@ _BEHIND = 3
 _LULL = 0.1
 """After this long without events, repair need not wait."""
 _TURN = 0.5
-"""A repair that has taken this long commits what it has done, and detection then has as long."""
+"""A repair that has taken this long commits what it has done. If a version is catching up, detection gets as long."""
 
 
 class Shard:

@@ -56,7 +56,7 @@ def retry(connection: Connection, ids: list[int]) -> None:
 def take_retried(connection: Connection, epoch: int) -> dict[int, Behind]:
     """The versions that must be replayed, and from what time."""
     query = f"SELECT version, {micros('min(since)')} FROM cepdb._take_retried(%s) GROUP BY version"
-    return {version: Behind(since, since) for version, since in connection.execute(query, [epoch])}
+    return {version: Behind.at(since) for version, since in connection.execute(query, [epoch])}
 
 
 def withdrawn(connection: Connection) -> set[int]:
