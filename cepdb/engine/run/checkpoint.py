@@ -40,8 +40,8 @@ class Row(NamedTuple):
 class Changes(NamedTuple):
     """What a save has to do, in this order."""
 
-    stale: list[tuple[int, Key]]
-    """The families' keys whose rows go."""
+    stale: list[tuple[Key, int]]
+    """The keys whose rows go, each with its family."""
     rows: Iterator[Row]
 
 
@@ -51,7 +51,7 @@ def changes(engine: Engine) -> Changes:
     for family in engine.families:
         for keyspace in family.keyspaces.values():
             saved = keyspace.forgotten | {key for key in keyspace.changed if keyspace[key].is_saved}
-            stale += [(family.members.tag, key) for key in saved]
+            stale += [(key, family.members.tag) for key in saved]
             changed.append((family, keyspace, keyspace.changed))
             keyspace.changed, keyspace.forgotten = set(), set()
     return Changes(stale, (row for family, keyspace, keys in changed for row in _rows(engine, family, keyspace, keys)))

@@ -174,7 +174,7 @@ class Engine:
 
     def tidy(self) -> None:
         """Before a save. That costs what has changed, so it sweeps many keys only once enough may have expired."""
-        shortest = min([DAY, *(operator.keep for operator in self.operators if operator.holds)])
+        shortest = min((DAY if op.keep == FOREVER else op.keep for op in self.operators if op.holds), default=DAY)
         if self._count_keys() <= _FEW_KEYS or self.moment.frontier - self._swept_until > shortest // _SWEEPS_A_WINDOW:
             self.sweep()
 

@@ -20,7 +20,10 @@ _WRITTEN = "versions, key, started, ended, tokens, state, event_ids, zone_versio
 _TYPES = ["bytea", "bytea", "int8", "int8", *["bytea"] * 5, "int8"]
 # A key may be too long for an index, so the indexes have its hash.
 _IS_ASKED = "jsonb_hash_extended(s.key, 0) = jsonb_hash_extended(asked.key, 0) AND s.key = asked.key"
-_KEYS = "unnest(%(keys)t::text[]::jsonb[], {}) WITH ORDINALITY asked (key, {}, n)"
+_ASKED = """(
+    SELECT (item -> 0)::jsonb AS key, (item ->> 1)::bigint AS {}, (item ->> 2)::bigint AS stop, n
+    FROM json_array_elements(%(asked)s::json) WITH ORDINALITY given (item, n) OFFSET 0) asked"""
+"""Keys, each with a number or two. They are sent as JSON, since psycopg dumps a list slowly."""
 _BY_INDEX = "SET LOCAL jit = off; SET LOCAL enable_bitmapscan = off"
 
 
@@ -62,11 +65,10 @@ def save_marking(connection: Connection, changes: Changes) -> None:
     if changes.stale:
         query = f"""
             DELETE FROM cepdb._marking WHERE ctid = ANY (ARRAY(
-                SELECT found.ctid FROM {_KEYS.format("%(families)b::bigint[]", "family")}, LATERAL (
+                SELECT found.ctid FROM {_ASKED.format("family")}, LATERAL (
                     SELECT ctid FROM cepdb._marking s WHERE s.family = asked.family AND {_IS_ASKED} OFFSET 0) found))"""
-        families, keys = zip(*changes.stale, strict=True)
         connection.execute("SET LOCAL enable_seqscan = off; SET LOCAL jit = off")
-        connection.execute(query, {"keys": _spelled(keys, encode), "families": list(families)})
+        connection.execute(query, {"asked": encode(changes.stale).decode()})
     statement = f"COPY cepdb._marking (family, bucket, {_WRITTEN}, deadlines, episodes) FROM STDIN (FORMAT binary)"
     with copying(connection, statement, ["int8", "int4", *_TYPES, "bytea", "bytea"]) as copy:
         for family, bucket, row in changes.rows:
@@ -83,15 +85,13 @@ class Snapshots:
     def around(self, versions: Sequence[int], asked: Sequence[tuple[Key, int]]) -> list[Around]:
         of_key = f"FROM cepdb._snapshots s WHERE {_IS_ASKED} AND versions && %(versions)s::bigint[]"
         query = f"""
-            SELECT n, nearest.ended < time, found.* FROM {_KEYS.format("%(times)b::bigint[]", "time")},
+            SELECT n, nearest.ended < time, found.* FROM {_ASKED.format("time")},
             LATERAL ((SELECT ended {of_key} AND ended < time ORDER BY ended DESC LIMIT 1)
                      UNION ALL (SELECT ended {of_key} AND ended >= time ORDER BY ended LIMIT 1)) nearest,
             LATERAL (SELECT {_READ} {of_key} AND ended = nearest.ended ORDER BY started OFFSET 0) found"""
-        keys, times = zip(*asked, strict=True)
-        parameters = {"versions": versions, "keys": _spelled(keys, json_encoder(self.connection)), "times": list(times)}
         self.connection.execute(_BY_INDEX)
         found = [Around([], []) for _ in asked]
-        for number, is_before, *row in self.connection.execute(query, parameters, binary=True):
+        for number, is_before, *row in self._ask(query, versions, asked):
             before, after = found[number - 1]
             (before if is_before else after).append(_stored(*row))
         return found
@@ -103,16 +103,13 @@ class Snapshots:
     def remove(self, versions: Sequence[int], periods: Sequence[tuple[Key, int, int]]) -> None:
         if not periods:
             return
-        asked = _KEYS.format("%(starts)b::bigint[], %(ends)b::bigint[]", "start, stop")
         query = f"""
             DELETE FROM cepdb._snapshots WHERE ctid = ANY (ARRAY(
-                SELECT found.ctid FROM {asked}, LATERAL (
+                SELECT found.ctid FROM {_ASKED.format("start")}, LATERAL (
                     SELECT ctid FROM cepdb._snapshots s
                     WHERE {_IS_ASKED} AND versions && %(versions)s::bigint[] AND ended >= start AND ended < stop
                     OFFSET 0) found))"""
-        keys, starts, ends = map(list, zip(*periods, strict=True))
-        spelled = _spelled(keys, json_encoder(self.connection))
-        self.connection.execute(query, {"versions": versions, "keys": spelled, "starts": starts, "ends": ends})
+        self._ask(query, versions, periods)
 
     def add(self, snapshots: Sequence[Stored]) -> None:
         if snapshots:
@@ -121,6 +118,10 @@ class Snapshots:
             with copying(self.connection, statement, _TYPES) as copy:
                 for row in snapshots:
                     copy.write_row(_columns(row, encode))
+
+    def _ask(self, query: str, versions: Sequence[int], asked: object) -> Iterable[Any]:
+        parameters = {"versions": versions, "asked": json_encoder(self.connection)(asked).decode()}
+        return self.connection.execute(query, parameters, binary=True)
 
 
 def _key(text: str) -> Key:
@@ -135,7 +136,3 @@ def _columns(row: Stored, encode: Callable[[Any], bytes]) -> tuple[Any, ...]:
     key, tokens = JSONB_VERSION + encode(row.key), encode(msgspec.Raw(row.tokens))
     drawn_on = bigints(row.event_ids), bigints(row.zone_versions), bigints(row.zone_ids), row.draws_from
     return bigints(row.versions), key, row.started, row.ended, tokens, row.state, *drawn_on
-
-
-def _spelled(keys: Iterable[Key], encode: Callable[[Any], bytes]) -> list[str]:
-    return [encode(key).decode() for key in keys]
