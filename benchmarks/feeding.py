@@ -9,6 +9,7 @@ import sys
 import zlib
 from pathlib import Path
 from time import process_time
+from typing import Any
 
 from cepdb import engine
 from cepdb.cdl import compile_rule
@@ -30,8 +31,12 @@ def main(rule: str, feed: Path) -> None:
     seconds, count, checksum = 0.0, 0, 0
     for start in range(0, len(rows), _BATCH):
         times, types, keys, points = zip(*rows[start : start + _BATCH], strict=True)
-        ids, attrs = list(range(start + 1, start + len(times) + 1)), [{"id": key} for key in keys]
-        events = engine.Events(times, ids, [0] * len(ids), types, attrs, points, is_narrow=True)  # As in a worker.
+        ids = list(range(start + 1, start + len(times) + 1))
+        if hasattr(engine.Events, "is_narrow"):  # Each is given its events as its worker gives them.
+            given: Any = times, ids, [0] * len(ids), types, [{"id": key} for key in keys], points, (), True
+        else:
+            given = times, ids, 0, types, {"id": keys}, points
+        events = engine.Events(*given)
         started = process_time()
         found = [match for matches in running.feed(events) for match in matches]
         seconds += process_time() - started

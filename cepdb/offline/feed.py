@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -75,12 +74,8 @@ class ColumnFeed(Feed):
         order = np.argsort(self.times, kind="stable")
         for start in range(0, len(order), size):
             rows = order[start : start + size]
-            attrs: list[dict[str, Any]] = [{} for _ in repeat(None, len(rows))]
-            for name in names:
-                for row, value in zip(attrs, self.attribute(name, rows), strict=True):
-                    row[name] = value
-            times, ids, types = self.times[rows].tolist(), (rows + 1).tolist(), self.types[rows].tolist()
-            yield engine.Events(times, ids, [0] * len(rows), types, attrs, self.geoms(rows), is_narrow=True)
+            attrs: dict[str, engine.Column] = {name: self.attribute(name, rows) for name in names}
+            yield engine.Events(self.times[rows], rows + 1, 0, self.types[rows], attrs, self.geoms(rows))
 
 
 def spelled(name: str, names: Collection[str]) -> str | None:

@@ -50,17 +50,16 @@ class Spool(Feed):
     def pieces(self, names: Collection[str], size: int = PIECE) -> Iterator[engine.Events]:
         cursor = self._database.execute("SELECT * FROM events ORDER BY time, id")
         while rows := cursor.fetchmany(size):
-            events = self._decoded(rows)
-            self._note_attributes(events)
-            yield events
+            ids, times, types, geoms, attrs = self._decoded(rows)
+            self._note_attributes(types, attrs)
+            yield engine.Events(times, ids, 0, types, attrs, geoms)
 
     def events(self, ids: list[int]) -> dict[int, Event]:
         query = "SELECT * FROM events WHERE id IN (SELECT value FROM json_each(?))"
         if not (rows := self._database.execute(query, [str(ids)]).fetchall()):
             return {}
-        found = self._decoded(rows)
-        events = map(Event, found.types, map(to_datetime, found.times), found.attrs, givens_of(found.geoms))
-        return dict(zip(found.ids, events, strict=True))
+        found, times, types, geoms, attrs = self._decoded(rows)
+        return dict(zip(found, map(Event, types, map(to_datetime, times), attrs, givens_of(geoms)), strict=True))
 
     def attributes_by_type(self, compared: Collection[str]) -> dict[str, dict[str, bool]]:
         """They are noted as the pieces are read, since a pass of their own would decode every event again."""
@@ -68,15 +67,15 @@ class Spool(Feed):
             deque(self.pieces(()), maxlen=0)
         return self._attributes
 
-    def _decoded(self, rows: Sequence[Any]) -> engine.Events:
+    def _decoded(self, rows: Sequence[Any]) -> tuple[Any, ...]:
         ids, times, types, geoms, texts = zip(*rows, strict=True)
         attrs = msgspec.json.decode(b"[%b]" % b",".join(texts))
-        return engine.Events(times, ids, [0] * len(ids), types, attrs, self._space.read(geoms))
+        return ids, times, types, self._space.read(geoms), attrs
 
-    def _note_attributes(self, events: engine.Events) -> None:
-        known = {kind: self._attributes.setdefault(kind, {}) for kind in set(events.types)}
+    def _note_attributes(self, types: Sequence[str], objects: Sequence[dict[str, Any]]) -> None:
+        known = {kind: self._attributes.setdefault(kind, {}) for kind in set(types)}
         valued = {kind: {name for name, has_value in known[kind].items() if has_value} for kind in known}
-        for kind, attrs in zip(events.types, events.attrs, strict=True):
+        for kind, attrs in zip(types, objects, strict=True):
             if not valued[kind].issuperset(attrs):
                 for name in attrs.keys() - valued[kind]:
                     known[kind][name] = attrs[name] is not None

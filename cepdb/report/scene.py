@@ -89,7 +89,7 @@ class Scene:
         centroid, seen = space_for(self._plane).centroid, Counter[str]()
         tracks: defaultdict[str, list[tuple[float, ...]]] = defaultdict(list)
         for piece in events.pieces(()):
-            for time, kind, attrs, geom in zip(piece.times, piece.types, piece.attrs, piece.geoms, strict=True):
+            for time, _, _, kind, attrs, geom in piece.whole():
                 if geom is not None:
                     track = ", ".join([as_text(find(attrs, name)) for name in keys[kind]]).strip(", ")
                     if seen[track] % step == 0:

@@ -5,9 +5,10 @@ from cepdb.space.geom import Figure, Geom, Point
 from cepdb.space.grid import Grid
 from cepdb.space.index import ShapeIndex
 from cepdb.space.plane import Plane
+from cepdb.space.points import Points
 from cepdb.space.spheroid import Spheroid
 
-__all__ = ["Figure", "Geom", "Grid", "Point", "ShapeIndex", "Space", "space_for"]
+__all__ = ["Figure", "Geom", "Grid", "Point", "Points", "ShapeIndex", "Space", "space_for"]
 
 
 def space_for(plane: bool) -> Space:

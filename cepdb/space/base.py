@@ -16,6 +16,7 @@ from cepdb.space.antimeridian import simple_parts
 from cepdb.space.arrays import Flags, Floats, Indices, Shapes
 from cepdb.space.compass import DIRECTIONS, sector
 from cepdb.space.geom import Box, Collection, Figure, Geom, Point, Segment, given_of, shape_of
+from cepdb.space.points import Points
 
 
 class Space(ABC):
@@ -33,6 +34,11 @@ class Space(ABC):
             for position, geom in zip(unread, others, strict=True):
                 geoms[position] = geom
         return geoms
+
+    def points(self, xs: Floats, ys: Floats) -> Points:
+        """Those that are not finite, or are out of range, become no position."""
+        is_usable = (np.abs(xs) <= self.limits[0]) & (np.abs(ys) <= self.limits[1])
+        return Points(xs if is_usable.all() else np.where(is_usable, xs, np.nan), ys)
 
     def write(self, geom: Geom) -> bytes:
         return wkb.write(geom, self.srid)

@@ -7,14 +7,13 @@ double the time, so the rules are run twice over a sample: once as it was given,
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import compress, repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cepdb.cdl import Rule
 from cepdb.engine import Event, Events, Match, Zones
-from cepdb.engine.model.values import find
+from cepdb.engine.model.columns import listed
 from cepdb.errors import CepdbError
 from cepdb.offline.runner import Runner
 
@@ -38,7 +37,7 @@ class EqualTimes:
         """Look for ties in the next piece of the run."""
         for per, ties in self._ties.items():
             if len(ties) < _MOST_KEYS:
-                rows = np.hstack([self._before[per], [np.array(events.times), _keys(events, per)]])
+                rows = np.hstack([self._before[per], [events.times, _keys(events, per)]])
                 marks = np.sort(mixed := rows[0] + rows[1] * _MIXER)
                 for time, key in rows[:, np.isin(mixed, marks[1:][marks[1:] == marks[:-1]])].T.tolist():
                     if len(ties) < _MOST_KEYS:
@@ -65,7 +64,7 @@ class EqualTimes:
         while any(wanted.values()) and (piece := next(pieces, None)):
             for per, sample in samples.items():
                 is_tied = np.isin(_keys(piece, per), list(self._ties[per]))
-                for event in compress(zip(*piece[:6], strict=True), is_tied.tolist()):
+                for event in piece.take(np.flatnonzero(is_tied)).whole():
                     if wanted[per]:
                         sample.append(event)
                         if event[0] >= first_ties[per]:
@@ -74,19 +73,19 @@ class EqualTimes:
 
     def _results(self, sample: Iterable[Event], zones: Zones, clock: int | None) -> Counter[tuple[int, int, int, str]]:
         """Without what only tells which of two like events has which variable."""
-        events, results = Events.of(sample), Counter[tuple[int, int, int, str]]()
-        events = events._replace(ids=range(1, len(events.ids) + 1))
+        events = Events.of((event[0], number, *event[2:]) for number, event in enumerate(sample, 1))
+        results = Counter[tuple[int, int, int, str]]()
         with suppress(CepdbError):  # A rule may pass a limit only in the other order, which is a difference too.
-            for found in Runner(self._rules, zones).run([events], events.times[0], clock):
+            for found in Runner(self._rules, zones).run([events], int(events.times[0]), clock):
                 results.update((match.version, match.started, match.ended, _values(match)) for match in found)
         return results
 
 
 def _keys(events: Events, per: Per) -> NDArray[np.int64]:
     """A hash of each event's key. A tuple for each would cost a good part of what detecting it does."""
-    keys, read = np.zeros(len(events.times), np.int64), dict.get if events.is_narrow else find
+    keys = np.zeros(len(events), np.int64)
     for path in per:
-        values = list(map(read, events.attrs, repeat(path[0])))
+        values = listed(events.column(path[0]))
         try:
             hashes = np.fromiter(map(hash, values), np.int64)
         except TypeError:  # An attribute may hold a list or an object.

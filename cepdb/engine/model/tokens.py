@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -15,8 +15,6 @@ from cepdb.space import Geom
 
 OP, PHASE, TYPE, SINCE = (HIDDEN_ATTRIBUTES[name] for name in ("OP", "PHASE", "TYPE", "SINCE"))
 
-Event = tuple[int, int, int, str, dict[str, Any], Geom | None]
-"""A stored event: its time, id, batch, type, attributes and geometry."""
 Primitive = tuple[int, int, Geom | None]
 """The time, id and geometry of a stored event."""
 
@@ -24,26 +22,6 @@ by_seq = attrgetter("seq")
 by_time = attrgetter("time")
 by_id = attrgetter("id")
 by_batch = attrgetter("batch")
-
-
-class Events(NamedTuple):
-    """Stored events, as columns."""
-
-    times: Sequence[int] = ()
-    ids: Sequence[int] = ()
-    batches: Sequence[int] = ()
-    types: Sequence[str] = ()
-    attrs: Sequence[dict[str, Any]] = ()
-    geoms: Sequence[Geom | None] = ()
-    ops: Sequence[str | None] = ()
-    """What a watch saw done to each row. It may be left empty."""
-    is_narrow: bool = False
-    """Whether each event has every attribute that is read from its type, under that very name, and few others."""
-
-    @classmethod
-    def of(cls, events: Iterable[Event]) -> Events:
-        columns: list[Any] = list(zip(*events, strict=True))
-        return cls(*columns)
 
 
 class Mark(NamedTuple):

@@ -132,7 +132,7 @@ class Output(Operator, ABC):
             primitives = [(time, id, None if k else match.geom) for k, (time, id, _) in enumerate(primitives)]
         identity = hashlib.blake2b(repr(made_of).encode(), digest_size=12).hexdigest()
         origin = Origin(identity, match.started, (*primitives,))
-        (attrs,) = self.place.project([{**match.attrs, PHASE: match.phase, TYPE: self.name}])
+        attrs = self.place.project_one({**match.attrs, PHASE: match.phase, TYPE: self.name})
         token = Token(ended, max(match.event_ids, default=0), match.batch, attrs, match.geom, origin=origin)
         self.moment.derived.append(((self._depth, self.name, rank), self.place, token, self.moment.event))
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
-from contextlib import suppress
-from itertools import repeat
-from operator import itemgetter
+from collections.abc import Container
 from typing import Any
 
 from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.expressions.zones import Distance, ZoneFinder
 from cepdb.engine.model.attributes import rows_like, sharing_keys
+from cepdb.engine.model.columns import Rows, listed
+from cepdb.engine.model.events import Events
 from cepdb.engine.model.tokens import Token
 from cepdb.engine.model.values import Key, Time, find, loose_key
 from cepdb.engine.model.versions import EVERYTHING
@@ -133,13 +132,13 @@ class TypeSource(Source):
         for operator in self.preparing:
             operator.prepare(batch)
 
-    def project(self, given: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-        """Only the attributes that are read, under the names that they are read by. It goes by columns."""
-        return rows_like(self._blank, len(given), ((name, _column(given, name)) for name in self.attributes))
+    def project(self, events: Events, rows: Rows | None = None) -> list[dict[str, Any]]:
+        """The attributes that are read, of all the events or of those at some positions. It goes by columns."""
+        columns = ((name, listed(events.column(name, rows))) for name in self.attributes)
+        return rows_like(self._blank, len(events if rows is None else rows), columns)
 
-
-def _column(rows: Sequence[dict[str, Any]], name: str) -> list[Any]:
-    with suppress(KeyError):
-        return list(map(itemgetter(name), rows))
-    spellings = [other for other in set().union(*rows) if other.casefold() == name.casefold()] or [name]
-    return list(map(find, rows, repeat(name)) if spellings[1:] else map(dict.get, rows, repeat(spellings[0])))
+    def project_one(self, given: dict[str, Any]) -> dict[str, Any]:
+        attrs = self._blank.copy()
+        for name in attrs:
+            attrs[name] = find(given, name)
+        return attrs

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from cepdb.engine.model.events import Events
 from cepdb.engine.model.match import Match, Part
-from cepdb.engine.model.tokens import Events
 from cepdb.engine.model.values import Key
 from cepdb.engine.run.stored import Stored
 

@@ -1,10 +1,10 @@
 """From a batch of stored events to tokens. What can be done for all of a type at once is done here."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import compress
 from typing import TypeVar
 
-from cepdb.engine.model.tokens import OP, TYPE, Events, Token
+from cepdb.engine.model.events import Events
+from cepdb.engine.model.tokens import Token
 from cepdb.engine.operators.source import TypeSource
 from cepdb.net import canonical_name
 
@@ -13,21 +13,21 @@ Item = TypeVar("Item")
 
 def arrivals(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[TypeSource, Token]]:
     """The events that some rule reads, each with the place of its type."""
-    named = {kind: types[name] for kind in set(events.types) if (name := canonical_name(kind)) in types}
-    if len(named) < len(set(events.types)):
-        is_read = list(map(named.__contains__, events.types))
-        events = Events._make([*(list(compress(column, is_read)) for column in events[:-1]), events.is_narrow])
-    sources, present = list(map(named.__getitem__, events.types)), set(named.values())
-    attrs = events.attrs
-    if any(OP in source.attributes for source in present):
-        attrs = [{**given, OP: op} for given, op in zip(attrs, events.ops or [None] * len(attrs), strict=True)]
-    if any(TYPE in source.attributes for source in present):
-        attrs = [{**given, TYPE: kind} for given, kind in zip(attrs, events.types, strict=True)]
-    if not events.is_narrow:
-        kept = {source: iter(source.project(given)) for source, given in _by_source(attrs, sources, present).items()}
+    kinds = events.each_type()
+    named = {kind: types[name] for kind in set(kinds) if (name := canonical_name(kind)) in types}
+    if len(named) < len(set(kinds)):
+        events = events.take([row for row, kind in enumerate(kinds) if kind in named])
+        kinds = events.each_type()
+    sources, present = list(map(named.__getitem__, kinds)), set(named.values())
+    if sources and all(source.attributes == sources[0].attributes for source in present):
+        attrs = sources[0].project(events)
+    else:
+        rows = _by_source(range(len(sources)), sources, present)
+        kept = {source: iter(source.project(events, rows[source])) for source in present}
         attrs = list(map(next, map(kept.__getitem__, sources)))
     # A token that is made only when its turn comes is still in the cache, and often freed at once.
-    tokens: Iterable[Token] = map(Token, events.times, events.ids, events.batches, attrs, events.geoms)
+    counted = events.times.tolist(), events.ids.tolist(), events.each_batch()
+    tokens: Iterable[Token] = map(Token, *counted, attrs, events.each_geom())
     if ahead := [source for source in types.values() if (source in present and source.works_ahead) or source.batch]:
         batches = _by_source(tokens := list(tokens), sources, present)
         for source in ahead:

@@ -5,10 +5,11 @@ from heapq import heappop
 from operator import itemgetter
 
 from cepdb.engine.expressions.zones import Zones
+from cepdb.engine.model.events import Events
 from cepdb.engine.model.faults import blame
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.moment import Limits, Moment, Step
-from cepdb.engine.model.tokens import Events, Token
+from cepdb.engine.model.tokens import Token
 from cepdb.engine.model.values import DAY, FOREVER
 from cepdb.engine.model.versions import Version
 from cepdb.engine.operators.arcs import Enabled, in_turn
@@ -108,8 +109,8 @@ class Engine:
         moment, find_and_fire = self.moment, self.find_and_fire
         timers, matches = moment.timers.heap, moment.matches
         self._latecomers.note(events)
-        for pending in self.pending.values() if moment.muted and events.times else []:
-            pending.set_back(events.times[0])
+        for pending in self.pending.values() if moment.muted and events else []:
+            pending.set_back(int(events.times[0]))
         for source, token in arrivals(events, self._wiring.types):
             time = token.time
             if timers and timers[0][0] < time:

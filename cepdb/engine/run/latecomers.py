@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from cepdb.engine.expressions.attributes import key_reader
-from cepdb.engine.model.tokens import Events, Token
+from cepdb.engine.model.events import Events
+from cepdb.engine.model.tokens import Token
 from cepdb.engine.model.values import FOREVER, Key, find, time_in
 from cepdb.engine.run.pending import Pending
 from cepdb.engine.state.partition import keyspace_name
@@ -40,10 +41,11 @@ class Latecomers:
                 self._until = max(self._until, version.ends_at)
 
     def note(self, events: Events) -> None:
-        for row in range(bisect_right(events.times, self._until)):
-            time, attrs = events.times[row], events.attrs[row]
-            for pending, until, attributes, key_of in self._readers.get(canonical_name(events.types[row]), ()):
+        if not self._readers or not (count := bisect_right(events.times, self._until)):
+            return
+        for time, event_id, _, kind, attrs, _ in events.take(list(range(count))).whole():
+            for pending, until, attributes, key_of in self._readers.get(canonical_name(kind), ()):
                 key = key_of(Token(time, 0, 0, {name: find(attrs, name) for name in attributes}, None))
                 if time <= until and key is not None and (key == () or pending.family.home.has(key)):
-                    pending.family.moment.id = events.ids[row]
+                    pending.family.moment.id = event_id
                     pending.note_late(pending.family.home.partition(key, time), time)

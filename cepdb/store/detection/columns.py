@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cepdb.engine import Events
-from cepdb.engine.model.attributes import rows_like, sharing_keys
 from cepdb.engine.model.tokens import OP
 from cepdb.net import canonical_name
 from cepdb.net.specs import HIDDEN_ATTRIBUTES
@@ -46,7 +45,6 @@ class ColumnReader:
         self.wants_ops = any(OP in names for names in reads.values())
         self._reads = {name: attributes - {*HIDDEN_ATTRIBUTES.values()} for name, attributes in reads.items()}
         self._names = sorted(set().union(*self._reads.values()))
-        self._blank = sharing_keys(self._names)
         self._whole_left = 0
 
     def fetch(self, connection: Connection, rows: str, parameters: dict[str, Any], size: int) -> Columns | None:
@@ -71,19 +69,10 @@ class ColumnReader:
         if not columns.types:
             return Events()
         times, ids = np.frombuffer(columns.numbers, ">i8").reshape(-1, 2).T
-        geoms = space.read(columns.blobs) if columns.blobs else [None] * len(ids)
+        geoms = space.read(columns.blobs) if columns.blobs else None
         decoded, names = list(map(attributes.decode_sent, columns.sent)), columns.names
-        attrs = decoded[0] if names is None else rows_like(self._blank, len(ids), zip(names, decoded, strict=True))
-        is_narrow = names is not None and all(
-            len(self._reads.get(canonical_name(kind), names)) == len(names) for kind in set(columns.types)
-        )
-        ordered: list[Any] = [columns.types, attrs, geoms, columns.ops]
-        order = np.lexsort((ids, times))
-        if (order[1:] < order[:-1]).any():
-            positions = order.tolist()
-            ordered = [column and [*map(column.__getitem__, positions)] for column in ordered]
-        counted = (times[order] + POSTGRES_EPOCH).tolist(), ids[order].tolist(), [batch] * len(order)
-        return Events._make([*counted, *ordered, is_narrow])
+        attrs: Any = decoded[0] if names is None else dict(zip(names, decoded, strict=True))
+        return Events(times + POSTGRES_EPOCH, ids, batch, columns.types, attrs, geoms, columns.ops or None).in_order()
 
     def _query(self, rows: str, names: Sequence[str] | None, most: int) -> str:
         values = ["e.attrs"] if names is None else [f"e.attrs -> %(read{k})s::text" for k in range(len(names))]

@@ -1,0 +1,45 @@
+"""One value for each event of a batch, in whichever form its reader had at hand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cepdb.space.arrays import Indices
+
+
+@dataclass(frozen=True, slots=True)
+class Coded:
+    """A column of few values, such as types or text keys: that of row i is `values[codes[i]]`."""
+
+    codes: NDArray[np.integer[Any]]
+    values: Sequence[Any]
+
+
+Column: TypeAlias = Sequence[Any] | NDArray[Any] | Coded
+"""A list holds values as JSON gives them, with None for NULL, and so does an array of objects. Any other array holds
+integers, booleans or float64, in which NaN is NULL."""
+Rows: TypeAlias = Indices | list[int]
+
+
+def taken(column: Column, rows: Rows) -> Column:
+    if isinstance(column, Coded):
+        return Coded(column.codes[rows], column.values)
+    if isinstance(column, np.ndarray):
+        return column[rows]
+    return list(map(column.__getitem__, rows if isinstance(rows, list) else rows.tolist()))
+
+
+def listed(column: Column) -> Sequence[Any]:
+    """As the values that tokens hold."""
+    if isinstance(column, Coded):
+        return list(map(column.values.__getitem__, column.codes.tolist()))
+    if not isinstance(column, np.ndarray):
+        return column
+    values: list[Any] = column.tolist()
+    if column.dtype.kind == "f":
+        for row in np.flatnonzero(np.isnan(column)).tolist():
+            values[row] = None
+    return values

@@ -1,0 +1,124 @@
+"""A batch of stored events, as columns. No dict, geometry or token is made for an event until it is fed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import repeat
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cepdb.engine.model.columns import Coded, Column, Rows, listed, taken
+from cepdb.engine.model.tokens import OP, TYPE
+from cepdb.engine.model.values import find
+from cepdb.space import Geom, Points
+
+Event = tuple[int, int, int, str, dict[str, Any], Geom | None]
+"""A stored event: its time, id, batch, type, attributes and geometry."""
+Integers = Sequence[int] | NDArray[np.integer[Any]]
+
+
+class Events:
+    """Stored events, in order of time and then id. A reader passes what it has, and converts nothing:
+
+        Events(times, ids, 7, "PING", {"id": [4, 9], "speed": np.array([1.5, np.nan])}, Points(xs, ys))
+
+    - `times` are microseconds since 1970. They and `ids` are arrays or lists.
+    - `batches` is one number for all, or one for each event.
+    - `types` is one name for all, or a `Column` of them. `Coded` is the quickest.
+    - `attrs` is a dict with a `Column` for each attribute that rules read, under the very name that they read it by
+      (`Engine.reads`). One that it lacks is NULL in every event, and one that no rule reads costs nothing. Or else
+      it is a list of whole objects, in which names are looked up in any letter case.
+    - `geoms` is `Points`, a list of any geometries with None among them, or None if no event has one.
+    - `ops` is what a watch saw done to the rows: one word or None for all, or a `Column`.
+
+    A reader whose events are out of order ends with `.in_order()`. Nothing that is passed may change afterwards.
+    """
+
+    __slots__ = ("attrs", "batches", "geoms", "ids", "ops", "times", "types")
+
+    def __init__(
+        self,
+        times: Integers = (),
+        ids: Integers = (),
+        batches: int | Integers = 0,
+        types: str | Column = (),
+        attrs: dict[str, Column] | Sequence[dict[str, Any]] = (),
+        geoms: Points | Sequence[Geom | None] | None = None,
+        ops: str | Column | None = None,
+    ) -> None:
+        self.times: NDArray[np.int64] = np.asarray(times, np.int64)
+        self.ids: NDArray[np.int64] = np.asarray(ids, np.int64)
+        self.batches = batches if isinstance(batches, int) else np.asarray(batches, np.int64)
+        self.types, self.attrs, self.geoms, self.ops = types, attrs, geoms, ops
+
+    @classmethod
+    def of(cls, events: Iterable[Event]) -> Events:
+        """From whole events."""
+        columns: list[Any] = list(zip(*events, strict=True))
+        return cls(*columns)
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def in_order(self) -> Events:
+        times, ids = self.times, self.ids
+        is_sorted = ((times[:-1] < times[1:]) | ((times[:-1] == times[1:]) & (ids[:-1] < ids[1:]))).all()
+        return self if is_sorted else self.take(np.lexsort((ids, times)))
+
+    def take(self, rows: Rows) -> Events:
+        """Those at some positions."""
+        batches, types, geoms, ops = (
+            column.take(rows) if isinstance(column, Points) else column if _is_one(column) else taken(column, rows)
+            for column in list[Any]([self.batches, self.types, self.geoms, self.ops])
+        )
+        attrs: Any = self.attrs
+        attrs = {name: taken(attrs[name], rows) for name in attrs} if isinstance(attrs, dict) else taken(attrs, rows)
+        return Events(self.times[rows], self.ids[rows], *list[Any]([batches, types, attrs, geoms, ops]))
+
+    def column(self, name: str, rows: Rows | None = None) -> Column:
+        """An attribute by the name that rules read it by, for all the events or for those at some positions."""
+        given: Any = self.attrs
+        if name in (OP, TYPE):
+            given = self.ops if name == OP else self.types
+        elif isinstance(given, Mapping):
+            given = given.get(name)
+        else:
+            return _attribute(given if rows is None else listed(taken(given, rows)), name)
+        if _is_one(given):
+            return Coded(np.zeros(len(self if rows is None else rows), np.intp), [given])
+        column: Column = given
+        return column if rows is None else taken(column, rows)
+
+    def each_batch(self) -> Sequence[int]:
+        return [self.batches] * len(self) if isinstance(self.batches, int) else listed(self.batches)
+
+    def each_type(self) -> Sequence[str]:
+        return [self.types] * len(self) if isinstance(self.types, str) else listed(self.types)
+
+    def each_geom(self) -> Sequence[Geom | None]:
+        geoms = self.geoms
+        return [None] * len(self) if geoms is None else geoms.listed() if isinstance(geoms, Points) else geoms
+
+    def whole(self) -> list[Event]:
+        """The opposite of `of`."""
+        attrs = self.attrs
+        if isinstance(attrs, dict):
+            columns = {name: listed(column) for name, column in attrs.items()}
+            attrs = [{name: column[row] for name, column in columns.items()} for row in range(len(self))]
+        counted = self.times.tolist(), self.ids.tolist(), self.each_batch()
+        return list(zip(*counted, self.each_type(), attrs, self.each_geom(), strict=True))
+
+
+def _is_one(column: object) -> bool:
+    return column is None or isinstance(column, (int, str))
+
+
+def _attribute(rows: Sequence[dict[str, Any]], name: str) -> list[Any]:
+    with suppress(KeyError):
+        return list(map(itemgetter(name), rows))
+    spellings = [other for other in set().union(*rows) if other.casefold() == name.casefold()] or [name]
+    return list(map(find, rows, repeat(name)) if spellings[1:] else map(dict.get, rows, repeat(spellings[0])))
