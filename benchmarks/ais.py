@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from time import perf_counter
 
+import geopandas
+import pandas
+
 from benchmarks.lab import Lab, Run
 from benchmarks.rows import Row, Target
 from cepdb import demo
@@ -27,6 +30,12 @@ def ais(lab: Lab) -> Iterator[Row]:
     [week] = lab.interleave(lambda: through_exit(lab))
     yield Row("A week of AIS through EXIT: speed", "events/s", week.rate, target=Target("≥", 20_000, is_ratio=False))
     yield Row("A week of AIS through EXIT: memory", "MB", week.megabytes, target=Target("<", 300, is_ratio=False))
+
+
+def as_frame() -> geopandas.GeoDataFrame:
+    table = pandas.read_csv(WEEK)
+    columns = {"MMSI": table.MMSI, "time": pandas.to_datetime(table.BaseDateTime, utc=True)}
+    return geopandas.GeoDataFrame(columns, geometry=geopandas.points_from_xy(table.LON, table.LAT), crs=4326)
 
 
 def through_exit(lab: Lab) -> Run:

@@ -18,7 +18,7 @@ from cepdb.net import Net, build
 from cepdb.rulefile import read_rules
 from cepdb.space import space_for
 
-_FOLDER = Path(__file__).parent.parent / "examples" / "cookbook"
+FOLDER = Path(__file__).parent.parent / "examples" / "cookbook"
 _SPACE = space_for(False)
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 _USUAL_DAYS = 2  # Twice the longest window.
@@ -31,7 +31,7 @@ Reading = tuple[float, str, dict[str, Any], float | None]
 def cookbook(lab: Lab) -> Iterator[Row]:
     days = [_events(day) for day in range(max(_USUAL_DAYS + 1, lab.scaled(10 * _USUAL_DAYS)))]
     peaks = []
-    for file in sorted(_FOLDER.glob("*.cdl")):
+    for file in sorted(FOLDER.glob("*.cdl")):
         daily = list(_daily_peaks(file, days))
         long, usual = max(daily), max(daily[:_USUAL_DAYS])
         click.echo(f"{file.stem}: at most {usual} tokens in {_USUAL_DAYS} days, {long} in {len(days)}", err=True)

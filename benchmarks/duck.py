@@ -11,6 +11,7 @@ import pandas
 import shapely
 
 import cepdb
+from benchmarks.frames import as_frames
 from benchmarks.lab import Lab, Run
 from benchmarks.rows import Row, speed
 from benchmarks.workload import Workload
@@ -57,10 +58,9 @@ def duckdb(lab: Lab) -> Iterator[Row]:
 
 def _geofence(lab: Lab) -> list[Run]:
     workload = Workload.read("geofence")
-    with workload.prepared(lab) as database:
-        ids, times, lons, lats = zip(*database.execute("SELECT id, at, ST_X(geom), ST_Y(geom) FROM feed"), strict=True)
-        names, shapes = zip(*database.execute("SELECT name, geom::bytea FROM zone"), strict=True)
-    events = geopandas.GeoDataFrame({"id": ids, "time": times}, geometry=shapely.points(lons, lats), crs=4326)
+    events, given = as_frames(lab, "geofence")
+    assert given is not None
+    names, shapes = given.name, shapely.to_wkb(given.geometry)
 
     def read_zones() -> geopandas.GeoDataFrame:
         """Each turn has shapes of its own, since the engine prepares them in place."""
@@ -90,8 +90,7 @@ def _geofence(lab: Lab) -> list[Run]:
 
 def _supply_chain(lab: Lab) -> list[Run]:
     workload = Workload.read("supply_chain")
-    with workload.prepared(lab) as database:
-        events = pandas.DataFrame(database.execute("TABLE feed").fetchall(), columns=["id", "type", "time"])
+    events, _ = as_frames(lab, "supply_chain")
 
     def ours() -> Run:
         seconds, found = _timed(lambda: cepdb.detect(workload.rule, events, as_frame=True))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.lab import Database, Lab, Run
 from benchmarks.rows import Row, speed
-from benchmarks.workload import Workload
+from benchmarks.workload import ROWS_A_TRANSACTION, Workload
 from cepdb.errors import CepdbError
 
 CROSS = "EVENT CROSS(PING p, ZONE z) PER id"
@@ -31,8 +31,8 @@ class Feed:
     file: Path
     events: int
 
-    def run(self, lab: Lab, rule: str) -> Run:
-        command = [sys.executable, "-P", Path(__file__).with_name("feeding.py"), rule, self.file]
+    def run(self, lab: Lab, rule: str, size: int = ROWS_A_TRANSACTION) -> Run:
+        command = [sys.executable, "-P", Path(__file__).with_name("feeding.py"), rule, self.file, str(size)]
         printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(lab.checkout)})
         seconds, count, checksum = printed.split()
         return Run(float(seconds), self.events, (int(count), int(checksum)))

@@ -8,8 +8,6 @@ from importlib.util import find_spec
 from time import process_time
 
 import click
-import geopandas
-import pandas
 
 import cepdb
 from benchmarks import ais
@@ -43,9 +41,7 @@ def stops(lab: Lab) -> Iterator[Row]:
         return
     import trackintel
 
-    table = pandas.read_csv(ais.WEEK)
-    columns = {"MMSI": table.MMSI, "time": pandas.to_datetime(table.BaseDateTime, utc=True)}
-    frame = geopandas.GeoDataFrame(columns, geometry=geopandas.points_from_xy(table.LON, table.LAT), crs=4326)
+    frame = ais.as_frame()
     starts: dict[str, set[object]] = {}
 
     def ours() -> Run:

@@ -1,4 +1,4 @@
-"""Times one checkout's engine on a pickled feed: `python feeding.py RULE FEED`, with the checkout on PYTHONPATH.
+"""Times one checkout's engine on a pickled feed: `python feeding.py RULE FEED BATCH`, with it on PYTHONPATH.
 
 It prints the seconds of CPU, the number of matches and their checksum. It uses only what the release's engine has too.
 """
@@ -16,10 +16,8 @@ from cepdb.cdl import compile_rule
 from cepdb.net import build
 from cepdb.space import space_for
 
-_BATCH = 10_000
 
-
-def main(rule: str, feed: Path) -> None:
+def main(rule: str, feed: Path, size: int) -> None:
     rows, shapes = pickle.loads(feed.read_bytes())
     space, net = space_for(plane=False), build(compile_rule(rule, "rule"))
     geoms = space.read([shape for _, shape in shapes])
@@ -29,8 +27,8 @@ def main(rule: str, feed: Path) -> None:
     gc.freeze()
     gc.set_threshold(200_000, 20, 100)  # As in a worker.
     seconds, count, checksum = 0.0, 0, 0
-    for start in range(0, len(rows), _BATCH):
-        times, types, keys, points = zip(*rows[start : start + _BATCH], strict=True)
+    for start in range(0, len(rows), size):
+        times, types, keys, points = zip(*rows[start : start + size], strict=True)
         ids = list(range(start + 1, start + len(times) + 1))
         if hasattr(engine.Events, "is_narrow"):  # Each is given its events as its worker gives them.
             given: Any = times, ids, [0] * len(ids), types, [{"id": key} for key in keys], points, (), True
@@ -46,4 +44,4 @@ def main(rule: str, feed: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    main(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))

@@ -1,64 +1,74 @@
-"""`cepdb.detect` from a GeoDataFrame to a GeoDataFrame, against the engine alone on columns that are ready."""
+"""`cepdb.detect` from a frame to a frame, against the release."""
 
-import gc
-from collections.abc import Iterable, Iterator
-from time import process_time
+import os
+import pickle
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
 
+import click
 import geopandas
+import pandas
 import shapely
 
-import cepdb
+from benchmarks import ais, cookbook
 from benchmarks.lab import Lab, Run
-from benchmarks.rows import Row, Target
-from benchmarks.workload import ROWS_A_TRANSACTION, Workload
-from cepdb import engine
-from cepdb.cdl import compile_rule
-from cepdb.engine.model.values import to_micros
-from cepdb.net import build
-from cepdb.space import space_for
+from benchmarks.rows import Row, Target, speed
+from benchmarks.workload import Workload
+from cepdb import demo
+
+_RECIPES = ["trespass", "port_call", "overstay", "loitering", "gone_dark", "dark_and_back"]
 
 
 def frames(lab: Lab) -> Iterator[Row]:
-    ours, theirs = both_sides(lab)
-    measure = "`geofence` from frame to frame, against the engine alone"
-    yield Row(measure, "s", ours.seconds, theirs.seconds, Target("≤", 1.5))
+    for name, at_least in (("geofence", 2.2), ("supply_chain", 3)):
+        runs = both_sides(lab, Workload.read(name).rule, *as_frames(lab, name))
+        yield speed(f"`{name}` from frame to frame, against the release", *runs, at_least)
 
 
-def both_sides(lab: Lab) -> list[Run]:
-    workload = Workload.read("geofence")
-    with workload.prepared(lab) as database:
+def ais_recipes(lab: Lab) -> Iterator[Row]:
+    week = ais.as_frame()
+    week = week.assign(unit=week.MMSI, accuracy=5, permit=None)
+    rates = []
+    for name in _RECIPES:
+        rule = (cookbook.FOLDER / f"{name}.cdl").read_text(encoding="utf-8")
+        kinds = re.findall(r"z\.kind = '(.*?)'", rule)
+        zones = geopandas.read_file(demo.ANCHORAGES).assign(kind=kinds[0], max_minutes=30) if kinds else None
+        ours, theirs = both_sides(lab, rule, week, zones)
+        click.echo(f"{name}: {ours.matches[0]:,} matches, {ours.rate / theirs.rate:.2f}× the release", err=True)
+        rates.append((ours.rate, theirs.rate))
+    measure = "The cookbook's fences, stays and silences on a frame of AIS, against the release"
+    ours_rate, theirs_rate = map(geometric_mean, zip(*rates, strict=True))
+    yield Row(measure, "events/s", ours_rate, theirs_rate, Target("≥", 2))
+
+
+def as_frames(lab: Lab, name: str) -> tuple[pandas.DataFrame, geopandas.GeoDataFrame | None]:
+    """The events and the zones of `geofence` or of `supply_chain`."""
+    with Workload.read(name).prepared(lab) as database:
+        if name == "supply_chain":
+            return pandas.DataFrame(database.execute("TABLE feed").fetchall(), columns=["id", "type", "time"]), None
         ids, times, lons, lats = zip(*database.execute("SELECT id, at, ST_X(geom), ST_Y(geom) FROM feed"), strict=True)
         names, shapes = zip(*database.execute("SELECT name, geom::bytea FROM zone"), strict=True)
     events = geopandas.GeoDataFrame({"id": ids, "time": times}, geometry=shapely.points(lons, lats), crs=4326)
-    space, net, count = space_for(plane=False), build(compile_rule(workload.rule, "rule")), len(ids)
-    micros = list(map(to_micros, times))
-    del times
-
-    def through_frames() -> Run:
-        # Each turn has shapes of its own, since the engine prepares them in place.
-        zones = geopandas.GeoDataFrame({"name": names}, geometry=shapely.from_wkb(shapes), crs=4326)
-        gc.collect()
-        started = process_time()
-        found = cepdb.detect(workload.rule, events, zones=zones, as_frame=True)
-        return Run(process_time() - started, count, _checksum(zip(found.event_ids, found.zones, strict=True)))
-
-    def alone() -> Run:
-        geoms = zip(names, space.read(shapes), strict=True)
-        zones = [engine.Zone(n, n, name, geom, {}) for n, (name, geom) in enumerate(geoms, 1)]
-        attrs, points = [{"id": vehicle} for vehicle in ids], list(zip(lons, lats, strict=True))
-        columns = micros, list(range(1, count + 1)), [0] * count, ["PING"] * count, attrs, points
-        starts = range(0, count, ROWS_A_TRANSACTION)
-        batches = [engine.Events(*(column[n : n + ROWS_A_TRANSACTION] for column in columns)) for n in starts]
-        gc.collect()
-        started = process_time()
-        running = engine.Engine(net, [engine.Version(0, net.final().id)], engine.Zones(space, zones))
-        running.begin(micros[0])
-        found = [match for batch in batches for matches in running.feed(batch) for match in matches]
-        return Run(process_time() - started, count, _checksum((m.event_ids, m.parts[0][2]) for m in found))
-
-    return lab.interleave(through_frames, alone)
+    return events, geopandas.GeoDataFrame({"name": names}, geometry=shapely.from_wkb(shapes), crs=4326)
 
 
-def _checksum(matches: Iterable[tuple[list[int], str | None]]) -> tuple[int, int]:
-    hashes = [hash((*event_ids, zone)) for event_ids, zone in matches]
-    return len(hashes), sum(hashes)
+def both_sides(lab: Lab, rule: str, events: pandas.DataFrame, zones: geopandas.GeoDataFrame | None) -> Sequence[Run]:
+    """Each turn is a process of its own."""
+    assert lab.other
+
+    def run(side: Lab) -> Run:
+        command = [sys.executable, "-P", "-W", "ignore", Path(__file__).with_name("detecting.py"), job]
+        printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(side.checkout)})
+        seconds, count, checksum = printed.split()
+        return Run(float(seconds), len(events), (int(count), int(checksum)))
+
+    with tempfile.TemporaryDirectory() as scratch:
+        job = Path(scratch) / "job.pickle"
+        job.write_bytes(pickle.dumps((rule, events, zones)))
+        return lab.interleave(partial(run, lab), partial(run, lab.other))

@@ -99,6 +99,14 @@ def late_event(lab: Lab) -> Iterator[Row]:
         )
 
 
+def one_repair(lab: Lab) -> Iterator[Row]:
+    assert lab.other
+    for kind, rule in _REMEMBERING.items():
+        ours, theirs = lab.interleave(partial(_repair, lab, rule, 1), partial(_repair, lab.other, rule, 1))
+        costs = (1000 * run.seconds / run.events for run in (ours, theirs))
+        yield Row(f"A late event for {kind} rule, against the release", "ms", *costs, Target("≤", 1.1))
+
+
 def _repair(lab: Lab, rule: str, length: int) -> Run:
     steps, keys = 100 * length, lab.scaled(200)
     on_time, late = (_TURNS.format(keys=keys, steps=steps, test=test) for test in ("<>", "="))

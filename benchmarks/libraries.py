@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from time import perf_counter
@@ -24,14 +25,18 @@ _FOUND = "SELECT timestamptz 'epoch' + micros * interval '1 us', id || ' ' || id
 
 def flink(lab: Lab) -> Iterator[Row]:
     if jars := _jars("flink", "apache-flink-libraries", "pyflink/lib"):
-        yield speed(
-            "`supply_chain` from stored events, against Flink CEP", *_both_sides(lab, "Flink", jars), at_least=2
-        )
+        yield from _rows("Flink CEP", _all_sides(lab, "Flink", jars), at_least=2)
 
 
 def siddhi(lab: Lab) -> Iterator[Row]:
     if jars := _jars("siddhi", "pysiddhi", "__PySiddhiProxy/target/lib"):
-        yield speed("`supply_chain` from stored events, against Siddhi", *_both_sides(lab, "Siddhi", jars), at_least=1)
+        yield from _rows("Siddhi", _all_sides(lab, "Siddhi", jars), at_least=1)
+
+
+def _rows(library: str, runs: list[Run], at_least: float) -> Iterator[Row]:
+    packed, default, theirs = runs
+    yield speed(f"Packed `supply_chain` from stored events, against {library}", packed, theirs, at_least)
+    yield speed(f"`supply_chain` from stored events, against {library}", default, theirs, at_least)
 
 
 def _jars(extra: str, distribution: str, folder: str) -> str | None:
@@ -42,10 +47,10 @@ def _jars(extra: str, distribution: str, folder: str) -> str | None:
     return f"{found.locate_file(folder)}/*"
 
 
-def _both_sides(lab: Lab, program: str, jars: str) -> list[Run]:
+def _all_sides(lab: Lab, program: str, jars: str) -> list[Run]:
     workload = Workload.read("supply_chain")
 
-    def ours() -> Run:
+    def ours(workload: Workload) -> Run:
         with lab.database(prepared) as database:
             workload.define(database)
             statements = transactions(database)
@@ -72,7 +77,7 @@ def _both_sides(lab: Lab, program: str, jars: str) -> list[Run]:
         feed, warm_up = Path(scratch) / "feed.csv", Path(scratch) / "warm-up.csv"
         size = _export(prepared, feed, limit=None)
         _export(prepared, warm_up, limit=size // 5)
-        return lab.interleave(ours, theirs)
+        return lab.interleave(partial(ours, workload.packed()), partial(ours, workload), theirs)
 
 
 def _export(database: Database, path: Path, limit: int | None) -> int:

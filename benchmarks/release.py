@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import product
+
+import click
 
 from benchmarks import ais, engine, episodes, lookups, triggers
 from benchmarks.lab import Database, Lab, Run
@@ -12,7 +15,14 @@ from benchmarks.workload import Workload, delay, detect_writes, require_late_eve
 from cepdb.errors import CepdbError
 
 _NO_SLOWER = 0.9
-_END_TO_END = {"geofence": 1.3, "proximity": 1.2, "supply_chain": 1}
+# The least ratios with a packed watch, and with a default one.
+_END_TO_END = {"geofence": (1.8, 1.3), "proximity": (1.5, 1.2), "supply_chain": (2.4, 1)}
+# Workloads, each with the rules to feed it to in small batches.
+_SMALL_BATCHES = {
+    "geofence": [None, episodes.STAYS, "EVENT (PING p) WHERE p.id < 100", "EVENT !(PING p) PER id WITHIN 15 s"],
+    "proximity": [None],
+    "supply_chain": [None],
+}
 # A workload, a rule in place of its own, and how far behind each vehicle may be if the feed is delayed.
 _OTHER_RULES = {
     "Stays": ("geofence", episodes.STAYS, None),
@@ -53,15 +63,33 @@ def engine_alone(lab: Lab) -> Iterator[Row]:
                 yield speed("A match of a single-event rule, against the release", ours, theirs, _NO_SLOWER)
 
 
+def small_batches(lab: Lab) -> Iterator[Row]:
+    runs: dict[int, list[list[Run]]] = {1: [], 100: [], 1000: []}
+    for name, rules in _SMALL_BATCHES.items():
+        workload = Workload.read(name)
+        with workload.prepared(lab, 0.2) as database, engine.exported(database) as feed:
+            for rule, size in product(rules, runs):
+                ours, theirs = _both(lab, partial(feed.run, rule=rule or workload.rule, size=size))
+                click.echo(f"{rule or name}, {size} a batch: {ours.rate / theirs.rate:.2f}× the release", err=True)
+                runs[size].append([ours, theirs])
+    for size, pairs in runs.items():
+        ours, theirs = min(pairs, key=lambda pair: pair[0].rate / pair[1].rate)
+        yield speed(f"The worst of six rules in batches of {size:,}, against the release", ours, theirs, _NO_SLOWER)
+
+
 def end_to_end(lab: Lab) -> Iterator[Row]:
     assert lab.other
-    for name, at_least in _END_TO_END.items():
+    for name, (packed_at_least, at_least) in _END_TO_END.items():
         workload = Workload.read(name)
-        with ExitStack() as stack:
-            prepared = {each: stack.enter_context(workload.prepared(each)) for each in (lab, lab.other)}
-            ours, theirs = lab.interleave(*(partial(workload.end_to_end, *side) for side in prepared.items()))
-        tell_costs(name, ours)
-        tell_costs(f"{name} in the release", theirs)
+        with workload.prepared(lab) as prepared, workload.prepared(lab.other) as released:
+            packed, ours, theirs = lab.interleave(
+                partial(workload.packed().end_to_end, lab, prepared),
+                partial(workload.end_to_end, lab, prepared),
+                partial(workload.end_to_end, lab.other, released),
+            )
+        for side, run in {f"packed {name}": packed, name: ours, f"{name} in the release": theirs}.items():
+            tell_costs(side, run)
+        yield speed(f"Packed `{name}` end to end, against the release", packed, theirs, packed_at_least)
         yield speed(f"`{name}` end to end, against the release", ours, theirs, at_least)
 
 

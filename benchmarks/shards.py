@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import click
 
 from benchmarks import rows
-from benchmarks.lab import Database, Lab, open_lab
+from benchmarks.lab import Database, Lab, Run, open_lab
 from benchmarks.rows import Row, Target
 from benchmarks.workload import MATCHES, Workload, transactions, write
 from cepdb.errors import CepdbError
@@ -70,6 +71,22 @@ def shard_reads(lab: Lab) -> Iterator[Row]:
         one, eight = _detect_with(lab, workload, prepared, 1, 8)
     costs = (1e6 * run.in_server / run.events for run in (eight, one))
     yield Row("The server's work for 8 shards, against for one", "µs an event", *costs, Target("≤", 1.5))
+
+
+def packed_shards(lab: Lab) -> Iterator[Row]:
+    assert lab.other
+    workload = Workload.read("supply_chain")
+    with workload.prepared(lab, length=0.5) as prepared, workload.prepared(lab.other, length=0.5) as released:
+        sides = (lab, workload.packed(), prepared), (lab.other, workload, released)
+        runs = lab.interleave(*(partial(_servers_work, *side) for side in sides))
+    measure = "The server's work for 8 shards of a packed watch, against the release"
+    ours, theirs = (1e6 * run.seconds / run.events for run in runs)
+    yield Row(measure, "µs an event", ours, theirs, Target("≤", 0.33))
+
+
+def _servers_work(lab: Lab, workload: Workload, prepared: Database) -> Run:
+    detection = _detect(lab, workload, prepared, 8)
+    return Run(detection.in_server, detection.events, detection.matches)
 
 
 def _write_and_sequence(

@@ -14,6 +14,7 @@ _OURS = """
     SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
     WHERE relnamespace = 'cepdb'::regnamespace AND relkind = 'r'"""
 _WAL = "SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint"
+_EVENTS = "SELECT count(*) FROM cepdb.events_between('-infinity', 'infinity')"
 
 _MINUTES, _SECONDS_A_MINUTE, _RETENTION_MINUTES = 60, 4, 2
 _STEADY_RULE = "EVENT ORDER(ENTRANCE x, !(CHECK y), EXIT z) PER id WITHIN 90 s"
@@ -49,6 +50,28 @@ def stored(lab: Lab) -> Iterator[Row]:
     yield Row("Stored for a match, against the user's row", "bytes", match, row)
     yield Row("WAL for an event, against the user's row", "bytes", event_wal, row_wal)
     yield Row("WAL for a match, against the user's row", "bytes", match_wal, row_wal)
+
+
+def stored_packed(lab: Lab) -> Iterator[Row]:
+    workload = replace(Workload.read("proximity"), rule="EVENT (PING p) WHERE p.id < 0").packed()
+    sizes = []
+    with workload.prepared(lab) as prepared:
+        for is_watched in (True, False):
+            with lab.database(prepared) as database:
+                if is_watched:
+                    workload.define(database)
+                database.run("worker", "--drain")
+                statements, before = transactions(database), (database.value(_OURS), database.value(_WAL))
+                rows = write(database, statements)
+                database.run("worker", "--drain")
+                sizes.append(
+                    [(database.value(query) - at) / rows for query, at in zip((_OURS, _WAL), before, strict=True)]
+                )
+                if is_watched and (events := database.value(_EVENTS)) != rows:
+                    raise CepdbError(f"{rows} rows gave {events} events")
+    for name, watched, unwatched in zip(("Stored", "WAL"), *sizes, strict=True):
+        measure = f"{name} for a packed event that no match lists"
+        yield Row(measure, "bytes", watched - unwatched, target=Target("≤", 50, is_ratio=False))
 
 
 def steady(lab: Lab) -> Iterator[Row]:

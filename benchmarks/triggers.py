@@ -29,14 +29,16 @@ def supply_chain(lab: Lab) -> Iterator[Row]:
 
 
 def _rows(lab: Lab, name: str, *targets: float) -> Iterator[Row]:
-    ours, *triggers = all_sides(lab, name)
-    tell_costs(name, ours)
-    for kind, theirs, at_least in zip(["trigger", "statement trigger"], triggers, targets, strict=False):
-        yield speed(f"`{name}` end to end, against its {kind}", ours, theirs, at_least)
+    packed, default, *triggers = all_sides(lab, name)
+    tell_costs(f"packed {name}", packed)
+    tell_costs(name, default)
+    for kind, theirs, at_least in zip(["row trigger", "statement trigger"], triggers, targets, strict=False):
+        yield speed(f"Packed `{name}` end to end, against its {kind}", packed, theirs, at_least)
+        yield speed(f"`{name}` end to end, against its {kind}", default, theirs, at_least)
 
 
 def all_sides(lab: Lab, name: str) -> list[Run]:
-    """cepdb, the row trigger and, if the workload has one, the statement trigger."""
+    """A packed watch, a default one, the row trigger and, if the workload has one, the statement trigger."""
     workload = Workload.read(name)
 
     def trigger(definition: str) -> Run:
@@ -51,4 +53,5 @@ def all_sides(lab: Lab, name: str) -> list[Run]:
 
     with workload.prepared(lab) as prepared:
         theirs = (partial(trigger, definition) for definition in workload.triggers)
-        return lab.interleave(partial(workload.end_to_end, lab, prepared), *theirs)
+        ours = (partial(each.end_to_end, lab, prepared) for each in (workload.packed(), workload))
+        return lab.interleave(*ours, *theirs)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
 
@@ -46,6 +46,10 @@ class Workload:
         setup, *triggers = text.split("-- baseline\n")
         triggers += [file.read_text(encoding="utf-8") for file in _FOLDER.glob(f"{name}_statement.sql")]
         return cls(heading["rule"], heading["watch"], setup, triggers)
+
+    def packed(self) -> "Workload":
+        """The watch of `source` is the last call in its statement."""
+        return replace(self, watch=f"{self.watch.removesuffix(')')}, packed => true)")
 
     @contextmanager
     def prepared(self, lab: Lab, length: float = 1) -> Iterator[Database]:

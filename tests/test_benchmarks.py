@@ -23,15 +23,15 @@ def lab(cluster, cepdb_template):
 def test_cepdb_and_the_triggers_find_the_same_matches(lab, name):
     ours, *theirs = triggers.all_sides(lab, name)
     assert [(run.events, run.matches) for run in theirs] == [(ours.events, ours.matches)] * (
-        1 if name == "proximity" else 2
+        2 if name == "proximity" else 3
     )
     assert ours.matches[0] > 0
 
 
-def test_frames_and_the_engine_alone_find_the_same_matches(lab):
-    ours, theirs = frames.both_sides(lab)
-    assert ours.matches == theirs.matches
-    assert ours.matches[0] > 0
+def test_frames_are_timed_in_a_process_of_their_own(lab):
+    rule = Workload.read("geofence").rule
+    ours, _ = frames.both_sides(replace(lab, other=lab), rule, *frames.as_frames(lab, "geofence"))
+    assert ours.matches[0] == triggers.all_sides(lab, "geofence")[0].matches[0] > 0
 
 
 def test_a_save_is_waited_for_and_holds_the_changed_keys(lab):
