@@ -267,7 +267,7 @@ class Simulation:
     def _write_marking(self):
         stale, rows = checkpoint.changes(self.engine)
         tags = {family.members.tag for family in self.engine.families}
-        self.marking = [row for row in self.marking if row.family in tags and (row.family, row.stored.key) not in stale]
+        self.marking = [row for row in self.marking if row.family in tags and (row.stored.key, row.family) not in stale]
         self.marking += [row._replace(stored=_as_stored(row.stored)) for row in rows]
         self.snapshots.add(self.engine.take_snapshots())
         self._saved_state, self._unsaved = through_json(checkpoint.counters(self.engine)), []
