@@ -16,7 +16,7 @@ MAY_IMPORT = {
     "store": {"net", "engine", "space", "errors"},
     "worker": {"cdl", "net", "engine", "space", "store", "warnings", "errors"},
 }
-ENGINE = ["model", "expressions", "state", "operator", "operators", "run", "repair"]
+ENGINE = ["model", "expressions", "state", "operator", "operators", "sieves", "run", "repair"]
 """Each imports only those before it."""
 MODULES = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
 

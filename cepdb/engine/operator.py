@@ -5,10 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cepdb.engine.expressions.evaluator import Evaluator
 from cepdb.engine.expressions.zones import Zones
+from cepdb.engine.model.events import Events
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.moment import Moment, Step
 from cepdb.engine.model.tokens import Token, copy
@@ -20,6 +24,10 @@ from cepdb.net.graph import Graph
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+Marks: TypeAlias = NDArray[np.int64]
+"""A number for each event. Two events are *alike* to a transition if their marks are equal, and none is ALWAYS."""
+ALWAYS = -1
 
 
 class Reach(NamedTuple):
@@ -81,6 +89,10 @@ class Operator:
     """If it is unbounded, and new in a version of a rule: whether it must read all the stored events first."""
     keep = FOREVER
     """How long after its time a token can be of use."""
+    absorbs = False
+    """Whether an event that is like its key's last may give nothing here, and only take that one's place."""
+    is_windowed = False
+    """Whether it works the same if the places before it are emptied, and filled again from their window."""
     keyspace: Keyspace
 
     def __init__(self, node: Node, build: Builder) -> None:
@@ -120,6 +132,19 @@ class Operator:
     def count(self, partition: Partition) -> int:
         """The tokens that it holds for a key."""
         return 1
+
+    # Sieves: see docs/sieves.md. With these defaults, an operator is fed every event that it would be without them.
+
+    def calm_until(self, partition: Partition, source: Operator, token: Token) -> int:
+        """A key for which it has state has had a stored event. Until when further ones with its marks give nothing.
+
+        The last of those must leave the state that all of them would, given `repeat`. It must have no deadline for
+        the key before that time.
+        """
+        return -FOREVER
+
+    def repeat(self, partition: Partition, token: Token, count: int) -> None:
+        """So many events like the one that has just been fed came before it, and were not."""
 
     # Saving
 
@@ -168,6 +193,15 @@ class Operator:
 class Taker(Operator, ABC):
     """A transition with one input place, which takes each event as it comes."""
 
+    sifts = False
+    """Whether it has a `sift`."""
+    sifts_slowly = False
+    """Whether that tries some test on each event by itself."""
+    turns_away = False
+    """Whether that is likely to mark many events 0."""
+    overwrites = False
+    """Whether every event that it takes makes it forget the one before, and it takes all that have a position."""
+
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
         view = build.version.view
@@ -178,6 +212,12 @@ class Taker(Operator, ABC):
     @abstractmethod
     def fire(self, token: Token, enabled: list[Any]) -> None:
         """Add to `enabled` the arcs that the token enables, each with a partition and a token."""
+
+    def sift(self, events: Events) -> list[Marks]:
+        """One or more marks for each stored event of a batch. A mark may be other than ALWAYS only if it `absorbs`, or
+        if it is 0. It must do nothing at all with an event whose marks are all 0.
+        """
+        raise NotImplementedError
 
 
 @dataclass

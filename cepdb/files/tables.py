@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -25,6 +26,14 @@ class Column(NamedTuple):
     """Booleans, numbers, times, or objects."""
     is_utc: bool = False
     """Whether its times had a time zone."""
+
+    def plain(self, rows: Indices) -> NDArray[Any] | list[Any]:
+        """The same values, but left in an array if they are booleans or numbers. NaN then stands for None."""
+        if self.array.dtype.kind in "biu":
+            return self.array[rows]
+        if self.array.dtype == np.float64:
+            return np.where(np.isinf(array := self.array[rows]), np.nan, array)
+        return self.values(rows)
 
     def values(self, rows: Indices | slice = slice(None)) -> list[Any]:
         """As JSON would hold them, with None for what is missing."""
@@ -94,6 +103,20 @@ class Table(ABC):
     def shapes(self) -> Shapes | None:
         """Its own geometries, if it has any, in longitude and latitude unless it is a floor plan."""
 
+    def distinct(self, name: str) -> tuple[Indices, list[Any]]:
+        """A column's values in the order in which they first come, and for each row the position of its own.
+
+        Lists and objects count as None.
+        """
+        values = self.column(name).values()
+        codes: dict[Any, int] = defaultdict(count().__next__)
+        named = (
+            values
+            if set(map(type, values)) <= _AS_THEY_ARE
+            else [None if type(v) in (dict, list) else v for v in values]
+        )
+        return np.fromiter(map(codes.__getitem__, named), np.intp, len(values)), list(codes)
+
     def rows(self, rows: Indices | slice = slice(None)) -> list[dict[str, Any]]:
         """The attributes of some rows."""
         values = [self.column(name).values(rows) for name in self.names]
@@ -145,6 +168,13 @@ class PandasTable(Table):
         objects = series.astype(object).to_numpy(copy=True)
         objects[series.isna().to_numpy()] = None
         return Column(objects)
+
+    def distinct(self, name: str) -> tuple[Indices, list[Any]]:
+        series = self._series.get(name)
+        if series is None or series.dtype.name not in ("str", "string") or series.hasnans:
+            return super().distinct(name)
+        codes, texts = series.factorize()  # It makes no Python object for each row.
+        return codes, texts.tolist()
 
     def shapes(self) -> Shapes | None:
         if self._geometry is None:

@@ -1,7 +1,7 @@
 """The events of a run without a database, which may be given in any order. An event's id is its row, from 1."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,11 +10,13 @@ import shapely
 from numpy.typing import NDArray
 
 from cepdb import engine
-from cepdb.space import Geom, Space, wkb
+from cepdb.engine.model.columns import listed, taken
+from cepdb.space import Geom, Points, Space, wkb
 from cepdb.space.arrays import Indices, Shapes
 from cepdb.store.public.records import Event
 
 PIECE = 10_000
+Geoms = Points | list[Geom | None]
 
 
 class Feed(ABC):
@@ -40,14 +42,15 @@ class ColumnFeed(Feed):
 
     times: NDArray[np.int64]
     """Microseconds since 1970."""
-    types: NDArray[Any]
+    types: engine.Coded
+    """Each of its values is some event's, and none comes twice."""
 
     @abstractmethod
-    def attribute(self, name: str, rows: Indices) -> list[Any]:
+    def attribute(self, name: str, rows: Indices) -> engine.Column:
         """As a database would give it back. The name matches exactly, or else ignoring case."""
 
     @abstractmethod
-    def geoms(self, rows: Indices) -> Sequence[Geom | None]: ...
+    def geoms(self, rows: Indices) -> Geoms: ...
 
     @abstractmethod
     def names(self, rows: Indices) -> Collection[str]:
@@ -57,25 +60,23 @@ class ColumnFeed(Feed):
         return (int(self.times.min()), int(self.times.max())) if len(self.times) else None
 
     def attributes_by_type(self, compared: Collection[str]) -> dict[str, dict[str, bool]]:
-        tested, types, found = {name.casefold() for name in compared}, self.types.tolist(), {}
-        kinds = {kind: number for number, kind in enumerate(dict.fromkeys(types))}
-        numbers = np.fromiter(map(kinds.__getitem__, types), np.intp, len(types))
-        groups = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers)))
-        for kind, rows in zip(kinds, groups, strict=False):
+        tested, numbers, found = {name.casefold() for name in compared}, self.types.codes, {}
+        order = np.argsort(numbers.astype(np.min_scalar_type(len(self.types.values))), kind="stable")
+        for kind, rows in zip(self.types.values, np.split(order, np.cumsum(np.bincount(numbers))), strict=False):
             names = [name for name in self.names(rows) if isinstance(name, str)]
             found[kind] = {name: name.casefold() not in tested or self._has_value(name, rows) for name in names}
         return found
 
     def _has_value(self, name: str, rows: Indices) -> bool:
         pieces = np.split(rows, range(100, len(rows), 10_000))
-        return any(value is not None for piece in pieces for value in self.attribute(name, piece))
+        return any(value is not None for piece in pieces for value in listed(self.attribute(name, piece)))
 
     def pieces(self, names: Collection[str], size: int = PIECE) -> Iterator[engine.Events]:
         order = np.argsort(self.times, kind="stable")
         for start in range(0, len(order), size):
             rows = order[start : start + size]
-            attrs: dict[str, engine.Column] = {name: self.attribute(name, rows) for name in names}
-            yield engine.Events(self.times[rows], rows + 1, 0, self.types[rows], attrs, self.geoms(rows))
+            attrs = {name: self.attribute(name, rows) for name in names}
+            yield engine.Events(self.times[rows], rows + 1, 0, taken(self.types, rows), attrs, self.geoms(rows))
 
 
 def spelled(name: str, names: Collection[str]) -> str | None:
@@ -95,19 +96,16 @@ def plain_shapes(values: NDArray[Any]) -> Shapes:
     return shapes
 
 
-def geoms_of(shapes: Shapes, space: Space) -> list[Geom | None]:
-    """Shapely geometries as the engine holds them. Points, which are nearly all that there is, are taken in bulk."""
-    is_point = (shapely.get_type_id(shapes) == shapely.GeometryType.POINT) & ~shapely.is_empty(shapes)
+def geoms_of(shapes: Shapes, space: Space) -> Geoms:
+    """Shapely geometries as the engine takes them. Points, which are nearly all that there is, are taken in bulk."""
+    kinds = shapely.get_type_id(shapes)
     xs, ys = np.full((2, len(shapes)), np.nan)
-    xs[is_point], ys[is_point] = shapely.get_coordinates(shapes[is_point]).T
-    geoms = points_at(xs, ys, space)
-    for row in np.flatnonzero(~is_point & shapely.is_geometry(shapes)).tolist():
+    points = np.flatnonzero(kinds == shapely.GeometryType.POINT)
+    coordinates, owners = shapely.get_coordinates(shapes[points], return_index=True)  # An empty point has none.
+    xs[points[owners]], ys[points[owners]] = coordinates.T
+    if not len(others := np.flatnonzero(kinds > shapely.GeometryType.POINT)):
+        return space.points(xs, ys)
+    geoms = space.points(xs, ys).listed()
+    for row in others.tolist():
         geoms[row] = space.from_shapely(shapes[row])
     return geoms
-
-
-def points_at(xs: NDArray[Any], ys: NDArray[Any], space: Space) -> list[Geom | None]:
-    points: list[Geom | None] = list(zip(xs.tolist(), ys.tolist(), strict=True))
-    for row in np.flatnonzero(~((np.abs(xs) <= space.limits[0]) & (np.abs(ys) <= space.limits[1]))).tolist():
-        points[row] = None
-    return points

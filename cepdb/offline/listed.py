@@ -10,11 +10,12 @@ import msgspec
 import numpy as np
 import shapely
 
+from cepdb.engine.model.columns import coded
 from cepdb.engine.model.values import to_micros
 from cepdb.errors import CepdbError
 from cepdb.files import geometry
-from cepdb.offline.feed import ColumnFeed, geoms_of, plain_shapes, spelled
-from cepdb.space import Geom, Space
+from cepdb.offline.feed import ColumnFeed, Geoms, geoms_of, plain_shapes, spelled
+from cepdb.space import Space
 from cepdb.space.arrays import Indices
 from cepdb.store.public.records import Event
 from cepdb.store.public.values import plain
@@ -33,7 +34,7 @@ class ListFeed(ColumnFeed):
             [row[index] if type(row) is tuple else getattr(row, field.name) for row in rows]
             for index, field in enumerate(fields(Event))
         )
-        self.types = np.fromiter(types, object, len(types))
+        self.types = coded(types)
         self.times = np.fromiter(map(micros, times), np.int64, len(times))
 
     def attribute(self, name: str, rows: Indices) -> list[Any]:
@@ -47,7 +48,7 @@ class ListFeed(ColumnFeed):
     def names(self, rows: Indices) -> Collection[str]:
         return set(chain.from_iterable(map(self._attrs.__getitem__, rows.tolist())))
 
-    def geoms(self, rows: Indices) -> Sequence[Geom | None]:
+    def geoms(self, rows: Indices) -> Geoms:
         values = np.fromiter(map(self._shapes.__getitem__, rows.tolist()), object, len(rows))
         shapes = plain_shapes(values)
         for index in np.flatnonzero(shapely.is_missing(shapes) & ~shapely.is_missing(values)).tolist():

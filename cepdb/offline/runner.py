@@ -53,7 +53,10 @@ class Runner:
 
     def open_episodes(self) -> list[Match]:
         """Those that have not ended, each with the phase `open` and the time of its latest match."""
-        partitions = (partition for family in self.engine.families for partition in family.partitions())
+        families = [f for f in self.engine.families if any(operator.kind == "episode" for operator in f.operators)]
+        for family in families:
+            family.settle()
+        partitions = (partition for family in families for partition in family.partitions())
         found = [shown.match for partition in partitions for holder in partition for shown in holder.show(partition)]
         return sorted(found, key=attrgetter("ended", "version", "event_ids"))
 

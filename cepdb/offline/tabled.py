@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cepdb import extras
+from cepdb import engine, extras
+from cepdb.engine.model.columns import coded, listed, taken
 from cepdb.engine.model.values import to_datetime, to_micros
 from cepdb.errors import CepdbError
 from cepdb.files import columns
@@ -21,8 +22,8 @@ from cepdb.files.source import Origin
 from cepdb.files.tables import PandasTable, Table
 from cepdb.files.times import TimeReader
 from cepdb.files.unclear import NANOSECONDS
-from cepdb.offline.feed import ColumnFeed, geoms_of, plain_shapes, points_at, spelled
-from cepdb.space import Geom, Space
+from cepdb.offline.feed import ColumnFeed, Geoms, geoms_of, plain_shapes, spelled
+from cepdb.space import Points, Space
 from cepdb.space.arrays import Indices
 from cepdb.space.geom import givens_of
 from cepdb.store.public.records import Event
@@ -90,20 +91,21 @@ class TableFeed(ColumnFeed):
         self._located = 0
         self._layout = layout
 
-    def attribute(self, name: str, rows: Indices) -> list[Any]:
+    def attribute(self, name: str, rows: Indices) -> engine.Column:
         column = spelled(name, self._table.names)
-        return [None] * len(rows) if column is None else self._table.column(column).values(rows)
+        return [None] * len(rows) if column is None else self._table.column(column).plain(rows)
 
-    def geoms(self, rows: Indices) -> Sequence[Geom | None]:
+    def geoms(self, rows: Indices) -> Geoms:
         geoms = self._geoms(rows, self._impossible)
-        self._located += len(geoms) - geoms.count(None)
+        self._located += len(rows) - len(_unlocated(geoms))
         return geoms
 
     def events(self, ids: list[int]) -> dict[int, Event]:
         rows = np.array(ids, np.intp) - 1
-        times = map(to_datetime, self.times[rows].tolist())
-        shapes = givens_of(self._geoms(rows, Tally(self._origin)))
-        return dict(zip(ids, map(Event, self.types[rows], times, self._table.rows(rows), shapes), strict=True))
+        times, types = map(to_datetime, self.times[rows].tolist()), listed(taken(self.types, rows))
+        geoms = self._geoms(rows, Tally(self._origin))
+        shapes = givens_of(geoms.listed() if isinstance(geoms, Points) else geoms)
+        return dict(zip(ids, map(Event, types, times, self._table.rows(rows), shapes), strict=True))
 
     def names(self, rows: Indices) -> Sequence[str]:
         return self._table.names
@@ -145,27 +147,26 @@ class TableFeed(ColumnFeed):
                     return counts * (size // 1000) if size > 1 else (counts + 500) // 1000
         return None
 
-    def _types(self, column: str | None, fixed: str | None) -> NDArray[Any]:
+    def _types(self, column: str | None, fixed: str | None) -> engine.Coded:
         if column is None:
             if fixed is None and self._table.length:
                 raise self._origin.error(None, "no column holds the type. Use --type NAME, or --type-column NAME")
-            return np.full(self._table.length, fixed, dtype=object)
-        values = self._table.column(column).values()
-        kinds: dict[Any, str] = {}
-        for row, value in enumerate(values, 1):
-            try:
-                if isinstance(value, dict | list) or value not in kinds:
-                    kinds[value] = type_in(value, column)
-            except ValueError as error:
-                raise self._origin.error(row, str(error)) from None
-        return np.fromiter(map(kinds.__getitem__, values), object, len(values))
+            return engine.Coded(np.zeros(self._table.length, np.intp), [fixed] if self._table.length else [])
+        codes, values = self._table.distinct(column)
+        kinds: list[str] = []
+        try:
+            kinds += (type_in(value, column) for value in values)
+        except ValueError as error:
+            raise self._origin.error(int(np.argmax(codes == len(kinds))) + 1, str(error)) from None
+        alike = coded(kinds)  # Such as those that differ only by spaces round them.
+        return engine.Coded(alike.codes[codes], alike.values)
 
-    def _geoms(self, rows: Indices, impossible: Tally) -> list[Geom | None]:
+    def _geoms(self, rows: Indices, impossible: Tally) -> Geoms:
         """What cannot be taken in bulk, such as `33°27′S` or an impossible point, is read as a file's row is."""
-        layout, geoms = self._layout, self._plain_geoms(rows)
-        if None not in geoms or not (layout.position or layout.geometry or self._shapes is not None):
-            return geoms
-        indices = [index for index, geom in enumerate(geoms) if geom is None]
+        layout, plain = self._layout, self._plain_geoms(rows)
+        if not (layout.position or layout.geometry or self._shapes is not None) or not (indices := _unlocated(plain)):
+            return plain
+        geoms = plain.listed() if isinstance(plain, Points) else plain
         rest, blobs = rows[indices], list[bytes | None]()
         names = (name for axis in layout.position or () for name in (axis.column, axis.hemisphere_column) if name)
         cells = {name: self._table.column(name).values(rest) for name in names}
@@ -182,9 +183,9 @@ class TableFeed(ColumnFeed):
                 impossible.add(row + 1, str(error))
         for index, geom in zip(indices, self._space.read(blobs), strict=True):
             geoms[index] = geom
-        return geoms
+        return geoms if any(blobs) else plain
 
-    def _plain_geoms(self, rows: Indices) -> list[Geom | None]:
+    def _plain_geoms(self, rows: Indices) -> Geoms:
         if self._shapes is not None:
             return geoms_of(self._shapes[rows], self._space)
         if self._layout.geometry and not self._origin.options.lon_column:
@@ -192,6 +193,12 @@ class TableFeed(ColumnFeed):
             return geoms_of(plain_shapes(cells.astype(object)), self._space)
         axes = [self._table.column(axis.column) for axis in self._layout.position or () if axis.is_signed]
         if len(axes) < 2 or any(axis.array.dtype.kind not in "fiu" for axis in axes):
-            return [None] * len(rows)
+            return Points(*np.full((2, len(rows)), np.nan))
         xs, ys = (c.array[rows] if c.array.dtype == float else np.array(c.values(rows), float) for c in axes)
-        return points_at(xs, ys, self._space)
+        return self._space.points(xs, ys)
+
+
+def _unlocated(geoms: Geoms) -> list[int]:
+    if isinstance(geoms, Points):
+        return list(np.flatnonzero(np.isnan(geoms.xs)).tolist())
+    return [index for index, geom in enumerate(geoms) if geom is None]

@@ -14,6 +14,7 @@ from cepdb.space.base import Space
 from cepdb.space.compass import DIRECTIONS, sector
 from cepdb.space.geom import Figure, Geom, Point, Segment, coordinates_of, shapes_of
 from cepdb.space.occupancy import Occupancy
+from cepdb.space.points import Points
 
 Pairs: TypeAlias = tuple[Indices, Indices]
 
@@ -35,10 +36,14 @@ class ShapeIndex:
                 zone.shape = shape  # It would work out the same, much more slowly.
         self._tree = shapely.STRtree(self._shapes)
 
-    def query(self, relation: str, geoms: Sequence[Geom], distance: float | None = None) -> Pairs:
+    def query(self, relation: str, geoms: Sequence[Geom] | Points, distance: float | None = None) -> Pairs:
         """Each (i, j) for which the relation holds from `geoms[i]` to zone j, once, in order of i."""
         if not geoms or not self._zones:
             return np.empty(0, np.intp), np.empty(0, np.intp)
+        if isinstance(geoms, Points):  # Each must have a position.
+            if relation in ("INSIDE", "INTERSECTS"):
+                return self._holding(np.column_stack([geoms.xs, geoms.ys]))
+            geoms = cast("Sequence[Geom]", geoms.listed())
         if relation in ("NEAR", "FAR") and distance is None:
             raise TypeError(f"{relation} needs a distance")
         if relation == "NEAR":

@@ -17,6 +17,13 @@ class Points:
     xs: Floats
     ys: Floats
 
+    def __len__(self) -> int:
+        return len(self.xs)
+
+    def __getitem__(self, row: int) -> Geom | None:
+        x = self.xs.item(row)
+        return None if x != x else (x, self.ys.item(row))
+
     def take(self, rows: Indices | list[int]) -> Points:
         return Points(self.xs[rows], self.ys[rows])
 

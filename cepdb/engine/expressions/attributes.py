@@ -1,9 +1,11 @@
 """Reading an event's attributes, and its key."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
+from cepdb.engine.model.columns import Rows, listed
+from cepdb.engine.model.events import Events
 from cepdb.engine.model.tokens import Token
 from cepdb.engine.model.values import Key, Time, exact_key, find, loose_key
 from cepdb.net.specs import KeySpec
@@ -32,3 +34,25 @@ def key_reader(key: KeySpec | None, time: type[Time] = Time) -> Callable[[Token]
 def sole_attribute(key: KeySpec | None) -> Any:
     """The attribute that is the whole key, if one is. No event has the attribute None."""
     return key["paths"][0][0] if key and key["per"] and [len(path) for path in key["paths"]] == [1] else None
+
+
+def keys_of(key: KeySpec | None, events: Events, rows: Rows | None, time: type[Time] = Time) -> list[Key]:
+    """What `key_reader` gives for each event, or for those at some positions."""
+    if key is None:
+        return [()] * len(events if rows is None else rows)
+    read = exact_key if key["per"] else partial(loose_key, time=time)
+    parts = []
+    for name, *inner in key["paths"]:
+        values = listed(events.column(name, rows))
+        values = [reduce(find, inner, value) for value in values] if inner else values
+        kinds = set(map(type, values))
+        # The usual keys are as they come. Text that sorts after the digits spells no number.
+        if kinds <= {int} or (key["per"] and kinds == {str} and min(values) > ":"):
+            parts.append(values)
+        elif kinds <= {int, str, type(None)}:
+            parts.append(list(map({value: read(value) for value in set(values)}.__getitem__, values)))
+        else:
+            parts.append(list(map(read, values)))
+    if key["per"] and len(parts) == 1:
+        return list(parts[0])
+    return [None if key["per"] and None in whole else whole for whole in zip(*parts, strict=True)]

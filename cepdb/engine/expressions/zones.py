@@ -1,16 +1,20 @@
 """Zones through time. A report is judged against the zones of the moment it was stored."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, count
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 from cepdb.engine.expressions.lookups import Lookup
+from cepdb.engine.model.events import Events
 from cepdb.engine.model.tokens import Mark, Token, Zone, by_batch, by_id
 from cepdb.engine.model.values import FOREVER
 from cepdb.engine.model.versions import View
-from cepdb.space import Geom, ShapeIndex, Space
+from cepdb.space import Geom, Points, ShapeIndex, Space
 
 Stored = tuple[int, int]
 """An event's id and batch: when it was stored."""
@@ -27,6 +31,7 @@ class Radius:
 Distance = float | Radius | None
 ZonesOf = Callable[[Token], Sequence[Zone]]
 by_name = attrgetter("name", "id")
+_MOST_MARKS = 500_000
 
 
 class Zones:
@@ -77,7 +82,7 @@ class Zones:
         return self.space.collect([zone.geom for zone in zones if zone.existed(*stored)])
 
     def related(
-        self, relation: str, distance: Distance, geoms: Sequence[Geom], stored: Sequence[Stored]
+        self, relation: str, distance: Distance, geoms: Sequence[Geom] | Points, stored: Sequence[Stored]
     ) -> dict[int, list[Zone]]:
         """For the position of each geometry that has any, the zones that it is related to, by name.
 
@@ -124,7 +129,7 @@ class ZoneIndex:
         self._shapes = ShapeIndex(space, [zone.geom for zone in zones])
         self._by_radius: dict[Radius, list[tuple[ZoneIndex, dict[Zone, float]]]] = {}
 
-    def query(self, relation: str, geoms: Sequence[Geom], distance: Distance) -> Iterable[tuple[int, Zone]]:
+    def query(self, relation: str, geoms: Any, distance: Distance) -> Iterable[tuple[int, Zone]]:
         """The position of each geometry with each zone that it is related to."""
         if not isinstance(distance, Radius):
             positions, hits = self._shapes.query(relation, geoms, distance)
@@ -158,6 +163,29 @@ class ZoneFinder:
         self.view = view
         self.found: dict[int, list[Zone]] = {}
         """By id, for the stored events of the batch that have any."""
+        self.marks = np.empty(0, np.int64)
+        """After `prepare_columns`, a number for each event's set of zones: 0 for none, and never one for two sets."""
+        self._marks: dict[tuple[Zone, ...], int] = {}
+        self._next_mark = count(1).__next__
+
+    def prepare_columns(self, events: Events) -> dict[int, list[Zone]]:
+        """Returns `found`."""
+        geoms: Any = events.geoms or []
+        rows = np.flatnonzero(~np.isnan(geoms.xs) if isinstance(geoms, Points) else np.array(list(map(bool, geoms))))
+        if len(rows) < len(geoms):
+            geoms = geoms.take(rows) if isinstance(geoms, Points) else list(filter(None, geoms))
+        stored = [self.view.stored(*events.earliest_stored())]
+        if not self.zones.last_change.precedes(*stored[0]):
+            located = events.take(rows)
+            stored = list(map(self.view.stored, located.ids.tolist(), located.each_batch()))
+        found = self.zones.related(self.relation, self.distance, geoms, stored)
+        rows = rows[np.fromiter(found, np.intp, len(found))]
+        if not self._marks or len(self._marks) > _MOST_MARKS:
+            self._marks = defaultdict(self._next_mark)
+        self.marks = np.zeros(len(events), np.int64)
+        self.marks[rows] = list(map(self._marks.__getitem__, map(tuple, found.values())))
+        self.found = dict(zip(events.ids[rows].tolist(), found.values(), strict=True))
+        return self.found
 
     def prepare(self, tokens: Sequence[Token]) -> None:
         self.found = self.find(tokens, [token.geom for token in tokens])

@@ -1,7 +1,10 @@
 """One value for each event of a batch, in whichever form its reader had at hand."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,3 +46,29 @@ def listed(column: Column) -> Sequence[Any]:
         for row in np.flatnonzero(np.isnan(column)).tolist():
             values[row] = None
     return values
+
+
+def value_at(column: Column, row: int) -> Any:
+    if isinstance(column, Coded):
+        return column.values[column.codes[row]]
+    if not isinstance(column, np.ndarray):
+        return column[row]
+    value = column.item(row)
+    return None if value != value else value
+
+
+def coded(column: Column) -> Coded:
+    """Of a column of texts."""
+    if isinstance(column, Coded):
+        return column
+    codes: dict[str, int] = defaultdict(count().__next__)
+    return Coded(np.fromiter(map(codes.__getitem__, column), np.intp, len(column)), list(codes))
+
+
+def comparable(column: Column) -> NDArray[Any]:
+    """An array in which NumPy finds equal what Python does. Whole numbers, as most ids are, are much the quickest."""
+    values = listed(column)
+    if set(map(type, values)) <= {int}:
+        with suppress(OverflowError):
+            return np.array(values, np.int64)
+    return np.fromiter(values, object, len(values))

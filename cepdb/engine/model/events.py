@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import repeat
 from operator import itemgetter
@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cepdb.engine.model.columns import Coded, Column, Rows, listed, taken
-from cepdb.engine.model.tokens import OP, TYPE
+from cepdb.engine.model.attributes import rows_like
+from cepdb.engine.model.columns import Coded, Column, Rows, listed, taken, value_at
+from cepdb.engine.model.tokens import OP, TYPE, Token
 from cepdb.engine.model.values import find
 from cepdb.space import Geom, Points
+from cepdb.space.arrays import Floats, Indices
+from cepdb.space.geom import coordinates_of
 
 Event = tuple[int, int, int, str, dict[str, Any], Geom | None]
 """A stored event: its time, id, batch, type, attributes and geometry."""
@@ -82,10 +85,10 @@ class Events:
     def column(self, name: str, rows: Rows | None = None) -> Column:
         """An attribute by the name that rules read it by, for all the events or for those at some positions."""
         given: Any = self.attrs
-        if name in (OP, TYPE):
-            given = self.ops if name == OP else self.types
-        elif isinstance(given, Mapping):
+        if isinstance(given, dict) and (name in given or name not in (OP, TYPE)):
             given = given.get(name)
+        elif name in (OP, TYPE):
+            given = self.ops if name == OP else self.types
         else:
             return _attribute(given if rows is None else listed(taken(given, rows)), name)
         if _is_one(given):
@@ -102,6 +105,47 @@ class Events:
     def each_geom(self) -> Sequence[Geom | None]:
         geoms = self.geoms
         return [None] * len(self) if geoms is None else geoms.listed() if isinstance(geoms, Points) else geoms
+
+    def narrowed(self, kind: str, names: Iterable[str], rows: Indices) -> Events:
+        """Those at some positions, which are of one type, with a column for each of some attributes and no other."""
+        some = None if len(rows) == len(self) else rows
+        columns = {name: self.column(name, some) for name in names}
+        bare = Events(self.times, self.ids, self.batches, kind, {}, self.geoms)
+        narrow = bare if some is None else bare.take(rows)
+        narrow.attrs = columns
+        return narrow
+
+    def earliest_stored(self) -> tuple[int, int]:
+        """The lowest id and the lowest batch."""
+        return int(self.ids.min()), self.batches if isinstance(self.batches, int) else int(self.batches.min())
+
+    def coordinates(self) -> tuple[Floats, Floats]:
+        """An x is NaN where there is no geometry, and infinite where that is not a point."""
+        if isinstance(self.geoms, Points):
+            return self.geoms.xs, self.geoms.ys
+        nothing, other = (np.nan, np.nan), (np.inf, np.inf)
+        points = (geom if type(geom) is tuple else other if geom else nothing for geom in self.each_geom())
+        xs, ys = coordinates_of(points).T
+        return xs, ys
+
+    def objects(self, blank: dict[str, Any], rows: Rows | None = None) -> list[dict[str, Any]]:
+        """The attributes that `blank` has, in copies of it, for all the events or for those at some positions."""
+        columns = ((name, listed(self.column(name, rows))) for name in blank)
+        return rows_like(blank, len(self.times if rows is None else rows), columns)
+
+    def tokens(self, blank: dict[str, Any], objects: Iterable[dict[str, Any]] | None = None) -> Iterator[Token]:
+        """A token that is made only when its turn comes is still in the cache, and often freed at once."""
+        attrs = self.objects(blank) if objects is None else objects
+        return map(Token, self.times.tolist(), self.ids.tolist(), self.each_batch(), attrs, self.each_geom())
+
+    def token(self, row: int, blank: dict[str, Any]) -> Token:
+        """One of some that are `narrowed`."""
+        columns: Any = self.attrs
+        attrs, geoms = blank.copy(), self.geoms
+        for name in blank:
+            attrs[name] = value_at(columns[name], row)
+        batch = self.batches if isinstance(self.batches, int) else self.batches.item(row)
+        return Token(self.times.item(row), self.ids.item(row), batch, attrs, None if geoms is None else geoms[row])
 
     def whole(self) -> list[Event]:
         """The opposite of `of`."""

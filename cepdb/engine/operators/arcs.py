@@ -52,8 +52,11 @@ class Outgoing:
     def __init__(self) -> None:
         self.turns = {turn: Arcs() for turn in Turn}
         self.steps: list[_Gated] = []
+        self.absorbs = True
+        """Whether all the operators that they lead to do."""
 
-    def add(self, turn: Turn, reaction: Reaction, gate: Operator | None = None) -> None:
+    def add(self, turn: Turn, reaction: Reaction, gate: Operator | None = None, absorbs: bool = False) -> None:
+        self.absorbs &= absorbs
         self.turns[turn].add(reaction, gate)
         self.steps = [step for arcs in self.turns.values() for step in arcs.steps]
 

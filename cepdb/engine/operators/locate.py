@@ -1,15 +1,26 @@
 """The transition that makes an event of its own for each zone that an event is related to."""
 
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+
+from cepdb.engine.expressions.evaluator import Value
+from cepdb.engine.expressions.verdicts import ColumnTest
+from cepdb.engine.model.events import Events
 from cepdb.engine.model.tokens import Token
-from cepdb.engine.operator import Builder, Taker
+from cepdb.engine.operator import ALWAYS, Builder, Marks, Taker
 from cepdb.engine.operators import precedence
 from cepdb.engine.operators.arcs import Enabled
+from cepdb.engine.operators.select import Select
 from cepdb.engine.operators.source import Source
 from cepdb.net import Node
-from cepdb.net.specs import LocateSpec
+from cepdb.net.canonical import walk
+from cepdb.net.specs import Expression, LocateSpec
 
 
 class Locate(Taker):
+    sifts = turns_away = True
     output: Source
 
     def __init__(self, node: Node, build: Builder) -> None:
@@ -18,6 +29,7 @@ class Locate(Taker):
         source: Source = build.inputs(node)[0]
         self._finder = source.of_type.finder(build, spec["relation"], build.evaluator("UTC").distance(spec["distance"]))
         self._zones_of = build.traced(self._finder.of, self._tell)
+        self.relation = spec["relation"]
         self._precedence = precedence.of_relation(spec)
         source.subscribe(self)
 
@@ -26,6 +38,42 @@ class Locate(Taker):
             rank = (0, 4, zone.name, zone.id, self._precedence, self.node)
             self.moment.derived.append((rank, self.output, token.derive(self.node, zone), self.moment.event))
 
+    def connect(self) -> None:
+        self.absorbs = any(select.absorbs for select in self.output.subscribers)
+
+    def sift(self, events: Events) -> list[Marks]:
+        """A mark for each select that its events go to."""
+        zones, marks = self._finder.marks, []
+        for select, of_event, of_zone, tests_both in self._selects:
+            may_pass = (zones > 0) & of_event.passes(events)
+            if of_zone:
+                distinct, rows = np.unique(zones, return_index=True)
+                found = (self._finder.found.get(event_id, ()) for event_id in events.ids[rows].tolist())
+                passing = [any(of_zone([Token(0, 0, 0, {}, None, zone=z)]) is True for z in own) for own in found]
+                may_pass &= np.isin(zones, distinct[passing])
+            marks.append(np.where(may_pass, zones if select.absorbs and not tests_both else ALWAYS, 0))
+            self.sifts_slowly |= of_event.is_slow
+        return marks
+
+    @cached_property
+    def _selects(self) -> list[tuple[Select, ColumnTest, Value | None, bool]]:
+        """Each with its tests of the event alone, those of the zone alone, and whether it has any others."""
+        found = []
+        for select in cast("list[Select]", self.output.subscribers):
+            of_event = [test for test in select.tests if not _has(test, "zone", "ZONE_ID")]
+            of_zone = [
+                test
+                for test in select.tests
+                if _has(test, "zone") and not _has(test, "var", "ZONE", "EXISTS", "LOOKUP")
+            ]
+            tests = ColumnTest(of_event, select.evaluator), select.evaluator.test(of_zone)
+            found.append((select, *tests, len(of_event) + len(of_zone) < len(select.tests)))
+        return found
+
     def _tell(self, token: Token) -> None:
         if not self._finder.of(token):
             self.note("skipped", None, [token], f"it is not {self._finder.relation} any zone")
+
+
+def _has(test: Expression, *ops: str) -> bool:
+    return any(node[0] in ops for node in walk(test))

@@ -32,6 +32,7 @@ class Output(Operator, ABC):
     """Each rule version has its own."""
 
     needs_history = False
+    is_windowed = True
 
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
@@ -59,7 +60,7 @@ class Output(Operator, ABC):
         """Those of the later versions of its rule that run beside it."""
         self._deciders: list[Decider] = list(map(build.operator, spec["views"]))
         for decider, views in zip(self._deciders, spec["views"].values(), strict=True):
-            decider.receivers.append(Variables(views, take))
+            decider.receivers.append(Variables(views, take, self.absorbs and len(self._deciders) == 1))
 
     def evaluator_for(self, spec: OutputSpec, build: Builder) -> Evaluator:
         return build.evaluator(spec["timezone"])
@@ -132,7 +133,7 @@ class Output(Operator, ABC):
             primitives = [(time, id, None if k else match.geom) for k, (time, id, _) in enumerate(primitives)]
         identity = hashlib.blake2b(repr(made_of).encode(), digest_size=12).hexdigest()
         origin = Origin(identity, match.started, (*primitives,))
-        attrs = self.place.project_one({**match.attrs, PHASE: match.phase, TYPE: self.name})
+        attrs = self.place.project({**match.attrs, PHASE: match.phase, TYPE: self.name})
         token = Token(ended, max(match.event_ids, default=0), match.batch, attrs, match.geom, origin=origin)
         self.moment.derived.append(((self._depth, self.name, rank), self.place, token, self.moment.event))
 

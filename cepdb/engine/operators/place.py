@@ -18,7 +18,7 @@ from cepdb.engine.operators.probes import probe_for
 from cepdb.engine.operators.select import Select
 from cepdb.engine.operators.source import Source, TypeSource
 from cepdb.engine.state.partition import Partition
-from cepdb.engine.state.shelf import HashIndex, Shelf
+from cepdb.engine.state.shelf import SMALL, HashIndex, Shelf
 from cepdb.net import Node
 from cepdb.net.specs import LatestSpec, PlaceSpec, ResetSpec
 
@@ -30,6 +30,8 @@ Wait = Callable[[Partition, Token, int], None]
 
 
 class Place(Operator):
+    is_windowed = True
+
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
         spec: PlaceSpec = node.spec
@@ -149,6 +151,14 @@ class Place(Operator):
     def count(self, partition: Partition) -> int:
         return len(partition[self])
 
+    def calm_until(self, partition: Partition, source: Operator, token: Token) -> int:
+        if not self.waits:
+            return FOREVER
+        if len(shelf := partition[self]) > SMALL:  # Going through it for each event would cost more than feeding it.
+            return -FOREVER
+        dues = (deadline_of(held) for _, deadline_of, _ in self.waits for held in shelf)
+        return min((due for due in dues if due is not None and due >= token.time), default=FOREVER)
+
     def save(self, partition: Partition) -> Iterator[Saved]:
         shelf, decided = partition[self], partition.decided()
         for start in range(0, len(shelf), _TOKENS_A_PIECE):
@@ -220,16 +230,20 @@ class Place(Operator):
 class Reset(Operator):
     """Closes the tokens of a place that a blocker passes its tests against."""
 
+    is_windowed = True
+    closes_all = False
+    """Whether every blocker empties the place."""
+
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
         self._spec: ResetSpec = node.spec
-        self._blockers: Place = build.inputs(node)[0]
+        self.blockers: Place = build.inputs(node)[0]
 
     def attach(self, place: Place, build: Builder) -> None:
         evaluator, tests = build.evaluator(self._spec["timezone"]), self._spec["tests"]
-        outgoing = self._blockers.select.outgoing
+        outgoing = self.blockers.select.outgoing
         self._place = place
-        place.closers.append(self._blockers.select.source)
+        place.closers.append(self.blockers.select.source)
         self._test = evaluator.test(tests)
         self._probe = probe_for(0, {1}, tests, place.select.key, evaluator)
         self._clear = build.traced(self._clear_all, self._tell_all)
@@ -237,10 +251,10 @@ class Reset(Operator):
             outgoing.add(Turn.BLOCK, lambda partition, blocker: place.note("harmless", partition.key, [blocker]))
 
     def connect(self) -> None:
-        place, blockers = self._place, self._blockers.select.source
-        closes_all = self._test is None and not (place.followers or place.outlasts_report)
-        closes_all &= not (blockers.is_derived and blockers.shares_reports(place.select.source))
-        self._blockers.select.outgoing.add(Turn.BLOCK, self._clear if closes_all else self._close, self._place)
+        place, blockers = self._place, self.blockers.select.source
+        self.closes_all = self._test is None and not (place.followers or place.outlasts_report)
+        self.closes_all &= not (blockers.is_derived and blockers.shares_reports(place.select.source))
+        self.blockers.select.outgoing.add(Turn.BLOCK, self._clear if self.closes_all else self._close, self._place)
 
     def _clear_all(self, partition: Partition, blocker: Token) -> None:
         del partition[self._place]

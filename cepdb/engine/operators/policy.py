@@ -22,12 +22,17 @@ class Policy(Decider):
         super().__init__(node, build)
         spec: PolicySpec = node.spec
         self._policy, self._consumes = spec["policy"], spec["consumes"]
+        self.is_windowed = not self.reach.is_unbounded
         self._version = build.version
         self.takes_oldest = self._policy == "CHRONICLE"
         self._places = [place for join in self.joins for place in join.places[: join.size] if place.private]
         self._regrouping = [join for join in self.joins if self._consumes and isinstance(join, Wait) and join.regroups]
         for join in self._regrouping:
             join.expect_losses_to(self.joins)
+
+    @property
+    def absorbs(self) -> bool:  # type: ignore[override]
+        return self._policy == "ALL" and len(self.joins) == 1 and all(receiver.absorbs for receiver in self.receivers)
 
     @classmethod
     def reach_of(cls, node: Node, graph: Graph) -> Reach:

@@ -48,7 +48,7 @@ def probe_for(
         served = [test for _, _, test in pairs]
         return Probe(index, lambda binding: tuple([loose_key(other(binding), time) for other in others]), served)
     for test in tests:
-        shapes, metres = _nearness(test)
+        shapes, metres = nearness(test)
         for sought, other in (shapes, shapes[::-1]) if shapes else ():
             if sought == ["var", slot] and slots_in(other) <= {*bound}:
                 near = Near(other[1], metres) if other[0] == "var" else None
@@ -73,7 +73,7 @@ def _equality(test: Expression, slot: int, bound: Collection[int]) -> tuple[Expr
     return None
 
 
-def _nearness(test: Expression) -> tuple[list[Expression], float]:
+def nearness(test: Expression) -> tuple[list[Expression], float]:
     """The two shapes of a test that holds only within some distance, and that distance."""
     op, _, *args = test
     if op in TOUCHING:

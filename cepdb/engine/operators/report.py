@@ -55,6 +55,9 @@ class Report(Output):
             del partition[self]
         return needed_until
 
+    def calm_until(self, partition: Partition, source: Operator, token: Token) -> int:
+        return FOREVER
+
     def count(self, partition: Partition) -> int:
         return len(partition[self])
 

@@ -1,11 +1,16 @@
 """The transition that tests one event, and finds the partition of its key."""
 
 from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
 
 from cepdb.engine.expressions.attributes import key_reader, sole_attribute
+from cepdb.engine.expressions.verdicts import ColumnTest
+from cepdb.engine.model.events import Events
 from cepdb.engine.model.tokens import Binding, Token
 from cepdb.engine.model.values import Key, Time, instant, loose_key
-from cepdb.engine.operator import Builder, Taker
+from cepdb.engine.operator import ALWAYS, Builder, Marks, Taker
 from cepdb.engine.operators.arcs import Enabled, Outgoing
 from cepdb.engine.operators.source import Constants, Source
 from cepdb.engine.state.partition import Partition
@@ -15,6 +20,8 @@ from cepdb.net.specs import Expression, SelectSpec
 
 
 class Select(Taker):
+    sifts = is_windowed = True
+
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
         spec: SelectSpec = node.spec
@@ -30,10 +37,24 @@ class Select(Taker):
         test = evaluator.test(spec["tests"])
         self._test = test and build.traced(test, evaluator.on_failure(spec["tests"], self._tell_failure))
         self.source.subscribe(self, self.constants)
+        self.tests, self.evaluator = spec["tests"], evaluator
+        self.turns_away = bool(self.tests)
+
+    @cached_property
+    def column_test(self) -> ColumnTest:
+        return ColumnTest(self.tests, self.evaluator)
 
     def connect(self) -> None:
         if self.keyspace.is_stateless:
             self._admit = self.keyspace.admit_stateless
+        self.absorbs = self.outgoing.absorbs
+
+    def sift(self, events: Events) -> list[Marks]:
+        self.sifts_slowly = self.column_test.is_slow
+        return [np.where(self.column_test.passes(events), 1 if self.absorbs else ALWAYS, 0)]
+
+    def passes(self, token: Token) -> bool:
+        return self._test is None or self._test([token]) is True
 
     def fire(self, token: Token, enabled: Enabled) -> None:
         if self._test is not None and self._test([token]) is not True:

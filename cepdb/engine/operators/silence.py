@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cepdb.engine.model.tokens import NOTHING, Token
 from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.model.windows import Window
-from cepdb.engine.operator import Builder, Reach, Saved
+from cepdb.engine.operator import Builder, Operator, Reach, Saved
 from cepdb.engine.operators.decider import Decider, newest
 from cepdb.engine.operators.join.join import Candidate
 from cepdb.engine.state.partition import WHOLE, Partition
@@ -41,6 +41,7 @@ class Silence(Decider):
         self._start = FOREVER
         """From when its first silence was counted."""
         self._by_window = spec["within"] is None
+        self.absorbs = not self._by_window and spec["window"] is None
 
     @classmethod
     def reach_of(cls, node: Node, graph: Graph) -> Reach:
@@ -74,6 +75,10 @@ class Silence(Decider):
             waiting = partition[self] = _Waiting(now, FOREVER)
         waiting.since, waiting.due, waiting.last = now, self._end_of_silence(now), heard
         self._arm(partition, waiting)
+
+    def calm_until(self, partition: Partition, source: Operator, token: Token) -> int:
+        due: int = partition[self].due
+        return due if self.absorbs and due < FOREVER else -FOREVER
 
     def save(self, partition: Partition) -> Iterator[Saved]:
         waiting = partition[self]

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Callable, Container, Iterable
+from copy import copy
 from typing import Any
 
 from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.expressions.zones import Distance, ZoneFinder
-from cepdb.engine.model.attributes import rows_like, sharing_keys
-from cepdb.engine.model.columns import Rows, listed
-from cepdb.engine.model.events import Events
+from cepdb.engine.model.attributes import sharing_keys
 from cepdb.engine.model.tokens import Token
 from cepdb.engine.model.values import Key, Time, find, loose_key
 from cepdb.engine.model.versions import EVERYTHING
@@ -68,6 +67,17 @@ class Source(Operator):
                 indexed = {taker for taker, _ in group}
                 self.takers = [taker for taker in self.takers if taker not in indexed]
 
+    def only(self, is_kept: Callable[[Taker], bool]) -> Source:
+        """A copy that leads to only some of its transitions."""
+        narrow = copy(self)
+        narrow._subscribed = {taker: constants for taker, constants in self._subscribed.items() if is_kept(taker)}
+        Source.connect(narrow)
+        return narrow
+
+    @property
+    def subscribers(self) -> list[Taker]:
+        return list(self._subscribed)
+
     def takers_of(self, token: Token) -> list[Taker]:
         takers = self.takers
         for read, table in self.by_constant:
@@ -88,6 +98,7 @@ class TypeSource(Source):
     """The place of an event type, or of a rule's matches. All rules share it."""
 
     is_derived = False
+    is_windowed = True
 
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
@@ -101,7 +112,8 @@ class TypeSource(Source):
         self._finders: dict[object, ZoneFinder] = {}
         self._finding_for: dict[int, set[object]] = {}
         """The finders that each version uses."""
-        self._blank: dict[str, Any] = {}
+        self.blank: dict[str, Any] = {}
+        """What the attributes of each of its tokens are a copy of."""
 
     def finder(self, build: Builder, relation: str, distance: Distance) -> ZoneFinder:
         view = EVERYTHING if build.version.view.since is None else build.version.view
@@ -119,26 +131,30 @@ class TypeSource(Source):
 
     def connect(self) -> None:
         super().connect()
-        self._blank = sharing_keys(self.attributes)
+        self.blank = sharing_keys(self.attributes)
+
+    @property
+    def finders(self) -> Iterable[ZoneFinder]:
+        return self._finders.values()
 
     @property
     def works_ahead(self) -> bool:
         return bool(self._finders or self.preparing or self.keeps_batch)
 
     def prepare(self, batch: list[Token]) -> None:
-        self.batch = batch if self.keeps_batch else []
         for finder in self._finders.values():
             finder.prepare(batch)
+        self.prepare_tokens(batch)
+
+    def prepare_tokens(self, batch: list[Token]) -> None:
+        """All but its finders, which a sieve prepares from columns."""
+        self.batch = batch if self.keeps_batch else []
         for operator in self.preparing:
             operator.prepare(batch)
 
-    def project(self, events: Events, rows: Rows | None = None) -> list[dict[str, Any]]:
-        """The attributes that are read, of all the events or of those at some positions. It goes by columns."""
-        columns = ((name, listed(events.column(name, rows))) for name in self.attributes)
-        return rows_like(self._blank, len(events if rows is None else rows), columns)
-
-    def project_one(self, given: dict[str, Any]) -> dict[str, Any]:
-        attrs = self._blank.copy()
+    def project(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Only the attributes that are read, under the names that they are read by."""
+        attrs = self.blank.copy()
         for name in attrs:
             attrs[name] = find(given, name)
         return attrs

@@ -18,7 +18,8 @@ Take = Callable[[Partition, list[Token], Binding, Sequence[Token], int], None]
 class Variables:
     """Names the matches of one decider for one rule, and passes them on."""
 
-    def __init__(self, views: Views, take: Take) -> None:
+    def __init__(self, views: Views, take: Take, absorbs: bool) -> None:
+        self.absorbs = absorbs
         self._views = views
         self._take = take
 

@@ -51,6 +51,7 @@ class Repair:
     def _repair_keys(self, pending: Pending) -> None:
         """Replay one stretch for each key that has late events."""
         family = pending.family
+        family.settle()
         earliest = min(map(min, pending.late.values()))
         pending.set_back(earliest)
         versions = [v for v in family.all_versions if v.id not in pending.behind]

@@ -36,7 +36,8 @@ class Replay:
     ) -> None:
         """`targets` has the versions that it is to put right, each from some time at the earliest."""
         self._live, self._family, self._stores = live, family, stores
-        self.engine = Engine(live.graph, versions, live.zones, live.moment.limits, takes_snapshots=True)
+        family.settle()
+        self.engine = Engine(live.graph, versions, live.zones, live.moment.limits, takes_snapshots=True, sifts=False)
         self.engine.moment.seq = live.moment.seq
         self._repeat_transfers = takeover.await_in_replay(self.engine)
         self._families = {stage: replayed for replayed in self.engine.families for stage in replayed.stages}

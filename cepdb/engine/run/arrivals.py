@@ -20,14 +20,11 @@ def arrivals(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[
         kinds = events.each_type()
     sources, present = list(map(named.__getitem__, kinds)), set(named.values())
     if sources and all(source.attributes == sources[0].attributes for source in present):
-        attrs = sources[0].project(events)
+        tokens: Iterable[Token] = events.tokens(sources[0].blank)
     else:
         rows = _by_source(range(len(sources)), sources, present)
-        kept = {source: iter(source.project(events, rows[source])) for source in present}
-        attrs = list(map(next, map(kept.__getitem__, sources)))
-    # A token that is made only when its turn comes is still in the cache, and often freed at once.
-    counted = events.times.tolist(), events.ids.tolist(), events.each_batch()
-    tokens: Iterable[Token] = map(Token, *counted, attrs, events.each_geom())
+        kept = {source: iter(events.objects(source.blank, rows[source])) for source in present}
+        tokens = events.tokens({}, map(next, map(kept.__getitem__, sources)))
     if ahead := [source for source in types.values() if (source in present and source.works_ahead) or source.batch]:
         batches = _by_source(tokens := list(tokens), sources, present)
         for source in ahead:

@@ -49,6 +49,7 @@ def changes(engine: Engine) -> Changes:
     """Since this was last called."""
     stale, changed = [], []
     for family in engine.families:
+        family.settle()
         for keyspace in family.keyspaces.values():
             saved = keyspace.forgotten | {key for key in keyspace.changed if keyspace[key].is_saved}
             stale += [(family.members.tag, key) for key in saved]

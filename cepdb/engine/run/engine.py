@@ -19,6 +19,7 @@ from cepdb.engine.run.family import Family
 from cepdb.engine.run.grouping import Share
 from cepdb.engine.run.latecomers import Latecomers
 from cepdb.engine.run.pending import Behind, Pending
+from cepdb.engine.run.sifting import Sifting
 from cepdb.engine.run.stored import Stored
 from cepdb.engine.run.wiring import Wiring
 from cepdb.net import Net
@@ -43,8 +44,14 @@ class Engine:
         trace: Callable[[Step], None] | None = None,
         retired: Sequence[Version] = (),
         takes_snapshots: bool = False,
+        sifts: bool = True,
     ) -> None:
-        """Only an engine that is to be repaired needs snapshots, and the `retired` versions of its rules."""
+        """Only an engine that is to be repaired needs snapshots, and the `retired` versions of its rules.
+
+        One whose state is looked at between two events, as a replay's is, must not use sieves.
+        """
+        self._sifts = sifts and trace is None
+        self._sifting: Sifting | None = None
         self.zones, self.moment = zones, Moment(limits)
         self.stopped = self.moment.stopped
         """The versions that ran past a limit, with the reason."""
@@ -56,6 +63,8 @@ class Engine:
 
     def rewire(self, graph: Graph, versions: Sequence[Version], retired: Sequence[Version]) -> None:
         """Run these versions from now on. Only the families that stay as they are keep their tokens and deadlines."""
+        if self._sifting:
+            self._sifting.stand_aside()
         self.graph, self.versions, wiring = graph, versions, self._wiring
         self.zones.want_lookups(graph.lookups)
         before = wiring.families
@@ -66,6 +75,9 @@ class Engine:
         self._beginning = [operator for operator in self.operators if operator.begins]
         self.pending = {f: self.pending[f] if f in self.pending else Pending(f) for f in self.families}
         self._latecomers = Latecomers(graph, self.pending.values())
+        if self._sifts:
+            running = wiring.types, graph, self.zones.space, self.find_and_fire, self._count_tokens
+            self._sifting = Sifting(list(self.pending.values()), *running)
         self._chores_at = 0
         ended = [family for family in before if family not in self.families]
         self.moment.timers.cancel({op for family in ended if not family.home.is_stateless for op in family.operators})
@@ -98,6 +110,7 @@ class Engine:
         """Before a batch, say when the earliest event of any type was, and up to when retention has removed events."""
         if pruned_until is not None and pruned_until != self.moment.pruned_until:
             for family in self.families:
+                family.settle()
                 for keyspace in family.keyspaces.values():
                     family.snapshots.hasten(keyspace, pruned_until)
         self.moment.pruned_until = pruned_until
@@ -108,10 +121,11 @@ class Engine:
         """Detect events that are sorted by time and id. Deadlines before each are decided first."""
         moment, find_and_fire = self.moment, self.find_and_fire
         timers, matches = moment.timers.heap, moment.matches
+        sifted = self._sifting and self._sifting.arrivals(events)
         self._latecomers.note(events)
         for pending in self.pending.values() if moment.muted and events else []:
             pending.set_back(int(events.times[0]))
-        for source, token in arrivals(events, self._wiring.types):
+        for source, token in sifted or arrivals(events, self._wiring.types):
             time = token.time
             if timers and timers[0][0] < time:
                 yield from self._expire(time - 1)
@@ -169,6 +183,7 @@ class Engine:
         live state wrong, so the keys that are late here are replayed to the present.
         """
         for pending in self.pending.values():
+            pending.family.settle()
             for key, times in list(pending.late.items()) if pending.family.has_snapshots else []:
                 pending.suspend(key, min(times))
         self.fall_behind(behind)

@@ -1,7 +1,7 @@
 """Rules that share tokens or feed each other. They are replayed together, and kept on one shard or split alike."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 
 from cepdb.engine.model.moment import Moment
 from cepdb.engine.model.values import FOREVER
@@ -31,6 +31,10 @@ class Family:
         """The `seq` before which no rule can have passed the limit on tokens."""
         self.unsaved_until = -FOREVER
         """Keys that hold nothing are not saved. This is when the latest of them was seen."""
+        self.settle: Callable[[], None] = lambda: None
+        """Feeds it what its sieve owes. That must come before anything else reads or changes its partitions."""
+        self.is_sifting = False
+        """Whether its sieve is in the middle of a batch, and so cannot be settled."""
         for keyspace in self.keyspaces.values():
             if members.splits and share.shards > 1:
                 keyspace.owns = lambda key: share.has(members.bucket_of(key))
@@ -80,6 +84,9 @@ class Family:
 
     def sweep(self) -> None:
         """Evict what has expired under idle keys, and forget the keys that then hold nothing."""
+        if self.is_sifting:
+            return
+        self.settle()
         if not self.members.by_key and () in self.home and self.home[()].seen == FOREVER:  # All keys are suspended.
             return
         # While late events are being detected, their deadlines are still to come.
@@ -113,11 +120,14 @@ class Family:
     def mute(self, versions: Container[int]) -> None:
         """Their live state is about to go wrong. A replay will start from it, where nothing has happened since."""
         stages = [stage for stage in self.stages if any(version.id in versions for version in stage.versions)]
+        if stages:
+            self.settle()
         self._snapshot(stages)
         self.moment.muted.update(version.id for stage in stages for version in stage.versions)
 
     def prepare_retirement(self) -> None:
         """Take the snapshots that a replay will need of the versions that have been replaced, while they still run."""
+        self.settle()
         if any(version.following for version in self.versions):
             for keyspace in self.keyspaces.values():
                 for partition in keyspace.values():

@@ -17,9 +17,11 @@ from cepdb.engine.operator import Builder, Open, Operator, Reach, Saved
 from cepdb.engine.operators.arcs import Turn
 from cepdb.engine.operators.episode.episode import Episode, EpisodeEvaluator, OpenEpisodes
 from cepdb.engine.operators.episode.periods import Periods
-from cepdb.engine.operators.episode.until import Until
+from cepdb.engine.operators.episode.until import Until, needs_leaving
+from cepdb.engine.operators.locate import Locate
 from cepdb.engine.operators.output import Output
-from cepdb.engine.operators.place import Place
+from cepdb.engine.operators.policy import Policy
+from cepdb.engine.operators.select import Select
 from cepdb.engine.state.partition import WHOLE, Partition
 from cepdb.net import Node
 from cepdb.net.finals import gathered
@@ -28,7 +30,7 @@ from cepdb.net.specs import EpisodeSpec, OutputSpec
 
 
 class Episodes(Output):
-    holds = begins = True
+    holds = begins = absorbs = True
     evaluator: EpisodeEvaluator
 
     def __init__(self, node: Node, build: Builder) -> None:
@@ -44,11 +46,13 @@ class Episodes(Output):
         self._once = evaluator.condition(spec["once"]) if spec["once"] else None
         self._having = evaluator.condition(spec["having"]) if spec["having"] else None
         self._lasting = spec["lasting"] or 0
+        self._reads_each_match = bool(self._by or evaluator.gathering or (spec["gap"] and spec["gap"][0] != "const"))
         self._until: Until | None = None
         if spec["ending"]:
             self._until = Until(spec["until"], self.width, evaluator, self._crosses)
-            endings: Place = build.inputs(node)[-1]
-            endings.select.outgoing.add(Turn.END, self._end_by, None if self._crosses else self)
+            self._endings: Select = build.inputs(node)[-1].select
+            self._endings.outgoing.add(Turn.END, self._end_by, None if self._crosses else self, absorbs=True)
+            self._ends_outside = self._is_stay() and needs_leaving(spec["until"])
         # Versions that gather the same values under the same key pass their episodes on at the takeover.
         self._is_successor, self._has_successor = (
             final in build.graph.nodes and build.graph.nodes[final].spec.get("gathers") == spec["gathers"]
@@ -101,6 +105,35 @@ class Episodes(Output):
 
     def count(self, partition: Partition) -> int:
         return len(partition[self].episodes)
+
+    def calm_until(self, partition: Partition, source: Operator, token: Token) -> int:
+        endings, until = self._endings if self._until else None, FOREVER
+        is_tried = (
+            endings and endings.source.of_type is source and (endings.source is not source or endings.passes(token))
+        )
+        for episode in partition[self].episodes.values():
+            is_joined = _has_joined(episode, token)
+            if is_tried and not (is_joined and self._ends_outside):
+                return -FOREVER
+            if is_joined:
+                if self._reads_each_match or (self._once and not episode.counts):
+                    return -FOREVER
+                if not episode.counts:
+                    until = min(until, episode.started + self._lasting - 1)
+            until = min(until, episode.due)
+        return until
+
+    def repeat(self, partition: Partition, token: Token, count: int) -> None:
+        for episode in partition[self].episodes.values():
+            if _has_joined(episode, token):
+                episode.count += count
+
+    def _is_stay(self) -> bool:
+        """Whether each of its matches is one event inside one zone."""
+        joins = [join for decider in self._deciders for join in decider.joins]
+        if self.width != 2 or len(joins) != 1 or not joins[0].is_lone or not isinstance(self._deciders[0], Policy):
+            return False
+        return any(isinstance(op, Locate) and op.relation == "INSIDE" for op in joins[0].places[0].select.source.inputs)
 
     def save(self, partition: Partition) -> Iterator[Saved]:
         for episode in partition[self].episodes.values():
@@ -308,6 +341,14 @@ class Episodes(Output):
         last = [(ending, event_id, None) for _, event_id, _ in whole[-3].primitives() if whole[-3] is not NOTHING]
         match.parts = list(dict.fromkeys([*self.parts(episode.first), *match.parts, *last]))
         return match
+
+
+def _has_joined(episode: Episode, token: Token) -> bool:
+    """Whether a stored event that has just been fed is in its latest match."""
+    for latest in episode.latest:
+        if latest.id == token.id and latest.seq >= token.seq and not latest.is_composite:
+            return True
+    return False
 
 
 def _whole(episode: Episode) -> Any:

@@ -48,3 +48,16 @@ class Until:
             if test is None or test(whole) is True:
                 ended.append(episode)
         return ended
+
+
+def needs_leaving(tests: list[Expression]) -> bool:
+    """Whether the tests of an UNTIL fail for any event inside the zone of a stay, which has one event and one zone."""
+    pairs = [["var", 2], ["zone", 1]], [["zone", 1], ["var", 2]]
+    for test in tests:
+        op, _, *args = test[2] if (is_denied := test[0] == "not") else test
+        if op in (("NEAR", "INTERSECTS") if is_denied else ("FAR", "DISJOINT")) and args[:2] in pairs:
+            if all(limit[0] == "const" and type(limit[1]) in (int, float) and limit[1] >= 0 for limit in args[2:]):
+                return True
+        elif is_denied and op == "INSIDE" and args == pairs[0]:
+            return True
+    return False

@@ -42,6 +42,9 @@ class Listener(Protocol):
     takes_oldest: bool
     rank: int
 
+    @property
+    def absorbs(self) -> bool: ...
+
     def offer(self, partition: Partition, join: Join, bindings: list[Binding]) -> None: ...
 
     def lone_reactions(self, join: Join) -> list[Reaction]:
@@ -58,14 +61,17 @@ class Join(Operator):
         self.size = len(spec["members"])
         self.width_without_blockers = self.size + len(spec["zones"])
         self._width = _width(spec)
-        self._spec, self._window = spec, Window(spec)
+        self.spec, self._window = spec, Window(spec)
         evaluator, key = build.evaluator(spec["timezone"]), build.graph.key(node.id)
         pattern: JoinSpec = {**spec, "tests": _tests(spec)}
         self._planner = Planner(pattern, self.places, evaluator, key, self, build)
         self._budget = self.moment.limits.matches * _TRIES_FOR_EACH_MATCH
-        self._meter: Meter = self.moment.meters.setdefault(build.version.id, Meter(self.moment))
+        self.meter: Meter = self.moment.meters.setdefault(build.version.id, Meter(self.moment))
         self.is_lone = self._width == 1 and not (spec["members"][0]["held"] or spec["tests"] or spec["window"])
         """Whether each event that reaches it is a candidate by itself."""
+        self.is_windowed = not (spec["deadline"] or self.holds or self.reach.is_unbounded)
+        self.anchors: list[int] = []
+        """The slots in which a new event is tried."""
         self.hold_inputs()
         for place in self.places:
             place.slots += 1
@@ -91,21 +97,23 @@ class Join(Operator):
 
     def hold_inputs(self) -> None:
         for position, place in enumerate(self.places):
-            member = self._spec["members"][position] if position < self.size else None
+            member = self.spec["members"][position] if position < self.size else None
             if member is None or member["held"]:
-                place.hold_for(self._window.span if member and not member["repeat"] else self.window_of(self._spec))
+                place.hold_for(self._window.span if member and not member["repeat"] else self.window_of(self.spec))
 
     def connect(self) -> None:
         """Plan the searches, now that all that take the candidates are known."""
-        planner, spec = self._planner, self._spec
+        planner, spec = self._planner, self.spec
         if self.is_lone:
-            for reaction in (reaction for listener in self.listeners for reaction in listener.lone_reactions(self)):
-                self.places[0].select.outgoing.add(Turn.MATCH, reaction)
+            for listener in self.listeners:
+                for reaction in listener.lone_reactions(self):
+                    self.places[0].select.outgoing.add(Turn.MATCH, reaction, absorbs=listener.absorbs)
             return
         for slot, place in enumerate(self.places[: self.size]):
             is_anchor = planner.may_begin(slot) if spec["deadline"] else not planner.later(slot)
             if slot in spec["mirrored"] or not is_anchor:
                 continue
+            self.anchors.append(slot)
             first_will_do = self._first_will_do(slot)
             finish = partial(self._found, first_will_do)
             if spec["deadline"]:
@@ -119,6 +127,10 @@ class Join(Operator):
             place.select.outgoing.add(Turn.MATCH, reaction, gate)
             if self._trace:  # `why` drops this if the event goes on to do something.
                 place.select.outgoing.add(Turn.MATCH, partial(self._tell_unmatched, slot))
+
+    def pair_ahead(self, is_wanted: bool) -> None:
+        for _, partners in self._planner.pairings.values():
+            partners.is_wanted = is_wanted
 
     def only_first(self, place: Place) -> bool:
         """Whether the place's tokens can stand nowhere but at the start of a match."""
@@ -203,7 +215,7 @@ class Join(Operator):
         except Exception as error:
             blame(error, self.versions)
             raise
-        steps, meter = self._budget - scope.budget, self._meter
+        steps, meter = self._budget - scope.budget, self.meter
         if (steps > UNMETERED or meter.recent) and (reason := meter.charge(steps, self.versions)) is not None:
             return self._stop(reason)
         return scope.found

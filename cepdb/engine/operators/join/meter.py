@@ -21,6 +21,11 @@ class Meter:
         self._event = -1
         self.since_withdrawn = 0
 
+    def drain(self, events: int) -> None:
+        """For some that a sieve spared a search."""
+        if self.recent:
+            self.recent = max(0, self.recent - events * self._share)
+
     def charge(self, steps: int, versions: Sequence[Version]) -> str | None:
         """Returns why the versions that searched must stop, if they must."""
         limits, event = self._moment.limits, self._moment.event.seq

@@ -5,13 +5,13 @@ Most events are near nothing, and so need no search at all. Where a batch does n
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from cepdb.engine.model.columns import comparable
 from cepdb.engine.model.tokens import Binding, Token, by_time
 from cepdb.engine.model.values import FLOAT_ERROR
 from cepdb.engine.operators.probes import Probe
@@ -51,7 +51,7 @@ class _Table:
             return None
         places = np.fromiter(chain.from_iterable(geoms), np.float64, 2 * len(geoms)).reshape(-1, 2)
         times = np.fromiter(map(by_time, tokens), np.int64, len(tokens))
-        values = {name: _column([token.attrs.get(name) for token in tokens]) for name in names}
+        values = {name: comparable([token.attrs.get(name) for token in tokens]) for name in names}
         return cls(tokens, np.array([*places.T, times]), values)
 
     def ending_with(self, tokens: list[Token]) -> "_Table | None":
@@ -84,13 +84,15 @@ class Partners:
         self.batch: list[Token] | None = None
         self.found: dict[Token, list[Token]] | None = None
         """The events of that batch that have any, or None where the shelf's grid serves."""
+        self.is_wanted = True
+        """False while a sieve puts tokens back, since those are not the batch's own."""
         self._others = _Table([], np.empty((3, 0)), {})
         """Those among which partners were last looked for. The place usually holds the last of them still."""
 
     def find(self, shelf: Shelf | None, first: Token) -> None:
         """For the present batch from one event on, as soon as the place holds enough for that to pay."""
         self.found = None
-        if shelf is not None and len(shelf) > SMALL:
+        if shelf is not None and len(shelf) > SMALL and self.is_wanted:
             self.batch, self.found = self.arriving.batch, self._pair(shelf, first)
             if self.found is not None and shelf.indexes:
                 shelf.indexes.pop(self._make, None)  # So that holding a token need not file it.
@@ -153,14 +155,6 @@ def unequal_attributes(tests: Sequence[Expression], slot: int, other: int) -> li
             if names.keys() == {slot, other}:
                 found.append((names[slot], names[other], test))
     return found
-
-
-def _column(values: list[Any]) -> Any:
-    """Whole numbers, which most ids are, compare much faster as NumPy's own."""
-    if set(map(type, values)) == {int}:
-        with suppress(OverflowError):
-            return np.array(values, np.int64)
-    return np.fromiter(values, object, len(values))
 
 
 def _from(first: Token, batch: list[Token]) -> list[Token]:

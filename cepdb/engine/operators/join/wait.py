@@ -13,7 +13,7 @@ from functools import partial
 from cepdb.engine.model.tokens import NOTHING, Binding, Token, by_time
 from cepdb.engine.model.values import FOREVER, duration
 from cepdb.engine.model.windows import Window
-from cepdb.engine.operator import Builder, Reach, Saved
+from cepdb.engine.operator import Builder, Operator, Reach, Saved
 from cepdb.engine.operators.join.join import Join
 from cepdb.engine.operators.join.search import Scope
 from cepdb.engine.state.partition import Partition
@@ -50,7 +50,7 @@ class Wait(Join):
         return min(FOREVER, span + (_fixed_length(spec) or 0))
 
     def hold_inputs(self) -> None:
-        spec: WaitSpec = self._spec  # type: ignore[assignment]
+        spec: WaitSpec = self.spec  # type: ignore[assignment]
         length = _fixed_length(spec)
         after_last = {position for gap in spec["absences"] if not gap["before"] for position in _inputs(gap)}
         after_last |= {slot for slot in range(self.size) if not self._planner.later(slot)}
@@ -75,7 +75,7 @@ class Wait(Join):
         for join in joins:
             pin = join._oldest_waiting if isinstance(join, Wait) else self._oldest_waiting
             for place in self.places:
-                place.hold_while(pin, min(FOREVER, join.window_of(join._spec) + 2 * self._window.span))
+                place.hold_while(pin, min(FOREVER, join.window_of(join.spec) + 2 * self._window.span))
 
     def regroup(self, partition: Partition, consumed: Sequence[Token]) -> None:
         """Work out anew the deadlines of the last events whose groups may have held some consumed events."""
@@ -85,6 +85,9 @@ class Wait(Join):
 
     def count(self, partition: Partition) -> int:
         return len(partition[self])
+
+    def calm_until(self, partition: Partition, source: Operator, token: Token) -> int:
+        return int(min(due for _, due in partition[self]))
 
     def save(self, partition: Partition) -> Iterator[Saved]:
         dues = [due for _, due in partition[self]]

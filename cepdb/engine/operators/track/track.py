@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
 from cepdb.engine.expressions.attributes import key_reader, sole_attribute
 from cepdb.engine.expressions.evaluator import Value
+from cepdb.engine.expressions.verdicts import NULL, ColumnTest
 from cepdb.engine.expressions.zones import Radius
+from cepdb.engine.model.events import Events
 from cepdb.engine.model.tokens import SINCE, Token, Zone, copy
 from cepdb.engine.model.values import FOREVER, SECOND, Key, duration
-from cepdb.engine.operator import Builder, Reach, Saved, Taker
+from cepdb.engine.operator import Builder, Marks, Operator, Reach, Saved, Taker
 from cepdb.engine.operators import precedence
 from cepdb.engine.operators.arcs import Enabled
 from cepdb.engine.operators.source import Source
@@ -50,7 +53,7 @@ class Fence(Source):
 
 
 class Track(Taker):
-    holds = True
+    holds = absorbs = True
 
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
@@ -73,12 +76,19 @@ class Track(Taker):
         self._length = evaluator.value(spec["dwell"]) if "dwell" in spec else None
         self._gap = None if gap is None else evaluator.value(gap if isinstance(gap, list) else ["const", gap / SECOND])
         self._precedence = precedence.of_track(spec)
+        self._fixed_gap = duration(gap / SECOND) if type(gap) is int else None
+        self._column_if = ColumnTest([spec["if"]] if spec["if"] else [], evaluator)
+        self._column_condition = ColumnTest([spec["condition"]] if spec["condition"] else [], evaluator)
+        self.sifts_slowly = self._column_if.is_slow or self._column_condition.is_slow
+        self.turns_away = self._only_if is not None
 
     @classmethod
     def reach_of(cls, node: Node, graph: Graph) -> Reach:
         return Reach(is_unbounded=True)
 
     def connect(self) -> None:
+        self.sifts = not self.fences["CROSS"]  # The line between two reports may cross a zone that neither is in.
+        self.overwrites = not (self._only_if or self._dwells or self._finder is None)
         if self.fences["CROSS"]:
             self._crossings = Crossings(self._zones, self._radius, self._view)
             self.source.of_type.preparing.append(self)
@@ -118,6 +128,28 @@ class Track(Taker):
         elif self._crossings:
             self._cross(position, token, {})
         position.last = token
+
+    def sift(self, events: Events) -> list[Marks]:
+        if self._finder:
+            marks = np.where(np.isnan(events.coordinates()[0]), 0, self._finder.marks + 1)
+        else:
+            verdicts = self._column_condition.verdicts(events)
+            marks = np.where(verdicts == NULL, 0, verdicts + 1).astype(np.int64)
+        return [marks * self._column_if.passes(events) if self._only_if else marks]
+
+    def calm_until(self, partition: Partition, source: Operator, token: Token) -> int:
+        position: Position = partition[self]
+        if position.last is not token:  # It was not taken, and so none like it will be.
+            return FOREVER
+        if self._margin and self._finder and len(position.stays) > len(self._finder.of(token)):
+            return -FOREVER  # It is in a margin, which any report may leave.
+        if not (self._dwells and position.stays):
+            return FOREVER
+        if (self._gap and self._fixed_gap is None) or (self._length and position.stays.keys() - position.dwelt):
+            return -FOREVER
+        dues = [since + fence.dwell - 1 for since in position.stays.values() for fence in self._dwells]
+        dues += [] if self._fixed_gap is None else [token.time + self._fixed_gap]
+        return min((due for due in dues if due >= token.time), default=FOREVER)
 
     def save(self, partition: Partition) -> Iterator[Saved]:
         position = partition[self]

@@ -1,0 +1,256 @@
+"""Which families have a sieve, when it is used, and the one stream of events that their choices make."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from cepdb.engine.model.events import Events
+from cepdb.engine.model.tokens import Mark, Token
+from cepdb.engine.model.values import FOREVER
+from cepdb.engine.operators.select import Select
+from cepdb.engine.operators.source import Source, TypeSource
+from cepdb.engine.run import snapshots
+from cepdb.engine.run.family import Family
+from cepdb.engine.run.pending import Pending
+from cepdb.engine.sieves.batch import Batch
+from cepdb.engine.sieves.runs import RunSieve
+from cepdb.engine.sieves.sieve import Rules, Sieve
+from cepdb.engine.sieves.windows import MOST_SELECTS, WindowSieve
+from cepdb.net.graph import Graph
+from cepdb.net.model import spelling
+from cepdb.space import Space
+
+SWITCH = "CEPDB_SIEVES"
+"""An environment variable for tests: `on` uses every sieve at any size of batch, and `off` uses none."""
+
+_FEWEST = 500
+"""A smaller batch starts no sieve."""
+_MOST_SIEVES = 62
+"""Each has a bit in an int64."""
+_A_BATCH = 150
+"""What looking at a batch costs a sieve, in events fed."""
+_WORTH = 0.5
+"""A sieve pays if it costs less than this for each event."""
+_FIRST_CREDIT, _FIRST_REST, _LONGEST_REST = 4_000, 200_000, 12_800_000
+"""In events. One that has run out of credit rests. Each time, it rests twice as long and then has twice the credit."""
+_BETWEEN_SWEEPS = 100_000
+"""In events fed. A sweep settles the sieve."""
+_SEQS_AN_EVENT = 4
+"""A guess at the most, counting the events that fences and rules make of it."""
+
+Fire = Callable[[Source, Token], None]
+_Choice = tuple[int, int, TypeSource, Token]
+"""A row, the bits of the sieves that let it through, and its event."""
+
+
+class _Account:
+    """One family's sieve, and whether it pays."""
+
+    def __init__(self, sieve: Sieve, pending: Pending) -> None:
+        self.sieve, self.pending, self.family = sieve, pending, pending.family
+        self.is_on = False
+        self.credit: float = _FIRST_CREDIT
+        self.rest, self.rest_left = _FIRST_REST, 0
+        self.since_sweep = 0
+        versions = self.family.all_versions
+        changes = [v.view.reread for v in versions] + [v.after for v in versions] + [v.until for v in versions]
+        changes += [mark for version in versions for pause in version.pauses for mark in pause]
+        changes += [mark for version in versions for _, mark in version.aliases]
+        marks = [mark for mark in (*changes, *(version.view.mark for version in versions)) if mark]
+        self._stored = Mark(max(mark.event_id for mark in marks), max(mark.batch for mark in marks))
+        self._changed_at = max(
+            [mark.clock for mark in changes if mark and mark.clock is not None], default=-FOREVER - 1
+        )
+        self._is_ending = any(version.until for version in self.family.versions)
+
+    def is_steady(self, events: Events) -> bool:
+        """Whether the family's versions treat all these events alike, whatever their times and ids."""
+        family, moment = self.family, self.family.moment
+        if self._is_ending or self.pending.behind or any(version.id in moment.muted for version in family.versions):
+            return False
+        if self.pending.late and isinstance(self.sieve, WindowSieve):  # It would forget that a key is suspended.
+            return False
+        is_after_changes = self._changed_at < min(int(events.times[0]), moment.frontier)
+        return is_after_changes and self._stored.precedes(*events.earliest_stored())
+
+    def stand_aside(self) -> None:
+        if self.is_on:
+            self.is_on = False
+            self.sieve.stand_aside()
+
+    def reckon(self, events: int) -> None:
+        allowance = _FIRST_CREDIT * self.rest / _FIRST_REST
+        self.credit = min(self.credit + _WORTH * events - self.sieve.work - _A_BATCH, allowance + _FIRST_REST / 2)
+        self.sieve.work = 0
+        if self.credit < 0:
+            self.stand_aside()
+            self.rest_left, self.rest = self.rest, min(2 * self.rest, _LONGEST_REST)
+            self.credit, self.sieve.work = 2 * allowance, 0
+
+
+class Sifting:
+    def __init__(
+        self,
+        pendings: Sequence[Pending],
+        types: Mapping[str, TypeSource],
+        graph: Graph,
+        space: Space,
+        fire: Fire,
+        count_tokens: Callable[[Family], None],
+    ) -> None:
+        self._types, self._fire, self._count_tokens = types, fire, count_tokens
+        self._is_forced = os.environ.get(SWITCH) == "on"
+        self._accounts: list[_Account] = []
+        self._outlets: dict[object, Source] = {}
+        for pending in [] if os.environ.get(SWITCH) == "off" else pendings:
+            sieve = _sieve_for(pending.family, graph, space, self._firing(pending.family))
+            if sieve and len(self._accounts) < _MOST_SIEVES and (self._is_forced or not _is_looked_up(sieve)):
+                self._accounts.append(_Account(sieve, pending))
+                pending.family.settle = sieve.settle
+        self._fewest = FOREVER if not self._accounts else 1 if self._is_forced else _FEWEST
+        self._is_any_on = False
+
+    def stand_aside(self) -> None:
+        for account in self._accounts:
+            account.stand_aside()
+
+    def arrivals(self, events: Events) -> Iterator[tuple[Source, Token]] | None:
+        """The events to feed, each with a place that leads only to the families that need it. None if no sieve is used.
+
+        Each must have been fed before the next is asked for.
+        """
+        count = len(events.times)
+        if not count or (count < self._fewest and not self._is_any_on):
+            return None
+        for account in self._accounts:
+            account.rest_left -= count
+            if (account.is_on or (count >= self._fewest and account.rest_left < 0)) and self._may_sift(account, events):
+                account.is_on = True
+            else:
+                account.stand_aside()
+        accounts = [account for account in self._accounts if account.is_on]
+        self._is_any_on = bool(accounts)
+        return self._sifted(Batch(events, self._types), accounts) if accounts else None
+
+    def _may_sift(self, account: _Account, events: Events) -> bool:
+        """Near the limit on tokens, every one must be counted."""
+        family = account.family
+        reach = family.moment.seq + _SEQS_AN_EVENT * len(events)
+        if family.count_at < reach:
+            self._count_tokens(family)
+        return family.count_at >= reach and account.is_steady(events)
+
+    def _sifted(self, batch: Batch, accounts: list[_Account]) -> Iterator[tuple[Source, Token]]:
+        wants = np.zeros(len(batch), np.int64)
+        """For each row, a bit for each sieve that lets it through."""
+        for number, account in enumerate(accounts):
+            batch.activate()
+            rows = account.sieve.sift(batch, account.family.slack)
+            wants[rows] += 1 << number
+            account.family.is_sifting, account.since_sweep = True, account.since_sweep + len(rows)
+        batch.activate()
+        sieves, is_fed = tuple(account.sieve for account in accounts), wants != 0
+        for source, part in batch.parts.items():
+            if self._outlet(source, sieves, 0).subscribers:
+                is_fed[part.rows] = True
+        if batch.parts:  # The last event moves the frontier, and decides the deadlines before it.
+            is_fed[max(part.rows[-1] for part in batch.parts.values())] = True
+
+        fed = np.flatnonzero(is_fed)
+        sources, tokens = batch.tokens(fed)
+        for source in self._types.values():
+            if source.keeps_batch or source.preparing:
+                source.prepare_tokens([token for own, token in zip(sources, tokens, strict=True) if own is source])
+        routes = cache(partial(self._route, sieves))
+        asked: dict[int, int] = {}
+        """The further rows that sieves have asked for, with their bits."""
+        due = [len(batch)]
+        """Those rows as a heap, with one beyond the batch."""
+        chosen = zip(fed.tolist(), wants[fed].tolist(), sources, tokens, strict=True)
+        for row, bits, source, token in _merged(chosen, due, asked, batch):
+            outlet, following = routes(source, bits)
+            yield outlet, token
+            for bit, after in following:
+                if (later := after(row, source, token)) is not None:
+                    if later not in asked:
+                        heappush(due, later)
+                    asked[later] = asked.get(later, 0) | bit
+        for account in accounts:
+            self._finish(account, batch)
+
+    def _finish(self, account: _Account, batch: Batch) -> None:
+        family = account.family
+        family.is_sifting = False
+        account.sieve.finish()
+        if account.since_sweep > max(_BETWEEN_SWEEPS, 3 * sum(map(len, family.keyspaces.values()))):
+            account.since_sweep = 0
+            family.sweep()
+        if not self._is_forced:
+            account.reckon(sum(len(part.rows) for s, part in batch.parts.items() if s in account.sieve.entries))
+
+    def _route(self, sieves: tuple[Sieve, ...], source: TypeSource, bits: int) -> tuple[Source, list[tuple[int, Any]]]:
+        """Where an event goes that some sieves let through, and the bit and the `after` of each that has one."""
+        following = [(1 << n, sieve.after) for n, sieve in enumerate(sieves) if bits >> n & 1 and sieve.follows]
+        return self._outlet(source, sieves, bits), following
+
+    def _outlet(self, source: TypeSource, sieves: tuple[Sieve, ...], bits: int) -> Source:
+        """A type's place, without the transitions of the sieves whose bits are not set."""
+        if (name := (source, sieves, bits)) not in self._outlets:
+            if len(self._outlets) > 10_000:
+                self._outlets.clear()
+            spared = {taker for n, s in enumerate(sieves) if not bits >> n & 1 for taker in s.entries.get(source, ())}
+            self._outlets[name] = source.only(lambda taker: taker not in spared)
+        return self._outlets[name]
+
+    def _firing(self, family: Family) -> Callable[[TypeSource, Token], None]:
+        outlets: dict[TypeSource, Source] = {}
+
+        def fire(source: TypeSource, token: Token) -> None:
+            if source not in outlets:
+                outlets[source] = source.only({*family.operators}.__contains__)
+            self._fire(outlets[source], token)
+
+        return fire
+
+
+def _merged(chosen: Iterable[_Choice], due: list[int], asked: dict[int, int], batch: Batch) -> Iterator[_Choice]:
+    """The events that were chosen beforehand, and among them those that are asked for on the way."""
+    for choice in chosen:
+        while due[0] < choice[0]:
+            yield (row := heappop(due)), asked.pop(row), *batch.token(row)
+        yield (choice[0], choice[1] | asked.pop(heappop(due)), *choice[2:]) if due[0] == choice[0] else choice
+
+
+def _sieve_for(family: Family, graph: Graph, space: Space, fire: Callable[[TypeSource, Token], None]) -> Sieve | None:
+    """The one that holds back most, of those that the family's operators allow."""
+    rules, keyspace = Rules(family.operators, family.home, family.moment, fire), family.home
+    entries = rules.entries()
+    sifted = [taker for takers in entries.values() if all(taker.sifts for taker in takers) for taker in takers]
+    if family.members.by_key and not keyspace.is_stateless and sifted:
+        if _has_only_a_window(family, rules):
+            return WindowSieve(rules, family.window, space)
+        # A key that is made of equalities is read from other attributes in each type.
+        key = graph.key(family.versions[0].final)
+        if any(taker.absorbs for taker in sifted) and (key is None or key["per"]):
+            return RunSieve(rules, key, snapshots.FEWEST_EVENTS if keyspace.on_snapshot_due else FOREVER)
+    return Sieve(rules) if any(taker.turns_away for taker in sifted) else None
+
+
+def _is_looked_up(sieve: Sieve) -> bool:
+    """Whether its rules are among many that differ by a constant. They cost nothing for another's events as it is."""
+    return not any(taker in source.takers for source, takers in sieve.entries.items() for taker in takers)
+
+
+def _has_only_a_window(family: Family, rules: Rules) -> bool:
+    """Whether the events of a window are all that its joins hold. A snapshot would need them in their places."""
+    entries = rules.entries()
+    if family.home.on_snapshot_due or family.window >= FOREVER or any(source.inputs for source in entries):
+        return False
+    selects = [taker for takers in entries.values() for taker in takers if isinstance(taker, Select)]
+    keys = {(s.source, spelling(s.key), s.time if s.key and not s.key["per"] else None) for s in selects}
+    is_windowed = all(operator.is_windowed for operator in family.operators) and family.window > 0
+    return is_windowed and len(keys) == len(entries) and len(selects) <= MOST_SELECTS

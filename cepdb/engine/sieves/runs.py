@@ -1,0 +1,232 @@
+"""The sieve of rules that follow each key: fences, stays and silences, and whatever is built on them.
+
+A *run* is a key's successive events that have the same marks, such as reports from the same zones.
+
+    zones of one key    -  -  -  -  A  A  A  A  A  A  -  -  -
+    fed                 ●        ●  ●     ●  ●     ●  ●
+    owed                                                    ●
+                                           └ a DWELL, a deadline or a snapshot is due
+
+The first of a run is always fed. The operators then say until when the key is *calm*: further events of the run would
+only take the place of the one before. So of those it is enough to feed the last, and then to ask again. A key that is
+calm for ever can be owed its last event from one batch to the next. Any other has a deadline, and is never owed one.
+"""
+
+from bisect import bisect_right
+from typing import Any
+
+import numpy as np
+
+from cepdb.engine.expressions.attributes import key_reader, keys_of
+from cepdb.engine.model.tokens import Token
+from cepdb.engine.model.values import FOREVER, Key
+from cepdb.engine.operator import ALWAYS
+from cepdb.engine.operators.source import TypeSource
+from cepdb.engine.sieves.batch import Backlog, Batch
+from cepdb.engine.sieves.keys import KeyCodes, grouped
+from cepdb.engine.sieves.sieve import Rules, Sieve, any_of
+from cepdb.engine.state.partition import Partition
+from cepdb.net.specs import KeySpec
+from cepdb.space.arrays import Indices
+
+_KEPT, _KEPT_FOR_EACH_KEY = 200_000, 4
+"""An owed event keeps its whole batch in memory. So it is fed once this many events have come after it."""
+_NEW_KEY = 0.6
+"""What a key's first event counts as. At its full cost, a sieve with many keys would be given up before it paid."""
+
+
+class _Memory:
+    """An array for each thing that is known of the keys, by their codes."""
+
+    def __init__(self, width: int) -> None:
+        self.codes = KeyCodes()
+        self._table = np.zeros((5 + width, 0), np.int64)
+        self._name_rows()
+
+    def make_room(self) -> None:
+        if (lacking := len(self.codes) - self._table.shape[1]) > 0:
+            self._table = np.pad(self._table, ((0, 0), (0, lacking + len(self.codes) // 2)))
+            self._name_rows()
+
+    def _name_rows(self) -> None:
+        self.time, self.id, self.marks = self._table[0], self._table[1], self._table[5:]
+        """Those of its last event."""
+        self.room = self._table[2]
+        """The next event of its run that must be fed, counting from 1. It is 0 if the key is not calm."""
+        self.held = self._table[3]
+        """The events since the last that was fed. The last of them is owed."""
+        self.owed = self._table[4]
+        """That one's number in the backlog."""
+
+
+class RunSieve(Sieve):
+    follows = True
+
+    def __init__(self, rules: Rules, key: KeySpec | None, between_snapshots: int) -> None:
+        super().__init__(rules)
+        self._key, self._between_snapshots = key, between_snapshots
+        takers = [taker for takers in self.entries.values() for taker in takers]
+        self._needs_last = len(self.entries) > 1 or not all(taker.overwrites for taker in takers)
+        """Whether the last event of a run must be fed even when the next run begins."""
+        self._numbers = {source: number for number, source in enumerate(self.entries, 1)}
+        self._memory: _Memory | None = None
+        self._backlog = Backlog()
+        self._skipped: dict[int, int] = {}
+        """For rows that are to be fed, how many events of their key were passed over just before."""
+
+    def sift(self, batch: Batch, slack: int) -> Indices:
+        rows, marks, keys = self._active(batch)
+        memory = self._memory = self._memory or _Memory(0)
+        if len(marks) > len(memory.marks):  # A type with more marks has come for the first time.
+            self.settle()
+            memory = self._memory = _Memory(len(marks))
+        marks = (
+            np.pad(marks, ((0, len(memory.marks) - len(marks)), (0, 0))) if len(marks) < len(memory.marks) else marks
+        )
+        known, codes = len(memory.codes), memory.codes.of(keys)
+        memory.make_room()
+        self._start = self._backlog.add(batch)
+        if not len(rows):
+            return rows
+
+        # From here on, each key's events lie together.
+        order = grouped(codes)
+        rows, codes, marks = rows[order], codes[order], marks[:, order]
+        times, ids = batch.times[rows], batch.ids[rows]
+        is_last = np.append(codes[1:] != codes[:-1], True)
+        lasts = np.flatnonzero(is_last)
+        firsts, present = np.append(0, lasts[:-1] + 1), codes[lasts]
+        goes_on = np.append(False, (marks[:, 1:] == marks[:, :-1]).all(axis=0))
+        before = memory.time[present]
+        is_in_order = (times[firsts] > before) | ((times[firsts] == before) & (ids[firsts] > memory.id[present]))
+        room, held = memory.room[present], memory.held[present]
+        goes_on[firsts] = is_in_order & (room > 0) & (marks[:, firsts] == memory.marks[:, present]).all(axis=0)
+        is_always = (marks == ALWAYS).any(axis=0)
+        goes_on &= ~is_always
+        is_end = is_last | np.append(~goes_on[1:], True)
+        ends = np.flatnonzero(is_end)[np.cumsum(is_end) - is_end]
+
+        # The runs that an earlier batch began.
+        is_resumed, end = goes_on[firsts], ends[firsts]
+        length = (end - firsts + 1) * is_resumed
+        is_due = is_resumed & ((length >= room) | (self._needs_last & ~is_last[end]))
+        is_open = is_resumed & ~is_due & is_last[end]
+        is_paid = ~is_resumed & (held > 0) & (self._needs_last | ~is_in_order)
+        self._pay(present[is_paid])
+        batch.activate()
+        passed = np.where(is_due, np.minimum(length, room) - 1, length)
+        is_fed = ~goes_on
+        is_fed[(firsts + passed)[is_due]] = True
+        skipped = (held + passed) * ~(is_open | is_paid)
+        has_skipped = np.flatnonzero(skipped)
+        self._skipped = dict(
+            zip(rows[(firsts + passed)[has_skipped]].tolist(), skipped[has_skipped].tolist(), strict=True)
+        )
+        memory.room[present], memory.held[present] = (room - length) * is_open, (held + length) * is_open
+        memory.time[present], memory.id[present], memory.marks[:, present] = times[lasts], ids[lasts], marks[:, lasts]
+        memory.owed[present] = self._start + rows[lasts]
+
+        self._position = np.empty(len(batch), np.intp)
+        self._position[rows] = np.arange(len(rows))
+        self._sorted = rows, times, ends, is_last, codes, order, keys, is_always
+        self.work -= (1 - _NEW_KEY) * (len(memory.codes) - known)
+        return np.sort(rows[is_fed])
+
+    def after(self, row: int, source: TypeSource, token: Token) -> int | None:
+        rows, times, ends, is_last, codes, order, keys, is_always = self._sorted
+        self.work += 1
+        position = self._position.item(row)
+        partition, end = self.rules.keyspace.get(keys[order.item(position)]), ends.item(position)
+        if row in self._skipped:
+            self._account(partition, token, self._skipped[row])
+        is_open, left = is_last.item(end), end - position
+        if not (left or is_open) or is_always.item(position):
+            return None
+        until, room = (FOREVER, FOREVER) if partition is None else self._calm(partition, source, token)
+        if until == FOREVER and left < room:
+            if is_open:
+                memory, code = self._memory, codes.item(position)
+                memory.room[code], memory.held[code] = room - left, left  # type: ignore[union-attr]
+                return None
+            if not self._needs_last:
+                self._skipped[rows.item(end + 1)] = left
+                return None
+        if not left:
+            return None
+        last = end if left <= room else position + room
+        if last > position and times.item(last) > until:
+            last = bisect_right(times, until, position + 1, last) - 1
+        if last <= position + 1:
+            return int(rows.item(position + 1))
+        self._skipped[following := rows.item(last)] = last - position - 1
+        return int(following)
+
+    def finish(self) -> None:
+        if (memory := self._memory) and len(self._backlog) > (
+            kept := max(_KEPT, _KEPT_FOR_EACH_KEY * len(memory.codes))
+        ):
+            self._pay(np.flatnonzero((memory.held > 0) & (memory.owed < (oldest := self._backlog.end - kept // 2))))
+            self._backlog.drop_before(oldest)
+
+    def settle(self) -> None:
+        if self._memory:
+            self._pay(np.flatnonzero(self._memory.held))
+        self._memory, self._backlog = None, Backlog()
+
+    def _active(self, batch: Batch) -> tuple[Indices, Any, list[Key]]:
+        """In order, the rows with which the family does anything. With them, a table of their marks, and their keys."""
+        found = []
+        for source, part in batch.parts.items():
+            if source in self.entries:
+                marks = self.marks(source, part) or [np.full(len(part.rows), ALWAYS)]
+                active = np.flatnonzero(any_of([mark != 0 for mark in marks]))
+                table = [np.full(len(active), self._numbers[source])] if len(self.entries) > 1 else []
+                keys = keys_of(self._key, part.events, None if len(active) == len(part.rows) else active)
+                found.append((part.rows[active], np.array([*table, *(mark[active] for mark in marks)], np.int64), keys))
+        if len(found) <= 1:
+            return found[0] if found else (np.empty(0, np.intp), np.empty((0, 0), np.int64), [])
+        rows, width = np.concatenate([rows for rows, _, _ in found]), max(len(table) for _, table, _ in found)
+        whole = np.hstack([np.pad(table, ((0, width - len(table)), (0, 0))) for _, table, _ in found])
+        order, keys = np.argsort(rows), [key for _, _, keys in found for key in keys]
+        return rows[order], whole[:, order], list(map(keys.__getitem__, order.tolist()))
+
+    def _calm(self, partition: Partition, source: TypeSource, token: Token) -> tuple[int, int]:
+        """Until when a key is calm after an event, and the next event that its snapshots need, counting from 1."""
+        if partition.seen >= token.time and (partition.seen > token.time or partition.seen_id > token.id):
+            return -FOREVER, 0  # The event was late, and so may be the next.
+        until = FOREVER
+        for operator in partition:
+            if (own := operator.calm_until(partition, source, token)) < until:
+                until = own
+        if partition.until_snapshot:  # A snapshot is taken before the event that finds this at 1.
+            return until, partition.until_snapshot - 1
+        return until, self._between_snapshots if partition else FOREVER
+
+    def _account(self, partition: Partition | None, token: Token, skipped: int) -> None:
+        """For the events that were passed over just before one that has been fed."""
+        if partition is None or not skipped:
+            return
+        if partition.until_snapshot:
+            partition.until_snapshot = max(1, partition.until_snapshot - skipped)
+        if self._needs_last:
+            for operator in partition:
+                operator.repeat(partition, token, skipped)
+
+    def _pay(self, codes: Indices) -> None:
+        """Feed some keys what they are owed. It gives no match and sets no timer, so it may be done at any time."""
+        if not len(codes):
+            return
+        assert self._memory
+        (_, keyspace, moment, fire), memory = self.rules, self._memory
+        codes = codes[np.argsort(memory.owed[codes])]
+        skipped, present = iter((memory.held[codes] - 1).tolist()), (moment.time, moment.id, moment.event)
+        key_of = key_reader(self._key)
+        for batch, sources, tokens in self._backlog.events(memory.owed[codes]):
+            batch.activate()
+            for source, token in zip(sources, tokens, strict=True):
+                moment.time, moment.id, moment.event = token.time, token.id, token
+                fire(source, token)
+                self._account(keyspace.get(key_of(token)), token, next(skipped))
+        moment.time, moment.id, moment.event = present
+        memory.held[codes] = memory.room[codes] = 0
+        self.work += len(codes)
