@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -38,6 +39,14 @@ def to_json(attrs: dict[str, Any]) -> bytes:
         return msgspec.json.encode(_mended(attrs))
     except RecursionError:
         raise ValueError("the attributes are nested too deeply") from None
+
+
+def all_to_json(rows: Sequence[dict[str, Any]]) -> list[bytes] | None:
+    """The same for many at once, if none needs mending. Otherwise None."""
+    with suppress(UnicodeEncodeError, RecursionError):
+        dumped = list(map(msgspec.json.encode, rows))
+        return None if b"\\u0000" in b"".join(dumped) else dumped
+    return None
 
 
 def _mended(value: Any) -> Any:

@@ -10,7 +10,7 @@ from cepdb.files.source import Origin, Record, Source
 
 _SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 100
-_BATCH_ROWS = 1000
+BATCH_ROWS = 1000
 MAX_CELL_CHARACTERS = 2**24
 
 Row = tuple[int, list[str]]
@@ -48,11 +48,18 @@ class Table:
         self._cells = Cells(origin, self.names, separator)
 
     def records(self, rows: Iterable[Row]) -> Iterator[Record]:
-        body = _body(self._origin, rows, self._header, len(self.names))
-        while batch := list(islice(body, _BATCH_ROWS)):
+        remaining = iter(rows)
+        return chain.from_iterable(map(self._of_batch, iter(lambda: list(islice(remaining, BATCH_ROWS)), [])))
+
+    def _of_batch(self, batch: list[Row]) -> Iterable[Record]:
+        lines, cells = zip(*batch, strict=True)
+        is_all_data = all(map(str.strip, map("".join, cells))) and self._header not in cells
+        if not is_all_data or set(map(len, cells)) != {len(self.names)}:
+            if not (batch := list(_body(self._origin, batch, self._header, len(self.names)))):
+                return ()
             lines, cells = zip(*batch, strict=True)
-            values = self._cells.read(list(zip(*cells, strict=True)))
-            yield from zip(lines, repeat(self.names), attributes.rows(self.names, values), repeat(None))
+        values = self._cells.read(list(zip(*cells, strict=True)))
+        return zip(lines, repeat(self.names), attributes.rows(self.names, values), repeat(None))
 
 
 def find_header(origin: Origin, head: list[str], is_key_column: Callable[[str], bool]) -> tuple[str, int]:

@@ -1,13 +1,16 @@
 """Records as events."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
 from cepdb.files import attributes, columns, formats
+from cepdb.files.delimited import BATCH_ROWS
+from cepdb.files.geometry import points_ewkb
 from cepdb.files.layout import Layout, Layouts, type_in
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin, Record, Source
@@ -31,8 +34,8 @@ class Tally:
         self.first = self._where = ""
         self._origin = origin
 
-    def add(self, line: int, cause: str) -> None:
-        self.count += 1
+    def add(self, line: int, cause: str, rows: int = 1) -> None:
+        self.count += rows
         if not self.first:
             self._where = f"{self._origin.unit} {line}"
             self.first = f"{self._where}: {cause}"
@@ -63,13 +66,33 @@ class Events:
         self._layouts = Layouts(origin)
 
     def __iter__(self) -> Iterator[Event]:
+        return chain.from_iterable(self._pieces())
+
+    def _pieces(self) -> Iterator[Iterable[Event]]:
         origin, options = self._origin, self._options
-        times = TimeReader(options, origin.note, tuple if origin.is_live else self._time_values)
-        fixed_type = attributes.storable(options.type or self._default_type or origin.stem)
-        impossible, untimed, untyped = Tally(origin), Tally(origin), Tally(origin)
-        located, given_type = 0, f"it gets the type {fixed_type}"
-        known = None
-        for line, names, attrs, shape in self._records():
+        self._times = TimeReader(options, origin.note, tuple if origin.is_live else self._time_values)
+        self._fixed_type = attributes.storable(options.type or self._default_type or origin.stem)
+        self._impossible, self._untimed, self._untyped = Tally(origin), Tally(origin), Tally(origin)
+        self._located = 0
+        records = iter(self._records())
+        yield self._each(islice(records, 1))  # Only then is it known what kind of file it is.
+        if origin.is_flat and not origin.is_live:
+            while batch := list(islice(records, BATCH_ROWS)):
+                yield self._all(batch) or self._each(batch)
+        else:
+            yield self._each(records)
+        if self._untimed.count and not self.count:
+            raise origin.error(None, f"nothing in it has a time. See {self._untimed.first}")
+        self._summarise(typed=self.count > self._untyped.count)
+        self._impossible.report_impossible(self._located)
+        self._untimed.report("no time and no event", with_cause=False)
+        if self._untyped.count < self.count:
+            self._untyped.report("no type", ". To give every event one type, use --type")
+
+    def _each(self, records: Iterable[Record]) -> Iterator[Event]:
+        origin, options, times = self._origin, self._options, self._times
+        known, given_type = None, f"it gets the type {self._fixed_type}"
+        for line, names, attrs, shape in records:
             try:
                 fields = attrs
                 if names is not known or not origin.is_flat:
@@ -79,14 +102,14 @@ class Events:
                 if (when := layout.time_value(fields)) is None:
                     if not origin.tolerates_gaps:
                         raise ValueError(self._layouts.no_time(names, layout))
-                    untimed.add(line, self._layouts.no_time(names, layout))
+                    self._untimed.add(line, self._layouts.no_time(names, layout))
                     continue
                 occurred_at = times.read(when)
                 if layout.type and (fields.get(layout.type) is not None or self._must_have_type(layout, fields)):
                     kind = type_in(fields.get(layout.type), layout.type)
                 else:
-                    kind = fixed_type
-                    untyped.add(line, given_type)
+                    kind = self._fixed_type
+                    self._untyped.add(line, given_type)
                 json = attributes.to_json(attrs)
             except ValueError as error:
                 origin.reject(origin.error(line, str(error)))
@@ -95,19 +118,48 @@ class Events:
                 geom = layout.ewkb(fields, shape, options)
             except ValueError as error:
                 geom = None
-                impossible.add(line, str(error))
+                self._impossible.add(line, str(error))
                 if origin.is_live:
                     origin.note(f"line {line} has impossible coordinates and no geometry: {error}", "impossible")
             self.count, self.line = self.count + 1, line
-            located += geom is not None
+            self._located += geom is not None
             yield kind, occurred_at, geom, json
-        if untimed.count and not self.count:
-            raise origin.error(None, f"nothing in it has a time. See {untimed.first}")
-        self._summarise(fixed_type, located, typed=self.count > untyped.count)
-        impossible.report_impossible(located)
-        untimed.report("no time and no event", with_cause=False)
-        if untyped.count < self.count:
-            untyped.report("no type", ". To give every event one type, use --type")
+
+    def _all(self, records: list[Record]) -> Iterable[Event] | None:
+        """The same for rows of a table, a column at a time. None unless all are of the plainest kind."""
+        lines, names, rows, shapes = zip(*records, strict=True)
+        layout = self._layouts.known(names[0])
+        if (
+            layout is None
+            or len(layout.time) > 1
+            or layout.geometry
+            or any(shapes)
+            or names.count(names[0]) < len(names)
+        ):
+            return None
+
+        def column(name: str) -> list[Any]:
+            return list(map(dict.get, rows, repeat(name)))
+
+        self._times.in_utc = layout.in_utc
+        geoms: Sequence[bytes | None] | None = [None] * len(rows)
+        if axes := layout.position:
+            is_signed = axes[0].is_signed and axes[1].is_signed
+            geoms = (
+                points_ewkb(column(axes[0].column), column(axes[1].column), self._options.plane) if is_signed else None
+            )
+        cells = column(layout.type) if layout.type else []
+        if not geoms or {*map(type, cells)} - {str} or not all(map(str.strip, cells)):
+            return None
+        if not (times := self._times.read_all(column(layout.time[0]))) or not (json := attributes.all_to_json(rows)):
+            return None
+        if layout.type:
+            kinds = map({cell: type_in(cell, layout.type) for cell in set(cells)}.__getitem__, cells)
+        else:
+            self._untyped.add(lines[0], f"it gets the type {self._fixed_type}", len(rows))
+        self.count, self.line = self.count + len(rows), lines[-1]
+        self._located += len(rows) if axes else 0
+        return zip(kinds if layout.type else repeat(self._fixed_type), times, geoms, json, strict=False)
 
     def _must_have_type(self, layout: Layout, fields: dict[str, Any]) -> bool:
         """An empty cell is a mistake. JSON's null is as if the object had no such member."""
@@ -119,7 +171,8 @@ class Events:
                 _, fields, layout = self._layouts.of(names, attrs)
                 yield layout.time_value(fields)
 
-    def _summarise(self, fixed_type: str, located: int, typed: bool) -> None:
+    def _summarise(self, typed: bool) -> None:
+        fixed_type, located = self._fixed_type, self._located
         if (layout := self._layouts.first) is None:
             self._origin.note("no events")
             return

@@ -5,7 +5,7 @@ import math
 import re
 import struct
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ _POINT = struct.Struct("<BIIdd")
 _POINT_WITH_SRID = 0x20000001
 # Exports and reprojections leave the edge of the world at 180.00000000000006.
 ROUNDING = 1e-9
+_LIMITS = {False: (180, 90), True: (1e300, 1e300)}
 _SRID = re.compile(r"\s*SRID\s*=\s*(\d+)\s*;", re.IGNORECASE)
 _DEGREES = re.compile(
     r"""\s*([a-z]*)\s*([-+]?)([\d.]+)\s*
@@ -121,6 +122,13 @@ def point(x: Any, y: Any, plane: bool) -> tuple[float, float]:
 
 def point_ewkb(x: Any, y: Any, plane: bool) -> bytes:
     return _POINT.pack(1, _POINT_WITH_SRID, 0 if plane else _WGS84, *point(x, y, plane))
+
+
+def points_ewkb(xs: list[Any], ys: list[Any], plane: bool) -> list[bytes] | None:
+    """The same for many at once, if all are floats and none is impossible. Otherwise None."""
+    if {*map(type, xs), *map(type, ys)} != {float} or not (np.abs([xs, ys]).max(axis=1) <= _LIMITS[plane]).all():
+        return None
+    return list(map(partial(_POINT.pack, 1, _POINT_WITH_SRID, 0 if plane else _WGS84), xs, ys))
 
 
 def _coordinate(cell: Any, positive: str, negative: str) -> float:

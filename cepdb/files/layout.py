@@ -101,6 +101,10 @@ class Layouts:
                 self._known[names], self.first = layout, self.first or layout
         return names, fields, layout
 
+    def known(self, names: Names) -> Layout | None:
+        """The one that has been found for these names, which has a time."""
+        return self._known.get(names)
+
     def no_time(self, names: Names, layout: Layout) -> str:
         """Why a record has no time."""
         if layout.time:

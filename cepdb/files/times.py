@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 from cepdb.files.columns import BARE_CLOCK, MIDNIGHT
@@ -15,6 +16,9 @@ _MONTHS = "january february march april may june july august september october n
 
 _COMPACT = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01]))((?:[01]\d|2[0-3])(?:[0-5]\d){1,2})?")
 _NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?", re.ASCII)
+_ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?"
+_ALL_WITHOUT_OFFSETS = re.compile(rf"(?:{_ISO};)*", re.ASCII)
+_ALL_WITH_OFFSETS = re.compile(rf"(?:{_ISO}(?:Z|[-+]\d\d(?::?\d\d)?);)*", re.ASCII)
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
 _CLOCK = r"""(?:(?:T|,?\s+(?:at\s+)?|[_:])
     (?P<hour>\d{1,2})(?:[:.h]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?
@@ -76,6 +80,16 @@ class TimeReader:
             raise
         except (ValueError, OverflowError) as error:
             raise ValueError(f"{quoted(value)} is not a time: {error}") from None
+
+    def read_all(self, values: list[Any]) -> list[datetime] | None:
+        """The same for many at once, if all are plain ISO 8601 and need no note. Otherwise None."""
+        with suppress(TypeError, ValueError, OverflowError):
+            joined = ";".join(values) + ";"
+            if _ALL_WITH_OFFSETS.fullmatch(joined):
+                return list(map(datetime.astimezone, map(datetime.fromisoformat, values), repeat(UTC)))
+            if (self._wall is None or self.in_utc) and _ALL_WITHOUT_OFFSETS.fullmatch(joined):
+                return list(map(datetime.fromisoformat, map(str.__add__, values, repeat("Z"))))
+        return None
 
     def _joined(self, day: Any, clock: Any) -> str:
         date = MIDNIGHT.sub("", str(day))

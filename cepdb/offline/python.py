@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import chain
 from os import PathLike
@@ -28,6 +30,8 @@ from cepdb.report.attributes import has_episodes, of_rules
 from cepdb.space import space_for
 from cepdb.space.geom import givens_of
 from cepdb.store.public.records import Match
+
+_BETWEEN_COLLECTIONS = 200_000
 
 
 class Frame(Protocol):
@@ -66,6 +70,20 @@ class Options(TypedDict, total=False):
     open_episodes: bool | None
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Tokens and matches are many and hold no cycles. Python's usual looking for some would take a fifth of a run."""
+    thresholds = gc.get_threshold()
+    if thresholds[0] not in range(1, _BETWEEN_COLLECTIONS):  # The program, or another run, has seen to it.
+        yield
+        return
+    gc.set_threshold(_BETWEEN_COLLECTIONS, *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 @overload
 def detect(
     rules: str, events: Iterable[Given] | Frame, *, as_frame: Literal[False] = False, **options: Unpack[Options]
@@ -74,6 +92,7 @@ def detect(
 def detect(
     rules: str, events: Iterable[Given] | Frame, *, as_frame: Literal[True], **options: Unpack[Options]
 ) -> frames.GeoDataFrame: ...
+@_collecting_seldom()
 def detect(
     rules: str,
     events: Iterable[Given] | Frame,

@@ -52,14 +52,20 @@ class Spool(Feed):
         while rows := cursor.fetchmany(size):
             ids, times, types, geoms, attrs = self._decoded(rows)
             self._note_attributes(types, attrs)
-            yield engine.Events(times, ids, 0, types, attrs, geoms)
+            yield engine.Events(times, ids, 0, types, attrs, self._space.read_batch(geoms))
 
     def events(self, ids: list[int]) -> dict[int, Event]:
         query = "SELECT * FROM events WHERE id IN (SELECT value FROM json_each(?))"
         if not (rows := self._database.execute(query, [str(ids)]).fetchall()):
             return {}
         found, times, types, geoms, attrs = self._decoded(rows)
-        return dict(zip(found, map(Event, types, map(to_datetime, times), attrs, givens_of(geoms)), strict=True))
+        return dict(
+            zip(
+                found,
+                map(Event, types, map(to_datetime, times), attrs, givens_of(self._space.read(geoms))),
+                strict=True,
+            )
+        )
 
     def attributes_by_type(self, compared: Collection[str]) -> dict[str, dict[str, bool]]:
         """They are noted as the pieces are read, since a pass of their own would decode every event again."""
@@ -70,7 +76,7 @@ class Spool(Feed):
     def _decoded(self, rows: Sequence[Any]) -> tuple[Any, ...]:
         ids, times, types, geoms, texts = zip(*rows, strict=True)
         attrs = msgspec.json.decode(b"[%b]" % b",".join(texts))
-        return ids, times, types, self._space.read(geoms), attrs
+        return ids, times, types, geoms, attrs
 
     def _note_attributes(self, types: Sequence[str], objects: Sequence[dict[str, Any]]) -> None:
         known = {kind: self._attributes.setdefault(kind, {}) for kind in set(types)}

@@ -28,11 +28,17 @@ class Space(ABC):
 
     def read(self, blobs: Sequence[bytes | None]) -> list[Geom | None]:
         """A geometry for each (E)WKB, or None if it is unreadable, empty or out of range."""
-        geoms, unread = wkb.read_points(blobs, self.limits)
-        if unread:
-            others = self._accept(wkb.read_any([blobs[position] for position in unread]))
-            for position, geom in zip(unread, others, strict=True):
-                geoms[position] = geom
+        geoms = self.read_batch(blobs)
+        return geoms.listed() if isinstance(geoms, Points) else geoms
+
+    def read_batch(self, blobs: Sequence[bytes | None]) -> Points | list[Geom | None]:
+        """The same, but left as arrays if there are only points."""
+        points, unread = wkb.read_points(blobs, self.limits)
+        if not unread:
+            return points
+        geoms, others = points.listed(), self._accept(wkb.read_any([blobs[position] for position in unread]))
+        for position, geom in zip(unread, others, strict=True):
+            geoms[position] = geom
         return geoms
 
     def points(self, xs: Floats, ys: Floats) -> Points:

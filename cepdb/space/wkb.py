@@ -9,6 +9,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.space.geom import Collection, Geom, Point, given_of
+from cepdb.space.points import Points
 
 # GEOS reads nested collections by recursion, and kills the process when its stack runs out.
 DEEPEST_NESTING = 100
@@ -25,12 +26,11 @@ _POINT_LAYOUTS = {
 }
 
 
-def read_points(blobs: Sequence[bytes | None], limits: Point) -> tuple[list[Geom | None], list[int]]:
+def read_points(blobs: Sequence[bytes | None], limits: Point) -> tuple[Points, list[int]]:
     """The little-endian 2D points whose size is within `limits`, and the positions of the blobs left unread."""
     present: Sequence[Any] = blobs if all(blobs) else [blob or b"" for blob in blobs]
     sizes = np.fromiter(map(len, present), np.intp, len(present))
-    unread = sizes > 0
-    geoms: list[Geom | None] = [None] * len(present)
+    points = Points(*np.full((2, len(present)), np.nan))
     for kind, layout in _POINT_LAYOUTS.items():
         positions = np.flatnonzero(sizes == layout.itemsize)
         if not len(positions):
@@ -39,13 +39,10 @@ def read_points(blobs: Sequence[bytes | None], limits: Point) -> tuple[list[Geom
         rows = np.frombuffer(b"".join(fitting), layout)
         xs, ys = rows["x"], rows["y"]
         good = (rows["order"] == 1) & (rows["type"] == kind) & (np.abs(xs) <= limits[0]) & (np.abs(ys) <= limits[1])
-        points = zip(xs[good].tolist(), ys[good].tolist(), strict=True)
         if np.count_nonzero(good) == len(present):
-            return list(points), []
-        for position, point in zip(positions[good].tolist(), points, strict=True):
-            geoms[position] = point
-        unread[positions[good]] = False
-    return geoms, np.flatnonzero(unread).tolist()
+            return Points(xs.copy(), ys.copy()), []
+        points.xs[positions[good]], points.ys[positions[good]] = xs[good], ys[good]
+    return points, np.flatnonzero((sizes > 0) & np.isnan(points.xs)).tolist()
 
 
 def read_any(blobs: Sequence[bytes | None]) -> list[BaseGeometry | None]:

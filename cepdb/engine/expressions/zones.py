@@ -171,7 +171,7 @@ class ZoneFinder:
     def prepare_columns(self, events: Events) -> dict[int, list[Zone]]:
         """Returns `found`."""
         geoms: Any = events.geoms or []
-        rows = np.flatnonzero(~np.isnan(geoms.xs) if isinstance(geoms, Points) else np.array(list(map(bool, geoms))))
+        rows = np.flatnonzero(events.are_located())
         if len(rows) < len(geoms):
             geoms = geoms.take(rows) if isinstance(geoms, Points) else list(filter(None, geoms))
         stored = [self.view.stored(*events.earliest_stored())]

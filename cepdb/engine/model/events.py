@@ -16,7 +16,7 @@ from cepdb.engine.model.columns import Coded, Column, Rows, listed, taken, value
 from cepdb.engine.model.tokens import OP, TYPE, Token
 from cepdb.engine.model.values import find
 from cepdb.space import Geom, Points
-from cepdb.space.arrays import Floats, Indices
+from cepdb.space.arrays import Flags, Floats, Indices
 from cepdb.space.geom import coordinates_of
 
 Event = tuple[int, int, int, str, dict[str, Any], Geom | None]
@@ -118,6 +118,11 @@ class Events:
     def earliest_stored(self) -> tuple[int, int]:
         """The lowest id and the lowest batch."""
         return int(self.ids.min()), self.batches if isinstance(self.batches, int) else int(self.batches.min())
+
+    def are_located(self) -> Flags:
+        if isinstance(self.geoms, Points):
+            return ~np.isnan(self.geoms.xs)
+        return np.fromiter(map(bool, self.each_geom()), bool, len(self))
 
     def coordinates(self) -> tuple[Floats, Floats]:
         """An x is NaN where there is no geometry, and infinite where that is not a point."""

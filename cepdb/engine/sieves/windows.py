@@ -72,6 +72,7 @@ class WindowSieve(Sieve):
         self._backlog, self._codes = Backlog(), KeyCodes()
         self._whole_after = self._settled_at = -FOREVER
         """The table lacks no event after the one time. Any before the other may be late."""
+        self._codes_kept = 0
         self._last = (-FOREVER, 0)
         """The time and id of the last event that it has seen."""
 
@@ -174,8 +175,9 @@ class WindowSieve(Sieve):
             table = self._table = {name: column[count:] for name, column in table.items()}
         if table:
             self._backlog.drop_before(table["number"][0] if len(table["time"]) else self._backlog.end)
-            if len(self._codes) > 4 * len(table["time"]) + 1000:
+            if len(self._codes) > self._codes_kept + len(table["time"]) // 2 + 1000:  # A small dict stays in the cache.
                 table["code"] = self._codes.keep_only(table["code"])
+                self._codes_kept = len(self._codes)
 
     # Which events matter. Each of these gives those that may end a match, and those that such a match may draw on.
 

@@ -131,7 +131,7 @@ class Track(Taker):
 
     def sift(self, events: Events) -> list[Marks]:
         if self._finder:
-            marks = np.where(np.isnan(events.coordinates()[0]), 0, self._finder.marks + 1)
+            marks = (self._finder.marks + 1) * events.are_located()
         else:
             verdicts = self._column_condition.verdicts(events)
             marks = np.where(verdicts == NULL, 0, verdicts + 1).astype(np.int64)
