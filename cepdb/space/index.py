@@ -11,6 +11,7 @@ import shapely
 from cepdb.space import topology
 from cepdb.space.arrays import Flags, Floats, Indices, Shapes
 from cepdb.space.base import Space
+from cepdb.space.cells import Cells
 from cepdb.space.compass import DIRECTIONS, sector
 from cepdb.space.geom import Figure, Geom, Point, Segment, coordinates_of, shapes_of
 from cepdb.space.occupancy import Occupancy
@@ -42,7 +43,7 @@ class ShapeIndex:
             return np.empty(0, np.intp), np.empty(0, np.intp)
         if isinstance(geoms, Points):  # Each must have a position.
             if relation in ("INSIDE", "INTERSECTS"):
-                return self._holding(np.column_stack([geoms.xs, geoms.ys]))
+                return self._holding(geoms.xs, geoms.ys)
             geoms = cast("Sequence[Geom]", geoms.listed())
         if relation in ("NEAR", "FAR") and distance is None:
             raise TypeError(f"{relation} needs a distance")
@@ -52,7 +53,7 @@ class ShapeIndex:
             return self._scan(relation, geoms, distance)
         kinds = set(map(type, geoms))
         if relation in ("INSIDE", "INTERSECTS") and kinds == {tuple}:
-            return self._holding(coordinates_of(cast("Sequence[Point]", geoms)))
+            return self._holding(*coordinates_of(cast("Sequence[Point]", geoms)).T)
         if relation == "INTERSECTS" and kinds <= {tuple, Segment}:
             return self._crossed(geoms)
         return self._related(relation, shapes_of(geoms))
@@ -62,12 +63,11 @@ class ShapeIndex:
         holds = topology.hold(relation, shapes[i], self._shapes[j])
         return i[holds], j[holds]
 
-    def _holding(self, points: Floats) -> Pairs:
+    def _holding(self, xs: Floats, ys: Floats) -> Pairs:
+        boxed = self._cells.holding(xs, ys) if len(xs) >= _WORTH_A_MAP else None
         # Given a predicate, the tree would prepare each point and not the zones.
-        likely = np.flatnonzero(self._may_meet(points, points))
-        found, j = self._tree.query(shapely.points(points[likely]))
-        i = likely[found]
-        holds = shapely.intersects_xy(self._shapes[j], points[i, 0], points[i, 1])
+        i, j = boxed or self._tree.query(shapely.points(xs, ys))
+        holds = shapely.intersects_xy(self._shapes[j], xs[i], ys[i])
         return i[holds], j[holds]
 
     def _crossed(self, lines: Sequence[Any]) -> Pairs:
@@ -80,6 +80,10 @@ class ShapeIndex:
 
     def _may_meet(self, lows: Floats, highs: Floats) -> Flags:
         return self._occupancy.may_meet(lows, highs) if len(lows) >= _WORTH_A_MAP else np.ones(len(lows), dtype=bool)
+
+    @cached_property
+    def _cells(self) -> Cells:
+        return Cells(shapely.bounds(self._shapes))
 
     @cached_property
     def _occupancy(self) -> Occupancy:

@@ -1,4 +1,4 @@
-"""A coarse map of where any zone may be. It spares GEOS most of the points and short lines that meet nothing."""
+"""A coarse map of where any zone may be. It spares GEOS most of the short lines that meet nothing."""
 
 from typing import Any
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cepdb.cdl import Rule
-from cepdb.engine import Event, Events, Match, Zones
+from cepdb.engine import Column, Event, Events, Match, Zones
 from cepdb.engine.model.columns import listed
 from cepdb.errors import CepdbError
 from cepdb.offline.runner import Runner
@@ -85,13 +85,18 @@ def _keys(events: Events, per: Per) -> NDArray[np.int64]:
     """A hash of each event's key. A tuple for each would cost a good part of what detecting it does."""
     keys = np.zeros(len(events), np.int64)
     for path in per:
-        values = listed(events.column(path[0]))
-        try:
-            hashes = np.fromiter(map(hash, values), np.int64)
-        except TypeError:  # An attribute may hold a list or an object.
-            hashes = np.array([hash(str(value) if isinstance(value, list | dict) else value) for value in values])
-        keys = keys * _MIXER + hashes
+        keys = keys * _MIXER + _hashes(events.column(path[0]))
     return keys
+
+
+def _hashes(column: Column) -> NDArray[np.int64]:
+    if isinstance(column, np.ndarray) and column.dtype.kind == "i":
+        return column.astype(np.int64)
+    values = listed(column)
+    try:
+        return np.fromiter(map(hash, values), np.int64)
+    except TypeError:  # An attribute may hold a list or an object.
+        return np.array([hash(str(value) if isinstance(value, list | dict) else value) for value in values])
 
 
 def _values(match: Match) -> str:

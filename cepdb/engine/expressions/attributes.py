@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+
 from cepdb.engine.model.columns import Rows, listed
 from cepdb.engine.model.events import Events
 from cepdb.engine.model.tokens import Token
@@ -43,9 +45,10 @@ def keys_of(key: KeySpec | None, events: Events, rows: Rows | None, time: type[T
     read = exact_key if key["per"] else partial(loose_key, time=time)
     parts = []
     for name, *inner in key["paths"]:
-        values = listed(events.column(name, rows))
+        values = listed(column := events.column(name, rows))
         values = [reduce(find, inner, value) for value in values] if inner else values
-        kinds = set(map(type, values))
+        is_of_integers = isinstance(column, np.ndarray) and column.dtype.kind in "iu" and not inner
+        kinds = {int} if is_of_integers else set(map(type, values))
         # The usual keys are as they come. Text that sorts after the digits spells no number.
         if kinds <= {int} or (key["per"] and kinds == {str} and min(values) > ":"):
             parts.append(values)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import compress, count
 from operator import attrgetter
 from typing import Any
@@ -15,6 +16,7 @@ from cepdb.engine.model.tokens import Mark, Token, Zone, by_batch, by_id
 from cepdb.engine.model.values import FOREVER
 from cepdb.engine.model.versions import View
 from cepdb.space import Geom, Points, ShapeIndex, Space
+from cepdb.space.arrays import Indices, Shapes
 
 Stored = tuple[int, int]
 """An event's id and batch: when it was stored."""
@@ -29,8 +31,10 @@ class Radius:
 
 
 Distance = float | Radius | None
+Found = dict[int, tuple[Zone, ...]]
 ZonesOf = Callable[[Token], Sequence[Zone]]
 by_name = attrgetter("name", "id")
+_MANY = 200
 _MOST_MARKS = 500_000
 
 
@@ -58,8 +62,13 @@ class Zones:
             elif known.retired == zone.retired:
                 continue
             known.retired, self._index = zone.retired, None
-            marks = self.last_change, zone.created, zone.retired or zone.created
-            self.last_change = Mark(max(mark.event_id for mark in marks), max(mark.batch for mark in marks))
+            last, created, retired = self.last_change, zone.created, zone.retired or zone.created
+            latest = (
+                max(last.event_id, created.event_id, retired.event_id),
+                max(last.batch, created.batch, retired.batch),
+            )
+            if latest != last[:2]:
+                self.last_change = Mark(*latest)
 
     def want_lookups(self, wanted: Mapping[str, set[str]]) -> None:
         """Keep those that have just these columns. Any other starts empty, and is for the caller to fill."""
@@ -83,25 +92,23 @@ class Zones:
 
     def related(
         self, relation: str, distance: Distance, geoms: Sequence[Geom] | Points, stored: Sequence[Stored]
-    ) -> dict[int, list[Zone]]:
+    ) -> Found:
         """For the position of each geometry that has any, the zones that it is related to, by name.
 
         `stored` has an entry for each geometry, or one for all.
         """
-        found: dict[int, list[Zone]] = {}
-        if not geoms or not self.versions:
+        found: Found = {}
+        if not len(geoms) or not self.versions:
             return found
         event_ids, batches = zip(*set(stored), strict=True)
         index = self._index_from((min(event_ids), min(batches)))
         # Since the last change every shape in the index has existed, unless it has been retired.
         is_settled = len(stored) == 1 and self.last_change.precedes(*stored[0])
+        if is_settled and len(geoms) >= _MANY and not isinstance(distance, Radius):
+            return index.current(relation, geoms, distance)
         for position, zone in index.query(relation, geoms, distance):
             if zone.retired is None if is_settled else zone.existed(*stored[position % len(stored)]):
-                if position in found:
-                    found[position].append(zone)
-                    found[position].sort(key=by_name)
-                else:
-                    found[position] = [zone]
+                found[position] = (*sorted([*found[position], zone], key=by_name),) if position in found else (zone,)
         return found
 
     def warm_up(self) -> None:
@@ -142,6 +149,27 @@ class ZoneIndex:
             if holds(geoms[position], zone.geom, radii[zone])
         )
 
+    def current(self, relation: str, geoms: Any, distance: float | None) -> Found:
+        """The same for those that are not retired, gathered by position. Python sees only geometries with several."""
+        alone, ranks = self._ranked
+        positions, hits = self._shapes.query(relation, geoms, distance)
+        order = np.flatnonzero(ranks[hits] >= 0)
+        order = order[np.argsort(positions[order] * len(ranks) + ranks[hits[order]], kind="stable")]
+        positions, hits = positions[order], hits[order]
+        is_first = np.diff(positions, prepend=-1) > 0
+        found = dict(zip(positions[is_first].tolist(), alone[hits[is_first]].tolist(), strict=True))
+        for position, zones in zip(positions[~is_first].tolist(), alone[hits[~is_first]].tolist(), strict=True):
+            found[position] += zones
+        return found
+
+    @cached_property
+    def _ranked(self) -> tuple[Shapes, Indices]:
+        """Each zone in a tuple of its own, and its rank by name, or -1 if it is retired."""
+        zones = self._zones
+        ranks = np.argsort(sorted(range(len(zones)), key=list(map(by_name, zones)).__getitem__))
+        ranks[[zone.retired is not None for zone in zones]] = -1
+        return np.fromiter(zip(zones, strict=True), object, len(zones)), ranks
+
     def _alike(self, radius: Radius) -> list[tuple["ZoneIndex", dict[Zone, float]]]:
         """The zones in groups of like radius, so that a large one does not widen the search for all."""
         if radius not in self._by_radius:
@@ -161,14 +189,14 @@ class ZoneFinder:
         self.relation = relation
         self.distance = distance
         self.view = view
-        self.found: dict[int, list[Zone]] = {}
+        self.found: Found = {}
         """By id, for the stored events of the batch that have any."""
         self.marks = np.empty(0, np.int64)
         """After `prepare_columns`, a number for each event's set of zones: 0 for none, and never one for two sets."""
         self._marks: dict[tuple[Zone, ...], int] = {}
         self._next_mark = count(1).__next__
 
-    def prepare_columns(self, events: Events) -> dict[int, list[Zone]]:
+    def prepare_columns(self, events: Events) -> Found:
         """Returns `found`."""
         geoms: Any = events.geoms or []
         rows = np.flatnonzero(events.are_located())
@@ -183,7 +211,7 @@ class ZoneFinder:
         if not self._marks or len(self._marks) > _MOST_MARKS:
             self._marks = defaultdict(self._next_mark)
         self.marks = np.zeros(len(events), np.int64)
-        self.marks[rows] = list(map(self._marks.__getitem__, map(tuple, found.values())))
+        self.marks[rows] = list(map(self._marks.__getitem__, found.values()))
         self.found = dict(zip(events.ids[rows].tolist(), found.values(), strict=True))
         return self.found
 
@@ -194,7 +222,7 @@ class ZoneFinder:
         found = self.find([token], [token.geom]) if token.origin and token.is_composite else self.found
         return found.get(token.id, ())
 
-    def find(self, tokens: Sequence[Token], geoms: Sequence[Any]) -> dict[int, list[Zone]]:
+    def find(self, tokens: Sequence[Token], geoms: Sequence[Any]) -> Found:
         """By each token's id, the zones of its day that a geometry is related to."""
         if not all(geoms):
             tokens, geoms = list(compress(tokens, geoms)), list(filter(None, geoms))

@@ -13,7 +13,7 @@ from cepdb.engine.expressions.attributes import reader
 from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.model.faults import blame
 from cepdb.engine.model.match import Call, Match, Part
-from cepdb.engine.model.tokens import PHASE, TYPE, Binding, Origin, Primitive, Token, by_batch, members
+from cepdb.engine.model.tokens import NOTHING, PHASE, TYPE, Binding, Origin, Primitive, Token, by_batch, members
 from cepdb.engine.model.values import FOREVER, Key, plain
 from cepdb.engine.operator import Builder, Operator
 from cepdb.engine.operators.decider import Decider
@@ -157,18 +157,23 @@ class Output(Operator, ABC):
         return attrs
 
     def parts(self, binding: Binding) -> list[Part]:
-        shared: Iterable[str | None] = (None,)
-        if self._has_zones and (searched := searched_zones(binding[len(self._names) : self.width])):
-            shared = sorted({zone.name for zone in searched})  # They are listed with each event that has none.
         parts: list[Part] = []
         for name, bound in zip(self._names, binding):  # noqa: B905 - the zones come after, and the keyword is slow
+            if bound is NOTHING:
+                continue
             for event in (bound,) if type(bound) is Token and bound.seq else members(bound):
-                for zone in (event.zone.name,) if event.zone else shared:
+                for zone in (event.zone.name,) if event.zone else self._shared_zones(binding):
                     if event.origin is None or event.origin.primitives is None:
                         parts.append((name, event.id, zone))
                     else:
                         parts += [(name, event_id, zone) for event_id in {p[1]: 0 for p in event.origin.primitives}]
         return parts
+
+    def _shared_zones(self, binding: Binding) -> Iterable[str | None]:
+        """Those of several events together. They are listed with each event that has none of its own."""
+        if self._has_zones and (searched := searched_zones(binding[len(self._names) : self.width])):
+            return sorted({zone.name for zone in searched})
+        return (None,)
 
 
 def _primitives(events: list[Token]) -> list[Primitive]:

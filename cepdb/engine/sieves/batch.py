@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cepdb.engine.expressions.zones import ZoneFinder
+from cepdb.engine.expressions.zones import Found, ZoneFinder
 from cepdb.engine.model.columns import Coded, coded
 from cepdb.engine.model.events import Events
-from cepdb.engine.model.tokens import Token, Zone
+from cepdb.engine.model.tokens import Token
 from cepdb.engine.operators.source import TypeSource
 from cepdb.net import canonical_name
 from cepdb.space.arrays import Indices
@@ -34,7 +34,7 @@ class Batch:
         self._source_of = np.array([numbers[source] for source in of_kind], np.intp)[kinds.codes]
         self._position = np.empty(len(events), np.intp)
         """Of each event, in its part."""
-        self._found: dict[ZoneFinder, dict[int, list[Zone]]] = {}
+        self._found: dict[ZoneFinder, Found] = {}
         for source, rows in self._by_source(np.arange(len(events))):
             self.parts[source] = part = Part(rows, events.narrowed(source.name, source.attributes, rows))
             self._position[rows] = np.arange(len(rows))

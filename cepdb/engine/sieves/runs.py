@@ -126,39 +126,40 @@ class RunSieve(Sieve):
         memory.time[present], memory.id[present], memory.marks[:, present] = times[lasts], ids[lasts], marks[:, lasts]
         memory.owed[present] = self._start + rows[lasts]
 
-        self._position = np.empty(len(batch), np.intp)
-        self._position[rows] = np.arange(len(rows))
-        self._sorted = rows, times, ends, is_last, codes, order, keys, is_always
+        position = np.empty(len(batch), np.intp)
+        position[rows] = np.arange(len(rows))
+        # A memoryview gives Python's own numbers, in a third of the time that an array takes.
+        arrays = position, rows, times, ends, is_last, codes, order, is_always, memory.room, memory.held
+        self._sorted: list[Any] = [keys, *(array.data for array in arrays)]
         self.work -= (1 - _NEW_KEY) * (len(memory.codes) - known)
         return np.sort(rows[is_fed])
 
     def after(self, row: int, source: TypeSource, token: Token) -> int | None:
-        rows, times, ends, is_last, codes, order, keys, is_always = self._sorted
+        keys, positions, rows, times, ends, is_last, codes, order, is_always, rooms, helds = self._sorted
         self.work += 1
-        position = self._position.item(row)
-        partition, end = self.rules.keyspace.get(keys[order.item(position)]), ends.item(position)
+        position = positions[row]
+        partition, end = self.rules.keyspace.get(keys[order[position]]), ends[position]
         if row in self._skipped:
             self._account(partition, token, self._skipped[row])
-        is_open, left = is_last.item(end), end - position
-        if not (left or is_open) or is_always.item(position):
+        is_open, left = is_last[end], end - position
+        if not (left or is_open) or is_always[position]:
             return None
         until, room = (FOREVER, FOREVER) if partition is None else self._calm(partition, source, token)
         if until == FOREVER and left < room:
             if is_open:
-                memory, code = self._memory, codes.item(position)
-                memory.room[code], memory.held[code] = room - left, left  # type: ignore[union-attr]
+                rooms[codes[position]], helds[codes[position]] = room - left, left
                 return None
             if not self._needs_last:
-                self._skipped[rows.item(end + 1)] = left
+                self._skipped[rows[end + 1]] = left
                 return None
         if not left:
             return None
         last = end if left <= room else position + room
-        if last > position and times.item(last) > until:
+        if last > position and times[last] > until:
             last = bisect_right(times, until, position + 1, last) - 1
         if last <= position + 1:
-            return int(rows.item(position + 1))
-        self._skipped[following := rows.item(last)] = last - position - 1
+            return int(rows[position + 1])
+        self._skipped[following := rows[last]] = last - position - 1
         return int(following)
 
     def finish(self) -> None:

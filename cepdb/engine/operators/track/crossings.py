@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from cepdb.engine.expressions.zones import Distance, ZoneFinder, Zones
+from cepdb.engine.expressions.zones import Distance, Found, ZoneFinder, Zones
 from cepdb.engine.model.tokens import Token, Zone
 from cepdb.engine.model.values import Key
 from cepdb.engine.model.versions import View
@@ -14,7 +14,7 @@ class Crossings:
         self._line = zones.space.line
         self._before: dict[int, int] = {}
         """The ids of the reports whose lines were looked for, each with that of the one before."""
-        self._found: dict[int, list[Zone]] = {}
+        self._found: Found = {}
 
     def prepare(self, batch: list[Token], keys: list[Key], last_report: Callable[[Key], Token | None]) -> None:
         """Guess that each report will follow the one before it of its key, as it does unless one is skipped."""
