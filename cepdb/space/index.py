@@ -11,9 +11,11 @@ import shapely
 from cepdb.space import topology
 from cepdb.space.arrays import Flags, Floats, Indices, Shapes
 from cepdb.space.base import Space
+from cepdb.space.cells import Cells
 from cepdb.space.compass import DIRECTIONS, sector
 from cepdb.space.geom import Figure, Geom, Point, Segment, coordinates_of, shapes_of
 from cepdb.space.occupancy import Occupancy
+from cepdb.space.points import Points
 
 Pairs: TypeAlias = tuple[Indices, Indices]
 
@@ -35,10 +37,14 @@ class ShapeIndex:
                 zone.shape = shape  # It would work out the same, much more slowly.
         self._tree = shapely.STRtree(self._shapes)
 
-    def query(self, relation: str, geoms: Sequence[Geom], distance: float | None = None) -> Pairs:
+    def query(self, relation: str, geoms: Sequence[Geom] | Points, distance: float | None = None) -> Pairs:
         """Each (i, j) for which the relation holds from `geoms[i]` to zone j, once, in order of i."""
         if not geoms or not self._zones:
             return np.empty(0, np.intp), np.empty(0, np.intp)
+        if isinstance(geoms, Points):  # Each must have a position.
+            if relation in ("INSIDE", "INTERSECTS"):
+                return self._holding(geoms.xs, geoms.ys)
+            geoms = cast("Sequence[Geom]", geoms.listed())
         if relation in ("NEAR", "FAR") and distance is None:
             raise TypeError(f"{relation} needs a distance")
         if relation == "NEAR":
@@ -47,7 +53,7 @@ class ShapeIndex:
             return self._scan(relation, geoms, distance)
         kinds = set(map(type, geoms))
         if relation in ("INSIDE", "INTERSECTS") and kinds == {tuple}:
-            return self._holding(coordinates_of(cast("Sequence[Point]", geoms)))
+            return self._holding(*coordinates_of(cast("Sequence[Point]", geoms)).T)
         if relation == "INTERSECTS" and kinds <= {tuple, Segment}:
             return self._crossed(geoms)
         return self._related(relation, shapes_of(geoms))
@@ -57,12 +63,11 @@ class ShapeIndex:
         holds = topology.hold(relation, shapes[i], self._shapes[j])
         return i[holds], j[holds]
 
-    def _holding(self, points: Floats) -> Pairs:
+    def _holding(self, xs: Floats, ys: Floats) -> Pairs:
+        boxed = self._cells.holding(xs, ys) if len(xs) >= _WORTH_A_MAP else None
         # Given a predicate, the tree would prepare each point and not the zones.
-        likely = np.flatnonzero(self._may_meet(points, points))
-        found, j = self._tree.query(shapely.points(points[likely]))
-        i = likely[found]
-        holds = shapely.intersects_xy(self._shapes[j], points[i, 0], points[i, 1])
+        i, j = boxed or self._tree.query(shapely.points(xs, ys))
+        holds = shapely.intersects_xy(self._shapes[j], xs[i], ys[i])
         return i[holds], j[holds]
 
     def _crossed(self, lines: Sequence[Any]) -> Pairs:
@@ -75,6 +80,10 @@ class ShapeIndex:
 
     def _may_meet(self, lows: Floats, highs: Floats) -> Flags:
         return self._occupancy.may_meet(lows, highs) if len(lows) >= _WORTH_A_MAP else np.ones(len(lows), dtype=bool)
+
+    @cached_property
+    def _cells(self) -> Cells:
+        return Cells(shapely.bounds(self._shapes))
 
     @cached_property
     def _occupancy(self) -> Occupancy:
