@@ -10,7 +10,17 @@ if TYPE_CHECKING:
     from cepdb.explaining.why import WhyStep
     from cepdb.explanation import Explanation
     from cepdb.offline.python import detect
-    from cepdb.store.public.records import Change, CompositeEvent, Episode, Event, Match, RuleStatus, SetAside, Status
+    from cepdb.store.public.records import (
+        Change,
+        CompositeEvent,
+        Episode,
+        Event,
+        Match,
+        RuleStatus,
+        SetAside,
+        Status,
+        StoredEvent,
+    )
     from cepdb.store.public.records import Match as BacktestMatch
 
 __all__ = [
@@ -28,6 +38,7 @@ __all__ = [
     "RuleStatus",
     "SetAside",
     "Status",
+    "StoredEvent",
     "WhyStep",
     "connect",
     "connect_async",

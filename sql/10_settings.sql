@@ -81,8 +81,9 @@ BEGIN
     END IF;
 
     IF setting = 'space' AND accepted <> cepdb._setting('space') THEN
-        LOCK cepdb.events, cepdb._zone_versions IN SHARE MODE;  -- waits for a first event that is being stored
-        IF EXISTS (SELECT FROM cepdb.events) OR EXISTS (SELECT FROM cepdb._zone_versions) THEN
+        -- This waits for a first event that is being stored.
+        LOCK cepdb.events, cepdb._blocks, cepdb._inbox, cepdb._zone_versions IN SHARE MODE;
+        IF (SELECT highest FROM cepdb._id_bounds) IS NOT NULL OR EXISTS (SELECT FROM cepdb._zone_versions) THEN
             RAISE object_not_in_prerequisite_state
                 USING MESSAGE = 'space can be changed only before the first event or zone is stored';
         END IF;

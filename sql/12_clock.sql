@@ -35,7 +35,7 @@ BEGIN
         (SELECT greatest(clock, latest) FROM cepdb._sequencer),
         (SELECT max(until) FROM cepdb._advances),
         (SELECT max(CASE WHEN last_at <= horizon THEN last_at ELSE (
-                    SELECT max(occurred_at) FROM cepdb.events WHERE id = ANY (ids) AND occurred_at <= horizon) END)
+                    SELECT max(occurred_at) FROM cepdb._times_of(cepdb._id_ranges(ids)) WHERE occurred_at <= horizon) END)
          FROM cepdb._inbox WHERE first_at <= horizon));
 END $$;
 
@@ -65,10 +65,13 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION cepdb.drop_future_events() RETURNS bigint
-LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    WITH taken AS (DELETE FROM cepdb._waiting WHERE first_at > (SELECT cepdb._furthest_ahead()) RETURNING ids),
-         dropped AS (DELETE FROM cepdb.events WHERE id = ANY (ARRAY(SELECT unnest(ids) FROM taken)) RETURNING 1)
-    SELECT count(*) FROM dropped
-$$;
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    future int8multirange;
+BEGIN
+    WITH taken AS (DELETE FROM cepdb._waiting WHERE first_at > (SELECT cepdb._furthest_ahead()) RETURNING ids)
+    SELECT coalesce(range_agg(cepdb._id_ranges(ids)), '{}') INTO future FROM taken;
+    RETURN cepdb._remove_events(future);
+END $$;
 COMMENT ON FUNCTION cepdb.drop_future_events IS
     'Deletes the events that wait because they are dated more than future_limit in the future. Returns how many.';

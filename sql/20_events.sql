@@ -1,6 +1,8 @@
--- Storing events. Every way in ends as an INSERT into cepdb.events, and a row in the inbox for the sequencer.
+-- Storing events. Every way in but a packed watch ends as an INSERT into cepdb.events, and a row in the inbox for the
+-- sequencer.
 
-COMMENT ON TABLE cepdb.events IS 'Primitive events. INSERT or COPY into (type, occurred_at, geom, attrs), or call emit().';
+COMMENT ON TABLE cepdb.events IS 'Primitive events. INSERT or COPY into (type, occurred_at, geom, attrs), or call emit(). '
+    'Of a packed watch it has only those that a match lists: see events_between().';
 
 CREATE OR REPLACE FUNCTION cepdb._queue(first_at timestamptz, last_at timestamptz, ids bigint[]) RETURNS boolean
 LANGUAGE plpgsql STRICT AS $$

@@ -178,16 +178,24 @@ RETURN CASE WHEN field IS NULL THEN 'NULL'
             THEN field->>'value'
             ELSE format('cepdb._to_json(%s)', field->>'value') END;
 
--- A JSON object of the fields named in `wanted` or, if that is NULL, of all but those in `unwanted`.
+-- The fields named in `wanted` or, if that is NULL, all but those in `unwanted`, each with SQL for its attribute.
 -- A char(n) loses its padding, which SQL ignores.
+CREATE OR REPLACE FUNCTION cepdb._attributes(fields jsonb, wanted jsonb, unwanted jsonb)
+RETURNS TABLE (name text, value text, type text) LANGUAGE sql STABLE AS $$
+    SELECT name, cepdb._json_sql(field)
+                 || CASE field->>'type' WHEN 'character' THEN '::text' WHEN 'character[]' THEN '::text[]' ELSE '' END,
+           field->>'type'
+    FROM jsonb_each(fields) each (name, field)
+    WHERE coalesce(wanted ? name, field NOT IN (SELECT value FROM jsonb_each(fields) WHERE unwanted ? key))
+$$;
+
+-- A JSON object of those attributes.
 CREATE OR REPLACE FUNCTION cepdb._attributes_sql(fields jsonb, wanted jsonb, unwanted jsonb) RETURNS text
 LANGUAGE sql STABLE AS $$
     WITH chosen AS (
         SELECT (row_number() OVER () - 1) / 50 AS call,  -- A function takes at most 100 arguments.
-               format('%L::text, %s', name, cepdb._json_sql(field))
-               || CASE field->>'type' WHEN 'character' THEN '::text' WHEN 'character[]' THEN '::text[]' ELSE '' END AS pair
-        FROM jsonb_each(fields) each (name, field)
-        WHERE coalesce(wanted ? name, field NOT IN (SELECT value FROM jsonb_each(fields) WHERE unwanted ? key)))
+               format('%L::text, %s', name, value) AS pair
+        FROM cepdb._attributes(fields, wanted, unwanted))
     SELECT coalesce(string_agg(format('jsonb_build_object(%s)', pairs), ' || '), 'jsonb_build_object()')
     FROM (SELECT string_agg(pair, ', ') AS pairs FROM chosen GROUP BY call) calls
 $$;

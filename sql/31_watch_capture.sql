@@ -58,7 +58,7 @@ BEGIN
     IF spec ? 'key_columns' AND op <> 'delete' THEN
         row_key := format('hashtextextended(%s, %s)', cepdb._key_sql(fields, spec->'key_columns'), spec->'seed');
     ELSIF op = 'insert' AND spec ? 'time_column' THEN
-        row_key := format('hashfloat8extended(coalesce(date_part(''epoch'', %s), ''NaN''), %s)', row_time, spec->'seed');
+        row_key := format('cepdb._time_key(%s, %s)', row_time, spec->'seed');
     ELSIF op = 'insert' THEN
         row_key := format('hashtextextended(%s, %s)', (
             SELECT cepdb._key_sql(fields, jsonb_agg(c->'name'))
@@ -78,6 +78,81 @@ LANGUAGE sql STABLE AS $$
                   CASE WHEN spec ? 'test' THEN ' WHERE ' || cepdb._condition_sql(spec, source, of_row) END)
     FROM coalesce(CASE WHEN rows IS NOT NULL THEN 'r' WHEN op = 'delete' THEN '($2)' END, '($1)') of_row
 $$;
+
+-- A query that stores the events of a packed watch's `rows`, which are as for _events_sql. It has a row for each block.
+--
+-- No JSON object is made for a row: each attribute is gathered into an array, which becomes JSON in one call. What a
+-- block can work out from its times is left out: the time column's attribute, and a row key that hashes the time.
+CREATE OR REPLACE FUNCTION cepdb._packing_sql(spec jsonb, source regclass, op text, rows text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    fields constant jsonb := cepdb._fields(spec, source, 'r');
+    unwanted constant jsonb := jsonb_build_array(spec->'geom_column');
+    keeps_time constant boolean := op = 'insert' AND fields->(spec->>'time_column')->>'type' = 'timestamp with time zone';
+    seed constant integer := CASE WHEN keeps_time AND NOT spec ? 'key_columns' THEN spec->'seed' END;
+    has_place constant boolean := spec ?| '{geom_column,lon_column}';
+    time_attribute text;
+    attribute record;
+    n integer := 0;
+    read text := '';
+    sizes text := CASE WHEN spec ? 'type_column' THEN 'octet_length(type)::bigint' ELSE '0::bigint' END;
+    gathered text := 'jsonb_build_object()';
+BEGIN
+    FOR attribute IN
+        SELECT * FROM cepdb._attributes(fields, spec->'columns', unwanted)
+        UNION ALL SELECT 'old', cepdb._attributes_sql(cepdb._fields(spec, source, 'o'), spec->'columns', unwanted), 'jsonb'
+        WHERE op = 'update' AND 'old' NOT IN (SELECT name FROM cepdb._attributes(fields, spec->'columns', unwanted))
+    LOOP
+        IF keeps_time AND spec->>'timezone' = 'UTC' AND attribute.name = spec->>'time_column' THEN
+            time_attribute := attribute.name;
+            CONTINUE;
+        END IF;
+        n := n + 1;
+        read := read || format(', %s AS a%s', attribute.value, n);
+        gathered := gathered || format(
+            CASE WHEN mod(n, 50) = 1 THEN ' || jsonb_build_object(' ELSE ', ' END || '%L::text, '
+            || CASE WHEN attribute.type LIKE '%[]' THEN 'jsonb_agg(a%s)' ELSE 'to_jsonb(array_agg(a%s))' END
+            || CASE WHEN mod(n, 50) = 0 THEN ')' ELSE '' END, attribute.name, n);
+        sizes := sizes || format(CASE
+            WHEN attribute.type ~ '^(smallint|integer|bigint|real|double precision|boolean|uuid|date|time.* zone)$' THEN ''
+            WHEN attribute.type ~ '^(text|character|character varying)$' THEN ' + coalesce(octet_length(a%s), 0)'
+            ELSE ' + cepdb._bytes_at_most(a%s)' END, n);
+    END LOOP;
+
+    RETURN format($sql$
+        SELECT cepdb._store_block(%1$L, %2$s, array_agg(at), %3$s, %4$s, %5$L, %6$s) FROM (
+            SELECT cepdb._piece(weight) AS piece, * FROM (
+                SELECT sum(cepdb._weight(%7$s)) OVER (ROWS UNBOUNDED PRECEDING) AS weight, *
+                FROM (SELECT %8$s, * FROM (SELECT %9$s%10$s FROM %11$s%12$s OFFSET 0) e (type, at, geom, attrs, op, row_key)
+                      OFFSET 0) e) weighed
+            ORDER BY 1, weight) in_order
+        GROUP BY piece ORDER BY piece$sql$,
+        op,
+        CASE WHEN spec ? 'type_column' THEN 'NULL, to_jsonb(array_agg(type))' ELSE format('%L, NULL', spec->>'type') END,
+        CASE WHEN has_place THEN format(
+            'array_agg(CASE WHEN is_point THEN %1$s.ST_X(geom) END), array_agg(CASE WHEN is_point THEN %1$s.ST_Y(geom) END), '
+            'CASE WHEN NOT bool_and(is_point) THEN array_agg(CASE WHEN NOT is_point THEN geom END) END', cepdb._postgis())
+        ELSE 'NULL, NULL, NULL' END,
+        gathered || CASE WHEN mod(n, 50) > 0 THEN ')' ELSE '' END,
+        time_attribute,
+        CASE WHEN seed IS NULL THEN 'array_agg(row_key), NULL' ELSE format('NULL, %s', seed) END,
+        sizes || CASE WHEN has_place THEN ' + CASE WHEN NOT is_point THEN cepdb._bytes_at_most(geom) ELSE 0 END' ELSE '' END,
+        CASE WHEN has_place THEN format('%1$s.GeometryType(geom) = ''POINT'' AND %1$s.ST_SRID(geom) IN (cepdb._srid(), 0)',
+                                        cepdb._postgis()) ELSE 'false' END || ' AS is_point',
+        cepdb._event_sql(spec || '{"columns": []}', source, op, 'r', 'o'), read, rows,
+        CASE WHEN spec ? 'test' THEN ' WHERE ' || cepdb._condition_sql(spec, source, 'r') END);
+END $$;
+
+-- A statement that stores the events of several `rows`. PL/pgSQL needs `verb` to be PERFORM where it is not EXECUTEd.
+CREATE OR REPLACE FUNCTION cepdb._storing_sql(spec jsonb, source regclass, op text, rows text, verb text) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN spec ? 'packed' THEN format('%s FROM (%s) blocks', verb, cepdb._packing_sql(spec, source, op, rows))
+            ELSE 'INSERT INTO cepdb._captured ' || cepdb._events_sql(spec, source, op, rows) END;
+
+-- The function that stores one event of a watch.
+CREATE OR REPLACE FUNCTION cepdb._store_of(spec jsonb) RETURNS text
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN spec ? 'packed' THEN 'cepdb._store_packed' ELSE 'cepdb._store' END;
 
 -- The rows that a statement changed, each read by `list`. An update puts a row's two forms at the same place in its
 -- two tables. A FULL JOIN is never a nested loop, which a plan that was made for a few rows would keep for a million.

@@ -71,6 +71,13 @@ BEGIN
     RETURN cepdb._events_sql(cepdb._spec_for_owner(spec, source), source, op, rows);
 END $$;
 
+-- _storing_sql for a table that was altered.
+CREATE OR REPLACE FUNCTION cepdb._altered_storing_sql(spec jsonb, source regclass, op text, rows text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN cepdb._storing_sql(cepdb._spec_for_owner(spec, source), source, op, rows, 'SELECT');
+END $$;
+
 -- The last resort for events, and the only way for zones and lookups. It is EXECUTEd with NEW and OLD as $1 and $2.
 -- At the level of a row, it reads inside a block and then writes.
 CREATE OR REPLACE FUNCTION cepdb._capture_sql(spec jsonb, source regclass, op text, level text) RETURNS text
@@ -78,7 +85,7 @@ LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     spec := cepdb._spec_for_owner(spec, source);
     IF spec ? 'type' THEN
-        RETURN format('SELECT count(cepdb._store(ROW(event.*))) FROM (%s) event', cepdb._careful_events_sql(
+        RETURN format('SELECT count(%s(ROW(event.*))) FROM (%s) event', cepdb._store_of(spec), cepdb._careful_events_sql(
             spec, source, op,
             CASE level WHEN 'STATEMENT' THEN cepdb._changed_rows_sql(op, format('concat(r.*)::%s AS whole', source)) END));
     ELSIF spec ? 'lookup' THEN
@@ -97,7 +104,7 @@ CREATE OR REPLACE FUNCTION cepdb._source_sql(spec jsonb, source regclass) RETURN
 LANGUAGE sql STABLE
 RETURN format('coalesce(cepdb._table_of(%s), %s::oid::regclass)', spec->'id', source::oid);
 
--- SQL that calls one of the two functions above. The comparison keeps the table in the plan, to invalidate it.
+-- SQL that calls one of the three functions above. The comparison keeps the table in the plan, to invalidate it.
 CREATE OR REPLACE FUNCTION cepdb._todays_sql(builder text, spec jsonb, source regclass, op text, last text) RETURNS text
 LANGUAGE sql STABLE
 RETURN format('CASE WHEN (%3$s = TG_RELID) IS NOT NULL THEN cepdb.%1$s(%2$L, %3$s, %4$L, %5$L) END',
@@ -113,19 +120,24 @@ LANGUAGE sql STABLE AS $$
         NULL;
     END;
     IF has_event THEN
-        INSERT INTO cepdb._captured %s%s;
-        IF FOUND THEN RETURN NULL; END IF;
+        %s%s
     END IF;$body$,
         cepdb._source_sql(spec, source), cepdb._layout_digest(source),
-        cepdb._events_sql(spec, source, op, CASE op WHEN 'insert' THEN 'new_rows r' ELSE cepdb._lone_row_sql(op) END),
-        -- However well they are compressed, such values are far from the 256 MB that JSON can hold.
-        format(' WHERE NOT EXISTS (SELECT FROM %s r WHERE ',
-               CASE op WHEN 'insert' THEN 'new_rows' ELSE '(TABLE new_rows UNION ALL TABLE old_rows)' END)
-        || string_agg(format('pg_column_size(r.%I) > 2000', name), ' OR ')
-            FILTER (WHERE name IS DISTINCT FROM spec->>'geom_column'
-                      AND type IN (SELECT format_type(oid, NULL) FROM pg_type WHERE typlen < 0)) || ')')
-    FROM jsonb_to_recordset(cepdb._layout(source)) AS (name text, type text, expression text)
-    HAVING NOT spec ? 'test' AND count(expression) = 0
+        CASE WHEN spec ? 'packed' THEN format('PERFORM cepdb._store_packed(ROW(e.*)) FROM (%s) e', lone) || ending
+             WHEN op <> 'insert' THEN 'INSERT INTO cepdb._captured ' || lone || ending END,
+        CASE WHEN op = 'insert' THEN cepdb._storing_sql(spec, source, op, 'new_rows r', 'PERFORM') || ending END)
+    FROM cepdb._events_sql(spec, source, op, cepdb._lone_row_sql(op)) lone, (
+        SELECT concat(
+            -- However well they are compressed, such values are far from the 256 MB that JSON can hold. A row takes its
+            -- geometry as it is, but a block spells it in JSON.
+            format(' WHERE NOT EXISTS (SELECT FROM %s r WHERE ',
+                   CASE op WHEN 'insert' THEN 'new_rows' ELSE '(TABLE new_rows UNION ALL TABLE old_rows)' END)
+            || string_agg(format('pg_column_size(r.%I) > 2000', name), ' OR ')
+                FILTER (WHERE (name IS DISTINCT FROM spec->>'geom_column' OR spec ? 'packed')
+                          AND type IN (SELECT format_type(oid, NULL) FROM pg_type WHERE typlen < 0)) || ')',
+            E';\n        IF FOUND THEN RETURN NULL; END IF;\n')
+        FROM jsonb_to_recordset(cepdb._layout(source)) AS (name text, type text, expression text)
+        HAVING NOT spec ? 'test' AND count(expression) = 0) small (ending)
 $$;
 
 -- Statements that read a lone row into `event`, or store several. While the table is as it was, their plans are kept.
@@ -140,11 +152,10 @@ DECLARE
                            cepdb._todays_sql('_altered_sql', spec, source, op, lone));
 BEGIN
     IF level = 'STATEMENT' THEN
-        planned := format('%s INTO event; has_event := FOUND; '
-                          'IF NOT has_event THEN INSERT INTO cepdb._captured %s; END IF;',
-                          cepdb._events_sql(spec, source, op, lone), cepdb._events_sql(spec, source, op, several));
-        altered := altered || format(' IF NOT has_event THEN EXECUTE ''INSERT INTO cepdb._captured '' || %s; END IF;',
-                                     cepdb._todays_sql('_altered_sql', spec, source, op, several));
+        planned := format('%s INTO event; has_event := FOUND; IF NOT has_event THEN %s; END IF;',
+                          cepdb._events_sql(spec, source, op, lone), cepdb._storing_sql(spec, source, op, several, 'PERFORM'));
+        altered := altered || format(' IF NOT has_event THEN EXECUTE %s; END IF;',
+                                     cepdb._todays_sql('_altered_storing_sql', spec, source, op, several));
     ELSE  -- An assignment is several times as quick as a query.
         planned := format('has_event := %s; IF has_event THEN event := ROW(%s)::cepdb._captured; END IF;',
                           CASE WHEN spec ? 'test' THEN cepdb._condition_sql(spec, source, of_row) ELSE 'true' END,
@@ -163,11 +174,11 @@ BEGIN
         has_event := NULL;
     END;
     IF has_event THEN
-        has_event := cepdb._store((event.type, event.occurred_at, event.geom, event.attrs, event.op, event.row_key));
+        has_event := %s((event.type, event.occurred_at, event.geom, event.attrs, event.op, event.row_key));
         RETURN NULL;
     ELSIF NOT has_event THEN
         RETURN NULL;
-    END IF;$body$, cepdb._source_sql(spec, source), cepdb._layout_digest(source), planned, altered);
+    END IF;$body$, cepdb._source_sql(spec, source), cepdb._layout_digest(source), planned, altered, cepdb._store_of(spec));
 END $$;
 
 CREATE OR REPLACE FUNCTION cepdb._trigger_body(spec jsonb, source regclass, op text, level text) RETURNS text
@@ -218,6 +229,6 @@ END$body$,
         -- Whether the query has blocks of its own for all that can fail.
         CASE WHEN level = 'STATEMENT' THEN 'false' ELSE format(
             'has_function_privilege(%L::regproc, ''EXECUTE'') AND has_function_privilege(%L::regproc, ''EXECUTE'')',
-            'cepdb._try_row', CASE WHEN spec ? 'type' THEN 'cepdb._store' ELSE format('cepdb._watch_%s_put', spec->'id') END)
+            'cepdb._try_row', CASE WHEN spec ? 'type' THEN cepdb._store_of(spec) ELSE format('cepdb._watch_%s_put', spec->'id') END)
         END);
 END $$;

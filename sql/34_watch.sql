@@ -96,12 +96,12 @@ END $$;
 CREATE OR REPLACE FUNCTION cepdb.watch(
     source regclass, type text DEFAULT NULL, on_change text[] DEFAULT '{insert}', time_column text DEFAULT NULL,
     geom_column text DEFAULT NULL, lon_column text DEFAULT NULL, lat_column text DEFAULT NULL,
-    type_column text DEFAULT NULL, columns text[] DEFAULT NULL, condition text DEFAULT NULL
+    type_column text DEFAULT NULL, columns text[] DEFAULT NULL, condition text DEFAULT NULL, packed boolean DEFAULT false
 ) RETURNS void LANGUAGE sql
 RETURN cepdb._watch(source, jsonb_strip_nulls(jsonb_build_object(
     'type', type, 'on_change', coalesce(on_change, '{insert}'), 'time_column', time_column, 'geom_column', geom_column,
     'lon_column', lon_column, 'lat_column', lat_column, 'type_column', type_column, 'columns', columns,
-    'condition', condition)), current_setting('search_path'));
+    'condition', condition, 'packed', nullif(packed, false))), current_setting('search_path'));
 COMMENT ON FUNCTION cepdb.watch IS
     'Makes an event of each row inserted, updated or deleted in a table that you own. Replaces its watch of the same type.';
 

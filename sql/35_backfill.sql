@@ -14,11 +14,11 @@ LANGUAGE plpgsql SET enable_nestloop = off SET jit = off AS $$
 BEGIN
     PERFORM cepdb._create_reader(source, spec, 'cepdb._captured',
                                  format('SELECT * FROM (%s) event (type, at) WHERE true%s', query, bounds));
-    EXECUTE $sql$
+    EXECUTE format($sql$
         WITH candidate AS MATERIALIZED (
             SELECT r.*, cepdb._content_hash(attrs, geom) AS content FROM cepdb._watch_rows() WITH ORDINALITY r
         ), stored AS MATERIALIZED (
-            SELECT row_key, cepdb._content_hash(attrs, geom) AS content, count(*) AS copies FROM cepdb.events
+            SELECT row_key, cepdb._content_hash(attrs, geom) AS content, count(*) AS copies FROM cepdb._events_between()
             WHERE row_key IN (SELECT row_key FROM candidate) GROUP BY 1, 2
         ), compared AS (
             SELECT c.*, row_number() OVER (PARTITION BY row_key, content ORDER BY ordinality DESC)
@@ -27,13 +27,21 @@ BEGIN
         ), ranked AS (
             SELECT c.*, row_number() OVER (PARTITION BY row_key ORDER BY matched DESC, ordinality DESC) AS rank
             FROM compared c
-        )
+        ), missing AS (
+            SELECT type, occurred_at, geom, attrs, op, row_key, ordinality
+            FROM ranked LEFT JOIN (SELECT row_key, sum(copies) AS events FROM stored GROUP BY 1) known USING (row_key)
+            WHERE rank > coalesce(known.events, 0)
+        ) %s
+    $sql$, CASE WHEN spec ? 'packed' THEN $sql$
+        SELECT cepdb._store_events(array_agg(event ORDER BY weight), true) FROM (
+            SELECT (type, occurred_at, geom, attrs, op, row_key)::cepdb._captured AS event,
+                   sum(cepdb._weight_of(type, geom, attrs)) OVER (ORDER BY occurred_at, ordinality) AS weight
+            FROM missing) weighed
+        GROUP BY cepdb._piece(weight) ORDER BY cepdb._piece(weight)
+    $sql$ ELSE $sql$
         INSERT INTO cepdb.events (type, occurred_at, geom, attrs, op, row_key, backfilled)
-        SELECT type, occurred_at, geom, attrs, op, row_key, true
-        FROM ranked LEFT JOIN (SELECT row_key, sum(copies) AS events FROM stored GROUP BY 1) known USING (row_key)
-        WHERE rank > coalesce(known.events, 0)
-        ORDER BY occurred_at, ordinality
-    $sql$;
+        SELECT type, occurred_at, geom, attrs, op, row_key, true FROM missing ORDER BY occurred_at, ordinality
+    $sql$ END);
     DROP FUNCTION cepdb._watch_rows;
 END $$;
 

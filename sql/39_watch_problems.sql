@@ -58,7 +58,8 @@ SELECT w.source, CASE WHEN w.spec ? 'lookup' THEN 'lookup' WHEN s.type IS NULL T
        cepdb._is_stale(w.spec, w.source) OR faults IS NOT NULL AS stale,
        nullif(array_to_string(faults || missed.error || ('several rows have the key ' || cepdb._repeated_key(w.spec->>'lookup')),
                               '; '), '') AS problem, missed.rows AS missed_rows,
-       w.spec->>'radius_column' AS radius_column, w.spec->>'edges' AS edges, w.spec->>'lookup' AS lookup
+       w.spec->>'radius_column' AS radius_column, w.spec->>'edges' AS edges, w.spec->>'lookup' AS lookup,
+       w.spec ? 'packed' AS packed
 FROM cepdb._watched w,
      jsonb_to_record(w.spec) s (
          type text, on_change text[], time_column text, geom_column text, lon_column text, lat_column text,

@@ -44,8 +44,11 @@ DECLARE
     batch_size constant integer := 2 * piece_size;
 BEGIN
     WITH taken AS (
-        DELETE FROM cepdb._inbox WHERE first_at <= cutoff AND (boundary IS NULL OR ids[1] <= boundary)
-        RETURNING first_at, last_at, ids, ids[1] AS first_id, ids[cardinality(ids)] AS last_id, cardinality(ids) AS events
+        DELETE FROM cepdb._inbox i WHERE first_at <= cutoff AND (boundary IS NULL OR ids[1] <= boundary)
+        RETURNING first_at, last_at, ids, ids[1] AS first_id, ids[cardinality(ids)] AS last_id, cardinality(ids) AS events,
+                  CASE WHEN type IS NOT NULL THEN cepdb._lone_event(i) END AS lone
+    ), packed AS (
+        SELECT cepdb._pack(array_agg(lone)) FROM taken WHERE (lone).id IS NOT NULL GROUP BY first_id / 2000
     ), needs_sorting AS (
         SELECT bool_or(last_at > cutoff) OR (sum(events) > batch_size AND bool_or(events > batch_size OR NOT follows))
         FROM (SELECT last_at, events,
@@ -57,9 +60,8 @@ BEGIN
         UNION ALL
         SELECT min(at), max(at), array_agg(id ORDER BY id)
         FROM (SELECT e.id, e.at, (row_number() OVER (ORDER BY e.at, e.id) - 1) / piece_size AS piece
-              FROM taken, unnest(cepdb._id_ranges(ids)) r,
-                   LATERAL (SELECT id, occurred_at AS at FROM cepdb.events
-                            WHERE id >= lower(r) AND id < upper(r) OFFSET 0) e
+              FROM taken, LATERAL (SELECT first_id, first_at WHERE events = 1
+                                   UNION ALL SELECT * FROM cepdb._times_of(cepdb._id_ranges(ids)) WHERE events > 1) e (id, at)
               WHERE (TABLE needs_sorting)) ordered
         GROUP BY piece, at <= cutoff
     ), not_due AS (
@@ -85,7 +87,7 @@ BEGIN
         FROM parts, ending WINDOW in_order AS (ORDER BY part)
         RETURNING n)
     SELECT (SELECT max(n) FROM made), earliest, latest, highest_id, clock
-    INTO log.n, log.earliest, log.latest, log.highest_id, log.clock FROM ending;
+    INTO log.n, log.earliest, log.latest, log.highest_id, log.clock FROM ending, (SELECT count(*) FROM packed) stored;
 END $$;
 
 -- Marks the events that sort before one already in the log, or before a decided deadline. Returns how many.
@@ -93,18 +95,9 @@ CREATE OR REPLACE FUNCTION cepdb._mark_late(log cepdb._sequencer) RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
     decided constant timestamptz := (SELECT max(s.decided) FROM cepdb._shards s);
-    span int8range;
-    marked bigint;
-    total bigint := 0;
 BEGIN
-    FOR span IN SELECT unnest(ids) FROM cepdb._batches WHERE n > log.n AND first_at <= greatest(log.latest, decided) LOOP
-        UPDATE cepdb.events SET late = true
-        WHERE id >= lower(span) AND id < upper(span)
-          AND ((occurred_at, id) < (log.latest, log.highest_id) OR occurred_at <= decided);
-        GET DIAGNOSTICS marked = ROW_COUNT;
-        total := total + marked;
-    END LOOP;
-    RETURN total;
+    RETURN (SELECT coalesce(sum(cepdb._mark_events_late(ids + '{}', log.latest, log.highest_id, decided)), 0)
+            FROM cepdb._batches WHERE n > log.n AND first_at <= greatest(log.latest, decided));
 EXCEPTION WHEN invalid_column_reference THEN  -- A publication of only some rows or columns of events forbids updates.
     RAISE WARNING 'late events are repaired, but cannot be marked: %', SQLERRM;
     RETURN 0;
@@ -147,6 +140,7 @@ BEGIN
     THEN
         -- A shard's commit flushes this one, and a crash before that only leaves the events in the inbox.
         SET LOCAL synchronous_commit = off;
+        PERFORM cepdb._lock_sequencer();
         IF log IS NULL THEN
             INSERT INTO cepdb._sequencer DEFAULT VALUES ON CONFLICT DO NOTHING;
         END IF;
@@ -188,11 +182,12 @@ BEGIN
         -- A first event or an advance that came in the meantime may start a simulation, so the next round judges.
         too_far := greatest(CASE WHEN live THEN too_far END, cutoff);
         WITH taken AS (
-            DELETE FROM cepdb._inbox
+            DELETE FROM cepdb._inbox i
             WHERE first_at > too_far AND (live OR (next.latest IS NOT NULL AND NOT EXISTS (SELECT FROM cepdb._advances)
                                                    AND (advanced > clock_timestamp()) IS NOT TRUE))
-            RETURNING *)
-        INSERT INTO cepdb._waiting TABLE taken;
+            RETURNING first_at, last_at, ids, queued_at,
+                      CASE WHEN type IS NOT NULL THEN cepdb._pack(ARRAY[cepdb._lone_event(i)]) END)
+        INSERT INTO cepdb._waiting SELECT first_at, last_at, ids, queued_at FROM taken;
 
         next.late_events := log.late_events + cepdb._mark_late(log);
         UPDATE cepdb._sequencer

@@ -89,7 +89,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     before bigint;
 BEGIN
-    PERFORM pg_advisory_xact_lock(1667592292, -3);
+    PERFORM cepdb._lock_sequencer();
     before := coalesce((SELECT n FROM cepdb._sequencer), 0);
     SELECT * INTO last_batch, due_in FROM cepdb._sequence();
     IF last_batch > before THEN

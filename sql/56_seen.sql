@@ -13,12 +13,9 @@ LANGUAGE sql STABLE SET jit = off SET enable_seqscan = off SET enable_mergejoin 
         FROM unnest(seen) GROUP BY type
     ), news AS (
         SELECT e.type, e.attrs
-        FROM unnest(ids) run CROSS JOIN LATERAL (
-            SELECT type, attrs FROM cepdb.events
-            WHERE id >= lower(run) AND id < upper(run) AND (mod(id, 101) = 0 OR type <> ALL (thinned))
-              AND jsonb_typeof(attrs) = 'object' OFFSET 0) e
+        FROM (SELECT type, attrs FROM cepdb._events_in(ids) WHERE mod(id, 101) = 0 OR type <> ALL (thinned) OFFSET 0) e
         LEFT JOIN types USING (type)
-        WHERE types.type IS NULL OR NOT (is_full OR nulls @> (e.attrs - valued))
+        WHERE CASE WHEN jsonb_typeof(e.attrs) = 'object' THEN types.type IS NULL OR NOT (is_full OR nulls @> (e.attrs - valued)) END
     ), merged AS (
         SELECT type, attribute, bool_or(has_value) AS has_value,
                row_number() OVER (PARTITION BY type ORDER BY attribute NULLS FIRST) AS n
@@ -77,7 +74,7 @@ BEGIN
     found_now := cepdb._seen_with(survey.seen, sample);
     IF events > 50000 THEN
         thinned := ARRAY(
-            SELECT e.type FROM cepdb.events e WHERE e.id = ANY (ARRAY(SELECT lower(run) FROM unnest(sample) run))
+            SELECT e.type FROM cepdb._events_in(sample) e
             GROUP BY e.type HAVING count(*) >= 20
                AND cepdb._canonical(e.type) <> ALL (cepdb._lacking_types(found_now, wanted_types, wanted_names)));
     END IF;
@@ -96,7 +93,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
     ), rest AS MATERIALIZED (
         SELECT coalesce(range_agg(ids), '{}') AS ids FROM (
             SELECT ids FROM cepdb._batches WHERE n > (SELECT batch FROM survey)
-            UNION ALL SELECT int8multirange(int8range(sequenced, greatest(sequenced, (SELECT max(id) FROM cepdb.events)), '(]'))
+            UNION ALL SELECT int8multirange(int8range(sequenced, greatest(sequenced, (SELECT highest FROM cepdb._id_bounds)), '(]'))
             FROM coalesce((SELECT highest_id FROM cepdb._sequencer), 0) sequenced) parts
     ), answer AS MATERIALIZED (
         SELECT complete, CASE WHEN complete THEN cepdb._seen_with(sampled, ids) ELSE sampled END AS seen

@@ -26,9 +26,7 @@ COMMENT ON FUNCTION cepdb.rewind IS
 -- The events of the batches that reach past a time.
 CREATE OR REPLACE FUNCTION cepdb._batched_past(at timestamptz) RETURNS TABLE (n bigint, id bigint, occurred_at timestamptz)
 LANGUAGE sql STABLE AS $$
-    SELECT b.n, e.* FROM cepdb._batches b, unnest(b.ids) r,
-           LATERAL (SELECT id, occurred_at FROM cepdb.events WHERE id >= lower(r) AND id < upper(r) OFFSET 0) e
-    WHERE b.last_at > at
+    SELECT b.n, e.* FROM cepdb._batches b, cepdb._times_of(b.ids) e WHERE b.last_at > at
 $$;
 
 -- Leaves nothing in the log, the results or the shards that says the clock was ever past a time.
@@ -89,6 +87,7 @@ DECLARE
     log cepdb._sequencer;
     until timestamptz;
 BEGIN
+    PERFORM cepdb._lock_sequencer();
     SELECT * INTO log FROM cepdb._sequencer FOR UPDATE;
     IF NOT pg_try_advisory_xact_lock(1667592292, -1) THEN
         RETURN true;

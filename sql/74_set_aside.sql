@@ -89,10 +89,12 @@ COMMENT ON FUNCTION cepdb.retry_set_aside IS
 
 CREATE OR REPLACE FUNCTION cepdb.discard_set_aside(id bigint) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    discarded cepdb._set_aside;
 BEGIN
     PERFORM cepdb._require_set_aside(coalesce(id, -1));
-    WITH discarded AS (DELETE FROM cepdb._set_aside a WHERE a.id = $1 RETURNING kind, event_ids)
-    DELETE FROM cepdb.events e WHERE e.id = (SELECT event_ids[1] FROM discarded WHERE kind = 'event');
+    DELETE FROM cepdb._set_aside a WHERE a.id = $1 RETURNING * INTO discarded;
+    PERFORM cepdb._remove_events(cepdb._id_set(discarded.event_ids)) WHERE discarded.kind = 'event';
 END $$;
 COMMENT ON FUNCTION cepdb.discard_set_aside IS 'Gives up on what was set aside. An event is deleted, and a rule stays stopped.';
 
@@ -107,7 +109,7 @@ BEGIN
     FOR item IN SELECT a.* FROM cepdb._aside a JOIN cepdb._marks m ON m.id = a.retried WHERE m.sealed <= epoch LOOP
         DELETE FROM cepdb._set_aside WHERE id = item.id;
         IF item.kind = 'event' THEN
-            SELECT id, type, occurred_at AS at INTO event FROM cepdb.events WHERE id = item.event_ids[1];
+            SELECT id, type, occurred_at AS at INTO event FROM cepdb._events_by_id(item.event_ids);
             CONTINUE WHEN NOT FOUND;
             INSERT INTO cepdb._batches AS b (n, first_at, last_at, size, ids)
             VALUES (item.batch, event.at, event.at, 1, int8multirange(int8range(event.id, event.id + 1)))

@@ -229,17 +229,13 @@ LANGUAGE sql STABLE SET jit = off SET enable_nestloop = off SET work_mem = '64MB
         GROUP BY n
     )
     SELECT n, free.ids, CASE WHEN free.size = expired.size THEN last_at ELSE coalesce((
-        SELECT max(occurred_at) FROM unnest(free.ids) r,
-        LATERAL (SELECT occurred_at FROM cepdb.events WHERE id >= lower(r) AND id < upper(r) OFFSET 0) e),
-        CASE WHEN free.size > 0 THEN last_at END) END
+        SELECT max(occurred_at) FROM cepdb._times_of(free.ids)), CASE WHEN free.size > 0 THEN last_at END) END
     FROM expired LEFT JOIN free USING (n) ORDER BY n
 $$;
 
 -- Removes some of a batch's events. The rest stay in it, where replay finds them. Returns whether pruning may go on.
 CREATE OR REPLACE FUNCTION cepdb._prune_events(batch bigint, expired int8multirange) RETURNS boolean
 LANGUAGE plpgsql SET jit = off SET enable_seqscan = off AS $$
-DECLARE
-    span int8range;
 BEGIN
     IF cepdb._await_expiry() IS NULL OR NOT cepdb._try_housekeeping() THEN
         RETURN false;
@@ -247,9 +243,7 @@ BEGIN
     UPDATE cepdb._batches SET ids = ids - expired, size = size - (SELECT sum(upper(r) - lower(r)) FROM unnest(expired) r)
     WHERE n = batch AND ids @> expired AND earliest IS NULL;
     IF FOUND THEN  -- Else another worker was first, or the batch is still to be merged and may be a border.
-        FOR span IN SELECT unnest(expired) LOOP
-            DELETE FROM cepdb.events WHERE id >= lower(span) AND id < upper(span);
-        END LOOP;
+        PERFORM cepdb._remove_events(expired);
         DELETE FROM cepdb._batches WHERE n = batch AND size = 0;
     END IF;
     RETURN true;

@@ -58,12 +58,12 @@ LANGUAGE sql STABLE SET jit = off AS $$
             SELECT id, bool_or(id IN (SELECT unnest(erased))) OVER (
                 PARTITION BY cepdb._canonical(type), cepdb._key_in(attrs, paths) ORDER BY occurred_at, id
                 ROWS BETWEEN (SELECT max(depth) FROM keyed) PRECEDING AND 1 PRECEDING) AS follows
-            FROM cepdb.events WHERE cepdb._canonical(type) = ANY (types)) e
+            FROM cepdb._events_between() WHERE cepdb._canonical(type) = ANY (types)) e
         WHERE kind = 'precede' AND follows
     ), gathered AS MATERIALIZED (
         SELECT k.version_id, paths, cepdb._key_in(e.attrs, paths) AS key, range_agg(tstzrange(occurred_at, occurred_at, '[]')) AS times
-        FROM keyed k, LATERAL (SELECT unnest(erased) UNION SELECT id FROM successors WHERE version_id = k.version_id) drawn (id)
-        JOIN cepdb.events e USING (id)
+        FROM keyed k, LATERAL (SELECT erased || ARRAY(SELECT id FROM successors WHERE version_id = k.version_id) OFFSET 0) drawn (ids),
+             cepdb._events_by_id(ids) e
         WHERE kind = 'episode' AND cepdb._canonical(type) = ANY (types) GROUP BY 1, 2, 3)
     SELECT m.id FROM cepdb._reports m, unnest(event_ids) listed WHERE (m.version_id, listed) IN (TABLE successors)
     UNION
@@ -88,10 +88,10 @@ RETURNS TABLE (version bigint, since bigint) LANGUAGE sql SET jit = off AS $$
     ), touched AS MATERIALIZED (  -- Where a rule in between works the key out, the event lacks it and any key may be meant.
         SELECT version_id, paths = '[]' AS is_unkeyed, array_remove(cepdb._key_in(attrs, paths), NULL) AS key,
                min(time) FILTER (WHERE NOT is_before_history) AS since, max(time) FILTER (WHERE is_before_history) AS last_old
-        FROM keyed, cepdb.events e, LATERAL (
+        FROM keyed, (SELECT type, occurred_at, attrs FROM cepdb._events_by_id(drawn_on) OFFSET 0) e, LATERAL (
             SELECT (extract(epoch FROM occurred_at) * 1000000)::bigint,
                    (occurred_at <= (SELECT pruned_until FROM cepdb._sequencer)) IS TRUE) judged (time, is_before_history)
-        WHERE e.id IN (SELECT unnest(drawn_on)) AND cepdb._canonical(type) = ANY (types) GROUP BY 1, 2, 3
+        WHERE cepdb._canonical(type) = ANY (types) GROUP BY 1, 2, 3
     ), states AS NOT MATERIALIZED (
         SELECT ctid, true AS is_live, started, ended, draws_from, versions, key, event_ids, tokens, state FROM cepdb._marking
         UNION ALL SELECT ctid, false, started, ended, draws_from, versions, key, event_ids, tokens, state FROM cepdb._snapshots
@@ -128,6 +128,7 @@ DECLARE
         WHEN value ~ '^(-?(0|[1-9][0-9]*)(\.[0-9]+)?|true|false)$' THEN ARRAY[value::jsonb] END;
     -- What the text of any JSON that holds the value has in it. That is much quicker to look for.
     clue constant text := CASE WHEN spellings[2] IS NULL THEN spellings[1]::text ELSE split_part(value, '.', 1) END;
+    ack_type constant text := cepdb._setting('ack_type');
     fresh bigint[];
     drawn bigint[];
     erased bigint[] := '{}';
@@ -142,16 +143,18 @@ BEGIN
         RAISE active_sql_transaction USING MESSAGE = 'cepdb.forget needs a READ COMMITTED transaction',
             DETAIL = 'This one would miss what a worker has just stored.';
     END IF;
-    fresh := ARRAY(SELECT id FROM cepdb.events
+    fresh := ARRAY(SELECT id FROM (SELECT id, attrs FROM cepdb._events_between() OFFSET 0) every
                    WHERE strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, path, spellings));
 
+    PERFORM cepdb._lock_sequencer();
     -- Without its lease a worker can commit nothing, and must load again what is edited here.
     PERFORM pg_advisory_xact_lock(1667592292, -4);
     PERFORM pg_advisory_xact_lock_shared(1667592292, shard) FROM (SELECT shard FROM cepdb._shards ORDER BY 1) in_order;
     UPDATE cepdb._shards SET owner = NULL;
     -- An update that gave a row to someone else is that one's event, but the row as it was is not.
-    updates := ARRAY(SELECT id FROM cepdb.events WHERE op = 'update' AND strpos(attrs::text, clue) > 0
-                     AND cepdb._has_value(attrs, 'old'::text || path, spellings) AND id NOT IN (SELECT unnest(fresh)));
+    updates := ARRAY(SELECT id FROM (SELECT id, attrs FROM cepdb._events_between() WHERE op = 'update' OFFSET 0) updated
+                     WHERE strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, 'old'::text || path, spellings)
+                       AND id NOT IN (SELECT unnest(fresh)));
     drawn := ARRAY(
         SELECT cepdb._drawing_on(fresh || updates, path)
         UNION SELECT id FROM cepdb._reports WHERE updates <> '{}' AND event_ids && updates
@@ -171,14 +174,16 @@ BEGIN
             RETURNING id)
         SELECT matches || ARRAY(TABLE listed UNION ALL TABLE retracted) INTO matches;
         -- The events that say that those matches were acknowledged, and then what came of them.
-        fresh := ARRAY(SELECT id FROM cepdb.events WHERE (SELECT cepdb._setting('ack_type') <> 'none')
-                       AND type = (SELECT cepdb._setting('ack_type')) AND NOT as_keys ? id::text
+        fresh := ARRAY(SELECT id FROM cepdb._events_between() WHERE ack_type <> 'none' AND type = ack_type
+                       AND NOT as_keys ? id::text
                        AND attrs -> 'composite_id' IN (SELECT to_jsonb(unnest(matches))));
         EXIT WHEN fresh = '{}';
     END LOOP;
     SELECT jsonb_object_agg(version, since) INTO rebuilt FROM cepdb._forget_states(erased || updates, path, spellings, clue);
-    DELETE FROM cepdb.events WHERE id IN (SELECT unnest(erased));
-    UPDATE cepdb.events SET attrs = attrs - 'old' WHERE id = ANY (updates);
+    PERFORM cepdb._remove_events(cepdb._id_set(erased));
+    PERFORM cepdb._change_events(ARRAY(
+        SELECT (id, occurred_at, late, backfilled, type, geom, attrs - 'old', op, dedup_key, row_key, block, sought)::cepdb._event
+        FROM cepdb._events_by_id(updates)));
     DELETE FROM cepdb._calls WHERE composite_id IN (SELECT unnest(matches));
     DELETE FROM cepdb._corrections WHERE id IN (SELECT unnest(matches));
     DELETE FROM cepdb._set_aside WHERE as_keys ?| event_ids::text[];

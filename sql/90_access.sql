@@ -31,6 +31,11 @@ UNION ALL SELECT 'admin', 'EXECUTE', format FROM routines
 UNION ALL SELECT 'read', 'SELECT', format FROM relations WHERE relname !~ '^_' AND relkind <> 'S'
 UNION ALL SELECT 'read', 'EXECUTE', format FROM routines
     WHERE (proname !~ '^_' AND provolatile <> 'v') OR proname IN ('wait', '_installed') OR oid IN (TABLE in_public_views)
+-- What events_between() is made of. It runs as its caller, since the planner cannot look into any other function.
+UNION ALL SELECT 'read', 'SELECT', format FROM relations WHERE relname IN ('_blocks', '_lone_events', '_id_bounds')
+UNION ALL SELECT 'read', 'EXECUTE', format FROM routines WHERE proname IN (
+    '_block_events', '_block_span', '_blocks_with', '_events_between', '_events_by_id', '_events_in', '_id_set',
+    '_newest_from', '_row_events', '_spelled_time', '_srid', '_time_key')
 UNION ALL SELECT 'emit', 'INSERT (type, occurred_at, geom, attrs, dedup_key)', 'TABLE cepdb.events'
 UNION ALL SELECT 'emit', 'EXECUTE', format FROM routines WHERE proname IN ('emit', 'wait', '_installed')
 UNION ALL SELECT 'capture', 'INSERT', 'TABLE cepdb._captured'
@@ -41,7 +46,9 @@ UNION ALL SELECT 'capture', 'EXECUTE', format FROM routines WHERE proname IN (
     '_leading_date', '_owner', '_postgis', '_spec_for_owner', '_srid', '_store', '_stored_geometry', '_table_of',
     '_text_sql', '_time_sql', '_to_coordinate', '_to_geometry', '_to_json', '_to_time', '_try_row', '_unchanged',
     '_unhindered', '_events_are_filtered', '_zones_sql', '_lookup_capture_sql', '_lookup_filling_sql', '_lookup_row_sql',
-    '_lookup_shape', '_is_copying', '_note_bad_row', '_noted_bad_rows', '_todays_expression');
+    '_lookup_shape', '_is_copying', '_note_bad_row', '_noted_bad_rows', '_todays_expression', '_altered_storing_sql',
+    '_attributes', '_bytes_at_most', '_packing_sql', '_piece', '_store_block', '_store_of', '_store_packed', '_storing_sql',
+    '_time_key', '_weight');
 
 -- A grant may let a watch in again, which must not hide that it missed rows.
 CREATE OR REPLACE FUNCTION cepdb._note_lockouts() RETURNS void

@@ -7,11 +7,13 @@ import sys
 import psycopg
 import pytest
 
+from tests import packing
 from tests.servers import create_database, reachable_directory, running_cluster, scratch_database
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "database: runs on the server that CEPDB_TEST_PG_BIN chooses")
+    config.addinivalue_line("markers", "unpacked: is skipped under CEPDB_TEST_PACKED=1, which packs every event")
     # Random rules often name what their random feed lacks, have no window, meet equal times and leave things open.
     config.addinivalue_line("filterwarnings", "ignore::UserWarning:tests.reference.runs")
     config.addinivalue_line("filterwarnings", "ignore:events. rule .* (uses|compares) the:UserWarning")
@@ -23,6 +25,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"cluster", "own_cluster"} & set(getattr(item, "fixturenames", ())):
             item.add_marker("database")
+        if packing.IS_FORCED and item.get_closest_marker("unpacked"):
+            item.add_marker(pytest.mark.skip(reason="it is about events that are rows"))
 
 
 @pytest.fixture(scope="session")
@@ -49,7 +53,9 @@ def postgis_template(cluster):
 def cepdb_template(cluster, postgis_template):
     from cepdb.store.install.schema import install
 
-    install(create_database(cluster, "template_cepdb", postgis_template))
+    install(url := create_database(cluster, "template_cepdb", postgis_template))
+    if packing.IS_FORCED:
+        packing.force(url)
     return "template_cepdb"
 
 

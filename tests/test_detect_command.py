@@ -100,13 +100,15 @@ def test_a_bad_file_gives_one_message(cli, folder):
 
 def test_load_stores_all_files_or_none(cli, folder, dsn, db):
     (folder / "bad.csv").write_text(PINGS + "later,4,52,Anna\n")
-    counts = "SELECT (SELECT count(*) FROM cepdb.events), (SELECT count(*) FROM cepdb.zones)"
+    counts = "SELECT (SELECT count(*) FROM cepdb.events_between()), (SELECT count(*) FROM cepdb.zones)"
     refused = cli("load", "pings.csv", "bad.csv", "--zones", "zones.csv", cwd=folder, env={"CEPDB_DSN": dsn})
     assert "bad.csv, line 5" in refused.stderr
     assert (refused.returncode, db.execute(counts).fetchone()) == (1, (0, 0))
     loaded = cli("load", "pings.csv", "--zones", "zones.csv", cwd=folder, env={"CEPDB_DSN": dsn})
     assert (loaded.returncode, db.execute(counts).fetchone()) == (0, (3, 1))
-    first = db.execute("SELECT type, ST_AsEWKT(geom), attrs->>'boat' FROM cepdb.events ORDER BY id").fetchone()
+    first = db.execute(
+        "SELECT type, ST_AsEWKT(geom), attrs->>'boat' FROM cepdb.events_between() ORDER BY id"
+    ).fetchone()
     assert first == ("pings", "SRID=4326;POINT(4 52)", "Anna")
 
 
@@ -117,7 +119,7 @@ def test_a_floor_plan_loads_in_metres_and_stays_one(cli, tmp_path, dsn, db):
     for plane in (["--plane"], []):
         run = cli("load", tmp_path / "tags.jsonl", "--lon-column", "x", "--lat-column", "y", *plane, "--dsn", dsn)
         assert run.returncode == 0, run.stderr
-    rows = db.execute("SELECT ST_AsText(geom), attrs->'tag' FROM cepdb.events").fetchall()
+    rows = db.execute("SELECT ST_AsText(geom), attrs->'tag' FROM cepdb.events_between()").fetchall()
     assert rows == [("POINT(500 20)", 2**70)] * 2
 
 

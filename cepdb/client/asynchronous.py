@@ -12,7 +12,8 @@ from cepdb.client.calls import check_geometry, chunks_to_emit
 from cepdb.client.follow import Cursor, Following, follow_async
 from cepdb.store.link import CONNECTION_OPTIONS, Answer, AsyncLink
 from cepdb.store.public import api
-from cepdb.store.public.records import Change, CompositeEvent, Event
+from cepdb.store.public.reading import records
+from cepdb.store.public.records import Change, CompositeEvent, Event, StoredEvent
 
 
 class AsyncClient:
@@ -53,6 +54,14 @@ class AsyncClient:
         await self._followers_started()
         async with self._turn, self._link.atomic():
             return sum([(await self._link.send(*api.insertion(chunk))).affected for chunk in chunks_to_emit(events)])
+
+    async def event(self, id: int) -> StoredEvent | None:
+        return next(iter(records(StoredEvent, (await self._send(api.event(id))).rows)), None)
+
+    async def events_between(
+        self, since: datetime | None = None, until: datetime | None = None, *, limit: int | None = None
+    ) -> list[StoredEvent]:
+        return records(StoredEvent, (await self._send(api.events_between(since, until, limit))).rows)
 
     async def wait(self, timeout: api.Duration = "30 s") -> None:
         """On a DSN it waits on a connection of its own, so that other tasks can go on emitting."""

@@ -16,6 +16,7 @@ from cepdb.store.public.overview_attributes import AttributeReads
 from cepdb.store.public.overview_events import EventReads
 from cepdb.store.public.overview_matches import ALL, Edge, MatchReads, Selection
 from cepdb.store.public.overview_records import Cell
+from cepdb.store.public.records import StoredEvent
 from cepdb.warnings.database import warnings_for
 
 __all__ = ["ALL", "Browse", "Cell", "Edge", "Selection"]
@@ -27,7 +28,7 @@ EVERYWHERE = (-1e30, -1e30, 1e30, 1e30)
 @dataclass(frozen=True)
 class MatchDetail:
     match: rows.MatchRow
-    events: list[rows.StoredEvent]
+    events: list[StoredEvent]
     """In order. Of a long match, the first and the last hundred."""
     parts: list[rows.Part]
     distances: list[Distance]

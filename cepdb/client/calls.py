@@ -85,11 +85,17 @@ class Client(Explaining, api.Queries):
         type_column: str | None = None,
         columns: Sequence[str] | None = None,
         condition: str | None = None,
+        packed: bool = False,
     ) -> None:
-        """Make an event of each row that changes in the table `source`."""
+        """Make an event of each row that changes in the table `source`.
+
+        With `packed` they are kept in blocks, and only those that a match lists become rows of `cepdb.events`.
+        """
         place = {"geom_column": geom_column, "lon_column": lon_column, "lat_column": lat_column}
         content = {"type": type, "type_column": type_column, "time_column": time_column, "columns": columns}
-        self._call("watch", source=source, on_change=on_change, condition=condition, **content, **place)
+        self._call(
+            "watch", source=source, on_change=on_change, condition=condition, packed=packed or None, **content, **place
+        )
 
     def unwatch(self, source: str, type: str | None = None) -> None:
         """Remove a table's watch of one type, or all of them."""

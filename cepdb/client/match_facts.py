@@ -12,7 +12,8 @@ from cepdb.cdl import Rule, canonical_name
 from cepdb.cdl.rule import Branch
 from cepdb.space import Point, Space
 from cepdb.space.compass import DIRECTIONS, sector
-from cepdb.store.public.overview_records import MatchRow, Part, StoredEvent
+from cepdb.store.public.overview_records import MatchRow, Part
+from cepdb.store.public.records import StoredEvent
 
 
 @dataclass(frozen=True)

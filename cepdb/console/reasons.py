@@ -10,7 +10,7 @@ from cepdb.cdl import Rule, canonical_name, needs
 from cepdb.cdl.expression import Path
 from cepdb.client.browse import MatchDetail, Selection, compiled
 from cepdb.report.formats import as_text
-from cepdb.store.public.overview_records import StoredEvent
+from cepdb.store.public.records import StoredEvent
 
 _MOST_SUSPECTS = 5
 

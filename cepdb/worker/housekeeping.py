@@ -54,7 +54,7 @@ class Housekeeper(threading.Thread):
     def _keep_house(self, connection: Connection) -> None:
         with harming_nothing_else():
             self._warnings.refresh(connection, self._done.is_set)
-        self._repeat(connection, "_merge_batches")
+        self._repeat(connection, "_merge_batches", "_merge_blocks")
         if before := retention.expiry(connection):  # Fixed for the pass, or a busy feed would never let it end.
             self._repeat(connection, "_prune_records")
             _, pruned_until = log.extent(connection)

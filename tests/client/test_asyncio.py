@@ -57,7 +57,7 @@ def test_a_failed_batch_takes_no_other_tasks_event_with_it(dsn, db):
             return await asyncio.gather(batch, own.emit("SINGLE"), return_exceptions=True)
 
     assert isinstance(asyncio.run(main())[0], cepdb.CepdbError)
-    assert db.execute("SELECT type FROM cepdb.events").fetchall() == [("SINGLE",)]
+    assert db.execute("SELECT type FROM cepdb.events_between()").fetchall() == [("SINGLE",)]
 
 
 def test_calls_join_the_callers_transaction_and_a_dsn_is_checked(dsn, db, empty_dsn):
@@ -72,4 +72,4 @@ def test_calls_join_the_callers_transaction_and_a_dsn_is_checked(dsn, db, empty_
             await cepdb.connect_async(empty_dsn)
 
     asyncio.run(main())
-    assert db.execute("SELECT type FROM cepdb.events").fetchall() == [("KEPT",)]
+    assert db.execute("SELECT type FROM cepdb.events_between()").fetchall() == [("KEPT",)]

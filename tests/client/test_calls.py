@@ -47,7 +47,7 @@ def test_attributes_take_the_usual_python_values(client, db):
             "big": [2**70],
         },
     )
-    assert column(db, "SELECT attrs FROM cepdb.events") == [
+    assert column(db, "SELECT attrs FROM cepdb.events_between()") == [
         {"at": "2024-05-01T12:00:00+00:00", "d": 1.1, "u": str(uuid.UUID(int=1)), "n": 3, "nan": None, "big": [2**70]}
     ]
 
@@ -55,13 +55,13 @@ def test_attributes_take_the_usual_python_values(client, db):
 def test_a_geometry_is_transformed_from_its_srid(client, db):
     client.emit("A", geom=shapely.set_srid(Point(111319.49079327357, 0), 3857))
     client.emit("A", geom="POINT(1 0)")
-    assert column(db, "SELECT ST_X(geom) FROM cepdb.events") == pytest.approx([1, 1])
+    assert column(db, "SELECT ST_X(geom) FROM cepdb.events_between()") == pytest.approx([1, 1])
 
 
 def test_a_geometry_on_a_plane_is_stored_as_given(client, db):
     client.configure("space", "plane")
     client.emit("A", geom=Point(500, 900))
-    assert column(db, "SELECT ST_AsEWKT(geom) FROM cepdb.events") == ["POINT(500 900)"]
+    assert column(db, "SELECT ST_AsEWKT(geom) FROM cepdb.events_between()") == ["POINT(500 900)"]
 
 
 @pytest.mark.parametrize(
@@ -85,18 +85,18 @@ def test_a_bad_event_is_refused_alone_or_in_bulk(client, arguments, message):
 def test_bulk_events_keep_their_order_and_skip_duplicates(client, db):
     events = ({"type": "A", "attrs": {"n": n}, "geom": Point(1, 2), "dedup_key": str(n % 6000)} for n in range(6010))
     assert client.emit_many(events) == 6000
-    assert column(db, "SELECT (attrs->'n')::int FROM cepdb.events ORDER BY id") == list(range(6000))
+    assert column(db, "SELECT (attrs->'n')::int FROM cepdb.events_between() ORDER BY id") == list(range(6000))
 
 
 def test_bulk_events_are_stored_all_or_none(client, db):
     with pytest.raises(cepdb.CepdbError, match='no "time"'):
         client.emit_many([*[{"type": "A"}] * 5001, {"type": "A", "time": NOON}])
-    assert column(db, "SELECT count(*) FROM cepdb.events") == [0]
+    assert column(db, "SELECT count(*) FROM cepdb.events_between()") == [0]
 
 
 def test_bulk_emit_takes_the_events_of_in_memory_detection(client, db):
     client.emit_many([cepdb.Event(type="A", occurred_at=NOON, attrs={"n": 1}, geom=Point(1, 2))])
-    stored = db.execute("SELECT type, occurred_at, attrs, ST_AsText(geom) FROM cepdb.events").fetchall()
+    stored = db.execute("SELECT type, occurred_at, attrs, ST_AsText(geom) FROM cepdb.events_between()").fetchall()
     assert stored == [("A", NOON, {"n": 1}, "POINT(1 2)")]
 
 
@@ -120,7 +120,7 @@ def test_a_table_is_watched_backfilled_and_unwatched(client, db):
     db.execute("""INSERT INTO "Log" VALUES (3, 'x3', '', now())""")
     client.unwatch('"Log"')
     db.execute("""INSERT INTO "Log" VALUES (4, 'x4', '', now())""")
-    assert column(db, "SELECT attrs FROM cepdb.events ORDER BY id") == [{name: "x1"}, {name: "x3"}]
+    assert column(db, "SELECT attrs FROM cepdb.events_between() ORDER BY id") == [{name: "x1"}, {name: "x3"}]
 
 
 def test_a_lookup_is_watched_and_unwatched(client, db):

@@ -46,10 +46,12 @@ def test_calls_commit_and_roll_back_with_the_callers_transaction(borrowed, db):
         client.define_rule("undone", "EVENT (LOST a)")
         borrowed.rollback()
         client.emit("KEPT", {"text": AWKWARD}, Point(1, 2), NOON, AWKWARD)
-    assert db.execute("SELECT count(*) FROM cepdb.events").fetchone() == (0,)
+    assert db.execute("SELECT count(*) FROM cepdb.events_between()").fetchone() == (0,)
     borrowed.commit()
 
-    stored = db.execute("SELECT type, attrs, ST_AsEWKT(geom), occurred_at, dedup_key FROM cepdb.events").fetchall()
+    stored = db.execute(
+        "SELECT type, attrs, ST_AsEWKT(geom), occurred_at, dedup_key FROM cepdb.events_between()"
+    ).fetchall()
     assert stored == [("KEPT", {"text": AWKWARD}, "SRID=4326;POINT(1 2)", NOON, AWKWARD)]
     assert client.rules() == []
     assert client.status().backlog == 1

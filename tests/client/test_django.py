@@ -62,7 +62,7 @@ def test_a_broken_rule_fails_its_migration_and_calls_join_djangos_transaction(em
     run = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert run.stdout == "refused (None,)\n['entered'] [] []\n1\n[]\n", run.stderr
     with psycopg.connect(empty_dsn) as connection:
-        assert connection.execute("SELECT attrs->>'ship' FROM cepdb.events ORDER BY id").fetchall() == [
+        assert connection.execute("SELECT attrs->>'ship' FROM cepdb.events_between() ORDER BY id").fetchall() == [
             ("Ada",),
             ("100%",),
         ]

@@ -13,7 +13,7 @@ def test_the_pages_examples_run_in_order(dsn, db):
     with running_worker(dsn):
         for example in re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL):
             exec(example, names)
-    assert db.execute("SELECT attrs->>'ship' FROM cepdb.events").fetchall() == [("Ada",), ("Ada",)]
+    assert db.execute("SELECT attrs->>'ship' FROM cepdb.events_between()").fetchall() == [("Ada",), ("Ada",)]
 
 
 def test_the_asyncio_example_runs(dsn, db):

@@ -19,14 +19,14 @@ def test_what_it_prints_is_a_file_of_events(cli, dsn, db, tmp_path):
     cli("load", tmp_path / "feed.csv", "--dsn", dsn, check=True)
     assert db.execute(
         "SELECT count(*), count(DISTINCT type), extract(epoch FROM max(occurred_at) - min(occurred_at))::float,"
-        " bool_and(ST_Covers(ST_MakeEnvelope(1, 2, 3, 4, 4326), geom)) FROM cepdb.events"
+        " bool_and(ST_Covers(ST_MakeEnvelope(1, 2, 3, 4, 4326), geom)) FROM cepdb.events_between()"
     ).fetchone() == (200, 11, 49.75, True)
 
 
 def test_each_event_is_stored_when_its_time_has_come(client, dsn, db):
     client.configure("space", "plane")
     assert run("--count", 25, "--rate", 200, "--dsn", dsn).exit_code == 0
-    query = "SELECT count(*), max(occurred_at) <= clock_timestamp(), min(ST_X(geom)) >= 0 FROM cepdb.events"
+    query = "SELECT count(*), max(occurred_at) <= clock_timestamp(), min(ST_X(geom)) >= 0 FROM cepdb.events_between()"
     assert db.execute(query).fetchone() == (25, True, True)
 
 
@@ -48,4 +48,4 @@ def test_a_bad_option_is_named(mistake):
 
 def test_a_box_off_the_globe_stores_nothing(dsn, db):
     assert isinstance(run("--count", 1, "--box", "0,0,200,1", "--dsn", dsn).exception, CepdbError)
-    assert db.execute("SELECT count(*) FROM cepdb.events").fetchone() == (0,)
+    assert db.execute("SELECT count(*) FROM cepdb.events_between()").fetchone() == (0,)

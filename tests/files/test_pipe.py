@@ -57,7 +57,7 @@ def test_lines_are_committed_as_they_come_across_a_lost_connection(dsn, db):
             for piece in (text + "bad\n", "bad\n"):
                 process.stdin.write(piece)
                 reports.extend(takewhile(lambda report: "invalid JSON" not in report, process.stderr))
-            return [v for (v,) in db.execute("SELECT attrs->'v' FROM cepdb.events ORDER BY id")]
+            return [v for (v,) in db.execute("SELECT attrs->'v' FROM cepdb.events_between() ORDER BY id")]
 
         reports = []
         assert send(line(1) + line("x" * 3000) + line(2)) == [1, 2]

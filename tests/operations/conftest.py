@@ -51,7 +51,7 @@ class Feed:
 
     @property
     def events(self):
-        return self.all("SELECT id FROM cepdb.events ORDER BY id")
+        return self.all("SELECT id FROM cepdb.events_between() ORDER BY id")
 
     @property
     def matches(self):

@@ -124,7 +124,7 @@ def test_an_event_that_needs_removed_history_is_marked_and_not_repaired(feed):
     too_late = [feed.emit("A", 4, k=1), feed.emit("B", 5, k=1)]
     repaired = feed.emit("A", 30_000, k=1)
     feed.drain()
-    assert feed.all("SELECT id FROM cepdb.events WHERE late ORDER BY id") == [*too_late, repaired]
+    assert feed.all("SELECT id FROM cepdb.events_between() WHERE late ORDER BY id") == [*too_late, repaired]
     assert feed.matches == [[repaired, kept]]
 
 

@@ -18,8 +18,21 @@ def value(db, query, *parameters):
 
 def events(db, expression):
     """An expression over each event, in the order in which they were stored."""
-    found = rows(db, f"SELECT {expression} FROM cepdb.events ORDER BY id")
+    found = rows(db, f"SELECT {expression} FROM cepdb.events_between() ORDER BY id")
     return [row[0] if len(row) == 1 else row for row in found]
+
+
+def change_events(db, name, expression, test, *parameters):
+    """Give a column of some stored events another value, without the worker's knowledge."""
+    names = ["id", "occurred_at", "late", "backfilled", "type", "geom", "attrs", "op", "dedup_key", "row_key"]
+    row = ", ".join(expression if each == name else each for each in names)
+    changed = f"SELECT ({row}, NULL, NULL)::cepdb._event FROM cepdb._events_between() WHERE {test}"
+    rows(db, f"SELECT cepdb._change_events(ARRAY({changed}))", *parameters)
+
+
+def remove_events(db, *ids):
+    """Without the worker's knowledge."""
+    db.execute("SELECT cepdb._remove_events(cepdb._id_set(%s::bigint[]))", [list(ids)])
 
 
 def queued(db):

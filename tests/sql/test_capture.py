@@ -62,7 +62,7 @@ def test_single_rows_use_up_no_subtransaction_ids(db, shape, change, condition):
     db.execute("SELECT cepdb.watch('pos', 'P', '{insert,update,delete}', condition => %s)", [condition])
     with db.transaction():
         db.execute(f"{change}; INSERT INTO pos VALUES (1, 1); UPDATE pos SET speed = 2; DELETE FROM pos")
-        assert events(db, "xmin = pg_current_xact_id()::xid") == [True] * 3
+        assert column(db, "SELECT xmin = pg_current_xact_id()::xid FROM cepdb._inbox") == [True] * 3
 
 
 MANY = "SELECT n, n, 'area', '2023-10-29 02:30', 'POINT(1 91)' FROM generate_series(1, 100) n"
@@ -364,6 +364,7 @@ def test_no_setting_lets_a_writer_keep_rows_from_the_worker(db):
     assert queued(db) == [1, 2, 3, 4]
 
 
+@pytest.mark.unpacked
 def test_a_users_trigger_on_events_may_store_more(db):
     db.execute(f"""{TABLE}; {ALL_CHANGES};
         CREATE FUNCTION echo() RETURNS trigger LANGUAGE plpgsql

@@ -25,7 +25,7 @@ def test_a_statement_is_one_inbox_row_that_spans_its_times(db):
     db.execute("INSERT INTO cepdb.events (type) SELECT 'none' WHERE false")
     assert events(db, "type, attrs") == [("A", {}), ("B", {}), ("C", {})]
     assert rows(db, "SELECT first_at, last_at, ids FROM cepdb._inbox") == rows(
-        db, "SELECT min(occurred_at), max(occurred_at), array_agg(id ORDER BY id) FROM cepdb.events"
+        db, "SELECT min(occurred_at), max(occurred_at), array_agg(id ORDER BY id) FROM cepdb.events_between()"
     )
     assert events(db, "occurred_at > now() - interval '1 h'") == [False, False, True]
     assert bad_rows(db) == 0

@@ -97,7 +97,7 @@ def test_an_upgrade_keeps_data_and_owner_and_lets_writers_by(empty_dsn, new_role
         db.execute("INSERT INTO t VALUES ('b')")
     upgrade.result()
     assert schema.is_current(db)
-    assert events(db, "novelty") == [" :a 5% %s"] * 4
+    assert column(db, "SELECT novelty FROM cepdb.events") == [" :a 5% %s"] * 4
     owners = "SELECT DISTINCT proowner::regrole::text FROM pg_proc WHERE pronamespace = 'cepdb'::regnamespace"
     assert column(db, f"{owners} AND proname !~ '^_watch_'") == [role]
 

@@ -13,10 +13,11 @@ STORE = """
     SELECT 'P', timestamptz '2001-01-01Z' + ({second}) * interval '1 s', {geom} FROM generate_series(1, {count}) n"""
 IN_ORDER, SHUFFLED = "n", "mod(n * 7919::bigint, 1000003)"
 # As if each event had been stored by a statement of its own, which would take much longer.
-SPLIT = "TRUNCATE cepdb._inbox; INSERT INTO cepdb._inbox SELECT occurred_at, occurred_at, ARRAY[id] FROM cepdb.events"
+SPLIT = """
+    TRUNCATE cepdb._inbox;
+    INSERT INTO cepdb._inbox SELECT occurred_at, occurred_at, ARRAY[id] FROM cepdb.events_between()"""
 BATCHED = """
-    SELECT e.id FROM cepdb._batches b, unnest(b.ids) r,
-           LATERAL (SELECT id, occurred_at FROM cepdb.events WHERE id >= lower(r) AND id < upper(r) OFFSET 0) e
+    SELECT e.id FROM cepdb._batches b, cepdb._times_of(b.ids) e
     WHERE e.occurred_at BETWEEN b.first_at AND b.last_at ORDER BY b.n, e.occurred_at, e.id"""
 
 
@@ -43,7 +44,7 @@ def test_a_large_statement_is_queued_in_slices_and_batched_in_order_of_time(db, 
     db.execute(STORE.format(second=second, geom=some_impossible, count=45_000))
     assert (value(db, "SELECT max(cardinality(ids)) FROM cepdb._inbox"), bad_rows(db)) == (10_000, 2)
     db.execute("SELECT cepdb._sequence()")
-    assert column(db, BATCHED) == column(db, "SELECT id FROM cepdb.events ORDER BY occurred_at, id")
+    assert column(db, BATCHED) == column(db, "SELECT id FROM cepdb.events_between() ORDER BY occurred_at, id")
     assert value(db, "SELECT max(size) FROM cepdb._batches") <= 20_000
     assert column(db, "SELECT clock IS NOT NULL FROM cepdb._batches ORDER BY n DESC")[:2] == [True, False]
     assert value(db, "SELECT late_events FROM cepdb.status") == 0

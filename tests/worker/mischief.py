@@ -80,7 +80,7 @@ class Mischief(Workload):
         steps = len(self.steps)
         found_and_expected = {
             "odd rows captured": (
-                value(db, "SELECT count(*) FROM cepdb.events WHERE type = 'ODD'"),
+                value(db, "SELECT count(*) FROM cepdb.events_between() WHERE type = 'ODD'"),
                 steps * _ROWS_A_STEP,
             ),
             "future events waiting": (value(db, "SELECT future_events FROM cepdb.status"), steps),

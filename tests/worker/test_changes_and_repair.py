@@ -1,7 +1,7 @@
 """Where repair meets rule changes, restarts and retention."""
 
 from cepdb.store.detection.retention import give_up_history
-from tests.sql.queries import column
+from tests.sql.queries import column, remove_events
 from tests.worker.stage import INSIDE, OUTSIDE, PAIR, SQUARE, UNANSWERED, at
 
 QUEUE = "EVENT ORDER(A a, B b) PER k WITHIN 60 s POLICY CHRONICLE"
@@ -121,7 +121,7 @@ def test_a_late_event_does_not_break_a_quiet_whose_match_was_pruned(idle):
     idle.settle()
     idle.call("configure", "retention", "0")
     idle.settle()
-    assert column(idle.db, "SELECT id FROM cepdb.events") == []
+    assert column(idle.db, "SELECT id FROM cepdb.events_between()") == []
     idle.call("configure", "retention", "all")
     idle.emit("A", 100)
     idle.settle()
@@ -158,7 +158,7 @@ def test_a_late_event_makes_no_match_of_what_retention_left_without_its_blocker(
     idle.emit("A", 3, k=2)
     idle.settle()
     give_up_history(idle.db, at(2))
-    idle.db.execute("DELETE FROM cepdb.events WHERE id = %s", [blocker])
+    remove_events(idle.db, blocker)
     with idle.worker():
         idle.emit("A", 100)
         idle.settle()

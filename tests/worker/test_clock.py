@@ -80,7 +80,7 @@ def test_a_worker_that_was_down_reports_no_false_absence(live):
         unanswered = live.emit("A", k=2)
         emit_in(live, "B", "1400 ms")
     live.settle()
-    live.db.execute("SELECT pg_sleep_until(max(occurred_at) + interval '200 ms') FROM cepdb.events")
+    live.db.execute("SELECT pg_sleep_until(max(occurred_at) + interval '200 ms') FROM cepdb.events_between()")
     assert live.found() == live.called() == [[unanswered]]
     assert live.retracted() == []
     assert live.status("late_events") == 0

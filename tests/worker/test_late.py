@@ -1,6 +1,6 @@
 """Late events are marked, and the results become what arrival in order would have given."""
 
-from tests.sql.queries import events, rows, value
+from tests.sql.queries import change_events, events, rows, value
 from tests.worker.stage import INSIDE, JUST_OUTSIDE, OUTSIDE, PAIR, SQUARE, UNANSWERED, at
 
 DAY = 86_400
@@ -128,7 +128,7 @@ def test_a_report_from_long_ago_is_repaired_from_the_reports_round_it_alone(stag
     far = stage.emit("P", 1000, INSIDE)
     assert stage.found() == [[far]]
     # A replay that read this far would now retract the match.
-    stage.db.execute("UPDATE cepdb.events SET geom = ST_GeomFromText(%s, 4326) WHERE id = %s", [OUTSIDE, far])
+    change_events(stage.db, "geom", "ST_GeomFromText(%s, 4326)", "id = %s", OUTSIDE, far)
     late = stage.emit("P", 225, INSIDE)
     assert stage.found() == [[late], [reports[230]], [far]]
 

@@ -5,7 +5,7 @@ import pytest
 from cepdb.engine.operators import KINDS
 from cepdb.worker.shard import Shard
 from tests.engine.counting import Counting
-from tests.sql.queries import value
+from tests.sql.queries import change_events, value
 from tests.worker.test_forget import GONE, dump
 
 RULE = "EVENT (A a) PER k WHERE a.name IS NOT NULL AND a.shown RETURN PREV(a).n AS n, PREV(a).names AS names"
@@ -40,7 +40,7 @@ def test_it_is_restored_after_a_crash(counted, monkeypatch):
 def test_it_is_repaired_from_its_last_snapshot(counted):
     state_at(counted, 1000)
     # A replay that read these would not count them again.
-    counted.db.execute("UPDATE cepdb.events SET type = 'OTHER' WHERE id <= 64")
+    change_events(counted.db, "type", "'OTHER'", "id <= 64")
     counted.emit("A", 655, name="late")
     counted.settle()
     assert counted.listed("attrs -> 'n', attrs -> 'names', revised_at IS NOT NULL") == [

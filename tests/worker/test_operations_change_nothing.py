@@ -154,7 +154,7 @@ def test_a_late_event_after_the_history_that_retention_removed_is_repaired_for_a
     idle.emit("P", 1000, INSIDE), idle.emit("A", 1000), idle.emit("B", 1005)
     last = idle.emit("P", 2000, INSIDE)
     idle.settle()
-    assert value(idle.db, "SELECT min(occurred_at) FROM cepdb.events WHERE type = 'A'") > at(0)
+    assert value(idle.db, "SELECT min(occurred_at) FROM cepdb.events_between() WHERE type = 'A'") > at(0)
     out, a = idle.emit("P", 1500, OUTSIDE), idle.emit("A", 999)
     assert idle.found() == [[out], [last]]
     assert [events[0] for events in idle.found("queue")] == [a]

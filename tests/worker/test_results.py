@@ -53,4 +53,4 @@ def test_an_acknowledgement_is_no_event_unless_asked_for_and_none_if_rolled_back
     with psycopg.connect(idle.dsn) as person:
         person.execute(ACKNOWLEDGE)
         person.rollback()
-    assert column(idle.db, "SELECT type FROM cepdb.events") == ["HOT"]
+    assert column(idle.db, "SELECT type FROM cepdb.events_between()") == ["HOT"]

@@ -31,6 +31,7 @@ def bug(monkeypatch):
     return numbers
 
 
+@pytest.mark.unpacked
 def test_a_shape_that_an_earlier_release_stored_and_postgis_refuses_costs_only_its_match(stage):
     stage.define(r="EVENT A a TODO act()")
     stage.settle()
@@ -101,6 +102,7 @@ def test_a_new_rule_that_fails_on_the_past_holds_no_other_up(idle, bug):
     assert "unlucky" in idle.rule("error")
 
 
+@pytest.mark.unpacked
 def test_an_event_that_cannot_even_be_read_is_found(idle):
     idle.define(r="EVENT A a WHERE a.k = 1")
     good, bad = idle.emit("A", 0), idle.emit("A", 1)
@@ -109,7 +111,7 @@ def test_an_event_that_cannot_even_be_read_is_found(idle):
     ((number, kind, events),) = rows(idle.db, "SELECT id, kind, event_ids FROM cepdb.set_aside")
     assert (kind, events) == ("event", [bad])
     idle.call("discard_set_aside", number)
-    assert (aside(idle), value(idle.db, "SELECT count(*) FROM cepdb.events")) == ([], 1)
+    assert (aside(idle), value(idle.db, "SELECT count(*) FROM cepdb.events_between()")) == ([], 1)
     with pytest.raises(psycopg.errors.UndefinedObject, match="nothing with the id"):
         idle.call("retry_set_aside", number)
 

@@ -4,7 +4,7 @@ from psycopg.conninfo import make_conninfo
 
 import cepdb
 from cepdb.cdl import compile_rule
-from tests.sql.queries import column, rows
+from tests.sql.queries import column, events, remove_events, rows
 from tests.worker.stage import SQUARE
 
 MANY = """
@@ -110,7 +110,7 @@ def test_one_event_among_many_is_seen_even_for_a_later_rule_and_is_not_read_agai
     idle.settle()
     idle.define(r="EVENT (PING p) WHERE p.rare < 0")
     idle.settle()
-    idle.db.execute("DELETE FROM cepdb.events")
+    remove_events(idle.db, *events(idle.db, "id"))
     seen = "SELECT type, attribute FROM cepdb.seen(0) WHERE complete AND attribute IS NOT NULL ORDER BY 1, 2"
     assert (rows(idle.db, seen), idle.rule("warnings")) == ([("ALARM", "k"), ("PING", "k"), ("PING", "rare")], [])
 

@@ -13,6 +13,7 @@ from cepdb.engine.model.values import finite
 _DEEPEST = 100
 _MOST_DIGITS = 4000
 _PIECES = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]|[^"\[\]{}]+')
+_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 def decode(texts: Iterable[str]) -> list[dict[str, Any]]:
@@ -28,7 +29,24 @@ def decode_sent(sent: bytes) -> list[Any]:
     if is_flat or not any(map(_may_be_deep, _texts(sent))):
         with suppress(msgspec.DecodeError, ValueError):
             return msgspec.json.decode(b"[%b]" % sent[1:].replace(b"\x01", b","))  # type: ignore[no-any-return]
-    return [json.loads(_shallow(text), parse_int=_integer, parse_float=_float) for text in _texts(sent)]
+    return list(map(_decode_slowly, _texts(sent)))
+
+
+def decode_arrays(arrays: Iterable[bytes]) -> list[Any]:
+    """The elements of JSON arrays, one after another. Each array is the result of `jsonb_send`, and is not empty."""
+    elements = b",".join([sent[2:-1] for sent in arrays])
+    whole = b"[%b]" % elements
+    if b"[" not in elements and b"{" not in elements:
+        with suppress(msgspec.DecodeError, ValueError):
+            return msgspec.json.decode(whole)  # type: ignore[no-any-return]
+    try:
+        return decode_sent(b"\x01" + b"\x01".join(_split(whole)))
+    except RecursionError:
+        return _decode_slowly(whole.decode())  # type: ignore[no-any-return]
+
+
+def _decode_slowly(text: str) -> Any:
+    return json.loads(_shallow(text), parse_int=_integer, parse_float=_float)
 
 
 def _texts(sent: bytes) -> list[str]:

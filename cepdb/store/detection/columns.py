@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cepdb.engine import Events
-from cepdb.engine.model.tokens import OP
+from cepdb.engine.model.columns import listed
+from cepdb.engine.model.tokens import OP, TYPE
 from cepdb.net import canonical_name
 from cepdb.net.specs import HIDDEN_ATTRIBUTES
-from cepdb.space import Space
+from cepdb.space import Geom, Points, Space
 from cepdb.store.connection import POSTGRES_EPOCH, Connection
 from cepdb.store.detection import attributes
 
@@ -26,6 +27,11 @@ _BATCHES_SENT_WHOLE = 20
 """After an event has lacked an attribute, so many batches are fetched as whole objects."""
 _SMALL = 1000
 """For so few events, planning would take longer than reading."""
+_POINTS = {
+    0: (b"\x01\x01\x00\x00\x00", np.dtype([("header", "V5"), ("x", "<f8"), ("y", "<f8")])),
+    4326: (b"\x01\x01\x00\x00\x20\xe6\x10\x00\x00", np.dtype([("header", "V9"), ("x", "<f8"), ("y", "<f8")])),
+}
+"""For each SRID, how the EWKB of a stored point begins, and its layout."""
 
 
 class Columns(NamedTuple):
@@ -44,13 +50,13 @@ class ColumnReader:
     def __init__(self, reads: Mapping[str, set[str]]) -> None:
         self.wants_ops = any(OP in names for names in reads.values())
         self._reads = {name: attributes - {*HIDDEN_ATTRIBUTES.values()} for name, attributes in reads.items()}
-        self._names = sorted(set().union(*self._reads.values()))
+        self.names = sorted(set().union(*self._reads.values()))
         self._whole_left = 0
 
     def fetch(self, connection: Connection, rows: str, parameters: dict[str, Any], size: int) -> Columns | None:
         """`rows` is SQL for at most `size` events `e`, from FROM on. None if they are too large to be read so."""
         self._whole_left -= 1
-        names = self._names if self._whole_left < 0 and len(self._names) <= _MOST_NAMES else None
+        names = self.names if self._whole_left < 0 and len(self.names) <= _MOST_NAMES else None
         given: dict[str, object] = {f"read{k}": name for k, name in enumerate(names or ())}
         given |= {"room": MOST_BYTES // max(size, _SMALL), **parameters}
         query = self._query(rows, names, max(size, _SMALL))
@@ -69,10 +75,11 @@ class ColumnReader:
         if not columns.types:
             return Events()
         times, ids = np.frombuffer(columns.numbers, ">i8").reshape(-1, 2).T
-        geoms = space.read(columns.blobs) if columns.blobs else None
+        geoms = _geometries(columns.blobs, space)
         decoded, names = list(map(attributes.decode_sent, columns.sent)), columns.names
         attrs: Any = decoded[0] if names is None else dict(zip(names, decoded, strict=True))
-        return Events(times + POSTGRES_EPOCH, ids, batch, columns.types, attrs, geoms, columns.ops or None).in_order()
+        types = _one_or_each(columns.types)
+        return Events(times + POSTGRES_EPOCH, ids, batch, types, attrs, geoms, columns.ops or None).in_order()
 
     def _query(self, rows: str, names: Sequence[str] | None, most: int) -> str:
         values = ["e.attrs"] if names is None else [f"e.attrs -> %(read{k})s::text" for k in range(len(names))]
@@ -99,5 +106,37 @@ def from_rows(rows: Sequence[Any], space: Space) -> Events:
     if not rows:
         return Events()
     times, ids, batches, types, sent, blobs, ops = zip(*rows, strict=True)
-    attrs, geoms = attributes.decode_sent(b"".join(sent)), space.read(blobs) if any(blobs) else blobs
-    return Events([time + POSTGRES_EPOCH for time in times], ids, batches, types, attrs, geoms, ops)
+    attrs, geoms = attributes.decode_sent(b"".join(sent)), _geometries(blobs, space)
+    return Events(np.array(times) + POSTGRES_EPOCH, ids, batches, _one_or_each(types), attrs, geoms, ops)
+
+
+def joined(first: Events, second: Events, names: Sequence[str]) -> Events:
+    """The events of two parts of a batch in order, with the attributes of some names."""
+    if not (len(first) and len(second)):
+        return first if len(first) else second
+
+    def both(name: str) -> list[Any]:
+        return [*listed(first.column(name)), *listed(second.column(name))]
+
+    times, ids = np.concatenate([first.times, second.times]), np.concatenate([first.ids, second.ids])
+    attrs: dict[str, Any] = {name: both(name) for name in names}
+    geoms = [*first.each_geom(), *second.each_geom()]
+    return Events(times, ids, first.batches, both(TYPE), attrs, geoms, both(OP)).in_order()
+
+
+def _one_or_each(types: Sequence[str]) -> str | Sequence[str]:
+    return types[0] if types.count(types[0]) == len(types) else types
+
+
+def _geometries(blobs: Sequence[bytes | None], space: Space) -> Points | Sequence[Geom | None] | None:
+    """Points as two arrays, if there is nothing else."""
+    if not any(blobs):
+        return None
+    header, layout = _POINTS[space.srid]
+    no_point = np.array([(header, np.nan, np.nan)], layout).tobytes()
+    present = [blob or no_point for blob in blobs]
+    if set(map(len, present)) == {layout.itemsize}:
+        points = np.frombuffer(b"".join(present), layout)
+        if points["header"].tobytes() == header * len(points):
+            return space.points(points["x"].copy(), points["y"].copy())
+    return space.read(blobs)

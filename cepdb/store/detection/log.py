@@ -12,18 +12,16 @@ from cepdb.engine.model.values import FLOAT_ERROR, FOREVER, SECOND, Key, to_date
 from cepdb.engine.repair.stores import EVERY_KEY, KeyedBy, Period
 from cepdb.space import Space
 from cepdb.store.connection import PERIODS, Connection, micros, period_bounds, raw_cursor, span
-from cepdb.store.detection import attributes, columns
+from cepdb.store.detection import attributes, blocks, choosing, columns
 from cepdb.store.detection.rows import RowReader
 
 Fetched = Callable[[Connection, Space], Iterable[Events]]
 """A batch, in pieces. Decoding is left to the thread that detects."""
 
-# OFFSET 0 keeps each range an index scan, whatever the statistics say.
-_OF_BATCHES = """
-    FROM cepdb._batches b, unnest(b.ids) r,
-    LATERAL (SELECT * FROM cepdb.events WHERE id >= lower(r) AND id < upper(r) OFFSET 0) e
-"""
-_BATCHED = f"SELECT {columns.ROW.format(batch='b.n')} {_OF_BATCHES}"
+# The functions are those of sql/17_reading.sql.
+_ROWS = "FROM cepdb._batches b, cepdb._row_events(b.ids, attribute => %(sought)s::text) e"
+_ALL = "FROM cepdb._batches b, cepdb._events_in(b.ids, attribute => %(sought)s::text, are_batched => true) e"
+_PERIOD = "%(start)s::timestamptz, %(end)s::timestamptz, %(sought)s::text"
 _PIECE = 10_000
 _CELLS_A_PERIOD = 8
 
@@ -36,6 +34,8 @@ class Batch(NamedTuple):
     rules_change: bool
     zones_change: bool
     pruned_until: int | None
+    has_blocks: bool
+    """Whether some of its events may be packed."""
 
 
 class Wants:
@@ -44,6 +44,16 @@ class Wants:
     def __init__(self, keyed_by: KeyedBy, reads: Mapping[str, set[str]], share: Share) -> None:
         self.keyed_by, self.share = keyed_by, share
         self.columns = columns.ColumnReader(reads)
+        self.own_keys = choosing.OwnKeys(keyed_by, share)
+
+    def decode(self, batch: int, packed: blocks.Blocks | None, others: columns.Columns | None, space: Space) -> Events:
+        events = self.columns.decode(others, batch, space) if others else Events()
+        if not packed:
+            return events
+        whole = packed.decode(self.columns.names, batch, space)
+        own = self.own_keys.among(whole, packed.in_batch)
+        unpacked = whole if len(own) == len(whole) else whole.take(own)
+        return columns.joined(unpacked.in_order(), events, self.columns.names)
 
 
 def sequence(connection: Connection) -> tuple[int, float | None]:
@@ -65,7 +75,9 @@ def sleep(connection: Connection, seconds: float) -> None:
 def batches_after(connection: Connection, n: int, most: int = 100) -> list[Batch]:
     query = f"""
         SELECT b.n, size, {micros("b.clock")}, {micros("b.earliest")}, rules_change, zones_change,
-               {micros("pruned_until")}
+               {micros("pruned_until")}, EXISTS (
+                   SELECT FROM cepdb._blocks WHERE last_id >= lower(b.ids) AND first_id < upper(b.ids)
+                      AND last_id < upper(b.ids) + cepdb._block_span() OFFSET 0)
         FROM cepdb._batches b, cepdb._sequencer WHERE b.n > %s::bigint ORDER BY b.n LIMIT {most}"""
     return [Batch(*row) for row in connection.execute(query, [n], prepare=True)]
 
@@ -82,12 +94,18 @@ def fetch(wants: Wants, reader: RowReader, connection: Connection, batch: Batch)
     if not (batch.size and keyed_by):
         return partial(reader.pieces, [])
     is_ours = f"mod(cepdb._bucket({{key}}), {share.shards}) = {share.shard}" if share.shards > 1 else None
-    wanted, parameters = _wanted(keyed_by, is_ours)
+    wanted, parameters = choosing.wanted(keyed_by, is_ours)
     test, parameters["n"] = f"WHERE b.n = %(n)s AND {wanted}", batch.n
-    if not reader.care and (found := wants.columns.fetch(connection, f"{_OF_BATCHES} {test}", parameters, batch.size)):
-        return lambda _, space: [wants.columns.decode(found, batch.n, space)]
+    every = f"{_ALL if batch.has_blocks else _ROWS} {test}"
+    if not reader.care:
+        packed = blocks.fetch(connection, batch.n, batch.size, wants.columns.names) if batch.has_blocks else None
+        if packed and len(packed.in_batch) == batch.size:
+            return lambda _, space: [wants.decode(batch.n, packed, None, space)]
+        if others := wants.columns.fetch(connection, f"{_ROWS} {test}" if packed else every, parameters, batch.size):
+            return lambda _, space: [wants.decode(batch.n, packed, others, space)]
     with raw_cursor(connection) as cursor:
-        return partial(reader.pieces, cursor.execute(reader.query(f"{_BATCHED} {test}"), parameters).fetchall())
+        query = reader.query(f"SELECT {columns.ROW.format(batch='b.n')} {every}")
+        return partial(reader.pieces, cursor.execute(query, parameters).fetchall())
 
 
 def goal(connection: Connection) -> Any:
@@ -118,22 +136,21 @@ class History:
         if not (every := list({(start, end) for _, start, end in keyed})):
             return iter(())
         if EVERY_KEY in periods:
-            return self._read(every, *_wanted(keyed_by, None))
+            return self._read(every, *choosing.wanted(keyed_by, None))
         if len(every) == 1:
-            wanted, parameters = _wanted(keyed_by, "{key} = ANY (%(keys)s)")
-            return self._read(every, wanted, parameters | {"keys": list(map(_key_text, periods))})
-        # Time is cut into cells, so that one hash lookup tests an event's key and time together.
+            wanted, parameters = choosing.wanted(keyed_by, "{key} = ANY (%(keys)s)")
+            return self._read(every, wanted, parameters | {"keys": list(map(choosing.key_text, periods))})
+        # Time is cut into cells, so that one hash lookup tests an event's key and time together. A subquery would be
+        # tested only after a packed event's attributes had been put together.
         size = max(SECOND, sum(end - start for _, start, end in keyed) // (len(keyed) * _CELLS_A_PERIOD))
         cells = [
-            (_key_text(key), cell)
+            f"{cell} {choosing.key_text(key)}"
             for key, start, end in keyed
             for cell in range((start - FLOAT_ERROR) // size, (end + FLOAT_ERROR) // size + 1)
         ]
         cell = "floor(date_part('epoch', e.occurred_at) * 1e6::float8 / %(size)s)::bigint"
-        test = f"({{key}}, {cell}) IN (SELECT * FROM unnest(%(keys)b::text[], %(cells)b::bigint[]))"
-        wanted, parameters = _wanted(keyed_by, test)
-        parameters |= {"size": size, "keys": [key for key, _ in cells], "cells": [cell for _, cell in cells]}
-        return self._read(every, wanted, parameters)
+        wanted, parameters = choosing.wanted(keyed_by, f"{cell}::text || ' ' || {{key}} = ANY (%(cells)b::text[])")
+        return self._read(every, wanted, parameters | {"size": size, "cells": cells})
 
     def time_after(self, start: int, least: int, warming_from: int) -> int:
         query = f"""
@@ -147,46 +164,23 @@ class History:
         return int((self.connection.execute(query, parameters).fetchone() or [FOREVER])[0])
 
     def attributes(self, event_ids: Collection[int]) -> dict[int, dict[str, Any]]:
-        query = "SELECT id, attrs::text FROM cepdb.events WHERE id = ANY (%b::bigint[])"
+        query = "SELECT id, attrs::text FROM cepdb._events_by_id(%b::bigint[])"
         texts = dict(self.connection.execute(query, [list(event_ids)]).fetchall())
         return dict(zip(texts, attributes.decode(texts.values()), strict=True))
 
     def _read(self, periods: Sequence[Period], wanted: str, parameters: dict[str, Any]) -> Iterator[Events]:
         whole = span(min(start for start, _ in periods), max(end for _, end in periods))
-        source = f"{_BATCHED} WHERE b.n <= %(n)s AND b.last_at >= %(start)s AND b.first_at < %(end)s"
+        source = f"""
+            SELECT {columns.ROW.format(batch="b.n")} FROM cepdb._batches b, cepdb._events_in(b.ids, {_PERIOD}, true) e
+            WHERE b.n <= %(n)s AND b.last_at >= %(start)s AND b.first_at < %(end)s"""
         if self.up_to is None:
-            source = f"SELECT {columns.ROW.format(batch=f'{FOREVER}::bigint')} FROM cepdb.events e WHERE true"
+            row = columns.ROW.format(batch=f"{FOREVER}::bigint")
+            source = f"SELECT {row} FROM cepdb._events_between({_PERIOD}) e WHERE true"
         elif len(periods) > 1:
             source += f" AND tstzrange(b.first_at, b.last_at, '[]') && {PERIODS} AND e.occurred_at <@ {PERIODS}"
-        query = f"{source} AND e.occurred_at >= %(start)s AND e.occurred_at < %(end)s AND {wanted}"
+        query = f"{source} AND e.occurred_at < %(end)s AND {wanted}"
         self.connection.execute("SET LOCAL work_mem = '64MB'; SET LOCAL jit = off")
         with raw_cursor(self.connection, "history") as cursor:
             cursor.execute(self.reader.query(query), {**parameters, **whole, **period_bounds(periods), "n": self.up_to})
             while rows := cursor.fetchmany(_PIECE):
                 yield from self.reader.pieces(rows, self.connection, self.space)
-
-
-def _key_text(key: Key) -> str:
-    """As `cepdb._key_text` spells it."""
-    return str(key[0] if type(key) is tuple and key else key)
-
-
-def _wanted(keyed_by: KeyedBy, key_test: str | None) -> tuple[str, dict[str, Any]]:
-    """SQL that leaves out the events which are surely of other types or keys. The engine has the last word."""
-    types: dict[str | None, list[str]] = {}
-    for name, attributes_used in keyed_by.items():
-        attribute = next(iter(attributes_used)) if key_test and len(attributes_used) == 1 else None
-        types.setdefault(attribute, []).append(name)
-    # Only Python knows how it folds other scripts, and what it folds them to may not be in the database's encoding.
-    tests = ["octet_length(convert_to(e.type, 'UTF8')) <> length(e.type)"]
-    parameters: dict[str, Any] = {}
-    for k, (attribute, names) in enumerate(types.items()):
-        names_sql = f"ANY (%(types{k})s)"
-        test = f"""(e.type = {names_sql} OR translate(upper(e.type COLLATE "C"), '_ ', '--') = {names_sql})"""
-        parameters[f"types{k}"] = [name for name in names if name.isascii()]
-        if key_test and attribute:
-            key = f"cepdb._key_text(coalesce(e.attrs -> %(name{k})s::text, e.attrs -> %(upper{k})s::text))"
-            test += f" AND ({key_test.format(key=key)}) IS NOT FALSE"
-            parameters |= {f"name{k}": attribute, f"upper{k}": attribute.upper() if attribute.isascii() else attribute}
-        tests.insert(0, test)
-    return f"({' OR '.join(tests)})", parameters

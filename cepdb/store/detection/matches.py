@@ -32,14 +32,17 @@ class Matches:
     space: Space
 
     def add(self, matches: Sequence[Match]) -> None:
-        """Store matches and their action calls, and announce them."""
+        """Store matches, their action calls and a row for each packed event that they list, and announce them."""
         if not matches:
             return
         query = """
             INSERT INTO cepdb._match_ids AS ids (last) VALUES (%(count)s)
             ON CONFLICT (single) DO UPDATE SET last = ids.last + excluded.last
-            RETURNING last - %(count)s + 1, pg_notify('cepdb_composite', '')"""
-        first = self.connection.execute(query, {"count": len(matches)}, prepare=True).fetchall()[0][0]
+            RETURNING last - %(count)s + 1, pg_notify('cepdb_composite', ''),
+                      cepdb._list_events(%(listed)s::bigint[])"""
+        listed = ",".join(map(str, {event for match in matches for event in match.event_ids}))
+        parameters = {"count": len(matches), "listed": f"{{{listed}}}"}
+        first = self.connection.execute(query, parameters, prepare=True).fetchall()[0][0]
         encode = json_encoder(self.connection)
         with copying(self.connection, _COPY, _TYPES) as copy:
             for number, match in enumerate(matches, first):

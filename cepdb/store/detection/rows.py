@@ -19,7 +19,7 @@ _WITHOUT_LARGE = f"""
          LATERAL (SELECT octet_length(type) + octet_length(attrs) + coalesce(octet_length(geom), 0)) sized (bytes)
     ORDER BY 1, 2"""
 _WITHOUT_ANY = f"SELECT occurred_at, id, batch, NULL, NULL, NULL, NULL, {_PIECE} FROM ({{rows}}) e ORDER BY 1, 2"
-_BY_ID = f"SELECT {columns.ROW.format(batch='0')} FROM cepdb.events e WHERE id = ANY (%b::bigint[])"
+_BY_ID = f"SELECT {columns.ROW.format(batch='0')} FROM cepdb._events_by_id(%b::bigint[]) e"
 
 
 class Care(IntEnum):

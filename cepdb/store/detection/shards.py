@@ -15,8 +15,8 @@ from cepdb.store.session import begin
 _LOCKS = 1667592292
 """The class of cepdb's advisory locks. A shard's number names its lock.
 
--1 is for changing rules, -2 for regrouping, -3 for sequencing and -4 for `forget` and for changing
-the number of shards.
+-1 is for changing rules, -2 for regrouping, -3 for sequencing, -4 for `forget` and for changing
+the number of shards, and -5 for replacing blocks.
 """
 _COLUMNS = "shard, shards, epoch, batch, saved_batch, repaired_batch, state, pending, owner"
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from psycopg import sql
@@ -11,8 +11,8 @@ from shapely.geometry.base import BaseGeometry
 from cepdb.errors import CepdbError
 from cepdb.store.link import Link, Parameters
 from cepdb.store.public.overview_attributes import Tests
-from cepdb.store.public.reading import FILTERS, Reads, columns, read
-from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, SetAside, Status
+from cepdb.store.public.reading import FILTERS, Reads, columns, read, records
+from cepdb.store.public.records import Change, CompositeEvent, Episode, RuleStatus, SetAside, Status, StoredEvent
 from cepdb.store.public.values import as_ewkb, as_json, as_text
 
 Duration = timedelta | float | str
@@ -56,6 +56,16 @@ def insertion(events: Sequence[Mapping[str, object]]) -> Request:
     for row in rows:
         row.update({name: as_text(value) for name, value in row.items() if name != "attrs"})
     return _INSERT_EVENTS, {"events": as_json(rows)}
+
+
+def event(id: int) -> Request:
+    return f"SELECT {columns(StoredEvent)} FROM cepdb.event(%(id)s)", _texts({"id": id})
+
+
+def events_between(since: datetime | None, until: datetime | None, limit: int | None) -> Request:
+    statement = f"SELECT {columns(StoredEvent)} FROM cepdb.events_between(%(since)s, %(until)s)"
+    given = _texts({"since": since, "until": until, "limit": limit})
+    return f"{statement} ORDER BY occurred_at, id LIMIT %(limit)s", given
 
 
 class Listing(NamedTuple):
@@ -103,6 +113,16 @@ class Queries(Reads):
     def rules(self) -> list[RuleStatus]:
         """The newest version of each rule, by name."""
         return read(self._link, RuleStatus, "SELECT * FROM cepdb.rules ORDER BY name")
+
+    def event(self, id: int) -> StoredEvent | None:
+        """The event with an id, of a packed watch too."""
+        return next(iter(records(StoredEvent, self._link.send(*event(id)).rows)), None)
+
+    def events_between(
+        self, since: datetime | None = None, until: datetime | None = None, *, limit: int | None = None
+    ) -> list[StoredEvent]:
+        """The events from `since` to `until`, both included, by time and then id. Those of packed watches too."""
+        return records(StoredEvent, self._link.send(*events_between(since, until, limit)).rows)
 
     def set_aside(self) -> list[SetAside]:
         """The events, matches and rules that detection went on without."""

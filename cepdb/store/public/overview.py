@@ -11,7 +11,7 @@ from shapely.geometry.base import BaseGeometry
 
 from cepdb.errors import CepdbError
 from cepdb.store.public.overview_records import ActionCall, Box, Part, RuleVersion, Shard, StoredWarning, Token, Zone
-from cepdb.store.public.reading import BOX, Reads, canonical, postgis, read
+from cepdb.store.public.reading import BOX, Reads, canonical, newest_events, postgis, read
 from cepdb.store.public.records import SetAside
 from cepdb.store.public.values import as_text
 
@@ -24,9 +24,9 @@ _FAILING = "status = 'failed' OR (due_at IS NOT NULL AND last_error IS NOT NULL)
 class StateReads(Reads):
     def extent(self, newest: int = 5000) -> Box | None:
         """Where the newest events and matches lie, or without any, the zones."""
-        statement = """
+        statement = f"""
             SELECT min((b[1])[0]), min((b[1])[1]), max((b[0])[0]), max((b[0])[1])
-            FROM ((SELECT geom::box, 1 FROM cepdb.events ORDER BY id DESC LIMIT %(n)s) UNION ALL
+            FROM ((SELECT geom::box, 1 FROM ({newest_events(self._link, newest)}) e) UNION ALL
                   (SELECT geom::box, 1 FROM cepdb.composite_events ORDER BY id DESC LIMIT %(n)s) UNION ALL
                   (SELECT geom::box, 2 FROM cepdb.zones LIMIT %(n)s)) shapes (b, rank)
             WHERE b IS NOT NULL GROUP BY rank ORDER BY rank LIMIT 1

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cepdb.store.link import Link
 from cepdb.store.public.overview_records import Attribute
-from cepdb.store.public.reading import Reads, read
+from cepdb.store.public.reading import Reads, newest_events, read
 from cepdb.store.public.values import as_json, as_text
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
@@ -22,23 +22,33 @@ class Tests(NamedTuple):
     parameters: dict[str, list[str]]
 
 
-def _sample(view: str, column: str) -> str:
-    """The newest thousand rows, and a thousand that are spread over the rest."""
-    first, last = (f"(SELECT id FROM cepdb.{view} ORDER BY id {way} LIMIT 1)" for way in ("ASC", "DESC"))
-    spread = f"ARRAY(SELECT generate_series({first}, {last}, ({last} - {first}) / 1000 + 1))"
+_SAMPLED = 1000
+"""A sample has so many of the newest rows, and as many that are spread over the rest."""
+
+
+def _spread(first: str, last: str) -> str:
+    return f"ARRAY(SELECT generate_series({first}, {last}, ({last} - {first}) / {_SAMPLED} + 1))"
+
+
+def _events(link: Link) -> str:
     return f"""
-        (SELECT {column} AS type, attrs FROM cepdb.{view} ORDER BY id DESC LIMIT 1000)
-        UNION ALL (SELECT {column}, attrs FROM cepdb.{view} WHERE id = ANY({spread}))"""
+        SELECT type, attrs FROM ({newest_events(link, _SAMPLED)}) newest
+        UNION ALL SELECT type, attrs
+        FROM (SELECT {_spread("lowest", "highest")} FROM cepdb._id_bounds OFFSET 0) spread (ids),
+             cepdb._events_by_id(ids)"""
 
 
-_EVENTS, _MATCHES = _sample("events", "type"), _sample("composite_events", "rule")
+_FIRST, _LAST = (f"(SELECT id FROM cepdb.composite_events ORDER BY id {way} LIMIT 1)" for way in ("ASC", "DESC"))
+_MATCHES = f"""
+    (SELECT rule AS type, attrs FROM cepdb.composite_events ORDER BY id DESC LIMIT {_SAMPLED})
+    UNION ALL (SELECT rule, attrs FROM cepdb.composite_events WHERE id = ANY({_spread(_FIRST, _LAST)}))"""
 
 
 class AttributeReads(Reads):
     def attributes(self, of_matches: bool = False) -> list[Attribute]:
         """Each type with each of its attributes, in a sample of 2,000 events. Or each rule, in as many matches."""
         statement = f"""
-            SELECT DISTINCT type, name FROM ({_MATCHES if of_matches else _EVENTS}) sample
+            SELECT DISTINCT type, name FROM ({_MATCHES if of_matches else _events(self._link)}) sample
             LEFT JOIN LATERAL jsonb_object_keys(attrs) name ON true ORDER BY 1, 2 LIMIT 2000
         """
         return read(self._link, Attribute, statement)
@@ -46,7 +56,7 @@ class AttributeReads(Reads):
     def values(self, attribute: str, limit: int = 1000) -> list[str]:
         """What an attribute holds in those two samples."""
         statement = f"""
-            SELECT DISTINCT attrs ->> CAST(%(name)s AS text) FROM ({_EVENTS} UNION ALL {_MATCHES}) sample
+            SELECT DISTINCT attrs ->> CAST(%(name)s AS text) FROM ({_events(self._link)} UNION ALL {_MATCHES}) sample
             WHERE length(attrs ->> CAST(%(name)s AS text)) BETWEEN 1 AND 200 ORDER BY 1 LIMIT %(n)s
         """
         return [value for (value,) in self._link.send(statement, {"name": as_text(attribute), "n": str(limit)}).rows]

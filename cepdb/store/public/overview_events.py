@@ -5,27 +5,31 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import TypeVar
 
+import msgspec
+
 from cepdb.store.link import Link
 from cepdb.store.public import overview_attributes
 from cepdb.store.public.overview_matches import Selection
-from cepdb.store.public.overview_records import Moment, Position, StoredEvent
-from cepdb.store.public.reading import Reads, canonical, read, spot
+from cepdb.store.public.overview_records import Moment, Position
+from cepdb.store.public.reading import Reads, canonical, lowest_of_newest, newest_events, read, spot
+from cepdb.store.public.records import StoredEvent
 
 _Record = TypeVar("_Record")
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class EventReads(Reads, ABC):
     def has_events(self) -> bool:
-        return bool(self._link.send("SELECT FROM cepdb.events LIMIT 1").affected)
+        return bool(self._link.send("SELECT FROM cepdb._id_bounds WHERE highest IS NOT NULL").affected)
 
     def events(self, ids: Sequence[int]) -> list[StoredEvent]:
         """By time."""
-        statement = "SELECT * FROM cepdb.events WHERE id = ANY(CAST(%(ids)s AS bigint[])) ORDER BY occurred_at, id"
+        statement = "SELECT * FROM cepdb._events_by_id(CAST(%(ids)s AS bigint[])) ORDER BY occurred_at, id"
         return read(self._link, StoredEvent, statement, ids=ids)
 
     def start_of_newest(self, count: int) -> datetime | None:
         """The time of the event that was stored before the last `count`. None if there are no more than that."""
-        statement = "SELECT occurred_at FROM cepdb.events ORDER BY id DESC OFFSET %(n)s LIMIT 1"
+        statement = f"SELECT occurred_at FROM ({newest_events(self._link, count + 1)}) e ORDER BY id DESC OFFSET %(n)s"
         return next((at for (at,) in self._link.send(statement, {"n": str(count)}).rows), None)
 
     def late_events(self, kind: str, chosen: Selection, limit: int = 50) -> list[StoredEvent]:
@@ -47,7 +51,7 @@ class EventReads(Reads, ABC):
         chosen = Selection(since=since, until=until, attrs=attrs)
         newest = "SELECT * FROM selected ORDER BY id DESC LIMIT %(n)s"
         statement = f"{_placed(newest)} WHERE spot IS NOT NULL ORDER BY occurred_at, id"
-        return _read(self._link, Position, chosen, statement, keys=self._lowered_keys(), n=limit)
+        return _read(self._link, Position, chosen, statement, newest=limit, keys=self._lowered_keys(), n=limit)
 
     def story(self, chosen: Selection, each: int = 2000, latest: int = 30) -> list[Moment]:
         """The events with the selection's period and attributes: of each type `each`, evenly picked, and the latest."""
@@ -77,10 +81,26 @@ def _placed(source: str) -> str:
               FROM ({source}) source OFFSET 0) placed"""
 
 
-def _read(link: Link, record: type[_Record], chosen: Selection, statement: str, **parameters: object) -> list[_Record]:
-    """The statement reads `selected`: the events of the period that have the attributes."""
+def _read(
+    link: Link, record: type[_Record], chosen: Selection, statement: str, newest: int | None = None, **given: object
+) -> list[_Record]:
+    """The statement reads `selected`: the events of the period that have the attributes, or at least the `newest`."""
     wanted = overview_attributes.tests(link, chosen.attrs)
-    tests = " AND ".join(["occurred_at BETWEEN %(since)s AND %(until)s", *wanted.each])
-    period = {"since": chosen.since or "-infinity", "until": chosen.until or "infinity"}
-    source = f"WITH selected AS (SELECT * FROM cepdb.events WHERE {tests}) "
-    return read(link, record, source + statement, **(period | wanted.parameters | parameters))
+    since, until = chosen.since or "-infinity", chosen.until or "infinity"
+    lowest = lowest_of_newest(link, newest, since, until) if newest and not wanted.each else "NULL"
+    sought, values = _sought(wanted)
+    tests = ["sought @> ANY(CAST(%(values)s AS jsonb[])) IS NOT FALSE"] if sought else []
+    source = f"""
+        WITH selected AS (SELECT * FROM cepdb._events_between(%(since)s, %(until)s, %(sought)s, {lowest})
+                          WHERE {" AND ".join(tests + wanted.each) or "true"}) """
+    parameters = {"since": since, "until": until, "sought": sought, "values": values}
+    return read(link, record, source + statement, **(parameters | wanted.parameters | given))
+
+
+def _sought(wanted: overview_attributes.Tests) -> tuple[str | None, list[str]]:
+    """An attribute, and JSON of which it must contain one. Packed events that fail this test need not be unpacked."""
+    for alternatives in wanted.parameters.values():
+        members = [member for text in alternatives for member in _members(text).items()]
+        if len({name for name, _ in members}) == 1:
+            return members[0][0], [bytes(value).decode() for _, value in members]
+    return None, []

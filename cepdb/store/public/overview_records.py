@@ -93,16 +93,6 @@ class Zone:
 
 
 @dataclass(frozen=True)
-class StoredEvent:
-    id: int
-    type: str
-    occurred_at: datetime
-    late: bool
-    attrs: dict[str, Any]
-    geom: BaseGeometry | None
-
-
-@dataclass(frozen=True)
 class Part:
     variable: str | None
     event_id: int

@@ -1,4 +1,4 @@
-"""What `explain`, `backtest` and `why` read. All of it is public, so the `read` level is enough."""
+"""What `explain`, `backtest` and `why` read. The `read` level is enough for all of it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -78,7 +78,7 @@ def extent(connection: Connection) -> Extent:
         ), stored AS (
             SELECT max(id) AS last_id, min(occurred_at) AS earliest, max(occurred_at) AS latest,
                    max(occurred_at) FILTER (WHERE occurred_at <= (SELECT horizon FROM bounds)) AS latest_due
-            FROM cepdb.events)
+            FROM cepdb._events_between())
         SELECT coalesce(last_id, 0), {micros("earliest")},
                {micros("CASE WHEN greatest(earliest, clock) > wall THEN latest ELSE latest_due END")},
                {micros("clock")}, {micros("wall")}, (SELECT value = 'live' FROM cepdb.settings WHERE name = 'clock')
@@ -111,7 +111,7 @@ def fill_lookups(connection: Connection, zones: Zones) -> None:
 
 def events_by_id(connection: Connection, ids: Iterable[int]) -> dict[int, Event]:
     columns = f"id, type, {micros('occurred_at')}, attrs::text, geom::bytea"
-    query = f"SELECT {columns} FROM cepdb.events WHERE id = ANY (%s::bigint[])"
+    query = f"SELECT {columns} FROM cepdb._events_by_id(%s::bigint[])"
     rows = connection.execute(query, [sorted(set(ids))]).fetchall()
     attrs, shapes = attributes.decode([row[3] for row in rows]), wkb.read_any([row[4] for row in rows])
     return {row[0]: Event(row[1], to_datetime(row[2]), attrs[n], shapes[n]) for n, row in enumerate(rows)}

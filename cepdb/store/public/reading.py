@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import fields
+from datetime import datetime
 from typing import Any, TypeVar
 
 import shapely
@@ -47,6 +48,19 @@ def postgis(link: Link) -> str:
     """Its schema, as text for a statement."""
     ((name,),) = link.send("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis'").rows
     return str(name).replace("%", "%%")
+
+
+def newest_events(link: Link, count: int) -> str:
+    """A query for the events that were stored last, the newest first."""
+    lowest = lowest_of_newest(link, count, "-infinity", "infinity")
+    return f"SELECT * FROM cepdb._events_between(lowest_id => {lowest}) ORDER BY id DESC LIMIT {count:d}"
+
+
+def lowest_of_newest(link: Link, count: int, since: datetime | str, until: datetime | str) -> str:
+    """SQL for an id that none of a period's last `count` events is below. The planner needs it as a constant."""
+    given = {"n": str(count), "since": as_text(since), "until": as_text(until)}
+    ((lowest,),) = link.send("SELECT cepdb._newest_from(%(n)s, %(since)s, %(until)s)", given).rows
+    return "NULL" if lowest is None else f"{lowest:d}"
 
 
 def spot(box: str) -> str:

@@ -19,6 +19,18 @@ class Event:
 
 
 @dataclass(frozen=True)
+class StoredEvent:
+    """A primitive event that a database holds."""
+
+    id: int
+    type: str
+    occurred_at: datetime
+    late: bool
+    attrs: dict[str, Any]
+    geom: BaseGeometry | None
+
+
+@dataclass(frozen=True)
 class Match:
     """A composite event with its events. Without a database, an event's id is its position in the input, from 1."""
 

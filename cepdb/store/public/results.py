@@ -43,7 +43,7 @@ def analyze(connection: Connection) -> None:
 
 def has_events(connection: Connection) -> bool:
     """Whether any event is stored."""
-    return bool(connection.execute("SELECT 1 FROM cepdb.events LIMIT 1").fetchall())
+    return bool(connection.execute("SELECT 1 FROM cepdb._id_bounds WHERE highest IS NOT NULL").fetchall())
 
 
 def match_attributes(connection: Connection, choice: Choice) -> list[str]:

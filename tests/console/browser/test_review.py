@@ -56,6 +56,7 @@ def test_a_failing_call_is_an_alarm_from_its_first_failure_until_it_is_done(page
     expect(page.locator("#calls .bad")).to_have_count(0)
 
 
+@pytest.mark.unpacked
 def test_health_lists_what_was_set_aside_and_an_admin_retries_or_discards_it(page, serve, client, db, dsn, reader):
     client.define_rule("seen", "EVENT A a WHERE a.k = 1")
     mended, lost = emit(client, "A", 0, 4, 52), emit(client, "A", 1, 4, 52)

@@ -1,0 +1,86 @@
+"""Leaving out the events that are surely of other types or keys, which saves time. The engine has the last word."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cepdb.engine import Events, Share
+from cepdb.engine.model.columns import listed
+from cepdb.engine.model.values import Key, Time, exact_key, loose_key
+from cepdb.engine.repair.stores import KeyedBy
+from cepdb.net import canonical_name
+
+_MOST_KEYS = 200_000
+
+
+def key_text(key: Key) -> str:
+    """As `cepdb._key_text` spells it."""
+    return str(key[0] if type(key) is tuple and key else key)
+
+
+def wanted(keyed_by: KeyedBy, key_test: str | None) -> tuple[str, dict[str, Any]]:
+    """A test of events `e`, and its parameters. Their reader must be asked for the attribute `%(sought)s`."""
+    tests: list[str] = []
+    parameters: dict[str, Any] = {"sought": None}
+    for k, (attribute, names) in enumerate(_types_by_key(keyed_by, key_test is not None).items()):
+        parameters[f"types{k}"], test = [name for name in names if name.isascii()], "true"
+        if key_test and attribute:
+            value = f'coalesce(e.attrs -> %(name{k})s::text, e.attrs -> upper(%(name{k})s::text COLLATE "C"))'
+            if parameters["sought"] is None:
+                value, parameters["sought"] = "e.sought", attribute
+            test = f"({key_test.format(key=f'cepdb._key_text({value})')}) IS NOT FALSE"
+            parameters[f"name{k}"] = attribute
+        names_sql = f"ANY (%(types{k})s::text[])"
+        canonical = """translate(upper(e.type COLLATE "C"), '_ ', '--')"""
+        tests.append(f"WHEN e.type = {names_sql} OR {canonical} = {names_sql} THEN {test}")
+    # Only Python knows how it folds other scripts, and what it folds them to may not be in the database's encoding.
+    is_other_script = "octet_length(convert_to(e.type, 'UTF8')) <> length(e.type)"
+    return f"CASE {' '.join(tests)} ELSE {is_other_script} END" if tests else is_other_script, parameters
+
+
+class OwnKeys(dict[Any, bool]):
+    """For a value of a key's attribute, whether it may be a shard's. It is the test of SQL, for events read whole."""
+
+    def __init__(self, keyed_by: KeyedBy, share: Share) -> None:
+        self._share = share
+        self._types = _types_by_key(keyed_by, share.shards > 1)
+
+    def __missing__(self, value: int | str | None) -> bool:
+        if len(self) >= _MOST_KEYS:
+            self.clear()
+        bucket = hashlib.md5(str(value).encode(errors="replace"), usedforsecurity=False).digest()[0]
+        may_be_own = self[value] = self._share.has(bucket) or not _is_own_spelling(value)
+        return may_be_own
+
+    def among(self, events: Events, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Those of some positions whose events may be the shard's."""
+        may_be_own = np.ones(len(events), bool)
+        for attribute, names in self._types.items():
+            values = listed(events.column(attribute)) if attribute else ()
+            if values and set(map(type, values)) <= {int, str, type(None)}:  # A dict takes True and 1.0 for 1.
+                types = events.each_type()
+                is_keyed = {kind: canonical_name(kind) in names for kind in set(types)}
+                is_own = np.fromiter(map(self.__getitem__, values), bool, len(values))
+                if not all(is_keyed.values()):
+                    is_own |= ~np.fromiter(map(is_keyed.__getitem__, types), bool, len(types))
+                may_be_own &= is_own
+        return rows[may_be_own[rows]]
+
+
+def _types_by_key(keyed_by: KeyedBy, tests_keys: bool) -> dict[str | None, list[str]]:
+    """The types whose keys all begin with one attribute, by that attribute. The others are under None."""
+    types: dict[str | None, list[str]] = {}
+    for name, attributes in keyed_by.items():
+        types.setdefault(next(iter(attributes)) if tests_keys and len(attributes) == 1 else None, []).append(name)
+    return types
+
+
+def _is_own_spelling(value: int | str | None) -> bool:
+    """Whether every rule's key for a value has the value's text. Text may spell a number, a time or a boolean."""
+    if type(value) is not str:
+        return value is not None
+    if value >= ":":
+        return value.lower() not in ("true", "false")
+    return value[4:5] != "-" and type(key := exact_key(value)) in (int, str) and key == loose_key(value, Time)

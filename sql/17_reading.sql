@@ -1,0 +1,175 @@
+-- Reading events, wherever they are kept. All that needs more than the events which matches list comes here.
+--
+--   cepdb.events   direct events and those of ordinary watches, and copies of the packed ones that a match lists
+--   _blocks        the events of packed watches, as columns
+--   _inbox         a packed watch's lone events, until the sequencer puts them in a block
+--
+-- A view could not take an id or a period down to the blocks, so these are functions. They have no settings of their
+-- own, so that the planner inlines them. It then unpacks only the columns that a query reads, and only for the events
+-- that pass its tests. Putting `attrs` together is by far the costliest. So a test of one attribute is better made on
+-- `sought`, which is the one that the argument `attribute` names, or is NULL where that is not at hand.
+-- An argument that is a subquery prevents inlining.
+
+-- A block's first and last id are less than this apart, so that one index finds the block of an id. A block is no run
+-- of ids, because concurrent writers draw them in turn.
+CREATE OR REPLACE FUNCTION cepdb._block_span() RETURNS integer
+LANGUAGE sql IMMUTABLE
+RETURN 16000;
+
+-- Ids in any order, as ranges.
+CREATE OR REPLACE FUNCTION cepdb._id_set(ids bigint[]) RETURNS int8multirange
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT coalesce(range_agg(int8range(id, id + 1)), '{}') FROM unnest(ids) id WHERE id BETWEEN 0 AND 1e18::bigint);
+
+-- A time as to_jsonb spells it in UTC, whatever the session's zone is.
+CREATE OR REPLACE FUNCTION cepdb._spelled_time(at timestamptz) RETURNS jsonb
+LANGUAGE sql STABLE
+RETURN to_jsonb((to_jsonb(at AT TIME ZONE 'UTC') #>> '{}') || '+00:00');
+
+-- What backfill knows a row by, if its table has no primary key.
+CREATE OR REPLACE FUNCTION cepdb._time_key(at timestamptz, seed integer) RETURNS bigint
+LANGUAGE sql STABLE
+RETURN hashfloat8extended(coalesce(date_part('epoch', at), 'NaN'), seed);
+
+-- The blocks that may have some ids. Adding nothing to a value unpacks it once, and not at each use.
+CREATE OR REPLACE FUNCTION cepdb._blocks_with(wanted int8multirange) RETURNS SETOF cepdb._blocks
+LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT b.* FROM (SELECT wanted + '{}' OFFSET 0) given (runs), LATERAL (
+        SELECT unnest(range_agg(int8range(lower(run), upper(run) + cepdb._block_span()))) FROM unnest(runs) run
+    ) searched (ends), LATERAL (
+        SELECT * FROM cepdb._blocks
+        WHERE last_id >= lower(ends) AND last_id < upper(ends) AND first_id < upper(ends) - cepdb._block_span()
+          AND int8range(first_id, last_id, '[]') && runs OFFSET 0) b;
+END;
+
+-- The events in blocks that have some ids, from `since` to `until`.
+--
+-- Each step is taken once for a block: binary searches turn the wanted runs of ids into positions, and then the
+-- columns are decompressed. Without OFFSET 0 that would happen again for each event.
+CREATE OR REPLACE FUNCTION cepdb._block_events(
+    wanted int8multirange, since timestamptz DEFAULT '-infinity', until timestamptz DEFAULT 'infinity',
+    attribute text DEFAULT NULL
+) RETURNS SETOF cepdb._event LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT e.id, c.times[n], e.id <@ c.late, b.backfilled, coalesce(b.type, c.types ->> (n - 1)),
+           CASE WHEN c.xs[n] <> 'NaN' THEN @postgis@.ST_Point(c.xs[n], c.ys[n], cepdb._srid())
+                ELSE (c.shapes ->> (n - 1))::@postgis@.geometry END,
+           (SELECT coalesce(jsonb_object_agg(name, coalesce(content -> (n - 1), cepdb._spelled_time(c.times[n]))), '{}')
+            FROM (SELECT unnest(c.names) AS name, unnest(c.contents) AS content) each),
+           b.op, NULL::text, CASE WHEN b.seed IS NULL THEN c.row_keys[n] ELSE cepdb._time_key(c.times[n], b.seed) END,
+           b.last_id, c.sought -> (n - 1)
+    FROM (SELECT array_agg(lower(run)), array_agg(upper(run) - 1) FROM unnest(wanted) run) runs (firsts, lasts),
+         cepdb._blocks_with(wanted) b,
+         LATERAL (
+             SELECT positions, own.ids, b.times[:], b.xs[:], b.ys[:], b.row_keys[:], b.late + '{}' AS late,
+                    b.types || '[]' AS types, b.shapes || '[]' AS shapes,
+                    ARRAY(SELECT jsonb_object_keys(b.attrs) UNION ALL SELECT b.time_attribute
+                          WHERE b.time_attribute IS NOT NULL) AS names,
+                    ARRAY(SELECT (jsonb_each(b.attrs)).value) AS contents,
+                    coalesce(b.attrs -> attribute, b.attrs -> upper(attribute COLLATE "C")) AS sought
+             FROM (SELECT b.ids[:] OFFSET 0) own (ids), LATERAL (
+                 SELECT ARRAY(
+                     SELECT generate_series(
+                         1 + coalesce(width_bucket(first - 1, own.ids), greatest(first - b.first_id, 0))::integer,
+                         coalesce(width_bucket(last, own.ids), least(last - b.first_id + 1, b.size))::integer)
+                     FROM (SELECT unnest(firsts[1 + width_bucket(b.first_id - 1, lasts) : width_bucket(b.last_id, firsts)]),
+                                  unnest(lasts[1 + width_bucket(b.first_id - 1, lasts) : width_bucket(b.last_id, firsts)])
+                          ) reaching (first, last)) OFFSET 0) found (positions)
+             WHERE positions <> '{}' OFFSET 0) c,
+         LATERAL (SELECT unnest(positions)) each (n),
+         LATERAL (SELECT coalesce(c.ids[n], b.first_id + n - 1)) e (id)
+    WHERE b.last_at >= since AND b.first_at <= until AND c.times[n] BETWEEN since AND until;
+END;
+
+-- The same for the events that are rows. OFFSET 0 keeps each run an index scan, whatever the statistics say.
+CREATE OR REPLACE FUNCTION cepdb._row_events(
+    wanted int8multirange, since timestamptz DEFAULT '-infinity', until timestamptz DEFAULT 'infinity',
+    attribute text DEFAULT NULL
+) RETURNS SETOF cepdb._event LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT id, occurred_at, late, backfilled, type, geom, attrs, op, dedup_key, row_key, NULL::bigint,
+           coalesce(attrs -> attribute, attrs -> upper(attribute COLLATE "C"))
+    FROM unnest(wanted) run,
+         LATERAL (SELECT * FROM cepdb.events WHERE id >= lower(run) AND id < upper(run) AND NOT packed OFFSET 0) e
+    WHERE occurred_at BETWEEN since AND until;
+END;
+
+CREATE OR REPLACE VIEW cepdb._lone_events AS
+SELECT ids[1] AS id, first_at AS occurred_at, false AS late, false AS backfilled, type, geom, attrs, op,
+       NULL::text AS dedup_key, row_key, NULL::bigint AS block, NULL::jsonb AS sought
+FROM cepdb._inbox WHERE type IS NOT NULL;
+
+-- The events with some ids, from `since` to `until`. Ids that a batch has need not be looked for in the inbox, which
+-- has no index.
+CREATE OR REPLACE FUNCTION cepdb._events_in(
+    wanted int8multirange, since timestamptz DEFAULT '-infinity', until timestamptz DEFAULT 'infinity',
+    attribute text DEFAULT NULL, are_batched boolean DEFAULT false
+) RETURNS SETOF cepdb._event LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT * FROM cepdb._row_events(wanted, since, until, attribute)
+    UNION ALL SELECT * FROM cepdb._block_events(wanted, since, until, attribute)
+    UNION ALL SELECT * FROM cepdb._lone_events
+              WHERE NOT are_batched AND id <@ (SELECT wanted + '{}') AND occurred_at BETWEEN since AND until;
+END;
+
+CREATE OR REPLACE FUNCTION cepdb._events_by_id(ids bigint[]) RETURNS SETOF cepdb._event
+LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT e.* FROM cepdb._id_set(ids) wanted, cepdb._events_in(wanted) e;
+END;
+
+-- The times of the events that a batch or an inbox row names. It is not inlined, since the sequencer seldom needs it
+-- and would set it up in every round.
+CREATE OR REPLACE FUNCTION cepdb._times_of(wanted int8multirange) RETURNS TABLE (id bigint, occurred_at timestamptz)
+LANGUAGE plpgsql STABLE SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY SELECT e.id, e.occurred_at FROM cepdb._events_in(wanted, are_batched => true) e;
+END $$;
+
+-- The events from `since` to `until` with an id of at least `lowest_id`. The tests stand outside the union: one inside
+-- would keep the planner from reading the table in the order of an index.
+CREATE OR REPLACE FUNCTION cepdb._events_between(
+    since timestamptz DEFAULT '-infinity', until timestamptz DEFAULT 'infinity', attribute text DEFAULT NULL,
+    lowest_id bigint DEFAULT NULL
+) RETURNS SETOF cepdb._event LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT id, occurred_at, late, backfilled, type, geom, attrs, op, dedup_key, row_key, block, sought FROM (
+        SELECT id, occurred_at, late, backfilled, type, geom, attrs, op, dedup_key, row_key, NULL::bigint AS block,
+               coalesce(attrs -> attribute, attrs -> upper(attribute COLLATE "C")) AS sought, packed AS is_copy
+        FROM cepdb.events
+        UNION ALL SELECT *, false FROM cepdb._block_events(
+            int8multirange(int8range(coalesce(lowest_id, 0), 1e18::bigint)), since, until, attribute)
+        UNION ALL SELECT *, false FROM cepdb._lone_events) every
+    WHERE NOT is_copy AND occurred_at BETWEEN since AND until AND (lowest_id IS NULL OR id >= lowest_id);
+END;
+
+-- The lowest and the highest id that are stored.
+CREATE OR REPLACE VIEW cepdb._id_bounds AS
+SELECT least((SELECT min(id) FROM cepdb.events), (SELECT min(id) FROM cepdb._lone_events), (
+           SELECT min(first_id) FROM cepdb._blocks
+           WHERE last_id < (SELECT min(last_id) FROM cepdb._blocks) + cepdb._block_span())) AS lowest,
+       greatest((SELECT max(id) FROM cepdb.events), (SELECT max(id) FROM cepdb._lone_events),
+                (SELECT max(last_id) FROM cepdb._blocks)) AS highest;
+
+-- An id that none of the last `count` events of a period is below. Without it, finding those would unpack every block.
+CREATE OR REPLACE FUNCTION cepdb._newest_from(
+    count bigint, since timestamptz DEFAULT '-infinity', until timestamptz DEFAULT 'infinity'
+) RETURNS bigint LANGUAGE sql STABLE
+RETURN (
+    SELECT lowest FROM (
+        SELECT min(first_id) OVER newer AS lowest, sum(size) OVER newer AS events FROM cepdb._blocks
+        WHERE first_at >= since AND last_at <= until WINDOW newer AS (ORDER BY last_id DESC ROWS UNBOUNDED PRECEDING)) counted
+    WHERE events >= count LIMIT 1);
+
+CREATE OR REPLACE FUNCTION cepdb.events_between(since timestamptz DEFAULT NULL, until timestamptz DEFAULT NULL)
+RETURNS TABLE (id bigint, occurred_at timestamptz, late boolean, backfilled boolean, type text, geom @postgis@.geometry,
+               attrs jsonb, op text, dedup_key text)
+LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT id, occurred_at, late, backfilled, type, geom, attrs, op, dedup_key
+    FROM cepdb._events_between(coalesce(since, '-infinity'), coalesce(until, 'infinity'));
+END;
+COMMENT ON FUNCTION cepdb.events_between IS
+    'The events from since to until, both inclusive and optional. Unlike the table, it has all those of packed watches.';
+
+CREATE OR REPLACE FUNCTION cepdb.event(id bigint)
+RETURNS TABLE (id bigint, occurred_at timestamptz, late boolean, backfilled boolean, type text, geom @postgis@.geometry,
+               attrs jsonb, op text, dedup_key text)
+LANGUAGE sql STABLE ROWS 1 SET jit = off BEGIN ATOMIC
+    SELECT e.id, occurred_at, late, backfilled, type, geom, attrs, op, dedup_key FROM cepdb._events_by_id(ARRAY[$1]) e;
+END;
+COMMENT ON FUNCTION cepdb.event IS 'The event with an id, of a packed watch too. No row if there is none.';
