@@ -171,7 +171,7 @@ BEGIN
         RAISE invalid_parameter_value USING MESSAGE = 'the columns of a block must have the same length';
     END IF;
 
-    IF shapes IS NULL AND '0001-01-01 00:00Z' <= ALL (times) AND '10000-01-01 00:00Z' > ALL (times)
+    IF num_nonnulls(VARIADIC shapes) > 0 IS NOT TRUE AND '0001-01-01 00:00Z' <= ALL (times) AND '10000-01-01 00:00Z' > ALL (times)
        AND cepdb._columns_are_plain(coalesce(types, jsonb_build_array(type)), attrs)
     THEN
         SELECT min(at), max(at), array_agg(nextval('cepdb.events_id_seq')) INTO first_at, last_at, ids

@@ -79,74 +79,85 @@ LANGUAGE sql STABLE AS $$
     FROM coalesce(CASE WHEN rows IS NOT NULL THEN 'r' WHEN op = 'delete' THEN '($2)' END, '($1)') of_row
 $$;
 
+-- SQL to add to a sum, for the size of a value whose type does not bound it.
+CREATE OR REPLACE FUNCTION cepdb._size_sql(value text, type text) RETURNS text
+LANGUAGE sql STABLE
+RETURN format(CASE WHEN type ~ '^(smallint|integer|bigint|real|double precision|boolean|uuid|date|time.* zone)$' THEN ''
+                   WHEN type ~ '^(text|character|character varying)$' THEN ' + coalesce(octet_length(%s), 0)'
+                   ELSE ' + cepdb._bytes_at_most(%s)' END, value);
+
 -- A query that stores the events of a packed watch's `rows`, which are as for _events_sql. It has a row for each block.
 --
 -- No JSON object is made for a row: each attribute is gathered into an array, which becomes JSON in one call. What a
 -- block can work out from its times is left out: the time column's attribute, and a row key that hashes the time.
-CREATE OR REPLACE FUNCTION cepdb._packing_sql(spec jsonb, source regclass, op text, rows text) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
+-- Unless the rows `are_few` and small, they are first weighed and sorted into pieces, which takes half as long again.
+CREATE OR REPLACE FUNCTION cepdb._packing_sql(spec jsonb, source regclass, op text, rows text, are_few boolean)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
     fields constant jsonb := cepdb._fields(spec, source, 'r');
     unwanted constant jsonb := jsonb_build_array(spec->'geom_column');
     keeps_time constant boolean := op = 'insert' AND fields->(spec->>'time_column')->>'type' = 'timestamp with time zone';
     seed constant integer := CASE WHEN keeps_time AND NOT spec ? 'key_columns' THEN spec->'seed' END;
-    has_place constant boolean := spec ?| '{geom_column,lon_column}';
-    time_attribute text;
-    attribute record;
-    n integer := 0;
-    read text := '';
-    sizes text := CASE WHEN spec ? 'type_column' THEN 'octet_length(type)::bigint' ELSE '0::bigint' END;
-    gathered text := 'jsonb_build_object()';
+    time_attribute constant text := (
+        SELECT name FROM cepdb._attributes(fields, spec->'columns', unwanted)
+        WHERE keeps_time AND spec->>'timezone' = 'UTC' AND name = spec->>'time_column');
+    part constant text := '[first:first + 1999]';
+    attributes record;
+    events text;
 BEGIN
-    FOR attribute IN
-        SELECT * FROM cepdb._attributes(fields, spec->'columns', unwanted)
-        UNION ALL SELECT 'old', cepdb._attributes_sql(cepdb._fields(spec, source, 'o'), spec->'columns', unwanted), 'jsonb'
-        WHERE op = 'update' AND 'old' NOT IN (SELECT name FROM cepdb._attributes(fields, spec->'columns', unwanted))
-    LOOP
-        IF keeps_time AND spec->>'timezone' = 'UTC' AND attribute.name = spec->>'time_column' THEN
-            time_attribute := attribute.name;
-            CONTINUE;
-        END IF;
-        n := n + 1;
-        read := read || format(', %s AS a%s', attribute.value, n);
-        gathered := gathered || format(
-            CASE WHEN mod(n, 50) = 1 THEN ' || jsonb_build_object(' ELSE ', ' END || '%L::text, '
-            || CASE WHEN attribute.type LIKE '%[]' THEN 'jsonb_agg(a%s)' ELSE 'to_jsonb(array_agg(a%s))' END
-            || CASE WHEN mod(n, 50) = 0 THEN ')' ELSE '' END, attribute.name, n);
-        sizes := sizes || format(CASE
-            WHEN attribute.type ~ '^(smallint|integer|bigint|real|double precision|boolean|uuid|date|time.* zone)$' THEN ''
-            WHEN attribute.type ~ '^(text|character|character varying)$' THEN ' + coalesce(octet_length(a%s), 0)'
-            ELSE ' + cepdb._bytes_at_most(a%s)' END, n);
-    END LOOP;
+    WITH numbered AS (
+        SELECT *, row_number() OVER () AS n FROM (
+            SELECT * FROM cepdb._attributes(fields, spec->'columns', unwanted) WHERE name IS DISTINCT FROM time_attribute
+            UNION ALL SELECT 'old', cepdb._attributes_sql(cepdb._fields(spec, source, 'o'), spec->'columns', unwanted), 'jsonb'
+            WHERE op = 'update' AND 'old' NOT IN (SELECT name FROM cepdb._attributes(fields, spec->'columns', unwanted))) every)
+    SELECT string_agg(format(CASE WHEN type LIKE '%[]' THEN ', to_jsonb(%s) AS a%s' ELSE ', %s AS a%s' END, value, n), '') AS read,
+           string_agg(cepdb._size_sql('a' || n, type), '') AS sizes,
+           string_agg(format(', array_agg(a%1$s) AS a%1$s', n), '') AS gathered,
+           (SELECT coalesce(string_agg(format('jsonb_build_object(%s)', pairs), ' || '), 'jsonb_build_object()')
+            FROM (SELECT string_agg(format('%L::text, to_jsonb(a%s%s)', name, n, part), ', ') AS pairs
+                  FROM numbered GROUP BY (n - 1) / 50) calls) AS object
+    INTO attributes FROM numbered;
+
+    events := format('SELECT *, %s AS is_point FROM (SELECT %s%s FROM %s%s OFFSET 0) e (type, at, geom, attrs, op, row_key)',
+        CASE WHEN spec ?| '{geom_column,lon_column}'
+             THEN format('%1$s.GeometryType(geom) = ''POINT'' AND %1$s.ST_SRID(geom) IN (cepdb._srid(), 0)', cepdb._postgis())
+             ELSE 'NULL::boolean' END,
+        cepdb._event_sql(spec || '{"columns": []}', source, op, 'r', 'o'), attributes.read, rows,
+        CASE WHEN spec ? 'test' THEN ' WHERE ' || cepdb._condition_sql(spec, source, 'r') END);
+    IF NOT are_few THEN
+        events := format($sql$
+            SELECT cepdb._piece(weight) AS piece, * FROM (
+                SELECT *, sum(cepdb._weight(octet_length(type)::bigint%s + CASE WHEN NOT is_point
+                              THEN cepdb._bytes_at_most(geom) ELSE 0 END)) OVER (ROWS UNBOUNDED PRECEDING) AS weight
+                FROM (%s OFFSET 0) e) weighed
+            ORDER BY 1, weight$sql$, attributes.sizes, events);
+    ELSIF spec ?| '{geom_column,lon_column}' THEN
+        events := events || ' OFFSET 0';
+    END IF;
 
     RETURN format($sql$
-        SELECT cepdb._store_block(%1$L, %2$s, array_agg(at), %3$s, %4$s, %5$L, %6$s) FROM (
-            SELECT cepdb._piece(weight) AS piece, * FROM (
-                SELECT sum(cepdb._weight(%7$s)) OVER (ROWS UNBOUNDED PRECEDING) AS weight, *
-                FROM (SELECT %8$s, * FROM (SELECT %9$s%10$s FROM %11$s%12$s OFFSET 0) e (type, at, geom, attrs, op, row_key)
-                      OFFSET 0) e) weighed
-            ORDER BY 1, weight) in_order
-        GROUP BY piece ORDER BY piece$sql$,
-        op,
-        CASE WHEN spec ? 'type_column' THEN 'NULL, to_jsonb(array_agg(type))' ELSE format('%L, NULL', spec->>'type') END,
-        CASE WHEN has_place THEN format(
-            'array_agg(CASE WHEN is_point THEN %1$s.ST_X(geom) END), array_agg(CASE WHEN is_point THEN %1$s.ST_Y(geom) END), '
-            'CASE WHEN NOT bool_and(is_point) THEN array_agg(CASE WHEN NOT is_point THEN geom END) END', cepdb._postgis())
-        ELSE 'NULL, NULL, NULL' END,
-        gathered || CASE WHEN mod(n, 50) > 0 THEN ')' ELSE '' END,
-        time_attribute,
-        CASE WHEN seed IS NULL THEN 'array_agg(row_key), NULL' ELSE format('NULL, %s', seed) END,
-        sizes || CASE WHEN has_place THEN ' + CASE WHEN NOT is_point THEN cepdb._bytes_at_most(geom) ELSE 0 END' ELSE '' END,
-        CASE WHEN has_place THEN format('%1$s.GeometryType(geom) = ''POINT'' AND %1$s.ST_SRID(geom) IN (cepdb._srid(), 0)',
-                                        cepdb._postgis()) ELSE 'false' END || ' AS is_point',
-        cepdb._event_sql(spec || '{"columns": []}', source, op, 'r', 'o'), read, rows,
-        CASE WHEN spec ? 'test' THEN ' WHERE ' || cepdb._condition_sql(spec, source, 'r') END);
+        SELECT cepdb._store_block(%2$L, %3$s, times%1$s, %4$s, %5$s, %6$L, %7$s)
+        FROM (SELECT array_agg(at) AS times, array_agg(type) AS types, array_agg(row_key) AS row_keys%8$s%9$s
+              FROM (%10$s) e %11$s) gathered,
+             generate_series(1, cardinality(times), 2000) first$sql$,
+        part, op,
+        CASE WHEN spec ? 'type_column' THEN format('NULL, to_jsonb(types%s)', part) ELSE format('%L, NULL', spec->>'type') END,
+        CASE WHEN spec ?| '{geom_column,lon_column}' THEN format('xs%1$s, ys%1$s, shapes%1$s', part) ELSE 'NULL, NULL, NULL' END,
+        attributes.object, time_attribute,
+        CASE WHEN seed IS NULL THEN format('row_keys%s, NULL', part) ELSE format('NULL, %s', seed) END,
+        attributes.gathered,
+        CASE WHEN spec ?| '{geom_column,lon_column}' THEN format(
+            ', array_agg(CASE WHEN is_point THEN %1$s.ST_X(geom) END) AS xs'
+            ', array_agg(CASE WHEN is_point THEN %1$s.ST_Y(geom) END) AS ys'
+            ', CASE WHEN NOT bool_and(is_point) THEN array_agg(CASE WHEN NOT is_point THEN geom END) END AS shapes',
+            cepdb._postgis()) END,
+        events, CASE WHEN NOT are_few THEN 'GROUP BY piece ORDER BY piece' END);
 END $$;
 
 -- A statement that stores the events of several `rows`. PL/pgSQL needs `verb` to be PERFORM where it is not EXECUTEd.
 CREATE OR REPLACE FUNCTION cepdb._storing_sql(spec jsonb, source regclass, op text, rows text, verb text) RETURNS text
 LANGUAGE sql STABLE
-RETURN CASE WHEN spec ? 'packed' THEN format('%s FROM (%s) blocks', verb, cepdb._packing_sql(spec, source, op, rows))
+RETURN CASE WHEN spec ? 'packed' THEN format('%s FROM (%s) blocks', verb, cepdb._packing_sql(spec, source, op, rows, false))
             ELSE 'INSERT INTO cepdb._captured ' || cepdb._events_sql(spec, source, op, rows) END;
 
 -- The function that stores one event of a watch.

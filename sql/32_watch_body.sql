@@ -110,6 +110,33 @@ LANGUAGE sql STABLE
 RETURN format('CASE WHEN (%3$s = TG_RELID) IS NOT NULL THEN cepdb.%1$s(%2$L, %3$s, %4$L, %5$L) END',
               builder, spec, cepdb._source_sql(spec, source), op, last);
 
+-- Statements that store a statement's rows if they are small, and then return.
+CREATE OR REPLACE FUNCTION cepdb._small_rows_capture(spec jsonb, source regclass, op text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    written constant text := CASE op WHEN 'insert' THEN 'new_rows' ELSE '(TABLE new_rows UNION ALL TABLE old_rows)' END;
+    lone constant text := cepdb._events_sql(spec, source, op, cepdb._lone_row_sql(op));
+    ending constant text := E';\n        IF FOUND THEN RETURN NULL; END IF;\n        ';
+    are_small text;
+BEGIN
+    IF NOT spec ? 'packed' THEN
+        -- However well they are compressed, such values are far from the 256 MB that JSON can hold.
+        SELECT format(' WHERE NOT EXISTS (SELECT FROM %s r WHERE ', written)
+               || string_agg(format('pg_column_size(r.%I) > 2000', name), ' OR ') || ')' INTO are_small
+        FROM jsonb_to_recordset(cepdb._layout(source)) AS (name text, type text)
+        WHERE name IS DISTINCT FROM spec->>'geom_column' AND type IN (SELECT format_type(oid, NULL) FROM pg_type WHERE typlen < 0);
+        RETURN concat('INSERT INTO cepdb._captured ',
+                      CASE op WHEN 'insert' THEN cepdb._events_sql(spec, source, op, 'new_rows r') ELSE lone END, are_small, ending);
+    END IF;
+    -- JSON's limit now holds for a whole block, and 10,000 rows are in memory at once.
+    SELECT format(' WHERE NOT EXISTS (SELECT FROM %s r WHERE 0::bigint%s > 4000)', written,
+                  string_agg(cepdb._size_sql(format('r.%I', name), type), '')) INTO are_small
+    FROM jsonb_to_recordset(cepdb._layout(source)) AS (name text, type text);
+    RETURN concat(format('PERFORM cepdb._store_packed(ROW(e.*)) FROM (%s) e', lone), are_small, ending, CASE op WHEN 'insert' THEN
+        format('PERFORM FROM (%s) blocks%s AND NOT EXISTS (SELECT FROM new_rows OFFSET 10000)',
+               cepdb._packing_sql(spec, source, op, 'new_rows r', true), are_small) || ending END);
+END $$;
+
 -- The shortest way, for rows that cannot raise an error: small ones, with no condition or virtual column.
 CREATE OR REPLACE FUNCTION cepdb._direct_capture(spec jsonb, source regclass, op text) RETURNS text
 LANGUAGE sql STABLE AS $$
@@ -120,24 +147,9 @@ LANGUAGE sql STABLE AS $$
         NULL;
     END;
     IF has_event THEN
-        %s%s
-    END IF;$body$,
-        cepdb._source_sql(spec, source), cepdb._layout_digest(source),
-        CASE WHEN spec ? 'packed' THEN format('PERFORM cepdb._store_packed(ROW(e.*)) FROM (%s) e', lone) || ending
-             WHEN op <> 'insert' THEN 'INSERT INTO cepdb._captured ' || lone || ending END,
-        CASE WHEN op = 'insert' THEN cepdb._storing_sql(spec, source, op, 'new_rows r', 'PERFORM') || ending END)
-    FROM cepdb._events_sql(spec, source, op, cepdb._lone_row_sql(op)) lone, (
-        SELECT concat(
-            -- However well they are compressed, such values are far from the 256 MB that JSON can hold. A row takes its
-            -- geometry as it is, but a block spells it in JSON.
-            format(' WHERE NOT EXISTS (SELECT FROM %s r WHERE ',
-                   CASE op WHEN 'insert' THEN 'new_rows' ELSE '(TABLE new_rows UNION ALL TABLE old_rows)' END)
-            || string_agg(format('pg_column_size(r.%I) > 2000', name), ' OR ')
-                FILTER (WHERE (name IS DISTINCT FROM spec->>'geom_column' OR spec ? 'packed')
-                          AND type IN (SELECT format_type(oid, NULL) FROM pg_type WHERE typlen < 0)) || ')',
-            E';\n        IF FOUND THEN RETURN NULL; END IF;\n')
-        FROM jsonb_to_recordset(cepdb._layout(source)) AS (name text, type text, expression text)
-        HAVING NOT spec ? 'test' AND count(expression) = 0) small (ending)
+        %s
+    END IF;$body$, cepdb._source_sql(spec, source), cepdb._layout_digest(source), cepdb._small_rows_capture(spec, source, op))
+    WHERE NOT spec ? 'test' AND NOT cepdb._layout(source) @? '$[*].expression'
 $$;
 
 -- Statements that read a lone row into `event`, or store several. While the table is as it was, their plans are kept.

@@ -47,8 +47,8 @@ UNION ALL SELECT 'capture', 'EXECUTE', format FROM routines WHERE proname IN (
     '_text_sql', '_time_sql', '_to_coordinate', '_to_geometry', '_to_json', '_to_time', '_try_row', '_unchanged',
     '_unhindered', '_events_are_filtered', '_zones_sql', '_lookup_capture_sql', '_lookup_filling_sql', '_lookup_row_sql',
     '_lookup_shape', '_is_copying', '_note_bad_row', '_noted_bad_rows', '_todays_expression', '_altered_storing_sql',
-    '_attributes', '_bytes_at_most', '_packing_sql', '_piece', '_store_block', '_store_of', '_store_packed', '_storing_sql',
-    '_time_key', '_weight');
+    '_attributes', '_bytes_at_most', '_packing_sql', '_piece', '_size_sql', '_store_block', '_store_of', '_store_packed',
+    '_storing_sql', '_time_key', '_weight');
 
 -- A grant may let a watch in again, which must not hide that it missed rows.
 CREATE OR REPLACE FUNCTION cepdb._note_lockouts() RETURNS void
