@@ -220,9 +220,6 @@ SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     unlisted int8multirange;
 BEGIN
-    IF NOT EXISTS (SELECT FROM cepdb._blocks WHERE last_id > 0) THEN
-        RETURN;
-    END IF;
     SELECT range_agg(int8range(event, event + 1)) INTO unlisted FROM unnest(listed) event
     WHERE NOT EXISTS (SELECT FROM cepdb.events WHERE id = event OFFSET 0);
     IF unlisted IS NOT NULL THEN

@@ -90,29 +90,28 @@ BEGIN
     INTO log.n, log.earliest, log.latest, log.highest_id, log.clock FROM ending, (SELECT count(*) FROM packed) stored;
 END $$;
 
--- Marks the events that sort before one already in the log, or before a decided deadline. Returns how many.
-CREATE OR REPLACE FUNCTION cepdb._mark_late(log cepdb._sequencer) RETURNS bigint
+-- Marks and counts the events of the batches after `before` that sort before one that was in the log by then, whose
+-- time and id are at most `latest` and `highest_id`, or before a decided deadline.
+CREATE OR REPLACE FUNCTION cepdb._mark_late(before bigint, latest timestamptz, highest_id bigint) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     decided constant timestamptz := (SELECT max(s.decided) FROM cepdb._shards s);
+    marked bigint;
 BEGIN
-    RETURN (SELECT coalesce(sum(cepdb._mark_events_late(ids + '{}', log.latest, log.highest_id, decided)), 0)
-            FROM cepdb._batches WHERE n > log.n AND first_at <= greatest(log.latest, decided));
+    SELECT sum(cepdb._mark_events_late(ids + '{}', latest, highest_id, decided)) INTO marked
+    FROM cepdb._batches WHERE n > before AND first_at <= greatest(latest, decided);
+    IF marked > 0 THEN
+        UPDATE cepdb._sequencer SET late_events = late_events + marked;
+    END IF;
 EXCEPTION WHEN invalid_column_reference THEN  -- A publication of only some rows or columns of events forbids updates.
     RAISE WARNING 'late events are repaired, but cannot be marked: %', SQLERRM;
-    RETURN 0;
 END $$;
 
--- One round. It adds batches for the events that are due, or an empty one if only the clock or a definition moved.
--- Returns the last batch's number, and in how many seconds the live clock makes something due.
-CREATE OR REPLACE FUNCTION cepdb._sequence(OUT last_batch bigint, OUT due_in float8)
-LANGUAGE plpgsql SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+-- A round with all that may come up: a backlog, events that are not due, advances and changes of definitions.
+-- Returns the last batch's number.
+CREATE OR REPLACE FUNCTION cepdb._full_round(live boolean, cutoff timestamptz) RETURNS bigint
+LANGUAGE plpgsql AS $$
 DECLARE
-    live constant boolean := cepdb._setting('clock') = 'live';
-    lateness constant interval := cepdb._setting('lateness');
-    -- A busy feed has something due at every instant. This lets a round gather more than one event.
-    grace constant interval := least(lateness, '1 s') / CASE WHEN cepdb._notifies() THEN 20 ELSE 5 END;
-    cutoff timestamptz := CASE WHEN live THEN clock_timestamp() - lateness ELSE 'infinity' END;
     too_far timestamptz := cepdb._soon();
     advanced timestamptz;
     boundary bigint;
@@ -120,85 +119,160 @@ DECLARE
     next cepdb._sequencer;
     changed text[];
 BEGIN
-    IF EXISTS (SELECT FROM cepdb._rewinds) THEN  -- Not AND, which promises no order.
+    INSERT INTO cepdb._sequencer SELECT WHERE NOT EXISTS (TABLE cepdb._sequencer);
+    SELECT * INTO log FROM cepdb._sequencer;
+
+    -- What was stored before a rule was replaced or dropped has a round to itself, as if a worker had kept up.
+    SELECT min(m.event_id) INTO boundary FROM cepdb._marks m
+    WHERE m.sealed IS NULL AND m.subject = 'retirement'
+      AND EXISTS (SELECT FROM cepdb._inbox WHERE first_at <= cutoff AND ids[1] <= m.event_id);
+
+    -- The order matters: an advance is read before the events that it vouches for, and events before the
+    -- definitions that precede them, so that a later snapshot always holds what an earlier one depends on.
+    WITH taken AS (DELETE FROM cepdb._advances WHERE boundary IS NULL RETURNING until)
+    SELECT max(until) INTO advanced FROM taken;
+    cutoff := greatest(cutoff, advanced, log.clock);
+    next := log;
+    next.clock := greatest(log.clock, advanced);
+    next := cepdb._add_batches(next, cutoff, boundary, CASE WHEN live AND boundary IS NULL THEN cutoff END);
+    next.set_to := greatest(log.set_to, advanced, CASE WHEN log.latest IS NULL THEN next.earliest END);
+    WITH sealing AS (
+        UPDATE cepdb._marks
+        SET sealed = coalesce(sealed, log.n + 1),
+            batch = coalesce(batch, CASE WHEN event_id < log.highest_id THEN log.n + 1 ELSE 0 END),
+            clock = CASE WHEN sealed IS NULL THEN greatest(clock, log.clock, log.latest) ELSE clock END,
+            settled = CASE WHEN sealed IS NOT NULL THEN log.n + 1 END
+        WHERE (sealed IS NULL AND (boundary IS NULL OR event_id < boundary))
+           OR (subject = 'retirement' AND settled IS NULL AND sealed IS NOT NULL
+               AND (clock IS NULL OR clock <= log.clock))
+        RETURNING subject)
+    SELECT array_agg(DISTINCT subject) INTO changed FROM sealing;
+    IF changed IS NOT NULL THEN
+        UPDATE cepdb._batches SET rules_change = changed && '{rule,retirement}', zones_change = 'zone' = ANY (changed)
+        WHERE n = log.n + 1;
+    END IF;
+
+    -- A first event or an advance that came in the meantime may start a simulation, so the next round judges.
+    too_far := greatest(CASE WHEN live THEN too_far END, cutoff);
+    WITH taken AS (
+        DELETE FROM cepdb._inbox i
+        WHERE first_at > too_far AND (live OR (next.latest IS NOT NULL AND NOT EXISTS (SELECT FROM cepdb._advances)
+                                               AND (advanced > clock_timestamp()) IS NOT TRUE))
+        RETURNING first_at, last_at, ids, queued_at,
+                  CASE WHEN type IS NOT NULL THEN cepdb._pack(ARRAY[cepdb._lone_event(i)]) END)
+    INSERT INTO cepdb._waiting SELECT first_at, last_at, ids, queued_at FROM taken;
+
+    PERFORM cepdb._mark_late(log.n, log.latest, log.highest_id);
+    UPDATE cepdb._sequencer
+    SET (n, highest_id, earliest, latest, clock, set_to)
+      = (next.n, next.highest_id, next.earliest, next.latest, next.clock, next.set_to);
+    RETURN next.n;
+END $$;
+
+-- The changes of definitions that await a round: now, or once the clock is at `due_at`.
+CREATE OR REPLACE VIEW cepdb._open_marks AS
+SELECT CASE WHEN sealed IS NOT NULL THEN clock END AS due_at FROM cepdb._marks
+WHERE sealed IS NULL OR (subject = 'retirement' AND settled IS NULL);
+
+-- One round. It adds batches for the events that are due, or an empty one if only the clock or a definition moved.
+-- Returns the last batch's number and, if it added none, in how many seconds the live clock makes something due.
+--
+-- A busy feed has a round for every few events, and setting a statement up takes longer than running it. So the usual
+-- round, in which all that is due makes one batch as it is, is three statements and reads the inbox once.
+CREATE OR REPLACE FUNCTION cepdb._sequence(OUT last_batch bigint, OUT due_in float8)
+LANGUAGE plpgsql SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    batch_size constant integer := 20000;
+    done text := cepdb._lock_sequencer();  -- An assignment is several times as quick as PERFORM.
+    too_far timestamptz := cepdb._soon();
+    log record;
+    due record;
+    grace interval;
+    cutoff timestamptz;
+    new_clock timestamptz;
+BEGIN
+    LOOP
+        SELECT s.*, configured.*, EXISTS (SELECT FROM cepdb._rewinds) AS rewinds, EXISTS (SELECT FROM cepdb._waiting) AS waits
+        INTO log
+        FROM (SELECT bool_or(name = 'clock' AND value = 'live') AS live,
+                     min(value) FILTER (WHERE name = 'lateness')::interval AS lateness
+              FROM cepdb.settings WHERE name IN ('clock', 'lateness')) configured LEFT JOIN cepdb._sequencer s ON true;
+        last_batch := coalesce(log.n, 0);
+        EXIT WHEN NOT log.rewinds OR done = 'rewinding';
         IF NOT cepdb._rewind_when_quiet() THEN
-            last_batch := (SELECT n FROM cepdb._sequencer);
             RETURN;
         END IF;
+        done := 'rewinding';
+    END LOOP;
+    IF log.waits THEN
+        PERFORM cepdb._end_waiting(CASE WHEN log.live THEN too_far ELSE cepdb._furthest_ahead() END,
+                                   CASE WHEN log.live THEN too_far ELSE cepdb._coming_clock() END);
     END IF;
-    SELECT * INTO log FROM cepdb._sequencer;
-    IF EXISTS (SELECT FROM cepdb._waiting) THEN
-        PERFORM cepdb._end_waiting(CASE WHEN live THEN too_far ELSE cepdb._furthest_ahead() END,
-                                   CASE WHEN live THEN too_far ELSE cepdb._coming_clock() END);
-    END IF;
-    IF EXISTS (SELECT FROM cepdb._inbox WHERE first_at <= cutoff - grace OR first_at > too_far)
-       OR EXISTS (SELECT FROM cepdb._advances)
-       OR EXISTS (SELECT FROM cepdb._marks WHERE sealed IS NULL)
-       OR EXISTS (SELECT FROM cepdb._marks WHERE subject = 'retirement' AND settled IS NULL
-                  AND (clock IS NULL OR clock <= CASE WHEN live THEN cutoff ELSE log.clock END))
-       OR live AND EXISTS (SELECT FROM cepdb._shards WHERE next_deadline <= cutoff AND batch = log.n)
+    -- A busy feed has something due at every instant. This lets a round gather more than one event.
+    grace := least(log.lateness, '1 s') / CASE WHEN cepdb._notifies() THEN 20 ELSE 5 END;
+    cutoff := CASE WHEN log.live THEN clock_timestamp() - log.lateness ELSE 'infinity' END;
+
+    -- One snapshot, so that no advance or definition is missed on which these events depend.
+    SELECT queued.*, shards.*, EXISTS (SELECT FROM cepdb._advances) OR EXISTS (
+               SELECT FROM cepdb._open_marks
+               WHERE due_at IS NULL OR due_at <= greatest(CASE WHEN log.live THEN cutoff END, log.clock)) AS has_changes
+    INTO due
+    FROM (SELECT array_agg(ctid) AS places, min(first_at) AS first_at, max(last_at) AS last_at, bool_or(is_lone) AS has_lone,
+                 bool_or(first_at > too_far) AS has_future, coalesce(sum(cardinality(ids)), 0) AS size
+          FROM (SELECT ctid, first_at, last_at, ids, type IS NOT NULL AS is_lone FROM cepdb._inbox
+                WHERE first_at <= greatest(cutoff, log.clock) OR first_at > too_far LIMIT batch_size + 1) some_rows) queued,
+         (SELECT max(decided) AS decided, bool_or(next_deadline <= cutoff AND batch = log.n) AS has_deadline
+          FROM cepdb._shards) shards;
+    IF (due.first_at <= cutoff - grace OR due.has_future OR due.size > batch_size OR due.has_changes
+        OR log.live AND due.has_deadline) IS NOT TRUE
     THEN
-        -- A shard's commit flushes this one, and a crash before that only leaves the events in the inbox.
-        SET LOCAL synchronous_commit = off;
-        PERFORM cepdb._lock_sequencer();
-        IF log IS NULL THEN
-            INSERT INTO cepdb._sequencer DEFAULT VALUES ON CONFLICT DO NOTHING;
-        END IF;
-        SELECT * INTO log FROM cepdb._sequencer FOR UPDATE;
-        IF NOT live THEN
-            cutoff := cepdb._horizon();
-        END IF;
-
-        -- What was stored before a rule was replaced or dropped has a round to itself, as if a worker had kept up.
-        SELECT min(m.event_id) INTO boundary FROM cepdb._marks m
-        WHERE m.sealed IS NULL AND m.subject = 'retirement'
-          AND EXISTS (SELECT FROM cepdb._inbox WHERE first_at <= cutoff AND ids[1] <= m.event_id);
-
-        -- The order matters: an advance is read before the events that it vouches for, and events before the
-        -- definitions that precede them, so that a later snapshot always holds what an earlier one depends on.
-        WITH taken AS (DELETE FROM cepdb._advances WHERE boundary IS NULL RETURNING until)
-        SELECT max(until) INTO advanced FROM taken;
-        cutoff := greatest(cutoff, advanced, log.clock);
-        next := log;
-        next.clock := greatest(log.clock, advanced);
-        next := cepdb._add_batches(next, cutoff, boundary, CASE WHEN live AND boundary IS NULL THEN cutoff END);
-        next.set_to := greatest(log.set_to, advanced, CASE WHEN log.latest IS NULL THEN next.earliest END);
-        WITH sealing AS (
-            UPDATE cepdb._marks
-            SET sealed = coalesce(sealed, log.n + 1),
-                batch = coalesce(batch, CASE WHEN event_id < log.highest_id THEN log.n + 1 ELSE 0 END),
-                clock = CASE WHEN sealed IS NULL THEN greatest(clock, log.clock, log.latest) ELSE clock END,
-                settled = CASE WHEN sealed IS NOT NULL THEN log.n + 1 END
-            WHERE (sealed IS NULL AND (boundary IS NULL OR event_id < boundary))
-               OR (subject = 'retirement' AND settled IS NULL AND sealed IS NOT NULL
-                   AND (clock IS NULL OR clock <= log.clock))
-            RETURNING subject)
-        SELECT array_agg(DISTINCT subject) INTO changed FROM sealing;
-        IF changed IS NOT NULL THEN
-            UPDATE cepdb._batches SET rules_change = changed && '{rule,retirement}', zones_change = 'zone' = ANY (changed)
-            WHERE n = log.n + 1;
-        END IF;
-
-        -- A first event or an advance that came in the meantime may start a simulation, so the next round judges.
-        too_far := greatest(CASE WHEN live THEN too_far END, cutoff);
-        WITH taken AS (
-            DELETE FROM cepdb._inbox i
-            WHERE first_at > too_far AND (live OR (next.latest IS NOT NULL AND NOT EXISTS (SELECT FROM cepdb._advances)
-                                                   AND (advanced > clock_timestamp()) IS NOT TRUE))
-            RETURNING first_at, last_at, ids, queued_at,
-                      CASE WHEN type IS NOT NULL THEN cepdb._pack(ARRAY[cepdb._lone_event(i)]) END)
-        INSERT INTO cepdb._waiting SELECT first_at, last_at, ids, queued_at FROM taken;
-
-        next.late_events := log.late_events + cepdb._mark_late(log);
-        UPDATE cepdb._sequencer
-        SET (n, highest_id, earliest, latest, clock, set_to, late_events)
-          = (next.n, next.highest_id, next.earliest, next.latest, next.clock, next.set_to, next.late_events);
-        log := next;
+        due_in := CASE WHEN log.live THEN extract(epoch FROM log.lateness + least(
+            (SELECT min(first_at) + grace FROM cepdb._inbox), (SELECT min(next_deadline) FROM cepdb._shards))
+            - clock_timestamp()) END;
+        RETURN;
     END IF;
 
-    last_batch := coalesce(log.n, 0);
-    IF live THEN
-        due_in := extract(epoch FROM least((SELECT min(first_at) + grace FROM cepdb._inbox),
-                                           (SELECT min(next_deadline) FROM cepdb._shards)) + lateness - clock_timestamp());
+    -- A shard's commit flushes this one, and a crash before that only leaves the events in the inbox.
+    done := set_config('synchronous_commit', 'off', true);
+    IF NOT log.live THEN
+        cutoff := cepdb._horizon();
     END IF;
+    IF log.latest IS NULL OR due.has_changes OR due.size > batch_size OR due.last_at > greatest(cutoff, log.clock) THEN
+        last_batch := cepdb._full_round(log.live, cutoff);
+        RETURN;
+    END IF;
+
+    IF due.has_lone THEN
+        PERFORM cepdb._pack(array_agg(cepdb._lone_event(i))) FROM cepdb._inbox i WHERE ctid = ANY (due.places) AND type IS NOT NULL
+        GROUP BY ids[1] / 2000;
+    END IF;
+    -- An event leaves the deadlines of its own instant open: more events of that instant may follow.
+    new_clock := greatest(log.clock, CASE WHEN log.live THEN cutoff ELSE greatest(log.latest, due.last_at) - interval '1 us' END);
+    WITH taken AS (
+        DELETE FROM cepdb._inbox WHERE ctid = ANY (due.places) RETURNING ids
+    ), made AS (
+        INSERT INTO cepdb._batches (n, first_at, last_at, size, ids, clock, earliest)
+        SELECT log.n + 1, due.first_at, due.last_at, due.size, coalesce(range_agg(cepdb._id_ranges(ids)), '{}'), new_clock,
+               least(log.earliest, due.first_at)
+        FROM taken RETURNING *)
+    UPDATE cepdb._sequencer s
+    SET (n, highest_id, earliest, latest, clock)
+      = (made.n, greatest(s.highest_id, upper(made.ids) - 1), made.earliest, greatest(s.latest, made.last_at), made.clock)
+    FROM made RETURNING s.n INTO last_batch;
+    IF due.first_at <= greatest(log.latest, due.decided) THEN
+        PERFORM cepdb._mark_late(log.n, log.latest, log.highest_id);
+    END IF;
+END $$;
+
+-- The next batches, as a worker reads them. It is not STABLE, so that it sees a round that its own statement has made.
+CREATE OR REPLACE FUNCTION cepdb._batches_after(after bigint, most integer)
+RETURNS TABLE (n bigint, size integer, clock timestamptz, earliest timestamptz, rules_change boolean, zones_change boolean,
+               pruned_until timestamptz, has_blocks boolean)
+LANGUAGE plpgsql SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY
+    SELECT b.n, b.size, b.clock, b.earliest, b.rules_change, b.zones_change, (SELECT s.pruned_until FROM cepdb._sequencer s),
+           EXISTS (SELECT FROM cepdb._blocks WHERE last_id >= lower(b.ids) AND first_id < upper(b.ids)
+                                               AND last_id < upper(b.ids) + cepdb._block_span() OFFSET 0)
+    FROM cepdb._batches b WHERE b.n > after ORDER BY b.n LIMIT most;
 END $$;

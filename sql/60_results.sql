@@ -105,6 +105,42 @@ SELECT cepdb._publish('changes');
 COMMENT ON VIEW cepdb.changes IS
     'Each match, its last revision and its retraction. They are committed in order of position.';
 
+-- Draws the ids of new matches, and returns the first. It announces them, and makes rows of the packed events that they
+-- list. The row's lock makes shards commit in the order of their ids.
+CREATE OR REPLACE FUNCTION cepdb._begin_matches(count bigint, listed bigint[]) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    first bigint;
+    has_blocks boolean;
+BEGIN
+    INSERT INTO cepdb._match_ids AS ids (last) VALUES (count) ON CONFLICT (single) DO UPDATE SET last = ids.last + count
+    RETURNING last - count + 1, EXISTS (SELECT FROM cepdb._blocks WHERE last_id > 0) INTO first, has_blocks;
+    NOTIFY cepdb_composite;
+    IF has_blocks THEN
+        PERFORM cepdb._list_events(listed);
+    END IF;
+    RETURN first;
+END $$;
+
+-- Stores a few matches, which cepdb/store/detection/matches.py has spelled as JSON, and their calls. Many go by COPY,
+-- which takes less time for each but several round trips.
+CREATE OR REPLACE FUNCTION cepdb._add_matches(matches jsonb, listed bigint[], calls jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    before constant bigint := cepdb._begin_matches(jsonb_array_length(matches), listed) - 1;
+BEGIN
+    INSERT INTO cepdb._matches (
+        id, version_id, started_at, ended_at, follows_start, geom, attrs, event_ids, parts, key, phase, episode)
+    SELECT before + n, (m -> 0)::integer, cepdb._from_micros((m -> 1)::bigint), cepdb._from_micros((m -> 2)::bigint),
+           (m -> 3)::boolean, decode(m ->> 4, 'base64')::@postgis@.geometry, m -> 5, (m ->> 6)::bigint[], m ->> 7, m ->> 8,
+           m ->> 9, m ->> 10
+    FROM jsonb_array_elements(matches) WITH ORDINALITY given (m, n);
+    IF calls <> '[]' THEN
+        PERFORM cepdb._add_calls(array_agg(before + 1 + (call -> 0)::bigint), array_agg(call ->> 1), array_agg(call -> 2))
+        FROM jsonb_array_elements(calls) call;
+    END IF;
+END $$;
+
 -- Draws positions for changes to stored matches, and returns the one before the first. The row's lock keeps the order.
 CREATE OR REPLACE FUNCTION cepdb._draw_positions(count bigint) RETURNS bigint
 LANGUAGE plpgsql AS $$

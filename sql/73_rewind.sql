@@ -87,7 +87,6 @@ DECLARE
     log cepdb._sequencer;
     until timestamptz;
 BEGIN
-    PERFORM cepdb._lock_sequencer();
     SELECT * INTO log FROM cepdb._sequencer FOR UPDATE;
     IF NOT pg_try_advisory_xact_lock(1667592292, -1) THEN
         RETURN true;

@@ -10,6 +10,8 @@ from cepdb.engine.model.values import to_datetime, to_micros
 from cepdb.store.link import CONNECTION_OPTIONS
 
 Connection = psycopg.Connection[Any]
+Call = tuple[str, dict[str, Any]]
+"""SQL that calls a function, and its parameters."""
 _Kind = TypeVar("_Kind", bound=Connection)
 
 POSTGRES_EPOCH = 946_684_800_000_000

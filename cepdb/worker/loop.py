@@ -169,12 +169,16 @@ class Worker:
     def _turn(self, connection: Connection, held: list[Shard]) -> float:
         """Do what there is to do. Returns how long to sleep."""
         is_shared, due_in = held[0].row.shards > 1, None
+        at_hand: list[log.Batch] = []
         if all(shard.row.batch >= self._last_batch for shard in held):
-            self._last_batch, due_in = (shards.sequence_in_turn if is_shared else log.sequence)(connection)
+            if is_shared:
+                self._last_batch, due_in = shards.sequence_in_turn(connection)
+            else:
+                self._last_batch, due_in, at_hand = log.sequence(connection, held[0].row.batch, _TURN)
         behind = [shard for shard in held if shard.row.batch < self._last_batch]
         for shard in held:
             if shard in behind:
-                shard.step(self._stopping.is_set, _SHARED_TURN if is_shared else _TURN)
+                shard.step(self._stopping.is_set, _SHARED_TURN if is_shared else _TURN, at_hand)
             else:
                 shard.keep_up(is_idle=True)
         if behind:

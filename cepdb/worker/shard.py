@@ -6,16 +6,16 @@ marking is saved only every few seconds. After a restart the batches since then 
 
 import logging
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from functools import partial
-from itertools import chain, takewhile
+from itertools import chain, islice, takewhile
 from time import monotonic
 
 from cepdb.engine import Behind, Engine, Match
 from cepdb.engine.repair.difference import unlisted
 from cepdb.engine.run import checkpoint
-from cepdb.store.connection import Connection
+from cepdb.store.connection import Call, Connection
 from cepdb.store.detection import aside, definitions, log, lookups, shards
 from cepdb.worker import epochs
 from cepdb.worker.overseer import Overseer
@@ -58,10 +58,10 @@ class Shard:
     def engine(self) -> Engine:
         return self._loaded.engine
 
-    def step(self, should_stop: Callable[[], bool], most: int = 100) -> None:
-        """Detect the next few batches."""
+    def step(self, should_stop: Callable[[], bool], most: int = 100, at_hand: Sequence[log.Batch] = ()) -> None:
+        """Detect the next few batches. They may be `at_hand`."""
         most = 1 if self._triage.is_careful else most
-        batches = log.batches_after(self.connection, self.row.batch, most)
+        batches = list(at_hand[:most]) or log.batches_after(self.connection, self.row.batch, most)
         if batches and batches[0].rules_change and batches[0].n > self.row.epoch:
             self._change_epoch(batches[0].n)
         last = self.row.batch + most
@@ -69,8 +69,7 @@ class Shard:
         def more(connection: Connection, known: log.Batch) -> list[log.Batch]:
             if known.n >= last:
                 return []
-            log.sequence(connection)
-            return self._of_this_epoch(log.batches_after(connection, known.n, last - known.n))
+            return self._of_this_epoch(log.sequence(connection, known.n, last - known.n).batches)
 
         # Several shards sequence in turn, between steps.
         with self._reading(self._of_this_epoch(batches), more if self.row.shards == 1 else None) as read:
@@ -139,15 +138,20 @@ class Shard:
         return closing(read_ahead(self.connection, batches, fetch, more))
 
     def _commit(self, batch: log.Batch, detected: Iterator[list[Match]]) -> None:
-        calls, ledger = False, self._triage.ledger(self.connection, self.engine.zones.space)
-        first = next(detected, [])  # The transaction begins only now, so that it is short.
-        is_one_statement = not (first or self.engine.stopped)
-        with nullcontext() if is_one_statement else shards.transaction(self.connection, self.row.shard):
-            for some in chain([first], detected):
-                some = unlisted(ledger, self.engine.versions, some)
-                ledger.add(some)
-                calls = calls or any(match.calls for match in some)
-            self._move(batch=batch.n)
+        ledger = self._triage.ledger(self.connection, self.engine.zones.space)
+        found = (unlisted(ledger, self.engine.versions, some) for some in detected)
+        first = list(islice(found, 2))  # A transaction begins only after these, so that it is short.
+        few = first[0] if len(first) == 1 else []
+        addition = ledger.addition(few) if few else None
+        calls = any(match.calls for match in few)
+        if len(first) < 2 and (addition or not few) and not self.engine.stopped:
+            self._move(addition, batch=batch.n)
+        else:
+            with shards.transaction(self.connection, self.row.shard):
+                for some in chain(first, found):
+                    ledger.add(some)
+                    calls = calls or any(match.calls for match in some)
+                self._move(batch=batch.n)
         if batch.size:
             self._last_events_at = monotonic()
         if calls:
@@ -202,7 +206,7 @@ class Shard:
         elif begun:
             self.is_stale = True
 
-    def _move(self, **changes: object) -> None:
+    def _move(self, call: Call | None = None, /, **changes: object) -> None:
         """The last statement of each transaction: the new position, and the check that the lease still holds."""
         engine = self.engine
         for version in engine.stopped.keys() - self._stopped:
@@ -216,5 +220,5 @@ class Shard:
         row = self.row._replace(pending=Behind.merge(engine.unrepaired(), self._unsaved), **changes)  # type: ignore[arg-type]
         if not row.pending:
             row = row._replace(repaired_batch=row.batch)
-        shards.move(self.connection, self.row, row, engine.last_deadline(), engine.next_deadline())
+        shards.move(self.connection, self.row, row, engine.last_deadline(), engine.next_deadline(), call)
         self.row = row

@@ -100,6 +100,9 @@ class _CarefulMatches(Matches):
         add = super().add
         self._bisect(list(enumerate(matches)), lambda some: add(list(some.values())))
 
+    def addition(self, matches: Sequence[Match]) -> None:
+        """One statement has no savepoints."""
+
     def revise(self, matches: Mapping[int, Match]) -> int:
         return self._bisect(list(matches.items()), super().revise)
 

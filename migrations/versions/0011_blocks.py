@@ -59,7 +59,9 @@ CREATE TYPE cepdb._event AS (
     sought jsonb    -- the attribute that its reader asked for
 );
 
-DROP FUNCTION IF EXISTS cepdb.watch(regclass, text, text[], text, text, text, text, text, text[], text);
+DROP FUNCTION IF EXISTS
+    cepdb.watch(regclass, text, text[], text, text, text, text, text, text[], text),
+    cepdb._mark_late(cepdb._sequencer);
 """
 
 

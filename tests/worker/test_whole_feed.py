@@ -120,11 +120,11 @@ def test_large_deep_and_unsorted_events_share_a_batch(idle, monkeypatch, most_by
 
 
 def test_reading_ahead_stops_at_a_change_of_rules(idle, monkeypatch):
-    def sequence_after_more_is_stored(connection):
+    def sequence_after_more_is_stored(*arguments):
         if threading.current_thread().name.startswith("cepdb-reader") and not later:
             idle.define(second="EVENT A a")
             later.append(idle.emit("A", 1))
-        return sequence(connection)
+        return sequence(*arguments)
 
     sequence, later = log.sequence, []
     monkeypatch.setattr(log, "sequence", sequence_after_more_is_stored)

@@ -15,8 +15,8 @@ from cepdb.engine import Events
 from cepdb.engine.model.values import find
 from cepdb.space import Space
 from cepdb.store.connection import POSTGRES_EPOCH, Connection
-from cepdb.store.detection import attributes
-from cepdb.store.detection.columns import MOST_BYTES
+from cepdb.store.detection import attributes, columns
+from cepdb.store.public.values import as_text
 
 _ARRAY_HEADER = 20
 _INTEGER = np.dtype([("length", ">i4"), ("value", ">i8")])
@@ -26,14 +26,14 @@ _RUN = np.dtype([("header", "V9"), ("lower", ">i8"), ("length", ">i4"), ("upper"
 """A range in the result of `multirange_send`, which begins with their number."""
 
 # Only Python knows how it folds other scripts, so names that are not ASCII are always sent.
-_QUERY = f"""
+_QUERY = """
     SELECT size, first_id, op, type, array_send(ids), array_send(times), array_send(xs), array_send(ys),
-           jsonb_send(types), names, CASE WHEN bytes <= {MOST_BYTES}::bigint * size / total THEN sent END, runs
+           jsonb_send(types), names, CASE WHEN bytes <= %(room)s::bigint * size / total THEN sent END, runs
     FROM (SELECT k.*, sum(k.size) OVER () AS total, count(k.shapes) OVER () AS with_shapes,
                  CASE WHEN row_number() OVER () = 1 THEN multirange_send(b.ids) END AS runs
           FROM cepdb._batches b, cepdb._blocks_with(b.ids) k WHERE b.n = %(n)s::bigint) k,
     LATERAL (
-        SELECT coalesce(array_agg(name), '{{}}') AS names, coalesce(array_agg(sent), '{{}}') AS sent,
+        SELECT coalesce(array_agg(name), '{}') AS names, coalesce(array_agg(sent), '{}') AS sent,
                coalesce(sum(length(sent)), 0) AS bytes
         FROM (SELECT name, jsonb_send(coalesce(content, (
                   SELECT jsonb_agg(cepdb._spelled_time(at)) FROM unnest(times) at)))
@@ -90,7 +90,7 @@ def fetch(connection: Connection, batch: int, size: int, names: Iterable[str]) -
     many blocks, as when a backlog is not in order of time.
     """
     folded = [folded for name in names if (folded := name.casefold()).isascii()]
-    parameters = {"n": batch, "names": folded, "most": 4 * size + 4000}
+    parameters = {"n": batch, "names": as_text(folded), "most": 4 * size + 4000, "room": columns.MOST_BYTES}
     blocks = list(map(Block._make, connection.execute(_QUERY, parameters, binary=True, prepare=True).fetchall()))
     return Blocks(blocks) if blocks and all(block.sent is not None for block in blocks) else None
 
@@ -116,10 +116,10 @@ def _ids(blocks: Sequence[Block]) -> NDArray[np.int64]:
 
 
 def _attribute(blocks: Sequence[Block], name: str) -> list[Any]:
-    columns = [find(dict(zip(block.names, block.sent, strict=True)), name) for block in blocks]
+    found = [find(dict(zip(block.names, block.sent, strict=True)), name) for block in blocks]
     return attributes.decode_arrays(
         column or b"\x01[%b]" % b",".join(repeat(b"null", block.size))
-        for block, column in zip(blocks, columns, strict=True)
+        for block, column in zip(blocks, found, strict=True)
     )
 
 

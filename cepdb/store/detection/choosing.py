@@ -11,6 +11,7 @@ from cepdb.engine.model.columns import listed
 from cepdb.engine.model.values import Key, Time, exact_key, loose_key
 from cepdb.engine.repair.stores import KeyedBy
 from cepdb.net import canonical_name
+from cepdb.store.public.values import as_text
 
 _MOST_KEYS = 200_000
 
@@ -25,7 +26,7 @@ def wanted(keyed_by: KeyedBy, key_test: str | None) -> tuple[str, dict[str, Any]
     tests: list[str] = []
     parameters: dict[str, Any] = {"sought": None}
     for k, (attribute, names) in enumerate(_types_by_key(keyed_by, key_test is not None).items()):
-        parameters[f"types{k}"], test = [name for name in names if name.isascii()], "true"
+        parameters[f"types{k}"], test = as_text([name for name in names if name.isascii()]), "true"
         if key_test and attribute:
             value = f'coalesce(e.attrs -> %(name{k})s::text, e.attrs -> upper(%(name{k})s::text COLLATE "C"))'
             if parameters["sought"] is None:

@@ -38,11 +38,25 @@ class Batch(NamedTuple):
     """Whether some of its events may be packed."""
 
 
+_BATCH = f"""
+    n, size, {micros("clock")}, {micros("earliest")}, rules_change, zones_change,
+    {micros("pruned_until")}, has_blocks"""
+
+
+class Round(NamedTuple):
+    last_batch: int
+    due_in: float | None
+    """If it added no batch, the seconds until something is due."""
+    batches: list[Batch]
+
+
 class Wants:
     """Which events a shard needs, and what of them."""
 
     def __init__(self, keyed_by: KeyedBy, reads: Mapping[str, set[str]], share: Share) -> None:
-        self.keyed_by, self.share = keyed_by, share
+        self.is_empty = not keyed_by
+        is_ours = f"mod(cepdb._bucket({{key}}), {share.shards}) = {share.shard}" if share.shards > 1 else None
+        self.test, self.parameters = choosing.wanted(keyed_by, is_ours)
         self.columns = columns.ColumnReader(reads)
         self.own_keys = choosing.OwnKeys(keyed_by, share)
 
@@ -56,10 +70,14 @@ class Wants:
         return columns.joined(unpacked.in_order(), events, self.columns.names)
 
 
-def sequence(connection: Connection) -> tuple[int, float | None]:
-    """Put what is due into batches. Returns the last one's number, and the seconds until more is due."""
-    last_batch, due_in = connection.execute("SELECT * FROM cepdb._sequence()", prepare=True).fetchall()[0]
-    return last_batch, due_in
+def sequence(connection: Connection, after: int = 0, most: int = 0) -> Round:
+    """Put what is due into batches, and in the same round trip list up to `most` batches after some number."""
+    query = f"""
+        SELECT s.*, {_BATCH} FROM cepdb._sequence() s LEFT JOIN LATERAL (
+            SELECT * FROM cepdb._batches_after(%(after)s::bigint, %(most)s::integer)
+            WHERE s.last_batch > %(after)s::bigint OFFSET 0) b ON true"""
+    rows = connection.execute(query, {"after": after, "most": most}, prepare=True).fetchall()
+    return Round(rows[0][0], rows[0][1], [Batch(*row[2:]) for row in rows if row[2] is not None])
 
 
 def listen(connection: Connection) -> None:
@@ -73,13 +91,8 @@ def sleep(connection: Connection, seconds: float) -> None:
 
 
 def batches_after(connection: Connection, n: int, most: int = 100) -> list[Batch]:
-    query = f"""
-        SELECT b.n, size, {micros("b.clock")}, {micros("b.earliest")}, rules_change, zones_change,
-               {micros("pruned_until")}, EXISTS (
-                   SELECT FROM cepdb._blocks WHERE last_id >= lower(b.ids) AND first_id < upper(b.ids)
-                      AND last_id < upper(b.ids) + cepdb._block_span() OFFSET 0)
-        FROM cepdb._batches b, cepdb._sequencer WHERE b.n > %s::bigint ORDER BY b.n LIMIT {most}"""
-    return [Batch(*row) for row in connection.execute(query, [n], prepare=True)]
+    query = f"SELECT {_BATCH} FROM cepdb._batches_after(%s::bigint, %s::integer)"
+    return [Batch(*row) for row in connection.execute(query, (n, most), prepare=True)]
 
 
 def extent(connection: Connection) -> tuple[int | None, int | None]:
@@ -90,12 +103,9 @@ def extent(connection: Connection) -> tuple[int | None, int | None]:
 
 def fetch(wants: Wants, reader: RowReader, connection: Connection, batch: Batch) -> Fetched:
     """The events of one batch that a shard needs, in order."""
-    keyed_by, share = wants.keyed_by, wants.share
-    if not (batch.size and keyed_by):
+    if wants.is_empty or not batch.size:
         return partial(reader.pieces, [])
-    is_ours = f"mod(cepdb._bucket({{key}}), {share.shards}) = {share.shard}" if share.shards > 1 else None
-    wanted, parameters = choosing.wanted(keyed_by, is_ours)
-    test, parameters["n"] = f"WHERE b.n = %(n)s AND {wanted}", batch.n
+    test, parameters = f"WHERE b.n = %(n)s::bigint AND {wants.test}", wants.parameters | {"n": batch.n}
     every = f"{_ALL if batch.has_blocks else _ROWS} {test}"
     if not reader.care:
         packed = blocks.fetch(connection, batch.n, batch.size, wants.columns.names) if batch.has_blocks else None

@@ -1,6 +1,6 @@
-"""Writing and withdrawing matches. All of it belongs inside a shard's transaction."""
+"""Writing and withdrawing matches. All of it belongs inside a shard's transaction, or its one statement."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -10,7 +10,7 @@ from cepdb.engine.model.match import Part
 from cepdb.engine.model.values import Key, as_key
 from cepdb.engine.repair.stores import Period, Recorded
 from cepdb.space import Space
-from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Connection, micros, period_bounds
+from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Call, Connection, micros, period_bounds
 from cepdb.store.detection.copying import JSONB_VERSION, bigints, copying
 from cepdb.store.session import json_encoder
 
@@ -19,6 +19,7 @@ _COPY = """
         id, version_id, started_at, ended_at, follows_start, geom, attrs, event_ids, parts, key, phase, episode)
     FROM STDIN (FORMAT binary)"""
 _TYPES = ["int8", "int4", "int8", "int8", "bool", *["bytea"] * 5, "text", "text"]
+_FEW = 50
 _NOT_RETRACTED = "id NOT IN (SELECT id FROM cepdb._corrections WHERE attrs IS NULL AND id > 0)"
 """Of `_matches`: a wrong one stays there while a user's transaction holds it."""
 
@@ -35,14 +36,8 @@ class Matches:
         """Store matches, their action calls and a row for each packed event that they list, and announce them."""
         if not matches:
             return
-        query = """
-            INSERT INTO cepdb._match_ids AS ids (last) VALUES (%(count)s)
-            ON CONFLICT (single) DO UPDATE SET last = ids.last + excluded.last
-            RETURNING last - %(count)s + 1, pg_notify('cepdb_composite', ''),
-                      cepdb._list_events(%(listed)s::bigint[])"""
-        listed = ",".join(map(str, {event for match in matches for event in match.event_ids}))
-        parameters = {"count": len(matches), "listed": f"{{{listed}}}"}
-        first = self.connection.execute(query, parameters, prepare=True).fetchall()[0][0]
+        query, listed = "SELECT cepdb._begin_matches(%s::bigint, %s::bigint[])", _listed(matches)
+        first = self.connection.execute(query, (len(matches), listed), prepare=True).fetchall()[0][0]
         encode = json_encoder(self.connection)
         with copying(self.connection, _COPY, _TYPES) as copy:
             for number, match in enumerate(matches, first):
@@ -70,6 +65,27 @@ class Matches:
         if calls:
             columns = list(map(list, zip(*calls, strict=True)))
             self.connection.execute("SELECT cepdb._add_calls(%s::bigint[], %s::text[], %s::text[]::jsonb[])", columns)
+
+    def addition(self, matches: Sequence[Match]) -> Call | None:
+        """What `add` does, as a call that another statement can make. None if there are too many for that."""
+        if len(matches) > _FEW:
+            return None
+        spelled = [
+            (
+                *(match.version, match.started, match.ended, match.follows_start),
+                None if match.geom is None else self.space.write(match.geom),
+                match.attrs,
+                _array(match.event_ids),
+                encode(match.parts).decode(),
+                encode(match.key).decode(),
+                match.phase,
+                match.episode,
+            )
+            for match in matches
+        ]
+        calls = [(place, *call) for place, match in enumerate(matches) for call in match.calls]
+        arguments = {"matches": encode(spelled).decode(), "listed": _listed(matches), "calls": encode(calls).decode()}
+        return "cepdb._add_matches(%(matches)s::jsonb, %(listed)s::bigint[], %(calls)s::jsonb)", arguments
 
     def recorded(
         self, versions: Sequence[int], periods: Sequence[Period], keys: Collection[Key] | None
@@ -101,3 +117,11 @@ class Matches:
     def retract(self, ids: Sequence[int]) -> None:
         if ids:
             self.connection.execute("SELECT cepdb._retract(%s::bigint[])", [list(ids)])
+
+
+def _listed(matches: Sequence[Match]) -> str:
+    return _array({event for match in matches for event in match.event_ids})
+
+
+def _array(numbers: Iterable[int]) -> str:
+    return f"{{{','.join(map(str, numbers))}}}"

@@ -9,7 +9,7 @@ from psycopg.types.json import Json
 
 from cepdb.engine import Behind, Share
 from cepdb.engine.model.values import to_datetime
-from cepdb.store.connection import Connection, printable
+from cepdb.store.connection import Call, Connection, printable
 from cepdb.store.session import begin
 
 _LOCKS = 1667592292
@@ -138,8 +138,13 @@ def try_lock_regrouping(connection: Connection) -> bool:
     return bool(connection.execute("SELECT pg_try_advisory_xact_lock(%s, -2)", [_LOCKS]).fetchall()[0][0])
 
 
-def move(connection: Connection, old: Row, new: Row, decided: int | None, next_deadline: int | None) -> None:
-    """Record a shard's progress, if it is still where this worker left it and still this worker's."""
+def move(
+    connection: Connection, old: Row, new: Row, decided: int | None, next_deadline: int | None, call: Call | None = None
+) -> None:
+    """Record a shard's progress, if it is still where this worker left it and still this worker's.
+
+    Only then does the same statement make a call, so the two need no transaction around them.
+    """
     query = """
         UPDATE cepdb._shards
         SET batch = %(batch)s, saved_batch = %(saved_batch)s, repaired_batch = %(repaired_batch)s,
@@ -153,6 +158,8 @@ def move(connection: Connection, old: Row, new: Row, decided: int | None, next_d
         "decided": None if decided is None else to_datetime(decided),
         "next": None if next_deadline is None else to_datetime(next_deadline),
     }
+    if call:
+        query, parameters = f"{query} RETURNING {call[0]}", parameters | call[1]
     if not connection.execute(query, parameters, prepare=True).rowcount:
         raise LeaseLostError
 
