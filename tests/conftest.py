@@ -26,7 +26,7 @@ def pytest_collection_modifyitems(items):
         if {"cluster", "own_cluster"} & set(getattr(item, "fixturenames", ())):
             item.add_marker("database")
         if packing.IS_FORCED and item.get_closest_marker("unpacked"):
-            item.add_marker(pytest.mark.skip(reason="it is about events that are rows"))
+            item.add_marker(pytest.mark.skip(reason="it chooses for itself how its events are stored"))
 
 
 @pytest.fixture(scope="session")

@@ -37,7 +37,7 @@ op.replace_zone("Dock", shapely.box(0, 0, 2, 2))
 op.replace_zone_watch("sites", "code")
 op.replace_lookup_watch("a :b", "sites", "code")
 op.replace_action("tell", "notify", "c")
-op.replace_watch("sites", "SITE", on_change=["delete"], columns=["name"])
+op.replace_watch("sites", "SITE", on_change=["delete"], columns=["name"], packed=True)
 """
 DROP = """
 op.drop_rule("r")
@@ -72,6 +72,7 @@ def test_every_operation_is_done_and_undone_with_its_text_unchanged(project, dri
     project.revision(REPLACE, CREATE.replace("create_", "replace_"))
     up()
     assert project.query(STATE) == [("EVENT (B b)", 2, "Y", "c", ["delete"], "code")]
+    assert project.query("SELECT source::text FROM cepdb.watches WHERE packed") == [("sites",)]
     down()
     assert project.query(STATE) == created
     down()
