@@ -44,40 +44,45 @@ END;
 
 -- The events in blocks that have some ids, from `since` to `until`.
 --
--- Each step is taken once for a block: binary searches turn the wanted runs of ids into positions, and then the
--- columns are decompressed. Without OFFSET 0 that would happen again for each event.
+-- Read it from the inside out. Binary searches turn the wanted runs of ids into positions in each block. Then the
+-- columns of a block that has any are decompressed, by adding nothing to them. Each OFFSET 0 keeps such a step from
+-- being taken again for every event.
 CREATE OR REPLACE FUNCTION cepdb._block_events(
     wanted int8multirange, since timestamptz DEFAULT '-infinity', until timestamptz DEFAULT 'infinity',
     attribute text DEFAULT NULL
 ) RETURNS SETOF cepdb._event LANGUAGE sql STABLE BEGIN ATOMIC
-    SELECT e.id, c.times[n], e.id <@ c.late, b.backfilled, coalesce(b.type, c.types ->> (n - 1)),
-           CASE WHEN c.xs[n] <> 'NaN' THEN @postgis@.ST_Point(c.xs[n], c.ys[n], cepdb._srid())
-                ELSE (c.shapes ->> (n - 1))::@postgis@.geometry END,
-           (SELECT coalesce(jsonb_object_agg(name, coalesce(content -> (n - 1), cepdb._spelled_time(c.times[n]))), '{}')
-            FROM (SELECT unnest(c.names) AS name, unnest(c.contents) AS content) each),
-           b.op, NULL::text, CASE WHEN b.seed IS NULL THEN c.row_keys[n] ELSE cepdb._time_key(c.times[n], b.seed) END,
-           b.last_id, c.sought -> (n - 1)
-    FROM (SELECT array_agg(lower(run)), array_agg(upper(run) - 1) FROM unnest(wanted) run) runs (firsts, lasts),
-         cepdb._blocks_with(wanted) b,
-         LATERAL (
-             SELECT positions, own.ids, b.times[:], b.xs[:], b.ys[:], b.row_keys[:], b.late + '{}' AS late,
-                    b.types || '[]' AS types, b.shapes || '[]' AS shapes,
-                    ARRAY(SELECT jsonb_object_keys(b.attrs) UNION ALL SELECT b.time_attribute
-                          WHERE b.time_attribute IS NOT NULL) AS names,
-                    ARRAY(SELECT (jsonb_each(b.attrs)).value) AS contents,
-                    coalesce(b.attrs -> attribute, b.attrs -> upper(attribute COLLATE "C")) AS sought
-             FROM (SELECT b.ids[:] OFFSET 0) own (ids), LATERAL (
-                 SELECT ARRAY(
-                     SELECT generate_series(
-                         1 + coalesce(width_bucket(first - 1, own.ids), greatest(first - b.first_id, 0))::integer,
-                         coalesce(width_bucket(last, own.ids), least(last - b.first_id + 1, b.size))::integer)
-                     FROM (SELECT unnest(firsts[1 + width_bucket(b.first_id - 1, lasts) : width_bucket(b.last_id, firsts)]),
-                                  unnest(lasts[1 + width_bucket(b.first_id - 1, lasts) : width_bucket(b.last_id, firsts)])
-                          ) reaching (first, last)) OFFSET 0) found (positions)
-             WHERE positions <> '{}' OFFSET 0) c,
-         LATERAL (SELECT unnest(positions)) each (n),
-         LATERAL (SELECT coalesce(c.ids[n], b.first_id + n - 1)) e (id)
-    WHERE b.last_at >= since AND b.first_at <= until AND c.times[n] BETWEEN since AND until;
+    SELECT id, times[n], id <@ late, backfilled, coalesce(type, types ->> (n - 1)),
+           CASE WHEN xs[n] <> 'NaN' THEN @postgis@.ST_Point(xs[n], ys[n], cepdb._srid())
+                ELSE (shapes ->> (n - 1))::@postgis@.geometry END,
+           (SELECT coalesce(jsonb_object_agg(name, CASE name WHEN time_attribute THEN cepdb._spelled_time(times[n])
+                                                             ELSE attrs #> ARRAY[name, (n - 1)::text] END), '{}')
+            FROM (SELECT unnest(names)) each (name)),
+           op, NULL::text, CASE WHEN seed IS NULL THEN row_keys[n] ELSE cepdb._time_key(times[n], seed) END,
+           last_id, sought -> (n - 1)
+    FROM (
+        SELECT *, array_remove(ARRAY(SELECT jsonb_object_keys(attrs)) || time_attribute, NULL) AS names,
+               coalesce(attrs -> attribute, attrs -> upper(attribute COLLATE "C")) AS sought
+        FROM (
+            SELECT first_id, last_id, seed, backfilled, op, type, time_attribute, positions, own AS ids, late + '{}' AS late,
+                   times || '{}' AS times, xs || '{}' AS xs, ys || '{}' AS ys, row_keys || '{}' AS row_keys,
+                   types || '[]' AS types, shapes || '[]' AS shapes, attrs || '{}' AS attrs
+            FROM (
+                SELECT *, ARRAY(
+                    SELECT generate_series(1 + coalesce(width_bucket(first - 1, own), greatest(first - first_id, 0))::integer,
+                                           coalesce(width_bucket(last, own), least(last - first_id + 1, size))::integer)
+                    FROM (SELECT unnest(firsts[low:high]), unnest(lasts[low:high])) reaching (first, last)) AS positions
+                FROM (
+                    SELECT *, nullif(ids || '{}', '{}') AS own, 1 + width_bucket(first_id - 1, lasts) AS low,
+                           width_bucket(last_id, firsts) AS high
+                    FROM (SELECT array_agg(lower(run)), array_agg(upper(run) - 1) FROM unnest(wanted) run) runs (firsts, lasts),
+                         cepdb._blocks_with(wanted)
+                    WHERE last_at >= since AND first_at <= until OFFSET 0) found
+                OFFSET 0) searched
+            WHERE positions <> '{}' OFFSET 0) opened
+        OFFSET 0) block,
+        LATERAL (SELECT unnest(positions)) each (n),
+        LATERAL (SELECT coalesce(ids[n], first_id + n - 1)) event (id)
+    WHERE times[n] BETWEEN since AND until;
 END;
 
 -- The same for the events that are rows. OFFSET 0 keeps each run an index scan, whatever the statistics say.
