@@ -85,7 +85,33 @@ CREATE OR REPLACE FUNCTION cepdb._block_events(
     WHERE times[n] BETWEEN since AND until;
 END;
 
--- The same for the events that are rows. OFFSET 0 keeps each run an index scan, whatever the statistics say.
+-- A batch's blocks as a worker reads them, with the columns whose names are `wanted` in lower case, if any are. Only
+-- Python knows how it folds other scripts, so names that are not ASCII are always sent.
+-- There are none if they have over `most` events or any shapes. `sent` is NULL where it is over its share of `room` bytes.
+CREATE OR REPLACE FUNCTION cepdb._batch_blocks(batch bigint, wanted text[], most integer, room bigint)
+RETURNS TABLE (size integer, first_id bigint, op text, type text, ids bytea, times bytea, xs bytea, ys bytea, types bytea,
+               names text[], sent bytea[], runs bytea)
+LANGUAGE plpgsql STABLE SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
+SET work_mem = '64MB' AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
+    SELECT size, first_id, op, type, array_send(ids), array_send(times), array_send(xs), array_send(ys), jsonb_send(types),
+           names, CASE WHEN bytes <= room * size / total THEN sent END, runs
+    FROM (SELECT k.*, sum(k.size) OVER () AS total, count(k.shapes) OVER () AS with_shapes,
+                 CASE WHEN row_number() OVER () = 1 THEN multirange_send(b.ids) END AS runs
+          FROM cepdb._batches b, cepdb._blocks_with(b.ids) k WHERE b.n = batch ORDER BY last_id) block,
+    LATERAL (
+        SELECT coalesce(array_agg(name), '{}') AS names, coalesce(array_agg(sent), '{}') AS sent,
+               coalesce(sum(length(sent)), 0) AS bytes
+        FROM (SELECT name, jsonb_send(coalesce(content, (SELECT jsonb_agg(cepdb._spelled_time(at)) FROM unnest(times) at)))
+              FROM (SELECT * FROM jsonb_each(attrs) WHERE wanted IS NOT NULL UNION ALL SELECT time_attribute, NULL) each (name, content)
+              WHERE lower(name COLLATE "C") = ANY (wanted) OR octet_length(convert_to(name, 'UTF8')) <> length(name)
+              OFFSET 0) read (name, sent)) read
+    WHERE total <= most AND with_shapes = 0;
+END $$;
+
+-- The events with some ids that are rows. OFFSET 0 keeps each run an index scan, whatever the statistics say.
 CREATE OR REPLACE FUNCTION cepdb._row_events(
     wanted int8multirange, since timestamptz DEFAULT '-infinity', until timestamptz DEFAULT 'infinity',
     attribute text DEFAULT NULL

@@ -25,26 +25,9 @@ _NO_POINT = np.array([(8, np.nan)], _FLOAT).tobytes()
 _RUN = np.dtype([("header", "V9"), ("lower", ">i8"), ("length", ">i4"), ("upper", ">i8")])
 """A range in the result of `multirange_send`, which begins with their number."""
 
-# Only Python knows how it folds other scripts, so names that are not ASCII are always sent.
-_QUERY = """
-    SELECT size, first_id, op, type, array_send(ids), array_send(times), array_send(xs), array_send(ys),
-           jsonb_send(types), names, CASE WHEN bytes <= %(room)s::bigint * size / total THEN sent END, runs
-    FROM (SELECT k.*, sum(k.size) OVER () AS total, count(k.shapes) OVER () AS with_shapes,
-                 CASE WHEN row_number() OVER () = 1 THEN multirange_send(b.ids) END AS runs
-          FROM cepdb._batches b, cepdb._blocks_with(b.ids) k WHERE b.n = %(n)s::bigint) k,
-    LATERAL (
-        SELECT coalesce(array_agg(name), '{}') AS names, coalesce(array_agg(sent), '{}') AS sent,
-               coalesce(sum(length(sent)), 0) AS bytes
-        FROM (SELECT name, jsonb_send(coalesce(content, (
-                  SELECT jsonb_agg(cepdb._spelled_time(at)) FROM unnest(times) at)))
-              FROM (SELECT * FROM jsonb_each(attrs) UNION ALL SELECT time_attribute, NULL) each (name, content)
-              WHERE lower(name COLLATE "C") = ANY (%(names)s::text[])
-                 OR octet_length(convert_to(name, 'UTF8')) <> length(name) OFFSET 0) read (name, sent)) read
-    WHERE total <= %(most)s::integer AND with_shapes = 0 ORDER BY last_id"""
-
 
 class Block(NamedTuple):
-    """Arrays are as `array_send` gives them, and JSON as `jsonb_send` does."""
+    """A row of `cepdb._batch_blocks`. Arrays are as `array_send` gives them, and JSON as `jsonb_send` does."""
 
     size: int
     first_id: int
@@ -83,15 +66,16 @@ class Blocks:
         return Events(times, self._ids, batch, _types(blocks), attrs, points, _ops(blocks))
 
 
-def fetch(connection: Connection, batch: int, size: int, names: Iterable[str]) -> Blocks | None:
+def fetch(connection: Connection, batch: int, size: int, names: Sequence[str]) -> Blocks | None:
     """With the attributes of some names, in any letter case.
 
     None if the batch is better read event by event: its events are large, are not points, or are spread thinly over
     many blocks, as when a backlog is not in order of time.
     """
-    folded = [folded for name in names if (folded := name.casefold()).isascii()]
-    parameters = {"n": batch, "names": as_text(folded), "most": 4 * size + 4000, "room": columns.MOST_BYTES}
-    blocks = list(map(Block._make, connection.execute(_QUERY, parameters, binary=True, prepare=True).fetchall()))
+    folded = [folded for name in names if (folded := name.casefold()).isascii()] if names else None
+    query = "SELECT * FROM cepdb._batch_blocks(%s::bigint, %s::text[], %s::integer, %s::bigint)"
+    parameters = batch, as_text(folded), 4 * size + 4000, columns.MOST_BYTES
+    blocks = list(map(Block._make, connection.execute(query, parameters, binary=True, prepare=True).fetchall()))
     return Blocks(blocks) if blocks and all(block.sent is not None for block in blocks) else None
 
 

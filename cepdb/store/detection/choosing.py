@@ -1,19 +1,23 @@
 """Leaving out the events that are surely of other types or keys, which saves time. The engine has the last word."""
 
-import hashlib
+from collections.abc import Sequence
+from hashlib import md5
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cepdb.engine import Events, Share
+from cepdb.engine import BUCKETS, Events, Share
 from cepdb.engine.model.columns import listed
 from cepdb.engine.model.values import Key, Time, exact_key, loose_key
 from cepdb.engine.repair.stores import KeyedBy
 from cepdb.net import canonical_name
 from cepdb.store.public.values import as_text
 
-_MOST_KEYS = 200_000
+_MOST_KEYS = 100_000
+_MD5 = md5(usedforsecurity=False)
+"""The hash of `cepdb._bucket`. Copying it takes half as long as making another."""
 
 
 def key_text(key: Key) -> str:
@@ -41,33 +45,35 @@ def wanted(keyed_by: KeyedBy, key_test: str | None) -> tuple[str, dict[str, Any]
     return f"CASE {' '.join(tests)} ELSE {is_other_script} END" if tests else is_other_script, parameters
 
 
-class OwnKeys(dict[Any, bool]):
-    """For a value of a key's attribute, whether it may be a shard's. It is the test of SQL, for events read whole."""
+class OwnKeys:
+    """A shard's test of `wanted`, for events that were read whole. It remembers the keys that it has hashed."""
 
     def __init__(self, keyed_by: KeyedBy, share: Share) -> None:
-        self._share = share
         self._types = _types_by_key(keyed_by, share.shards > 1)
-
-    def __missing__(self, value: int | str | None) -> bool:
-        if len(self) >= _MOST_KEYS:
-            self.clear()
-        bucket = hashlib.md5(str(value).encode(errors="replace"), usedforsecurity=False).digest()[0]
-        may_be_own = self[value] = self._share.has(bucket) or not _is_own_spelling(value)
-        return may_be_own
+        self._is_own = [share.has(bucket) for bucket in range(BUCKETS)]
+        self._known: dict[Any, bool] = {}
 
     def among(self, events: Events, rows: NDArray[np.intp]) -> NDArray[np.intp]:
         """Those of some positions whose events may be the shard's."""
-        may_be_own = np.ones(len(events), bool)
         for attribute, names in self._types.items():
             values = listed(events.column(attribute)) if attribute else ()
             if values and set(map(type, values)) <= {int, str, type(None)}:  # A dict takes True and 1.0 for 1.
-                types = events.each_type()
+                may_be_own, types = self._judge(values), events.each_type()
                 is_keyed = {kind: canonical_name(kind) in names for kind in set(types)}
-                is_own = np.fromiter(map(self.__getitem__, values), bool, len(values))
                 if not all(is_keyed.values()):
-                    is_own |= ~np.fromiter(map(is_keyed.__getitem__, types), bool, len(types))
-                may_be_own &= is_own
-        return rows[may_be_own[rows]]
+                    may_be_own |= ~np.fromiter(map(is_keyed.__getitem__, types), bool, len(types))
+                rows = rows[may_be_own[rows]]
+        return rows
+
+    def _judge(self, values: Sequence[int | str | None]) -> NDArray[np.bool_]:
+        known, is_own = self._known, self._is_own
+        if len(known) > _MOST_KEYS:
+            known.clear()
+        for value in filterfalse(known.__contains__, values):
+            hashed = _MD5.copy()
+            hashed.update(str(value).encode())
+            known[value] = is_own[hashed.digest()[0]] or not _is_own_spelling(value)
+        return np.frombuffer(bytearray(map(known.__getitem__, values)), bool)
 
 
 def _types_by_key(keyed_by: KeyedBy, tests_keys: bool) -> dict[str | None, list[str]]:
