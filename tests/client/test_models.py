@@ -26,6 +26,7 @@ def test_every_model_reads_its_table(session):
         assert session.scalars(select(mapper)).all() == []
 
 
+@pytest.mark.unpacked
 def test_an_event_added_to_a_session_takes_the_databases_defaults(session):
     event = models.Event(type="A", geom="SRID=4326;POINT(1 2)")
     session.add(event)

@@ -7,7 +7,10 @@ import pytest
 
 import cepdb
 from cepdb.client.browse import Selection
-from cepdb.store.detection import blocks, columns
+from cepdb.engine import Share
+from cepdb.space import space_for
+from cepdb.store.detection import blocks, columns, log
+from cepdb.store.detection.rows import RowReader
 from tests.packed.twins import EVENTS, MATCHES, TABLE, reports
 from tests.shards.team import drain_as
 from tests.sql.queries import column, events, rows, value
@@ -171,6 +174,16 @@ def test_shards_share_the_keys_of_a_block(twins, kind):
     drain_as(twins.packed.dsn, 4)
     twins.rows.settle()
     assert len(twins.same(MATCHES)) >= 10
+
+
+def test_a_shard_is_fed_only_its_own_keys_of_a_block(packed):
+    packed.db.execute(f"{TABLE}; SELECT cepdb.watch('pos', 'P', time_column => 'at', packed => true)")
+    packed.db.execute(reports(1, 400, vans=400))
+    (batch,) = log.sequence(packed.db, 0, 1).batches
+    wants = [log.Wants({"P": {"van"}}, {"P": {"van"}}, Share(shard, 4)) for shard in range(4)]
+    fed = [log.fetch(own, RowReader(), packed.db, batch)(packed.db, space_for(False))[0].ids for own in wants]
+    own = "SELECT id FROM pos WHERE mod(cepdb._bucket(van::text), 4) = %s ORDER BY id"
+    assert [ids.tolist() for ids in fed] == [column(packed.db, own, shard) for shard in range(4)]
 
 
 def test_retention_keeps_of_a_block_only_what_is_held(twins):

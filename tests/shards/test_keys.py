@@ -52,6 +52,7 @@ def test_every_spelling_of_a_key_lands_on_one_shard(db, dsn, rule):
     assert len(matches("split")) >= sum((len(NAMES) * len(group)) ** 2 for group in KEYS)
 
 
+@pytest.mark.unpacked
 def test_a_shard_fetches_only_its_own_events(db, dsn):
     db.execute("SELECT cepdb.configure('clock', 'events')")
     db.execute("""

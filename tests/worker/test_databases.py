@@ -92,7 +92,9 @@ def test_sql_ascii_is_refused_with_the_reason(cluster):
                 use(dsn)
 
 
-@pytest.mark.parametrize("published", ["ALL TABLES", "TABLE cepdb.events WHERE (type = 'A')"])
+@pytest.mark.parametrize(
+    "published", ["ALL TABLES", pytest.param("TABLE cepdb.events WHERE (type = 'A')", marks=pytest.mark.unpacked)]
+)
 def test_a_publication_stops_neither_detection_nor_repair(idle, published):
     idle.db.execute(f"CREATE PUBLICATION changes FOR {published}")
     idle.define(r=UNANSWERED)

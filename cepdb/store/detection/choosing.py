@@ -15,7 +15,8 @@ from cepdb.engine.repair.stores import KeyedBy
 from cepdb.net import canonical_name
 from cepdb.store.public.values import as_text
 
-_MOST_KEYS = 100_000
+_MOST_KEYS = 20_000
+"""Looking a key up among many more takes longer than hashing it again."""
 _MD5 = md5(usedforsecurity=False)
 """The hash of `cepdb._bucket`. Copying it takes half as long as making another."""
 
