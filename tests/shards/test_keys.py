@@ -52,6 +52,7 @@ def test_every_spelling_of_a_key_lands_on_one_shard(db, dsn, rule):
     assert len(matches("split")) >= sum((len(NAMES) * len(group)) ** 2 for group in KEYS)
 
 
+@pytest.mark.unpacked
 def test_a_shard_fetches_only_its_own_events(db, dsn):
     db.execute("SELECT cepdb.configure('clock', 'events')")
     db.execute("""
@@ -66,6 +67,6 @@ def test_a_shard_fetches_only_its_own_events(db, dsn):
             for shard in range(4)
         ]
         ids = [events.ids for decode in fetched for events in decode(connection, space_for(False))]
-    wanted = [event for (event,) in db.execute("SELECT id FROM cepdb.events WHERE type = 'A' ORDER BY id")]
+    wanted = [event for (event,) in db.execute("SELECT id FROM cepdb.events_between() WHERE type = 'A' ORDER BY id")]
     assert sorted(event for own in ids for event in own) == wanted
     assert all(70 < len(own) < 130 for own in ids)
