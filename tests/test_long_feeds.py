@@ -16,6 +16,7 @@ from tests.reference import compare, runs
 from tests.reference.feed import instant
 from tests.reference.generate import FEATURES, random_feed, random_rules
 from tests.reference.rules import brute_force
+from tests.sieving import sieves  # noqa: F401
 
 detail = partial(compare.detail, arguments=False)
 KINDS = {"patterns": FEATURES, "stateful": ("episodes", "previous", "deadlines")}

@@ -9,6 +9,7 @@ from tests.reference.compare import detail, difference, outline
 from tests.reference.generate import EVERY_FEATURE, random_feed, random_rules
 from tests.reference.rules import brute_force
 from tests.reference.runs import in_database, in_memory
+from tests.sieving import sieves  # noqa: F401
 
 
 def cases(name, count):

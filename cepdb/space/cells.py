@@ -14,7 +14,7 @@ class Cells:
     def __init__(self, boxes: Floats) -> None:
         """A row for each box: west, south, east and north."""
         self._boxes = boxes.T.copy()
-        self._low, self._high = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
+        self._low, self._high = boxes[:, :2].min(axis=0).tolist(), boxes[:, 2:].max(axis=0).tolist()
         self._across = max(_FEWEST_ACROSS, int(np.sqrt(_CELLS_FOR_EACH_BOX * len(boxes))))
         while True:
             west, south, east, north = (self._cell(edges, axis % 2) for axis, edges in enumerate(self._boxes))
@@ -40,6 +40,19 @@ class Cells:
         west, south, east, north = (edges[j] for edges in self._boxes)
         holds = np.flatnonzero((west <= xs) & (xs <= east) & (south <= ys) & (ys <= north))
         return i[holds], j[holds]
+
+    def holding_one(self, x: float, y: float) -> list[int] | None:
+        """The same for one point, without the many calls of NumPy that a batch can afford."""
+        (west, south), (east, north), across = self._low, self._high, self._across
+        if not (west <= x <= east and south <= y <= north):
+            return []
+        column = min(int((x / 2 - west / 2) / max(east / 2 - west / 2, 1e-9) * across), across - 1)
+        row = min(int((y / 2 - south / 2) / max(north / 2 - south / 2, 1e-9) * across), across - 1)
+        start, count = self._starts.item(cell := column * across + row), self._counts.item(cell)
+        if count > _TRIES_FOR_EACH_POINT:
+            return None
+        boxes = ((j, *self._boxes[:, j].tolist()) for j in self._filed[start : start + count].tolist())
+        return [j for j, west, south, east, north in boxes if west <= x <= east and south <= y <= north]
 
     def _cell(self, values: Floats, axis: int) -> Indices:
         """It never falls as the value rises, so a box's cells include those of its points. Halves cannot overflow."""

@@ -21,7 +21,7 @@ Pairs: TypeAlias = tuple[Indices, Indices]
 
 # Relations that no tree can narrow down look at every pair, this many at a time.
 _PAIRS_AT_ONCE = 1_000_000
-_WORTH_A_MAP = 500
+_WORTH_A_MAP, _WORTH_CELLS = 500, 50
 
 
 class ShapeIndex:
@@ -39,7 +39,7 @@ class ShapeIndex:
 
     def query(self, relation: str, geoms: Sequence[Geom] | Points, distance: float | None = None) -> Pairs:
         """Each (i, j) for which the relation holds from `geoms[i]` to zone j, once, in order of i."""
-        if not geoms or not self._zones:
+        if not len(geoms) or not self._zones:
             return np.empty(0, np.intp), np.empty(0, np.intp)
         if isinstance(geoms, Points):  # Each must have a position.
             if relation in ("INSIDE", "INTERSECTS"):
@@ -53,6 +53,9 @@ class ShapeIndex:
             return self._scan(relation, geoms, distance)
         kinds = set(map(type, geoms))
         if relation in ("INSIDE", "INTERSECTS") and kinds == {tuple}:
+            if len(geoms) == 1 and (boxed := self._cells.holding_one(*cast("Point", geoms[0]))) is not None:
+                hits = [j for j in boxed if shapely.intersects_xy(self._shapes[j], *cast("Point", geoms[0]))]
+                return np.zeros(len(hits), np.intp), np.array(hits, np.intp)
             return self._holding(*coordinates_of(cast("Sequence[Point]", geoms)).T)
         if relation == "INTERSECTS" and kinds <= {tuple, Segment}:
             return self._crossed(geoms)
@@ -64,7 +67,7 @@ class ShapeIndex:
         return i[holds], j[holds]
 
     def _holding(self, xs: Floats, ys: Floats) -> Pairs:
-        boxed = self._cells.holding(xs, ys) if len(xs) >= _WORTH_A_MAP else None
+        boxed = self._cells.holding(xs, ys) if len(xs) >= _WORTH_CELLS else None
         # Given a predicate, the tree would prepare each point and not the zones.
         i, j = boxed or self._tree.query(shapely.points(xs, ys))
         holds = shapely.intersects_xy(self._shapes[j], xs[i], ys[i])

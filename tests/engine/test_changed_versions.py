@@ -9,6 +9,7 @@ from tests.engine.lives import lived
 from tests.engine.simulation import Rules
 from tests.engine.test_restarts_and_repair import SEEDS, small_steps  # noqa: F401
 from tests.reference.generate import random_feed
+from tests.sieving import sieves  # noqa: F401
 
 PAIR = "ORDER(A a, B b) PER k WITHIN {0} s"
 RULES = [

@@ -10,6 +10,7 @@ from cepdb.engine import Limits, Mark, Zone, Zones
 from cepdb.engine.operators.source import sharing_keys
 from tests.engine.simulation import SPACE, Rules, Simulation, micros, shape, zones_of
 from tests.reference.generate import FEATURES, ZONES, random_feed, random_rules
+from tests.sieving import sieves  # noqa: F401
 
 NO_ZONES = zones_of([])
 

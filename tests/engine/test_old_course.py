@@ -10,6 +10,7 @@ from tests.engine.simulation import Rules
 from tests.engine.test_restarts_and_repair import SEEDS, small_steps  # noqa: F401
 from tests.reference.feed import Feed
 from tests.reference.generate import random_feed, random_rules
+from tests.sieving import sieves  # noqa: F401
 
 CHRONICLE = "RULE r EVENT ORDER(A a, B b) PER k WITHIN 3 s POLICY CHRONICLE"
 

@@ -11,6 +11,7 @@ from tests.engine.lives import calm, disorderly, lived, operated, orderly, short
 from tests.engine.simulation import Rules
 from tests.reference.feed import SECOND
 from tests.reference.generate import EVERY_FEATURE, random_feed, random_rules
+from tests.sieving import sieves  # noqa: F401
 
 SEEDS = range(*map(int, os.environ.get("CEPDB_TEST_SEEDS", "0 40").split()))
 FEEDS_FOR_EACH_RULE = 2

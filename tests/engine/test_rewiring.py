@@ -3,6 +3,7 @@
 from cepdb.engine.run import checkpoint
 from tests.engine.simulation import Rules, Simulation, zones_of
 from tests.reference.generate import ZONES
+from tests.sieving import sieves  # noqa: F401
 
 RULES = """
     RULE unanswered EVENT ORDER(A a, !(B b)) PER k WITHIN 10 s

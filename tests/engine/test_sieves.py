@@ -7,17 +7,21 @@ import os
 from collections import Counter
 from random import Random
 
+import numpy as np
 import pytest
 
-from cepdb.engine import Engine
+from cepdb.engine import Engine, Events, Limits, Version
 from cepdb.engine.repair import plan, replay
 from cepdb.engine.run import sifting, snapshots
 from cepdb.engine.run.stored import essence
 from cepdb.engine.sieves import runs
+from cepdb.space import Points
 from tests.engine.lives import lived
-from tests.engine.simulation import Rules
-from tests.reference.feed import SECOND
-from tests.reference.generate import EVERY_FEATURE, random_rules
+from tests.engine.simulation import Rules, zones_of
+from tests.reference.compare import detail
+from tests.reference.feed import SECOND, Feed
+from tests.reference.generate import EVERY_FEATURE, LOOKUPS, ZONES, random_rules
+from tests.reference.runs import in_memory
 
 SEEDS = range(*map(int, os.environ.get("CEPDB_TEST_SEEDS", "0 3").split()))
 STAY = "INSIDE(A p, ZONE z) PER k"
@@ -43,6 +47,7 @@ FOLLOWING = [
     f"{STAY} WHERE z.v > 2 AND p.v != 3 EPISODE UNTIL (A q IF FAR(q, z, 200 m)) GAP 7 s FOR 10 s REPORT START, END",
     f"{STAY} EPISODE UNTIL (B q IF q.v = 1) EVERY 1 min HAVING COUNT() > 3 RETURN COUNT() AS n",
     f"{STAY} EPISODE UNTIL (A q IF NOT INSIDE(q, z)) ONCE COUNT() > 4 RETURN MAX(p.v) AS top",
+    f"{STAY} EPISODE UNTIL (A q IF DISJOINT(z, q)) ONCE COUNT() > 4 REPORT START, END RETURN COUNT() AS n",
     "(A p) PER k WHERE p.v > 2 EPISODE UNTIL (A q IF q.v < 2) GAP 9 s FOR 6 s RETURN COUNT() AS n",
 ]
 WINDOWED = [
@@ -54,7 +59,13 @@ WINDOWED = [
     "(B b) && (C c) WHERE b.k = c.k WITHIN 12 s",
     "ORDER((B b){2}, C c) PER k WITHIN 30 s",
     "NEAR(A a, A b, 100 m) WHERE a.k != b.k WITHIN 4 s",
+    "NEAR(A a, A b, 300 m) WHERE a.v < b.v AND a.w != 9 WITHIN 5 s",
     "NEAR(A a, B b, 150 m) || (C c) WITHIN 6 s",
+]
+WITHOUT_SNAPSHOTS = [
+    "NEAR(A a, A b, 300 m) WHERE a.k != b.k WITHIN 4 s QUIET 9 s BY a.k",
+    "NEAR(A a, A b, 300 m) WHERE a.v < b.v WITHIN 4 s EPISODE BY a.k, b.k GAP 5 s RETURN COUNT() AS n",
+    "ORDER(A a, !(B b), C c) PER k WITHIN 20 s EPISODE UNTIL (B e IF e.v = 1) GAP 30 s REPORT START, END",
 ]
 FILTERED = [
     "(A a) WHERE a.v < 2 OR a.w LIKE '0.%'",
@@ -210,3 +221,55 @@ def test_snapshots_are_as_frequent_and_hold_the_same(monkeypatch, pattern):
         )
     assert counts["sieved"] >= 0.75 * counts["plain"]
     assert counts["compared"] >= 0.3 * counts["sieved"]
+
+
+@pytest.mark.parametrize("pattern", FOLLOWING + WINDOWED + WITHOUT_SNAPSHOTS)
+def test_a_run_without_a_database_finds_the_same_and_leaves_the_same_open(monkeypatch, pattern):
+    """It takes no snapshots, so more is held back."""
+    found = {"off": [], "on": []}
+    for seed in SEEDS:
+        events = list(steady_feed(Random(seed)))
+        for switch, matches in found.items():
+            monkeypatch.setenv(sifting.SWITCH, switch)
+            feed = Feed(events, ZONES, events[-1]["t"], LOOKUPS)
+            matches.append(
+                detail(in_memory(named([pattern]), feed, batch_size=[7, 40, 300][seed % 3], open_episodes=True))
+            )
+    assert found["on"] == found["off"]
+
+
+def fed_by_batch(monkeypatch, pattern, batches):
+    """How many events of each batch reach the rule when nothing is forced."""
+    monkeypatch.delenv(sifting.SWITCH, raising=False)
+    monkeypatch.setattr(runs, "_KEPT", 10**6)
+    monkeypatch.setattr(sifting, "_BETWEEN_SWEEPS", 10**6)
+    rules, counts, start = Rules(named([pattern])), [], 1
+    engine = Engine(rules.graph, [Version(0, rules.nets["r0"].final().id)], zones_of(ZONES))
+    for size, keys in batches:
+        numbers, before = np.arange(start, start := start + size), engine.moment.seq
+        list(engine.feed(Events(numbers * 1000, numbers, 0, "A", {"k": numbers % keys}, Points(*np.zeros((2, size))))))
+        counts.append(engine.moment.seq - before)
+    return counts
+
+
+def test_a_sieve_starts_at_a_large_batch_and_outlasts_a_few_small_ones(monkeypatch):
+    fed = fed_by_batch(monkeypatch, FOLLOWING[0], [(100, 10), (1000, 10), (1000, 10), *[(50, 10)] * 60])
+    assert fed[:4] == [100, 11, 1, 1]  # The last of a batch is always counted.
+    assert fed[-1] == 50
+
+
+def test_a_sieve_that_holds_nothing_back_is_given_up(monkeypatch):
+    sifted, sift = [], runs.RunSieve.sift
+    monkeypatch.setattr(runs.RunSieve, "sift", lambda *args: sifted.append(1) or sift(*args))
+    assert fed_by_batch(monkeypatch, "!(A p) PER k WITHIN 1 h", [(2000, 2000)] * 20) == [2000] * 20
+    assert 0 < len(sifted) < 10
+
+
+def test_a_rule_that_would_hold_too_many_tokens_is_stopped_all_the_same(monkeypatch):
+    monkeypatch.setenv(sifting.SWITCH, "on")
+    rules = Rules("EVENT ORDER(A a, B b) PER k WITHIN 1 h")
+    engine = Engine(rules.graph, [Version(0, rules.nets["rule"].final().id)], zones_of(ZONES), Limits(tokens=1000))
+    for start in range(1, 1500, 50):
+        numbers = np.arange(start, start + 50)
+        list(engine.feed(Events(numbers, numbers, 0, "A", {"k": numbers % 7})))
+    assert "max_rule_tokens" in engine.stopped[0]

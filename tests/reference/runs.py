@@ -15,7 +15,7 @@ STEPS = 6
 
 
 def in_memory(text, feed, **options):
-    options |= {"zone_edges": "short", "until": instant(feed.until), "lookups": feed.lookups, "open_episodes": False}
+    options = {"open_episodes": False, **options, "zone_edges": "short", "until": instant(feed.until)}
     events = [Event(item["type"], instant(item["t"]), item.get("attrs", {}), item.get("geom")) for item in feed.events]
     zones = [(zone["name"], shapely.from_wkt(zone["geom"]), zone.get("attrs", {})) for zone in feed.zones]
     return [
@@ -30,7 +30,7 @@ def in_memory(text, feed, **options):
             match.phase,
             tuple(match.calls),
         )
-        for match in detect(text, events, zones=zones, **options)
+        for match in detect(text, events, zones=zones, lookups=feed.lookups, **options)
     ]
 
 

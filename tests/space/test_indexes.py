@@ -2,10 +2,11 @@
 
 import random
 
+import numpy as np
 import pytest
 import shapely
 
-from cepdb.space import Grid, ShapeIndex, space_for
+from cepdb.space import Grid, Points, ShapeIndex, space_for
 from tests.space.shapes import DIRECTIONS, TOPOLOGY, random_shapes, wrapped
 
 EARTH, FLOOR = space_for(False), space_for(True)
@@ -95,3 +96,22 @@ def test_the_grid_leaves_out_what_is_far():
         grid.add((10 + step / 100, 50.0), step)
         grid.add(EARTH.line((10 + step / 100, 50.0), (10 + step / 100, 50.1)), -step)
     assert sorted(grid.around((10.5, 50.0))) == [-50, 50]
+
+
+@pytest.mark.parametrize("others", [[], [(1e6, 1e6, 1e6 + 1, 1e6 + 1)], [(-1e300, -1e300, 1e300, 1e300)]])
+@pytest.mark.parametrize("size", [1, 40])
+def test_many_points_find_their_zones_however_those_are_spread(size, others):
+    """Small zones or large ones, alone or crowded into one cell by another. Many points are on an edge."""
+    rng = random.Random(size)
+    corners = [(rng.randrange(50), rng.randrange(50)) for _ in range(150)]
+    boxes = [(x, y, x + rng.randint(1, size), y + rng.randint(1, size)) for x, y in corners] + others
+    index = ShapeIndex(FLOOR, [FLOOR.from_shapely(shapely.box(*box)) for box in boxes])
+    points = [(rng.randrange(-4, 200) / 2, rng.randrange(-4, 200) / 2) for _ in range(300)]
+    expected = [
+        (i, j)
+        for i, (x, y) in enumerate(points)
+        for j, b in enumerate(boxes)
+        if b[0] <= x <= b[2] and b[1] <= y <= b[3]
+    ]
+    assert pairs_of(index, "INSIDE", points) == pairs_of(index, "INSIDE", Points(*np.array(points).T)) == expected
+    assert [(i, j) for i, point in enumerate(points) for _, j in pairs_of(index, "INSIDE", [point])] == expected

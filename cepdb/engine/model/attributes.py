@@ -1,9 +1,6 @@
-"""The attributes of many tokens, made from columns and in little memory."""
+"""The attributes of many tokens, in little memory."""
 
-from collections import deque
-from collections.abc import Collection, Iterable
-from itertools import repeat
-from operator import setitem
+from collections.abc import Collection
 from typing import Any
 
 
@@ -15,10 +12,3 @@ def sharing_keys(names: Collection[str]) -> dict[str, Any]:
         for name in names:
             blank[name] = None
     return blank
-
-
-def rows_like(blank: dict[str, Any], count: int, columns: Iterable[tuple[str, Iterable[Any]]]) -> list[dict[str, Any]]:
-    rows = list(map(dict.copy, repeat(blank, count)))
-    for name, column in columns:
-        deque(map(setitem, rows, repeat(name), column), maxlen=0)
-    return rows

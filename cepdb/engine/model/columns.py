@@ -37,6 +37,8 @@ def taken(column: Column, rows: Rows) -> Column:
 
 def listed(column: Column) -> Sequence[Any]:
     """As the values that tokens hold."""
+    if type(column) is list:
+        return column
     if isinstance(column, Coded):
         return list(map(column.values.__getitem__, column.codes.tolist()))
     if not isinstance(column, np.ndarray):

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cepdb.engine.model.attributes import rows_like
-from cepdb.engine.model.columns import Coded, Column, Rows, listed, taken, value_at
+from cepdb.engine.model.columns import Column, Rows, listed, taken, value_at
 from cepdb.engine.model.tokens import OP, TYPE, Token
 from cepdb.engine.model.values import find
 from cepdb.space import Geom, Points
@@ -68,7 +67,9 @@ class Events:
         return len(self.times)
 
     def in_order(self) -> Events:
-        times, ids = self.times, self.ids
+        if len(times := self.times) < 2:
+            return self
+        ids = self.ids
         is_sorted = ((times[:-1] < times[1:]) | ((times[:-1] == times[1:]) & (ids[:-1] < ids[1:]))).all()
         return self if is_sorted else self.take(np.lexsort((ids, times)))
 
@@ -91,16 +92,16 @@ class Events:
             given = self.ops if name == OP else self.types
         else:
             return _attribute(given if rows is None else listed(taken(given, rows)), name)
-        if _is_one(given):
-            return Coded(np.zeros(len(self if rows is None else rows), np.intp), [given])
+        if given is None or isinstance(given, str):
+            return [given] * len(self.times if rows is None else rows)
         column: Column = given
         return column if rows is None else taken(column, rows)
 
     def each_batch(self) -> Sequence[int]:
-        return [self.batches] * len(self) if isinstance(self.batches, int) else listed(self.batches)
+        return [self.batches] * len(self.times) if isinstance(self.batches, int) else listed(self.batches)
 
     def each_type(self) -> Sequence[str]:
-        return [self.types] * len(self) if isinstance(self.types, str) else listed(self.types)
+        return [self.types] * len(self.times) if isinstance(self.types, str) else listed(self.types)
 
     def each_geom(self) -> Sequence[Geom | None]:
         geoms = self.geoms
@@ -135,8 +136,11 @@ class Events:
 
     def objects(self, blank: dict[str, Any], rows: Rows | None = None) -> list[dict[str, Any]]:
         """The attributes that `blank` has, in copies of it, for all the events or for those at some positions."""
-        columns = ((name, listed(self.column(name, rows))) for name in blank)
-        return rows_like(blank, len(self.times if rows is None else rows), columns)
+        objects = list(map(dict.copy, repeat(blank, len(self.times if rows is None else rows))))
+        for name in blank:
+            for attrs, value in zip(objects, listed(self.column(name, rows))):  # noqa: B905 - the keyword is slow
+                attrs[name] = value
+        return objects
 
     def tokens(self, blank: dict[str, Any], objects: Iterable[dict[str, Any]] | None = None) -> Iterator[Token]:
         """A token that is made only when its turn comes is still in the cache, and often freed at once."""

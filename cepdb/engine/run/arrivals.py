@@ -1,7 +1,7 @@
 """From a batch of stored events to tokens. What can be done for all of a type at once is done here."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cepdb.engine.model.events import Events
 from cepdb.engine.model.tokens import Token
@@ -14,12 +14,14 @@ Item = TypeVar("Item")
 def arrivals(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[TypeSource, Token]]:
     """The events that some rule reads, each with the place of its type."""
     kinds = events.each_type()
-    named = {kind: types[name] for kind in set(kinds) if (name := canonical_name(kind)) in types}
-    if len(named) < len(set(kinds)):
-        events = events.take([row for row, kind in enumerate(kinds) if kind in named])
+    named = {kind: types.get(canonical_name(kind)) for kind in set(kinds)}
+    present: set[Any] = {*named.values()}
+    if None in present:
+        present.remove(None)
+        events = events.take([row for row, kind in enumerate(kinds) if named[kind]])
         kinds = events.each_type()
-    sources, present = list(map(named.__getitem__, kinds)), set(named.values())
-    if sources and all(source.attributes == sources[0].attributes for source in present):
+    sources: list[Any] = list(map(named.__getitem__, kinds))
+    if len(present) == 1 or (sources and all(source.attributes == sources[0].attributes for source in present)):
         tokens: Iterable[Token] = events.tokens(sources[0].blank)
     else:
         rows = _by_source(range(len(sources)), sources, present)

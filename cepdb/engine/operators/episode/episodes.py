@@ -30,7 +30,7 @@ from cepdb.net.specs import EpisodeSpec, OutputSpec
 
 
 class Episodes(Output):
-    holds = begins = absorbs = True
+    holds = begins = True
     evaluator: EpisodeEvaluator
 
     def __init__(self, node: Node, build: Builder) -> None:
@@ -46,7 +46,6 @@ class Episodes(Output):
         self._once = evaluator.condition(spec["once"]) if spec["once"] else None
         self._having = evaluator.condition(spec["having"]) if spec["having"] else None
         self._lasting = spec["lasting"] or 0
-        self._reads_each_match = bool(self._by or evaluator.gathering or (spec["gap"] and spec["gap"][0] != "const"))
         self._until: Until | None = None
         if spec["ending"]:
             self._until = Until(spec["until"], self.width, evaluator, self._crosses)
@@ -76,6 +75,7 @@ class Episodes(Output):
         values += [value for _, value in own["returns"]]
         values += [argument for _, arguments in own["actions"] for argument in arguments]
         evaluator.gather([found for value in values if value for found in gathered(value)])
+        self.absorbs = not (own["by"] or evaluator.gathering or (own["gap"] and own["gap"][0] != "const"))
         return evaluator
 
     def take(
@@ -116,7 +116,7 @@ class Episodes(Output):
             if is_tried and not (is_joined and self._ends_outside):
                 return -FOREVER
             if is_joined:
-                if self._reads_each_match or (self._once and not episode.counts):
+                if self._once and not episode.counts:
                     return -FOREVER
                 if not episode.counts:
                     until = min(until, episode.started + self._lasting - 1)
