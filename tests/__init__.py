@@ -1,0 +1,5 @@
+import os
+
+from cepdb.engine.run import sifting
+
+sifting.forced = os.environ.get("CEPDB_SIEVES")

@@ -1,15 +1,23 @@
 """A module that imports `sieves` runs each test with every sieve forced on, and with none.
 
-`CEPDB_SIEVES=on` or `off` makes any test run only so. The engine reads it, so it reaches worker processes too.
+`CEPDB_SIEVES=on` or `off` makes any test run only so. The command line reads it too, so it reaches workers.
 """
 
 import os
 
 import pytest
 
-from cepdb.engine.run.sifting import SWITCH
+from cepdb.engine.run import sifting
+
+GIVEN = os.environ.get("CEPDB_SIEVES")
 
 
-@pytest.fixture(autouse=True, params=[os.environ[SWITCH]] if SWITCH in os.environ else ["off", "on"])
+def force(monkeypatch, switch):
+    """With None, sieves are used where they pay."""
+    monkeypatch.setattr(sifting, "forced", switch)
+    monkeypatch.setenv("CEPDB_SIEVES", switch or "")
+
+
+@pytest.fixture(autouse=True, params=[GIVEN] if GIVEN else ["off", "on"])
 def sieves(request, monkeypatch):
-    monkeypatch.setenv(SWITCH, request.param)
+    force(monkeypatch, request.param)

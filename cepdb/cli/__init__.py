@@ -1,6 +1,7 @@
 """The `cepdb` command. Each subcommand is the function of its own name, in the module of its own name."""
 
 import importlib
+import os
 import pkgutil
 import sys
 
@@ -38,6 +39,8 @@ def say(message: str) -> None:
 
 def main() -> None:
     """Run the command line, turning a user's mistake into one message."""
+    if switch := os.environ.get("CEPDB_SIEVES"):  # For tests: see docs/sieves.md.
+        importlib.import_module("cepdb.engine.run.sifting").forced = switch  # type: ignore[attr-defined]
     try:
         cli(prog_name="cepdb")
     except CdlError as error:

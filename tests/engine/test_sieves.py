@@ -22,6 +22,7 @@ from tests.reference.compare import detail
 from tests.reference.feed import SECOND, Feed
 from tests.reference.generate import EVERY_FEATURE, LOOKUPS, ZONES, random_rules
 from tests.reference.runs import in_memory
+from tests.sieving import force
 
 SEEDS = range(*map(int, os.environ.get("CEPDB_TEST_SEEDS", "0 3").split()))
 STAY = "INSIDE(A p, ZONE z) PER k"
@@ -126,7 +127,7 @@ def life_of(rng, names=(), late=0.0):
 
 def both_ways(monkeypatch, rules, life):
     for switch in ("off", "on"):
-        monkeypatch.setenv(sifting.SWITCH, switch)
+        force(monkeypatch, switch)
         yield lived(rules, life)
 
 
@@ -140,7 +141,8 @@ def states(simulation, rows, name):
 
 def marking(simulation):
     """Without the tokens that have expired, which stay the longer the more events were late."""
-    simulation.engine.moment.time = simulation.engine.moment.frontier
+    moment = simulation.engine.moment
+    moment.time = moment.frontier = max(moment.frontier, moment.clock)
     for family in simulation.engine.families:
         family.slack = 0
     simulation.save()
@@ -189,7 +191,7 @@ def test_each_of_these_rules_matches_and_is_spared_events(monkeypatch, pattern):
     fed, fire = Counter(), Engine.find_and_fire
 
     def counting(engine, source, token, follows=True):
-        fed[os.environ[sifting.SWITCH]] += token.origin is None and bool(source.subscribers)
+        fed[sifting.forced] += token.origin is None and bool(source.subscribers)
         fire(engine, source, token, follows)
 
     monkeypatch.setattr(Engine, "find_and_fire", counting)
@@ -230,7 +232,7 @@ def test_a_run_without_a_database_finds_the_same_and_leaves_the_same_open(monkey
     for seed in SEEDS:
         events = list(steady_feed(Random(seed)))
         for switch, matches in found.items():
-            monkeypatch.setenv(sifting.SWITCH, switch)
+            force(monkeypatch, switch)
             feed = Feed(events, ZONES, events[-1]["t"], LOOKUPS)
             matches.append(
                 detail(in_memory(named([pattern]), feed, batch_size=[7, 40, 300][seed % 3], open_episodes=True))
@@ -240,7 +242,7 @@ def test_a_run_without_a_database_finds_the_same_and_leaves_the_same_open(monkey
 
 def fed_by_batch(monkeypatch, pattern, batches):
     """How many events of each batch reach the rule when nothing is forced."""
-    monkeypatch.delenv(sifting.SWITCH, raising=False)
+    force(monkeypatch, None)
     monkeypatch.setattr(runs, "_KEPT", 10**6)
     monkeypatch.setattr(sifting, "_BETWEEN_SWEEPS", 10**6)
     rules, counts, start = Rules(named([pattern])), [], 1
@@ -266,7 +268,7 @@ def test_a_sieve_that_holds_nothing_back_is_given_up(monkeypatch):
 
 
 def test_a_rule_that_would_hold_too_many_tokens_is_stopped_all_the_same(monkeypatch):
-    monkeypatch.setenv(sifting.SWITCH, "on")
+    force(monkeypatch, "on")
     rules = Rules("EVENT ORDER(A a, B b) PER k WITHIN 1 h")
     engine = Engine(rules.graph, [Version(0, rules.nets["rule"].final().id)], zones_of(ZONES), Limits(tokens=1000))
     for start in range(1, 1500, 50):

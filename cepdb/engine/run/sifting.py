@@ -1,6 +1,5 @@
 """Which families have a sieve, when it is used, and the one stream of events that their choices make."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from heapq import heappop, heappush
@@ -11,21 +10,18 @@ import numpy as np
 from cepdb.engine.model.events import Events
 from cepdb.engine.model.tokens import Mark, Token
 from cepdb.engine.model.values import FOREVER
-from cepdb.engine.operators.select import Select
 from cepdb.engine.operators.source import Source, TypeSource
 from cepdb.engine.run import snapshots
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.pending import Pending
 from cepdb.engine.sieves.batch import Batch
-from cepdb.engine.sieves.runs import RunSieve
+from cepdb.engine.sieves.choice import sieve_for
 from cepdb.engine.sieves.sieve import Rules, Sieve
-from cepdb.engine.sieves.windows import MOST_SELECTS, WindowSieve
 from cepdb.net.graph import Graph
-from cepdb.net.model import spelling
 from cepdb.space import Space
 
-SWITCH = "CEPDB_SIEVES"
-"""An environment variable for tests: `on` uses every sieve at any size of batch, and `off` uses none."""
+forced: str | None = None
+"""For tests: under `on`, an engine that is made uses every sieve at any size of batch, and under `off` none."""
 
 _FEWEST = 500
 """A smaller batch starts no sieve."""
@@ -72,7 +68,7 @@ class _Account:
         family, moment = self.family, self.family.moment
         if self._is_ending or self.pending.behind or any(version.id in moment.muted for version in family.versions):
             return False
-        if self.pending.late and isinstance(self.sieve, WindowSieve):  # It would forget that a key is suspended.
+        if self.pending.late and self.sieve.forgets_keys:
             return False
         is_after_changes = self._changed_at < min(int(events.times[0]), moment.frontier)
         return is_after_changes and self._stored.precedes(*events.earliest_stored())
@@ -103,14 +99,16 @@ class Sifting:
         count_tokens: Callable[[Family], None],
     ) -> None:
         self._types, self._fire, self._count_tokens = types, fire, count_tokens
-        self._is_forced = os.environ.get(SWITCH) == "on"
+        self._is_forced = forced == "on"
         self._accounts: list[_Account] = []
         self._outlets: dict[object, Source] = {}
-        for pending in [] if os.environ.get(SWITCH) == "off" else pendings:
-            sieve = _sieve_for(pending.family, graph, space, self._firing(pending.family))
+        for pending in [] if forced == "off" else pendings:
+            family, key = pending.family, graph.key(pending.family.versions[0].final)
+            rules = Rules(family.operators, family.home, family.moment, self._firing(family))
+            sieve = sieve_for(rules, family.members.by_key, key, family.window, space, snapshots.FEWEST_EVENTS)
             if sieve and len(self._accounts) < _MOST_SIEVES and (self._is_forced or not _is_looked_up(sieve)):
                 self._accounts.append(_Account(sieve, pending))
-                pending.family.settle = sieve.settle
+                family.settle = sieve.settle
         self._fewest = FOREVER if not self._accounts else 1 if self._is_forced else _FEWEST
         self._is_any_on = False
 
@@ -225,32 +223,6 @@ def _merged(chosen: Iterable[_Choice], due: list[int], asked: dict[int, int], ba
         yield (choice[0], choice[1] | asked.pop(heappop(due)), *choice[2:]) if due[0] == choice[0] else choice
 
 
-def _sieve_for(family: Family, graph: Graph, space: Space, fire: Callable[[TypeSource, Token], None]) -> Sieve | None:
-    """The one that holds back most, of those that the family's operators allow."""
-    rules, keyspace = Rules(family.operators, family.home, family.moment, fire), family.home
-    entries = rules.entries()
-    sifted = [taker for takers in entries.values() if all(taker.sifts for taker in takers) for taker in takers]
-    if family.members.by_key and not keyspace.is_stateless and sifted:
-        if _has_only_a_window(family, rules):
-            return WindowSieve(rules, family.window, space)
-        # A key that is made of equalities is read from other attributes in each type.
-        key = graph.key(family.versions[0].final)
-        if any(taker.absorbs for taker in sifted) and (key is None or key["per"]):
-            return RunSieve(rules, key, snapshots.FEWEST_EVENTS if keyspace.on_snapshot_due else FOREVER)
-    return Sieve(rules) if any(taker.turns_away for taker in sifted) else None
-
-
 def _is_looked_up(sieve: Sieve) -> bool:
     """Whether its rules are among many that differ by a constant. They cost nothing for another's events as it is."""
     return not any(taker in source.takers for source, takers in sieve.entries.items() for taker in takers)
-
-
-def _has_only_a_window(family: Family, rules: Rules) -> bool:
-    """Whether the events of a window are all that its joins hold. A snapshot would need them in their places."""
-    entries = rules.entries()
-    if family.home.on_snapshot_due or family.window >= FOREVER or any(source.inputs for source in entries):
-        return False
-    selects = [taker for takers in entries.values() for taker in takers if isinstance(taker, Select)]
-    keys = {(s.source, spelling(s.key), s.time if s.key and not s.key["per"] else None) for s in selects}
-    is_windowed = all(operator.is_windowed for operator in family.operators) and family.window > 0
-    return is_windowed and len(keys) == len(entries) and len(selects) <= MOST_SELECTS

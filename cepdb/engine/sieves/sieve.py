@@ -50,6 +50,8 @@ class Sieve:
 
     follows = False
     """Whether it has an `after`."""
+    forgets_keys = False
+    """Whether it drops partitions, and with them what a pending repair has noted there."""
 
     def __init__(self, rules: Rules) -> None:
         self.rules, self.entries = rules, rules.entries()

@@ -47,7 +47,7 @@ its key, and the bits of the selects that it `passes`. For distance joins also `
 
 
 class WindowSieve(Sieve):
-    follows = True
+    follows = forgets_keys = True
 
     def __init__(self, rules: Rules, window: int, space: Space) -> None:
         super().__init__(rules)
