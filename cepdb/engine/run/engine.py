@@ -76,7 +76,7 @@ class Engine:
         self.pending = {f: self.pending[f] if f in self.pending else Pending(f) for f in self.families}
         self._latecomers = Latecomers(graph, self.pending.values())
         if self._sifts:
-            running = wiring.types, graph, self.zones.space, self.find_and_fire, self._count_tokens
+            running = wiring.types, graph, self.zones.space, self.find_and_fire
             self._sifting = Sifting(list(self.pending.values()), *running)
         self._chores_at = 0
         ended = [family for family in before if family not in self.families]

@@ -63,7 +63,21 @@ class _Account:
         )
         self._is_ending = any(version.until for version in self.family.versions)
 
-    def is_steady(self, events: Events) -> bool:
+    def may_sift(self, events: Events) -> bool:
+        return self._is_steady(events) and self._has_room(_SEQS_AN_EVENT * len(events))
+
+    def _has_room(self, events: int) -> bool:
+        """Near the limit on tokens, every one must be held and counted."""
+        family, moment = self.family, self.family.moment
+        if family.count_at >= moment.seq + events:
+            return True
+        added = events * sum(operator.holds for operator in family.operators)
+        if max(family.tokens_by_version().values(), default=0) + added <= moment.limits.tokens:
+            return True
+        self.rest_left = _FIRST_REST  # Counting at every batch would cost more than detecting.
+        return False
+
+    def _is_steady(self, events: Events) -> bool:
         """Whether the family's versions treat all these events alike, whatever their times and ids."""
         family, moment = self.family, self.family.moment
         if self._is_ending or self.pending.behind or any(version.id in moment.muted for version in family.versions):
@@ -96,9 +110,8 @@ class Sifting:
         graph: Graph,
         space: Space,
         fire: Fire,
-        count_tokens: Callable[[Family], None],
     ) -> None:
-        self._types, self._fire, self._count_tokens = types, fire, count_tokens
+        self._types, self._fire = types, fire
         self._is_forced = forced == "on"
         self._accounts: list[_Account] = []
         self._outlets: dict[object, Source] = {}
@@ -126,21 +139,13 @@ class Sifting:
             return None
         for account in self._accounts:
             account.rest_left -= count
-            if (account.is_on or (count >= self._fewest and account.rest_left < 0)) and self._may_sift(account, events):
+            if (account.is_on or (count >= self._fewest and account.rest_left < 0)) and account.may_sift(events):
                 account.is_on = True
             else:
                 account.stand_aside()
         accounts = [account for account in self._accounts if account.is_on]
         self._is_any_on = bool(accounts)
         return self._sifted(Batch(events, self._types), accounts) if accounts else None
-
-    def _may_sift(self, account: _Account, events: Events) -> bool:
-        """Near the limit on tokens, every one must be counted."""
-        family = account.family
-        reach = family.moment.seq + _SEQS_AN_EVENT * len(events)
-        if family.count_at < reach:
-            self._count_tokens(family)
-        return family.count_at >= reach and account.is_steady(events)
 
     def _sifted(self, batch: Batch, accounts: list[_Account]) -> Iterator[tuple[Source, Token]]:
         wants = np.zeros(len(batch), np.int64)

@@ -92,15 +92,18 @@ class Backlog:
 
     def __len__(self) -> int:
         """The rows that it keeps in memory."""
-        return self.end - self._batches[0][0] if self._batches else 0
+        return sum(len(batch) for _, batch in self._batches)
 
-    def drop_before(self, number: int) -> None:
-        while self._batches and self._batches[0][0] + len(self._batches[0][1]) <= number:
-            del self._batches[0]
+    def keep_only(self, numbers: Indices) -> None:
+        """The batches that have any of some numbers, which are sorted."""
+        self._batches = [(start, batch) for start, batch, own in self._divided(numbers) if len(own)]
 
     def events(self, numbers: Indices) -> Iterator[tuple[Batch, list[TypeSource], list[Token]]]:
         """Those with some numbers, which are sorted, by batch."""
-        starts = np.searchsorted(numbers, [start for start, _ in self._batches] + [self.end]).tolist()
-        for (start, batch), low, high in zip(self._batches, starts, starts[1:], strict=False):
-            if low < high:
-                yield batch, *batch.tokens(numbers[low:high] - start)
+        for start, batch, own in self._divided(numbers):
+            if len(own):
+                yield batch, *batch.tokens(own - start)
+
+    def _divided(self, numbers: Indices) -> list[tuple[int, Batch, Indices]]:
+        cuts = np.searchsorted(numbers, [start for start, _ in self._batches] + [self.end]).tolist()
+        return [(*kept, numbers[low:high]) for kept, low, high in zip(self._batches, cuts, cuts[1:], strict=False)]

@@ -13,23 +13,23 @@ calm for ever can be owed its last event from one batch to the next. Any other h
 """
 
 from bisect import bisect_right
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cepdb.engine.expressions.attributes import key_reader, keys_of
 from cepdb.engine.model.tokens import Token
 from cepdb.engine.model.values import FOREVER, Key
-from cepdb.engine.operator import ALWAYS
+from cepdb.engine.operator import ALWAYS, Marks
 from cepdb.engine.operators.source import TypeSource
 from cepdb.engine.sieves.batch import Backlog, Batch
 from cepdb.engine.sieves.keys import KeyCodes, grouped
 from cepdb.engine.sieves.sieve import Rules, Sieve, any_of
 from cepdb.engine.state.partition import Partition
 from cepdb.net.specs import KeySpec
-from cepdb.space.arrays import Indices
+from cepdb.space.arrays import Flags, Indices
 
-_KEPT, _KEPT_FOR_EACH_KEY = 200_000, 4
+_KEPT, _KEPT_FOR_EACH_KEY = 100_000, 3
 """An owed event keeps its whole batch in memory. So it is fed once this many events have come after it."""
 _NEW_KEY = 0.6
 """What a key's first event counts as. At its full cost, a sieve with many keys would be given up before it paid."""
@@ -59,6 +59,44 @@ class _Memory:
         """That one's number in the backlog."""
 
 
+class _Runs(NamedTuple):
+    """Those of a batch whose events are sorted by key. A *position* is in that order."""
+
+    goes_on: Flags
+    """For each event, whether it is in the run of its key's event before."""
+    is_always: Flags
+    is_last: Flags
+    """Whether it is its key's last."""
+    ends: Indices
+    """The position of the last event of its run."""
+    codes: Indices
+    """Those of the batch's keys. The rest are for each of these."""
+    firsts: Indices
+    lasts: Indices
+    is_in_order: Flags
+    """Whether its first event comes after the last that it had before."""
+
+
+def _runs(memory: _Memory, codes: Indices, marks: Marks, times: Indices, ids: Indices) -> _Runs:
+    is_last = np.append(codes[1:] != codes[:-1], True)
+    lasts = np.flatnonzero(is_last)
+    firsts, present = np.append(0, lasts[:-1] + 1), codes[lasts]
+    before = memory.time[present]
+    is_in_order = (times[firsts] > before) | ((times[firsts] == before) & (ids[firsts] > memory.id[present]))
+    goes_on = np.append(False, (marks[:, 1:] == marks[:, :-1]).all(axis=0))
+    is_as_before = (marks[:, firsts] == memory.marks[:, present]).all(axis=0)
+    goes_on[firsts] = is_in_order & is_as_before & (memory.room[present] > 0)
+    is_always = np.asarray((marks == ALWAYS).any(axis=0))
+    goes_on &= ~is_always
+    is_end = is_last | np.append(~goes_on[1:], True)
+    ends = np.flatnonzero(is_end)[np.cumsum(is_end) - is_end]
+    return _Runs(goes_on, is_always, is_last, ends, present, firsts, lasts, is_in_order)
+
+
+def _widened(marks: Marks, width: int) -> Marks:
+    return marks if len(marks) == width else np.pad(marks, ((0, width - len(marks)), (0, 0)))
+
+
 class RunSieve(Sieve):
     follows = True
 
@@ -70,69 +108,54 @@ class RunSieve(Sieve):
         """Whether the last event of a run must be fed even when the next run begins."""
         self._numbers = {source: number for number, source in enumerate(self.entries, 1)}
         self._memory: _Memory | None = None
-        self._backlog = Backlog()
+        self._backlog, self._tidied_at = Backlog(), 0
         self._skipped: dict[int, int] = {}
         """For rows that are to be fed, how many events of their key were passed over just before."""
+        self._sorted: list[Any] = []
+        """What `after` needs of the present batch."""
 
     def sift(self, batch: Batch, slack: int) -> Indices:
         rows, marks, keys = self._active(batch)
-        memory = self._memory = self._memory or _Memory(0)
-        if len(marks) > len(memory.marks):  # A type with more marks has come for the first time.
+        if self._memory is None or len(marks) > len(self._memory.marks):  # Another type may have more marks.
             self.settle()
-            memory = self._memory = _Memory(len(marks))
-        marks = (
-            np.pad(marks, ((0, len(memory.marks) - len(marks)), (0, 0))) if len(marks) < len(memory.marks) else marks
-        )
-        known, codes = len(memory.codes), memory.codes.of(keys)
-        memory.make_room()
-        self._start = self._backlog.add(batch)
+            self._memory = _Memory(len(marks))
+        memory, start = self._memory, self._backlog.add(batch)
         if not len(rows):
             return rows
+        known, codes = len(memory.codes), memory.codes.of(keys)
+        self.work -= (1 - _NEW_KEY) * (len(memory.codes) - known)
+        memory.make_room()
 
-        # From here on, each key's events lie together.
         order = grouped(codes)
-        rows, codes, marks = rows[order], codes[order], marks[:, order]
-        times, ids = batch.times[rows], batch.ids[rows]
-        is_last = np.append(codes[1:] != codes[:-1], True)
-        lasts = np.flatnonzero(is_last)
-        firsts, present = np.append(0, lasts[:-1] + 1), codes[lasts]
-        goes_on = np.append(False, (marks[:, 1:] == marks[:, :-1]).all(axis=0))
-        before = memory.time[present]
-        is_in_order = (times[firsts] > before) | ((times[firsts] == before) & (ids[firsts] > memory.id[present]))
-        room, held = memory.room[present], memory.held[present]
-        goes_on[firsts] = is_in_order & (room > 0) & (marks[:, firsts] == memory.marks[:, present]).all(axis=0)
-        is_always = (marks == ALWAYS).any(axis=0)
-        goes_on &= ~is_always
-        is_end = is_last | np.append(~goes_on[1:], True)
-        ends = np.flatnonzero(is_end)[np.cumsum(is_end) - is_end]
-
-        # The runs that an earlier batch began.
-        is_resumed, end = goes_on[firsts], ends[firsts]
-        length = (end - firsts + 1) * is_resumed
-        is_due = is_resumed & ((length >= room) | (self._needs_last & ~is_last[end]))
-        is_open = is_resumed & ~is_due & is_last[end]
-        is_paid = ~is_resumed & (held > 0) & (self._needs_last | ~is_in_order)
-        self._pay(present[is_paid])
-        batch.activate()
-        passed = np.where(is_due, np.minimum(length, room) - 1, length)
-        is_fed = ~goes_on
-        is_fed[(firsts + passed)[is_due]] = True
-        skipped = (held + passed) * ~(is_open | is_paid)
-        has_skipped = np.flatnonzero(skipped)
-        self._skipped = dict(
-            zip(rows[(firsts + passed)[has_skipped]].tolist(), skipped[has_skipped].tolist(), strict=True)
-        )
-        memory.room[present], memory.held[present] = (room - length) * is_open, (held + length) * is_open
-        memory.time[present], memory.id[present], memory.marks[:, present] = times[lasts], ids[lasts], marks[:, lasts]
-        memory.owed[present] = self._start + rows[lasts]
+        rows, codes, marks = rows[order], codes[order], _widened(marks, len(memory.marks))[:, order]
+        runs = _runs(memory, codes, marks, batch.times[rows], batch.ids[rows])
+        is_fed = ~runs.goes_on
+        is_fed[self._resume(memory, runs, rows)] = True
+        lasts = runs.lasts
+        memory.time[runs.codes], memory.id[runs.codes] = batch.times[rows[lasts]], batch.ids[rows[lasts]]
+        memory.marks[:, runs.codes], memory.owed[runs.codes] = marks[:, lasts], start + rows[lasts]
 
         position = np.empty(len(batch), np.intp)
         position[rows] = np.arange(len(rows))
+        arrays = position, rows, batch.times[rows], runs.ends, runs.is_last, codes, order, runs.is_always
         # A memoryview gives Python's own numbers, in a third of the time that an array takes.
-        arrays = position, rows, times, ends, is_last, codes, order, is_always, memory.room, memory.held
-        self._sorted: list[Any] = [keys, *(array.data for array in arrays)]
-        self.work -= (1 - _NEW_KEY) * (len(memory.codes) - known)
+        self._sorted = [keys, *(array.data for array in (*arrays, memory.room, memory.held))]
         return np.sort(rows[is_fed])
+
+    def _resume(self, memory: _Memory, runs: _Runs, rows: Indices) -> Indices:
+        """Deal with the runs that an earlier batch began. Returns the positions in them that must be fed."""
+        room, held, firsts = memory.room[runs.codes], memory.held[runs.codes], runs.firsts
+        is_resumed, is_over = runs.goes_on[firsts], ~runs.is_last[runs.ends[firsts]]
+        length = (runs.ends[firsts] - firsts + 1) * is_resumed
+        is_due = is_resumed & ((length >= room) | (self._needs_last & is_over))
+        is_open = is_resumed & ~is_due & ~is_over
+        is_paid = ~is_resumed & (held > 0) & (self._needs_last | ~runs.is_in_order)
+        self._pay(runs.codes[is_paid])
+        memory.room[runs.codes], memory.held[runs.codes] = (room - length) * is_open, (held + length) * is_open
+        passed = np.where(is_due, np.minimum(length, room) - 1, length)
+        following, skipped = firsts + passed, (held + passed) * ~(is_open | is_paid)
+        self._skipped = dict(zip(rows[following[skipped > 0]].tolist(), skipped[skipped > 0].tolist(), strict=True))
+        return np.compress(is_due, following)
 
     def after(self, row: int, source: TypeSource, token: Token) -> int | None:
         keys, positions, rows, times, ends, is_last, codes, order, is_always, rooms, helds = self._sorted
@@ -163,18 +186,19 @@ class RunSieve(Sieve):
         return int(following)
 
     def finish(self) -> None:
-        if (memory := self._memory) and len(self._backlog) > (
-            kept := max(_KEPT, _KEPT_FOR_EACH_KEY * len(memory.codes))
-        ):
-            self._pay(np.flatnonzero((memory.held > 0) & (memory.owed < (oldest := self._backlog.end - kept // 2))))
-            self._backlog.drop_before(oldest)
+        memory, end = self._memory, self._backlog.end
+        if memory is None or end < self._tidied_at + len(memory.codes) // 2:  # Tidying goes through all the keys.
+            return
+        self._tidied_at, oldest = end, end - max(_KEPT, _KEPT_FOR_EACH_KEY * len(memory.codes))
+        self._pay(np.flatnonzero((memory.held > 0) & (memory.owed < oldest)))
+        self._backlog.keep_only(np.sort(memory.owed[memory.held > 0]))
 
     def settle(self) -> None:
         if self._memory:
             self._pay(np.flatnonzero(self._memory.held))
-        self._memory, self._backlog = None, Backlog()
+        self._memory, self._backlog, self._tidied_at = None, Backlog(), 0
 
-    def _active(self, batch: Batch) -> tuple[Indices, Any, list[Key]]:
+    def _active(self, batch: Batch) -> tuple[Indices, Marks, list[Key]]:
         """In order, the rows with which the family does anything. With them, a table of their marks, and their keys."""
         found = []
         for source, part in batch.parts.items():
@@ -187,7 +211,7 @@ class RunSieve(Sieve):
         if len(found) <= 1:
             return found[0] if found else (np.empty(0, np.intp), np.empty((0, 0), np.int64), [])
         rows, width = np.concatenate([rows for rows, _, _ in found]), max(len(table) for _, table, _ in found)
-        whole = np.hstack([np.pad(table, ((0, width - len(table)), (0, 0))) for _, table, _ in found])
+        whole = np.hstack([_widened(table, width) for _, table, _ in found])
         order, keys = np.argsort(rows), [key for _, _, keys in found for key in keys]
         return rows[order], whole[:, order], list(map(keys.__getitem__, order.tolist()))
 
@@ -224,6 +248,7 @@ class RunSieve(Sieve):
         key_of = key_reader(self._key)
         for batch, sources, tokens in self._backlog.events(memory.owed[codes]):
             batch.activate()
+            moment.limits.attend()
             for source, token in zip(sources, tokens, strict=True):
                 moment.time, moment.id, moment.event = token.time, token.id, token
                 fire(source, token)

@@ -35,9 +35,10 @@ from cepdb.space.pairs import pairs_near
 
 MOST_SELECTS = 62
 """Each has a bit in an int64."""
-_MOST_KEPT = 2_000_000
+_MOST_KEPT = 500_000
 """The rows of the batches in a window."""
 _PAIRS_FOR_EACH = 50
+_BETWEEN_ATTENDING = 10_000
 _PUT_BACK, _WARMING_UP, _KEPT = 0.6, 0.55, 0.004
 """What an event counts as that is put back, that is fed while the window fills, and that stays for one more batch."""
 
@@ -125,7 +126,9 @@ class WindowSieve(Sieve):
         if self._is_owing:
             self._empty_places()
             self._waiting = self._events(np.arange(count := len(self._table["time"])))
-            self._put_back(count, is_for_good=True)
+            for _ in range(0, count, _BETWEEN_ATTENDING):
+                self._put_back(_BETWEEN_ATTENDING, is_for_good=True)
+                self.rules.moment.limits.attend()
             self.work += count
             self._set_owing(False)
         # A sweep may follow, and make any event late that is before the frontier.
@@ -174,7 +177,7 @@ class WindowSieve(Sieve):
             self._whole_after = max(self._whole_after, int(table["time"][count - 1]))
             table = self._table = {name: column[count:] for name, column in table.items()}
         if table:
-            self._backlog.drop_before(table["number"][0] if len(table["time"]) else self._backlog.end)
+            self._backlog.keep_only(table["number"])
             if len(self._codes) > self._codes_kept + len(table["time"]) // 2 + 1000:  # A small dict stays in the cache.
                 table["code"] = self._codes.keep_only(table["code"])
                 self._codes_kept = len(self._codes)
