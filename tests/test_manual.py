@@ -28,7 +28,17 @@ def assert_gives(db, statement, shown):
     assert found == shown, statement
 
 
-WITH_A_WORKER = ["rules", "episodes", "late-events", "half-matches", "clock", "limits", "retention", "lookups"]
+WITH_A_WORKER = [
+    "rules",
+    "episodes",
+    "late-events",
+    "half-matches",
+    "clock",
+    "limits",
+    "retention",
+    "lookups",
+    "packed",
+]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in WITH_A_WORKER)])
