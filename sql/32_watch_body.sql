@@ -112,30 +112,34 @@ RETURN format('CASE WHEN (%3$s = TG_RELID) IS NOT NULL THEN cepdb.%1$s(%2$L, %3$
 
 -- Statements that store a statement's rows if they are small, and then return.
 CREATE OR REPLACE FUNCTION cepdb._small_rows_capture(spec jsonb, source regclass, op text) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    written constant text := CASE op WHEN 'insert' THEN 'new_rows' ELSE '(TABLE new_rows UNION ALL TABLE old_rows)' END;
-    lone constant text := cepdb._events_sql(spec, source, op, cepdb._lone_row_sql(op));
-    ending constant text := E';\n        IF FOUND THEN RETURN NULL; END IF;\n        ';
-    are_small text;
-BEGIN
-    IF NOT spec ? 'packed' THEN
+LANGUAGE sql STABLE AS $$
+    SELECT format($body$
+        INSERT INTO cepdb._captured %s%s;
+        IF FOUND THEN RETURN NULL; END IF;$body$,
+        cepdb._events_sql(spec, source, op, CASE op WHEN 'insert' THEN 'new_rows r' ELSE cepdb._lone_row_sql(op) END),
         -- However well they are compressed, such values are far from the 256 MB that JSON can hold.
-        SELECT format(' WHERE NOT EXISTS (SELECT FROM %s r WHERE ', written)
-               || string_agg(format('pg_column_size(r.%I) > 2000', name), ' OR ') || ')' INTO are_small
-        FROM jsonb_to_recordset(cepdb._layout(source)) AS (name text, type text)
-        WHERE name IS DISTINCT FROM spec->>'geom_column' AND type IN (SELECT format_type(oid, NULL) FROM pg_type WHERE typlen < 0);
-        RETURN concat('INSERT INTO cepdb._captured ',
-                      CASE op WHEN 'insert' THEN cepdb._events_sql(spec, source, op, 'new_rows r') ELSE lone END, are_small, ending);
-    END IF;
-    -- JSON's limit now holds for a whole block, and 10,000 rows are in memory at once.
-    SELECT format(' WHERE NOT EXISTS (SELECT FROM %s r WHERE 0::bigint%s > 4000)', written,
-                  string_agg(cepdb._size_sql(format('r.%I', name), type), '')) INTO are_small
-    FROM jsonb_to_recordset(cepdb._layout(source)) AS (name text, type text);
-    RETURN concat(format('PERFORM cepdb._store_packed(ROW(e.*)) FROM (%s) e', lone), are_small, ending, CASE op WHEN 'insert' THEN
-        format('PERFORM FROM (%s) blocks%s AND NOT EXISTS (SELECT FROM new_rows OFFSET 10000)',
-               cepdb._packing_sql(spec, source, op, 'new_rows r', true), are_small) || ending END);
-END $$;
+        format(' WHERE NOT EXISTS (SELECT FROM %s r WHERE ',
+               CASE op WHEN 'insert' THEN 'new_rows' ELSE '(TABLE new_rows UNION ALL TABLE old_rows)' END)
+        || string_agg(format('pg_column_size(r.%I) > 2000', name), ' OR ') || ')')
+    FROM jsonb_to_recordset(cepdb._layout(source)) AS (name text, type text)
+    WHERE name IS DISTINCT FROM spec->>'geom_column' AND type IN (SELECT format_type(oid, NULL) FROM pg_type WHERE typlen < 0)
+$$;
+
+-- The same for a packed watch. JSON's limit then holds for a whole block, and all the rows are in memory at once.
+CREATE OR REPLACE FUNCTION cepdb._small_rows_packing(spec jsonb, source regclass, op text) RETURNS text
+LANGUAGE sql STABLE AS $$
+    SELECT format($body$
+        PERFORM cepdb._store_packed(ROW(e.*)) FROM (%s) e WHERE %s;
+        IF FOUND THEN RETURN NULL; END IF;%s$body$,
+        cepdb._events_sql(spec, source, op, cepdb._lone_row_sql(op)), are_small,
+        CASE op WHEN 'insert' THEN format($body$
+        PERFORM FROM (%s) blocks WHERE NOT EXISTS (SELECT FROM new_rows OFFSET 10000) AND %s;
+        IF FOUND THEN RETURN NULL; END IF;$body$, cepdb._packing_sql(spec, source, op, 'new_rows r', true), are_small) END)
+    FROM (SELECT format('NOT EXISTS (SELECT FROM %s r WHERE 0::bigint%s > 4000)',
+                        CASE op WHEN 'insert' THEN 'new_rows' ELSE '(TABLE new_rows UNION ALL TABLE old_rows)' END,
+                        string_agg(cepdb._size_sql(format('r.%I', name), type), ''))
+          FROM jsonb_to_recordset(cepdb._layout(source)) AS (name text, type text)) guard (are_small)
+$$;
 
 -- The shortest way, for rows that cannot raise an error: small ones, with no condition or virtual column.
 CREATE OR REPLACE FUNCTION cepdb._direct_capture(spec jsonb, source regclass, op text) RETURNS text
@@ -146,9 +150,9 @@ LANGUAGE sql STABLE AS $$
     EXCEPTION WHEN OTHERS THEN
         NULL;
     END;
-    IF has_event THEN
-        %s
-    END IF;$body$, cepdb._source_sql(spec, source), cepdb._layout_digest(source), cepdb._small_rows_capture(spec, source, op))
+    IF has_event THEN%s
+    END IF;$body$, cepdb._source_sql(spec, source), cepdb._layout_digest(source),
+        CASE WHEN spec ? 'packed' THEN cepdb._small_rows_packing(spec, source, op) ELSE cepdb._small_rows_capture(spec, source, op) END)
     WHERE NOT spec ? 'test' AND NOT cepdb._layout(source) @? '$[*].expression'
 $$;
 
