@@ -1,6 +1,7 @@
 """A packed watch stores the very events that an ordinary one does, in blocks."""
 
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -11,6 +12,7 @@ from tests.packed.twins import EVENTS, TABLE, reports
 from tests.servers import scratch_database
 from tests.sql.queries import column, copy_database, events, queued, rows, value
 from tests.sql.test_capture import subtransaction_ids
+from tests.sql.test_sequencer import peak_megabytes
 from tests.worker.stage import at
 
 pytestmark = pytest.mark.unpacked
@@ -247,3 +249,19 @@ def test_a_restored_database_has_each_event_once_and_goes_on(packed, cluster, co
         restored.execute(reports(106, 110))
         cli("worker", "--drain", "--dsn", target, check=True)
         assert column(restored, "SELECT id FROM cepdb.events ORDER BY id") == [1, 8, 102, 109]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_packing_a_backlog_of_lone_events_takes_little_memory(db, dsn, connect):
+    sequencer = connect(dsn)
+    db.execute(f"{TABLE}; {WATCH}; {reports(1, 1)}")
+    sequencer.execute("SET work_mem = '1GB'; SELECT cepdb._sequence()")
+    # As if each had been stored by a statement of its own, which would take much longer.
+    db.execute("""
+        INSERT INTO cepdb._inbox (first_at, last_at, ids, type, attrs, op)
+        SELECT at, at, ARRAY[nextval('cepdb.events_id_seq')], 'P', jsonb_build_object('note', repeat('x', 900)), 'insert'
+        FROM generate_series(1, 100000) n, LATERAL (SELECT timestamptz '2024-01-02Z' + n * interval '1 s') t (at)""")
+    before = peak_megabytes(sequencer)
+    sequencer.execute("SELECT cepdb._sequence()")
+    assert peak_megabytes(sequencer) - before < 80
+    assert (sum(blocks(db)), max(blocks(db)), queued(db)) == (100_001, 2000, [])
