@@ -111,16 +111,16 @@ BEGIN
     WHERE total <= most AND with_shapes = 0;
 END $$;
 
--- The events with some ids that are rows. OFFSET 0 keeps each run an index scan, whatever the statistics say.
+-- The events with some ids that are rows. OFFSET 0 keeps each run an index scan, whatever the statistics say, and has
+-- `sought` looked up only once.
 CREATE OR REPLACE FUNCTION cepdb._row_events(
     wanted int8multirange, since timestamptz DEFAULT '-infinity', until timestamptz DEFAULT 'infinity',
     attribute text DEFAULT NULL
 ) RETURNS SETOF cepdb._event LANGUAGE sql STABLE BEGIN ATOMIC
-    SELECT id, occurred_at, late, backfilled, type, geom, attrs, op, dedup_key, row_key, NULL::bigint,
-           coalesce(attrs -> attribute, attrs -> upper(attribute COLLATE "C"))
-    FROM unnest(wanted) run,
-         LATERAL (SELECT * FROM cepdb.events WHERE id >= lower(run) AND id < upper(run) AND NOT packed OFFSET 0) e
-    WHERE occurred_at BETWEEN since AND until;
+    SELECT id, occurred_at, late, backfilled, type, geom, attrs, op, dedup_key, row_key, NULL::bigint, sought
+    FROM unnest(wanted) run, LATERAL (
+        SELECT *, coalesce(attrs -> attribute, attrs -> upper(attribute COLLATE "C")) AS sought FROM cepdb.events
+        WHERE id >= lower(run) AND id < upper(run) AND NOT packed AND occurred_at BETWEEN since AND until OFFSET 0) e;
 END;
 
 CREATE OR REPLACE VIEW cepdb._lone_events AS

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
 from psycopg.types.json import Jsonb
 
 from cepdb.engine import Events, Share
-from cepdb.engine.model.values import FLOAT_ERROR, FOREVER, SECOND, Key, to_datetime
+from cepdb.engine.model.values import FOREVER, SECOND, Key, to_datetime
 from cepdb.engine.repair.stores import EVERY_KEY, KeyedBy, Period
 from cepdb.space import Space
-from cepdb.store.connection import PERIODS, Connection, micros, period_bounds, raw_cursor, span
+from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Connection, micros, period_bounds, raw_cursor, span
 from cepdb.store.detection import attributes, blocks, choosing, columns
 from cepdb.store.detection.rows import RowReader
 
@@ -154,13 +155,13 @@ class History:
         # tested only after a packed event's attributes had been put together.
         size = max(SECOND, sum(end - start for _, start, end in keyed) // (len(keyed) * _CELLS_A_PERIOD))
         cells = [
-            f"{cell} {choosing.key_text(key)}"
+            cell.to_bytes(8, signed=True) + choosing.key_text(key).encode()
             for key, start, end in keyed
-            for cell in range((start - FLOAT_ERROR) // size, (end + FLOAT_ERROR) // size + 1)
+            for cell in range((start - POSTGRES_EPOCH) // size * size, end - POSTGRES_EPOCH, size)
         ]
-        cell = "floor(date_part('epoch', e.occurred_at) * 1e6::float8 / %(size)s)::bigint"
-        wanted, parameters = choosing.wanted(keyed_by, f"{cell}::text || ' ' || {{key}} = ANY (%(cells)b::text[])")
-        return self._read(every, wanted, parameters | {"size": size, "cells": cells})
+        cell = "timestamptz_send(date_bin(%(size)s, e.occurred_at, '2000-01-01Z'))"
+        wanted, parameters = choosing.wanted(keyed_by, f"{cell} || textsend({{key}}) = ANY (%(cells)b::bytea[])")
+        return self._read(every, wanted, parameters | {"size": timedelta(microseconds=size), "cells": cells})
 
     def time_after(self, start: int, least: int, warming_from: int) -> int:
         query = f"""
