@@ -1,5 +1,6 @@
 """`cepdb load`."""
 
+import gc
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ def load(files: tuple[Path, ...], zones: tuple[Path, ...], dsn: str | None, **gi
         raise click.UsageError("Give a file of events, - for a pipe, or a file of zones with --zones.")
     if (is_pipe := Path("-") in files) and len(files) > 1:
         raise click.UsageError("Give either - or files.")
+    gc.set_threshold(200_000, 20, 100)  # Rows are many and hold no cycles, so collections find nothing.
     dsn, options = resolve(dsn), ReadOptions(**given)
     with connect(dsn) as connection:
         schema.require(connection)

@@ -1,6 +1,7 @@
 """CSV and its kin: finding the separator and the header, then streaming the rows."""
 
 import csv
+import io
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, repeat
 
@@ -11,6 +12,7 @@ from cepdb.files.source import Origin, Record, Source
 _SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 100
 BATCH_ROWS = 1000
+_BLOCK_CHARACTERS = 2**15
 MAX_CELL_CHARACTERS = 2**24
 
 Row = tuple[int, list[str]]
@@ -21,12 +23,15 @@ def records(source: Source, is_key_column: Callable[[str], bool]) -> Iterator[Re
     with source.text() as text:
         head = list(islice(text, HEADER_WITHIN_LINES))
         separator, titles = find_header(source, head, is_key_column)
-        found = rows(source, separator, chain(head[titles:], text), titles + 1)
+        # In blocks: at every line a text file asks the one under it whether it is closed, and gzip is slow to say.
+        blocks = iter(lambda: text.read(_BLOCK_CHARACTERS) + text.readline(), "")
+        found = rows(source, separator, chain(["".join(head[titles:])], blocks), titles + 1)
         yield from Table(source, separator, next(found)[1]).records(found)
 
 
-def rows(origin: Origin, separator: str, lines: Iterable[str], first_line: int) -> Iterator[Row]:
-    unpadded = (text if text[-2:] != " \n" else text.rstrip(" \n") + "\n" for text in lines)
+def rows(origin: Origin, separator: str, blocks: Iterable[str], first_line: int) -> Iterator[Row]:
+    """Each block is of whole lines."""
+    unpadded = chain.from_iterable(map(_lines, blocks))
     # Strict, or a quote left open would swallow the rows below it unnoticed.
     reader = csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True)
     line = first_line
@@ -36,6 +41,11 @@ def rows(origin: Origin, separator: str, lines: Iterable[str], first_line: int) 
             line = first_line + reader.line_num
     except csv.Error as error:
         origin.reject(origin.error(line, f"a quoted cell is not closed properly ({error})"))
+
+
+def _lines(block: str) -> Iterable[str]:
+    lines = io.StringIO(block, newline="\n")
+    return (text.rstrip(" \n") + "\n" if text[-2:] == " \n" else text for text in lines) if " \n" in block else lines
 
 
 class Table:

@@ -126,8 +126,9 @@ def point_ewkb(x: Any, y: Any, plane: bool) -> bytes:
 
 def points_ewkb(xs: list[Any], ys: list[Any], plane: bool) -> list[bytes] | None:
     """The same for many at once, if all are floats and none is impossible. Otherwise None."""
-    if {*map(type, xs), *map(type, ys)} != {float} or not (np.abs([xs, ys]).max(axis=1) <= _LIMITS[plane]).all():
-        return None
+    for values, limit in zip((xs, ys), _LIMITS[plane], strict=True):
+        if {*map(type, values)} != {float} or not np.abs(np.array(values, float)).max() <= limit:
+            return None
     return list(map(partial(_POINT.pack, 1, _POINT_WITH_SRID, 0 if plane else _WGS84), xs, ys))
 
 
