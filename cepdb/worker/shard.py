@@ -6,10 +6,10 @@ marking is saved only every few seconds. After a restart the batches since then 
 
 import logging
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import chain, islice, takewhile
+from itertools import chain, takewhile
 from time import monotonic
 
 from cepdb.engine import Behind, Engine, Match
@@ -17,7 +17,9 @@ from cepdb.engine.repair.difference import unlisted
 from cepdb.engine.run import checkpoint
 from cepdb.store.connection import Call, Connection
 from cepdb.store.detection import aside, definitions, log, lookups, shards
+from cepdb.store.detection.matches import Matches
 from cepdb.worker import epochs
+from cepdb.worker.committing import Committing
 from cepdb.worker.overseer import Overseer
 from cepdb.worker.reading import More, read_ahead
 
@@ -33,6 +35,10 @@ _LULL = 0.1
 """After this long without events, repair need not wait."""
 _TURN = 0.5
 """A repair that has taken this long commits what it has done. If a version is catching up, detection gets as long."""
+_MATCHES_HELD = 10_000
+"""A batch that has more writes them as it goes."""
+_WORTH_A_THREAD = 2_000
+"""A batch of so many events is committed while the next is detected."""
 
 
 class Shard:
@@ -46,6 +52,7 @@ class Shard:
         self._on_calls, self._triage = overseer.on_calls, overseer.triage
         self._repair_at = self._last_events_at = 0.0
         self._round_is_over = True
+        self._committing = Committing()
         self._stopped: set[int] = set()
         self._loaded = epochs.load(connection, row, overseer)
         self._saved_at, self._save_pause = monotonic(), _SAVE_EVERY
@@ -72,7 +79,8 @@ class Shard:
             return self._of_this_epoch(log.sequence(connection, known.n, last - known.n).batches)
 
         # Several shards sequence in turn, between steps.
-        with self._reading(self._of_this_epoch(batches), more if self.row.shards == 1 else None) as read:
+        reading = self._reading(self._of_this_epoch(batches), more if self.row.shards == 1 else None)
+        with reading as read, self._committing:
             for batch, fetched in read:
                 if self.is_stale or self.is_waiting or should_stop():
                     return
@@ -92,6 +100,7 @@ class Shard:
         # A round is sorted as a whole, so one replay at its end does for all its batches.
         if not self.row.pending or not self._round_is_over or self.is_stale:
             return
+        self._committing.wait()
         started, engine = monotonic(), self.engine
         self._must_save |= bool(self._unsaved) or any(pending.behind for pending in engine.pending.values())
         with shards.transaction(self.connection, self.row.shard):
@@ -114,6 +123,7 @@ class Shard:
         waits = not is_needed and any(pending.late for pending in self.engine.pending.values())
         if is_current or self.is_stale or waits:
             return
+        self._committing.wait()
         started = monotonic()
         if not is_needed:
             self.engine.tidy()
@@ -134,36 +144,62 @@ class Shard:
     def _reading(
         self, batches: list[log.Batch], more: More | None = None
     ) -> closing[Generator[tuple[log.Batch, log.Fetched], None, None]]:
-        fetch = partial(log.fetch, self._loaded.wants, self._triage.reader)
+        def fetch(connection: Connection, batch: log.Batch) -> log.Fetched:
+            if connection is self.connection:
+                self._committing.wait()
+            return log.fetch(self._loaded.wants, self._triage.reader, connection, batch)
+
         return closing(read_ahead(self.connection, batches, fetch, more))
 
     def _commit(self, batch: log.Batch, detected: Iterator[list[Match]]) -> None:
+        found: list[Match] = []
+        for some in detected:  # Nothing is written before these are found, so that a transaction is short.
+            found += some
+            if len(found) >= _MATCHES_HELD:
+                break
+        is_whole = len(found) < _MATCHES_HELD and not self.engine.stopped
+        self._committing.wait()
         ledger = self._triage.ledger(self.connection, self.engine.zones.space)
-        found = (unlisted(ledger, self.engine.versions, some) for some in detected)
-        first = list(islice(found, 2))  # A transaction begins only after these, so that it is short.
-        few = first[0] if len(first) == 1 else []
-        addition = ledger.addition(few) if few else None
-        calls = any(match.calls for match in few)
-        if len(first) < 2 and (addition or not few) and not self.engine.stopped:
-            self._move(addition, batch=batch.n)
+        found = unlisted(ledger, self.engine.versions, found)
+        if not is_whole:
+            rest = (unlisted(ledger, self.engine.versions, some) for some in detected)
+            self._write(ledger, chain([found], rest), lambda: self._move(batch=batch.n))
+        elif batch.size >= _WORTH_A_THREAD:
+            self._committing.start(partial(self._write_whole, ledger, found, self._moving(batch=batch.n)))
         else:
-            with shards.transaction(self.connection, self.row.shard):
-                for some in chain(first, found):
-                    ledger.add(some)
-                    calls = calls or any(match.calls for match in some)
-                self._move(batch=batch.n)
+            self._write_whole(ledger, found, self._moving(batch=batch.n))
         if batch.size:
             self._last_events_at = monotonic()
+
+    def _write_whole(self, ledger: Matches, found: list[Match], move: Callable[[Call | None], None]) -> None:
+        """In one statement if they are few. It does not touch the engine, which may have gone on."""
+        addition = ledger.addition(found) if found else None
+        if found and not addition:
+            self._write(ledger, [found], partial(move, None))
+            return
+        move(addition)
+        if any(match.calls for match in found):
+            self._on_calls()
+
+    def _write(self, ledger: Matches, found: Iterable[list[Match]], move: Callable[[], None]) -> None:
+        calls = False
+        with shards.transaction(self.connection, self.row.shard):
+            for some in found:
+                ledger.add(some)
+                calls = calls or any(match.calls for match in some)
+            move()
         if calls:
             self._on_calls()
 
     def _detect(self, batch: log.Batch, fetched: log.Fetched) -> Iterator[list[Match]]:
         engine, zones = self.engine, self.engine.zones
+        if batch.zones_change or fetched.needs_connection:
+            self._committing.wait()
         if batch.zones_change:
             zones.update(definitions.zones(self.connection, zones.space, changed_from=batch.n))
             lookups.catch_up(self.connection, zones, batch.n)
         engine.begin(batch.earliest, batch.pruned_until)
-        for events in fetched(self.connection, zones.space):
+        for events in fetched.decode(self.connection, zones.space):
             yield from engine.feed(events)
         self._round_is_over = batch.clock is not None or not batch.size
         if batch.clock is not None:
@@ -206,7 +242,7 @@ class Shard:
         elif begun:
             self.is_stale = True
 
-    def _move(self, call: Call | None = None, /, **changes: object) -> None:
+    def _move(self, **changes: object) -> None:
         """The last statement of each transaction: the new position, and the check that the lease still holds."""
         engine = self.engine
         for version in engine.stopped.keys() - self._stopped:
@@ -215,10 +251,18 @@ class Shard:
             aside.rule(self.connection, version, engine.stopped[version], missed and missed.state_from)
             self._stopped.add(version)
             self.is_stale = True
-        if passed_over := engine.take_passed_over():
-            shards.count_passed_over(self.connection, passed_over)
-        row = self.row._replace(pending=Behind.merge(engine.unrepaired(), self._unsaved), **changes)  # type: ignore[arg-type]
-        if not row.pending:
-            row = row._replace(repaired_batch=row.batch)
-        shards.move(self.connection, self.row, row, engine.last_deadline(), engine.next_deadline(), call)
-        self.row = row
+        self._moving(**changes)(None)
+
+    def _moving(self, **changes: object) -> Callable[[Call | None], None]:
+        """Take the new position now, and return what stores it, with a call if one is given."""
+        engine, old = self.engine, self.row
+        row = old._replace(pending=Behind.merge(engine.unrepaired(), self._unsaved), **changes)  # type: ignore[arg-type]
+        self.row = row = row if row.pending else row._replace(repaired_batch=row.batch)
+        passed_over, decided, due = engine.take_passed_over(), engine.last_deadline(), engine.next_deadline()
+
+        def move(call: Call | None) -> None:
+            if passed_over:
+                shards.count_passed_over(self.connection, passed_over)
+            shards.move(self.connection, old, row, decided, due, call)
+
+        return move

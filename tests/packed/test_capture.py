@@ -259,7 +259,7 @@ def test_packing_a_backlog_of_lone_events_takes_little_memory(db, dsn, connect):
     # As if each had been stored by a statement of its own, which would take much longer.
     db.execute("""
         INSERT INTO cepdb._inbox (first_at, last_at, ids, type, attrs, op)
-        SELECT at, at, ARRAY[nextval('cepdb.events_id_seq')], 'P', jsonb_build_object('note', repeat('x', 900)), 'insert'
+        SELECT at, at, ARRAY[nextval('cepdb.events_id_seq')], 'P', jsonb_build_object('n', repeat('x', 900)), 'insert'
         FROM generate_series(1, 100000) n, LATERAL (SELECT timestamptz '2024-01-02Z' + n * interval '1 s') t (at)""")
     before = peak_megabytes(sequencer)
     sequencer.execute("SELECT cepdb._sequence()")

@@ -181,7 +181,7 @@ def test_a_shard_is_fed_only_its_own_keys_of_a_block(packed):
     packed.db.execute(reports(1, 400, vans=400))
     (batch,) = log.sequence(packed.db, 0, 1).batches
     wants = [log.Wants({"P": {"van"}}, {"P": {"van"}}, Share(shard, 4)) for shard in range(4)]
-    fed = [log.fetch(own, RowReader(), packed.db, batch)(packed.db, space_for(False))[0].ids for own in wants]
+    fed = [log.fetch(own, RowReader(), packed.db, batch).decode(packed.db, space_for(False))[0].ids for own in wants]
     own = "SELECT id FROM pos WHERE mod(cepdb._bucket(van::text), 4) = %s ORDER BY id"
     assert [ids.tolist() for ids in fed] == [column(packed.db, own, shard) for shard in range(4)]
 

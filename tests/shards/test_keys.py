@@ -66,7 +66,7 @@ def test_a_shard_fetches_only_its_own_events(db, dsn):
             log.fetch(log.Wants({"A": {"tag"}}, {}, Share(shard, 4)), RowReader(), connection, batch)
             for shard in range(4)
         ]
-        ids = [events.ids for decode in fetched for events in decode(connection, space_for(False))]
+        ids = [events.ids for own in fetched for events in own.decode(connection, space_for(False))]
     wanted = [event for (event,) in db.execute("SELECT id FROM cepdb.events_between() WHERE type = 'A' ORDER BY id")]
     assert sorted(event for own in ids for event in own) == wanted
     assert all(70 < len(own) < 130 for own in ids)

@@ -15,15 +15,18 @@ from cepdb.store.connection import PERIODS, Connection, micros, period_bounds, r
 from cepdb.store.detection import attributes, blocks, choosing, columns
 from cepdb.store.detection.rows import RowReader
 
-Fetched = Callable[[Connection, Space], Iterable[Events]]
-"""A batch, in pieces. Decoding is left to the thread that detects."""
-
 # The functions are those of sql/17_reading.sql.
 _ROWS = "FROM cepdb._batches b, cepdb._row_events(b.ids, attribute => %(sought)s::text) e"
 _ALL = "FROM cepdb._batches b, cepdb._events_in(b.ids, attribute => %(sought)s::text, are_batched => true) e"
 _PERIOD = "%(start)s::timestamptz, %(end)s::timestamptz, %(sought)s::text"
 _PIECE = 10_000
 _CELLS_A_PERIOD = 8
+
+
+class Fetched(NamedTuple):
+    decode: Callable[[Connection, Space], Iterable[Events]]
+    """Gives a batch in pieces. That is left to the thread that detects."""
+    needs_connection: bool = False
 
 
 class Batch(NamedTuple):
@@ -104,18 +107,18 @@ def extent(connection: Connection) -> tuple[int | None, int | None]:
 def fetch(wants: Wants, reader: RowReader, connection: Connection, batch: Batch) -> Fetched:
     """The events of one batch that a shard needs, in order."""
     if wants.is_empty or not batch.size:
-        return partial(reader.pieces, [])
+        return Fetched(partial(reader.pieces, []))
     test, parameters = f"WHERE b.n = %(n)s::bigint AND {wants.test}", wants.parameters | {"n": batch.n}
     every = f"{_ALL if batch.has_blocks else _ROWS} {test}"
     if not reader.care:
         packed = blocks.fetch(connection, batch.n, batch.size, wants.columns.names) if batch.has_blocks else None
         if packed and len(packed.in_batch) == batch.size:
-            return lambda _, space: [wants.decode(batch.n, packed, None, space)]
+            return Fetched(lambda _, space: [wants.decode(batch.n, packed, None, space)])
         if others := wants.columns.fetch(connection, f"{_ROWS} {test}" if packed else every, parameters, batch.size):
-            return lambda _, space: [wants.decode(batch.n, packed, others, space)]
+            return Fetched(lambda _, space: [wants.decode(batch.n, packed, others, space)])
     with raw_cursor(connection) as cursor:
         query = reader.query(f"SELECT {columns.ROW.format(batch='b.n')} {every}")
-        return partial(reader.pieces, cursor.execute(query, parameters).fetchall())
+        return Fetched(partial(reader.pieces, cursor.execute(query, parameters).fetchall()), needs_connection=True)
 
 
 def goal(connection: Connection) -> Any:
