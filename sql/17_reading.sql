@@ -105,7 +105,8 @@ BEGIN
         SELECT coalesce(array_agg(name), '{}') AS names, coalesce(array_agg(sent), '{}') AS sent,
                coalesce(sum(length(sent)), 0) AS bytes
         FROM (SELECT name, jsonb_send(coalesce(content, (SELECT jsonb_agg(cepdb._spelled_time(at)) FROM unnest(times) at)))
-              FROM (SELECT * FROM jsonb_each(attrs) WHERE wanted IS NOT NULL UNION ALL SELECT time_attribute, NULL) each (name, content)
+              FROM (SELECT * FROM jsonb_each(attrs) WHERE wanted IS NOT NULL
+                    UNION ALL SELECT time_attribute, NULL) each (name, content)
               WHERE lower(name COLLATE "C") = ANY (wanted) OR octet_length(convert_to(name, 'UTF8')) <> length(name)
               OFFSET 0) read (name, sent)) read
     WHERE total <= most AND with_shapes = 0;

@@ -111,7 +111,8 @@ BEGIN
     END IF;
     SELECT array_agg(last_id) AS last_ids, range_agg(cepdb._ids_of(first_id, last_id, ids)) AS ids, sum(size) AS size INTO small
     FROM (SELECT *, sum(size) OVER (ORDER BY last_id) AS so_far
-          FROM (SELECT first_id, last_id, ids, size FROM cepdb._blocks WHERE awaits_merging ORDER BY last_id LIMIT most) next) counted
+          FROM (SELECT first_id, last_id, ids, size FROM cepdb._blocks WHERE awaits_merging
+                ORDER BY last_id LIMIT most) next) counted
     WHERE so_far <= most;
     IF (small.size >= 1000) IS NOT TRUE THEN
         RETURN false;

@@ -152,7 +152,8 @@ LANGUAGE sql STABLE AS $$
     END;
     IF has_event THEN%s
     END IF;$body$, cepdb._source_sql(spec, source), cepdb._layout_digest(source),
-        CASE WHEN spec ? 'packed' THEN cepdb._small_rows_packing(spec, source, op) ELSE cepdb._small_rows_capture(spec, source, op) END)
+        CASE WHEN spec ? 'packed' THEN cepdb._small_rows_packing(spec, source, op)
+             ELSE cepdb._small_rows_capture(spec, source, op) END)
     WHERE NOT spec ? 'test' AND NOT cepdb._layout(source) @? '$[*].expression'
 $$;
 

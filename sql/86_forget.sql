@@ -62,7 +62,8 @@ LANGUAGE sql STABLE SET jit = off AS $$
         WHERE kind = 'precede' AND follows
     ), gathered AS MATERIALIZED (
         SELECT k.version_id, paths, cepdb._key_in(e.attrs, paths) AS key, range_agg(tstzrange(occurred_at, occurred_at, '[]')) AS times
-        FROM keyed k, LATERAL (SELECT erased || ARRAY(SELECT id FROM successors WHERE version_id = k.version_id) OFFSET 0) drawn (ids),
+        FROM keyed k,
+             LATERAL (SELECT erased || ARRAY(SELECT id FROM successors WHERE version_id = k.version_id) OFFSET 0) drawn (ids),
              cepdb._events_by_id(ids) e
         WHERE kind = 'episode' AND cepdb._canonical(type) = ANY (types) GROUP BY 1, 2, 3)
     SELECT m.id FROM cepdb._reports m, unnest(event_ids) listed WHERE (m.version_id, listed) IN (TABLE successors)

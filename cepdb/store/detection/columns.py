@@ -32,6 +32,7 @@ _POINTS = {
     4326: (b"\x01\x01\x00\x00\x20\xe6\x10\x00\x00", np.dtype([("header", "V9"), ("x", "<f8"), ("y", "<f8")])),
 }
 """For each SRID, how the EWKB of a stored point begins, and its layout."""
+_NOWHERE = np.array([np.nan, np.nan], "<f8").tobytes()
 
 
 class Columns(NamedTuple):
@@ -133,8 +134,7 @@ def _geometries(blobs: Sequence[bytes | None], space: Space) -> Points | Sequenc
     if not any(blobs):
         return None
     header, layout = _POINTS[space.srid]
-    no_point = np.array([(header, np.nan, np.nan)], layout).tobytes()
-    present = [blob or no_point for blob in blobs]
+    present = [blob or header + _NOWHERE for blob in blobs]
     if set(map(len, present)) == {layout.itemsize}:
         points = np.frombuffer(b"".join(present), layout)
         if points["header"].tobytes() == header * len(points):
