@@ -61,16 +61,26 @@ DECLARE
 BEGIN
     RETURN (SELECT coalesce(sum(cardinality(ids)), 0) FROM (
         SELECT ids FROM cepdb._waiting WHERE first_at > furthest
+        UNION ALL SELECT ARRAY[e.id] FROM cepdb._waiting, cepdb._times_of(cepdb._id_ranges(ids)) e
+                  WHERE first_at <= furthest AND last_at > furthest AND e.occurred_at > furthest
         UNION ALL SELECT ids FROM cepdb._inbox WHERE first_at > horizon) future);
 END $$;
 
 CREATE OR REPLACE FUNCTION cepdb.drop_future_events() RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    furthest constant timestamptz := cepdb._furthest_ahead();
     future int8multirange;
 BEGIN
-    WITH taken AS (DELETE FROM cepdb._waiting WHERE first_at > (SELECT cepdb._furthest_ahead()) RETURNING ids)
-    SELECT coalesce(range_agg(cepdb._id_ranges(ids)), '{}') INTO future FROM taken;
+    -- One row may have nearer events too.
+    WITH taken AS (
+        DELETE FROM cepdb._waiting WHERE last_at > furthest RETURNING ids, queued_at
+    ), each AS (
+        SELECT ids[1] AS first_id, queued_at, e.* FROM taken, cepdb._times_of(cepdb._id_ranges(ids)) e
+    ), kept AS (
+        INSERT INTO cepdb._waiting SELECT min(occurred_at), max(occurred_at), array_agg(id ORDER BY id), queued_at
+        FROM each WHERE occurred_at <= furthest GROUP BY first_id, queued_at)
+    SELECT coalesce(range_agg(int8range(id, id + 1)), '{}') INTO future FROM each WHERE occurred_at > furthest;
     RETURN cepdb._remove_events(future);
 END $$;
 COMMENT ON FUNCTION cepdb.drop_future_events IS

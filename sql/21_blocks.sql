@@ -166,9 +166,10 @@ BEGIN
         AND format('[1:%s]', size) = ALL (array_remove(ARRAY[array_dims(times), array_dims(xs), array_dims(ys),
                                                              array_dims(shapes), array_dims(row_keys)], NULL))
         AND coalesce(jsonb_array_length(types), size) = size AND jsonb_typeof(attrs) = 'object'
+        AND types @? '$[*] ? (@.type() != "string")' IS NOT TRUE
         AND NOT attrs @? format('strict $.* ? (@.type() != "array" || @.size() != %s)', size)::jsonpath) IS NOT TRUE
     THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'the columns of a block must have the same length';
+        RAISE invalid_parameter_value USING MESSAGE = 'the columns of a block must have the same length, and each event a type';
     END IF;
 
     IF num_nonnulls(VARIADIC shapes) > 0 IS NOT TRUE AND '0001-01-01 00:00Z' <= ALL (times) AND '10000-01-01 00:00Z' > ALL (times)

@@ -121,3 +121,17 @@ BEGIN
     DELETE FROM cepdb._blocks WHERE last_id = ANY (small.last_ids);
     RETURN cepdb._pack(events, may_be_merged => false);
 END $$;
+
+-- TRUNCATE would look like an erasure, and with RESTART IDENTITY give new events the ids of those in blocks.
+CREATE OR REPLACE FUNCTION cepdb._refuse_truncation() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF EXISTS (SELECT FROM cepdb._blocks) OR EXISTS (SELECT FROM cepdb._lone_events) THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'cepdb.events cannot be truncated: that would leave the events of packed watches behind',
+            HINT = 'Remove events with cepdb.forget or the setting retention.';
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER refuse_truncation BEFORE TRUNCATE ON cepdb.events EXECUTE FUNCTION cepdb._refuse_truncation();

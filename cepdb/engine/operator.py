@@ -139,7 +139,7 @@ class Operator:
         """A key for which it has state has had a stored event. Until when further ones with its marks give nothing.
 
         The last of those must leave the state that all of them would, given `repeat`. It must have no deadline for
-        the key before that time.
+        the key before that time. One that `absorbs` an event must have state after it, or it would not be asked.
         """
         return -FOREVER
 

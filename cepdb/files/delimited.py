@@ -59,15 +59,19 @@ class Table:
 
     def records(self, rows: Iterable[Row]) -> Iterator[Record]:
         remaining = iter(rows)
-        return chain.from_iterable(map(self._of_batch, iter(lambda: list(islice(remaining, BATCH_ROWS)), [])))
+        return chain.from_iterable(map(self._of_batch, iter(lambda: self._next_batch(remaining), [])))
+
+    def _next_batch(self, rows: Iterator[Row]) -> list[Row]:
+        """A column is judged on whole batches, so lines without data must not shorten one."""
+        batch = list(islice(rows, BATCH_ROWS))
+        cells = [cells for _, cells in batch]
+        is_all_data = all(map(str.strip, map("".join, cells))) and self._header not in cells
+        if is_all_data and set(map(len, cells)) == {len(self.names)}:
+            return batch
+        return list(islice(_body(self._origin, chain(batch, rows), self._header, len(self.names)), BATCH_ROWS))
 
     def _of_batch(self, batch: list[Row]) -> Iterable[Record]:
         lines, cells = zip(*batch, strict=True)
-        is_all_data = all(map(str.strip, map("".join, cells))) and self._header not in cells
-        if not is_all_data or set(map(len, cells)) != {len(self.names)}:
-            if not (batch := list(_body(self._origin, batch, self._header, len(self.names)))):
-                return ()
-            lines, cells = zip(*batch, strict=True)
         values = self._cells.read(list(zip(*cells, strict=True)))
         return zip(lines, repeat(self.names), attributes.rows(self.names, values), repeat(None))
 

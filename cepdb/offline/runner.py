@@ -66,7 +66,7 @@ class Runner:
     def open_deadlines(self) -> dict[str, list[int]]:
         """By rule, the times of the rows that `cepdb.deadlines` would have."""
         found: dict[str, set[tuple[Key, int]]] = {}
-        if self.engine.next_deadline() is not None:
+        if self.engine.next_deadline() is not None:  # No sieve need settle: a key with a deadline is owed nothing.
             for partition in (partition for family in self.engine.families for partition in family.partitions()):
                 for saved in (saved for holder in partition for saved in holder.save(partition)):
                     for waiter, dues in saved.deadlines.items():

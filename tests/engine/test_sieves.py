@@ -178,6 +178,13 @@ def test_nor_do_the_sieves_of_several_rules(monkeypatch, patterns):
         check(monkeypatch, text + rng.choice(["", "\nRULE user EVENT ORDER(r0 a, r0 b) PER k WITHIN 9 s"]), seed)
 
 
+@pytest.mark.parametrize("ending", ["(r0 q)", "(A q IF PREV(q).v = 1)"])
+def test_nor_does_an_episode_that_is_ended_by_what_is_made_of_its_own_event(monkeypatch, ending):
+    leg = f"(A a) PER k EPISODE UNTIL {ending} REPORT START, END RETURN COUNT() AS n"
+    for seed in SEEDS:
+        check(monkeypatch, named(["ENTER(A p, ZONE z) PER k", leg]), seed)
+
+
 @pytest.mark.parametrize("feature", EVERY_FEATURE)
 def test_nor_do_those_of_random_rules(monkeypatch, feature):
     for seed in SEEDS:

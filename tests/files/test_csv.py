@@ -259,3 +259,9 @@ def test_rows_read_a_column_at_a_time_are_as_those_read_one_by_one(read, monkeyp
     one_by_one = read("a.csv", text, **options)
     assert len(in_bulk) == 9
     assert (in_bulk, in_bulk.notes) == (one_by_one, one_by_one.notes)
+
+
+def test_blank_lines_do_not_change_what_a_column_is_taken_for(read):
+    lines = ["time,code", *(f"{T},{code}" for code in [*range(100, 700), *(f"0{n}" for n in range(600, 1000))])]
+    clean, spaced = ([e.attrs["code"] for e in read("a.csv", ending.join(lines))] for ending in ("\n", "\n\n"))
+    assert (spaced, clean[0]) == (clean, "100")

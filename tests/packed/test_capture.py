@@ -265,3 +265,9 @@ def test_packing_a_backlog_of_lone_events_takes_little_memory(db, dsn, connect):
     sequencer.execute("SELECT cepdb._sequence()")
     assert peak_megabytes(sequencer) - before < 80
     assert (sum(blocks(db)), max(blocks(db)), queued(db)) == (100_001, 2000, [])
+
+
+def test_the_table_of_events_cannot_be_truncated_under_packed_ones(db):
+    db.execute(f"{TABLE}; {WATCH}; {reports(1, 50)}")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="packed watches"):
+        db.execute("TRUNCATE cepdb.events RESTART IDENTITY CASCADE")

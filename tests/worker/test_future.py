@@ -171,3 +171,15 @@ def test_rewinding_opens_again_the_episodes_and_absences_that_a_wrong_advance_en
     assert idle.listed("phase, started_at, ended_at", "warm") == [("start", at(0), at(0)), ("end", at(0), at(1200))]
     assert idle.listed("started_at, attrs -> 'n'", "gap") == [(at(0), 3)]
     assert idle.listed("ended_at", "within") == idle.listed("ended_at", "computed") == [at(2 * HOUR)]
+
+
+def test_a_far_event_is_counted_and_dropped_though_its_statement_had_a_nearer_one(stage):
+    stage.db.execute("SELECT cepdb.configure('clock', 'live')")
+    stage.db.execute(
+        "INSERT INTO cepdb.events (type, occurred_at) VALUES ('NEAR', now() + '1 h'), ('FAR', now() + '3 days')"
+    )
+    stage.db.execute("SELECT cepdb._sequence()")
+    assert value(stage.db, "SELECT future_events FROM cepdb.status") == 1
+    assert value(stage.db, "SELECT cepdb.drop_future_events()") == 1
+    assert column(stage.db, "SELECT type FROM cepdb.events") == ["NEAR"]
+    assert rows(stage.db, "SELECT future_events, backlog FROM cepdb.status") == [(0, 1)]

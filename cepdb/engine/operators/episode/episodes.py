@@ -76,6 +76,10 @@ class Episodes(Output):
         values += [argument for _, arguments in own["actions"] for argument in arguments]
         evaluator.gather([found for value in values if value for found in gathered(value)])
         self.absorbs = not (own["by"] or evaluator.gathering or (own["gap"] and own["gap"][0] != "const"))
+        if own["ending"]:
+            # What is made of a report comes after it, and may end the episode that the report has just joined.
+            source = cast("Any", self.inputs[-1]).select.source
+            self.absorbs &= source is source.of_type and source.name not in build.depths
         return evaluator
 
     def take(
