@@ -57,3 +57,13 @@ def test_a_replay_that_leaves_a_key_empty_goes_on_while_the_old_course_held_some
     life = [("store_batch", [(n, {"type": kind, "t": t, "attrs": {"k": 1}})]) for n, kind, t in arrivals]
     life.append(("store_batch", [], 200))
     assert lived(rules, life).results() == calm(rules, life)
+
+
+@pytest.mark.parametrize("between_snapshots", [2, 3, 4, 5])
+def test_an_effect_is_followed_to_its_end_though_an_earlier_late_event_is_done_with(monkeypatch, between_snapshots):
+    monkeypatch.setattr(snapshots, "FEWEST_EVENTS", between_snapshots)
+    rules = Rules("RULE r EVENT (A a) PER k WHERE a.v > 0 EPISODE UNTIL (A q IF q.v = 0) RETURN COUNT() AS n")
+    readings = [(164, 0), (178, 1), (180, 1), (181, 1), (185, 1), (200, 0), (163, 0), (185, 0)]
+    events = [(n, {"type": "A", "t": t, "attrs": {"k": 1, "v": v}}) for n, (t, v) in enumerate(readings, 1)]
+    life = [*(("store_batch", [event]) for event in events), ("store_batch", [], 500)]
+    assert lived(rules, life).results() == calm(rules, life)

@@ -127,7 +127,8 @@ class Pending:
 
     def leave(self, key: Key, times: Collection[int]) -> None:
         """Say from what times a key is still to be replayed. With none, it goes on being detected."""
-        self.origins.pop(key, None)
+        if self.origins.pop(key, None) is not None and times:  # Any of them may be where a replay left off.
+            self.origins[key] = min(times)
         self.late[key] = set(times)
         if not times:
             del self.late[key]
