@@ -16,7 +16,7 @@ from cepdb.engine.run import sifting, snapshots
 from cepdb.engine.run.stored import essence
 from cepdb.engine.sieves import runs
 from cepdb.space import Points
-from tests.engine.lives import lived
+from tests.engine.lives import calm, lived
 from tests.engine.simulation import Rules, zones_of
 from tests.reference.compare import detail
 from tests.reference.feed import SECOND, Feed
@@ -176,6 +176,15 @@ def test_nor_do_the_sieves_of_several_rules(monkeypatch, patterns):
         rng = Random(seed)
         text = named(rng.sample(patterns, rng.choice([2, 3, 5])))
         check(monkeypatch, text + rng.choice(["", "\nRULE user EVENT ORDER(r0 a, r0 b) PER k WITHIN 9 s"]), seed)
+
+
+@pytest.mark.parametrize("pattern", FOLLOWING + WINDOWED + FILTERED)
+def test_late_events_in_such_a_feed_give_the_results_of_arrival_in_order(monkeypatch, pattern):
+    force(monkeypatch, "on")
+    for seed in SEEDS:
+        rules, rng = Rules(named([pattern])), Random(f"{pattern} {seed}")
+        life = life_of(rng, late=rng.choice([0.02, 0.1]))[:-2]  # It ends with the clock.
+        assert lived(rules, life).results() == calm(rules, life), f"seed {seed}"
 
 
 @pytest.mark.parametrize("ending", ["(r0 q)", "(A q IF PREV(q).v = 1)"])
