@@ -231,6 +231,7 @@ def open_lab(scale: float = 1, rounds: int = 1, against: str | None = None) -> I
         Path(name).chmod(0o711)  # Root's server runs under another account.
         lab = Lab(Cluster(programs.fetch(), Path(name) / "server"), scale, rounds)
         try:
+            compileall.compile_dir(HERE / "cepdb", quiet=1)  # As for the other side, and as pip does.
             lab.cluster.init(embedded.SETTINGS)
             lab.cluster.start()
             lab.make_template()

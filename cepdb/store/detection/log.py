@@ -184,15 +184,19 @@ class History:
 
     def _read(self, periods: Sequence[Period], wanted: str, parameters: dict[str, Any]) -> Iterator[Events]:
         whole = span(min(start for start, _ in periods), max(end for _, end in periods))
+        batches, test = "n <= %(n)s AND last_at >= %(start)s AND first_at < %(end)s", "e.occurred_at < %(end)s"
+        if len(periods) > 1:
+            batches += f" AND tstzrange(first_at, last_at, '[]') && {PERIODS}"
+            test += f" AND e.occurred_at <@ {PERIODS}"
+        # Batches may be tiny, or interleave. Their ids together are a few long runs, which are much quicker to read.
+        batch = "b.numbers[width_bucket(e.id, b.firsts)]"
         source = f"""
-            SELECT {columns.ROW.format(batch="b.n")} FROM cepdb._batches b, cepdb._events_in(b.ids, {_PERIOD}, true) e
-            WHERE b.n <= %(n)s AND b.last_at >= %(start)s AND b.first_at < %(end)s"""
+            (SELECT range_agg(run) AS ids, array_agg(lower(run)) AS firsts, array_agg(n) AS numbers
+             FROM (SELECT n, run FROM cepdb._batches, unnest(ids) run WHERE {batches} ORDER BY lower(run)) runs) b,
+            cepdb._events_in(b.ids, {_PERIOD}, true)"""
         if self.up_to is None:
-            row = columns.ROW.format(batch=f"{FOREVER}::bigint")
-            source = f"SELECT {row} FROM cepdb._events_between({_PERIOD}) e WHERE true"
-        elif len(periods) > 1:
-            source += f" AND tstzrange(b.first_at, b.last_at, '[]') && {PERIODS} AND e.occurred_at <@ {PERIODS}"
-        query = f"{source} AND e.occurred_at < %(end)s AND {wanted}"
+            batch, source = f"{FOREVER}::bigint", f"cepdb._events_between({_PERIOD})"
+        query = f"SELECT {columns.ROW.format(batch=batch)} FROM {source} e WHERE {test} AND {wanted}"
         self.connection.execute("SET LOCAL work_mem = '64MB'; SET LOCAL jit = off")
         with raw_cursor(self.connection, "history") as cursor:
             cursor.execute(self.reader.query(query), {**parameters, **whole, **period_bounds(periods), "n": self.up_to})
