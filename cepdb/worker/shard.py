@@ -55,7 +55,7 @@ class Shard:
         self._committing = Committing()
         self._stopped: set[int] = set()
         self._loaded = epochs.load(connection, row, overseer)
-        self._saved_at, self._save_pause = monotonic(), _SAVE_EVERY
+        self._saved_at, self._save_took, self._saved_keys = monotonic(), 0.0, 1
         self._is_mid_repair = self._must_save = False
         self._unsaved = row.pending
         """What was pending at the last save. It stays so in the database until the next, whatever is repaired."""
@@ -92,7 +92,7 @@ class Shard:
         is_lull = is_idle and (self._is_mid_repair or monotonic() >= self._last_events_at + _LULL)
         if is_lull or monotonic() >= self._repair_at:
             self.repair()
-        if monotonic() >= self._saved_at + self._save_pause * (1 if is_idle else _BEHIND):
+        if self._is_time_to_save(is_idle):
             self.save()
 
     def repair(self) -> None:
@@ -127,10 +127,19 @@ class Shard:
         started = monotonic()
         if not is_needed:
             self.engine.tidy()
+        self._saved_keys = max(1, checkpoint.count_changes(self.engine))
         with shards.transaction(self.connection, self.row.shard):
             self._write_marking()
         self._saved_at = monotonic()
-        self._save_pause = max(_SAVE_EVERY, _WORK_FOR_EACH_SAVE * (self._saved_at - started))
+        self._save_took = self._saved_at - started
+
+    def _is_time_to_save(self, is_idle: bool) -> bool:
+        """A save costs what has changed, so a few keys need not wait as long as the last save's many would."""
+        waited = (monotonic() - self._saved_at) / (1 if is_idle else _BEHIND)
+        if waited < _SAVE_EVERY:
+            return False
+        share = min(1, checkpoint.count_changes(self.engine) / self._saved_keys) if is_idle else 1
+        return waited >= _WORK_FOR_EACH_SAVE * self._save_took * share
 
     def _write_marking(self) -> None:
         epochs.save(self.connection, self._loaded)

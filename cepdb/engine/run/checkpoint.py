@@ -58,6 +58,11 @@ def changes(engine: Engine) -> Changes:
     return Changes(stale, (row for family, keyspace, keys in changed for row in _rows(engine, family, keyspace, keys)))
 
 
+def count_changes(engine: Engine) -> int:
+    """The keys that a save would write."""
+    return sum(len(keyspace.changed) for family in engine.families for keyspace in family.keyspaces.values())
+
+
 def counters(engine: Engine) -> Json:
     """To be saved after the rows."""
     moment = engine.moment
