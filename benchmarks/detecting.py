@@ -16,7 +16,7 @@ import cepdb
 def main(job: Path) -> None:
     rule, events, zones = pickle.loads(job.read_bytes())
     # A program pays for imports and the parser only once.
-    cepdb.detect(rule, events[:100], zones=None if zones is None else zones[:1], as_frame=True)
+    cepdb.detect(rule, events[:100], zones=zones[:1], as_frame=True)
     gc.collect()
     started = perf_counter()
     found = cepdb.detect(rule, events, zones=zones, as_frame=True)

@@ -38,6 +38,7 @@ def main(rule: str, feed: Path, size: int) -> None:
         started = process_time()
         found = [match for matches in running.feed(events) for match in matches]
         seconds += process_time() - started
+        found = [match for match in found if getattr(match, "listed", True)]  # The release's episodes add others.
         count += len(found)
         checksum += sum(zlib.crc32(repr((match.ended, match.parts)).encode()) for match in found)
     print(seconds, count, checksum)

@@ -70,5 +70,5 @@ def both_sides(lab: Lab, rule: str, events: pandas.DataFrame, zones: geopandas.G
 
     with tempfile.TemporaryDirectory() as scratch:
         job = Path(scratch) / "job.pickle"
-        job.write_bytes(pickle.dumps((rule, events, zones)))
+        job.write_bytes(pickle.dumps((rule, events, () if zones is None else zones)))
         return lab.interleave(partial(run, lab), partial(run, lab.other))
