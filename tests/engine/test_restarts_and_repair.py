@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from cepdb.engine.repair import plan, replay
-from cepdb.engine.run import sifting, snapshots
+from cepdb.engine.run import snapshots
 from tests.engine.lives import calm, disorderly, lived, operated, orderly, shortest
 from tests.engine.simulation import Rules
 from tests.reference.feed import SECOND
@@ -44,7 +44,7 @@ def cases(feature, seed):
 @pytest.mark.parametrize("feature", EVERY_FEATURE)
 def test_late_events_crashes_and_versions_that_mean_the_same_change_no_result(feature):
     retractions = 0
-    for seed in SEEDS[sifting.forced == "on" :: 2]:  # The runs with and without sieves share the seeds out.
+    for seed in SEEDS:
         for text, rules, life in cases(feature, seed):
             simulation = lived(rules, life)
             assert simulation.results() == calm(rules, life), f"seed {seed}:\n{text}\n{shortest(rules, life)}"
