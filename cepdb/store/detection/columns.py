@@ -27,12 +27,6 @@ _BATCHES_SENT_WHOLE = 20
 """After an event has lacked an attribute, so many batches are fetched as whole objects."""
 _SMALL = 1000
 """For so few events, planning would take longer than reading."""
-_POINTS = {
-    0: (b"\x01\x01\x00\x00\x00", np.dtype([("header", "V5"), ("x", "<f8"), ("y", "<f8")])),
-    4326: (b"\x01\x01\x00\x00\x20\xe6\x10\x00\x00", np.dtype([("header", "V9"), ("x", "<f8"), ("y", "<f8")])),
-}
-"""For each SRID, how the EWKB of a stored point begins, and its layout."""
-_NOWHERE = np.array([np.nan, np.nan], "<f8").tobytes()
 
 
 class Columns(NamedTuple):
@@ -130,13 +124,4 @@ def _one_or_each(types: Sequence[str]) -> str | Sequence[str]:
 
 
 def _geometries(blobs: Sequence[bytes | None], space: Space) -> Points | Sequence[Geom | None] | None:
-    """Points as two arrays, if there is nothing else."""
-    if not any(blobs):
-        return None
-    header, layout = _POINTS[space.srid]
-    present = [blob or header + _NOWHERE for blob in blobs]
-    if set(map(len, present)) == {layout.itemsize}:
-        points = np.frombuffer(b"".join(present), layout)
-        if points["header"].tobytes() == header * len(points):
-            return space.points(points["x"].copy(), points["y"].copy())
-    return space.read(blobs)
+    return space.read_batch(blobs) if any(blobs) else None
