@@ -4,7 +4,10 @@ from dataclasses import replace
 
 from cepdb.engine import Mark, Zones
 from cepdb.engine.expressions.lookups import Lookup
+from cepdb.engine.repair import plan, replay
+from cepdb.engine.run import snapshots
 from tests.engine.simulation import SPACE, Simulation, zones_of
+from tests.reference.feed import SECOND
 from tests.reference.generate import LOOKUPS, ZONES
 
 
@@ -73,6 +76,15 @@ def _batches(rng, events):
         size = rng.choice([1, 1, 2, 5])
         yield numbered[:size]
         numbered = numbered[size:]
+
+
+def shorten_steps(monkeypatch, between_snapshots, a_turn):
+    """Put snapshots, and the turns of a replay, so many events apart."""
+    monkeypatch.setattr(plan, "NEAR", SECOND // 2)
+    monkeypatch.setattr(snapshots, "FEWEST_EVENTS", between_snapshots)
+    monkeypatch.setattr(snapshots, "_EVENTS_A_TOKEN", 0)
+    monkeypatch.setattr(snapshots, "_BYTES_AN_EVENT", 10**9)
+    monkeypatch.setattr(replay, "EVENTS_A_TURN", a_turn)
 
 
 def lived(rules, life, changing_zones=True):

@@ -5,11 +5,10 @@ from random import Random
 
 import pytest
 
-from cepdb.engine.repair import plan, replay
+from cepdb.engine.repair import replay
 from cepdb.engine.run import snapshots
-from tests.engine.lives import calm, disorderly, lived, operated, orderly, shortest
+from tests.engine.lives import calm, disorderly, lived, operated, orderly, shorten_steps, shortest
 from tests.engine.simulation import Rules
-from tests.reference.feed import SECOND
 from tests.reference.generate import EVERY_FEATURE, random_feed, random_rules
 from tests.sieving import sieves  # noqa: F401
 
@@ -20,11 +19,7 @@ FEEDS_FOR_EACH_RULE = 2
 @pytest.fixture(autouse=True)
 def small_steps(monkeypatch):
     """The feeds are short, so snapshots and turns must be a few events apart, or every replay would read it all."""
-    monkeypatch.setattr(plan, "NEAR", SECOND // 2)
-    monkeypatch.setattr(snapshots, "FEWEST_EVENTS", 2)
-    monkeypatch.setattr(snapshots, "_EVENTS_A_TOKEN", 0)
-    monkeypatch.setattr(snapshots, "_BYTES_AN_EVENT", 10**9)
-    monkeypatch.setattr(replay, "EVENTS_A_TURN", 6)
+    shorten_steps(monkeypatch, between_snapshots=2, a_turn=6)
     monkeypatch.setattr(replay, "_EVENTS_A_LOAD", 0)
 
 

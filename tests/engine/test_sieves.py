@@ -11,15 +11,14 @@ import numpy as np
 import pytest
 
 from cepdb.engine import Engine, Events, Limits, Version
-from cepdb.engine.repair import plan, replay
 from cepdb.engine.run import sifting, snapshots
 from cepdb.engine.run.stored import essence
 from cepdb.engine.sieves import runs
 from cepdb.space import Points
-from tests.engine.lives import calm, lived
+from tests.engine.lives import calm, lived, shorten_steps
 from tests.engine.simulation import Rules, zones_of
 from tests.reference.compare import detail
-from tests.reference.feed import SECOND, Feed
+from tests.reference.feed import Feed
 from tests.reference.generate import EVERY_FEATURE, LOOKUPS, ZONES, random_rules
 from tests.reference.runs import in_memory
 from tests.sieving import force
@@ -77,11 +76,7 @@ FILTERED = [
 
 @pytest.fixture(autouse=True)
 def small_steps(monkeypatch):
-    monkeypatch.setattr(plan, "NEAR", SECOND // 2)
-    monkeypatch.setattr(snapshots, "FEWEST_EVENTS", 8)
-    monkeypatch.setattr(snapshots, "_EVENTS_A_TOKEN", 0)
-    monkeypatch.setattr(snapshots, "_BYTES_AN_EVENT", 10**9)
-    monkeypatch.setattr(replay, "EVENTS_A_TURN", 50)
+    shorten_steps(monkeypatch, between_snapshots=8, a_turn=50)
     monkeypatch.setattr(runs, "_KEPT", 40)
     monkeypatch.setattr(sifting, "_BETWEEN_SWEEPS", 60)
 
