@@ -146,8 +146,14 @@ LANGUAGE sql STABLE BEGIN ATOMIC
     SELECT e.* FROM cepdb._id_set(ids) wanted, cepdb._events_in(wanted) e;
 END;
 
--- The times of the events that a batch or an inbox row names. It is not inlined, since the sequencer seldom needs it
--- and would set it up in every round.
+-- `_block_events` for a query that seldom needs it, and would otherwise set it up each time.
+CREATE OR REPLACE FUNCTION cepdb._packed_events(wanted int8multirange) RETURNS SETOF cepdb._event
+LANGUAGE plpgsql STABLE SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM cepdb._block_events(wanted);
+END $$;
+
+-- The times of the events that a batch or an inbox row names. It is not inlined, for the same reason.
 CREATE OR REPLACE FUNCTION cepdb._times_of(wanted int8multirange) RETURNS TABLE (id bigint, occurred_at timestamptz)
 LANGUAGE plpgsql STABLE SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN

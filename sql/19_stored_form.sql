@@ -54,17 +54,17 @@ LANGUAGE sql IMMUTABLE
 RETURN at >= '0001-01-01 00:00Z' AND at < '10000-01-01 00:00Z';
 
 -- True of the usual event, which can stay as it came: it is small, and has a proper time and at most a point.
+-- A lone write pays for setting up each call, and most for PostGIS's. So one test of the EWKB's first bytes says that a
+-- geometry is a flat point in the stored SRID.
 CREATE OR REPLACE FUNCTION cepdb._is_plain(type text, at timestamptz, geom @postgis@.geometry, attrs jsonb)
 RETURNS boolean LANGUAGE sql STABLE
 RETURN (
-    cepdb._is_storable_time(at) AND jsonb_typeof(attrs) = 'object'
-    AND pg_column_size(attrs) + octet_length(type) < 990
+    cepdb._is_storable_time(at) AND attrs @> '{}' AND pg_column_size(attrs) + octet_length(type) < 990
     AND (cepdb._is_utf8() OR cepdb._legible(type || attrs::text) = type || attrs::text)
     AND CASE WHEN geom IS NULL THEN true
-             WHEN @postgis@.GeometryType(geom) = 'POINT'
-             THEN @postgis@.ST_SRID(geom) = cepdb._srid() AND pg_column_size(geom) <= 32
-              AND abs(@postgis@.ST_X(geom)) <= CASE cepdb._srid() WHEN 0 THEN 1e15::float8 ELSE 180 END
-              AND abs(@postgis@.ST_Y(geom)) <= CASE cepdb._srid() WHEN 0 THEN 1e15::float8 ELSE 90 END
+             WHEN position(decode(CASE cepdb._srid() WHEN 0 THEN '0101000000' ELSE '0101000020e6100000' END, 'hex')
+                           IN geom::bytea) = 1
+             THEN geom::point <@ CASE cepdb._srid() WHEN 0 THEN box '-1e15,-1e15,1e15,1e15' ELSE '-180,-90,180,90' END
         END
 ) IS TRUE;
 

@@ -74,11 +74,16 @@ BEGIN
 
     FOR queued IN
         SELECT cepdb._slice(id) AS slice, min(occurred_at) AS first_at, max(occurred_at) AS last_at,
-               array_agg(id ORDER BY id) AS ids, bool_and(plain) AS plain
+               min(id) AS first_id, max(id) AS last_id, array_agg(id) AS ids, bool_and(plain) AS plain
         FROM (SELECT id, occurred_at, cepdb._is_plain(type, occurred_at, geom, attrs) AS plain FROM stored OFFSET 0) judged
         GROUP BY 1
     LOOP
         IF queued.plain THEN
+            -- Sorting would add half to the cost, and is needless for a whole run of ids that has its ends in place.
+            IF (queued.ids[1], queued.ids[cardinality(queued.ids)], cardinality(queued.ids))
+               <> (queued.first_id, queued.last_id, queued.last_id - queued.first_id + 1) THEN
+                queued.ids := ARRAY(SELECT unnest(queued.ids) ORDER BY 1);
+            END IF;
             PERFORM cepdb._queue(queued.first_at, queued.last_at, queued.ids);
         ELSE
             to_mend := to_mend || queued.slice;

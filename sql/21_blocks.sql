@@ -123,6 +123,16 @@ BEGIN
     RETURN true;
 END $$;
 
+-- The same for a plain event that is due soon, without the call of a function and a second statement. An INSERT into
+-- this view passes over any other event. The rule writes with its owner's rights, and reads each value only once.
+CREATE OR REPLACE VIEW cepdb._captured_alone AS SELECT * FROM cepdb._captured WHERE false;
+
+CREATE OR REPLACE RULE queue AS ON INSERT TO cepdb._captured_alone DO INSTEAD
+INSERT INTO cepdb._inbox (first_at, last_at, ids, type, geom, attrs, op, row_key)
+SELECT occurred_at, occurred_at, ARRAY[nextval('cepdb.events_id_seq')], type, geom, attrs, op, row_key
+FROM (SELECT NEW.* OFFSET 0) event
+WHERE cepdb._is_plain(type, occurred_at, geom, attrs) AND occurred_at <= cepdb._soon();
+
 -- The event that an inbox row holds.
 CREATE OR REPLACE FUNCTION cepdb._lone_event(queued cepdb._inbox) RETURNS cepdb._event
 LANGUAGE sql IMMUTABLE
@@ -149,13 +159,14 @@ END $$;
 --
 -- Whole columns are checked at once. If something is unusual they are taken apart, so that _mend sees each event.
 CREATE OR REPLACE FUNCTION cepdb._store_block(
-    op text, type text, types jsonb, times timestamptz[], xs float8[], ys float8[], shapes @postgis@.geometry[],
+    op text, type text, types text[], times timestamptz[], xs float8[], ys float8[], shapes @postgis@.geometry[],
     attrs jsonb, time_attribute text, row_keys bigint[], seed integer
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     size constant integer := cardinality(times);
     max_x constant float8 := CASE cepdb._srid() WHEN 0 THEN 1e15 ELSE 180 END;
     max_y constant float8 := CASE cepdb._srid() WHEN 0 THEN 1e15 ELSE 90 END;
+    spelled_types constant jsonb := to_jsonb(types);
     ids bigint[];
     first_at timestamptz;
     last_at timestamptz;
@@ -164,23 +175,22 @@ DECLARE
 BEGIN
     IF (size <= 2000 AND (type IS NULL) <> (types IS NULL) AND (xs IS NULL) = (ys IS NULL)
         AND format('[1:%s]', size) = ALL (array_remove(ARRAY[array_dims(times), array_dims(xs), array_dims(ys),
-                                                             array_dims(shapes), array_dims(row_keys)], NULL))
-        AND coalesce(jsonb_array_length(types), size) = size AND jsonb_typeof(attrs) = 'object'
-        AND types @? '$[*] ? (@.type() != "string")' IS NOT TRUE
+                                                             array_dims(shapes), array_dims(row_keys), array_dims(types)], NULL))
+        AND coalesce(num_nulls(VARIADIC types), 0) = 0 AND jsonb_typeof(attrs) = 'object'
         AND NOT attrs @? format('strict $.* ? (@.type() != "array" || @.size() != %s)', size)::jsonpath) IS NOT TRUE
     THEN
         RAISE invalid_parameter_value USING MESSAGE = 'the columns of a block must have the same length, and each event a type';
     END IF;
 
     IF num_nonnulls(VARIADIC shapes) > 0 IS NOT TRUE AND '0001-01-01 00:00Z' <= ALL (times) AND '10000-01-01 00:00Z' > ALL (times)
-       AND cepdb._columns_are_plain(coalesce(types, jsonb_build_array(type)), attrs)
+       AND cepdb._columns_are_plain(coalesce(spelled_types, jsonb_build_array(type)), attrs)
     THEN
         SELECT min(at), max(at), array_agg(nextval('cepdb.events_id_seq')) INTO first_at, last_at, ids
         FROM (SELECT unnest(times)) each (at);
     END IF;
     IF (ids[size] - ids[1] < cepdb._block_span()) IS NOT TRUE THEN
         PERFORM cepdb._store_events(array_agg((
-            coalesce(type, types ->> (n - 1)), at, coalesce(shape, @postgis@.ST_Point(x, y, cepdb._srid())),
+            coalesce(type, spelled_types ->> (n - 1)), at, coalesce(shape, @postgis@.ST_Point(x, y, cepdb._srid())),
             (SELECT coalesce(jsonb_object_agg(name, coalesce(attrs #> ARRAY[name, (n - 1)::text], to_jsonb(at))), '{}')
              FROM (SELECT jsonb_object_keys(attrs) UNION ALL SELECT time_attribute) each (name) WHERE name IS NOT NULL),
             op, coalesce(row_key, cepdb._time_key(at, seed)))::cepdb._captured), false)
@@ -209,7 +219,7 @@ BEGIN
                                ids, times, xs, ys, row_keys, types, attrs)
     VALUES (ids[1], ids[size], first_at, last_at, size, seed, cepdb._is_worth_merging(size, pg_column_size(attrs)), op, type,
             time_attribute, CASE WHEN ids[size] - ids[1] >= size THEN ids END, times, array_replace(xs, NULL, 'NaN'),
-            array_replace(ys, NULL, 'NaN'), row_keys, types, attrs);
+            array_replace(ys, NULL, 'NaN'), row_keys, spelled_types, attrs);
     RETURN cepdb._queue(first_at, last_at, ids);
 END $$;
 
@@ -222,7 +232,7 @@ DECLARE
     unlisted int8multirange;
 BEGIN
     SELECT range_agg(int8range(event, event + 1)) INTO unlisted FROM unnest(listed) event
-    WHERE NOT EXISTS (SELECT FROM cepdb.events WHERE id = event OFFSET 0);
+    WHERE event > (SELECT max(id) FROM cepdb.events) OR NOT EXISTS (SELECT FROM cepdb.events WHERE id = event OFFSET 0);
     IF unlisted IS NOT NULL THEN
         PERFORM set_config(cepdb._hands_off(pg_trigger_depth() + 1), 'on', true);
         INSERT INTO cepdb.events (id, occurred_at, late, backfilled, type, geom, attrs, op, row_key, packed)

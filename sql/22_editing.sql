@@ -75,7 +75,6 @@ CREATE OR REPLACE FUNCTION cepdb._mark_events_late(
 ) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     until constant timestamptz := greatest(latest, decided);
-    run int8range;
     marked bigint := 0;
 BEGIN
     IF EXISTS (SELECT FROM cepdb._blocks_with(among) WHERE first_at <= until) THEN
@@ -88,13 +87,13 @@ BEGIN
             UPDATE cepdb._blocks b SET late = b.late + found.ids FROM found WHERE b.last_id = found.block)
         SELECT coalesce(sum(events), 0) INTO marked FROM found;
     END IF;
-    FOR run IN SELECT unnest(among) LOOP
-        WITH noted AS (
-            UPDATE cepdb.events SET late = true
-            WHERE id >= lower(run) AND id < upper(run) AND ((occurred_at, id) < (latest, highest_id) OR occurred_at <= decided)
-            RETURNING packed)
-        SELECT marked + count(*) INTO marked FROM noted WHERE NOT packed;
-    END LOOP;
+    WITH noted AS (
+        UPDATE cepdb.events SET late = true WHERE ctid = ANY (ARRAY(
+            SELECT e.ctid FROM unnest(among) run, LATERAL (
+                SELECT ctid FROM cepdb.events WHERE id >= lower(run) AND id < upper(run)
+                   AND ((occurred_at, id) < (latest, highest_id) OR occurred_at <= decided) OFFSET 0) e))
+        RETURNING packed)
+    SELECT marked + count(*) INTO marked FROM noted WHERE NOT packed;
     RETURN marked;
 END $$;
 

@@ -141,7 +141,7 @@ BEGIN
               FROM (%10$s) e %11$s) gathered,
              generate_series(1, cardinality(times), 2000) first$sql$,
         part, op,
-        CASE WHEN spec ? 'type_column' THEN format('NULL, to_jsonb(types%s)', part) ELSE format('%L, NULL', spec->>'type') END,
+        CASE WHEN spec ? 'type_column' THEN format('NULL, types%s', part) ELSE format('%L, NULL', spec->>'type') END,
         CASE WHEN spec ?| '{geom_column,lon_column}' THEN format('xs%1$s, ys%1$s, shapes%1$s', part) ELSE 'NULL, NULL, NULL' END,
         attributes.object, time_attribute,
         CASE WHEN seed IS NULL THEN format('row_keys%s, NULL', part) ELSE format('NULL, %s', seed) END,

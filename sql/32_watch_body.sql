@@ -126,19 +126,30 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- The same for a packed watch. JSON's limit then holds for a whole block, and all the rows are in memory at once.
+-- A lone row that is not plain is read a second time, so the first way is only for times that cannot count as bad.
 CREATE OR REPLACE FUNCTION cepdb._small_rows_packing(spec jsonb, source regclass, op text) RETURNS text
 LANGUAGE sql STABLE AS $$
-    SELECT format($body$
-        PERFORM cepdb._store_packed(ROW(e.*)) FROM (%s) e WHERE %s;
-        IF FOUND THEN RETURN NULL; END IF;%s$body$,
-        cepdb._events_sql(spec, source, op, cepdb._lone_row_sql(op)), are_small,
-        CASE op WHEN 'insert' THEN format($body$
-        PERFORM FROM (%s) blocks WHERE NOT EXISTS (SELECT FROM new_rows OFFSET 10000) AND %s;
-        IF FOUND THEN RETURN NULL; END IF;$body$, cepdb._packing_sql(spec, source, op, 'new_rows r', true), are_small) END)
-    FROM (SELECT format('NOT EXISTS (SELECT FROM %s r WHERE 0::bigint%s > 4000)',
-                        CASE op WHEN 'insert' THEN 'new_rows' ELSE '(TABLE new_rows UNION ALL TABLE old_rows)' END,
-                        string_agg(cepdb._size_sql(format('r.%I', name), type), ''))
-          FROM jsonb_to_recordset(cepdb._layout(source)) AS (name text, type text)) guard (are_small)
+    SELECT concat(CASE WHEN cepdb._time_sql(time_field, spec->>'timezone', true) IS NOT DISTINCT FROM
+                            cepdb._time_sql(time_field, spec->>'timezone', false) OR NOT spec ? 'time_column' THEN format($body$
+        INSERT INTO cepdb._captured_alone %s;
+        IF FOUND THEN
+            IF cepdb._notifies() THEN PERFORM cepdb._wake(); END IF;
+            RETURN NULL;
+        END IF;$body$, lone) END, format($body$
+        PERFORM cepdb._store_packed(ROW(e.*)) FROM (%s) e;
+        IF FOUND THEN RETURN NULL; END IF;$body$, lone), CASE op WHEN 'insert' THEN format($body$
+        PERFORM FROM (%s) blocks
+        WHERE NOT EXISTS (SELECT FROM new_rows OFFSET 10000) AND NOT EXISTS (SELECT FROM new_rows r WHERE %s);
+        IF FOUND THEN RETURN NULL; END IF;$body$, cepdb._packing_sql(spec, source, op, 'new_rows r', true), is_large) END)
+    FROM (SELECT format('0::bigint%s > 4000', string_agg(of_new, '')),
+                 format('0::bigint%s <= 4000', string_agg(of_new || of_old, '') FILTER (WHERE is_attribute))
+          FROM (SELECT cepdb._size_sql(format('r.%I', name), type) AS of_new,
+                       CASE op WHEN 'update' THEN cepdb._size_sql(format('o.%I', name), type) ELSE '' END AS of_old,
+                       name IS DISTINCT FROM spec->>'geom_column' AS is_attribute
+                FROM jsonb_to_recordset(cepdb._layout(source)) AS (name text, type text)) sized
+         ) guard (is_large, has_small_attributes),
+         cepdb._events_sql(spec, source, op, cepdb._lone_row_sql(op) || ' WHERE ' || has_small_attributes) lone,
+         LATERAL (SELECT cepdb._fields(spec, source, 'r')->(spec->>'time_column')) timed (time_field)
 $$;
 
 -- The shortest way, for rows that cannot raise an error: small ones, with no condition or virtual column.

@@ -265,14 +265,24 @@ BEGIN
 END $$;
 
 -- The next batches, as a worker reads them. It is not STABLE, so that it sees a round that its own statement has made.
-CREATE OR REPLACE FUNCTION cepdb._batches_after(after bigint, most integer)
+-- If the first has up to `few` events and all are small, they come with it as columns, which saves a round trip.
+CREATE OR REPLACE FUNCTION cepdb._batches_after(after bigint, most integer, few integer)
 RETURNS TABLE (n bigint, size integer, clock timestamptz, earliest timestamptz, rules_change boolean, zones_change boolean,
-               pruned_until timestamptz, has_blocks boolean)
+               pruned_until timestamptz, has_blocks boolean,
+               numbers bytea, types text[], geoms bytea[], ops text[], objects bytea)
 LANGUAGE plpgsql SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN QUERY
     SELECT b.n, b.size, b.clock, b.earliest, b.rules_change, b.zones_change, (SELECT s.pruned_until FROM cepdb._sequencer s),
-           EXISTS (SELECT FROM cepdb._blocks WHERE last_id >= lower(b.ids) AND first_id < upper(b.ids)
-                                               AND last_id < upper(b.ids) + cepdb._block_span() OFFSET 0)
-    FROM cepdb._batches b WHERE b.n > after ORDER BY b.n LIMIT most;
+           b.has_blocks, sent.*
+    FROM (SELECT *, EXISTS (SELECT FROM cepdb._blocks WHERE last_id >= lower(b.ids) AND first_id < upper(b.ids)
+                                                        AND last_id < upper(b.ids) + cepdb._block_span() OFFSET 0) AS has_blocks
+          FROM cepdb._batches b WHERE b.n > after ORDER BY b.n LIMIT most) b
+    LEFT JOIN LATERAL (
+        SELECT string_agg(timestamptz_send(occurred_at) || int8send(id), ''), array_agg(type), array_agg(geom::bytea),
+               array_agg(op), string_agg(jsonb_send(attrs), '')
+        FROM (SELECT * FROM cepdb._row_events(b.ids) UNION ALL SELECT * FROM cepdb._packed_events(b.ids) WHERE b.has_blocks) e
+        WHERE b.n = after + 1 AND b.size <= few AND cepdb._weight_of(type, geom, attrs) = cepdb._weight(0)
+        HAVING count(*) = b.size) sent ON true
+    ORDER BY b.n;
 END $$;

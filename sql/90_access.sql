@@ -38,7 +38,8 @@ UNION ALL SELECT 'read', 'EXECUTE', format FROM routines WHERE proname IN (
     '_newest_from', '_row_events', '_spelled_time', '_srid', '_time_key')
 UNION ALL SELECT 'emit', 'INSERT (type, occurred_at, geom, attrs, dedup_key)', 'TABLE cepdb.events'
 UNION ALL SELECT 'emit', 'EXECUTE', format FROM routines WHERE proname IN ('emit', 'wait', '_installed')
-UNION ALL SELECT 'capture', 'INSERT', 'TABLE cepdb._captured'
+UNION ALL SELECT 'capture', 'INSERT', format FROM relations WHERE relname IN ('_captured', '_captured_alone')
+UNION ALL SELECT 'capture', 'USAGE', 'SEQUENCE cepdb.events_id_seq'
 UNION ALL SELECT 'capture', 'EXECUTE', format FROM routines WHERE proname IN (
     '_altered_sql', '_as_meant', '_attributes_sql', '_capture_sql', '_careful_events_sql', '_changed_rows_sql',
     '_condition_sql', '_coordinate_sql', '_count_bad_rows', '_counted_time', '_date', '_event_sql', '_events_sql',
@@ -48,7 +49,8 @@ UNION ALL SELECT 'capture', 'EXECUTE', format FROM routines WHERE proname IN (
     '_unhindered', '_events_are_filtered', '_zones_sql', '_lookup_capture_sql', '_lookup_filling_sql', '_lookup_row_sql',
     '_lookup_shape', '_is_copying', '_note_bad_row', '_noted_bad_rows', '_todays_expression', '_altered_storing_sql',
     '_attributes', '_bytes_at_most', '_packing_sql', '_piece', '_size_sql', '_store_block', '_store_of', '_store_packed',
-    '_storing_sql', '_time_key', '_weight');
+    '_storing_sql', '_time_key', '_weight', '_is_plain', '_is_storable_time', '_is_utf8', '_legible', '_notifies', '_soon',
+    '_wake');
 
 -- A grant may let a watch in again, which must not hide that it missed rows.
 CREATE OR REPLACE FUNCTION cepdb._note_lockouts() RETURNS void

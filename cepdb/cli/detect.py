@@ -1,6 +1,5 @@
 """`cepdb detect`."""
 
-import gc
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ import click
 
 from cepdb.cdl import Rule, canonical_name
 from cepdb.cli import say
+from cepdb.cli._interpreter import tune_interpreter
 from cepdb.cli._files import FILE_OR_PIPE, file_options, progress_bar, with_progress
 from cepdb.cli._options import new_file_option, pairs_option
 from cepdb.cli._output import Output, open_episodes_option, output_options
@@ -62,7 +62,7 @@ def detect(
 
     It needs no database. With - for a file, JSON Lines or CSV are read from a pipe until it ends.
     """
-    gc.set_threshold(200_000, 20, 100)  # Rows and tokens are many and hold no cycles, so collections find nothing.
+    tune_interpreter()
     options = ReadOptions(**given)
     end = None if until is None else _time(until, options)
     rules = rules_in(rules_path)

@@ -1,6 +1,5 @@
 """`cepdb load`."""
 
-import gc
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import click
 from cepdb.cli import say
 from cepdb.cli._dsn import dsn_option, resolve
 from cepdb.cli._files import FILE_OR_PIPE, file_options, store_files
+from cepdb.cli._interpreter import tune_interpreter
 from cepdb.cli._piping import Follower
 from cepdb.files import ReadOptions
 from cepdb.store.connection import connect
@@ -32,7 +32,7 @@ def load(files: tuple[Path, ...], zones: tuple[Path, ...], dsn: str | None, **gi
         raise click.UsageError("Give a file of events, - for a pipe, or a file of zones with --zones.")
     if (is_pipe := Path("-") in files) and len(files) > 1:
         raise click.UsageError("Give either - or files.")
-    gc.set_threshold(200_000, 20, 100)  # Rows are many and hold no cycles, so collections find nothing.
+    tune_interpreter()
     dsn, options = resolve(dsn), ReadOptions(**given)
     with connect(dsn) as connection:
         schema.require(connection)

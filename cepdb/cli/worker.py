@@ -1,6 +1,5 @@
 """`cepdb worker`."""
 
-import gc
 import re
 import signal
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 import click
 
 from cepdb.cli._dsn import dsn_option, resolve
+from cepdb.cli._interpreter import tune_interpreter
 from cepdb.cli._options import pairs_option
 from cepdb.engine import BUCKETS
 from cepdb.observe import logs
@@ -115,7 +115,7 @@ def _serve_metrics(dsn: str, host: str, port: int | None) -> None:
 
 def _prepare_process(log_format: str, log_level: str) -> None:
     logs.start(log_format, log_level)
-    gc.set_threshold(200_000, 20, 100)  # Tokens are many and hold no cycles, so most collections would find nothing.
+    tune_interpreter()
 
 
 def _stop_on_signals(stop: Callable[[], None]) -> None:

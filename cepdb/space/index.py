@@ -16,12 +16,13 @@ from cepdb.space.compass import DIRECTIONS, sector
 from cepdb.space.geom import Figure, Geom, Point, Segment, coordinates_of, shapes_of
 from cepdb.space.occupancy import Occupancy
 from cepdb.space.points import Points
+from cepdb.space.rings import Rings
 
 Pairs: TypeAlias = tuple[Indices, Indices]
 
 # Relations that no tree can narrow down look at every pair, this many at a time.
 _PAIRS_AT_ONCE = 1_000_000
-_WORTH_A_MAP, _WORTH_CELLS = 500, 50
+_WORTH_A_MAP, _WORTH_CELLS, _WORTH_RINGS = 500, 50, 200
 
 
 class ShapeIndex:
@@ -61,6 +62,11 @@ class ShapeIndex:
             return self._crossed(geoms)
         return self._related(relation, shapes_of(geoms))
 
+    def warm_up(self) -> None:
+        """Build now what the first batch of points would wait for."""
+        if self._zones:
+            _ = self._cells, self._rings
+
     def _related(self, relation: str, shapes: Shapes) -> Pairs:
         i, j = self._tree.query(shapes)
         holds = topology.hold(relation, shapes[i], self._shapes[j])
@@ -70,7 +76,8 @@ class ShapeIndex:
         boxed = self._cells.holding(xs, ys) if len(xs) >= _WORTH_CELLS else None
         # Given a predicate, the tree would prepare each point and not the zones.
         i, j = boxed or self._tree.query(shapely.points(xs, ys))
-        holds = shapely.intersects_xy(self._shapes[j], xs[i], ys[i])
+        xs, ys = xs[i], ys[i]
+        holds = self._rings.hold(j, xs, ys) if len(j) >= _WORTH_RINGS else shapely.intersects_xy(self._shapes[j], xs, ys)
         return i[holds], j[holds]
 
     def _crossed(self, lines: Sequence[Any]) -> Pairs:
@@ -87,6 +94,10 @@ class ShapeIndex:
     @cached_property
     def _cells(self) -> Cells:
         return Cells(shapely.bounds(self._shapes))
+
+    @cached_property
+    def _rings(self) -> Rings:
+        return Rings(self._shapes)
 
     @cached_property
     def _occupancy(self) -> Occupancy:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cepdb.engine.model.columns import Rows, listed
+from cepdb.engine.model.columns import Column, Rows, listed
 from cepdb.engine.model.events import Events
 from cepdb.engine.model.tokens import Token
 from cepdb.engine.model.values import Key, Time, exact_key, find, loose_key
@@ -38,17 +38,19 @@ def sole_attribute(key: KeySpec | None) -> Any:
     return key["paths"][0][0] if key and key["per"] and [len(path) for path in key["paths"]] == [1] else None
 
 
-def keys_of(key: KeySpec | None, events: Events, rows: Rows | None, time: type[Time] = Time) -> list[Key]:
-    """What `key_reader` gives for each event, or for those at some positions."""
+def keys_of(key: KeySpec | None, events: Events, rows: Rows | None, time: type[Time] = Time) -> Column:
+    """What `key_reader` gives for each event, or for those at some positions. It is a list, or an array of int64."""
     if key is None:
         return [()] * len(events if rows is None else rows)
     read = exact_key if key["per"] else partial(loose_key, time=time)
     parts = []
     for name, *inner in key["paths"]:
-        values = listed(column := events.column(name, rows))
+        column = events.column(name, rows)
+        if isinstance(column, np.ndarray) and column.dtype == np.int64 and name == sole_attribute(key):
+            return column
+        values = listed(column)
         values = [reduce(find, inner, value) for value in values] if inner else values
-        is_of_integers = isinstance(column, np.ndarray) and column.dtype.kind in "iu" and not inner
-        kinds = {int} if is_of_integers else set(map(type, values))
+        kinds = set(map(type, values))
         # The usual keys are as they come. Text that sorts after the digits spells no number.
         if kinds <= {int} or (key["per"] and kinds == {str} and min(values) > ":"):
             parts.append(values)
@@ -57,5 +59,5 @@ def keys_of(key: KeySpec | None, events: Events, rows: Rows | None, time: type[T
         else:
             parts.append(list(map(read, values)))
     if key["per"] and len(parts) == 1:
-        return list(parts[0])
+        return parts[0]
     return [None if key["per"] and None in whole else whole for whole in zip(*parts, strict=True)]

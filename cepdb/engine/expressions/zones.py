@@ -114,7 +114,7 @@ class Zones:
     def warm_up(self) -> None:
         """Index today's shapes, so that the first event does not wait for it."""
         if self.versions:
-            self._index_from((FOREVER, FOREVER))
+            self._index_from((FOREVER, FOREVER)).warm_up()
 
     def _index_from(self, oldest: Stored) -> "ZoneIndex":
         """An index that leaves out only the shapes that were gone before `oldest`."""
@@ -135,6 +135,10 @@ class ZoneIndex:
         self._space, self._zones = space, zones
         self._shapes = ShapeIndex(space, [zone.geom for zone in zones])
         self._by_radius: dict[Radius, list[tuple[ZoneIndex, dict[Zone, float]]]] = {}
+
+    def warm_up(self) -> None:
+        self._shapes.warm_up()
+        _ = self._ranked
 
     def query(self, relation: str, geoms: Any, distance: Distance) -> Iterable[tuple[int, Zone]]:
         """The position of each geometry with each zone that it is related to."""

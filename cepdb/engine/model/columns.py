@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,7 +33,8 @@ def taken(column: Column, rows: Rows) -> Column:
         return Coded(column.codes[rows], column.values)
     if isinstance(column, np.ndarray):
         return column[rows]
-    return list(map(column.__getitem__, rows if isinstance(rows, list) else rows.tolist()))
+    positions = rows if isinstance(rows, list) else rows.tolist()
+    return list(itemgetter(*positions)(column)) if len(positions) > 1 else [column[row] for row in positions]
 
 
 def listed(column: Column) -> Sequence[Any]:
@@ -69,6 +71,8 @@ def coded(column: Column) -> Coded:
 
 def comparable(column: Column) -> NDArray[Any]:
     """An array in which NumPy finds equal what Python does. Whole numbers, as most ids are, are much the quickest."""
+    if isinstance(column, np.ndarray) and column.dtype == np.int64:
+        return column
     values = listed(column)
     if set(map(type, values)) <= {int}:
         with suppress(OverflowError):

@@ -97,6 +97,13 @@ class Events:
         column: Column = given
         return column if rows is None else taken(column, rows)
 
+    def sole_type(self) -> str | None:
+        """The one that they all have, if they do."""
+        types = self.types
+        if type(types) is str:
+            return types
+        return types[0] if isinstance(types, (list, tuple)) and types and types.count(types[0]) == len(types) else None
+
     def each_batch(self) -> Sequence[int]:
         return [self.batches] * len(self.times) if isinstance(self.batches, int) else listed(self.batches)
 
@@ -137,15 +144,19 @@ class Events:
     def objects(self, blank: dict[str, Any], rows: Rows | None = None) -> list[dict[str, Any]]:
         """The attributes that `blank` has, in copies of it, for all the events or for those at some positions."""
         objects = list(map(dict.copy, repeat(blank, len(self.times if rows is None else rows))))
+        given = self.attrs if rows is None and type(self.attrs) is dict else {}
         for name in blank:
-            for attrs, value in zip(objects, listed(self.column(name, rows))):  # noqa: B905 - the keyword is slow
+            if type(values := given.get(name)) not in (list, tuple):  # A batch of one would mostly pay for calls.
+                values = listed(self.column(name, rows))
+            for attrs, value in zip(objects, values):  # type: ignore[arg-type]  # noqa: B905 - the keyword is slow
                 attrs[name] = value
         return objects
 
     def tokens(self, blank: dict[str, Any], objects: Iterable[dict[str, Any]] | None = None) -> Iterator[Token]:
         """A token that is made only when its turn comes is still in the cache, and often freed at once."""
         attrs = self.objects(blank) if objects is None else objects
-        return map(Token, self.times.tolist(), self.ids.tolist(), self.each_batch(), attrs, self.each_geom())
+        batches = repeat(self.batches) if type(self.batches) is int else self.each_batch()
+        return map(Token, self.times.tolist(), self.ids.tolist(), batches, attrs, self.each_geom())
 
     def token(self, row: int, blank: dict[str, Any]) -> Token:
         """One of some that are `narrowed`."""

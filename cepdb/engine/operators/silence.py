@@ -7,8 +7,9 @@ from cepdb.engine.model.tokens import NOTHING, Token
 from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.model.windows import Window
 from cepdb.engine.operator import Builder, Operator, Reach, Saved
+from cepdb.engine.operators.arcs import Reaction
 from cepdb.engine.operators.decider import Decider, newest
-from cepdb.engine.operators.join.join import Candidate
+from cepdb.engine.operators.join.join import Candidate, Join
 from cepdb.engine.state.partition import WHOLE, Partition
 from cepdb.net import Node
 from cepdb.net.graph import Graph
@@ -62,6 +63,12 @@ class Silence(Decider):
         elif start < self._start:
             self.keyspace.on_late(partition, start)
         self._start = min(self._start, start)
+
+    def lone_reactions(self, join: Join) -> list[Reaction]:
+        """With one join, no event can be offered twice, and there is nothing to wait for."""
+        if len(self.joins) > 1:
+            return super().lone_reactions(join)
+        return [lambda partition, token: self.choose(partition, [Candidate([token], [(join, [token])])])]
 
     def choose(self, partition: Partition, oldest_first: list[Candidate]) -> None:
         now, waiting = self.moment.time, partition.get(self)

@@ -1,6 +1,7 @@
 """From a batch of stored events to tokens. What can be done for all of a type at once is done here."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any, TypeVar
 
 from cepdb.engine.model.events import Events
@@ -13,15 +14,26 @@ Item = TypeVar("Item")
 
 def arrivals(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[TypeSource, Token]]:
     """The events that some rule reads, each with the place of its type."""
+    if (kind := events.sole_type()) is None:
+        return _of_several_types(events, types)
+    own = types.get(canonical_name(kind))
+    tokens: Iterable[Token] = events.tokens(own.blank) if own else ()
+    for source in types.values():
+        if source is own and source.works_ahead:
+            source.prepare(tokens := list(tokens))
+        elif source.batch:
+            source.prepare([])
+    return zip(repeat(own), tokens)  # type: ignore[arg-type]
+
+
+def _of_several_types(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[TypeSource, Token]]:
     kinds = events.each_type()
     named = {kind: types.get(canonical_name(kind)) for kind in set(kinds)}
     present: set[Any] = {*named.values()}
     if None in present:
-        present.remove(None)
-        events = events.take([row for row, kind in enumerate(kinds) if named[kind]])
-        kinds = events.each_type()
+        return arrivals(events.take([row for row, kind in enumerate(kinds) if named[kind]]), types)
     sources: list[Any] = list(map(named.__getitem__, kinds))
-    if len(present) == 1 or (sources and all(source.attributes == sources[0].attributes for source in present)):
+    if sources and all(source.attributes == sources[0].attributes for source in present):
         tokens: Iterable[Token] = events.tokens(sources[0].blank)
     else:
         rows = _by_source(range(len(sources)), sources, present)
@@ -37,8 +49,6 @@ def arrivals(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[
 def _by_source(
     items: Sequence[Item], sources: list[TypeSource], present: set[TypeSource]
 ) -> dict[TypeSource, list[Item]]:
-    if len(present) == 1:
-        return {sources[0]: list(items)}
     grouped: dict[TypeSource, list[Item]] = {source: [] for source in present}
     for source, item in zip(sources, items, strict=True):
         grouped[source].append(item)

@@ -45,7 +45,9 @@ class Snapshots:
                 size = self.take(keyspace, partition, time)
             if partition:
                 partition.changing_since = min(partition.changing_since, time)
-                tokens = sum(operator.count(partition) for operator in partition)
+                tokens = 0
+                for operator in partition:  # A generator would cost as much as all the rest.
+                    tokens += operator.count(partition)
                 partition.until_snapshot = max(FEWEST_EVENTS, _EVENTS_A_TOKEN * tokens, size // _BYTES_AN_EVENT)
             else:
                 partition.changing_since = time

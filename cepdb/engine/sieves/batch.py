@@ -26,8 +26,8 @@ class Batch:
     def __init__(self, events: Events, types: Mapping[str, TypeSource]) -> None:
         self.times, self.ids = events.times, events.ids
         self.parts: dict[TypeSource, Part] = {}
-        kinds = Coded(np.zeros(len(events), np.intp), [events.types]) if isinstance(events.types, str) else events.types
-        kinds = coded(kinds)
+        sole = events.sole_type()
+        kinds = coded(events.types) if sole is None else Coded(np.zeros(len(events), np.intp), [sole])
         of_kind = [types.get(canonical_name(kind)) for kind in kinds.values]
         self._sources = list(dict.fromkeys(of_kind))
         numbers = {source: number for number, source in enumerate(self._sources)}

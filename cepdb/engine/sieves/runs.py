@@ -18,8 +18,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cepdb.engine.expressions.attributes import key_reader, keys_of
+from cepdb.engine.model.columns import Column, listed, taken
 from cepdb.engine.model.tokens import Token
-from cepdb.engine.model.values import FOREVER, Key
+from cepdb.engine.model.values import FOREVER
 from cepdb.engine.operator import ALWAYS, Marks
 from cepdb.engine.operators.source import TypeSource
 from cepdb.engine.sieves.batch import Backlog, Batch
@@ -77,6 +78,24 @@ class _Runs(NamedTuple):
     """Whether its first event comes after the last that it had before."""
 
 
+class _Present(NamedTuple):
+    """What `after` needs of a batch. A memoryview gives Python's own numbers, in a third of an array's time."""
+
+    keys: Any
+    """In the order of time. The position of an event in that order is in `order`."""
+    positions: memoryview
+    """For each row of the batch. The rest are by position, as in `_Runs`, or by code, as in `_Memory`."""
+    rows: memoryview
+    times: memoryview
+    ends: memoryview
+    is_last: memoryview
+    codes: memoryview
+    order: memoryview
+    is_always: memoryview
+    rooms: memoryview
+    helds: memoryview
+
+
 def _runs(memory: _Memory, codes: Indices, marks: Marks, times: Indices, ids: Indices) -> _Runs:
     is_last = np.append(codes[1:] != codes[:-1], True)
     lasts = np.flatnonzero(is_last)
@@ -111,8 +130,7 @@ class RunSieve(Sieve):
         self._backlog, self._tidied_at = Backlog(), 0
         self._skipped: dict[int, int] = {}
         """For rows that are to be fed, how many events of their key were passed over just before."""
-        self._sorted: list[Any] = []
-        """What `after` needs of the present batch."""
+        self._present: _Present
 
     def sift(self, batch: Batch, slack: int) -> Indices:
         rows, marks, keys = self._active(batch)
@@ -135,11 +153,11 @@ class RunSieve(Sieve):
         memory.time[runs.codes], memory.id[runs.codes] = batch.times[rows[lasts]], batch.ids[rows[lasts]]
         memory.marks[:, runs.codes], memory.owed[runs.codes] = marks[:, lasts], start + rows[lasts]
 
-        position = np.empty(len(batch), np.intp)
-        position[rows] = np.arange(len(rows))
-        arrays = position, rows, batch.times[rows], runs.ends, runs.is_last, codes, order, runs.is_always
-        # A memoryview gives Python's own numbers, in a third of the time that an array takes.
-        self._sorted = [keys, *(array.data for array in (*arrays, memory.room, memory.held))]
+        positions = np.empty(len(batch), np.intp)
+        positions[rows] = np.arange(len(rows))
+        arrays = positions, rows, batch.times[rows], runs.ends, runs.is_last, codes, order, runs.is_always
+        views = (array.data for array in (*arrays, memory.room, memory.held))
+        self._present = _Present(np.ascontiguousarray(keys).data if isinstance(keys, np.ndarray) else keys, *views)
         return np.sort(rows[is_fed])
 
     def _resume(self, memory: _Memory, runs: _Runs, rows: Indices) -> Indices:
@@ -158,7 +176,7 @@ class RunSieve(Sieve):
         return np.compress(is_due, following)
 
     def after(self, row: int, source: TypeSource, token: Token) -> int | None:
-        keys, positions, rows, times, ends, is_last, codes, order, is_always, rooms, helds = self._sorted
+        keys, positions, rows, times, ends, is_last, codes, order, is_always, rooms, helds = self._present
         self.work += 1
         position = positions[row]
         partition, end = self.rules.keyspace.get(keys[order[position]]), ends[position]
@@ -198,7 +216,7 @@ class RunSieve(Sieve):
             self._pay(np.flatnonzero(self._memory.held))
         self._memory, self._backlog, self._tidied_at = None, Backlog(), 0
 
-    def _active(self, batch: Batch) -> tuple[Indices, Marks, list[Key]]:
+    def _active(self, batch: Batch) -> tuple[Indices, Marks, Column]:
         """In order, the rows with which the family does anything. With them, a table of their marks, and their keys."""
         found = []
         for source, part in batch.parts.items():
@@ -212,8 +230,8 @@ class RunSieve(Sieve):
             return found[0] if found else (np.empty(0, np.intp), np.empty((0, 0), np.int64), [])
         rows, width = np.concatenate([rows for rows, _, _ in found]), max(len(table) for _, table, _ in found)
         whole = np.hstack([_widened(table, width) for _, table, _ in found])
-        order, keys = np.argsort(rows), [key for _, _, keys in found for key in keys]
-        return rows[order], whole[:, order], list(map(keys.__getitem__, order.tolist()))
+        order, keys = np.argsort(rows), [key for _, _, keys in found for key in listed(keys)]
+        return rows[order], whole[:, order], taken(keys, order)
 
     def _calm(self, partition: Partition, source: TypeSource, token: Token) -> tuple[int, int]:
         """Until when a key is calm after an event, and the next event that its snapshots need, counting from 1."""

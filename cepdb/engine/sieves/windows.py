@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from cepdb.engine.expressions.attributes import keys_of
-from cepdb.engine.model.columns import comparable
+from cepdb.engine.model.columns import comparable, listed
 from cepdb.engine.model.tokens import Token
 from cepdb.engine.model.values import FLOAT_ERROR, FOREVER, Key
 from cepdb.engine.operators.arcs import Turn
@@ -27,8 +27,9 @@ from cepdb.engine.operators.place import Place
 from cepdb.engine.operators.select import Select
 from cepdb.engine.operators.source import TypeSource
 from cepdb.engine.sieves.batch import Backlog, Batch, Part
-from cepdb.engine.sieves.keys import KeyCodes, grouped
+from cepdb.engine.sieves.keys import grouped, hashes
 from cepdb.engine.sieves.sieve import SLOW_TEST, Rules, Sieve
+from cepdb.engine.sieves.table import Arrays, Table
 from cepdb.space import Space
 from cepdb.space.arrays import Flags, Indices
 from cepdb.space.pairs import pairs_near
@@ -41,10 +42,8 @@ _PAIRS_FOR_EACH = 50
 _BETWEEN_ATTENDING = 10_000
 _PUT_BACK, _WARMING_UP, _KEPT = 0.6, 0.55, 0.004
 """What an event counts as that is put back, that is fed while the window fills, and that stays for one more batch."""
-
-Table = dict[str, Any]
-"""Arrays with an item for each event in the window, in order: its `number` in the backlog, its `time`, the `code` of
-its key, and the bits of the selects that it `passes`. For distance joins also `x`, `y` and some attributes."""
+_SLOTS = 1 << 18
+"""The flags in which the keys of a batch are noted, by their hashes."""
 
 
 class WindowSieve(Sieve):
@@ -69,11 +68,11 @@ class WindowSieve(Sieve):
         self._compared = {name for one in self._near for names in one.unequal for name in names}
         self._steps: dict[int, list[Any]] = {}
         self._is_owing = False
-        self._table: Table = {}
-        self._backlog, self._codes = Backlog(), KeyCodes()
+        self._table, self._backlog = Table(), Backlog()
+        """For each event in the window, in order: its `number` in the backlog, its `time`, its `key` and that one's
+        `hash`, and the bits of the selects that it `passes`. For distance joins also `x`, `y` and some attributes."""
         self._whole_after = self._settled_at = -FOREVER
         """The table lacks no event after the one time. Any before the other may be late."""
-        self._codes_kept = 0
         self._last = (-FOREVER, 0)
         """The time and id of the last event that it has seen."""
 
@@ -84,19 +83,19 @@ class WindowSieve(Sieve):
         moment, first = self.rules.moment, batch.position(min(part.rows[0] for part in parts.values()))
         most = min(_MOST_KEPT, moment.limits.tokens // len(self._places))
         is_in_order = first > self._last and first[0] >= self._settled_at
-        if not (self._table and is_in_order) or len(self._backlog) + len(batch) > most:
+        if not (self._table.is_begun and is_in_order) or len(self._backlog) + len(batch) > most:
             self.stand_aside()
             self._whole_after, self._settled_at = max(moment.frontier, self.rules.keyspace.watermark), -FOREVER
         self._trim(first[0] - slack)
-        old, start = len(self._table.get("time", ())), self._backlog.add(batch)
-        table = self._append([self._rows_of(source, part, start) for source, part in parts.items()])
+        old, start = len(table := self._table), self._backlog.add(batch)
+        self._append([self._rows_of(source, part, start) for source, part in parts.items()])
         self._last = batch.position(max(part.rows[-1] for part in parts.values()))
         self._waiting: Iterator[tuple[Token, Key, int]] = iter(())
         self._before: dict[int, int] = {}
         self.work += _KEPT * old
         if first[0] - self._window <= self._whole_after or len(batch) > most:
             # Until the table has a whole window, only the places know what came before.
-            self.work += _WARMING_UP * (len(table["time"]) - old)
+            self.work += _WARMING_UP * (len(table) - old)
             rows: Indices = table["number"][old:] - start
             return rows
 
@@ -125,7 +124,7 @@ class WindowSieve(Sieve):
     def settle(self) -> None:
         if self._is_owing:
             self._empty_places()
-            self._waiting = self._events(np.arange(count := len(self._table["time"])))
+            self._waiting = self._events(np.arange(count := len(self._table)))
             for _ in range(0, count, _BETWEEN_ATTENDING):
                 self._put_back(_BETWEEN_ATTENDING, is_for_good=True)
                 self.rules.moment.limits.attend()
@@ -136,34 +135,33 @@ class WindowSieve(Sieve):
 
     def stand_aside(self) -> None:
         self.settle()
-        self._table, self._backlog, self._codes = {}, Backlog(), KeyCodes()
+        self._table, self._backlog = Table(), Backlog()
 
     # The table
 
-    def _append(self, parts: list[Table]) -> Table:
+    def _append(self, parts: list[Arrays]) -> None:
         new = parts[0]
         if len(parts) > 1:
             new = {name: np.concatenate([part[name] for part in parts]) for name in new}
             order = np.argsort(new["number"], kind="stable")
             new = {name: column[order] for name, column in new.items()}
-        self._table = {name: np.concatenate([self._table[name], new[name]]) for name in new} if self._table else new
-        return self._table
+        self._table.append(new)
 
-    def _rows_of(self, source: TypeSource, part: Part, start: int) -> Table:
+    def _rows_of(self, source: TypeSource, part: Part, start: int) -> Arrays:
         events, selects = part.events, [select for select in self._selects if select.source is source]
         passes = np.zeros(len(events), np.int64)
         for select in selects:
             passes[select.column_test.passes(events)] += self._bits[select]
         self.work += SLOW_TEST * len(events) * any(select.column_test.is_slow for select in selects)
         rows = np.flatnonzero(passes)
-        keys = keys_of(selects[0].key, events, None if len(rows) == len(events) else rows, selects[0].time)
-        codes, keyspace = self._codes.of(keys), self.rules.keyspace
-        if keyspace.owns is not None or self._codes.has(None):
-            ours = {key: key is not None and keyspace.has(key) for key in set(keys)}
-            is_ours = np.fromiter(map(ours.__getitem__, keys), bool, len(keys))
-            rows, codes = rows[is_ours], codes[is_ours]
-        table: Table = {"number": start + part.rows[rows], "time": events.times[rows]}
-        table |= {"code": codes, "passes": passes[rows]}
+        found = listed(keys_of(selects[0].key, events, None if len(rows) == len(events) else rows, selects[0].time))
+        keys, hashed, keyspace = np.fromiter(found, object, len(found)), hashes(found), self.rules.keyspace
+        if keyspace.owns is not None or (hashed == hashes([None])).any():
+            ours = {key: key is not None and keyspace.has(key) for key in set(found)}
+            is_ours = np.fromiter(map(ours.__getitem__, found), bool, len(found))
+            rows, keys, hashed = rows[is_ours], keys[is_ours], hashed[is_ours]
+        table = {"number": start + part.rows[rows], "time": events.times[rows], "passes": passes[rows]}
+        table |= {"key": keys, "hash": hashed}
         if self._near:
             xs, ys = events.coordinates()
             table |= {"x": xs[rows], "y": ys[rows]}
@@ -175,27 +173,21 @@ class WindowSieve(Sieve):
         table = self._table
         if table and (count := int(np.searchsorted(table["time"], horizon - self._window))):
             self._whole_after = max(self._whole_after, int(table["time"][count - 1]))
-            table = self._table = {name: column[count:] for name, column in table.items()}
-        if table:
+            table.drop_first(count)
+        if table.is_begun:
             self._backlog.keep_only(table["number"])
-            if len(self._codes) > self._codes_kept + len(table["time"]) // 2 + 1000:  # A small dict stays in the cache.
-                table["code"] = self._codes.keep_only(table["code"])
-                self._codes_kept = len(self._codes)
 
     # Which events matter. Each of these gives those that may end a match, and those that such a match may draw on.
 
     def _by_key(self, old: int) -> tuple[Flags, Flags]:
+        """Keys that share a hash count as one, which lets more through. Only a blocker must have the very same key."""
         table, anchors = self._table, sum({self._bits[ending.select] for ending in self._endings})
-        has_anchor = np.zeros(len(self._codes), bool)
-        has_anchor[table["code"][old:][table["passes"][old:] & (anchors | self._always) != 0]] = True
-        rows = np.flatnonzero(has_anchor[table["code"]])
-        rows = rows[grouped(table["code"][rows])]
-        codes, times, passes, positions = (
-            table["code"][rows],
-            table["time"][rows],
-            table["passes"][rows],
-            np.arange(len(rows)),
-        )
+        has_anchor, slots = np.zeros(_SLOTS, bool), table["hash"] & (_SLOTS - 1)
+        has_anchor[slots[old:][table["passes"][old:] & (anchors | self._always) != 0]] = True
+        rows = np.flatnonzero(has_anchor[slots])
+        rows = rows[grouped(table["hash"][rows])]
+        codes, times, passes = (table[name][rows] for name in ("hash", "time", "passes"))
+        positions, is_new = np.arange(len(rows)), rows >= old
 
         def latest(selects: list[Select]) -> Indices:
             """For each event, the position of the last one before it that passes one of these, of any key, or -1."""
@@ -203,18 +195,19 @@ class WindowSieve(Sieve):
             return np.append(-1, np.maximum.accumulate(own))[:-1]
 
         def may_end(ending: Ending) -> Flags:
-            holds: Flags = passes & self._bits[ending.select] != 0
+            holds: Flags = is_new & (passes & self._bits[ending.select] != 0)
             for select, blockers in ending.earlier:
                 found = latest([select])
                 holds &= (found >= 0) & (codes[found] == codes) & (times[found] >= times - ending.span)
                 if blockers:
-                    holds &= latest(blockers) <= found
+                    blocked = np.flatnonzero(holds & ((blocker := latest(blockers)) > found))
+                    holds[blocked] = table["key"][rows[blocked]] != table["key"][rows[blocker[blocked]]]
             return holds
 
-        ends = np.logical_or.reduce([passes & self._always != 0, *map(may_end, self._endings)]) & (rows >= old)
+        ends = np.logical_or.reduce([passes & self._always != 0, *map(may_end, self._endings)]) & is_new
         following = np.minimum.accumulate(np.where(ends, positions, len(rows) - 1)[::-1])[::-1]
         is_within = ends[following] & (codes[following] == codes) & (times >= times[following] - self._window)
-        is_fed, is_needed = np.zeros((2, len(table["time"])), bool)
+        is_fed, is_needed = np.zeros((2, len(table)), bool)
         is_fed[rows[ends]] = is_needed[rows[is_within]] = True
         return is_fed, is_needed
 
@@ -223,7 +216,7 @@ class WindowSieve(Sieve):
         table = self._table
         if np.isinf(table["x"]).any():
             return None
-        is_fed, is_needed = table["passes"] & self._always != 0, np.zeros(len(table["time"]), bool)
+        is_fed, is_needed = table["passes"] & self._always != 0, np.zeros(len(table), bool)
         is_fed[:old] = False
         for near in self._near:
             if (pairs := self._pairs(near, old)) is None:
@@ -271,8 +264,7 @@ class WindowSieve(Sieve):
     def _events(self, positions: Indices) -> Iterator[tuple[Token, Key, int]]:
         """For some rows of the table, each event with its key and its bits."""
         tokens = chain.from_iterable(some for _, _, some in self._backlog.events(self._table["number"][positions]))
-        keys = self._codes.keys(self._table["code"][positions])
-        return zip(tokens, keys, self._table["passes"][positions].tolist(), strict=True)
+        return zip(tokens, *(self._table[name][positions].tolist() for name in ("key", "passes")), strict=True)
 
     def _put_back(self, count: int, is_for_good: bool = False) -> None:
         """Within a batch an event is put back before its time, and so must not make earlier deadlines late."""

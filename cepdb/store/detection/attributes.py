@@ -7,11 +7,15 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
+import numpy as np
 
+from cepdb.engine import Column
 from cepdb.engine.model.values import finite
 
 _DEEPEST = 100
 _MOST_DIGITS = 4000
+_WORTH_AN_ARRAY = 4000
+"""In bytes of JSON."""
 _PIECES = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]|[^"\[\]{}]+')
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -32,9 +36,16 @@ def decode_sent(sent: bytes) -> list[Any]:
     return list(map(_decode_slowly, _texts(sent)))
 
 
-def decode_arrays(arrays: Iterable[bytes]) -> list[Any]:
+def decode_column(sent: bytes) -> Column:
+    """The same for the values of one attribute."""
+    return decode_sent(sent) if (numbers := _whole_numbers(sent[1:], "\x01")) is None else numbers
+
+
+def decode_arrays(arrays: Iterable[bytes]) -> Column:
     """The elements of JSON arrays, one after another. Each array is the result of `jsonb_send`, and is not empty."""
     elements = b",".join([sent[2:-1] for sent in arrays])
+    if (numbers := _whole_numbers(elements, ",")) is not None:
+        return numbers
     whole = b"[%b]" % elements
     if b"[" not in elements and b"{" not in elements:
         with suppress(msgspec.DecodeError, ValueError):
@@ -43,6 +54,15 @@ def decode_arrays(arrays: Iterable[bytes]) -> list[Any]:
         return decode_sent(b"\x01" + b"\x01".join(_split(whole)))
     except RecursionError:
         return _decode_slowly(whole.decode())  # type: ignore[no-any-return]
+
+
+def _whole_numbers(text: bytes, separator: str) -> Column | None:
+    """As an array, if there are many and nothing else. Most keys are, and a sieve then needs no object for each."""
+    allowed = b"0123456789- " + separator.encode()
+    if len(text) < _WORTH_AN_ARRAY or text[0] not in allowed or text.translate(None, allowed):
+        return None
+    numbers = np.fromstring(text, np.int64, sep=separator)
+    return numbers if -(10**18) < numbers.min() and numbers.max() < 10**18 else None  # It clamps what overflows.
 
 
 def _decode_slowly(text: str) -> Any:

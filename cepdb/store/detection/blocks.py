@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cepdb.engine import Events
+from cepdb.engine import Column, Events
+from cepdb.engine.model.columns import listed
 from cepdb.engine.model.values import find
 from cepdb.space import Space
 from cepdb.store.connection import POSTGRES_EPOCH, Connection
@@ -99,7 +100,7 @@ def _ids(blocks: Sequence[Block]) -> NDArray[np.int64]:
     )
 
 
-def _attribute(blocks: Sequence[Block], name: str) -> list[Any]:
+def _attribute(blocks: Sequence[Block], name: str) -> Column:
     found = [find(dict(zip(block.names, block.sent, strict=True)), name) for block in blocks]
     return attributes.decode_arrays(
         column or b"\x01[%b]" % b",".join(repeat(b"null", block.size))
@@ -110,7 +111,7 @@ def _attribute(blocks: Sequence[Block], name: str) -> list[Any]:
 def _types(blocks: Sequence[Block]) -> str | list[Any]:
     if (first := blocks[0].type) is not None and all(block.type == first for block in blocks):
         return first
-    each = (attributes.decode_arrays([block.types]) if block.types else [block.type] * block.size for block in blocks)
+    each = (listed(attributes.decode_arrays([b.types])) if b.types else [b.type] * b.size for b in blocks)
     return list(chain.from_iterable(each))
 
 

@@ -71,10 +71,11 @@ class ColumnReader:
             return Events()
         times, ids = np.frombuffer(columns.numbers, ">i8").reshape(-1, 2).T
         geoms = _geometries(columns.blobs, space)
-        decoded, names = list(map(attributes.decode_sent, columns.sent)), columns.names
-        attrs: Any = decoded[0] if names is None else dict(zip(names, decoded, strict=True))
-        types = _one_or_each(columns.types)
-        return Events(times + POSTGRES_EPOCH, ids, batch, types, attrs, geoms, columns.ops or None).in_order()
+        if columns.names is None:
+            attrs: Any = attributes.decode_sent(columns.sent[0])
+        else:
+            attrs = dict(zip(columns.names, map(attributes.decode_column, columns.sent), strict=True))
+        return Events(times + POSTGRES_EPOCH, ids, batch, columns.types, attrs, geoms, columns.ops or None).in_order()
 
     def _query(self, rows: str, names: Sequence[str] | None, most: int) -> str:
         values = ["e.attrs"] if names is None else [f"e.attrs -> %(read{k})s::text" for k in range(len(names))]
@@ -102,7 +103,7 @@ def from_rows(rows: Sequence[Any], space: Space) -> Events:
         return Events()
     times, ids, batches, types, sent, blobs, ops = zip(*rows, strict=True)
     attrs, geoms = attributes.decode_sent(b"".join(sent)), _geometries(blobs, space)
-    return Events(np.array(times) + POSTGRES_EPOCH, ids, batches, _one_or_each(types), attrs, geoms, ops)
+    return Events(np.array(times) + POSTGRES_EPOCH, ids, batches, types, attrs, geoms, ops)
 
 
 def joined(first: Events, second: Events, names: Sequence[str]) -> Events:
@@ -117,10 +118,6 @@ def joined(first: Events, second: Events, names: Sequence[str]) -> Events:
     attrs: dict[str, Any] = {name: both(name) for name in names}
     geoms = [*first.each_geom(), *second.each_geom()]
     return Events(times, ids, first.batches, both(TYPE), attrs, geoms, both(OP)).in_order()
-
-
-def _one_or_each(types: Sequence[str]) -> str | Sequence[str]:
-    return types[0] if types.count(types[0]) == len(types) else types
 
 
 def _geometries(blobs: Sequence[bytes | None], space: Space) -> Points | Sequence[Geom | None] | None:

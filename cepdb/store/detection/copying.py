@@ -13,6 +13,8 @@ from cepdb.store.connection import Connection
 JSONB_VERSION = b"\x01"
 _BIGINT = types["int8"].oid
 _NO_BIGINTS = struct.pack(">3i", 0, 0, _BIGINT)
+_ONE_BIGINT = struct.pack(">6i", 1, 0, _BIGINT, 1, 1, 8)
+_pack_bigint = struct.Struct(">q").pack
 
 
 @contextmanager
@@ -27,6 +29,8 @@ def copying(connection: Connection, statement: str, names: Sequence[str]) -> Ite
 
 def bigints(numbers: Sequence[int]) -> bytes:
     """A binary bigint[]. psycopg's own dumper of lists is written in Python, and is slow."""
+    if len(numbers) == 1:
+        return _ONE_BIGINT + _pack_bigint(numbers[0])
     if not numbers:
         return _NO_BIGINTS
     fields = [8] * (2 * len(numbers))

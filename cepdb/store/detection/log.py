@@ -22,6 +22,8 @@ _ALL = "FROM cepdb._batches b, cepdb._events_in(b.ids, attribute => %(sought)s::
 _PERIOD = "%(start)s::timestamptz, %(end)s::timestamptz, %(sought)s::text"
 _PIECE = 10_000
 _CELLS_A_PERIOD = 8
+_FEW = 50
+"""A batch of up to so many events is read in the round trip that sequences it."""
 
 
 class Fetched(NamedTuple):
@@ -40,6 +42,8 @@ class Batch(NamedTuple):
     pruned_until: int | None
     has_blocks: bool
     """Whether some of its events may be packed."""
+    events: columns.Columns | None = None
+    """All of them, if they came with it."""
 
 
 _BATCH = f"""
@@ -77,11 +81,16 @@ class Wants:
 def sequence(connection: Connection, after: int = 0, most: int = 0) -> Round:
     """Put what is due into batches, and in the same round trip list up to `most` batches after some number."""
     query = f"""
-        SELECT s.*, {_BATCH} FROM cepdb._sequence() s LEFT JOIN LATERAL (
-            SELECT * FROM cepdb._batches_after(%(after)s::bigint, %(most)s::integer)
+        SELECT s.*, {_BATCH}, numbers, types, geoms, ops, objects FROM cepdb._sequence() s LEFT JOIN LATERAL (
+            SELECT * FROM cepdb._batches_after(%(after)s::bigint, %(most)s::integer, {_FEW})
             WHERE s.last_batch > %(after)s::bigint OFFSET 0) b ON true"""
-    rows = connection.execute(query, {"after": after, "most": most}, prepare=True).fetchall()
-    return Round(rows[0][0], rows[0][1], [Batch(*row[2:]) for row in rows if row[2] is not None])
+    rows = connection.execute(query, {"after": after, "most": most}, binary=True, prepare=True).fetchall()
+    batches = [
+        Batch(*row, numbers and columns.Columns(numbers, types, geoms, ops, None, [objects]))  # type: ignore[call-arg]
+        for _, _, *row, numbers, types, geoms, ops, objects in rows
+        if row[0] is not None
+    ]
+    return Round(rows[0][0], rows[0][1], batches)
 
 
 def listen(connection: Connection) -> None:
@@ -95,7 +104,7 @@ def sleep(connection: Connection, seconds: float) -> None:
 
 
 def batches_after(connection: Connection, n: int, most: int = 100) -> list[Batch]:
-    query = f"SELECT {_BATCH} FROM cepdb._batches_after(%s::bigint, %s::integer)"
+    query = f"SELECT {_BATCH} FROM cepdb._batches_after(%s::bigint, %s::integer, 0)"
     return [Batch(*row) for row in connection.execute(query, (n, most), prepare=True)]
 
 
@@ -109,6 +118,8 @@ def fetch(wants: Wants, reader: RowReader, connection: Connection, batch: Batch)
     """The events of one batch that a shard needs, in order."""
     if wants.is_empty or not batch.size:
         return Fetched(partial(reader.pieces, []))
+    if batch.events and not reader.care:
+        return Fetched(lambda _, space: [wants.decode(batch.n, None, batch.events, space)])
     test, parameters = f"WHERE b.n = %(n)s::bigint AND {wants.test}", wants.parameters | {"n": batch.n}
     every = f"{_ALL if batch.has_blocks else _ROWS} {test}"
     if not reader.care:

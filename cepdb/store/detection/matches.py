@@ -38,7 +38,7 @@ class Matches:
             return
         query, listed = "SELECT cepdb._begin_matches(%s::bigint, %s::bigint[])", _listed(matches)
         first = self.connection.execute(query, (len(matches), listed), prepare=True).fetchall()[0][0]
-        encode = json_encoder(self.connection)
+        encode, write = json_encoder(self.connection), self.space.write
         with copying(self.connection, _COPY, _TYPES) as copy:
             for number, match in enumerate(matches, first):
                 copy.write_row(
@@ -48,7 +48,7 @@ class Matches:
                         match.started - POSTGRES_EPOCH,
                         match.ended - POSTGRES_EPOCH,
                         match.follows_start,
-                        None if match.geom is None else self.space.write(match.geom),
+                        None if match.geom is None else write(match.geom),
                         JSONB_VERSION + encode(match.attrs),
                         bigints(match.event_ids),
                         encode(match.parts),

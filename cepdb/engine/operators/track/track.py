@@ -72,7 +72,8 @@ class Track(Taker):
         self._only_if = evaluator.condition(spec["if"]) if spec["if"] else None
         self._condition = evaluator.condition(spec["condition"] or ["const", None])
         self._crossings: Crossings | None = None
-        self._dwells, gap = self.fences["DWELL"], spec.get("gap")
+        self._enters, self._exits, self._dwells = (self.fences[kind] for kind in ("ENTER", "EXIT", "DWELL"))
+        gap = spec.get("gap")
         self._length = evaluator.value(spec["dwell"]) if "dwell" in spec else None
         self._gap = None if gap is None else evaluator.value(gap if isinstance(gap, list) else ["const", gap / SECOND])
         self._precedence = precedence.of_track(spec)
@@ -165,8 +166,6 @@ class Track(Taker):
         zones: dict[int, Zone | None] = {}
         for zone in inside:
             zones[zone.id if zone else _CONDITION] = zone
-        if zones.keys() == before.keys() and not (self._dwells or self._crossings):
-            return
         for zone_id in before:
             if zone_id in zones:
                 continue
@@ -175,15 +174,16 @@ class Track(Taker):
             if self._margin and self._is_in_margin(report, zone):
                 zones[zone_id] = zone
             elif not self._finder or (zone := zone or self._zones.last_shape(zone_id, stored)):
-                self._give(self.fences["EXIT"], report, zone)
+                self._give(self._exits, report, zone)
         if self._crossings:
             self._cross(position, report, zones)
-        position.stays = {zone_id: before.get(zone_id, now) for zone_id in zones}
+        position.stays = stays = {}
         for zone_id, zone in zones.items():
-            if is_new := zone_id not in before:
-                self._give(self.fences["ENTER"], report, zone)
-            if self._dwells:
-                self._dwell(position, report, zone, zone_id, is_new)
+            stays[zone_id] = before.get(zone_id, now)
+            if zone_id not in before:
+                self._give(self._enters, report, zone)
+        for zone_id, zone in zones.items() if self._dwells else ():
+            self._dwell(position, report, zone, zone_id, zone_id not in before)
 
     def _dwell(self, position: Position, report: Token, zone: Zone | None, zone_id: int, is_new: bool) -> None:
         """Give each DWELL to whose length a report first brings a stay. A silence beyond GAP starts the stay anew."""
