@@ -42,6 +42,7 @@ CREATE OR REPLACE FUNCTION cepdb._add_batches(
 DECLARE
     piece_size constant integer := 10000;
     batch_size constant integer := 2 * piece_size;
+    mixed_size constant integer := 5 * piece_size;  -- for rows whose times overlap, which it would be costly to sort here
 BEGIN
     WITH taken AS (
         DELETE FROM cepdb._inbox i WHERE first_at <= cutoff AND (boundary IS NULL OR ids[1] <= boundary)
@@ -49,20 +50,22 @@ BEGIN
                   CASE WHEN type IS NOT NULL THEN cepdb._lone_event(i) END AS lone
     ), packed AS (
         SELECT cepdb._pack(array_agg(lone)) FROM taken WHERE (lone).id IS NOT NULL GROUP BY first_id / 2000
-    ), needs_sorting AS (
-        SELECT bool_or(last_at > cutoff) OR (sum(events) > batch_size AND bool_or(events > batch_size OR NOT follows))
+    ), shape AS (
+        SELECT bool_or(last_at > cutoff OR events > batch_size) OR (sum(events) > mixed_size AND NOT bool_and(follows))
+                   AS needs_sorting,
+               bool_and(follows) AS is_in_order
         FROM (SELECT last_at, events,
                      (max(last_at) OVER earlier, max(last_id) OVER earlier) < (first_at, first_id) IS NOT FALSE AS follows
               FROM taken WINDOW earlier AS (ORDER BY first_at, first_id
                                             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)) judged
     ), pieces AS (
-        SELECT first_at, last_at, ids FROM taken WHERE NOT (TABLE needs_sorting)
+        SELECT first_at, last_at, ids FROM taken WHERE NOT (SELECT needs_sorting FROM shape)
         UNION ALL
         SELECT min(at), max(at), array_agg(id ORDER BY id)
         FROM (SELECT e.id, e.at, (row_number() OVER (ORDER BY e.at, e.id) - 1) / piece_size AS piece
               FROM taken, LATERAL (SELECT first_id, first_at WHERE events = 1
                                    UNION ALL SELECT * FROM cepdb._times_of(cepdb._id_ranges(ids)) WHERE events > 1) e (id, at)
-              WHERE (TABLE needs_sorting)) ordered
+              WHERE (SELECT needs_sorting FROM shape)) ordered
         GROUP BY piece, at <= cutoff
     ), not_due AS (
         INSERT INTO cepdb._inbox SELECT * FROM pieces WHERE first_at > cutoff
@@ -75,7 +78,7 @@ BEGIN
     ), parts AS (
         SELECT part, min(first_at) AS first_at, max(last_at) AS last_at, sum(cardinality(ids)) AS events,
                range_agg(cepdb._id_ranges(ids)) AS ids
-        FROM (SELECT *, CASE WHEN (SELECT total FROM ending) <= batch_size THEN 0
+        FROM (SELECT *, CASE WHEN (SELECT total <= batch_size OR NOT (is_in_order OR needs_sorting) FROM ending, shape) THEN 0
                              ELSE (sum(cardinality(ids)) OVER (ORDER BY first_at, ids[1]) - 1) / piece_size END AS part
               FROM pieces WHERE first_at <= cutoff) due
         GROUP BY part

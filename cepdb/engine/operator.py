@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
+from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from cepdb.engine.expressions.evaluator import Evaluator
@@ -41,7 +42,7 @@ class Reach(NamedTuple):
     """Whether it keeps one state for all the keys of its input."""
 
 
-class Saved(NamedTuple):
+class Saved(Struct, gc=False):
     """A piece of an operator's state for one key."""
 
     tokens: Sequence[Token] = ()
@@ -52,7 +53,7 @@ class Saved(NamedTuple):
     """From what time `data` may hold values of events other than the tokens. `forget` goes by it."""
     zones: Sequence[int] = ()
     """The ids of the zones that `data` names. Retention spares their last shapes."""
-    deadlines: Mapping[Operator, Sequence[int]] = {}
+    deadlines: Mapping[Operator, Sequence[int]] | None = None
     """Those that each operator waits out for its sake, for `cepdb.deadlines`."""
 
 
@@ -172,7 +173,7 @@ class Operator:
                 partition.raise_seen(time)
                 self.keyspace.touch(partition, time)
                 for saved in source.save(old):
-                    self.load(partition, saved._replace(tokens=list(map(copy, saved.tokens))))
+                    self.load(partition, structs.replace(saved, tokens=list(map(copy, saved.tokens))))
 
     def show(self, partition: Partition) -> Iterable[Open]:
         """What it has open for a key, as the rows of `cepdb.episodes`."""

@@ -69,7 +69,7 @@ def repair(connection: Connection, loaded: Loaded, batch: int, has_time: Callabl
     """Put right what the engine has had up to a batch, inside the caller's transaction."""
     space, (earliest, pruned_until) = loaded.engine.zones.space, log.extent(connection)
     triage = loaded.overseer.triage
-    history = log.History(connection, space, earliest, batch, reader=triage.reader)
+    history = log.History(connection, space, earliest, batch, reader=triage.reader, recent=loaded.wants.recent)
     stores = Stores(history, states.Snapshots(connection), triage.ledger(connection, space))
     turn = Repair(loaded.engine, stores, pruned_until)
     turn.run(has_time)

@@ -31,7 +31,7 @@ _WORK_FOR_EACH_REPAIR = 6
 """Under load, saving and repairing wait until detection has had this many times as long as they last took."""
 _BEHIND = 3
 """While a shard has a backlog, it saves this many times less often."""
-_LULL = 0.1
+_LULL = 0.05
 """After this long without events, repair need not wait."""
 _TURN = 0.5
 """A repair that has taken this long commits what it has done. If a version is catching up, detection gets as long."""
@@ -208,6 +208,7 @@ class Shard:
             zones.update(definitions.zones(self.connection, zones.space, changed_from=batch.n))
             lookups.catch_up(self.connection, zones, batch.n)
         engine.begin(batch.earliest, batch.pruned_until)
+        self._loaded.wants.keeps_recent |= bool(self.row.pending)
         for events in fetched.decode(self.connection, zones.space):
             yield from engine.feed(events)
         self._round_is_over = batch.clock is not None or not batch.size

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -62,11 +62,18 @@ def value_at(column: Column, row: int) -> Any:
 
 
 def coded(column: Column) -> Coded:
-    """Of a column of texts."""
+    """Of a column whose values can be hashed."""
     if isinstance(column, Coded):
         return column
     codes: dict[str, int] = defaultdict(count().__next__)
     return Coded(np.fromiter(map(codes.__getitem__, column), np.intp, len(column)), list(codes))
+
+
+def concatenated(columns: Sequence[Column]) -> Column:
+    arrays = [column for column in columns if isinstance(column, np.ndarray)]
+    if len(arrays) == len(columns) and len({array.dtype for array in arrays}) == 1:
+        return np.concatenate(arrays)
+    return list(chain.from_iterable(map(listed, columns)))
 
 
 def comparable(column: Column) -> NDArray[Any]:

@@ -83,7 +83,10 @@ class Replay:
 
     def decides(self, key: Key, time: int) -> bool:
         """Whether what it finds for a key at a time is what should be stored."""
-        return any(max(s.start, s.trusted_from.get(key, time)) <= time <= s.end for s in self.stretches_of(key))
+        for stretch in self.stretches_of(key):  # A generator would take three times as long.
+            if stretch.task.late[0] <= time <= stretch.end and stretch.trusted_from.get(key, time) <= time:
+                return True
+        return False
 
     def periods(self, start: int, end: int) -> list[Period]:
         """The parts of a period in which it may decide anything."""

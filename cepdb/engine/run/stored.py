@@ -9,6 +9,8 @@ Databases keep this form, so a change to it needs a migration.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -67,6 +69,7 @@ class State(Struct, gc=False):
     until_snapshot: int = 0
 
 
+_data_of = attrgetter("data")
 _encode = msgspec.json.encode
 _decode_places = msgspec.json.Decoder(list[_Place]).decode
 decode_state = msgspec.json.Decoder(State).decode
@@ -74,33 +77,38 @@ decode_state = msgspec.json.Decoder(State).decode
 
 def stored_state(stage: Stage, partition: Partition, seq: int, space: Space, shows: bool = False) -> list[Stored]:
     """What a stage holds for a key, in at least one part. `shows` adds what only the views need."""
-    holders, versions = stage.holders_in(partition), stage.stored_ids
-    started = partition.changing_since if partition.needs_snapshot else FOREVER
-    parts: list[list[tuple[Operator, Saved]]] = [[]]
+    rows: list[Stored] = []
+    places: list[_Place] = []
+    pieces: list[Saved] = []
     size, episodes = 0, []
-    for holder in holders:
+    for holder in stage.holders_in(partition):
         try:
             for saved in holder.save(partition):
                 if size >= _TOKENS_A_PART:
-                    parts.append([])
-                    size = 0
-                parts[-1].append((holder, saved))
+                    rows.append(_part(stage, partition, len(rows), seq, places, pieces, shows))
+                    places, pieces, size = [], [], 0
+                places.append(_Place(holder.node, holder.keep, list(map(pack_token, saved.tokens, repeat(space)))))
+                pieces.append(saved)
                 size += len(saved.tokens) or 1
             if shows:
                 episodes += _episodes(holder, partition, space)
         except Exception as error:
             blame(error, holder.versions)
             raise
-    rows = []
-    for number, pieces in enumerate(parts):
-        places = [_Place(op.node, op.keep, [pack_token(t, space) for t in saved.tokens]) for op, saved in pieces]
-        data = [saved.data for _, saved in pieces]
-        life = partition.seen_id, partition.first, partition.watermark, partition.until_snapshot
-        state = State(data, number, seq, *life)
-        rows.append(row := Stored(versions, partition.key, started, partition.seen, _encode(places), _encode(state)))
-        _describe(row, pieces, shows)
+    rows.append(_part(stage, partition, len(rows), seq, places, pieces, shows))
     rows[0].episodes = episodes or None
     return rows
+
+
+def _part(
+    stage: Stage, partition: Partition, number: int, seq: int, places: list[_Place], pieces: list[Saved], shows: bool
+) -> Stored:
+    life = partition.seen_id, partition.first, partition.watermark, partition.until_snapshot
+    state = _encode(State(list(map(_data_of, pieces)), number, seq, *life))
+    started = partition.changing_since if partition.needs_snapshot else FOREVER
+    row = Stored(stage.stored_ids, partition.key, started, partition.seen, _encode(places), state)
+    _describe(row, pieces, shows)
+    return row
 
 
 def pieces_of(rows: Sequence[Stored], zones: Zones) -> Iterator[tuple[str, Saved]]:
@@ -151,12 +159,12 @@ def _chain(token: PackedToken | None) -> Iterator[PackedToken]:
         token = token.previous
 
 
-def _describe(row: Stored, pieces: Iterable[tuple[Operator, Saved]], shows: bool) -> None:
+def _describe(row: Stored, pieces: Iterable[Saved], shows: bool) -> None:
     """Fill in the fields by which SQL knows what the state draws on."""
     event_ids: set[int] = set()
     zone_versions: set[int] = set()
     deadlines = []
-    for _, saved in pieces:
+    for saved in pieces:
         for last in saved.tokens:
             for token in last.chain() if last.previous else (last,):
                 event_ids.add(token.id)

@@ -56,6 +56,9 @@ class Blocks:
         self.in_batch = np.flatnonzero(begun > ended)
         """The positions of the batch's events."""
 
+    def count_bytes(self) -> int:
+        return sum(len(column or "") for block in self._blocks for column in (*block.sent, block.types))
+
     def decode(self, names: Iterable[str], batch: int, space: Space) -> Events:
         """All their events, block after block."""
         blocks, points = self._blocks, None

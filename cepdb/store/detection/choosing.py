@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cepdb.engine import BUCKETS, Events, Share
-from cepdb.engine.model.columns import listed
+from cepdb.engine.model.columns import coded, listed
 from cepdb.engine.model.values import Key, Time, exact_key, loose_key
-from cepdb.engine.repair.stores import KeyedBy
+from cepdb.engine.repair.stores import EVERY_KEY, KeyedBy
 from cepdb.net import canonical_name
 from cepdb.store.public.values import as_text
 
@@ -58,7 +58,7 @@ class OwnKeys:
         """Those of some positions whose events may be the shard's."""
         for attribute, names in self._types.items():
             values = listed(events.column(attribute)) if attribute else ()
-            if values and set(map(type, values)) <= {int, str, type(None)}:  # A dict takes True and 1.0 for 1.
+            if _are_hashed_as_spelled(values):
                 may_be_own, types = self._judge(values), events.each_type()
                 is_keyed = {kind: canonical_name(kind) in names for kind in set(types)}
                 if not all(is_keyed.values()):
@@ -75,6 +75,46 @@ class OwnKeys:
             hashed.update(str(value).encode())
             known[value] = is_own[hashed.digest()[0]] or not _is_own_spelling(value)
         return np.frombuffer(bytearray(map(known.__getitem__, values)), bool)
+
+
+class KeyedPeriods:
+    """The events that some keys have in some periods each, for those that are in memory. EVERY_KEY stands alone."""
+
+    def __init__(self, keyed_by: KeyedBy, periods: Sequence[tuple[Key, int, int]]) -> None:
+        keys, starts, ends = zip(*periods, strict=True)
+        attributes = _types_by_key(keyed_by, EVERY_KEY not in keys).keys()
+        self._attribute = next(iter(attributes)) if len(attributes) == 1 else None
+        self._codes = {text: code for code, text in enumerate({*map(key_text, keys)}, 2)}
+        """A key that is not wanted has 0. One that only the engine can name has 1, and with it every period."""
+        self._bounds = np.unique([*starts, *ends])
+        codes = np.array([[self._codes[key_text(key)] for key in keys], [1] * len(keys)])
+        self._starts, self._ends = (np.sort(self._ranks(codes, times), axis=None) for times in (starts, ends))
+
+    def may_have(self, events: Events) -> bool:
+        return bool(events.times[0] < self._bounds[-1] and events.times[-1] >= self._bounds[0])
+
+    def among(self, events: Events) -> NDArray[np.intp]:
+        """The positions at which more of a key's periods have started than have ended."""
+        ranks = self._ranks(self._codes_of(events), events.times)
+        return np.flatnonzero(np.searchsorted(self._starts, ranks, "right") > np.searchsorted(self._ends, ranks, "right"))
+
+    def _ranks(self, codes: Any, times: Any) -> NDArray[np.intp]:
+        """Numbers that sort by key and then by time."""
+        ranks: NDArray[np.intp] = codes * (len(self._bounds) + 1) + np.searchsorted(self._bounds, times, "right")
+        return ranks
+
+    def _codes_of(self, events: Events) -> NDArray[np.intp] | int:
+        values = listed(events.column(self._attribute)) if self._attribute else ()
+        if not _are_hashed_as_spelled(values):
+            return 1
+        column = coded(values)
+        codes = [self._codes.get(str(value), 0) if _is_own_spelling(value) else 1 for value in column.values]
+        return np.array(codes)[column.codes]
+
+
+def _are_hashed_as_spelled(values: Sequence[Any]) -> bool:
+    """A dict takes True and 1.0 for 1."""
+    return bool(values) and set(map(type, values)) <= {int, str, type(None)}
 
 
 def _types_by_key(keyed_by: KeyedBy, tests_keys: bool) -> dict[str | None, list[str]]:

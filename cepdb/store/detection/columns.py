@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cepdb.engine import Events
-from cepdb.engine.model.columns import listed
+from cepdb.engine import Column, Events
+from cepdb.engine.model.columns import concatenated
 from cepdb.engine.model.tokens import OP, TYPE
 from cepdb.net import canonical_name
 from cepdb.net.specs import HIDDEN_ATTRIBUTES
@@ -25,6 +25,7 @@ _MOST_NAMES = 6
 """With more than this, whole objects are cheaper to send."""
 _BATCHES_SENT_WHOLE = 20
 """After an event has lacked an attribute, so many batches are fetched as whole objects."""
+_POINT_BYTES = 25
 _SMALL = 1000
 """For so few events, planning would take longer than reading."""
 
@@ -37,6 +38,10 @@ class Columns(NamedTuple):
     names: Sequence[str] | None
     sent: Sequence[bytes]
     """The values under each of those names, or else whole objects."""
+
+    def count_bytes(self) -> int:
+        """Of its attributes, and of the geometries that are more than points."""
+        return sum(map(len, self.sent)) + sum(len(blob) for blob in self.blobs if blob and len(blob) > _POINT_BYTES)
 
 
 class ColumnReader:
@@ -75,7 +80,9 @@ class ColumnReader:
             attrs: Any = attributes.decode_sent(columns.sent[0])
         else:
             attrs = dict(zip(columns.names, map(attributes.decode_column, columns.sent), strict=True))
-        return Events(times + POSTGRES_EPOCH, ids, batch, columns.types, attrs, geoms, columns.ops or None).in_order()
+        events = Events(times + POSTGRES_EPOCH, ids, batch, columns.types, attrs, geoms, columns.ops or None)
+        events.types = events.sole_type() or columns.types
+        return events.in_order()
 
     def _query(self, rows: str, names: Sequence[str] | None, most: int) -> str:
         values = ["e.attrs"] if names is None else [f"e.attrs -> %(read{k})s::text" for k in range(len(names))]
@@ -106,18 +113,24 @@ def from_rows(rows: Sequence[Any], space: Space) -> Events:
     return Events(np.array(times) + POSTGRES_EPOCH, ids, batches, types, attrs, geoms, ops)
 
 
-def joined(first: Events, second: Events, names: Sequence[str]) -> Events:
-    """The events of two parts of a batch in order, with the attributes of some names."""
-    if not (len(first) and len(second)):
-        return first if len(first) else second
+def joined(parts: Sequence[Events], names: Sequence[str]) -> Events:
+    """The events of several parts, each of which is in order, in one order and with the attributes of some names."""
+    if len(parts := list(filter(len, parts))) <= 1:
+        return parts[0] if parts else Events()
 
-    def both(name: str) -> list[Any]:
-        return [*listed(first.column(name)), *listed(second.column(name))]
+    def column(name: str) -> Column:
+        return concatenated([part.column(name) for part in parts])
 
-    times, ids = np.concatenate([first.times, second.times]), np.concatenate([first.ids, second.ids])
-    attrs: dict[str, Any] = {name: both(name) for name in names}
-    geoms = [*first.each_geom(), *second.each_geom()]
-    return Events(times, ids, first.batches, both(TYPE), attrs, geoms, both(OP)).in_order()
+    times, ids = np.concatenate([part.times for part in parts]), np.concatenate([part.ids for part in parts])
+    batches = np.concatenate([np.broadcast_to(part.batches, len(part)) for part in parts])
+    points = [part.geoms for part in parts if isinstance(part.geoms, Points)]
+    geoms: Points | list[Geom | None]
+    if len(points) == len(parts):
+        geoms = Points(np.concatenate([each.xs for each in points]), np.concatenate([each.ys for each in points]))
+    else:
+        geoms = [geom for part in parts for geom in part.each_geom()]
+    attrs = {name: column(name) for name in names}
+    return Events(times, ids, batches, column(TYPE), attrs, geoms, column(OP)).in_order()
 
 
 def _geometries(blobs: Sequence[bytes | None], space: Space) -> Points | Sequence[Geom | None] | None:

@@ -14,6 +14,7 @@ from cepdb.engine.repair.stores import EVERY_KEY, KeyedBy, Period
 from cepdb.space import Space
 from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Connection, micros, period_bounds, raw_cursor, span
 from cepdb.store.detection import attributes, blocks, choosing, columns
+from cepdb.store.detection.recent import Recent
 from cepdb.store.detection.rows import RowReader
 
 # The functions are those of sql/17_reading.sql.
@@ -67,15 +68,19 @@ class Wants:
         self.test, self.parameters = choosing.wanted(keyed_by, is_ours)
         self.columns = columns.ColumnReader(reads)
         self.own_keys = choosing.OwnKeys(keyed_by, share)
+        self.recent = Recent(self.columns.names)
+        self.keeps_recent = False
 
-    def decode(self, batch: int, packed: blocks.Blocks | None, others: columns.Columns | None, space: Space) -> Events:
-        events = self.columns.decode(others, batch, space) if others else Events()
-        if not packed:
-            return events
-        whole = packed.decode(self.columns.names, batch, space)
-        own = self.own_keys.among(whole, packed.in_batch)
-        unpacked = whole if len(own) == len(whole) else whole.take(own)
-        return columns.joined(unpacked.in_order(), events, self.columns.names)
+    def decode(self, batch: Batch, packed: blocks.Blocks | None, others: columns.Columns | None, space: Space) -> Events:
+        events = self.columns.decode(others, batch.n, space) if others else Events()
+        if packed:
+            whole = packed.decode(self.columns.names, batch.n, space)
+            own = self.own_keys.among(whole, packed.in_batch)
+            unpacked = whole if len(own) == len(whole) else whole.take(own)
+            events = columns.joined([unpacked.in_order(), events], self.columns.names)
+        if self.keeps_recent:
+            self.recent.add(batch.n, batch.size, events, sum(part.count_bytes() for part in (packed, others) if part))
+        return events
 
 
 def sequence(connection: Connection, after: int = 0, most: int = 0) -> Round:
@@ -119,15 +124,15 @@ def fetch(wants: Wants, reader: RowReader, connection: Connection, batch: Batch)
     if wants.is_empty or not batch.size:
         return Fetched(partial(reader.pieces, []))
     if batch.events and not reader.care:
-        return Fetched(lambda _, space: [wants.decode(batch.n, None, batch.events, space)])
+        return Fetched(lambda _, space: [wants.decode(batch, None, batch.events, space)])
     test, parameters = f"WHERE b.n = %(n)s::bigint AND {wants.test}", wants.parameters | {"n": batch.n}
     every = f"{_ALL if batch.has_blocks else _ROWS} {test}"
     if not reader.care:
         packed = blocks.fetch(connection, batch.n, batch.size, wants.columns.names) if batch.has_blocks else None
         if packed and len(packed.in_batch) == batch.size:
-            return Fetched(lambda _, space: [wants.decode(batch.n, packed, None, space)])
+            return Fetched(lambda _, space: [wants.decode(batch, packed, None, space)])
         if others := wants.columns.fetch(connection, f"{_ROWS} {test}" if packed else every, parameters, batch.size):
-            return Fetched(lambda _, space: [wants.decode(batch.n, packed, others, space)])
+            return Fetched(lambda _, space: [wants.decode(batch, packed, others, space)])
     with raw_cursor(connection) as cursor:
         query = reader.query(f"SELECT {columns.ROW.format(batch='b.n')} {every}")
         return Fetched(partial(reader.pieces, cursor.execute(query, parameters).fetchall()), needs_connection=True)
@@ -153,18 +158,26 @@ class History:
     up_to: int | None
     """The last batch to read. None reads all stored events, in the log or not, as if in batch FOREVER."""
     reader: RowReader = field(default_factory=RowReader, kw_only=True)
+    recent: Recent | None = field(default=None, kw_only=True)
 
     def events(self, keyed_by: KeyedBy, periods: Mapping[Key, Sequence[Period]]) -> Iterator[Events]:
         floor = -FOREVER if self.earliest is None else self.earliest
         keyed = [(key, max(start, floor), end) for key, own in periods.items() for start, end in own]
         keyed = [(key, start, end) for key, start, end in keyed if start < end]
-        if not (every := list({(start, end) for _, start, end in keyed})):
+        if not keyed:
             return iter(())
-        if EVERY_KEY in periods:
-            return self._read(every, *choosing.wanted(keyed_by, None))
+        if not self.recent or self.reader.care:
+            return self._from_server(keyed_by, keyed, "{}")
+        at_hand, found = self.recent.find(self.connection, choosing.KeyedPeriods(keyed_by, keyed))
+        return self.recent.merged(found, self._from_server(keyed_by, keyed, at_hand))
+
+    def _from_server(self, keyed_by: KeyedBy, keyed: Sequence[tuple[Key, int, int]], but_for: str) -> Iterator[Events]:
+        every, keys = list({(start, end) for _, start, end in keyed}), {key for key, _, _ in keyed}
+        if EVERY_KEY in keys:
+            return self._read(every, but_for, *choosing.wanted(keyed_by, None))
         if len(every) == 1:
             wanted, parameters = choosing.wanted(keyed_by, "{key} = ANY (%(keys)s)")
-            return self._read(every, wanted, parameters | {"keys": list(map(choosing.key_text, periods))})
+            return self._read(every, but_for, wanted, parameters | {"keys": list(map(choosing.key_text, keys))})
         # Time is cut into cells, so that one hash lookup tests an event's key and time together. A subquery would be
         # tested only after a packed event's attributes had been put together.
         size = max(SECOND, sum(end - start for _, start, end in keyed) // (len(keyed) * _CELLS_A_PERIOD))
@@ -175,7 +188,7 @@ class History:
         ]
         cell = "timestamptz_send(date_bin(%(size)s, e.occurred_at, '2000-01-01Z'))"
         wanted, parameters = choosing.wanted(keyed_by, f"{cell} || textsend({{key}}) = ANY (%(cells)b::bytea[])")
-        return self._read(every, wanted, parameters | {"size": timedelta(microseconds=size), "cells": cells})
+        return self._read(every, but_for, wanted, parameters | {"size": timedelta(microseconds=size), "cells": cells})
 
     def time_after(self, start: int, least: int, warming_from: int) -> int:
         query = f"""
@@ -193,7 +206,7 @@ class History:
         texts = dict(self.connection.execute(query, [list(event_ids)]).fetchall())
         return dict(zip(texts, attributes.decode(texts.values()), strict=True))
 
-    def _read(self, periods: Sequence[Period], wanted: str, parameters: dict[str, Any]) -> Iterator[Events]:
+    def _read(self, periods: Sequence[Period], but_for: str, wanted: str, parameters: dict[str, Any]) -> Iterator[Events]:
         whole = span(min(start for start, _ in periods), max(end for _, end in periods))
         batches, test = "n <= %(n)s AND last_at >= %(start)s AND first_at < %(end)s", "e.occurred_at < %(end)s"
         if len(periods) > 1:
@@ -202,7 +215,8 @@ class History:
         # Batches may be tiny, or interleave. Their ids together are a few long runs, which are much quicker to read.
         batch = "b.numbers[width_bucket(e.id, b.firsts)]"
         source = f"""
-            (SELECT range_agg(run) AS ids, array_agg(lower(run)) AS firsts, array_agg(n) AS numbers
+            (SELECT range_agg(run) - %(but_for)s::int8multirange AS ids, array_agg(lower(run)) AS firsts,
+                    array_agg(n) AS numbers
              FROM (SELECT n, run FROM cepdb._batches, unnest(ids) run WHERE {batches} ORDER BY lower(run)) runs) b,
             cepdb._events_in(b.ids, {_PERIOD}, true)"""
         if self.up_to is None:
@@ -210,6 +224,7 @@ class History:
         query = f"SELECT {columns.ROW.format(batch=batch)} FROM {source} e WHERE {test} AND {wanted}"
         self.connection.execute("SET LOCAL work_mem = '64MB'; SET LOCAL jit = off")
         with raw_cursor(self.connection, "history") as cursor:
-            cursor.execute(self.reader.query(query), {**parameters, **whole, **period_bounds(periods), "n": self.up_to})
+            given = {**parameters, **whole, **period_bounds(periods), "n": self.up_to, "but_for": but_for}
+            cursor.execute(self.reader.query(query), given)
             while rows := cursor.fetchmany(_PIECE):
                 yield from self.reader.pieces(rows, self.connection, self.space)

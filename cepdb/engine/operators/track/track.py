@@ -1,6 +1,6 @@
 """The transition that follows each key's reports through the zones, and gives EXIT, CROSS, ENTER and DWELL."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -152,10 +152,12 @@ class Track(Taker):
         dues += [] if self._fixed_gap is None else [token.time + self._fixed_gap]
         return min((due for due in dues if due >= token.time), default=FOREVER)
 
-    def save(self, partition: Partition) -> Iterator[Saved]:
+    def save(self, partition: Partition) -> list[Saved]:
         position = partition[self]
+        if not position.stays:
+            return [Saved([position.last], [], FOREVER)]
         stays = [{"zone": zone, "since": at, "dwelt": zone in position.dwelt} for zone, at in position.stays.items()]
-        yield Saved([position.last], stays, min(position.stays.values(), default=FOREVER), list(position.stays))
+        return [Saved([position.last], stays, min(position.stays.values()), list(position.stays))]
 
     def load(self, partition: Partition, saved: Saved) -> None:
         dwelt = frozenset(stay["zone"] for stay in saved.data if stay["dwelt"])
