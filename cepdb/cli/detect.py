@@ -11,8 +11,8 @@ import click
 
 from cepdb.cdl import Rule, canonical_name
 from cepdb.cli import say
-from cepdb.cli._interpreter import tune_interpreter
 from cepdb.cli._files import FILE_OR_PIPE, file_options, progress_bar, with_progress
+from cepdb.cli._interpreter import tune_interpreter
 from cepdb.cli._options import new_file_option, pairs_option
 from cepdb.cli._output import Output, open_episodes_option, output_options
 from cepdb.cli._rules import rules_in, say_warnings

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
@@ -53,7 +54,7 @@ class Saved(Struct, gc=False):
     """From what time `data` may hold values of events other than the tokens. `forget` goes by it."""
     zones: Sequence[int] = ()
     """The ids of the zones that `data` names. Retention spares their last shapes."""
-    deadlines: Mapping[Operator, Sequence[int]] | None = None
+    deadlines: Mapping[Operator, Sequence[int]] = MappingProxyType({})
     """Those that each operator waits out for its sake, for `cepdb.deadlines`."""
 
 

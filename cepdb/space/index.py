@@ -77,7 +77,9 @@ class ShapeIndex:
         # Given a predicate, the tree would prepare each point and not the zones.
         i, j = boxed or self._tree.query(shapely.points(xs, ys))
         xs, ys = xs[i], ys[i]
-        holds = self._rings.hold(j, xs, ys) if len(j) >= _WORTH_RINGS else shapely.intersects_xy(self._shapes[j], xs, ys)
+        holds = (
+            self._rings.hold(j, xs, ys) if len(j) >= _WORTH_RINGS else shapely.intersects_xy(self._shapes[j], xs, ys)
+        )
         return i[holds], j[holds]
 
     def _crossed(self, lines: Sequence[Any]) -> Pairs:

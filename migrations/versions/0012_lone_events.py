@@ -11,8 +11,8 @@ UPDATE cepdb._watches SET spec = spec || '{"outdated": true}';
 
 DROP FUNCTION IF EXISTS
     cepdb._batches_after(bigint, integer),
-    cepdb._store_block(text, text, jsonb, timestamptz[], float8[], float8[], @postgis@.geometry[], jsonb, text, bigint[],
-                       integer);
+    cepdb._store_block(text, text, jsonb, timestamptz[], float8[], float8[], @postgis@.geometry[], jsonb, text,
+                       bigint[], integer);
 """
 
 

@@ -9,6 +9,7 @@ from cepdb.engine import Coded, Events, Limits
 from cepdb.engine.expressions.attributes import key_reader, keys_of
 from cepdb.engine.expressions.evaluator import Evaluator
 from cepdb.engine.expressions.verdicts import FALSE, NULL, TRUE, ColumnTest
+from cepdb.engine.model.columns import listed
 from cepdb.engine.model.moment import Moment
 from cepdb.engine.model.versions import EVERYTHING
 from cepdb.space import Points
@@ -82,7 +83,7 @@ def test_the_keys_are_those_of_single_events(paths, per):
     key = {"paths": paths, "per": per}
     for events in batches():
         expected = list(map(key_reader(key), events.tokens({"v": None, "w": None})))
-        assert repr(keys_of(key, events, None)) == repr(expected)
+        assert repr(listed(keys_of(key, events, None))) == repr(expected)
 
 
 def test_one_token_is_as_it_is_among_all():

@@ -41,7 +41,7 @@ def test_a_backlog_of_many_statements_takes_little_memory(db, dsn, connect, seco
 @pytest.mark.parametrize("second", [IN_ORDER, SHUFFLED], ids=["in order", "shuffled"])
 def test_a_large_statement_is_queued_in_slices_and_batched_in_order_of_time(db, second):
     some_impossible = "CASE WHEN n IN (15000, 35000) THEN ST_Point(0, 91, 4326) END"
-    db.execute(STORE.format(second=second, geom=some_impossible, count=45_000))
+    db.execute(STORE.format(second=second, geom=some_impossible, count=55_000))
     assert (value(db, "SELECT max(cardinality(ids)) FROM cepdb._inbox"), bad_rows(db)) == (10_000, 2)
     db.execute("SELECT cepdb._sequence()")
     assert column(db, BATCHED) == column(db, "SELECT id FROM cepdb.events_between() ORDER BY occurred_at, id")

@@ -62,7 +62,7 @@ def _whole_numbers(text: bytes, separator: str) -> Column | None:
     if len(text) < _WORTH_AN_ARRAY or text[0] not in allowed or text.translate(None, allowed):
         return None
     numbers = np.fromstring(text, np.int64, sep=separator)
-    return numbers if -(10**18) < numbers.min() and numbers.max() < 10**18 else None  # It clamps what overflows.
+    return numbers if numbers.min() > -(10**18) and numbers.max() < 10**18 else None  # It clamps what overflows.
 
 
 def _decode_slowly(text: str) -> Any:

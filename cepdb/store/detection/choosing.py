@@ -96,7 +96,9 @@ class KeyedPeriods:
     def among(self, events: Events) -> NDArray[np.intp]:
         """The positions at which more of a key's periods have started than have ended."""
         ranks = self._ranks(self._codes_of(events), events.times)
-        return np.flatnonzero(np.searchsorted(self._starts, ranks, "right") > np.searchsorted(self._ends, ranks, "right"))
+        return np.flatnonzero(
+            np.searchsorted(self._starts, ranks, "right") > np.searchsorted(self._ends, ranks, "right")
+        )
 
     def _ranks(self, codes: Any, times: Any) -> NDArray[np.intp]:
         """Numbers that sort by key and then by time."""
@@ -109,7 +111,7 @@ class KeyedPeriods:
             return 1
         column = coded(values)
         codes = [self._codes.get(str(value), 0) if _is_own_spelling(value) else 1 for value in column.values]
-        return np.array(codes)[column.codes]
+        return np.take(codes, column.codes)
 
 
 def _are_hashed_as_spelled(values: Sequence[Any]) -> bool:

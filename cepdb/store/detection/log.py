@@ -71,7 +71,9 @@ class Wants:
         self.recent = Recent(self.columns.names)
         self.keeps_recent = False
 
-    def decode(self, batch: Batch, packed: blocks.Blocks | None, others: columns.Columns | None, space: Space) -> Events:
+    def decode(
+        self, batch: Batch, packed: blocks.Blocks | None, others: columns.Columns | None, space: Space
+    ) -> Events:
         events = self.columns.decode(others, batch.n, space) if others else Events()
         if packed:
             whole = packed.decode(self.columns.names, batch.n, space)
@@ -206,7 +208,9 @@ class History:
         texts = dict(self.connection.execute(query, [list(event_ids)]).fetchall())
         return dict(zip(texts, attributes.decode(texts.values()), strict=True))
 
-    def _read(self, periods: Sequence[Period], but_for: str, wanted: str, parameters: dict[str, Any]) -> Iterator[Events]:
+    def _read(
+        self, periods: Sequence[Period], but_for: str, wanted: str, parameters: dict[str, Any]
+    ) -> Iterator[Events]:
         whole = span(min(start for start, _ in periods), max(end for _, end in periods))
         batches, test = "n <= %(n)s AND last_at >= %(start)s AND first_at < %(end)s", "e.occurred_at < %(end)s"
         if len(periods) > 1:
