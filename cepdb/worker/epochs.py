@@ -68,7 +68,7 @@ def save(connection: Connection, loaded: Loaded) -> None:
 def repair(connection: Connection, loaded: Loaded, batch: int, has_time: Callable[[], bool]) -> Difference:
     """Put right what the engine has had up to a batch, inside the caller's transaction."""
     space, (earliest, pruned_until) = loaded.engine.zones.space, log.extent(connection)
-    triage = loaded.overseer.triage
+    triage, loaded.wants.keeps_recent = loaded.overseer.triage, True
     history = log.History(connection, space, earliest, batch, reader=triage.reader, recent=loaded.wants.recent)
     stores = Stores(history, states.Snapshots(connection), triage.ledger(connection, space))
     turn = Repair(loaded.engine, stores, pruned_until)

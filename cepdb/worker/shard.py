@@ -208,7 +208,6 @@ class Shard:
             zones.update(definitions.zones(self.connection, zones.space, changed_from=batch.n))
             lookups.catch_up(self.connection, zones, batch.n)
         engine.begin(batch.earliest, batch.pruned_until)
-        self._loaded.wants.keeps_recent |= bool(self.row.pending)
         for events in fetched.decode(self.connection, zones.space):
             yield from engine.feed(events)
         self._round_is_over = batch.clock is not None or not batch.size

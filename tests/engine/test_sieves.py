@@ -13,7 +13,7 @@ import pytest
 from cepdb.engine import Engine, Events, Limits, Version
 from cepdb.engine.run import sifting, snapshots
 from cepdb.engine.run.stored import essence
-from cepdb.engine.sieves import runs
+from cepdb.engine.sieves import keys, runs
 from cepdb.space import Points
 from tests.engine.lives import calm, lived, shorten_steps
 from tests.engine.simulation import Rules, zones_of
@@ -182,6 +182,21 @@ def test_late_events_in_such_a_feed_give_the_results_of_arrival_in_order(monkeyp
         assert lived(rules, life).results() == calm(rules, life), f"seed {seed}"
 
 
+@pytest.mark.parametrize("pattern", WINDOWED[:5])
+def test_keys_that_share_a_hash_are_still_told_apart(monkeypatch, pattern):
+    monkeypatch.setattr(keys, "HASH_BITS", 1)
+    for seed in SEEDS:
+        check(monkeypatch, named([pattern]), seed)
+
+
+@pytest.mark.parametrize("pattern", FOLLOWING[::3] + WINDOWED[::2])
+def test_a_sieve_may_stand_aside_for_any_batch(monkeypatch, pattern):
+    rng, may_sift = Random(pattern), sifting._Account.may_sift
+    monkeypatch.setattr(sifting._Account, "may_sift", lambda *given: rng.random() < 0.7 and may_sift(*given))
+    for seed in SEEDS:
+        check(monkeypatch, named([pattern]), seed)
+
+
 @pytest.mark.parametrize("ending", ["(r0 q)", "(A q IF PREV(q).v = 1)"])
 def test_nor_does_an_episode_that_is_ended_by_what_is_made_of_its_own_event(monkeypatch, ending):
     leg = f"(A a) PER k EPISODE UNTIL {ending} REPORT START, END RETURN COUNT() AS n"
@@ -258,9 +273,9 @@ def fed_by_batch(monkeypatch, pattern, batches):
     monkeypatch.setattr(sifting, "_BETWEEN_SWEEPS", 10**6)
     rules, counts, start = Rules(named([pattern])), [], 1
     engine = Engine(rules.graph, [Version(0, rules.nets["r0"].final().id)], zones_of(ZONES))
-    for size, keys in batches:
+    for size, fleet in batches:
         numbers, before = np.arange(start, start := start + size), engine.moment.seq
-        list(engine.feed(Events(numbers * 1000, numbers, 0, "A", {"k": numbers % keys}, Points(*np.zeros((2, size))))))
+        list(engine.feed(Events(numbers * 1000, numbers, 0, "A", {"k": numbers % fleet}, Points(*np.zeros((2, size))))))
         counts.append(engine.moment.seq - before)
     return counts
 

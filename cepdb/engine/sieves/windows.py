@@ -160,7 +160,7 @@ class WindowSieve(Sieve):
             ours = {key: key is not None and keyspace.has(key) for key in set(found)}
             is_ours = np.fromiter(map(ours.__getitem__, found), bool, len(found))
             rows, keys, hashed = rows[is_ours], keys[is_ours], hashed[is_ours]
-        table: dict[str, NDArray[Any]] = {"number": start + part.rows[rows], "time": events.times[rows], "passes": passes[rows]}
+        table: dict[str, Any] = {"number": start + part.rows[rows], "time": events.times[rows], "passes": passes[rows]}
         table |= {"key": keys, "hash": hashed}
         if self._near:
             xs, ys = events.coordinates()
