@@ -21,6 +21,20 @@ CREATE OR REPLACE FUNCTION cepdb._id_set(ids bigint[]) RETURNS int8multirange
 LANGUAGE sql IMMUTABLE
 RETURN (SELECT coalesce(range_agg(int8range(id, id + 1)), '{}') FROM unnest(ids) id WHERE id BETWEEN 0 AND 1e18::bigint);
 
+-- Ascending ids as ranges, which are read much faster than a list.
+CREATE OR REPLACE FUNCTION cepdb._id_ranges(ids bigint[]) RETURNS int8multirange
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF ids[cardinality(ids)] - ids[1] + 1 = cardinality(ids) THEN
+        RETURN int8multirange(int8range(ids[1], ids[cardinality(ids)], '[]'));
+    END IF;
+    RETURN (SELECT range_agg(int8range(id, id + 1)) FROM unnest(ids) id);
+END $$;
+
+CREATE OR REPLACE FUNCTION cepdb._count_ids(ids int8multirange) RETURNS bigint
+LANGUAGE sql IMMUTABLE
+RETURN (SELECT coalesce(sum(upper(run) - lower(run)), 0) FROM unnest(ids) run);
+
 -- A time as to_jsonb spells it in UTC, whatever the session's zone is.
 CREATE OR REPLACE FUNCTION cepdb._spelled_time(at timestamptz) RETURNS jsonb
 LANGUAGE sql STABLE
@@ -153,9 +167,16 @@ BEGIN
     RETURN QUERY SELECT * FROM cepdb._block_events(wanted);
 END $$;
 
+-- The same for `_events_in`. Its callers may forbid nested loops, which this needs.
+CREATE OR REPLACE FUNCTION cepdb._stored_events(wanted int8multirange) RETURNS SETOF cepdb._event
+LANGUAGE plpgsql STABLE SET jit = off SET enable_seqscan = off SET enable_nestloop = on SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM cepdb._events_in(wanted);
+END $$;
+
 -- The times of the events that a batch or an inbox row names. It is not inlined, for the same reason.
 CREATE OR REPLACE FUNCTION cepdb._times_of(wanted int8multirange) RETURNS TABLE (id bigint, occurred_at timestamptz)
-LANGUAGE plpgsql STABLE SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql STABLE SET jit = off SET enable_seqscan = off SET enable_nestloop = on SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN QUERY SELECT e.id, e.occurred_at FROM cepdb._events_in(wanted, are_batched => true) e;
 END $$;

@@ -39,14 +39,19 @@ END $$;
 
 -- Returns how many of them were stored.
 CREATE OR REPLACE FUNCTION cepdb._remove_events(unwanted int8multirange) RETURNS bigint
-LANGUAGE plpgsql SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+LANGUAGE plpgsql SET jit = off SET enable_seqscan = off SET enable_nestloop = on SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     run int8range;
     removed bigint;
 BEGIN
+    IF EXISTS (SELECT FROM cepdb._sequencer WHERE keyed_until > 0) THEN
+        DELETE FROM cepdb._row_keys WHERE ctid = ANY (ARRAY(
+            SELECT k.ctid FROM cepdb._stored_events(unwanted) e,
+                 LATERAL (SELECT ctid FROM cepdb._row_keys WHERE (row_key, event_id) = (e.row_key, e.id) OFFSET 0) k));
+    END IF;
     DELETE FROM cepdb._inbox WHERE type IS NOT NULL AND ids[1] <@ unwanted;
     GET DIAGNOSTICS removed = ROW_COUNT;
-    removed := removed + (SELECT coalesce(sum(upper(r) - lower(r)), 0) FROM unnest(cepdb._take_from_blocks(unwanted)) r);
+    removed := removed + cepdb._count_ids(cepdb._take_from_blocks(unwanted));
     FOR run IN SELECT unnest(unwanted) LOOP
         WITH gone AS (DELETE FROM cepdb.events WHERE id >= lower(run) AND id < upper(run) RETURNING packed)
         SELECT removed + count(*) INTO removed FROM gone WHERE NOT packed;
@@ -54,18 +59,22 @@ BEGIN
     RETURN removed;
 END $$;
 
--- Gives stored events another type, time, geometry and attributes, which must be in their stored form. Batches and
--- matches are the caller's concern.
+-- Gives stored events another type, time, geometry, attributes and row key, which must be in their stored form. Batches
+-- and matches are the caller's concern.
 CREATE OR REPLACE FUNCTION cepdb._change_events(changed cepdb._event[]) RETURNS void
-LANGUAGE plpgsql SET jit = off AS $$
+LANGUAGE plpgsql SET jit = off SET enable_seqscan = off SET enable_nestloop = on AS $$
 DECLARE
+    wanted constant int8multirange := cepdb._id_set(ARRAY(SELECT id FROM unnest(changed)));
     taken int8multirange;
 BEGIN
-    UPDATE cepdb._inbox i SET (type, first_at, last_at, geom, attrs) = (c.type, c.occurred_at, c.occurred_at, c.geom, c.attrs)
-    FROM unnest(changed) c WHERE i.type IS NOT NULL AND i.ids[1] = c.id;
-    taken := cepdb._take_from_blocks(cepdb._id_set(ARRAY(SELECT id FROM unnest(changed))));
-    PERFORM cepdb._pack(ARRAY(SELECT c FROM unnest(changed) c WHERE c.id <@ taken));
-    UPDATE cepdb.events e SET (type, occurred_at, geom, attrs) = (c.type, c.occurred_at, c.geom, c.attrs)
+    INSERT INTO cepdb._row_keys SELECT row_key, id FROM unnest(changed)
+    WHERE row_key IS NOT NULL AND EXISTS (SELECT FROM cepdb._sequencer WHERE keyed_until > 0) ON CONFLICT DO NOTHING;
+    UPDATE cepdb._inbox i SET (type, first_at, last_at, geom, attrs, row_key) = (
+        SELECT type, occurred_at, occurred_at, geom, attrs, row_key FROM unnest(changed) WHERE id = i.ids[1])
+    WHERE type IS NOT NULL AND ids[1] <@ wanted;
+    taken := cepdb._take_from_blocks(wanted);
+    PERFORM cepdb._pack(ARRAY(SELECT c FROM unnest(changed) c WHERE c.id <@ taken)) WHERE taken <> '{}';
+    UPDATE cepdb.events e SET (type, occurred_at, geom, attrs, row_key) = (c.type, c.occurred_at, c.geom, c.attrs, c.row_key)
     FROM unnest(changed) c WHERE e.id = c.id;
 END $$;
 

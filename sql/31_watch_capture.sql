@@ -69,13 +69,49 @@ BEGIN
     RETURN format('%s::text, %s::timestamptz, %s, %s, %L::text, %s', type, at, geom, attrs, op, row_key);
 END $$;
 
+-- A query for what _queue_row_change takes, if an update or a delete changed what is captured of a row.
+CREATE OR REPLACE FUNCTION cepdb._row_change_sql(spec jsonb, source regclass, op text, of_row text, of_old_row text)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    old_fields constant jsonb := cepdb._fields(spec, source, of_old_row);
+    time_field constant jsonb := cepdb._fields(spec, source, of_row)->(spec->>'time_column');
+    -- A row's event with no time, then its time as backfill reads it, and whether it meets the condition.
+    form constant text := '(SELECT %s, %s::timestamptz, %s IS TRUE OFFSET 0) %s (type, now, geom, attrs, op, row_key, at, passes)';
+    bare constant jsonb := spec - 'time_column';
+    deleted constant jsonb := bare - '{geom_column,lon_column,type_column,transforms}'::text[] || '{"columns": []}';
+BEGIN
+    IF NOT old_fields ?& ARRAY(SELECT jsonb_array_elements_text(spec->'key_columns')) THEN
+        RAISE undefined_column USING MESSAGE = 'a column of the primary key was dropped, so no row can be corrected';
+    END IF;
+    RETURN format($sql$
+        SELECT later.type, CASE WHEN later.at IS DISTINCT FROM earlier.at THEN %s::timestamptz END AS occurred_at,
+               later.geom, later.attrs,
+               jsonb_build_object('key', %s, 'at', earlier.at, 'had_event', earlier.passes, 'has_event', later.passes)::text AS op,
+               later.row_key
+        FROM %s, %s WHERE %s$sql$,
+        CASE WHEN op = 'update' AND spec ? 'time_column' THEN cepdb._time_sql(time_field, spec->>'timezone', true) ELSE 'NULL' END,
+        cepdb._key_sql(old_fields, spec->'key_columns'),
+        format(form, cepdb._event_sql(CASE op WHEN 'update' THEN bare ELSE deleted END, source, 'insert', of_old_row, NULL),
+               CASE WHEN spec ? 'time_column' THEN cepdb._time_sql(old_fields->(spec->>'time_column'), spec->>'timezone', false) ELSE 'NULL' END,
+               CASE WHEN spec ? 'test' THEN cepdb._condition_sql(spec, source, of_old_row) ELSE 'true' END, 'earlier'),
+        CASE op WHEN 'update' THEN format(
+            form, cepdb._event_sql(bare, source, 'insert', of_row, NULL),
+            CASE WHEN spec ? 'time_column' THEN cepdb._time_sql(time_field, spec->>'timezone', false) ELSE 'NULL' END,
+            CASE WHEN spec ? 'test' THEN cepdb._condition_sql(spec, source, of_row) ELSE 'true' END, 'later')
+        ELSE format(form, '(NULL::cepdb._captured).*', 'NULL', 'false', 'later') END,
+        CASE op WHEN 'update' THEN '(later.type, later.at, later.geom::bytea, later.attrs, later.row_key, later.passes) IS DISTINCT FROM '
+                                   '(earlier.type, earlier.at, earlier.geom::bytea, earlier.attrs, earlier.row_key, earlier.passes)'
+                ELSE 'true' END);
+END $$;
+
 -- A query for rows of _captured. `rows` is a FROM list with the new row as r and the old as o, or NULL for $1 and $2.
 CREATE OR REPLACE FUNCTION cepdb._events_sql(spec jsonb, source regclass, op text, rows text) RETURNS text
 LANGUAGE sql STABLE AS $$
-    SELECT format('SELECT * FROM (SELECT %s%s%s) e (type, occurred_at, geom, attrs, op, row_key)',
-                  cepdb._event_sql(spec, source, op, of_row, CASE WHEN rows IS NULL THEN '($2)' ELSE 'o' END),
-                  ' FROM ' || rows,
-                  CASE WHEN spec ? 'test' THEN ' WHERE ' || cepdb._condition_sql(spec, source, of_row) END)
+    SELECT CASE WHEN spec ? 'correcting' THEN cepdb._row_change_sql(spec, source, op, '($1)', '($2)')
+           ELSE format('SELECT * FROM (SELECT %s%s%s) e (type, occurred_at, geom, attrs, op, row_key)',
+                       cepdb._event_sql(spec, source, op, of_row, CASE WHEN rows IS NULL THEN '($2)' ELSE 'o' END),
+                       ' FROM ' || rows,
+                       CASE WHEN spec ? 'test' THEN ' WHERE ' || cepdb._condition_sql(spec, source, of_row) END) END
     FROM coalesce(CASE WHEN rows IS NOT NULL THEN 'r' WHEN op = 'delete' THEN '($2)' END, '($1)') of_row
 $$;
 
@@ -160,10 +196,11 @@ LANGUAGE sql STABLE
 RETURN CASE WHEN spec ? 'packed' THEN format('%s FROM (%s) blocks', verb, cepdb._packing_sql(spec, source, op, rows, false))
             ELSE 'INSERT INTO cepdb._captured ' || cepdb._events_sql(spec, source, op, rows) END;
 
--- The function that stores one event of a watch.
+-- The function that stores one event of a watch, or queues one correction.
 CREATE OR REPLACE FUNCTION cepdb._store_of(spec jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN spec ? 'packed' THEN 'cepdb._store_packed' ELSE 'cepdb._store' END;
+RETURN CASE WHEN spec ? 'correcting' THEN 'cepdb._watch_' || (spec->>'id') || '_put'
+            WHEN spec ? 'packed' THEN 'cepdb._store_packed' ELSE 'cepdb._store' END;
 
 -- The rows that a statement changed, each read by `list`. An update puts a row's two forms at the same place in its
 -- two tables. A FULL JOIN is never a nested loop, which a plan that was made for a few rows would keep for a million.

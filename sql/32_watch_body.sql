@@ -184,6 +184,8 @@ BEGIN
                           cepdb._events_sql(spec, source, op, lone), cepdb._storing_sql(spec, source, op, several, 'PERFORM'));
         altered := altered || format(' IF NOT has_event THEN EXECUTE %s; END IF;',
                                      cepdb._todays_sql('_altered_storing_sql', spec, source, op, several));
+    ELSIF spec ? 'correcting' THEN
+        planned := format('%s INTO event; has_event := FOUND;', cepdb._row_change_sql(spec, source, op, 'NEW', 'OLD'));
     ELSE  -- An assignment is several times as quick as a query.
         planned := format('has_event := %s; IF has_event THEN event := ROW(%s)::cepdb._captured; END IF;',
                           CASE WHEN spec ? 'test' THEN cepdb._condition_sql(spec, source, of_row) ELSE 'true' END,

@@ -102,6 +102,11 @@ LANGUAGE sql STABLE AS $$
     WHERE c.conrelid = source AND c.contype = 'p'
 $$;
 
+-- Under a deferrable key two rows may have the same for a while, and their changes could not be told apart.
+CREATE OR REPLACE FUNCTION cepdb._has_immediate_key(source regclass) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE conrelid = source AND contype = 'p' AND NOT condeferrable);
+
 -- Lets a role create objects in the schema, or stops it. No other transaction ever sees the right.
 CREATE OR REPLACE FUNCTION cepdb._lend_schema(borrower regrole, lend boolean) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -228,7 +233,7 @@ BEGIN
     PERFORM cepdb._create_as_owner(source, spec, format('cepdb.%s()', name), 'trigger',
                                    cepdb._trigger_body(spec, source, op, level));
     -- A statement trigger is far faster. But it would report an update after those that the table's own triggers make.
-    IF cepdb._stands_alone(source) AND (op = 'insert' OR op = 'update' AND spec ? 'type' AND NOT EXISTS (
+    IF cepdb._stands_alone(source) AND (op = 'insert' OR op = 'update' AND spec ? 'type' AND NOT spec ? 'correcting' AND NOT EXISTS (
         SELECT FROM pg_trigger WHERE tgrelid = source AND NOT tgisinternal AND tgname !~ '^cepdb_watch_'
                                  AND tgtype & 18 = 16))  -- AFTER UPDATE
     THEN
@@ -260,8 +265,8 @@ LANGUAGE sql STABLE AS $$
            AND indkey::smallint[] <@ ARRAY(SELECT attnum FROM pg_attribute WHERE attrelid = source AND names ? attname))
 $$;
 
--- Gives the table's owner a way to change this watch's zones or lookup, and no other's. A row's change is made inside a
--- block only if it could conflict with another transaction's, since each block uses up a subtransaction id.
+-- Gives the table's owner a way to change this watch's zones, lookup or events, and no other's. A row's change is made
+-- inside a block only if it could conflict with another transaction's, since each block uses up a subtransaction id.
 CREATE OR REPLACE FUNCTION cepdb._create_door(source regclass, spec jsonb) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -270,15 +275,8 @@ DECLARE
     arguments constant text := CASE WHEN is_lookup THEN format('%L, %L, $1, $2', spec->>'lookup', spec->'key_columns'->>0)
                                     ELSE format('%L, $1, $2', spec->>'id') END;
     door constant text := format('cepdb._watch_%s_put', (spec->'id')::integer);
-BEGIN
-    EXECUTE format($sql$
-        CREATE FUNCTION %1$s(%3$s) RETURNS void
-        LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %4$L;
-        REVOKE ALL ON FUNCTION %1$s FROM PUBLIC;
-        GRANT EXECUTE ON FUNCTION %1$s TO %2$s
-    $sql$, door, cepdb._owner(source),
-    CASE WHEN is_lookup THEN 'text, cepdb._lookup_row[]' ELSE 'cepdb._zone_change[], boolean' END,
-    format($body$
+    signature text := CASE WHEN is_lookup THEN '(text, cepdb._lookup_row[])' ELSE '(cepdb._zone_change[], boolean)' END || ' RETURNS void';
+    body text := format($body$
 BEGIN
     IF cepdb._claim_%1$s(%2$s, %3$L) THEN
         PERFORM cepdb._put_%1$s(%2$s);
@@ -289,7 +287,17 @@ BEGIN
     EXCEPTION WHEN OTHERS THEN
         PERFORM cepdb._count_bad_rows(1, %4$L, SQLERRM);
     END;
-END$body$, subject, arguments, cepdb._is_unique(source, spec->'key_columns'), spec->>'id'));
+END$body$, subject, arguments, cepdb._is_unique(source, spec->'key_columns'), spec->>'id');
+BEGIN
+    IF spec ? 'type' THEN
+        signature := '(cepdb._captured) RETURNS boolean';
+        body := format('BEGIN RETURN cepdb._queue_row_change($1, %L); END', spec - 'layout');
+    END IF;
+    EXECUTE format($sql$
+        CREATE FUNCTION %1$s%3$s LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS %4$L;
+        REVOKE ALL ON FUNCTION %1$s FROM PUBLIC;
+        GRANT EXECUTE ON FUNCTION %1$s TO %2$s
+    $sql$, door, cepdb._owner(source), signature, body);
 END $$;
 
 -- Replaces a watch's triggers, and notes their names, so that one that goes missing is noticed.
@@ -299,9 +307,11 @@ DECLARE
     watch constant integer := spec->'id';
 BEGIN
     PERFORM cepdb._drop_triggers(watch);
-    PERFORM cepdb._create_door(source, spec) WHERE NOT spec ? 'type';
+    PERFORM cepdb._create_door(source, spec) WHERE NOT spec ? 'type' OR spec ? 'corrections';
     PERFORM cepdb._create_triggers_for(source, spec, op)
     FROM jsonb_array_elements_text(coalesce(spec->'on_change', '["insert", "update", "delete", "truncate"]')) op;
+    PERFORM cepdb._create_triggers_for(source, spec || '{"correcting": true}', op)
+    FROM unnest('{update,delete}'::text[]) op WHERE spec ? 'corrections';
     UPDATE cepdb._watches SET spec = _create_triggers.spec || jsonb_build_object('triggers', ARRAY(
         SELECT tgname FROM pg_trigger WHERE tgrelid = source AND tgname ~ ('^cepdb_watch_' || watch || '_') ORDER BY 1))
     WHERE id = watch;

@@ -48,6 +48,29 @@ WHEN OTHERS THEN
     RAISE USING ERRCODE = SQLSTATE, MESSAGE = format('the condition is not a test of a row of %s: %s', source, SQLERRM);
 END $$;
 
+-- The argument `corrections` as it is stored: all, a duration, or NULL for none.
+CREATE OR REPLACE FUNCTION cepdb._corrections_of(source regclass, given text, ops text[]) RETURNS text
+LANGUAGE plpgsql STABLE STRICT SET IntervalStyle = postgres AS $$
+DECLARE
+    word constant text := lower(btrim(given));
+    horizon constant interval := cepdb._duration_setting(word);
+BEGIN
+    IF word = 'none' THEN
+        RETURN NULL;
+    ELSIF word <> 'all' AND (horizon > '0') IS NOT TRUE THEN
+        RAISE invalid_parameter_value
+            USING MESSAGE = format('corrections must be none, all or a duration such as ''7 days'', not %L', given);
+    ELSIF ops <> '{insert}' THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'corrections needs on_change to be {insert}',
+            DETAIL = 'An update or a delete is either an event of its own, or a correction of the row''s event.';
+    ELSIF NOT cepdb._has_immediate_key(source) THEN
+        RAISE invalid_table_definition
+            USING MESSAGE = format('corrections needs a primary key on %s, and one that is not DEFERRABLE', source),
+                  HINT = 'A row''s event is found by its key.';
+    END IF;
+    RETURN coalesce(horizon::text, word);
+END $$;
+
 CREATE OR REPLACE FUNCTION cepdb._watch(source regclass, given jsonb, callers_path text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -69,6 +92,7 @@ BEGIN
     spec := given || jsonb_build_object(
         'type', coalesce(given->>'type', (SELECT relname FROM pg_class WHERE oid = source)),
         'on_change', ops,
+        'corrections', cepdb._corrections_of(source, given->>'corrections', ops),
         'time_column', cepdb._column(source, given->>'time_column', 'a time', '^(timestamp .*zone|date)$|' || numbers),
         'lon_column', cepdb._column(source, given->>'lon_column', 'a number', numbers),
         'lat_column', cepdb._column(source, given->>'lat_column', 'a number', numbers),
@@ -96,12 +120,13 @@ END $$;
 CREATE OR REPLACE FUNCTION cepdb.watch(
     source regclass, type text DEFAULT NULL, on_change text[] DEFAULT '{insert}', time_column text DEFAULT NULL,
     geom_column text DEFAULT NULL, lon_column text DEFAULT NULL, lat_column text DEFAULT NULL,
-    type_column text DEFAULT NULL, columns text[] DEFAULT NULL, condition text DEFAULT NULL, packed boolean DEFAULT false
+    type_column text DEFAULT NULL, columns text[] DEFAULT NULL, condition text DEFAULT NULL, packed boolean DEFAULT false,
+    corrections text DEFAULT 'none'
 ) RETURNS void LANGUAGE sql
 RETURN cepdb._watch(source, jsonb_strip_nulls(jsonb_build_object(
     'type', type, 'on_change', coalesce(on_change, '{insert}'), 'time_column', time_column, 'geom_column', geom_column,
     'lon_column', lon_column, 'lat_column', lat_column, 'type_column', type_column, 'columns', columns,
-    'condition', condition, 'packed', nullif(packed, false))), current_setting('search_path'));
+    'condition', condition, 'packed', nullif(packed, false), 'corrections', corrections)), current_setting('search_path'));
 COMMENT ON FUNCTION cepdb.watch IS
     'Makes an event of each row inserted, updated or deleted in a table that you own. Replaces its watch of the same type.';
 

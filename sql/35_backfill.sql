@@ -30,7 +30,8 @@ BEGIN
         ), missing AS (
             SELECT type, occurred_at, geom, attrs, op, row_key, ordinality
             FROM ranked LEFT JOIN (SELECT row_key, sum(copies) AS events FROM stored GROUP BY 1) known USING (row_key)
-            WHERE rank > coalesce(known.events, 0)
+            WHERE rank > coalesce(known.events, 0)  -- A row whose key has just been corrected has its event under the old one.
+              AND row_key NOT IN (SELECT row_key FROM cepdb._edits WHERE row_key <> old_key)
         ) %s
     $sql$, CASE WHEN spec ? 'packed' THEN $sql$
         SELECT cepdb._store_events(array_agg(event ORDER BY weight), true) FROM (

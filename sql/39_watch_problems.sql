@@ -31,6 +31,8 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
         SELECT 'it has the triggers of an earlier release' WHERE spec ? 'outdated'
         UNION SELECT 'its key column was dropped'
               WHERE spec ? 'lookup' AND NOT cepdb._fields(spec, source, 'r') ? (spec->'key_columns'->>0)
+        UNION SELECT 'its corrections need the primary key that was dropped'
+              WHERE spec ? 'corrections' AND NOT cepdb._has_immediate_key(source)
         UNION SELECT 'a trigger was dropped or renamed' FROM jsonb_array_elements_text(spec->'triggers') name
               WHERE name NOT IN (SELECT tgname FROM triggers WHERE target = source)
         UNION SELECT format('a trigger on %s is disabled', target) FROM triggers
@@ -59,7 +61,7 @@ SELECT w.source, CASE WHEN w.spec ? 'lookup' THEN 'lookup' WHEN s.type IS NULL T
        nullif(array_to_string(faults || missed.error || ('several rows have the key ' || cepdb._repeated_key(w.spec->>'lookup')),
                               '; '), '') AS problem, missed.rows AS missed_rows,
        w.spec->>'radius_column' AS radius_column, w.spec->>'edges' AS edges, w.spec->>'lookup' AS lookup,
-       w.spec ? 'packed' AS packed
+       w.spec ? 'packed' AS packed, CASE WHEN w.spec ? 'type' THEN coalesce(w.spec->>'corrections', 'none') END AS corrections
 FROM cepdb._watched w,
      jsonb_to_record(w.spec) s (
          type text, on_change text[], time_column text, geom_column text, lon_column text, lat_column text,

@@ -18,16 +18,6 @@ END $$;
 COMMENT ON FUNCTION cepdb.advance IS
     'Declares that every event up to this time has been stored, so that deadlines up to then are decided.';
 
--- Ascending ids as ranges, which are read much faster than a list.
-CREATE OR REPLACE FUNCTION cepdb._id_ranges(ids bigint[]) RETURNS int8multirange
-LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    IF ids[cardinality(ids)] - ids[1] + 1 = cardinality(ids) THEN
-        RETURN int8multirange(int8range(ids[1], ids[cardinality(ids)], '[]'));
-    END IF;
-    RETURN (SELECT range_agg(int8range(id, id + 1)) FROM unnest(ids) id);
-END $$;
-
 -- Moves what is due from the inbox into one or more batches after `log`, and brings `log` to their end. Only inbox rows
 -- that began by `boundary`, an event's id, are taken. The clock goes to `new_clock`, or else as far as the events take it.
 --
@@ -46,6 +36,7 @@ DECLARE
 BEGIN
     WITH taken AS (
         DELETE FROM cepdb._inbox i WHERE first_at <= cutoff AND (boundary IS NULL OR ids[1] <= boundary)
+                                     AND (xact IN (SELECT xact FROM cepdb._edits)) IS NOT TRUE  -- See _edited_events.
         RETURNING first_at, last_at, ids, ids[1] AS first_id, ids[cardinality(ids)] AS last_id, cardinality(ids) AS events,
                   CASE WHEN type IS NOT NULL THEN cepdb._lone_event(i) END AS lone
     ), packed AS (
@@ -110,7 +101,7 @@ EXCEPTION WHEN invalid_column_reference THEN  -- A publication of only some rows
     RAISE WARNING 'late events are repaired, but cannot be marked: %', SQLERRM;
 END $$;
 
--- A round with all that may come up: a backlog, events that are not due, advances and changes of definitions.
+-- A round with all that may come up: a backlog, events that are not due, advances, corrections and changes of definitions.
 -- Returns the last batch's number.
 CREATE OR REPLACE FUNCTION cepdb._full_round(live boolean, cutoff timestamptz) RETURNS bigint
 LANGUAGE plpgsql AS $$
@@ -135,6 +126,10 @@ BEGIN
     WITH taken AS (DELETE FROM cepdb._advances WHERE boundary IS NULL RETURNING until)
     SELECT max(until) INTO advanced FROM taken;
     cutoff := greatest(cutoff, advanced, log.clock);
+    IF EXISTS (SELECT FROM cepdb._edits) THEN
+        PERFORM cepdb._apply_edits(named_only => false);
+        SELECT * INTO log FROM cepdb._sequencer;
+    END IF;
     next := log;
     next.clock := greatest(log.clock, advanced);
     next := cepdb._add_batches(next, cutoff, boundary, CASE WHEN live AND boundary IS NULL THEN cutoff END);
@@ -216,7 +211,8 @@ BEGIN
     cutoff := CASE WHEN log.live THEN clock_timestamp() - log.lateness ELSE 'infinity' END;
 
     -- One snapshot, so that no advance or definition is missed on which these events depend.
-    SELECT queued.*, shards.*, EXISTS (SELECT FROM cepdb._advances) OR EXISTS (
+    SELECT queued.*, shards.*, EXISTS (SELECT FROM cepdb._advances) OR EXISTS (SELECT FROM cepdb._edits WHERE n > 0)
+           OR EXISTS (SELECT FROM cepdb._corrected WHERE batch > log.n) OR EXISTS (
                SELECT FROM cepdb._open_marks
                WHERE due_at IS NULL OR due_at <= greatest(CASE WHEN log.live THEN cutoff END, log.clock)) AS has_changes
     INTO due
@@ -271,13 +267,13 @@ END $$;
 -- If the first has up to `few` events and all are small, they come with it as columns, which saves a round trip.
 CREATE OR REPLACE FUNCTION cepdb._batches_after(after bigint, most integer, few integer)
 RETURNS TABLE (n bigint, size integer, clock timestamptz, earliest timestamptz, rules_change boolean, zones_change boolean,
-               pruned_until timestamptz, has_blocks boolean,
+               pruned_until timestamptz, has_blocks boolean, corrects boolean,
                numbers bytea, types text[], geoms bytea[], ops text[], objects bytea)
 LANGUAGE plpgsql SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN QUERY
     SELECT b.n, b.size, b.clock, b.earliest, b.rules_change, b.zones_change, (SELECT s.pruned_until FROM cepdb._sequencer s),
-           b.has_blocks, sent.*
+           b.has_blocks, EXISTS (SELECT FROM cepdb._corrected WHERE batch = b.n OFFSET 0), sent.*
     FROM (SELECT *, EXISTS (SELECT FROM cepdb._blocks WHERE last_id >= lower(b.ids) AND first_id < upper(b.ids)
                                                         AND last_id < upper(b.ids) + cepdb._block_span() OFFSET 0) AS has_blocks
           FROM cepdb._batches b WHERE b.n > after ORDER BY b.n LIMIT most) b

@@ -6,6 +6,7 @@ LANGUAGE sql VOLATILE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 
     SELECT jsonb_build_object(
         'event', cepdb._last_event_id(),
         'mark', (SELECT max(id) FROM cepdb._marks),
+        'edit', (SELECT max(n) FROM cepdb._edits),
         'advance', (SELECT max(until) FROM cepdb._advances),
         'now', CASE cepdb._setting('clock') WHEN 'live' THEN clock_timestamp() END,
         'pending', ARRAY(SELECT id FROM cepdb._rule_versions WHERE status = 'pending' AND dropped IS NULL))
@@ -25,13 +26,13 @@ BEGIN
                      AND first_at <= (SELECT coalesce(called_at, cepdb._horizon())))
            OR EXISTS (SELECT FROM cepdb._waiting
                       WHERE NOT rewound AND first_at <= (SELECT coalesce(called_at, cepdb._furthest_ahead())))
-           OR EXISTS (SELECT FROM cepdb._rewinds)
+           OR EXISTS (SELECT FROM cepdb._rewinds) OR EXISTS (SELECT FROM cepdb._edits WHERE n <= (goal ->> 'edit')::bigint)
            OR EXISTS (SELECT FROM cepdb._marks WHERE sealed IS NULL AND id <= (goal ->> 'mark')::bigint)
            OR EXISTS (SELECT FROM cepdb._advances WHERE until <= (goal ->> 'advance')::timestamptz)
         THEN
             RETURN goal;
         END IF;
-        target := coalesce((SELECT n FROM cepdb._sequencer), 0);
+        target := greatest((SELECT n FROM cepdb._sequencer), (SELECT max(batch) FROM cepdb._corrected), 0);
     END IF;
     RETURN CASE WHEN coalesce((SELECT min(repaired_batch) FROM cepdb._shards), 0) < target
                   OR EXISTS (SELECT FROM cepdb._shards WHERE next_deadline <= called_at)

@@ -63,6 +63,26 @@ END $$;
 COMMENT ON FUNCTION cepdb.define_rule IS
     'Creates a rule or its next version, for the events stored after it and, with since, those stored from that time.';
 
+CREATE OR REPLACE FUNCTION cepdb.recompute(rule text, since timestamptz DEFAULT '-infinity') RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    newest constant cepdb._rule_versions := cepdb._lock_rule(rule, required => true);
+BEGIN
+    IF (cepdb._is_storable_time(since) OR since = '-infinity') IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('since must be a time in the years 1 to 9999, not %L', since);
+    ELSIF newest.status = 'failed' THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = format('rule "%s" has failed, so it has no text to run', rule),
+            HINT = 'Define it again first.';
+    END IF;
+    -- What was decided before the history that retention has left cannot be worked out again.
+    INSERT INTO cepdb._rule_versions (name, canonical_name, version, source, since, timezone, defined, recomputes)
+    VALUES (newest.name, newest.canonical_name, newest.version + 1, newest.source,
+            greatest(recompute.since, '0001-01-01 00:00Z', (SELECT pruned_until + interval '1 us' FROM cepdb._sequencer)),
+            newest.timezone, cepdb._mark('retirement'), true);
+END $$;
+COMMENT ON FUNCTION cepdb.recompute IS
+    'Makes a rule''s results from a time on what its present text finds with today''s zones and lookups.';
+
 -- Whether a rule that is not compiled yet seems to use a type: the name stands where an operand of its pattern can.
 CREATE OR REPLACE FUNCTION cepdb._seems_to_use(source text, canonical_name text) RETURNS boolean
 LANGUAGE sql IMMUTABLE
@@ -131,6 +151,9 @@ BEGIN
     END IF;
     UPDATE cepdb._rule_versions SET is_same = true
     WHERE id = new.id AND since IS NULL AND (earlier[1]).status = 'active' AND nodes = (earlier[1]).nodes;
+    IF new.recomputes THEN  -- They stop running at once, and a replay will need their present state.
+        PERFORM cepdb._keep_as_snapshots(id) FROM unnest(earlier);
+    END IF;
     -- Under the live clock, a feed of old events would stay with the old version for ever. If no event has yet reached
     -- the time of the first version, the new one takes over at the latest event.
     IF cepdb._setting('clock') = 'live' THEN

@@ -75,11 +75,11 @@ COMMENT ON VIEW cepdb.composite_parts IS 'The events that each variable of a com
 CREATE OR REPLACE VIEW cepdb._untyped_retractions AS
 SELECT m.id, v.name AS rule, v.version AS rule_version, m.started_at, m.ended_at, m.detected_at, m.geom, m.attrs,
        m.event_ids, m.acknowledged_at, m.note, m.retracted_at, (cepdb._zones_of(m.parts))[1] AS zone,
-       cepdb._zones_of(m.parts) AS zones, m.phase, m.episode, m.revised_at
+       cepdb._zones_of(m.parts) AS zones, m.phase, m.episode, m.revised_at, m.cause, m.cause_event_ids
 FROM cepdb._retractions m JOIN cepdb._rule_versions v ON v.id = m.version_id
 WHERE NOT m.deleted;
 SELECT cepdb._publish('retractions');
-COMMENT ON VIEW cepdb.retractions IS 'Composite events that a late event showed to be wrong.';
+COMMENT ON VIEW cepdb.retractions IS 'Composite events that proved to be wrong, each with the cause of that.';
 
 -- A join, or a WHERE inside the union, would keep the planner from merging the three indexes. Each page would sort all.
 CREATE OR REPLACE VIEW cepdb._untyped_changes AS
@@ -122,22 +122,62 @@ BEGIN
     RETURN first;
 END $$;
 
--- Stores a few matches, which cepdb/store/detection/matches.py has spelled as JSON, and their calls. Many go by COPY,
--- which takes less time for each but several round trips.
-CREATE OR REPLACE FUNCTION cepdb._add_matches(matches jsonb, listed bigint[], calls jsonb) RETURNS void
+-- The nearest time in the years 1 to 9999. The engine spells "always" and "never" as numbers far beyond those.
+CREATE OR REPLACE FUNCTION cepdb._from_micros(micros bigint) RETURNS timestamptz
+LANGUAGE sql STABLE
+RETURN to_timestamp(least(greatest(micros / 1000000, -62135596800), 253402300799)) + (micros % 1000000) * interval '1 us';
+
+CREATE OR REPLACE FUNCTION cepdb._to_micros(at timestamptz) RETURNS bigint
+LANGUAGE sql STABLE
+RETURN extract(epoch FROM at) * 1000000;
+
+-- A match as cepdb/store/detection/matches.py has spelled it in JSON.
+CREATE OR REPLACE FUNCTION cepdb._spelled_match(m jsonb) RETURNS TABLE (
+    version_id integer, started_at timestamptz, ended_at timestamptz, follows_start boolean, geom @postgis@.geometry,
+    attrs jsonb, event_ids bigint[], parts text, key text, phase text, episode text, alarm text, found_as text, calls jsonb
+) LANGUAGE sql STABLE ROWS 1 BEGIN ATOMIC
+    SELECT (m -> 0)::integer, cepdb._from_micros((m -> 1)::bigint), cepdb._from_micros((m -> 2)::bigint), (m -> 3)::boolean,
+           decode(m ->> 4, 'base64')::@postgis@.geometry, m -> 5, (m ->> 6)::bigint[], m ->> 7, m ->> 8, m ->> 9, m ->> 10,
+           m ->> 11, m ->> 12, m -> 13;
+END;
+
+-- The matches as they will be once no user's transaction holds up a change. The test of ids lets the index serve.
+CREATE OR REPLACE VIEW cepdb._standing_matches AS
+SELECT id, version_id, started_at, ended_at, follows_start, geom, attrs, event_ids, parts, key, phase, episode, alarm, found_as
+FROM cepdb._matches WHERE id NOT IN (SELECT id FROM cepdb._held_changes WHERE id > 0)
+UNION ALL
+SELECT id, version_id, started_at, ended_at, follows_start, geom, attrs, event_ids, parts, key, phase, episode, alarm, found_as
+FROM cepdb._held_changes, cepdb._spelled_match(revision) WHERE id > 0 AND revision IS NOT NULL;
+
+-- Gives each new end, from an id on, the `episode` that a repair has let its start keep.
+CREATE OR REPLACE FUNCTION cepdb._inherit_episodes(first bigint) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    IF EXISTS (SELECT FROM cepdb._standing_matches WHERE found_as IS NOT NULL) THEN
+        UPDATE cepdb._matches m
+        SET (episode, found_as) = (SELECT episode, found_as FROM cepdb._standing_matches WHERE found_as = m.episode LIMIT 1)
+        WHERE id >= first AND phase = 'end' AND found_as IS NULL
+          AND EXISTS (SELECT FROM cepdb._standing_matches WHERE found_as = m.episode OFFSET 0);
+    END IF;
+END $$;
+
+-- Stores a few matches and their calls. Many go by COPY, which takes less time for each but several round trips.
+CREATE OR REPLACE FUNCTION cepdb._add_matches(matches jsonb, listed bigint[], has_ends boolean, has_calls boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     before constant bigint := cepdb._begin_matches(jsonb_array_length(matches), listed) - 1;
 BEGIN
     INSERT INTO cepdb._matches (
-        id, version_id, started_at, ended_at, follows_start, geom, attrs, event_ids, parts, key, phase, episode)
-    SELECT before + n, (m -> 0)::integer, cepdb._from_micros((m -> 1)::bigint), cepdb._from_micros((m -> 2)::bigint),
-           (m -> 3)::boolean, decode(m ->> 4, 'base64')::@postgis@.geometry, m -> 5, (m ->> 6)::bigint[], m ->> 7, m ->> 8,
-           m ->> 9, m ->> 10
-    FROM jsonb_array_elements(matches) WITH ORDINALITY given (m, n);
-    IF calls <> '[]' THEN
-        PERFORM cepdb._add_calls(array_agg(before + 1 + (call -> 0)::bigint), array_agg(call ->> 1), array_agg(call -> 2))
-        FROM jsonb_array_elements(calls) call;
+        id, version_id, started_at, ended_at, follows_start, geom, attrs, event_ids, parts, key, phase, episode, alarm, found_as)
+    SELECT before + n, version_id, started_at, ended_at, follows_start, geom, attrs, event_ids, parts, key, phase, episode,
+           alarm, found_as
+    FROM jsonb_array_elements(matches) WITH ORDINALITY given (m, n), cepdb._spelled_match(m);
+    IF has_ends THEN
+        PERFORM cepdb._inherit_episodes(before + 1);
+    END IF;
+    IF has_calls THEN
+        PERFORM cepdb._add_calls(array_agg(before + n), array_agg(call ->> 0), array_agg(call -> 1))
+        FROM jsonb_array_elements(matches) WITH ORDINALITY given (m, n), cepdb._spelled_match(m), jsonb_array_elements(calls) call;
     END IF;
 END $$;
 
@@ -153,8 +193,3 @@ BEGIN
     END IF;
     RETURN before;
 END $$;
-
--- The nearest time in the years 1 to 9999. The engine spells "always" and "never" as numbers far beyond those.
-CREATE OR REPLACE FUNCTION cepdb._from_micros(micros bigint) RETURNS timestamptz
-LANGUAGE sql STABLE
-RETURN to_timestamp(least(greatest(micros / 1000000, -62135596800), 253402300799)) + (micros % 1000000) * interval '1 us';

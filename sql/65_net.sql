@@ -48,7 +48,7 @@ FROM cepdb._tokens t JOIN cepdb._places p ON p.id = t.place, LATERAL (
     WHERE r.id = ANY (t.versions) AND t.place = ANY (r.nodes)) users
 -- A worker keeps expired tokens for a while, for the sake of late events.
 WHERE users.rules IS NOT NULL
-  AND (t.time + t.keep < (SELECT extract(epoch FROM cepdb._clock()) * 1000000)) IS NOT TRUE;
+  AND (t.time + t.keep < (SELECT cepdb._to_micros(cepdb._clock()))) IS NOT TRUE;
 SELECT cepdb._publish('tokens');
 COMMENT ON VIEW cepdb.tokens IS 'What each place holds, as last saved: a few seconds behind.';
 
@@ -61,7 +61,8 @@ COMMENT ON VIEW cepdb.deadlines IS 'The absences that rules are waiting out, as 
 
 CREATE OR REPLACE VIEW cepdb._untyped_episodes AS
 SELECT DISTINCT ON (r.canonical_name, e.episode)  -- A version that was replaced has them until its takeover.
-       r.name AS rule, e.episode, nullif(e.key, '[]') AS key, e.zone, cepdb._from_micros(e.started) AS started_at,
+       r.name AS rule, coalesce((SELECT episode FROM cepdb._matches WHERE found_as = e.episode LIMIT 1), e.episode) AS episode,
+       nullif(e.key, '[]') AS key, e.zone, cepdb._from_micros(e.started) AS started_at,
        cepdb._from_micros(e.last) AS last_at, cepdb._unpack_geom(e.geom, (SELECT cepdb._srid())) AS geom, e.attrs, e.event_ids
 FROM cepdb._marking m, jsonb_to_recordset(m.episodes::jsonb) e (
          version integer, episode text, key jsonb, zone text, started bigint, last bigint, geom jsonb, attrs jsonb,

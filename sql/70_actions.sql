@@ -71,8 +71,9 @@ END $$;
 CREATE OR REPLACE FUNCTION cepdb._check_options(kind text, options jsonb) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    known constant text[] := '{retries,timeout,delay,max_age,on_retract}'::text[]
-        || CASE kind WHEN 'webhook' THEN '{concurrency,secret_env,headers}' WHEN 'python' THEN '{concurrency}'::text[] END;
+    known constant text[] := '{retries,timeout,delay,max_age,on_retract,unless_acknowledged,repeat}'::text[]
+        || CASE kind WHEN 'webhook' THEN '{concurrency,secret_env,headers}' WHEN 'python' THEN '{concurrency}'
+                     WHEN 'apprise' THEN '{concurrency}'::text[] END;
     stranger text;
 BEGIN
     IF jsonb_typeof(options) <> 'object' THEN
@@ -91,6 +92,12 @@ BEGIN
     ELSIF jsonb_typeof(options -> 'on_retract') NOT IN ('string', 'null')
           OR length(btrim(options ->> 'on_retract')) NOT BETWEEN 1 AND 200 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'on_retract must be the name of an action';
+    ELSIF jsonb_typeof(options -> 'unless_acknowledged') NOT IN ('boolean', 'null') THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'unless_acknowledged must be true or false';
+    ELSIF cepdb._duration_option(options, 'repeat') < '100 ms' THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'repeat must be at least 100 ms';
+    ELSIF options ->> 'repeat' IS NOT NULL AND options -> 'unless_acknowledged' IS DISTINCT FROM 'true' THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'repeat needs the option unless_acknowledged, or nothing would end it';
     END IF;
     PERFORM cepdb._check_headers(nullif(options -> 'headers', 'null'));
 END $$;
@@ -125,11 +132,15 @@ DECLARE
     url constant text[] := regexp_match(
         target, '^https?://(\[[0-9a-f:.]+\]|[^][/?#@:\\%[:space:]]+)(?::([0-9]{1,5}))?([/?#][^[:space:]]*)?$', 'i');
 BEGIN
-    IF kind IS NULL OR kind NOT IN ('sql', 'notify', 'webhook', 'python') THEN
+    IF kind IS NULL OR kind NOT IN ('sql', 'notify', 'webhook', 'python', 'apprise') THEN
         RAISE invalid_parameter_value
-            USING MESSAGE = format('an action''s kind must be sql, notify, webhook or python, not %L', kind);
+            USING MESSAGE = format('an action''s kind must be sql, notify, webhook, python or apprise, not %L', kind);
     ELSIF coalesce(btrim(target), '') = '' OR length(target) > 8000 OR target ~ '[[:cntrl:]]' THEN
         RAISE invalid_parameter_value USING MESSAGE = 'an action needs a target: one line of at most 8000 characters';
+    ELSIF kind = 'apprise' AND target !~ '^CEPDB_SECRET_[A-Za-z0-9_]+$' THEN  -- The message must not repeat an address.
+        RAISE invalid_parameter_value
+            USING MESSAGE = 'the target of an apprise action must be the name of a variable of the worker''s that starts with CEPDB_SECRET_',
+                  HINT = 'An address holds a secret, and those are not stored in the database.';
     ELSIF kind = 'notify' AND octet_length(target) > 63 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'a channel''s name may have at most 63 bytes';
     ELSIF kind = 'webhook' AND target ~ '^[^/]*//[^/?#]*@' THEN
@@ -166,17 +177,19 @@ BEGIN
         btrim(options ->> 'on_retract'),
         CASE kind WHEN 'sql' THEN cepdb._action_routine(target) END,
         (SELECT string_agg(quote_ident(s), ', ') FROM unnest(current_schemas(false)) s
-         WHERE kind = 'sql' AND s !~ '^pg_temp_'))
+         WHERE kind = 'sql' AND s !~ '^pg_temp_'),
+        NULL, options -> 'unless_acknowledged' IS NOT DISTINCT FROM 'true', cepdb._duration_option(options, 'repeat'))
     ON CONFLICT ON CONSTRAINT _actions_pkey DO UPDATE
     SET name = excluded.name, kind = excluded.kind, target = excluded.target, options = excluded.options,
         retries = excluded.retries, timeout = excluded.timeout, concurrency = excluded.concurrency,
         delay = excluded.delay, max_age = excluded.max_age, secret_env = excluded.secret_env,
         on_retract = excluded.on_retract, routine = excluded.routine, search_path = excluded.search_path,
-        held_until = NULL;
+        held_until = NULL, unless_acknowledged = excluded.unless_acknowledged, repeat = excluded.repeat;
     PERFORM cepdb._wake_dispatchers();
 END $$;
 COMMENT ON FUNCTION cepdb.define_action IS
-    'Creates or replaces what a TODO calls: sql (a function), notify (a channel), webhook (a URL) or python (a handler).';
+    'Creates or replaces what a TODO calls: sql (a function), notify (a channel), webhook (a URL), python (a handler) '
+    'or apprise (the variable that holds an address for mail, chat or SMS).';
 
 CREATE OR REPLACE FUNCTION cepdb.drop_action(name text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

@@ -22,7 +22,7 @@ BEGIN
             'rule', (SELECT v.name FROM cepdb._rule_versions v WHERE v.id = m.version_id),
             'composite_id', c.composite_id, 'started_at', m.started_at, 'ended_at', m.ended_at,
             'attrs', m.attrs, 'geom', cepdb._geojson(m.geom), 'zone', zones[1], 'zones', zones,
-            'phase', c.phase, 'episode', c.episode,
+            'phase', c.phase, 'episode', c.episode, 'reminder', c.reminder,
             'events', to_jsonb(ARRAY(
                 SELECT jsonb_build_object('id', e.id, 'type', e.type, 'occurred_at', e.occurred_at,
                                           'attrs', e.attrs, 'geom', cepdb._geojson(e.geom))
@@ -41,7 +41,7 @@ END $$;
 
 CREATE OR REPLACE VIEW cepdb.action_calls AS
 SELECT id, composite_id, action, arguments, status, attempts, last_error, created_at, due_at, finished_at, retracts,
-       cepdb._call_json(id) AS call, coalesce(webhook_id::text, id::text) AS webhook_id, phase, episode
+       cepdb._call_json(id) AS call, coalesce(webhook_id::text, id::text) AS webhook_id, phase, episode, reminder
 FROM cepdb._calls;
 COMMENT ON VIEW cepdb.action_calls IS 'A row for each call that a match made. `call` is the JSON that the action gets.';
 
@@ -77,6 +77,12 @@ BEGIN
     END IF;
 END $$;
 
+-- An attempt outside the database may have had its effect although it failed. One inside has not.
+CREATE OR REPLACE FUNCTION cepdb._may_have_arrived(call cepdb._calls) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN call.status = 'done' OR call.attempts > 0 AND NOT EXISTS (
+    SELECT FROM cepdb._actions WHERE canonical_name = call.canonical_name AND kind IN ('sql', 'notify'));
+
 -- _retract calls this after moving matches to _retractions. A locked call is being made, and waiting for it would
 -- hold up detection: it counts as running, and _take_calls settles both it and its on_retract call.
 CREATE OR REPLACE FUNCTION cepdb._retract_calls(composite_ids bigint[]) RETURNS void
@@ -93,8 +99,8 @@ BEGIN
     FROM cepdb._calls c
     JOIN cepdb._actions a USING (canonical_name)
     LEFT JOIN cepdb._actions undo ON undo.canonical_name = cepdb._canonical(a.on_retract)
-    WHERE c.composite_id = ANY (composite_ids) AND c.status IN ('pending', 'running', 'done') AND c.retracts IS NULL
-      AND a.on_retract IS NOT NULL
+    WHERE c.composite_id = ANY (composite_ids) AND c.retracts IS NULL AND a.on_retract IS NOT NULL
+      AND (c.status IN ('pending', 'running') OR cepdb._may_have_arrived(c))
     ORDER BY c.id;
     IF FOUND THEN
         PERFORM cepdb._wake_dispatchers();

@@ -14,6 +14,9 @@ BEGIN
         SELECT max(CASE status WHEN 'pending' THEN due_at ELSE clock_timestamp() END) FROM cepdb._calls c
         WHERE episode = call.episode AND composite_id <> call.composite_id AND status IN ('pending', 'running')
           AND CASE WHEN status = 'running' THEN true
+                   -- The end of an episode drops a reminder of its start, and does not wait until that is due.
+                   WHEN retracts IS NULL AND due_at > clock_timestamp() AND canonical_name IN (
+                       SELECT canonical_name FROM cepdb._actions WHERE unless_acknowledged) THEN false
                    WHEN (cepdb._turn(phase, retracts), id) < (cepdb._turn(call.phase, call.retracts), call.id) THEN true
                    -- An older call may have begun before this one was there. A sql call shows that only by its lock.
                    WHEN id < call.id THEN NOT EXISTS (SELECT FROM cepdb._calls WHERE id = c.id FOR SHARE SKIP LOCKED) END);
@@ -27,13 +30,37 @@ BEGIN
     UPDATE cepdb._calls c
     SET due_at = least(
         due_at, created_at + coalesce((SELECT delay FROM cepdb._actions WHERE canonical_name = c.canonical_name), '0'))
-    WHERE episode = call.episode AND composite_id <> call.composite_id AND status = 'pending' AND failures = 0
+    WHERE episode = call.episode AND composite_id <> call.composite_id AND status = 'pending' AND failures = 0 AND reminder = 0
       AND (cepdb._turn(phase, retracts), id) > (cepdb._turn(call.phase, call.retracts), call.id);
     IF FOUND THEN
         PERFORM cepdb._wake_dispatchers();
     END IF;
 EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
     RETURN;
+END $$;
+
+-- Whether a call's match no longer needs anyone: it is acknowledged or deleted, or is the start of an episode that has
+-- ended. Where the rule reports no ends only the marking can tell, and it is NULL until that has been saved.
+CREATE OR REPLACE FUNCTION cepdb._is_attended_to(call cepdb._calls) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    match cepdb._matches;
+BEGIN
+    SELECT * INTO match FROM cepdb._matches WHERE id = call.composite_id;
+    IF NOT FOUND OR match.deleted OR match.acknowledged_at IS NOT NULL
+       OR match.phase = 'start' AND EXISTS (SELECT FROM cepdb._matches WHERE episode = match.episode AND phase = 'end') THEN
+        RETURN true;
+    ELSIF match.phase IS DISTINCT FROM 'start' OR EXISTS (
+        SELECT FROM cepdb._rule_versions v JOIN cepdb._transitions t ON t.id = v.nodes[cardinality(v.nodes)]
+        WHERE v.id = match.version_id AND strpos(t.spec::text, '"phases": ["start", "end"]') > 0) THEN
+        RETURN false;
+    END IF;
+    UPDATE cepdb._calls SET awaits_batch = coalesce(awaits_batch, (SELECT n FROM cepdb._sequencer)) WHERE id = call.id
+    RETURNING awaits_batch INTO call.awaits_batch;
+    IF EXISTS (SELECT FROM cepdb._shards WHERE saved_batch < call.awaits_batch OR pending IS NOT NULL) THEN
+        RETURN NULL;
+    END IF;
+    RETURN NOT EXISTS (SELECT FROM cepdb._marking WHERE strpos(episodes, coalesce(match.found_as, match.episode)) > 0);
 END $$;
 
 -- Marks calls as running, oldest first: those due by `due_by`, and those whose lease has ended. Returns them.
@@ -43,6 +70,7 @@ LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = 
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     taken_at constant timestamptz := clock_timestamp();
+    action constant cepdb._actions := (SELECT a FROM cepdb._actions a WHERE canonical_name = key);
     call cepdb._calls;
     original cepdb._calls;
     is_void boolean;
@@ -56,16 +84,23 @@ BEGIN
 
         IF call.retracts IS NULL THEN
             is_void := EXISTS (SELECT FROM cepdb._retractions WHERE id = call.composite_id)
-                    OR EXISTS (SELECT FROM cepdb._corrections WHERE id = call.composite_id AND attrs IS NULL);
+                    OR EXISTS (SELECT FROM cepdb._held_changes WHERE id = call.composite_id AND revision IS NULL);
+            IF NOT is_void AND action.unless_acknowledged THEN
+                is_void := cepdb._is_attended_to(call);
+                IF is_void IS NULL AND taken_at < call.created_at + interval '30 s'
+                                                + CASE call.reminder WHEN 0 THEN action.delay ELSE coalesce(action.repeat, '0') END THEN
+                    UPDATE cepdb._calls SET status = 'pending', due_at = taken_at + '500 ms' WHERE id = call.id;
+                    CONTINUE;
+                END IF;
+                is_void := is_void IS TRUE;  -- A call too many is better than one lost.
+            END IF;
         ELSE
             SELECT * INTO original FROM cepdb._calls WHERE id = call.retracts;
             IF original.status IN ('pending', 'running') THEN  -- Taking back must not overtake what it takes back.
                 UPDATE cepdb._calls SET status = 'pending', due_at = taken_at + '1 s' WHERE id = call.id;
                 CONTINUE;
             END IF;
-            -- An attempt outside the database may have had its effect although it failed. One inside has not.
-            is_void := original.status <> 'done' AND (original.attempts = 0 OR EXISTS (
-                SELECT FROM cepdb._actions WHERE canonical_name = original.canonical_name AND kind IN ('sql', 'notify')));
+            is_void := original.id IS NOT NULL AND NOT cepdb._may_have_arrived(original);
         END IF;
 
         IF call.episode IS NOT NULL AND NOT is_void THEN
@@ -125,6 +160,14 @@ BEGIN
             held, ended_at + make_interval(secs => least(2 ^ least(failures, 12), 3600) * (1 + random() / 5))) END,
         finished_at = CASE WHEN outcome <> 'pending' THEN ended_at END
     WHERE id = call_id;
+    IF outcome IN ('done', 'failed') AND call.retracts IS NULL THEN  -- One that is retried by hand has its reminder already.
+        INSERT INTO cepdb._calls (composite_id, action, canonical_name, arguments, created_at, due_at, phase, episode, reminder)
+        SELECT call.composite_id, call.action, canonical_name, call.arguments, ended_at, ended_at + repeat, call.phase,
+               call.episode, call.reminder + 1
+        FROM cepdb._actions WHERE canonical_name = call.canonical_name AND repeat IS NOT NULL AND NOT EXISTS (
+            SELECT FROM cepdb._calls WHERE composite_id = call.composite_id AND reminder > call.reminder
+                                       AND (canonical_name, arguments) = (call.canonical_name, call.arguments));
+    END IF;
     IF call.episode IS NOT NULL AND outcome <> 'pending' THEN
         PERFORM cepdb._end_waits(call);
     END IF;

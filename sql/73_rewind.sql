@@ -33,7 +33,7 @@ $$;
 CREATE OR REPLACE FUNCTION cepdb._undo_after(until timestamptz) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    micros constant bigint := extract(epoch FROM until) * 1000000;
+    micros constant bigint := cepdb._to_micros(until);
 BEGIN
     WITH reaching AS (
         SELECT * FROM cepdb._batched_past(until)
@@ -46,7 +46,7 @@ BEGIN
                  coalesce(range_agg(int8range(id, id + 1)) FILTER (WHERE stays), '{}') AS ids
           FROM reaching, LATERAL (SELECT occurred_at <= until) judged (stays) GROUP BY n) kept
     WHERE b.n = kept.n;
-    PERFORM cepdb._retract(ARRAY(SELECT id FROM cepdb._matches WHERE ended_at > until));
+    PERFORM cepdb._retract(ARRAY(SELECT (id, NULL, 'rewind', '{}')::cepdb._held_changes FROM cepdb._standing_matches WHERE ended_at > until));
 
     UPDATE cepdb._marks SET clock = until WHERE clock > until;
     UPDATE cepdb._sequencer

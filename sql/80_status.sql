@@ -61,7 +61,10 @@ SELECT 'set_aside', kind, format('%s set aside, %s of them: %s. See cepdb.set_as
 FROM cepdb.set_aside GROUP BY kind
 UNION ALL
 SELECT 'held_matches', NULL, format('an open transaction holds matches that are to be retracted or revised, %s of them',
-                                    count(*)) FROM cepdb._corrections HAVING count(*) > 0
+                                    count(*)) FROM cepdb._held_changes HAVING count(*) > 0
+UNION ALL
+SELECT 'passed_over_corrections', NULL, format('corrections were passed over, %s of them, and last because %s', corrections, reason)
+FROM cepdb._passed_over WHERE last_at > statement_timestamp() - interval '1 day'
 UNION ALL
 SELECT 'failing_calls', min(action),
        format('calls to %s keep failing, %s of them: %s', min(action), count(*), max(last_error))
@@ -96,6 +99,8 @@ SELECT (SELECT coalesce(sum(cardinality(ids)), 0)::bigint
        (SELECT string_agg(reason, '; ') FROM cepdb._stalls) AS stalled,
        ARRAY(SELECT message FROM cepdb.warnings ORDER BY kind, subject) AS warnings,
        coalesce((SELECT events FROM cepdb._passed_over), 0) AS passed_over_events,
-       (SELECT count(*) FROM cepdb.set_aside) AS set_aside;
+       (SELECT count(*) FROM cepdb.set_aside) AS set_aside,
+       coalesce((SELECT corrections FROM cepdb._passed_over), 0) AS passed_over_corrections,
+       coalesce((SELECT without_event FROM cepdb._passed_over), 0) AS corrections_without_event;
 COMMENT ON VIEW cepdb.status IS
     'One row: the events not yet detected, how long the oldest work has been due, the clock, and what needs attention.';

@@ -160,11 +160,12 @@ BEGIN
     DELETE FROM cepdb._matches WHERE id = ANY (ARRAY(
         SELECT id FROM cepdb._matches
         WHERE id > after AND id <= stop AND detected_at < expiry AND ended_at <= until AND NOT cepdb._has_open_calls(id)
+          AND (found_as IS NULL OR episode NOT IN (SELECT episode FROM cepdb.episodes))  -- Its end is to inherit from it.
         FOR UPDATE SKIP LOCKED));
     RETURN coalesce(stop, last);
 END $$;
 
--- Removes expired retractions and calls, which no replay reads. Returns whether there may be more.
+-- Removes expired retractions, corrections and calls, which no replay reads. Returns whether there may be more.
 CREATE OR REPLACE FUNCTION cepdb._prune_records(most integer) RETURNS boolean
 LANGUAGE sql SET jit = off AS $$
     WITH expiry (at) AS MATERIALIZED (SELECT cepdb._await_expiry()), pruned AS (
@@ -172,15 +173,20 @@ LANGUAGE sql SET jit = off AS $$
             SELECT id FROM cepdb._retractions
             WHERE retracted_at < (TABLE expiry) AND NOT cepdb._has_open_calls(id)
             LIMIT most FOR UPDATE SKIP LOCKED))
+        RETURNING 1
+    ), corrections AS (
+        DELETE FROM cepdb._corrected WHERE n = ANY (ARRAY(
+            SELECT n FROM (SELECT n, batch, corrected_at FROM cepdb._corrected ORDER BY n LIMIT most) oldest
+            WHERE corrected_at < (TABLE expiry) AND batch <= (SELECT cepdb._saved_batch())))
         RETURNING 1)
-    SELECT most IN (count(*), cepdb._prune_calls((TABLE expiry), most)) FROM pruned
+    SELECT most IN (count(*), (SELECT count(*) FROM corrections), cepdb._prune_calls((TABLE expiry), most)) FROM pruned
 $$;
 
 -- Removes the snapshots that no repair can reach. Of those before the history that is left, each key's last one stays.
 CREATE OR REPLACE FUNCTION cepdb._prune_snapshots(most integer) RETURNS boolean
 LANGUAGE sql SET jit = off AS $$
     WITH cut (time) AS MATERIALIZED (
-        SELECT (extract(epoch FROM pruned_until) * 1000000)::bigint FROM cepdb._sequencer
+        SELECT cepdb._to_micros(pruned_until) FROM cepdb._sequencer
         WHERE cepdb._await_expiry() IS NOT NULL AND cepdb._try_housekeeping()
     ), over AS MATERIALIZED (  -- The versions whose time lies wholly before it.
         SELECT v.id::bigint FROM cepdb._rule_versions v
@@ -240,7 +246,7 @@ BEGIN
     IF cepdb._await_expiry() IS NULL OR NOT cepdb._try_housekeeping() THEN
         RETURN false;
     END IF;
-    UPDATE cepdb._batches SET ids = ids - expired, size = size - (SELECT sum(upper(r) - lower(r)) FROM unnest(expired) r)
+    UPDATE cepdb._batches SET ids = ids - expired, size = size - cepdb._count_ids(expired)
     WHERE n = batch AND ids @> expired AND earliest IS NULL;
     IF FOUND THEN  -- Else another worker was first, or the batch is still to be merged and may be a border.
         PERFORM cepdb._remove_events(expired);

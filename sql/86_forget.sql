@@ -90,7 +90,7 @@ RETURNS TABLE (version bigint, since bigint) LANGUAGE sql SET jit = off AS $$
         SELECT version_id, paths = '[]' AS is_unkeyed, array_remove(cepdb._key_in(attrs, paths), NULL) AS key,
                min(time) FILTER (WHERE NOT is_before_history) AS since, max(time) FILTER (WHERE is_before_history) AS last_old
         FROM keyed, (SELECT type, occurred_at, attrs FROM cepdb._events_by_id(drawn_on) OFFSET 0) e, LATERAL (
-            SELECT (extract(epoch FROM occurred_at) * 1000000)::bigint,
+            SELECT cepdb._to_micros(occurred_at),
                    (occurred_at <= (SELECT pruned_until FROM cepdb._sequencer)) IS TRUE) judged (time, is_before_history)
         WHERE cepdb._canonical(type) = ANY (types) GROUP BY 1, 2, 3
     ), states AS NOT MATERIALIZED (
@@ -137,6 +137,10 @@ DECLARE
     updates bigint[];
     as_keys jsonb;
     rebuilt jsonb;
+    corrected constant bigint := (SELECT coalesce(max(n), 0) FROM cepdb._corrected);
+    former bigint[];
+    unrepaired bigint[];
+    unrepaired_from bigint;
 BEGIN
     IF coalesce(attribute, '') = '' OR value IS NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'forget needs the name of an attribute, and a value';
@@ -152,6 +156,17 @@ BEGIN
     PERFORM pg_advisory_xact_lock(1667592292, -4);
     PERFORM pg_advisory_xact_lock_shared(1667592292, shard) FROM (SELECT shard FROM cepdb._shards ORDER BY 1) in_order;
     UPDATE cepdb._shards SET owner = NULL;
+    -- A correction may have given an event the value meanwhile, or taken it away. The event as it was goes too.
+    WHILE cepdb._apply_edits(named_only => false) LOOP END LOOP;
+    fresh := fresh || ARRAY(SELECT id FROM cepdb._corrected WHERE n > corrected);
+    fresh := ARRAY(SELECT id FROM cepdb._events_by_id(fresh) WHERE cepdb._has_value(attrs, path, spellings));
+    WITH gone AS (
+        DELETE FROM cepdb._corrected WHERE id IN (SELECT unnest(fresh)) OR strpos(attrs::text, clue) > 0
+            AND (cepdb._has_value(attrs, path, spellings) OR cepdb._has_value(attrs, 'old'::text || path, spellings))
+        RETURNING id, occurred_at, batch > (SELECT coalesce(min(least(saved_batch, repaired_batch)), 0) FROM cepdb._shards) AS is_unrepaired)
+    SELECT coalesce(array_agg(id), '{}'), array_agg(id) FILTER (WHERE is_unrepaired),
+           cepdb._to_micros(min(occurred_at) FILTER (WHERE is_unrepaired))
+    INTO former, unrepaired, unrepaired_from FROM gone;
     -- An update that gave a row to someone else is that one's event, but the row as it was is not.
     updates := ARRAY(SELECT id FROM (SELECT id, attrs FROM cepdb._events_between() WHERE op = 'update' OFFSET 0) updated
                      WHERE strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, 'old'::text || path, spellings)
@@ -159,7 +174,9 @@ BEGIN
     drawn := ARRAY(
         SELECT cepdb._drawing_on(fresh || updates, path)
         UNION SELECT id FROM cepdb._reports WHERE updates <> '{}' AND event_ids && updates
-              AND version_id IN (SELECT version_id FROM cepdb._sources WHERE strpos(reads, '"old"') > 0));
+              AND version_id IN (SELECT version_id FROM cepdb._sources WHERE strpos(reads, '"old"') > 0)
+        UNION SELECT id FROM cepdb._retractions WHERE former <> '{}' AND event_ids && former
+        UNION SELECT id FROM cepdb._matches WHERE event_ids && unrepaired);
     LOOP
         erased := erased || fresh;
         as_keys := (SELECT coalesce(jsonb_object_agg(id, true), '{}') FROM unnest(erased) id);
@@ -186,7 +203,7 @@ BEGIN
         SELECT (id, occurred_at, late, backfilled, type, geom, attrs - 'old', op, dedup_key, row_key, block, sought)::cepdb._event
         FROM cepdb._events_by_id(updates)));
     DELETE FROM cepdb._calls WHERE composite_id IN (SELECT unnest(matches));
-    DELETE FROM cepdb._corrections WHERE id IN (SELECT unnest(matches));
+    DELETE FROM cepdb._held_changes WHERE id IN (SELECT unnest(matches));
     DELETE FROM cepdb._set_aside WHERE as_keys ?| event_ids::text[];
     DELETE FROM cepdb._waiting WHERE as_keys ?& ids::text[];
     UPDATE cepdb._waiting SET ids = ARRAY(SELECT id FROM unnest(ids) id WHERE NOT as_keys ? id::text)
@@ -200,12 +217,15 @@ BEGIN
     WHERE kind = 'rule' AND rebuilt ? version_id::text;
     -- The matches up to a shard's position stay as they are, so rebuilding adds none and calls nothing.
     UPDATE cepdb._shards s SET pending = (
-        SELECT json_object_agg(version, ARRAY[state_from, results_from]) FROM (
-            SELECT version, min(least(state_from, results_from)) AS state_from, min(results_from) AS results_from FROM (
-                SELECT key, (times ->> 0)::bigint, (times ->> 1)::bigint FROM json_each(s.pending) earlier (key, times)
+        SELECT json_object_agg(version, json_build_array(state_from, results_from, recomputes)) FROM (
+            SELECT version, min(least(state_from, results_from)) AS state_from, min(results_from) AS results_from,
+                   bool_or(recomputes) IS TRUE AS recomputes FROM (
+                SELECT key, (times ->> 0)::bigint, (times ->> 1)::bigint, (times ->> 2)::boolean FROM json_each(s.pending) earlier (key, times)
+                UNION ALL SELECT id::text, unrepaired_from, unrepaired_from, false FROM cepdb._rule_versions
+                          WHERE unrepaired_from IS NOT NULL AND status = 'active' AND dropped IS NULL
                 UNION ALL SELECT key, since::bigint, 1 + greatest((s.state ->> 'frontier')::bigint, (s.state ->> 'clock')::bigint, (
-                    SELECT extract(epoch FROM max(greatest(clock, last_at))) * 1000000 FROM cepdb._batches WHERE n <= s.batch)::bigint)
-                FROM jsonb_each_text(rebuilt) needed (key, since)) wanted (version, state_from, results_from)
+                    SELECT cepdb._to_micros(max(greatest(clock, last_at))) FROM cepdb._batches WHERE n <= s.batch)), false
+                FROM jsonb_each_text(rebuilt) needed (key, since)) wanted (version, state_from, results_from, recomputes)
             GROUP BY version) merged);
     PERFORM cepdb._mark('rule');  -- So that wait() waits until all is loaded and saved again.
     RETURN cardinality(erased);
