@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cepdb.engine import Behind, Engine, Share, Zones
-from cepdb.engine.repair.difference import Difference
 from cepdb.engine.repair.repair import Repair
 from cepdb.engine.repair.stores import Stores
 from cepdb.engine.run import checkpoint, takeover
@@ -65,7 +64,7 @@ def save(connection: Connection, loaded: Loaded) -> None:
     loaded.has_stale_rows = False
 
 
-def repair(connection: Connection, loaded: Loaded, batch: int, has_time: Callable[[], bool]) -> Difference:
+def repair(connection: Connection, loaded: Loaded, batch: int, has_time: Callable[[], bool]) -> Repair:
     """Put right what the engine has had up to a batch, inside the caller's transaction."""
     space, (earliest, pruned_until) = loaded.engine.zones.space, log.extent(connection)
     triage, loaded.wants.keeps_recent = loaded.overseer.triage, True
@@ -73,7 +72,7 @@ def repair(connection: Connection, loaded: Loaded, batch: int, has_time: Callabl
     stores = Stores(history, states.Snapshots(connection), triage.ledger(connection, space))
     turn = Repair(loaded.engine, stores, pruned_until)
     turn.run(has_time)
-    return turn.difference
+    return turn
 
 
 def snapshot_before_pruning(connection: Connection, pruned_before: int | None) -> None:

@@ -139,7 +139,7 @@ class Worker:
         while not self._stopping.is_set():
             if monotonic() >= require_at:
                 schema.require(connection)
-                aside.retry_corrections(connection)
+                aside.retry_held_changes(connection)
                 require_at = monotonic() + _SCHEMA_POLL
             if monotonic() >= review_at or any(shard.is_stale or shard.is_waiting for shard in leases.held.values()):
                 leases.review()
@@ -157,7 +157,7 @@ class Worker:
             log.sleep(connection, pause)
         for shard in leases.held.values():
             shard.save()
-        aside.retry_corrections(connection)
+        aside.retry_held_changes(connection)
 
     def _merge_if_alone(self, connection: Connection) -> None:
         if self._may_merge:

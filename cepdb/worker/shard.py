@@ -16,7 +16,7 @@ from cepdb.engine import Behind, Engine, Match
 from cepdb.engine.repair.difference import unlisted
 from cepdb.engine.run import checkpoint
 from cepdb.store.connection import Call, Connection
-from cepdb.store.detection import aside, definitions, log, lookups, shards
+from cepdb.store.detection import aside, corrections, definitions, log, lookups, shards
 from cepdb.store.detection.matches import Matches
 from cepdb.worker import epochs
 from cepdb.worker.committing import Committing
@@ -202,12 +202,14 @@ class Shard:
 
     def _detect(self, batch: log.Batch, fetched: log.Fetched) -> Iterator[list[Match]]:
         engine, zones = self.engine, self.engine.zones
-        if batch.zones_change or fetched.needs_connection:
+        if batch.zones_change or batch.corrects or fetched.needs_connection:
             self._committing.wait()
         if batch.zones_change:
             zones.update(definitions.zones(self.connection, zones.space, changed_from=batch.n))
             lookups.catch_up(self.connection, zones, batch.n)
         engine.begin(batch.earliest, batch.pruned_until)
+        if batch.corrects:
+            engine.correct(corrections.told(self.connection, batch.n, batch.n))
         for events in fetched.decode(self.connection, zones.space):
             yield from engine.feed(events)
         self._round_is_over = batch.clock is not None or not batch.size
@@ -223,6 +225,8 @@ class Shard:
                 for batch, fetched in read:
                     deque(self._detect(batch, fetched), maxlen=0)
                     position = batch.n
+        if self.row.saved_batch < self.row.batch:  # It has read as corrected what the last run read as it was.
+            self.engine.correct(corrections.told(self.connection, self.row.batch + 1))
         self.engine.take_passed_over()  # The last run counted them.
         # This run may not have found the very keys late that the last one did.
         self.engine.distrust(self.row.pending)
@@ -270,8 +274,8 @@ class Shard:
         passed_over, decided, due = engine.take_passed_over(), engine.last_deadline(), engine.next_deadline()
 
         def move(call: Call | None) -> None:
-            if passed_over:
-                shards.count_passed_over(self.connection, passed_over)
+            if any(passed_over):
+                shards.count_passed_over(self.connection, *passed_over)
             shards.move(self.connection, old, row, decided, due, call)
 
         return move

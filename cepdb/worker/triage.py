@@ -103,19 +103,20 @@ class _CarefulMatches(Matches):
     def addition(self, matches: Sequence[Match]) -> None:
         """One statement has no savepoints."""
 
-    def revise(self, matches: Mapping[int, Match]) -> int:
-        return self._bisect(list(matches.items()), super().revise)
+    def revise(self, matches: Mapping[int, Match]) -> None:
+        self._bisect(list(matches.items()), super().revise)
 
-    def _bisect(self, items: list[tuple[int, Match]], write: Callable[[dict[int, Match]], int | None]) -> int:
+    def _bisect(self, items: list[tuple[int, Match]], write: Callable[[dict[int, Match]], None]) -> None:
         if not items:
-            return 0
+            return
         try:
             with self.connection.transaction():
-                return write(dict(items)) or 0
+                write(dict(items))
         except Exception as error:
             if not aside.is_of_data(error):
                 raise
             if len(items) == 1:
                 self.set_aside(self.connection, items[0][1], error)
-                return 0
-        return self._bisect(items[: len(items) // 2], write) + self._bisect(items[len(items) // 2 :], write)
+                return
+            self._bisect(items[: len(items) // 2], write)
+            self._bisect(items[len(items) // 2 :], write)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import repeat
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,23 @@ from cepdb.space.geom import coordinates_of
 Event = tuple[int, int, int, str, dict[str, Any], Geom | None]
 """A stored event: its time, id, batch, type, attributes and geometry."""
 Integers = Sequence[int] | NDArray[np.integer[Any]]
+
+
+class Form(NamedTuple):
+    type: str
+    attrs: dict[str, Any]
+
+
+class Correction(NamedTuple):
+    """An event that has been amended or withdrawn since it was fed."""
+
+    id: int
+    time: int
+    before: Form
+    after: Form | None
+    """None if it is withdrawn, or has another time. It is then fed again at that time, like any new event."""
+    keeps_place: bool = False
+    """Whether its geometry is as it was."""
 
 
 class Events:

@@ -20,6 +20,7 @@ class Definition(NamedTuple):
     needs_clock: bool = False
     """Equal marks can differ in their clocks, which matter to a silence and to a rule that reads others."""
     snapshots_from: int = -FOREVER
+    recomputes: bool = False
 
 
 def versions_of(
@@ -29,44 +30,66 @@ def versions_of(
     namesakes: Sequence[int] = (),
 ) -> list[Version]:
     """Each sees what the one before it saw. `namesakes` are the versions of dropped rules that had its name."""
+    runs = _runs(definitions)
+    versions: list[Version] = []
+    for position, (run, following) in enumerate(zip(runs, [*(run[0] for run in runs[1:]), None], strict=True)):
+        first, previous = run[0], versions[-1] if versions else None
+        if first.recomputes:  # It finds what was skipped in a pause that is over.
+            pauses = [pause for pause in pauses if not pause[1] or pause[1].sealed > first.mark.sealed]
+        until = following.mark if following else dropped
+        for cut in (_takeover(later[0]) for later in runs[position + 1 :] if _replaces_past(later[0])):
+            until = cut._replace(settled=cut.sealed) if until and _time(cut) < _time(until) else until
+        version = Version(
+            run[-1].id,
+            first.final,
+            _view(first, previous),
+            after=_takeover(first) if previous else None,
+            until=until,
+            previous=previous,
+            following=following.final if following else None,
+            is_reread=bool(following and not following.recomputes and _takeover(following) != following.mark),
+            pauses=tuple(pauses),
+            stopped=run[-1].is_stopped,
+            aliases=tuple((old.id, new.mark) for old, new in pairwise(run)),
+            namesakes=(*namesakes, *(earlier.id for earlier in definitions if earlier.id < first.id)),
+            first_defined=_first_defined(definitions[0]),
+            snapshots_from=first.snapshots_from,
+            recomputes=first.recomputes,
+        )
+        versions.append(version)
+    return versions
+
+
+def _runs(definitions: Sequence[Definition]) -> list[list[Definition]]:
+    """Those that run as one version. A recompute leaves no time to those that took over after its `since`."""
     runs: list[list[Definition]] = []
     for definition in definitions:
         if definition.is_same and runs:
             runs[-1].append(definition)
-        else:
-            runs.append([definition])
-    versions: list[Version] = []
-    for run, following in zip(runs, [*(run[0] for run in runs[1:]), None], strict=True):
-        previous = versions[-1] if versions else None
-        version = Version(
-            run[-1].id,
-            run[0].final,
-            _view(run[0], previous),
-            after=_takeover(run[0]) if previous else None,
-            until=following.mark if following else dropped,
-            previous=previous,
-            following=following.final if following else None,
-            is_reread=bool(following and _takeover(following) != following.mark),
-            pauses=tuple(pauses),
-            stopped=run[-1].is_stopped,
-            aliases=tuple((old.id, new.mark) for old, new in pairwise(run)),
-            namesakes=(*namesakes, *(number for version in versions for number in version.ids)),
-            first_defined=_first_defined(definitions[0]),
-            snapshots_from=run[0].snapshots_from,
-        )
-        versions.append(version)
-    return versions
+            continue
+        if _replaces_past(definition):
+            runs[1:] = [run for run in runs[1:] if _time(_takeover(run[0])) < _time(_takeover(definition))]
+        runs.append([definition])
+    return runs
+
+
+def _replaces_past(definition: Definition) -> bool:
+    return definition.recomputes and _takeover(definition) != definition.mark
+
+
+def _time(mark: Mark) -> int:
+    return -FOREVER if mark.clock is None else mark.clock
 
 
 def _view(definition: Definition, previous: Version | None) -> View:
     mark, since, name = definition.mark, definition.since, f"v{definition.id}"
     if previous is None:
         is_shared = since is None and not definition.needs_clock
-        return View(f"{mark.event_id}.{mark.batch}" if is_shared else name, mark, since)
+        return View(f"{mark.event_id}.{mark.batch}" if is_shared else name, mark, since, None, definition.recomputes)
     if since is None:
         return previous.view._replace(name=name)
     earliest = since if previous.view.since is None else min(since, previous.view.since)
-    return View(name, previous.view.mark, earliest, mark)
+    return View(name, previous.view.mark, earliest, mark, definition.recomputes)
 
 
 def _takeover(definition: Definition) -> Mark:
@@ -75,5 +98,4 @@ def _takeover(definition: Definition) -> Mark:
 
 
 def _first_defined(first: Definition) -> int:
-    clock = _takeover(first).clock
-    return -FOREVER if clock is None else clock
+    return _time(_takeover(first))

@@ -30,3 +30,7 @@ class Match(Struct, gc=False):
     episode: str | None = None
     follows_start: bool = False
     """Whether it ends an episode whose start made calls, so that its own must be made however old it is."""
+    alarm: str | None = None
+    """What repair knows it by, beside its key and its zones: see `alarms.py`. For an episode, a digest of its BY."""
+    found_as: str | None = None
+    """The engine's name for its episode, if a repair has let it inherit `episode` from another."""

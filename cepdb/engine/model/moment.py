@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from cepdb.engine.model.alarms import Trail
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.timers import Timers
 from cepdb.engine.model.tokens import Token
@@ -65,6 +66,9 @@ class Moment:
     """For each version, the one that its joins share."""
     passed_over: int = 0
     """The late events that could not be repaired."""
+    passed_over_corrections: int = 0
+    trail: Trail | None = None
+    """Only a replay has one."""
 
     def stop(self, versions: Iterable[int], reason: str) -> None:
         for version in versions:

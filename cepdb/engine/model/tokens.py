@@ -81,6 +81,8 @@ class Origin(Struct, gc=False):
     """What a composite event is made of."""
     report: int = 0
     """The `seq` of the event that a fence or a zone relation made it of."""
+    alarm: str | None = None
+    """The stay that a fence event tells of. It is not saved, since only a match that is made at once has use for it."""
 
 
 class Token(Struct, eq=False, gc=False):
@@ -101,13 +103,13 @@ class Token(Struct, eq=False, gc=False):
     """Under CONTINUOUS, whether it was the first event of a match."""
     previous: Token | None = None
 
-    def derive(self, source: str, zone: Zone | None) -> Token:
+    def derive(self, source: str, zone: Zone | None, alarm: str | None = None) -> Token:
         """The event of its own that a fence or a zone relation makes of this one."""
         before, zone_id = self.origin, zone.id if zone else ""
         if before is None:
-            origin = Origin(f"{self.id}:{source}:{zone_id}", self.time, None, self.seq)
+            origin = Origin(f"{self.id}:{source}:{zone_id}", self.time, None, self.seq, alarm)
         else:
-            origin = Origin(f"{before.identity}:{source}:{zone_id}", before.start, before.primitives, self.seq)
+            origin = Origin(f"{before.identity}:{source}:{zone_id}", before.start, before.primitives, self.seq, alarm)
         return Token(self.time, self.id, self.batch, self.attrs, self.geom, 0, zone, origin, previous=self.previous)
 
     @property

@@ -20,6 +20,8 @@ class View(NamedTuple):
     """And the earlier ones from this time on."""
     reread: Mark | None = None
     """Where `since` was last given, if that was not at `mark`."""
+    is_recomputed: bool = False
+    """Whether that was by `recompute`. What it finds in the past then replaces what was found before."""
 
     @property
     def present(self) -> Mark:
@@ -77,6 +79,8 @@ class Version:
     first_defined: int = -FOREVER
     snapshots_from: int = -FOREVER
     """Up to this time it has run without leaving snapshots."""
+    recomputes: bool = False
+    """Whether it takes the place of all its namesakes from its takeover on, though they had run beyond that."""
 
     @property
     def ids(self) -> list[int]:

@@ -110,7 +110,7 @@ class Output(Operator, ABC):
 
     def calls(self, events: list[Token], binding: Binding, actions: list[Action]) -> list[Call]:
         view = self.version.view
-        if view.since is not None:
+        if view.since is not None and not view.is_recomputed:
             is_new = any(view.present.precedes(event.id, event.batch) for event in events)
             if not (is_new if events else view.present.precedes_match((), self.moment.time)):
                 return []
@@ -122,8 +122,8 @@ class Output(Operator, ABC):
 
     def feed_others(self, match: Match, events: list[Token], rank: list[Any]) -> None:
         """Make it an event, for the rules that use this one. They have had the past from the versions before it."""
-        version, ended = self.version, match.ended
-        if not self.place or (version.view.reread and not version.view.reread.precedes_match(events, ended)):
+        view, ended = self.version.view, match.ended
+        if not self.place or (view.reread and not (view.is_recomputed or view.reread.precedes_match(events, ended))):
             return
         made_of = [self.name, ended, *map(Token.identity, events), *filter(None, [match.phase, match.episode])]
         if self._has_zones and not match.episode:  # The same events may have matched in another zone.

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
+from cepdb.engine.model.alarms import events_of
 from cepdb.engine.model.tokens import Binding, Token, by_seq, members
 from cepdb.engine.model.values import FOREVER, Key, as_key, exact_key
 from cepdb.engine.operator import Builder, Operator, Reach, Saved
@@ -21,6 +22,8 @@ class Report(Output):
         self._quiet_by = list(map(self.evaluator.value, (quiet and quiet["by"]) or ()))
         version = self.version
         self._reports_all = not (quiet or version.until or version.after or version.pauses or build.trace)
+        joins = [other.spec for other in build.graph.transitions(node.id) if "members" in other.spec]
+        self._is_lone = not any(spec["members"][1:] or spec["absences"] for spec in joins)
         if self.reach.crosses_keys:
             self.keyspace = build.keyspaces[WHOLE]
 
@@ -40,6 +43,8 @@ class Report(Output):
             self.tell_successors(events, spent)
         if self._reports_all or self._counts(partition, events, binding):
             match = self.match(partition.key, events, binding, started)
+            if self._is_lone and len(events) == 1 and (origin := events[0].origin) and started == match.ended:
+                match.alarm = origin.alarm
             if not self.is_hidden:
                 if self.actions:
                     match.calls = self.calls(events, binding, self.actions)
@@ -85,6 +90,8 @@ class Report(Output):
         counts = not (version.pauses and version.is_paused(events, ended))
         if counts and self.holds:
             counts = self._begin_quiet(partition, key := self._quiet_key(binding), ended)
+            if trail := self.moment.trail:
+                trail.quiets[self.name, partition.key, ended, events_of(self.parts(binding))] = key, self.keep
             for heir in self.successors if counts else []:  # It may decide later in the very instant of its takeover.
                 is_due = heir.holds and heir.keyspace is self.keyspace and heir.version.takes_over_at == ended
                 if is_due and isinstance(heir, Report):

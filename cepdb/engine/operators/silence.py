@@ -52,7 +52,12 @@ class Silence(Decider):
     def begin(self, earliest: int | None) -> None:
         """Without PER, the first silence counts from the rule's definition, else from the earliest event."""
         start = earliest if self._defined is None else self._defined
-        if self._is_keyed or start is None or not self.keyspace.has(()):
+        if self._is_keyed or not self.keyspace.has(()):
+            return
+        if self._defined is None and self._start < (FOREVER if start is None else start):  # It has been withdrawn.
+            self.keyspace.on_late(self.keyspace.partition((), self._start), self._start)
+            self._start = FOREVER if start is None else start
+        if start is None:
             return
         partition = self.keyspace.setdefault((), Partition((), -FOREVER, -FOREVER))
         if self not in partition and partition.seen != FOREVER:

@@ -1,62 +1,156 @@
-"""Making the stored matches those that a replay found. Those that still hold keep their ids."""
+"""Making the stored matches those that replays found. Those that still hold keep their ids, and so do alarms.
+
+The old and the new report of an alarm may lie in different replays. So what is missing or wrong is held until `flush`.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
+from msgspec.structs import replace
+
+from cepdb.engine.model.alarms import events_of
 from cepdb.engine.model.match import Match
+from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.model.versions import Version
+from cepdb.engine.repair.alarms import Changes, Missed, Wrong
 from cepdb.engine.repair.replay import Replay
-from cepdb.engine.repair.stores import Ledger, Recorded
+from cepdb.engine.repair.spans import Spans
+from cepdb.engine.repair.stores import Cause, Ledger, Recorded
+from cepdb.engine.run.pending import Pending
+
+Report = Match | Recorded
+_MOST_HELD = 20_000
+_MOST_CAUSES = 20
 
 
-@dataclass
 class Difference:
-    ledger: Ledger
-    added: int = 0
-    retracted: int = 0
+    """That of one family."""
 
-    def write(self, replay: Replay, found: Iterable[tuple[int, list[Match]]], since: Mapping[Version, int]) -> None:
+    def __init__(self, ledger: Ledger, pending: Pending, outputs: Mapping[Version, Mapping[str, object]]) -> None:
+        self.added = self.retracted = 0
+        self._ledger, self._pending = ledger, pending
+        self._rules = {n: str(spec["name"]) for v, spec in outputs.items() for n in (*v.ids, *v.namesakes)}
+        self._with_ends = {n for v, spec in outputs.items() if spec.get("phases") == ["start", "end"] for n in v.ids}
+        self._owners = {number: version for version in outputs for number in version.ids}
+        self._recomputing = sorted((v for v in outputs if v.recomputes), key=lambda version: -version.id)
+        self._missed: list[Missed] = []
+        self._wrong: list[Wrong] = []
+        self._kept: list[Recorded] = []
+        self._spans = Spans(self._rules)
+        self.flush()
+
+    @property
+    def keys(self) -> set[Key]:
+        """Those for which it holds a report that may yet find its partner."""
+        keys = {match.key for match, span in self._missed if span or self._spans.quiets}
+        return keys | {row.key for row, _ in self._wrong if row.alarm or row.episode or self._spans.quiets}
+
+    def compare(self, replay: Replay, found: Iterable[tuple[int, list[Match]]], since: Mapping[Version, int]) -> None:
         """`since` has the versions whose stored matches may be wrong, each from some time on."""
-        start = min(since.values(), default=0)
+        start = first = min(since.values(), default=0)
+
+        def is_in_doubt(report: Report) -> bool:
+            version = self._owner(report)
+            return version in since and report.ended >= since[version] and version.id not in replay.engine.stopped
+
+        def is_judged(report: Report) -> bool:
+            return is_in_doubt(report) and replay.decides(report.key, report.ended)
+
+        ids = list({number for version in since for number in (*version.ids, *version.namesakes)})
         for end, matches in found:
             if end > start:
-                self._write(replay, since, replay.periods(start, end), matches)
+                if start == first:
+                    self._missed = [held for held in self._missed if not is_judged(held.match)]
+                    self._wrong = [held for held in self._wrong if not is_judged(held.row)]
+                periods = replay.periods(start, end)
+                rows = self._ledger.recorded(ids, periods, replay.keys) if periods else []
+                others = [row for row in rows if not is_judged(row)] if any(v.namesakes for v in since) else []
+                matches = _without_repeats(list(filter(is_in_doubt, matches)), others, since)
+                self._match_up(replay, filter(is_judged, rows), matches)
                 start = end
+            is_full = len(self._missed) + len(self._wrong) > _MOST_HELD + len(self._pending.withheld)
+            if is_full or end == FOREVER:
+                self._spans.follow(replay, end, {row.key for row, _ in self._wrong if row.phase == "start"})
+            if is_full and end < FOREVER:
+                self.flush()
 
-    def _write(
-        self, replay: Replay, since: Mapping[Version, int], periods: list[tuple[int, int]], found: list[Match]
-    ) -> None:
-        versions = {n: version for version in since if version.id not in replay.engine.stopped for n in version.ids}
-        names = {number: replay.engine.graph.output(version.final)["name"] for number, version in versions.items()}
+    def flush(self, is_at_present: bool = False) -> None:
+        """`is_at_present` says that the versions which were behind have just caught up."""
+        if self._missed or self._wrong:
+            changes = Changes(self._missed, self._wrong, self._spans)
+            changes.pair(self._kept, self._ledger, self._with_ends)
+            added = self._as_recomputed(changes, is_at_present) if self._recomputing else changes.added
+            self._ledger.retract(changes.retracted)
+            self._ledger.revise(changes.revised)
+            self._ledger.add(added)
+            self.added, self.retracted = self.added + len(added), self.retracted + len(changes.retracted)
+        self._wrong, self._kept, self._spans = [], [], Spans(self._rules)
+        self._missed = [Missed(start, self._spans.note(start)) for start in self._pending.withheld]
 
-        def is_in_doubt(match: Match | Recorded) -> bool:
-            return match.version in versions and match.ended >= since[versions[match.version]]
+    def _owner(self, report: Report) -> Version | None:
+        """The version that says whether it holds. One that recomputes has the say over those before it."""
+        for version in self._recomputing:
+            if report.ended > version.takes_over_at and report.version in version.namesakes:
+                return version
+        return self._owners.get(report.version)
 
-        def identity(match: Match | Recorded) -> object:
-            """A match is the same whichever version of its rule found it."""
-            return names[match.version], match.ended, match.key, match.phase, match.episode, *match.parts
-
-        ids = {*versions, *(number for version in since for number in version.namesakes)}
+    def _match_up(self, replay: Replay, rows: Iterable[Recorded], found: list[Match]) -> None:
+        """A match is the same whichever version of its rule found it."""
+        rules, survivors = self._rules, {}
         unclaimed: defaultdict[object, list[Recorded]] = defaultdict(list)
-        others = []
-        for row in self.ledger.recorded(list(ids), periods, replay.keys) if periods else []:
-            if is_in_doubt(row) and replay.decides(row.key, row.ended):
-                unclaimed[identity(row)].append(row)
+        for row in rows:
+            unclaimed[rules[row.version], row.ended, row.key, row.phase, row.name, *row.parts].append(row)
+        for match in found:
+            if same := unclaimed.get(
+                (rules[match.version], match.ended, match.key, match.phase, match.episode, *match.parts)
+            ):
+                row = same.pop(0)
+                survivors[row.id] = (
+                    replace(match, episode=row.episode, found_as=row.found_as) if row.found_as else match
+                )
+                if row.alarm or row.phase == "start":
+                    self._kept.append(row)
             else:
-                others.append(row)
-        missed, survivors = [], {}
-        for match in _without_repeats(list(filter(is_in_doubt, found)), others, since):
-            if rows := unclaimed.get(identity(match)):
-                survivors[rows.pop(0).id] = match
-            else:
-                missed.append(match)
-        wrong = [row.id for rows in unclaimed.values() for row in rows if not versions[row.version].is_dropped]
-        self.ledger.retract(wrong)
-        self.ledger.add(missed)
-        self.ledger.revise(survivors)
-        self.added += len(missed)
-        self.retracted += len(wrong)
+                self._miss(replay, match)
+        for row in (row for same in unclaimed.values() for row in same):
+            if (owner := self._owner(row)) and not owner.is_dropped:
+                self._wrong.append(Wrong(row, self._cause(row, owner)))
+        self._ledger.revise(survivors)
+
+    def _miss(self, replay: Replay, match: Match) -> None:
+        span = self._spans.note(match) if match.episode or match.alarm else None
+        if span and span.since == match.ended and self._pending.causes.are_known_to_spare(match.key, match.event_ids):
+            stretches = (s for s in replay.stretches_of(match.key) if s.start <= match.ended <= s.end)
+            span.unchanged_from = min((min(s.start, s.task.origin) for s in stretches), default=FOREVER)
+        self._missed.append(Missed(match, span))
+
+    def _cause(self, row: Recorded, owner: Version) -> Cause:
+        if self._is_recomputed(owner):
+            return Cause("recompute", [])
+        events = self._pending.causes.of(row.key, row.ended, [part[1] for part in row.parts], _MOST_CAUSES)
+        kind = "correction" if any(events.values()) else "late" if events else "replay"
+        return Cause(kind, sorted(events))
+
+    def _is_recomputed(self, version: Version | None) -> bool:
+        return bool(version and (behind := self._pending.behind.get(version.id)) and behind.recomputes)
+
+    def _as_recomputed(self, changes: Changes, is_at_present: bool) -> list[Match]:
+        """What a recompute finds in the past calls nothing, but for an episode that is open or was already raised.
+
+        So a start is withheld until its episode has ended, or the replay has reached the present.
+        """
+        present, added, withheld = self._recomputing[0].view.present, [], []
+        for match in changes.added:
+            is_past = not present.precedes_match((), match.ended) and match.batch < present.sealed
+            if is_past and self._is_recomputed(self._owner(match)) and match.episode not in changes.continued:
+                if match.phase != "start" or self._spans.episodes[match.found_as or match.episode or ""].is_over:
+                    match = replace(match, calls=[], follows_start=False)
+                elif not is_at_present:
+                    withheld.append(replace(match, episode=match.found_as or match.episode, found_as=None))
+                    continue
+            added.append(match)
+        self._pending.withheld = withheld
+        return added
 
 
 def unlisted(ledger: Ledger, versions: Sequence[Version], found: list[Match]) -> list[Match]:
@@ -75,12 +169,11 @@ def _without_repeats(found: list[Match], stored: Sequence[Recorded], versions: I
     if not namesakes:
         return found
     listers: defaultdict[object, set[int]] = defaultdict(set)
-    everything: list[Match | Recorded] = [*stored, *found]
+    everything: list[Report] = [*stored, *found]
     for listed in everything:
         listers[_events(listed)].add(listed.version)
     return [match for match in found if listers[_events(match)].isdisjoint(namesakes.get(match.version, ()))]
 
 
-def _events(match: Match | Recorded) -> object:
-    """The versions may name their variables differently."""
-    return match.ended, match.phase, frozenset((event_id, zone) for _, event_id, zone in match.parts)
+def _events(match: Report) -> object:
+    return match.ended, match.phase, events_of(match.parts)

@@ -14,11 +14,22 @@ from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.pending import Behind, Pending
 
+_FURTHER_REPLAYS = 3
+"""When time is up, so many more are spent on the keys that have a report whose partner may be just ahead."""
+
 
 class Repair:
     def __init__(self, engine: Engine, stores: Stores, pruned_until: int | None) -> None:
         self._engine, self._stores, self._pruned_until = engine, stores, pruned_until
-        self.difference = Difference(stores.ledger)
+        self._differences: dict[Pending, Difference] = {}
+
+    @property
+    def added(self) -> int:
+        return sum(difference.added for difference in self._differences.values())
+
+    @property
+    def retracted(self) -> int:
+        return sum(difference.retracted for difference in self._differences.values())
 
     def run(self, has_time: Callable[[], bool] = lambda: True) -> None:
         """Until nothing is pending, or time is up. It does one replay of each kind in any case."""
@@ -26,14 +37,23 @@ class Repair:
         while True:
             for pending in pendings:
                 if pending.late:
-                    self._repair_keys(pending)
+                    self._repair_keys(pending, list(pending.late))
             for pending in pendings:
                 if pending.behind and not self._engine.stopped:
                     self._catch_up(pending)
                     if not has_time():
                         break
             if self._engine.stopped or not any(pendings) or not has_time():
-                return
+                break
+        for pending, difference in self._differences.items():
+            for _ in range(0 if self._engine.stopped else _FURTHER_REPLAYS):
+                held = difference.keys
+                keys = [k for k in pending.origins if held and (k in held or k == ()) and k not in pending.suspended]
+                if keys:
+                    self._repair_keys(pending, keys)
+            difference.flush()
+            if not pending.behind:
+                pending.causes.keep_only(pending.late)
 
     def take_snapshots(self, time: int, keys: Sequence[tuple[Sequence[int], Key]]) -> None:
         """Work out the state that some versions had for some keys at a time."""
@@ -48,16 +68,17 @@ class Repair:
                 if replay.by_key or not family.members.by_key:
                     deque(replay.run(stretches), maxlen=0)
 
-    def _repair_keys(self, pending: Pending) -> None:
-        """Replay one stretch for each key that has late events."""
+    def _repair_keys(self, pending: Pending, keys: list[Key]) -> None:
+        """Replay one stretch for each of some keys that have late events."""
         family = pending.family
         family.settle()
         earliest = min(map(min, pending.late.values()))
         pending.set_back(earliest)
         versions = [v for v in family.all_versions if v.id not in pending.behind]
-        tasks = [_task(pending, key) for key in pending.late]
+        tasks = [_task(pending, key) for key in keys]
         targets = {version.id: -FOREVER for version in versions}
         replay, stretches = self._plan(family, versions, targets, tasks, pending.pruned_until)
+        self._difference(pending)
         if not replay.targets or (family.members.by_key and not replay.by_key):
             # The late events' keys say nothing of a version that had another key.
             pending.fall_behind({version.id: Behind.at(earliest) for version in versions})
@@ -72,7 +93,9 @@ class Repair:
                 possible.append(stretch)
             else:  # Its first late event is passed over, or in a bulk load the first few.
                 count = 1 + len(stretch.task.late) // 16
-                self._engine.moment.passed_over += count
+                corrected = pending.causes.count_corrected(_key(stretch), stretch.task.late[:count])
+                self._engine.moment.passed_over += count - corrected
+                self._engine.moment.passed_over_corrections += corrected
                 pending.leave(_key(stretch), pending.late[_key(stretch)] - {*stretch.task.late[:count]})
         if not possible:
             return
@@ -85,23 +108,31 @@ class Repair:
         """Replay every key of the versions that are behind, for one turn."""
         engine, family, behind = self._engine, pending.family, pending.behind
         versions = _with_inputs(engine, family, [version for version in family.all_versions if version.id in behind])
-        targets = {number: state_from for number, (state_from, _) in behind.items()}
+        targets = {number: times.state_from for number, times in behind.items()}
         task = Task(EVERY_KEY, [min(targets.values())])
         replay, (stretch,) = self._plan(family, versions, targets, [task], self._pruned_until)
         if replay.targets:
             since = {v: behind[v.id].results_from for v in replay.engine.versions if v.id in behind}
             self._replay(family, replay, [stretch], since)
             hand_over(replay, engine, family)
+        self._difference(pending).flush(is_at_present=stretch.end == FOREVER)
         if stretch.end == FOREVER:
             engine.moment.muted -= behind.keys() - engine.stopped.keys()
             behind.clear()
             pending.setbacks = 0
         for number, times in behind.items():
             results_from = min(times.results_from, engine.clock + 1)  # It is muted for all that is decided meanwhile.
-            behind[number] = Behind(max(times.state_from, stretch.end + 1), max(results_from, stretch.end + 1))
+            after = stretch.end + 1
+            behind[number] = Behind(max(times.state_from, after), max(results_from, after), times.recomputes)
         # Nobody is waiting for a rule that is paused or dropped. It goes on if it is resumed.
         running = [version.id for version in family.versions if version.id in behind]
         engine.moment.stop([number for number in running if number in engine.moment.limits.withdrawn], "")
+
+    def _difference(self, pending: Pending) -> Difference:
+        if pending not in self._differences:
+            outputs = {version: self._engine.graph.output(version.final) for version in pending.family.all_versions}
+            self._differences[pending] = Difference(self._stores.ledger, pending, outputs)
+        return self._differences[pending]
 
     def _plan(
         self, family: Family, versions: list[Version], targets: Mapping[int, int], tasks: list[Task], pruned: int | None
@@ -127,7 +158,7 @@ class Repair:
                 since[version] = max(time, self._pruned_until + 1)
         # A dropped rule's last version may still be running. Otherwise it is replayed only to feed others.
         since = {v: time for v, time in since.items() if v in family.versions or not v.is_dropped}
-        self.difference.write(replay, replay.run(stretches), since)
+        self._difference(self._engine.pending[family]).compare(replay, replay.run(stretches), since)
         for version in since:
             if version.id in replay.engine.stopped:
                 self._engine.moment.stop([version.id], replay.engine.stopped[version.id])

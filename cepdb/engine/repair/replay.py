@@ -5,9 +5,10 @@ of a key's stretch its windows have filled and its snapshots are loaded, and fro
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 
+from cepdb.engine.model.alarms import Trail
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.values import FOREVER, Key, find
 from cepdb.engine.model.versions import Version
@@ -39,6 +40,7 @@ class Replay:
         family.settle()
         self.engine = Engine(live.graph, versions, live.zones, live.moment.limits, takes_snapshots=True, sifts=False)
         self.engine.moment.seq = live.moment.seq
+        self.trail = self.engine.moment.trail = Trail()
         self._repeat_transfers = takeover.await_in_replay(self.engine)
         self._families = {stage: replayed for replayed in self.engine.families for stage in replayed.stages}
         self.by_key = {stage.keyspace.name for stage in self._families} <= {family.home.name}
@@ -92,6 +94,15 @@ class Replay:
         """The parts of a period in which it may decide anything."""
         stretches = (s for s in self.stretches if s.start < end and start <= s.end)
         return [(max(start, stretch.start), min(end, stretch.end + 1)) for stretch in stretches]
+
+    def open_before(self, keys: Collection[Key]) -> Iterator[Match]:
+        """The episodes that the live state has open for some keys, until it is handed this one's."""
+        return _open(self._live, self._family.versions, keys)
+
+    def open_at_present(self, keys: Collection[Key]) -> Iterator[Match]:
+        """Those that it has found to be open, once it has run."""
+        ended = [key for key in keys if any(stretch.end == FOREVER for stretch in self.stretches_of(key))]
+        return _open(self.engine, self.engine.versions, ended)
 
     def _cut(self, stretches: Sequence[Stretch]) -> None:
         first = min(stretches, key=lambda stretch: stretch.start)
@@ -238,3 +249,11 @@ class Replay:
                 if any(starts.get((s, row.key), s.bases.get(stage, FOREVER)) <= row.ended <= s.end for s in stretches):
                     kept.append(row)
         store.add(kept)
+
+
+def _open(engine: Engine, versions: Sequence[Version], keys: Collection[Key]) -> Iterator[Match]:
+    for version in versions if keys else []:
+        for operator in engine.of_version.get(version.id, {}).values():
+            for partition in map(operator.keyspace.get, keys) if operator.holds else []:
+                if partition and operator in partition:
+                    yield from (shown.match for shown in operator.show(partition))

@@ -1,7 +1,7 @@
 """What repair reads and writes. The worker gives it the database, and tests give it lists."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from cepdb.engine.model.events import Events
 from cepdb.engine.model.match import Match, Part
@@ -55,11 +55,26 @@ class SnapshotStore(Protocol):
 class Recorded(NamedTuple):
     id: int
     version: int
+    started: int
     ended: int
     parts: Sequence[Part]
     key: Key
     phase: str | None
     episode: str | None
+    alarm: str | None
+    found_as: str | None
+
+    @property
+    def name(self) -> str | None:
+        """The engine's for its episode."""
+        return self.found_as or self.episode
+
+
+class Cause(NamedTuple):
+    """That of a retraction."""
+
+    kind: Literal["late", "correction", "recompute", "replay"]
+    event_ids: list[int]
 
 
 class Ledger(Protocol):
@@ -70,12 +85,19 @@ class Ledger(Protocol):
     ) -> list[Recorded]:
         """Those that were decided in some periods, in the order in which they were stored."""
 
-    def add(self, matches: Sequence[Match]) -> None: ...
+    def of_episodes(self, names: Collection[str]) -> list[Recorded]:
+        """All the reports of each episode that has one of some names, or of which a report was found as one."""
 
-    def revise(self, matches: Mapping[int, Match]) -> int:
-        """Correct those of some stored matches whose attributes, geometry or start differ. Returns how many did."""
+    def load(self, ids: Sequence[int]) -> list[Match]:
+        """Without their calls."""
 
-    def retract(self, ids: Sequence[int]) -> None: ...
+    def add(self, matches: Sequence[Match]) -> None:
+        """An end inherits the `episode` of a stored report that was found under its name."""
+
+    def revise(self, matches: Mapping[int, Match]) -> None:
+        """Make some stored matches into these, where they differ. Nothing is called again."""
+
+    def retract(self, causes: Mapping[int, Cause]) -> None: ...
 
 
 class Stores(NamedTuple):

@@ -1,11 +1,11 @@
 """The running net."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from heapq import heappop
 from operator import itemgetter
 
 from cepdb.engine.expressions.zones import Zones
-from cepdb.engine.model.events import Events
+from cepdb.engine.model.events import Correction, Events
 from cepdb.engine.model.faults import blame
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.moment import Limits, Moment, Step
@@ -17,10 +17,10 @@ from cepdb.engine.operators.source import Source
 from cepdb.engine.run.arrivals import arrivals
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.grouping import Share
-from cepdb.engine.run.latecomers import Latecomers
 from cepdb.engine.run.pending import Behind, Pending
 from cepdb.engine.run.sifting import Sifting
 from cepdb.engine.run.stored import Stored
+from cepdb.engine.run.unfed import Unfed
 from cepdb.engine.run.wiring import Wiring
 from cepdb.net import Net
 from cepdb.net.graph import Graph
@@ -74,7 +74,7 @@ class Engine:
         self.operators = [operator for family in self.families for operator in family.operators]
         self._beginning = [operator for operator in self.operators if operator.begins]
         self.pending = {f: self.pending[f] if f in self.pending else Pending(f) for f in self.families}
-        self._latecomers = Latecomers(graph, self.pending.values())
+        self._unfed = Unfed(graph, self.pending.values())
         if self._sifts:
             running = wiring.types, graph, self.zones.space, self.find_and_fire
             self._sifting = Sifting(list(self.pending.values()), *running)
@@ -117,12 +117,26 @@ class Engine:
         for operator in self._beginning:
             operator.begin(earliest)
 
+    def correct(self, corrections: Iterable[Correction]) -> None:
+        """Before a batch's events, say which earlier ones have been corrected. Repair then finds them as they are now."""
+        settled: set[Pending] = set()
+        for correction in corrections:
+            is_passed_over = False
+            for pending, key in {*self._unfed.affected(correction)}:
+                if pending not in settled:
+                    settled.add(pending)
+                    pending.family.settle()
+                    if self._sifting:
+                        self._sifting.make_way(pending)
+                is_passed_over |= not pending.take_corrected(key, correction.id, correction.time)
+            self.moment.passed_over_corrections += is_passed_over
+
     def feed(self, events: Events) -> Iterator[list[Match]]:
         """Detect events that are sorted by time and id. Deadlines before each are decided first."""
         moment, find_and_fire = self.moment, self.find_and_fire
         timers, matches = moment.timers.heap, moment.matches
         sifted = self._sifting and self._sifting.arrivals(events)
-        self._latecomers.note(events)
+        self._unfed.note_late(events)
         for pending in self.pending.values() if moment.muted and events else []:
             pending.set_back(int(events.times[0]))
         for source, token in sifted or arrivals(events, self._wiring.types):
@@ -158,10 +172,12 @@ class Engine:
     def next_deadline(self) -> int | None:
         return self.moment.timers.heap[0][0] if self.moment.timers.heap else None
 
-    def take_passed_over(self) -> int:
-        """How many late events could not be repaired since this was last asked."""
-        count, self.moment.passed_over = self.moment.passed_over, 0
-        return count
+    def take_passed_over(self) -> tuple[int, int]:
+        """How many late events, and how many corrections, could not be repaired since this was last asked."""
+        moment = self.moment
+        counts = moment.passed_over, moment.passed_over_corrections
+        moment.passed_over = moment.passed_over_corrections = 0
+        return counts
 
     def take_snapshots(self) -> list[Stored]:
         """Those that were taken since this was last asked."""

@@ -13,8 +13,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from cepdb.engine.model.match import Match
 from cepdb.engine.model.values import FOREVER, SECOND, Key
 from cepdb.engine.model.versions import Version
+from cepdb.engine.run.causes import Causes
 from cepdb.engine.run.family import Family
 from cepdb.engine.state.partition import Partition
 
@@ -28,13 +30,17 @@ class Behind(NamedTuple):
     """From what time its state must be worked out again."""
     results_from: int
     """And from what time its stored matches may be wrong. Before that, a replay leaves them alone."""
+    recomputes: bool = False
+    """Whether that is because of a recompute, its own or that of a rule which it uses."""
 
     @classmethod
-    def at(cls, time: int) -> Behind:
-        return cls(time, time)
+    def at(cls, time: int, recomputes: bool = False) -> Behind:
+        return cls(time, time, recomputes)
 
     def merged(self, other: Behind | None) -> Behind:
-        return Behind(*map(min, self, other)) if other else self
+        if other is None:
+            return self
+        return Behind(min(self[0], other[0]), min(self[1], other[1]), self.recomputes or other.recomputes)
 
     @staticmethod
     def merge(*maps: Mapping[int, Behind]) -> dict[int, Behind]:
@@ -56,6 +62,9 @@ class Pending:
         """For each suspended key, from what time its events may have been held back."""
         self.behind: dict[int, Behind] = {}
         """By version."""
+        self.withheld: list[Match] = []
+        """The starts that a recompute has found, of episodes that may still be open. They are not stored yet."""
+        self.causes = Causes(family.members.by_key)
         self.setbacks = 0
         """How often old events have set those versions back. Each doubles their turns, so that they do catch up."""
         self.pruned_until: int | None = None
@@ -70,10 +79,23 @@ class Pending:
 
     def by_version(self) -> dict[int, Behind]:
         """What would put the family's versions right if its late keys were not known."""
+        withheld = [{start.version: Behind.at(start.ended, recomputes=True)} for start in self.withheld]
         if not self.late:
-            return dict(self.behind)
+            return Behind.merge(self.behind, *withheld)
         earliest = min(map(min, self.late.values()))
-        return Behind.merge(self.behind, {v.id: Behind.at(earliest) for v in self.family.all_versions})
+        return Behind.merge(self.behind, *withheld, {v.id: Behind.at(earliest) for v in self.family.all_versions})
+
+    def take_corrected(self, key: Key, event_id: int, time: int) -> bool:
+        """Note that an event which a key had or has was corrected. Returns False if it cannot be repaired."""
+        moment, partition = self._moment, self.family.home.partition(key, time)
+        if self._lacks_history(partition, time):
+            return False
+        self.causes.note(key, event_id, time, is_corrected=True)
+        self.set_back(time)
+        partition.raise_seen(min(time, moment.frontier), 0)  # The rules' tests may have turned it away as it was.
+        moment.id = event_id
+        self.take_late(partition, time)
+        return True
 
     def take_late(self, partition: Partition, time: int) -> None:
         """Note an event that the running net has turned away, and suspend its key if the event may matter to it now."""
@@ -95,22 +117,30 @@ class Pending:
         """Returns False if the event will be replayed anyway, or cannot be since retention has removed its window."""
         family, moment = self.family, self._moment
         if time >= self.suspended.get(partition.key, FOREVER):
+            if time < partition.suspended_at[0] and moment.id < FOREVER:
+                self.causes.note(partition.key, moment.id, time)
             return False
-        first = min(partition.first, time) if time > partition.watermark else -FOREVER
-        needs_from = time if family.has_snapshots else max(first, time - family.window)
-        if moment.pruned_until is not None and needs_from <= moment.pruned_until:
+        if self._lacks_history(partition, time):
             moment.passed_over += (time, moment.id) != self._passed_over
             self._passed_over = time, moment.id
             return False
+        if moment.id < FOREVER:
+            self.causes.note(partition.key, moment.id, time)
         # Later replays of the key must read the event, and idle keys must stay long enough for others as late.
-        partition.first = first
-        partition.watermark = -FOREVER if first == -FOREVER else partition.watermark
+        partition.first = _first(partition, time)
+        partition.watermark = -FOREVER if partition.first == -FOREVER else partition.watermark
         family.slack = min(_MOST_SLACK, max(family.slack, 2 * (moment.frontier - time)))
         family.home.touch(partition)
         if not self.late:
             self.pruned_until = moment.pruned_until
         self.late.setdefault(partition.key, set()).add(time)
         return True
+
+    def _lacks_history(self, partition: Partition, time: int) -> bool:
+        family, pruned = self.family, self._moment.pruned_until
+        if pruned is None:
+            return False
+        return (time if family.has_snapshots else max(_first(partition, time), time - family.window)) <= pruned
 
     def settled_until(self, partition: Partition) -> int:
         """Nothing that is still to happen to a key, but for late events, happens before this time."""
@@ -158,7 +188,7 @@ class Pending:
         for stage in family.stages * 2:
             for maker in (version for source in stage.inputs for version in source.versions):
                 if times_of_maker := self.behind.get(maker.id):
-                    self._add(stage.versions, Behind.at(times_of_maker.results_from))
+                    self._add(stage.versions, Behind.at(times_of_maker.results_from, times_of_maker.recomputes))
             for version in stage.versions:
                 if version.id in self.behind:
                     self._add(stage.versions, self.behind[version.id])
@@ -172,3 +202,8 @@ class Pending:
     def _add(self, versions: Iterable[Version], times: Behind) -> None:
         for version in versions:
             self.behind[version.id] = times.merged(self.behind.get(version.id))
+
+
+def _first(partition: Partition, time: int) -> int:
+    """What `Partition.first` is once the key has an event at some time."""
+    return min(partition.first, time) if time > partition.watermark else -FOREVER

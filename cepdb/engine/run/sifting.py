@@ -129,6 +129,12 @@ class Sifting:
         for account in self._accounts:
             account.stand_aside()
 
+    def make_way(self, pending: Pending) -> None:
+        """Some of a family's keys are about to be marked for repair, so it must know them all."""
+        for account in self._accounts:
+            if account.pending is pending and account.sieve.forgets_keys:
+                account.stand_aside()
+
     def arrivals(self, events: Events) -> Iterator[tuple[Source, Token]] | None:
         """The events to feed, each with a place that leads only to the families that need it. None if no sieve is used.
 

@@ -41,8 +41,8 @@ def catch_up(engine: Engine, known: Collection[int], behind: Mapping[int, Behind
     """What is `behind`, and what the versions that are not `known` need before they can run. It mutes those."""
     found = dict(behind)
 
-    def add(version: Version, state_from: int, results_from: int) -> None:
-        times = Behind(min(state_from, engine.clock + 1), min(results_from, engine.clock + 1))
+    def add(version: Version, state_from: int, results_from: int, recomputes: bool = False) -> None:
+        times = Behind(min(state_from, engine.clock + 1), min(results_from, engine.clock + 1), recomputes)
         found[version.id] = times.merged(found.get(version.id))
 
     for family in engine.families:
@@ -50,7 +50,7 @@ def catch_up(engine: Engine, known: Collection[int], behind: Mapping[int, Behind
             is_new, previous = not any(number in known for number in version.ids), version.previous
             start = version.takes_over_at if previous else version.view.since
             if is_new and start is not None and not version.stopped:
-                add(version, start, start)
+                add(version, start, start, version.recomputes)
                 # The version before hands its episodes to one with `since`, and must wait until that has its own.
                 if previous and previous.is_reread and "gathers" in engine.graph.output(previous.final):
                     add(previous, previous.ends_at, previous.ends_at)

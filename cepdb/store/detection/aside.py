@@ -63,5 +63,5 @@ def withdrawn(connection: Connection) -> set[int]:
     return {version for (version,) in connection.execute("SELECT id FROM cepdb._withdrawn")}
 
 
-def retry_corrections(connection: Connection) -> None:
-    connection.execute("SELECT cepdb._retry_corrections()")
+def retry_held_changes(connection: Connection) -> None:
+    connection.execute("SELECT cepdb._retry_held_changes()")

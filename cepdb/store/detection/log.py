@@ -43,13 +43,15 @@ class Batch(NamedTuple):
     pruned_until: int | None
     has_blocks: bool
     """Whether some of its events may be packed."""
+    corrects: bool
+    """Whether it tells of corrections to the events of earlier batches."""
     events: columns.Columns | None = None
     """All of them, if they came with it."""
 
 
 _BATCH = f"""
     n, size, {micros("clock")}, {micros("earliest")}, rules_change, zones_change,
-    {micros("pruned_until")}, has_blocks"""
+    {micros("pruned_until")}, has_blocks, corrects"""
 
 
 class Round(NamedTuple):

@@ -2,26 +2,27 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
 from cepdb.engine import Match
 from cepdb.engine.model.match import Part
 from cepdb.engine.model.values import Key, as_key
-from cepdb.engine.repair.stores import Period, Recorded
+from cepdb.engine.repair.stores import Cause, Period, Recorded
 from cepdb.space import Space
 from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Call, Connection, micros, period_bounds
+from cepdb.store.detection import attributes
 from cepdb.store.detection.copying import JSONB_VERSION, bigints, copying
 from cepdb.store.session import json_encoder
 
 _COPY = """
     COPY cepdb._matches (
-        id, version_id, started_at, ended_at, follows_start, geom, attrs, event_ids, parts, key, phase, episode)
+        id, version_id, started_at, ended_at, follows_start, geom, attrs, event_ids, parts, key, phase, episode, alarm, found_as)
     FROM STDIN (FORMAT binary)"""
-_TYPES = ["int8", "int4", "int8", "int8", "bool", *["bytea"] * 5, "text", "text"]
+_TYPES = ["int8", "int4", "int8", "int8", "bool", *["bytea"] * 5, *["text"] * 4]
 _FEW = 50
-_NOT_RETRACTED = "id NOT IN (SELECT id FROM cepdb._corrections WHERE attrs IS NULL AND id > 0)"
-"""Of `_matches`: a wrong one stays there while a user's transaction holds it."""
+_RECORDED = f"id, version_id, {micros('started_at')}, {micros('ended_at')}, parts, key, phase, episode, alarm, found_as"
 
 encode = msgspec.json.encode
 _decode_parts = msgspec.json.Decoder(list[Part]).decode
@@ -55,8 +56,12 @@ class Matches:
                         encode(match.key),
                         match.phase,
                         match.episode,
+                        match.alarm,
+                        match.found_as,
                     )
                 )
+        if _has_ends(matches):
+            self.connection.execute("SELECT cepdb._inherit_episodes(%s::bigint)", [first])
         calls = [
             (number, action, encode(arguments).decode())
             for number, match in enumerate(matches, first)
@@ -70,53 +75,76 @@ class Matches:
         """What `add` does, as a call that another statement can make. None if there are too many for that."""
         if len(matches) > _FEW:
             return None
-        spelled = [
-            (
-                *(match.version, match.started, match.ended, match.follows_start),
-                None if match.geom is None else self.space.write(match.geom),
-                match.attrs,
-                _array(match.event_ids),
-                encode(match.parts).decode(),
-                encode(match.key).decode(),
-                match.phase,
-                match.episode,
-            )
-            for match in matches
-        ]
-        calls = [(place, *call) for place, match in enumerate(matches) for call in match.calls]
-        arguments = {"matches": encode(spelled).decode(), "listed": _listed(matches), "calls": encode(calls).decode()}
-        return "cepdb._add_matches(%(matches)s::jsonb, %(listed)s::bigint[], %(calls)s::jsonb)", arguments
+        spelled, has_calls = encode(list(map(self._spelled, matches))).decode(), any(match.calls for match in matches)
+        arguments = {"matches": spelled, "listed": _listed(matches), "ends": _has_ends(matches), "calls": has_calls}
+        return "cepdb._add_matches(%(matches)s::jsonb, %(listed)s::bigint[], %(ends)s, %(calls)s)", arguments
 
     def recorded(
         self, versions: Sequence[int], periods: Sequence[Period], keys: Collection[Key] | None
     ) -> list[Recorded]:
         """The stored matches that were decided in some periods."""
         query = f"""
-            SELECT id, version_id, {micros("ended_at")}, parts, key, phase, episode
-            FROM unnest({PERIODS}) period, LATERAL (
-                SELECT * FROM cepdb._matches
+            SELECT {_RECORDED} FROM unnest({PERIODS}) period, LATERAL (
+                SELECT * FROM cepdb._standing_matches
                 WHERE version_id = ANY (%(versions)s) AND ended_at >= lower(period) AND ended_at < upper(period)
                   AND (%(keys)s::text[] IS NULL OR key = ANY (%(keys)s)) OFFSET 0) m
-            WHERE {_NOT_RETRACTED} ORDER BY id"""
+            ORDER BY id"""
         spelled = None if keys is None else [encode(key).decode() for key in keys]
         rows = self.connection.execute(query, {"versions": list(versions), "keys": spelled, **period_bounds(periods)})
-        return [
-            Recorded(number, version, ended, _decode_parts(parts), as_key(msgspec.json.decode(key)), *rest)
-            for number, version, ended, parts, key, *rest in rows
-        ]
+        return list(map(_recorded, rows))
 
-    def revise(self, matches: Mapping[int, Match]) -> int:
-        if not matches:
-            return 0
-        starts = [match.started for match in matches.values()]
-        geoms = [None if match.geom is None else self.space.write(match.geom) for match in matches.values()]
-        attrs = [encode(match.attrs).decode() for match in matches.values()]
-        query = "SELECT cepdb._revise(%b::bigint[], %b::bigint[], %b::bytea[], %t::text[]::jsonb[])"
-        return int(self.connection.execute(query, [list(matches), starts, geoms, attrs]).fetchall()[0][0])
+    def of_episodes(self, names: Collection[str]) -> list[Recorded]:
+        query = f"""
+            SELECT {_RECORDED} FROM cepdb._standing_matches WHERE episode = ANY (%(names)s::text[] || ARRAY(
+                SELECT episode FROM cepdb._standing_matches WHERE found_as = ANY (%(names)s::text[])))"""
+        return list(map(_recorded, self.connection.execute(query, {"names": list(names)})))
 
-    def retract(self, ids: Sequence[int]) -> None:
-        if ids:
-            self.connection.execute("SELECT cepdb._retract(%s::bigint[])", [list(ids)])
+    def load(self, ids: Sequence[int]) -> list[Match]:
+        query = f"""
+            SELECT geom::bytea, attrs::text, event_ids, {_RECORDED} FROM cepdb._standing_matches
+            WHERE id = ANY (%s::bigint[])"""
+        found = []
+        for blob, text, event_ids, *rest in self.connection.execute(query, [list(ids)]).fetchall():
+            row, (geom,), (attrs,) = _recorded(rest), self.space.read([blob]), attributes.decode([text])
+            content = geom, attrs, event_ids, list(row.parts), row.key
+            found.append(Match(row.version, row.started, row.ended, *content, [], 0, row.phase, alarm=row.alarm))
+        return found
+
+    def revise(self, matches: Mapping[int, Match]) -> None:
+        if matches:
+            self._change("_revise", [(number, self._spelled(match), None, []) for number, match in matches.items()])
+
+    def retract(self, causes: Mapping[int, Cause]) -> None:
+        if causes:
+            self._change("_retract", [(number, None, kind, ids) for number, (kind, ids) in causes.items()])
+
+    def _change(self, function: str, changes: Sequence[tuple[int, Any, str | None, list[int]]]) -> None:
+        query = f"""
+            SELECT cepdb.{function}(ARRAY(
+                SELECT ((c -> 0)::bigint, nullif(c -> 1, 'null'), c ->> 2, (c ->> 3)::bigint[])::cepdb._held_changes
+                FROM jsonb_array_elements(%s::jsonb) c))"""
+        self.connection.execute(query, [encode([(*change, _array(ids)) for *change, ids in changes]).decode()])
+
+    def _spelled(self, match: Match) -> tuple[Any, ...]:
+        """As `cepdb._spelled_match` reads it."""
+        return (
+            *(match.version, match.started, match.ended, match.follows_start),
+            None if match.geom is None else self.space.write(match.geom),
+            match.attrs,
+            _array(match.event_ids),
+            encode(match.parts).decode(),
+            encode(match.key).decode(),
+            *(match.phase, match.episode, match.alarm, match.found_as, match.calls),
+        )
+
+
+def _recorded(row: Sequence[Any]) -> Recorded:
+    number, version, started, ended, parts, key, *rest = row
+    return Recorded(number, version, started, ended, _decode_parts(parts), as_key(msgspec.json.decode(key)), *rest)
+
+
+def _has_ends(matches: Sequence[Match]) -> bool:
+    return any(match.phase == "end" for match in matches)
 
 
 def _listed(matches: Sequence[Match]) -> str:

@@ -23,7 +23,7 @@ _MOST_BYTES, _BYTES_AN_EVENT, _BYTES_FOR_EACH_SENT = 32_000_000, 50, 6
 class _Kept(NamedTuple):
     n: int
     size: int
-    """As the log had it. A batch that has been merged, pruned or edited since has another, and is not used."""
+    """As the log had it. A batch that has been merged or pruned since, or has lost an event, has another."""
     events: Events
     bytes: int
 
@@ -49,10 +49,15 @@ class Recent:
         if not kept:
             return "{}", Events()
         query = """
-            SELECT coalesce(range_agg(ids), '{}')::text, coalesce(array_agg(n), '{}')
-            FROM unnest(%s::bigint[], %s::integer[]) kept (n, size) JOIN cepdb._batches USING (n, size)"""
-        ((ids, same),) = connection.execute(query, ([k.n for k in kept], [k.size for k in kept])).fetchall()
+            SELECT (ids - cepdb._id_set(amended))::text, numbers, amended FROM (
+                SELECT coalesce(range_agg(ids), '{}') AS ids, coalesce(array_agg(n), '{}') AS numbers
+                FROM unnest(%s::bigint[], %s::integer[]) kept (n, size) JOIN cepdb._batches USING (n, size)) same,
+            LATERAL (SELECT ARRAY(SELECT id FROM cepdb._corrected WHERE batch > %s) AS amended) since"""
+        given = [each.n for each in kept], [each.size for each in kept], kept[0].n
+        ((ids, same, amended),) = connection.execute(query, given).fetchall()
         found = [each.events.take(wanted.among(each.events)) for each in kept if each.n in same]
+        if amended:
+            found = [events.take(np.flatnonzero(~np.isin(events.ids, amended))) for events in found]
         return ids, columns.joined(found, self._names)
 
     def merged(self, found: Events, pieces: Iterable[Events]) -> Iterator[Events]:

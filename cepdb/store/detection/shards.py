@@ -164,11 +164,12 @@ def move(
         raise LeaseLostError
 
 
-def count_passed_over(connection: Connection, events: int) -> None:
+def count_passed_over(connection: Connection, events: int, corrections: int) -> None:
     query = """
         INSERT INTO cepdb._passed_over AS so_far (events) VALUES (%s)
         ON CONFLICT (single) DO UPDATE SET events = so_far.events + excluded.events"""
     connection.execute(query, [events])
+    connection.execute("SELECT cepdb._count_unmade(%s::bigint)", [corrections])
 
 
 def begin_epoch(connection: Connection, by: Row, new: Row, next_deadline: int | None) -> None:

@@ -29,7 +29,7 @@ def rules(connection: Connection, epoch: int) -> Rules:
             pauses.setdefault(name, {})[paused] = marks[paused], marks.get(resumed)
     query = f"""
         SELECT v.id, canonical_name AS name, {micros("since")} AS since, defined, dropped, stopped, nodes,
-               t.id AS final, t.spec, is_same, snapshots_from,
+               t.id AS final, t.spec, is_same, snapshots_from, recomputes,
                ARRAY(SELECT id FROM cepdb._rule_versions other WHERE other.canonical_name = v.canonical_name
                      AND other.id < v.id) AS namesakes,
                canonical_name IN (SELECT cepdb._canonical(unnest(types)) FROM cepdb._rule_versions) AS is_used,
@@ -61,8 +61,8 @@ def _definition(row: Any, marks: dict[int | None, Mark]) -> Definition:
     needs_clock = bool(row.spec.get("counts_from_definition") or row.uses_rules)
     snapshots_from = -FOREVER if row.snapshots_from is None else row.snapshots_from
     is_stopped = row.stopped is not None
-    mark = marks[row.defined]
-    return Definition(row.id, row.final, mark, row.since, row.is_same, is_stopped, needs_clock, snapshots_from)
+    stored = row.id, row.final, marks[row.defined], row.since, row.is_same
+    return Definition(*stored, is_stopped, needs_clock, snapshots_from, row.recomputes)
 
 
 def _marks(connection: Connection, epoch: int) -> dict[int | None, Mark]:

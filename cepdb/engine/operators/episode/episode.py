@@ -54,7 +54,11 @@ class Episode(Struct, gc=False):
         if self.names:
             return self.names[-1]
         first = [(token.id, token.zone and token.zone.id) for token in self.first]
-        return hashlib.blake2b(spelling([rule, key, self.key, self.opened, first]).encode(), digest_size=12).hexdigest()
+        return digest([rule, key, self.key, self.opened, first])
+
+
+def digest(value: Json) -> str:
+    return hashlib.blake2b(spelling(value).encode(), digest_size=12).hexdigest()
 
 
 class OpenEpisodes(Struct, gc=False):

@@ -15,7 +15,7 @@ from cepdb.engine.model.tokens import NOTHING, Binding, Token
 from cepdb.engine.model.values import FOREVER, Key, duration, exact_key
 from cepdb.engine.operator import Builder, Open, Operator, Reach, Saved
 from cepdb.engine.operators.arcs import Turn
-from cepdb.engine.operators.episode.episode import Episode, EpisodeEvaluator, OpenEpisodes
+from cepdb.engine.operators.episode.episode import Episode, EpisodeEvaluator, OpenEpisodes, digest
 from cepdb.engine.operators.episode.periods import Periods
 from cepdb.engine.operators.episode.until import Until, needs_leaving
 from cepdb.engine.operators.locate import Locate
@@ -305,6 +305,10 @@ class Episodes(Output):
 
     def _end(self, partition: Partition, episode: Episode, ending: Token) -> None:
         self._remove(partition, episode)
+        if self.moment.trail and episode.counts:
+            times, parts = (episode.started, self.moment.time), self.parts(episode.first)
+            end = Match(self.version.id, *times, None, {}, [], parts, partition.key, [], 0, "end")
+            self.moment.trail.episodes.append(self._named(end, episode))
         if episode.counts and ending is NOTHING:
             self.moment.event = (episode.events(NOTHING) or [self.moment.event])[-1]
         if episode.is_owed_end or (episode.counts and self._reports_end(episode, ending)):
@@ -339,11 +343,14 @@ class Episodes(Output):
         self.feed_others(match, events, [episode.opened, *age[:3], phase == "end", *age[3:]])
 
     def _match(self, key: Key, episode: Episode, events: list[Token], whole: Binding) -> Match:
-        match = self.match(key, events, whole, episode.started)
-        match.episode = episode.name(self.name, key)
+        match = self._named(self.match(key, events, whole, episode.started), episode)
         ending = self._spec["ending"] if self._spec["ending"] != "#until" else None
         last = [(ending, event_id, None) for _, event_id, _ in whole[-3].primitives() if whole[-3] is not NOTHING]
         match.parts = list(dict.fromkeys([*self.parts(episode.first), *match.parts, *last]))
+        return match
+
+    def _named(self, match: Match, episode: Episode) -> Match:
+        match.episode, match.alarm = episode.name(self.name, match.key), digest(episode.key) if self._by else None
         return match
 
 

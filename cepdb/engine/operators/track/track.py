@@ -1,6 +1,6 @@
 """The transition that follows each key's reports through the zones, and gives EXIT, CROSS, ENTER and DWELL."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from cepdb.engine.expressions.attributes import key_reader, sole_attribute
 from cepdb.engine.expressions.evaluator import Value
 from cepdb.engine.expressions.verdicts import NULL, ColumnTest
 from cepdb.engine.expressions.zones import Radius
+from cepdb.engine.model.alarms import alarm_of
 from cepdb.engine.model.events import Events
 from cepdb.engine.model.tokens import SINCE, Token, Zone, copy
 from cepdb.engine.model.values import FOREVER, SECOND, Key, duration
@@ -48,6 +49,7 @@ class Fence(Source):
         super().__init__(node, build)
         spec: FenceSpec = node.spec
         self.dwell, self.rank = spec["dwell"], _RANKS[spec["fence"]]
+        self.label = node.id[-8:]
         track: Track = build.inputs(node)[0]
         track.fences[spec["fence"]].append(self)
 
@@ -163,6 +165,19 @@ class Track(Taker):
         dwelt = frozenset(stay["zone"] for stay in saved.data if stay["dwelt"])
         partition[self] = Position(saved.tokens[0], {stay["zone"]: stay["since"] for stay in saved.data}, dwelt)
 
+    def take_over(self, source: Operator, keys: Collection[Key], time: int) -> None:
+        """After a recompute, each track stands in the zones that its last report is in today."""
+        super().take_over(source, keys, time)
+        if not (self._finder and self._view.is_recomputed):
+            return
+        positions = [partition[self] for partition in map(self.keyspace.get, keys) if partition and self in partition]
+        found = self._finder.find([p.last for p in positions], [p.last.geom for p in positions])
+        for position in positions:
+            last, before = position.last, position.stays
+            shapes = (self._zones.shape_of(zone_id, self._view.stored(last.id, last.batch)) for zone_id in before)
+            zones = [*(zone for zone in shapes if zone and self._is_in_margin(last, zone)), *found.get(last.id, ())]
+            position.stays = {zone.id: before.get(zone.id, last.time) for zone in zones}
+
     def _move(self, position: Position, report: Token, inside: Inside) -> None:
         before, now = position.stays, report.time
         zones: dict[int, Zone | None] = {}
@@ -176,14 +191,15 @@ class Track(Taker):
             if self._margin and self._is_in_margin(report, zone):
                 zones[zone_id] = zone
             elif not self._finder or (zone := zone or self._zones.last_shape(zone_id, stored)):
-                self._give(self._exits, report, zone)
+                self._end_stay(report, zone, before[zone_id])
+                self._give(self._exits, report, zone, before[zone_id])
         if self._crossings:
             self._cross(position, report, zones)
         position.stays = stays = {}
         for zone_id, zone in zones.items():
             stays[zone_id] = before.get(zone_id, now)
             if zone_id not in before:
-                self._give(self._enters, report, zone)
+                self._give(self._enters, report, zone, now)
         for zone_id, zone in zones.items() if self._dwells else ():
             self._dwell(position, report, zone, zone_id, zone_id not in before)
 
@@ -191,6 +207,7 @@ class Track(Taker):
         """Give each DWELL to whose length a report first brings a stay. A silence beyond GAP starts the stay anew."""
         gap = _duration(self._gap, report, zone) if self._gap and not is_new else None
         if gap is not None and (silence := report.time - position.last.time) > gap:
+            self._end_stay(report, zone, position.stays[zone_id])
             is_new, position.stays[zone_id] = True, report.time
             self.note("interrupted", self._key_of(report), [report], (silence, zone))
         since = position.stays[zone_id]
@@ -208,10 +225,17 @@ class Track(Taker):
             if zone.id not in zones and zone.id not in position.stays:
                 self._give(self.fences["CROSS"], report, zone)
 
+    def _end_stay(self, report: Token, zone: Zone | None, since: int) -> None:
+        if trail := self.moment.trail:
+            key, zones = self._key_of(report), frozenset([zone.name] if zone else [])
+            for fence in (*self._enters, *self._exits, *self._dwells):
+                trail.stays[alarm_of(fence.label, since), key, zones] = report.time
+
     def _give(self, fences: list[Fence], report: Token, zone: Zone | None, since: int | None = None) -> None:
+        """`since` is when the stay began."""
         for fence in fences:
-            token = report.derive(fence.node, zone)
-            if since is not None:
+            token = report.derive(fence.node, zone, None if since is None else alarm_of(fence.label, since))
+            if fence.rank == _RANKS["DWELL"]:
                 token.attrs = {**token.attrs, SINCE: since}
             name, zone_id = (zone.name, zone.id) if zone else ("", 0)
             rank = (0, fence.rank, name, zone_id, fence.dwell, self._precedence, fence.node)

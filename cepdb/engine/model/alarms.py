@@ -1,0 +1,38 @@
+"""What tells repair that two reports are one alarm. `cepdb.engine.repair.identity` pairs them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from cepdb.engine.model.match import Match, Part
+from cepdb.engine.model.values import Key
+
+
+def alarm_of(kind: str, since: int) -> str:
+    """The `Match.alarm` of a report that is no episode's: what kind of thing it tells of, and where that began."""
+    return f"{kind}:{since}"
+
+
+def kind_and_since(alarm: str) -> tuple[str, int]:
+    kind, _, since = alarm.partition(":")
+    return kind, int(since)
+
+
+def zones_of(parts: Iterable[Part]) -> frozenset[str]:
+    return frozenset(zone for _, _, zone in parts if zone is not None)
+
+
+def events_of(parts: Iterable[Part]) -> frozenset[tuple[int, str | None]]:
+    """Without the variables, which the versions of a rule may name differently."""
+    return frozenset((event_id, zone) for _, event_id, zone in parts)
+
+
+@dataclass
+class Trail:
+    """What a replay notes beside its matches, since those do not show it."""
+
+    stays: dict[tuple[object, ...], int] = field(default_factory=dict)
+    """When each ended, by the alarm, the key and the zones of a report of it."""
+    episodes: list[Match] = field(default_factory=list)
+    """An end for each that counted, whether or not its rule reports ends. It has no attributes."""
+    quiets: dict[tuple[str, Key, int, object], tuple[Key, int]] = field(default_factory=dict)
+    """QUIET's key and length for each match, silenced or not, by its rule, key, time and events."""
