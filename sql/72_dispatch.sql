@@ -87,8 +87,8 @@ BEGIN
                     OR EXISTS (SELECT FROM cepdb._held_changes WHERE id = call.composite_id AND revision IS NULL);
             IF NOT is_void AND action.unless_acknowledged THEN
                 is_void := cepdb._is_attended_to(call);
-                IF is_void IS NULL AND taken_at < call.created_at + interval '30 s'
-                                                + CASE call.reminder WHEN 0 THEN action.delay ELSE coalesce(action.repeat, '0') END THEN
+                IF is_void IS NULL AND taken_at < call.created_at + interval '30 s' + (
+                    CASE call.reminder WHEN 0 THEN action.delay ELSE coalesce(action.repeat, '0') END) THEN
                     UPDATE cepdb._calls SET status = 'pending', due_at = taken_at + '500 ms' WHERE id = call.id;
                     CONTINUE;
                 END IF;

@@ -78,7 +78,8 @@ FROM cepdb._corrections c JOIN cepdb._matches USING (id);
 DO $$
 BEGIN
     IF to_regclass('cepdb.warnings') IS NOT NULL THEN
-        CREATE OR REPLACE VIEW cepdb.warnings (kind, subject, message) AS SELECT ''::text, ''::text, ''::text WHERE false;
+        CREATE OR REPLACE VIEW cepdb.warnings (kind, subject, message)
+        AS SELECT ''::text, ''::text, ''::text WHERE false;
     END IF;
 END $$;
 DROP TABLE cepdb._corrections;

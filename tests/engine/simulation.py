@@ -6,6 +6,7 @@ It drives the engine as `cepdb.worker.shard` does, and everything that it stores
 from functools import lru_cache
 
 import msgspec
+from msgspec.structs import replace
 
 from cepdb.cdl import compile_file
 from cepdb.engine import Behind, Engine, Events, Limits, Mark, Zone, Zones
@@ -47,7 +48,15 @@ def zones_of(given):
 
 
 def _as_stored(row):
-    return msgspec.structs.replace(row, key=as_key(through_json(row.key)))
+    return replace(row, key=as_key(through_json(row.key)))
+
+
+def _recorded(number, m):
+    return Recorded(number, m.version, m.started, m.ended, m.parts, m.key, m.phase, m.episode, m.alarm, m.found_as)
+
+
+def _name(match):
+    return match.found_as or match.episode
 
 
 def _revisable(match):
@@ -88,6 +97,7 @@ class Store:
     def __init__(self):
         self.log, self.matches, self.retracted = [], {}, []
         self.earliest = self.pruned_until = None
+        self.causes = {}
         self.events_read = 0
         self._last_id = 0
 
@@ -112,25 +122,33 @@ class Store:
 
     def recorded(self, versions, periods, keys):
         return [
-            Recorded(number, m.version, m.ended, m.parts, m.key, m.phase, m.episode)
+            _recorded(number, m)
             for number, m in self.matches.items()
             if m.version in versions and (keys is None or m.key in keys) and any(a <= m.ended < b for a, b in periods)
         ]
 
+    def of_episodes(self, names):
+        texts = {*names, *(m.episode for m in self.matches.values() if m.found_as in names)}
+        return [_recorded(number, m) for number, m in self.matches.items() if m.episode in texts]
+
+    def load(self, ids):
+        return [replace(self.matches[number], calls=[]) for number in ids]
+
     def add(self, matches):
+        inherited = {m.found_as: m.episode for m in self.matches.values() if m.found_as} if matches else {}
         for match in matches:
+            if match.phase == "end" and not match.found_as and match.episode in inherited:
+                match = replace(match, episode=inherited[match.episode], found_as=match.episode)
             self._last_id += 1
             self.matches[self._last_id] = match
 
     def revise(self, matches):
-        stored = {number: self.matches[number] for number in matches}
-        differing = {n: match for n, match in matches.items() if _revisable(match) != _revisable(stored[n])}
-        for number, match in differing.items():
-            self.matches[number] = msgspec.structs.replace(match, calls=stored[number].calls)
-        return len(differing)
+        for number, match in matches.items():
+            self.matches[number] = replace(match, calls=self.matches[number].calls)
 
-    def retract(self, ids):
-        self.retracted += map(self.matches.pop, ids)
+    def retract(self, causes):
+        self.retracted += map(self.matches.pop, causes)
+        self.causes |= causes
 
 
 class Simulation:
@@ -222,7 +240,7 @@ class Simulation:
 
     def results(self):
         return sorted(
-            (self.names[m.version], m.ended, m.event_ids, repr((m.parts, m.phase, m.episode, _revisable(m))))
+            (self.names[m.version], m.ended, m.event_ids, repr((m.parts, m.phase, _name(m), _revisable(m))))
             for m in self.store.matches.values()
         )
 

@@ -33,11 +33,13 @@ class Difference:
         self._with_ends = {n for v, spec in outputs.items() if spec.get("phases") == ["start", "end"] for n in v.ids}
         self._owners = {number: version for version in outputs for number in version.ids}
         self._recomputing = sorted((v for v in outputs if v.recomputes), key=lambda version: -version.id)
-        self._missed: list[Missed] = []
+        self._begin()
+
+    def _begin(self) -> None:
+        self._spans = Spans(self._rules)
+        self._missed = [Missed(start, self._spans.note(start)) for start in self._pending.withheld]
         self._wrong: list[Wrong] = []
         self._kept: list[Recorded] = []
-        self._spans = Spans(self._rules)
-        self.flush()
 
     @property
     def keys(self) -> set[Key]:
@@ -51,7 +53,9 @@ class Difference:
 
         def is_in_doubt(report: Report) -> bool:
             version = self._owner(report)
-            return version in since and report.ended >= since[version] and version.id not in replay.engine.stopped
+            if version is None or version.id in replay.engine.stopped:
+                return False
+            return report.ended >= since.get(version, FOREVER)
 
         def is_judged(report: Report) -> bool:
             return is_in_doubt(report) and replay.decides(report.key, report.ended)
@@ -64,7 +68,8 @@ class Difference:
                     self._wrong = [held for held in self._wrong if not is_judged(held.row)]
                 periods = replay.periods(start, end)
                 rows = self._ledger.recorded(ids, periods, replay.keys) if periods else []
-                others = [row for row in rows if not is_judged(row)] if any(v.namesakes for v in since) else []
+                has_namesakes = any(version.namesakes for version in since)
+                others = [report for report in self._as_flushed(rows) if not is_judged(report)] if has_namesakes else []
                 matches = _without_repeats(list(filter(is_in_doubt, matches)), others, since)
                 self._match_up(replay, filter(is_judged, rows), matches)
                 start = end
@@ -84,8 +89,11 @@ class Difference:
             self._ledger.revise(changes.revised)
             self._ledger.add(added)
             self.added, self.retracted = self.added + len(added), self.retracted + len(changes.retracted)
-        self._wrong, self._kept, self._spans = [], [], Spans(self._rules)
-        self._missed = [Missed(start, self._spans.note(start)) for start in self._pending.withheld]
+        self._begin()
+
+    def _as_flushed(self, rows: Iterable[Recorded]) -> list[Report]:
+        wrong = {row.id for row, _ in self._wrong}
+        return [*(row for row in rows if row.id not in wrong), *(match for match, _ in self._missed)]
 
     def _owner(self, report: Report) -> Version | None:
         """The version that says whether it holds. One that recomputes has the say over those before it."""
@@ -128,8 +136,7 @@ class Difference:
         if self._is_recomputed(owner):
             return Cause("recompute", [])
         events = self._pending.causes.of(row.key, row.ended, [part[1] for part in row.parts], _MOST_CAUSES)
-        kind = "correction" if any(events.values()) else "late" if events else "replay"
-        return Cause(kind, sorted(events))
+        return Cause("correction" if any(events.values()) else "late" if events else "replay", sorted(events))
 
     def _is_recomputed(self, version: Version | None) -> bool:
         return bool(version and (behind := self._pending.behind.get(version.id)) and behind.recomputes)
@@ -164,7 +171,7 @@ def unlisted(ledger: Ledger, versions: Sequence[Version], found: list[Match]) ->
     return found
 
 
-def _without_repeats(found: list[Match], stored: Sequence[Recorded], versions: Iterable[Version]) -> list[Match]:
+def _without_repeats(found: list[Match], stored: Sequence[Report], versions: Iterable[Version]) -> list[Match]:
     namesakes = {number: version.namesakes for version in versions if version.namesakes for number in version.ids}
     if not namesakes:
         return found

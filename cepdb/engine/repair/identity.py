@@ -2,8 +2,8 @@
 
 Each report tells of something that lasts: a stay, an episode, a QUIET. Those that overlap are the same.
 
-    stored     [── a ──────────────]        [─ b ─]  [── c ──▶       a is split, and its earliest part keeps its identity
-    found    [── a ──]   [─ new ───]        [── c ───────────▶       b and c are merged, and the open one keeps its own
+    stored     [── a ──────────────]        [─ b ─]  [── c ──▶       a is split: its earliest part keeps its identity
+    found    [── a ──]   [─ new ───]        [── c ───────────▶       b and c are merged: the open one keeps its own
 """
 
 from collections import defaultdict, deque

@@ -118,7 +118,7 @@ class Engine:
             operator.begin(earliest)
 
     def correct(self, corrections: Iterable[Correction]) -> None:
-        """Before a batch's events, say which earlier ones have been corrected. Repair then finds them as they are now."""
+        """Before a batch's events, say which earlier ones were corrected. Repair finds them as they are now."""
         settled: set[Pending] = set()
         for correction in corrections:
             is_passed_over = False

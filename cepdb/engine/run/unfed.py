@@ -73,9 +73,7 @@ class Unfed:
                 for kind, given in self._keys(version):
                     key = given if pending.family.members.keyspaces == [keyspace_name(given)] else None
                     attributes = [path[0] for path in key["paths"]] if key else []
-                    read = frozenset(name for of_kind, name in reads if of_kind == kind and name != TYPE).union(
-                        attributes
-                    )
+                    read = frozenset([*attributes, *(name for of_kind, name in reads if of_kind == kind)]) - {TYPE}
                     reader = _Reader(pending, version.ends_at, attributes, key_reader(key, time_in(timezone)), read)
                     found.setdefault(kind, {})[pending, reader.until, spelling(key), timezone, read] = reader
         return {kind: list(readers.values()) for kind, readers in found.items()}
@@ -83,7 +81,7 @@ class Unfed:
     def _keys(self, version: Version) -> Iterator[tuple[str, KeySpec | None]]:
         """A key made from equalities may have other attributes for each member of a pattern."""
         for node in self._graph.transitions(version.final):
-            if "key" in node.spec and node.kind != "join":
+            if "key" in node.spec:
                 yield from ((kind, node.spec["key"]) for kind in self._graph.types(node.id))
 
 

@@ -11,13 +11,14 @@ _PIECE = 5_000
 # An event that has had another time since has been queued again, even if its time is back at what it was.
 _QUERY = f"""
     WITH told AS MATERIALIZED (
-        SELECT * FROM cepdb._corrected WHERE batch BETWEEN %(first)s::bigint AND %(last)s::bigint AND n > %(after)s::bigint
-        ORDER BY n LIMIT {_PIECE})
+        SELECT * FROM cepdb._corrected WHERE batch BETWEEN %(first)s::bigint AND %(last)s::bigint
+        AND n > %(after)s::bigint ORDER BY n LIMIT {_PIECE})
     SELECT c.n, c.id, {micros("c.occurred_at")}, c.type, c.attrs::text, e.type, e.attrs::text,
            c.geom::bytea IS NOT DISTINCT FROM e.geom::bytea
     FROM told c FULL JOIN cepdb._stored_events(cepdb._id_set(ARRAY(
         SELECT id FROM told c WHERE NOT is_withdrawn AND NOT EXISTS (
-            SELECT FROM cepdb._corrected later WHERE id = c.id AND n > c.n AND occurred_at <> c.occurred_at OFFSET 0)))) e
+            SELECT FROM cepdb._corrected later
+            WHERE id = c.id AND n > c.n AND occurred_at <> c.occurred_at OFFSET 0)))) e
         ON (e.id, e.occurred_at) = (c.id, c.occurred_at)
     ORDER BY c.n"""
 

@@ -18,7 +18,8 @@ from cepdb.store.session import json_encoder
 
 _COPY = """
     COPY cepdb._matches (
-        id, version_id, started_at, ended_at, follows_start, geom, attrs, event_ids, parts, key, phase, episode, alarm, found_as)
+        id, version_id, started_at, ended_at, follows_start, geom, attrs, event_ids, parts, key, phase, episode,
+        alarm, found_as)
     FROM STDIN (FORMAT binary)"""
 _TYPES = ["int8", "int4", "int8", "int8", "bool", *["bytea"] * 5, *["text"] * 4]
 _FEW = 50
