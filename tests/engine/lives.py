@@ -70,6 +70,23 @@ def operated(rng, life, names):
     return [*steps, life[-1]]
 
 
+def corrected(rng, life):
+    """A life in which some events are later withdrawn, or given parts of others."""
+    every = [event for step in life if step[0] == "store_batch" for _, event in step[1]]
+    steps, table, chance = [], {}, rng.choice([0.1, 0.3])
+    for step in life[:-1]:
+        steps.append(step)
+        table |= step[1] if step[0] == "store_batch" else []
+        while len(table) > 1 and rng.random() < chance:
+            number, other = rng.choice(list(table)[rng.choice([0, -3]) :]), rng.choice(every)
+            parts = rng.sample(["t", "type", "attrs", "geom"], rng.choice([1, 1, 2]))
+            table[number] = table[number] | {part: other.get(part) or table[number].get(part) for part in parts}
+            if rng.random() < 0.3:
+                del table[number]
+            steps.append(("correct", number, table.get(number)))
+    return [*steps, life[-1]]
+
+
 def _batches(rng, events):
     numbered = list(enumerate(events, 1))
     while numbered:
@@ -98,7 +115,10 @@ def lived(rules, life, changing_zones=True):
 
 def calm(rules, life):
     """The results if all its events come at once."""
-    events = [event for step in life if step[0] == "store_batch" for event in step[1]]
+    table = {}
+    for step, *arguments in life:
+        table |= arguments[0] if step == "store_batch" else [arguments] if step == "correct" else []
+    events = [(number, event) for number, event in table.items() if event]
     return lived(rules, [("store_batch", events, life[-1][2])]).results()
 
 

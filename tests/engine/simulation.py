@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from cepdb.cdl import compile_file
 from cepdb.engine import Behind, Engine, Events, Limits, Mark, Zone, Zones
+from cepdb.engine.model.events import Correction, Form
 from cepdb.engine.model.lineage import Definition, versions_of
 from cepdb.engine.model.values import FOREVER, as_key
 from cepdb.engine.repair.difference import unlisted
@@ -45,6 +46,11 @@ class Rules:
 
 def zones_of(given):
     return Zones(SPACE, [Zone(n, n, z["name"], shape(z["geom"]), z.get("attrs", {})) for n, z in enumerate(given, 1)])
+
+
+def _row(number, event, batch):
+    geom = event.get("geom") and shape(event["geom"])
+    return micros(event["t"]), number, batch, event["type"], event.get("attrs") or {}, geom
 
 
 def _as_stored(row):
@@ -163,26 +169,43 @@ class Simulation:
         self._zones, self._options = zones, {"limits": limits, "trace": trace, "takes_snapshots": True}
         self._saved_state, self.marking, self._unsaved, self._pending = None, [], [], {}
         self._batch, self._clock, self._latest, self._running = 0, None, None, set(range(len(self.names)))
+        self._last_id, self._corrected, self._queued = 0, [], {}
         self._load()
 
     def store_batch(self, events, until=None):
         """Each event comes with its id. The clock moves as the `events` clock does."""
         self._batch += 1
-        rows = sorted(
-            (micros(e["t"]), number, self._batch, e["type"], e.get("attrs", {}), e.get("geom") and shape(e["geom"]))
-            for number, e in events
-        )
+        events, self._queued = [*events, *self._queued.items()], {}
+        rows = sorted(_row(number, event, self._batch) for number, event in events)
         store = self.store
         store.log += rows
         if rows:
             store.earliest = min(store.earliest or rows[0][0], rows[0][0])
             self._latest = max(self._latest or 0, rows[-1][0])
+            self._last_id = max(self._last_id, *(number for number, _ in events))
         self._clock = max(self._clock or 0, (self._latest or 0) - 1, micros(until) if until is not None else 0)
-        self._unsaved.append((rows, store.earliest, self._clock))
+        self._unsaved.append((self._batch, store.earliest, self._clock))
         store.add(unlisted(store, self.engine.versions, self._detect(*self._unsaved[-1])))
         self._move()
         if any(version.ends_at <= self._clock for version in self.engine.versions):  # It is retired.
             self._change_rules(lambda: None)
+
+    def correct(self, number, event):
+        """Amend an event, or with None withdraw it. The log changes at once, and the next batch tells the engine."""
+        store = self.store
+        old = next((row for row in store.log if row[1] == number), None)
+        self._queued.pop(number, None)
+        if old:
+            store.log.remove(old)
+            self._corrected.append((self._batch + 1, old))
+        if event and old and micros(event["t"]) == old[0]:
+            store.log.append(_row(number, event, old[2]))
+        elif event:
+            self._queued[number] = event
+        store.earliest = min((row[0] for row in store.log), default=None)
+
+    def recompute(self, name, since):
+        self.redefine(name, since=since, recomputes=True)
 
     def repair(self, turns=FOREVER):
         """To the end, or for a few replays."""
@@ -204,15 +227,16 @@ class Simulation:
         self._load()
         for batch in self._unsaved:
             self._detect(*batch)
+        if self._unsaved:
+            self.engine.correct(self._told(self._batch + 1))
         self.engine.distrust(self._pending)
         self._move()
 
-    def redefine(self, name, text=None, since=None, is_same=False):
+    def redefine(self, name, text=None, since=None, is_same=False, recomputes=False):
         """Give a rule a new version. Unless `is_same`, the engine is not told if that has the same net."""
         net = Rules(text).nets[name] if text else self._nets[self._definitions[name][-1].id]
-        definition = Definition(
-            len(self.names), net.final().id, self._mark(), None if since is None else micros(since), is_same
-        )
+        since = None if since is None else micros(since)
+        definition = Definition(len(self.names), net.final().id, self._mark(), since, is_same, recomputes=recomputes)
         self._running.add(definition.id)
         self.names.append(name)
         self._nets.append(net)
@@ -245,9 +269,7 @@ class Simulation:
         )
 
     def _mark(self):
-        return Mark(
-            max(event[1] for event in self.store.log), 0, max(self._clock, self._latest), sealed=self._batch + 1
-        )
+        return Mark(self._last_id, 0, max(self._clock, self._latest), sealed=self._batch + 1)
 
     def _rules(self):
         versions = [v for name, own in self._definitions.items() for v in versions_of(own, self._pauses[name])]
@@ -299,9 +321,18 @@ class Simulation:
         self._lacking, self._must_save = self._pending, bool(self._pending)
         return known
 
-    def _detect(self, rows, earliest, clock):
-        engine = self.engine
+    def _told(self, batch):
+        for position, (told_in, (time, number, _, kind, attrs, geom)) in enumerate(self._corrected):
+            if told_in == batch:
+                has_moved = any(row[1] == number and row[0] != time for _, row in self._corrected[position:])
+                now = None if has_moved else next((row for row in self.store.log if row[:2] == (time, number)), None)
+                after, keeps_place = now and Form(*now[3:5]), bool(now) and now[5] is geom
+                yield Correction(number, time, Form(kind, attrs), after, keeps_place)
+
+    def _detect(self, batch, earliest, clock):
+        engine, rows = self.engine, sorted(row for row in self.store.log if row[2] == batch)
         engine.begin(earliest, self.store.pruned_until)
+        engine.correct(self._told(batch))
         return [
             match for run in (engine.feed(Events.of(rows)), engine.advance(clock)) for some in run for match in some
         ]

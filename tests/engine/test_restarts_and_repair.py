@@ -7,7 +7,7 @@ import pytest
 
 from cepdb.engine.repair import replay
 from cepdb.engine.run import snapshots
-from tests.engine.lives import calm, disorderly, lived, operated, orderly, shorten_steps, shortest
+from tests.engine.lives import calm, corrected, disorderly, lived, operated, orderly, shorten_steps, shortest
 from tests.engine.simulation import Rules
 from tests.reference.generate import EVERY_FEATURE, random_feed, random_rules
 from tests.sieving import sieves  # noqa: F401
@@ -34,15 +34,24 @@ def cases(feature, seed):
         yield text, rules, disorderly(rng, feed)
         yield text, rules, orderly(rng, feed, rules.names)
         yield text, rules, operated(rng, disorderly(rng, feed), rules.names)
+        life = disorderly(rng, feed) if number else operated(rng, disorderly(rng, feed), rules.names)
+        yield text, rules, corrected(rng, life)
+
+
+def assert_each_episode_has_one_text(matches):
+    """So an end clears the alarm that its own start raised, and no other."""
+    names = {(match.episode, match.found_as or match.episode) for match in matches if match.episode}
+    assert len(names) == len({text for text, _ in names}) == len({name for _, name in names})
 
 
 @pytest.mark.parametrize("feature", EVERY_FEATURE)
-def test_late_events_crashes_and_versions_that_mean_the_same_change_no_result(feature):
+def test_late_events_corrections_crashes_and_versions_that_mean_the_same_change_no_result(feature):
     retractions = 0
     for seed in SEEDS:
         for text, rules, life in cases(feature, seed):
             simulation = lived(rules, life)
             assert simulation.results() == calm(rules, life), f"seed {seed}:\n{text}\n{shortest(rules, life)}"
+            assert_each_episode_has_one_text(simulation.store.matches.values())
             retractions += len(simulation.store.retracted)
     assert retractions or len(SEEDS) < 40
 

@@ -55,7 +55,8 @@ class Silence(Decider):
         if self._is_keyed or not self.keyspace.has(()):
             return
         if self._defined is None and self._start < (FOREVER if start is None else start):  # It has been withdrawn.
-            self.keyspace.on_late(self.keyspace.partition((), self._start), self._start)
+            waiting_from = self._start - 1  # A snapshot of then shows it waiting already.
+            self.keyspace.on_late(self.keyspace.partition((), waiting_from), waiting_from)
             self._start = FOREVER if start is None else start
         if start is None:
             return

@@ -173,7 +173,7 @@ def _task(pending: Pending, key: Key) -> Task:
     if family.home.is_stateless:
         return task
     is_first_known = partition.watermark < late[0] and not family.has_snapshots
-    last = max(late[-1], min(partition.seen, family.moment.frontier))
+    last = max(late[-1], min(partition.seen, max(family.moment.frontier, pending.corrected_until)))
     return task._replace(first=partition.first if is_first_known else -FOREVER, last=last)
 
 

@@ -65,6 +65,8 @@ class Pending:
         self.withheld: list[Match] = []
         """The starts that a recompute has found, of episodes that may still be open. They are not stored yet."""
         self.causes = Causes(family.members.by_key)
+        self.corrected_until = -FOREVER
+        """The latest time of a corrected event. As it was, no rule may have read it, so it can be past the frontier."""
         self.setbacks = 0
         """How often old events have set those versions back. Each doubles their turns, so that they do catch up."""
         self.pruned_until: int | None = None
@@ -91,6 +93,7 @@ class Pending:
         if self._lacks_history(partition, time):
             return False
         self.causes.note(key, event_id, time, is_corrected=True)
+        self.corrected_until = max(self.corrected_until, time)
         self.set_back(time)
         partition.raise_seen(min(time, moment.frontier), 0)  # The rules' tests may have turned it away as it was.
         moment.id = event_id
