@@ -9,6 +9,7 @@ import click
 from benchmarks import (
     ais,
     cookbook,
+    corrections,
     duck,
     engine,
     episodes,
@@ -59,6 +60,12 @@ GROUPS: dict[str, list[Measure]] = {
     ],
     "lookups": [lookups.lookup_and_prev, lookups.million_rows],
     "history": [history.delayed_feed, history.old_file, history.restart, history.late_event],
+    "corrections": [
+        corrections.one_correction,
+        corrections.corrected_feed,
+        corrections.correctable_inserts,
+        corrections.bulk_delete,
+    ],
     "storage": [storage.stored, storage.stored_packed, storage.steady],
     "release": [
         release.engine_alone,

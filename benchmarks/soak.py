@@ -1,6 +1,7 @@
 """Kill competing workers at random instants, then compare the matches and their effects with an undisturbed run.
 
-Odd shapes and values, DDL, a publication, future dates and a runaway rule are thrown in. No write may fail.
+Updates and deletes of the watched table, odd shapes and values, DDL, a publication, future dates and a runaway rule are
+thrown in. No write may fail.
 
 Run from the repository's root: `python -m benchmarks.soak`.
 """
@@ -42,8 +43,11 @@ def soak(kills: int, seed: int, mean_life: float) -> None:
                 time.sleep(0.1)
             found, harm = differences(of_healthy_rules(outcome(db)), expected), workload.harm(db)
             events, late = (value(db, f"SELECT count(*) FROM cepdb.events WHERE {test}") for test in ("true", "late"))
-            retracted = value(db, "SELECT count(*) FROM cepdb.retractions")
-    click.echo(f"{kills} kills, {busy} with work undone; {events} events, {late} late; {retracted} retractions")
+            corrected, retracted = (
+                value(db, f"SELECT count(*) FROM cepdb.{v}") for v in ("corrections", "retractions")
+            )
+    click.echo(f"{kills} kills, {busy} with work undone; {events} events, {late} late")
+    click.echo(f"{corrected} corrections, {retracted} retractions")
     click.echo(
         f"{expected.total()} matches, each with a sql action: {len(found['lost'])} lost, {len(found['extra'])} extra"
     )

@@ -47,9 +47,12 @@ class Workload:
         triggers += [file.read_text(encoding="utf-8") for file in _FOLDER.glob(f"{name}_statement.sql")]
         return cls(heading["rule"], heading["watch"], setup, triggers)
 
-    def packed(self) -> "Workload":
+    def watched_with(self, argument: str) -> "Workload":
         """The watch of `source` is the last call in its statement."""
-        return replace(self, watch=f"{self.watch.removesuffix(')')}, packed => true)")
+        return replace(self, watch=f"{self.watch.removesuffix(')')}, {argument})")
+
+    def packed(self) -> "Workload":
+        return self.watched_with("packed => true")
 
     @contextmanager
     def prepared(self, lab: Lab, length: float = 1) -> Iterator[Database]:

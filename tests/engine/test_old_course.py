@@ -50,7 +50,8 @@ def test_an_effect_that_never_ends_is_followed_to_the_present(text, types):
     life[1:2] = [life[1][:2], ("repair",)]
     simulation = lived(rules, life)
     assert simulation.results() == calm(rules, life)
-    assert len(simulation.store.retracted) > 90
+    before = lived(rules, life[:1]).results()
+    assert len(set(map(repr, before)) - set(map(repr, simulation.results()))) > 90
 
 
 def unbounded_rules(feature):

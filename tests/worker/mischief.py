@@ -4,6 +4,8 @@ import random
 from collections import Counter
 from itertools import cycle
 
+from psycopg import ClientCursor
+
 from tests.sql.queries import column, value
 from tests.worker.stage import INSIDE, Stage, at
 from tests.worker.workload import SECONDS_A_STEP, Workload
@@ -46,14 +48,27 @@ _DDL = [
     "DROP PUBLICATION everything",
 ]
 _ROWS_A_STEP = 6
+_SHARE_WRONG = 0.04
+_UNMADE = "passed_over_corrections + corrections_without_event"
+_INSERT = "INSERT INTO feed VALUES (%(n)s, %(type)s, %(at)s, %(geom)s, %(k)s, %(v)s)"
+_UPDATE = "UPDATE feed SET (type, at, geom, k, v) = (%(type)s, %(at)s, %(geom)s, %(k)s, %(v)s) WHERE n = %(n)s"
+_DELETE = "DELETE FROM feed WHERE n = %(n)s"
+
+
+def _as_row(n, kind, time, geom, attrs):
+    return {"n": n, "type": kind, "at": time, "geom": geom, "k": attrs.obj["k"], "v": attrs.obj["v"]}
 
 
 class Mischief(Workload):
-    """Each step also alters a watched table, writes odd rows to it, and dates a healthy key's report in the future."""
+    """Each step also alters a watched table, writes odd rows to it, and dates a healthy key's report in the future.
+
+    The feed goes through a watched table too. Some of its rows are wrong or extra, until a later step corrects them.
+    """
 
     def __init__(self, steps, seed=1):
         super().__init__(steps, seed)
         self._chance, self._ddl = random.Random(seed), cycle(_DDL)
+        self._corrections = [[] for _ in self.steps]
 
     def prepare(self, db):
         super().prepare(db)
@@ -62,9 +77,28 @@ class Mischief(Workload):
             SET search_path = public, elsewhere;
             CREATE TABLE odd (k integer, v jsonb, at timestamptz, geom geometry);
             CREATE TABLE all_odd (LIKE odd) PARTITION BY LIST (k);
+            CREATE TABLE feed (n integer PRIMARY KEY, type text, at timestamptz, geom geometry, k integer, v integer);
+            SELECT cepdb.watch('feed', type_column => 'type', time_column => 'at', corrections => 'all');
             SELECT cepdb.watch('odd', 'ODD', time_column => 'at');
             SELECT cepdb.configure('max_rule_steps', '50000')  -- It must be spent between two kills.""")
         Stage(db, None).define(**_EXPOSED)
+
+    def store(self, db, step):
+        chance, rows = self._chance, [_as_row(*event) for event in sorted(self.steps[step])]
+        for position, row in enumerate(list(rows)):
+            later = self._corrections[min(step + chance.randrange(4), len(self.steps) - 1)]
+            wrong = row | {part: chance.choice(rows)[part] for part in chance.sample(list(row)[1:], 2)}
+            if chance.random() < _SHARE_WRONG:
+                rows[position] = wrong
+                later.append((chance.choice([_UPDATE, _UPDATE, f"{_DELETE}; {_INSERT}"]), row))
+            elif chance.random() < _SHARE_WRONG:
+                rows.append(wrong | {"n": -1 - row["n"]})
+                later.append((_DELETE, rows[-1]))
+        with db.cursor().copy("COPY feed FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(list(row.values()))
+        for statement, row in self._corrections[step]:
+            ClientCursor(db).execute(statement, row)
 
     def play(self, db, step):
         super().play(db, step)
@@ -85,6 +119,7 @@ class Mischief(Workload):
             ),
             "future events waiting": (value(db, "SELECT future_events FROM cepdb.status"), steps),
             "stopped rules": (column(db, "SELECT name FROM cepdb.rules WHERE status <> 'active'"), ["runaway"]),
+            "corrections not made": (value(db, f"SELECT {_UNMADE} FROM cepdb.status"), 0),
             "stall": (value(db, "SELECT stalled FROM cepdb.status"), None),
         }
         return [f"{name}: {found}, not {due}" for name, (found, due) in found_and_expected.items() if found != due]

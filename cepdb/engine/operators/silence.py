@@ -104,7 +104,7 @@ class Silence(Decider):
         yield Saved(tokens, data, FOREVER, deadlines={self: [waiting.due]} if waiting.due < FOREVER else {})
 
     def load(self, partition: Partition, saved: Saved) -> None:
-        self._start = saved.data["start"]
+        self._start = min(self._start, saved.data["start"])  # A replay may see a later one before `begin` is told.
         joins, tokens, bindings = {join.node: join for join in self.joins}, iter(saved.tokens), []
         for shape in saved.data["bindings"]:
             node, slots = shape["join"], shape["slots"]

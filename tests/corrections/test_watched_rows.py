@@ -1,0 +1,168 @@
+"""A watch with `corrections`: its events stay those of the table's rows."""
+
+from random import Random
+
+import psycopg
+import pytest
+
+from tests.engine.test_restarts_and_repair import SEEDS
+from tests.sql.queries import events, rows
+from tests.worker.stage import at
+
+HOT = "EVENT (READING r) WHERE r.celsius > 8 RETURN r.n AS n"
+
+
+@pytest.fixture(params=[False, True], ids=["rows", "packed"])
+def watch(request, idle):
+    def watch(arguments="corrections => 'all', time_column => 'at'", layout=""):
+        idle.db.execute(f"""
+            CREATE TABLE reading (n integer, at timestamptz, celsius integer, note text, PRIMARY KEY (n, at)) {layout};
+            SELECT cepdb.watch('reading', 'READING', packed => {request.param}, {arguments})""")
+        idle.define(r=HOT)
+
+    return watch
+
+
+def insert(stage, *readings):
+    for n, seconds, celsius in readings:
+        stage.db.execute("INSERT INTO reading VALUES (%s, %s, %s)", [n, at(seconds), celsius])
+
+
+def hot(stage):
+    stage.settle()
+    return stage.listed("attrs -> 'n'")
+
+
+@pytest.mark.parametrize("timed", [", time_column => 'at'", ""], ids=["timed", "untimed"])
+def test_an_update_amends_and_a_delete_withdraws(idle, watch, timed):
+    watch(f"corrections => 'all'{timed}")
+    insert(idle, (1, 0, 40), (2, 1, 4), (3, 2, 40))
+    assert hot(idle) == [1, 3]
+    stored = events(idle.db, "id, occurred_at")
+    idle.db.execute("UPDATE reading SET celsius = 44 - celsius WHERE n < 3; DELETE FROM reading WHERE n = 3")
+    assert hot(idle) == [2]
+    assert events(idle.db, "id, occurred_at") == stored[:2]
+
+
+def test_a_row_moves_into_and_out_of_the_condition(idle, watch):
+    watch("corrections => 'all', time_column => 'at', condition => 'note IS NULL'")
+    insert(idle, (1, 0, 40))
+    for note, expected in [("test", []), ("still a test", []), (None, [1])]:
+        idle.settle()
+        idle.db.execute("UPDATE reading SET note = %s", [note])
+        assert hot(idle) == expected
+    assert idle.status("corrections_without_event") == 0
+
+
+def test_an_update_of_nothing_captured_and_a_truncate_correct_nothing(idle, watch):
+    watch("corrections => 'all', time_column => 'at', columns => '{n,celsius}'")
+    insert(idle, (1, 0, 40))
+    idle.settle()
+    idle.db.execute("UPDATE reading SET note = 'checked'; TRUNCATE reading")
+    assert (hot(idle), rows(idle.db, "TABLE cepdb.corrections")) == ([1], [])
+
+
+def test_a_row_that_moves_between_partitions_is_amended(idle, watch):
+    watch(layout="PARTITION BY RANGE (at)")
+    idle.db.execute(f"""
+        CREATE TABLE early PARTITION OF reading FOR VALUES FROM (MINVALUE) TO ('{at(100)}');
+        CREATE TABLE later PARTITION OF reading DEFAULT""")
+    insert(idle, (1, 0, 40), (2, 1, 40))
+    idle.settle()
+    idle.db.execute("UPDATE reading SET at = %s WHERE n = 1", [at(200)])
+    idle.db.execute("DROP TABLE early")
+    assert hot(idle) == [2, 1]
+    assert sorted(events(idle.db, "occurred_at")) == [at(1), at(200)]
+
+
+def test_a_row_that_is_deleted_and_inserted_again_in_one_transaction_keeps_its_event(idle, watch):
+    watch()
+    insert(idle, (1, 0, 40))
+    idle.settle()
+    (event,), (match,) = events(idle.db, "id"), idle.listed("id")
+    with idle.db.transaction():
+        idle.db.execute("DELETE FROM reading")
+        insert(idle, (1, 0, 41))
+    idle.settle()
+    assert (events(idle.db, "id, attrs -> 'celsius'"), idle.listed("id")) == ([(event, 41)], [match])
+
+
+def test_a_purge_beyond_the_horizon_retracts_nothing(idle, watch):
+    watch("corrections => '1 h', time_column => 'at'")
+    insert(idle, (1, 0, 40), (2, 1, 40), (3, 9000, 40), (4, 9001, 40))
+    idle.settle()
+    idle.db.execute("DELETE FROM reading WHERE n IN (1, 3)")
+    idle.db.execute("UPDATE reading SET at = %s WHERE n = 2", [at(9002)])
+    assert hot(idle) == [1, 4, 2]
+
+
+def test_a_change_of_a_row_without_an_event_is_counted(idle):
+    idle.db.execute("""
+        CREATE TABLE reading (n integer PRIMARY KEY, celsius integer);
+        INSERT INTO reading VALUES (1, 40), (2, 40);
+        SELECT cepdb.watch('reading', corrections => 'all');
+        UPDATE reading SET celsius = 4 WHERE n = 1;
+        DELETE FROM reading WHERE n = 2""")
+    idle.settle()
+    assert (idle.status("corrections_without_event"), idle.status("warnings"), events(idle.db, "id")) == (2, [], [])
+
+
+@pytest.mark.parametrize("change", ["DROP celsius", "ALTER celsius TYPE text", "RENAME note TO remark", "DROP at"])
+def test_a_correction_never_fails_the_write_after_the_table_was_altered(idle, watch, change):
+    watch()
+    insert(idle, (1, 0, 40), (2, 1, 40))
+    idle.db.execute(f"ALTER TABLE reading {change}; UPDATE reading SET n = 3 WHERE n = 1; DELETE FROM reading")
+    idle.settle()
+    assert events(idle.db, "id") == [] or any("reading" in warning for warning in idle.status("warnings"))
+
+
+@pytest.mark.parametrize(
+    ("key", "arguments", "message"),
+    [
+        ("", "corrections => 'all'", "needs a primary key"),
+        ("PRIMARY KEY DEFERRABLE", "corrections => 'all'", "DEFERRABLE"),
+        ("PRIMARY KEY", "corrections => 'all', on_change => '{insert,delete}'", "on_change"),
+        ("PRIMARY KEY", "corrections => 'some'", "none, all or a duration"),
+        ("PRIMARY KEY", "corrections => '-1 day'", "none, all or a duration"),
+    ],
+)
+def test_a_watch_that_cannot_correct_is_refused(db, key, arguments, message):
+    db.execute(f"CREATE TABLE reading (n integer {key})")
+    with pytest.raises(psycopg.Error, match=message):
+        db.execute(f"SELECT cepdb.watch('reading', {arguments})")
+
+
+def test_after_any_statements_the_events_are_the_rows_that_meet_the_condition(idle, watch):
+    watch("corrections => 'all', time_column => 'at', condition => 'celsius < 18'")
+    with idle.worker():
+        for seed in SEEDS[: max(3, len(SEEDS) // 10)]:
+            rng = Random(seed)
+            for _ in range(25):
+                with idle.db.transaction(force_rollback=rng.random() < 0.1):
+                    for _ in range(rng.choice([1, 1, 2, 6])):
+                        _change_something(idle.db, rng)
+                if rng.random() < 0.2:
+                    idle.settle()
+            table = rows(idle.db, "SELECT n, at, celsius FROM reading WHERE celsius < 18 ORDER BY 1, 2")
+            assert sorted(hot(idle)) == [n for n, _, celsius in table if celsius > 8], f"seed {seed}"
+            assert sorted(events(idle.db, "attrs -> 'n', occurred_at, attrs -> 'celsius'")) == table, f"seed {seed}"
+    assert idle.status("corrections_without_event") == 0
+
+
+def _change_something(db, rng):
+    n, time, celsius = rng.randrange(6), at(rng.randrange(4)), rng.randrange(24)
+    values = f"({n}, '{time}', {celsius}), ({n + 1}, '{time}', {23 - celsius})"
+    statements = [
+        f"INSERT INTO reading VALUES {values} ON CONFLICT DO NOTHING",
+        f"INSERT INTO reading VALUES {values} ON CONFLICT (n, at) DO UPDATE SET celsius = excluded.celsius",
+        f"UPDATE reading SET celsius = {celsius} WHERE n = {n}",
+        f"UPDATE reading SET at = '{time}', celsius = {celsius} WHERE n = {n}",
+        f"UPDATE reading SET n = n - 1 WHERE at = '{time}' AND n >= {n}",
+        f"DELETE FROM reading WHERE n = {n}",
+        f"WITH gone AS (DELETE FROM reading WHERE n = {n} RETURNING *) INSERT INTO reading SELECT n, at, {celsius} FROM gone",
+    ]
+    try:
+        with db.transaction():
+            db.execute(rng.choice(statements))
+    except psycopg.errors.UniqueViolation:
+        pass
