@@ -55,8 +55,9 @@ class Silence(Decider):
         if self._is_keyed or not self.keyspace.has(()):
             return
         if self._defined is None and self._start < (FOREVER if start is None else start):  # It has been withdrawn.
-            waiting_from = self._start - 1  # A snapshot of then shows it waiting already.
-            self.keyspace.on_late(self.keyspace.partition((), waiting_from), waiting_from)
+            partition, waiting_from = self.keyspace.partition((), self._start), self._start - 1
+            self.keyspace.touch(partition, waiting_from)  # No snapshot holds, so it is replayed to the present.
+            self.keyspace.on_late(partition, waiting_from)
             self._start = FOREVER if start is None else start
         if start is None:
             return

@@ -97,7 +97,10 @@ class Pending:
         self.set_back(time)
         partition.raise_seen(min(time, moment.frontier), 0)  # The rules' tests may have turned it away as it was.
         moment.id = event_id
-        self.take_late(partition, time)
+        if self.family.home.is_stateless:  # Its other events owe nothing to this one, so they need not wait.
+            self.note_late(partition, time)
+        else:
+            self.take_late(partition, time)
         return True
 
     def take_late(self, partition: Partition, time: int) -> None:
