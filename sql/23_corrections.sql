@@ -1,7 +1,7 @@
 -- Correcting stored events. 24_row_changes.sql finds those of a watched table's rows.
 --
---   withdraw, amend ─┐                       ┌─▶ the event is changed or removed
---   a watch's trigger ┴─▶ _edits ─ sequencer ┴─▶ _corrected has it as it was ─▶ the shards repair both its forms
+--   withdraw, amend  -+                          +-> the event is changed or removed
+--   a watch's trigger +-> _edits --> sequencer --+-> _corrected has it as it was --> the shards repair both its forms
 --
 -- A writer only adds to _edits. Changing the event there and then would need the sequencer's lock, since batches know
 -- their events' times, and an open transaction would stop all detection.
@@ -79,8 +79,9 @@ END $$;
 CREATE OR REPLACE FUNCTION cepdb._correct_events(corrected cepdb._event[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    every constant int8multirange := cepdb._id_set(ARRAY(SELECT id FROM unnest(corrected)));
+    amended constant cepdb._event[] := ARRAY(SELECT c FROM unnest(corrected) c WHERE type IS NOT NULL);
     withdrawn constant int8multirange := cepdb._id_set(ARRAY(SELECT id FROM unnest(corrected) WHERE type IS NULL));
+    every constant int8multirange := withdrawn + cepdb._id_set(ARRAY(SELECT id FROM unnest(amended)));
     unread constant int8multirange := (SELECT coalesce(range_agg(ids), '{}') FROM cepdb._runs_of_ids WHERE n IS NULL);
     leaving int8multirange;
     times tstzmultirange;
@@ -102,7 +103,7 @@ BEGIN
     FROM compared WHERE is_withdrawn OR moves;
 
     PERFORM cepdb._remove_events(withdrawn);
-    PERFORM cepdb._change_events(ARRAY(SELECT c FROM unnest(corrected) c WHERE type IS NOT NULL));
+    PERFORM cepdb._change_events(amended);
     IF leaving IS NOT NULL THEN
         DELETE FROM cepdb._set_aside WHERE kind = 'event' AND event_ids[1] <@ withdrawn;
         moved := cepdb._unqueue(leaving) + cepdb._unbatch(leaving, times) - withdrawn;

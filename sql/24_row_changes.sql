@@ -70,12 +70,13 @@ LANGUAGE sql SET enable_nestloop = on AS $$
     UPDATE cepdb._sequencer SET keyed_until = last FROM next WHERE last IS NOT NULL
 $$;
 
--- The ids of the events among some that are of the rows of some edits.
-CREATE OR REPLACE FUNCTION cepdb._ids_of_rows(among int8multirange, edits cepdb._edits[]) RETURNS int8multirange
-LANGUAGE plpgsql STABLE SET enable_nestloop = on AS $$
+-- The ids and keys of the events among some that are of the rows of some edits.
+CREATE OR REPLACE FUNCTION cepdb._rows_among(
+    among int8multirange, edits cepdb._edits[], OUT ids bigint[], OUT keys bigint[]
+) LANGUAGE plpgsql STABLE SET enable_nestloop = on AS $$
 BEGIN
-    RETURN (SELECT coalesce(range_agg(int8range(id, id + 1)), '{}') FROM cepdb._events_in(among)
-            WHERE op = 'insert' AND (row_key IN (SELECT old_key FROM unnest(edits))) IS TRUE);
+    SELECT array_agg(id), array_agg(row_key) INTO ids, keys FROM cepdb._events_in(among)
+    WHERE op = 'insert' AND (row_key IN (SELECT old_key FROM unnest(edits))) IS TRUE;
 END $$;
 
 -- The events that the rows of some edits have. With each that is still in the inbox goes the transaction that stored it.
@@ -85,28 +86,29 @@ RETURNS TABLE (id bigint, row_key bigint, xact xid8) LANGUAGE plpgsql AS $$
 DECLARE
     times constant tstzmultirange := (
         SELECT range_agg(tstzrange(old_at, old_at, '[]')) FROM unnest(edits) WHERE old_at IS NOT NULL);
-    ids_found int8multirange;
+    near int8multirange;
+    known record;
     lost cepdb._edits[];
 BEGIN
-    ids_found := cepdb._ids_of_rows((
-        SELECT coalesce(range_agg(ids), '{}') FROM (
-            SELECT ids FROM cepdb._runs_of_ids WHERE last_at >= lower(times) AND tstzrange(first_at, last_at, '[]') && times
-            UNION ALL SELECT ids FROM cepdb._runs_of_ids WHERE xact IS NOT NULL AND xact IN (SELECT xact FROM unnest(edits))) runs),
-        edits);
+    SELECT coalesce(range_agg(ids), '{}') INTO near FROM (
+        SELECT ids FROM cepdb._runs_of_ids WHERE last_at >= lower(times) AND tstzrange(first_at, last_at, '[]') && times
+        UNION ALL SELECT ids FROM cepdb._runs_of_ids WHERE xact IS NOT NULL AND xact IN (SELECT xact FROM unnest(edits))) runs;
+    known := cepdb._rows_among(near, edits);
     lost := ARRAY(
         SELECT edit FROM unnest(edits) edit
         WHERE had_event AND (old_at <= (SELECT pruned_until FROM cepdb._sequencer)) IS NOT TRUE
-          AND NOT EXISTS (SELECT FROM cepdb._stored_events(ids_found) e WHERE e.row_key = old_key AND (e.id <= after_id OR is_nested))
-          AND NOT EXISTS (SELECT FROM unnest(edits) earlier WHERE earlier.row_key = edit.old_key AND earlier.n < edit.n));
+          AND NOT EXISTS (SELECT FROM unnest(known.ids, known.keys) e (id, key) WHERE key = old_key AND (e.id <= after_id OR is_nested)));
+    lost := ARRAY(SELECT edit FROM unnest(lost) edit WHERE NOT EXISTS (
+        SELECT FROM unnest(edits) earlier WHERE earlier.row_key = edit.old_key AND earlier.n < edit.n));
     IF lost <> '{}' THEN
         PERFORM cepdb._index_row_keys();
-        ids_found := ids_found + cepdb._ids_of_rows(cepdb._id_set(ARRAY(
+        known := cepdb._rows_among(near + cepdb._id_set(ARRAY(
             SELECT event_id FROM cepdb._row_keys WHERE row_key = ANY (ARRAY(SELECT old_key FROM unnest(lost))))) + (
             SELECT coalesce(range_agg(ids), '{}') FROM cepdb._runs_of_ids
             WHERE (n <= (SELECT keyed_until FROM cepdb._sequencer)) IS NOT TRUE), edits);
     END IF;
     RETURN QUERY
-    SELECT id, e.row_key, xact FROM cepdb._stored_events(ids_found) e LEFT JOIN (
+    SELECT id, key, xact FROM unnest(known.ids, known.keys) e (id, key) LEFT JOIN (
         SELECT unnest(ids), xact FROM cepdb._inbox WHERE xact IN (SELECT xact FROM unnest(edits))) queued (id, xact) USING (id);
 END $$;
 
@@ -114,8 +116,8 @@ END $$;
 --
 -- A row's edits, and the events that it was inserted as, are steps that pass an event on from one to the next:
 --
---   key 1   event 5 ─▶ update ─▶ update ─┐
---   key 2                                └─▶ delete ─▶ event 9, of the same transaction
+--   key 1   event 5 -> update -> update -+
+--   key 2                                +-> delete -> event 9, of the same transaction
 --
 -- Here event 5 becomes what event 9 is, and event 9 is removed. Nobody has read it, since _add_batches leaves the
 -- events of a transaction in the inbox while that has edits.
@@ -149,11 +151,16 @@ BEGIN
                                                          ELSE lag(is_withdrawal) OVER of_key AND lag(xact) OVER of_key = xact END
                          AND key IS NOT NULL
                     THEN lag(step) OVER of_key END AS previous,
-               coalesce(event_id, CASE WHEN is_nested THEN min(event) OVER (PARTITION BY key, xact ORDER BY step DESC) END) AS target
-        FROM (SELECT *, old_key AS key, false AS gives FROM steps UNION ALL SELECT *, new_key, true FROM steps) ends
+               target
+        FROM (SELECT step, n, event, xact, is_withdrawal, old_key AS key, false AS gives,
+                     coalesce(event_id, CASE WHEN is_nested THEN (SELECT min(id) FROM unnest(ids) id WHERE id > after_id) END) AS target
+              FROM steps LEFT JOIN (
+                  SELECT old_key, xact, array_agg(event) AS ids FROM steps WHERE event IS NOT NULL AND xact IS NOT NULL GROUP BY 1, 2
+              ) of_transaction USING (old_key, xact)
+              UNION ALL SELECT step, n, event, xact, is_withdrawal, new_key, true, NULL FROM steps) ends
         WINDOW of_key AS (PARTITION BY key ORDER BY step, gives))
-    SELECT array_agg(n ORDER BY step), array_agg(event ORDER BY step), array_agg(previous ORDER BY step), array_agg(target ORDER BY step)
-    INTO numbers, events, before, targets FROM linked WHERE NOT gives;
+    SELECT array_agg(n), array_agg(event), array_agg(previous), array_agg(target)
+    INTO numbers, events, before, targets FROM (SELECT * FROM linked WHERE NOT gives ORDER BY step) in_order;
     FOR step IN 1..coalesce(cardinality(targets), 0) LOOP
         targets[step] := coalesce(targets[before[step]], targets[step]);
     END LOOP;
@@ -168,7 +175,7 @@ BEGIN
         UNION ALL
         SELECT target, step, false, false, false, NULL, false, type, occurred_at, coalesce(geom, 'POINT EMPTY'), attrs, row_key
         FROM unnest(events, targets) WITH ORDINALITY steps (id, target, step) JOIN cepdb._stored_events(again) USING (id)
-    ), last AS (
+    ), last AS MATERIALIZED (
         SELECT target AS id, min(horizon) AS horizon,
                bool_or(is_withdrawal AND is_named) OR (array_agg(is_withdrawal))[1] AS is_withdrawn,
                (array_agg(type) FILTER (WHERE type IS NOT NULL))[1] AS type,
@@ -182,7 +189,7 @@ BEGIN
                       CASE WHEN NOT is_withdrawn THEN coalesce(l.type, e.type) END,
                       CASE WHEN l.geom IS NULL THEN e.geom WHEN NOT @postgis@.ST_IsEmpty(l.geom) THEN l.geom END,
                       coalesce(l.attrs, e.attrs), op, dedup_key, coalesce(l.row_key, e.row_key), NULL, NULL)::cepdb._event)
-    INTO edited FROM last l JOIN cepdb._stored_events(cepdb._id_set(targets)) e USING (id)
+    INTO edited FROM last l JOIN cepdb._stored_events(cepdb._id_set(ARRAY(SELECT id FROM last ORDER BY 1))) e USING (id)
     WHERE greatest(e.occurred_at, l.occurred_at) >= horizon;
     IF again <> '{}' THEN
         PERFORM cepdb._remove_events(again);

@@ -209,7 +209,10 @@ class Shard:
             lookups.catch_up(self.connection, zones, batch.n)
         engine.begin(batch.earliest, batch.pruned_until)
         if batch.corrects:
+            started = monotonic()
             engine.correct(corrections.told(self.connection, batch.n, batch.n))
+            if not self.row.pending:  # A bulk change comes in pieces, and one replay does for several.
+                self._repair_at = max(self._repair_at, 2 * monotonic() - started)
         for events in fetched.decode(self.connection, zones.space):
             yield from engine.feed(events)
         self._round_is_over = batch.clock is not None or not batch.size

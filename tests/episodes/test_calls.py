@@ -75,7 +75,9 @@ def test_a_pause_gathers_nothing_and_still_ends_what_was_started(alarms):
 def test_a_retracted_end_is_taken_back_before_the_one_that_replaces_it_is_called(alarms):
     alarms.define(r=ALARM)
     alarms.read({0: 9, 10: 5})
-    alarms.read({5: 5})
+    alarms.call("withdraw", 2)
+    alarms.settle()
+    alarms.read({20: 5})
     assert alarms.made() == ["raise", "clear", "undo end", "clear"]
     assert len({call["episode"] for call in alarms.recorded()}) == 1
 
@@ -87,34 +89,28 @@ def test_a_whole_episode_is_taken_back_end_first(alarms):
     assert alarms.made() == ["raise", "clear", "undo end", "undo start"]
 
 
-def test_a_moved_start_is_not_called_after_its_end_was(alarms):
+def test_a_moved_start_calls_nothing(alarms):
     alarms.define(r=THIRD)
     alarms.read({0: 9, 2: 9, 4: 9, 6: 5})
     alarms.read({1: 9})
     assert alarms.reports() == [("start", 0, 2), ("end", 0, 6)]
-    assert (alarms.made(), alarms.statuses()[-1]) == (["raise", "clear", "undo start"], ("raise", "cancelled"))
-
-
-def test_a_moved_start_of_an_open_episode_raises_again_whatever_its_age(alarms):
-    alarms.define(r=THIRD)
-    alarms.read({0: 9, 2: 9, 4: 9})
-    alarms.action("raise", max_age="1 min")
-    alarms.read({1: 9})
-    assert alarms.made() == ["raise", "undo start", "raise"]
+    assert alarms.statuses() == [("raise", "done"), ("clear", "done")]
 
 
 @pytest.mark.parametrize("is_committed", [True, False], ids=["claimed", "in an open transaction"])
-def test_a_moved_start_does_not_overtake_an_end_that_is_being_made(alarms, dsn, is_committed):
-    alarms.define(r=THIRD)
-    alarms.call("drop_action", "clear")
-    alarms.read({0: 9, 2: 9, 4: 9, 6: 5})
+def test_a_retried_start_does_not_overtake_an_end_that_is_being_made(alarms, dsn, is_committed):
+    alarms.define(r=ALARM)
+    alarms.action("raise", retries=0)
+    alarms.db.execute("INSERT INTO broken VALUES ('raise'); SELECT cepdb.drop_action('clear')")
+    alarms.read({0: 9, 6: 5})
     with psycopg.connect(dsn, autocommit=is_committed) as program:
         end = value(program, "SELECT id FROM cepdb.claim_calls('clear')")
-        alarms.read({1: 9})
-        assert alarms.statuses()[-1] == ("raise", "pending")
+        alarms.db.execute("DELETE FROM broken; SELECT cepdb.retry_call(1)")
+        alarms.settle()
+        assert alarms.statuses()[0] == ("raise", "pending")
         program.execute("SELECT cepdb.finish_call(%s)", [end])
     alarms.skip_waits()
-    assert (alarms.made(), alarms.statuses()[-1]) == (["raise", "undo start"], ("raise", "cancelled"))
+    assert (alarms.made(), alarms.statuses()[0]) == ([], ("raise", "cancelled"))
 
 
 def test_finishing_a_start_does_not_wait_for_whoever_has_locked_its_end(alarms, dsn):

@@ -56,10 +56,14 @@ def test_open_episodes_come_as_records_a_frame_and_models(alarms, client):
 def test_one_cursor_gives_matches_revisions_and_retractions(alarms, client):
     alarms.define(r=f"{WARM} RETURN MAX(t.c) AS top", other="EVENT T")
     seen = []
-    for readings in ({0: 9, 10: 9, 20: 5}, {4: 30}, {5: 40}, {15: 5}):
+    for readings in ({0: 9, 10: 9, 20: 5}, {4: 30}, {5: 40}):
         following = client.follow("r", changes=True, timeout=0)
         alarms.read(readings)
         seen += following
+    following = client.follow("r", changes=True, timeout=0)
+    alarms.db.execute("SELECT cepdb.amend(id, '{\"k\": 2}'::jsonb || (attrs - 'k')) FROM cepdb.events_between()")
+    alarms.settle()
+    seen += following
     first, last = seen[0].id, seen[-1].id
     assert [(change.change, change.id, change.attrs["top"], change.revised_at is None) for change in seen] == [
         ("match", first, 9, True),
@@ -82,10 +86,10 @@ def test_a_page_of_changes_reads_about_as_many_rows_as_it_has(alarms, db):
     db.execute("SELECT count(cepdb.emit('T', occurred_at => %s)) FROM generate_series(1, 6000)", [at(0)])
     alarms.settle()
     db.execute("""
-        SELECT cepdb._retract(ARRAY(SELECT generate_series(3, 6000, 3)::bigint));
-        SELECT cepdb._revise(array_agg(id), array_agg(0::bigint), NULL, array_agg(attrs))
-        FROM cepdb._matches WHERE id % 3 = 1;
-        ANALYZE""")
+        SELECT count(cepdb.withdraw(n)) FROM generate_series(3, 6000, 3) n;
+        SELECT count(cepdb.amend(n, geom => 'POINT(1 1)')) FROM generate_series(1, 6000, 3) n""")
+    alarms.settle()
+    db.execute("ANALYZE")
 
     def rows_read(plan):
         own = plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)

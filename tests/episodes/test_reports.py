@@ -36,10 +36,8 @@ def test_a_late_event_in_the_middle_revises_the_end_in_place_and_calls_nothing(a
 def test_a_late_event_splits_an_episode(alarms):
     alarms.define(r=ALARM)
     alarms.read({0: 9, 10: 9, 20: 5})
-    start = alarms.listed("id")[0]
     alarms.read({5: 5})
     assert alarms.reports() == [("start", 0, 0), ("end", 0, 5), ("start", 10, 10), ("end", 10, 20)]
-    assert (alarms.listed("id")[0], alarms.reports(view="retractions")) == (start, [("end", 0, 20)])
 
 
 def test_a_late_event_merges_two_episodes(alarms):
@@ -48,7 +46,7 @@ def test_a_late_event_merges_two_episodes(alarms):
     alarms.settle(until=60)
     alarms.read({5: 9})
     assert (alarms.reports(), alarms.listed("attrs -> 'n'")) == ([("start", 0, 0), ("end", 0, 16)], [1, 3])
-    assert alarms.reports(view="retractions") == [("end", 0, 6), ("start", 10, 10), ("end", 10, 16)]
+    assert alarms.reports(view="retractions") == [("start", 10, 10), ("end", 10, 16)]
 
 
 def test_the_view_follows_a_running_worker_and_lists_only_what_counts_and_is_not_hidden(alarms):

@@ -78,7 +78,7 @@ def test_late_events_are_marked_and_repaired(fleet):
     fleet.execute(reports(101, 149, order="n DESC"))
     assert_agree(fleet)
     assert fleet.same("SELECT count(*) FROM cepdb.events_between() WHERE late") == [(60,)]
-    assert fleet.same("SELECT count(*) > 0 FROM cepdb.retractions") == [(True,)]
+    assert fleet.same("SELECT count(revised_at) > 0 FROM cepdb.composite_events") == [(True,)]
 
 
 def test_a_batch_mixes_blocks_of_several_watches_with_direct_events(fleet, whole_blocks):

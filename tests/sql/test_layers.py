@@ -12,7 +12,7 @@ from tests.released.folders import RELEASES, read
 from tests.servers import reachable_directory, require_program, scratch_database
 from tests.sql.queries import column, copy_database, rows, value
 
-LAYERS = ["changes", "composite_events", "episodes", "events", "retractions", "tokens", "zones"]
+LAYERS = ["changes", "composite_events", "corrections", "episodes", "events", "retractions", "tokens", "zones"]
 ON_A_PLANE = "SELECT cepdb.configure('space', 'plane')"
 USE = """
     SELECT cepdb.configure('clock', 'events'), cepdb.define_zone('dock', 'POLYGON((0 0, 9 0, 9 9, 0 0))');
@@ -47,6 +47,7 @@ def test_gdal_opens_every_layer_in_wgs84(db, dsn):
     db.execute(USE)
     drain(dsn)
     db.execute("INSERT INTO cepdb.events (type, occurred_at, geom) VALUES ('PING', '2024-05-01 12:05Z', 'POINT(5 3)')")
+    db.execute("SELECT cepdb.amend(1, geom => 'POINT(6 1)')")
     drain(dsn)
     for text in described(dsn, LAYERS).values():
         assert 'ID["EPSG",4326]' in text

@@ -143,7 +143,6 @@ def test_a_margin_remembers_an_entry_long_before_the_late_report(stage):
     assert stage.found() == [[wrong]]
     late = stage.emit("P", 8.5 * DAY, OUTSIDE)
     assert stage.found() == [[late]]
-    assert stage.retracted() == [[wrong]]
 
 
 def test_a_late_report_moves_or_breaks_a_dwell_whose_stay_began_long_before(stage):

@@ -39,7 +39,7 @@ def assert_as_a_fresh_run(stage):
     repaired = stage.found()
     stage.call("define_rule", "fresh", CROSSINGS, "2023-01-01Z")
     assert repaired == stage.found("fresh") != []
-    assert stage.retracted()
+    assert any(stage.listed("revised_at"))
 
 
 def watch(stage, column_type="int", packed=False):
