@@ -56,6 +56,14 @@ def test_late_events_corrections_crashes_and_versions_that_mean_the_same_change_
     assert retractions or len(SEEDS) < 40
 
 
+@pytest.mark.parametrize(
+    ("feature", "seed"), [("values", 108), ("silence", 103), ("silence", 161), ("mixed", 134), ("mixed", 147)]
+)
+def test_corrections_of_the_first_event_and_under_rules_that_hold_nothing(feature, seed):
+    for _, rules, life in cases(feature, seed):
+        assert lived(rules, life).results() == calm(rules, life)
+
+
 def test_a_replay_that_leaves_a_key_empty_goes_on_while_the_old_course_held_something():
     rules = Rules("RULE r EVENT (A a) PER k EPISODE GAP 7 s UNTIL (C c) REPORT START, END")
     arrivals = [(1, "A", 0), (2, "C", 88), (3, "A", 91), (4, "A", 103), (6, "A", 104), (5, "C", 103)]

@@ -150,10 +150,9 @@ class Pending:
 
     def settled_until(self, partition: Partition) -> int:
         """Nothing that is still to happen to a key, but for late events, happens before this time."""
-        if self.family.home.is_stateless:
-            return self._moment.frontier
+        seen = FOREVER if self.family.home.is_stateless else partition.seen
         # `seen` may have been raised past the present, and then says nothing of the deadlines in between.
-        return min(self._moment.frontier, self.suspended.get(partition.key, partition.seen))
+        return min(self._moment.frontier, self.suspended.get(partition.key, seen))
 
     def suspend(self, key: Key, since: int) -> None:
         if (partition := self.family.home.partition(key, since)).seen != FOREVER:
