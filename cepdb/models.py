@@ -10,7 +10,18 @@ from sqlalchemy import BigInteger, DateTime, FetchedValue, ForeignKey, MetaData,
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-__all__ = ["ActionCall", "Base", "CompositeEvent", "CompositePart", "Episode", "Event", "Retraction", "Rule", "Zone"]
+__all__ = [
+    "ActionCall",
+    "Base",
+    "CompositeEvent",
+    "CompositePart",
+    "Correction",
+    "Episode",
+    "Event",
+    "Retraction",
+    "Rule",
+    "Zone",
+]
 
 
 class Base(DeclarativeBase):
@@ -64,6 +75,18 @@ class Event(_Located, Base):
     dedup_key: Mapped[str | None]
 
 
+class Correction(_Located, Base):
+    """An event as it was before it was amended or withdrawn."""
+
+    __tablename__ = "corrections"
+
+    event_id: Mapped[int] = mapped_column(primary_key=True)
+    corrected_at: Mapped[datetime] = mapped_column(primary_key=True)
+    change: Mapped[str]
+    type: Mapped[str]
+    occurred_at: Mapped[datetime]
+
+
 class CompositePart(Base):
     """The event, and the zone, that a variable of a match is bound to."""
 
@@ -91,6 +114,7 @@ class ActionCall(Base):
     last_error: Mapped[str | None]
     phase: Mapped[str | None]
     episode: Mapped[str | None]
+    reminder: Mapped[int]
 
 
 class CompositeEvent(_Found, Base):
@@ -106,11 +130,13 @@ class CompositeEvent(_Found, Base):
 
 
 class Retraction(_Found, Base):
-    """A match that a late event showed to be wrong."""
+    """A match that proved to be wrong."""
 
     __tablename__ = "retractions"
 
     retracted_at: Mapped[datetime]
+    cause: Mapped[str | None]
+    cause_event_ids: Mapped[list[int]]
 
 
 class Episode(_Located, Base):

@@ -93,6 +93,8 @@ _DEFINITIONS: dict[str, tuple[Callable[..., None], Callable[..., None]]] = {
 
 _register("install_cepdb", _Migration.install)
 _register("uninstall_cepdb", _Migration.uninstall)
+for _correction in (Client.withdraw, Client.amend, Client.recompute):
+    _register(_correction.__name__, _correction)
 for _kind, (_create, _drop) in _DEFINITIONS.items():
     # `create_` and `replace_` do the same. Their names tell a reader whether the downgrade drops or restores.
     _register(f"create_{_kind}", _create)

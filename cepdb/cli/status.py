@@ -81,6 +81,7 @@ def _lines(now: health.Health, problems: list[str]) -> Iterator[tuple[str, objec
     yield "rules", ", ".join(f"{count} {status}" for status, count in now.rules.items()) or "none"
     yield "late events", now.late_events
     yield "passed over", now.passed_over_events
+    yield "corrections", f"{now.passed_over_corrections} passed over, {now.corrections_without_event} without an event"
     yield "future events", now.future_events
     yield "set aside", now.set_aside
     yield "bad rows", now.bad_rows

@@ -47,13 +47,30 @@ class AsyncClient:
     ) -> int:
         check_geometry(geom)
         request = api.calling("emit", type=type, attrs=attrs, geom=geom, occurred_at=occurred_at, dedup_key=dedup_key)
-        await self._followers_started()
-        return int((await self._send(request)).rows[0][0])
+        return int((await self._change(request)).rows[0][0])
 
     async def emit_many(self, events: Iterable[Mapping[str, Any] | Event]) -> int:
         await self._followers_started()
         async with self._turn, self._link.atomic():
             return sum([(await self._link.send(*api.insertion(chunk))).affected for chunk in chunks_to_emit(events)])
+
+    async def withdraw(self, event_id: int) -> None:
+        await self._change(api.calling("withdraw", event_id=event_id))
+
+    async def amend(
+        self,
+        event_id: int,
+        attrs: Mapping[str, Any] | None = None,
+        geom: BaseGeometry | str | None = None,
+        occurred_at: datetime | None = None,
+        type: str | None = None,
+    ) -> None:
+        check_geometry(geom)
+        parts = {"attrs": attrs, "geom": geom, "occurred_at": occurred_at, "type": type}
+        await self._change(api.calling("amend", event_id=event_id, **parts))
+
+    async def recompute(self, rule: str, since: datetime | None = None) -> None:
+        await self._change(api.calling("recompute", rule=rule, since=since))
 
     async def event(self, id: int) -> StoredEvent | None:
         return next(iter(records(StoredEvent, (await self._send(api.event(id))).rows)), None)
@@ -102,6 +119,11 @@ class AsyncClient:
     async def _followers_started(self) -> None:
         if self._starting:
             await asyncio.wait(self._starting)
+
+    async def _change(self, request: api.Request) -> Answer:
+        """A follower that was made before it sees what comes of it."""
+        await self._followers_started()
+        return await self._send(request)
 
     async def _send(self, request: api.Request) -> Answer:
         async with self._turn:

@@ -73,6 +73,22 @@ class Client(Explaining, api.Queries):
         with self._link.atomic():
             return sum(self._link.send(*api.insertion(chunk)).affected for chunk in chunks_to_emit(events))
 
+    def withdraw(self, event_id: int) -> None:
+        """Say that an event never happened. It is removed, and the results are repaired."""
+        self._call("withdraw", event_id=event_id)
+
+    def amend(
+        self,
+        event_id: int,
+        attrs: Mapping[str, Any] | None = None,
+        geom: BaseGeometry | str | None = None,
+        occurred_at: datetime | None = None,
+        type: str | None = None,
+    ) -> None:
+        """Replace each part of an event that is given, and have the results repaired. An empty geometry clears it."""
+        check_geometry(geom)
+        self._call("amend", event_id=event_id, attrs=attrs, geom=geom, occurred_at=occurred_at, type=type)
+
     def watch(
         self,
         source: str,
@@ -86,16 +102,18 @@ class Client(Explaining, api.Queries):
         columns: Sequence[str] | None = None,
         condition: str | None = None,
         packed: bool = False,
+        corrections: api.Duration | None = None,
     ) -> None:
         """Make an event of each row that changes in the table `source`.
 
         With `packed` they are kept in blocks, and only those that a match lists become rows of `cepdb.events`.
+        With `corrections="all"` an UPDATE amends a row's event, and a DELETE withdraws it. A duration does that only
+        for rows no older than that.
         """
         place = {"geom_column": geom_column, "lon_column": lon_column, "lat_column": lat_column}
         content = {"type": type, "type_column": type_column, "time_column": time_column, "columns": columns}
-        self._call(
-            "watch", source=source, on_change=on_change, condition=condition, packed=packed or None, **content, **place
-        )
+        changes = {"on_change": on_change, "condition": condition, "corrections": corrections}
+        self._call("watch", source=source, packed=packed or None, **changes, **content, **place)
 
     def unwatch(self, source: str, type: str | None = None) -> None:
         """Remove a table's watch of one type, or all of them."""
@@ -112,6 +130,10 @@ class Client(Explaining, api.Queries):
         warnings = warnings_for(self._link, rule, book.running)
         self._call("define_rule", name=name, cdl=cdl, since=since)
         return warnings
+
+    def recompute(self, rule: str, since: datetime | None = None) -> None:
+        """Make a rule's results, all or from a time on, what its present text finds with today's zones and lookups."""
+        self._call("recompute", rule=rule, since=since)
 
     def drop_rule(self, name: str) -> None:
         """Remove a rule. Its composite events stay."""
@@ -162,7 +184,7 @@ class Client(Explaining, api.Queries):
     def define_action(
         self,
         name: str,
-        kind: Literal["sql", "notify", "webhook", "python"],
+        kind: Literal["sql", "notify", "webhook", "python", "apprise"],
         target: str,
         options: Mapping[str, Any] | None = None,
     ) -> None:

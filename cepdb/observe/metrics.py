@@ -46,6 +46,10 @@ class _Database(Collector):
         yield Counter("cepdb_matches", "Matches decided, those not listed or later retracted too.", matches)
         yield Counter("cepdb_late_events", "Events marked late.", now.late_events)
         yield Counter("cepdb_passed_over_events", "Late events that could not be repaired.", now.passed_over_events)
+        yield Counter("cepdb_passed_over_corrections", "Corrections that came too late.", now.passed_over_corrections)
+        yield Counter(
+            "cepdb_corrections_without_event", "Changes to rows with no event.", now.corrections_without_event
+        )
         yield Counter("cepdb_bad_rows", "Rows whose time or geometry could not be used.", now.bad_rows)
         yield Gauge("cepdb_open_calls", "Calls that are pending or running.", calls)
         yield Gauge("cepdb_failed_calls", "Calls that have used up their retries.", now.failed_calls)

@@ -81,6 +81,22 @@ def test_every_operation_is_done_and_undone_with_its_text_unchanged(project, dri
     assert not project.has_cepdb()
 
 
+def test_a_migration_corrects_events_and_recomputes_a_rule(project):
+    project.query("CREATE TABLE readings (id int PRIMARY KEY)")
+    project.revision("""
+op.install_cepdb()
+op.create_watch("readings", corrections="7 days")
+op.create_rule("r", "EVENT (A a)")
+op.execute("SELECT cepdb.emit('A') FROM generate_series(1, 2)")
+op.withdraw(1)
+op.amend(2, {"note": " :x 5%"}, type="B")
+op.recompute("r")
+""")
+    project.upgrade()
+    assert project.query("SELECT id, type, attrs FROM cepdb.events_between()") == [(2, "B", {"note": " :x 5%"})]
+    assert project.query("SELECT corrections, version FROM cepdb.watches, cepdb.rules") == [("7 days", 2)]
+
+
 def test_a_bad_rule_fails_the_migration_with_the_compilers_message(project):
     project.revision("op.install_cepdb()\nop.create_rule('fast', 'EVENT (PING p) WHERE q.speed > 10')")
     for run in (project.upgrade, lambda: project.run_offline("upgrade", "head")):

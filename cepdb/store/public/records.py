@@ -127,6 +127,8 @@ class Status:
     warnings: list[str] = field(hash=False)
     passed_over_events: int
     set_aside: int
+    passed_over_corrections: int
+    corrections_without_event: int
 
 
 @dataclass(frozen=True)
