@@ -105,6 +105,15 @@ BEGIN
     IF FOUND THEN
         PERFORM cepdb._wake_dispatchers();
     END IF;
+
+    -- An episode whose end is taken back goes on, and so do the reminders and escalations that the end had dropped.
+    UPDATE cepdb._calls SET status = 'pending', due_at = clock_timestamp(), finished_at = NULL, awaits_batch = NULL
+    WHERE id = ANY (ARRAY(
+        SELECT dropped.id FROM cepdb._retractions r, LATERAL (
+            SELECT id FROM cepdb._calls c
+            WHERE episode = r.episode AND status = 'cancelled' AND cepdb._lapses_with_episode(c)
+              AND EXISTS (SELECT FROM cepdb._matches WHERE id = c.composite_id) FOR UPDATE SKIP LOCKED) dropped
+        WHERE r.id = ANY (composite_ids) AND r.phase = 'end'));
 END $$;
 
 CREATE OR REPLACE FUNCTION cepdb._has_open_calls(composite_id bigint) RETURNS boolean

@@ -6,6 +6,20 @@ CREATE OR REPLACE FUNCTION cepdb._turn(phase text, retracts bigint) RETURNS inte
 LANGUAGE sql IMMUTABLE
 RETURN CASE phase WHEN 'start' THEN 1 ELSE 2 END * CASE WHEN retracts IS NULL THEN 1 ELSE -1 END;
 
+-- When a call is first due.
+CREATE OR REPLACE FUNCTION cepdb._first_due(call cepdb._calls) RETURNS timestamptz
+LANGUAGE sql STABLE
+RETURN call.created_at + coalesce((SELECT CASE call.reminder WHEN 0 THEN delay ELSE repeat END FROM cepdb._actions
+                                   WHERE canonical_name = call.canonical_name), '0');
+
+-- Whether the end of its episode drops a call: a reminder or an escalation of a start. One that is neither repeated nor
+-- delayed is the alarm itself, and is made however short the episode was.
+CREATE OR REPLACE FUNCTION cepdb._lapses_with_episode(call cepdb._calls) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN call.phase IS NOT DISTINCT FROM 'start' AND call.retracts IS NULL AND EXISTS (
+    SELECT FROM cepdb._actions
+    WHERE canonical_name = call.canonical_name AND unless_acknowledged AND (call.reminder > 0 OR delay > '0'));
+
 -- Until when a call must wait for those of its episode's other reports, or NULL if it need not.
 CREATE OR REPLACE FUNCTION cepdb._waits_until(call cepdb._calls) RETURNS timestamptz
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
@@ -14,10 +28,8 @@ BEGIN
         SELECT max(CASE status WHEN 'pending' THEN due_at ELSE clock_timestamp() END) FROM cepdb._calls c
         WHERE episode = call.episode AND composite_id <> call.composite_id AND status IN ('pending', 'running')
           AND CASE WHEN status = 'running' THEN true
-                   -- The end of an episode drops a reminder of its start, and does not wait until that is due.
-                   WHEN retracts IS NULL AND due_at > clock_timestamp() AND canonical_name IN (
-                       SELECT canonical_name FROM cepdb._actions WHERE unless_acknowledged) THEN false
-                   WHEN (cepdb._turn(phase, retracts), id) < (cepdb._turn(call.phase, call.retracts), call.id) THEN true
+                   WHEN (cepdb._turn(phase, retracts), id) < (cepdb._turn(call.phase, call.retracts), call.id)
+                        AND NOT cepdb._lapses_with_episode(c) THEN true
                    -- An older call may have begun before this one was there. A sql call shows that only by its lock.
                    WHEN id < call.id THEN NOT EXISTS (SELECT FROM cepdb._calls WHERE id = c.id FOR SHARE SKIP LOCKED) END);
 END $$;
@@ -28,9 +40,8 @@ CREATE OR REPLACE FUNCTION cepdb._end_waits(call cepdb._calls) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '200ms' AS $$
 BEGIN
     UPDATE cepdb._calls c
-    SET due_at = least(
-        due_at, created_at + coalesce((SELECT delay FROM cepdb._actions WHERE canonical_name = c.canonical_name), '0'))
-    WHERE episode = call.episode AND composite_id <> call.composite_id AND status = 'pending' AND failures = 0 AND reminder = 0
+    SET due_at = least(due_at, cepdb._first_due(c))
+    WHERE episode = call.episode AND composite_id <> call.composite_id AND status = 'pending' AND failures = 0
       AND (cepdb._turn(phase, retracts), id) > (cepdb._turn(call.phase, call.retracts), call.id);
     IF FOUND THEN
         PERFORM cepdb._wake_dispatchers();
@@ -39,20 +50,29 @@ EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
     RETURN;
 END $$;
 
+-- Whether a running version's last transition reports the ends of episodes. Escapes are taken out of its spec, since one
+-- that the database's encoding lacks would fail the parser.
+CREATE OR REPLACE FUNCTION cepdb._reports_ends(version_id integer) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT EXISTS (SELECT FROM cepdb._running r JOIN cepdb._transitions t ON t.id = r.nodes[cardinality(r.nodes)]
+                   WHERE r.id = $1 AND regexp_replace(t.spec::text, '\\.', '', 'g')::jsonb -> 'phases' ? 'end')
+$$;
+
 -- Whether a call's match no longer needs anyone: it is acknowledged or deleted, or is the start of an episode that has
--- ended. Where the rule reports no ends only the marking can tell, and it is NULL until that has been saved.
+-- ended. Where no end may be reported only the marking can tell, and it is NULL until that has been saved.
 CREATE OR REPLACE FUNCTION cepdb._is_attended_to(call cepdb._calls) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
     match cepdb._matches;
 BEGIN
     SELECT * INTO match FROM cepdb._matches WHERE id = call.composite_id;
-    IF NOT FOUND OR match.deleted OR match.acknowledged_at IS NOT NULL
-       OR match.phase = 'start' AND EXISTS (SELECT FROM cepdb._matches WHERE episode = match.episode AND phase = 'end') THEN
+    IF NOT FOUND OR match.deleted OR match.acknowledged_at IS NOT NULL THEN
         RETURN true;
-    ELSIF match.phase IS DISTINCT FROM 'start' OR EXISTS (
-        SELECT FROM cepdb._rule_versions v JOIN cepdb._transitions t ON t.id = v.nodes[cardinality(v.nodes)]
-        WHERE v.id = match.version_id AND strpos(t.spec::text, '"phases": ["start", "end"]') > 0) THEN
+    ELSIF NOT cepdb._lapses_with_episode(call) THEN
+        RETURN false;
+    ELSIF EXISTS (SELECT FROM cepdb._matches WHERE episode = match.episode AND phase = 'end') THEN
+        RETURN true;
+    ELSIF cepdb._reports_ends(match.version_id) THEN
         RETURN false;
     END IF;
     UPDATE cepdb._calls SET awaits_batch = coalesce(awaits_batch, (SELECT n FROM cepdb._sequencer)) WHERE id = call.id
@@ -84,11 +104,11 @@ BEGIN
 
         IF call.retracts IS NULL THEN
             is_void := EXISTS (SELECT FROM cepdb._retractions WHERE id = call.composite_id)
-                    OR EXISTS (SELECT FROM cepdb._held_changes WHERE id = call.composite_id AND revision IS NULL);
+                    OR EXISTS (SELECT FROM cepdb._held_changes WHERE id = call.composite_id AND revision IS NULL)
+                    OR call.reminder > 0 AND action.repeat IS NULL;
             IF NOT is_void AND action.unless_acknowledged THEN
                 is_void := cepdb._is_attended_to(call);
-                IF is_void IS NULL AND taken_at < call.created_at + interval '30 s' + (
-                    CASE call.reminder WHEN 0 THEN action.delay ELSE coalesce(action.repeat, '0') END) THEN
+                IF is_void IS NULL AND taken_at < cepdb._first_due(call) + '30 s' THEN
                     UPDATE cepdb._calls SET status = 'pending', due_at = taken_at + '500 ms' WHERE id = call.id;
                     CONTINUE;
                 END IF;
@@ -128,6 +148,20 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Follows a call that has ended with its next reminder, if its action repeats. One that was retried by hand has that
+-- already. A TODO may call an action twice, and a revision may have changed a reminder's arguments.
+CREATE OR REPLACE FUNCTION cepdb._add_reminder(call cepdb._calls, ended_at timestamptz) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO cepdb._calls (composite_id, action, canonical_name, arguments, created_at, due_at, phase, episode, reminder)
+    SELECT call.composite_id, call.action, canonical_name, call.arguments, ended_at, ended_at + repeat, call.phase,
+           call.episode, call.reminder + 1
+    FROM cepdb._actions WHERE canonical_name = call.canonical_name AND repeat IS NOT NULL AND (
+        SELECT count(*) FILTER (WHERE reminder = call.reminder + 1) < count(*) FILTER (WHERE reminder = call.reminder)
+               AND NOT bool_or(reminder > call.reminder AND arguments = call.arguments)
+        FROM cepdb._calls WHERE composite_id = call.composite_id AND canonical_name = call.canonical_name AND retracts IS NULL);
+END $$;
+
 -- Ends an attempt. A failure counts only if no later attempt has begun; a success always does.
 -- With `hold`, the receiver asked for no calls for so many seconds: with infinity, for none ever again.
 CREATE OR REPLACE FUNCTION cepdb._finish_call(call_id bigint, attempt integer, error text, hold float8 DEFAULT NULL)
@@ -160,13 +194,8 @@ BEGIN
             held, ended_at + make_interval(secs => least(2 ^ least(failures, 12), 3600) * (1 + random() / 5))) END,
         finished_at = CASE WHEN outcome <> 'pending' THEN ended_at END
     WHERE id = call_id;
-    IF outcome IN ('done', 'failed') AND call.retracts IS NULL THEN  -- One that is retried by hand has its reminder already.
-        INSERT INTO cepdb._calls (composite_id, action, canonical_name, arguments, created_at, due_at, phase, episode, reminder)
-        SELECT call.composite_id, call.action, canonical_name, call.arguments, ended_at, ended_at + repeat, call.phase,
-               call.episode, call.reminder + 1
-        FROM cepdb._actions WHERE canonical_name = call.canonical_name AND repeat IS NOT NULL AND NOT EXISTS (
-            SELECT FROM cepdb._calls WHERE composite_id = call.composite_id AND reminder > call.reminder
-                                       AND (canonical_name, arguments) = (call.canonical_name, call.arguments));
+    IF outcome IN ('done', 'failed') AND call.retracts IS NULL THEN
+        PERFORM cepdb._add_reminder(call, ended_at);
     END IF;
     IF call.episode IS NOT NULL AND outcome <> 'pending' THEN
         PERFORM cepdb._end_waits(call);

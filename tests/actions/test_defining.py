@@ -7,8 +7,8 @@ from tests.sql.queries import rows
 
 URL = "http://127.0.0.1/hook"
 MISTAKES = [
-    ("email", "x", {}, "sql, notify, webhook or python"),
-    (None, "x", {}, "sql, notify, webhook or python"),
+    ("email", "x", {}, "sql, notify, webhook, python or apprise"),
+    (None, "x", {}, "sql, notify, webhook, python or apprise"),
     ("python", " ", {}, "needs a target"),
     ("sql", "missing", {}, "no function missing"),
     ("sql", "now", {}, "takes one jsonb"),
@@ -29,6 +29,10 @@ MISTAKES = [
     ("sql", "record", {"delay": "soon"}, "duration"),
     ("sql", "record", {"max_age": [5]}, "duration"),
     ("sql", "record", {"on_retract": True}, "name of an action"),
+    ("sql", "record", {"unless_acknowledged": "yes"}, "true or false"),
+    ("sql", "record", {"repeat": "5 min"}, "needs the option unless_acknowledged"),
+    ("sql", "record", {"repeat": 0, "unless_acknowledged": True}, "at least 100 ms"),
+    ("apprise", "mailto://127.0.0.1", {}, "starts with CEPDB_SECRET_"),
 ]
 
 

@@ -30,6 +30,7 @@ def test_a_call_holds_the_match_and_its_events(scene):
         "episode": None,
         "events": [{"id": event, "type": "PING", "occurred_at": at, "attrs": attrs, "geom": point}],
         "retracts": None,
+        "reminder": 0,
     }
     assert scene.recorded() == [expected]
     assert scene.calls("status, attempts, call") == [("done", 1, expected)]

@@ -25,7 +25,7 @@ _END_WAITS = """
 UPDATE cepdb._calls SET due_at = %(due_by)s WHERE id = ANY (ARRAY(
     SELECT c.id FROM cepdb._calls c JOIN cepdb._actions a USING (canonical_name)
     WHERE c.status = 'pending' AND c.failures = 0 AND c.due_at > %(due_by)s
-      AND CASE WHEN c.created_at + a.delay <= %(due_by)s THEN cepdb._waits_until(c) IS NULL END
+      AND CASE WHEN cepdb._first_due(c) <= %(due_by)s THEN cepdb._waits_until(c) IS NULL END
       AND NOT EXISTS (SELECT FROM cepdb._calls WHERE id = c.retracts AND status IN ('pending', 'running'))
     FOR UPDATE OF c SKIP LOCKED))
 """
@@ -73,6 +73,8 @@ class Call(NamedTuple):
 
     json: str
     webhook_id: str
+    timezone: str
+    """The database's setting, in which a person is told times."""
 
 
 class Failure(NamedTuple):
@@ -118,7 +120,7 @@ def take(connection: Connection, action: Action, most: int, lease: timedelta, du
 
 def read(connection: Connection, attempt: Attempt) -> Call:
     """One call at a time, so that one which cannot be read fails alone."""
-    query = "SELECT call::text, webhook_id FROM cepdb.action_calls WHERE id = %s"
+    query = "SELECT call::text, webhook_id, cepdb._setting('timezone') FROM cepdb.action_calls WHERE id = %s"
     return Call(*connection.execute(query, [attempt.call_id]).fetchall()[0])
 
 
