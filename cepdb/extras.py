@@ -5,7 +5,7 @@ from typing import Any
 
 from cepdb.errors import CepdbError
 
-_EXTRAS = {"geopandas": "frames", "pandas": "frames", "pyarrow": "parquet", "pyogrio": "geodata"}
+_EXTRAS = {"apprise": "apprise", "geopandas": "frames", "pandas": "frames", "pyarrow": "parquet", "pyogrio": "geodata"}
 
 
 def library(name: str, feature: str) -> Any:

@@ -14,7 +14,7 @@ MAY_IMPORT = {
     "engine": {"cdl", "net", "space", "errors"},
     "net": {"cdl", "errors"},
     "store": {"net", "engine", "space", "errors"},
-    "worker": {"cdl", "net", "engine", "space", "store", "warnings", "errors"},
+    "worker": {"cdl", "net", "engine", "space", "store", "warnings", "errors", "extras"},
 }
 ENGINE = ["model", "expressions", "state", "operator", "operators", "sieves", "run", "repair"]
 """Each imports only those before it."""

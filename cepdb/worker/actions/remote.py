@@ -1,4 +1,4 @@
-"""Webhook and python calls. Each is leased, and made on a thread that holds no connection to the database."""
+"""Webhook, apprise and python calls. Each is leased, and made on a thread that holds no connection to the database."""
 
 import inspect
 import json
@@ -14,6 +14,7 @@ import psycopg
 from cepdb.errors import CepdbError
 from cepdb.store.detection import calls
 from cepdb.store.detection.calls import Action, Attempt, Call, Connection, Failure
+from cepdb.worker.actions import apprise
 from cepdb.worker.actions.settings import ActionSettings
 
 log = logging.getLogger(__name__)
@@ -113,6 +114,8 @@ class RemoteCalls:
                 from cepdb.worker.actions import webhook  # Most workers never need HTTP and TLS.
 
                 failure = webhook.post(flight.action, call, database, self._settings)
+            elif flight.action.kind == "apprise":
+                apprise.send(flight.action, call)
             else:
                 self._call_handler(flight.action.target, call.json)
         except CepdbError as error:

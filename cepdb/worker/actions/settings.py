@@ -1,5 +1,6 @@
 """What the worker's operator lets actions do. Nothing in the database can widen it."""
 
+import os
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,6 +33,16 @@ class ActionSettings:
             for allowed in map(str.lower, self.allowed_hosts)
             for spelling in spellings
         )
+
+
+def secret_variable(name: str, role: str) -> str:
+    """The value of a variable of the worker's that actions may read."""
+    # define_action checks the prefix too, but an admin can write to the table directly.
+    if not name.startswith("CEPDB_SECRET_"):
+        raise CepdbError(f"{role} must start with CEPDB_SECRET_")
+    if not (value := os.environ.get(name, "").strip()):
+        raise CepdbError(f"the worker's environment has no {name}")
+    return value
 
 
 def _load(name: str, given: str | Handler) -> Handler:

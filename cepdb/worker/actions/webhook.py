@@ -4,7 +4,6 @@ import base64
 import hmac
 import json
 import math
-import os
 import re
 import ssl
 import string
@@ -20,7 +19,7 @@ import msgspec
 
 from cepdb.errors import CepdbError
 from cepdb.store.detection.calls import Action, Call, Failure
-from cepdb.worker.actions.settings import ActionSettings
+from cepdb.worker.actions.settings import ActionSettings, secret_variable
 
 _LONGEST_HOLD = 86_400
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -95,23 +94,14 @@ def _cloud_event(call: str, database: str) -> bytes:
 
 
 def _filled_in(name: str, template: str) -> str:
-    value = _VARIABLE.sub(lambda found: _variable(found[1], f"a variable in the header {name}"), template)
+    value = _VARIABLE.sub(lambda found: secret_variable(found[1], f"a variable in the header {name}"), template)
     if not (value.isascii() and value.isprintable()):  # http.client's own message would repeat it.
         raise CepdbError(f"the header {name} must be one line of ASCII text")
     return value
 
 
-def _variable(name: str, role: str) -> str:
-    # define_action checks the prefix too, but an admin can write to the table directly.
-    if not name.startswith("CEPDB_SECRET_"):
-        raise CepdbError(f"{role} must start with CEPDB_SECRET_")
-    if not (value := os.environ.get(name, "").strip()):
-        raise CepdbError(f"the worker's environment has no {name}")
-    return value
-
-
 def _secret(variable: str) -> bytes:
-    encoded = _variable(variable, "secret_env").removeprefix("whsec_").rstrip("=")
+    encoded = secret_variable(variable, "secret_env").removeprefix("whsec_").rstrip("=")
     if not encoded:
         raise CepdbError(f"{variable} holds no secret")
     try:
