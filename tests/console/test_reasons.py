@@ -46,28 +46,29 @@ def test_the_stretch_in_which_nothing_came_is_told_as_far_as_it_is_known(serve, 
     assert {pattern: told(f"r{number}") for number, pattern in enumerate(STRETCHES)} == STRETCHES
 
 
-def test_a_retraction_lists_the_late_events_of_its_key_and_says_if_they_lie_inside_it(serve, client, db, dsn, reader):
+def test_a_retraction_shows_its_recorded_cause(serve, client, db, dsn, reader):
+    client.define_rule("unpaid", "EVENT ORDER(BILL b, !(PAID p)) PER bill WITHIN 5 min")
+    client.define_rule("warm", "EVENT TEMP t WHERE t.c > 8")
     client.define_zone("dock", box(0, 0, 1, 1))
-    client.define_rule("entered", "EVENT ENTER(PING p, ZONE z) PER ship")
-    client.define_rule("unpaid", "EVENT ORDER(BILL b, !(PAID p)) WHERE b.id = p.bill WITHIN 5 min")
-    client.define_rule("checked", "EVENT CHECK c PER ship HIDDEN")
-    client.define_rule("unchecked", "EVENT ORDER(BILL b, !checked) PER ship WITHIN 5 min")
-    emit(client, "PING", 10, 0.5, 0.5, ship=1)
-    emit(client, "BILL", 10, 0, 0, ship=1, id=7)
+    client.define_rule("docked", "EVENT INSIDE(PING p, ZONE z)")
+    emit(client, "BILL", 10, 0, 0, bill=7)
+    emit(client, "PING", 10, 0.5, 0.5)
+    mistaken = emit(client, "TEMP", 10, 0, 0, c=40)
     emit(client, "END", 30, 0, 0)
     drain(dsn)
-    inside_before = emit(client, "PING", 5, 0.5, 0.5, ship="1")
-    paid, checked = emit(client, "PAID", 12, 0, 0, bill=7), emit(client, "CHECK", 13, 0, 0, ship=1)
-    for kind, when, attrs in [("PING", 6, {"ship": 2}), ("PAID", 12, {"bill": 8}), ("PAID", 16, {"bill": 7})]:
-        emit(client, kind, when, 5, 5, **attrs)
-    emit(client, "CHECK", 13, 0, 0, ship=2)
+    paid, _ = (emit(client, "PAID", 12, 0, 0, bill=bill) for bill in (7, 8))
+    client.amend(mistaken, {"c": 4})
+    client.drop_zone("dock")
+    client.recompute("docked")
     drain(dsn)
     url = serve(reader)
-    told = {
-        rule: ask(url, "reasons", id=n)["suspects"] for n, rule in db.execute("SELECT id, rule FROM cepdb.retractions")
-    }
-    assert {rule: ([event["id"] for event in it["events"]], it["inside"]) for rule, it in told.items()} == {
-        "entered": ([inside_before], False),
-        "unpaid": ([paid], True),
-        "unchecked": ([checked], True),
+
+    def told(number):
+        cause = ask(url, "reasons", id=number)["cause"]
+        return cause["kind"], [(event["id"], event.get("change"), event["attrs"]) for event in cause["events"]]
+
+    assert {rule: told(number) for number, rule in db.execute("SELECT id, rule FROM cepdb.retractions")} == {
+        "unpaid": ("late", [(paid, None, [["bill", "7"]])]),
+        "warm": ("correction", [(mistaken, "amended", [["c", "40"]])]),
+        "docked": ("recompute", []),
     }

@@ -254,7 +254,6 @@ def test_a_reader_explains_backtests_and_browses_alike(fleet, new_role):
                 "positions": [browse.positions(limit=50), browse.positions(limit=50, **period)],
                 "of a van": browse.positions(limit=50, attrs=van, **period),
                 "story": browse.story(Selection(attrs=van), each=20),
-                "late": browse.late_events("P", Selection(attrs=van)),
                 "overview": (browse.has_events(), browse.extent(30), browse.start_of_newest(2100)),
                 "attributes": (browse.attributes(), browse.values("van")),
                 "seen": rows(stage.db, "SELECT * FROM cepdb.seen() ORDER BY 1, 2"),

@@ -5,7 +5,8 @@ import { change } from "./api.js";
 import { counted, time } from "./format.js";
 
 function outcome({ status, is_void }) {
-  if (status === "cancelled" || (is_void && status === "pending")) return "Its match was retracted, so the call is cancelled and not made.";
+  if (is_void && (status === "cancelled" || status === "pending")) return "Its match was retracted, so the call is cancelled and not made.";
+  if (status === "cancelled") return "It is no longer needed, so the call is cancelled and not made.";
   return { done: "The call has been made.", running: "The call is being made.", failed: "The call failed again." }[status] ?? "The call is due again.";
 }
 

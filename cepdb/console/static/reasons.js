@@ -1,9 +1,9 @@
-// Why a match is one, and what may lie behind its retraction.
+// Why a match is one, or was retracted.
 
 import { buttons, h, quiet } from "../shared/dom.js";
 import { linkAbout } from "./address.js";
 import { eventRow } from "./events.js";
-import { lasted, summary, time } from "./format.js";
+import { count, lasted, summary, time } from "./format.js";
 
 function absence({ types, is_any, start, end }, key) {
   const what = `No ${types.join(" or ")}${key.length ? ` with ${summary(key)}` : ""}${is_any ? "" : " that would block it"} came`;
@@ -22,14 +22,19 @@ export function reasons({ match, source, absences }, { key }) {
   ];
 }
 
-export function suspects({ events, inside, more }) {
-  const [these, are] = events.length > 1 ? ["These late events", "lie"] : ["This late event", "lies"];
-  const lead = inside
-    ? `${these} of its key ${are} inside the match, and came after its own events:`
-    : `${these} of its key ${are} nearest before its end, and may or may not be the cause:`;
+const CAUSES = {
+  late: "a late event showed that this match does not hold",
+  correction: "an event was corrected, and this match does not hold without that mistake",
+  rewind: "the clock was set back to before this match",
+  recompute: "its rule was recomputed, and no longer finds this match",
+  replay: "its rule's events were run again, and no longer give this match",
+};
+
+export function retraction({ retracted_at }, { kind, events, unshown }) {
+  const row = (event) => (event.change ? eventRow(event, event.type, quiet(`As it was before it was ${event.change} at ${time(event.corrected_at)}.`)) : eventRow(event));
   return [
-    quiet("cepdb does not record which event it was. ", events.length ? lead : "No late event of its key is stored from before its end."),
-    events.map((event) => eventRow(event)),
-    more && quiet("There are more."),
+    h("p.notice.warning", {}, `Retracted at ${time(retracted_at)}: ${CAUSES[kind] ?? "its cause was not recorded"}.`),
+    events.map(row),
+    unshown > 0 && quiet(`${count(unshown)} more are not shown.`),
   ];
 }

@@ -10,7 +10,7 @@ import msgspec
 from cepdb.store.link import Link
 from cepdb.store.public import overview_attributes
 from cepdb.store.public.overview_matches import Selection
-from cepdb.store.public.overview_records import Moment, Position
+from cepdb.store.public.overview_records import CorrectedEvent, Moment, Position
 from cepdb.store.public.reading import Reads, canonical, lowest_of_newest, newest_events, read, spot
 from cepdb.store.public.records import StoredEvent
 
@@ -32,13 +32,14 @@ class EventReads(Reads, ABC):
         statement = f"SELECT occurred_at FROM ({newest_events(self._link, count + 1)}) e ORDER BY id DESC OFFSET %(n)s"
         return next((at for (at,) in self._link.send(statement, {"n": str(count)}).rows), None)
 
-    def late_events(self, kind: str, chosen: Selection, limit: int = 50) -> list[StoredEvent]:
-        """Those of one canonical type that have the selection's period and attributes, the latest first."""
-        statement = f"""
-            SELECT * FROM selected WHERE late AND {canonical("type")} = %(kind)s
-            ORDER BY occurred_at DESC, id DESC LIMIT %(n)s
+    def corrections(self, ids: Sequence[int], until: datetime) -> list[CorrectedEvent]:
+        """Some events, each as it was before its last correction up to a time."""
+        statement = """
+            SELECT DISTINCT ON (event_id) event_id AS id, * FROM cepdb.corrections
+            WHERE event_id = ANY (CAST(%(ids)s AS bigint[])) AND corrected_at <= %(until)s
+            ORDER BY event_id, corrected_at DESC
         """
-        return _read(self._link, StoredEvent, chosen, statement, kind=kind, n=limit)
+        return read(self._link, CorrectedEvent, statement, ids=ids, until=until)
 
     def positions(
         self,

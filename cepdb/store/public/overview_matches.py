@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from cepdb.store.link import Link
 from cepdb.store.public import overview_attributes
-from cepdb.store.public.overview_records import Bar, Box, Cell, MatchCount, MatchRow, Occupancy
+from cepdb.store.public.overview_records import Bar, Box, Cause, Cell, MatchCount, MatchRow, Occupancy
 from cepdb.store.public.reading import BOX, FILTERS, Reads, canonical, postgis, read, spot
 from cepdb.store.public.records import Episode
 
@@ -76,6 +76,10 @@ class MatchReads(Reads):
             ORDER BY ended_at DESC, id DESC
         """
         return self._matches(MatchRow, replace(chosen, until=None), statement, by=chosen.until, n=limit)
+
+    def cause(self, id: int) -> Cause | None:
+        """That of a retraction."""
+        return next(iter(read(self._link, Cause, "SELECT * FROM cepdb.retractions WHERE id = %(id)s", id=id)), None)
 
     def match_counts(self, chosen: Selection | None = None) -> list[MatchCount]:
         """For each rule that has matches, dropped ones too."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Literal
 
 from shapely.geometry.base import BaseGeometry
 
@@ -15,6 +15,29 @@ Box = tuple[float, float, float, float]
 @dataclass(frozen=True)
 class MatchRow(CompositeEvent):
     retracted_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Why a match was retracted."""
+
+    cause: Literal["late", "correction", "rewind", "recompute", "replay"] | None
+    """None for a retraction from before causes were recorded."""
+    cause_event_ids: list[int]
+    retracted_at: datetime
+
+
+@dataclass(frozen=True)
+class CorrectedEvent:
+    """An event as it was before a correction."""
+
+    id: int
+    change: Literal["amended", "withdrawn"]
+    corrected_at: datetime
+    type: str
+    occurred_at: datetime
+    attrs: dict[str, Any]
+    geom: BaseGeometry | None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import { callRow } from "../calls.js";
 import { episodeMap, isDrawn, openRows } from "../episodes.js";
 import { eventRow, linked } from "../events.js";
 import { colour, count, distance, lasted, time } from "../format.js";
-import { reasons, suspects } from "../reasons.js";
+import { reasons, retraction } from "../reasons.js";
 import { frameForNow, zonesLayer } from "../layers.js";
 import { reviewForm } from "../review.js";
 
@@ -101,12 +101,11 @@ export default function match(page, written = "") {
       h("div.heading", {}, dot(colour(rule)), h("h1", {}, h("a", { href: link("rule", rule), "data-key": "rule" }, rule)), phase && badge(phase), revised_at && badge("revised"), retracted_at && badge("retracted")),
       quiet(`Match ${id}, by version ${rule_version}`),
       pairs([...linked(attrs), ...facts.filter(([, value]) => value)]),
-      revised_at && h("p.notice", {}, `Revised at ${time(revised_at)}: a late event changed its values or its shape. Nothing was called again.`),
-      retracted_at && h("p.notice.warning", {}, `Retracted at ${time(retracted_at)}: a late event showed that this match does not hold.`),
+      revised_at && h("p.notice", {}, `Revised at ${time(revised_at)}: a repair changed its times, events, values or shape. Nothing was called again.`),
     );
     fill(calls, h("h2", {}, "Action calls"), h("div.rows", {}, detail.calls.length ? detail.calls.map((call) => callRow(call, mayWrite, refresh)) : quiet("None.")));
-    if (!shown) fill(events, eventEntries(detail));
     if (shown?.match.revised_at !== revised_at) {
+      fill(events, eventEntries(detail));
       const bounds = draw(page.map, drawn.clearLayers(), detail);
       if (!shown) frameForNow(page, bounds);
     }
@@ -122,7 +121,7 @@ export default function match(page, written = "") {
 
   function showReasons(answer) {
     fill(explanation, reasons(shown, answer));
-    fill(cause, answer.suspects && suspects(answer.suspects));
+    fill(cause, answer.cause && retraction(shown.match, answer.cause));
   }
   const refresh = watch("match", () => ({ id }), show, { signal, every: 3000, failed: whenRefused((why) => page.refuse("No such match", why)) });
   const refreshEpisode = watch("episode", () => shown?.match.phase && { id }, showEpisode, { signal, every: 3000 });
