@@ -16,7 +16,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from cepdb.cdl.clocks import timezones
 from cepdb.cdl.show import printable
 from cepdb.cli._options import together
-from cepdb.files import EventFile, ReadOptions, read_zones
+from cepdb.files import EventFile, ReadOptions, declarations, read_zones
 from cepdb.files.events import Event
 from cepdb.files.options import ColumnType, InvalidZones, RepeatedHour, TimeUnit, ZoneEdges
 from cepdb.store.public import loading
@@ -117,10 +117,12 @@ def store_files(
             task = progress.add_task("Reading zones", total=None)
             loading.define_zones(connection, read_zones(zones, options, notes))
             progress.remove_task(task)
-        for path in files:
-            file = EventFile(path, options)
+        read = [EventFile(path, options) for path in files]
+        for file in read:
             loading.copy_events(connection, with_progress(file, progress))
             notes += file.notes
+        for file in read:
+            notes += declarations.apply(file.origin, loading.StoredEvents(connection))
     return notes
 
 

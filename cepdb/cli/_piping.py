@@ -4,12 +4,13 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import psycopg
 
 from cepdb.cli import say
-from cepdb.files import ReadOptions
+from cepdb.files import ReadOptions, declarations
 from cepdb.files.events import Event
 from cepdb.files.pipe import Pipe
 from cepdb.store.connection import connect
@@ -66,6 +67,8 @@ class Follower:
         waiting, self._waiting = self._waiting, []
         if waiting:
             self._store(waiting)
+        if self._pipe.declarations:
+            self._withdraw()
         for note in self._pipe.notes:
             say(note)
         self._pipe.notes.clear()
@@ -73,7 +76,7 @@ class Follower:
     def _store(self, lines: list[tuple[int, Event]]) -> None:
         """What the database refuses is halved until the event at fault stands alone."""
         try:
-            self._commit(lines)
+            self._commit(lines[0][0], lambda: loading.copy_events(self._connection, (event for _, event in lines)))
             self._stored += len(lines)
         except _THE_EVENTS_FAULT as error:
             if len(lines) == 1:
@@ -82,7 +85,22 @@ class Follower:
                 self._store(lines[: len(lines) // 2])
                 self._store(lines[len(lines) // 2 :])
 
-    def _commit(self, lines: list[tuple[int, Event]]) -> None:
+    def _withdraw(self) -> None:
+        notes: list[str] = []
+
+        def work() -> None:
+            notes[:] = declarations.apply(self._pipe, loading.StoredEvents(self._connection))
+
+        line = min(records[0][0] for records in self._pipe.declarations.values())
+        try:
+            self._commit(line, work)
+            self._pipe.notes += notes
+        except (*_THE_EVENTS_FAULT, psycopg.errors.InsufficientPrivilege, psycopg.errors.UndefinedObject) as error:
+            self._pipe.reject(self._pipe.error(line, f"nothing is withdrawn: {error.diag.message_primary or error}"))
+        finally:
+            self._pipe.declarations.clear()
+
+    def _commit(self, line: int, work: Callable[[], None]) -> None:
         """Exactly once, however often the connection is lost."""
         transaction, has_warned = None, False
         while True:
@@ -94,7 +112,7 @@ class Follower:
                     return
                 transaction = None
                 with self._connection.transaction():
-                    loading.copy_events(self._connection, (event for _, event in lines))
+                    work()
                     transaction = loading.transaction_id(self._connection)
                 return
             except psycopg.OperationalError as error:
@@ -102,7 +120,7 @@ class Follower:
                     raise
                 if self._is_stopped:
                     cause = "stopped with the database out of reach. Nothing from this line on is stored"
-                    raise self._pipe.error(lines[0][0], cause) from None
+                    raise self._pipe.error(line, cause) from None
                 if not has_warned:
                     say(f"the database is out of reach, and will be tried again: {str(error).splitlines()[0]}")
                 has_warned = True

@@ -17,7 +17,7 @@ from cepdb.cli._options import new_file_option, pairs_option
 from cepdb.cli._output import Output, open_episodes_option, output_options
 from cepdb.cli._rules import rules_in, say_warnings
 from cepdb.engine.model.values import to_micros
-from cepdb.files import EventFile, ReadOptions, read_zones
+from cepdb.files import EventFile, ReadOptions, declarations, read_zones
 from cepdb.files.lookups import LookupFile
 from cepdb.files.pipe import Pipe
 from cepdb.files.times import TimeReader
@@ -103,7 +103,7 @@ def _read(paths: Sequence[Path], options: ReadOptions, kind: str | None, feed: S
     """Returns what the user should know. Events with no type get `kind`, unless a file is named for that."""
     if any(canonical_name(path.name.split(".")[0]) == kind for path in paths):
         kind = None
-    notes = []
+    notes, origins = [], []
     with progress_bar() as progress:
         for path in paths:
             if path == _PIPE:
@@ -111,7 +111,8 @@ def _read(paths: Sequence[Path], options: ReadOptions, kind: str | None, feed: S
             else:
                 feed.add(with_progress(events := EventFile(path, options, kind), progress))
             notes += events.notes
-    return notes
+            origins.append(events.origin)
+    return notes + [note for origin in origins for note in declarations.apply(origin, feed)]
 
 
 def _matches(run: Detection, feed: Spool, open_episodes: bool) -> Iterator[Match]:

@@ -29,12 +29,17 @@ def records(source: Source) -> Iterator[Record]:
 
 
 def events(origin: Origin, line: int, event: Any) -> Iterator[Record]:
-    """A record for each EPC that an event lists, or one if it lists none. Its type is its business step."""
+    """An error declaration repeats a mistaken event. Its records are left with the origin, for `declarations`."""
     if type(event) is not dict:
         raise origin.error(line, "an EPCIS event must be an object")
-    if "errorDeclaration" in event:
-        origin.note("error declarations are left out. The events that they call mistaken are not withdrawn")
-        return
+    if event.get("errorDeclaration") is not None:
+        origin.declarations[repr(event)] = list(_records(origin, line, event))
+    else:
+        yield from _records(origin, line, event)
+
+
+def _records(origin: Origin, line: int, event: dict[str, Any]) -> Iterator[Record]:
+    """A record for each EPC that an event lists, or one if it lists none. Its type is its business step."""
     attrs = {name: value for name, value in event.items() if name not in _ROLES and name != "@context"}
     for name in attrs.keys() & {"bizStep", "disposition"}:
         attrs[name] = _VOCABULARY.sub("", str(attrs[name]))

@@ -61,7 +61,7 @@ class Events:
         self.line = 0
         """That of the latest event."""
         self.notes = origin.notes
-        self._origin, self._options = origin, origin.options
+        self.origin, self._options = origin, origin.options
         self._records, self._default_type = records, default_type
         self._layouts = Layouts(origin)
 
@@ -69,7 +69,7 @@ class Events:
         return chain.from_iterable(self._pieces())
 
     def _pieces(self) -> Iterator[Iterable[Event]]:
-        origin, options = self._origin, self._options
+        origin, options = self.origin, self._options
         self._times = TimeReader(options, origin.note, tuple if origin.is_live else self._time_values)
         self._fixed_type = attributes.storable(options.type or self._default_type or origin.stem)
         self._impossible, self._untimed, self._untyped = Tally(origin), Tally(origin), Tally(origin)
@@ -90,7 +90,7 @@ class Events:
             self._untyped.report("no type", ". To give every event one type, use --type")
 
     def _each(self, records: Iterable[Record]) -> Iterator[Event]:
-        origin, options, times = self._origin, self._options, self._times
+        origin, options, times = self.origin, self._options, self._times
         known, given_type = None, f"it gets the type {self._fixed_type}"
         for line, names, attrs, shape in records:
             try:
@@ -163,7 +163,7 @@ class Events:
 
     def _must_have_type(self, layout: Layout, fields: dict[str, Any]) -> bool:
         """An empty cell is a mistake. JSON's null is as if the object had no such member."""
-        return bool(self._options.type_column) or not (layout.type in fields or self._origin.tolerates_gaps)
+        return bool(self._options.type_column) or not (layout.type in fields or self.origin.tolerates_gaps)
 
     def _time_values(self) -> Iterator[Any]:
         for _, names, attrs, _ in self._records():
@@ -174,7 +174,7 @@ class Events:
     def _summarise(self, typed: bool) -> None:
         fixed_type, located = self._fixed_type, self._located
         if (layout := self._layouts.first) is None:
-            self._origin.note("no events")
+            self.origin.note("no events")
             return
         self._layouts.check_options()
         if typed:
@@ -190,7 +190,7 @@ class Events:
             position = f"{located:,} with a geometry" if located else "no positions (see --lon-column, --lat-column)"
         events = f"{self.count:,} event" + "s" * (self.count != 1)
         time = f"time from {columns.listed(layout.time)}"
-        self.notes.insert(0, f"{self._origin.name}: {events}; {kind}; {time}; {position}")
+        self.notes.insert(0, f"{self.origin.name}: {events}; {kind}; {time}; {position}")
 
 
 class EventFile(Events):

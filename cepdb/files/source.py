@@ -37,6 +37,8 @@ class Origin:
         """Whether it may never end, so that nothing can wait to be reported."""
         self.remarks_on_points = True
         """Whether a zone with neither an area nor a radius is worth a note."""
+        self.declarations: dict[str, list[Record]] = {}
+        """The records of each EPCIS error declaration, by its text, since a file may be read twice."""
         self._topics: set[str] = set()
 
     @property

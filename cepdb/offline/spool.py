@@ -8,6 +8,7 @@ import sqlite3
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -16,6 +17,7 @@ from cepdb import engine
 from cepdb.engine.model.values import to_datetime, to_micros
 from cepdb.errors import CepdbError
 from cepdb.files import events as files
+from cepdb.files.declarations import Stored
 from cepdb.offline.feed import PIECE, Feed
 from cepdb.space import Space
 from cepdb.space.geom import givens_of
@@ -37,6 +39,20 @@ class Spool(Feed):
     def add(self, events: Iterable[files.Event]) -> None:
         rows = ((to_micros(time), kind, geom, attrs) for kind, time, geom, attrs in events)
         self._database.executemany("INSERT INTO events (time, type, geom, attrs) VALUES (?, ?, ?, ?)", rows)
+
+    def events_at(self, times: Collection[datetime]) -> Iterator[Stored]:
+        return self._stored("time", list(map(to_micros, times)))
+
+    def events_named(self, attribute: str, names: Collection[str]) -> Iterator[Stored]:
+        return self._stored(f"json_extract(CAST(attrs AS TEXT), '$.{attribute}')", list(names))
+
+    def withdraw(self, ids: Collection[int]) -> None:
+        self._database.executemany("DELETE FROM events WHERE id = ?", zip(ids))
+
+    def _stored(self, column: str, values: Sequence[object]) -> Iterator[Stored]:
+        query = f"SELECT id, time, attrs FROM events WHERE {column} IN (SELECT value FROM json_each(?))"
+        for number, time, attrs in self._database.execute(query, [msgspec.json.encode(values).decode()]):
+            yield number, to_datetime(time), msgspec.json.decode(attrs)
 
     def counts(self) -> tuple[int, int]:
         """How many events there are, and how many of them have a geometry."""

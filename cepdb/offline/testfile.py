@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 from cepdb.cdl import Rule, compile_file
 from cepdb.engine.model.values import to_micros
 from cepdb.errors import CepdbError
-from cepdb.files import EventFile, ReadOptions, zones
+from cepdb.files import EventFile, ReadOptions, declarations, zones
 from cepdb.files.events import Events
 from cepdb.files.source import Origin, Record, Source
 from cepdb.files.times import TimeReader
@@ -60,6 +60,7 @@ def outcome_of(path: Path) -> tuple[list[str], list[str]]:
     with spooling(space) as feed:
         feed.add(events := _events(path, test["events"], options, sole_type(rules)))
         warnings += events.notes[1:] if events.count else events.notes  # The first is the summary.
+        declarations.apply(events.origin, feed)
         run = Detection(rules, feed, shaped, lookups, space, until)
         matches = [match for found in run.found() for match in run.with_events(found, feed.events)]
         warnings += [note for lookup in lookups for note in lookup.origin.notes]

@@ -96,7 +96,6 @@ def test_epcis_gives_an_event_for_each_epc_in_every_form(read):
         ("TransformationEvent", T, "e3", "output", None, None, None),
         ("shipping", T, None, None, None, None, None),
     ]
-    assert "error declarations are left out" in events.notes
     query = {"type": "EPCISQueryDocument", "epcisBody": {"queryResults": {"resultsBody": LIST}}}
     assert read("a.jsonl", json.dumps(query)) == read("a.xml", XML) == events
 

@@ -1,9 +1,12 @@
 """Storing what files hold, and the scratch database that `demo` stores it in."""
 
+import json
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 import psycopg
 from psycopg import sql
@@ -61,6 +64,29 @@ def copy_events(connection: Connection, events: Iterable[tuple[str, datetime, by
         copy.set_types(["text", "timestamptz", "bytea", "bytea"])
         for kind, occurred_at, geom, attrs in events:
             copy.write_row((kind, occurred_at, geom, b"\x01" + attrs))
+
+
+@dataclass(frozen=True)
+class StoredEvents:
+    """Where error declarations find the events that they name. Each is given as its id, time and attributes."""
+
+    connection: Connection
+
+    def events_at(self, times: Collection[datetime]) -> Iterator[tuple[int, datetime, dict[str, Any]]]:
+        return self._read("unnest(%s::timestamptz[]) at, cepdb._events_between(at, at)", list(times))
+
+    def events_named(self, attribute: str, names: Collection[str]) -> Iterator[tuple[int, datetime, dict[str, Any]]]:
+        return self._read(
+            "cepdb._events_between(attribute => %s) WHERE sought #>> '{}' = ANY (%s)", attribute, [*names]
+        )
+
+    def withdraw(self, ids: Collection[int]) -> None:
+        self.connection.execute("SELECT cepdb.withdraw(id) FROM unnest(%s::bigint[]) id", [sorted(ids)])
+
+    def _read(self, source: str, *parameters: object) -> Iterator[tuple[int, datetime, dict[str, Any]]]:
+        query = f"SELECT id, occurred_at, attrs::text FROM {source}"
+        for number, time, attrs in self.connection.execute(query, parameters, binary=True):
+            yield number, time, json.loads(attrs)
 
 
 def transaction_id(connection: Connection) -> str:

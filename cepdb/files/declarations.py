@@ -1,0 +1,91 @@
+"""Withdrawing the events that EPCIS error declarations name.
+
+A declaration repeats the mistaken event, and so names it by its `eventID` or else by all its fields. It is applied once
+every file is stored, since it may come before its event.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, NamedTuple, Protocol
+
+from cepdb.files import formats
+from cepdb.files.attributes import storable
+from cepdb.files.source import Origin, Record
+from cepdb.files.times import TimeReader
+
+Stored = tuple[int, datetime, dict[str, Any]]
+"""An event's id, time and attributes."""
+
+_NAME = "eventID"
+_MAY_DIFFER = (_NAME, "errorDeclaration", "eventTime", "recordTime")  # The time is compared as an instant.
+
+
+class Store(Protocol):
+    def events_at(self, times: Collection[datetime]) -> Iterable[Stored]: ...
+    def events_named(self, attribute: str, names: Collection[str]) -> Iterable[Stored]: ...
+    def withdraw(self, ids: Collection[int]) -> None: ...
+
+
+class _Declaration(NamedTuple):
+    line: int
+    name: str | None
+    time: datetime | None
+    parts: list[dict[str, Any]]
+    """The fields of the event that each of its EPCs became."""
+
+
+def apply(origin: Origin, store: Store) -> list[str]:
+    """Withdraw what the origin's declarations name. Returns what the user should know."""
+    declared = [_read(origin, records) for records in origin.declarations.values()]
+    if not declared:
+        return []
+    by_time: dict[datetime | None, list[Stored]] = defaultdict(list)
+    for event in sorted(store.events_at({it.time for it in declared if it.time})):
+        by_time[event[1]].append(event)
+    found = [_named_by(it, by_time[it.time]) for it in declared]
+    # Only a declaration that does not repeat its event's time makes it look through all events.
+    elsewhere: dict[str | None, list[int]] = defaultdict(list)
+    if names := {it.name for it, ids in zip(declared, found, strict=True) if it.name and not ids}:
+        for number, _, attrs in store.events_named(_NAME, names):
+            elsewhere[str(attrs.get(_NAME))].append(number)
+    found = [ids or elsewhere[it.name] for it, ids in zip(declared, found, strict=True)]
+    store.withdraw(withdrawn := {number for ids in found for number in ids})
+
+    notes = [f"error declarations withdrew {len(withdrawn):,} event" + "s" * (len(withdrawn) != 1)] if withdrawn else []
+    if idle := [it.line for it, ids in zip(declared, found, strict=True) if not ids]:
+        some = "1 error declaration names" if len(idle) == 1 else f"{len(idle):,} error declarations name"
+        notes.append(f"{some} no event that has been read, first at {origin.unit} {idle[0]}")
+    return [f"{origin.name}: {note}" for note in notes]
+
+
+def _read(origin: Origin, records: Sequence[Record]) -> _Declaration:
+    line, _, first, _ = records[0]
+    name, time = first.get(_NAME), None
+    with suppress(ValueError):
+        time = TimeReader(origin.options, lambda *note: None).read(str(first.get("eventTime")))
+    parts = [_fields(attrs) for _, _, attrs, _ in formats.typed(origin, iter(records))]
+    return _Declaration(line, storable(str(name)) if name else None, time, parts)
+
+
+def _named_by(declaration: _Declaration, events: Sequence[Stored]) -> list[int]:
+    """Of the events at its time. By fields each EPC takes only the first, since the corrective event may repeat it."""
+    name = declaration.name
+    if name and (same := [number for number, _, attrs in events if attrs.get(_NAME) == name]):
+        return same
+    by_epc: dict[str, list[tuple[int, dict[str, Any]]]] = defaultdict(list)
+    for number, _, attrs in events:
+        if not (name and attrs.get(_NAME)):
+            by_epc[str(attrs.get("epc"))].append((number, _fields(attrs)))
+    found = []
+    for part in declaration.parts:
+        alike = by_epc[str(part.get("epc"))]
+        if (place := next((n for n, (_, fields) in enumerate(alike) if fields == part), None)) is None:
+            return []
+        found.append(alike.pop(place)[0])
+    return found
+
+
+def _fields(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attrs.items() if name not in _MAY_DIFFER}
