@@ -1,17 +1,18 @@
 """From the key that a user gives to the key that the engine files events under."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import reduce
 from itertools import product
 from typing import Any
 
-from cepdb.cdl import Rule
+from cepdb.cdl import Rule, canonical_name, needs
 from cepdb.cdl.errors import listed
 from cepdb.cdl.expression import Path
 from cepdb.cdl.parser import parse
-from cepdb.engine.model.values import Key, exact_key, loose_key, time_in
+from cepdb.engine.model.values import Key, exact_key, find, loose_key, time_in
 from cepdb.errors import CepdbError
+from cepdb.store.public.records import Event
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,24 @@ def choose_key(rule: Rule, given: Any) -> ChosenKey | None:
         wanted = "a value for each" if written[1:] else "one value for it"
         raise CepdbError(f'the key of rule "{rule.name}" is {listed(written)}: give {wanted}')
 
-    as_key = exact_key if rule.per else partial(loose_key, time=time_in(rule.timezone))
-    choices = product(*(map(as_key, _meanings(parts[position])) for position in range(len(written))))
-    keys = frozenset(choice[0] if len(rule.per) == 1 else choice for choice in choices)
+    choices = product(*(_meanings(parts[position]) for position in range(len(written))))
+    keys = frozenset(_key(rule, choice) for choice in choices)
     return ChosenKey(keys, listed(f"{name} = {parts[positions[name.casefold()]]}" for name in written))
+
+
+def may_have_key(rule: Rule, chosen: ChosenKey, event: Event) -> bool:
+    """An event that reaches the rule through another's matches may lack the key's attributes, and is then let pass."""
+    kind = canonical_name(event.type)
+    paths = rule.per or rule.equal_key.get(kind) or next(iter(rule.equal_key.values()))
+    values = [reduce(find, path, event.attrs) for path in paths]
+    if None in values and kind not in needs(rule).types:
+        return True
+    return _key(rule, values) in chosen.keys
+
+
+def _key(rule: Rule, values: Sequence[Any]) -> Key:
+    parts = tuple(exact_key(value) if rule.per else loose_key(value, time_in(rule.timezone)) for value in values)
+    return parts[0] if len(rule.per) == 1 else parts
 
 
 def _as_written(rule: Rule) -> list[Path]:

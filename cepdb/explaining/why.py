@@ -8,8 +8,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from heapq import merge
+from operator import attrgetter
 
-from cepdb.cdl import Rule, needs
+from cepdb.cdl import Rule, canonical_name, needs
 from cepdb.cdl.errors import listed
 from cepdb.cdl.show import show_duration
 from cepdb.engine import Match
@@ -17,7 +19,8 @@ from cepdb.engine.model.moment import Step
 from cepdb.engine.model.tokens import Token, members
 from cepdb.engine.model.values import FOREVER, to_datetime
 from cepdb.engine.run.grouping import reach_of
-from cepdb.explaining.keys import ChosenKey, choose_key
+from cepdb.explaining.corrections import corrections
+from cepdb.explaining.keys import ChosenKey, choose_key, may_have_key
 from cepdb.explaining.rerun import Rerun, period
 from cepdb.explaining.rulebook import Rulebook
 from cepdb.explaining.timeline import MOST_STEPS, Timeline, tokens_of
@@ -25,6 +28,7 @@ from cepdb.explaining.wording import Wording
 from cepdb.store.connection import Connection
 from cepdb.store.link import PsycopgLink
 from cepdb.store.public import past
+from cepdb.store.public.records import Event
 
 _NOT_STORED = " It is not in cepdb.composite_events."
 _WHY_NOT_STORED = (
@@ -39,7 +43,7 @@ class WhyStep:
 
     at: datetime
     what: str
-    """Such as held, failed, blocked, replaced, consumed, expired, gathered or matched. A `note` is about the whole."""
+    """Such as held, failed, blocked, replaced, consumed, expired, matched or amended. A `note` is about the whole."""
     event_ids: list[int]
     """The events concerned, and last the one that blocked or replaced them."""
     text: str
@@ -104,7 +108,14 @@ def _replay(
         whereabouts = "" if rule.hidden else _NOT_STORED if number is None else f" It is composite event {number}."
         return WhyStep(to_datetime(step.time), step.what, ids, wording.match(step, match) + whereabouts)
 
-    timeline_told = list(map(told, steps, _lapses(rule, steps)))
+    types_read = {kind for used in rules for kind in needs(used).types}
+
+    def is_ours(event: Event) -> bool:
+        return canonical_name(event.type) in types_read and (chosen is None or may_have_key(rule, chosen, event))
+
+    found_wrong = corrections(connection, is_ours, start, FOREVER if until is None else until)
+    corrected = [WhyStep(at, what, [number], text) for at, what, number, text in found_wrong]
+    timeline_told = list(merge(corrected, map(told, steps, _lapses(rule, steps)), key=attrgetter("at")))
     notes = []
     if any(step.text.endswith(_NOT_STORED) for step in timeline_told):
         notes.append(_WHY_NOT_STORED)
@@ -119,7 +130,7 @@ def _replay(
     if not timeline.has_events:
         types = listed(sorted(needs(rule).types), "or")
         notes.append(f"There are no events of type {types}" + (f" with {chosen.words}." if chosen else "."))
-    elif not steps:
+    elif not timeline_told:
         notes.append("Nothing happened in this period.")
     return timeline_told, notes
 

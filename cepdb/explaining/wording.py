@@ -92,7 +92,7 @@ class Wording:
         bound: dict[str, list[str]] = {}
         for variable, event, zone in match.parts if match else ():
             bound.setdefault(variable or "", []).append(self._stored(event) + _in_zone(zone))
-        parts = "; ".join((f"{name} is " if name else "") + _some(events) for name, events in bound.items())
+        parts = "; ".join((f"{name} is " if name else "") + some(events) for name, events in bound.items())
         parts = parts or self._events(step.events) or "nothing was heard"
         if step.events and step.events[-1].time == step.time:
             return f"The rule matches: {parts}."
@@ -115,11 +115,11 @@ class Wording:
             if value is not None and (part.is_event or part.op == "LOOKUP"):
                 facts.append(f"{show(part)} exists")
             elif not isinstance(value, tuple | Figure):
-                facts.append(f"{show(part)} is {_value(value)}")
-        return f"{start} the test {show(test)}{_after(': ', _some(list(dict.fromkeys(facts))))}."
+                facts.append(f"{show(part)} is {spelled(value)}")
+        return f"{start} the test {show(test)}{_after(': ', some(list(dict.fromkeys(facts))))}."
 
     def _events(self, tokens: Iterable[Token]) -> str:
-        return _some([self._event(token) for token in tokens if token is not NOTHING])
+        return some([self._event(token) for token in tokens if token is not NOTHING])
 
     def _event(self, token: Token) -> str:
         if token.origin and token.origin.primitives is not None:
@@ -147,10 +147,10 @@ def _telling_parts(test: Expr) -> Iterator[Expr]:
 def _whereabouts(on_condition: bool, zones: Sequence[Zone | None]) -> str:
     if on_condition:
         return "meets the fence's condition" if zones else "does not meet the fence's condition"
-    return "is in " + (_some([_value(zone.name) for zone in zones if zone]) or "no zone")
+    return "is in " + (some([spelled(zone.name) for zone in zones if zone]) or "no zone")
 
 
-def _value(value: Any) -> str:
+def spelled(value: Any) -> str:
     if value is None:
         return "missing"
     text = json.dumps(round(value, 6) if type(value) is float else plain(value), ensure_ascii=False)
@@ -158,10 +158,10 @@ def _value(value: Any) -> str:
 
 
 def _in_zone(name: str | None) -> str:
-    return "" if name is None else f" (zone {_value(name)})"
+    return "" if name is None else f" (zone {spelled(name)})"
 
 
-def _some(items: list[str]) -> str:
+def some(items: list[str]) -> str:
     more = len(items) - _MOST_LISTED
     return listed([*items[:_MOST_LISTED], f"{more:,} more"] if more > 0 else items) if items else ""
 

@@ -206,3 +206,28 @@ def test_an_episode_of_several_keys_is_told_with_its_latest(client, dsn):
     ids = [f"{match.id}." for match in client.composite_events()]
     assert [text.split()[-1] for key in (1, 2) for text in told(client, "matched", key)] == ids
     assert (len(told(client, "open", 1)), len(told(client, "note", 1))) == (0, 1)
+
+
+def test_it_tells_of_the_corrections_of_the_keys_events(client):
+    store(client, *[("A", second, {"k": key, "v": 40}) for second, key in enumerate([1, 1, 2, 2])], ("B", 4, K))
+    client.amend(1, {"k": 1, "v": 30})
+    client.amend(1, {"k": 1, "v": 4}, "POINT(4 52)")
+    client.withdraw(2)
+    client.amend(3, {"k": 1, "v": 40}, occurred_at=at(5))
+    client.withdraw(4)
+    client.withdraw(5)
+    assert timeline(client, cdl := "EVENT A a PER k WHERE a.v > 8") == [
+        (0, "amended", [1]),
+        (0, "amended", [1]),
+        (0, "failed", [1]),
+        (1, "withdrawn", [2]),
+        (5, "amended", [3]),
+        (5, "matched", [3]),
+    ]
+    assert [text.partition(" UTC")[2] for text in told(client, "amended") + told(client, "withdrawn")] == [
+        ": v went from 40 to 30.",
+        ': its geometry went from missing to "POINT (4 52)" and v went from 30 to 4.',
+        ": its time went from 2024-01-01 00:00:02 to 2024-01-01 00:00:05 and k went from 2 to 1.",
+        ". It had k = 1 and v = 40.",
+    ]
+    assert timeline(client, cdl, start=at(1), end=at(2)) == [(1, "withdrawn", [2])]

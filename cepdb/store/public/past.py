@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cepdb.engine import Events, Mark, Zone, Zones
 from cepdb.engine.model.values import Key, to_datetime, to_micros
@@ -13,6 +13,8 @@ from cepdb.store.connection import Connection, connect, micros
 from cepdb.store.detection import attributes, log, lookups
 from cepdb.store.link import Link
 from cepdb.store.public.records import Event
+
+_EVENT = f"type, {micros('occurred_at')}, attrs::text, geom::bytea"
 
 
 class StoredVersion(NamedTuple):
@@ -29,6 +31,15 @@ class Extent(NamedTuple):
     earliest: int | None
     now: int | None
     """The clock, or the time of the last event that is due if that is later."""
+
+
+class Correction(NamedTuple):
+    event_id: int
+    change: str
+    at: datetime
+    before: Event
+    after: Event | None
+    """None if it was withdrawn, or retention has removed it."""
 
 
 class Past(log.History):
@@ -110,9 +121,28 @@ def fill_lookups(connection: Connection, zones: Zones) -> None:
 
 
 def events_by_id(connection: Connection, ids: Iterable[int]) -> dict[int, Event]:
-    columns = f"id, type, {micros('occurred_at')}, attrs::text, geom::bytea"
-    query = f"SELECT {columns} FROM cepdb._events_by_id(%s::bigint[])"
-    rows = connection.execute(query, [sorted(set(ids))]).fetchall()
+    query = f"SELECT id, {_EVENT} FROM cepdb._events_by_id(%s::bigint[])"
+    return _events(connection.execute(query, [sorted(set(ids))]).fetchall())
+
+
+def corrections(connection: Connection) -> Iterator[Correction]:
+    """All that are kept, by event, and of each the latest first."""
+    query = f"""
+        SELECT event_id, change, {micros("corrected_at")}, {_EVENT} FROM cepdb.corrections
+        ORDER BY event_id, corrected_at DESC"""
+    later: dict[int, Event] = {}
+    with connection.cursor("corrections") as cursor:
+        cursor.execute(query)
+        while rows := cursor.fetchmany(2000):
+            carried = {first: later[first]} if (first := rows[0][0]) in later else {}
+            later = events_by_id(connection, (row[0] for row in rows)) | carried
+            befores = _events([(n, *row[3:]) for n, row in enumerate(rows)]).values()
+            for (number, change, at, *_), before in zip(rows, befores, strict=True):
+                yield Correction(number, change, to_datetime(at), before, later.get(number))
+                later[number] = before
+
+
+def _events(rows: Sequence[Any]) -> dict[int, Event]:
     attrs, shapes = attributes.decode([row[3] for row in rows]), wkb.read_any([row[4] for row in rows])
     return {row[0]: Event(row[1], to_datetime(row[2]), attrs[n], shapes[n]) for n, row in enumerate(rows)}
 
