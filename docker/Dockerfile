@@ -1,7 +1,7 @@
 # Build from the top of the repository: docker build -f docker/Dockerfile .
 FROM python:3.12-slim-bookworm AS build
 COPY . /source
-RUN python -m venv /opt/cepdb && /opt/cepdb/bin/pip install --no-cache-dir /source
+RUN python -m venv /opt/cepdb && /opt/cepdb/bin/pip install --no-cache-dir '/source[apprise]'
 
 FROM python:3.12-slim-bookworm
 # Graphviz, which draws the nets, needs these.

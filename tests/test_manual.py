@@ -32,6 +32,7 @@ WITH_A_WORKER = [
     "rules",
     "episodes",
     "late-events",
+    "corrections",
     "half-matches",
     "clock",
     "limits",
@@ -43,9 +44,17 @@ WITH_A_WORKER = [
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in WITH_A_WORKER)])
 def test_the_examples_run_in_order_and_give_the_rows_that_they_show(page, db, dsn):
+    assert_examples_run(read(page), db, dsn)
+
+
+def test_the_cookbooks_recipes_for_alarms_run(db, dsn):
+    assert_examples_run(read("docs/cookbook.md").split("\n## Alarms and people")[1].split("\n## ")[0], db, dsn)
+
+
+def assert_examples_run(text, db, dsn):
     compared = 0
     with Stage(db, dsn).worker():
-        for language, example in re.findall(r"```(sql|python)\n(.*?)```", read(page), re.DOTALL):
+        for language, example in re.findall(r"```(sql|python)\n(.*?)```", text, re.DOTALL):
             if language == "python":
                 exec(example, {"dsn": dsn})
                 continue

@@ -94,7 +94,7 @@ def test_a_retraction_does_not_wait_for_a_function_and_takes_back_nothing_if_tha
 
 def retract_all(db):
     """What repair does, without a drain, which would wait for the running call."""
-    db.execute("SELECT cepdb._retract(array_agg(id)) FROM cepdb._matches")
+    db.execute("SELECT cepdb._retract(array_agg((id, NULL, 'late', '{}')::cepdb._held_changes)) FROM cepdb._matches")
 
 
 def test_old_and_backfilled_matches_call_nothing(scene):

@@ -27,17 +27,19 @@ def test_the_actions_page_saves_an_alert(scene):
     assert rows(scene.db, "SELECT rule, arguments FROM alerts") == [("Pinged", [1])]
 
 
-def test_the_tutorial_leads_from_a_table_to_a_verified_webhook(empty_dsn):
+def test_the_tutorial_leads_from_a_table_to_a_verified_webhook_and_takes_it_back(empty_dsn):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = str(probe.getsockname()[1])
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {**os.environ, "CEPDB_DSN": empty_dsn, "PATH": path}
+    shown, listed = "", []
     with ExitStack() as stack:
         db = stack.enter_context(psycopg.connect(empty_dsn, autocommit=True))
         for language, example in examples("tutorial.md"):
             example = example.replace("8000", port)
             if language == "sql":
                 result = db.execute(example)
+                listed = result.fetchall() if result.description else listed
             elif language == "sh":
                 script = f'{example}echo; echo "$CEPDB_SECRET_ARRIVALS"'
                 printed = subprocess.check_output(["sh", "-ec", script], env=environment, text=True, timeout=120)
@@ -50,6 +52,7 @@ def test_the_tutorial_leads_from_a_table_to_a_verified_webhook(empty_dsn):
                 stack.callback(receiver.kill)
                 assert receiver.stdout.readline() == "listening\n"
             else:
-                receiver.kill()
-                assert receiver.stdout.read() == example
-        assert [(rule, *rest) for rule, _, *rest in result] == [("arrival", "done", 1, None)]
+                shown += example
+        receiver.kill()
+        assert receiver.stdout.read() == shown
+        assert [(rule, *rest) for rule, _, *rest in listed] == [("arrival", "done", 1, None)]

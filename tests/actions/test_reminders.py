@@ -94,7 +94,8 @@ def test_an_end_waits_for_no_reminder_and_drops_it_until_the_end_is_taken_back(a
     assert alarms.statuses()[2:] == [("raise", "cancelled"), ("clear", "done")]
     alarms.call("withdraw", cold)
     alarms.settle()
-    assert alarms.made()[3:] == ["undo end", "raise"]
+    alarms.skip_waits()
+    assert alarms.made()[3:5] == ["undo end", "raise"]
 
 
 def test_a_short_episode_is_called_but_not_escalated(alarms):
