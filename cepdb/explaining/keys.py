@@ -55,11 +55,13 @@ def choose_key(rule: Rule, given: Any) -> ChosenKey | None:
 def may_have_key(rule: Rule, chosen: ChosenKey, event: Event) -> bool:
     """An event that reaches the rule through another's matches may lack the key's attributes, and is then let pass."""
     kind = canonical_name(event.type)
-    paths = rule.per or rule.equal_key.get(kind) or next(iter(rule.equal_key.values()))
-    values = [reduce(find, path, event.attrs) for path in paths]
-    if None in values and kind not in needs(rule).types:
-        return True
-    return _key(rule, values) in chosen.keys
+    own = rule.per or rule.equal_key.get(kind)
+    choices = [
+        [reduce(find, path, event.attrs) for path in paths] for paths in ([own] if own else rule.equal_key.values())
+    ]
+    if kind not in needs(rule).types:
+        choices = [values for values in choices if None not in values]
+    return not choices or any(_key(rule, values) in chosen.keys for values in choices)
 
 
 def _key(rule: Rule, values: Sequence[Any]) -> Key:

@@ -231,3 +231,12 @@ def test_it_tells_of_the_corrections_of_the_keys_events(client):
         ". It had k = 1 and v = 40.",
     ]
     assert timeline(client, cdl, start=at(1), end=at(2)) == [(1, "withdrawn", [2])]
+
+
+def test_it_tells_of_corrections_that_reach_it_through_another_rule(client):
+    client.define_rule("first", "EVENT A a PER k")
+    store(client, ("A", 0, K), ("A", 1, {"k": 2}), ("B", 2, {"x": "1"}), ("B", 3, {"x": 2}))
+    for event in range(1, 5):
+        client.withdraw(event)
+    cdl = "EVENT ORDER(first f, B b) WHERE f.k = b.x WITHIN 1 h"
+    assert timeline(client, cdl) == [(0, "withdrawn", [1]), (2, "withdrawn", [3])]
