@@ -30,8 +30,9 @@ BEGIN
           AND CASE WHEN status = 'running' THEN true
                    WHEN (cepdb._turn(phase, retracts), id) < (cepdb._turn(call.phase, call.retracts), call.id)
                         AND NOT cepdb._lapses_with_episode(c) THEN true
-                   -- An older call may have begun before this one was there. A sql call shows that only by its lock.
-                   WHEN id < call.id THEN NOT EXISTS (SELECT FROM cepdb._calls WHERE id = c.id FOR SHARE SKIP LOCKED) END);
+                   -- It may have begun before this one was there, or was retried. A sql call shows that only by its lock.
+                   WHEN id < call.id OR call.attempts > 0
+                       THEN NOT EXISTS (SELECT FROM cepdb._calls WHERE id = c.id FOR SHARE SKIP LOCKED) END);
 END $$;
 
 -- Makes the calls due that have waited for one which is over. Those that stay locked look again by themselves, and

@@ -7,7 +7,7 @@ from psycopg.types.json import Jsonb
 
 from tests.actions.scene import until
 from tests.engine.test_restarts_and_repair import SEEDS
-from tests.sql.queries import rows
+from tests.sql.queries import column, rows
 from tests.worker.stage import INSIDE, OUTSIDE, SQUARE, at
 from tests.worker.workload import calls_are_made
 
@@ -113,17 +113,18 @@ def test_under_any_arrival_and_correction_a_receiver_ends_up_with_the_true_alarm
     """It keeps a board of alarms, on which a start raises one, an end clears it, and a retraction undoes either."""
     idle.db.execute("""
         CREATE TABLE heard (n serial, call jsonb);
-        CREATE FUNCTION hear(call jsonb) RETURNS void LANGUAGE sql AS $$ INSERT INTO public.heard (call) VALUES (call) $$""")
+        CREATE FUNCTION hear(call jsonb) RETURNS void LANGUAGE sql
+        AS $$ INSERT INTO public.heard (call) VALUES (call) $$""")
     idle.call("define_action", "undo", "sql", "hear")
     idle.call("define_action", "alert", "sql", "hear", Jsonb({"on_retract": "undo"}))
     idle.define(r=BOTH)
     tables = {key: {} for key in SEEDS}
     with idle.worker():
-        for _ in range(14):
+        for turn in range(14):
             for key, table in tables.items():
                 _change_a_reading(idle, key, table, Random(f"{key} {table}"))
             idle.settle()
-            until(lambda: calls_are_made(idle.db) or Random(str(tables)).random() < 0.3)
+            until(lambda turn=turn: turn % 3 == 0 or calls_are_made(idle.db))
         until(lambda: calls_are_made(idle.db))
     board = set()
     for (call,) in rows(idle.db, "SELECT call FROM heard ORDER BY n"):
@@ -131,11 +132,14 @@ def test_under_any_arrival_and_correction_a_receiver_ends_up_with_the_true_alarm
         (board.add if raises else board.discard)((call["attrs"]["k"], call["episode"]))
     in_order = {key: [c for _, _, c in sorted(table.values())] for key, table in tables.items()}
     assert sorted(key for key, _ in board) == [key for key, degrees in in_order.items() if degrees[-1:] == [20]]
-    heard = "SELECT FROM heard WHERE call -> 'composite_id' = to_jsonb(m.id)"
-    ends = idle.listed(f"attrs -> 'k', EXISTS ({heard.replace('m.id', 'composite_events.id')}), phase")
+    starts = column(
+        idle.db,
+        """SELECT attrs -> 'k' FROM cepdb.composite_events
+           WHERE phase = 'start' AND id IN (SELECT (call ->> 'composite_id')::bigint FROM heard) ORDER BY 1""",
+    )
     pairs = {key: list(zip([4, *degrees], degrees, strict=False)) for key, degrees in in_order.items()}
     true_alarms = [key for key in pairs for pair in pairs[key] if pair == (4, 20)]
-    assert sorted(key for key, is_called, phase in ends if is_called and phase == "start") == true_alarms
+    assert starts == true_alarms
     assert idle.retracted()
 
 

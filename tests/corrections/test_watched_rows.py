@@ -159,7 +159,8 @@ def _change_something(db, rng):
         f"UPDATE reading SET at = '{time}', celsius = {celsius} WHERE n = {n}",
         f"UPDATE reading SET n = n - 1 WHERE at = '{time}' AND n >= {n}",
         f"DELETE FROM reading WHERE n = {n}",
-        f"WITH gone AS (DELETE FROM reading WHERE n = {n} RETURNING *) INSERT INTO reading SELECT n, at, {celsius} FROM gone",
+        f"WITH gone AS (DELETE FROM reading WHERE n = {n} RETURNING *) "
+        f"INSERT INTO reading SELECT n, at, {celsius} FROM gone",
     ]
     try:
         with db.transaction():
