@@ -112,9 +112,9 @@ def test_a_backlog_that_is_not_in_order_of_time_is_sorted(twins, whole_blocks):
     twins.execute(TABLE)
     twins.watch()
     twins.define(r="EVENT ORDER(P a, P b) PER van WHERE a.kmh = 0 AND b.kmh > 0 WITHIN 8 s")
-    twins.execute(reports(1, 46_000, order="mod(n, 23), n"))
+    twins.execute(reports(1, 50_600, order="mod(n, 23), n"))  # More than one mixed batch takes.
     twins.settle()
-    assert (len(twins.same(MATCHES)), twins.packed.status("late_events")) == (455, 0)
+    assert (len(twins.same(MATCHES)), twins.packed.status("late_events")) == (500, 0)
     assert None in whole_blocks
 
 

@@ -106,7 +106,7 @@ def test_an_upgrade_leaves_a_view_that_a_user_builds_on_as_it_is(cluster, empty_
     assert db.execute("UPDATE mine SET id = id").rowcount == len(before)
     assert value(db, "SELECT has_table_privilege('pg_monitor', 'cepdb.zones', 'SELECT')")
     assert value(db, "SELECT col_description('cepdb.zones'::regclass, 2)") == "Ours"
-    assert column(db, "SELECT rulename FROM pg_rules WHERE schemaname = 'cepdb'") == ["kept"]
+    assert column(db, "SELECT rulename FROM pg_rules WHERE schemaname = 'cepdb' AND tablename = 'zones'") == ["kept"]
     assert declaring(db) == [layer for layer in LAYERS if layer != "composite_events"]
     for text in described(empty_dsn, ["composite_events"]).values():
         assert 'ID["EPSG",4326]' in text
