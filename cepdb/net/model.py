@@ -78,9 +78,12 @@ class Net:
         return next(reversed(self.transitions.values()))
 
 
+_SPELLER = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+
+
 def spelling(value: Json) -> str:
     """One text for each value, to sort and digest by."""
-    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return _SPELLER.encode(value)
 
 
 def digest(*values: Json) -> str:

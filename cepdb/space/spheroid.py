@@ -1,6 +1,6 @@
 """WGS 84 longitude and latitude, with distances along the spheroid."""
 
-from math import asin, cos, pi, sin, sqrt
+from math import asin, cos, hypot, pi, sin, sqrt
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,8 @@ class Spheroid(Space):
         x1, y1 = b
         if abs(y1 - y0) * SHORTEST_DEGREE > metres + _METRES:
             return False
+        if hypot(x1 - x0, y1 - y0) * LONGEST_DEGREE < metres - _METRES:
+            return True
         # The arc on a sphere, which is within 1% of the answer.
         up, across = sin((y1 - y0) * (_RADIAN / 2)), sin((x1 - x0) * (_RADIAN / 2))
         haversine = up * up + across * across * cos(y0 * _RADIAN) * cos(y1 * _RADIAN)

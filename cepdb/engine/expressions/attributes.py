@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,29 @@ from cepdb.engine.model.columns import Column, Rows, listed
 from cepdb.engine.model.events import Events
 from cepdb.engine.model.tokens import Token
 from cepdb.engine.model.values import Key, Time, exact_key, find, loose_key
-from cepdb.net.specs import KeySpec
+from cepdb.net.specs import Expression, KeySpec
+
+
+class Limited(NamedTuple):
+    """The sides of a comparison between an event's attribute and a number."""
+
+    slot: int
+    name: str
+    limit: float
+    is_left: bool
+    """Whether the attribute stands before the operator."""
+
+
+def is_plain_attribute(expr: Expression) -> bool:
+    """Whether it is a whole attribute of an event variable."""
+    return bool(expr[0] == "attr" and len(expr[1]) == 1 and expr[2][0] == "var")
+
+
+def limit_on_attribute(sides: Sequence[Expression]) -> Limited | None:
+    for attribute, constant in (sides, sides[::-1]):
+        if is_plain_attribute(attribute) and constant[0] == "const" and type(constant[1]) in (int, float):
+            return Limited(attribute[2][1], attribute[1][0], constant[1], attribute is sides[0])
+    return None
 
 
 def reader(path: Sequence[str]) -> Callable[[Token], Any]:

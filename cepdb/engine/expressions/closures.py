@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from cepdb.engine.expressions.attributes import Limited
 from cepdb.engine.expressions.comparing import alike, among, equal
 from cepdb.engine.expressions.functions import Function
 from cepdb.engine.model.tokens import Binding
@@ -59,6 +60,20 @@ def comparison(op: str, left: Value, right: Value, time: type[Time]) -> Value:
         if type(a) in NUMBERS and type(b) in NUMBERS:
             return order(a, b)
         pair = alike(a, b, time)
+        return pair and order(*pair)
+
+    return compare
+
+
+def attribute_ordered(op: str, limited: Limited, time: type[Time]) -> Value:
+    """The usual test of one event, in one call."""
+    (slot, name, limit, is_left), order = limited, _ORDERS[op]
+
+    def compare(binding: Binding) -> Any:
+        value: Any = binding[slot].attrs.get(name)
+        if type(value) in NUMBERS:
+            return order(value, limit) if is_left else order(limit, value)
+        pair = alike(value, limit, time) if is_left else alike(limit, value, time)
         return pair and order(*pair)
 
     return compare

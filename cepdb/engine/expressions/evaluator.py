@@ -8,7 +8,7 @@ from typing import Any
 from cepdb.cdl.vocabulary import FUNCTIONS, TESTS, canonical_name
 from cepdb.engine.expressions import closures, functions
 from cepdb.engine.expressions.aggregates import Aggregate, aggregates_in
-from cepdb.engine.expressions.attributes import reader
+from cepdb.engine.expressions.attributes import is_plain_attribute, limit_on_attribute, reader
 from cepdb.engine.expressions.closures import Value as Value
 from cepdb.engine.expressions.zones import Distance, Radius, Stored, Zones, ZonesOf
 from cepdb.engine.model.moment import Moment
@@ -139,8 +139,10 @@ class Evaluator:
         return closures.strict(functions.strict(self.space, self.time)[op], operands)  # type: ignore[arg-type]
 
     def _comparison(self, op: str, args: list[Expression]) -> Value:
-        if op in ("=", "!=") and all(arg[0] == "attr" and arg[2][0] == "var" and len(arg[1]) == 1 for arg in args):
+        if op in ("=", "!=") and all(map(is_plain_attribute, args)):
             return closures.attributes_equal(op == "=", args[0], args[1], self.time)
+        if op in ("<", "<=") and (limited := limit_on_attribute(args)):
+            return closures.attribute_ordered(op, limited, self.time)
         operands, constants = list(map(self.value, args)), args[1:]
         if any(arg[0] == "TYPE" for arg in args):  # Types are alike in any case, as they are in a pattern.
             operands, constants = [closures.strict(_as_type, [operand]) for operand in operands], [args[0]]

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from cepdb.engine.expressions.attributes import limit_on_attribute
 from cepdb.engine.expressions.evaluator import Evaluator
 from cepdb.engine.model.columns import Coded, Column, listed
 from cepdb.engine.model.events import Events
@@ -122,19 +123,11 @@ def _compares(test: Expression) -> bool:
 def _comparison(test: Expression) -> Callable[[Floats], Flags] | None:
     """Of a whole attribute with a number."""
     op, _, *sides = test
-    for attribute, constant in (sides, sides[::-1]) if op in _COMPARISONS else ():
-        is_attribute = attribute[0] == "attr" and len(attribute[1]) == 1 and attribute[2][0] == "var"
-        if (
-            is_attribute
-            and constant[0] == "const"
-            and type(limit := constant[1]) in (int, float)
-            and abs(limit) < _EXACT
-        ):
-            compare = _COMPARISONS[op]
-            if attribute is sides[0]:
-                return lambda numbers: compare(numbers, limit)
-            return lambda numbers: compare(limit, numbers)
-    return None
+    limited = limit_on_attribute(sides) if op in _COMPARISONS else None
+    if limited is None or not abs(limited.limit) < _EXACT:
+        return None
+    compare, limit = _COMPARISONS[op], limited.limit
+    return (lambda numbers: compare(numbers, limit)) if limited.is_left else (lambda numbers: compare(limit, numbers))
 
 
 def _numbers(column: Column) -> Floats | None:

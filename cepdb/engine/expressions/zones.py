@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import compress, count
 from operator import attrgetter
 from typing import Any
@@ -16,7 +15,6 @@ from cepdb.engine.model.tokens import Mark, Token, Zone, by_batch, by_id
 from cepdb.engine.model.values import FOREVER
 from cepdb.engine.model.versions import View
 from cepdb.space import Geom, Points, ShapeIndex, Space
-from cepdb.space.arrays import Indices, Shapes
 
 Stored = tuple[int, int]
 """An event's id and batch: when it was stored."""
@@ -34,7 +32,6 @@ Distance = float | Radius | None
 Found = dict[int, tuple[Zone, ...]]
 ZonesOf = Callable[[Token], Sequence[Zone]]
 by_name = attrgetter("name", "id")
-_MANY = 200
 _MOST_MARKS = 500_000
 
 
@@ -104,8 +101,6 @@ class Zones:
         index = self._index_from((min(event_ids), min(batches)))
         # Since the last change every shape in the index has existed, unless it has been retired.
         is_settled = len(stored) == 1 and self.last_change.precedes(*stored[0])
-        if is_settled and len(geoms) >= _MANY and not isinstance(distance, Radius):
-            return index.current(relation, geoms, distance)
         for position, zone in index.query(relation, geoms, distance):
             if zone.retired is None if is_settled else zone.existed(*stored[position % len(stored)]):
                 found[position] = (*sorted([*found[position], zone], key=by_name),) if position in found else (zone,)
@@ -138,7 +133,6 @@ class ZoneIndex:
 
     def warm_up(self) -> None:
         self._shapes.warm_up()
-        _ = self._ranked
 
     def query(self, relation: str, geoms: Any, distance: Distance) -> Iterable[tuple[int, Zone]]:
         """The position of each geometry with each zone that it is related to."""
@@ -152,27 +146,6 @@ class ZoneIndex:
             for position, zone in index.query(relation, geoms, widest(radii.values()))
             if holds(geoms[position], zone.geom, radii[zone])
         )
-
-    def current(self, relation: str, geoms: Any, distance: float | None) -> Found:
-        """The same for those that are not retired, gathered by position. Python sees only geometries with several."""
-        alone, ranks = self._ranked
-        positions, hits = self._shapes.query(relation, geoms, distance)
-        order = np.flatnonzero(ranks[hits] >= 0)
-        order = order[np.argsort(positions[order] * len(ranks) + ranks[hits[order]], kind="stable")]
-        positions, hits = positions[order], hits[order]
-        is_first = np.diff(positions, prepend=-1) > 0
-        found = dict(zip(positions[is_first].tolist(), alone[hits[is_first]].tolist(), strict=True))
-        for position, zones in zip(positions[~is_first].tolist(), alone[hits[~is_first]].tolist(), strict=True):
-            found[position] += zones
-        return found
-
-    @cached_property
-    def _ranked(self) -> tuple[Shapes, Indices]:
-        """Each zone in a tuple of its own, and its rank by name, or -1 if it is retired."""
-        zones = self._zones
-        ranks = np.argsort(sorted(range(len(zones)), key=list(map(by_name, zones)).__getitem__))
-        ranks[[zone.retired is not None for zone in zones]] = -1
-        return np.fromiter(zip(zones, strict=True), object, len(zones)), ranks
 
     def _alike(self, radius: Radius) -> list[tuple["ZoneIndex", dict[Zone, float]]]:
         """The zones in groups of like radius, so that a large one does not widen the search for all."""

@@ -102,7 +102,9 @@ class Events:
         types = self.types
         if type(types) is str:
             return types
-        return types[0] if isinstance(types, (list, tuple)) and types and types.count(types[0]) == len(types) else None
+        if not (isinstance(types, (list, tuple)) and types and types[0] == types[len(types) // 2] == types[-1]):
+            return None
+        return types[0] if types.count(types[0]) == len(types) else None
 
     def each_batch(self) -> Sequence[int]:
         return [self.batches] * len(self.times) if isinstance(self.batches, int) else listed(self.batches)

@@ -54,9 +54,12 @@ class Timers:
         operator, key, rank, action, timer = entry
         if self._keyed.get((operator, key)) is not timer:  # An earlier one has taken its place.
             return
-        del self._keyed[operator, key]
         due, seq, queued_due, queued_seq = timer
-        if (due, seq) > (queued_due, queued_seq):
-            self.reset(operator, key, due, rank, seq, action)
-        else:
+        is_put_off = due > queued_due or (due == queued_due and seq > queued_seq)
+        if is_put_off and due < FOREVER:
+            timer[2], timer[3] = due, seq
+            self.add(operator, due, rank, seq, self._come_up, entry)
+            return
+        del self._keyed[operator, key]
+        if not is_put_off:
             action(key)

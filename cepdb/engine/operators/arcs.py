@@ -54,9 +54,12 @@ class Outgoing:
         self.steps: list[_Gated] = []
         self.absorbs = True
         """Whether all the operators that they lead to do."""
+        self.has_ungated = False
+        """If not, an event does nothing to a key that holds nothing, since a gate is marked only in a later turn."""
 
     def add(self, turn: Turn, reaction: Reaction, gate: Operator | None = None, absorbs: bool = False) -> None:
         self.absorbs &= absorbs
+        self.has_ungated |= gate is None
         self.turns[turn].add(reaction, gate)
         self.steps = [step for arcs in self.turns.values() for step in arcs.steps]
 

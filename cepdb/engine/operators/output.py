@@ -41,6 +41,7 @@ class Output(Operator, ABC):
         self.name = spec["name"]
         self.keyspace = build.keyspace(node)
         self.evaluator = self.evaluator_for(spec, build)
+        self.absorbs = self.can_absorb(spec, build)
         self._space = build.zones.space
         self._depth, self._types = build.depths[self.name], build.types
         self.place: TypeSource | None = None
@@ -64,6 +65,10 @@ class Output(Operator, ABC):
 
     def evaluator_for(self, spec: OutputSpec, build: Builder) -> Evaluator:
         return build.evaluator(spec["timezone"])
+
+    def can_absorb(self, spec: OutputSpec, build: Builder) -> bool:
+        """Whether a match that is like the one before may go unreported. Its evaluator has been made."""
+        return False
 
     def connect(self) -> None:
         self.place = self._types.get(self.name)
@@ -94,7 +99,7 @@ class Output(Operator, ABC):
         else:
             primitives = _primitives(events)
             geom, event_ids = self._space.collect([geom for _, _, geom in primitives]), [*{p[1]: 0 for p in primitives}]
-            batch = max(map(by_batch, events), default=0)
+            batch = max(map(by_batch, events)) if events else 0  # The keyword `default` is slow.
         attrs = self._key_attributes(events[0]) if events and self._per else {}
         try:
             if self._shape:

@@ -39,7 +39,9 @@ class Place(Operator):
         self.keyspace = self.select.keyspace
         self.keep = -1
         self.private = bool(spec)
-        """Whether its tokens are closed, consumed or marked, and so must be its own copies."""
+        """Whether its tokens are closed, consumed or marked."""
+        self.changes_tokens = bool(spec.keys() - {"resets"})
+        """Whether it must hold its own copies. It need not if blockers only ever empty it."""
         self.slots = 0
         """How many members and blockers of joins it fills."""
         self.length_of: Callable[[Token], int | None] | None = None
@@ -89,7 +91,7 @@ class Place(Operator):
             self.select.outgoing.add(Turn.HOLD, self._hold)
 
     def hold(self, partition: Partition, token: Token) -> None:
-        if self.private:
+        if self.changes_tokens:
             token = copy(token)
         shelf = partition.get(self)
         if shelf is None:
@@ -254,6 +256,7 @@ class Reset(Operator):
         place, blockers = self._place, self.blockers.select.source
         self.closes_all = self._test is None and not (place.followers or place.outlasts_report)
         self.closes_all &= not (blockers.is_derived and blockers.shares_reports(place.select.source))
+        place.changes_tokens |= not self.closes_all
         self.blockers.select.outgoing.add(Turn.BLOCK, self._clear if self.closes_all else self._close, self._place)
 
     def _clear_all(self, partition: Partition, blocker: Token) -> None:

@@ -66,8 +66,9 @@ class Select(Taker):
             is_usual = key > ":" if type(key) is str else type(key) is int
             if not is_usual and (key := self.key_of(token)) is None:
                 return
-        if (partition := self._admit(key, token.time)) is not None:
-            enabled.append((self.outgoing, partition, token))
+        admit, outgoing = self._admit, self.outgoing
+        if (partition := admit(key, token.time)) is not None and (outgoing.has_ungated or partition):
+            enabled.append((outgoing, partition, token))
 
     def _tell_failure(self, test: Expression, binding: Binding) -> None:
         self.note("failed", self.key_of(binding[0]), binding, test)

@@ -1,7 +1,8 @@
 """The transition of a pattern that is only `!X`: it reports when X has not happened."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cepdb.engine.model.tokens import NOTHING, Token
 from cepdb.engine.model.values import FOREVER, Key
@@ -16,8 +17,7 @@ from cepdb.net.graph import Graph
 from cepdb.net.specs import TimeSpec
 
 
-@dataclass(eq=False, slots=True)
-class _Waiting:
+class _Waiting(Struct, eq=False, gc=False):
     since: int
     due: int
     """FOREVER once there is nothing more to report."""
@@ -73,7 +73,8 @@ class Silence(Decider):
     def choose(self, partition: Partition, oldest_first: list[Candidate]) -> None:
         now, waiting = self.moment.time, partition.get(self)
         heard = newest(oldest_first) if len(oldest_first) > 1 else oldest_first[0]
-        self.note("heard", partition.key, heard.events)
+        if self._trace:
+            self.note("heard", partition.key, heard.events)
         if self._by_window:
             if waiting and waiting.since <= now:
                 waiting.last = heard
@@ -136,7 +137,10 @@ class Silence(Decider):
 
     def _end_of_silence(self, start: int) -> int:
         """Beside a daily window, a silence counts only if it lies wholly in one."""
-        around, end = self._window.around(start), start + self._window.within
+        end = start + self._window.within
+        if self._window.window is None:
+            return end if end < FOREVER else FOREVER
+        around = self._window.around(start)
         return end if around and around[1] == end else FOREVER
 
     def _arm(self, partition: Partition, waiting: _Waiting) -> None:

@@ -108,7 +108,7 @@ def searched_zones(binding: Binding) -> list[Zone]:
 
 
 def _is_older(one: Binding, other: Binding) -> bool:
-    for seq, rival in zip(map(first_seq, one), map(first_seq, other), strict=True):
-        if seq != rival:
+    for position, token in enumerate(one):
+        if (seq := first_seq(token)) != (rival := first_seq(other[position])):
             return (seq or FOREVER) < (rival or FOREVER)
     return False

@@ -1,6 +1,7 @@
 """From a batch of stored events to tokens. What can be done for all of a type at once is done here."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import repeat
 from typing import Any, TypeVar
 
@@ -10,13 +11,14 @@ from cepdb.engine.operators.source import TypeSource
 from cepdb.net import canonical_name
 
 Item = TypeVar("Item")
+_canonical = lru_cache(maxsize=1000)(canonical_name)
 
 
 def arrivals(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[TypeSource, Token]]:
     """The events that some rule reads, each with the place of its type."""
     if (kind := events.sole_type()) is None:
         return _of_several_types(events, types)
-    own = types.get(canonical_name(kind))
+    own = types.get(_canonical(kind))
     tokens: Iterable[Token] = events.tokens(own.blank) if own else ()
     for source in types.values():
         if source is own and source.works_ahead:
@@ -28,7 +30,7 @@ def arrivals(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[
 
 def _of_several_types(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[TypeSource, Token]]:
     kinds = events.each_type()
-    named = {kind: types.get(canonical_name(kind)) for kind in set(kinds)}
+    named = {kind: types.get(_canonical(kind)) for kind in set(kinds)}
     present: set[Any] = {*named.values()}
     if None in present:
         return arrivals(events.take([row for row, kind in enumerate(kinds) if named[kind]]), types)
@@ -43,7 +45,7 @@ def _of_several_types(events: Events, types: Mapping[str, TypeSource]) -> Iterat
         batches = _by_source(tokens := list(tokens), sources, present)
         for source in ahead:
             source.prepare(batches.get(source, []))
-    return zip(sources, tokens, strict=True)
+    return zip(sources, tokens)  # noqa: B905 - the keyword is slow
 
 
 def _by_source(

@@ -102,10 +102,10 @@ class Family:
                 if partition.until_snapshot:
                     self.snapshots.take_if_old(keyspace, partition, horizon)
                 if not partition and partition.seen < horizon:
-                    watermark = max(watermark, partition.seen)
-                    idle.append(partition)
-            for partition in idle:
-                keyspace.forget(partition)
+                    if partition.seen > watermark:
+                        watermark = partition.seen
+                    idle.append(partition.key)
+            keyspace.forget(idle)
         self.watermark = watermark
 
     def raise_watermark(self, time: int) -> None:

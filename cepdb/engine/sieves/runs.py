@@ -249,8 +249,8 @@ class RunSieve(Sieve):
         """For the events that were passed over just before one that has been fed."""
         if partition is None or not skipped:
             return
-        if partition.until_snapshot:
-            partition.until_snapshot = max(1, partition.until_snapshot - skipped)
+        if left := partition.until_snapshot:
+            partition.until_snapshot = left - skipped if left > skipped else 1
         if self._needs_last:
             for operator in partition:
                 operator.repeat(partition, token, skipped)

@@ -11,7 +11,8 @@ replace others, but nothing is searched for. Settling puts back the whole window
 """
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from functools import cache
+from itertools import chain, islice, product
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ class WindowSieve(Sieve):
         near = [nearness_of(join) for join in self._joins]
         self._near = [one for some in near for one in some] if all(near) else []
         self._compared = {name for one in self._near for names in one.unequal for name in names}
-        self._steps: dict[int, list[Any]] = {}
+        self._steps_of = cache(self._steps_after_matching)
         self._is_owing = False
         self._table, self._backlog = Table(), Backlog()
         """For each event in the window, in order: its `number` in the backlog, its `time`, its `key` and that one's
@@ -248,11 +249,12 @@ class WindowSieve(Sieve):
         """The events that the table has dropped count as evicted, so any that could have met them is late."""
         keyspace = self.rules.keyspace
         self._set_owing(True)
-        for partition in list(keyspace.values()):
-            for place in self._places if self._holds_more else ():
+        if self._holds_more:
+            for partition, place in product(keyspace.values(), self._places):
                 partition.pop(place, None)
-            if not (self._holds_more and partition):
-                keyspace.forget(partition)
+            keyspace.forget([key for key, partition in keyspace.items() if not partition])
+        else:
+            keyspace.forget(list(keyspace))
         if self._whole_after > -FOREVER:
             keyspace.watermark = max(keyspace.watermark, self._whole_after + self._window)
 
@@ -277,12 +279,11 @@ class WindowSieve(Sieve):
             if is_for_good:
                 partition.raise_seen(token.time, token.id)
                 keyspace.touch(partition)
-            for gate, fire in self._steps.get(passes) or self._steps_of(passes):
+            for gate, fire in self._steps_of(passes):
                 if gate is None or gate in partition:
                     fire(partition, token)
         moment.event = present
 
-    def _steps_of(self, passes: int) -> list[Any]:
+    def _steps_after_matching(self, passes: int) -> list[Any]:
         turns = [select.outgoing.turns for select, bit in self._bits.items() if passes & bit]
-        steps = [step for turn in Turn if turn > Turn.MATCH for arcs in turns for step in arcs[turn].steps]
-        return self._steps.setdefault(passes, steps)
+        return [step for turn in Turn if turn > Turn.MATCH for arcs in turns for step in arcs[turn].steps]

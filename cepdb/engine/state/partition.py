@@ -12,7 +12,7 @@ is always safe, and only costs a replay, so long as it does not pass a deadline 
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from cepdb.engine.model.moment import Moment
@@ -22,6 +22,7 @@ from cepdb.net.specs import KeySpec
 
 WHOLE = ""
 """The name of the keyspace of what has no key. Its only key is ()."""
+_UNCHANGED = nullcontext()
 
 
 class Partition(dict[Any, Any]):
@@ -52,13 +53,17 @@ class Partition(dict[Any, Any]):
         return self.seen if self.seen_id == FOREVER else self.seen - 1
 
     def raise_seen(self, time: int, event_id: int = FOREVER) -> None:
-        self.seen, self.seen_id = max((self.seen, self.seen_id), (time, event_id))
+        if time > self.seen or (time == self.seen and event_id > self.seen_id):
+            self.seen, self.seen_id = time, event_id
+
+    def as_it_was(self) -> AbstractContextManager[None]:
+        """Give a suspended key, for a moment, the position that goes with its state."""
+        return self._unsuspended() if self.seen == FOREVER else _UNCHANGED
 
     @contextmanager
-    def as_it_was(self) -> Iterator[None]:
-        """Give a suspended key, for a moment, the position that goes with its state."""
+    def _unsuspended(self) -> Iterator[None]:
         position = self.seen, self.seen_id
-        self.seen, self.seen_id = self.suspended_at if self.seen == FOREVER else position
+        self.seen, self.seen_id = self.suspended_at
         yield
         self.seen, self.seen_id = position
 
@@ -154,15 +159,15 @@ class Keyspace(dict[Key, Partition]):
 
     def partition(self, key: Key, first: int) -> Partition:
         """The key's partition, which begins at `first` if it has none."""
-        if key not in self:
-            self[key] = Partition(key, first, self.watermark)
-        return self[key]
+        if (partition := self.get(key)) is None:
+            partition = self[key] = Partition(key, first, self.watermark)
+        return partition
 
-    def forget(self, partition: Partition) -> None:
-        del self[partition.key]
-        self.changed.discard(partition.key)
-        if partition.is_saved:
-            self.forgotten.add(partition.key)
+    def forget(self, keys: list[Key]) -> None:
+        for key in keys:
+            if self.pop(key).is_saved:
+                self.forgotten.add(key)
+        self.changed.difference_update(keys)
 
 
 def keyspace_name(key: KeySpec | None) -> str:

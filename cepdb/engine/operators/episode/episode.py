@@ -19,6 +19,8 @@ from cepdb.net.finals import is_gathered
 from cepdb.net.model import spelling
 from cepdb.net.specs import Expression
 
+_IN_ORDER = attrgetter("time", "id", "seq")
+
 
 class Episode(Struct, gc=False):
     key: Key
@@ -47,7 +49,7 @@ class Episode(Struct, gc=False):
         """Those that a report lists."""
         # Its first match may have come from a snapshot, and a replay numbers the same events anew.
         tokens = {token.identity(): token for token in (*self.first, *self.latest, ending) if token.seq}
-        return sorted(tokens.values(), key=attrgetter("time", "id", "seq"))
+        return sorted(tokens.values(), key=_IN_ORDER)
 
     def name(self, rule: str, key: Key) -> str:
         """The same for its start and its end, and whenever it is worked out again."""

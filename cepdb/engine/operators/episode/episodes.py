@@ -75,12 +75,17 @@ class Episodes(Output):
         values += [value for _, value in own["returns"]]
         values += [argument for _, arguments in own["actions"] for argument in arguments]
         evaluator.gather([found for value in values if value for found in gathered(value)])
-        self.absorbs = not (own["by"] or evaluator.gathering or (own["gap"] and own["gap"][0] != "const"))
-        if own["ending"]:
-            # What is made of a report comes after it, and may end the episode that the report has just joined.
-            source = cast("Any", self.inputs[-1]).select.source
-            self.absorbs &= source is source.of_type and source.name not in build.depths
         return evaluator
+
+    def can_absorb(self, spec: OutputSpec, build: Builder) -> bool:
+        own = cast("EpisodeSpec", spec)
+        if own["by"] or self.evaluator.gathering or (own["gap"] and own["gap"][0] != "const"):
+            return False
+        if not own["ending"]:
+            return True
+        # What is made of a report comes after it, and may end the episode that the report has just joined.
+        source = cast("Any", self.inputs[-1]).select.source
+        return source is source.of_type and source.name not in build.depths
 
     def take(
         self, partition: Partition, events: list[Token], binding: Binding, spent: Sequence[Token], started: int
@@ -249,18 +254,17 @@ class Episodes(Output):
             episode = state.episodes[key] = Episode(key, binding, binding, started, now, now, figures)
         episode.latest, episode.last_at, episode.per = binding, now, own_key
         episode.count += 1
-        figures = episode.figures
-        for position, (aggregate, read) in enumerate(self.evaluator.gathering):
-            figures[position] = aggregate.add(figures[position], read(binding))
+        if figures := episode.figures:
+            for position, (aggregate, read) in enumerate(self.evaluator.gathering):
+                figures[position] = aggregate.add(figures[position], read(binding))
         if self._trace:
             self.note("gathered" if episode.count > 1 else "opened", own_key, events)
-        whole = _whole(episode)
         if self._until and self._until.is_indexed:
-            self._until.file(state, episode, whole)
+            self._until.file(state, episode, _whole(episode))
         if self._gap or self._periods:
-            self._set_deadline(partition, episode, whole)
+            self._set_deadline(partition, episode, _whole(episode))
         may_count = not episode.counts and now - episode.started >= self._lasting
-        if may_count and (not self._once or self._once(whole) is True):
+        if may_count and (not self._once or self._once(_whole(episode)) is True):
             episode.counts = True
             if "start" in self._spec["phases"] and (not self.needs_history or self._has_begun(events)):
                 episode.is_owed_end = "end" in self._spec["phases"]
@@ -288,11 +292,12 @@ class Episodes(Output):
             self._end(partition, episode, NOTHING)
 
     def _end_by(self, partition: Partition, token: Token) -> None:
-        home, version, now = self.keyspace.get(()) if self._crosses else partition, self.version, self.moment.time
-        if home is None or self not in home or not self._until:
+        home = self.keyspace.get(()) if self._crosses else partition
+        if home is None or (state := home.get(self)) is None or not self._until:
             return
-        if self._is_plain or not self._has_ended([token]) or (now < version.ends_at and version.following):
-            for episode in self._until.ended_by(home[self], partition.key, token):
+        version = self.version
+        if self._is_plain or not self._has_ended([token]) or (self.moment.time < version.ends_at and version.following):
+            for episode in self._until.ended_by(state, partition.key, token):
                 self._end(home, episode, token)
 
     def _remove(self, partition: Partition, episode: Episode) -> None:
