@@ -1,17 +1,16 @@
 """Records as events."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from cepdb.files import attributes, columns, formats
 from cepdb.files.delimited import BATCH_ROWS
-from cepdb.files.geometry import points_ewkb
-from cepdb.files.layout import Layout, Layouts, type_in
+from cepdb.files.layout import Layout, Layouts, all_types_in, type_in
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin, Record, Source
 from cepdb.files.times import TimeReader
@@ -72,6 +71,7 @@ class Events:
         origin, options = self._origin, self._options
         self._times = TimeReader(options, origin.note, tuple if origin.is_live else self._time_values)
         self._fixed_type = attributes.storable(options.type or self._default_type or origin.stem)
+        self._type_given = f"it gets the type {self._fixed_type}"
         self._impossible, self._untimed, self._untyped = Tally(origin), Tally(origin), Tally(origin)
         self._located = 0
         records = iter(self._records())
@@ -91,7 +91,7 @@ class Events:
 
     def _each(self, records: Iterable[Record]) -> Iterator[Event]:
         origin, options, times = self._origin, self._options, self._times
-        known, given_type = None, f"it gets the type {self._fixed_type}"
+        known = None
         for line, names, attrs, shape in records:
             try:
                 fields = attrs
@@ -109,7 +109,7 @@ class Events:
                     kind = type_in(fields.get(layout.type), layout.type)
                 else:
                     kind = self._fixed_type
-                    self._untyped.add(line, given_type)
+                    self._untyped.add(line, self._type_given)
                 json = attributes.to_json(attrs)
             except ValueError as error:
                 origin.reject(origin.error(line, str(error)))
@@ -126,40 +126,24 @@ class Events:
             yield kind, occurred_at, geom, json
 
     def _all(self, records: list[Record]) -> Iterable[Event] | None:
-        """The same for rows of a table, a column at a time. None unless all are of the plainest kind."""
+        """The same for rows of a table, a column at a time. None if any is odd: `_each` then deals with them."""
         lines, names, rows, shapes = zip(*records, strict=True)
         layout = self._layouts.known(names[0])
-        if (
-            layout is None
-            or len(layout.time) > 1
-            or layout.geometry
-            or any(shapes)
-            or names.count(names[0]) < len(names)
+        if layout is None or any(shapes) or names.count(names[0]) < len(names):
+            return None
+        self._times.in_utc = layout.in_utc
+        if not (
+            (geoms := layout.all_ewkb(rows, self._options))
+            and (kinds := all_types_in(rows, layout.type) if layout.type else [self._fixed_type] * len(rows))
+            and (times := self._times.read_all(layout.all_time_values(rows)))
+            and (json := attributes.all_to_json(rows))
         ):
             return None
-
-        def column(name: str) -> list[Any]:
-            return list(map(dict.get, rows, repeat(name)))
-
-        self._times.in_utc = layout.in_utc
-        geoms: Sequence[bytes | None] | None = [None] * len(rows)
-        if axes := layout.position:
-            is_signed = axes[0].is_signed and axes[1].is_signed
-            geoms = (
-                points_ewkb(column(axes[0].column), column(axes[1].column), self._options.plane) if is_signed else None
-            )
-        cells = column(layout.type) if layout.type else []
-        if not geoms or {*map(type, cells)} - {str} or not all(map(str.strip, cells)):
-            return None
-        if not (times := self._times.read_all(column(layout.time[0]))) or not (json := attributes.all_to_json(rows)):
-            return None
-        if layout.type:
-            kinds = map({cell: type_in(cell, layout.type) for cell in set(cells)}.__getitem__, cells)
-        else:
-            self._untyped.add(lines[0], f"it gets the type {self._fixed_type}", len(rows))
+        if not layout.type:
+            self._untyped.add(lines[0], self._type_given, len(rows))
         self.count, self.line = self.count + len(rows), lines[-1]
-        self._located += len(rows) if axes else 0
-        return zip(kinds if layout.type else repeat(self._fixed_type), times, geoms, json, strict=False)
+        self._located += len(rows) if layout.position else 0
+        return zip(kinds, times, geoms, json, strict=True)
 
     def _must_have_type(self, layout: Layout, fields: dict[str, Any]) -> bool:
         """An empty cell is a mistake. JSON's null is as if the object had no such member."""

@@ -4,7 +4,10 @@ Files and frames are both read through a `Layout`. A frame only takes its plain 
 """
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import shapely
@@ -55,6 +58,18 @@ class Layout:
             return fields.get(self.time[0])
         pair = tuple(map(fields.get, self.time))
         return None if None in pair else pair or None
+
+    def all_time_values(self, rows: Sequence[dict[str, Any]]) -> list[Any]:
+        return _cells(rows, self.time[0]) if len(self.time) == 1 else list(map(self.time_value, rows))
+
+    def all_ewkb(self, rows: Sequence[dict[str, Any]], options: ReadOptions) -> Sequence[bytes | None] | None:
+        """`ewkb` for many rows that have no shape of their own. None unless that takes only plain coordinates."""
+        if self.geometry or (self.position and not all(axis.is_signed for axis in self.position)):
+            return None
+        if not self.position:
+            return [None] * len(rows)
+        xs, ys = (_cells(rows, axis.column) for axis in self.position)
+        return geometry.points_ewkb(xs, ys, options.plane)
 
     def ewkb(self, fields: dict[str, Any], shape: Any, options: ReadOptions) -> bytes | None:
         """A row's geometry: from the columns that the user named, else its own `shape`. Raises ValueError."""
@@ -151,6 +166,10 @@ class Layouts:
         return columns.usual(names, columns.TYPE_NAMES)
 
 
+def _cells(rows: Sequence[dict[str, Any]], column: str) -> list[Any]:
+    return list(map(dict.get, rows, repeat(column)))
+
+
 def _parts(given: str, names: Names) -> list[str]:
     return [given] if given in names else given.split(",", 1)
 
@@ -160,6 +179,15 @@ def type_in(value: Any, column: str) -> str:
     if isinstance(value, dict | list | None) or not (text := str(value).strip()):
         raise ValueError(f"the type is missing from {column!r}. To give every event one type, use --type")
     return text if text.isprintable() else attributes.storable(" ".join(text.split()))
+
+
+def all_types_in(rows: Sequence[dict[str, Any]], column: str) -> list[str] | None:
+    """The same for many rows, if each has a type, as text. Otherwise None."""
+    given = _cells(rows, column)
+    with suppress(ValueError):
+        if {*map(type, given)} == {str}:  # To a dict, 1 is the same as 1.0 and True.
+            return list(map({cell: type_in(cell, column) for cell in set(given)}.__getitem__, given))
+    return None
 
 
 def _geometry_of(origin: Origin, names: Names, fields: dict[str, Any]) -> str | None:
