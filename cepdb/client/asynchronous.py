@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterable, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal, Self, Unpack, overload
 
 import psycopg
@@ -59,7 +59,7 @@ class AsyncClient:
         return next(iter(records(StoredEvent, (await self._send(api.event(id))).rows)), None)
 
     async def events_between(
-        self, since: datetime | None = None, until: datetime | None = None, *, limit: int | None = None
+        self, since: date | None = None, until: date | None = None, *, limit: int | None = None
     ) -> list[StoredEvent]:
         return records(StoredEvent, (await self._send(api.events_between(since, until, limit))).rows)
 

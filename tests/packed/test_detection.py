@@ -2,6 +2,7 @@
 
 import asyncio
 import subprocess
+from datetime import date
 
 import pytest
 
@@ -106,6 +107,23 @@ def test_a_batch_that_cannot_be_read_as_columns_is_read_event_by_event(fleet, wh
         monkeypatch.setattr(columns, "MOST_BYTES", 100)
     assert_agree(fleet)
     assert whole_blocks == [None]
+
+
+@pytest.mark.parametrize(
+    "others", [["Q"], ["Öl", "p"], ['x"P', "P\\"], [", ", "P, P", '", "P'], [f"T{n}" for n in range(20)]], ids=str
+)
+def test_the_types_in_blocks_are_told_apart_however_they_are_spelled(twins, whole_blocks, others):
+    twins.execute("CREATE TABLE pos (kind text, at timestamptz DEFAULT '2024-01-01Z')")
+    twins.watch("type_column => 'kind', time_column => 'at'")
+    twins.define(r="EVENT (P p) RETURN TYPE(p) AS kind")
+    kinds = ["P", *others] * 30  # A small batch is not read as blocks.
+    for stage in twins:
+        with stage.db.transaction():
+            stage.db.execute("INSERT INTO pos SELECT unnest(%s::text[])", [kinds])
+            stage.db.execute("INSERT INTO pos VALUES ('P'), ('P')")
+    twins.settle()
+    assert len(twins.same(MATCHES)) == 2 + sum(kind.upper() == "P" for kind in kinds)
+    assert whole_blocks and all(whole_blocks)
 
 
 def test_a_backlog_that_is_not_in_order_of_time_is_sorted(twins, whole_blocks):
@@ -263,6 +281,14 @@ def test_a_reader_explains_backtests_and_browses_alike(fleet, new_role):
     found = answers(fleet.packed)
     assert found == answers(fleet.rows)
     assert all(found.values())
+
+
+def test_a_date_alone_is_its_whole_day_in_utc(db):
+    times = ["2024-04-30 23:59:59.999999Z", "2024-05-01 00:00Z", "2024-05-01 23:59:59.999999Z", "2024-05-02 00:00Z"]
+    db.execute("INSERT INTO cepdb.events (type, occurred_at) SELECT 'P', unnest(%s::timestamptz[])", [times])
+    db.execute("SET timezone = 'Asia/Tokyo'")
+    day = date(2024, 5, 1)
+    assert [event.id for event in cepdb.connect(db).events_between(day, day)] == [2, 3]
 
 
 def test_both_clients_make_a_packed_watch_readable(packed):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,12 +10,17 @@ import msgspec
 import numpy as np
 
 from cepdb.engine import Column
+from cepdb.engine.model.columns import Coded
 from cepdb.engine.model.values import finite
 
 _DEEPEST = 100
 _MOST_DIGITS = 4000
 _WORTH_AN_ARRAY = 4000
 """In bytes of JSON."""
+_MOST_NAMES = 8
+_CODES = bytes(range(_MOST_NAMES))
+_NAME = re.compile(rb'"([^"\\,]+)", ')
+"""Without a comma it cannot begin at the quote that closes another."""
 _PIECES = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]|[^"\[\]{}]+')
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -54,6 +59,19 @@ def decode_arrays(arrays: Iterable[bytes]) -> Column:
         return decode_sent(b"\x01" + b"\x01".join(_split(whole)))
     except RecursionError:
         return _decode_slowly(whole.decode())  # type: ignore[no-any-return]
+
+
+def decode_names(arrays: Sequence[bytes]) -> Column:
+    """The same for arrays of a few short texts, such as types. It makes no object for each element.
+
+    Each name in turn is replaced by a byte that JSON never holds raw, so `"IN", "OUT", "IN", ` becomes 0, 1, 0.
+    """
+    rest = b"".join([sent[2:-1] + b", " for sent in arrays])
+    names: list[str] = []
+    while len(names) < _MOST_NAMES and (found := _NAME.match(rest.lstrip(_CODES))):
+        rest = rest.replace(found[0], _CODES[len(names) : len(names) + 1])
+        names.append(found[1].decode())
+    return decode_arrays(arrays) if rest.lstrip(_CODES) else Coded(np.frombuffer(rest, np.uint8), names)
 
 
 def _whole_numbers(text: bytes, separator: str) -> Column | None:

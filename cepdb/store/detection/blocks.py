@@ -8,17 +8,19 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from cepdb.engine import Column, Events
-from cepdb.engine.model.columns import listed
 from cepdb.engine.model.values import find
 from cepdb.space import Space
 from cepdb.store.connection import POSTGRES_EPOCH, Connection
 from cepdb.store.detection import attributes, columns
 from cepdb.store.public.values import as_text
 
+_READ_FOR_EACH, _READ_ANYWAY = 4, 4000
+"""How many events a batch's blocks may hold: so many for each of its own, and so many more for those at its ends."""
 _ARRAY_HEADER = 20
 _INTEGER = np.dtype([("length", ">i4"), ("value", ">i8")])
 _FLOAT = np.dtype([("length", ">i4"), ("value", ">f8")])
@@ -78,7 +80,7 @@ def fetch(connection: Connection, batch: int, size: int, names: Sequence[str]) -
     """
     folded = [folded for name in names if (folded := name.casefold()).isascii()] if names else None
     query = "SELECT * FROM cepdb._batch_blocks(%s::bigint, %s::text[], %s::integer, %s::bigint)"
-    parameters = batch, as_text(folded), 4 * size + 4000, columns.MOST_BYTES
+    parameters = batch, as_text(folded), _READ_FOR_EACH * size + _READ_ANYWAY, columns.MOST_BYTES
     blocks = list(map(Block._make, connection.execute(query, parameters, binary=True, prepare=True).fetchall()))
     return Blocks(blocks) if blocks and all(block.sent is not None for block in blocks) else None
 
@@ -106,16 +108,19 @@ def _ids(blocks: Sequence[Block]) -> NDArray[np.int64]:
 def _attribute(blocks: Sequence[Block], name: str) -> Column:
     found = [find(dict(zip(block.names, block.sent, strict=True)), name) for block in blocks]
     return attributes.decode_arrays(
-        column or b"\x01[%b]" % b",".join(repeat(b"null", block.size))
-        for block, column in zip(blocks, found, strict=True)
+        column or _repeated(None, block.size) for block, column in zip(blocks, found, strict=True)
     )
 
 
-def _types(blocks: Sequence[Block]) -> str | list[Any]:
+def _types(blocks: Sequence[Block]) -> str | Column:
     if (first := blocks[0].type) is not None and all(block.type == first for block in blocks):
         return first
-    each = (listed(attributes.decode_arrays([b.types])) if b.types else [b.type] * b.size for b in blocks)
-    return list(chain.from_iterable(each))
+    return attributes.decode_names([block.types or _repeated(block.type, block.size) for block in blocks])
+
+
+def _repeated(value: str | None, size: int) -> bytes:
+    """An array, as `jsonb_send` would give it."""
+    return b"\x01[%b]" % b", ".join(repeat(msgspec.json.encode(value), size))
 
 
 def _ops(blocks: Sequence[Block]) -> str | list[str | None] | None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
 from psycopg import sql
@@ -62,10 +62,16 @@ def event(id: int) -> Request:
     return f"SELECT {columns(StoredEvent)} FROM cepdb.event(%(id)s)", _texts({"id": id})
 
 
-def events_between(since: datetime | None, until: datetime | None, limit: int | None) -> Request:
+def events_between(since: date | None, until: date | None, limit: int | None) -> Request:
     statement = f"SELECT {columns(StoredEvent)} FROM cepdb.events_between(%(since)s, %(until)s)"
-    given = _texts({"since": since, "until": until, "limit": limit})
+    given = _texts({"since": _instant(since, time.min), "until": _instant(until, time.max), "limit": limit})
     return f"{statement} ORDER BY occurred_at, id LIMIT %(limit)s", given
+
+
+def _instant(bound: date | None, clock: time) -> date | None:
+    """The server would read a date alone as its midnight, in whatever zone the session has."""
+    is_whole_day = isinstance(bound, date) and not isinstance(bound, datetime)
+    return datetime.combine(bound, clock, UTC) if bound and is_whole_day else bound
 
 
 class Listing(NamedTuple):
@@ -119,9 +125,12 @@ class Queries(Reads):
         return next(iter(records(StoredEvent, self._link.send(*event(id)).rows)), None)
 
     def events_between(
-        self, since: datetime | None = None, until: datetime | None = None, *, limit: int | None = None
+        self, since: date | None = None, until: date | None = None, *, limit: int | None = None
     ) -> list[StoredEvent]:
-        """The events from `since` to `until`, both included, by time and then id. Those of packed watches too."""
+        """The events from `since` to `until`, both included, by time and then id. Those of packed watches too.
+
+        Each is a `datetime`, or a `date` for that whole day in UTC.
+        """
         return records(StoredEvent, self._link.send(*events_between(since, until, limit)).rows)
 
     def set_aside(self) -> list[SetAside]:
