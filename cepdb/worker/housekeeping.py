@@ -61,10 +61,10 @@ class Housekeeper(threading.Thread):
             self._prune_matches(connection, before)  # First, because a match keeps its events.
             self._repeat(connection, "_prune_snapshots")  # So does a snapshot.
             self._prune_events(connection, before, pruned_until)
-            self._repeat(connection, "_prune_snapshots", "_prune_shapes", "_prune_lookups")
+            self._repeat(connection, "_prune_shapes", "_prune_lookups")
         self._repeat(connection, "_remove_leftovers")
 
-    def _repeat(self, connection: Connection, *chores: str) -> None:
+    def _repeat(self, connection: Connection, *chores: retention.Chore) -> None:
         for chore in chores:
             while retention.do(connection, chore) and not self._done.is_set():
                 pass

@@ -1,7 +1,7 @@
 """The steps of housekeeping. Each is one statement, and so one short transaction."""
 
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import psycopg
 from psycopg import sql
@@ -17,6 +17,17 @@ _BUSY_TABLES = [
     *("_shards", "_workers", "_marking", "_match_ids"),
 ]
 
+Chore = Literal[
+    "_merge_batches",
+    "_merge_blocks",
+    "_prune_records",
+    "_prune_snapshots",
+    "_prune_shapes",
+    "_prune_lookups",
+    "_remove_leftovers",
+]
+"""The SQL functions that take the most rows for one step, and return whether there may be more to do."""
+
 
 class ExpiredEvents(NamedTuple):
     batch: int
@@ -24,8 +35,8 @@ class ExpiredEvents(NamedTuple):
     latest: datetime | None
 
 
-def do(connection: Connection, chore: str) -> bool:
-    """Take one step of a function of `85_retention.sql`. Returns whether there may be more to do."""
+def do(connection: Connection, chore: Chore) -> bool:
+    """Take one step. Returns whether there may be more to do."""
     return bool(_value(connection, f"cepdb.{chore}(%s)", _ROWS_A_STEP))
 
 
