@@ -181,5 +181,5 @@ def test_a_far_event_is_counted_and_dropped_though_its_statement_had_a_nearer_on
     stage.db.execute("SELECT cepdb._sequence()")
     assert value(stage.db, "SELECT future_events FROM cepdb.status") == 1
     assert value(stage.db, "SELECT cepdb.drop_future_events()") == 1
-    assert column(stage.db, "SELECT type FROM cepdb.events") == ["NEAR"]
+    assert column(stage.db, "SELECT type FROM cepdb.events_between()") == ["NEAR"]
     assert rows(stage.db, "SELECT future_events, backlog FROM cepdb.status") == [(0, 1)]
