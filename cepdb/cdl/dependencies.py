@@ -36,9 +36,9 @@ def needs(rule: Rule) -> Needs:
     per = {(kind, path[0]) for kind in types for path in rule.per}
     recent_keys = {(member.type, path[0]) for member in members for path in member.recent_key}
 
-    values = _evaluated(rule, rule.outputs)
+    values = _evaluated(rule, (*rule.outputs, *rule.definitions))
     read = {pair for value, type_of in values for pair in _attributes(find([value], "attr"), type_of)}
-    tests = _evaluated(rule, rule.episode.conditions if rule.episode else ())
+    tests = _evaluated(rule, rule.episode.conditions if rule.episode else rule.definitions)
     compared = {pair for test, type_of in tests for pair in _attributes(_decisive(test), type_of)}
 
     nodes = list(find(value for value, _ in values))
@@ -81,14 +81,14 @@ def _types(rule: Rule) -> frozenset[str]:
 def _attributes(nodes: Iterable[Expr], type_of: Mapping[str, str]) -> Iterator[tuple[str | None, str]]:
     """The first name of each attribute's path, after its event's type, or after None if it is a zone's."""
     for node in nodes:
-        if node.args[0].op in ("zone", "any"):
+        if node.args[0].op in ("zone", "any", "ZONE"):
             yield None, node.value[0]
         elif node.args[0].is_event:
             yield from ((type_of[name], node.value[0]) for name in node.names() & type_of.keys())
 
 
 def _is_a_zones_name(value: Expr) -> bool:
-    return value.op == "attr" and value.args[0].op in ("zone", "any") and value.value == ("name",)
+    return value.op == "attr" and value.args[0].op in ("zone", "any", "ZONE") and value.value == ("name",)
 
 
 def _decisive(test: Expr) -> Iterator[Expr]:
@@ -102,7 +102,11 @@ def _decisive(test: Expr) -> Iterator[Expr]:
 
 def _evaluated(rule: Rule, outputs: Iterable[Expr]) -> list[tuple[Expr, Mapping[str, str]]]:
     ending = {rule.until.variable: rule.until.type} if rule.until else {}
-    return [pair for top in rule.tops for pair in _expressions(top, ending, outputs)]
+    pairs: list[tuple[Expr, Mapping[str, str]]] = []
+    for top in rule.tops:
+        labelled = dict.fromkeys(rule.labels, top.members[0].type)
+        pairs += _expressions(top, ending | labelled, outputs)
+    return pairs
 
 
 def _expressions(

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from cepdb.cdl.errors import listed
 from cepdb.cdl.expression import Expr
+from cepdb.cdl.rows import RowPattern
 from cepdb.cdl.rule import Absence, Branch, Episode, Fence, Member, Rule, ZoneRelation
 from cepdb.cdl.show import (
     show,
@@ -13,6 +14,7 @@ from cepdb.cdl.show import (
     show_name,
     show_path,
     show_seconds,
+    show_term,
     show_values,
 )
 from cepdb.cdl.vocabulary import DIRECTIONS, RELATIONS
@@ -47,6 +49,8 @@ _POLICIES = {
 
 def describe(rule: Rule) -> list[str]:
     """Sentences that say what the rule finds, when it decides, and what it does then."""
+    if rule.row_pattern:
+        return [*_rows(rule.row_pattern, rule), *_reporting(rule)]
     sentences = []
     for index, branch in enumerate(rule.branches):
         sentences.append(f"{'Or a' if index else 'A'} match is {_events(branch)}.")
@@ -57,6 +61,27 @@ def describe(rule: Rule) -> list[str]:
         sentences.append(f"It watches for the lack of {_any_of(silence, rule)}.")
         sentences += _silence(rule)
     return [*sentences, *_bounds(rule), *_reporting(rule)]
+
+
+def _rows(pattern: RowPattern, rule: Rule) -> Iterator[str]:
+    yield f"A row is {', or '.join(map(_events, rule.branches))}."
+    same = f" with the same {listed(map(show_path, rule.per))}" if rule.per else ""
+    yield f"A match is consecutive rows{same} whose labels spell {show_term(pattern.term)}."
+    conditions = {definition.label: definition.condition for definition in pattern.definitions}
+    for label in pattern.labels:
+        yield (
+            f"A row can be {label} if {_test(conditions[label])}."
+            if label in conditions
+            else f"Any row can be {label}."
+        )
+    if pattern.gap is not None:
+        yield f"No match spans more than {show_duration(pattern.gap)} without a row."
+    if rule.within is not None:
+        yield f"A match's last row is at most {show_duration(rule.within)} after its first."
+    yield "It is decided once no later row can change it, and every earlier start has been decided."
+    skip = pattern.skip
+    resumes = {"past": "after its last row", "next": "at its second row"}
+    yield f"The next match can start {resumes.get(skip.to, f'at its {skip.to} {skip.label}')}."
 
 
 def _events(branch: Branch) -> str:
@@ -174,7 +199,7 @@ def _bounds(rule: Rule) -> Iterator[str]:
 
 
 def _reporting(rule: Rule) -> Iterator[str]:
-    if rule.branches:
+    if rule.branches and not rule.row_pattern:
         yield f"{_POLICIES[rule.policy]}. Reported events {'are used up' if rule.consumes else 'can be used again'}."
     if rule.quiet is not None:
         same = _same(rule, rule.quiet_by)

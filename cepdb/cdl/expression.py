@@ -14,6 +14,7 @@
 | `=` `!=` `<` `<=` `>` `>=` `+` `-` `*` `/` `like` | | two |
 | `in` | | the value, then the choices |
 | a function, aggregate or relation, in capitals | | its arguments |
+| `FIRST`, `LAST` | under PATTERN, how many rows further in, or None | one |
 | `COLLECT` | | the `var`s of a pattern that is a relation's operand |
 """
 
@@ -27,7 +28,7 @@ from cepdb.cdl.quantities import Quantity
 
 AGGREGATES = frozenset(
     {"COUNT", "SUM", "AVG", "MIN", "MAX", "STDDEV", "FIRST", "LAST", "COUNT_DISTINCT", "RISING", "FALLING"}
-    | {"PATH", "POINTS"}
+    | {"PATH", "POINTS", "LIST"}
 )
 
 OF_EVENTS = ("FIRST", "LAST", "PREV")
@@ -76,6 +77,11 @@ class Expr:
     @property
     def is_event(self) -> bool:
         return self.op == "var" or (self.op in OF_EVENTS and len(self.args) == 1 and self.args[0].is_event)
+
+    @property
+    def is_zone_of_row(self) -> bool:
+        """Whether it is `ZONE(x)` of an event, and not of a name."""
+        return self.op == "ZONE" and len(self.args) == 1 and self.args[0].is_event
 
     @property
     def is_column(self) -> bool:

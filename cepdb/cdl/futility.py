@@ -52,7 +52,7 @@ def _reason(said: list[str]) -> str:
 def _idle_clauses(rule: Rule, statement: Statement) -> Iterator[str]:
     is_lone = not rule.silences and not any(side.members[1:] or side.members[0].repeat for side in rule.branches)
     absences = [absence for branch in rule.branches for absence in branch.absences]
-    if is_lone and rule.within is not None and all(absence.lasts for absence in absences):
+    if is_lone and rule.within is not None and not rule.row_pattern and all(absence.lasts for absence in absences):
         remedy = "to end an episode after a silence, use GAP" if rule.episode else "take it out"
         if statement.previous:
             remedy = "it does not bound PREV, so test TIME(p) - TIME(PREV(p)) instead"

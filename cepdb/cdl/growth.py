@@ -1,6 +1,7 @@
 """How much a rule has to remember."""
 
 from cepdb.cdl.errors import listed
+from cepdb.cdl.rows import RowPattern
 from cepdb.cdl.rule import Absence, Branch, Fence, Rule
 from cepdb.cdl.show import show_duration, show_path
 
@@ -22,6 +23,8 @@ def growth(rule: Rule) -> str:
         sentences.append(f"It remembers where each track stands: one entry{_for_each_key(rule)}.")
     if any(member.previous for member in members):
         sentences.append(f"For PREV it holds the latest events{_for_each_key(rule)}.")
+    if rule.row_pattern:
+        sentences.append(_held_rows(rule, rule.row_pattern))
     if any(branch.lasts for branch in rule.branches):
         sentences.append("The events of a match that waits out a FOR stay until its deadline.")
     if episode := rule.episode:
@@ -31,6 +34,15 @@ def growth(rule: Rule) -> str:
     if rule.quiet is not None:
         sentences.append(f"QUIET keeps one time for each of its keys reported in the last {show_duration(rule.quiet)}.")
     return " ".join(sentences) or "It holds nothing: each event is decided as it arrives."
+
+
+def _held_rows(rule: Rule, pattern: RowPattern) -> str:
+    held = f"It holds the rows from the oldest open attempt on{_for_each_key(rule)}, and those that PREV or ^ needs."
+    if rule.within is not None:
+        return f"{held} An attempt takes rows for at most {show_duration(rule.within)}."
+    if pattern.has_unbounded_loop:
+        return f"{held} An attempt can go on for ever. WITHIN would bound it."
+    return f"{held} The pattern bounds their number."
 
 
 def _held_events(rule: Rule) -> str:

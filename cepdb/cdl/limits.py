@@ -23,3 +23,15 @@ YEARS = 1000
 
 REPEATS = 1_000_000
 """The bounds of `{n,m}`."""
+
+ROW_TERMS = 1000
+"""The labels, groups and repetitions of one PATTERN."""
+
+PERMUTED = 6
+"""The members of one PERMUTE."""
+
+ORDERS = 5000
+"""Those of a PERMUTE, times those of the ones inside it."""
+
+STEPS_BACK = 50
+"""In `PREV(x, n)`, which is short for so many PREVs inside one another."""

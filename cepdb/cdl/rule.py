@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from cepdb.cdl.expression import Expr, Path
+from cepdb.cdl.rows import RowPattern
 
 Policy = Literal["ALL", "RECENT", "CHRONICLE", "CONTINUOUS", "CUMULATIVE"]
 Phase = Literal["start", "end"]
@@ -196,6 +197,7 @@ class Clauses:
     actions: tuple[Action, ...] = ()
     shape: Expr | None = None
     episode: Episode | None = None
+    row_pattern: RowPattern | None = None
 
     @property
     def consumes(self) -> bool:
@@ -205,6 +207,15 @@ class Clauses:
     def until(self) -> Ending | None:
         return self.episode.until if self.episode else None
 
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.row_pattern.labels if self.row_pattern else ()
+
+    @property
+    def definitions(self) -> tuple[Expr, ...]:
+        """The conditions of DEFINE."""
+        return self.row_pattern.conditions if self.row_pattern else ()
+
     def map_clauses(self, change: Change) -> Self:
         return replace(
             self,
@@ -212,6 +223,7 @@ class Clauses:
             actions=tuple(replace(action, arguments=tuple(map(change, action.arguments))) for action in self.actions),
             shape=self.shape and change(self.shape),
             episode=self.episode and self.episode.map(change),
+            row_pattern=self.row_pattern and self.row_pattern.map(change),
         )
 
 

@@ -45,6 +45,8 @@ _BEFORE_A_BRACKET = {
     **dict.fromkeys(RELATIONS, "RELATION"),
     **dict.fromkeys(FENCES, "FENCE"),
 }
+_ONLY_BEFORE_A_BRACKET = ("PATTERN", "PERMUTE")
+"""Anywhere else they are names, as in `EVENT A pattern`."""
 _OTHER_LANGUAGES = {"NOT": "write !(B b) for an absence", "SEQ": "write ORDER(A a, B b)", "WITHIN": "write INSIDE"}
 
 
@@ -107,6 +109,8 @@ def _classify(word: Word, text: str, following: int, wanted: Container[str]) -> 
             raise CdlError(f"no operator named {quoted(word.text)}", word.at, hint or "an event is written (TYPE x)")
         return _BEFORE_A_BRACKET[upper]
     if upper == "ZONE" and not NAME.match(text, following):
+        return "NAME"
+    if upper in _ONLY_BEFORE_A_BRACKET and after not in ("(", "（"):
         return "NAME"
     if upper in wanted and upper not in _DECLARED and not _DOT.match(text, following):
         return upper

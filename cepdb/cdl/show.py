@@ -6,6 +6,7 @@ from datetime import timedelta
 from cepdb.cdl.clocks import EPOCH
 from cepdb.cdl.expression import Expr, Path
 from cepdb.cdl.quantities import DAY, HOUR, MINUTE, SECOND
+from cepdb.cdl.rows import RowPattern, Term
 from cepdb.cdl.rule import Absence, Action, Branch, Episode, Fence, Member, Rule, Window, ZoneRelation
 from cepdb.cdl.scanner import ATTRIBUTE, NAME
 from cepdb.cdl.vocabulary import COMPARISONS
@@ -75,6 +76,30 @@ def show_values(values: Iterable[Expr]) -> str:
     return ", ".join(map(show, values))
 
 
+def show_term(term: Term) -> str:
+    """What stands in the brackets of PATTERN."""
+    inner = list(map(show_term, term.terms))
+    match term.kind:
+        case "either":
+            return " | ".join(inner)
+        case "sequence":
+            return " ".join(
+                f"({text})" if t.kind == "either" else text for t, text in zip(term.terms, inner, strict=True)
+            )
+        case "permute":
+            return f"PERMUTE({', '.join(inner)})"
+        case "repeat":
+            is_group = term.terms[0].kind in ("either", "sequence", "repeat")
+            return (f"({inner[0]})" if is_group else inner[0]) + show_quantifier(term)
+    return {"start": "^", "end": "$"}.get(term.kind, term.label)
+
+
+def show_quantifier(term: Term) -> str:
+    counted = f"{{{term.least}}}" if term.least == term.most else f"{{{term.least},{term.most or ''}}}"
+    signs: dict[tuple[int, int | None], str] = {(0, None): "*", (1, None): "+", (0, 1): "?"}
+    return signs.get((term.least, term.most), counted) + ("" if term.is_greedy else "?")
+
+
 def _shown(expr: Expr) -> tuple[str, int]:
     """Its text, and how tightly that binds."""
     op, args = expr.op, expr.args
@@ -104,7 +129,8 @@ def _shown(expr: Expr) -> tuple[str, int]:
         return f"NOT {_within(args[0], _NOT)}", _NOT
     if op in _TESTS:
         return _test(expr, ""), _TEST
-    return f"{op}({show_values(args)})", _ATOM
+    offset = f", {expr.value}" if op in ("FIRST", "LAST") and expr.value else ""
+    return f"{op}({show_values(args)}{offset})", _ATOM
 
 
 def _within(expr: Expr, level: int) -> str:
@@ -198,6 +224,16 @@ def _episode(episode: Episode) -> Iterator[str]:
             yield f"{keyword} {show(condition)}"
 
 
+def _row_pattern(pattern: RowPattern) -> Iterator[str]:
+    yield f"PATTERN ({show_term(pattern.term)})"
+    if pattern.definitions:
+        yield "DEFINE " + ", ".join(f"{one.label} AS {show(one.condition)}" for one in pattern.definitions)
+    if pattern.skip.to != "past":
+        yield f"SKIP TO {pattern.skip.to.upper()} {pattern.skip.label or 'ROW'}"
+    if pattern.gap is not None:
+        yield f"GAP {show_duration(pattern.gap)}"
+
+
 def _action(action: Action) -> str:
     phase = f" ON {action.phase.upper()}" if action.phase else ""
     return f"{show_name(action.name)}({show_values(action.arguments)}){phase}"
@@ -209,6 +245,8 @@ def _clauses(rule: Rule) -> Iterator[str]:
     if rule.equal_key:
         keys = (f"{show_name(kind)}({', '.join(map(show_path, paths))})" for kind, paths in rule.equal_key.items())
         yield f"keyed by {' = '.join(keys)}"
+    if rule.row_pattern:
+        yield from _row_pattern(rule.row_pattern)
     if rule.within is not None:
         yield f"WITHIN {show_duration(rule.within)}"
     if rule.window:

@@ -85,7 +85,7 @@ class Statement(Clauses):
     name: Word | None
     pattern: Pattern
     clauses: Mapping[str, int] = field(default_factory=dict)
-    """Where each clause that was given starts, and each part of EPISODE."""
+    """Where each clause that was given starts, and each part of EPISODE and of PATTERN."""
     where: Expr | None = None
     per: tuple[tuple[Word, ...], ...] = ()
     window: tuple[Word, ...] = ()
@@ -139,13 +139,22 @@ class Statement(Clauses):
     @cached_property
     def values(self) -> tuple[Expr, ...]:
         """Every condition and value in it."""
-        return (*self.of_reports, *self.deadlines, *self.parts, *self.outputs)
+        return (*self.values_of_events, *self.values_of_rows)
+
+    @cached_property
+    def values_of_events(self) -> tuple[Expr, ...]:
+        """All but those that see the rows of a PATTERN."""
+        return (*self.of_reports, *self.deadlines, *self.parts, *(() if self.row_pattern else self.outputs))
+
+    @cached_property
+    def values_of_rows(self) -> tuple[Expr, ...]:
+        return (*self.definitions, *self.outputs) if self.row_pattern else ()
 
     @cached_property
     def previous(self) -> Mapping[str, int]:
         """For each variable that PREV looks back from, how far."""
         depths: dict[str, int] = {}
-        for call in find(self.values, "PREV"):
+        for call in find(self.values_of_events, "PREV"):
             for name in call.names():
                 depths[name] = max(depths.get(name, 0), sum(node.op == "PREV" for node in call.walk()))
         return depths

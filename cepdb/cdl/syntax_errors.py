@@ -9,7 +9,7 @@ from cepdb.cdl.scanner import END, Lexeme
 from cepdb.cdl.vocabulary import FENCES
 
 _CLAUSES = {"WHERE", "PER", "WITHIN", "AT", "BETWEEN", "TIMEZONE", "POLICY", "QUIET", "RETURN", "TODO", "HIDDEN"}
-_CLAUSES |= {"SHAPE", "EPISODE", "REPORT"}
+_CLAUSES |= {"SHAPE", "EPISODE", "REPORT", "PATTERN"}
 
 _EXPECTATIONS = (
     ("DEFINED", "a rule starts with EVENT, with RULE and a name, or with a name and ="),
@@ -34,10 +34,17 @@ _HABITS = {
     "AND": "patterns are joined with &&, or as AND(X, Y)",
     "OR": "patterns are joined with ||, or as OR(X, Y)",
     "REUSE": "REUSE follows a policy: POLICY RECENT REUSE",
-    **{
-        part: f"{part} is a part of EPISODE, and follows it directly"
-        for part in ("GAP", "EVERY", "UNTIL", "ONCE", "HAVING")
-    },
+    **{part: f"{part} is a part of EPISODE, and follows it directly" for part in ("EVERY", "UNTIL", "ONCE", "HAVING")},
+    "GAP": "GAP is a part of EPISODE or of PATTERN, and follows it directly",
+    **{part: f"{part} is a part of PATTERN (…), and follows it directly" for part in ("DEFINE", "SKIP", "AFTER")},
+    "PATTERN": "the pattern stands in brackets: PATTERN (a b+)",
+    "MEASURES": "write RETURN, as in RETURN a.price AS price",
+    "PARTITION": "write PER, as in PER symbol",
+    "ORDER": "rows are always in order of time, so leave ORDER BY out",
+    "ONE": "a rule always gives one row for each match, so leave ONE ROW PER MATCH out",
+    "ALL": "leave ALL ROWS PER MATCH out: cepdb.composite_parts lists every row of a match with its label",
+    "SUBSET": "there is no SUBSET: the rule's variable stands for all the rows, and a label for its own",
+    "MATCH_RECOGNIZE": "write its parts as clauses: EVENT (TICK t) PER symbol PATTERN (a b+) DEFINE … RETURN …",
 }
 """Hints for what other languages would accept."""
 
@@ -49,8 +56,33 @@ def unexpected(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], bra
         return CdlError("this bracket is never closed", brackets[-1], 'add the missing ")"')
     if found.kind == END:
         return CdlError("the rule ends too soon", previous.end, _expectation(wanted, bool(brackets)))
-    hint = _known_slip(text, found, previous, wanted, brackets) or _expectation(wanted, bool(brackets))
+    hint = _slip_in_rows(text, found, previous, wanted, brackets) or _known_slip(
+        text, found, previous, wanted, brackets
+    )
+    hint = hint or _expectation(wanted, bool(brackets))
     return CdlError(f"unexpected {quoted(written)}", found.start, hint)
+
+
+def _slip_in_rows(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], brackets: Sequence[int]) -> str | None:
+    """The habits of SQL's MATCH_RECOGNIZE that are no word of their own."""
+    written, before = text[found.start : found.end].upper(), text[previous.start : previous.end].upper()
+    if found.kind == "*" and brackets and _word_before(text, brackets[-1]) == "COUNT" and previous.kind in ("(", "."):
+        return "write COUNT(t) with a variable or a label, or COUNT() in an episode"
+    if previous.kind == "{" and found.kind == "-":
+        return "a PATTERN has no exclusions: leave the braces out, and RETURN values of the other labels"
+    if previous.kind in ("SKIP", "TO", "PAST", "AFTER", "MATCH"):
+        return "write SKIP PAST LAST ROW, SKIP TO NEXT ROW, SKIP TO FIRST a or SKIP TO LAST a"
+    if written == "INTERVAL" and "QUANTITY" in wanted:
+        return "write a duration such as 10 min"
+    if previous.kind == "NAME" and before in ("RUNNING", "FINAL") and "." in wanted:
+        return f"leave {before} out: DEFINE sees the rows so far, and RETURN sees them all"
+    if previous.kind == "NAME" and before in ("MEASURES", "PARTITION", "MATCH_RECOGNIZE") and "." not in wanted:
+        return _HABITS[before]  # It was taken for the variable of an event without brackets.
+    if "^" in wanted:
+        return (
+            "write | between alternatives" if found.kind == "||" else "expected a label, as in PATTERN (a (b | c)+ d?)"
+        )
+    return None
 
 
 def _known_slip(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], brackets: Sequence[int]) -> str | None:

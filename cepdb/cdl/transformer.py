@@ -7,14 +7,23 @@ from lark import Token, Transformer, v_args
 
 from cepdb.cdl import limits
 from cepdb.cdl.errors import CdlError, listed, quoted, suggestion
-from cepdb.cdl.expression import Expr
+from cepdb.cdl.expression import OF_EVENTS, Expr
 from cepdb.cdl.fences import Option, as_distance, as_duration, read_fence
 from cepdb.cdl.quantities import Quantity
+from cepdb.cdl.rows import Definition, RowPattern, Skip, Term
 from cepdb.cdl.rule import Action, Ending, Episode, Phase, Policy
+from cepdb.cdl.scanner import ATTRIBUTE
 from cepdb.cdl.syntax import Event, Operator, Pattern, Statement, Word
 from cepdb.cdl.vocabulary import BY_DISTANCE, FUNCTIONS, canonical_name
 
 Clause = tuple[Word, Any]
+
+_SQL_FUNCTIONS = {
+    "CLASSIFIER": "write LABEL(t) for a row's label, and LIST(LABEL(t)) for all of them",
+    "MATCH_NUMBER": "each match has an id in cepdb.composite_events; ID(FIRST(t)) tells them apart too",
+    "ARRAY_AGG": "write LIST",
+    "NEXT": "a value cannot look ahead: give the next row a label of its own, and compare that with PREV",
+}
 
 
 def _unwrapped(method: Any, _rule: str, children: list[Any], _meta: object) -> Any:
@@ -41,6 +50,10 @@ class ToSyntax(Transformer[Token, Statement]):
             if keyword == "EPISODE":
                 parts = (_episode_fields(_given_once(part, given), value) for part, value in content)
                 content = Episode(**{name: value for part in parts for name, value in part.items()})
+            if keyword == "PATTERN":
+                fields |= _row_pattern_fields(
+                    content[0], {_given_once(word, given): part for word, part in content[1:]}
+                )
             fields |= _fields(keyword, content)
         return Statement(pattern.at, None, pattern, given, **fields)
 
@@ -78,15 +91,7 @@ class ToSyntax(Transformer[Token, Statement]):
         return replace(pattern, lasts=lasts)
 
     def repeat(self, opening: Word, *rest: Word | Quantity) -> tuple[int, int | None]:
-        if not rest:
-            return {"+": (1, None), "*": (0, None), "?": (0, 1)}[opening.text]
-        bounds = [_bound(item) for item in rest if isinstance(item, Quantity)]
-        if bounds[-1] < bounds[0]:
-            raise CdlError("this repetition's maximum is below its minimum", opening.at, "put the smaller number first")
-        is_open = len(bounds) == 1 and len(rest) == 3
-        if not (is_open or bounds[-1]):
-            raise CdlError("this repetition takes no event", opening.at, "write !(A a) for an absence")
-        return bounds[0], None if is_open else bounds[-1]
+        return _bounds(opening, rest, "write !(A a) for an absence")
 
     def repeated(self, pattern: Pattern, bounds: tuple[int, int | None]) -> Event:
         if not isinstance(pattern, Event) or pattern.fence or pattern.repeat:
@@ -111,6 +116,45 @@ class ToSyntax(Transformer[Token, Statement]):
         zone, condition, radius = (place[0], None, place[1]) if place[1:] else (None, place[0], None)
         fence = read_fence(name, only_if, condition, radius, options)
         return replace(self.event(kind, variable), at=name.at, fence=fence, zone=_variable(zone))
+
+    # Row patterns
+
+    def after_match(self, _after: Word, _match: Word, keyword: Word, skip: Skip) -> Clause:
+        return keyword, skip
+
+    def skip(self, first: Word, which: Word, last: Word) -> Skip:
+        if first.text.upper() == "PAST":
+            return Skip("past")
+        if which.text.upper() == "NEXT":
+            return Skip("next")
+        return Skip("first" if which.text.upper() == "FIRST" else "last", last.text, last.at)
+
+    def definition(self, label: Word, condition: Expr) -> Definition:
+        return Definition(label.text, condition, label.at)
+
+    def alternatives(self, *terms: Term) -> Term:
+        return Term("either", terms, at=terms[0].at)
+
+    def succession(self, *terms: Term) -> Term:
+        return Term("sequence", terms, at=terms[0].at)
+
+    def permutation(self, word: Word, *terms: Term) -> Term:
+        return Term("permute", terms, at=word.at)
+
+    def quantified(self, term: Term, bounds: tuple[int, int | None], reluctant: Word | None) -> Term:
+        return Term("repeat", (term,), least=bounds[0], most=bounds[1], is_greedy=reluctant is None, at=term.at)
+
+    def quantifier(self, opening: Word, *rest: Word | Quantity) -> tuple[int, int | None]:
+        return _bounds(opening, rest, "take it out")
+
+    def label(self, name: Word) -> Term:
+        if not ATTRIBUTE.fullmatch(name.text) or name.text[0].isdigit():
+            hint = "start it with a letter, and write _ for a hyphen; a count stands in braces, as in a{3}"
+            raise CdlError(f"{quoted(name.text)} cannot be a label", name.at, hint)
+        return Term("label", label=name.text, at=name.at)
+
+    def anchor(self, sign: Word) -> Term:
+        return Term("start" if sign.text == "^" else "end", at=sign.at)
 
     # Conditions and values
 
@@ -167,9 +211,31 @@ class ToSyntax(Transformer[Token, Statement]):
         return Expr("EXISTS", zone.text, (condition,), word.at)
 
     def call(self, name: Word, arguments: tuple[Expr, ...] | None) -> Expr:
-        if name.text.upper() not in FUNCTIONS:
-            raise CdlError(f"no function named {quoted(name.text)}", name.at, suggestion(name.text, FUNCTIONS))
-        return Expr(name.text.upper(), None, arguments or (), name.at)
+        op = name.text.upper()
+        if op not in FUNCTIONS:
+            hint = _SQL_FUNCTIONS.get(op) or suggestion(name.text, FUNCTIONS)
+            raise CdlError(f"no function named {quoted(name.text)}", name.at, hint)
+        if op in OF_EVENTS and arguments and len(arguments) == 2:
+            return _with_offset(op, arguments[0], arguments[1], name.at)
+        return Expr(op, None, arguments or (), name.at)
+
+
+def _with_offset(op: str, operand: Expr, offset: Expr, at: int) -> Expr:
+    """`PREV(x, 2)`, or `FIRST` or `LAST` with a second argument."""
+    most = limits.STEPS_BACK if op == "PREV" else limits.REPEATS
+    if not (offset.quantity and offset.quantity.written.isdigit() and offset.value <= most):
+        raise CdlError(f"{op} counts in whole numbers from 0 to {most:,}", offset.at, f"write it like {op}(x, 2)")
+    if op != "PREV":
+        return Expr(op, int(offset.value) or None, (operand,), at)
+    for _ in range(int(offset.value)):
+        operand = Expr(op, None, (operand,), at)
+    return operand
+
+
+def _row_pattern_fields(term: Term, parts: dict[str, Any]) -> dict[str, Any]:
+    gap = parts["GAP"].microseconds() if "GAP" in parts else None
+    within = _fields("WITHIN", parts["WITHIN"]) if "WITHIN" in parts else {}
+    return {"row_pattern": RowPattern(term, parts.get("DEFINE", ()), parts.get("SKIP", Skip()), gap), **within}
 
 
 def _fields(keyword: str, content: Any) -> dict[str, Any]:
@@ -243,6 +309,20 @@ def _variable(word: Word | None) -> Word | None:
     if word and word.text[0].isdigit():
         raise CdlError("a variable cannot start with a digit", word.at, "quote a type whose name has a space in it")
     return word
+
+
+def _bounds(opening: Word, rest: tuple[Word | Quantity, ...], hint_for_none: str) -> tuple[int, int | None]:
+    """The least and the most of a repetition. `rest` is what follows an opening brace, with the closing one."""
+    if not rest:
+        return {"+": (1, None), "*": (0, None), "?": (0, 1)}[opening.text]
+    first, last = rest[0], rest[-2]
+    least = _bound(first) if isinstance(first, Quantity) else 0
+    most = _bound(last) if isinstance(last, Quantity) else None
+    if most is not None and most < least:
+        raise CdlError("this repetition's maximum is below its minimum", opening.at, "put the smaller number first")
+    if most == 0:
+        raise CdlError("this repetition takes no event", opening.at, hint_for_none)
+    return least, most
 
 
 def _bound(quantity: Quantity) -> int:

@@ -14,6 +14,11 @@ from cepdb.cdl.vocabulary import COMPARISONS, RELATIONS
 def find_traps(rule: Rule, statement: Statement) -> Iterator[str]:
     if grows_without_bound(rule):
         yield "with no time clause the rule is unbounded, and its state can grow for ever; add WITHIN"
+    if rule.row_pattern and rule.row_pattern.has_unbounded_loop and rule.within is None:
+        yield (
+            "the PATTERN has a loop without a bound, so one attempt that goes on and on withholds all its key's "
+            "later matches; add WITHIN, or bound the loop as in a{1,100}"
+        )
     if rule.policy == "RECENT":
         yield from _recent_traps(rule)
     has_zones = any(() in statement.homes[zone] for zone in statement.zones)

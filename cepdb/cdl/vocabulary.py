@@ -38,7 +38,7 @@ class Signature:
 
 
 FUNCTIONS: dict[str, Signature] = {
-    **{name: Signature("x", ("event",)) for name in ("TIME", "START", "SINCE", "OP", "ID", "TYPE", "PREV")},
+    **{name: Signature("x", ("event",)) for name in ("TIME", "START", "SINCE", "OP", "ID", "TYPE", "PREV", "LABEL")},
     **{name: Signature("x, 'Europe/Vienna'", ("event or value", "value"), optional=1) for name in CALENDAR},
     **{name: Signature("x.v", ("value",)) for name in ("LOWER", "UPPER", "NUMBER", "TEXT", "SIZE", "ABS", "SQRT")},
     **{
@@ -66,7 +66,7 @@ FUNCTIONS: dict[str, Signature] = {
     "LOOKUP": Signature("'vehicles', x.id", ("name", "value")),
     "SPEED": Signature("x, y", ("event", "event")),
     "BUFFER": Signature("x, 500 m", ("shape", "value")),
-    "ZONE": Signature("'harbour'", ("value",)),
+    "ZONE": Signature("'harbour'", ("event or value",)),
     "GEOMETRY": Signature("'POINT(11.9 57.7)'", ("wkt",)),
 }
 

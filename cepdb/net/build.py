@@ -1,14 +1,17 @@
 """The net of one rule. Nets are put together by union, since equal nodes have equal ids."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cepdb.cdl import Rule
+from cepdb.cdl.rows import RowPattern
 from cepdb.cdl.rule import Branch
 from cepdb.net import labels, specs
 from cepdb.net.canonical import Numbered, leaf_of, number
 from cepdb.net.finals import ending_member, episode_spec, output_spec
 from cepdb.net.holding import Shape, span
 from cepdb.net.model import Arc, Json, Net, Node, digest, spelling
+from cepdb.net.rows import recognize_spec
 
 Input = tuple[str, str, int]
 """A place, the kind of the arc from it, and the arc's position."""
@@ -25,10 +28,12 @@ class _Builder:
         self.rule = rule
         self.net = Net()
         window = rule.window
+        self._of_joins = of_joins = replace(rule, within=None) if rule.row_pattern else rule
+        """Under PATTERN each join gives one row, and WITHIN is about several."""
         self.clauses: specs.TimeSpec = {
-            "within": rule.within,
+            "within": of_joins.within,
             "window": {"start": window.start, "end": window.end, "daily": window.daily} if window else None,
-            "span": span(rule),
+            "span": span(of_joins),
             "timezone": rule.timezone,
         }
         self.views: dict[str, dict[str, list[dict[str, int]]]] = {}
@@ -39,6 +44,9 @@ class _Builder:
         outputs = [self._choose(rule.branches)] if rule.branches else []
         outputs += map(self._silence, rule.silences)
         inputs = [(place, "in", 0) for place in sorted(set(outputs))]
+        if rule.row_pattern:
+            self._recognize(rule.row_pattern, inputs)
+            return self.net
         spec = output_spec(rule, self.views)
         if rule.episode is None:
             self._transition("report", rule.name, spec, inputs)
@@ -48,6 +56,13 @@ class _Builder:
         final = self._transition("episode", rule.name, episode_spec(rule, rule.episode, spec), inputs)
         self._output(final, "episodes", "open episodes", arc="state")
         return self.net
+
+    def _recognize(self, pattern: RowPattern, rows: list[Input]) -> None:
+        rule = self.rule
+        recognize = self._transition("recognize", labels.rows(pattern), recognize_spec(rule, pattern), rows)
+        self._output(recognize, "rows", "rows of open attempts", arc="state")
+        spec = specs.MeasureSpec(**output_spec(rule, {}), labels=list(pattern.labels))
+        self._transition("measure", rule.name, spec, [(self._output(recognize, "matches", "labelled rows"), "in", 0)])
 
     def _choose(self, branches: Sequence[Branch]) -> str:
         policy, consumes = self.rule.policy, self.rule.consumes
@@ -111,7 +126,7 @@ class _Builder:
             "deadline": shape.deadline,
             "mirrored": sorted(mirrored),
         }
-        label = labels.join(pattern, self.rule)
+        label = labels.join(pattern, self._of_joins)
         if shape.lasts:
             return self._transition("wait", label, specs.WaitSpec(**spec, lasts=shape.lasts), inputs)
         return self._transition("join", label, spec, inputs)

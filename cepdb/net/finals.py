@@ -8,6 +8,7 @@ from cepdb.cdl.rule import Episode, Member
 from cepdb.cdl.vocabulary import OF_AN_EPISODE
 from cepdb.net.canonical import Slots, as_shape, encode, is_event
 from cepdb.net.model import digest, spelling
+from cepdb.net.rows import row_slots
 from cepdb.net.specs import EpisodeSpec, Expression, OutputSpec, QuietSpec
 
 _RUNNING = {("LENGTH", "PATH"), ("CENTROID", "POINTS")}
@@ -107,6 +108,8 @@ def is_gathered(value: Expression) -> bool:
 
 
 def _slots(rule: Rule, names: Sequence[str]) -> Slots:
+    if rule.row_pattern:
+        return row_slots(rule)
     ending = [rule.until.variable] if rule.until else []
     return {name: slot for slot, name in enumerate([*names, *ending])}
 

@@ -2,6 +2,8 @@
 
 from cepdb.cdl import Rule, show
 from cepdb.cdl.expression import Expr
+from cepdb.cdl.rows import RowPattern
+from cepdb.cdl.show import show_term
 from cepdb.net.model import Json
 
 _LONGEST = 120
@@ -46,6 +48,10 @@ def join(pattern: Json, rule: Rule) -> str:
     if rule.within is not None:
         parts.append(f"within {rule.within / 1e6:g} s")
     return _clipped("; ".join(parts))
+
+
+def rows(pattern: RowPattern) -> str:
+    return _clipped(show_term(pattern.term))
 
 
 def _repetition(repeat: Json) -> str:

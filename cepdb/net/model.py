@@ -10,6 +10,7 @@
 | `track` | each key's last report, and the zones it is in |
 | `silence` | each key's last match, until its silence is over |
 | `episodes` | the first and the latest match of each open episode |
+| `rows` | each key's rows from its oldest open attempt at a PATTERN on |
 | `candidates`, `matches` | matches before and after the policy |
 
 | Transition | Does |
@@ -23,6 +24,8 @@
 | `choose`, `silence` | applies the policy; reports that nothing followed |
 | `report` | ends one rule: QUIET, RETURN and TODO |
 | `episode` | ends a rule with EPISODE instead: it gathers the matches, and reports the episodes |
+| `recognize` | matches a PATTERN, with the rule's matches for rows |
+| `measure` | ends a rule with PATTERN instead: a `report` whose values are of labelled rows |
 
 Arcs of kind `out` lead from the transition to the place. The others lead to the transition: `in` passes a token on;
 `all`, `queue` and `latest` hold tokens that way; `inhibit` holds blockers; `reset` closes; `state` reads and writes.

@@ -14,6 +14,10 @@ HIDDEN_ATTRIBUTES = {"OP": "", "PHASE": "\x01", "TYPE": "\x02", "SINCE": "\x03"}
 """The functions of an event that a token carries as attributes, under names that are no user's."""
 
 
+ALL_ROWS = 0
+"""In the values of a PATTERN, the slot of the rule's variable and of its zone. Any other slot is a label's number."""
+
+
 class KeySpec(TypedDict):
     paths: list[Path]
     per: bool
@@ -142,6 +146,25 @@ class PolicySpec(TypedDict):
     consumes: bool
 
 
+TermSpec = list[Any]
+"""`[kind, value, *terms]`: see `cepdb.cdl.rows`. A label's value is its number, and a repetition's is `[least, most,
+is_greedy]`."""
+
+
+class RecognizeSpec(TypedDict):
+    labels: list[str]
+    term: TermSpec
+    definitions: list[Expression | None]
+    """One for each label."""
+    skip: str
+    skip_label: int
+    gap: int | None
+    within: int | None
+    depth: int
+    """How far back PREV looks from a row of a match."""
+    timezone: str
+
+
 QuietSpec = TypedDict("QuietSpec", {"for": int, "by": list[Expression] | None, "within_key": bool})
 
 Views = dict[str, list[list[int | None]]]
@@ -168,6 +191,12 @@ class OutputSpec(TypedDict):
     shape: NotRequired[Expression]
     lookups: NotRequired[dict[str, list[str]]]
     """The columns that it reads of each."""
+
+
+class MeasureSpec(OutputSpec):
+    """The final transition's, in a rule with PATTERN."""
+
+    labels: list[str]
 
 
 class EpisodeSpec(OutputSpec):

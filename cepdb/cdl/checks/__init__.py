@@ -5,6 +5,7 @@ from cepdb.cdl.checks.computed import check_computed, check_since
 from cepdb.cdl.checks.episode import check_episode, check_gathered_values
 from cepdb.cdl.checks.negation import check_negations
 from cepdb.cdl.checks.repetition import check_aggregates, check_repetitions
+from cepdb.cdl.checks.rows import check_row_pattern, check_row_values
 from cepdb.cdl.checks.size import check_expansion
 from cepdb.cdl.checks.values import check_values
 from cepdb.cdl.checks.variables import check_declarations, check_references
@@ -12,12 +13,14 @@ from cepdb.cdl.checks.variables import check_declarations, check_references
 CHECKS = (
     check_expansion,
     check_declarations,
+    check_row_pattern,
     check_episode,
     check_negations,
     check_repetitions,
     check_references,
     check_computed,
     check_values,
+    check_row_values,
     check_since,
     check_gathered_values,
     check_aggregates,

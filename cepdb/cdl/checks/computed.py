@@ -28,8 +28,9 @@ def check_computed(statement: Statement) -> None:
 
 def check_since(statement: Statement) -> None:
     dwelling = {event.name for event in events(statement.pattern) if event.fence and event.fence.kind == "DWELL"}
+    dwelling.update(statement.labels if dwelling else ())
     for values, known in (
-        ((*statement.parts, *statement.outputs, *statement.deadlines), dwelling),
+        ((*statement.parts, *statement.outputs, *statement.deadlines, *statement.definitions), dwelling),
         (statement.of_reports, ()),
     ):
         for node in find(values, "SINCE"):

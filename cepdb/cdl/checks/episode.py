@@ -37,9 +37,10 @@ def check_episode(statement: Statement) -> None:
 def check_gathered_values(statement: Statement) -> None:
     episode = statement.episode
     of_one_match = (*statement.of_reports, *statement.deadlines, *statement.parts, *statement.keys)
-    for node in find(of_one_match if episode else (*of_one_match, *statement.reported)):
+    for node in find(of_one_match if episode else statement.values_of_events):
         if _is_of_an_episode(node) or (episode and node.op in AGGREGATES):
             hint = "WHERE and BY see one match only: test it in ONCE or HAVING" if episode else _ADD_ONE
+            hint = "WHERE sees one row only: test it in DEFINE" if statement.row_pattern else hint
             raise CdlError(f"this {node.op} is of a whole episode", node.at, hint)
     if episode:
         for node in find(statement.reported):

@@ -51,7 +51,10 @@ def _check_operands(node: Operator) -> None:
             hint = hint[:-1] + ", 500 m)" if node.distance is not None else hint
             raise CdlError(f"a negation has no geometry, so it cannot be an operand of {node.op}", operand.at, hint)
         if node.op == "NEXT" and (not isinstance(operand, Event) or operand.fence or operand.repeat):
-            raise CdlError("NEXT takes only plain events", operand.at, "use ORDER, or make this member its own rule")
+            hint = "use ORDER, or make this member its own rule"
+            if isinstance(operand, Event) and operand.repeat:
+                hint = "for a run of consecutive events use PATTERN, as in EVENT (A t) PATTERN (a{3} b) DEFINE …"
+            raise CdlError("NEXT takes only plain events", operand.at, hint)
 
 
 def _check_scopes(pattern: Pattern, has_start: bool, has_end: bool, depth: int, timed: bool) -> None:

@@ -23,13 +23,15 @@ def check_aggregates(statement: Statement) -> None:
     declared = events(statement.pattern)
     repeated = {event.name for event in declared if event.repeat}
     plain = {event.name for event in declared if not event.repeat}
-    values = () if statement.policy == "CUMULATIVE" or statement.episode else statement.outputs
+    gathers = statement.policy == "CUMULATIVE" or statement.episode or statement.row_pattern
+    values = () if gathers else statement.outputs
     for node in find((*statement.parts, *statement.of_reports, *statement.deadlines, *values), *AGGREGATES):
         if name := min(node.names() & plain, default=None):
             hint = f"repeat it, as in (TYPE {name})+, or use {node.op} in RETURN under EPISODE or POLICY CUMULATIVE"
+            hint = "WHERE sees one row only: test it in DEFINE" if statement.row_pattern else hint
             raise CdlError(f"{node.op} needs a group, and {name} is one event", node.at, hint)
     if not statement.episode:
-        for node in find(statement.values, *AGGREGATES):
+        for node in find(statement.values_of_events, *AGGREGATES):
             _check_of_one_event(node, statement)
     if repeated:
         _check_group_tests(statement, repeated)
@@ -90,7 +92,7 @@ def _repeated_members(members: tuple[Pattern, ...]) -> Iterator[Event]:
     for member in members:
         groups = [side for side in sides(member) if isinstance(side, Event) and side.repeat]
         if groups and after_group:
-            hint = "put an event between them, or make one of them its own rule"
+            hint = "put an event between them, or match consecutive events with PATTERN, as in PATTERN (a b? c? d)"
             raise CdlError("two repetitions need a plain member between them", groups[0].at, hint)
         after_group = bool(groups) or (after_group and may_bind_nothing(member))
         yield from groups

@@ -67,7 +67,8 @@ def _check(size: _Size, at: int) -> None:
 
 
 def _conditions(statement: Statement) -> list[Expr]:
-    return [*([statement.where] if statement.where else []), *statement.of_reports, *statement.deadlines]
+    where = [statement.where] if statement.where else []
+    return [*where, *statement.of_reports, *statement.deadlines, *statement.definitions]
 
 
 def _children(node: Pattern | Expr) -> tuple[Pattern | Expr, ...]:

@@ -1,6 +1,7 @@
 """Functions get the arguments that they need, and conditions are things that can be true."""
 
 import warnings
+from dataclasses import replace
 from itertools import accumulate
 
 from cepdb.cdl.clocks import timezone_named
@@ -23,7 +24,7 @@ _MAY_BE_TRUE = TESTS | {"attr", "item", "case", "COALESCE", "FIRST", "LAST", "MI
 
 
 def check_values(statement: Statement) -> None:
-    gathering = statement.episode.conditions if statement.episode else ()
+    gathering = statement.episode.conditions if statement.episode else statement.definitions
     for condition in (*(condition for _, condition in statement.fence_conditions), *statement.parts, *gathering):
         _check_condition(condition)
     for value in (*statement.of_reports, *statement.deadlines, *statement.outputs):
@@ -63,7 +64,7 @@ def _check_value(expr: Expr) -> None:
     elif expr.op == "attr":
         (owner,) = expr.args
         _check_operand(owner)
-        if owner.op not in (*_VARIABLES, "item", "LOOKUP") and not owner.is_event:
+        if owner.op not in (*_VARIABLES, "item", "LOOKUP") and not (owner.is_event or owner.is_zone_of_row):
             hint = "put the attribute inside it"
             raise CdlError(f"{owner.op} gives a value, which has no attributes", owner.at, hint)
     elif expr.op == "is null" and (expr.args[0].is_event or expr.args[0].op == "LOOKUP"):
@@ -92,6 +93,8 @@ def _check_call(call: Expr) -> None:
         raise CdlError(f"{call.op} has too many arguments", call.args[len(signature.kinds)].at, usage)
     for index, arg in enumerate(call.args):
         kind = signature.kinds[min(index, len(signature.kinds) - 1)]
+        if call.op == "PREV" and (attribute := _attribute_in_prev(call)):
+            raise CdlError("PREV takes an event, and not its attribute", arg.at, f"write {show(attribute)}")
         if not _is_of_kind(arg, kind):
             raise CdlError(f"{call.op} needs {_NEEDS[kind]} here", arg.at, usage)
         if kind == "wkt":
@@ -101,6 +104,14 @@ def _check_call(call: Expr) -> None:
         else:
             _check_operand(arg)
     _check_arguments(call)
+
+
+def _attribute_in_prev(expr: Expr) -> Expr | None:
+    """For SQL's `PREV(a.price)`, CDL's `PREV(a).price`."""
+    if expr.op == "attr":
+        return expr if expr.args[0].is_event else None
+    inner = _attribute_in_prev(expr.args[0]) if expr.op == "PREV" and expr.args else None
+    return inner and replace(inner, args=(replace(expr, args=inner.args),))
 
 
 def _check_arguments(call: Expr) -> None:

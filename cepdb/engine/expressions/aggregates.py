@@ -10,6 +10,8 @@ from cepdb.engine.expressions.arithmetic import arithmetic
 from cepdb.engine.expressions.comparing import alike, extreme
 from cepdb.engine.model.values import Time, exact_key, number
 
+_LONGEST_LIST = 10_000
+
 
 class Aggregate(NamedTuple):
     start: Callable[[], Any]
@@ -52,6 +54,12 @@ def _distinct(state: set[Any], value: Any) -> set[Any]:
     return state
 
 
+def _listing(state: list[Any], value: Any) -> list[Any]:
+    if value is not None and len(state) < _LONGEST_LIST:
+        state.append(value)
+    return state
+
+
 def _extreme(pick: Callable[..., Any], time: type[Time], state: list[Any], value: Any) -> list[Any]:
     """Values that are unlike leave NULL for good."""
     if value is None or state == [None]:
@@ -81,6 +89,7 @@ def aggregates_in(time: type[Time]) -> dict[str, Aggregate]:
         "MAX": Aggregate(list, partial(_extreme, max, time), _only),
         "FIRST": Aggregate(list, lambda state, value: state or [value], _only),
         "LAST": Aggregate(list, lambda state, value: [value], _only),
+        "LIST": Aggregate(list, _listing, list),
         "RISING": Aggregate(list, partial(_steady, lt, time), _only),
         "FALLING": Aggregate(list, partial(_steady, gt, time), _only),
     }

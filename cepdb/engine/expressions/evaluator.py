@@ -10,6 +10,7 @@ from cepdb.engine.expressions import closures, functions
 from cepdb.engine.expressions.aggregates import Aggregate, aggregates_in
 from cepdb.engine.expressions.attributes import reader
 from cepdb.engine.expressions.closures import Value as Value
+from cepdb.engine.expressions.paths import aggregates_of_places
 from cepdb.engine.expressions.zones import Distance, Radius, Stored, Zones, ZonesOf
 from cepdb.engine.model.moment import Moment
 from cepdb.engine.model.tokens import NOTHING, Binding, Token, members
@@ -112,6 +113,11 @@ class Evaluator:
             return self.value(expr)
         event = self.event(expr)
         return lambda binding: None if (token := event(binding)) is NOTHING else token
+
+    def folding(self, expr: Expression) -> tuple[Aggregate, Expression]:
+        """For a value that `is_gathered`: its aggregate, and what that takes from each event."""
+        aggregates = aggregates_in(self.time) | aggregates_of_places(self.space)  # type: ignore[arg-type]
+        return aggregates[expr[0]], expr[2][2] if expr[0] in ("LENGTH", "CENTROID") else expr[2]
 
     def distance(self, given: Any) -> Distance:
         """A number as it is, and an expression as a function of the one zone that it names."""

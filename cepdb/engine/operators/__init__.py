@@ -5,6 +5,8 @@ from cepdb.engine.operators.episode.episodes import Episodes
 from cepdb.engine.operators.join.join import Join
 from cepdb.engine.operators.join.wait import Wait
 from cepdb.engine.operators.locate import Locate
+from cepdb.engine.operators.pattern.measure import Measure
+from cepdb.engine.operators.pattern.recognize import Recognize
 from cepdb.engine.operators.place import Place, Reset
 from cepdb.engine.operators.policy import Policy
 from cepdb.engine.operators.precede import Precede
@@ -31,4 +33,6 @@ KINDS: dict[str, type[Operator]] = {
     "silence": Silence,
     "report": Report,
     "episode": Episodes,
+    "recognize": Recognize,
+    "measure": Measure,
 }

@@ -2,14 +2,31 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Protocol
 
 from cepdb.engine.model.tokens import NOTHING, Binding, Token, by_seq
 from cepdb.engine.operator import Builder, Operator
 from cepdb.engine.operators.arcs import Reaction
 from cepdb.engine.operators.join.join import Age, Candidate, Join
-from cepdb.engine.operators.variables import Variables
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
+
+
+class Receiver(Protocol):
+    """What takes the matches that are decided. `Variables` says what the calls mean."""
+
+    absorbs: bool
+
+    def receive(
+        self,
+        partition: Partition,
+        candidates: list[Candidate],
+        events: list[Token],
+        spent: Sequence[Token],
+        started: int,
+    ) -> None: ...
+
+    def lone_reaction(self, join: Join) -> Reaction: ...
 
 
 class Decider(Operator, ABC):
@@ -20,7 +37,7 @@ class Decider(Operator, ABC):
         self.joins: list[Join] = build.inputs(node)
         self.keyspace = build.keyspace(node)
         self.rank = build.rank(node)
-        self.receivers: list[Variables] = []
+        self.receivers: list[Receiver] = []
         self._offered: list[Candidate] = []
         self._offered_at = Partition((), 0, 0), NOTHING
         for join in self.joins:

@@ -21,7 +21,7 @@ from cepdb.engine.operators.source import TypeSource
 from cepdb.engine.operators.variables import Sides, Take, Variables, searched_zones
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
-from cepdb.net.specs import OutputSpec
+from cepdb.net.specs import Expression, OutputSpec
 from cepdb.space import Figure
 
 Action = tuple[str, list[Value]]
@@ -51,9 +51,9 @@ class Output(Operator, ABC):
         self.is_hidden = spec["hidden"]
         self._per = [(path, reader(path)) for path in spec["per"]]
         self._flat_per = None if any(path[1:] for path in spec["per"]) else [name for (name,) in spec["per"]]
-        self._returns = [(name, self.evaluator.value(value)) for name, value in spec["returns"]]
-        self.actions = [(name, list(map(self.evaluator.value, values))) for name, values in spec["actions"]]
-        self._shape = self.evaluator.value(spec["shape"]) if "shape" in spec else None
+        self._returns = [(name, self.compiled(value)) for name, value in spec["returns"]]
+        self.actions = [(name, list(map(self.compiled, values))) for name, values in spec["actions"]]
+        self._shape = self.compiled(spec["shape"]) if "shape" in spec else None
         kinds = {build.graph.nodes[join].kind for joins in spec["views"].values() for join in joins}
         take: Take = Sides(self.moment, self.take).offer if len(spec["views"]) > 1 or len(kinds) > 1 else self.take
         self.successors: list[Output] = []
@@ -64,6 +64,9 @@ class Output(Operator, ABC):
 
     def evaluator_for(self, spec: OutputSpec, build: Builder) -> Evaluator:
         return build.evaluator(spec["timezone"])
+
+    def compiled(self, value: Expression) -> Value:
+        return self.evaluator.value(value)
 
     def connect(self) -> None:
         self.place = self._types.get(self.name)
@@ -141,6 +144,8 @@ class Output(Operator, ABC):
         """A value as JSON holds it."""
         if type(value) in _AS_THEY_ARE:
             return value
+        if type(value) is list:
+            return list(map(self.plain, value))
         return self._space.to_wkt(value) if isinstance(value, tuple | Figure) else plain(value)
 
     def _key_attributes(self, event: Token) -> dict[str, Any]:

@@ -18,7 +18,7 @@ class Report(Output):
         super().__init__(node, build)
         quiet = build.graph.output(node.id)["quiet"]
         self.holds, self.keep = quiet is not None, quiet["for"] if quiet else 0
-        self._quiet_by = list(map(self.evaluator.value, (quiet and quiet["by"]) or ()))
+        self._quiet_by = list(map(self.compiled, (quiet and quiet["by"]) or ()))
         version = self.version
         self._reports_all = not (quiet or version.until or version.after or version.pauses or build.trace)
         if self.reach.crosses_keys:
@@ -46,6 +46,10 @@ class Report(Output):
                 moment.matches.append(match)
             if self.place:
                 self.feed_others(match, events, list(map(by_seq, events)))
+
+    def bound(self, binding: Binding) -> list[Token]:
+        """The tokens that carry a match's zones."""
+        return [token for bound in binding for token in members(bound)]
 
     def evict(self, partition: Partition, horizon: int) -> int | None:
         reported = partition[self]
@@ -95,7 +99,7 @@ class Report(Output):
     def _quiet_key(self, binding: Binding) -> Key:
         if self._quiet_by:
             return tuple([exact_key(self.plain(value(binding))) for value in self._quiet_by])
-        return tuple(sorted({token.zone.id for bound in binding for token in members(bound) if token.zone}))
+        return tuple(sorted({token.zone.id for token in self.bound(binding) if token.zone}))
 
     def _begin_quiet(self, partition: Partition, key: Key, now: int) -> bool:
         home = self.keyspace.admit((), now) if self.reach.crosses_keys else partition

@@ -8,9 +8,8 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
-from cepdb.engine.expressions.aggregates import Aggregate, aggregates_in
+from cepdb.engine.expressions.aggregates import Aggregate
 from cepdb.engine.expressions.evaluator import Evaluator, Value
-from cepdb.engine.expressions.paths import aggregates_of_places
 from cepdb.engine.model.tokens import NOTHING, Binding, Token
 from cepdb.engine.model.values import FOREVER, SECOND, Key, as_key
 from cepdb.engine.state.packing import pack_value, unpack_value
@@ -70,7 +69,6 @@ class EpisodeEvaluator(Evaluator):
     def __init__(self, of_one_match: Evaluator, period_start: Callable[[int], int]) -> None:
         vars(self).update(vars(of_one_match))
         self._of_one_match, self._period_start = of_one_match, period_start
-        self._aggregates = aggregates_in(self.time) | aggregates_of_places(self.space)  # type: ignore[arg-type]
         self.gathering: list[tuple[Aggregate, Value]] = []
         """Each of an episode's figures, with what it takes from a match."""
         self._figures: dict[str, int] = {}
@@ -78,10 +76,10 @@ class EpisodeEvaluator(Evaluator):
     def gather(self, values: list[Expression]) -> None:
         """Name all the aggregates at once, so that their order is the same in every version that has them."""
         for text, value in sorted({spelling(value): value for value in values}.items()):
-            op, taken = value[0], value[2][2] if value[0] in ("LENGTH", "CENTROID") else value[2]
-            read = self._of_one_match.of_one if op == "COUNT" else self._of_one_match.value
+            aggregate, taken = self.folding(value)
+            read = self._of_one_match.of_one if value[0] == "COUNT" else self._of_one_match.value
             self._figures[text] = len(self.gathering)
-            self.gathering.append((self._aggregates[op], read(taken)))
+            self.gathering.append((aggregate, read(taken)))
 
     def value(self, expr: Expression) -> Callable[[Any], Any]:
         if is_gathered(expr):

@@ -9,6 +9,7 @@ UNMETERED = 64
 """Searches of so few steps can never use up the budget, and need not be charged."""
 _RECENT_EVENTS = 150
 _WITHDRAWN_STEPS = 1_000_000
+_FOR_JOINS = "Add PER or a POLICY, shorten WITHIN, or test each event by itself."
 
 
 class Meter:
@@ -26,7 +27,7 @@ class Meter:
         if self.recent:
             self.recent = max(0, self.recent - events * self._share)
 
-    def charge(self, steps: int, versions: Sequence[Version]) -> str | None:
+    def charge(self, steps: int, versions: Sequence[Version], advice: str = _FOR_JOINS) -> str | None:
         """Returns why the versions that searched must stop, if they must."""
         limits, event = self._moment.limits, self._moment.event.seq
         limits.attend()
@@ -36,7 +37,7 @@ class Meter:
         if self.recent > limits.steps:
             return (
                 f"stopped: its recent events took more than {limits.steps:,} steps of search (the setting "
-                "max_rule_steps). Add PER or a POLICY, shorten WITHIN, or test each event by itself."
+                f"max_rule_steps). {advice}"
             )
         if limits.withdrawn and all(version.id in limits.withdrawn for version in versions):
             self.since_withdrawn += steps

@@ -1,0 +1,1 @@
+"""Row patterns. Start reading at `recognize.py`."""
