@@ -48,7 +48,7 @@ class Definition:
 
 @dataclass(frozen=True)
 class Skip:
-    """Where the next match may start: `past` the last row, at the `next` row, or at the `first` or `last` of a label."""
+    """Where the next match may start: `past` the last row, at the `next`, or at a label's `first` or `last`."""
 
     to: Literal["past", "next", "first", "last"] = "past"
     label: str | None = None

@@ -43,6 +43,8 @@ def _simple_parts(geom):
 
 
 def _rounded(item):
+    if isinstance(item, list):
+        return list(map(_rounded, item))
     key = as_key(item)
     return item if item is None or isinstance(key, tuple) else round(float(key), 6)
 

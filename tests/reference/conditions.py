@@ -1,7 +1,7 @@
 """Conditions and values, with SQL's NULL as None.
 
 A binding maps each event variable to a tuple of events, and each zone variable to a tuple of one zone. In an episode,
-it also has that under `EPISODE`.
+it also has that under `EPISODE`, and under PATTERN it has the labelled rows under `ROWS`.
 """
 
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from tests.reference.feed import SECOND
 from tests.reference.occurrences import Occurrence, canonical
 from tests.reference.values import Time, as_key, compare, exact, inexact
 
-LEFT_OUT, EPISODE = object(), object()
+LEFT_OUT, EPISODE, ROWS = object(), object(), object()
 _RANK = cmp_to_key(lambda left, right: compare(">", left, right) - compare("<", left, right))
 AGGREGATES = {
     "COUNT": len,
@@ -28,6 +28,7 @@ AGGREGATES = {
     "MAX": lambda items: max(items, key=_RANK, default=None),
     "FIRST": lambda items: items[0] if items else None,
     "LAST": lambda items: items[-1] if items else None,
+    "LIST": list,
     "RISING": lambda items: _steady("<", items),
     "FALLING": lambda items: _steady(">", items),
     "PATH": lambda events: geometry.path([event.geom for event in events]),
@@ -85,6 +86,8 @@ def _join(truths, decisive):
 
 
 def value(expr, binding, world):
+    if ROWS in binding:
+        expr, binding = binding[ROWS].filled(expr, world), {}
     op = expr.op
     if op in ("and", "or", "not"):
         return None if (truth := _truth(expr, binding, world)) is LEFT_OUT else truth

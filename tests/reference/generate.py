@@ -6,6 +6,7 @@ from random import Random
 import shapely
 
 from tests.reference.feed import Feed, instant
+from tests.reference.row_writer import RowWriter
 from tests.reference.writer import Writer
 
 TYPES = ("A", "A", "B", "B", "C")
@@ -13,7 +14,7 @@ FEATURES = ("plain", "negation", "repetition", "daily", "silence", "fences", "zo
 """Those of the first release, which `tests/released` records."""
 ADDITIONS = ("previous", "deadlines", "optional", "computed", "values", "lookups")
 """Each is written into a rule of one of those kinds."""
-EVERY_FEATURE = (*FEATURES, *ADDITIONS, "mixed", "episodes")
+EVERY_FEATURE = (*FEATURES, *ADDITIONS, "mixed", "episodes", "rows")
 DAY = 86_400
 ZONES = [
     {"name": name, "geom": shapely.box(*corners).wkt, "attrs": {"v": limit}}
@@ -66,6 +67,8 @@ def random_rules(seed, feature, name="r", spelling=0, outputs=True):
     rng, style = Random(f"{feature} {seed}"), Random(spelling)
     if feature == "episodes":
         return _random_episodes(rng, style, name)
+    if feature == "rows":
+        return _random_row_patterns(rng, style, name, outputs)
     if feature in ADDITIONS:
         kind = rng.choice(_KINDS_FOR[feature])
         return Writer(rng, style, kind, TYPES, outputs, additions={feature} | _some_additions(rng, 0.15)).rule(name)
@@ -92,5 +95,19 @@ def _random_episodes(rng, style, name):
         additions = _some_additions(rng, 0.25) - {"optional"}
         writer = Writer(rng, style, rng.choice(kinds), types, True, rng.choice([0, 0, 1]), additions)
         rules.append(writer.gathering(name + suffix) if suffix != "y" or rng.random() < 0.5 else writer.rule(name))
+        types = (*TYPES[1::2], name + suffix, name + suffix)
+    return "\n".join(rules)
+
+
+def _random_row_patterns(rng, style, name, outputs):
+    """Some take another rule's matches for rows, and some feed one."""
+    rules, types = [], TYPES
+    chain = rng.choice(["p", "p", "p", "p", "rp", "pr", "pp"])
+    for suffix, kind in zip("xy" if chain[1:] else [""], chain, strict=True):
+        if kind == "p":
+            feature = rng.choice(["plain"] * 4 + ["fences", "zones"])
+            rules.append(RowWriter(rng, style, feature, types, True).row_pattern(name + suffix))
+        else:
+            rules.append(Writer(rng, style, rng.choice(FEATURES[:-1]), types, outputs, size=1).rule(name + suffix))
         types = (*TYPES[1::2], name + suffix, name + suffix)
     return "\n".join(rules)

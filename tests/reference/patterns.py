@@ -5,7 +5,7 @@ from itertools import pairwise, product
 from math import inf
 
 from tests.reference import geometry, trees
-from tests.reference.conditions import attribute, named, passes, value
+from tests.reference.conditions import ROWS, attribute, named, passes, value
 from tests.reference.fences import fence_events, metres, relation_events
 from tests.reference.occurrences import Zone
 from tests.reference.trees import events_of, is_op, leaves, variable
@@ -57,7 +57,8 @@ class Matcher:
         """For QUIET and EPISODE: the values of BY, or else the PER key and the zones."""
         if by:
             return tuple(as_key(value(expr, way.binding, self.world)) for expr in by)
-        zones = {item for bound in way.binding.values() for item in bound if isinstance(item, Zone)}
+        items = {item for name, bound in way.binding.items() if name is not ROWS for item in bound}
+        zones = {item for item in items if isinstance(item, Zone)}
         return self.key(way.events[0]) if way.events else (), frozenset(zones)
 
     def start(self, way):

@@ -4,8 +4,8 @@ from functools import cache
 
 from cepdb.cdl.parser import parse
 from cepdb.cdl.syntax import events as written_events
-from tests.reference import episodes, geometry, occurrences, policies, silence, trees
-from tests.reference.conditions import EPISODE, World, attribute, value
+from tests.reference import episodes, geometry, occurrences, policies, rows, silence, trees
+from tests.reference.conditions import EPISODE, ROWS, World, attribute, value
 from tests.reference.feed import SECOND, Found, instant
 from tests.reference.occurrences import COMPOSITE, DEADLINE, Occurrence, canonical
 from tests.reference.patterns import Matcher
@@ -35,7 +35,10 @@ def brute_force(text, feed):
         statement = statements[name]
         windows = daily_windows(statement, earliest, until) if statement.window else None
         matcher = Matcher(statement, events, world, windows)
-        reports = _after_quiet(matcher, _reports(matcher, depth_of, earliest, until))
+        reports = _reports(matcher, depth_of, earliest, until)
+        if statement.row_pattern:
+            reports = rows.reports(matcher, reports, own_depth, until)
+        reports = _after_quiet(matcher, reports)
         if statement.episode:
             reports = episodes.reports(matcher, reports, own_depth, until)
         else:
@@ -122,7 +125,7 @@ def _found(matcher, composite, way):
         (name, index, zone and zone.name)
         for one in ([episode.ways[0], way] if episode else [way])
         for name, bound in one.binding.items()
-        if name is not EPISODE
+        if name not in (EPISODE, ROWS)
         for event in bound
         if isinstance(event, Occurrence)
         for zone in ([event.zone] if event.zone or name == ending else one.searched or [None])

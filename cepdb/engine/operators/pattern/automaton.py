@@ -72,7 +72,7 @@ class Automaton:
 
     def _closure(self, state: State, is_start: bool = False, is_end: bool = False) -> tuple[State, ...]:
         """The states that wait, of those that can be reached without a row. Any after ACCEPT would never be tried."""
-        waiting, seen, stack = [], set(), [state]
+        waiting, seen, stack = list[State](), set[State](), [state]
         while stack:
             if (state := stack.pop()) in seen:
                 continue

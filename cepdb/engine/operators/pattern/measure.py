@@ -1,4 +1,4 @@
-"""The final transition of a rule with PATTERN. It works out the values of a match's rows, and reports it as any other."""
+"""The final transition of a rule with PATTERN. It works out the values of a match's rows, and reports it."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ class Measure(Report):
                 parts.append((names[label], row.id, None))
             else:
                 ids = dict.fromkeys(event_id for _, event_id, _ in row.primitives())
-                parts += [(names[label], event_id, row.zone and row.zone.name) for event_id in ids]
+                parts += [(names[label], event_id, row.zone.name if row.zone else None) for event_id in ids]
         return parts
 
     def bound(self, binding: Binding) -> list[Token]:

@@ -135,7 +135,8 @@ class Recognize(Operator):
         while (start := search.head) < end:
             waits = search.waits(start)
             if waits is not Waits.NOTHING and until < FOREVER:
-                if rows[start - base].time + self._within > until or waits not in (Waits.ROW, answered):
+                is_expired = rows[start - base].time + self._within <= until
+                if not (is_expired and waits in (Waits.ROW, answered)):
                     return
             labels = search.labels(start, until == FOREVER)
             search.head = start + self._skipped(labels)

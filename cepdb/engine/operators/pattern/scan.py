@@ -190,7 +190,7 @@ class Scan(Search):
         return self.end - 1 if group.frontier else group.left_at
 
     def _outcome(self, start: int) -> tuple[Group, int]:
-        """The group that an attempt is in by now, and the end of its best match. That is no later than `start` for none."""
+        """The group that an attempt is in by now, and the end of its best match: at most `start` if it has none."""
         group = self._starts[start - self.base]
         end = group.accepted
         while (older := group.joined) is not None:

@@ -11,7 +11,7 @@ Whatever a value takes from the rows gets a slot in its binding:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
@@ -53,7 +53,8 @@ class Fold(NamedTuple):
     """Those of `read`. They count back from the row that is being added."""
 
     def value_at(self, rows: Sequence[Token], index: int, label_before: Callable[[int], str | None]) -> Any:
-        return self.read([label_before(row.back) if row.gives_label else rows[index - row.back] for row in self.slots])
+        found: list[Any] = [label_before(row.back) if row.gives_label else rows[index - row.back] for row in self.slots]
+        return self.read(found)
 
 
 class RowEvaluator(Evaluator):
@@ -62,7 +63,7 @@ class RowEvaluator(Evaluator):
     def __init__(self, plain: Evaluator) -> None:
         vars(self).update(vars(plain))
         self.slots: list[Row | Fold] = []
-        self._numbers: dict[Hashable, int] = {}
+        self._numbers: dict[object, int] = {}
 
     def over_rows(self, expr: Expression) -> Value:
         return self.value(self.rewritten(expr))
@@ -95,7 +96,7 @@ class RowEvaluator(Evaluator):
         read = (of_row.of_one if expr[0] == "COUNT" else of_row.value)(of_row.rewritten(taken, Row()))
         return Fold(_label_in(expr), aggregate, read, [slot for slot in of_row.slots if isinstance(slot, Row)])
 
-    def _slot(self, item: Row | Fold, name: Hashable = None) -> int:
+    def _slot(self, item: Row | Fold, name: str | None = None) -> int:
         number = self._numbers.setdefault(name or item, len(self.slots))
         if number == len(self.slots):
             self.slots.append(item)
