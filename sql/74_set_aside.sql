@@ -117,7 +117,7 @@ BEGIN
                 least(b.first_at, event.at), greatest(b.last_at, event.at), b.size + 1, b.ids + excluded.ids);
             RETURN QUERY SELECT v.id, event.at FROM cepdb._rule_versions v
                          WHERE v.dropped IS NULL AND v.status = 'active' AND (
-                             cepdb._canonical(event.type) IN (SELECT cepdb._canonical(unnest(v.types)))
+                             cepdb._canonical(event.type) IN (SELECT cepdb._canonical(unnest(v.types))) OR '*' = ANY (v.types)
                              OR event.type ~ '[^ -~]');  -- Only the engine knows how it folds other scripts.
         ELSIF item.kind = 'rule' THEN
             UPDATE cepdb._rule_versions SET status = 'active', error = NULL, stopped = NULL WHERE id = item.version_id;

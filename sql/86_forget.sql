@@ -56,16 +56,18 @@ LANGUAGE sql STABLE SET jit = off AS $$
     ), successors AS (
         SELECT k.version_id, e.id FROM keyed k, LATERAL (
             SELECT id, bool_or(id IN (SELECT unnest(erased))) OVER (
-                PARTITION BY cepdb._canonical(type), cepdb._key_in(attrs, paths) ORDER BY occurred_at, id
+                PARTITION BY read_as, cepdb._key_in(attrs, paths) ORDER BY occurred_at, id
                 ROWS BETWEEN (SELECT max(depth) FROM keyed) PRECEDING AND 1 PRECEDING) AS follows
-            FROM cepdb._events_between() WHERE cepdb._canonical(type) = ANY (types)) e
+            FROM cepdb._events_between(), unnest(ARRAY[cepdb._canonical(type), CASE  -- (* e) reads no acknowledgement.
+                WHEN op IS DISTINCT FROM 'update' OR attrs ? 'old' OR NOT attrs ? 'composite_id' THEN '*' END]) read_as
+            WHERE read_as = ANY (types)) e
         WHERE kind = 'precede' AND follows
     ), gathered AS MATERIALIZED (
         SELECT k.version_id, paths, cepdb._key_in(e.attrs, paths) AS key, range_agg(tstzrange(occurred_at, occurred_at, '[]')) AS times
         FROM keyed k,
              LATERAL (SELECT erased || ARRAY(SELECT id FROM successors WHERE version_id = k.version_id) OFFSET 0) drawn (ids),
              cepdb._events_by_id(ids) e
-        WHERE kind = 'episode' AND cepdb._canonical(type) = ANY (types) GROUP BY 1, 2, 3)
+        WHERE kind = 'episode' AND types && ARRAY[cepdb._canonical(type), '*'] GROUP BY 1, 2, 3)
     SELECT m.id FROM cepdb._reports m, unnest(event_ids) listed WHERE (m.version_id, listed) IN (TABLE successors)
     UNION
     SELECT m.id FROM cepdb._reports m JOIN (SELECT DISTINCT version_id, paths FROM gathered) k USING (version_id)
@@ -92,7 +94,7 @@ RETURNS TABLE (version bigint, since bigint) LANGUAGE sql SET jit = off AS $$
         FROM keyed, (SELECT type, occurred_at, attrs FROM cepdb._events_by_id(drawn_on) OFFSET 0) e, LATERAL (
             SELECT (extract(epoch FROM occurred_at) * 1000000)::bigint,
                    (occurred_at <= (SELECT pruned_until FROM cepdb._sequencer)) IS TRUE) judged (time, is_before_history)
-        WHERE cepdb._canonical(type) = ANY (types) GROUP BY 1, 2, 3
+        WHERE types && ARRAY[cepdb._canonical(type), '*'] GROUP BY 1, 2, 3
     ), states AS NOT MATERIALIZED (
         SELECT ctid, true AS is_live, started, ended, draws_from, versions, key, event_ids, tokens, state FROM cepdb._marking
         UNION ALL SELECT ctid, false, started, ended, draws_from, versions, key, event_ids, tokens, state FROM cepdb._snapshots

@@ -16,7 +16,7 @@ from cepdb.cdl.passes import RULE_PASSES, STATEMENT_PASSES
 from cepdb.cdl.rule import Clauses, Rule
 from cepdb.cdl.syntax import Statement, events
 from cepdb.cdl.traps import find_traps
-from cepdb.cdl.vocabulary import canonical_name
+from cepdb.cdl.vocabulary import ANY_TYPE, canonical_name
 
 
 def compile_rule(text: str, name: str, timezone: str = "UTC") -> Rule:
@@ -74,6 +74,8 @@ def _compile(statement: Statement, name: str, source: str, timezone: str) -> Rul
 
 
 def _check_name(statement: Statement, name: str) -> None:
+    if name == ANY_TYPE:
+        raise CdlError(f"a rule cannot be named {quoted(name)}", None, "that stands for any type; choose another name")
     used = [(event.type, event.at) for event in events(statement.pattern)]
     for kind, at in [*used, (until.type, until.at)] if (until := statement.until) else used:
         if kind == canonical_name(name):

@@ -17,7 +17,7 @@ from cepdb.cdl.show import (
     show_term,
     show_values,
 )
-from cepdb.cdl.vocabulary import DIRECTIONS, RELATIONS
+from cepdb.cdl.vocabulary import ANY_TYPE, DIRECTIONS, RELATIONS
 
 _COMPASS = ("north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west")
 _RELATIONS = {
@@ -95,12 +95,17 @@ def _events(branch: Branch) -> str:
     return f"{events}, where {'; '.join(facts)}" if facts else events
 
 
+def _event_of(kind: str) -> str:
+    return "event of any type" if kind == ANY_TYPE else show_name(kind)
+
+
 def _member(member: Member) -> str:
-    kind = show_name(member.type)
+    kind = _event_of(member.type)
     if member.repeat:
         least, most = member.repeat
         count = f"{least} or more" if most is None else str(least) if least == most else f"{least} to {most}"
-        return f"the latest {count} {kind} events {member.variable}"
+        events = "events of any type" if member.type == ANY_TYPE else f"{kind} events"
+        return f"the latest {count} {events} {member.variable}"
     if not isinstance(fence := member.via, Fence):
         return f"one {kind}" if member.variable == "#between" else f"one {kind} {member.variable}"
     inside, outside = f"inside zone {member.zone}", f"outside zone {member.zone}"
@@ -239,7 +244,7 @@ def _episode(episode: Episode, rule: Rule) -> Iterator[str]:
         facts += [_test(until.only_if)] if until.only_if else []
         variable = "" if until.variable == "#until" else f" {until.variable}"
         conditions = f" with {', where '.join(facts)}" if facts else ""
-        ends.append(f"at the next {show_name(until.type)}{variable}{conditions}")
+        ends.append(f"at the next {_event_of(until.type)}{variable}{conditions}")
     yield f"An episode ends {', or '.join(ends)}{', whichever is first' if len(ends) > 1 else ''}."
     counts = [f"it has lasted {show_duration(episode.lasting)}"] if episode.lasting is not None else []
     if counts := counts + ([show(episode.once)] if episode.once else []):

@@ -9,7 +9,7 @@ from cepdb.cdl.expression import Expr, find
 from cepdb.cdl.quantities import HOUR, SECOND
 from cepdb.cdl.rule import Branch, Rule, ZoneRelation
 from cepdb.cdl.syntax import Statement
-from cepdb.cdl.vocabulary import CALENDAR
+from cepdb.cdl.vocabulary import CALENDAR, overlap
 
 _MOST_BRANCHES = 16
 
@@ -88,7 +88,7 @@ def _reads_wall_clock(rule: Rule, statement: Statement) -> bool:
 def _negates_its_own_event(branch: Branch) -> bool:
     plain = {member.type for member in branch.members if not member.via}
     return any(
-        isinstance(member.via, ZoneRelation) and member.type in plain
+        isinstance(member.via, ZoneRelation) and any(overlap(member.type, kind) for kind in plain)
         for absence in branch.absences
         if not (absence.after or absence.before)
         for blocker in absence.blockers

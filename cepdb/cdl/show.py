@@ -9,7 +9,7 @@ from cepdb.cdl.quantities import DAY, HOUR, MINUTE, SECOND
 from cepdb.cdl.rows import RowPattern, Term
 from cepdb.cdl.rule import Absence, Action, Branch, Episode, Fence, Member, Rule, Window, ZoneRelation
 from cepdb.cdl.scanner import ATTRIBUTE, NAME
-from cepdb.cdl.vocabulary import COMPARISONS
+from cepdb.cdl.vocabulary import ANY_TYPE, COMPARISONS
 
 _OR, _AND, _NOT, _TEST, _SUM, _PRODUCT, _SIGN, _ATOM = range(8)
 _INFIX = {"or": _OR, "and": _AND, "+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT}
@@ -42,6 +42,10 @@ def show_path(path: Path) -> str:
 
 def show_name(name: str) -> str:
     return name if NAME.fullmatch(name) else _quote(name, '"')
+
+
+def show_type(name: str) -> str:
+    return name if name == ANY_TYPE else show_name(name)
 
 
 def show_duration(microseconds: int | Expr) -> str:
@@ -180,7 +184,7 @@ def _branch(branch: Branch) -> Iterator[str]:
 
 
 def _member(member: Member) -> str:
-    event = f"{show_name(member.type)} {member.variable}"
+    event = f"{show_type(member.type)} {member.variable}"
     if isinstance(member.via, ZoneRelation):
         return _to_zone(member.via, event, member.zone)
     if isinstance(member.via, Fence):
@@ -213,7 +217,7 @@ def _episode(episode: Episode) -> Iterator[str]:
     if episode.by:
         yield f"BY {show_values(episode.by)}"
     if until := episode.until:
-        yield f"UNTIL ({show_name(until.type)} {until.variable}{f' IF {show(until.only_if)}' if until.only_if else ''})"
+        yield f"UNTIL ({show_type(until.type)} {until.variable}{f' IF {show(until.only_if)}' if until.only_if else ''})"
     if episode.gap:
         yield f"GAP {show_seconds(episode.gap)}"
     for keyword, duration in (("EVERY", episode.every), ("FOR", episode.lasting)):

@@ -8,7 +8,7 @@ from cepdb.cdl.growth import grows_without_bound
 from cepdb.cdl.rule import Branch, Episode, Rule
 from cepdb.cdl.show import show
 from cepdb.cdl.syntax import Event, Operator, Statement, walk
-from cepdb.cdl.vocabulary import COMPARISONS, RELATIONS
+from cepdb.cdl.vocabulary import COMPARISONS, RELATIONS, overlap
 
 
 def find_traps(rule: Rule, statement: Statement) -> Iterator[str]:
@@ -86,7 +86,7 @@ def _recent_traps(rule: Rule) -> Iterator[str]:
 
 def _unkeyed_rivals(branch: Branch) -> list[str]:
     for member in branch.members:
-        rivals = [other for other in branch.members if other.type == member.type and not other.repeat]
+        rivals = [other for other in branch.members if overlap(other.type, member.type) and not other.repeat]
         if len(rivals) > 1 and not all(other.recent_key or other.zone for other in rivals):
             return [other.variable for other in rivals]
     return []

@@ -71,6 +71,15 @@ FUNCTIONS: dict[str, Signature] = {
 }
 
 
+ANY_TYPE = "*"
+"""The type in `(* e)`, which every stored event has but an acknowledgement."""
+
+
+def overlap(one: str, other: str) -> bool:
+    """Whether an event may be of both types."""
+    return one == other or ANY_TYPE in (one, other)
+
+
 def canonical_name(text: str) -> str:
     """The one spelling of a type or a rule's name: `Create Fine` is `CREATE-FINE`."""
     return text.upper().replace("_", "-").replace(" ", "-")

@@ -15,6 +15,7 @@ import click
 import shapely
 
 from cepdb.cdl import needs
+from cepdb.cdl.vocabulary import ANY_TYPE
 from cepdb.cli._dsn import dsn_option, resolve
 from cepdb.cli._period import read_time
 from cepdb.client import Client, connect
@@ -127,7 +128,7 @@ def _print(batches: Iterator[list[_Event]]) -> None:
 
 def _why_nothing_will_match(client: Client) -> Iterator[str]:
     rules = filter(None, (compiled(rule.source, rule.name) for rule in client.rules()))
-    if not any(needs(rule).types.intersection(_TYPES) for rule in rules):
+    if not any(needs(rule).types.intersection([*_TYPES, ANY_TYPE]) for rule in rules):
         yield f"No rule uses the types {_TYPES[0]} to {_TYPES[-1]}, and a rule sees only the events stored after it."
     if not client.status().workers:
         yield "No worker is running, so nothing is detected until `cepdb worker` starts."

@@ -6,6 +6,7 @@ from dataclasses import replace
 from cepdb.cdl import Rule
 from cepdb.cdl.rows import RowPattern
 from cepdb.cdl.rule import Branch
+from cepdb.cdl.vocabulary import overlap
 from cepdb.net import labels, specs
 from cepdb.net.canonical import Numbered, leaf_of, number
 from cepdb.net.finals import ending_member, episode_spec, output_spec
@@ -137,7 +138,7 @@ class _Builder:
         member = members[slot]
         spec: specs.PlaceSpec = {}
         if policy == "RECENT" and not member["repeat"]:
-            same = [other for other in shape.beside(slot) if members[other]["leaf"]["type"] == member["leaf"]["type"]]
+            same = [n for n in shape.beside(slot) if overlap(members[n]["leaf"]["type"], member["leaf"]["type"])]
             spec["latest"] = {"key": member["recent_key"], "zoned": member["zoned"], "spare": len(same)}
         if resets:
             keys = [self._key(reset["leaf"]) for reset in resets]

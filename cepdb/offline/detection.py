@@ -6,6 +6,7 @@ import shapely
 
 from cepdb import engine
 from cepdb.cdl import Rule, canonical_name, needs
+from cepdb.cdl.vocabulary import ANY_TYPE
 from cepdb.engine.model.values import to_datetime
 from cepdb.files.lookups import LookupRows
 from cepdb.files.zones import Shaped
@@ -75,7 +76,7 @@ class Detection(Runner):
 def sole_type(rules: Sequence[Rule]) -> str | None:
     """The type for events that have none, if the rules leave only one choice."""
     types = {kind for rule in rules for kind in needs(rule).types} - {canonical_name(rule.name) for rule in rules}
-    return types.pop() if len(types) == 1 else None
+    return types.pop() if len(types) == 1 and ANY_TYPE not in types else None
 
 
 def _zones(shaped: Sequence[Shaped], space: Space) -> Iterator[engine.Zone]:

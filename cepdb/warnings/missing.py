@@ -15,7 +15,7 @@ from cepdb.cdl.dependencies import Needs, needs
 from cepdb.cdl.expression import Expr
 from cepdb.cdl.rule import Fence, Member, Rule
 from cepdb.cdl.show import printable
-from cepdb.cdl.vocabulary import canonical_name
+from cepdb.cdl.vocabulary import ANY_TYPE, canonical_name
 
 Attributes = Mapping[str, bool]
 """Each name, and whether it has ever had a value."""
@@ -66,7 +66,8 @@ class Inventory:
         """Under canonical names, and with those of rules."""
         of_rules = {canonical_name(name): _carried(rule) if rule else None for name, rule in self.rules.items()}
         merged: dict[str, dict[str, bool] | None] = {}
-        for name, attributes in (*(self.types or {}).items(), *of_rules.items()):
+        stored = (self.types or {}).items()
+        for name, attributes in (*stored, *((ANY_TYPE, attributes) for _, attributes in stored), *of_rules.items()):
             known = merged.setdefault(kind := canonical_name(name), {})
             if known is None or attributes is None:
                 merged[kind] = None
@@ -100,14 +101,15 @@ def _carried(rule: Rule) -> Attributes:
 def _of_events(used: Needs, inventory: Inventory) -> Iterator[str]:
     if inventory.types is None:
         return
-    for kind in sorted(used.types - inventory.by_type.keys()):
+    for kind in sorted(used.types - inventory.by_type.keys() - {ANY_TYPE}):
         stored = {canonical_name(name) for name in inventory.types}
         option = f" To give every event this type, use --type {kind}." if inventory.has_options and stored else ""
         advice = _nearest(kind, inventory.by_type) + _listing(stored, "types") + option
         yield f"uses the type {kind}, but no event has it.{advice}"
     for kind, name in sorted(used.attributes):
         if (present := inventory.by_type.get(kind)) is not None:
-            yield from _of_attribute(name, present, "attribute", f"{kind} event", (kind, name) in used.compared)
+            holder = "event" if kind == ANY_TYPE else f"{kind} event"
+            yield from _of_attribute(name, present, "attribute", holder, (kind, name) in used.compared)
 
 
 def _of_attribute(name: str, present: Attributes, what: str, holder: str, is_compared: bool) -> Iterator[str]:

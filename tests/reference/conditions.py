@@ -42,6 +42,8 @@ class World:
 
     zones: list = field(default_factory=list)
     lookups: dict = field(default_factory=dict)
+    of_any_type: set = field(default_factory=set)
+    """The variables that are written as `(* e)`."""
 
 
 def attribute(attrs, path):
@@ -142,7 +144,7 @@ def value(expr, binding, world):
         case "LOOKUP":
             return next((row for key, row in world.lookups[args[0]].items() if as_key(key) == as_key(args[1])), None)
         case "PREV":
-            return args[0].previous
+            return args[0].previous_of_any if named(expr) & world.of_any_type else args[0].previous
         case "LENGTH":
             return geometry.length(args[0])
         case "CENTROID":

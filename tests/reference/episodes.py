@@ -33,7 +33,7 @@ def reports(matcher, matches, depth, until):
     """Each START and END with its moment, in order. EVERY goes by UTC."""
     gathering, ending = _Gathering(matcher, depth), matcher.statement.episode.until
     steps = [(moment, MATCH, way) for moment, way in matches]
-    steps += [(event.order, ENDING, event) for event in matcher.events if ending and event.type == ending.type]
+    steps += [(event.order, ENDING, event) for event in matcher.events if ending and event.is_a(ending.type)]
     for moment, kind, subject in sorted(steps, key=lambda step: step[:2]):
         gathering.expire(moment)
         (gathering.gather if kind == MATCH else gathering.end_by)(moment, subject)

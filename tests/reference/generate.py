@@ -14,7 +14,7 @@ FEATURES = ("plain", "negation", "repetition", "daily", "silence", "fences", "zo
 """Those of the first release, which `tests/released` records."""
 ADDITIONS = ("previous", "deadlines", "optional", "computed", "values", "lookups")
 """Each is written into a rule of one of those kinds."""
-EVERY_FEATURE = (*FEATURES, *ADDITIONS, "mixed", "episodes", "rows")
+EVERY_FEATURE = (*FEATURES, *ADDITIONS, "mixed", "episodes", "rows", "any")
 DAY = 86_400
 ZONES = [
     {"name": name, "geom": shapely.box(*corners).wkt, "attrs": {"v": limit}}
@@ -67,6 +67,8 @@ def random_rules(seed, feature, name="r", spelling=0, outputs=True):
     rng, style = Random(f"{feature} {seed}"), Random(spelling)
     if feature == "episodes":
         return _random_episodes(rng, style, name)
+    if feature == "any":
+        return _random_with_any_type(rng, style, name, outputs)
     if feature == "rows":
         return _random_row_patterns(rng, style, name, outputs)
     if feature in ADDITIONS:
@@ -87,16 +89,37 @@ def _some_additions(rng, chance):
     return {addition for addition in ADDITIONS if rng.random() < chance}
 
 
+def _episode_writer(rng, style, types):
+    """Over any pattern but a repetition."""
+    kinds = [feature for feature in FEATURES[:-1] if feature != "repetition"]
+    additions = _some_additions(rng, 0.25) - {"optional"}
+    return Writer(rng, style, rng.choice(kinds), types, True, rng.choice([0, 0, 1]), additions)
+
+
 def _random_episodes(rng, style, name):
-    """Over any pattern but a repetition. Some are fed by a rule, and some feed one."""
-    kinds, rules = [feature for feature in FEATURES[:-1] if feature != "repetition"], []
-    types = TYPES
+    """Some are fed by a rule, and some feed one."""
+    rules, types = [], TYPES
     for suffix in rng.choice(["", "", "x", "xy"]) or [""]:
-        additions = _some_additions(rng, 0.25) - {"optional"}
-        writer = Writer(rng, style, rng.choice(kinds), types, True, rng.choice([0, 0, 1]), additions)
+        writer = _episode_writer(rng, style, types)
         rules.append(writer.gathering(name + suffix) if suffix != "y" or rng.random() < 0.5 else writer.rule(name))
         types = (*TYPES[1::2], name + suffix, name + suffix)
     return "\n".join(rules)
+
+
+def _random_with_any_type(rng, style, name, outputs):
+    """A rule that has `*` among its types. Some run beside a rule whose matches they may use, and `*` must not."""
+    rules, types = [], ("*", "*", "*", "A", "B")
+    if rng.random() < 0.3:
+        rules.append(Writer(rng, style, "plain", TYPES, outputs, size=1).rule(name + "x", feeds_others=True))
+        types += (name + "x",)
+    kind = rng.choice(["rule"] * 4 + ["gathering", "row_pattern"])
+    if kind == "row_pattern":
+        writer = RowWriter(rng, style, rng.choice(["plain", "plain", "fences", "zones"]), ("*",), True)
+    elif kind == "gathering":
+        writer = _episode_writer(rng, style, types)
+    else:
+        writer = Writer(rng, style, rng.choice(FEATURES[:-1]), types, outputs, 2, _some_additions(rng, 0.25))
+    return "\n".join([*rules, getattr(writer, kind)(name)])
 
 
 def _random_row_patterns(rng, style, name, outputs):

@@ -41,6 +41,8 @@ class Occurrence:
     """What a fence or a zone relation made it of."""
     since: int | None = None
     previous: "Occurrence | None" = None
+    previous_of_any: "Occurrence | None" = None
+    """What PREV gives under a variable of any type."""
 
     @property
     def time(self):
@@ -54,6 +56,9 @@ class Occurrence:
     def is_stored(self):
         """It is no rule's match, nor made of one."""
         return self.sources == ((self.report or self).order,)
+
+    def is_a(self, kind):
+        return self.is_stored if kind == "*" else self.type == kind
 
     def is_same(self, other):
         """A report is the same event as what is made of it. Two that are made of one report are different."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from math import inf
 
+from cepdb.cdl.syntax import events as written_events
 from tests.reference import geometry, trees
 from tests.reference.conditions import ROWS, attribute, named, passes, value
 from tests.reference.fences import fence_events, metres, relation_events
@@ -36,15 +37,20 @@ class Way:
 class Matcher:
     def __init__(self, statement, events, world, windows):
         """`windows` is None unless the rule has AT or BETWEEN."""
+        until = statement.episode and statement.episode.until
+        of_any = {variable(event) for event in written_events(statement.pattern) if event.type == "*"}
+        world = replace(world, of_any_type=of_any | ({until.variable} if until and until.type == "*" else set()))
         self.statement, self.world, self.windows = statement, world, windows
         self.within = inf if statement.within is None else statement.within
         self.per = [tuple(word.text for word in path) for path in statement.per]
         self._streams, self._derived, self._keys = {}, {}, {}
         self.events, latest = [], {}
         for event in sorted(events):
-            track = event.type, self.key(event)
-            latest[track] = replace(event, previous=latest.get(track))
+            track, of_any = (event.type, self.key(event)), ("*", self.key(event))
+            latest[track] = replace(event, previous=latest.get(track), previous_of_any=latest.get(of_any))
             self.events.append(latest[track])
+            if event.is_stored:
+                latest[of_any] = latest[track]
 
     def key(self, event):
         """Its PER key, or None if it lacks one."""
@@ -69,7 +75,7 @@ class Matcher:
     def stream(self, leaf):
         """The events that a leaf may bind."""
         if (event := trees.event_of(leaf)).at not in self._streams:
-            found = [item for item in self.events if item.type == event.type and self.key(item) is not None]
+            found = [item for item in self.events if item.is_a(event.type) and self.key(item) is not None]
             if event is not leaf:
                 found = relation_events(leaf, found, self.world)
             elif event.fence:

@@ -10,6 +10,7 @@ from cepdb.cdl.expression import Expr, Path
 from cepdb.cdl.passes.recent_key import Attribute, equated
 from cepdb.cdl.rule import Branch, Rule
 from cepdb.cdl.syntax import Statement
+from cepdb.cdl.vocabulary import ANY_TYPE
 
 _Choices = dict[str, frozenset[Path]]
 """For each type, the attributes that could serve as one column of the key."""
@@ -29,6 +30,8 @@ def find_equal_key(rule: Rule, statement: Statement) -> Rule:
         return rule
 
     types = sorted({member.type for branch in rule.branches for inner in branch.walk() for member in inner.members})
+    if ANY_TYPE in types and types[1:]:  # One event could then have two keys.
+        return rule
     first, *others = sorted((_columns(branch, written) for branch in joins), key=lambda found: list(map(_rank, found)))
     merged = (_across_branches(column, others) for column in first)
     columns = sorted({tuple(min(one[kind]) for kind in types) for one in merged if len(one) == len(types)})

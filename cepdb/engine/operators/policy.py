@@ -10,7 +10,7 @@ from cepdb.engine.operators.decider import Decider, newest
 from cepdb.engine.operators.join.join import Candidate, Join
 from cepdb.engine.operators.join.wait import Wait
 from cepdb.engine.state.partition import Partition
-from cepdb.net import Node
+from cepdb.net import ANY_TYPE, Node
 from cepdb.net.graph import Graph
 from cepdb.net.specs import PolicySpec
 
@@ -42,7 +42,8 @@ class Policy(Decider):
     def lone_reactions(self, join: Join) -> list[Reaction]:
         """Where no event can be offered twice, there is nothing to wait for."""
         sources = [join.places[0].select.source for join in self.joins if join.is_lone]
-        if self._policy == "ALL" and len({s if s.is_derived else s.of_type for s in sources}) == len(self.joins):
+        origins = {s if s.is_derived else s.of_type.name for s in sources}
+        if self._policy == "ALL" and len(origins) == len(self.joins) and (ANY_TYPE not in origins or len(origins) == 1):
             return [receiver.lone_reaction(join) for receiver in self.receivers]
         return super().lone_reactions(join)
 

@@ -13,7 +13,7 @@ from cepdb.engine.model.tokens import Token
 from cepdb.engine.model.values import Key, Time, find, loose_key
 from cepdb.engine.model.versions import EVERYTHING
 from cepdb.engine.operator import Builder, Operator, Taker
-from cepdb.net import Node
+from cepdb.net import Node, overlap
 from cepdb.net.model import spelling
 from cepdb.net.specs import Expression
 
@@ -39,7 +39,7 @@ class Source(Operator):
 
     def shares_reports(self, other: Source) -> bool:
         """Whether an event of one may be the report that an event of the other is made of."""
-        return self.of_type is other.of_type and self.is_derived != other.is_derived
+        return self.is_derived != other.is_derived and overlap(self.of_type.name, other.of_type.name)
 
     def evaluator(self, build: Builder, timezone: str) -> Evaluator:
         """For the tests of an event as it comes."""
@@ -73,6 +73,12 @@ class Source(Operator):
         narrow._subscribed = {taker: constants for taker, constants in self._subscribed.items() if is_kept(taker)}
         Source.connect(narrow)
         return narrow
+
+    def beside(self, other: Source) -> Source:
+        """A copy that leads to the transitions of both, for an event that marks both."""
+        joint = copy(self)
+        joint.takers, joint.by_constant = self.takers + other.takers, self.by_constant + other.by_constant
+        return joint
 
     @property
     def subscribers(self) -> list[Taker]:

@@ -4,16 +4,28 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any, TypeVar
 
+from cepdb.engine.model.attributes import sharing_keys
+from cepdb.engine.model.columns import listed
 from cepdb.engine.model.events import Events
-from cepdb.engine.model.tokens import Token
-from cepdb.engine.operators.source import TypeSource
-from cepdb.net import canonical_name
+from cepdb.engine.model.tokens import OP, Token
+from cepdb.engine.operators.source import Source, TypeSource
+from cepdb.net import ANY_TYPE, canonical_name
 
 Item = TypeVar("Item")
 
+ACKNOWLEDGEMENTS = "acknowledgements"
+"""Stands among the types that are read for `TELLING`. No type's canonical name is in lower case."""
+TELLING = (OP, "composite_id", "old")
+"""An acknowledgement is an update that names a match and, unlike a watched row's, has no old values.
 
-def arrivals(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[TypeSource, Token]]:
+Its type would not do: the setting `ack_type` may change, and a replay must leave out the same events.
+"""
+
+
+def arrivals(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[Source, Token]]:
     """The events that some rule reads, each with the place of its type."""
+    if ANY_TYPE in types:
+        return _also_of_any_type(events, types)
     if (kind := events.sole_type()) is None:
         return _of_several_types(events, types)
     own = types.get(canonical_name(kind))
@@ -26,7 +38,30 @@ def arrivals(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[
     return zip(repeat(own), tokens)  # type: ignore[arg-type]
 
 
-def _of_several_types(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[TypeSource, Token]]:
+def _also_of_any_type(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[Source, Token]]:
+    """One token marks the place of `*` and that of its own type at once, so that it is one event in both."""
+    any_type, kinds = types[ANY_TYPE], events.each_type()
+    own = {kind: source for kind in set(kinds) if (source := types.get(canonical_name(kind), any_type)) is not any_type}
+    joint = {kind: source.beside(any_type) for kind, source in own.items()}
+    sources: list[Source | None] = [joint.get(kind, any_type) for kind in kinds]
+    acknowledging = _acknowledging(events)
+    for row in acknowledging:
+        sources[row] = own.get(kinds[row])
+    tokens = list(events.tokens(sharing_keys(any_type.attributes.union(*(one.attributes for one in own.values())))))
+    for source in types.values():
+        if source is any_type:
+            source.prepare([token for row, token in enumerate(tokens) if row not in acknowledging])
+        elif source.works_ahead:
+            source.prepare([token for kind, token in zip(kinds, tokens, strict=True) if own.get(kind) is source])
+    return ((source, token) for source, token in zip(sources, tokens, strict=True) if source)
+
+
+def _acknowledging(events: Events) -> set[int]:
+    told = enumerate(zip(*(listed(events.column(name)) for name in TELLING), strict=True))
+    return {row for row, (op, match, old) in told if op == "update" and match is not None and old is None}
+
+
+def _of_several_types(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[Source, Token]]:
     kinds = events.each_type()
     named = {kind: types.get(canonical_name(kind)) for kind in set(kinds)}
     present: set[Any] = {*named.values()}

@@ -13,7 +13,7 @@ from cepdb.engine.model.tokens import Token
 from cepdb.engine.model.values import FOREVER, Key, find, time_in
 from cepdb.engine.run.pending import Pending
 from cepdb.engine.state.partition import keyspace_name
-from cepdb.net import canonical_name
+from cepdb.net import ANY_TYPE, canonical_name
 from cepdb.net.graph import Graph
 
 
@@ -44,7 +44,8 @@ class Latecomers:
         if not self._readers or not (count := bisect_right(events.times, self._until)):
             return
         for time, event_id, _, kind, attrs, _ in events.take(list(range(count))).whole():
-            for pending, until, attributes, key_of in self._readers.get(canonical_name(kind), ()):
+            readers = *self._readers.get(canonical_name(kind), ()), *self._readers.get(ANY_TYPE, ())
+            for pending, until, attributes, key_of in readers:
                 key = key_of(Token(time, 0, 0, {name: find(attrs, name) for name in attributes}, None))
                 if time <= until and key is not None and (key == () or pending.family.home.has(key)):
                     pending.family.moment.id = event_id

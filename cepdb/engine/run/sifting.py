@@ -17,6 +17,7 @@ from cepdb.engine.run.pending import Pending
 from cepdb.engine.sieves.batch import Batch
 from cepdb.engine.sieves.choice import sieve_for
 from cepdb.engine.sieves.sieve import Rules, Sieve
+from cepdb.net import ANY_TYPE
 from cepdb.net.graph import Graph
 from cepdb.space import Space
 
@@ -115,7 +116,9 @@ class Sifting:
         self._is_forced = forced == "on"
         self._accounts: list[_Account] = []
         self._outlets: dict[object, Source] = {}
-        for pending in [] if forced == "off" else pendings:
+        if forced == "off" or ANY_TYPE in types:  # A sieve's batch has each event in the part of just one type.
+            pendings = []
+        for pending in pendings:
             family, key = pending.family, graph.key(pending.family.versions[0].final)
             rules = Rules(family.operators, family.home, family.moment, self._firing(family))
             sieve = sieve_for(rules, family.members.by_key, key, family.window, space, snapshots.FEWEST_EVENTS)

@@ -9,8 +9,10 @@ from cepdb.engine.model.versions import Version
 from cepdb.engine.operator import Builder, Operator
 from cepdb.engine.operators import KINDS
 from cepdb.engine.operators.source import TypeSource
+from cepdb.engine.run.arrivals import ACKNOWLEDGEMENTS, TELLING
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.grouping import Members, Share, depths_of, group
+from cepdb.net import ANY_TYPE
 from cepdb.net.graph import Graph
 
 
@@ -46,6 +48,9 @@ class Wiring:
         for name, source in self.types.items():
             source.attributes = self.reads[name]
             source.connect()
+        if ANY_TYPE in self.keyed_by:  # Every event is wanted, and by whichever shard any rule gives it to.
+            self.keyed_by = {ANY_TYPE: set().union(*self.keyed_by.values())}
+            self.reads[ACKNOWLEDGEMENTS] = set(TELLING)
 
     def _let_go(self, kept: Mapping[int, Version]) -> None:
         """Of all that does not serve some versions."""

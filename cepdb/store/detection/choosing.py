@@ -12,7 +12,7 @@ from cepdb.engine import BUCKETS, Events, Share
 from cepdb.engine.model.columns import coded, listed
 from cepdb.engine.model.values import Key, Time, exact_key, loose_key
 from cepdb.engine.repair.stores import EVERY_KEY, KeyedBy
-from cepdb.net import canonical_name
+from cepdb.net import ANY_TYPE, canonical_name
 from cepdb.store.public.values import as_text
 
 _MOST_KEYS = 20_000
@@ -38,6 +38,8 @@ def wanted(keyed_by: KeyedBy, key_test: str | None) -> tuple[str, dict[str, Any]
                 value, parameters["sought"] = "e.sought", attribute
             test = f"({key_test.format(key=f'cepdb._key_text({value})')}) IS NOT FALSE"
             parameters[f"name{k}"] = attribute
+        if ANY_TYPE in names:  # It is then the only one.
+            return test, parameters
         names_sql = f"ANY (%(types{k})s::text[])"
         canonical = """translate(upper(e.type COLLATE "C"), '_ ', '--')"""
         tests.append(f"WHEN e.type = {names_sql} OR {canonical} = {names_sql} THEN {test}")
@@ -60,7 +62,7 @@ class OwnKeys:
             values = listed(events.column(attribute)) if attribute else ()
             if _are_hashed_as_spelled(values):
                 may_be_own, types = self._judge(values), events.each_type()
-                is_keyed = {kind: canonical_name(kind) in names for kind in set(types)}
+                is_keyed = {kind: ANY_TYPE in names or canonical_name(kind) in names for kind in set(types)}
                 if not all(is_keyed.values()):
                     may_be_own |= ~np.fromiter(map(is_keyed.__getitem__, types), bool, len(types))
                 rows = rows[may_be_own[rows]]

@@ -11,7 +11,7 @@ import numpy as np
 from cepdb.engine import Column, Events
 from cepdb.engine.model.columns import concatenated
 from cepdb.engine.model.tokens import OP, TYPE
-from cepdb.net import canonical_name
+from cepdb.net import ANY_TYPE, canonical_name
 from cepdb.net.specs import HIDDEN_ATTRIBUTES
 from cepdb.space import Geom, Points, Space
 from cepdb.store.connection import POSTGRES_EPOCH, Connection
@@ -65,7 +65,7 @@ class ColumnReader:
             return None
         numbers, types, blobs, ops, *sent = row
         for name, lacking in zip(names or (), sent[1::2], strict=False):
-            if any(name in self._reads.get(canonical_name(kind), ()) for kind in lacking or ()):
+            if lacking and any(name in self._reads.get(kind, ()) for kind in (ANY_TYPE, *map(canonical_name, lacking))):
                 self._whole_left = _BATCHES_SENT_WHOLE  # Its name may be in other letter case.
                 return self.fetch(connection, rows, parameters, size)
         return Columns(numbers or b"", types or [], blobs or [], ops or [], names, sent[::2])

@@ -35,7 +35,7 @@ class EventReads(Reads, ABC):
     def late_events(self, kind: str, chosen: Selection, limit: int = 50) -> list[StoredEvent]:
         """Those of one canonical type that have the selection's period and attributes, the latest first."""
         statement = f"""
-            SELECT * FROM selected WHERE late AND {canonical("type")} = %(kind)s
+            SELECT * FROM selected WHERE late AND %(kind)s IN ({canonical("type")}, '*')
             ORDER BY occurred_at DESC, id DESC LIMIT %(n)s
         """
         return _read(self._link, StoredEvent, chosen, statement, kind=kind, n=limit)
