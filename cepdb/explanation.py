@@ -9,6 +9,7 @@ from cepdb.cdl.show import printable, show_path
 from cepdb.engine import Version
 from cepdb.engine.run.grouping import depths_of, group, reach_of
 from cepdb.net import Net, build
+from cepdb.net.automaton import automaton
 from cepdb.net.drawing import to_dot, to_svg
 from cepdb.net.graph import Graph
 from cepdb.net.listing import to_lines
@@ -34,6 +35,8 @@ class Explanation:
     """Whether it can be split among shards, and if not, why."""
     _net: Net = field(repr=False)
     _shared_nodes: frozenset[str] = field(repr=False)
+    _automaton: Net = field(repr=False, default_factory=Net)
+    """That of its PATTERN. It is drawn beside the net."""
 
     def text(self) -> str:
         """All of it, as `cepdb explain` prints it."""
@@ -45,21 +48,26 @@ class Explanation:
             "Sharing": self.shared or ["It shares nothing with another rule."],
             "Shards": [self.splitting],
             "Net of places (P) and transitions (T)": to_lines(self._net, self._shared_nodes),
+            "Automaton of the PATTERN": to_lines(self._automaton),
         }
         blocks = ([title, *(f"  {line}" for line in lines)] for title, lines in sections.items() if lines)
         return "\n".join("".join(f"{printable(line)}\n" for line in block) for block in blocks)
 
     def svg(self, token_counts: Mapping[str, int] | None = None) -> str:
         """The net as an `<svg>` element that is safe inside HTML. `token_counts` is by the ids of `cepdb.places`."""
-        return to_svg(self._net, self._shared_nodes, token_counts)
+        return to_svg(self._drawn, self._shared_nodes, token_counts)
 
     def dot(self) -> str:
         """The net in Graphviz's language."""
-        return to_dot(self._net, self._shared_nodes)
+        return to_dot(self._drawn, self._shared_nodes)
 
     def pnml(self) -> str:
         """The net in the Petri Net Markup Language."""
-        return to_pnml(self._net, self.name)
+        return to_pnml(self._drawn, self.name)
+
+    @property
+    def _drawn(self) -> Net:
+        return Net.union([self._net, self._automaton])
 
 
 def explain(subjects: Sequence[Rule], beside: Iterable[Rule] = ()) -> list[Explanation]:
@@ -82,6 +90,7 @@ def _explain(rule: Rule, net: Net, others: list[tuple[Rule, Net]]) -> Explanatio
         _splitting([rule, *(other for other, _ in others)], [net, *(its_net for _, its_net in others)]),
         net,
         frozenset[str]().union(*shared.values()),
+        automaton(rule.row_pattern) if rule.row_pattern else Net(),
     )
 
 

@@ -63,6 +63,16 @@ UNION ALL
 SELECT 'held_matches', NULL, format('an open transaction holds matches that are to be retracted or revised, %s of them',
                                     count(*)) FROM cepdb._corrections HAVING count(*) > 0
 UNION ALL
+SELECT 'withheld_matches', r.name,
+       format('rule %s has withheld matches since %s UTC, for %s of its keys: an earlier attempt at its PATTERN is still '
+              'open. WITHIN would end that', r.name,
+              to_char(cepdb._from_micros(min(withheld)) AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI'), count(DISTINCT m.key))
+FROM cepdb._marking m, jsonb_to_recordset(m.deadlines::jsonb) waiting (versions integer[], withheld bigint),
+     unnest(waiting.versions) version JOIN cepdb._running r ON r.id = version
+WHERE EXISTS (SELECT FROM cepdb._transitions WHERE kind = 'recognize')  -- Else the marking need not be read.
+  AND strpos(m.deadlines::text, 'withheld') > 0 AND cepdb._from_micros(withheld) < (SELECT cepdb._clock()) - interval '1 h'
+GROUP BY r.name
+UNION ALL
 SELECT 'failing_calls', min(action),
        format('calls to %s keep failing, %s of them: %s', min(action), count(*), max(last_error))
 FROM cepdb._calls WHERE due_at IS NOT NULL AND failures >= 2 GROUP BY canonical_name

@@ -46,12 +46,13 @@ UNION ALL SELECT id, version_id, started_at, ended_at, event_ids FROM cepdb._ret
 CREATE OR REPLACE FUNCTION cepdb._drawing_on(erased bigint[], path text[]) RETURNS SETOF bigint
 LANGUAGE sql STABLE SET jit = off AS $$
     WITH keyed AS MATERIALIZED (  -- A rule that is keyed by the value is left out: its reports list the events.
-        SELECT s.version_id, s.types, t.kind, (t.spec ->> 'depth')::integer AS depth, paths
+        SELECT s.version_id, s.source_id, s.types, t.kind, (t.spec ->> 'depth')::integer AS depth, paths
         FROM cepdb._sources s JOIN cepdb._transitions t ON t.id = ANY (s.nodes), LATERAL (
             SELECT coalesce(t.spec #> '{key,paths}', t.spec -> 'per', '[]')::jsonb
                    || jsonb_path_query_array(coalesce((t.spec -> 'by')::jsonb, '[]'),
                                              '$[*] ? (@[0] == "attr" && @[2][0] == "var")[1]'::jsonpath)) of_key (paths)
-        WHERE (t.kind = 'precede' OR t.kind = 'episode' AND t.spec::text ~ '[[]"(MIN|MAX|SUM|AVG|STDDEV|PATH|POINTS)"')
+        WHERE (t.kind = 'precede' OR t.kind = 'episode' AND t.spec::text ~ '[[]"(MIN|MAX|SUM|AVG|STDDEV|LIST|PATH|POINTS)"'
+               OR t.kind = 'recognize' AND (t.spec ->> 'depth')::integer > 0)
           AND NOT lower(paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb
     ), successors AS (
         SELECT k.version_id, e.id FROM keyed k, LATERAL (
@@ -67,10 +68,21 @@ LANGUAGE sql STABLE SET jit = off AS $$
         FROM keyed k,
              LATERAL (SELECT erased || ARRAY(SELECT id FROM successors WHERE version_id = k.version_id) OFFSET 0) drawn (ids),
              cepdb._events_by_id(ids) e
-        WHERE kind = 'episode' AND types && ARRAY[cepdb._canonical(type), '*'] GROUP BY 1, 2, 3)
+        WHERE kind <> 'precede' AND types && ARRAY[cepdb._canonical(type), '*'] GROUP BY 1, 2, 3)
     SELECT m.id FROM cepdb._reports m, unnest(event_ids) listed WHERE (m.version_id, listed) IN (TABLE successors)
+    UNION  -- A PATTERN's PREV passes over what WHERE left out. But it ends within `depth` starts of its key's matches.
+    SELECT id FROM (
+        SELECT id, ended_at, times, CASE WHEN is_own THEN lag(started_at, depth) OVER (
+            PARTITION BY version_id, key, is_own ORDER BY started_at) END AS since
+        FROM (SELECT DISTINCT m.id, m.version_id, m.started_at, m.ended_at, k.depth, g.key, g.times,
+                     k.source_id = k.version_id AND m.id NOT IN (SELECT id FROM cepdb._retractions) AS is_own
+              FROM cepdb._reports m JOIN keyed k ON k.version_id = m.version_id AND k.kind = 'recognize'
+              JOIN cepdb.events e ON e.id = ANY (m.event_ids)
+              JOIN gathered g ON (g.version_id, g.paths, g.key) = (m.version_id, k.paths, cepdb._key_in(e.attrs, k.paths))
+        ) of_their_keys) reaching
+    WHERE times && tstzrange(since, ended_at, '[]')
     UNION
-    SELECT m.id FROM cepdb._reports m JOIN (SELECT DISTINCT version_id, paths FROM gathered) k USING (version_id)
+    SELECT m.id FROM cepdb._reports m JOIN (SELECT DISTINCT version_id, paths FROM keyed WHERE kind = 'episode') k USING (version_id)
     JOIN cepdb.events e ON e.id = ANY (m.event_ids)
     JOIN gathered g ON (g.version_id, g.paths, g.key) = (m.version_id, k.paths, cepdb._key_in(e.attrs, k.paths))
     WHERE g.times && tstzrange(least(m.started_at, e.occurred_at, m.ended_at), m.ended_at, '[]')

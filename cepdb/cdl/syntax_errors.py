@@ -108,7 +108,7 @@ def _known_slip(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], br
         return "an absence is written with !, as in !(B b)"
     if any(kind in wanted for kind, _ in _EXPECTATIONS):
         return suggestion(written, wanted & {"EVENT", "RULE"})
-    if habit := _HABITS.get(text[found.start : found.start + 2]) or _HABITS.get(written):
+    if habit := _HABITS.get(written) or _HABITS.get(text[found.start : found.start + 2]):
         return habit
     if found.kind != "NAME":
         return None

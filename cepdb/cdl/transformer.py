@@ -327,7 +327,8 @@ def _bounds(opening: Word, rest: tuple[Word | Quantity, ...], hint_for_none: str
 
 def _bound(quantity: Quantity) -> int:
     if not quantity.written.isdigit() or quantity.amount > limits.REPEATS:
-        raise CdlError(f"a repetition counts in whole numbers from 0 to {limits.REPEATS:,}", quantity.at)
+        message = f"a repetition counts in whole numbers from 0 to {limits.REPEATS:,}"
+        raise CdlError(message, quantity.at, "write it like {3} or {2,5}")
     return int(quantity.amount)
 
 

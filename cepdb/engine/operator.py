@@ -76,7 +76,8 @@ class Operator:
     3. `connect`, once its whole family is made.
     4. `load`, for each piece that a key had saved.
     5. For each batch: `begin`, `prepare`, what it subscribed and the timers that it set, and `advance`.
-    6. Between events: `evict`, `count`, `save` and `show`. A replay may also replace a key's state through `load`.
+    6. Between events: `evict`, `count`, `save`, `show` and `withheld_since`. A replay may also replace a key's
+       state through `load`.
 
     Its state for a key is `partition[self]`, which must be absent when there is none, and must follow from the key's
     events alone. It may change only after `Keyspace.admit`, or with `Keyspace.touch`. A timer may outlive the state
@@ -179,6 +180,10 @@ class Operator:
     def show(self, partition: Partition) -> Iterable[Open]:
         """What it has open for a key, as the rows of `cepdb.episodes`."""
         return ()
+
+    def withheld_since(self, partition: Partition) -> int | None:
+        """The time of a key's oldest complete match that it keeps back without a bound, for `cepdb.warnings`."""
+        return None
 
     # Tracing
 

@@ -17,7 +17,7 @@ from cepdb.net.graph import Graph
 MOST_STEPS = 10_000
 _MOST_ALIKE = 5
 """One event can fail a test against thousands."""
-_REPETITIVE = ("failed", "blocked", "passed over", "too few")
+_REPETITIVE = ("failed", "blocked", "passed over", "too few", "labelled")
 _NOTHING_HAPPENED = ("unmatched", "harmless")
 _MOST_GATHERED = 3
 """Of a run of matches that join episodes. One step stands for the rest, with their number as its detail."""

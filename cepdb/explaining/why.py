@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from cepdb.cdl import Rule, needs
 from cepdb.cdl.errors import listed
 from cepdb.cdl.show import show_duration
+from cepdb.cdl.vocabulary import ANY_TYPE
 from cepdb.engine import Match
 from cepdb.engine.model.moment import Step
 from cepdb.engine.model.tokens import Token, members
@@ -117,8 +118,9 @@ def _replay(
     if alike := timeline.alike:
         notes.append(f"{alike:,} steps are left out for being like the five before them.")
     if not timeline.has_events:
-        types = listed(sorted(needs(rule).types), "or")
-        notes.append(f"There are no events of type {types}" + (f" with {chosen.words}." if chosen else "."))
+        types = needs(rule).types
+        of_type = "" if ANY_TYPE in types else f" of type {listed(sorted(types), 'or')}"
+        notes.append(f"There are no events{of_type}" + (f" with {chosen.words}." if chosen else "."))
     elif not steps:
         notes.append("Nothing happened in this period.")
     return timeline_told, notes

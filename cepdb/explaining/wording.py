@@ -14,7 +14,7 @@ from cepdb.engine.expressions.evaluator import Evaluator
 from cepdb.engine.model.moment import Step
 from cepdb.engine.model.tokens import NOTHING, Token, members
 from cepdb.engine.model.values import FOREVER, plain, to_datetime
-from cepdb.explaining import episode_wording
+from cepdb.explaining import episode_wording, pattern_wording
 from cepdb.explaining.variables import Variables
 from cepdb.net import labels
 from cepdb.net.canonical import encode, slots_in
@@ -41,6 +41,8 @@ class Wording:
         if self._rule.episode and step.what in episode_wording.STEPS:
             last = self._events(step.events[-1:])
             return episode_wording.sentence(self._rule.episode, step, _after(" of ", events), last)
+        if self._rule.row_pattern and step.what in pattern_wording.STEPS:
+            return pattern_wording.sentence(self._rule.row_pattern, step, events, self._event)
         match step.what:
             case "held":
                 wait = "" if detail is None else f", and waits for {show_duration(detail)}"
@@ -81,6 +83,8 @@ class Wording:
             case "holding":
                 until = f", until {_time(detail)}" if detail < FOREVER // 2 else ""
                 return f"{events} is still held as {variables.in_place(step.node)}{until}."
+            case "waiting" if self._rule.row_pattern:
+                return f"Unless a row decides the oldest attempt first, its time is up at {_time(detail)}."
             case "waiting":
                 what = "A match" if self._awaits_group else "An absence"
                 return f"{what}{_after(' after ', events)} is still to be decided, at {_time(detail)}."
@@ -94,7 +98,7 @@ class Wording:
             bound.setdefault(variable or "", []).append(self._stored(event) + _in_zone(zone))
         parts = "; ".join((f"{name} is " if name else "") + _some(events) for name, events in bound.items())
         parts = parts or self._events(step.events) or "nothing was heard"
-        if step.events and step.events[-1].time == step.time:
+        if self._rule.row_pattern or (step.events and step.events[-1].time == step.time):
             return f"The rule matches: {parts}."
         return f"The {'time is up' if self._awaits_group else 'absence holds'}, so the rule matches: {parts}."
 

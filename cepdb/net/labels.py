@@ -30,7 +30,7 @@ def source(leaf: Json) -> str:
 def select(leaf: Json, key: Json) -> str:
     tests = [condition(test, {0: "e"}) for test in leaf["tests"]]
     by = ["by " + ", ".join(".".join(path) for path in key["paths"])] if key else []
-    return _clipped("; ".join(tests + by) or "any")
+    return clipped("; ".join(tests + by) or "any")
 
 
 def join(pattern: Json, rule: Rule) -> str:
@@ -47,11 +47,11 @@ def join(pattern: Json, rule: Rule) -> str:
     parts += [f"then wait {condition(absence['for'])} s" for absence in pattern["absences"] if "for" in absence]
     if rule.within is not None:
         parts.append(f"within {rule.within / 1e6:g} s")
-    return _clipped("; ".join(parts))
+    return clipped("; ".join(parts))
 
 
 def rows(pattern: RowPattern) -> str:
-    return _clipped(show_term(pattern.term))
+    return clipped(show_term(pattern.term))
 
 
 def _repetition(repeat: Json) -> str:
@@ -69,5 +69,5 @@ def _decoded(expr: Json, names: dict[int, str]) -> Expr:
     return Expr(op, tuple(value) if op == "attr" else value, tuple(_decoded(arg, names) for arg in args))
 
 
-def _clipped(text: str) -> str:
+def clipped(text: str) -> str:
     return text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"

@@ -13,6 +13,8 @@ def in_flow_order(net: Net) -> list[Node]:
     nodes = net.places | net.transitions
     sorter: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(nodes, ()))
     for arc in sorted(net.arcs):
+        if arc.kind == "out" and nodes[arc.place].kind == "loop" and nodes[arc.transition].kind != "enter":
+            continue  # It closes a cycle of a PATTERN's automaton.
         sorter.add(*((arc.place, arc.transition) if arc.kind in ("out", "state") else (arc.transition, arc.place)))
     return [nodes[node] for node in sorter.static_order()]
 

@@ -67,8 +67,9 @@ class Detection(Runner):
         yield from self._equal_times.warnings(self._feed.pieces(self._names), self.engine.zones, self._clock)
 
     def left_open(self, until_option: str, listing_option: str | None, episodes: bool = True) -> Iterator[str]:
-        """After the run, a sentence for each rule that has open deadlines, and for each that has open episodes."""
+        """After the run, a sentence for each rule that has open deadlines, undecided matches or open episodes."""
         yield from unfinished.open_deadlines(self.open_deadlines(), until_option)
+        yield from unfinished.undecided_matches(self.rules, self.undecided_counts(), until_option)
         if episodes:
             yield from unfinished.open_episodes(self.rules, self.open_episode_counts(), until_option, listing_option)
 

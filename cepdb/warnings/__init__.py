@@ -6,7 +6,7 @@
 | `database` | The same, from the inventory of a database |
 | `stored` | The same, as a worker keeps them up to date in `cepdb.rules` |
 | `equal_times` | Results that the order of a file's rows decided |
-| `unfinished` | Deadlines and episodes that are open when a run's clock stops |
+| `unfinished` | Deadlines, row patterns and episodes that are open when a run's clock stops |
 
 `cepdb.offline.detection` gathers those of a run without a database.
 """

@@ -18,6 +18,16 @@ def open_deadlines(dues: Mapping[str, Sequence[int]], until_option: str) -> Iter
         yield f"rule {name} has {deadlines} left open, due {due} UTC. {advice}"
 
 
+def undecided_matches(rules: Sequence[Rule], counts: Mapping[str, int], until_option: str) -> Iterator[str]:
+    """A sentence for each rule whose PATTERN has matches that wait for a row which never came."""
+    for rule in rules:
+        if rule.row_pattern and (count := counts.get(rule.name)):
+            is_timed = rule.row_pattern.gap is not None or rule.within is not None
+            matches, them = (f"{count:,} matches", "them") if count > 1 else ("1 match", "it")
+            advice = f"{'' if is_timed else 'add GAP or WITHIN, and '}run the clock on with {until_option}"
+            yield f"rule {rule.name} has {matches} left undecided, waiting for a later row. To decide {them}, {advice}"
+
+
 def open_episodes(
     rules: Sequence[Rule], counts: Mapping[str, int], until_option: str, listing_option: str | None
 ) -> Iterator[str]:

@@ -34,6 +34,9 @@ def check_row_values(statement: Statement) -> None:
             hints = {"COUNT": "write COUNT(t) for all the rows", "DURATION": "write TIME(t) - TIME(FIRST(t))"}
             hint = hints.get(node.op, "make the pattern a rule, and gather its matches with EPISODE in another")
             raise CdlError(f"this {node.op} is of an episode, and not of a PATTERN", node.at, hint)
+        if node.is_zone_of_row and not statement.zones:
+            hint = "take a zone relation or a fence for the rows, as in EVENT INSIDE(PING t, ZONE z)"
+            raise CdlError("the rows of this PATTERN have no zone", node.at, hint)
         if node.op in AGGREGATES:
             _check_aggregate(node, statement)
 

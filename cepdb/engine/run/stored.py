@@ -80,7 +80,7 @@ def stored_state(stage: Stage, partition: Partition, seq: int, space: Space, sho
     rows: list[Stored] = []
     places: list[_Place] = []
     pieces: list[Saved] = []
-    size, episodes = 0, []
+    size, episodes, withheld = 0, [], []
     for holder in stage.holders_in(partition):
         try:
             for saved in holder.save(partition):
@@ -92,11 +92,15 @@ def stored_state(stage: Stage, partition: Partition, seq: int, space: Space, sho
                 size += len(saved.tokens) or 1
             if shows:
                 episodes += _episodes(holder, partition, space)
+                if (since := holder.withheld_since(partition)) is not None:
+                    withheld.append({"versions": [version.id for version in holder.versions], "withheld": since})
         except Exception as error:
             blame(error, holder.versions)
             raise
     rows.append(_part(stage, partition, len(rows), seq, places, pieces, shows))
     rows[0].episodes = episodes or None
+    if withheld:  # They wait too, but for no deadline.
+        rows[0].deadlines = [*(rows[0].deadlines or ()), *withheld]
     return rows
 
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cepdb.engine.model.faults import blame
 from cepdb.engine.model.moment import Step
@@ -233,11 +233,7 @@ class Recognize(Operator):
         head = search.head - search.base
         before = [row for row in search.rows[head - self._lookback : head] if row is not NOTHING]
         rows, masks = before + search.rows[head:], [-1] * len(before) + search.masks[head:]
-        data: dict[str, Any] = {"rows": len(rows), "due": search.due}
-        if self._within == FOREVER and search.end - search.head > 1:
-            undecided = self.undecided(partition, _STEPS_AHEAD + 4 * len(rows))
-            if withheld := next((match for match in undecided if match.is_withheld), None):
-                data["withheld_since"] = withheld.rows[-1].time
+        data = {"rows": len(rows), "due": search.due}
         deadlines: dict[Operator, list[int]] = {self: [search.due]} if search.due < FOREVER else {}
         for start in range(0, len(rows), _ROWS_A_PIECE):
             piece = slice(start, start + _ROWS_A_PIECE)
@@ -261,6 +257,14 @@ class Recognize(Operator):
         if search.due < FOREVER:
             seq = search.row(search.head).seq
             self.moment.timers.reset(self, partition.key, search.due, self._rank, seq, self._expire)
+
+    def withheld_since(self, partition: Partition) -> int | None:
+        """Under WITHIN the wait has an end, so nobody need be warned of it."""
+        search: Search = partition[self]
+        if self._within < FOREVER or search.end - search.head < 2:
+            return None
+        undecided = self.undecided(partition, _STEPS_AHEAD + 4 * (search.end - search.head))
+        return next((match.rows[-1].time for match in undecided if match.is_withheld), None)
 
     def undecided(self, partition: Partition, steps: int) -> list[Undecided]:
         """Those that can be found in some steps. It decides nothing."""
