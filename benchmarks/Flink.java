@@ -54,7 +54,7 @@ public class Flink {
         }
     }
 
-    static void detect(String path) throws Exception {
+    static StreamExecutionEnvironment environment() {
         Configuration configuration = new Configuration();
         for (String key : new String[] {
             "jobmanager.bind-host", "jobmanager.rpc.address", "taskmanager.bind-host", "taskmanager.host",
@@ -65,10 +65,18 @@ public class Flink {
         configuration.setString("rest.bind-port", "0");
         StreamExecutionEnvironment environment = StreamExecutionEnvironment.createLocalEnvironment(1, configuration);
         environment.getConfig().enableObjectReuse();
+        return environment;
+    }
 
+    static DataStream<String> lines(StreamExecutionEnvironment environment, String path) {
         FileSource<String> file =
             FileSource.forRecordStreamFormat(new TextLineInputFormat(), new Path(path)).build();
-        DataStream<Read> reads = environment.fromSource(file, WatermarkStrategy.noWatermarks(), "feed")
+        return environment.fromSource(file, WatermarkStrategy.noWatermarks(), "feed");
+    }
+
+    static void detect(String path) throws Exception {
+        StreamExecutionEnvironment environment = environment();
+        DataStream<Read> reads = lines(environment, path)
             .map(new Parse())
             .assignTimestampsAndWatermarks(
                 WatermarkStrategy.<Read>forMonotonousTimestamps().withTimestampAssigner((read, t) -> read.micros / 1000));

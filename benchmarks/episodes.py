@@ -92,21 +92,23 @@ def open_episodes(lab: Lab) -> Iterator[Row]:
 
 
 def late_stops(lab: Lab) -> Iterator[Row]:
-    workload = Workload.read("stops")
+    delayed, in_order = late_and_in_order(lab, Workload.read("stops"), "1 h", _EPISODES)
+    yield speed("Stops with 1% of reports up to an hour late, against in order", delayed, in_order, at_least=0.5)
 
+
+def late_and_in_order(lab: Lab, workload: Workload, some_by: str, compared: str) -> list[Run]:
     def run(feed: str) -> Run:
         with lab.database(prepared) as database:
             workload.define(database)
-            result = detect_writes(database, transactions(database, feed, size=1000), compared=_EPISODES)
+            result = detect_writes(database, transactions(database, feed, size=1000), compared=compared)
             tell_costs(feed, result)
             if feed == "delayed":
                 require_late_events(database, result)
             return result
 
     with workload.prepared(lab) as prepared:
-        delay(prepared, each_by="0")
-        delayed, in_order = lab.interleave(lambda: run("delayed"), lambda: run("feed"))
-    yield speed("Stops with 1% of reports up to an hour late, against in order", delayed, in_order, at_least=0.5)
+        delay(prepared, each_by="0", some_by=some_by)
+        return lab.interleave(lambda: run("delayed"), lambda: run("feed"))
 
 
 def _against_plain(lab: Lab, name: str, rule: str, ours: str, theirs: str) -> list[Run]:

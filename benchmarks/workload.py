@@ -21,12 +21,14 @@ MATCHES = """
     JOIN cepdb.composite_parts p ON p.composite_id = c.id JOIN cepdb.events e ON e.id = p.event_id
     GROUP BY c.id, c.ended_at
 """
+RETURNED = "SELECT ended_at, attrs FROM cepdb.composite_events"
+"""For rules whose attributes say enough of a match."""
 _DELAYED = """
     SELECT setseed(0.7);
     CREATE TABLE delayed AS
-    WITH device AS MATERIALIZED (SELECT id, random() * %s AS delay FROM feed GROUP BY id ORDER BY id)
+    WITH device AS MATERIALIZED (SELECT id, random() * interval '{each_by}' AS delay FROM feed GROUP BY id ORDER BY id)
     SELECT feed.* FROM feed JOIN device USING (id)
-    ORDER BY at + CASE WHEN random() < 0.01 THEN random() * interval '1 h' ELSE delay END
+    ORDER BY at + CASE WHEN random() < 0.01 THEN random() * interval '{some_by}' ELSE delay END
 """
 
 
@@ -83,9 +85,9 @@ def transactions(database: Database, feed: str = "feed", size: int = ROWS_A_TRAN
     ]
 
 
-def delay(database: Database, each_by: str) -> None:
-    """Make `delayed`: the feed with 1% of its reports up to an hour late, and each vehicle up to `each_by` behind."""
-    database.execute(_DELAYED % f"interval '{each_by}'")
+def delay(database: Database, each_by: str, some_by: str = "1 h") -> None:
+    """Make `delayed`: the feed with 1% of its reports up to `some_by` late, and each vehicle up to `each_by` behind."""
+    database.execute(_DELAYED.format(each_by=each_by, some_by=some_by))
 
 
 def require_late_events(database: Database, run: Run) -> None:
