@@ -20,6 +20,7 @@ from benchmarks import (
     live,
     lookups,
     page,
+    patterns,
     release,
     rows,
     saving,
@@ -58,6 +59,7 @@ GROUPS: dict[str, list[Measure]] = {
         episodes.late_stops,
         episodes.open_episodes,
     ],
+    "patterns": [libraries.flink_sql, patterns.failing_attempts, patterns.bounded_patterns, patterns.late_ticks],
     "lookups": [lookups.lookup_and_prev, lookups.million_rows],
     "history": [history.delayed_feed, history.old_file, history.restart, history.late_event],
     "corrections": [

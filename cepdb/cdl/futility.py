@@ -9,7 +9,7 @@ from cepdb.cdl.expression import Expr, find
 from cepdb.cdl.quantities import HOUR, SECOND
 from cepdb.cdl.rule import Branch, Rule, ZoneRelation
 from cepdb.cdl.syntax import Statement
-from cepdb.cdl.vocabulary import CALENDAR
+from cepdb.cdl.vocabulary import CALENDAR, overlap
 
 _MOST_BRANCHES = 16
 
@@ -52,7 +52,7 @@ def _reason(said: list[str]) -> str:
 def _idle_clauses(rule: Rule, statement: Statement) -> Iterator[str]:
     is_lone = not rule.silences and not any(side.members[1:] or side.members[0].repeat for side in rule.branches)
     absences = [absence for branch in rule.branches for absence in branch.absences]
-    if is_lone and rule.within is not None and all(absence.lasts for absence in absences):
+    if is_lone and rule.within is not None and not rule.row_pattern and all(absence.lasts for absence in absences):
         remedy = "to end an episode after a silence, use GAP" if rule.episode else "take it out"
         if statement.previous:
             remedy = "it does not bound PREV, so test TIME(p) - TIME(PREV(p)) instead"
@@ -88,7 +88,7 @@ def _reads_wall_clock(rule: Rule, statement: Statement) -> bool:
 def _negates_its_own_event(branch: Branch) -> bool:
     plain = {member.type for member in branch.members if not member.via}
     return any(
-        isinstance(member.via, ZoneRelation) and member.type in plain
+        isinstance(member.via, ZoneRelation) and any(overlap(member.type, kind) for kind in plain)
         for absence in branch.absences
         if not (absence.after or absence.before)
         for blocker in absence.blockers

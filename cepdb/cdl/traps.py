@@ -8,12 +8,17 @@ from cepdb.cdl.growth import grows_without_bound
 from cepdb.cdl.rule import Branch, Episode, Rule
 from cepdb.cdl.show import show
 from cepdb.cdl.syntax import Event, Operator, Statement, walk
-from cepdb.cdl.vocabulary import COMPARISONS, RELATIONS
+from cepdb.cdl.vocabulary import COMPARISONS, RELATIONS, overlap
 
 
 def find_traps(rule: Rule, statement: Statement) -> Iterator[str]:
     if grows_without_bound(rule):
         yield "with no time clause the rule is unbounded, and its state can grow for ever; add WITHIN"
+    if rule.row_pattern and rule.row_pattern.has_unbounded_loop and rule.within is None:
+        yield (
+            "the PATTERN has a loop without a bound, so one attempt that goes on and on withholds all its key's "
+            "later matches; add WITHIN, or bound the loop as in a{1,100}"
+        )
     if rule.policy == "RECENT":
         yield from _recent_traps(rule)
     has_zones = any(() in statement.homes[zone] for zone in statement.zones)
@@ -81,7 +86,7 @@ def _recent_traps(rule: Rule) -> Iterator[str]:
 
 def _unkeyed_rivals(branch: Branch) -> list[str]:
     for member in branch.members:
-        rivals = [other for other in branch.members if other.type == member.type and not other.repeat]
+        rivals = [other for other in branch.members if overlap(other.type, member.type) and not other.repeat]
         if len(rivals) > 1 and not all(other.recent_key or other.zone for other in rivals):
             return [other.variable for other in rivals]
     return []

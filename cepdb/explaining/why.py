@@ -14,6 +14,7 @@ from operator import attrgetter
 from cepdb.cdl import Rule, canonical_name, needs
 from cepdb.cdl.errors import listed
 from cepdb.cdl.show import show_duration
+from cepdb.cdl.vocabulary import ANY_TYPE
 from cepdb.engine import Match
 from cepdb.engine.model.moment import Step
 from cepdb.engine.model.tokens import Token, members
@@ -111,7 +112,8 @@ def _replay(
     types_read = {kind for used in rules for kind in needs(used).types}
 
     def is_ours(event: Event) -> bool:
-        return canonical_name(event.type) in types_read and (chosen is None or may_have_key(rule, chosen, event))
+        is_read = canonical_name(event.type) in types_read or ANY_TYPE in types_read
+        return is_read and (chosen is None or may_have_key(rule, chosen, event))
 
     found_wrong = corrections(connection, is_ours, start, FOREVER if until is None else until)
     corrected = [WhyStep(at, what, [number], text) for at, what, number, text in found_wrong]
@@ -128,8 +130,9 @@ def _replay(
     if alike := timeline.alike:
         notes.append(f"{alike:,} steps are left out for being like the five before them.")
     if not timeline.has_events:
-        types = listed(sorted(needs(rule).types), "or")
-        notes.append(f"There are no events of type {types}" + (f" with {chosen.words}." if chosen else "."))
+        types = needs(rule).types
+        of_type = "" if ANY_TYPE in types else f" of type {listed(sorted(types), 'or')}"
+        notes.append(f"There are no events{of_type}" + (f" with {chosen.words}." if chosen else "."))
     elif not timeline_told:
         notes.append("Nothing happened in this period.")
     return timeline_told, notes

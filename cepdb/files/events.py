@@ -31,18 +31,18 @@ class Tally:
     def __init__(self, origin: Origin) -> None:
         self.count = 0
         self.first = self._where = ""
-        self.origin = origin
+        self._origin = origin
 
     def add(self, line: int, cause: str, rows: int = 1) -> None:
         self.count += rows
         if not self.first:
-            self._where = f"{self.origin.unit} {line}"
+            self._where = f"{self._origin.unit} {line}"
             self.first = f"{self._where}: {cause}"
 
     def report(self, fault: str, advice: str = "", with_cause: bool = True) -> None:
         if self.count:
             rows = "1 row has" if self.count == 1 else f"{self.count:,} rows have"
-            self.origin.note(f"{rows} {fault}, first at {self.first if with_cause else self._where}{advice}")
+            self._origin.note(f"{rows} {fault}, first at {self.first if with_cause else self._where}{advice}")
 
     def report_impossible(self, located: int) -> None:
         advice = ". Are the two swapped, or in metres (--plane)?" if self.count > located else ""

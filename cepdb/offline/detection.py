@@ -6,6 +6,7 @@ import shapely
 
 from cepdb import engine
 from cepdb.cdl import Rule, canonical_name, needs
+from cepdb.cdl.vocabulary import ANY_TYPE
 from cepdb.engine.model.values import to_datetime
 from cepdb.files.lookups import LookupRows
 from cepdb.files.zones import Shaped
@@ -66,8 +67,9 @@ class Detection(Runner):
         yield from self._equal_times.warnings(self._feed.pieces(self._names), self.engine.zones, self._clock)
 
     def left_open(self, until_option: str, listing_option: str | None, episodes: bool = True) -> Iterator[str]:
-        """After the run, a sentence for each rule that has open deadlines, and for each that has open episodes."""
+        """After the run, a sentence for each rule that has open deadlines, undecided matches or open episodes."""
         yield from unfinished.open_deadlines(self.open_deadlines(), until_option)
+        yield from unfinished.undecided_matches(self.rules, self.undecided_counts(), until_option)
         if episodes:
             yield from unfinished.open_episodes(self.rules, self.open_episode_counts(), until_option, listing_option)
 
@@ -75,7 +77,7 @@ class Detection(Runner):
 def sole_type(rules: Sequence[Rule]) -> str | None:
     """The type for events that have none, if the rules leave only one choice."""
     types = {kind for rule in rules for kind in needs(rule).types} - {canonical_name(rule.name) for rule in rules}
-    return types.pop() if len(types) == 1 else None
+    return types.pop() if len(types) == 1 and ANY_TYPE not in types else None
 
 
 def _zones(shaped: Sequence[Shaped], space: Space) -> Iterator[engine.Zone]:

@@ -100,6 +100,17 @@ def test_a_fence_report_of_a_stay_that_overlaps_is_revised(stage, fence):
     assert stage.listed("ended_at") < [ended]
 
 
+@pytest.mark.parametrize("kind", ["T", "*"])
+def test_a_row_pattern_with_the_same_first_row_is_revised(stage, kind):
+    stage.define(r=f"EVENT ({kind} t) PER k PATTERN (hot+ ok) DEFINE hot AS t.c > 8, ok AS t.c <= 8 TODO alert")
+    first, second, third, last = readings(stage, t10=20, t20=20, t30=4, t40=4)
+    before = stage.listed(KEPT)
+    stage.call("amend", third, Jsonb({"k": 1, "c": 20}))
+    assert (stage.found(), stage.listed(KEPT)) == ([[first, second, third, last]], before)
+    stage.call("withdraw", first)
+    assert (stage.found(), len(stage.retracted())) == ([[second, third, last]], 1)
+
+
 def test_a_late_event_is_the_cause_of_what_it_retracts(stage):
     stage.define(r="EVENT ORDER(A a, !(B b)) PER k WITHIN 10 s")
     stage.emit("A", 0)

@@ -1,7 +1,7 @@
 """Conditions and values, with SQL's NULL as None.
 
 A binding maps each event variable to a tuple of events, and each zone variable to a tuple of one zone. In an episode,
-it also has that under `EPISODE`.
+it also has that under `EPISODE`, and under PATTERN it has the labelled rows under `ROWS`.
 """
 
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ from tests.reference.feed import SECOND
 from tests.reference.occurrences import Occurrence, canonical
 from tests.reference.values import Time, as_key, compare, exact, inexact
 
-LEFT_OUT, EPISODE = object(), object()
+LEFT_OUT, EPISODE, ROWS = object(), object(), object()
 _RANK = cmp_to_key(lambda left, right: compare(">", left, right) - compare("<", left, right))
 AGGREGATES = {
     "COUNT": len,
@@ -28,6 +28,7 @@ AGGREGATES = {
     "MAX": lambda items: max(items, key=_RANK, default=None),
     "FIRST": lambda items: items[0] if items else None,
     "LAST": lambda items: items[-1] if items else None,
+    "LIST": list,
     "RISING": lambda items: _steady("<", items),
     "FALLING": lambda items: _steady(">", items),
     "PATH": lambda events: geometry.path([event.geom for event in events]),
@@ -41,6 +42,8 @@ class World:
 
     zones: list = field(default_factory=list)
     lookups: dict = field(default_factory=dict)
+    of_any_type: set = field(default_factory=set)
+    """The variables that are written as `(* e)`."""
 
 
 def attribute(attrs, path):
@@ -85,6 +88,8 @@ def _join(truths, decisive):
 
 
 def value(expr, binding, world):
+    if ROWS in binding:
+        expr, binding = binding[ROWS].filled(expr, world), {}
     op = expr.op
     if op in ("and", "or", "not"):
         return None if (truth := _truth(expr, binding, world)) is LEFT_OUT else truth
@@ -139,7 +144,7 @@ def value(expr, binding, world):
         case "LOOKUP":
             return next((row for key, row in world.lookups[args[0]].items() if as_key(key) == as_key(args[1])), None)
         case "PREV":
-            return args[0].previous
+            return args[0].previous_of_any if named(expr) & world.of_any_type else args[0].previous
         case "LENGTH":
             return geometry.length(args[0])
         case "CENTROID":

@@ -4,17 +4,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from cepdb.engine.model.match import Match, Part
-from cepdb.engine.model.values import Key
+from cepdb.engine.model.values import FOREVER, Key
 
 
-def alarm_of(kind: str, since: int) -> str:
-    """The `Match.alarm` of a report that is no episode's: what kind of thing it tells of, and where that began."""
-    return f"{kind}:{since}"
+def alarm_of(kind: str, since: int | None = None) -> str:
+    """The `Match.alarm` of a report that is no episode's: what kind of thing it tells of, and where that began.
+
+    With no time, all reports of the kind are one alarm.
+    """
+    return f"{kind}:{'' if since is None else since}"
 
 
 def kind_and_since(alarm: str) -> tuple[str, int]:
-    kind, _, since = alarm.partition(":")
-    return kind, int(since)
+    kind, _, since = alarm.rpartition(":")
+    return kind, int(since) if since else -FOREVER
 
 
 def zones_of(parts: Iterable[Part]) -> frozenset[str]:

@@ -19,11 +19,11 @@ class Report(Output):
         super().__init__(node, build)
         quiet = build.graph.output(node.id)["quiet"]
         self.holds, self.keep = quiet is not None, quiet["for"] if quiet else 0
-        self._quiet_by = list(map(self.evaluator.value, (quiet and quiet["by"]) or ()))
+        self._quiet_by = list(map(self.compiled, (quiet and quiet["by"]) or ()))
         version = self.version
         self._reports_all = not (quiet or version.until or version.after or version.pauses or build.trace)
         joins = [other.spec for other in build.graph.transitions(node.id) if "members" in other.spec]
-        self._is_lone = not any(spec["members"][1:] or spec["absences"] for spec in joins)
+        self.has_alarms = not any(spec["members"][1:] or spec["absences"] for spec in joins)
         if self.reach.crosses_keys:
             self.keyspace = build.keyspaces[WHOLE]
 
@@ -43,14 +43,18 @@ class Report(Output):
             self.tell_successors(events, spent)
         if self._reports_all or self._counts(partition, events, binding):
             match = self.match(partition.key, events, binding, started)
-            if self._is_lone and len(events) == 1 and (origin := events[0].origin) and started == match.ended:
-                match.alarm = origin.alarm
+            if self.has_alarms:
+                match.alarm = self.alarm(events, started)
             if not self.is_hidden:
                 if self.actions:
                     match.calls = self.calls(events, binding, self.actions)
                 moment.matches.append(match)
             if self.place:
                 self.feed_others(match, events, list(map(by_seq, events)))
+
+    def bound(self, binding: Binding) -> list[Token]:
+        """The tokens that carry a match's zones."""
+        return [token for bound in binding for token in members(bound)]
 
     def evict(self, partition: Partition, horizon: int) -> int | None:
         reported = partition[self]
@@ -83,6 +87,11 @@ class Report(Output):
                     source.evict(partition, time + 1)
             self.copy(source, keys, time)
 
+    def alarm(self, events: Sequence[Token], started: int) -> str | None:
+        """What repair knows a match by. For a lone fence event that is reported at once, that is its stay."""
+        origin = events[0].origin if len(events) == 1 and started == self.moment.time else None
+        return origin.alarm if origin else None
+
     def _counts(self, partition: Partition, events: list[Token], binding: Binding) -> bool:
         version, ended = self.version, self.moment.time
         if version.has_ended(events, ended) or not version.has_begun(events, ended):
@@ -102,7 +111,7 @@ class Report(Output):
     def _quiet_key(self, binding: Binding) -> Key:
         if self._quiet_by:
             return tuple([exact_key(self.plain(value(binding))) for value in self._quiet_by])
-        return tuple(sorted({token.zone.id for bound in binding for token in members(bound) if token.zone}))
+        return tuple(sorted({token.zone.id for token in self.bound(binding) if token.zone}))
 
     def _begin_quiet(self, partition: Partition, key: Key, now: int) -> bool:
         home = self.keyspace.admit((), now) if self.reach.crosses_keys else partition

@@ -15,7 +15,7 @@ from cepdb.engine.model.values import FOREVER, Key, find, time_in
 from cepdb.engine.model.versions import Version
 from cepdb.engine.run.pending import Pending
 from cepdb.engine.state.partition import keyspace_name
-from cepdb.net import canonical_name
+from cepdb.net import ANY_TYPE, canonical_name
 from cepdb.net.graph import Graph
 from cepdb.net.model import spelling
 from cepdb.net.specs import KeySpec
@@ -46,7 +46,7 @@ class Unfed:
         if not self._retired or not (count := bisect_right(events.times, self._until)):
             return
         for time, event_id, _, kind, attrs, _ in events.take(list(range(count))).whole():
-            for reader in self._retired.get(canonical_name(kind), ()):
+            for reader in _of_type(self._retired, kind):
                 if (key := reader.key(time, attrs)) is not None:
                     family = reader.pending.family
                     family.moment.id = event_id
@@ -59,7 +59,7 @@ class Unfed:
         before, after = correction.before, correction.after
         is_alike = after and after.type == before.type and correction.keeps_place
         for form in filter(None, (before, after)):
-            for reader in self._every.get(canonical_name(form.type), ()):
+            for reader in _of_type(self._every, form.type):
                 if after and is_alike and all(_is_same(before.attrs, after.attrs, name) for name in reader.reads):
                     continue
                 if (key := reader.key(correction.time, form.attrs)) is not None:
@@ -83,6 +83,10 @@ class Unfed:
         for node in self._graph.transitions(version.final):
             if "key" in node.spec:
                 yield from ((kind, node.spec["key"]) for kind in self._graph.types(node.id))
+
+
+def _of_type(readers: dict[str, list[_Reader]], kind: str) -> list[_Reader]:
+    return [*readers.get(canonical_name(kind), ()), *readers.get(ANY_TYPE, ())]
 
 
 def _runs(pending: Pending, version: Version) -> bool:
