@@ -176,7 +176,7 @@ BEGIN
         SELECT target, step, false, false, false, NULL, false, type, occurred_at, coalesce(geom, 'POINT EMPTY'), attrs, row_key
         FROM unnest(events, targets) WITH ORDINALITY steps (id, target, step) JOIN cepdb._stored_events(again) USING (id)
     ), last AS MATERIALIZED (
-        SELECT target AS id, min(horizon) AS horizon,
+        SELECT target AS id, min(horizon) AS horizon, max(occurred_at) AS latest,
                bool_or(is_withdrawal AND is_named) OR (array_agg(is_withdrawal))[1] AS is_withdrawn,
                (array_agg(type) FILTER (WHERE type IS NOT NULL))[1] AS type,
                (array_agg(occurred_at) FILTER (WHERE occurred_at IS NOT NULL AND (is_edit OR NOT is_untimed)))[1] AS occurred_at,
@@ -190,7 +190,7 @@ BEGIN
                       CASE WHEN l.geom IS NULL THEN e.geom WHEN NOT @postgis@.ST_IsEmpty(l.geom) THEN l.geom END,
                       coalesce(l.attrs, e.attrs), op, dedup_key, coalesce(l.row_key, e.row_key), NULL, NULL)::cepdb._event)
     INTO edited FROM last l JOIN cepdb._stored_events(cepdb._id_set(ARRAY(SELECT id FROM last ORDER BY 1))) e USING (id)
-    WHERE greatest(e.occurred_at, l.occurred_at) >= horizon;
+    WHERE greatest(e.occurred_at, latest) >= horizon;
     IF again <> '{}' THEN
         PERFORM cepdb._remove_events(again);
         PERFORM cepdb._unqueue(again);

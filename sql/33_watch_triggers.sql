@@ -229,12 +229,14 @@ DECLARE
     level constant text := CASE op WHEN 'truncate' THEN 'STATEMENT' ELSE 'ROW' END;
     each constant text := format('FOR EACH %s %%s EXECUTE FUNCTION cepdb.%s(%%s)', level, name);
     is_partition constant text := format('pg_partition_root(%L) IS NOT NULL', source);
+    -- Triggers fire in order of name. A correction must be queued before those that the table's own triggers go on to make.
+    trigger_name constant text := CASE WHEN spec ? 'correcting' THEN '!cepdb' ELSE 'cepdb' END || name;
 BEGIN
     PERFORM cepdb._create_as_owner(source, spec, format('cepdb.%s()', name), 'trigger',
                                    cepdb._trigger_body(spec, source, op, level));
     -- A statement trigger is far faster. But it would report an update after those that the table's own triggers make.
     IF cepdb._stands_alone(source) AND (op = 'insert' OR op = 'update' AND spec ? 'type' AND NOT spec ? 'correcting' AND NOT EXISTS (
-        SELECT FROM pg_trigger WHERE tgrelid = source AND NOT tgisinternal AND tgname !~ '^cepdb_watch_'
+        SELECT FROM pg_trigger WHERE tgrelid = source AND NOT tgisinternal AND tgname !~ '^!?cepdb_watch_'
                                  AND tgtype & 18 = 16))  -- AFTER UPDATE
     THEN
         PERFORM cepdb._create_as_owner(source, spec, format('cepdb.%s_statement()', name), 'trigger',
@@ -248,12 +250,12 @@ BEGIN
         PERFORM cepdb._create_trigger(source, format('cepdb%s_attached', name), op,
                                       format(each, format('WHEN (%s)', is_partition), ''), 'ALWAYS');
     ELSE
-        PERFORM cepdb._create_trigger(source, 'cepdb' || name, op, format(each, '', ''), 'ALWAYS');
+        PERFORM cepdb._create_trigger(source, trigger_name, op, format(each, '', ''), 'ALWAYS');
         -- TimescaleDB gives its chunks the trigger itself.
-        PERFORM cepdb._create_trigger(heir, 'cepdb' || name, op, format(each, '', 'inherited'), 'ALWAYS')
+        PERFORM cepdb._create_trigger(heir, trigger_name, op, format(each, '', 'inherited'), 'ALWAYS')
         FROM cepdb._heirs(source, spec) heir
         WHERE level = 'ROW' AND pg_has_role(cepdb._owner(heir), 'USAGE')
-          AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = heir AND tgname = 'cepdb' || name);
+          AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = heir AND tgname = trigger_name);
     END IF;
 END $$;
 
@@ -313,7 +315,7 @@ BEGIN
     PERFORM cepdb._create_triggers_for(source, spec || '{"correcting": true}', op)
     FROM unnest('{update,delete}'::text[]) op WHERE spec ? 'corrections';
     UPDATE cepdb._watches SET spec = _create_triggers.spec || jsonb_build_object('triggers', ARRAY(
-        SELECT tgname FROM pg_trigger WHERE tgrelid = source AND tgname ~ ('^cepdb_watch_' || watch || '_') ORDER BY 1))
+        SELECT tgname FROM pg_trigger WHERE tgrelid = source AND tgname ~ ('^!?cepdb_watch_' || watch || '_') ORDER BY 1))
     WHERE id = watch;
     PERFORM cepdb._grant_capture();
     PERFORM cepdb._forget_misses(watch) WHERE NOT spec ? 'triggers';  -- An upgrade brings no missed row back.

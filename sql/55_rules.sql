@@ -63,12 +63,12 @@ END $$;
 COMMENT ON FUNCTION cepdb.define_rule IS
     'Creates a rule or its next version, for the events stored after it and, with since, those stored from that time.';
 
-CREATE OR REPLACE FUNCTION cepdb.recompute(rule text, since timestamptz DEFAULT '-infinity') RETURNS void
+CREATE OR REPLACE FUNCTION cepdb.recompute(rule text, since timestamptz DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     newest constant cepdb._rule_versions := cepdb._lock_rule(rule, required => true);
 BEGIN
-    IF (cepdb._is_storable_time(since) OR since = '-infinity') IS NOT TRUE THEN
+    IF since <> '-infinity' AND NOT cepdb._is_storable_time(since) THEN
         RAISE invalid_parameter_value USING MESSAGE = format('since must be a time in the years 1 to 9999, not %L', since);
     ELSIF newest.status = 'failed' THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = format('rule "%s" has failed, so it has no text to run', rule),

@@ -311,7 +311,7 @@ BEGIN
         SELECT r.id FROM cepdb._lookup_rows r
         JOIN cepdb._marks c ON c.id = r.created JOIN cepdb._passed_marks e ON e.id = r.retired
         WHERE (int8range(c.event_id, greatest(c.event_id, e.event_id), '(]') && (SELECT ids FROM held)
-               OR int8range(c.sealed, greatest(c.sealed, e.batch)) && (SELECT batches FROM held)) IS NOT TRUE
+               OR int8range(c.sealed, greatest(c.sealed, e.sealed)) && (SELECT batches FROM held)) IS NOT TRUE
         LIMIT most));
     RETURN FOUND;
 END $$;

@@ -86,6 +86,16 @@ def test_under_quiet_an_earlier_match_takes_the_place_of_one_whose_events_still_
     assert (stage.found(), stage.retracted()) == ([[first]], [[earlier]])
 
 
+@pytest.mark.parametrize("time", [19, 25])
+def test_under_quiet_a_match_whose_event_is_moved_in_time_is_revised(stage, time):
+    stage.define(r="EVENT (T t) PER k WHERE t.c > 8 QUIET 30 s TODO alert")
+    (hot,) = readings(stage, t20=20)
+    before = stage.listed(KEPT)
+    stage.call("amend", hot, None, None, at(time))
+    stage.settle()
+    assert (stage.listed(KEPT), stage.listed("ended_at")) == (before, [at(time)])
+
+
 @pytest.mark.parametrize("fence", ["ENTER(P p, ZONE z)", "EXIT(P p, ZONE z)", "DWELL(P p, ZONE z, 10 s)"])
 def test_a_fence_report_of_a_stay_that_overlaps_is_revised(stage, fence):
     stage.call("define_zone", "yard", SQUARE)

@@ -65,6 +65,63 @@ def test_an_alarm_that_a_new_threshold_moves_stays_the_same_alarm(stage):
     assert (stage.listed("id, episode"), stage.listed("started_at"), len(stage.called())) == (raised, [at(1)], 1)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [HOT.replace("START, END", "START"), "EVENT DWELL(T t, t.c > {0}, 1 s) PER k TODO alert"],
+    ids=["start", "dwell"],
+)
+def test_a_report_that_does_not_tell_its_length_is_revised_only_if_the_two_overlap(stage, text):
+    stage.define(r=text.format(8))
+    for time, c in enumerate([9, 9, 20, 20, 4, 9, 9, 4, 7, 7, 4]):
+        stage.emit("T", 10 * time, c=c)
+    stage.settle(until=200)
+    moved, false = stage.listed("id")
+    with stage.db.transaction():
+        stage.define(r=text.replace("t.c > {0}", "(t.c > 10 OR t.c = 7)").replace("u.c <= {0}", "u.c = 4"))
+        stage.call("recompute", "r")
+    stage.settle()
+    (first, started), (second, _) = stage.listed("id, started_at")
+    assert (first, started >= at(20), stage.listed("id", view="retractions")) == (moved, True, [false])
+    assert second > false
+
+
+def test_an_episode_that_since_falls_into_is_not_taken_for_one_that_is_open(stage):
+    stage.define(r=HOT.format(8))
+    for time, c in enumerate([9, 9, 12, 1, 9]):
+        stage.emit("T", 10 * time, c=c)
+    stage.settle(until=50)
+    *true, false = stage.listed("id")
+    with stage.db.transaction():
+        stage.define(r=HOT.format(10))
+        stage.call("recompute", "r", at(15))
+    stage.settle()
+    assert (stage.listed("id"), stage.listed("id", view="retractions")) == (true, [false])
+
+
+@pytest.mark.parametrize("part", ["attrs => '{\"n\": 2}'", f"occurred_at => '{at(5)}'"], ids=["values", "time"])
+def test_a_zone_that_changes_after_a_recompute_is_not_used_for_a_correction(stage, part):
+    stage.call("define_zone", "yard", SQUARE)
+    stage.define(r="EVENT INSIDE(P p, ZONE z) RETURN p.n AS n")
+    p = stage.emit("P", 10, OUTSIDE)
+    stage.settle(until=40)
+    stage.call("define_zone", "yard", AROUND_OUTSIDE)
+    stage.call("recompute", "r")
+    stage.settle()
+    stage.call("define_zone", "yard", SQUARE)
+    stage.settle()
+    stage.db.execute(f"SELECT cepdb.amend({p}, {part})")
+    assert stage.found() == [[p]]
+
+
+def test_a_correction_that_is_made_while_a_recompute_waits_calls_as_usual(idle):
+    idle.define(r="EVENT (T t) PER k WHERE t.c > 8 TODO alert")
+    t = idle.emit("T", 0, c=4)
+    idle.settle(until=40)
+    idle.call("recompute", "r")
+    idle.call("amend", t, '{"k": 1, "c": 50}')
+    assert idle.found() == idle.called() == [[t]]
+
+
 @pytest.mark.parametrize("since", [None, 15])
 def test_a_recompute_that_changes_nothing_leaves_every_row_as_it_is(stage, since):
     stage.define(r=HOT.format(8))

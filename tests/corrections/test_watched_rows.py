@@ -96,6 +96,27 @@ def test_a_purge_beyond_the_horizon_retracts_nothing(idle, watch):
     assert hot(idle) == [1, 4, 2]
 
 
+def test_a_row_that_is_moved_inside_the_horizon_and_out_again_is_amended(idle, watch):
+    watch("corrections => '1 h', time_column => 'at'")
+    insert(idle, (1, 0, 40))
+    idle.settle(until=9000)
+    idle.db.execute(f"UPDATE reading SET at = '{at(8000)}'; UPDATE reading SET at = '{at(0)}', celsius = 4")
+    assert hot(idle) == []
+
+
+@pytest.mark.parametrize("name", ["a_clamp", "z_clamp"])
+@pytest.mark.parametrize("op", ["INSERT", "UPDATE"])
+def test_the_tables_own_trigger_has_the_last_word(idle, watch, name, op):
+    watch()
+    idle.db.execute(f"""
+        CREATE FUNCTION clamp() RETURNS trigger LANGUAGE plpgsql
+        AS $$ BEGIN UPDATE reading SET celsius = 4 WHERE n = NEW.n AND celsius > 60; RETURN NULL; END $$;
+        CREATE TRIGGER {name} AFTER {op} ON reading FOR EACH ROW EXECUTE FUNCTION clamp()""")
+    insert(idle, (1, 0, 99 if op == "INSERT" else 3))
+    idle.db.execute("UPDATE reading SET celsius = 99 WHERE celsius = 3")
+    assert (hot(idle), events(idle.db, "attrs -> 'celsius'")) == ([], [4])
+
+
 def test_a_change_of_a_row_without_an_event_is_counted(idle):
     idle.db.execute("""
         CREATE TABLE reading (n integer PRIMARY KEY, celsius integer);

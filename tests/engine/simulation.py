@@ -103,7 +103,7 @@ class Store:
     def __init__(self):
         self.log, self.matches, self.retracted = [], {}, []
         self.earliest = self.pruned_until = None
-        self.causes = {}
+        self.corrected = []
         self.events_read = 0
         self._last_id = 0
 
@@ -122,6 +122,14 @@ class Store:
         times = sorted(event[0] for event in self.log if event[0] >= start)
         least = max(least, 3 * sum(warming_from <= event[0] < start for event in self.log))
         return times[least] if least < len(times) else FOREVER
+
+    def corrections(self, batch, last=FOREVER):
+        for position, (told_in, (time, number, _, kind, attrs, geom)) in enumerate(self.corrected):
+            if batch <= told_in <= last:
+                has_moved = any(row[1] == number and row[0] != time for _, row in self.corrected[position:])
+                now = None if has_moved else next((row for row in self.log if row[:2] == (time, number)), None)
+                after, keeps_place = now and Form(*now[3:5]), bool(now) and now[5] is geom
+                yield Correction(number, time, Form(kind, attrs), after, keeps_place)
 
     def attributes(self, event_ids):
         return {event[1]: event[4] for event in self.log if event[1] in event_ids}
@@ -154,7 +162,6 @@ class Store:
 
     def retract(self, causes):
         self.retracted += map(self.matches.pop, causes)
-        self.causes |= causes
 
 
 class Simulation:
@@ -169,7 +176,7 @@ class Simulation:
         self._zones, self._options = zones, {"limits": limits, "trace": trace, "takes_snapshots": True}
         self._saved_state, self.marking, self._unsaved, self._pending = None, [], [], {}
         self._batch, self._clock, self._latest, self._running = 0, None, None, set(range(len(self.names)))
-        self._last_id, self._corrected, self._queued = 0, [], {}
+        self._last_id, self._queued = 0, {}
         self._load()
 
     def store_batch(self, events, until=None):
@@ -197,7 +204,7 @@ class Simulation:
         self._queued.pop(number, None)
         if old:
             store.log.remove(old)
-            self._corrected.append((self._batch + 1, old))
+            store.corrected.append((self._batch + 1, old))
         if event and old and micros(event["t"]) == old[0]:
             store.log.append(_row(number, event, old[2]))
         elif event:
@@ -228,7 +235,7 @@ class Simulation:
         for batch in self._unsaved:
             self._detect(*batch)
         if self._unsaved:
-            self.engine.correct(self._told(self._batch + 1))
+            self.engine.correct(self.store.corrections(self._batch + 1))
         self.engine.distrust(self._pending)
         self._move()
 
@@ -321,18 +328,10 @@ class Simulation:
         self._lacking, self._must_save = self._pending, bool(self._pending)
         return known
 
-    def _told(self, batch):
-        for position, (told_in, (time, number, _, kind, attrs, geom)) in enumerate(self._corrected):
-            if told_in == batch:
-                has_moved = any(row[1] == number and row[0] != time for _, row in self._corrected[position:])
-                now = None if has_moved else next((row for row in self.store.log if row[:2] == (time, number)), None)
-                after, keeps_place = now and Form(*now[3:5]), bool(now) and now[5] is geom
-                yield Correction(number, time, Form(kind, attrs), after, keeps_place)
-
     def _detect(self, batch, earliest, clock):
         engine, rows = self.engine, sorted(row for row in self.store.log if row[2] == batch)
         engine.begin(earliest, self.store.pruned_until)
-        engine.correct(self._told(batch))
+        engine.correct(self.store.corrections(batch, batch))
         return [
             match for run in (engine.feed(Events.of(rows)), engine.advance(clock)) for some in run for match in some
         ]

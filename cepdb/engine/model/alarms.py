@@ -29,6 +29,11 @@ def events_of(parts: Iterable[Part]) -> frozenset[tuple[int, str | None]]:
     return frozenset((event_id, zone) for _, event_id, zone in parts)
 
 
+def made_of(rule: str, key: Key, time: int, parts: Iterable[Part]) -> object:
+    """What tells that a match's own events still match, though one may have been moved in time."""
+    return rule, key, events_of(parts) or time
+
+
 @dataclass
 class Trail:
     """What a replay notes beside its matches, since those do not show it."""
@@ -37,5 +42,5 @@ class Trail:
     """When each ended, by the alarm, the key and the zones of a report of it."""
     episodes: list[Match] = field(default_factory=list)
     """An end for each that counted, whether or not its rule reports ends. It has no attributes."""
-    quiets: dict[tuple[str, Key, int, object], tuple[Key, int]] = field(default_factory=dict)
-    """QUIET's key and length for each match, silenced or not, by its rule, key, time and events."""
+    quiets: dict[object, tuple[Key, int]] = field(default_factory=dict)
+    """QUIET's key and length for each match, silenced or not, by `made_of`."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cepdb.engine.model.tokens import Mark
 from cepdb.engine.model.values import FOREVER
-from cepdb.engine.model.versions import Version, View
+from cepdb.engine.model.versions import EVERYTHING, Version, View
 
 
 class Definition(NamedTuple):
@@ -55,9 +55,19 @@ def versions_of(
             first_defined=_first_defined(definitions[0]),
             snapshots_from=first.snapshots_from,
             recomputes=first.recomputes,
+            replaces=_alone([d for d in definitions if d.id < first.id]) if first.recomputes else (),
         )
         versions.append(version)
     return versions
+
+
+def _alone(definitions: Sequence[Definition]) -> tuple[Version, ...]:
+    """A version that `since` or a recompute made reads old events with the zones and lookups of its own day."""
+    view, versions = EVERYTHING, []
+    for definition in definitions:
+        view = view if definition.since is None else View("", definition.mark, -FOREVER)
+        versions.append(Version(definition.id, definition.final, view))
+    return tuple(versions)
 
 
 def _runs(definitions: Sequence[Definition]) -> list[list[Definition]]:

@@ -32,7 +32,10 @@ class View(NamedTuple):
         """When an event counts as stored. Those that `since` reaches back to meet the zones of the rule's day."""
         if self.since is None:
             return event_id, batch
-        return max(event_id, self.present.event_id + 1), max(batch, self.present.sealed)
+        present = self.present
+        if event_id <= present.event_id and present.sealed:  # Its own batch is later if its time has been amended.
+            batch = present.sealed
+        return max(event_id, present.event_id + 1), max(batch, present.sealed)
 
     def sees(self, token: Token) -> bool:
         if self.mark.precedes(token.id, token.batch) or (self.since is not None and token.time >= self.since):
@@ -81,6 +84,8 @@ class Version:
     """Up to this time it has run without leaving snapshots."""
     recomputes: bool = False
     """Whether it takes the place of all its namesakes from its takeover on, though they had run beyond that."""
+    replaces: tuple[Version, ...] = field(default=(), compare=False)
+    """Those namesakes, each as if it had always run alone."""
 
     @property
     def ids(self) -> list[int]:

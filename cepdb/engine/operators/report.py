@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from cepdb.engine.model.alarms import events_of
+from cepdb.engine.model.alarms import made_of
 from cepdb.engine.model.tokens import Binding, Token, by_seq, members
 from cepdb.engine.model.values import FOREVER, Key, as_key, exact_key
 from cepdb.engine.operator import Builder, Operator, Reach, Saved
@@ -100,7 +100,7 @@ class Report(Output):
         if counts and self.holds:
             counts = self._begin_quiet(partition, key := self._quiet_key(binding), ended)
             if trail := self.moment.trail:
-                trail.quiets[self.name, partition.key, ended, events_of(self.parts(binding))] = key, self.keep
+                trail.quiets[made_of(self.name, partition.key, ended, self.parts(binding))] = key, self.keep
             for heir in self.successors if counts else []:  # It may decide later in the very instant of its takeover.
                 is_due = heir.holds and heir.keyspace is self.keyspace and heir.version.takes_over_at == ended
                 if is_due and isinstance(heir, Report):

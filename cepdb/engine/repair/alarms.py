@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from cepdb.engine.model.alarms import events_of, kind_and_since, zones_of
+from cepdb.engine.model.alarms import kind_and_since, made_of, zones_of
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.values import FOREVER
 from cepdb.engine.repair.identity import New, Old, pairs
@@ -70,7 +70,7 @@ class Changes:
         for row in (*self._wrong.values(), *kept):
             if row.alarm and not row.episode:
                 since = kind_and_since(row.alarm)[1]
-                yield Old(self._spans.group(row), since, row.ended + 1, False, [row], row.id in self._wrong)
+                yield Old(self._spans.group(row), since, self._spans.until(row), False, [row], row.id in self._wrong)
 
     def _quieted(self) -> tuple[list[New], list[Old]]:
         """A stored report is on the trail only if its events still match."""
@@ -78,7 +78,7 @@ class Changes:
 
         def span(report: Match | Recorded) -> tuple[object, int, int] | None:
             rule = spans.rules[report.version]
-            quiet = spans.quiets.get((rule, report.key, report.ended, events_of(report.parts)))
+            quiet = spans.quiets.get(made_of(rule, report.key, report.ended, report.parts))
             group = quiet and (rule, report.key, zones_of(report.parts), quiet[0])
             return quiet and (group, report.ended, report.ended + quiet[1] + 1)
 
@@ -117,7 +117,8 @@ class Changes:
             if last.phase == "end":
                 until = max(last.ended, first.started + 1)
             else:
-                until = FOREVER if first.version in with_ends or first.name in self._spans.were_open else last.ended + 1
+                is_open = first.version in with_ends or first.name in self._spans.were_open
+                until = FOREVER if is_open else self._spans.until(last)
             is_over, is_free = last.phase == "end", first.id in self._wrong
             olds[text] = Old(self._spans.group(first), first.started, until, is_over, [first, *rest], is_free)
         return olds

@@ -13,9 +13,11 @@ from cepdb.engine.model.match import Match
 from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.model.versions import Version
 from cepdb.engine.repair.alarms import Changes, Missed, Wrong
+from cepdb.engine.repair.former import former_ends
 from cepdb.engine.repair.replay import Replay
 from cepdb.engine.repair.spans import Spans
-from cepdb.engine.repair.stores import Cause, Ledger, Recorded
+from cepdb.engine.repair.stores import Cause, Ledger, Recorded, Stores
+from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.pending import Pending
 
 Report = Match | Recorded
@@ -26,9 +28,10 @@ _MOST_CAUSES = 20
 class Difference:
     """That of one family."""
 
-    def __init__(self, ledger: Ledger, pending: Pending, outputs: Mapping[Version, Mapping[str, object]]) -> None:
+    def __init__(self, live: Engine, stores: Stores, pending: Pending) -> None:
         self.added = self.retracted = 0
-        self._ledger, self._pending = ledger, pending
+        self._live, self._history, self._ledger, self._pending = live, stores.history, stores.ledger, pending
+        outputs = {version: live.graph.output(version.final) for version in pending.family.all_versions}
         self._rules = {n: str(spec["name"]) for v, spec in outputs.items() for n in (*v.ids, *v.namesakes)}
         self._with_ends = {n for v, spec in outputs.items() if spec.get("phases") == ["start", "end"] for n in v.ids}
         self._owners = {number: version for version in outputs for number in version.ids}
@@ -82,6 +85,8 @@ class Difference:
     def flush(self, is_at_present: bool = False) -> None:
         """`is_at_present` says that the versions which were behind have just caught up."""
         if self._missed or self._wrong:
+            if self._recomputing:
+                self._follow_former_spans()
             changes = Changes(self._missed, self._wrong, self._spans)
             changes.pair(self._kept, self._ledger, self._with_ends)
             added = self._as_recomputed(changes, is_at_present) if self._recomputing else changes.added
@@ -141,14 +146,36 @@ class Difference:
     def _is_recomputed(self, version: Version | None) -> bool:
         return bool(version and (behind := self._pending.behind.get(version.id)) and behind.recomputes)
 
+    def _follow_former_spans(self) -> None:
+        """As far as the last of its key's new spans begins."""
+        until: dict[Key, int] = {}
+        for match, span in self._missed:
+            until[match.key] = max(until.get(match.key, -FOREVER), span.since if span else -FOREVER)
+        former = {old.id: old for version in self._recomputing for old in version.replaces}
+        rows = (row for row, cause in self._wrong if cause.kind == "recompute" and (row.alarm or row.phase == "start"))
+        self._spans.former_ends = former_ends(self._live, self._history, former, rows, until)
+
+    def _corrected_since(self, batch: int) -> dict[Key, int]:
+        """The earliest time of each key's corrections. A replay reads them as made, though no batch has told yet."""
+        times: dict[Key, int] = {}
+        for correction in self._history.corrections(batch):
+            for pending, key in self._live.unfed.affected(correction):
+                if pending is self._pending:
+                    times[key] = min(times.get(key, FOREVER), correction.time)
+        return times
+
     def _as_recomputed(self, changes: Changes, is_at_present: bool) -> list[Match]:
         """What a recompute finds in the past calls nothing, but for an episode that is open or was already raised.
 
-        So a start is withheld until its episode has ended, or the replay has reached the present.
+        So a start is withheld until its episode has ended, or the replay has reached the present. What may come of a
+        later correction is called as usual.
         """
         present, added, withheld = self._recomputing[0].view.present, [], []
+        is_at_work = any(behind.recomputes for behind in self._pending.behind.values())
+        corrected = self._corrected_since(present.sealed) if is_at_work else {}
         for match in changes.added:
             is_past = not present.precedes_match((), match.ended) and match.batch < present.sealed
+            is_past &= match.ended < corrected.get(match.key, corrected.get((), FOREVER))
             if is_past and self._is_recomputed(self._owner(match)) and match.episode not in changes.continued:
                 if match.phase != "start" or self._spans.episodes[match.found_as or match.episode or ""].is_over:
                     match = replace(match, calls=[], follows_start=False)

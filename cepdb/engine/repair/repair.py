@@ -130,8 +130,7 @@ class Repair:
 
     def _difference(self, pending: Pending) -> Difference:
         if pending not in self._differences:
-            outputs = {version: self._engine.graph.output(version.final) for version in pending.family.all_versions}
-            self._differences[pending] = Difference(self._stores.ledger, pending, outputs)
+            self._differences[pending] = Difference(self._engine, self._stores, pending)
         return self._differences[pending]
 
     def _plan(

@@ -102,7 +102,7 @@ class Replay:
     def open_at_present(self, keys: Collection[Key]) -> Iterator[Match]:
         """Those that it has found to be open, once it has run."""
         ended = [key for key in keys if any(stretch.end == FOREVER for stretch in self.stretches_of(key))]
-        return _open(self.engine, self.engine.versions, ended)
+        return _open(self.engine, [version for version in self.engine.versions if version.until is None], ended)
 
     def _cut(self, stretches: Sequence[Stretch]) -> None:
         first = min(stretches, key=lambda stretch: stretch.start)

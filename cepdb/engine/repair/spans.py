@@ -24,10 +24,12 @@ class Spans:
         self.rules = rules
         """The name of each version's rule."""
         self.episodes: dict[str, New] = {}
-        self.quiets: dict[tuple[str, Key, int, object], tuple[Key, int]] = {}
+        self.quiets: dict[object, tuple[Key, int]] = {}
         """As the trail has them."""
         self.were_open: set[str | None] = set()
         """Episodes that were open before the repair."""
+        self.former_ends: dict[int, int] = {}
+        """By the ids of stored reports, where a recompute has had that worked out."""
         self._unended: dict[New, _Name] = {}
 
     def group(self, report: Match | Recorded) -> Hashable:
@@ -35,6 +37,10 @@ class Spans:
         if report.episode:  # With BY, it may move from one zone to another.
             return rule, report.key, report.alarm or zones
         return rule, report.key, zones, kind_and_since(report.alarm or ":0")[0]
+
+    def until(self, row: Recorded) -> int:
+        """The first time at which what a stored report tells of is not known to last."""
+        return max(row.ended + 1, self.former_ends.get(row.id, -FOREVER))
 
     def note(self, match: Match) -> New:
         """The span of a match that has an episode or an alarm."""

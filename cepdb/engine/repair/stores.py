@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
-from cepdb.engine.model.events import Events
+from cepdb.engine.model.events import Correction, Events
 from cepdb.engine.model.match import Match, Part
 from cepdb.engine.model.values import Key
 from cepdb.engine.run.stored import Stored
@@ -27,6 +27,9 @@ class History(Protocol):
         """In order and in pieces, at least the events of some types that each key, or EVERY_KEY, has in its periods."""
 
     def attributes(self, event_ids: Collection[int]) -> Mapping[int, dict[str, Any]]: ...
+
+    def corrections(self, batch: int) -> Iterable[Correction]:
+        """Those of which the batches from one on tell, or will."""
 
     def time_after(self, start: int, least: int, warming_from: int) -> int:
         """When the log has `least` events since `start`, and a few times those since `warming_from`. Else FOREVER."""

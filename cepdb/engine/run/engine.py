@@ -74,7 +74,7 @@ class Engine:
         self.operators = [operator for family in self.families for operator in family.operators]
         self._beginning = [operator for operator in self.operators if operator.begins]
         self.pending = {f: self.pending[f] if f in self.pending else Pending(f) for f in self.families}
-        self._unfed = Unfed(graph, self.pending.values())
+        self.unfed = Unfed(graph, self.pending.values())
         if self._sifts:
             running = wiring.types, graph, self.zones.space, self.find_and_fire
             self._sifting = Sifting(list(self.pending.values()), *running)
@@ -122,7 +122,7 @@ class Engine:
         settled: set[Pending] = set()
         for correction in corrections:
             is_passed_over = False
-            for pending, key in {*self._unfed.affected(correction)}:
+            for pending, key in {*self.unfed.affected(correction)}:
                 if pending not in settled:
                     settled.add(pending)
                     pending.family.settle()
@@ -136,7 +136,7 @@ class Engine:
         moment, find_and_fire = self.moment, self.find_and_fire
         timers, matches = moment.timers.heap, moment.matches
         sifted = self._sifting and self._sifting.arrivals(events)
-        self._unfed.note_late(events)
+        self.unfed.note_late(events)
         for pending in self.pending.values() if moment.muted and events else []:
             pending.set_back(int(events.times[0]))
         for source, token in sifted or arrivals(events, self._wiring.types):

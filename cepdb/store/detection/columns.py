@@ -41,7 +41,8 @@ class Columns(NamedTuple):
 
     def count_bytes(self) -> int:
         """Of its attributes, and of the geometries that are more than points."""
-        return sum(map(len, self.sent)) + sum(len(blob) for blob in self.blobs if blob and len(blob) > _POINT_BYTES)
+        shapes = (blob for blob in self.blobs if blob and len(blob) > _POINT_BYTES)
+        return sum(map(len, filter(None, self.sent))) + sum(map(len, shapes))  # Of no events, the server sends NULL.
 
 
 class ColumnReader:

@@ -27,7 +27,7 @@ def settings(connection: Connection) -> tuple[Space, Limits]:
 def zones(connection: Connection, space: Space, changed_from: int = 0) -> list[Zone]:
     """The shapes that the log knows of, or only those that began or ended from some batch on."""
     query = """
-        SELECT z.id, z.zone_id, z.name, z.geom, z.attrs::text, c.event_id, c.batch, r.event_id, r.batch
+        SELECT z.id, z.zone_id, z.name, z.geom, z.attrs::text, c.event_id, c.sealed, r.event_id, r.sealed
         FROM cepdb._zone_versions z JOIN cepdb._marks c ON c.id = z.created AND c.sealed IS NOT NULL
         LEFT JOIN cepdb._marks r ON r.id = z.retired AND r.sealed IS NOT NULL
         WHERE z.id IN (SELECT v.id FROM cepdb._zone_versions v JOIN cepdb._marks m ON m.id = v.created

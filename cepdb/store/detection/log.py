@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 from psycopg.types.json import Jsonb
 
 from cepdb.engine import Events, Share
+from cepdb.engine.model.events import Correction
 from cepdb.engine.model.values import FOREVER, SECOND, Key, to_datetime
 from cepdb.engine.repair.stores import EVERY_KEY, KeyedBy, Period
 from cepdb.space import Space
 from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Connection, micros, period_bounds, raw_cursor, span
 from cepdb.store.detection import attributes, blocks, choosing, columns
+from cepdb.store.detection.corrections import told
 from cepdb.store.detection.recent import Recent
 from cepdb.store.detection.rows import RowReader
 
@@ -163,6 +165,9 @@ class History:
     """The last batch to read. None reads all stored events, in the log or not, as if in batch FOREVER."""
     reader: RowReader = field(default_factory=RowReader, kw_only=True)
     recent: Recent | None = field(default=None, kw_only=True)
+
+    def corrections(self, batch: int) -> Iterator[Correction]:
+        return told(self.connection, batch)
 
     def events(self, keyed_by: KeyedBy, periods: Mapping[Key, Sequence[Period]]) -> Iterator[Events]:
         floor = -FOREVER if self.earliest is None else self.earliest

@@ -24,7 +24,7 @@ _CHANGED = """
         WHERE m.sealed > %(after)s AND m.sealed <= %(until)s AND lookup = %(name)s GROUP BY id) changed
     GROUP BY piece ORDER BY piece"""
 _ROWS = """
-    SELECT r.key, r.attrs::text, r.shapes::text, c.event_id, c.batch, c.sealed > %(after)s, e.event_id, e.batch
+    SELECT r.key, r.attrs::text, r.shapes::text, c.event_id, c.sealed, c.sealed > %(after)s, e.event_id, e.sealed
     FROM unnest(%(ids)s::text::bigint[]) wanted (id)
     CROSS JOIN LATERAL (SELECT * FROM cepdb._lookup_rows WHERE id = wanted.id OFFSET 0) r
     JOIN cepdb._marks c ON c.id = r.created LEFT JOIN cepdb._marks e ON e.id = r.retired AND e.sealed <= %(until)s

@@ -39,7 +39,7 @@ def rules(connection: Connection, epoch: int) -> Rules:
         WHERE status IN ('active', 'stopped') ORDER BY canonical_name, version"""
     rows: list[Any] = [row for row in connection.cursor(row_factory=namedtuple_row).execute(query) if row[3] in marks]
 
-    running, retired, nodes = [], [], set()
+    running, retired, nodes = [], [], set[str]()
     for (name, dropped), group in groupby(rows, key=attrgetter("name", "dropped")):
         lineage = {row.id: row for row in group}
         first = next(iter(lineage.values()))
@@ -53,7 +53,7 @@ def rules(connection: Connection, epoch: int) -> Rules:
                 retired.append(version)
             else:
                 continue
-            nodes.update(row.nodes)
+            nodes.update(*(lineage[each.id].nodes for each in (version, *version.replaces)))
     return Rules(_net(connection, sorted(nodes)), sorted(running, key=lambda version: version.id), retired)
 
 
