@@ -113,7 +113,8 @@ BEGIN
 END $$;
 
 -- Makes the next few corrections, or only those that name their events. The caller holds the sequencer's lock.
--- It gives way to a transaction that holds one of the events, and a later round tries again.
+-- Returns whether there were any. It gives way to a backfill, and to a transaction that holds one of the events. It then
+-- returns NULL, and a later round tries again.
 CREATE OR REPLACE FUNCTION cepdb._apply_edits(named_only boolean) RETURNS boolean
 LANGUAGE plpgsql SET lock_timeout = '500ms' SET jit = off SET work_mem = '64MB' SET plan_cache_mode = force_generic_plan
 SET enable_seqscan = on SET enable_nestloop = off AS $$
@@ -122,6 +123,9 @@ DECLARE
     corrected cepdb._event[];
     one cepdb._event;
 BEGIN
+    IF NOT named_only AND EXISTS (SELECT FROM cepdb._edits) AND NOT pg_try_advisory_xact_lock_shared(1667592292, -35) THEN
+        RETURN NULL;
+    END IF;
     WITH taken AS (
         DELETE FROM cepdb._edits e WHERE n = ANY (ARRAY(
             SELECT n FROM (
@@ -150,7 +154,7 @@ BEGIN
     END;
     RETURN true;
 EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
-    RETURN false;
+    RETURN NULL;
 END $$;
 
 -- So that an event reads as corrected once the call has committed, with or without a worker. Under a stricter isolation

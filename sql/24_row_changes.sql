@@ -70,18 +70,20 @@ LANGUAGE sql SET enable_nestloop = on AS $$
     UPDATE cepdb._sequencer SET keyed_until = last FROM next WHERE last IS NOT NULL
 $$;
 
--- The ids and keys of the events among some that are of the rows of some edits.
+-- The events among some that are of the rows of some edits. `places` puts each among the edits, as their after_id does.
+-- A backfill may have read its row before any of them.
 CREATE OR REPLACE FUNCTION cepdb._rows_among(
-    among int8multirange, edits cepdb._edits[], OUT ids bigint[], OUT keys bigint[]
+    among int8multirange, edits cepdb._edits[], OUT ids bigint[], OUT keys bigint[], OUT places bigint[]
 ) LANGUAGE plpgsql STABLE SET enable_nestloop = on AS $$
 BEGIN
-    SELECT array_agg(id), array_agg(row_key) INTO ids, keys FROM cepdb._events_in(among)
+    SELECT array_agg(id), array_agg(row_key), array_agg(CASE WHEN backfilled THEN 0 ELSE id END) INTO ids, keys, places
+    FROM cepdb._events_in(among)
     WHERE op = 'insert' AND (row_key IN (SELECT old_key FROM unnest(edits))) IS TRUE;
 END $$;
 
 -- The events that the rows of some edits have. With each that is still in the inbox goes the transaction that stored it.
 CREATE OR REPLACE FUNCTION cepdb._events_of_rows(edits cepdb._edits[])
-RETURNS TABLE (id bigint, row_key bigint, xact xid8) LANGUAGE plpgsql AS $$
+RETURNS TABLE (id bigint, row_key bigint, place bigint, xact xid8) LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
     times constant tstzmultirange := (
@@ -97,7 +99,7 @@ BEGIN
     lost := ARRAY(
         SELECT edit FROM unnest(edits) edit
         WHERE had_event AND (old_at <= (SELECT pruned_until FROM cepdb._sequencer)) IS NOT TRUE
-          AND NOT EXISTS (SELECT FROM unnest(known.ids, known.keys) e (id, key) WHERE key = old_key AND (e.id <= after_id OR is_nested)));
+          AND NOT EXISTS (SELECT FROM unnest(known.keys, known.places) e (key, place) WHERE key = old_key AND (place <= after_id OR is_nested)));
     lost := ARRAY(SELECT edit FROM unnest(lost) edit WHERE NOT EXISTS (
         SELECT FROM unnest(edits) earlier WHERE earlier.row_key = edit.old_key AND earlier.n < edit.n));
     IF lost <> '{}' THEN
@@ -108,11 +110,11 @@ BEGIN
             WHERE (n <= (SELECT keyed_until FROM cepdb._sequencer)) IS NOT TRUE), edits);
     END IF;
     RETURN QUERY
-    SELECT id, key, xact FROM unnest(known.ids, known.keys) e (id, key) LEFT JOIN (
+    SELECT id, key, place, xact FROM unnest(known.ids, known.keys, known.places) e (id, key, place) LEFT JOIN (
         SELECT unnest(ids), xact FROM cepdb._inbox WHERE xact IN (SELECT xact FROM unnest(edits))) queued (id, xact) USING (id);
 END $$;
 
--- The events that some edits change, each as the last of its edits leaves it. One that is withdrawn has no type.
+-- The steps by which some edits come to their events, in order. Each is an edit or else an event, and its `target`.
 --
 -- A row's edits, and the events that it was inserted as, are steps that pass an event on from one to the next:
 --
@@ -121,29 +123,19 @@ END $$;
 --
 -- Here event 5 becomes what event 9 is, and event 9 is removed. Nobody has read it, since _add_batches leaves the
 -- events of a transaction in the inbox while that has edits.
-CREATE OR REPLACE FUNCTION cepdb._edited_events(edits cepdb._edits[]) RETURNS cepdb._event[]
-LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION cepdb._steps_of(
+    edits cepdb._edits[], OUT numbers bigint[], OUT events bigint[], OUT targets bigint[]
+) LANGUAGE plpgsql AS $$
 DECLARE
-    pruned_until constant timestamptz := (SELECT s.pruned_until FROM cepdb._sequencer s);
-    of_rows cepdb._edits[];
-    numbers bigint[];  -- For each step: its edit or else its event, the step before it, and the event that it is about.
-    events bigint[];
+    of_rows constant cepdb._edits[] := ARRAY(SELECT e FROM unnest(edits) e WHERE event_id IS NULL);
     before integer[];
-    targets bigint[];
-    again int8multirange;
-    edited cepdb._event[];
 BEGIN
-    -- Most of a purge ends here, with no search for its events.
-    edits := ARRAY(SELECT e FROM unnest(edits) e
-                   WHERE (old_at < horizon AND coalesce(occurred_at, old_at) < horizon AND coalesce(row_key, old_key) = old_key) IS NOT TRUE
-                      OR xact IN (SELECT xact FROM cepdb._inbox));
-    of_rows := ARRAY(SELECT e FROM unnest(edits) e WHERE event_id IS NULL);
     WITH steps AS MATERIALIZED (
         SELECT row_number() OVER (ORDER BY after_id, n NULLS FIRST) AS step, * FROM (
             SELECT after_id, n, event_id, NULL::bigint AS event, old_key, coalesce(row_key, old_key) AS new_key, xact,
                    is_withdrawal, is_nested
             FROM unnest(edits)
-            UNION ALL SELECT id, NULL, id, id, row_key, row_key, xact, false, false FROM cepdb._events_of_rows(of_rows)
+            UNION ALL SELECT place, NULL, id, id, row_key, row_key, xact, false, false FROM cepdb._events_of_rows(of_rows)
                       WHERE of_rows <> '{}') every
     ), linked AS (
         SELECT step, n, event, gives,
@@ -164,9 +156,26 @@ BEGIN
     FOR step IN 1..coalesce(cardinality(targets), 0) LOOP
         targets[step] := coalesce(targets[before[step]], targets[step]);
     END LOOP;
+END $$;
 
+-- The events that some edits change, each as the last of its steps leaves it. One that is withdrawn has no type.
+CREATE OR REPLACE FUNCTION cepdb._edited_events(edits cepdb._edits[]) RETURNS cepdb._event[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    pruned_until constant timestamptz := (SELECT s.pruned_until FROM cepdb._sequencer s);
+    numbers bigint[];
+    events bigint[];
+    targets bigint[];
+    again int8multirange;
+    edited cepdb._event[];
+BEGIN
+    -- Most of a purge ends here, with no search for its events.
+    edits := ARRAY(SELECT e FROM unnest(edits) e
+                   WHERE (old_at < horizon AND coalesce(occurred_at, old_at) < horizon AND coalesce(row_key, old_key) = old_key) IS NOT TRUE
+                      OR xact IN (SELECT xact FROM cepdb._inbox));
+    SELECT * INTO numbers, events, targets FROM cepdb._steps_of(edits);
     PERFORM cepdb._count_unmade(count(*) FILTER (WHERE old_at <= pruned_until), count(*) FILTER (WHERE (old_at <= pruned_until) IS NOT TRUE))
-    FROM unnest(numbers, targets) step (n, target) JOIN unnest(of_rows) USING (n) WHERE target IS NULL AND had_event;
+    FROM unnest(numbers, targets) step (n, target) JOIN unnest(edits) USING (n) WHERE target IS NULL AND had_event;
     again := cepdb._id_set(ARRAY(SELECT event FROM unnest(events, targets) step (event, target) WHERE event <> target));
     WITH parts AS (
         SELECT target, step, event_id IS NOT NULL AS is_named, true AS is_edit, keeps_time, horizon, is_withdrawal, type,
@@ -185,12 +194,13 @@ BEGIN
                (array_agg(row_key) FILTER (WHERE row_key IS NOT NULL))[1] AS row_key
         FROM (SELECT *, bool_or(keeps_time) OVER (PARTITION BY target) AS is_untimed FROM parts ORDER BY target, step DESC) newest_first
         GROUP BY target)
-    SELECT array_agg((id, coalesce(l.occurred_at, e.occurred_at), late, backfilled,
-                      CASE WHEN NOT is_withdrawn THEN coalesce(l.type, e.type) END,
-                      CASE WHEN l.geom IS NULL THEN e.geom WHEN NOT @postgis@.ST_IsEmpty(l.geom) THEN l.geom END,
-                      coalesce(l.attrs, e.attrs), op, dedup_key, coalesce(l.row_key, e.row_key), NULL, NULL)::cepdb._event)
+    SELECT array_agg((l.id, coalesce(due.occurred_at, e.occurred_at), late, backfilled,
+                      CASE WHEN due.is_withdrawn IS NOT TRUE THEN coalesce(due.type, e.type) END,
+                      CASE WHEN due.geom IS NULL THEN e.geom WHEN NOT @postgis@.ST_IsEmpty(due.geom) THEN due.geom END,
+                      coalesce(due.attrs, e.attrs), op, dedup_key, coalesce(l.row_key, e.row_key), NULL, NULL)::cepdb._event)
     INTO edited FROM last l JOIN cepdb._stored_events(cepdb._id_set(ARRAY(SELECT id FROM last ORDER BY 1))) e USING (id)
-    WHERE greatest(e.occurred_at, latest) >= horizon;
+    LEFT JOIN last due ON due.id = l.id AND greatest(e.occurred_at, l.latest) >= l.horizon
+    WHERE due.id IS NOT NULL OR l.row_key <> e.row_key;  -- Beyond the horizon, an event only follows its row's key.
     IF again <> '{}' THEN
         PERFORM cepdb._remove_events(again);
         PERFORM cepdb._unqueue(again);

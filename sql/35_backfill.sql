@@ -19,7 +19,7 @@ BEGIN
             SELECT r.*, cepdb._content_hash(attrs, geom) AS content FROM cepdb._watch_rows() WITH ORDINALITY r
         ), stored AS MATERIALIZED (
             SELECT row_key, cepdb._content_hash(attrs, geom) AS content, count(*) AS copies FROM cepdb._events_between()
-            WHERE row_key IN (SELECT row_key FROM candidate) GROUP BY 1, 2
+            WHERE row_key IN (SELECT row_key FROM candidate UNION SELECT old_key FROM cepdb._edits) GROUP BY 1, 2
         ), compared AS (
             SELECT c.*, row_number() OVER (PARTITION BY row_key, content ORDER BY ordinality DESC)
                         <= coalesce(stored.copies, 0) AS matched
@@ -31,7 +31,7 @@ BEGIN
             SELECT type, occurred_at, geom, attrs, op, row_key, ordinality
             FROM ranked LEFT JOIN (SELECT row_key, sum(copies) AS events FROM stored GROUP BY 1) known USING (row_key)
             WHERE rank > coalesce(known.events, 0)  -- A row whose key has just been corrected has its event under the old one.
-              AND row_key NOT IN (SELECT row_key FROM cepdb._edits WHERE row_key <> old_key)
+              AND row_key NOT IN (SELECT row_key FROM cepdb._edits WHERE row_key <> old_key AND old_key IN (SELECT row_key FROM stored))
         ) %s
     $sql$, CASE WHEN spec ? 'packed' THEN $sql$
         SELECT cepdb._store_events(array_agg(event ORDER BY weight), true) FROM (
@@ -65,6 +65,8 @@ BEGIN
         END IF;
         -- Fails under a snapshot older than another backfill, whose events it would repeat.
         UPDATE cepdb._watches SET spec = spec WHERE id = watch.id;
+        -- A correction of a row that is being read must wait until the row has its event. See _apply_edits.
+        PERFORM pg_advisory_xact_lock(1667592292, -35) WHERE watch.spec ? 'corrections';
         BEGIN
             PERFORM cepdb._store_missing_rows(source, watch.spec, cepdb._events_sql(
                 watch.spec, source, 'insert', cepdb._covered_rows(source, watch.spec, '*') || ' r'), bounds);

@@ -34,10 +34,12 @@ BEGIN
     WHERE id = version_id AND status = 'active';
     IF FOUND THEN
         missed_from := least(missed_from, cepdb._keep_as_snapshots(version_id));
-        INSERT INTO cepdb._set_aside (kind, version_id, at, batch, error)
-        SELECT 'rule', version_id, least(missed_from, coalesce(max(clock), '0001-01-01 00:00Z')), done + 1, reason
+        INSERT INTO cepdb._set_aside (kind, version_id, at, batch, error, retried)
+        SELECT 'rule', version_id, least(missed_from, coalesce(max(clock), '0001-01-01 00:00Z')), done + 1, reason,
+               -- With no reason it was paused, and it may have been resumed since the worker looked.
+               CASE WHEN reason IS NULL AND version_id NOT IN (TABLE cepdb._unwanted) THEN cepdb._mark('rule') END
         FROM cepdb._batches WHERE n <= done;
-    ELSE  -- It failed in the transaction that was to start it, or to start it again.
+    ELSIF reason IS NOT NULL THEN  -- It failed in the transaction that was to start it, or to start it again.
         UPDATE cepdb._rule_versions SET status = 'failed', error = reason WHERE id = $1 AND status = 'pending';
         UPDATE cepdb._set_aside a SET retried = NULL, error = reason
         WHERE a.version_id = $1 AND kind = 'rule' AND retried IS NOT NULL;
@@ -129,7 +131,7 @@ BEGIN
 END $$;
 
 -- The versions that are paused or dropped.
-CREATE OR REPLACE VIEW cepdb._withdrawn AS
+CREATE OR REPLACE VIEW cepdb._unwanted AS
 SELECT id FROM cepdb._rule_versions
 WHERE status <> 'failed' AND (
     dropped IS NOT NULL OR canonical_name IN (SELECT canonical_name FROM cepdb._pauses WHERE resumed IS NULL));

@@ -27,6 +27,7 @@ BEGIN
         (SELECT min(first_at) + delay FROM cepdb._waiting WHERE NOT rewound),
         (SELECT min(made_at) FROM cepdb._advances),
         (SELECT min(made_at) FROM cepdb._rewinds),
+        (SELECT queued_at FROM cepdb._edits ORDER BY n LIMIT 1),
         (SELECT min(made_at) FROM cepdb._marks WHERE sealed IS NULL),
         -- Old events leave deadlines that passed long ago, which are due only from the last batch on.
         (SELECT greatest(min(next_deadline) + delay, (SELECT made_at FROM cepdb._batches ORDER BY n DESC LIMIT 1))
@@ -62,6 +63,10 @@ FROM cepdb.set_aside GROUP BY kind
 UNION ALL
 SELECT 'held_matches', NULL, format('an open transaction holds matches that are to be retracted or revised, %s of them',
                                     count(*)) FROM cepdb._held_changes HAVING count(*) > 0
+UNION ALL
+SELECT 'held_corrections', NULL, 'corrections have waited for over a minute, perhaps for a backfill or for an open '
+                                 'transaction that holds one of their events'
+WHERE (SELECT queued_at FROM cepdb._edits ORDER BY n LIMIT 1) < statement_timestamp() - interval '1 min'
 UNION ALL
 SELECT 'passed_over_corrections', NULL, format('corrections were passed over, %s of them, and last because %s', corrections, reason)
 FROM cepdb._passed_over WHERE last_at > statement_timestamp() - interval '1 day'

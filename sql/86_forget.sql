@@ -135,6 +135,11 @@ RETURNS TABLE (version bigint, since bigint) LANGUAGE sql SET jit = off AS $$
     WHERE NOT (key @> ANY (spellings) AND ARRAY[version] && (TABLE keyed_by_it)) GROUP BY version
 $$;
 
+-- Whether some JSON has a value under any name.
+CREATE OR REPLACE FUNCTION cepdb._shows(anything jsonb, spellings jsonb[]) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN jsonb_path_exists(anything, '$.** ? (@ == $values[*])', jsonb_build_object('values', spellings));
+
 CREATE OR REPLACE FUNCTION cepdb.forget(attribute text, value text) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
@@ -153,7 +158,7 @@ DECLARE
     rebuilt jsonb;
     corrected constant bigint := (SELECT coalesce(max(n), 0) FROM cepdb._corrected);
     former bigint[];
-    unrepaired bigint[];
+    has_edits boolean;
     unrepaired_from bigint;
 BEGIN
     IF coalesce(attribute, '') = '' OR value IS NULL THEN
@@ -171,16 +176,22 @@ BEGIN
     PERFORM pg_advisory_xact_lock_shared(1667592292, shard) FROM (SELECT shard FROM cepdb._shards ORDER BY 1) in_order;
     UPDATE cepdb._shards SET owner = NULL;
     -- A correction may have given an event the value meanwhile, or taken it away. The event as it was goes too.
-    WHILE cepdb._apply_edits(named_only => false) LOOP END LOOP;
+    LOOP
+        has_edits := cepdb._apply_edits(named_only => false);
+        EXIT WHEN NOT has_edits;
+        IF has_edits IS NULL THEN
+            RAISE lock_not_available USING MESSAGE = 'cepdb.forget must first make some corrections, which are held up',
+                HINT = 'A backfill is running, or a transaction holds one of their events. Try again when it has ended.';
+        END IF;
+    END LOOP;
     fresh := fresh || ARRAY(SELECT id FROM cepdb._corrected WHERE n > corrected);
     fresh := ARRAY(SELECT id FROM cepdb._events_by_id(fresh) WHERE cepdb._has_value(attrs, path, spellings));
     WITH gone AS (
         DELETE FROM cepdb._corrected WHERE id IN (SELECT unnest(fresh)) OR strpos(attrs::text, clue) > 0
             AND (cepdb._has_value(attrs, path, spellings) OR cepdb._has_value(attrs, 'old'::text || path, spellings))
         RETURNING id, occurred_at, batch > (SELECT coalesce(min(least(saved_batch, repaired_batch)), 0) FROM cepdb._shards) AS is_unrepaired)
-    SELECT coalesce(array_agg(id), '{}'), array_agg(id) FILTER (WHERE is_unrepaired),
-           cepdb._to_micros(min(occurred_at) FILTER (WHERE is_unrepaired))
-    INTO former, unrepaired, unrepaired_from FROM gone;
+    SELECT coalesce(array_agg(id), '{}'), cepdb._to_micros(min(occurred_at) FILTER (WHERE is_unrepaired))
+    INTO former, unrepaired_from FROM gone;
     -- An update that gave a row to someone else is that one's event, but the row as it was is not.
     updates := ARRAY(SELECT id FROM (SELECT id, attrs FROM cepdb._events_between() WHERE op = 'update' OFFSET 0) updated
                      WHERE strpos(attrs::text, clue) > 0 AND cepdb._has_value(attrs, 'old'::text || path, spellings)
@@ -190,7 +201,12 @@ BEGIN
         UNION SELECT id FROM cepdb._reports WHERE updates <> '{}' AND event_ids && updates
               AND version_id IN (SELECT version_id FROM cepdb._sources WHERE strpos(reads, '"old"') > 0)
         UNION SELECT id FROM cepdb._retractions WHERE former <> '{}' AND event_ids && former
-        UNION SELECT id FROM cepdb._matches WHERE event_ids && unrepaired);
+        -- A repair may not have reached a match of such an event, and never will if its rule is dropped.
+        UNION SELECT id FROM cepdb._matches m WHERE former <> '{}' AND event_ids && former AND (
+            cepdb._shows(attrs, spellings) OR version_id IN (SELECT id FROM cepdb._rule_versions WHERE dropped IS NOT NULL)
+            OR cardinality(event_ids) > (SELECT count(*) FROM cepdb._events_by_id(m.event_ids))));
+    DELETE FROM cepdb._calls WHERE former <> '{}' AND cepdb._shows(arguments, spellings)
+        AND composite_id IN (SELECT id FROM cepdb._matches WHERE event_ids && former);
     LOOP
         erased := erased || fresh;
         as_keys := (SELECT coalesce(jsonb_object_agg(id, true), '{}') FROM unnest(erased) id);

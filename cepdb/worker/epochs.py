@@ -114,6 +114,9 @@ def regroup(connection: Connection, row: shards.Row, epoch: int, old: Loaded) ->
     staying = loaded.tags - {family.members.tag for family in empty} if goes_on else loaded.tags
     moved = _noting_stale(loaded, states.marking(connection, Share(), but_for=staying))
     known = checkpoint.restore(engine, state, moved, empty)
+    for version in engine.versions:  # A recompute that was stopped half way goes on as one.
+        if version.recomputes and version.id in retried:
+            retried[version.id] = retried[version.id]._replace(recomputes=True)
     pending = takeover.catch_up(engine, known, Behind.merge(shards.merged_pending(rows), retried))
     save(connection, loaded)
     begun = row._replace(epoch=epoch, state=checkpoint.counters(engine), pending=pending)

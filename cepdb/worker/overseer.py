@@ -27,7 +27,7 @@ class Overseer:
         """Told when there are new calls to make."""
         self.triage = Triage()
         self.stopping = threading.Event()
-        self.withdrawn: set[int] = set()
+        self.unwanted: set[int] = set()
         """The versions that are paused or dropped. Running engines hold this very set."""
         self.connection: Connection | None = None
         """The one that detects."""
@@ -44,12 +44,12 @@ class Overseer:
             raise InterruptedWorkError
 
     def attending(self, limits: Limits) -> Limits:
-        return limits._replace(withdrawn=self.withdrawn, attend=self.attend)
+        return limits._replace(unwanted=self.unwanted, attend=self.attend)
 
     def watch(self, connection: Connection) -> None:
         """For another thread, every second."""
-        withdrawn = aside.withdrawn(connection)
-        self.withdrawn &= withdrawn
-        self.withdrawn |= withdrawn
+        unwanted = aside.unwanted(connection)
+        self.unwanted &= unwanted
+        self.unwanted |= unwanted
         if monotonic() > self._stop_by and (detecting := self.connection):
             detecting.cancel_safe(timeout=1)

@@ -10,6 +10,7 @@ TABLES = """
 CREATE TABLE cepdb._edits (
     n bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     xact xid8 NOT NULL DEFAULT pg_current_xact_id(),
+    queued_at timestamptz NOT NULL DEFAULT statement_timestamp(),
     after_id bigint NOT NULL,                   -- the last event id that was drawn before it
     event_id bigint,                            -- if it names its event. Otherwise it comes of a watched row:
     old_key bigint,
@@ -93,6 +94,7 @@ ALTER TABLE cepdb._calls
     ADD reminder integer NOT NULL DEFAULT 0,    -- how many times it has been made before
     ADD awaits_batch bigint;                    -- the save that will show whether its episode is still open
 
+DROP VIEW IF EXISTS cepdb._withdrawn;
 DROP FUNCTION IF EXISTS
     cepdb.watch(regclass, text, text[], text, text, text, text, text, text[], text, boolean),
     cepdb._batches_after(bigint, integer, integer),

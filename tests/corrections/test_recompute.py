@@ -2,7 +2,10 @@
 
 import pytest
 
-from tests.sql.queries import rows
+from cepdb.engine.repair import replay
+from cepdb.worker import shard
+from cepdb.worker.overseer import Overseer
+from tests.sql.queries import column, rows
 from tests.worker.stage import AROUND_OUTSIDE, INSIDE, OUTSIDE, SQUARE, at
 
 HOT = "EVENT (T t) PER k WHERE t.c > {0} EPISODE UNTIL (T u IF u.c <= {0}) REPORT START, END TODO alert ON START"
@@ -120,6 +123,25 @@ def test_a_correction_that_is_made_while_a_recompute_waits_calls_as_usual(idle):
     idle.call("recompute", "r")
     idle.call("amend", t, '{"k": 1, "c": 50}')
     assert idle.found() == idle.called() == [[t]]
+
+
+def test_a_recompute_that_is_paused_half_way_goes_on_when_it_is_resumed_and_calls_nothing(idle, monkeypatch):
+    monkeypatch.setattr(replay, "EVENTS_A_TURN", 5)
+    monkeypatch.setattr(shard, "_TURN", 0)
+    idle.define(r="EVENT (T t) PER k WHERE t.c > 50 TODO alert", s="EVENT (R r) PER k TODO alert")
+    for time in range(60):
+        idle.emit("T", time, c=20)
+    idle.settle(until=100)
+    idle.define(r="EVENT (T t) PER k WHERE t.c > 8 TODO alert")
+    idle.call("recompute", "r")
+    idle.call("pause_rule", "r")
+    paused = set(column(idle.db, "TABLE cepdb._unwanted"))
+    with monkeypatch.context() as noticed:  # A worker looks only now and then.
+        noticed.setattr(Overseer, "attending", lambda _, limits: limits._replace(unwanted=paused))
+        idle.settle()
+    assert column(idle.db, "SELECT kind FROM cepdb._set_aside") == ["rule"]
+    idle.call("resume_rule", "r")
+    assert (len(idle.found()), len(idle.found("s")), idle.called()) == (60, 60, [])
 
 
 @pytest.mark.parametrize("since", [None, 15])

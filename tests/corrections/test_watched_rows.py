@@ -128,6 +128,49 @@ def test_a_change_of_a_row_without_an_event_is_counted(idle):
     assert (idle.status("corrections_without_event"), idle.status("warnings"), events(idle.db, "id")) == (2, [], [])
 
 
+def before_the_watch(stage, *readings):
+    stage.db.execute("ALTER TABLE reading DISABLE TRIGGER USER")
+    insert(stage, *readings)
+    stage.db.execute("ALTER TABLE reading ENABLE TRIGGER USER")
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["the backfill is open", "the change is open"])
+def test_a_correction_that_overlaps_a_backfill_is_made(idle, watch, order):
+    watch()
+    before_the_watch(idle, (1, 0, 40), (2, 0, 40), (3, 0, 40))
+    change = "UPDATE reading SET celsius = 4 WHERE n = 1; DELETE FROM reading WHERE n = 2"
+    first, second = ["CALL cepdb.backfill('reading')", change][::order]
+    with psycopg.connect(idle.dsn) as other:
+        other.execute(first)
+        idle.db.execute(second)
+        idle.db.execute("SELECT cepdb._sequence()")
+    assert (hot(idle), idle.status("corrections_without_event")) == ([3], 0)
+
+
+@pytest.mark.parametrize("has_event", [False, True])
+def test_a_backfill_stores_a_row_whose_key_has_changed_only_if_it_has_no_event(idle, watch, has_event):
+    watch("corrections => '1 h', time_column => 'at'")
+    (insert if has_event else before_the_watch)(idle, (1, 0, 40))
+    idle.settle(until=9000)
+    idle.db.execute("UPDATE reading SET n = 2")
+    for _ in range(2):
+        idle.db.execute("CALL cepdb.backfill('reading')")
+        assert len(hot(idle)) == 1
+
+
+def test_corrections_that_are_held_up_are_warned_of_and_keep_forget_from_missing_them(idle, watch):
+    watch()
+    insert(idle, (1, 0, 40))
+    idle.settle()
+    idle.db.execute("UPDATE reading SET note = 'Ida'; UPDATE cepdb._edits SET queued_at = now() - interval '2 min'")
+    with psycopg.connect(idle.dsn) as other:
+        other.execute("SELECT FROM cepdb.events FOR SHARE")
+        assert "corrections have waited" in idle.status("warnings")[0]
+        with pytest.raises(psycopg.errors.LockNotAvailable, match="held up"):
+            idle.call("forget", "note", "Ida")
+    assert idle.call("forget", "note", "Ida") == 1
+
+
 @pytest.mark.parametrize("change", ["DROP celsius", "ALTER celsius TYPE text", "RENAME note TO remark", "DROP at"])
 def test_a_correction_never_fails_the_write_after_the_table_was_altered(idle, watch, change):
     watch()

@@ -118,6 +118,32 @@ def test_a_wrong_call_is_told_why_and_changes_nothing(idle, call, message):
     assert [row[:5] for row in events(idle.db, "*")] == [row[:5] for row in before]
 
 
+@pytest.mark.parametrize("correction", ["withdraw(1)", """amend(1, '{"name": "Eva"}')"""], ids=["withdrawn", "amended"])
+@pytest.mark.parametrize("is_dropped", [False, True], ids=["running", "dropped"])
+def test_forget_finds_what_came_of_an_event_before_it_was_corrected(idle, correction, is_dropped):
+    idle.define(r="EVENT (A a) RETURN a.name AS who TODO alert(a.name)")
+    idle.emit("A", 0, name="Ida")
+    idle.settle(until=10)
+    idle.db.execute("SELECT cepdb.finish_call(id) FROM cepdb.claim_calls('alert')")
+    idle.db.execute("SELECT cepdb.drop_rule('r') WHERE %s", [is_dropped])
+    idle.settle()
+    idle.db.execute(f"SELECT cepdb.{correction}")
+    idle.settle()
+    idle.call("forget", "name", "Ida")
+    views = ["composite_events", "retractions", "action_calls", "corrections"]
+    assert "Ida" not in repr([rows(idle.db, f"TABLE cepdb.{view}") for view in views])
+
+
+def test_forget_spares_the_match_of_the_customer_whose_event_it_has_become(idle):
+    idle.define(r="EVENT (A a) TODO alert")
+    a = idle.emit("A", 0, name="Ida")
+    idle.settle()
+    before = idle.listed("id")
+    amend(idle, a, attrs=Jsonb({"name": "Eva"}))
+    idle.call("forget", "name", "Ida")
+    assert (idle.found(), idle.listed("id")) == ([[a]], before)
+
+
 def test_forget_leaves_nothing_of_an_event_as_it_was_before_it_was_amended(stage):
     stage.define(r="EVENT (A a) RETURN a.name AS name")
     a = stage.emit("A", 0, name="Ida")

@@ -76,7 +76,7 @@ def test_a_rule_that_is_paused_while_it_catches_up_is_left_behind_until_it_is_re
     idle.call("define_rule", "slow", "EVENT F f", at(0))
     idle.call("pause_rule", "slow")
     with monkeypatch.context() as noticed:  # A worker looks only once a second.
-        noticed.setattr(Overseer, "attending", lambda _, limits: limits._replace(withdrawn={1}))
+        noticed.setattr(Overseer, "attending", lambda _, limits: limits._replace(unwanted={1}))
         assert 0 < len(idle.found("slow")) < 9
     assert (idle.rule("status", "slow"), idle.status("set_aside")) == ("paused", 0)
     idle.call("resume_rule", "slow")

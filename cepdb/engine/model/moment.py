@@ -18,7 +18,7 @@ class Limits(NamedTuple):
     """That one rule may have at one moment."""
     steps: int = 3_000_000
     """That one rule's searches may take over its recent events."""
-    withdrawn: Container[int] = ()
+    unwanted: Container[int] = ()
     """The versions that nobody wants any longer, which are allowed far fewer. It may change at any time."""
     attend: Callable[[], None] = lambda: None
     """Called several times a second. It may raise, after which the engine is of no further use."""
@@ -59,7 +59,7 @@ class Moment:
     """The events that the present gave rise to, each after its rank among them and its place, and with `event`."""
     matches: list[Match] = field(default_factory=list)
     stopped: dict[int, str] = field(default_factory=dict)
-    """The versions that ran past a limit, with the reason. That is empty if they were withdrawn."""
+    """The versions that ran past a limit, with the reason. That is empty if they were unwanted."""
     muted: set[int] = field(default_factory=set)
     """The versions that report nothing: they are stopped, or have yet to catch up."""
     meters: dict[int, Any] = field(default_factory=dict)

@@ -152,7 +152,7 @@ class Difference:
         for match, span in self._missed:
             until[match.key] = max(until.get(match.key, -FOREVER), span.since if span else -FOREVER)
         former = {old.id: old for version in self._recomputing for old in version.replaces}
-        rows = (row for row, cause in self._wrong if cause.kind == "recompute" and (row.alarm or row.phase == "start"))
+        rows = (row for row, cause in self._wrong if cause.kind == "recompute")
         self._spans.former_ends = former_ends(self._live, self._history, former, rows, until)
 
     def _corrected_since(self, batch: int) -> dict[Key, int]:

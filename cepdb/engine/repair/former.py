@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import chain
 
-from cepdb.engine.model.alarms import Trail, zones_of
+from cepdb.engine.model.alarms import Trail, kind_and_since, zones_of
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.model.versions import Version
@@ -22,7 +22,7 @@ def former_ends(
     """For each row that is found again, the first time at which it is not known to last. It looks `until` some time."""
     by_version = defaultdict(list)
     for row in rows:
-        if row.version in former and row.ended < until.get(row.key, -FOREVER):
+        if row.version in former and _goes_on(row) and row.ended < until.get(row.key, -FOREVER):
             by_version[former[row.version]].append(row)
     ends = {}
     for version, own in by_version.items():
@@ -42,13 +42,19 @@ def _run(
     trail = engine.moment.trail = Trail()
     (family,), since = engine.families, dict[Key, int]()
     for row in rows:
-        since[row.key] = min(since.get(row.key, FOREVER), row.started - longest_window(family.stages))
+        began = row.started if row.episode else kind_and_since(row.alarm or "")[1]
+        since[row.key] = min(since.get(row.key, FOREVER), began - longest_window(family.stages))
     end = max(until[key] for key in since)
     periods = {key: [(time, until[key] + 1)] for key, time in since.items()}
     if not family.members.by_key:
         periods = {EVERY_KEY: [(min(since.values()), end + 1)]}
     runs = chain(map(engine.feed, history.events(engine.keyed_by, periods)), [engine.expire(end)])
     return {_place(match): match for run in runs for found in run for match in found}, trail
+
+
+def _goes_on(row: Recorded) -> bool:
+    """Whether it tells of something that has only begun. A row pattern's alarm has no time."""
+    return row.phase == "start" if row.episode else kind_and_since(row.alarm or "")[1] > -FOREVER
 
 
 def _place(report: Match | Recorded) -> object:

@@ -125,8 +125,8 @@ class Repair:
             after = stretch.end + 1
             behind[number] = Behind(max(times.state_from, after), max(results_from, after), times.recomputes)
         # Nobody is waiting for a rule that is paused or dropped. It goes on if it is resumed.
-        running = [version.id for version in family.versions if version.id in behind]
-        engine.moment.stop([number for number in running if number in engine.moment.limits.withdrawn], "")
+        running = [version.id for version in family.versions if version.id in behind and not version.stopped]
+        engine.moment.stop([number for number in running if number in engine.moment.limits.unwanted], "")
 
     def _difference(self, pending: Pending) -> Difference:
         if pending not in self._differences:

@@ -83,7 +83,7 @@ class Engine:
         self.moment.timers.cancel({op for family in ended if not family.home.is_stateless for op in family.operators})
         self.moment.muted -= {version.id for family in ended for version in family.versions}
         for meter in self.moment.meters.values():
-            meter.since_withdrawn = 0
+            meter.since_unwanted = 0
 
     def find_and_fire(self, source: Source, token: Token, follows: bool = True) -> None:
         """Fire every transition that the new token enables, then follow what comes out."""

@@ -59,8 +59,8 @@ def take_retried(connection: Connection, epoch: int) -> dict[int, Behind]:
     return {version: Behind.at(since) for version, since in connection.execute(query, [epoch])}
 
 
-def withdrawn(connection: Connection) -> set[int]:
-    return {version for (version,) in connection.execute("SELECT id FROM cepdb._withdrawn")}
+def unwanted(connection: Connection) -> set[int]:
+    return {version for (version,) in connection.execute("SELECT id FROM cepdb._unwanted")}
 
 
 def retry_held_changes(connection: Connection) -> None:

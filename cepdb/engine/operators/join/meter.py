@@ -8,7 +8,7 @@ from cepdb.engine.model.versions import Version
 UNMETERED = 64
 """Searches of so few steps can never use up the budget, and need not be charged."""
 _RECENT_EVENTS = 150
-_WITHDRAWN_STEPS = 1_000_000
+_UNWANTED_STEPS = 1_000_000
 _FOR_JOINS = "Add PER or a POLICY, shorten WITHIN, or test each event by itself."
 
 
@@ -20,7 +20,7 @@ class Meter:
         self._moment = moment
         self._share = max(UNMETERED, moment.limits.steps // _RECENT_EVENTS)
         self._event = -1
-        self.since_withdrawn = 0
+        self.since_unwanted = 0
 
     def drain(self, events: int) -> None:
         """For some that a sieve spared a search."""
@@ -39,6 +39,6 @@ class Meter:
                 f"stopped: its recent events took more than {limits.steps:,} steps of search (the setting "
                 f"max_rule_steps). {advice}"
             )
-        if limits.withdrawn and all(version.id in limits.withdrawn for version in versions):
-            self.since_withdrawn += steps
-        return "" if self.since_withdrawn > _WITHDRAWN_STEPS else None
+        if limits.unwanted and all(version.id in limits.unwanted for version in versions):
+            self.since_unwanted += steps
+        return "" if self.since_unwanted > _UNWANTED_STEPS else None

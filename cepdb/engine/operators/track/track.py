@@ -49,7 +49,7 @@ class Fence(Source):
         super().__init__(node, build)
         spec: FenceSpec = node.spec
         self.dwell, self.rank = spec["dwell"], _RANKS[spec["fence"]]
-        self.label = node.id[-8:]
+        self.label = spec["fence"]
         track: Track = build.inputs(node)[0]
         track.fences[spec["fence"]].append(self)
 
