@@ -11,6 +11,7 @@ from psycopg.conninfo import make_conninfo
 
 from cepdb.errors import CepdbError
 from cepdb.store.connection import Connection as Connection
+from cepdb.store.detection.copying import JSONB_VERSION, copying
 from cepdb.store.link import PsycopgLink
 from cepdb.store.public import api
 
@@ -56,11 +57,10 @@ def define_zones(connection: Connection, zones: Iterable[tuple[str, bytes, bytes
 def copy_events(connection: Connection, events: Iterable[tuple[str, datetime, bytes | None, bytes]]) -> None:
     """Store events, each a type, a time, EWKB and JSON, in their order."""
     statement = "COPY cepdb.events (type, occurred_at, geom, attrs) FROM STDIN (FORMAT BINARY)"
-    with connection.cursor().copy(statement) as copy:
-        # In binary, a geometry is its EWKB, and jsonb is its text after a version byte.
-        copy.set_types(["text", "timestamptz", "bytea", "bytea"])
+    # In binary, a geometry is its EWKB, and jsonb is its text after a version byte.
+    with copying(connection, statement, ["text", "timestamptz", "bytea", "bytea"]) as copy:
         for kind, occurred_at, geom, attrs in events:
-            copy.write_row((kind, occurred_at, geom, b"\x01" + attrs))
+            copy.write_row((kind, occurred_at, geom, JSONB_VERSION + attrs))
 
 
 def transaction_id(connection: Connection) -> str:
