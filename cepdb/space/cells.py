@@ -1,5 +1,7 @@
 """The boxes that hold each of many points, found on a grid in NumPy. A tree would need a GEOS object for each point."""
 
+from typing import Any
+
 import numpy as np
 
 from cepdb.space.arrays import Floats, Indices
@@ -46,8 +48,7 @@ class Cells:
         (west, south), (east, north), across = self._low, self._high, self._across
         if not (west <= x <= east and south <= y <= north):
             return []
-        column = min(int((x / 2 - west / 2) / max(east / 2 - west / 2, 1e-9) * across), across - 1)
-        row = min(int((y / 2 - south / 2) / max(north / 2 - south / 2, 1e-9) * across), across - 1)
+        column, row = min(int(self._scaled(x, 0)), across - 1), min(int(self._scaled(y, 1)), across - 1)
         start, count = self._starts.item(cell := column * across + row), self._counts.item(cell)
         if count > _TRIES_FOR_EACH_POINT:
             return None
@@ -55,10 +56,13 @@ class Cells:
         return [j for j, west, south, east, north in boxes if west <= x <= east and south <= y <= north]
 
     def _cell(self, values: Floats, axis: int) -> Indices:
+        scaled: Floats = self._scaled(np.clip(values, self._low[axis], self._high[axis]), axis)
+        return np.minimum(scaled.astype(np.intp), self._across - 1)
+
+    def _scaled(self, values: Any, axis: int) -> Any:
         """It never falls as the value rises, so a box's cells include those of its points. Halves cannot overflow."""
-        low, high = self._low[axis], self._high[axis]
-        shares: Floats = (np.clip(values, low, high) / 2 - low / 2) / max(high / 2 - low / 2, 1e-9)
-        return np.minimum((shares * self._across).astype(np.intp), self._across - 1)
+        low, high = self._low[axis] / 2, self._high[axis] / 2
+        return (values / 2 - low) / max(high - low, 1e-9) * self._across
 
 
 def _spread(counts: Indices) -> tuple[Indices, Indices]:

@@ -46,7 +46,8 @@ class GridIndex:
 
     def find(self, value: Any) -> list[Token]:
         found = [] if value is None else self._grid.around(value)
-        found.sort(key=by_seq)
+        if len(found) > 1:  # The keyword is slow.
+            found.sort(key=by_seq)
         return found
 
 

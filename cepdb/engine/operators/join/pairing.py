@@ -141,7 +141,7 @@ class Pairing(Probe):
 
     def find(self, shelf: Shelf, binding: Binding) -> list[Token]:
         if (found := self._partners.found) is None:
-            return super().find(shelf, binding)
+            return shelf.find(self.make, binding[self._anchor].geom)
         # A partner from this batch may have failed its place's tests, and a place may hold a copy.
         return [own for token in found[binding[self._anchor]] if (own := shelf.get(token.seq))]
 

@@ -79,7 +79,9 @@ def fill(
         for other in later:
             before = min(before, binding[other].seq)
         if beside:
-            excluded = [*excluded, *[binding[other].seq for other in beside]]
+            excluded = list(excluded)
+            for other in beside:  # A comprehension would cost a call.
+                excluded.append(binding[other].seq)
         if len(tokens) > SMALL:
             if probe:
                 tokens = probe.find(tokens, binding)
