@@ -97,6 +97,8 @@ class EpisodeEvaluator(Evaluator):
                 return lambda binding: (binding[-1].last_at - binding[-1].started) / SECOND
             case ["PERIOD", _]:
                 return lambda binding: self.time(self._period_start(binding[-1].opened))
+            case ["FIRST", _, ["var", slot]]:
+                return lambda binding: binding[-1].first[slot].geom
             case ["PHASE", _]:
                 return lambda binding: binding[-2]
         return super().value(expr)

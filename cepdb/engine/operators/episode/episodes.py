@@ -50,7 +50,9 @@ class Episodes(Output):
         if spec["ending"]:
             self._until = Until(spec["until"], self.width, evaluator, self._crosses)
             self._endings: Select = build.inputs(node)[-1].select
-            self._endings.outgoing.add(Turn.END, self._end_by, None if self._crosses else self, absorbs=True)
+            # If each event that it takes may also end an episode, no key is ever calm, and a sieve would only cost.
+            absorbs = self._sole_select() is not self._endings
+            self._endings.outgoing.add(Turn.END, self._end_by, None if self._crosses else self, absorbs)
             self._ends_outside = self._is_stay() and needs_leaving(spec["until"])
         # Versions that gather the same values under the same key pass their episodes on at the takeover.
         self._is_successor, self._has_successor = (
@@ -139,10 +141,15 @@ class Episodes(Output):
 
     def _is_stay(self) -> bool:
         """Whether each of its matches is one event inside one zone."""
-        joins = [join for decider in self._deciders for join in decider.joins]
-        if self.width != 2 or len(joins) != 1 or not joins[0].is_lone or not isinstance(self._deciders[0], Policy):
+        if self.width != 2 or not (select := self._sole_select()):
             return False
-        return any(isinstance(op, Locate) and op.relation == "INSIDE" for op in joins[0].places[0].select.source.inputs)
+        return any(isinstance(op, Locate) and op.relation == "INSIDE" for op in select.source.inputs)
+
+    def _sole_select(self) -> Select | None:
+        """That of its pattern, if each of its matches is one event."""
+        joins = [join for decider in self._deciders for join in decider.joins]
+        is_lone = len(joins) == 1 and joins[0].is_lone and isinstance(self._deciders[0], Policy)
+        return joins[0].places[0].select if is_lone else None
 
     def save(self, partition: Partition) -> Iterator[Saved]:
         for episode in partition[self].episodes.values():
