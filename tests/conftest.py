@@ -1,5 +1,6 @@
 """Fixtures that give each test a real database of its own."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -27,6 +28,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker("database")
         if packing.IS_FORCED and item.get_closest_marker("unpacked"):
             item.add_marker(pytest.mark.skip(reason="it chooses for itself how its events are stored"))
+
+
+def pytest_collection_finish():
+    """Going through every imported library for cycles, again and again, would take a sixth of the tests' CPU time."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")
