@@ -5,12 +5,14 @@ depends on the labels that an attempt has given so far. What it needs of those i
 """
 
 from collections.abc import Hashable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+from cepdb.engine.expressions.closures import NUMBERS
 from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.model.tokens import Token
 from cepdb.engine.operators.pattern.values import Fold, Row, RowEvaluator, missing
 from cepdb.net.canonical import renumbered
+from cepdb.net.model import spelling
 from cepdb.net.specs import ALL_ROWS, Expression, RecognizeSpec
 
 Path: TypeAlias = "tuple[int, Path] | None"
@@ -20,16 +22,31 @@ Memory = tuple[Any, ...]
 a row is its position, and the labels of as many rows up to it as LABEL reads."""
 
 
+class _Ordering(NamedTuple):
+    """The plain definitions that order the same two values, as a fall and a rise do. One comparison decides them all."""
+
+    left: Value
+    right: Value
+    if_less: int
+    if_equal: int
+    if_greater: int
+    """Each of the three has the bits of the labels that then hold."""
+    tests: list[tuple[int, Value]]
+    """For values that are not both numbers."""
+
+
 class Definitions:
     def __init__(self, spec: RecognizeSpec, evaluator: Evaluator) -> None:
         self._names = [None, *spec["labels"]]
         self._untested = 0
         self._plain: list[tuple[int, Value]] = []
+        self._by_operands: dict[str, _Ordering] = {}
         self._dependent: dict[int, tuple[Value, list[tuple[int, Row | Fold]]]] = {}
         """For each label: its test, and each slot with its place in the memory, or -1 for the row being tried."""
         self._remembered: list[Row | Fold] = []
         for label, definition in enumerate(spec["definitions"], 1):
             self._add(label, definition or ["const", True], RowEvaluator(evaluator))
+        self._orderings: list[Any] = list(map(tuple, self._by_operands.values()))  # A plain tuple is quicker to unpack.
         self.are_plain = not self._dependent
         self.no_memory: Memory = tuple(s.aggregate.start() if isinstance(s, Fold) else () for s in self._remembered)
         self._has_folds = any(isinstance(slot, Fold) for slot in self._remembered)
@@ -39,6 +56,12 @@ class Definitions:
     def mask(self, rows: list[Token]) -> int:
         """A bit for each label that no plain definition denies to the last of a key's rows."""
         mask = self._untested
+        for left, right, if_less, if_equal, if_greater, tests in self._orderings:
+            a, b = left(rows), right(rows)
+            if type(a) in NUMBERS and type(b) in NUMBERS:
+                mask |= if_less if a < b else if_greater if a > b else if_equal if a == b else 0
+            else:
+                mask |= sum(bit for bit, test in tests if test(rows) is True)
         for bit, test in self._plain:
             if test(rows) is True:
                 mask |= bit
@@ -84,11 +107,26 @@ class Definitions:
             self._untested |= 1 << label
         elif len(tried) == len(evaluator.slots):  # Its binding is the key's rows themselves, counted from their end.
             from_end = {number: -1 - slot.back for number, slot in tried.items() if isinstance(slot, Row)}
-            self._plain.append((1 << label, evaluator.condition(renumbered(test, from_end))))
+            self._add_plain(1 << label, renumbered(test, from_end), evaluator)
         else:
             self._untested |= 1 << label
             slots = [(-1 if n in tried else self._remember(slot), slot) for n, slot in enumerate(evaluator.slots)]
             self._dependent[label] = evaluator.condition(test), slots
+
+    def _add_plain(self, bit: int, test: Expression, evaluator: Evaluator) -> None:
+        if test[0] not in ("<", "<=") or any(operand[0] == "TYPE" for operand in test[2:]):
+            self._plain.append((bit, evaluator.condition(test)))
+            return
+        operands = sorted(test[2:], key=spelling)
+        left, right = map(evaluator.value, operands)
+        known = self._by_operands.get(name := spelling(operands), _Ordering(left, right, 0, 0, 0, []))
+        is_turned = operands != test[2:]
+        self._by_operands[name] = known._replace(
+            if_less=known.if_less | (0 if is_turned else bit),
+            if_equal=known.if_equal | (bit if test[0] == "<=" else 0),
+            if_greater=known.if_greater | (bit if is_turned else 0),
+            tests=[*known.tests, (bit, evaluator.condition(test))],
+        )
 
     def _remember(self, slot: Row | Fold) -> int:
         if slot not in self._remembered:

@@ -26,8 +26,9 @@ from cepdb.engine.operators.join.meter import UNMETERED, Meter
 from cepdb.engine.operators.join.search import TooMuchWorkError
 from cepdb.engine.operators.pattern.automaton import Automaton
 from cepdb.engine.operators.pattern.definitions import Definitions
-from cepdb.engine.operators.pattern.scan import Scan, Table
+from cepdb.engine.operators.pattern.scan import Scan
 from cepdb.engine.operators.pattern.search import Labels, Matcher, Search, Waits
+from cepdb.engine.operators.pattern.table import Table
 from cepdb.engine.operators.pattern.trials import Trials
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
@@ -121,7 +122,7 @@ class Recognize(Operator):
             blame(error, self.versions)
             raise
         else:
-            if 2 * (search.head - search.base) >= len(rows):
+            if (passed := search.head - search.base) == len(rows) or 2 * passed >= len(rows) + _SPARE_ROWS:
                 self._let_go(partition, search, _SPARE_ROWS)
 
     def _decide(self, partition: Partition, search: Search, until: int, answered: Waits = Waits.ROW) -> None:
