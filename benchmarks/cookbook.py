@@ -22,7 +22,7 @@ FOLDER = Path(__file__).parent.parent / "examples" / "cookbook"
 _SPACE = space_for(False)
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 _USUAL_DAYS = 2  # Twice the longest window.
-_KINDS = ["restricted", "port", "loading bay", "perimeter"]
+_KINDS = ["restricted", "port", "loading bay", "perimeter", "pilot"]
 
 Reading = tuple[float, str, dict[str, Any], float | None]
 """The second of the day, a type, attributes, and a longitude on the equator."""
@@ -70,7 +70,7 @@ def _zones() -> Iterator[engine.Zone]:
 
 
 def _events(day: int) -> list[engine.Event]:
-    """Every day is alike, so any growth is the rule's. Only tags, items, cards and cases are never seen again."""
+    """Every day is alike, so any growth is the rule's. Tags, items, cards, cases and visitors never recur."""
     chance = random.Random(1)
     readings = sorted([*_traffic(chance), *_moored(), *_business(chance, day)], key=lambda reading: reading[0])
     return [
@@ -112,6 +112,10 @@ def _business(chance: random.Random, day: int) -> Iterator[Reading]:
         yield second + _MINUTE, "CLOSED", {"case_id": new}, None
         for attempt in range(chance.randint(1, 4)):
             yield second + attempt, "STEP", {"case_id": new, "activity": chance.choice("abc")}, None
+            yield second + attempt, "LOGIN", {"account": n % 10, "ok": attempt == 3}, None
+            yield second + attempt, ("VIEW", "CART", "BUY")[attempt % 3], {"visitor": new}, None
+            yield second + 2 * attempt, "STATUS", {"link": n % 10, "state": "down"}, None
+            yield second + 2 * attempt + 1, "STATUS", {"link": n % 10, "state": "up"}, None
             yield second + attempt, "READ", {"tag": new, "reader": "door"}, None
             yield second + attempt, "DECLINED", {"card": new, "amount": 1}, None
         yield second, "ENTRANCE-READING", {"id": new}, None

@@ -30,6 +30,8 @@ ZONES = [
     square("bay 1", 4000, kind="loading bay"),
     square("bay 2", 12_000, kind="loading bay", max_minutes=5),
     square("east fence", 6000, kind="perimeter"),
+    square("pilot station", 14_000, kind="pilot"),
+    square("customs quay", 16_000, kind="customs"),
     square("school", 8000, limit_kmh=30),
     square("bypass", 10_000, limit_kmh=80),
     {"name": "line 7", "geom": "LINESTRING(1 -1, 1 1)", "attrs": {}},
@@ -52,6 +54,18 @@ def ticks(symbol, *prices):
 
 def steps(case, *activities):
     return [event("STEP", second, case_id=case, activity=name) for second, name in enumerate(activities)]
+
+
+def logins(account, outcomes, apart=1):
+    return [event("LOGIN", apart * n, account=account, ok=outcome == "+") for n, outcome in enumerate(outcomes)]
+
+
+def states(link, *words, apart=1):
+    return [event("STATUS", apart * n, link=link, state=word) for n, word in enumerate(words)]
+
+
+def types(start, *kinds, **key):
+    return [event(kind, start + n, **key) for n, kind in enumerate(kinds)]
 
 
 # For each rule: its events, then each match's time and attributes.
@@ -205,6 +219,43 @@ SCENARIOS = {
         ],
         [(HOUR, {"mainshock": 6.1, "aftershock": 4.2})],
     ),
+    "w_shape": (
+        ticks("W", 9, 7, 6, 8, 5, 7, 9, 9) + ticks("V", 9, 7, 8, 8) + ticks("level between", 9, 7, 8, 8, 6, 7, 7),
+        [(7, {"symbol": "W", "low": 5, "prices": [9, 7, 6, 8, 5, 7, 9]})],
+    ),
+    "failures_in_a_row": (
+        logins("guessed", "+----++") + logins("clumsy", "--+--+") + logins("slow", "---+", apart=4 * MINUTE),
+        [(5, {"account": "guessed", "failures": 4})],
+    ),
+    "funnel": (
+        types(0, "VIEW", "VIEW", "CART", "VIEW", "BUY", visitor=1)
+        + types(0, "VIEW", "VIEW", visitor=2)
+        + types(0, "VIEW", "CART", "VIEW", visitor=3)
+        + types(HOUR, "BUY", visitor=3),
+        [
+            (4, {"visitor": 1, "reached": "buy"}),
+            (30 * MINUTE + 1, {"visitor": 2, "reached": "view"}),
+            (30 * MINUTE + 2, {"visitor": 3, "reached": "cart"}),
+        ],
+    ),
+    "flapping": (
+        states(1, "up", "down", "down", "up", "down", "up", "up", "down", "up")
+        + states("twice", "up", "down", "up", "down", "up", "up", "up")
+        + states("slowly", "up", *["down", "up"] * 3, apart=3 * MINUTE),
+        [(8, {"link": 1, "seconds": 7})],
+    ),
+    "skipped_customs": (
+        track((0, 14_500), (HOUR, 10_500), (2 * HOUR, 2500), mmsi=1)
+        + track((0, 14_500), (HOUR, 16_500), (2 * HOUR, 2500), mmsi="cleared")
+        + track((0, 10_500), (HOUR, 2500), mmsi="local"),
+        [(2 * HOUR, {"mmsi": 1, "route": ["pilot station", "bypass", "harbour"]})],
+    ),
+    "irregular_case": (
+        types(0, "OPENED", "STEP", "CLOSED", case_id=1)
+        + types(0, "STEP", "OPENED", "CLOSED", case_id=2)
+        + types(0, "OPENED", "CLOSED", "REFUND", case_id=3),
+        [(0, {"case_id": 2, "began_with": "STEP"}), (DAY + 2, {"case_id": 3, "ended_with": "REFUND"})],
+    ),
     "customer_limit": (
         [event("LIMIT-SET", t, customer="ann", amount=amount) for t, amount in [(0, 100), (30, 500)]]
         + [event("PURCHASE", t, customer="ann", amount=amount) for t, amount in [(10, 150), (20, 120), (40, 150)]]
@@ -258,6 +309,18 @@ def test_a_trip_is_a_line_a_stop_is_a_point_and_an_alarm_is_raised_and_then_clea
     assert list(map(metres_east, reports("trip"))) == [[1000, 3000, 1500]]
     assert list(map(metres_east, reports("stop"))) == [[1023], [1200]]
     assert [match.calls for match in reports("too_warm")] == [[("raise", [2])], [("clear", [2])]]
+
+
+def test_a_v_is_of_consecutive_ticks_also_where_they_share_a_second():
+    def count(seconds, prices):
+        events = [("TICK", instant(t), {"symbol": 1, "price": price}) for t, price in zip(seconds, prices, strict=True)]
+        return len(cepdb.detect(rules_of("v_shape"), events, until=instant(2 * DAY)))
+
+    with pytest.warns(UserWarning, match="equal times"):
+        assert [count([0, 1, 2, 2, 2, 2, 3, 4], [6, 5, 4, 5, 1, 2, 3, 3]), count([0, 0, 0, 1, 1], [6, 5, 4, 5, 6])] == [
+            0,
+            1,
+        ]
 
 
 def test_the_page_shows_exactly_the_files():

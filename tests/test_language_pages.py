@@ -11,17 +11,12 @@ from cepdb.cdl import compile_file
 from cepdb.cdl.vocabulary import FUNCTIONS
 from tests.pages import blocks, read, tables, with_attributes
 
-LANGUAGE, VALUES, EPISODES, OTHERS = (
-    read(f"docs/{name}.md") for name in ("language", "values", "episodes", "other-languages")
-)
+PAGES = [read(f"docs/{name}.md") for name in ("language", "values", "episodes", "patterns", "other-languages")]
+LANGUAGE, VALUES, EPISODES, PATTERNS, OTHERS = PAGES
 TIMELINES = [
-    (blocks(before, "cdl")[-1], rows)
-    for page in (LANGUAGE, VALUES, EPISODES)
-    for before, rows in tables(page, r"\| Time \| Event \| \w+ \|")
+    (blocks(before, "cdl")[-1], rows) for page in PAGES for before, rows in tables(page, r"\| Time \| Event \| \w+ \|")
 ]
-SEQUENCES = [
-    row[-3:] for page in (LANGUAGE, OTHERS) for _, rows in tables(page, r"CDL \| Events \| Matches \|") for row in rows
-]
+SEQUENCES = [row[-3:] for page in PAGES for _, rows in tables(page, r"CDL \| Events \| Matches \|") for row in rows]
 EXAMPLES = [row[-2:] for _, rows in tables(VALUES, r"Example \| Gives \|") for row in rows]
 MIDNIGHT = datetime(2024, 1, 1, tzinfo=UTC)
 
@@ -46,13 +41,13 @@ def matches_on(rule, sequence):
 
 
 def test_the_tables_are_all_found():
-    assert len(TIMELINES) == sum(page.count("| Time | Event |") for page in (LANGUAGE, VALUES, EPISODES))
+    assert len(TIMELINES) == sum(page.count("| Time | Event |") for page in PAGES)
     assert len(SEQUENCES) > 30
     assert len(EXAMPLES) > 30
 
 
 def test_the_rules_compile_without_warnings():
-    texts = [text for page in (VALUES, EPISODES, read("README.md")) for text in blocks(page, "cdl")]
+    texts = [text for page in (VALUES, EPISODES, PATTERNS, OTHERS, read("README.md")) for text in blocks(page, "cdl")]
     texts += [f"EVENT {cdl}" for (cdl,), _, _ in SEQUENCES]
     assert {text: rule.warnings for text in texts for rule in compile_file(text, "example.cdl") if rule.warnings} == {}
 
@@ -92,7 +87,7 @@ def test_a_value_is_what_the_page_says(example, gives):
 
 
 def test_every_function_is_in_the_manual():
-    assert [name for name in FUNCTIONS if not re.search(rf"`{name}[`(]", LANGUAGE + VALUES + EPISODES)] == []
+    assert [name for name in FUNCTIONS if not re.search(rf"`{name}[`(]", LANGUAGE + VALUES + EPISODES + PATTERNS)] == []
 
 
 @pytest.mark.parametrize(
