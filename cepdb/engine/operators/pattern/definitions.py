@@ -23,7 +23,7 @@ a row is its position, and the labels of as many rows up to it as LABEL reads.""
 
 
 class _Ordering(NamedTuple):
-    """The plain definitions that order the same two values, as a fall and a rise do. One comparison decides them all."""
+    """The plain definitions that order the same two values, as a fall and a rise do. One comparison serves all."""
 
     left: Value
     right: Value

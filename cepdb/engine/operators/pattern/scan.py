@@ -1,8 +1,8 @@
 """The search for patterns whose definitions are all plain. Its time is linear in the rows.
 
-Most attempts are short, and a match usually skips the starts inside it. So only the oldest start, the *lead*, is followed
-as the rows come. When that is decided, the next goes over the few rows that are held. Doing so after a long attempt
-would take quadratic time, so the search then turns to `Groups`, until no attempt is open.
+Most attempts are short, and a match usually skips the starts inside it. So only the oldest start, the *lead*, is
+followed as the rows come. When that is decided, the next goes over the few rows that are held. Doing so after a long
+attempt would take quadratic time, so the search then turns to `Groups`, until no attempt is open.
 
 An attempt notes only where it last accepted. The labels are worked out afterwards, for the matches that are reported.
 """
