@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import frames, page, rows, saving, triggers
+from benchmarks import frames, page, patterns, rows, saving, triggers
 from benchmarks.lab import Lab, Run
 from benchmarks.workload import Workload, transactions, write
 from cepdb.errors import CepdbError
@@ -37,6 +37,11 @@ def test_frames_are_timed_in_a_process_of_their_own(lab):
 def test_a_save_is_waited_for_and_holds_the_changed_keys(lab):
     cpu, wal = saving.saving(replace(lab, scale=0.002, other=lab))
     assert min(cpu.ours, cpu.theirs, wal.ours, wal.theirs) > 0
+
+
+def test_a_bounded_pattern_finds_what_a_regular_expression_does(lab):
+    (memory,) = patterns.bounded_patterns(replace(lab, scale=0.005))
+    assert min(memory.ours, memory.theirs) > 0
 
 
 def test_a_feed_is_cut_into_transactions_without_losing_or_reordering_a_row(lab):

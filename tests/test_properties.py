@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from cepdb.engine.run import sifting
 from tests.reference.compare import detail, difference, outline
 from tests.reference.generate import EVERY_FEATURE, random_feed, random_rules
 from tests.reference.rules import brute_force
@@ -18,9 +19,15 @@ def cases(name, count):
     return [(random.getrandbits(32), random_feed(random)) for _ in range(count)]
 
 
+def mixed_features():
+    """One rule with `(* e)` turns every sieve off, which would leave them untested."""
+    return [feature for feature in EVERY_FEATURE if feature != "any" or sifting.forced != "on"]
+
+
 def many_rules(seed, count):
     """Rules on so few types that they have much in common."""
-    return [random_rules(seed + n, EVERY_FEATURE[n % len(EVERY_FEATURE)], f"r{n}", spelling=n) for n in range(count)]
+    features = mixed_features()
+    return [random_rules(seed + n, features[n % len(features)], f"r{n}", spelling=n) for n in range(count)]
 
 
 def assert_same(text, feed, form, one, other):
@@ -51,7 +58,9 @@ def test_spelling_operand_order_and_variable_names_change_no_result():
 
 def test_rules_find_together_what_they_find_alone():
     for seed, feed in cases("rules", 8):
-        twins = [random_rules(seed + n, feature, f"twin{n}", spelling=seed) for n, feature in enumerate(EVERY_FEATURE)]
+        twins = [
+            random_rules(seed + n, feature, f"twin{n}", spelling=seed) for n, feature in enumerate(mixed_features())
+        ]
         rules = many_rules(seed, 16) + twins
         alone = [match for text in rules for match in in_memory(text, feed)]
         assert detail(in_memory("\n".join(rules), feed)) == detail(alone)

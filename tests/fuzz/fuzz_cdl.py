@@ -11,7 +11,8 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["cepdb"]):
-    from cepdb.cdl import CdlError, compile_file, describe, growth, needs, show_rule
+    from cepdb.cdl import CdlError, compile_file, needs
+    from cepdb.explanation import explain
     from cepdb.net import build
     from tests.pages import PAGES, ROOT, blocks
     from tests.reference.generate import EVERY_FEATURE, random_rules
@@ -44,8 +45,9 @@ def compile_and_explain(data):
         str(error).encode()
         return
     for rule in rules:
-        for explain in (show_rule, describe, growth, needs, build):
-            explain(rule)
+        needs(rule)
+    for explanation in explain(rules):
+        explanation.text()
 
 
 if __name__ == "__main__":

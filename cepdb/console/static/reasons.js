@@ -6,7 +6,7 @@ import { eventRow } from "./events.js";
 import { lasted, summary, time } from "./format.js";
 
 function absence({ types, is_any, start, end }, key) {
-  const what = `No ${types.join(" or ")}${key.length ? ` with ${summary(key)}` : ""}${is_any ? "" : " that would block it"} came`;
+  const what = `No ${types.includes("*") ? "event" : types.join(" or ")}${key.length ? ` with ${summary(key)}` : ""}${is_any ? "" : " that would block it"} came`;
   const length = start && end && `: ${lasted(start, end)}`;
   const stretch = start && end ? `between ${time(start)} and ${time(end)}` : start ? `in its stretch from ${time(start)}` : end ? `in its stretch up to ${time(end)}` : "in its stretch";
   return h("p.notice", {}, `${what} ${stretch}`, length, ".");
