@@ -31,6 +31,8 @@ _WORK_FOR_EACH_REPAIR = 6
 """Under load, saving and repairing wait until detection has had this many times as long as they last took."""
 _BEHIND = 3
 """While a shard has a backlog, it saves this many times less often."""
+_SNAPSHOTS_HELD = 5_000
+"""More bring a save forward. Else under a backlog each save would have more of them, and put the next off longer."""
 _LULL = 0.05
 """After this long without events, repair need not wait."""
 _TURN = 0.5
@@ -135,6 +137,9 @@ class Shard:
 
     def _is_time_to_save(self, is_idle: bool) -> bool:
         """A save costs what has changed, so a few keys need not wait as long as the last save's many would."""
+        taken = sum(len(family.snapshots.taken) for family in self.engine.families)
+        if taken > _SNAPSHOTS_HELD and taken > checkpoint.count_changes(self.engine):
+            return True
         waited = (monotonic() - self._saved_at) / (1 if is_idle else _BEHIND)
         if waited < _SAVE_EVERY:
             return False

@@ -13,7 +13,6 @@ import atheris
 with atheris.instrument_imports(include=["cepdb"]):
     from cepdb.cdl import CdlError, compile_file, needs
     from cepdb.explanation import explain
-    from cepdb.net import build
     from tests.pages import PAGES, ROOT, blocks
     from tests.reference.generate import EVERY_FEATURE, random_rules
 
