@@ -90,7 +90,7 @@ def test_a_rule_is_stopped_at_the_event_that_takes_it_past_its_tokens(size):
     assert len(found(simulation, "rule")) == 10
 
 
-@pytest.mark.parametrize("feature", FEATURES)
+@pytest.mark.parametrize("feature", [*FEATURES, "rows"])
 def test_tracing_changes_no_result(feature):
     for seed in range(10):
         text, feed, steps = random_rules(seed, feature), random_feed(Random(seed)), []

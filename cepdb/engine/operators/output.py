@@ -6,14 +6,14 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import partial
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from cepdb.engine.expressions.attributes import reader
 from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.model.faults import blame
 from cepdb.engine.model.match import Call, Match, Part
-from cepdb.engine.model.tokens import NOTHING, PHASE, TYPE, Binding, Origin, Primitive, Token, by_batch, members
+from cepdb.engine.model.tokens import NOTHING, PHASE, TYPE, Binding, Origin, Primitive, Token, by_batch, by_id, members
 from cepdb.engine.model.values import FOREVER, Key, plain
 from cepdb.engine.operator import Builder, Operator
 from cepdb.engine.operators.decider import Decider
@@ -26,6 +26,7 @@ from cepdb.space import Figure
 
 Action = tuple[str, list[Value]]
 _AS_THEY_ARE = frozenset({int, float, str, bool, type(None)})
+_origin_of, _geom_of = attrgetter("origin"), attrgetter("geom")
 
 
 class Output(Operator, ABC):
@@ -94,6 +95,9 @@ class Output(Operator, ABC):
     def match(self, key: Key, events: list[Token], binding: Binding, started: int) -> Match:
         if len(events) == 1 and ((event := events[0]).origin is None or event.origin.primitives is None):
             geom, event_ids, batch = event.geom, [event.id], event.batch
+        elif events and not any(map(_origin_of, events)):  # Stored events are their own primitives.
+            geom, event_ids = self._space.collect([*map(_geom_of, events)]), [*dict.fromkeys(map(by_id, events))]
+            batch = max(map(by_batch, events))
         else:
             primitives = _primitives(events)
             geom, event_ids = self._space.collect([geom for _, _, geom in primitives]), [*{p[1]: 0 for p in primitives}]

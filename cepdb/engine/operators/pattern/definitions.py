@@ -23,10 +23,13 @@ a row is its position, and the labels of as many rows up to it as LABEL reads.""
 
 
 class _Ordering(NamedTuple):
-    """The plain definitions that order the same two values, as a fall and a rise do. One comparison serves all."""
+    """The plain definitions that order the same two attributes, as a fall and a rise do. They share a comparison."""
 
-    left: Value
-    right: Value
+    left: int
+    left_name: str
+    right: int
+    right_name: str
+    """Each side is a row, counted from the end, and its attribute."""
     if_less: int
     if_equal: int
     if_greater: int
@@ -56,8 +59,8 @@ class Definitions:
     def mask(self, rows: list[Token]) -> int:
         """A bit for each label that no plain definition denies to the last of a key's rows."""
         mask = self._untested
-        for left, right, if_less, if_equal, if_greater, tests in self._orderings:
-            a, b = left(rows), right(rows)
+        for left, left_name, right, right_name, if_less, if_equal, if_greater, tests in self._orderings:
+            a, b = rows[left].attrs.get(left_name), rows[right].attrs.get(right_name)
             if type(a) in NUMBERS and type(b) in NUMBERS:
                 mask |= if_less if a < b else if_greater if a > b else if_equal if a == b else 0
             else:
@@ -114,12 +117,14 @@ class Definitions:
             self._dependent[label] = evaluator.condition(test), slots
 
     def _add_plain(self, bit: int, test: Expression, evaluator: Evaluator) -> None:
-        if test[0] not in ("<", "<=") or any(operand[0] == "TYPE" for operand in test[2:]):
+        if test[0] not in ("<", "<=") or not all(map(_is_attribute, test[2:])):
             self._plain.append((bit, evaluator.condition(test)))
             return
         operands = sorted(test[2:], key=spelling)
-        left, right = map(evaluator.value, operands)
-        known = self._by_operands.get(name := spelling(operands), _Ordering(left, right, 0, 0, 0, []))
+        (_, (left_name,), (_, left)), (_, (right_name,), (_, right)) = operands
+        known = self._by_operands.get(
+            name := spelling(operands), _Ordering(left, left_name, right, right_name, 0, 0, 0, [])
+        )
         is_turned = operands != test[2:]
         self._by_operands[name] = known._replace(
             if_less=known.if_less | (0 if is_turned else bit),
@@ -140,6 +145,10 @@ class Definitions:
             label, path = path or (ALL_ROWS, None)
             labels.append(self._names[label])
         return tuple(labels)
+
+
+def _is_attribute(value: Expression) -> bool:
+    return bool(value[0] == "attr" and len(value[1]) == 1 and value[2][0] == "var")
 
 
 def _is_tried(slot: Row | Fold, label: int) -> bool:
