@@ -112,7 +112,7 @@ def _business(chance: random.Random, day: int) -> Iterator[Reading]:
         yield second + _MINUTE, "CLOSED", {"case_id": new}, None
         for attempt in range(chance.randint(1, 4)):
             yield second + attempt, "STEP", {"case_id": new, "activity": chance.choice("abc")}, None
-            yield second + attempt, "LOGIN", {"account": n % 10, "ok": attempt == 3}, None
+            yield second + attempt, "LOGIN", {"account": 10 + n % 10, "ok": attempt == 3}, None
             yield second + attempt, ("VIEW", "CART", "BUY")[attempt % 3], {"visitor": new}, None
             yield second + 2 * attempt, "STATUS", {"link": n % 10, "state": "down"}, None
             yield second + 2 * attempt + 1, "STATUS", {"link": n % 10, "state": "up"}, None

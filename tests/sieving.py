@@ -20,4 +20,6 @@ def force(monkeypatch, switch):
 
 @pytest.fixture(autouse=True, params=[GIVEN] if GIVEN else ["off", "on"])
 def sieves(request, monkeypatch):
+    if request.param == "on" and not GIVEN and request.node.callspec.params.get("feature") == "any":
+        pytest.skip("no sieve runs beside (* e), so this is the same as with them off")
     force(monkeypatch, request.param)

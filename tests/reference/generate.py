@@ -118,7 +118,8 @@ def _random_with_any_type(rng, style, name, outputs):
     elif kind == "gathering":
         writer = _episode_writer(rng, style, types)
     else:
-        writer = Writer(rng, style, rng.choice(FEATURES[:-1]), types, outputs, 2, _some_additions(rng, 0.25))
+        size = rng.choice([1, 1, 1, 2])  # Every event fits a `*`, so the large ones take the brute force long.
+        writer = Writer(rng, style, rng.choice(FEATURES[:-1]), types, outputs, size, _some_additions(rng, 0.25))
     return "\n".join([*rules, getattr(writer, kind)(name)])
 
 
