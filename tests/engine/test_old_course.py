@@ -84,6 +84,7 @@ def test_very_late_events_and_crashes_change_no_result(feature):
         "RULE r EVENT (A a) PER k QUIET 4 s",
         "RULE r EVENT ORDER(A a, B b) PER k WITHIN 3 s POLICY CONTINUOUS QUIET 2 s",
         "RULE r EVENT (A a){3} PER k WITHIN 6 s POLICY CHRONICLE",
+        "RULE r EVENT (A t) || (B t) PER k PATTERN (a{2,} x{9}) DEFINE a AS TYPE(t) = 'A' WITHIN 12 s",
         "RULE q EVENT (A a) PER k QUIET 3 s\nRULE r EVENT ORDER(q a, B b) PER k WITHIN 4 s POLICY CHRONICLE",
     ],
 )
