@@ -9,10 +9,10 @@ from cepdb.cdl.show import printable, show_path
 from cepdb.engine import Version
 from cepdb.engine.run.grouping import depths_of, group, reach_of
 from cepdb.net import Net, build
-from cepdb.net.automaton import automaton
 from cepdb.net.drawing import to_dot, to_svg
 from cepdb.net.graph import Graph
 from cepdb.net.listing import to_lines
+from cepdb.net.pattern_drawing import automaton
 from cepdb.net.pnml import to_pnml
 
 _MOST_NAMES = 10
