@@ -67,6 +67,14 @@ class Open(NamedTuple):
     """Its report so far, with the phase `open` and the time of its latest match."""
 
 
+class Bequest(NamedTuple):
+    """The state that an operator takes, at the takeover, from a different one in the rule's version before."""
+
+    node: str
+    is_enough: bool
+    """If not, it must also read all the stored events first."""
+
+
 class Operator:
     """A place or a transition, running for some rule versions.
 
@@ -76,7 +84,7 @@ class Operator:
     3. `connect`, once its whole family is made.
     4. `load`, for each piece that a key had saved.
     5. For each batch: `begin`, `prepare`, what it subscribed and the timers that it set, and `advance`.
-    6. Between events: `evict`, `count`, `save`, `show` and `withheld_since`. A replay may also replace a key's
+    6. Between events: `evict`, `count`, `save`, `show` and `undecided`. A replay may also replace a key's
        state through `load`.
 
     Its state for a key is `partition[self]`, which must be absent when there is none, and must follow from the key's
@@ -161,6 +169,10 @@ class Operator:
     def precede(self, successor: Any) -> None:
         """A rule's final transition is told that of each later version that runs beside it."""
 
+    def succeed(self, graph: Graph, final: str, time: int) -> Bequest | None:
+        """If it is unbounded, and new: the version with some final transition runs until a time. What does it leave?"""
+        return None
+
     def take_over(self, source: Operator, keys: Collection[Key], time: int) -> None:
         """Give some keys the state that its like has for them in the rule's version before."""
         for key in keys:
@@ -181,9 +193,12 @@ class Operator:
         """What it has open for a key, as the rows of `cepdb.episodes`."""
         return ()
 
-    def withheld_since(self, partition: Partition) -> int | None:
-        """The time of a key's oldest complete match that it keeps back without a bound, for `cepdb.warnings`."""
-        return None
+    def undecided(self, partition: Partition, only_stuck: bool = False) -> Sequence[int]:
+        """For each match that it would report if a key had no more events, the time of its last, in order.
+
+        With `only_stuck`, those that are complete and kept back without a bound, as far as a quick look finds them.
+        """
+        return ()
 
     # Tracing
 

@@ -12,7 +12,6 @@ from cepdb.engine import Engine, Events, Limits, Match, Version, View, Zones
 from cepdb.engine.model.moment import Step
 from cepdb.engine.model.values import Key, to_datetime
 from cepdb.engine.model.versions import EVERYTHING
-from cepdb.engine.operators.pattern.recognize import Recognize
 from cepdb.errors import CepdbError
 from cepdb.net import Net, build
 from cepdb.space.geom import givens_of
@@ -67,12 +66,11 @@ class Runner:
     def undecided_counts(self) -> Counter[str]:
         """By rule, the matches that a PATTERN would report if no key had another row."""
         counts = Counter[str]()
-        for family in self.engine.families:
-            for holder in (operator for operator in family.operators if isinstance(operator, Recognize)):
-                held = (partition for partition in family.partitions() if holder in partition)
-                count = sum(len(holder.undecided(partition, self.engine.moment.limits.steps)) for partition in held)
-                counts.update({self.rules[version.id].name: count for version in holder.versions})
-        return +counts
+        for partition in (partition for family in self.engine.families for partition in family.partitions()):
+            for holder in partition:
+                if undecided := holder.undecided(partition):
+                    counts.update({self.rules[version.id].name: len(undecided) for version in holder.versions})
+        return counts
 
     def open_deadlines(self) -> dict[str, list[int]]:
         """By rule, the times of the rows that `cepdb.deadlines` would have."""

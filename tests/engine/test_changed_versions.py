@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from tests.engine.lives import lived
+from tests.engine.lives import calm, disorderly, lived
 from tests.engine.simulation import Rules
 from tests.engine.test_restarts_and_repair import SEEDS, small_steps  # noqa: F401
 from tests.reference.generate import random_feed
@@ -30,6 +30,9 @@ RULES = [
     "(A a) PER k WHERE a.v < {1} EPISODE BY a.v > 1 GAP {0} s",
     f"{PAIR} POLICY CHRONICLE EPISODE GAP {{1}} s RETURN COUNT() AS v",
     "(B b) PER v WHERE b.k < {1} QUIET {0} s",
+    "(A t) || (B t) PER k PATTERN (x y+) DEFINE y AS t.v < {1} WITHIN {0} s",
+    "(* t) PER k PATTERN (^ x | y{{{1}}} | z $) DEFINE y AS t.v <= PREV(t, {1}).v GAP {0} s",
+    "(* t) PER k PATTERN (^ x{{{1}}} | x+? y) DEFINE y AS y.v > FIRST(x).v GAP {0} s QUIET 2 s",
 ]
 USER = "RULE u EVENT ORDER(r x, C c) PER k WITHIN 5 s POLICY CHRONICLE"
 
@@ -107,3 +110,16 @@ def test_a_quiet_that_begins_at_the_instant_of_a_change_holds_for_the_rest_of_th
     first, second = (("store_batch", [(n, {"type": "A", "t": 5, "attrs": {"k": 1}})]) for n in (1, 2))
     life = [first, ("redefine", "r"), second, ("store_batch", [], 60)]
     assert [result[2] for result in lived(Rules("RULE r EVENT (A a) PER k QUIET 2 s"), life).results()] == [[1]]
+
+
+def test_a_pattern_that_is_changed_to_no_effect_finds_the_same_matches():
+    """A WITHIN that no feed reaches makes a different transition, which has to take over the rows."""
+    for seed in SEEDS[::2]:
+        rng = Random(seed)
+        template = rng.choice([rule for rule in RULES if "PATTERN" in rule and "GAP" in rule])
+        text = f"RULE r EVENT {template.format(rng.randint(2, 9), rng.randint(2, 4))}"
+        rules, life = Rules(f"{text}\n{USER}"), []
+        *steps, last = disorderly(rng, random_feed(rng))
+        for days, step in enumerate(steps, 1):
+            life += [step, ("redefine", "r", f"{text} WITHIN {days} days")] if rng.random() < 0.15 else [step]
+        assert lived(rules, [*life, last]).results() == calm(rules, [*life, last]), f"seed {seed}"

@@ -92,9 +92,12 @@ class Report(Output):
         origin = events[0].origin if len(events) == 1 and started == self.moment.time else None
         return origin.alarm if origin else None
 
+    def is_for_another_version(self, events: Sequence[Token], ended: int) -> bool:
+        return self.version.has_ended(events, ended) or not self.version.has_begun(events, ended)
+
     def _counts(self, partition: Partition, events: list[Token], binding: Binding) -> bool:
         version, ended = self.version, self.moment.time
-        if version.has_ended(events, ended) or not version.has_begun(events, ended):
+        if self.is_for_another_version(events, ended):
             return False
         counts = not (version.pauses and version.is_paused(events, ended))
         if counts and self.holds:

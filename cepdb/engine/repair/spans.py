@@ -36,7 +36,8 @@ class Spans:
         rule, zones = self.rules.get(report.version), zones_of(report.parts)
         if report.episode:  # With BY, it may move from one zone to another.
             return rule, report.key, report.alarm or zones
-        return rule, report.key, zones, kind_and_since(report.alarm or ":0")[0]
+        kind, since = kind_and_since(report.alarm or ":0")
+        return rule, report.key, None if since == -FOREVER else zones, kind  # A kind with no time says it all.
 
     def until(self, row: Recorded) -> int:
         """The first time at which what a stored report tells of is not known to last."""

@@ -92,8 +92,8 @@ def stored_state(stage: Stage, partition: Partition, seq: int, space: Space, sho
                 size += len(saved.tokens) or 1
             if shows:
                 episodes += _episodes(holder, partition, space)
-                if (since := holder.withheld_since(partition)) is not None:
-                    withheld.append({"versions": [version.id for version in holder.versions], "withheld": since})
+                if stuck := holder.undecided(partition, only_stuck=True):
+                    withheld.append({"versions": [version.id for version in holder.versions], "withheld": stuck[0]})
         except Exception as error:
             blame(error, holder.versions)
             raise

@@ -7,7 +7,7 @@
 It warms up for the length of its windows, beside the version before it. That one gives it
 - at `starts_at`, the state of the unbounded operators that both have, such as where each track stands;
 - while it warms up, each event that a policy uses up;
-- at the takeover, the open episodes and the QUIETs.
+- at the takeover, the open episodes, the QUIETs, and the rows that a different PATTERN has left undecided.
 
 All this happens in a replay, at fixed times. So a late event from before the change passes through it in the same way.
 """
@@ -35,6 +35,8 @@ class _Transfer(NamedTuple):
     source: Version
     operators: dict[str | None, Operator]
     """By the node that they take their state from, or None for the source's final transition."""
+    is_bequest: bool = False
+    """Such a one cannot be made twice. So it comes before the snapshots of its time are loaded, which have it."""
 
 
 def catch_up(engine: Engine, known: Collection[int], behind: Mapping[int, Behind]) -> dict[int, Behind]:
@@ -66,7 +68,7 @@ def catch_up(engine: Engine, known: Collection[int], behind: Mapping[int, Behind
 def await_live(engine: Engine, families: Collection[Family]) -> None:
     """A takeover that the clock has not passed is still to come. The new version is then replayed through it."""
     moment = engine.moment
-    for family, version, time, _, operators in _transfers(engine, families):
+    for family, version, time, _, operators, _ in _transfers(engine, families):
         if time > max(moment.clock, moment.frontier - 1):
             action = partial(engine.pending[family].fall_behind, {version.id: Behind.at(time)})
             moment.timers.before(time + 1, action, next(iter(operators.values())))
@@ -76,11 +78,12 @@ def await_in_replay(engine: Engine) -> Callable[[Stage, Key], None]:
     """Returns what to call when a key is loaded too late for a transfer, since retention has removed its past."""
     transfers = [each for each in _transfers(engine, engine.families) if each.source.id in engine.of_version]
     for transfer in transfers:
-        engine.moment.timers.before(transfer.time + 1, partial(_transfer, engine, transfer), order=transfer.version.id)
+        order = transfer.version.id - (FOREVER if transfer.is_bequest else 0)
+        engine.moment.timers.before(transfer.time + 1, partial(_transfer, engine, transfer), order=order)
 
     def repeat(stage: Stage, key: Key) -> None:
         for transfer in transfers:
-            if transfer.source in stage.versions and transfer.time < engine.moment.time:
+            if transfer.source in stage.versions and transfer.time < engine.moment.time + transfer.is_bequest:
                 _transfer(engine, transfer, [key])
 
     return repeat
@@ -99,20 +102,32 @@ def _transfers(engine: Engine, families: Collection[Family]) -> Iterator[_Transf
             source = _running_at(version, start)
             unbounded = [operator for operator in others if operator.reach.is_unbounded and operator.needs_history]
             shared = [operator for operator in unbounded if operator.node in _nodes(engine.graph, source)]
+            last, lacking = _running_at(version, takeover), {*unbounded} - {*shared}
+            for heir in [] if last.stopped else [*lacking]:
+                if bequest := heir.succeed(engine.graph, last.final, takeover):
+                    if bequest.is_enough and not _reads_more_of_a_rule(engine.graph, family, version, last):
+                        lacking.remove(heir)
+                    yield _Transfer(family, version, takeover, last, {bequest.node: heir}, is_bequest=True)
             for stage in stages:
-                stage.starts_at = start if shared == unbounded and not final.needs_history else -FOREVER
+                stage.starts_at = -FOREVER if lacking or final.needs_history else start
             if shared:  # Each goes on from its input as it stands, so all that leads up to it is copied too.
                 holders = (op for operator in shared for op in upstream(operator) if op.holds)
                 yield _Transfer(family, version, start, source, {holder.node: holder for holder in holders})
             if final.holds:  # Both versions may decide at the instant of the takeover, so before that and after.
                 for time in (takeover - 1, takeover):
-                    yield _Transfer(family, version, time, _running_at(version, takeover), {None: final})
+                    yield _Transfer(family, version, time, last, {None: final})
 
 
 def _running_at(version: Version, time: int) -> Version:
     """The one of its earlier versions that had taken over by a time, or else the first."""
     earlier = list(version.earlier())
     return next((other for other in earlier if other.takes_over_at <= time), earlier[-1])
+
+
+def _reads_more_of_a_rule(graph: Graph, family: Family, version: Version, before: Version) -> bool:
+    """A saved match has only the attributes that were read, and the log cannot give it the others."""
+    rules = {graph.output(other.final)["name"] for other in family.all_versions}
+    return any(name in rules for name, _ in graph.reads(version.final) - graph.reads(before.final))
 
 
 def _nodes(graph: Graph, version: Version) -> set[str]:

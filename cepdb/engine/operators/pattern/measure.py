@@ -12,16 +12,14 @@ from cepdb.engine.model.faults import blame
 from cepdb.engine.model.match import Part
 from cepdb.engine.model.tokens import Binding, Token
 from cepdb.engine.operator import Builder
+from cepdb.engine.operators.pattern.handover import over_same_rows
 from cepdb.engine.operators.pattern.recognize import Recognize
-from cepdb.engine.operators.pattern.search import Labels
+from cepdb.engine.operators.pattern.search import SHORT, SHORT_KEPT, Labels
 from cepdb.engine.operators.pattern.values import Fold, RowEvaluator, missing
 from cepdb.engine.operators.report import Report
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
 from cepdb.net.specs import ALL_ROWS, Expression, MeasureSpec, OutputSpec
-
-_SHORT, _SHORT_KEPT = 24, 4096
-"""The labels of short matches recur, so where their slots lie is remembered."""
 
 
 class Measure(Report):
@@ -34,8 +32,14 @@ class Measure(Report):
         spec: MeasureSpec = node.spec
         self._labels = [None, *spec["labels"]]
         self.has_alarms = True
-        self._short_offsets = lru_cache(maxsize=_SHORT_KEPT)(self._offsets)
+        self._short_offsets = lru_cache(maxsize=SHORT_KEPT)(self._offsets)
         cast("Recognize", self.inputs[0]).takers.append(self.take_rows)
+        graph, version = build.graph, self.version
+        own = graph.nodes[graph.makers[graph.inputs[node.id][0].place]]
+        following = (
+            None if version.is_reread or not version.following else over_same_rows(graph, own, version.following)
+        )
+        self._hands_over = following is not None and following.id != own.id
 
     def evaluator_for(self, spec: OutputSpec, build: Builder) -> Evaluator:
         return RowEvaluator(build.evaluator(spec["timezone"]))
@@ -45,7 +49,7 @@ class Measure(Report):
 
     def take_rows(self, partition: Partition, rows: list[Token], first: int, labels: Labels) -> None:
         events = rows[first : first + len(labels)]
-        offsets = (self._short_offsets if len(labels) <= _SHORT else self._offsets)(labels)
+        offsets = (self._short_offsets if len(labels) <= SHORT else self._offsets)(labels)
         binding: list[Any] = []
         try:
             for slot, offset in zip(self.evaluator.slots, offsets):  # noqa: B905 - the keyword is slow
@@ -64,6 +68,12 @@ class Measure(Report):
         binding += labels, events
         self.take(partition, events, binding, (), events[0].time)
 
+    def is_for_another_version(self, events: Sequence[Token], ended: int) -> bool:
+        """The next version is handed only what is undecided, so this one reports all that it decides until then."""
+        if self._hands_over and ended <= self.version.ends_at:
+            return not self.version.has_begun(events, ended)
+        return super().is_for_another_version(events, ended)
+
     def parts(self, binding: Binding) -> list[Part]:
         labels, rows = cast("tuple[Labels, list[Token]]", binding[-2:])
         names, parts = self._labels, list[Part]()
@@ -76,9 +86,13 @@ class Measure(Report):
         return parts
 
     def alarm(self, events: Sequence[Token], started: int) -> str:
-        """Matches with the same first row are one alarm."""
+        """Matches with the same first row are one alarm. A row that is a match may be revised, but for its start."""
         first = events[0]
-        return alarm_of(first.origin.identity if first.origin else str(first.id))
+        if first.origin is None:
+            return alarm_of(str(first.id))
+        if made_of := first.origin.primitives:
+            return alarm_of(f"from {made_of[0][1]}:{first.zone.id if first.zone else ''}")
+        return alarm_of(first.origin.identity)
 
     def bound(self, binding: Binding) -> list[Token]:
         return cast("list[Token]", binding[-1])

@@ -10,22 +10,23 @@ A `Search` knows what the attempt from each start has come to. This module adds 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
 from cepdb.engine.model.faults import blame
 from cepdb.engine.model.moment import Step
-from cepdb.engine.model.tokens import NOTHING, Token, by_seq
+from cepdb.engine.model.tokens import NOTHING, Token, by_seq, copy
 from cepdb.engine.model.values import FOREVER, Key
-from cepdb.engine.operator import Builder, Operator, Reach, Saved
+from cepdb.engine.operator import Bequest, Builder, Operator, Reach, Saved
 from cepdb.engine.operators.arcs import Reaction
 from cepdb.engine.operators.join.join import Candidate, Join
 from cepdb.engine.operators.join.meter import UNMETERED, Meter
 from cepdb.engine.operators.join.search import TooMuchWorkError
 from cepdb.engine.operators.pattern.automaton import Automaton
 from cepdb.engine.operators.pattern.definitions import Definitions
+from cepdb.engine.operators.pattern.handover import Untried, over_same_rows
 from cepdb.engine.operators.pattern.scan import Scan
 from cepdb.engine.operators.pattern.search import Labels, Matcher, Search, Waits
 from cepdb.engine.operators.pattern.table import Table
@@ -73,6 +74,13 @@ class Recognize(Operator):
         self._new_search: Callable[[list[Token]], Search] = (
             partial(Scan, Table(matcher)) if definitions.are_plain else partial(Trials, matcher, self.moment)
         )
+        self._kind = Scan if definitions.are_plain else Trials
+        self._transition = node
+        self._takes_over_at = -FOREVER
+        """Until then it matches nothing, if it goes on from a different PATTERN."""
+        self._keeps_rows = False
+        """Whether it meanwhile keeps each key's latest rows, since it looks further back than that one."""
+        self._is_catching_up = False
         self._meter: Meter = self.moment.meters.setdefault(build.version.id, Meter(self.moment))
         self._is_stopped = False
         self._loading: dict[Key, list[tuple[Token, int]]] = {}
@@ -105,7 +113,14 @@ class Recognize(Operator):
         if self._is_stopped:
             return
         search: Search | None = partition.get(self)
-        if search is None:
+        if search is None or type(search) is not self._kind:
+            if self.moment.time <= self._takes_over_at:
+                self._keep(partition, row)
+                return
+            if search is not None:
+                self._catch_up(partition, search, row.time - 1)
+                self.take_row(partition, row)
+                return
             search = partition[self] = self._new_search([])
         try:
             if self._has_end:  # A start that WITHIN has left waiting for `$` has its answer, and cannot take this row.
@@ -113,7 +128,7 @@ class Recognize(Operator):
             rows = search.rows
             rows.append(row)
             if search.step(self._mask(rows)):
-                self._decide(partition, search, -FOREVER)
+                self._decide(partition, search)
             if self._is_timed:
                 self._wait(partition, search)
         except TooMuchWorkError:
@@ -125,21 +140,28 @@ class Recognize(Operator):
             if (passed := search.head - search.base) == len(rows) or 2 * passed >= len(rows) + _SPARE_ROWS:
                 self._let_go(partition, search, _SPARE_ROWS)
 
-    def _decide(self, partition: Partition, search: Search, until: int, answered: Waits = Waits.ROW) -> None:
+    def _decide(
+        self,
+        partition: Partition,
+        search: Search,
+        passed: int = -FOREVER,
+        answered: Waits = Waits.ROW,
+        is_over: bool = False,
+    ) -> None:
         """Decide the starts in order, up to one that has to wait.
 
-        No row is left to come for the starts whose WITHIN ends by `until`. That decides those which wait for a row, and
-        with `answered` those which wait for `$` too. At FOREVER, GAP has ended the sequence.
+        No row is left to come for the starts whose WITHIN ends by `passed`. That decides those which wait for a row,
+        and with `answered` those which wait for `$` too. With `is_over`, GAP has ended the sequence.
         """
         rows, base, oldest = search.rows, search.base, search.head
         end, room = base + len(rows), len(rows) + self.moment.limits.steps
         while (start := search.head) < end:
             waits = search.waits(start)
-            if waits is not Waits.NOTHING and until < FOREVER:
-                is_expired = rows[start - base].time + self._within <= until
+            if waits is not Waits.NOTHING and not is_over:
+                is_expired = rows[start - base].time + self._within <= passed
                 if not (is_expired and waits in (Waits.ROW, answered)):
                     return
-            labels = search.labels(start, until == FOREVER)
+            labels = search.labels(start, is_over)
             search.head = start + self._skipped(labels)
             if not labels:
                 continue
@@ -172,7 +194,8 @@ class Recognize(Operator):
             if first.time + self._within < due and not (self._has_end and search.waits(search.head) is Waits.END):
                 due = first.time + self._within
         search.due = due
-        self.moment.timers.reset(self, partition.key, due, self._rank, seq, self._expire)
+        if not self._is_catching_up:
+            self.moment.timers.reset(self, partition.key, due, self._rank, seq, self._expire)
 
     def _expire(self, key: Key) -> None:
         partition, now = self.keyspace.get(key), self.moment.time
@@ -182,8 +205,14 @@ class Recognize(Operator):
         if not self.keyspace.admit_deadline(partition):
             return
         self.moment.event, self._traced_key = search.rows[-1], key
+        if type(search) is Untried:
+            self._catch_up(partition, search, now)
+        else:
+            self._meet_deadline(partition, search)
+
+    def _meet_deadline(self, partition: Partition, search: Search) -> None:
         try:
-            self._decide(partition, search, FOREVER if now - search.rows[-1].time >= self._matcher.gap else now)
+            self._decide(partition, search, search.due, is_over=search.due - search.rows[-1].time >= self._matcher.gap)
             self._wait(partition, search)
         except TooMuchWorkError:
             del partition[self]
@@ -212,6 +241,81 @@ class Recognize(Operator):
         self.moment.stop((version.id for version in self.versions), reason)
         raise TooMuchWorkError
 
+    # Changing the rule
+
+    def succeed(self, graph: Graph, final: str, time: int) -> Bequest | None:
+        before = over_same_rows(graph, self._transition, final)
+        if before is None or len(self.versions) > 1:
+            return None
+        spec: RecognizeSpec = before.spec
+        knows_start = spec["depth"] > 0 or (
+            Automaton(spec["term"]).has_start and (spec["gap"] is None or spec["gap"] >= self._matcher.gap)
+        )
+        self._takes_over_at = time
+        self._keeps_rows = self._depth > spec["depth"] or (self._matcher.automaton.has_start and not knows_start)
+        return Bequest(graph.states[before.id], not self._keeps_rows)
+
+    def _keep(self, partition: Partition, row: Token) -> None:
+        """As many as another PATTERN may leave undecided, whether or not that has had this one yet."""
+        if self._keeps_rows:
+            others = (s for s in partition.values() if isinstance(s, Search))
+            most = max((s.end - s.head for s in others if type(s) is not Untried or s.due < FOREVER), default=0)
+            kept = partition.setdefault(self, Untried(self._lookback, []))
+            kept.rows.append(row)
+            kept.step(0)
+            kept.head = max(kept.head, kept.end - most - 1)
+            self._let_go(partition, kept, _SPARE_ROWS)
+
+    def take_over(self, source: Operator, keys: Collection[Key], time: int) -> None:
+        """From a different PATTERN it takes the rows alone, and tries them in the next instant."""
+        if time != self._takes_over_at:
+            super().take_over(source, keys, time)
+            return
+        now = max(time, self.moment.time)
+        for partition in map(self.keyspace.get, keys):
+            if partition is None or not (self in partition or source in partition):
+                continue
+            own, given = partition.pop(self, None), partition.get(source)
+            # Both end with the same row. They are not mixed, since different runs may have numbered them.
+            held = [given.rows if given else [], own.rows if type(own) is Untried else []]
+            rows = max(([copy(row) for row in some if row is not NOTHING] for some in held), key=len)
+            untried = Untried.of(self._lookback, rows, given.end - given.head if given else 0)
+            partition.raise_seen(time)
+            self.keyspace.touch(partition, time)
+            if untried.head < untried.end:
+                untried.due = now + 1
+            if untried.rows and rows:
+                self._resume(partition, untried)
+
+    def _catch_up(self, partition: Partition, untried: Search, passed: int) -> None:
+        """Go through some rows, and the deadlines up to a time that has passed. What they decide is decided now."""
+
+        def meet_deadlines(time: int) -> None:
+            while (search := partition.get(self)) and search.due <= time:
+                self._meet_deadline(partition, search)
+
+        present, head = self.moment.event, untried.head - untried.base
+        partition[self] = self._new_search(untried.rows[head - self._lookback : head])
+        self._is_catching_up = True
+        try:
+            for row in untried.rows[head:]:
+                meet_deadlines(row.time - 1)
+                self.moment.event = row
+                self.take_row(partition, row)
+            meet_deadlines(passed)
+        finally:
+            self._is_catching_up, self.moment.event = False, present
+        if search := partition.get(self):
+            self._resume(partition, search)
+            self._let_go(partition, search)
+
+    def _resume(self, partition: Partition, search: Search) -> None:
+        """Make it the key's state, and wait for its deadline."""
+        partition[self] = search
+        if search.due < FOREVER:
+            seq = search.row(search.head).seq
+            self.moment.timers.reset(self, partition.key, search.due, self._rank, seq, self._expire)
+
     # Between events
 
     def evict(self, partition: Partition, horizon: int) -> int | None:
@@ -235,40 +339,47 @@ class Recognize(Operator):
         before = [row for row in search.rows[head - self._lookback : head] if row is not NOTHING]
         rows, masks = before + search.rows[head:], [-1] * len(before) + search.masks[head:]
         data = {"rows": len(rows), "due": search.due}
+        if type(search) is Untried:
+            data["untried"] = True
         deadlines: dict[Operator, list[int]] = {self: [search.due]} if search.due < FOREVER else {}
         for start in range(0, len(rows), _ROWS_A_PIECE):
             piece = slice(start, start + _ROWS_A_PIECE)
             yield Saved(rows[piece], data | {"masks": masks[piece]}, FOREVER, deadlines=deadlines)
 
     def load(self, partition: Partition, saved: Saved) -> None:
-        """The search is made again once all its pieces are there. No start was decided, so none is now."""
+        """The search is made again once all its pieces are there. No start was decided, so none is now.
+
+        The head's attempt was charged for as its rows came, and is not again.
+        """
         loaded = self._loading.setdefault(partition.key, [])
         loaded += zip(saved.tokens, saved.data["masks"], strict=True)
         if len(loaded) < saved.data["rows"]:
             return
         del self._loading[partition.key]
         loaded.sort(key=lambda pair: by_seq(pair[0]))
-        search = partition[self] = self._new_search([row for row, mask in loaded if mask < 0])
+        before = [row for row, mask in loaded if mask < 0]
+        search = Untried(self._lookback, before) if "untried" in saved.data else self._new_search(before)
         with self._unobserved(FOREVER):
             for row, mask in loaded:
                 if mask >= 0:
                     search.rows.append(row)
                     search.step(mask)
+            if search.head < search.end:
+                search.waits(search.head)
         search.due = saved.data["due"]
-        if search.due < FOREVER:
-            seq = search.row(search.head).seq
-            self.moment.timers.reset(self, partition.key, search.due, self._rank, seq, self._expire)
+        self._resume(partition, search)
 
-    def withheld_since(self, partition: Partition) -> int | None:
+    def undecided(self, partition: Partition, only_stuck: bool = False) -> Sequence[int]:
         """Under WITHIN the wait has an end, so nobody need be warned of it."""
         search: Search = partition[self]
-        if self._within < FOREVER or search.end - search.head < 2:
-            return None
-        undecided = self.undecided(partition, _STEPS_AHEAD + 4 * (search.end - search.head))
-        return next((match.rows[-1].time for match in undecided if match.is_withheld), None)
+        if only_stuck and (self._within < FOREVER or search.end - search.head < 2):
+            return ()
+        steps = _STEPS_AHEAD + 4 * (search.end - search.head) if only_stuck else self.moment.limits.steps
+        matches = self._look_ahead(partition, steps)
+        return [match.rows[-1].time for match in matches if match.is_withheld or not only_stuck]
 
-    def undecided(self, partition: Partition, steps: int) -> list[Undecided]:
-        """Those that can be found in some steps. It decides nothing."""
+    def _look_ahead(self, partition: Partition, steps: int) -> list[Undecided]:
+        """The undecided matches that can be found in some steps. It decides nothing."""
         search: Search = partition[self].ahead()
         start, found = search.head, []
         with self._unobserved(steps), suppress(TooMuchWorkError):
@@ -286,6 +397,7 @@ class Recognize(Operator):
 
         def charge(steps: int, cause: Token) -> None:
             nonlocal most_steps
+            self.moment.limits.attend()
             if (most_steps := most_steps - steps) < 0:
                 raise TooMuchWorkError
 
@@ -304,7 +416,7 @@ class Recognize(Operator):
         if search.head < search.end:
             first = search.row(search.head)
             yield Step(clock, partition.key, "attempting", self.node, (first,), search.end - search.head)
-            for match in self.undecided(partition, self.moment.limits.steps):
+            for match in self._look_ahead(partition, self.moment.limits.steps):
                 blocker = first if match.is_withheld else None
                 yield Step(clock, partition.key, "undecided", self.node, tuple(match.rows), blocker)
 

@@ -9,8 +9,6 @@ An attempt notes only where it last accepted. The labels are worked out afterwar
 
 from __future__ import annotations
 
-from copy import copy
-
 from cepdb.engine.model.tokens import Token
 from cepdb.engine.operators.pattern.groups import Groups, Outcome
 from cepdb.engine.operators.pattern.search import Labels, Search, Waits
@@ -31,9 +29,6 @@ class Scan(Search):
         self._frontier: Frontier | None = None
         self._accepted = self._last = 0
         """With `_frontier`, the lead's `Outcome`."""
-
-    def ahead(self) -> Search:
-        return copy(self)
 
     def let_go(self, count: int) -> None:
         super().let_go(count)

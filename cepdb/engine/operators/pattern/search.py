@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import copy
 from enum import Enum, auto
 
 from cepdb.engine.model.tokens import NOTHING, Token
@@ -20,6 +21,8 @@ from cepdb.net.specs import RecognizeSpec
 
 Labels = tuple[int, ...]
 """That of each row of a match."""
+SHORT, SHORT_KEPT = 24, 4096
+"""The labels of matches of up to so many rows recur, so what follows from them is remembered, for so many."""
 
 
 class Waits(Enum):
@@ -78,8 +81,8 @@ class Search(ABC):
         return self.rows[position - self.base : position - self.base + count]
 
     def ahead(self) -> Search:
-        """One that can be asked about later starts without disturbing this one."""
-        return self
+        """One that can be asked about later starts without disturbing this one. It shares what the head has found."""
+        return copy(self)
 
     def let_go(self, count: int) -> None:
         """Of the first rows."""

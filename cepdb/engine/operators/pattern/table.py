@@ -8,12 +8,10 @@ from msgspec import Struct
 
 from cepdb.engine.model.tokens import Token
 from cepdb.engine.operators.pattern.automaton import ACCEPT, Automaton, State
-from cepdb.engine.operators.pattern.search import Labels, Matcher, Waits
+from cepdb.engine.operators.pattern.search import SHORT, SHORT_KEPT, Labels, Matcher, Waits
 
 _STATES_KEPT = 200_000
 """In all the frontiers and moves of a table together. Past that it starts afresh."""
-_SHORT, _SHORT_KEPT = 24, 4096
-"""Short matches recur, so their labels are remembered."""
 
 
 class Frontier:
@@ -31,8 +29,8 @@ class Frontier:
         """The first of them that accepts if no row follows."""
 
 
-class Move(Struct, gc=False):
-    """What a row with some mask does to a frontier."""
+class Move(Struct):
+    """What a row with some mask does to a frontier. A loop makes a cycle of these, so the collector must see them."""
 
     target: Frontier | None
     sources: list[int]
@@ -51,7 +49,7 @@ class Table:
         self.steps = 0
         """Those spent on new moves, until they are charged."""
         self.initial = [self._frontier(states) for states in self._automaton.initial]
-        self._short_labels = lru_cache(maxsize=_SHORT_KEPT)(self._labels)
+        self._short_labels = lru_cache(maxsize=SHORT_KEPT)(self._labels)
 
     def first(self, rows: list[Token], index: int) -> Frontier:
         """That of the attempt from a row, before it has taken any."""
@@ -84,7 +82,7 @@ class Table:
 
     def labels(self, is_start: bool, masks: tuple[int, ...], is_ended: bool) -> Labels:
         """Of a match whose rows have some masks."""
-        return (self._short_labels if len(masks) <= _SHORT else self._labels)(is_start, masks, is_ended)
+        return (self._short_labels if len(masks) <= SHORT else self._labels)(is_start, masks, is_ended)
 
     def _labels(self, is_start: bool, masks: tuple[int, ...], is_ended: bool) -> Labels:
         """Forwards through the frontiers, and back along the sources."""

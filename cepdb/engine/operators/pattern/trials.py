@@ -7,7 +7,6 @@ match often skips the others. The next is tried when that one is decided, over t
 from __future__ import annotations
 
 from collections.abc import Hashable
-from copy import copy
 from dataclasses import dataclass
 
 from cepdb.engine.model.moment import Moment
@@ -43,11 +42,6 @@ class Trials(Search):
         self._matcher, self._moment = matcher, moment
         self._attempt: Attempt | None = None
 
-    def ahead(self) -> Search:
-        other = copy(self)
-        other._attempt = None
-        return other
-
     def step(self, mask: int) -> bool:
         self.masks.append(mask)
         return True
@@ -72,7 +66,7 @@ class Trials(Search):
         return self._tried(start).position - 1
 
     def cost(self, start: int) -> int:
-        return 1 + self._tried(start).steps
+        return 1 if start == self.head else 1 + self._tried(start).steps
 
     def _tried(self, start: int) -> Attempt:
         """The attempt from a start, once it has had all the rows that it asks for."""
