@@ -70,12 +70,16 @@ LANGUAGE sql STABLE SET jit = off AS $$
              cepdb._events_by_id(ids) e
         WHERE kind <> 'precede' AND types && ARRAY[cepdb._canonical(type), '*'] GROUP BY 1, 2, 3)
     SELECT m.id FROM cepdb._reports m, unnest(event_ids) listed WHERE (m.version_id, listed) IN (TABLE successors)
-    UNION  -- A PATTERN's PREV passes over what WHERE left out. But it ends within `depth` starts of its key's matches.
+    -- A PATTERN's PREV passes over what WHERE left out. But it ends within `depth` starts of its key's matches. That
+    -- bounds nothing if the rows are another rule's matches, which may come any time after their events.
+    UNION
     SELECT id FROM (
-        SELECT id, ended_at, times, CASE WHEN is_own THEN lag(started_at, depth) OVER (
+        SELECT id, ended_at, times, CASE WHEN is_own THEN lag(first_at, depth) OVER (
             PARTITION BY version_id, key, is_own ORDER BY started_at) END AS since
         FROM (SELECT DISTINCT m.id, m.version_id, m.started_at, m.ended_at, k.depth, g.key, g.times,
-                     k.source_id = k.version_id AND m.id NOT IN (SELECT id FROM cepdb._retractions) AS is_own
+                     least(m.started_at, min(e.occurred_at) OVER (PARTITION BY m.id)) AS first_at,
+                     m.version_id NOT IN (SELECT version_id FROM cepdb._sources WHERE source_id <> version_id)
+                         AND m.id NOT IN (SELECT id FROM cepdb._retractions) AS is_own
               FROM cepdb._reports m JOIN keyed k ON k.version_id = m.version_id AND k.kind = 'recognize'
               JOIN cepdb.events e ON e.id = ANY (m.event_ids)
               JOIN gathered g ON (g.version_id, g.paths, g.key) = (m.version_id, k.paths, cepdb._key_in(e.attrs, k.paths))

@@ -44,7 +44,7 @@ def backtest(
     say_warnings(rules)
     rules = history.unhidden(rules)
     counts = Counter({rule.name: 0 for rule in rules if not rule.hidden})
-    unended: Counter[str] = Counter()
+    unended, undecided = Counter[str](), Counter[str]()
 
     def counted(matches: Iterable[Match]) -> Iterator[Match]:
         for match in matches:
@@ -52,9 +52,11 @@ def backtest(
             if open_episodes or match.phase != "open":
                 yield match
 
-    with closing(history.backtest(dsn, rules, start, end, open_episodes=True)) as matches:
+    with closing(history.backtest(dsn, rules, start, end, open_episodes=True, undecided=undecided)) as matches:
         output.write(counted(matches), of_rules(rules), plane, has_episodes(rules))
     for name, count in counts.items():
         say(f"{name}: {count:,} match" + "es" * (count != 1))
+    for sentence in unfinished.undecided_matches(rules, undecided, "--to"):
+        say(sentence)
     for sentence in unfinished.open_episodes(rules, unended, "--to", None if open_episodes else "--open-episodes"):
         say(sentence)

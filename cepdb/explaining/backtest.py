@@ -1,5 +1,6 @@
 """What rules would have found among the stored events."""
 
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -21,9 +22,17 @@ def unhidden(rules: Sequence[Rule]) -> list[Rule]:
 
 
 def backtest(
-    dsn: str, rules: Sequence[Rule], start: datetime | None, end: datetime | None, open_episodes: bool = False
+    dsn: str,
+    rules: Sequence[Rule],
+    start: datetime | None,
+    end: datetime | None,
+    open_episodes: bool = False,
+    undecided: Counter[str] | None = None,
 ) -> Generator[Match]:
-    """The rules' matches, in the order they are decided, from `start` to `end`."""
+    """The rules' matches, in the order they are decided, from `start` to `end`.
+
+    Once all are given, `undecided` gets the number that each PATTERN has left so.
+    """
     rules = unhidden(rules)
     with past.snapshot(dsn) as connection:
         running = Rulebook(PsycopgLink(connection)).with_those_used(rules)
@@ -31,6 +40,8 @@ def backtest(
         names, events_of = {rule.name for rule in rules}, partial(past.events_by_id, connection)
         for found in _then_open(rerun) if open_episodes else rerun.decided():
             yield from rerun.with_events([match for match in found if running[match.version].name in names], events_of)
+        if undecided is not None:
+            undecided.update(rerun.undecided_counts())
 
 
 def _then_open(rerun: Rerun) -> Iterator[list[engine.Match]]:

@@ -5,7 +5,7 @@ import pytest
 from tests.alembic.conftest import project  # noqa: F401
 from tests.patterns.words import emit, rule
 from tests.sql.queries import rows
-from tests.worker.stage import at
+from tests.worker.stage import AROUND_OUTSIDE, INSIDE, OUTSIDE, SQUARE, at
 
 RUN = rule("a b+", "WITHIN 1 min RETURN COUNT(b) AS n")
 BLOCKED = rule("a x* d | b c")
@@ -38,7 +38,7 @@ def test_a_late_row_moves_every_later_match_of_its_key(stage):
     assert stage.found() == [[6, 7], [1, 2], [3, 4]]
     emit(stage, " a")
     assert stage.found() == [[1, 8], [6, 7], [2, 3], [4, 5]]
-    assert stage.retracted() == [[1, 2], [3, 4]]
+    assert stage.retracted() == [[3, 4]]
 
 
 def test_a_new_version_takes_up_an_attempt_that_is_under_way(stage):
@@ -114,6 +114,53 @@ def test_the_status_warns_of_a_match_that_has_long_been_withheld_until_it_is_dec
     emit(stage, "c", start=4001)
     stage.settle()
     assert warnings() == []
+
+
+def test_the_warning_stays_while_the_open_attempt_takes_many_more_rows(stage):
+    stage.define(r=rule("a x* e | b c", ", e AS t.v = 'e' AND t.n = a.n"))
+    emit(stage, "abc")
+    stage.db.execute("""SELECT cepdb.emit('T', '{"k": 1}', NULL, %s) FROM generate_series(1, 2000)""", [at(9)])
+    stage.settle(until=4000)
+    assert rows(stage.db, "SELECT subject FROM cepdb.warnings WHERE kind = 'withheld_matches'") == [("r",)]
+
+
+def test_a_backtest_tells_of_undecided_matches(stage, cli):
+    emit(stage, "abb")
+    assert "has 1 match left undecided" in cli("backtest", RUN, "--dsn", stage.dsn, check=True).stderr
+
+
+def test_a_route_stays_the_same_alarm_when_a_late_row_adds_a_zone(stage):
+    stage.call("define_zone", "here", SQUARE)
+    stage.call("define_zone", "there", AROUND_OUTSIDE)
+    stage.define(r=rule("a x*? b", "WITHIN 1 h").replace("(T t)", "INSIDE(T t, ZONE z)"))
+    stage.emit("T", 0, INSIDE, v="a")
+    stage.emit("T", 10, INSIDE, v="b")
+    assert stage.found() == [[1, 2]]
+    stage.emit("T", 5, OUTSIDE, v="x")
+    assert (stage.found(), stage.retracted()) == ([[1, 3, 2]], [])
+
+
+def test_a_match_stays_the_same_alarm_when_the_episode_that_is_its_first_row_is_revised(stage):
+    stage.define(u="EVENT (T t) PER k EPISODE GAP 5 s", r="EVENT (u t) PER k PATTERN (x y)")
+    stage.emit("T", 0)
+    stage.emit("T", 20)
+    assert stage.found(until=100) == [[1, 2]]
+    stage.emit("T", 2)
+    assert (stage.found(), stage.retracted()) == ([[1, 3, 2]], [])
+
+
+def test_forget_follows_prev_to_a_row_that_is_a_delayed_match(stage):
+    stage.define(
+        u="EVENT ORDER(A a, !(B b)) PER k WITHIN 10 min RETURN a.driver AS driver",
+        r="EVENT (u t) PER k PATTERN (x) RETURN PREV(x).driver AS before",
+    )
+    for second, driver in enumerate(["bob", "ann", "bob"]):
+        stage.emit("A", second, driver=driver)
+    stage.emit("A", 3, k=2, driver="bob")
+    stage.settle(until=1000)
+    assert stage.listed("attrs ->> 'before'") == [None, "bob", "ann", None]
+    stage.call("forget", "driver", "ann")
+    assert stage.found() == [[4]]
 
 
 def test_definitions_that_make_every_attempt_differ_stop_the_rule_until_the_limit_is_raised(stage):
