@@ -231,11 +231,22 @@ SCENARIOS = {
         types(0, "VIEW", "VIEW", "CART", "VIEW", "BUY", visitor=1)
         + types(0, "VIEW", "VIEW", visitor=2)
         + types(0, "VIEW", "CART", "VIEW", visitor=3)
-        + types(HOUR, "BUY", visitor=3),
+        + types(HOUR, "BUY", visitor=3)
+        + types(2 * HOUR, "VIEW", "BUY", "VIEW", "CART", visitor=4),
         [
             (4, {"visitor": 1, "reached": "buy"}),
             (30 * MINUTE + 1, {"visitor": 2, "reached": "view"}),
             (30 * MINUTE + 2, {"visitor": 3, "reached": "cart"}),
+            (HOUR, {"visitor": 3, "reached": "buy"}),
+            (2 * HOUR + 1, {"visitor": 4, "reached": "buy"}),
+            (2 * HOUR + 30 * MINUTE + 3, {"visitor": 4, "reached": "cart"}),
+        ],
+    ),
+    "whole_session": (
+        [event("VIEW", 20 * MINUTE * n, visitor=1) for n in range(4)] + types(2 * HOUR, "CART", "BUY", visitor=1),
+        [
+            (90 * MINUTE, {"visitor": 1, "events": 4, "began_with": "VIEW", "seconds": HOUR}),
+            (150 * MINUTE + 1, {"visitor": 1, "events": 2, "began_with": "CART", "seconds": 1}),
         ],
     ),
     "flapping": (

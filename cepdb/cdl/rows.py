@@ -38,6 +38,13 @@ class Term:
             return any(term.can_be_empty for term in self.terms)
         return self.least == 0 or all(term.can_be_empty for term in self.terms)
 
+    @property
+    def needs_end(self) -> bool:
+        """Whether every way through it has a `$`."""
+        if self.kind == "either":
+            return all(term.needs_end for term in self.terms)
+        return self.kind == "end" or (self.least > 0 and any(term.needs_end for term in self.terms))
+
 
 @dataclass(frozen=True)
 class Definition:

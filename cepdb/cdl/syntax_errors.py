@@ -78,6 +78,8 @@ def _slip_in_rows(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], 
         return f"leave {before} out: DEFINE sees the rows so far, and RETURN sees them all"
     if previous.kind == "NAME" and before in ("MEASURES", "PARTITION", "MATCH_RECOGNIZE") and "." not in wanted:
         return _HABITS[before]  # It was taken for the variable of an event without brackets.
+    if found.kind == "NAME" and {",", "SKIP"} <= wanted and re.match(r"\s+AS\b", text[found.end :], re.IGNORECASE):
+        return "separate the definitions with commas"
     if "^" in wanted:
         return (
             "write | between alternatives" if found.kind == "||" else "expected a label, as in PATTERN (a (b | c)+ d?)"

@@ -21,6 +21,9 @@ Clause = tuple[Word, Any]
 _SQL_FUNCTIONS = {
     "CLASSIFIER": "write LABEL(t) for a row's label, and LIST(LABEL(t)) for all of them",
     "MATCH_NUMBER": "each match has an id in cepdb.composite_events; ID(FIRST(t)) tells them apart too",
+    "MATCH_ROWTIME": "write TIME(t) for the time of the last row",
+    "FIRST_VALUE": "write FIRST",
+    "LAST_VALUE": "write LAST",
     "ARRAY_AGG": "write LIST",
     "NEXT": "a value cannot look ahead: give the next row a label of its own, and compare that with PREV",
 }

@@ -2,23 +2,21 @@
 
 from collections.abc import Iterator
 
-from cepdb.cdl.errors import listed
+from cepdb.cdl.errors import listed, quoted, suggestion
 from cepdb.cdl.expression import Expr, find
 from cepdb.cdl.growth import grows_without_bound
+from cepdb.cdl.rows import RowPattern, Term
 from cepdb.cdl.rule import Branch, Episode, Rule
 from cepdb.cdl.show import show
 from cepdb.cdl.syntax import Event, Operator, Statement, walk
-from cepdb.cdl.vocabulary import COMPARISONS, RELATIONS, overlap
+from cepdb.cdl.vocabulary import COMPARISONS, RELATIONS, canonical_name, overlap
 
 
 def find_traps(rule: Rule, statement: Statement) -> Iterator[str]:
     if grows_without_bound(rule):
         yield "with no time clause the rule is unbounded, and its state can grow for ever; add WITHIN"
-    if rule.row_pattern and rule.row_pattern.has_unbounded_loop and rule.within is None:
-        yield (
-            "the PATTERN has a loop without a bound, so one attempt that goes on and on withholds all its key's "
-            "later matches; add WITHIN, or bound the loop as in a{1,100}"
-        )
+    if rule.row_pattern:
+        yield from dict.fromkeys(_row_traps(rule.row_pattern, rule, statement))
     if rule.policy == "RECENT":
         yield from _recent_traps(rule)
     has_zones = any(() in statement.homes[zone] for zone in statement.zones)
@@ -90,3 +88,40 @@ def _unkeyed_rivals(branch: Branch) -> list[str]:
         if len(rivals) > 1 and not all(other.recent_key or other.zone for other in rivals):
             return [other.variable for other in rivals]
     return []
+
+
+def _row_traps(pattern: RowPattern, rule: Rule, statement: Statement) -> Iterator[str]:
+    # What must reach `$` is ended by GAP, and WITHIN would only drop the long sequences.
+    if pattern.has_unbounded_loop and rule.within is None and not pattern.term.needs_end:
+        yield (
+            "the PATTERN has a loop without a bound, so one attempt that goes on and on withholds all its key's "
+            "later matches; add WITHIN, or bound the loop as in a{1,100}"
+        )
+    yield from _anchor_traps(pattern.term, follows_row=False, precedes_row=False)
+    types = {member.type for branch in rule.branches for member in branch.members}
+    defined, spellings = {definition.label for definition in pattern.definitions}, dict[str, str]()
+    for label in pattern.labels:
+        if (other := spellings.setdefault(label.lower(), label)) != label:
+            yield f"{quoted(other)} and {quoted(label)} are different labels; spell them alike, or rename one"
+        if label not in defined and len(types) > 1 and (kind := canonical_name(label)) in types:
+            yield (
+                f"the label {quoted(label)} has no definition, so it takes a row of any type; "
+                f"add DEFINE {label} AS TYPE({rule.branches[0].members[0].variable}) = '{kind}'"
+            )
+    for test in find(statement.values_of_rows, "=", "!=", "in"):
+        texts = [side.value for side in test.args if side.op == "const" and type(side.value) is str]
+        for text in texts if any(side.op == "LABEL" for side in test.args) else []:
+            if text not in pattern.labels:
+                hint = suggestion(text, pattern.labels) or f"it has {listed(pattern.labels)}"
+                yield f"LABEL is compared with '{text}', and the PATTERN has no such label; {hint}"
+
+
+def _anchor_traps(term: Term, follows_row: bool, precedes_row: bool) -> Iterator[str]:
+    """The two say whether a match must take a row before the term, and after it."""
+    if term.kind == "start" and follows_row:
+        yield "^ cannot hold after a row of the match; put it first"
+    if term.kind == "end" and precedes_row:
+        yield "$ cannot hold before a row of the match; put it last"
+    takes_row = [term.kind == "sequence" and not inner.can_be_empty for inner in term.terms]
+    for k, inner in enumerate(term.terms):
+        yield from _anchor_traps(inner, follows_row or any(takes_row[:k]), precedes_row or any(takes_row[k + 1 :]))

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+import shapely
 from click.testing import CliRunner
 
 import cepdb
@@ -13,6 +14,7 @@ from cepdb.cdl import compile_rule
 from cepdb.cli import cli
 from cepdb.explanation import explain
 from tests.patterns.words import events, rule
+from tests.test_cookbook import FILES
 from tests.worker.stage import at
 
 RUN = rule("a b+", "WITHIN 1 min RETURN LIST(LABEL(t)) AS labels")
@@ -43,6 +45,34 @@ def test_matches_behind_an_open_attempt_count_as_undecided():
     warned = " ".join(str(warning.message) for warning in caught)
     assert "a loop without a bound" in warned
     assert "has 3 matches left undecided, waiting for a later row. To decide them, add GAP or WITHIN" in warned
+
+
+@pytest.mark.parametrize(
+    ("clauses", "words"),
+    [
+        ("(x up Up)", '"up" and "Up" are different labels'),
+        ("(x up) RETURN SUM(CASE WHEN LABEL(t) = 'upp' THEN 1 END) AS n", "LABEL is compared with 'upp'"),
+        ("(x up) DEFINE up AS LABEL(PREV(t)) IN ('x', 'y')", "LABEL is compared with 'y'"),
+        ("(x (^ y | z))", "^ cannot hold"),
+        ("((x $ | y) z) GAP 1 h", "$ cannot hold"),
+        ("(x view)", "add DEFINE view AS TYPE(t) = 'VIEW'"),
+        ("(x+ $ | y) GAP 1 h", "add WITHIN"),
+        ("(^ x+ $) GAP 1 h", None),
+        ("(x? ^ view $ y?) DEFINE view AS LABEL(t) != 'x' GAP 1 h", None),
+    ],
+)
+def test_near_misses_get_a_warning(clauses, words):
+    warnings = compile_rule(f"EVENT (VIEW t) || (BUY t) PER k PATTERN {clauses}", "r").warnings
+    assert [words in warning for warning in warnings] == ([True] if words else [])
+
+
+@pytest.mark.parametrize("customs", ["A customs", "Z customs"])
+@pytest.mark.parametrize(("west", "count"), [(0, 0), (4, 0), (8, 1)])
+def test_the_recipe_for_a_route_does_not_depend_on_the_names_of_zones_entered_at_once(customs, west, count):
+    places = [("Pilot", 0, "pilot"), ("Port", 4, "port"), (customs, west, "customs")]
+    zones = [(name, shapely.box(x, 0, x + 1, 1), {"kind": kind}) for name, x, kind in places]
+    pings = [("PING", at(n), {"mmsi": 1}, shapely.Point(x, 0.5)) for n, x in enumerate([-1, 0.5, 2, 4.5])]
+    assert len(cepdb.detect(FILES["skipped_customs"].read_text(), pings, zones=zones)) == count
 
 
 @pytest.mark.parametrize(("labels", "code"), [('["a", "b"]', 0), ('["a", "a"]', 1)])

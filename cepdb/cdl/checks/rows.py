@@ -128,4 +128,6 @@ def _check_aggregate(aggregate: Expr, statement: Statement) -> None:
     labels = {name if name in statement.labels else None for name in aggregate.names()}
     if len(labels) != 1:
         hint = f"name one label in it, or the variable for all the rows: {aggregate.op}(a.price * a.count)"
+        if not labels:
+            hint = "write COUNT(t) for the number of all the rows, or COUNT(a) for those of a label"
         raise CdlError(f"{aggregate.op} takes the rows of one label", aggregate.args[0].at, hint)
