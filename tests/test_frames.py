@@ -45,6 +45,8 @@ FRAMES = {
     "epoch ms": lambda: frame(time=[int(time.timestamp()) * 1000 for time in TIMES]),
     "epoch floats": lambda: frame(time=[time.timestamp() * 1e9 for time in TIMES]),
     "date and clock": lambda: frame(date=NOON.date(), time=[time.time() for time in TIMES]),
+    "date and duration": lambda: frame(date=NOON.date(), time=[time - NOON.replace(hour=0) for time in TIMES]),
+    "a duration called time": lambda: frame(seen=TIMES, time=[time - NOON for time in TIMES]),
     "an index of times": lambda: frame().set_index("time").rename_axis(None),
     "an index of two levels": lambda: frame().set_index(["Boat", "time"]),
     "nullable": lambda: frame().convert_dtypes(),

@@ -54,6 +54,7 @@ file_options = together(
     click.option("--type", metavar="NAME", help="The type of every event. Wins over a column."),
     click.option("--type-column", metavar="NAME", help="The column that holds each event's type."),
     click.option("--time-column", metavar="NAME", help="The column that holds the time, or two: DATE,TIME."),
+    click.option("--time-on-arrival", is_flag=True, help="Time each line of a pipe as it arrives."),
     click.option("--lon-column", metavar="NAME", help="The column that holds the longitude, or x."),
     click.option("--lat-column", metavar="NAME", help="The column that holds the latitude, or y."),
     click.option("--geometry-column", metavar="NAME", help="The column that holds WKT, WKB or GeoJSON."),

@@ -8,16 +8,23 @@ from typing import Any
 
 from cepdb.files.source import quoted
 
+Names = tuple[str, ...]
+
 # Each list is in order of preference, spelled as `_key` gives names.
 _TIME_NAMES = ("occurredat", "timestamp", "basedatetime", "datetime", "eventtime", "time")
 _FIX_NAMES = ("fixtime", "tst", "isotst", "gpstime", "devicetime")  # Trackers also say when a fix was sent or stored.
-_EPOCH_NAMES = ("ts", "epoch", "unixtime", "t")
+_LESSER_NAMES = ("ts", "epoch", "unixtime", "date")
+# All that may be the time, best first: those names, and between them what `time_ranks` finds by values.
+_INSTANTS = (*_TIME_NAMES, "a timestamp", *_FIX_NAMES, "a date and its clock", "a date and a clock", "a likely count")
+_RANKS = (*_INSTANTS, *_LESSER_NAMES, "an instant", "the day", "a day", "an unnamed instant", "a count")
+LAST_RESORTS = _RANKS.index("the day")
 _CLOCK_WORDS = frozenset({"time", "datetime", "hora", "horario", "heure", "zeit", "uhrzeit", "ora", "tijd"})
 _DATE_WORDS = frozenset({"date", "day", "fecha", "data", "datum"})
 LON_WORDS = frozenset({"lon", "lng", "long", "longitude", "longitud"})
 LAT_WORDS = frozenset({"lat", "latitude", "latitud"})
 _HEMISPHERE_WORDS = frozenset({"dir", "direction", "hem", "hemi", "hemisphere", "ref", "indicator", "ns", "ew"})
 _FORM_WORDS = frozenset({"utc", "gmt", "local", "hhmm", "hhmmss", "yyyymmdd"})
+_FORMER_WORDS = frozenset({"before", "old", "prev", "previous"})
 TYPE_NAMES = ("eventtype", "type", "event", "activity", "conceptname")
 GEOMETRY_NAMES = ("geometry", "geom", "wkt", "thegeom")
 ZONE_NAMES = ("name", "zonename", "zone", "title", "label", "id")
@@ -26,10 +33,12 @@ _DEEPEST = 5
 
 _CLOCK_ONLY = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?|z|utc|[-+][\d:]+)?", re.IGNORECASE)
 BARE_CLOCK = re.compile(r"(\d{1,6})(\.\d+)?", re.ASCII)
-_DAY_NUMBER = re.compile(r"\d{5,6}(\.0)?")
-_HAS_CLOCK = re.compile(r"\d:\d\d")
-MIDNIGHT = re.compile(r"[T ]0?0:00(:00(\.0+)?)?$")
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
+_SPREADSHEET_DAY = re.compile(r"[34]\d{4}(\.\d+)?")
+_AMOUNT = re.compile(r"-?\d{1,8}(\.\d+)?( ?[a-z]+)?|(\d+ days?,? )?\d+:\d\d.{0,14}|P[\dT]\S+|True|False")
+COMPACT = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01]))((?:[01]\d|2[0-3])(?:[0-5]\d){1,2})?")
+_HAS_CLOCK = re.compile(r"\d:\d\d|\d{10}")
+MIDNIGHT = re.compile(r"[T ]0?0:00(:00(\.0+)?)?(Z|[-+]\d\d:\d\d)?$")
+ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 _HAS_DATE = re.compile(r"\d[-/.]\d+[-/.]\d|[^\W\d]{3}.*\d{4}|\d[- ][^\W\d]{3}|^(19|20)\d{6}$|^1\d{9}")
 
 
@@ -39,7 +48,7 @@ def _words(name: str) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _key(name: str) -> str:
-    return "".join(_words(name))
+    return "".join("lon" if word in LON_WORDS else "lat" if word in LAT_WORDS else word for word in _words(name))
 
 
 def flattened(attrs: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -92,7 +101,7 @@ def listed(columns: Sequence[str]) -> str:
 def may_hold_time(name: str) -> bool:
     """Whether the name alone suggests a time or a date."""
     key, words = _key(name), _words(name)
-    if key in (*_TIME_NAMES, *_FIX_NAMES, *_EPOCH_NAMES) or "timestamp" in key:
+    if key in (*_RANKS, "t", "now", "lastupdated") or "timestamp" in key:
         return True
     return len(words) <= 4 and (words[-1:] == ["at"] or not (_CLOCK_WORDS | _DATE_WORDS).isdisjoint(words))
 
@@ -102,65 +111,41 @@ def says_utc(name: str) -> bool:
     return not {"utc", "gmt"}.isdisjoint(_words(name)) and not re.search(r"[-+−]\s*\d", name)
 
 
-def time_columns(columns: Sequence[str], row: dict[str, Any], nested: Sequence[str] = ()) -> list[tuple[str, ...]]:
-    """The best candidates for the time, judged by their names and one row: each a column, or a date and a clock.
+def time_ranks(values: dict[str, list[Any]], nested: Names, has_unit: bool) -> dict[Names, int]:
+    """Each column, or date and clock, that may be the time, by its name and its first values. The lowest is best.
 
-    Those that are `nested` come second, and go by the last part of their names.
+    Those that are `nested` go by the last part of their names.
     """
-    paths = {path.rpartition(".")[2]: path for path in reversed(nested)}
-    inner = {name: row.get(path) for name, path in reversed(paths.items())}
-    outer = _named_for_time([column for column in columns if column not in nested], row)
-    return outer or [tuple(map(paths.__getitem__, names)) for names in _named_for_time(list(inner), inner)]
+    leaves = {column: column.rpartition(".")[2] if column in nested else column for column in values}
+    texts = {column: [str(v) for v in cells if v is not None] or [""] for column, cells in values.items()}
+    kinds: dict[Names, str] = {}
+    for column, leaf in leaves.items():
+        key, first = _key(leaf), texts[column][0]
+        is_named = key in _RANKS or "timestamp" in key
+        if not may_hold_time(leaf):
+            kinds[column,] = "an unnamed instant" if ISO_TIME.match(first) else ""
+        elif all(_AMOUNT.fullmatch(text) and not COMPACT.fullmatch(text) for text in texts[column]):
+            is_likely = has_unit or all(map(_SPREADSHEET_DAY.fullmatch, texts[column]))
+            kinds[column,] = "" if not is_named else "a likely count" if is_likely else "a count"
+        elif is_named and key != "date":
+            kinds[column,] = key if key in _RANKS else "a timestamp"
+        elif _HAS_DATE.search(first) and any(_HAS_CLOCK.search(MIDNIGHT.sub("", text)) for text in texts[column]):
+            kinds[column,] = "date" if is_named else "an instant"
+        else:
+            kinds[column,] = "the day" if is_named else "a day" if _HAS_DATE.search(first) else ""
+    days = [day for (day,), kind in kinds.items() if kind in ("the day", "a day", "a likely count")]
+    for day in (day for day in days if not _DATE_WORDS.isdisjoint(_words(leaves[day]))):
+        for clock in (clock for clock in leaves if clock != day and may_hold_time(leaves[clock])):
+            has_colons = _CLOCK_ONLY.fullmatch(texts[clock][0])
+            is_its_own = _rest(day, _DATE_WORDS | _FORM_WORDS) == _rest(clock, _CLOCK_WORDS | _FORM_WORDS)
+            if has_colons or (is_its_own and BARE_CLOCK.fullmatch(texts[clock][0])):
+                kinds[day, clock] = "a date and its clock" if is_its_own else "a date and a clock"
+    return {names: _RANKS.index(kind) for names, kind in kinds.items() if kind}
 
 
-def holding_times(columns: Sequence[str], row: dict[str, Any]) -> list[tuple[str, ...]]:
-    """The candidates that remain when no name suggests a time."""
-    return [(column,) for column in columns if _ISO_TIME.match(str(row.get(column)))]
-
-
-def bare_clocks(columns: Sequence[str], row: dict[str, Any], day: str) -> list[str]:
-    """The columns that may give a date its clock without colons, or may be lengths of time."""
-    if _HAS_CLOCK.search(MIDNIGHT.sub("", str(row.get(day)))) or _DATE_WORDS.isdisjoint(_words(day)):
-        return []
-    timed = (column for column in columns if not _CLOCK_WORDS.isdisjoint(_words(column)))
-    return [column for column in timed if BARE_CLOCK.fullmatch(str(row.get(column)))]
-
-
-def _named_for_time(columns: Sequence[str], row: dict[str, Any]) -> list[tuple[str, ...]]:
-    suggestive = [column for column in columns if may_hold_time(column)]
-    dates = [column for column in suggestive if _HAS_DATE.search(str(row.get(column, "")))]
-    clocks = [column for column in suggestive if _CLOCK_ONLY.fullmatch(str(row.get(column, "")))]
-    days = [column for column in dates if not _DATE_WORDS.isdisjoint(_words(column))]
-    if {"date", "time"} <= set(map(_key, columns)):  # A date that is a mere number must not leave its clock alone.
-        named_date = (column for column in columns if _key(column) == "date")
-        days = days or [column for column in named_date if _DAY_NUMBER.fullmatch(str(row.get(column)))]
-    pairs: list[tuple[str, ...]] = [(day, clock) for day in days for clock in clocks]
-    matching = [pair for pair in pairs if _rest(pair[0], _DATE_WORDS) == _rest(pair[1], _CLOCK_WORDS)]
-    bare: list[tuple[str, ...]] = [
-        (day, clock)
-        for day in days
-        for clock in bare_clocks(suggestive, row, day)
-        if _rest(day, _DATE_WORDS | _FORM_WORDS) == _rest(clock, _CLOCK_WORDS | _FORM_WORDS)
-    ]
-    small = [column for column in suggestive if days and BARE_CLOCK.fullmatch(str(row.get(column)))]
-    whole = [column for column in suggestive if column not in clocks + small]
-    preferences: list[list[tuple[str, ...]]] = [
-        _sole(usual(whole, _TIME_NAMES[:-1])),
-        _sole(usual([column for column in whole if column in dates], ["time"])),
-        [(column,) for column in whole if "timestamp" in _key(column)],
-        _sole(usual(whole, ["time", *_FIX_NAMES])),
-        matching or pairs or bare,
-        [(column,) for column in dates if column not in days],
-        _sole(usual(whole, _EPOCH_NAMES[:-1])),
-        [(column,) for column in days],
-        _sole(usual(suggestive, ["time", "date"])),
-    ]
-    best = next(filter(None, preferences), [])
-    return [names for names in best if says_utc(names[-1])] or best
-
-
-def _sole(column: str | None) -> list[tuple[str, ...]]:
-    return [(column,)] if column else []
+def is_former(name: str) -> bool:
+    """Whether the name says that a value has been replaced, as in a log of changes."""
+    return not _FORMER_WORDS.isdisjoint(_words(name))
 
 
 def _rest(name: str, without: frozenset[str]) -> tuple[str, ...]:
@@ -169,7 +154,7 @@ def _rest(name: str, without: frozenset[str]) -> tuple[str, ...]:
 
 @lru_cache
 def position_columns(columns: tuple[str, ...]) -> list[tuple[str, str]]:
-    """The best candidates for longitude and latitude: names that differ in just that word."""
+    """The candidates for longitude and latitude: names that differ in just that word."""
     lons = [column for column in columns if not LON_WORDS.isdisjoint(_words(column))]
     lats = [column for column in columns if not LAT_WORDS.isdisjoint(_words(column))]
     pairs = [(lon, lat) for lon in lons for lat in lats if _rest(lon, LON_WORDS) == _rest(lat, LAT_WORDS)]
@@ -177,7 +162,7 @@ def position_columns(columns: tuple[str, ...]) -> list[tuple[str, str]]:
     bare = [pair for pair in pairs if _rest(pair[0], LON_WORDS) in ((), ("location",))]
     if not pairs and len(lons) == len(lats) == 1 and _words(lons[0])[0] in LON_WORDS - {"long"}:
         return [(lons[0], lats[0])]  # Their units differ: "lon (°E)" and "lat (°N)".
-    return bare[:1] or pairs
+    return bare[:1] or list({_key(lon): (lon, lat) for lon, lat in pairs}.values())
 
 
 def is_latitude(name: str) -> bool:

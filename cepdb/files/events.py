@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 
 from cepdb.files import attributes, columns, formats
 from cepdb.files.delimited import BATCH_ROWS
-from cepdb.files.layout import Layout, Layouts, all_types_in, type_in
+from cepdb.files.layout import ROWS_THAT_DECIDE, Layout, all_types_in, type_in
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin, Record, Source
 from cepdb.files.times import TimeReader
@@ -62,7 +62,7 @@ class Events:
         self.notes = origin.notes
         self.origin, self._options = origin, origin.options
         self._records, self._default_type = records, default_type
-        self._layouts = Layouts(origin)
+        self._layout = Layout(origin)
 
     def __iter__(self) -> Iterator[Event]:
         return chain.from_iterable(self._pieces())
@@ -73,9 +73,18 @@ class Events:
         self._fixed_type = attributes.storable(options.type or self._default_type or origin.stem)
         self._type_given = f"it gets the type {self._fixed_type}"
         self._impossible, self._untimed, self._untyped = Tally(origin), Tally(origin), Tally(origin)
-        self._located = 0
+        self._located = self._shaped = 0
+        self._announced: object = None
+        self._known: object = None
+        """The names of the latest row of a table, if the layout fits them as they are."""
         records = iter(self._records())
-        yield self._each(islice(records, 1))  # Only then is it known what kind of file it is.
+        if first := list(islice(records, 1 if origin.is_live else ROWS_THAT_DECIDE)):
+            _, names, rows, shapes = zip(*first, strict=True)
+            try:
+                self._layout.choose(chain.from_iterable(names), rows, any(shape is not None for shape in shapes))
+            except ValueError as error:
+                raise origin.error(None, str(error)) from None
+        yield self._each(first)
         if origin.is_flat and not origin.is_live:
             while batch := list(islice(records, BATCH_ROWS)):
                 yield self._all(batch) or self._each(batch)
@@ -83,29 +92,35 @@ class Events:
             yield self._each(records)
         if self._untimed.count and not self.count:
             raise origin.error(None, f"nothing in it has a time. See {self._untimed.first}")
-        self._summarise(typed=self.count > self._untyped.count)
+        if self.count:
+            self._layout.check_options()
+            self.notes.insert(0, f"{origin.name}: {self.count:,} event{'s' * (self.count != 1)}; {self._summary()}")
+        else:
+            origin.note("no events")
         self._impossible.report_impossible(self._located)
         self._untimed.report("no time and no event", with_cause=False)
         if self._untyped.count < self.count:
             self._untyped.report("no type", ". To give every event one type, use --type")
 
     def _each(self, records: Iterable[Record]) -> Iterator[Event]:
-        origin, options, times = self.origin, self._options, self._times
-        known = None
+        origin, layout, times = self.origin, self._layout, self._times
         for line, names, attrs, shape in records:
             try:
                 fields = attrs
-                if names is not known or not origin.is_flat:
-                    known = None
-                    names, fields, layout = self._layouts.of(names, attrs)
-                    known, times.in_utc = names if layout.time else None, layout.in_utc
-                if (when := layout.time_value(fields)) is None:
+                if names is not self._known or not origin.is_flat:
+                    fields = layout.fields(names, attrs, shape is not None)
+                    self._known = names if layout.time and fields is attrs else None
+                    times.in_utc = bool(layout.time) and columns.says_utc(layout.time[-1])
+                if (when := layout.time_value(fields)) is None and layout.wrapper_time:
+                    when = layout.time_value(fields, layout.wrapper_time)
+                if when is None and not self._options.time_on_arrival:
+                    cause = layout.no_time(names if origin.is_flat else tuple(dict.fromkeys([*names, *fields])))
                     if not origin.tolerates_gaps:
-                        raise ValueError(self._layouts.no_time(names, layout))
-                    self._untimed.add(line, self._layouts.no_time(names, layout))
+                        raise ValueError(cause)
+                    self._untimed.add(line, cause)
                     continue
-                occurred_at = times.read(when)
-                if layout.type and (fields.get(layout.type) is not None or self._must_have_type(layout, fields)):
+                occurred_at = datetime.now(UTC) if when is None else times.read(when)
+                if layout.type and (fields.get(layout.type) is not None or self._must_have_type(names, fields)):
                     kind = type_in(fields.get(layout.type), layout.type)
                 else:
                     kind = self._fixed_type
@@ -115,7 +130,7 @@ class Events:
                 origin.reject(origin.error(line, str(error)))
                 continue
             try:
-                geom = layout.ewkb(fields, shape, options)
+                geom = layout.ewkb(fields, shape)
             except ValueError as error:
                 geom = None
                 self._impossible.add(line, str(error))
@@ -123,17 +138,20 @@ class Events:
                     origin.note(f"line {line} has impossible coordinates and no geometry: {error}", "impossible")
             self.count, self.line = self.count + 1, line
             self._located += geom is not None
+            self._shaped += shape is not None
+            if origin.is_live and self._announced != (chosen := (layout.type, layout.geometry, layout.position)):
+                self._announced = chosen
+                origin.announce(self._summary())
             yield kind, occurred_at, geom, json
 
     def _all(self, records: list[Record]) -> Iterable[Event] | None:
         """The same for rows of a table, a column at a time. None if any is odd: `_each` then deals with them."""
         lines, names, rows, shapes = zip(*records, strict=True)
-        layout = self._layouts.known(names[0])
-        if layout is None or any(shapes) or names.count(names[0]) < len(names):
+        layout = self._layout
+        if any(shapes) or names.count(names[0]) < len(names) or names[0] is not self._known:
             return None
-        self._times.in_utc = layout.in_utc
         if not (
-            (geoms := layout.all_ewkb(rows, self._options))
+            (geoms := layout.all_ewkb(rows))
             and (kinds := all_types_in(rows, layout.type) if layout.type else [self._fixed_type] * len(rows))
             and (times := self._times.read_all(layout.all_time_values(rows)))
             and (json := attributes.all_to_json(rows))
@@ -145,40 +163,38 @@ class Events:
         self._located += len(rows) if layout.position else 0
         return zip(kinds, times, geoms, json, strict=True)
 
-    def _must_have_type(self, layout: Layout, fields: dict[str, Any]) -> bool:
+    def _must_have_type(self, names: tuple[str, ...], fields: dict[str, Any]) -> bool:
         """An empty cell is a mistake. JSON's null is as if the object had no such member."""
-        return bool(self._options.type_column) or not (layout.type in fields or self.origin.tolerates_gaps)
+        is_empty = self._layout.type in names and self._layout.type not in fields
+        return bool(self._options.type_column) or (is_empty and not self.origin.tolerates_gaps)
 
     def _time_values(self) -> Iterator[Any]:
-        for _, names, attrs, _ in self._records():
+        for _, names, attrs, shape in self._records():
             with suppress(ValueError):  # The first reading reports it, with its line.
-                _, fields, layout = self._layouts.of(names, attrs)
-                yield layout.time_value(fields)
+                yield self._layout.time_value(self._layout.fields(names, attrs, shape is not None))
 
-    def _summarise(self, typed: bool) -> None:
-        fixed_type, located = self._fixed_type, self._located
-        if (layout := self._layouts.first) is None:
-            self.origin.note("no events")
-            return
-        self._layouts.check_options()
-        if typed:
-            kind = f"type from {layout.type!r}" if layout.type else "types from their own columns"
-        elif self._options.type:
-            kind = f"type {fixed_type}"
-        else:
+    def _summary(self) -> str:
+        layout, options = self._layout, self._options
+        kind = f"type from {layout.type!r}" if self.count > self._untyped.count else f"type {self._fixed_type}"
+        if self.count == self._untyped.count and not options.type:
             reason = "the one that the rules use" if self._default_type else "after the file"
-            kind = f"type {fixed_type} ({reason}; change it with --type)"
+            kind += f" ({reason}; change it with --type)"
+        times = [columns.listed(time) for time in (layout.time, layout.wrapper_time) if time] or ["each line's arrival"]
+        places = [f"geometry from {layout.geometry!r}"] if layout.geometry else []
         if layout.position:
-            position = f"position from {layout.position[0]}, {layout.position[1]}"
-        else:
-            position = f"{located:,} with a geometry" if located else "no positions (see --lon-column, --lat-column)"
-        events = f"{self.count:,} event" + "s" * (self.count != 1)
-        time = f"time from {columns.listed(layout.time)}"
-        self.notes.insert(0, f"{self.origin.name}: {events}; {kind}; {time}; {position}")
+            places.append(f"position from {layout.position[0]}, {layout.position[1]}")
+        if options.lon_column:
+            places = places[-1:]
+        elif self._shaped and not options.geometry_column:
+            places.insert(0, f"{self._shaped:,} with a geometry")
+        place = ", or else ".join(places) or "no positions (see --lon-column, --lat-column)"
+        return f"{kind}; time from {', or else '.join(times)}; {place}"
 
 
 class EventFile(Events):
     def __init__(self, path: Path, options: ReadOptions, default_type: str | None = None) -> None:
         self.source = Source(path, options)
+        if options.time_on_arrival:
+            raise self.source.error(None, "--time-on-arrival is only for a pipe")
         records = partial(formats.event_records, self.source, partial(is_time_column, options))
         super().__init__(self.source, records, default_type)

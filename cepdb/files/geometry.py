@@ -13,6 +13,7 @@ import shapely
 from shapely.errors import ShapelyError
 from shapely.geometry.base import BaseGeometry
 
+from cepdb.files.columns import is_geojson
 from cepdb.files.source import Origin, quoted
 from cepdb.space import space_for, wkb
 
@@ -25,6 +26,8 @@ _POINT_WITH_SRID = 0x20000001
 ROUNDING = 1e-9
 _LIMITS = {False: (180, 90), True: (1e300, 1e300)}
 _SRID = re.compile(r"\s*SRID\s*=\s*(\d+)\s*;", re.IGNORECASE)
+# A geo URI, or degrees as a phone writes them. Two bare numbers would not say which is the latitude.
+_LAT_LON = re.compile(r"(?:geo:|(?=.*°))(-?[\d.]+)°?, ?(-?[\d.]+)°?(?:[,;].*)?")
 _DEGREES = re.compile(
     r"""\s*([a-z]*)\s*([-+]?)([\d.]+)\s*
     (?:[°º]\s*(?:([\d.]+)\s*['′’]\s*(?:([\d.]+)\s*(?:["″”]|'')\s*)?)?)?([a-z]*)\s*""",
@@ -43,8 +46,15 @@ def parse(value: Any, plane: bool) -> BaseGeometry:
     return transform(flat) if transform else flat
 
 
+def is_one(value: Any) -> bool:
+    """Whether a value is surely a geometry, whatever its column is called."""
+    return is_geojson(value) or (type(value) is str and _LAT_LON.fullmatch(value) is not None)
+
+
 def _parsed(value: Any) -> tuple[BaseGeometry, str | None]:
     if isinstance(value, str):
+        if pair := _LAT_LON.fullmatch(value):
+            return shapely.Point(float(pair[2]), float(pair[1])), None
         if value.lstrip().startswith("{"):
             value = json.loads(value)
         elif value.startswith(("00", "01", "\\x")):

@@ -18,6 +18,7 @@ class ReadOptions:
     type: str | None = None
     type_column: str | None = None
     time_column: str | None = None
+    time_on_arrival: bool = False
     lon_column: str | None = None
     lat_column: str | None = None
     geometry_column: str | None = None

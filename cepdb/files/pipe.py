@@ -40,6 +40,9 @@ class Pipe(Origin):
         self.skipped += 1
         self._report(f"skipped {error}")
 
+    def announce(self, text: str) -> None:
+        self._report(f"{self.name}: {text}")
+
     def _records(self) -> Iterator[Record]:
         """The first line that is JSON, or a header with a time column, says which the rest are."""
         chunks = self._chunks()
@@ -54,13 +57,13 @@ class Pipe(Origin):
                 separator, titles = delimited.find_header(self, texts, self._is_time_column)
                 header = delimited.split(texts[titles], separator)
                 is_alone = len(header) == 1 and " " in header[0]  # A title that speaks of time.
-                if any(map(self._is_time_column, header)) and not is_alone:
+                if (self.options.time_on_arrival or any(map(self._is_time_column, header))) and not is_alone:
                     yield from self._rows(separator, texts[titles], chain([head[titles + 1 :]], chunks))
                     return
             if len(head) >= delimited.HEADER_WITHIN_LINES:
                 break
         if head:
-            raise self.error(None, "expected JSON Lines, or CSV under a header. Name its time with --time-column")
+            raise self.error(None, "expected JSON Lines, or CSV under a header. See --time-column, --time-on-arrival")
 
     def _objects(self, chunks: Iterator[_Lines]) -> Iterator[Record]:
         documents = Documents(self, self._is_time_column, self.options.layer)

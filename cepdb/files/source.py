@@ -37,6 +37,10 @@ class Origin:
         """Whether it may never end, so that nothing can wait to be reported."""
         self.remarks_on_points = True
         """Whether a zone with neither an area nor a radius is worth a note."""
+        self.inherited: set[str] = set()
+        """The attributes that records have from their wrappers."""
+        self.durations: set[str] = set()
+        """The columns whose type is a length of time. Their values are seconds."""
         self.declarations: dict[str, list[Record]] = {}
         """The records of each EPCIS error declaration, by its text, since a file may be read twice."""
         self._topics: set[str] = set()
@@ -56,6 +60,9 @@ class Origin:
     def reject(self, error: CepdbError) -> None:
         """Give up on one record, and so on the whole. A pipe goes on instead."""
         raise error from None
+
+    def announce(self, text: str) -> None:
+        """Say at once how it is being read, if it may never end."""
 
     def note(self, text: str, topic: str = "") -> None:
         """Keep something that the user should know, unless its topic has come up before."""

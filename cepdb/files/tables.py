@@ -91,7 +91,9 @@ class Table(ABC):
     def _column(self, name: str) -> Column:
         """One of `names`, or a member of the objects in one, such as `position.lat`."""
         if name in self.names:
-            return self._read(name)
+            if (column := self._read(name)).array.dtype.kind == "m":
+                self.origin.durations.add(name)
+            return column
         outer = next(column for column in self.names if name.startswith(f"{column}."))
         values = (columns.flattened({outer: value}).get(name) for value in self.column(outer).values())
         return Column(np.fromiter(values, object, self.length))

@@ -7,14 +7,13 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from itertools import chain, repeat
 from typing import Any
 
-from cepdb.files.columns import BARE_CLOCK, MIDNIGHT
+from cepdb.files.columns import BARE_CLOCK, COMPACT, MIDNIGHT
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import quoted
 from cepdb.files.unclear import Counts, DateOrder, Note, Numbers, UnclearTimeError, WallClock, full_year
 
 _MONTHS = "january february march april may june july august september october november december"
 
-_COMPACT = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01]))((?:[01]\d|2[0-3])(?:[0-5]\d){1,2})?")
 _NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?", re.ASCII)
 _ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?"
 _ALL_WITHOUT_OFFSETS = re.compile(rf"(?:{_ISO};)*", re.ASCII)
@@ -99,6 +98,8 @@ class TimeReader:
             date = str(self._counts.read(day).date())
         elif BARE_CLOCK.fullmatch(date):
             raise UnclearTimeError(f"the date {day} is a number. If it is a spreadsheet's, use --time-unit excel")
+        if isinstance(clock, timedelta):
+            return str(self._other(date).replace(tzinfo=None) + clock)
         if not (bare := BARE_CLOCK.fullmatch(str(clock))):
             return f"{date} {clock}"
         # Stored as a number, a clock loses its leading zeros: 1405 is 00:14:05 if others have six digits.
@@ -114,11 +115,11 @@ class TimeReader:
 
     def _other(self, value: Any) -> datetime:
         text = str(int(value) if type(value) is float and value.is_integer() else value).strip()
-        if self._unit is None and (compact := _COMPACT.fullmatch(text)):
+        if self._unit is None and (compact := COMPACT.fullmatch(text)):
             return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}")
         if _NUMBER.fullmatch(text):
             return self._counts.read(float(text) if "." in text else int(text))
-        if _COMPACT.fullmatch(text[:8]) and text[8:9] in ("T", " "):
+        if COMPACT.fullmatch(text[:8]) and text[8:9] in ("T", " "):
             return datetime.fromisoformat(text)
         return self._spelled(text)
 

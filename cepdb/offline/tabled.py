@@ -13,10 +13,10 @@ from cepdb import engine, extras
 from cepdb.engine.model.columns import coded, listed, taken
 from cepdb.engine.model.values import to_datetime, to_micros
 from cepdb.errors import CepdbError
-from cepdb.files import columns
+from cepdb.files import attributes, columns
 from cepdb.files.arrow import ArrowTable
 from cepdb.files.events import Tally
-from cepdb.files.layout import Layouts, type_in
+from cepdb.files.layout import ROWS_THAT_DECIDE, Layout, type_in
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin
 from cepdb.files.tables import PandasTable, Table
@@ -28,7 +28,6 @@ from cepdb.space.arrays import Indices
 from cepdb.space.geom import givens_of
 from cepdb.store.public.records import Event
 
-_ROWS_THAT_DECIDE = 100
 _OPTION = re.compile(r"(?<![\w'])--([a-z-]+)(?: ((?!and\b|or\b)\w[\w,-]*(?<!,)))?")
 _FLAGS = {
     "plane": "plane=True",
@@ -72,24 +71,21 @@ class TableFeed(ColumnFeed):
     def __init__(self, table: Table, space: Space, default_type: str | None) -> None:
         self._table, self._space, self._origin = table, space, table.origin
         options = table.origin.options
-        first: dict[str, Any] = {}
-        for row in reversed(table.rows(slice(_ROWS_THAT_DECIDE))):
-            first |= row
-        layouts = Layouts(self._origin)
+        self._layout = layout = Layout(self._origin)
+        is_named = options.lon_column or columns.named(table.names, options.geometry_column or "")
+        self._shapes = None if is_named else table.shapes()
         try:
-            names, _, layout = layouts.of(table.names, first)
+            layout.choose(table.names, table.rows(slice(ROWS_THAT_DECIDE)), self._shapes is not None)
             if not layout.time and table.length:
-                raise ValueError(layouts.no_time(names, layout))
+                raise ValueError(layout.no_time(table.names))
         except ValueError as error:
             raise self._origin.error(None, str(error)) from None
-        self._shapes = None if options.lon_column or (options.geometry_column and layout.geometry) else table.shapes()
         if self._shapes is None:
-            layouts.check_options()
+            layout.check_options()
         self.times = self._times(layout.time) if table.length else np.empty(0, np.int64)
         self.types = self._types(layout.type, options.type or default_type)
         self._impossible = Tally(self._origin)
         self._located = 0
-        self._layout = layout
 
     def attribute(self, name: str, rows: Indices) -> engine.Column:
         column = spelled(name, self._table.names)
@@ -119,7 +115,7 @@ class TableFeed(ColumnFeed):
         if len(found) == 1 and (counted := self._counted(found[0].array)) is not None:
             return counted
         parts = [column.values() for column in found]
-        values = parts[0] if len(parts) == 1 else [None if None in pair else pair for pair in zip(*parts, strict=True)]
+        values = parts[0] if len(parts) == 1 else self._layout.all_time_values(attributes.rows(names, parts))
         reader = TimeReader(self._origin.options, self._origin.note, lambda: values)
         times = []
         try:
@@ -177,7 +173,7 @@ class TableFeed(ColumnFeed):
             if shape is not None and not np.isfinite(shape.bounds).any():  # GeoPandas makes NaN into such a point.
                 shape = None
             try:
-                blobs.append(layout.ewkb({name: cells[name][n] for name in cells}, shape, self._origin.options))
+                blobs.append(layout.ewkb({name: cells[name][n] for name in cells}, shape))
             except ValueError as error:
                 blobs.append(None)
                 impossible.add(row + 1, str(error))

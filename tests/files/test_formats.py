@@ -93,7 +93,7 @@ def test_xml_reads_no_other_file(read, tmp_path):
         ("a.jsonl", f'{{"time": "{T}"\n{{"time": "{T}"}}\n', "line 1: invalid JSON"),
         ("a.jsonl", f'{{"time": "{T}"}}\n{{"time": "{T}", "v":\n{{"time": "{T}"}}\n', "line 2: invalid JSON"),
         ("a.jsonl", f'{{"time": "{T}"}}\n\n3\n', "line 3: expected a JSON object"),
-        ("a.jsonl", f'{{"time": "{T}"}}\n{{"v": 1}}\n', "line 2: no time column"),
+        ("a.jsonl", f'{{"time": "{T}"}}\n{{"v": 1}}\n', "line 2: the time is missing"),
         ("a.jsonl", '{"a": ' + "[" * 100_000, "nested too deeply"),
         ("a.geojson", collection([feature()])[:-6], "invalid JSON"),
         ("a.geojson", collection([feature()]).replace("30", "30 40"), "line 11: invalid JSON"),

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from datetime import UTC, datetime
 from itertools import takewhile
 
 import psycopg
@@ -25,7 +26,8 @@ def piped(data, size, **options):
     """The values of `v`, and the reports, when the bytes come so many at a time."""
     blocks, reports = (data[start : start + size] for start in range(0, len(data), size)), []
     pipe = Pipe(lambda: next(blocks, b""), ReadOptions(**options), reports.append)
-    return [json.loads(attrs)["v"] for *_, attrs in pipe.events()], [report.split(": ")[0][-6:] for report in reports]
+    values = [json.loads(attrs)["v"] for *_, attrs in pipe.events()]
+    return values, [report.split(": ")[0][-6:] for report in reports if report.startswith("skipped")]
 
 
 @pytest.mark.parametrize("size", [1, 2**16])
@@ -40,6 +42,14 @@ def test_a_bad_line_harms_only_itself(size):
 def test_ids_keep_their_spelling_when_rows_come_one_by_one():
     rows = "time,v\n" + "".join(f"{T},{cell}\n" for cell in ("400e12", "3c65a1", "40e013", "471234"))
     assert piped(rows.encode("utf-16"), 1, encoding="utf-16")[0] == ["400e12", "3c65a1", "40e013", "471234"]
+
+
+@pytest.mark.parametrize("text", [b'{"v": 1}\n{"v": 2, "time": 5}\n', b"v,w\n1,a\n2,b\n"])
+def test_lines_can_be_timed_as_they_come(text):
+    start, blocks = datetime.now(UTC), iter([text, b""])
+    events = list(Pipe(blocks.__next__, ReadOptions(time_on_arrival=True), print).events())
+    assert [json.loads(attrs)["v"] for *_, attrs in events] == [1, 2]
+    assert start <= events[0][1] <= events[1][1] <= datetime.now(UTC)
 
 
 def test_lines_that_are_neither_json_nor_under_a_header_are_refused():
@@ -66,8 +76,9 @@ def test_lines_are_committed_as_they_come_across_a_lost_connection(dsn, db):
         assert send(line(3)) == [1, 2, 3]
         process.send_signal(signal.SIGTERM)
         assert (process.stderr.read(), process.wait()) == ("standard input: 3 stored, 5 skipped\n", 0)
-    assert "line 2: an event of" in reports[0]
-    assert "out of reach" in reports[1]
+    assert reports[0].startswith("standard input: type PING; time from 'time'; no positions")
+    assert "line 2: an event of" in reports[1]
+    assert "out of reach" in reports[2]
 
 
 def test_a_lost_commit_is_told_from_a_lost_transaction(dsn, db):

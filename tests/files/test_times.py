@@ -156,10 +156,8 @@ def test_a_clock_without_colons_joins_its_date(read, header, day, clocks, first)
     assert "are read as HHMM" in events.notes
 
 
-def test_a_number_that_may_be_a_length_of_time_is_only_offered_as_the_clock(read):
-    events = read("a.csv", "date,travel_time\n2024-06-30,1405\n")
-    assert events[0].time == "2024-06-30T00:00:00+00:00"
-    assert "could also be 'date,travel_time'" in events.notes
+def test_a_length_of_time_is_not_the_clock(read):
+    assert read("a.csv", "date,travel_time\n2024-06-30,1405\n")[0].time == "2024-06-30T00:00:00+00:00"
     with pytest.raises(CepdbError, match=r"line 2: .*14:75.* is not a time"):
         read("a.csv", "date,time\n2024-06-30,1475\n")
 

@@ -1,0 +1,84 @@
+"""The columns of a file are chosen once, by their values as well as their names."""
+
+import json
+
+import pytest
+
+from cepdb.errors import CepdbError
+
+T, LATER = "2024-06-30T14:05:00+00:00", "2024-06-30T14:10:00+00:00"
+
+
+def lines(*objects):
+    return "\n".join(map(json.dumps, objects))
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("time", (0, 300)),
+        ("time", ("0 days 00:00:00", "0 days 00:05:00")),
+        ("time", ("PT1M", "PT6M")),
+        ("timestamp", (17, 18)),
+        ("timestamp", (1_236_323_499, 1_536_323_611)),
+        ("timestamp", (4_236_323_499, 241_356_203)),
+    ],
+)
+def test_a_duration_or_a_counter_loses_to_a_time(read, name, cells):
+    events = read("a.csv", f"{name},received_at\n{cells[0]},{T}\n{cells[1]},{LATER}\n")
+    assert ([event.time for event in events], "time from 'received_at'" in events.notes) == ([T, LATER], True)
+
+
+def test_a_count_since_1970_beats_the_time_of_something_else(read):
+    text = "timestamp,joined_at\n1719756300,2015-01-01T00:00Z\n1719756600,2019-01-01T00:00Z\n"
+    assert [event.time for event in read("a.csv", text)] == [T, LATER]
+
+
+def test_an_uplink_is_timed_by_its_arrival_and_is_one_event(read):
+    gateways = [{"time": LATER, "location": {"latitude": 1, "longitude": 1}}] * 2
+    uplink = {"received_at": T, "uplink_message": {"settings": {"timestamp": 1_236_323_499}, "rx_metadata": gateways}}
+    assert [event.time for event in read("a.jsonl", lines({"result": uplink}))] == [T]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"start_time,end_time\n{T},{LATER}", "time could be 'start_time' or 'end_time'.*--time-column"),
+        (f"timestamp,received_at\n1236323499,{T}", "time could be 'received_at' or 'timestamp'"),
+        (
+            f"time,a_lon,a_lat,b_lon,b_lat\n{T},1,2,3,4",
+            "position could be 'a_lon,a_lat' or 'b_lon,b_lat'.*--lon-column",
+        ),
+    ],
+)
+def test_two_that_remain_are_refused(read, text, message):
+    with pytest.raises(CepdbError, match=message):
+        read("a.csv", text)
+
+
+def test_two_columns_of_the_same_times_need_no_choice(read):
+    assert read("a.csv", f"timestamp_ms,timestamp_iso\n1719756300000,{T}")[0].time == T
+
+
+def test_a_change_is_placed_at_its_new_position(read):
+    one, two = {"lon": 4, "lat": 52}, {"lon": 5, "lat": 53}
+    changes = [{"before": old, "after": new, "ts": T} for old, new in [(one, two), (None, one), (two, None)]]
+    events = read("a.jsonl", lines(*changes))
+    assert [event.wkt for event in events] == ["POINT (5 53)", "POINT (4 52)", None]
+    assert "position from 'after.lon', 'after.lat'" in events.notes
+
+
+def test_a_later_object_is_read_by_the_same_columns_or_refused(read):
+    first = [{"time": T}] * 150 + [{"time": T, "lon": 4, "lat": 52}]
+    events = read("a.jsonl", lines(*first, {"timestamp": T, "Time": LATER, "longitude": 5, "latitude": 53}))
+    assert [(event.time, event.wkt) for event in events[-2:]] == [(T, "POINT (4 52)"), (LATER, "POINT (5 53)")]
+    with pytest.raises(CepdbError, match="line 152: the time is missing from 'time'"):
+        read("a.jsonl", lines(*first, {"created_at": T}))
+    with pytest.raises(CepdbError, match=r"line 152: the position could be 'lon,lat' or 'gps.lon,gps.lat'"):
+        read("a.jsonl", lines(*first, {"time": T, "gps": {"lon": 5, "lat": 53}}))
+
+
+def test_the_summary_names_the_geometry_that_wins(read):
+    events = read("a.csv", f"time,lon,lat,wkt\n{T},1,2,POINT (3 4)")
+    assert events[0].wkt == "POINT (3 4)"
+    assert "geometry from 'wkt', or else position from 'lon', 'lat'" in events.notes
