@@ -104,6 +104,16 @@ def test_a_result_keeps_long_ids_exact_and_gathers_its_points():
     assert cepdb.detect("EVENT PING p RETURN p.n AS n", events, as_frame=True).n[2] == 2**53 + 1
 
 
+@pytest.mark.parametrize("due", [datetime(2024, 6, 30, 9, 30), "2024-06-30 09:30", "30/06/2024 09:30"])
+def test_times_without_a_zone_agree_in_every_column_and_lookup(due):
+    jobs = pd.DataFrame({"time": [datetime(2024, 6, 30, 9)], "job": [1], "due": [due]})
+    rule = (
+        "EVENT JOB j RETURN (j.due - TIME(j)) / 1 min AS own, (LOOKUP('jobs', j.job).due - TIME(j)) / 1 min AS listed"
+    )
+    [match] = cepdb.detect(rule, jobs, lookups={"jobs": (jobs, "job")}, timezone="Europe/Vienna")
+    assert match.attrs == {"own": 30, "listed": 30}
+
+
 def test_columns_can_be_named():
     events = frame(kind=["A", "B", "A"], other=NOON).rename(columns={"lon": "x", "lat": "y"})
     options = {"type_column": "kind", "time_column": "other", "lon_column": "x", "lat_column": "y"}

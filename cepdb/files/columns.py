@@ -29,7 +29,7 @@ TYPE_NAMES = ("eventtype", "type", "event", "activity", "conceptname")
 GEOMETRY_NAMES = ("geometry", "geom", "wkt", "thegeom")
 ZONE_NAMES = ("name", "zonename", "zone", "title", "label", "id")
 RADIUS_NAMES = ("radius", "radiusm", "radiusmeters", "radiusmetres", "rad")
-_DEEPEST = 5
+DEEPEST = 5
 
 _CLOCK_ONLY = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?|z|utc|[-+][\d:]+)?", re.IGNORECASE)
 BARE_CLOCK = re.compile(r"(\d{1,6})(\.\d+)?", re.ASCII)
@@ -57,7 +57,7 @@ def flattened(attrs: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         return attrs
     fields: dict[str, Any] = {}
     for name, value in attrs.items():
-        if type(value) is dict and not is_geojson(value) and prefix.count(".") < _DEEPEST:
+        if type(value) is dict and not is_geojson(value) and prefix.count(".") < DEEPEST:
             fields |= flattened(value, f"{prefix}{name}.")
         else:
             fields[f"{prefix}{name}"] = value
@@ -106,6 +106,7 @@ def may_hold_time(name: str) -> bool:
     return len(words) <= 4 and (words[-1:] == ["at"] or not (_CLOCK_WORDS | _DATE_WORDS).isdisjoint(words))
 
 
+@lru_cache(maxsize=4096)
 def says_utc(name: str) -> bool:
     """Whether the column's name says that its times are UTC."""
     return not {"utc", "gmt"}.isdisjoint(_words(name)) and not re.search(r"[-+−]\s*\d", name)

@@ -65,7 +65,7 @@ def _read(origin: Origin, records: Sequence[Record]) -> _Declaration:
     name, time = first.get(_NAME), None
     with suppress(ValueError):
         time = TimeReader(origin.options, lambda *note: None).read(str(first.get("eventTime")))
-    parts = [_fields(attrs) for _, _, attrs, _ in formats.typed(origin, iter(records))]
+    parts = [_fields(attrs) for _, _, attrs, _ in formats.prepared(origin, lambda: records)]
     return _Declaration(line, storable(str(name)) if name else None, time, parts)
 
 

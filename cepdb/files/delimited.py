@@ -7,11 +7,10 @@ from itertools import chain, islice, repeat
 
 from cepdb.files import attributes
 from cepdb.files.cells import Cells
-from cepdb.files.source import Origin, Record, Source
+from cepdb.files.source import BATCH_ROWS, Origin, Record, Source
 
 _SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 100
-BATCH_ROWS = 1000
 _BLOCK_CHARACTERS = 2**15
 MAX_CELL_CHARACTERS = 2**24
 

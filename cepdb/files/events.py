@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from cepdb.files import attributes, columns, formats
-from cepdb.files.delimited import BATCH_ROWS
 from cepdb.files.layout import ROWS_THAT_DECIDE, Layout, all_types_in, type_in
 from cepdb.files.options import ReadOptions
-from cepdb.files.source import Origin, Record, Source
+from cepdb.files.source import BATCH_ROWS, Origin, Record, Source
 from cepdb.files.times import TimeReader
 
 # Its type, its time, its geometry as EWKB and its attributes as JSON.

@@ -1,8 +1,9 @@
 """Which reader a file gets."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
-from cepdb.files import arrow, cells, columns, delimited, epcis, geodata, gpx, jsontext, kml
+from cepdb.files import arrow, cells, columns, dated, delimited, epcis, geodata, gpx, jsontext, kml
 from cepdb.files.source import Origin, Record, Source
 
 _JSON = {".json", ".jsonld", ".geojson", ".geojsons", *jsontext.LINES}
@@ -23,29 +24,27 @@ def records(source: Source, is_key_column: Callable[[str], bool], layer: str | N
     if source.suffix in _SPREADSHEETS:
         raise source.error(None, "spreadsheets are not read. Save the sheet as CSV")
     if source.suffix in _JSON:
-        found = jsontext.records(source, is_key_column, layer)
-    elif source.suffix in _GEODATA:
-        found = geodata.records(source, layer)
-    elif source.suffix in _READERS:
-        found = _READERS[source.suffix](source)
-    else:
-        found = delimited.records(source, is_key_column)
-    return typed(source, found)
+        return prepared(source, partial(jsontext.records, source, is_key_column, layer))
+    if source.suffix in _GEODATA:
+        return prepared(source, partial(geodata.records, source, layer))
+    read = _READERS.get(source.suffix) or partial(delimited.records, is_key_column=is_key_column)
+    return prepared(source, partial(read, source))
 
 
 def event_records(source: Source, is_time_column: Callable[[str], bool]) -> Iterator[Record]:
     """As `records`, except that the events of a KML file are the points of its tracks, if it has any."""
     has_tracks = False
     if source.suffix in _KML and not source.options.layer:
-        for record in typed(source, kml.records(source)):
+        for record in prepared(source, partial(kml.records, source)):
             has_tracks = True
             yield record
     if not has_tracks:
         yield from records(source, is_time_column, source.options.layer)
 
 
-def typed(origin: Origin, found: Iterator[Record]) -> Iterator[Record]:
-    """The records, with the types that the user gave their columns."""
+def prepared(origin: Origin, read: Callable[[], Iterable[Record]]) -> Iterator[Record]:
+    """The records, with their times in ISO 8601, and with the types that the user gave their columns."""
+    found = dated.records(origin, read)
     return _converted(origin, found) if origin.options.column_types else found
 
 

@@ -81,8 +81,7 @@ class LookupRows:
 
 class LookupFile(LookupRows):
     def __init__(self, name: str, path: Path, key_column: str | None, options: ReadOptions) -> None:
-        own = ReadOptions(plane=options.plane, encoding=options.encoding, column_types=options.column_types)
-        source = Source(path, own)
+        source = Source(path, options)
         records = formats.records(source, lambda column: bool(key_column and columns.named([column], key_column)), None)
         super().__init__(name, source, records, key_column)
 

@@ -34,7 +34,7 @@ class Pipe(Origin):
         self._is_time_column = partial(is_time_column, options)
 
     def events(self, default_type: str | None = None) -> Events:
-        return Events(self, lambda: formats.typed(self, self._records()), default_type)
+        return Events(self, lambda: formats.prepared(self, self._records), default_type)
 
     def reject(self, error: CepdbError) -> None:
         self.skipped += 1

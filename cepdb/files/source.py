@@ -16,6 +16,7 @@ from cepdb.files.options import ReadOptions
 # A plain tuple, because a big file makes millions of them.
 Record = tuple[int, tuple[str, ...], dict[str, Any], Any]
 
+BATCH_ROWS = 1000
 UNDECODED = re.compile("[\udc80-\udcff]")
 
 

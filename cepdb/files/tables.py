@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import date, time, timedelta
+from datetime import UTC, date, time, timedelta
 from decimal import Decimal
 from functools import cache
 from itertools import count, repeat
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.files import attributes, columns, geometry
+from cepdb.files.dated import Dated
 from cepdb.files.source import Origin, Record
 from cepdb.space.arrays import Indices, Shapes
 
@@ -87,13 +88,20 @@ class Table(ABC):
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
         self.column = cache(self._column)
+        self._raw = cache(self._read)
+        self._dated = Dated(origin, lambda name: self._raw(name).values())
 
     def _column(self, name: str) -> Column:
-        """One of `names`, or a member of the objects in one, such as `position.lat`."""
+        """One of `names`, with its times as rules read them, or a member of one's objects, such as `position.lat`."""
         if name in self.names:
-            if (column := self._read(name)).array.dtype.kind == "m":
-                self.origin.durations.add(name)
-            return column
+            column = self._raw(name)
+            if column.array.dtype.kind == "M" and (self.origin.options.timezone is UTC or columns.says_utc(name)):
+                return Column(column.array, is_utc=True)
+            if column.is_utc or column.array.dtype.kind not in "OM":
+                return column
+            if not self._dated.reader(name, column.array if column.array.dtype == object else column.values()):
+                return column
+            return Column(np.array(self._dated.column(name, range(1, self.length + 1), column.values()), object))
         outer = next(column for column in self.names if name.startswith(f"{column}."))
         values = (columns.flattened({outer: value}).get(name) for value in self.column(outer).values())
         return Column(np.fromiter(values, object, self.length))
@@ -119,14 +127,17 @@ class Table(ABC):
         )
         return np.fromiter(map(codes.__getitem__, named), np.intp, len(values)), list(codes)
 
-    def rows(self, rows: Indices | slice = slice(None)) -> list[dict[str, Any]]:
+    def rows(self, rows: Indices | slice, is_raw: bool = False) -> list[dict[str, Any]]:
         """The attributes of some rows."""
-        values = [self.column(name).values(rows) for name in self.names]
+        found = {name: self._raw(name) if is_raw else self.column(name) for name in self.names}
+        self.origin.durations.update(name for name in found if found[name].array.dtype.kind == "m")
+        values = [column.values(rows) for column in found.values()]
         return attributes.rows(self.names, values) if values else [{} for _ in np.arange(self.length)[rows]]
 
     def records(self, first_line: int = 1) -> Iterator[Record]:
-        shapes = self.shapes()
-        return zip(count(first_line), repeat(self.names), self.rows(), repeat(None) if shapes is None else shapes)
+        """As a format gives them, with their times as they are written."""
+        shapes, rows = self.shapes(), self.rows(slice(None), is_raw=True)
+        return zip(count(first_line), repeat(self.names), rows, repeat(None) if shapes is None else shapes)
 
     def _unique(self, names: Sequence[str]) -> tuple[str, ...]:
         if repeated := next((name for name in names if names.count(name) > 1), None):

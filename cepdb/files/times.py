@@ -6,23 +6,33 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from itertools import chain, repeat
 from typing import Any
+from zoneinfo import ZoneInfo
 
+from cepdb.cdl.clocks import timezones
 from cepdb.files.columns import BARE_CLOCK, COMPACT, MIDNIGHT
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import quoted
-from cepdb.files.unclear import Counts, DateOrder, Note, Numbers, UnclearTimeError, WallClock, full_year
+from cepdb.files.unclear import Counts, DateOrder, Note, Numbers, UnclearTimeError, WallClock, full_year, is_some_date
 
 _MONTHS = "january february march april may june july august september october november december"
 
-_NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?", re.ASCII)
-_ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?"
-_ALL_WITHOUT_OFFSETS = re.compile(rf"(?:{_ISO};)*", re.ASCII)
-_ALL_WITH_OFFSETS = re.compile(rf"(?:{_ISO}(?:Z|[-+]\d\d(?::?\d\d)?);)*", re.ASCII)
+# Others, such as CST and IST, stand for several zones. `cepdb._to_time` has the same.
+_HOURS_AHEAD = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
+_HOURS_AHEAD |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+
+_NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?(e\+?1?\d)?", re.ASCII | re.IGNORECASE)
+_ZEROS = str.maketrans("123456789", "000000000")
+_ISO_FORM = re.compile(r"0000-00-00[T ]00:00:00(\.0+)?(Z|[-+]00(?::?00)?)?;")
+_ISO_WITH_OFFSET = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[-+]\d\d(:?\d\d)?))?")
+_YEAR_LAST = re.compile(r"([a-z]{3} \d+) (\d+:.*) (\d{4})$", re.IGNORECASE)  # As C prints a time.
+_COMPACT_DAY = re.compile(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)(?=[T ]\d)")
+_VERSION = re.compile(r"\d\.\d+\.\d\d|\d+\.\d\.\d\d")
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
 _CLOCK = r"""(?:(?:T|,?\s+(?:at\s+)?|[_:])
     (?P<hour>\d{1,2})(?:[:.h]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?
     \s*(?:(?P<half>[ap])\.?m\.?)?
-    \s*(?P<utc>Z|UTC|GMT)?\s*(?:(?P<sign>[-+])(?P<hours>\d{1,2}):?(?P<minutes>\d\d)?(?:\s+[A-Z]{3,5})?)?)?"""
+    (?:\s*(?:Z|UTC|GMT)?\s*(?P<sign>[-+])(?P<hours>\d{1,2}):?(?P<minutes>\d\d)?\s*(?:[A-Z]{3,5}|\(.*\)|\[.*\])?)?)?
+    (?(sign)|\s*(?P<zone>[a-z]+(?:/[-a-z_]+)*)?)"""
 _DAY_OR_MONTH_FIRST = r"(?P<first>\d{1,2})(?P<mark>[-/.])\ ?(?P<next>\d{1,2})(?P=mark)\ ?(?P<year>\d{4}|\d\d)"
 _SPELLINGS = [
     re.compile(_WEEKDAY + date + _CLOCK, re.IGNORECASE | re.VERBOSE)
@@ -52,7 +62,7 @@ class TimeReader:
         self._wall = None if options.timezone is UTC else WallClock(options.timezone, options.repeated_hour, note)
         self._order = DateOrder(options, note, lambda: _numeric_dates(all_values()))
         self._counts = Counts(options.time_unit, note)
-        self._unit = options.time_unit
+        self._unit, self._zone = options.time_unit, options.timezone
         self._note = note
         self._all_values = all_values
         self._clock_digits = 0
@@ -82,12 +92,33 @@ class TimeReader:
 
     def read_all(self, values: list[Any]) -> list[datetime] | None:
         """The same for many at once, if all are plain ISO 8601 and need no note. Otherwise None."""
-        with suppress(TypeError, ValueError, OverflowError):
-            joined = ";".join(values) + ";"
-            if _ALL_WITH_OFFSETS.fullmatch(joined):
-                return list(map(datetime.astimezone, map(datetime.fromisoformat, values), repeat(UTC)))
-            if (self._wall is None or self.in_utc) and _ALL_WITHOUT_OFFSETS.fullmatch(joined):
-                return list(map(datetime.fromisoformat, map(str.__add__, values, repeat("Z"))))
+        with suppress(ValueError, OverflowError):
+            if texts := self.all_in_iso(values):
+                return list(map(datetime.astimezone, map(datetime.fromisoformat, texts), repeat(UTC)))
+        return None
+
+    def in_iso(self, text: str) -> str:
+        """A date or a time as rules read it. Other text is returned as it is. Raises UnclearTimeError."""
+        if _ISO_WITH_OFFSET.fullmatch(text) or (parts := _parts(text)) is None:
+            return text
+        try:
+            if parts["hour"] is None:
+                return self._spelled(text).date().isoformat()
+            return self.read(text).astimezone(UTC if self.in_utc else self._zone).isoformat()
+        except UnclearTimeError:
+            raise
+        except (ValueError, OverflowError):
+            return text
+
+    def all_in_iso(self, values: list[Any]) -> list[str] | None:
+        """The same for many times at once, if all have one form of ISO 8601 and need no note. Otherwise None."""
+        with suppress(TypeError):
+            forms = ((joined := ";".join(values)) + ";").translate(_ZEROS)
+            if (form := _ISO_FORM.match(forms)) and forms == form[0] * len(values):
+                if form[2]:
+                    return values
+                if (self._wall is None or self.in_utc) and ":60" not in joined and "24:00:00" not in joined:
+                    return (joined.replace(" ", "T").replace(";", "+00:00;") + "+00:00").split(";")
         return None
 
     def _joined(self, day: Any, clock: Any) -> str:
@@ -118,17 +149,12 @@ class TimeReader:
         if self._unit is None and (compact := COMPACT.fullmatch(text)):
             return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}")
         if _NUMBER.fullmatch(text):
-            return self._counts.read(float(text) if "." in text else int(text))
-        if COMPACT.fullmatch(text[:8]) and text[8:9] in ("T", " "):
-            return datetime.fromisoformat(text)
+            return self._counts.read(int(text) if text.lstrip("-").isdigit() else float(text))
         return self._spelled(text)
 
     def _spelled(self, text: str) -> datetime:
-        text = " ".join(text[:100].split())
-        match = next(filter(None, (spelling.fullmatch(text) for spelling in _SPELLINGS)), None)
-        if match is None:
+        if (parts := _parts(text)) is None:
             raise ValueError("expected a date and time such as 2024-06-30 14:05:00, with an offset if any")
-        parts = match.groupdict()
         if "day" in parts:
             year, month, day = full_year(parts["year"]), _month(parts["month"]), int(parts["day"])
         else:
@@ -142,7 +168,27 @@ class TimeReader:
         # 24:00 and leap seconds are real spellings that datetime refuses.
         carry = timedelta(hours=(hour, minute, second) == (24, 0, 0), seconds=(minute, second) == (59, 60))
         hour, second = hour - carry.seconds // 3600, second - carry.seconds % 3600
-        return datetime(year, month, day, hour, minute, second, microsecond, _offset(parts)) + carry
+        # Of the two readings of a repeated hour in a named zone, the later is taken.
+        return (datetime(year, month, day, hour, minute, second, microsecond, _offset(parts)) + carry).replace(fold=1)
+
+
+def spells_date(value: str) -> bool:
+    """Whether the text is a date or a time, as neither the version 1.2.24 nor the code 20-30-40 does."""
+    with suppress(ValueError):
+        if not _VERSION.fullmatch(value) and (parts := _parts(value)):
+            if parts["hour"] is None and parts["zone"]:
+                return False
+            return (
+                _month(parts["month"]) <= 12
+                if "day" in parts
+                else is_some_date(parts["first"], parts["next"], parts["year"])
+            )
+    return False
+
+
+def _parts(text: str) -> dict[str, Any] | None:
+    text = _YEAR_LAST.sub(r"\1 \3 \2", _COMPACT_DAY.sub(r"\1-\2-\3", " ".join(text[:100].split())))
+    return next((match.groupdict() for spelling in _SPELLINGS if (match := spelling.fullmatch(text))), None)
 
 
 def _numeric_dates(values: Iterable[Any]) -> Iterator[Numbers]:
@@ -162,7 +208,13 @@ def _month(text: str) -> int:
 
 
 def _offset(parts: dict[str, Any]) -> tzinfo | None:
+    if name := parts["zone"]:
+        if name.lower() in _HOURS_AHEAD:
+            return timezone(timedelta(hours=_HOURS_AHEAD[name.lower()]))
+        if "/" not in name or name.casefold() not in timezones():
+            raise ValueError(f"{name!r} is not the name of just one time zone")
+        return ZoneInfo(timezones()[name.casefold()])
     if not parts["sign"]:
-        return UTC if parts["utc"] else None
+        return None
     offset = timedelta(hours=int(parts["hours"]), minutes=int(parts["minutes"] or 0))
     return timezone(-offset if parts["sign"] == "-" else offset)

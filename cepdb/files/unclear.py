@@ -52,7 +52,9 @@ class DateOrder:
             self._day_first = self._starts_with_day(numbers, text)
         day, month = (first, following) if self._day_first else (following, first)
         if month > 12:
-            raise ValueError(f"dates are being read {'day' if self._day_first else 'month'} first")
+            order = "day" if self._day_first else "month"
+            fault = ValueError if day > 12 else UnclearTimeError  # The other order may make a date of it.
+            raise fault(f"{quoted(text)} is not a time while dates are being read {order} first")
         return full_year(numbers[2]), month, day
 
     def _starts_with_day(self, numbers: Numbers, text: str) -> bool:
@@ -81,6 +83,10 @@ class DateOrder:
         if firsts == lasts:
             self._note(f"{quoted(text)} is read as in {full_year(numbers[2])}. If not, use --year-first", "year")
         return False
+
+
+def is_some_date(a: str, b: str, c: str) -> bool:
+    return _exists(c, b, a) or _exists(c, a, b) or _exists(a, b, c)
 
 
 def _exists(year: str, month: str, day: str) -> bool:

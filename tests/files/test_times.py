@@ -1,9 +1,13 @@
+import json
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from cepdb.errors import CepdbError
+from cepdb.files import ReadOptions, read_zones
+from cepdb.files.lookups import LookupFile
+from tests.spellings import CLEAR, UNCLEAR
 
 BERLIN = ZoneInfo("Europe/Berlin")
 
@@ -39,6 +43,47 @@ def test_usual_spellings_of_a_time_are_read(read, spelling):
     assert times(read, spelling) == ["2020-06-30T14:05:00"]
 
 
+@pytest.mark.parametrize(("utc", "spelling"), [(utc, one) for utc, spellings in CLEAR.items() for one in spellings])
+def test_what_a_watched_table_reads_a_file_reads_alike_in_any_column(read, utc, spelling):
+    [event] = read("a.jsonl", json.dumps({"time": spelling, "job": {"due": spelling}}))
+    assert datetime.fromisoformat(event.time) == datetime.fromisoformat(f"{utc}Z")
+    if not spelling.lstrip("-").replace(".", "").replace("e", "").isdigit():
+        due = datetime.fromisoformat(event.attrs["job"]["due"])
+        assert due == datetime.fromisoformat(f"{utc}Z" if due.tzinfo else utc[:10])
+
+
+# A file reads a lone short year as the last, and says so.
+@pytest.mark.parametrize("spelling", sorted(set(UNCLEAR) - {"24/03/09", "30/06/24"}))
+def test_what_a_watched_table_finds_unclear_a_file_refuses(read, spelling):
+    with pytest.raises(CepdbError, match="line 2"):
+        times(read, spelling)
+
+
+def test_other_columns_are_read_in_the_same_zone_and_order(read):
+    text = "time;due;until;made_utc;version;code\n"
+    text += "30.06.2024 09:00;2024-06-30 09:30;01.02.2025;2024-06-30 07:00;1.2.24;20-30-40\n"
+    first, second = read("a.csv", text + "30.06.2024 09:05;never;;;1.2.25;20-30-41\n", timezone=BERLIN)
+    assert list(first.attrs.values()) == [
+        *("2024-06-30T09:00:00+02:00", "2024-06-30T09:30:00+02:00", "2025-02-01", "2024-06-30T07:00:00+00:00"),
+        *("1.2.24", "20-30-40"),
+    ]
+    assert second.attrs["due"] == "never"
+
+
+def test_another_columns_unsettled_dates_are_refused_until_told(read):
+    with pytest.raises(CepdbError, match=r"line 2: '01/02/2025'.*--day-first.*'until'"):
+        read("a.csv", "time,until\n2024-06-30 09:00,01/02/2025\n")
+    assert read("a.csv", day_first=False)[0].attrs["until"] == "2025-01-02"
+    assert read("a.csv", column_types=(("until", "text"),))[0].attrs["until"] == "01/02/2025"
+
+
+def test_zones_and_lookups_read_their_times_as_events_do(tmp_path):
+    (path := tmp_path / "a.csv").write_text("name,until,lon,lat\nQuay,01/02/2025 08:00,4,52\n")
+    options = ReadOptions(timezone=BERLIN, day_first=True)
+    [zone], [(_, row, _)] = read_zones([path], options, []), LookupFile("a", path, None, options)
+    assert json.loads(zone.attrs)["until"] == row["until"] == "2025-02-01T08:00:00+01:00"
+
+
 def test_midnight_as_24_00_is_the_next_day(read):
     assert times(read, "2020-06-30 24:00:00") == ["2020-07-01T00:00:00"]
 
@@ -55,7 +100,7 @@ def test_an_unsettled_day_order_is_refused_until_given(read):
     assert times(read, "01/02/2024", day_first=False) == ["2024-01-02T00:00:00"]
 
 
-@pytest.mark.parametrize("cell", ["02/13/2024", "2024-02-30", "14:05", "2024-01-01 10:00 EST", "0001-01-01T00:00+05"])
+@pytest.mark.parametrize("cell", ["02/13/2024", "2024-02-30", "14:05", "2024-01-01 10:00 IST", "0001-01-01T00:00+05"])
 def test_a_time_that_would_need_a_guess_is_refused(read, cell):
     with pytest.raises(CepdbError, match=r"line 3: .* is not a time"):
         times(read, "13/02/2024", cell)
