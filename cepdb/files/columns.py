@@ -130,7 +130,7 @@ def time_ranks(values: dict[str, list[Any]], nested: Names, has_unit: bool) -> d
             kinds[column,] = "" if not is_named else "a likely count" if is_likely else "a count"
         elif is_named and key != "date":
             kinds[column,] = key if key in _RANKS else "a timestamp"
-        elif _HAS_DATE.search(first) and any(_HAS_CLOCK.search(MIDNIGHT.sub("", text)) for text in texts[column]):
+        elif any(is_instant(MIDNIGHT.sub("", text)) for text in texts[column]):
             kinds[column,] = "date" if is_named else "an instant"
         else:
             kinds[column,] = "the day" if is_named else "a day" if _HAS_DATE.search(first) else ""
@@ -142,6 +142,11 @@ def time_ranks(values: dict[str, list[Any]], nested: Names, has_unit: bool) -> d
             if has_colons or (is_its_own and BARE_CLOCK.fullmatch(texts[clock][0])):
                 kinds[day, clock] = "a date and its clock" if is_its_own else "a date and a clock"
     return {names: _RANKS.index(kind) for names, kind in kinds.items() if kind}
+
+
+def is_instant(text: str) -> bool:
+    """Whether a value has both a date and a clock, or is a count since 1970."""
+    return bool(_HAS_DATE.search(text) and _HAS_CLOCK.search(text))
 
 
 def is_former(name: str) -> bool:

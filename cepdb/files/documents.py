@@ -1,11 +1,15 @@
-"""What a JSON value holds: a record, a feature, or lists of them under a wrapper."""
+"""What a JSON value holds: a record, a feature, or lists of them under a wrapper.
+
+A list whose objects have a time or a place is a list of events, and each gets its wrapper's other members. So
+`{"at": 9, "vans": [{"lat": 1}, {"lat": 2}]}` is `{"at": 9, "lat": 1}` and `{"at": 9, "lat": 2}`.
+"""
 
 import json
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import Any
 
-from cepdb.files import columns, epcis, geometry
+from cepdb.files import columns, epcis, geometry, tracks
 from cepdb.files.source import Origin, Record, quoted
 
 Path = tuple[str, ...]
@@ -15,6 +19,11 @@ Reader = Callable[[int, Any], Iterator[Record]]
 DEEPEST = 6
 """How many objects deep a list may be."""
 
+OBJECTS_THAT_DECIDE = 20
+
+_WHOLE = "."
+"""The layer that is the object itself."""
+_RECEIVERS = ("rx_metadata", "rxInfo")  # A LoRaWAN message lists the gateways that heard it, with times and places.
 _HOLDERS = frozenset({dict, list})
 _EPCIS = ("EPCISDocument", "EPCISQueryDocument")
 _SHAPES = ("Point", "MultiPoint", "LineString", "MultiLineString", "Polygon", "MultiPolygon", "GeometryCollection")
@@ -23,74 +32,99 @@ _SHAPES = ("Point", "MultiPoint", "LineString", "MultiLineString", "Polygon", "M
 class Documents:
     """A record is an object with a name that `is_key_column`."""
 
-    def __init__(self, origin: Origin, is_key_column: Callable[[str], bool], layer: str | None) -> None:
+    def __init__(self, origin: Origin, is_key_column: Callable[[str], bool]) -> None:
         self._origin = origin
         self._is_key_column = lru_cache(maxsize=4096)(is_key_column)
-        self._layer = layer
+        self._has_layer = False  # One that no object has may be meant for another file.
+        self._read: set[Path] = set()
+        """The lists that have held records, and so hold none when they are empty."""
 
-    def records(self, line: int, value: Any) -> Iterator[Record]:
+    def records(self, line: int, value: Any, layer: str | None) -> Iterator[Record]:
         """Those in a value that is all in memory."""
         if type(value) is not dict:
             raise self._origin.error(line, f"expected a JSON object, but found {quoted(json.dumps(value))}")
         if _is_feature(value):
-            yield from self._feature(geometry.crs_of(value), line, value)
-        elif _HOLDERS.isdisjoint(map(type, value.values())) and value.get("type") not in _EPCIS:
+            yield from self._feature(geometry.crs_of(value), {}, line, value)
+        elif not layer and _HOLDERS.isdisjoint(map(type, value.values())) and value.get("type") not in _EPCIS:
             yield line, tuple(value), value, None
         elif value.get("type") in _SHAPES and columns.is_geojson(value) and not self._keys(value):
             yield line, (), {}, value
-        elif (lists := self.lists(value, is_whole_file=False)) is not None:
+        elif (lists := self.lists(value, layer, is_whole_file=False)) is not None:
             for path, read in lists.items():
                 for element in _at(value, path):
                     yield from read(line, element)
         elif self._is_keyed_by_id(value):
             for key, record in value.items():
-                yield from self._element({"key": key}, line, record)
+                yield from self._element(None, {"key": key}, line, record)
         else:
             yield line, tuple(value), value, None
 
-    def lists(self, value: dict[str, Any], is_whole_file: bool) -> dict[Path, Reader] | None:
-        """Where an object keeps its records, or None if it is one itself. Only each list's first element is read."""
+    def lists(self, value: dict[str, Any], layer: str | None, is_whole_file: bool) -> dict[Path, Reader] | None:
+        """Where an object keeps its records, or None if it is one itself. Only each list's first elements are read."""
+        origin = self._origin
         if value.get("type") == "FeatureCollection" and type(value.get("features")) is list:
-            return {("features",): partial(self._feature, geometry.crs_of(value))}
+            times = {name: value[name] for name in value if origin.holds_events and self._is_key_column(name)}
+            origin.inherited.update(times)
+            return {("features",): partial(self._feature, geometry.crs_of(value), times)}
         if value.get("type") in _EPCIS:
             if not (paths := [path for path, _ in _lists(value) if path[-1] == "eventList"]):
-                raise self._origin.error(None, 'the EPCIS document has no "eventList"')
-            return dict.fromkeys(paths, partial(epcis.events, self._origin))
-        # A wrapper may say when it was made. Among other objects, one with a time is an event that holds a list.
-        if _is_feature(value) or (not is_whole_file and self._keys(value)):
+                raise origin.error(None, 'the EPCIS document has no "eventList"')
+            return dict.fromkeys(paths, partial(epcis.events, origin))
+        if _is_feature(value) or value.get("type") in epcis.KINDS or (layer == _WHOLE and self._keys(value)):
             return None
-        found = {path: elements[0] for path, elements in _lists(value) if elements and type(elements[0]) is dict}
-        paths = [path for path, first in found.items() if _is_feature(first) or self._keys(first)]
-        if not paths and (self._keys(value) or not any(_lists(value))):
+        found = dict(_lists(value))
+        if paths := [path for path in found if layer and f"{layer}.".startswith(".".join([*path, ""]))]:
+            self._has_layer = True
+            layer = str(layer)[len(".".join(paths[0])) + 1 :] or _WHOLE
+        elif layer and layer != _WHOLE and self._has_layer:
+            return None if layer in value else {}
+        elif (chosen := self._chosen(value, found, is_whole_file)) is None:
             return None
-        paths = self._chosen(paths or list(found), found)
-        if not paths and any(elements for _, elements in _lists(value)):
-            return None
-        # Where there are several wrappers, such as one for each vehicle, their members tell the records apart.
-        shared = {} if is_whole_file else {k: v for k, v in value.items() if not isinstance(v, dict | list)}
-        if is_whole_file and paths:
-            self._origin.note(f"the records are those under {columns.listed(['.'.join(path) for path in paths])}")
-        return {
-            path: partial(self._feature, geometry.crs_of(_at(value, path[:-1])))
-            if _is_feature(found[path])
-            else partial(self._element, shared | ({"layer": ".".join(path)} if paths[1:] else {}))
-            for path in paths
-        }
+        else:
+            paths, layer = chosen, None
+        readers: dict[Path, Reader] = {}
+        for path in paths:
+            self._read.add(path)
+            shared = _shared(value, path) if origin.holds_events or not is_whole_file else {}
+            origin.inherited.update(shared.keys() - set().union(*found[path]))
+            origin.note(f"the records are those under {'.'.join(path)!r}. Choose with --layer", f"list {len(paths)}")
+            if any(map(_is_feature, found[path])):
+                readers[path] = partial(self._feature, geometry.crs_of(_at(value, path[:-1])), shared)
+            else:
+                readers[path] = partial(self._element, layer, shared | ({"layer": ".".join(path)} if paths[1:] else {}))
+        return readers
 
-    def _chosen(self, paths: list[Path], firsts: dict[Path, Any]) -> list[Path]:
-        """Several lists are all read if their records are alike."""
-        chosen = [path for path in firsts if ".".join(path) == self._layer]
-        if chosen or len(paths) < 2:
-            return chosen or paths
-        keys = [set(self._keys(firsts[path])) for path in paths]
-        if self._layer is None and set.intersection(*keys):
-            return paths
-        names = columns.listed([".".join(path) for path in paths])
-        raise self._origin.error(None, f"choose one of its lists with --layer or --zone-layer: {names}")
+    def _chosen(self, value: dict[str, Any], found: dict[Path, list[Any]], is_whole_file: bool) -> list[Path] | None:
+        """Among other objects, one with a time and a place of its own is an event, whatever lists it holds."""
+        if not found:
+            return None
+        has_key, is_placed = bool(self._keys(value)), not self._origin.holds_events or bool(_place(value))
+        if has_key and is_placed and not is_whole_file:
+            return None
+        signs = {path: self._signs(objects, has_key, is_placed) for path, objects in found.items()}
+        paths = [path for path in found if signs[path] and path[-1] not in _RECEIVERS]
+        if not paths and has_key:
+            return [] if any(path in self._read and not found[path] for path in found) else None
+        paths = paths or [path for path in found if found[path]]
+        if paths[1:] and not set.intersection(*map(signs.__getitem__, paths)):
+            inner = [(*path, *more) for path in paths for each in found[path] for more, _ in _lists(each)]
+            names = columns.listed(list(dict.fromkeys(map(".".join, paths + inner))))
+            raise self._origin.error(None, f"choose one of its lists with --layer or --zone-layer: {names}")
+        return paths
 
-    def _keys(self, value: dict[str, Any]) -> list[str]:
+    def _signs(self, objects: list[Any], has_key: bool, is_placed: bool) -> set[str]:
+        """The names that show these objects to be records. Under a wrapper's time, a date or a duration does not."""
+        signs: set[str] = set()
+        for each in objects:
+            signs.update(self._keys(each, has_key and self._origin.holds_events), () if is_placed else _place(each))
+            signs.update(["geometry"] if _is_feature(each) else ())
+            signs.update(*(self._signs(inner, has_key, is_placed) for _, inner in _lists(each) if not signs))
+        return signs
+
+    def _keys(self, value: dict[str, Any], only_instants: bool = False) -> list[str]:
         fields = columns.flattened(value)
-        return [name for name in filter(self._is_key_column, fields) if type(fields[name]) is not list]
+        keys = (name for name in filter(self._is_key_column, fields) if type(fields[name]) is not list)
+        return [name for name in keys if not only_instants or columns.is_instant(str(fields[name]))]
 
     def _is_keyed_by_id(self, value: dict[str, Any]) -> bool:
         if len(value) < 2 or any(type(member) is not dict for member in value.values()):
@@ -98,38 +132,59 @@ class Documents:
         first, *others = value.values()
         return bool(self._keys(first)) and all(other.keys() == first.keys() for other in others)
 
-    def _element(self, shared: dict[str, Any], line: int, value: Any) -> Iterator[Record]:
-        return self.records(line, shared | value if shared and type(value) is dict else value)
+    def _element(self, layer: str | None, shared: dict[str, Any], line: int, value: Any) -> Iterator[Record]:
+        return self.records(line, shared | value if shared and type(value) is dict else value, layer)
 
-    def _feature(self, crs: str | None, line: int, value: Any) -> Iterator[Record]:
-        if type(value) is not dict or not (_is_feature(value) or value.get("type") == "Feature"):
-            yield from self.records(line, value)
+    def _feature(self, crs: str | None, shared: dict[str, Any], line: int, value: Any) -> Iterator[Record]:
+        if type(value) is not dict or not _is_feature(value):
+            yield from self._element(None, shared, line, value)
             return
         self._origin.tolerates_gaps = True
-        attrs = value.get("properties") or {}
-        if type(attrs) is not dict:
+        if type(attrs := value.get("properties") or {}) is not dict:
             raise self._origin.error(line, 'a feature\'s "properties" must be an object')
-        if "id" in value:
-            attrs.setdefault("id", value["id"])
-        shape = value.get("geometry")
-        if type(shape) is dict and "crs" not in shape and (transform := geometry.to_lon_lat(self._origin, crs)):
-            try:
-                shape = transform(geometry.parse(shape, plane=True))
-            except ValueError as error:
-                raise self._origin.error(line, str(error)) from None
-        yield line, tuple(attrs), attrs, shape
+        attrs = shared | attrs | ({"id": value["id"]} if "id" in value and "id" not in attrs else {})
+        try:
+            if points := self._origin.holds_events and tracks.points(value, attrs):
+                attrs = {
+                    name: member
+                    for name, member in attrs.items()
+                    if name != "coordinateProperties" and name not in points[0][0]
+                }
+                self._origin.inherited.update(attrs)
+            for own, shape in points or [({}, value.get("geometry"))]:
+                if type(shape) is dict and "crs" not in shape and (transform := geometry.to_lon_lat(self._origin, crs)):
+                    shape = transform(geometry.parse(shape, plane=True))
+                yield line, tuple(record := attrs | own), record, shape
+        except (ValueError, LookupError, TypeError) as error:
+            raise self._origin.error(line, f"the feature cannot be read: {error}") from None
 
 
 def _is_feature(value: dict[str, Any]) -> bool:
-    return (value.get("type") == "Feature") + ("geometry" in value) + ("properties" in value) >= 2
+    if value.get("type") == "Feature":
+        return "geometry" in value or "properties" in value or "temporalGeometry" in value
+    return "geometry" in value and "properties" in value
+
+
+def _place(value: dict[str, Any]) -> list[str]:
+    """The names of what says where an object is."""
+    fields = columns.flattened(value)
+    pairs = columns.position_columns(tuple(fields))
+    return [lat for _, lat in pairs] or [name for name in fields if geometry.is_one(fields[name])]
 
 
 def _lists(value: dict[str, Any], path: Path = ()) -> Iterator[tuple[Path, list[Any]]]:
+    """Those that hold objects or nothing, each with its first objects."""
     for name, member in value.items():
-        if type(member) is list:
-            yield (*path, name), member
+        if type(member) is list and (not member or type(member[0]) is dict):
+            yield (*path, name), [each for each in member[:OBJECTS_THAT_DECIDE] if type(each) is dict]
         elif type(member) is dict and len(path) + 1 < DEEPEST:
             yield from _lists(member, (*path, name))
+
+
+def _shared(value: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The members of the objects on the way to a list, less those that are or hold other lists."""
+    members = {name: member for n in range(len(path)) for name, member in _at(value, path[:n]).items()}
+    return {k: v for k, v in members.items() if type(v) is not list and not (type(v) is dict and any(_lists(v)))}
 
 
 def _at(value: Any, path: Path) -> Any:

@@ -9,7 +9,7 @@ from cepdb.files.cells import plain
 from cepdb.files.source import Origin, Record, Source
 from cepdb.files.xmltext import Element
 
-_KINDS = ("ObjectEvent", "AggregationEvent", "TransactionEvent", "TransformationEvent", "AssociationEvent")
+KINDS = ("ObjectEvent", "AggregationEvent", "TransactionEvent", "TransformationEvent", "AssociationEvent")
 _ROLES = {"epcList": None, "childEPCs": "child", "inputEPCList": "input", "outputEPCList": "output"}
 # JSON has the bare word of the Core Business Vocabulary, where XML has one of these before it.
 _VOCABULARY = re.compile(r"^(urn:epcglobal:cbv:\w+:|(https?://ref\.gs1\.org/cbv/|cbv:)\w+-)")
@@ -21,7 +21,7 @@ _VALUE_NAMES = ("bizTransaction", "source", "destination")
 def records(source: Source) -> Iterator[Record]:
     """The events of a document in XML."""
     found = False
-    for element in xmltext.elements(source, _KINDS):
+    for element in xmltext.elements(source, KINDS):
         found = True
         yield from events(source, element.sourceline, {"type": element.tag, **_members(element)})
     if not found:

@@ -58,7 +58,7 @@ class Events:
         self.count = 0
         self.line = 0
         """That of the latest event."""
-        self.notes = origin.notes
+        self.notes, origin.holds_events = origin.notes, True
         self.origin, self._options = origin, origin.options
         self._records, self._default_type = records, default_type
         self._layout = Layout(origin)

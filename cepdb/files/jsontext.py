@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Callable, Container, Iterator
+from itertools import chain, islice
 from typing import Any, TextIO
 
-from cepdb.files.documents import DEEPEST, Documents, Path
+from cepdb.files.documents import DEEPEST, OBJECTS_THAT_DECIDE, Documents, Path
 from cepdb.files.source import Origin, Record, Source
 
 LINES = frozenset({".jsonl", ".ndjson", ".geojsonl"})
@@ -65,14 +66,15 @@ class _Stream:
             yield name
 
     def outline(self, depth: int = 0) -> Any:
-        """The next value, with only the first element of each array."""
+        """The next value, with only the first objects of each array."""
         if depth < DEEPEST and self.take("{"):
             return {name: self.outline(depth + 1) for name in self.names()}
         if not self.take("["):
             return self.value()
         first: list[Any] = []
         for _ in self.members("]"):
-            first = [*first, self.value()][:1]
+            if type(element := self.value()) is not dict or len(first) < OBJECTS_THAT_DECIDE:
+                first.append(element)
         return first
 
     def elements(self, arrays: Container[Path], path: Path = ()) -> Iterator[Path]:
@@ -125,22 +127,26 @@ class _Stream:
 
 def records(source: Source, is_key_column: Callable[[str], bool], layer: str | None) -> Iterator[Record]:
     """Each object or feature, wherever the file keeps them."""
-    documents = Documents(source, is_key_column, layer)
+    documents = Documents(source, is_key_column)
     with source.text() as text:
         stream = _Stream(source, text)
         if not stream.peek():
             raise source.error(None, "the file is empty")
         # One object may be as big as the file, and what says how to read its lists may come after them.
         outline = stream.outline() if stream.peek() == "{" and source.suffix not in LINES else None
-        lists = documents.lists(outline, is_whole_file=True) if outline and not stream.peek() else None
+        lists = documents.lists(outline, layer, is_whole_file=True) if outline and not stream.peek() else None
     with source.text() as text:
         stream = _Stream(source, text)
         if lists is not None:
             for path in stream.elements(lists):
                 yield from lists[path](stream.line, stream.value())
-        while stream.peek():
-            for _ in stream.members("]") if stream.take("[") else [None]:
-                yield from documents.records(stream.line, stream.value())
+        tops = (stream.members("]") if stream.take("[") else [None] for _ in iter(stream.peek, ""))
+        values = ((stream.line, stream.value()) for _ in chain.from_iterable(tops))
+        first = list(islice(values, OBJECTS_THAT_DECIDE))
+        for value in (value for _, value in first if type(value) is dict):  # The very first list may be empty.
+            documents.lists(value, layer, is_whole_file=False)
+        for line, value in chain(first, values):
+            yield from documents.records(line, value, layer)
 
 
 def recorded(source: Source) -> Iterator[Record]:

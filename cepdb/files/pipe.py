@@ -66,12 +66,12 @@ class Pipe(Origin):
             raise self.error(None, "expected JSON Lines, or CSV under a header. See --time-column, --time-on-arrival")
 
     def _objects(self, chunks: Iterator[_Lines]) -> Iterator[Record]:
-        documents = Documents(self, self._is_time_column, self.options.layer)
+        documents = Documents(self, self._is_time_column)
         for line, text in chain.from_iterable(chunks):
             try:
                 value = jsontext.line_value(self, line, text)
                 values = value if type(value) is list else [value]
-                found = [record for each in values for record in documents.records(line, each)]
+                found = [record for each in values for record in documents.records(line, each, self.options.layer)]
             except CepdbError as error:
                 self.reject(error)
             else:

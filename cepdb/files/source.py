@@ -30,6 +30,8 @@ class Origin:
         self.options = options
         self.unit = unit
         self.notes: list[str] = []
+        self.holds_events = False
+        """Rather than zones or the rows of a lookup."""
         self.is_flat = False
         """Whether no attribute can be an object."""
         self.tolerates_gaps = False

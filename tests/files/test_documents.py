@@ -40,7 +40,7 @@ def test_records_of_several_lists_can_be_told_apart(read):
     assert [e.attrs["layer"] for e in read("a.json", json.dumps({"ann": [FIX], "bo": [FIX]}))] == ["ann", "bo"]
     lines = "\n".join(json.dumps({"van": van, "points": [FIX]}) for van in (1, 2))
     assert [event.attrs for event in read("a.json", lines)] == [FIX | {"van": 1}, FIX | {"van": 2}]
-    assert read("a.json", json.dumps({"count": 1, "data": [FIX]}))[0].attrs == FIX
+    assert read("a.json", json.dumps({"count": 1, "data": [FIX]}))[0].attrs == FIX | {"count": 1}
 
 
 def test_unlike_lists_need_one_chosen_and_an_empty_one_gives_no_events(read):
@@ -49,6 +49,78 @@ def test_unlike_lists_need_one_chosen_and_an_empty_one_gives_no_events(read):
         read("a.json", text)
     assert read("a.json", layer="alarms")[0].time == LATER
     assert read("a.json", '{"count": 0, "data": []}').notes.endswith("no events")
+
+
+def saved(objects):
+    return {
+        "a.jsonl": "\n".join(map(json.dumps, objects)),
+        "a.json": json.dumps(objects),
+        "b.json": json.dumps({"feed": objects}),
+    }
+
+
+@pytest.mark.parametrize("name", saved([]))
+def test_each_vehicle_of_a_snapshot_is_an_event_with_its_own_time_or_the_snapshots(read, name):
+    buses = [{"bus": {"at": {"lon": 4, "lat": 52}, "timestamp": "1719756300"}}, {"bus": {"at": {"lon": 5, "lat": 53}}}]
+    snapshots = [{"header": {"timestamp": LATER}, "city": "Oulu", "entity": entity} for entity in ([], buses, [])]
+    events = read(name, saved(snapshots)[name])
+    assert [(e.time, e.wkt, e.attrs["city"]) for e in events] == [
+        (T, "POINT (4 52)", "Oulu"),
+        (LATER, "POINT (5 53)", "Oulu"),
+    ]
+    assert "time from 'bus.timestamp', or else 'header.timestamp'" in events.notes
+
+
+def test_a_wrapper_that_is_the_whole_file_gives_its_time_and_place(read):
+    [event] = read("a.json", json.dumps({"last_updated": 1719756300, "data": {"bikes": [{"lon": 4, "lat": 52}]}}))
+    assert (event.time, event.wkt) == (T, "POINT (4 52)")
+    station = {"site": {"type": "Point", "coordinates": [4, 52]}, "readings": [{"time": T}]}
+    assert [(e.time, e.wkt) for e in read("a.json", json.dumps(station))] == [(T, "POINT (4 52)")]
+
+
+def test_a_list_of_things_stays_an_attribute_and_the_layer_decides_otherwise(read):
+    order = {"time": T, "items": [{"best_before_date": "2025-01-01", "prep_time": 30}] * 2}
+    assert [event.attrs for event in read("a.jsonl", json.dumps(order))] == [order]
+    assert [event.time for event in read("a.jsonl", layer="items")] == [T, T]
+    assert [e.time for e in read("a.jsonl", json.dumps({"time": T, "log": [{"time": LATER}]}), layer=".")] == [T]
+
+
+def test_a_timeline_gives_the_points_of_its_paths(read):
+    span = {"startTime": LATER, "endTime": "2024-07-02T00:00Z"}
+    segments = [span | {"visit": {"latLng": "1°, 2°"}}, span | {"timelinePath": [{"point": "52.0°, -4.5°", "time": T}]}]
+    signals = [{"wifiScan": {"deliveryTime": LATER}}, {"position": {"LatLng": "geo:52,-4.5", "timestamp": T}}]
+    with pytest.raises(CepdbError, match=r"--layer.*'semanticSegments\.timelinePath'"):
+        read("a.json", json.dumps({"semanticSegments": segments, "rawSignals": signals}))
+    for layer in ("semanticSegments.timelinePath", "rawSignals.position"):
+        assert [(event.time, event.wkt) for event in read("a.json", layer=layer)] == [(T, "POINT (-4.5 52)")]
+
+
+LINE = {"type": "LineString", "coordinates": [[4, 52], [5, 53]]}
+PARTS = {"type": "MultiLineString", "coordinates": [[[4, 52]], [[5, 53]]]}
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [
+        {"geometry": LINE, "properties": {"datetimes": [T, LATER], "wind": [7], "timestamp": LATER}},
+        {"geometry": PARTS, "properties": {"coordinateProperties": {"times": [[T], [LATER]], "wind": [[7], [None]]}}},
+        {
+            "temporalGeometry": LINE | {"type": "MovingPoint", "datetimes": [T, LATER]},
+            "temporalProperties": [{"datetimes": [T], "wind": {"values": [7]}}],
+        },
+    ],
+)
+def test_a_line_with_a_time_for_each_point_gives_an_event_for_each(read, feature):
+    events = read("a.json", json.dumps({"type": "Feature", "id": "Ada", **feature}))
+    assert [(e.time, e.wkt, e.attrs["id"], e.attrs.get("wind")) for e in events] == [
+        (T, "POINT (4 52)", "Ada", 7),
+        (LATER, "POINT (5 53)", "Ada", None),
+    ]
+
+
+def test_a_line_with_too_few_times_is_refused(read):
+    with pytest.raises(CepdbError, match="2 points but 1 times"):
+        read("a.json", json.dumps({"geometry": LINE, "properties": {"coordTimes": [T]}}))
 
 
 def test_options_name_nested_fields_which_stay_nested(read):
