@@ -114,6 +114,34 @@ def test_times_without_a_zone_agree_in_every_column_and_lookup(due):
     assert match.attrs == {"own": 30, "listed": 30}
 
 
+def test_on_a_plane_a_declared_system_is_honoured_or_refused():
+    feet = geopandas.GeoDataFrame({"time": TIMES[:1]}, geometry=[shapely.Point(3937, 0)], crs=2263)
+    assert cepdb.detect("EVENT PING p", feet, plane=True)[0].geom.x == pytest.approx(1200)
+    with pytest.raises(cepdb.CepdbError, match="a plane has one system"):
+        cepdb.detect(RULE, located(32631), zones=ZONES.to_crs(28992), plane=True)
+    with pytest.raises(cepdb.CepdbError, match="in degrees"):
+        cepdb.detect("EVENT PING p", located(), plane=True)
+
+
+@pytest.mark.parametrize("make", [pa.table, lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype)])
+def test_intervals_are_seconds_and_narrow_floats_keep_their_digits_at_any_depth(make):
+    engine = pa.array([{"loads": [0.1]}], pa.struct([("loads", pa.list_(pa.float32()))]))
+    waited = pa.array([(0, 1, 1500 * 10**6)], pa.month_day_nano_interval())
+    [match] = cepdb.detect("EVENT PING p", make({"time": [NOON], "engine": engine, "waited": waited}))
+    assert match.events[0].attrs == {"time": NOON.isoformat(), "engine": {"loads": [0.1]}, "waited": 86401.5}
+
+
+def test_a_series_serves_by_its_index_and_a_lone_array_is_refused():
+    zones, limits = geopandas.GeoSeries({"Reserve": RESERVE}, crs=4326).to_crs(3857), pd.Series({"Bo": 3}, name="most")
+    rule = "EVENT INSIDE(PING p, ZONE z) RETURN z.name AS zone, LOOKUP('limits', p.boat).most AS most"
+    assert cepdb.detect(rule, frame(), zones=zones, lookups={"limits": limits})[0].attrs == {
+        "zone": "Reserve",
+        "most": 3,
+    }
+    with pytest.raises(cepdb.CepdbError, match="ChunkedArray cannot be read as a frame"):
+        cepdb.detect(rule, pa.chunked_array([[1]]))
+
+
 def test_columns_can_be_named():
     events = frame(kind=["A", "B", "A"], other=NOON).rename(columns={"lon": "x", "lat": "y"})
     options = {"type_column": "kind", "time_column": "other", "lon_column": "x", "lat_column": "y"}

@@ -1,12 +1,12 @@
 """The file options that `load` and `detect` share, and storing the files under a progress bar."""
 
 import codecs
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, tzinfo
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
-from typing import get_args
+from typing import cast, get_args
 from zoneinfo import ZoneInfo
 
 import click
@@ -17,7 +17,7 @@ from cepdb.cdl.clocks import timezones
 from cepdb.cdl.show import printable
 from cepdb.cli._options import together
 from cepdb.files import EventFile, ReadOptions, declarations, read_zones
-from cepdb.files.events import Event
+from cepdb.files.events import Event, Once
 from cepdb.files.options import ColumnType, InvalidZones, RepeatedHour, TimeUnit, ZoneEdges
 from cepdb.store.public import loading
 
@@ -45,8 +45,8 @@ def _column_type(text: str) -> tuple[str, str]:
     return name, kind
 
 
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-FILE_OR_PIPE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+FILE = click.Path(exists=True, path_type=Path)
+FILE_OR_PIPE = click.Path(exists=True, allow_dash=True, path_type=Path)
 
 # Besides `zones`, there is an option for each field of ReadOptions.
 file_options = together(
@@ -120,11 +120,23 @@ def store_files(
             progress.remove_task(task)
         read = [EventFile(path, options) for path in files]
         for file in read:
-            loading.copy_events(connection, with_progress(file, progress))
+            if repeats := store_events(connection, with_progress(file, progress)):
+                file.origin.note(f"{repeats:,} of them are stored already, by their eventID, and are left out")
             notes += file.notes
         for file in read:
             notes += declarations.apply(file.origin, loading.StoredEvents(connection))
     return notes
+
+
+def store_events(connection: loading.Connection, events: Iterable[Event]) -> int:
+    """Returns how many were stored already."""
+    repeats = 0
+    for kind, alike in groupby(events, type):
+        if kind is Once:
+            repeats += loading.insert_new(connection, ((*event, cast(Once, event).key) for event in alike))
+        else:
+            loading.copy_events(connection, alike)
+    return repeats
 
 
 def with_progress(file: EventFile, progress: Progress) -> Iterator[Event]:

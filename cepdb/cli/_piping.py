@@ -10,6 +10,7 @@ from contextlib import suppress
 import psycopg
 
 from cepdb.cli import say
+from cepdb.cli._files import store_events
 from cepdb.files import ReadOptions, declarations
 from cepdb.files.events import Event
 from cepdb.files.pipe import Pipe
@@ -75,9 +76,10 @@ class Follower:
 
     def _store(self, lines: list[tuple[int, Event]]) -> None:
         """What the database refuses is halved until the event at fault stands alone."""
+        repeats: list[int] = []
         try:
-            self._commit(lines[0][0], lambda: loading.copy_events(self._connection, (event for _, event in lines)))
-            self._stored += len(lines)
+            self._commit(lines[0][0], lambda: repeats.append(store_events(self._connection, (e for _, e in lines))))
+            self._stored += len(lines) - repeats[-1]
         except _THE_EVENTS_FAULT as error:
             if len(lines) == 1:
                 self._pipe.reject(self._pipe.error(lines[0][0], str(error.diag.message_primary or error)))

@@ -1,8 +1,10 @@
 """Arrow tables, and Parquet files. GeoParquet and GeoArrow say which column is the geometry, and how to read it."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import shapely
@@ -10,28 +12,40 @@ import shapely
 from cepdb import extras
 from cepdb.files import columns
 from cepdb.files.source import Origin, Record, Source
-from cepdb.files.tables import Column, Table
+from cepdb.files.tables import Column, Table, from_arrow
 from cepdb.space import redraw, wkb
 from cepdb.space.arrays import Shapes
 
 _BATCH = 20_000
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
+_WHOLE = re.compile(rf"0|-?[1-9]\d{{0,17}}|{_NO_KEY}")
 _NATIVE = ("point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon")
 
 
 def records(source: Source) -> Iterator[Record]:
-    """Each row of a Parquet file."""
+    """Each row of a Parquet file, or of those in a folder. A folder in it such as `van=7` gives its rows a column."""
     parquet = extras.library("pyarrow.parquet", "reading Parquet")
     arrow = extras.library("pyarrow", "reading Parquet")
-    source.unit = "row"
-    done = 0
+    source.unit, done = "row", 0
+    parts = {
+        path: path.relative_to(source.path).parts for path in sorted(source.path.rglob("[!._]*")) if path.is_file()
+    }
+    parts = {path: names for path, names in parts.items() if not any(n[0] in "._" and "=" not in n for n in names)}
+    keys = {path: dict(map(unquote, name.split("=", 1)) for name in parts[path][:-1] if "=" in name) for path in parts}
+    # Arrow's own reader of such folders would make 7 of the id 007.
+    texts = {name for row in keys.values() for name, text in row.items() if not _WHOLE.fullmatch(text)}
     try:
-        with source.binary() as opened:
-            file = parquet.ParquetFile(opened)
-            metadata = {**(file.metadata.metadata or {}), **(file.schema_arrow.metadata or {})}
-            for batch in file.iter_batches(_BATCH):
-                table = arrow.Table.from_batches([batch]).replace_schema_metadata(metadata)
-                yield from ArrowTable(source, table, _logical_types(file)).records(done + 1)
-                done += len(batch)
+        for path in parts or [source.path]:
+            with path.open("rb") if parts else source.binary() as opened:
+                file = parquet.ParquetFile(opened)
+                metadata = {**(file.metadata.metadata or {}), **(file.schema_arrow.metadata or {})}
+                for batch in file.iter_batches(_BATCH):
+                    table = arrow.Table.from_batches([batch]).replace_schema_metadata(metadata)
+                    for name, text in keys.get(path, {}).items():
+                        if name not in table.column_names and text != _NO_KEY:
+                            table = table.append_column(name, [[text if name in texts else int(text)] * len(batch)])
+                    yield from ArrowTable(source, table, _logical_types(file)).records(done + 1)
+                    done += len(batch)
     except (arrow.ArrowException, OSError) as error:
         raise source.error(None, f"it cannot be read as Parquet: {error}") from None
 
@@ -42,11 +56,8 @@ def _logical_types(file: Any) -> dict[str, dict[str, Any]]:
     for column in file.schema:
         kind = json.loads(column.logical_type.to_json())
         if kind["Type"] in ("Geometry", "Geography"):
-            crs = None if kind.get("crs") in (None, "", "srid:0") else str(kind["crs"]).replace("srid:", "EPSG:")
-            if crs and crs.startswith("projjson:"):
-                crs = (file.metadata.metadata or {}).get(crs.partition(":")[2].encode(), b"").decode() or crs
             edges = "spherical" if kind["Type"] == "Geography" else "planar"
-            described[column.path] = {"encoding": "WKB", "crs": crs, "edges": edges}
+            described[column.path] = {"encoding": "WKB", "crs": kind.get("crs"), "edges": edges}
     return described
 
 
@@ -71,11 +82,11 @@ class ArrowTable(Table):
     def _read(self, name: str) -> Column:
         array, types = self._array(name), self._arrow.types
         kind = array.type
-        if types.is_floating(kind) or (types.is_temporal(kind) and not (types.is_date(kind) or types.is_time(kind))):
+        if types.is_floating(kind) or types.is_timestamp(kind) or types.is_duration(kind):
             return Column(array.to_numpy(zero_copy_only=False), bool(getattr(kind, "tz", None)))
         if types.is_string(kind) or types.is_large_string(kind) or (types.is_integer(kind) and not array.null_count):
             return Column(array.to_numpy(zero_copy_only=False))
-        return Column(np.fromiter(array.to_pylist(maps_as_pydicts="lossy"), object, len(array)))
+        return from_arrow(array)
 
     def shapes(self) -> Shapes | None:
         if self._shaped is None:
@@ -92,7 +103,10 @@ class ArrowTable(Table):
         if shapely.is_missing(shapes).sum() > array.null_count:
             self.origin.note(f"some values in {self._shaped!r} are not geometries that can be read, and are left out")
         crs = self._description.get("crs")
-        shapes = self._in_lon_lat(shapes, json.dumps(crs) if isinstance(crs, dict) else crs)
+        crs = json.dumps(crs) if isinstance(crs, dict) else re.sub("^srid:", "EPSG:", str(crs or ""))
+        if crs.startswith("projjson:"):
+            crs = (self._table.schema.metadata or {}).get(crs.partition(":")[2].encode(), b"").decode() or crs
+        shapes = self._transformed(shapes, None if crs == "EPSG:0" else crs)
         if self._description.get("edges", "planar") != "planar" and not self.origin.options.plane:
             lines = np.flatnonzero(shapely.length(shapes) > 0)
             shapes[lines] = np.fromiter(map(redraw.spherical, shapes[lines]), object, len(lines))

@@ -25,6 +25,7 @@ LAT_WORDS = frozenset({"lat", "latitude", "latitud"})
 _HEMISPHERE_WORDS = frozenset({"dir", "direction", "hem", "hemi", "hemisphere", "ref", "indicator", "ns", "ew"})
 _FORM_WORDS = frozenset({"utc", "gmt", "local", "hhmm", "hhmmss", "yyyymmdd"})
 _FORMER_WORDS = frozenset({"before", "old", "prev", "previous"})
+_UNITS = {"e5": 1e5, "e6": 1e6, "e7": 1e7, "mm": 1000, "cm": 100, "km": 0.001, "ft": 1 / 0.3048, "feet": 1 / 0.3048}
 TYPE_NAMES = ("eventtype", "type", "event", "activity", "conceptname")
 GEOMETRY_NAMES = ("geometry", "geom", "wkt", "thegeom")
 ZONE_NAMES = ("name", "zonename", "zone", "title", "label", "id")
@@ -169,6 +170,11 @@ def position_columns(columns: tuple[str, ...]) -> list[tuple[str, str]]:
     if not pairs and len(lons) == len(lats) == 1 and _words(lons[0])[0] in LON_WORDS - {"long"}:
         return [(lons[0], lats[0])]  # Their units differ: "lon (°E)" and "lat (°N)".
     return bare[:1] or list({_key(lon): (lon, lat) for lon, lat in pairs}.values())
+
+
+def units(name: str) -> float:
+    """How many make a degree or a metre, of the unit that a coordinate's name ends in, as `latitudeE7` does."""
+    return _UNITS.get("".join(_words(name)[1:][-1:]), 1)
 
 
 def is_latitude(name: str) -> bool:

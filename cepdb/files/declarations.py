@@ -19,7 +19,7 @@ Stored = tuple[int, datetime, dict[str, Any]]
 """An event's id, time and attributes."""
 
 _NAME = "eventID"
-_MAY_DIFFER = (_NAME, "errorDeclaration", "eventTime", "recordTime")  # The time is compared as an instant.
+_MAY_DIFFER = (_NAME, "errorDeclaration", "eventTime", "recordTime", "digitalLink")  # Times are compared as instants.
 
 
 class Store(Protocol):
@@ -31,7 +31,8 @@ class Store(Protocol):
 class _Declaration(NamedTuple):
     line: int
     name: str | None
-    time: datetime | None
+    times: set[datetime]
+    """The event's own, and those of its sensor readings."""
     parts: list[dict[str, Any]]
     """The fields of the event that each of its EPCs became."""
 
@@ -41,10 +42,10 @@ def apply(origin: Origin, store: Store) -> list[str]:
     declared = [_read(origin, records) for records in origin.declarations.values()]
     if not declared:
         return []
-    by_time: dict[datetime | None, list[Stored]] = defaultdict(list)
-    for event in sorted(store.events_at({it.time for it in declared if it.time})):
+    by_time: dict[datetime, list[Stored]] = defaultdict(list)
+    for event in sorted(store.events_at({time for it in declared for time in it.times})):
         by_time[event[1]].append(event)
-    found = [_named_by(it, by_time[it.time]) for it in declared]
+    found = [_named_by(it, [event for time in it.times for event in by_time[time]]) for it in declared]
     # Only a declaration that does not repeat its event's time makes it look through all events.
     elsewhere: dict[str | None, list[int]] = defaultdict(list)
     if names := {it.name for it, ids in zip(declared, found, strict=True) if it.name and not ids}:
@@ -62,11 +63,11 @@ def apply(origin: Origin, store: Store) -> list[str]:
 
 def _read(origin: Origin, records: Sequence[Record]) -> _Declaration:
     line, _, first, _ = records[0]
-    name, time = first.get(_NAME), None
+    name, times = first.get(_NAME), set()
+    parts = [attrs for _, _, attrs, _ in formats.prepared(origin, lambda: records)]
     with suppress(ValueError):
-        time = TimeReader(origin.options, lambda *note: None).read(str(first.get("eventTime")))
-    parts = [_fields(attrs) for _, _, attrs, _ in formats.prepared(origin, lambda: records)]
-    return _Declaration(line, storable(str(name)) if name else None, time, parts)
+        times.update(TimeReader(origin.options).read(attrs.get("eventTime")) for attrs in parts)
+    return _Declaration(line, storable(str(name)) if name else None, times, list(map(_fields, parts)))
 
 
 def _named_by(declaration: _Declaration, events: Sequence[Stored]) -> list[int]:

@@ -5,7 +5,7 @@ A list whose objects have a time or a place is a list of events, and each gets i
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from typing import Any
 
@@ -43,7 +43,9 @@ class Documents:
         """Those in a value that is all in memory."""
         if type(value) is not dict:
             raise self._origin.error(line, f"expected a JSON object, but found {quoted(json.dumps(value))}")
-        if _is_feature(value):
+        if value.get("type") in epcis.KINDS:
+            yield from epcis.events(self._origin, line, value)
+        elif _is_feature(value):
             yield from self._feature(geometry.crs_of(value), {}, line, value)
         elif not layer and _HOLDERS.isdisjoint(map(type, value.values())) and value.get("type") not in _EPCIS:
             yield line, tuple(value), value, None
@@ -84,7 +86,9 @@ class Documents:
             paths, layer = chosen, None
         readers: dict[Path, Reader] = {}
         for path in paths:
-            self._read.add(path)
+            if path not in self._read:
+                self._read.add(path)
+                self.learn(found[path], layer)
             shared = _shared(value, path) if origin.holds_events or not is_whole_file else {}
             origin.inherited.update(shared.keys() - set().union(*found[path]))
             origin.note(f"the records are those under {'.'.join(path)!r}. Choose with --layer", f"list {len(paths)}")
@@ -93,6 +97,11 @@ class Documents:
             else:
                 readers[path] = partial(self._element, layer, shared | ({"layer": ".".join(path)} if paths[1:] else {}))
         return readers
+
+    def learn(self, values: Iterable[Any], layer: str | None) -> None:
+        """Find the lists of the first few values before any is read, since the very first may be empty."""
+        for value in (value for value in values if type(value) is dict):
+            self.lists(value, layer, is_whole_file=False)
 
     def _chosen(self, value: dict[str, Any], found: dict[Path, list[Any]], is_whole_file: bool) -> list[Path] | None:
         """Among other objects, one with a time and a place of its own is an event, whatever lists it holds."""
@@ -152,7 +161,11 @@ class Documents:
                 }
                 self._origin.inherited.update(attrs)
             for own, shape in points or [({}, value.get("geometry"))]:
-                if type(shape) is dict and "crs" not in shape and (transform := geometry.to_lon_lat(self._origin, crs)):
+                if (
+                    type(shape) is dict
+                    and "crs" not in shape
+                    and (transform := geometry.transform_of(self._origin, crs))
+                ):
                     shape = transform(geometry.parse(shape, plane=True))
                 yield line, tuple(record := attrs | own), record, shape
         except (ValueError, LookupError, TypeError) as error:

@@ -6,88 +6,113 @@ from typing import Any
 
 from cepdb.files import xmltext
 from cepdb.files.cells import plain
+from cepdb.files.epcs import digital_link
 from cepdb.files.source import Origin, Record, Source
 from cepdb.files.xmltext import Element
 
 KINDS = ("ObjectEvent", "AggregationEvent", "TransactionEvent", "TransformationEvent", "AssociationEvent")
 _ROLES = {"epcList": None, "childEPCs": "child", "inputEPCList": "input", "outputEPCList": "output"}
-# JSON has the bare word of the Core Business Vocabulary, where XML has one of these before it.
-_VOCABULARY = re.compile(r"^(urn:epcglobal:cbv:\w+:|(https?://ref\.gs1\.org/cbv/|cbv:)\w+-)")
+# JSON has the bare word of GS1's vocabularies, where XML has one of these before it.
+_VOCABULARY = re.compile(
+    r"^(urn:epcglobal:cbv:\w+:|(https?://ref\.gs1\.org/cbv/|cbv:)\w+-|https?://(\w+\.)?gs1\.org/voc/|gs1:)"
+)
 _GEO_URI = re.compile(r"geo:([-\d.]+),([-\d.]+)")
-_NUMBERS = ("quantity", "value", "minValue", "maxValue", "meanValue")
-_VALUE_NAMES = ("bizTransaction", "source", "destination")
+_NUMBERS = ("quantity", "value", "minValue", "maxValue", "meanValue", "sDev", "percRank", "percValue")
 
 
 def records(source: Source) -> Iterator[Record]:
-    """The events of a document in XML."""
-    found = False
-    for element in xmltext.elements(source, KINDS):
-        found = True
-        yield from events(source, element.sourceline, {"type": element.tag, **_members(element)})
-    if not found:
+    """The events in XML."""
+    for element in xmltext.elements(source, KINDS, keeps_inner_names=True):
+        yield from events(source, element.sourceline, {**_members(element), "type": element.tag})
+    if not source.is_epcis:
         raise source.error(None, "it holds no EPCIS event, and other XML is read only as .gpx, .kml or .gml")
 
 
 def events(origin: Origin, line: int, event: Any) -> Iterator[Record]:
     """An error declaration repeats a mistaken event. Its records are left with the origin, for `declarations`."""
-    if type(event) is not dict:
-        raise origin.error(line, "an EPCIS event must be an object")
-    if event.get("errorDeclaration") is not None:
-        origin.declarations[repr(event)] = list(_records(origin, line, event))
+    origin.is_epcis = True
+    try:
+        found = [(line, tuple(attrs), attrs, None) for attrs in _parts(_plain(origin, "", event))]
+    except (AttributeError, TypeError, RecursionError):
+        raise origin.error(
+            line, "this is no EPCIS event: an object or a list is not where the standard has it"
+        ) from None
+    if event.get("errorDeclaration") is None:
+        yield from found
     else:
-        yield from _records(origin, line, event)
+        origin.declarations[repr(event)] = found
 
 
-def _records(origin: Origin, line: int, event: dict[str, Any]) -> Iterator[Record]:
-    """A record for each EPC that an event lists, or one if it lists none. Its type is its business step."""
+def _parts(event: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """One for each EPC, or one if there is none, typed by the business step. Each has one more for each reading."""
     attrs = {name: value for name, value in event.items() if name not in _ROLES and name != "@context"}
-    for name in attrs.keys() & {"bizStep", "disposition"}:
-        attrs[name] = _VOCABULARY.sub("", str(attrs[name]))
     for name in ("bizLocation", "readPoint"):
         if type(attrs.get(name)) is dict:
             attrs[name] = attrs[name].get("id")
         if place := _GEO_URI.match(str(attrs.get(name))):
             attrs["lat"], attrs["lon"] = map(plain, place.groups())
     attrs["event_type"] = attrs.get("bizStep") or attrs.get("type")
-    listed: list[dict[str, Any]] = []
-    for name, role in _ROLES.items():
-        if type(epcs := event.get(name) or []) is not list:
-            raise origin.error(line, f'"{name}" must be a list')
-        listed += [{"epc": epc, "role": role} if role else {"epc": epc} for epc in epcs]
-    for epc in listed or [{}]:
-        record = epc | attrs
-        yield line, tuple(record), record, None
+    listed = [(epc, role) for name, role in _ROLES.items() for epc in list.copy(event.get(name) or [])]
+    things = [
+        {"epc": epc, "digitalLink": digital_link(epc) or epc} | ({"role": role} if role else {}) for epc, role in listed
+    ]
+    things = [thing | attrs for thing in things]
+    if parent := attrs.get("parentID"):
+        if listed:  # A rule that counts what a container holds must not count the container.
+            del attrs["parentID"]
+        things.append({"epc": parent, "digitalLink": digital_link(parent) or parent, "role": "parent"} | attrs)
+    sensors = event.get("sensorElementList") or ()
+    readings = [(it.get("sensorMetadata") or {}) | report for it in sensors for report in it.get("sensorReport") or ()]
+    for thing in things or [attrs]:
+        yield thing
+        shared = {name: value for name, value in thing.items() if name != "sensorElementList"}
+        for number, reading in enumerate(readings, 1):
+            time = reading.get("time") or thing.get("eventTime")
+            yield shared | reading | {"event_type": "sensorReport", "eventTime": time, "reading": number}
+
+
+def _plain(origin: Origin, name: str, value: Any) -> Any:
+    """A value in one spelling, whether it came from XML, in which all is text, or from JSON."""
+    if type(value) is dict:
+        return {inner: _plain(origin, inner, member) for inner, member in value.items()}
+    if type(value) is list:
+        return [_plain(origin, name, member) for member in value]
+    if type(value) is not str:
+        return value
+    if link := digital_link(value):
+        return origin.options.met.setdefault(link, value)
+    if value in ("true", "false") and (":" in name or name == "booleanValue"):
+        return value == "true"
+    is_number = name in _NUMBERS or (":" in name and str(plain(value)) == value)  # A vendor's 1.10 may be a code.
+    return plain(value) if is_number else _VOCABULARY.sub("", value)
 
 
 def _members(element: Element) -> dict[str, Any]:
     """What the JSON form of an element holds."""
-    members: dict[str, Any] = {_prefixed(element, name): _typed(name, text) for name, text in element.items()}
+    members = {_name(element, name): text for name, text in element.items() if "XMLSchema-instance" not in name}
     for child in element:
-        if child.tag in ("extension", "baseExtension"):  # Where EPCIS 1 keeps its later fields.
+        if (name := _name(child, child.tag)) in ("extension", "baseExtension"):  # Where EPCIS 1 keeps its later fields.
             members |= _members(child)
-        elif child.tag == "sensorReport" or (len(element.findall(child.tag)) > 1):
-            members.setdefault(child.tag, []).append(_value(child))
+        elif name in ("sensorReport", "set", "unset") or len(element.findall(child.tag)) > 1:
+            members.setdefault(name, []).append(_value(child))
         else:
-            members[child.tag] = _value(child)
+            members[name] = _value(child)
     return members
 
 
-def _prefixed(element: Element, name: str) -> str:
-    """An attribute's name as it is written, where lxml has `{namespace}name`."""
-    if not name.startswith("{"):
-        return name
-    namespace, local = name[1:].split("}")
-    return next((f"{p}:{local}" for p, uri in element.nsmap.items() if p and uri == namespace), f"xml:{local}")
+def _name(element: Element, name: str) -> str:
+    """A vendor's name has its prefix, as in JSON. lxml has `{namespace}name`."""
+    namespace, _, local = name.removeprefix("{").rpartition("}")
+    is_standard = namespace.startswith("urn:epcglobal:epcis:")
+    return next(
+        (f"{p}:{local}" for p, uri in element.nsmap.items() if p and uri == namespace and not is_standard), local
+    )
 
 
 def _value(element: Element) -> Any:
-    if element.tag.endswith(("List", "EPCs")):
+    name, text = _name(element, element.tag), xmltext.text(element)
+    if name.endswith(("List", "EPCs", "EventIDs")) and ":" not in name:
         return list(map(_value, element))
-    if element.tag in _VALUE_NAMES:
-        return {**_members(element), element.tag: xmltext.text(element)}
-    text = xmltext.text(element)
-    return _members(element) if len(element) or not text else _typed(element.tag, text)
-
-
-def _typed(name: str, text: str) -> Any:
-    return plain(text) if name in _NUMBERS else _VOCABULARY.sub("", text)
+    if name in ("bizTransaction", "source", "destination"):
+        return {**_members(element), name: text}
+    return _members(element) if len(element) or not text else text

@@ -1,5 +1,7 @@
 """Records as events."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -16,6 +18,16 @@ from cepdb.files.times import TimeReader
 
 # Its type, its time, its geometry as EWKB and its attributes as JSON.
 Event = tuple[str, datetime, bytes | None, bytes]
+
+
+class Once(tuple[str, datetime, bytes | None, bytes]):
+    """An event that its source has named, and that is stored once however often it is read."""
+
+    @property
+    def key(self) -> str:
+        attrs = json.loads(self[3])
+        parts = [self[1], *map(attrs.get, ("eventID", "digitalLink", "role", "reading"))]
+        return f"epcis:{hashlib.sha256(ascii(list(map(str, parts))).encode()).hexdigest()[:32]}"
 
 
 def is_time_column(options: ReadOptions, name: str) -> bool:
@@ -124,7 +136,7 @@ class Events:
                 else:
                     kind = self._fixed_type
                     self._untyped.add(line, self._type_given)
-                json = attributes.to_json(attrs)
+                dumped = attributes.to_json(attrs)
             except ValueError as error:
                 origin.reject(origin.error(line, str(error)))
                 continue
@@ -141,7 +153,8 @@ class Events:
             if origin.is_live and self._announced != (chosen := (layout.type, layout.geometry, layout.position)):
                 self._announced = chosen
                 origin.announce(self._summary())
-            yield kind, occurred_at, geom, json
+            event = kind, occurred_at, geom, dumped
+            yield Once(event) if origin.is_epcis and attrs.get("eventID") else event
 
     def _all(self, records: list[Record]) -> Iterable[Event] | None:
         """The same for rows of a table, a column at a time. None if any is odd: `_each` then deals with them."""
@@ -153,14 +166,14 @@ class Events:
             (geoms := layout.all_ewkb(rows))
             and (kinds := all_types_in(rows, layout.type) if layout.type else [self._fixed_type] * len(rows))
             and (times := self._times.read_all(layout.all_time_values(rows)))
-            and (json := attributes.all_to_json(rows))
+            and (dumped := attributes.all_to_json(rows))
         ):
             return None
         if not layout.type:
             self._untyped.add(lines[0], self._type_given, len(rows))
         self.count, self.line = self.count + len(rows), lines[-1]
         self._located += len(rows) if layout.position else 0
-        return zip(kinds, times, geoms, json, strict=True)
+        return zip(kinds, times, geoms, dumped, strict=True)
 
     def _must_have_type(self, names: tuple[str, ...], fields: dict[str, Any]) -> bool:
         """An empty cell is a mistake. JSON's null is as if the object had no such member."""

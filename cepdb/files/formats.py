@@ -1,5 +1,6 @@
 """Which reader a file gets."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
@@ -10,6 +11,16 @@ _JSON = {".json", ".jsonld", ".geojson", ".geojsons", *jsontext.LINES}
 _KML = {".kml", ".kmz"}
 _GEODATA = {".shp", ".gpkg", ".zip", ".fgb", ".gml", ".tab", ".mif", *_KML}
 _SPREADSHEETS = {".xlsx", ".xls", ".ods", ".numbers"}
+_NOT_TABLES = {
+    rb"\x1f\x8b": "gzip. Name the file .gz, or pipe it through gunzip",
+    rb"PK\x03\x04|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "an archive. Unpack it first",
+    rb"PAR1": "Parquet, which is read only from a file named .parquet",
+    rb"(?s).{8}\.FIT": "FIT, which is not read. Convert it to GPX",
+    rb"(?s)\s*<.*<TrainingCenterDatabase": "TCX, which is not read. Convert it to GPX",
+    rb"(?s)\s*<.*xes": "XES, which is not read. Export the log as CSV",
+    rb"\s*(<[?!]|<[^>]*>\s*<)": "XML, which is read only as .gpx, .kml, .gml, or EPCIS as .xml",
+    rb"(\s|#.*\n)*(.*[!$][A-Z]{4,5},.*\*[0-9A-F]{2}|[!$][A-Z]{5},)": "raw AIS or NMEA. Decode it and save it as CSV",
+}
 _READERS = {
     ".gpx": gpx.records,
     ".xml": epcis.records,
@@ -27,8 +38,18 @@ def records(source: Source, is_key_column: Callable[[str], bool], layer: str | N
         return prepared(source, partial(jsontext.records, source, is_key_column, layer))
     if source.suffix in _GEODATA:
         return prepared(source, partial(geodata.records, source, layer))
+    if source.suffix not in _READERS:
+        with source.binary() as file:
+            refuse_unless_table(source, file.read(4096))
     read = _READERS.get(source.suffix) or partial(delimited.records, is_key_column=is_key_column)
     return prepared(source, partial(read, source))
+
+
+def refuse_unless_table(origin: Origin, start: bytes) -> None:
+    """Name the format that these first bytes show. Any text at all would pass for a bad CSV file."""
+    for signature, what in _NOT_TABLES.items():
+        if re.match(signature, start.removeprefix(b"\xef\xbb\xbf")):
+            raise origin.error(None, f"this is {what}")
 
 
 def event_records(source: Source, is_time_column: Callable[[str], bool]) -> Iterator[Record]:

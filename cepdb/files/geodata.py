@@ -37,7 +37,7 @@ def _features(pyogrio: Any, source: Source, layer: str | None) -> Iterator[Recor
     if source.suffix in (".shp", ".zip", ".tab", ".mif"):  # The other formats fix their encoding.
         where["encoding"] = source.options.encoding
     info = pyogrio.read_info(path, **where)
-    transform = geometry.to_lon_lat(source, info["crs"] or None)
+    transform = geometry.transform_of(source, info["crs"] or None)
     names = tuple(map(str, info["fields"]))
 
     def read(**which: Any) -> Any:

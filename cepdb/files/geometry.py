@@ -36,13 +36,13 @@ _DEGREES = re.compile(
 
 
 def parse(value: Any, plane: bool) -> BaseGeometry:
-    """The flat geometry of GeoJSON, (E)WKT or (E)WKB, in WGS 84 if it names another system. Raises ValueError."""
+    """The flat geometry of GeoJSON, (E)WKT or (E)WKB, transformed if it names another system. Raises ValueError."""
     try:
         shape, crs = _parsed(value)
     except (ShapelyError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError):
         raise ValueError(f"{quoted(value)} is not a geometry") from None
     flat: BaseGeometry = shapely.force_2d(shape)
-    transform = None if plane or crs in (None, "EPSG:0", f"EPSG:{_WGS84}") else _transform(crs)
+    transform = None if crs in (None, "EPSG:0", f"EPSG:{_WGS84}") else _transform(crs, plane)[1]
     return transform(flat) if transform else flat
 
 
@@ -97,25 +97,37 @@ def crs_of(geojson: dict[str, Any]) -> str | None:
     return None
 
 
-def to_lon_lat(origin: Origin, crs: str | None) -> Transform | None:
-    """What takes geometries from this coordinate system to WGS 84, if anything must."""
+def transform_of(origin: Origin, crs: str | None) -> Transform | None:
+    """What takes geometries from this coordinate system to WGS 84, or on a plane to metres, if anything must."""
+    if not crs:
+        return None
     try:
-        return None if origin.options.plane or crs is None else _transform(crs)
+        system, transform = _transform(crs, plane := origin.options.plane)
+        if plane and system != (first := _transform(origin.options.met.setdefault("plane", crs), plane)[0]):
+            raise ValueError(f"it is in {system.name} and other input in {first.name}, but a plane has one system")
+        return transform
     except ValueError as error:
-        raise origin.error(None, f"{error}. For a floor plan in metres, use --plane") from None
+        raise origin.error(None, str(error)) from None
 
 
 @lru_cache
-def _transform(crs: str) -> Transform | None:
+def _transform(crs: str, plane: bool) -> tuple[Any, Transform | None]:
     import pyproj  # Slow to import, and few files need it.
 
     try:
-        if pyproj.CRS(crs).to_2d().equals(_WGS84, ignore_axis_order=True):
-            return None
-        transformer = pyproj.Transformer.from_crs(crs, _WGS84, always_xy=True)
+        system = pyproj.CRS(crs).to_2d()
+        if plane and system.is_geographic:
+            raise ValueError(f"its coordinate system, {system.name}, is in degrees and not metres. Leave out --plane")
+        if plane:
+            metres = system.axis_info[0].unit_conversion_factor
+            return system, partial(shapely.transform, transformation=lambda xy: xy * metres)
+        if system.equals(_WGS84, ignore_axis_order=True):
+            return system, None
+        to_wgs84 = pyproj.Transformer.from_crs(system, _WGS84, always_xy=True).transform
     except pyproj.exceptions.ProjError:
-        raise ValueError(f"the coordinate system {quoted(crs)} cannot be turned into longitude and latitude") from None
-    return lambda shapes: shapely.transform(shapes, lambda xy: np.column_stack(transformer.transform(*xy.T)))
+        advice = "" if plane else ". For a floor plan, use --plane"
+        raise ValueError(f"the coordinate system {quoted(crs)} cannot be turned into cepdb's{advice}") from None
+    return system, partial(shapely.transform, transformation=lambda xy: np.column_stack(to_wgs84(*xy.T)))
 
 
 def point(x: Any, y: Any, plane: bool) -> tuple[float, float]:

@@ -143,8 +143,7 @@ def records(source: Source, is_key_column: Callable[[str], bool], layer: str | N
         tops = (stream.members("]") if stream.take("[") else [None] for _ in iter(stream.peek, ""))
         values = ((stream.line, stream.value()) for _ in chain.from_iterable(tops))
         first = list(islice(values, OBJECTS_THAT_DECIDE))
-        for value in (value for _, value in first if type(value) is dict):  # The very first list may be empty.
-            documents.lists(value, layer, is_whole_file=False)
+        documents.learn((value for _, value in first), layer)
         for line, value in chain(first, values):
             yield from documents.records(line, value, layer)
 

@@ -15,6 +15,7 @@ import numpy as np
 import shapely
 
 from cepdb.files import attributes, columns, geometry
+from cepdb.files.cells import plain
 from cepdb.files.columns import Names
 from cepdb.files.source import Origin
 from cepdb.files.times import TimeReader
@@ -37,18 +38,23 @@ class Axis:
     column: str
     hemisphere_column: str | None = None
     hemisphere: str = ""
+    units: float = 1
+    """How many of its units make a degree, or on a plane a metre."""
 
     @property
-    def is_signed(self) -> bool:
-        return not (self.hemisphere_column or self.hemisphere)
+    def is_plain(self) -> bool:
+        return not (self.hemisphere_column or self.hemisphere) and self.units == 1
 
     def cell(self, fields: dict[str, Any]) -> Any:
         value = fields.get(self.column)
+        if self.units != 1 and type(number := plain(str(value))) in (int, float):
+            value = round(number / self.units, 12)  # type: ignore[operator]
         hemisphere = fields.get(self.hemisphere_column) if self.hemisphere_column else self.hemisphere
         return f"{value} {hemisphere}" if hemisphere and value is not None else value
 
     def __str__(self) -> str:
-        return repr(self.column) + ("" if self.is_signed else f" with {self.hemisphere_column or self.hemisphere!r}")
+        hemisphere = self.hemisphere_column or self.hemisphere
+        return repr(self.column) + (f" with {hemisphere!r}" if hemisphere else "")
 
 
 class Layout:
@@ -112,7 +118,7 @@ class Layout:
 
     def all_ewkb(self, rows: Sequence[dict[str, Any]]) -> Sequence[bytes | None] | None:
         """`ewkb` for many rows that have no shape of their own. None unless that takes only plain coordinates."""
-        if self.geometry or (self.position and not all(axis.is_signed for axis in self.position)):
+        if self.geometry or (self.position and not all(axis.is_plain for axis in self.position)):
             return None
         if not self.position:
             return [None] * len(rows)
@@ -298,6 +304,6 @@ def _axes(names: Names, fields: dict[str, Any], lon: str, lat: str) -> tuple[Axi
         c if isinstance(fields.get(c or ""), str | None) else None for c in (east_west, north_south)
     )
     return (
-        Axis(lon, east_west, "W" if _WEST_IN_NAME.search(lon) else ""),
-        Axis(lat, north_south, "S" if _SOUTH_IN_NAME.search(lat) else ""),
+        Axis(lon, east_west, "W" if _WEST_IN_NAME.search(lon) else "", columns.units(lon)),
+        Axis(lat, north_south, "S" if _SOUTH_IN_NAME.search(lat) else "", columns.units(lat)),
     )

@@ -89,6 +89,6 @@ class LookupFile(LookupRows):
     def at(cls, name: str, place: str, options: ReadOptions, folder: Path = Path()) -> Self:
         """From FILE or FILE:KEY."""
         path, _, key = place.rpartition(":")
-        if (folder / place).is_file() or not (folder / path).is_file():
+        if (folder / place).exists() or not (path and (folder / path).exists()):
             path, key = place, ""
         return cls(name, folder / path, key or None, options)

@@ -1,6 +1,6 @@
 """What the user says about files, where the files do not say it themselves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from typing import Literal
 
@@ -13,7 +13,7 @@ ZoneEdges = Literal["short", "straight", "spherical"]
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """One field for each file option of `cepdb load`."""
+    """One field for each file option of `cepdb load`, and what the files of one command must agree on."""
 
     type: str | None = None
     type_column: str | None = None
@@ -36,3 +36,5 @@ class ReadOptions:
     zone_radius_column: str | None = None
     zone_edges: ZoneEdges | None = None
     invalid_zones: InvalidZones = "refuse"
+    met: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """The first spelling of each EPC, by its Digital Link, and under `plane` the first coordinate system."""

@@ -4,32 +4,36 @@ import codecs
 import io
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
+from typing import IO
 
 from cepdb.errors import CepdbError
-from cepdb.files import delimited, formats, jsontext
+from cepdb.files import delimited, epcis, formats, jsontext
 from cepdb.files.documents import Documents
 from cepdb.files.events import Events, is_time_column
 from cepdb.files.options import ReadOptions
-from cepdb.files.source import UNDECODED, Origin, Record
+from cepdb.files.source import UNDECODED, Origin, Record, Source
 
 _Lines = list[tuple[int, str]]
 
 _LONGEST_LINE = delimited.MAX_CELL_CHARACTERS
+_DOCUMENT = re.compile(rb"(?s)(?:\xef\xbb\xbf)?\s*(?:([\[{])\s*\n|<.*(?:EPCIS|Event\b))")
 _JSON = re.compile(r"[\s\x1e]*(\[\s*)?\{")
 
 
-class Pipe(Origin):
+class Pipe(Source):
     """Each line stands alone, so that a bad one harms no other.
 
     `read` gives the bytes that have come, and waits if there are none. By then every earlier event has been handed on.
     """
 
     def __init__(self, read: Callable[[], bytes], options: ReadOptions, report: Callable[[str], None]) -> None:
-        super().__init__("standard input", "stdin", options)
+        Origin.__init__(self, "standard input", "stdin", options)
+        self.suffix = ""
         self.is_live = True
-        self.skipped = 0
+        self.skipped, self._start = 0, b""
         self._read, self._report = read, report
         self._is_time_column = partial(is_time_column, options)
 
@@ -43,9 +47,26 @@ class Pipe(Origin):
     def announce(self, text: str) -> None:
         self._report(f"{self.name}: {text}")
 
+    @contextmanager
+    def binary(self) -> Iterator[IO[bytes]]:
+        yield io.BytesIO(self._start)
+
     def _records(self) -> Iterator[Record]:
         """The first line that is JSON, or a header with a time column, says which the rest are."""
-        chunks = self._chunks()
+        blocks = iter(self._read, b"")
+        for block in blocks:
+            self._start += block
+            if self._start[4096:] or (re.search(rb"\S.*[\r\n]", self._start) and b"<" not in self._start[:8]):
+                break
+        if document := _DOCUMENT.match(self._start):
+            self.announce("this is one document, which is read when the pipe ends")
+            self._start += b"".join(blocks)
+            yield from (
+                jsontext.records(self, self._is_time_column, self.options.layer) if document[1] else epcis.records(self)
+            )
+            return
+        formats.refuse_unless_table(self, self._start[:4096])
+        chunks = self._chunks(chain([self._start], blocks, [b""]))
         head: _Lines = []
         for chunk in chunks:
             head += chunk
@@ -84,15 +105,13 @@ class Pipe(Origin):
             rows = (delimited.rows(self, separator, [text + "\n"], line) for line, text in chunk if text != header)
             yield from table.records(chain.from_iterable(rows))
 
-    def _chunks(self) -> Iterator[_Lines]:
+    def _chunks(self, blocks: Iterator[bytes]) -> Iterator[_Lines]:
         """The whole lines of each read that are not blank."""
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self.codec)("surrogateescape"), True)
-        line, rest, is_open = 0, "", True
-        while is_open:
-            data = self._read()
-            is_open = bool(data)
+        line, rest = 0, ""
+        for data in blocks:
             try:
-                *texts, rest = (rest + decoder.decode(data, not is_open) + "\n" * (not is_open)).split("\n")
+                *texts, rest = (rest + (decoder.decode(data) if data else decoder.decode(b"", True) + "\n")).split("\n")
             except UnicodeError:
                 raise self.undecodable(line + 1) from None
             rest = rest[: _LONGEST_LINE + 1]

@@ -44,6 +44,7 @@ class Origin:
         """The attributes that records have from their wrappers."""
         self.durations: set[str] = set()
         """The columns whose type is a length of time. Their values are seconds."""
+        self.is_epcis = False
         self.declarations: dict[str, list[Record]] = {}
         """The records of each EPCIS error declaration, by its text, since a file may be read twice."""
         self._topics: set[str] = set()
@@ -75,17 +76,16 @@ class Origin:
 
 
 class Source(Origin):
-    """One file, which may be opened more than once."""
+    """One file, which may be opened more than once. A folder is of Parquet files."""
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        if not path.is_file():
+        if not (path.is_file() or path.is_dir()):
             raise CepdbError(f"{path}: " + ("not a regular file" if path.exists() else "no such file"))
         self._gzipped = path.suffix.lower() == ".gz"
         plain = path.with_suffix("") if self._gzipped else path
         super().__init__(str(path), plain.stem, options)
-        self.path = path
-        self.suffix = plain.suffix.lower()
-        self.size = path.stat().st_size
+        self.path, self.size = path, path.stat().st_size
+        self.suffix = ".parquet" if path.is_dir() else plain.suffix.lower()
         self._open: list[IO[bytes]] = []
 
     @property
@@ -111,18 +111,12 @@ class Source(Origin):
         try:
             with self.binary() as file:
                 yield io.TextIOWrapper(file, self.codec)
-        except UnicodeError:
-            raise self.undecodable(self._first_undecodable_line()) from None
-
-    def _first_undecodable_line(self) -> int:
-        # The decoder works a block ahead of the reader, so its error does not tell the line.
-        line = 1
-        with suppress(UnicodeError), self.binary() as file:
-            for content in io.TextIOWrapper(file, self.codec, "surrogateescape"):
-                if UNDECODED.search(content):
-                    break
-                line += 1
-        return line
+        except UnicodeError:  # The decoder works a block ahead of the reader, so its error does not tell the line.
+            line = 1
+            with suppress(UnicodeError), self.binary() as file:
+                lines = enumerate(io.TextIOWrapper(file, self.codec, "surrogateescape"), 1)
+                line = next((number for number, content in lines if UNDECODED.search(content)), 1)
+            raise self.undecodable(line) from None
 
 
 def quoted(value: object) -> str:

@@ -1,6 +1,7 @@
 """Data that is already in typed columns: a pandas frame, or what Arrow holds."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -54,6 +55,27 @@ class Column(NamedTuple):
         elif array.dtype.kind not in "biu" and not set(map(type, array)) <= _AS_THEY_ARE:
             return list(map(_plain, array))
         return array.tolist()  # type: ignore[no-any-return]
+
+
+def from_arrow(array: Any) -> Column:
+    """An Arrow array that NumPy has no type for."""
+    values = array.to_pylist(maps_as_pydicts="lossy")
+    if re.search("float|interval", str(array.type)):  # Arrow calls 64 bits a double.
+        values = [_restored(value, array.type) for value in values]
+    return Column(
+        np.array(values, "m8[us]") if str(array.type).endswith("interval") else np.fromiter(values, object, len(values))
+    )
+
+
+def _restored(value: Any, kind: Any) -> Any:
+    """What Python's form of an Arrow value loses: that a float is narrow, and that three numbers are an interval."""
+    if type(value) is dict:
+        return {k: _restored(v, getattr(kind, "item_type", None) or kind[k].type) for k, v in value.items()}
+    if type(value) is list:
+        return [_restored(member, kind.value_type) for member in value]
+    if isinstance(value, tuple):  # A month has 30 days, as when PostgreSQL or DuckDB gives an interval's seconds.
+        return timedelta(30 * value[0] + value[1], microseconds=value[2] / 1000)
+    return np.float32(value) if type(value) is float and str(kind) == "float" else value
 
 
 def _plain(value: Any) -> Any:
@@ -144,8 +166,8 @@ class Table(ABC):
             raise self.origin.error(None, f"two columns are named {repeated!r}. Rename one")
         return tuple(names)
 
-    def _in_lon_lat(self, shapes: Shapes, crs: str | None) -> Shapes:
-        transform = geometry.to_lon_lat(self.origin, crs)
+    def _transformed(self, shapes: Shapes, crs: str | None) -> Shapes:
+        transform = geometry.transform_of(self.origin, crs)
         return transform(shapes) if transform else shapes
 
 
@@ -178,6 +200,8 @@ class PandasTable(Table):
             return Column(series.to_numpy())
         if series.dtype.kind == "f":
             return Column(series.to_numpy(series.dtype.numpy_dtype, na_value=np.nan))
+        if re.search("^(struct|map|month)|list<", str(getattr(series.dtype, "pyarrow_dtype", ""))):
+            return from_arrow(series.array.__arrow_array__())
         objects = series.astype(object).to_numpy(copy=True)
         objects[series.isna().to_numpy()] = None
         return Column(objects)
@@ -192,4 +216,4 @@ class PandasTable(Table):
     def shapes(self) -> Shapes | None:
         if self._geometry is None:
             return None
-        return self._in_lon_lat(np.asarray(self._geometry), self._geometry.crs and self._geometry.crs.to_wkt())
+        return self._transformed(np.asarray(self._geometry), self._geometry.crs and self._geometry.crs.to_wkt())

@@ -18,6 +18,7 @@ def elements(
     tags: Container[str],
     starts: Container[str] = (),
     part: AbstractContextManager[IO[bytes]] | None = None,
+    keeps_inner_names: bool = False,
 ) -> Iterator[Element]:
     """Each outermost element with one of these `tags`, in the file or in a `part` of it. Tags lose their namespaces.
 
@@ -28,7 +29,7 @@ def elements(
         depth += 1 if event == "start" else -1
         if depth > _DEEPEST:
             raise source.error(element.sourceline, "the XML is nested too deeply")
-        if event == "start":
+        if event == "start" and not (keeps_inner_names and wanted is not None):
             if depth == 1 and (dtd := element.getroottree().docinfo.internalDTD) and dtd.entities():
                 raise source.error(None, "XML entities may not be declared")
             try:

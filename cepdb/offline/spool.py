@@ -34,11 +34,19 @@ class Spool(Feed):
     def __init__(self, database: sqlite3.Connection, space: Space) -> None:
         self._database, self._space = database, space
         self._attributes: dict[str, dict[str, bool]] = {}
+        self._keys: set[str] = set()
         database.executescript(_SCHEMA)
 
     def add(self, events: Iterable[files.Event]) -> None:
-        rows = ((to_micros(time), kind, geom, attrs) for kind, time, geom, attrs in events)
+        rows = ((to_micros(time), kind, geom, attrs) for kind, time, geom, attrs in filter(self._is_new, events))
         self._database.executemany("INSERT INTO events (time, type, geom, attrs) VALUES (?, ?, ?, ?)", rows)
+
+    def _is_new(self, event: files.Event) -> bool:
+        if not isinstance(event, files.Once):
+            return True
+        is_new = (key := event.key) not in self._keys
+        self._keys.add(key)
+        return is_new
 
     def events_at(self, times: Collection[datetime]) -> Iterator[Stored]:
         return self._stored("time", list(map(to_micros, times)))

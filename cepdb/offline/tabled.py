@@ -59,11 +59,19 @@ def _keyword(option: re.Match[str]) -> str:
 def table_of(data: Any, origin: Origin) -> Table | None:
     """The table, if that is what the data is."""
     pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.Series):  # Its index names its zones, or keys its rows.
+        is_unnamed = data.index.names == [None] and data.index.dtype.kind != "M"
+        data = (data.rename_axis("name") if is_unnamed else data).to_frame(data.name or "value").reset_index()
     if pandas and isinstance(data, pandas.DataFrame):
         return PandasTable(origin, data)
+    if type(data).__name__ == "LazyFrame":  # Polars has yet to run its query.
+        data = data.collect()
     if hasattr(data, "__arrow_c_stream__"):
         arrow = extras.library("pyarrow", "reading Arrow data")
-        return ArrowTable(origin, arrow.RecordBatchReader.from_stream(data).read_all())
+        try:
+            return ArrowTable(origin, arrow.RecordBatchReader.from_stream(data).read_all())
+        except arrow.ArrowException as error:
+            raise origin.error(None, f"a {type(data).__name__} cannot be read as a frame of columns: {error}") from None
     return None
 
 
@@ -189,7 +197,7 @@ class TableFeed(ColumnFeed):
         if self._layout.geometry and not self._origin.options.lon_column:
             cells = self._table.column(self._layout.geometry).array[rows]
             return geoms_of(plain_shapes(cells.astype(object)), self._space)
-        axes = [self._table.column(axis.column) for axis in self._layout.position or () if axis.is_signed]
+        axes = [self._table.column(axis.column) for axis in self._layout.position or () if axis.is_plain]
         if len(axes) < 2 or any(axis.array.dtype.kind not in "fiu" for axis in axes):
             return Points(*np.full((2, len(rows)), np.nan))
         xs, ys = (c.array[rows] if c.array.dtype == float else np.array(c.values(rows), float) for c in axes)

@@ -199,6 +199,12 @@ def test_hemispheres_give_coordinates_their_signs(read, header, row):
     assert read("a.csv", f"time,{header}\n{T},{row}\n")[0].wkt == "POINT (-70.25 -33.5)"
 
 
+def test_a_unit_in_a_coordinates_name_is_honoured(read):
+    assert read("a.csv", f"time,latitudeE7,longitudeE7\n{T},525000000,-42500000\n")[0].wkt == "POINT (-4.25 52.5)"
+    options = {"lon_column": "x (ft)", "lat_column": "y_mm", "plane": True}
+    assert read("a.csv", f"time,x (ft),y_mm\n{T},100,2500\n", **options)[0].wkt == "POINT (30.48 2.5)"
+
+
 def test_a_wind_is_no_hemisphere_and_an_unknown_letter_is_reported(read):
     assert read("a.csv", f"time,lat,lon,wind\n{T},1,2,W\n")[0].wkt == "POINT (2 1)"
     events = read("a.csv", f"time,lat,lat_dir,lon,lon_dir\n{T},1,N,2,O\n")

@@ -164,6 +164,7 @@ def test_epcis_gives_an_event_for_each_epc_in_every_form(read):
         ("shipping", T, "e1", None, None, "geo:52,4", "POINT (4 52)"),
         ("shipping", T, "e2", None, None, "geo:52,4", "POINT (4 52)"),
         ("packing", T, "e1", "child", "pallet", None, None),
+        ("packing", T, "pallet", "parent", None, None, None),
         ("TransformationEvent", T, "e1", "input", None, None, None),
         ("TransformationEvent", T, "e3", "output", None, None, None),
         ("shipping", T, None, None, None, None, None),

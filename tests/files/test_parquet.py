@@ -6,6 +6,7 @@ from decimal import Decimal
 import geopandas
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyproj
 import pytest
 import shapely
 
@@ -74,6 +75,29 @@ def test_parquets_own_geometry_type_is_read(read, tmp_path, crs, x):
     shapes = Wkb(crs).wrap_array(pa.array([shapely.Point(x, 0).wkb]))
     pq.write_table(pa.table({"time": [WHEN], "shape": shapes}), tmp_path / "a.parquet", store_schema=False)
     assert shapely.from_wkt(read("a.parquet")[0].wkt).distance(shapely.Point(3, 0)) < 1e-9
+
+
+@pytest.mark.parametrize("crs", ["srid:32631", "projjson:grid"])
+def test_a_system_that_parquet_refers_to_is_honoured_beside_arrows_schema(read, tmp_path, crs):
+    table = pa.table({"time": [WHEN], "shape": Wkb(crs).wrap_array(pa.array([shapely.Point(500000, 0).wkb]))})
+    with pq.ParquetWriter(tmp_path / "a.parquet", table.schema) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({"grid": pyproj.CRS(32631).to_json()})
+    assert shapely.from_wkt(read("a.parquet")[0].wkt).distance(shapely.Point(3, 0)) < 1e-9
+
+
+def test_a_folder_is_read_with_its_partition_columns(read, tmp_path):
+    table = pa.table({"time": [WHEN] * 3, "van": ["007", "12", "a/b"], "depot": [1, 2, None]})
+    pq.write_to_dataset(table, tmp_path / "pings", partition_cols=["van", "depot"])
+    (tmp_path / "pings" / "_SUCCESS").touch()
+    assert [event.attrs for event in read("pings")] == [
+        {"time": T, "van": "007", "depot": 1},
+        {"time": T, "van": "12", "depot": 2},
+        {"time": T, "van": "a/b"},
+    ]
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(CepdbError, match="cannot be read as Parquet"):
+        read("empty")
 
 
 def test_zones_with_spherical_edges_follow_great_circles(tmp_path):

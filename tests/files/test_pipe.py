@@ -1,5 +1,6 @@
 """`cepdb load -`."""
 
+import gzip
 import json
 import signal
 import subprocess
@@ -88,3 +89,19 @@ def test_a_lost_commit_is_told_from_a_lost_transaction(dsn, db):
             end()
             assert loading.was_committed(db, transaction) is expected
     assert not loading.was_committed(db, str(int(transaction) + 10**6))
+
+
+@pytest.mark.parametrize(
+    ("data", "name"),
+    [
+        (gzip.compress(line(1).encode()), "gzip"),
+        (b'<?xml version="1.0"?>\n<TrainingCenterDatabase><Time>2024</Time>', "TCX"),
+        (b'<log xes.version="1.0">\n<trace><event><date key="time:timestamp"/>', "XES"),
+        (b"\n# Made on deck\n!AIVDM,1,1,,A,100000000000000000000000000,0*5C\n", "raw AIS"),
+        (b"\xef\xbb\xbf<gpx>\r\n<trk>", "XML"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named_in_a_pipe_and_in_a_file(read, data, name):
+    for attempt in (lambda: piped(data, 2**16), lambda: read("a.log", data)):
+        with pytest.raises(CepdbError, match=f"this is {name}"):
+            attempt()

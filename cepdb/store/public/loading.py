@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 import psycopg
@@ -64,6 +65,17 @@ def copy_events(connection: Connection, events: Iterable[tuple[str, datetime, by
         copy.set_types(["text", "timestamptz", "bytea", "bytea"])
         for kind, occurred_at, geom, attrs in events:
             copy.write_row((kind, occurred_at, geom, b"\x01" + attrs))
+
+
+def insert_new(connection: Connection, events: Iterable[tuple[str, datetime, bytes | None, bytes, str]]) -> int:
+    """The same for events that also have a `dedup_key`. Returns how many are left out, as their key is stored."""
+    statement = """INSERT INTO cepdb.events (type, occurred_at, geom, attrs, dedup_key)
+        SELECT * FROM unnest(%s::text[], %s::timestamptz[], %s::bytea[], %s::jsonb[], %s::text[])
+        ON CONFLICT DO NOTHING"""
+    rows, repeats = ((kind, time, geom, attrs.decode(), key) for kind, time, geom, attrs, key in events), 0
+    while batch := list(islice(rows, 10_000)):
+        repeats += len(batch) - connection.execute(statement, list(map(list, zip(*batch, strict=True)))).rowcount
+    return repeats
 
 
 @dataclass(frozen=True)
