@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from cepdb import extras
-from cepdb.files import columns
+from cepdb.files import columns, geometry
 from cepdb.files.source import Origin, Record, Source
 from cepdb.files.tables import Column, Table, from_arrow
 from cepdb.space import redraw, wkb
@@ -19,6 +19,7 @@ from cepdb.space.arrays import Shapes
 _BATCH = 20_000
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 _WHOLE = re.compile(rf"0|-?[1-9]\d{{0,17}}|{_NO_KEY}")
+_HIDDEN = re.compile("[._][^=]*")
 _NATIVE = ("point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon")
 
 
@@ -27,11 +28,9 @@ def records(source: Source) -> Iterator[Record]:
     parquet = extras.library("pyarrow.parquet", "reading Parquet")
     arrow = extras.library("pyarrow", "reading Parquet")
     source.unit, done = "row", 0
-    parts = {
-        path: path.relative_to(source.path).parts for path in sorted(source.path.rglob("[!._]*")) if path.is_file()
-    }
-    parts = {path: names for path, names in parts.items() if not any(n[0] in "._" and "=" not in n for n in names)}
-    keys = {path: dict(map(unquote, name.split("=", 1)) for name in parts[path][:-1] if "=" in name) for path in parts}
+    folders = {path: path.relative_to(source.path).parts[:-1] for path in sorted(source.path.rglob("[!._]*"))}
+    parts = [path for path in folders if path.is_file() and not any(map(_HIDDEN.fullmatch, folders[path]))]
+    keys = {path: {k: unquote(v) for k, _, v in (it.partition("=") for it in folders[path]) if v} for path in parts}
     # Arrow's own reader of such folders would make 7 of the id 007.
     texts = {name for row in keys.values() for name, text in row.items() if not _WHOLE.fullmatch(text)}
     try:
@@ -106,7 +105,7 @@ class ArrowTable(Table):
         crs = json.dumps(crs) if isinstance(crs, dict) else re.sub("^srid:", "EPSG:", str(crs or ""))
         if crs.startswith("projjson:"):
             crs = (self._table.schema.metadata or {}).get(crs.partition(":")[2].encode(), b"").decode() or crs
-        shapes = self._transformed(shapes, None if crs == "EPSG:0" else crs)
+        shapes = geometry.transformed(self.origin, shapes, None if crs == "EPSG:0" else crs)
         if self._description.get("edges", "planar") != "planar" and not self.origin.options.plane:
             lines = np.flatnonzero(shapely.length(shapes) > 0)
             shapes[lines] = np.fromiter(map(redraw.spherical, shapes[lines]), object, len(lines))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -27,26 +26,25 @@ def rows(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> list[dict[st
     return found
 
 
+def cells_of(rows: Sequence[dict[str, Any]], name: str) -> list[Any]:
+    return list(map(dict.get, rows, repeat(name)))
+
+
 def to_json(attrs: dict[str, Any]) -> bytes:
     """Integers stay exact at any size; NaN and infinity become null. Raises ValueError."""
     try:
-        dumped = msgspec.json.encode(attrs)
-        if b"\\u0000" not in dumped:
-            return dumped
-    except (UnicodeEncodeError, RecursionError):
-        pass
-    try:
-        return msgspec.json.encode(_mended(attrs))
+        return dumped[0] if (dumped := all_to_json([attrs])) else msgspec.json.encode(_mended(attrs))
     except RecursionError:
         raise ValueError("the attributes are nested too deeply") from None
 
 
 def all_to_json(rows: Sequence[dict[str, Any]]) -> list[bytes] | None:
     """The same for many at once, if none needs mending. Otherwise None."""
-    with suppress(UnicodeEncodeError, RecursionError):
+    try:
         dumped = list(map(msgspec.json.encode, rows))
-        return None if b"\\u0000" in b"".join(dumped) else dumped
-    return None
+    except (UnicodeEncodeError, RecursionError):
+        return None
+    return None if b"\\u0000" in b"".join(dumped) else dumped
 
 
 def _mended(value: Any) -> Any:

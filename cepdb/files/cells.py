@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from cepdb.files.columns import named
+from cepdb.files.columns import ISO_TIME, named
 from cepdb.files.source import Origin, quoted
 
 Value = int | float | str | None
@@ -18,7 +18,6 @@ _CELLS_THAT_DECIDE = 1000
 _NUMBER = re.compile(r"(-?(?:0|[1-9]\d{0,999}))|[-+]?(?:0|[1-9]\d{0,999}|(?=\.))(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
 _ALL_INTEGERS = re.compile(r"(?:-?(?:0|[1-9]\d{0,17});)*", re.ASCII)
 _ALL_DECIMALS = re.compile(r"(?:-?(?:0|[1-9]\d{0,11})\.\d+;)*", re.ASCII)
-_ALL_TIMES = re.compile(r"(?:\d{4}-\d\d-\d\d[T ][-+:.Z\d]+;)*", re.ASCII)
 _DECIMAL_POINT = re.compile(r"[-+]?\d+\.\d+")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -58,7 +57,7 @@ def as_type(value: Any, kind: str) -> Any:
         return value
     number = _reader(False, _NO_VALUE, False)(_PADDED.sub(r"\1", value.strip()).removeprefix("+"))
     if isinstance(number, str):
-        raise ValueError(f"{quoted(value)} is not a number")
+        raise ValueError(f"{quoted(value)} is not a number (--column-type)")
     return number
 
 
@@ -99,7 +98,7 @@ class Cells:
         texts = [value for value in values if isinstance(value, str) and value.lower() not in ("true", "false")]
         fractions = sum(type(value) is float for value in values)
         note, advice = self._origin.note, f". To say which it is, use --column-type {name}=text or {name}=number"
-        if _are_ids(texts, filled) and fractions * 2 <= len(values):
+        if (_are_ids(texts, filled) and fractions * 2 <= len(values)) or all(map(ISO_TIME.match, sample)):
             if len(texts) * 2 < len(values):
                 note(f"column {name!r} is all text, as it holds ids such as {quoted(texts[0])}{advice}", f"ids {name}")
             return _read_text
@@ -132,8 +131,6 @@ def _read_column(read: Callable[[str], Value], cells: Sequence[str]) -> list[Any
             return list(map(int, cells))
         if _ALL_DECIMALS.fullmatch(joined):
             return list(map(float, cells))
-        if _ALL_TIMES.fullmatch(joined):
-            return list(cells)
     return list(map(read, cells))
 
 

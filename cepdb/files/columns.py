@@ -13,17 +13,17 @@ Names = tuple[str, ...]
 # Each list is in order of preference, spelled as `_key` gives names.
 _TIME_NAMES = ("occurredat", "timestamp", "basedatetime", "datetime", "eventtime", "time")
 _FIX_NAMES = ("fixtime", "tst", "isotst", "gpstime", "devicetime")  # Trackers also say when a fix was sent or stored.
-_LESSER_NAMES = ("ts", "epoch", "unixtime", "date")
 # All that may be the time, best first: those names, and between them what `time_ranks` finds by values.
-_INSTANTS = (*_TIME_NAMES, "a timestamp", *_FIX_NAMES, "a date and its clock", "a date and a clock", "a likely count")
-_RANKS = (*_INSTANTS, *_LESSER_NAMES, "an instant", "the day", "a day", "an unnamed instant", "a count")
+_PAIRS = ("a date and its clock", "a date and a clock", "a date and a number")
+_RANKS: Names = (*_TIME_NAMES, "a timestamp", *_FIX_NAMES, *_PAIRS, "a likely count", "ts", "epoch", "unixtime")
+_RANKS += ("date", "an instant", "the day", "a day", "an unnamed instant", "a count")
 LAST_RESORTS = _RANKS.index("the day")
 _CLOCK_WORDS = frozenset({"time", "datetime", "hora", "horario", "heure", "zeit", "uhrzeit", "ora", "tijd"})
 _DATE_WORDS = frozenset({"date", "day", "fecha", "data", "datum"})
 LON_WORDS = frozenset({"lon", "lng", "long", "longitude", "longitud"})
 LAT_WORDS = frozenset({"lat", "latitude", "latitud"})
 _HEMISPHERE_WORDS = frozenset({"dir", "direction", "hem", "hemi", "hemisphere", "ref", "indicator", "ns", "ew"})
-_FORM_WORDS = frozenset({"utc", "gmt", "local", "hhmm", "hhmmss", "yyyymmdd"})
+_FORM_WORDS = _CLOCK_WORDS | _DATE_WORDS | frozenset({"utc", "gmt", "local", "hhmm", "hhmmss", "yyyymmdd"})
 _FORMER_WORDS = frozenset({"before", "old", "prev", "previous"})
 _UNITS = {"e5": 1e5, "e6": 1e6, "e7": 1e7, "mm": 1000, "cm": 100, "km": 0.001, "ft": 1 / 0.3048, "feet": 1 / 0.3048}
 TYPE_NAMES = ("eventtype", "type", "event", "activity", "conceptname")
@@ -43,13 +43,13 @@ ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 _HAS_DATE = re.compile(r"\d[-/.]\d+[-/.]\d|[^\W\d]{3}.*\d{4}|\d[- ][^\W\d]{3}|^(19|20)\d{6}$|^1\d{9}")
 
 
-def _words(name: str) -> list[str]:
+def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=GPS)(?=[A-Z])", " ", name).casefold())
 
 
 @lru_cache(maxsize=4096)
 def _key(name: str) -> str:
-    return "".join("lon" if word in LON_WORDS else "lat" if word in LAT_WORDS else word for word in _words(name))
+    return "".join("lon" if word in LON_WORDS else "lat" if word in LAT_WORDS else word for word in words(name))
 
 
 def flattened(attrs: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -101,16 +101,16 @@ def listed(columns: Sequence[str]) -> str:
 @lru_cache(maxsize=4096)
 def may_hold_time(name: str) -> bool:
     """Whether the name alone suggests a time or a date."""
-    key, words = _key(name), _words(name)
+    key, parts = _key(name), words(name)
     if key in (*_RANKS, "t", "now", "lastupdated") or "timestamp" in key:
         return True
-    return len(words) <= 4 and (words[-1:] == ["at"] or not (_CLOCK_WORDS | _DATE_WORDS).isdisjoint(words))
+    return len(parts) <= 4 and (parts[-1:] == ["at"] or not (_CLOCK_WORDS | _DATE_WORDS).isdisjoint(parts))
 
 
 @lru_cache(maxsize=4096)
 def says_utc(name: str) -> bool:
     """Whether the column's name says that its times are UTC."""
-    return not {"utc", "gmt"}.isdisjoint(_words(name)) and not re.search(r"[-+−]\s*\d", name)
+    return not {"utc", "gmt"}.isdisjoint(words(name)) and not re.search(r"[-+−]\s*\d", name)
 
 
 def time_ranks(values: dict[str, list[Any]], nested: Names, has_unit: bool) -> dict[Names, int]:
@@ -136,12 +136,13 @@ def time_ranks(values: dict[str, list[Any]], nested: Names, has_unit: bool) -> d
         else:
             kinds[column,] = "the day" if is_named else "a day" if _HAS_DATE.search(first) else ""
     days = [day for (day,), kind in kinds.items() if kind in ("the day", "a day", "a likely count")]
-    for day in (day for day in days if not _DATE_WORDS.isdisjoint(_words(leaves[day]))):
+    for day in (day for day in days if not _DATE_WORDS.isdisjoint(words(leaves[day]))):
         for clock in (clock for clock in leaves if clock != day and may_hold_time(leaves[clock])):
-            has_colons = _CLOCK_ONLY.fullmatch(texts[clock][0])
-            is_its_own = _rest(day, _DATE_WORDS | _FORM_WORDS) == _rest(clock, _CLOCK_WORDS | _FORM_WORDS)
-            if has_colons or (is_its_own and BARE_CLOCK.fullmatch(texts[clock][0])):
+            if _CLOCK_ONLY.fullmatch(texts[clock][0]):
+                is_its_own = _rest(day, _DATE_WORDS) == _rest(clock, _CLOCK_WORDS)
                 kinds[day, clock] = "a date and its clock" if is_its_own else "a date and a clock"
+            elif BARE_CLOCK.fullmatch(texts[clock][0]) and _rest(day, _FORM_WORDS) == _rest(clock, _FORM_WORDS):
+                kinds[day, clock] = "a date and a number"
     return {names: _RANKS.index(kind) for names, kind in kinds.items() if kind}
 
 
@@ -152,41 +153,36 @@ def is_instant(text: str) -> bool:
 
 def is_former(name: str) -> bool:
     """Whether the name says that a value has been replaced, as in a log of changes."""
-    return not _FORMER_WORDS.isdisjoint(_words(name))
+    return not _FORMER_WORDS.isdisjoint(words(name))
 
 
 def _rest(name: str, without: frozenset[str]) -> tuple[str, ...]:
-    return tuple(word for word in _words(name) if word not in without)
+    return tuple(word for word in words(name) if word not in without)
 
 
 @lru_cache
 def position_columns(columns: tuple[str, ...]) -> list[tuple[str, str]]:
     """The candidates for longitude and latitude: names that differ in just that word."""
-    lons = [column for column in columns if not LON_WORDS.isdisjoint(_words(column))]
-    lats = [column for column in columns if not LAT_WORDS.isdisjoint(_words(column))]
+    lons = [column for column in columns if not LON_WORDS.isdisjoint(words(column))]
+    lats = [column for column in columns if not LAT_WORDS.isdisjoint(words(column))]
     pairs = [(lon, lat) for lon in lons for lat in lats if _rest(lon, LON_WORDS) == _rest(lat, LAT_WORDS)]
-    pairs = [pair for pair in pairs if _words(pair[0])[-1] not in _HEMISPHERE_WORDS] or pairs
+    pairs = [pair for pair in pairs if words(pair[0])[-1] not in _HEMISPHERE_WORDS] or pairs
     bare = [pair for pair in pairs if _rest(pair[0], LON_WORDS) in ((), ("location",))]
-    if not pairs and len(lons) == len(lats) == 1 and _words(lons[0])[0] in LON_WORDS - {"long"}:
+    if not pairs and len(lons) == len(lats) == 1 and words(lons[0])[0] in LON_WORDS - {"long"}:
         return [(lons[0], lats[0])]  # Their units differ: "lon (°E)" and "lat (°N)".
     return bare[:1] or list({_key(lon): (lon, lat) for lon, lat in pairs}.values())
 
 
 def units(name: str) -> float:
     """How many make a degree or a metre, of the unit that a coordinate's name ends in, as `latitudeE7` does."""
-    return _UNITS.get("".join(_words(name)[1:][-1:]), 1)
-
-
-def is_latitude(name: str) -> bool:
-    return not LAT_WORDS.isdisjoint(_words(name))
+    return _UNITS.get("".join(words(name)[1:][-1:]), 1)
 
 
 def hemisphere_column(columns: Sequence[str], axis: str, longitude: bool) -> str | None:
     """The column whose name says that it holds E or W for this longitude, or N or S for this latitude."""
     axis_words, letters = (LON_WORDS, ("ew", "eastwest")) if longitude else (LAT_WORDS, ("ns", "northsouth"))
     for column in columns:
-        words = _words(column)
-        is_of_axis = not axis_words.isdisjoint(words) and not _HEMISPHERE_WORDS.isdisjoint(words)
+        is_of_axis = not axis_words.isdisjoint(words(column)) and not _HEMISPHERE_WORDS.isdisjoint(words(column))
         if column != axis and is_of_axis and _rest(column, axis_words | _HEMISPHERE_WORDS) == _rest(axis, axis_words):
             return column
     prefixes, suffixes = ("", _key(axis)), ("", "indicator")

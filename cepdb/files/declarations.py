@@ -10,13 +10,12 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
-from cepdb.files import formats
+from cepdb.files import kinds
 from cepdb.files.attributes import storable
 from cepdb.files.source import Origin, Record
 from cepdb.files.times import TimeReader
 
-Stored = tuple[int, datetime, dict[str, Any]]
-"""An event's id, time and attributes."""
+Stored = tuple[int, datetime, dict[str, Any]]  # An event's id, time and attributes.
 
 _NAME = "eventID"
 _MAY_DIFFER = (_NAME, "errorDeclaration", "eventTime", "recordTime", "digitalLink")  # Times are compared as instants.
@@ -31,10 +30,8 @@ class Store(Protocol):
 class _Declaration(NamedTuple):
     line: int
     name: str | None
-    times: set[datetime]
-    """The event's own, and those of its sensor readings."""
-    parts: list[dict[str, Any]]
-    """The fields of the event that each of its EPCs became."""
+    times: set[datetime]  # The event's own, and those of its sensor readings.
+    parts: list[dict[str, Any]]  # The fields of the event that each of its EPCs became.
 
 
 def apply(origin: Origin, store: Store) -> list[str]:
@@ -63,8 +60,8 @@ def apply(origin: Origin, store: Store) -> list[str]:
 
 def _read(origin: Origin, records: Sequence[Record]) -> _Declaration:
     line, _, first, _ = records[0]
-    name, times = first.get(_NAME), set()
-    parts = [attrs for _, _, attrs, _ in formats.prepared(origin, lambda: records)]
+    name, times = first.get(_NAME), set[datetime]()
+    parts = [attrs for _, _, attrs, _ in kinds.records(origin, lambda: records)]
     with suppress(ValueError):
         times.update(TimeReader(origin.options).read(attrs.get("eventTime")) for attrs in parts)
     return _Declaration(line, storable(str(name)) if name else None, times, list(map(_fields, parts)))

@@ -16,13 +16,9 @@ Path = tuple[str, ...]
 Reader = Callable[[int, Any], Iterator[Record]]
 """Gives the records of one element of a list, from its line and its value."""
 
-DEEPEST = 6
-"""How many objects deep a list may be."""
-
+DEEPEST = 6  # How many objects deep a list may be.
 OBJECTS_THAT_DECIDE = 20
-
-_WHOLE = "."
-"""The layer that is the object itself."""
+_WHOLE = "."  # The layer that is the object itself.
 _RECEIVERS = ("rx_metadata", "rxInfo")  # A LoRaWAN message lists the gateways that heard it, with times and places.
 _HOLDERS = frozenset({dict, list})
 _EPCIS = ("EPCISDocument", "EPCISQueryDocument")
@@ -33,11 +29,9 @@ class Documents:
     """A record is an object with a name that `is_key_column`."""
 
     def __init__(self, origin: Origin, is_key_column: Callable[[str], bool]) -> None:
-        self._origin = origin
-        self._is_key_column = lru_cache(maxsize=4096)(is_key_column)
+        self._origin, self._is_key_column = origin, lru_cache(maxsize=4096)(is_key_column)
         self._has_layer = False  # One that no object has may be meant for another file.
-        self._read: set[Path] = set()
-        """The lists that have held records, and so hold none when they are empty."""
+        self._read: set[Path] = set()  # The lists that have held records, and so hold none when they are empty.
 
     def records(self, line: int, value: Any, layer: str | None) -> Iterator[Record]:
         """Those in a value that is all in memory."""
@@ -76,11 +70,10 @@ class Documents:
             return None
         found = dict(_lists(value))
         if paths := [path for path in found if layer and f"{layer}.".startswith(".".join([*path, ""]))]:
-            self._has_layer = True
-            layer = str(layer)[len(".".join(paths[0])) + 1 :] or _WHOLE
+            self._has_layer, layer = True, str(layer)[len(".".join(paths[0])) + 1 :] or _WHOLE
         elif layer and layer != _WHOLE and self._has_layer:
             return None if layer in value else {}
-        elif (chosen := self._chosen(value, found, is_whole_file)) is None:
+        elif not found or (chosen := self._chosen(value, found, is_whole_file)) is None:
             return None
         else:
             paths, layer = chosen, None
@@ -105,8 +98,6 @@ class Documents:
 
     def _chosen(self, value: dict[str, Any], found: dict[Path, list[Any]], is_whole_file: bool) -> list[Path] | None:
         """Among other objects, one with a time and a place of its own is an event, whatever lists it holds."""
-        if not found:
-            return None
         has_key, is_placed = bool(self._keys(value)), not self._origin.holds_events or bool(_place(value))
         if has_key and is_placed and not is_whole_file:
             return None
@@ -153,21 +144,11 @@ class Documents:
             raise self._origin.error(line, 'a feature\'s "properties" must be an object')
         attrs = shared | attrs | ({"id": value["id"]} if "id" in value and "id" not in attrs else {})
         try:
-            if points := self._origin.holds_events and tracks.points(value, attrs):
-                attrs = {
-                    name: member
-                    for name, member in attrs.items()
-                    if name != "coordinateProperties" and name not in points[0][0]
-                }
-                self._origin.inherited.update(attrs)
-            for own, shape in points or [({}, value.get("geometry"))]:
-                if (
-                    type(shape) is dict
-                    and "crs" not in shape
-                    and (transform := geometry.transform_of(self._origin, crs))
-                ):
-                    shape = transform(geometry.parse(shape, plane=True))
-                yield line, tuple(record := attrs | own), record, shape
+            points = tracks.points(self._origin, value, attrs) if self._origin.holds_events else []
+            for record, shape in points or [(attrs, value.get("geometry"))]:
+                if crs and type(shape) is dict and "crs" not in shape:
+                    shape = geometry.transformed(self._origin, geometry.parse(shape, plane=True), crs)
+                yield line, tuple(record), record, shape
         except (ValueError, LookupError, TypeError) as error:
             raise self._origin.error(line, f"the feature cannot be read: {error}") from None
 

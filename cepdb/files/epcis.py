@@ -13,9 +13,7 @@ from cepdb.files.xmltext import Element
 KINDS = ("ObjectEvent", "AggregationEvent", "TransactionEvent", "TransformationEvent", "AssociationEvent")
 _ROLES = {"epcList": None, "childEPCs": "child", "inputEPCList": "input", "outputEPCList": "output"}
 # JSON has the bare word of GS1's vocabularies, where XML has one of these before it.
-_VOCABULARY = re.compile(
-    r"^(urn:epcglobal:cbv:\w+:|(https?://ref\.gs1\.org/cbv/|cbv:)\w+-|https?://(\w+\.)?gs1\.org/voc/|gs1:)"
-)
+_VOCABULARY = re.compile(r"^(urn:epcglobal:cbv:\w+:|(http\S+gs1\.org/cbv/|cbv:)\w+-|http\S+gs1\.org/voc/|gs1:)")
 _GEO_URI = re.compile(r"geo:([-\d.]+),([-\d.]+)")
 _NUMBERS = ("quantity", "value", "minValue", "maxValue", "meanValue", "sDev", "percRank", "percValue")
 
@@ -34,9 +32,7 @@ def events(origin: Origin, line: int, event: Any) -> Iterator[Record]:
     try:
         found = [(line, tuple(attrs), attrs, None) for attrs in _parts(_plain(origin, "", event))]
     except (AttributeError, TypeError, RecursionError):
-        raise origin.error(
-            line, "this is no EPCIS event: an object or a list is not where the standard has it"
-        ) from None
+        raise origin.error(line, "this EPCIS event lacks an object or a list where the standard has one") from None
     if event.get("errorDeclaration") is None:
         yield from found
     else:
@@ -53,14 +49,9 @@ def _parts(event: dict[str, Any]) -> Iterator[dict[str, Any]]:
             attrs["lat"], attrs["lon"] = map(plain, place.groups())
     attrs["event_type"] = attrs.get("bizStep") or attrs.get("type")
     listed = [(epc, role) for name, role in _ROLES.items() for epc in list.copy(event.get(name) or [])]
-    things = [
-        {"epc": epc, "digitalLink": digital_link(epc) or epc} | ({"role": role} if role else {}) for epc, role in listed
-    ]
-    things = [thing | attrs for thing in things]
-    if parent := attrs.get("parentID"):
-        if listed:  # A rule that counts what a container holds must not count the container.
-            del attrs["parentID"]
-        things.append({"epc": parent, "digitalLink": digital_link(parent) or parent, "role": "parent"} | attrs)
+    things = [_thing(epc, role) | attrs for epc, role in listed]
+    if parent := attrs.get("parentID"):  # A rule that counts what a container holds must not count the container.
+        things.append(_thing(parent, "parent") | {k: v for k, v in attrs.items() if k != "parentID" or not listed})
     sensors = event.get("sensorElementList") or ()
     readings = [(it.get("sensorMetadata") or {}) | report for it in sensors for report in it.get("sensorReport") or ()]
     for thing in things or [attrs]:
@@ -69,6 +60,10 @@ def _parts(event: dict[str, Any]) -> Iterator[dict[str, Any]]:
         for number, reading in enumerate(readings, 1):
             time = reading.get("time") or thing.get("eventTime")
             yield shared | reading | {"event_type": "sensorReport", "eventTime": time, "reading": number}
+
+
+def _thing(epc: str, role: str | None) -> dict[str, Any]:
+    return {"epc": epc, "digitalLink": digital_link(epc) or epc} | ({"role": role} if role else {})
 
 
 def _plain(origin: Origin, name: str, value: Any) -> Any:
@@ -103,10 +98,8 @@ def _members(element: Element) -> dict[str, Any]:
 def _name(element: Element, name: str) -> str:
     """A vendor's name has its prefix, as in JSON. lxml has `{namespace}name`."""
     namespace, _, local = name.removeprefix("{").rpartition("}")
-    is_standard = namespace.startswith("urn:epcglobal:epcis:")
-    return next(
-        (f"{p}:{local}" for p, uri in element.nsmap.items() if p and uri == namespace and not is_standard), local
-    )
+    prefix = next((prefix for prefix, uri in element.nsmap.items() if prefix and uri == namespace), None)
+    return f"{prefix}:{local}" if prefix and not namespace.startswith("urn:epcglobal:epcis:") else local
 
 
 def _value(element: Element) -> Any:

@@ -16,18 +16,16 @@ from cepdb.files.options import ReadOptions
 from cepdb.files.source import BATCH_ROWS, Origin, Record, Source
 from cepdb.files.times import TimeReader
 
-# Its type, its time, its geometry as EWKB and its attributes as JSON.
-Event = tuple[str, datetime, bytes | None, bytes]
+Event = tuple[str, datetime, bytes | None, bytes]  # Its type, time, geometry as EWKB and attributes as JSON.
 
 
-class Once(tuple[str, datetime, bytes | None, bytes]):
+class Once(Event):
     """An event that its source has named, and that is stored once however often it is read."""
 
     @property
     def key(self) -> str:
-        attrs = json.loads(self[3])
-        parts = [self[1], *map(attrs.get, ("eventID", "digitalLink", "role", "reading"))]
-        return f"epcis:{hashlib.sha256(ascii(list(map(str, parts))).encode()).hexdigest()[:32]}"
+        parts = self[1].isoformat(), *map(json.loads(self[3]).get, ("eventID", "digitalLink", "role", "reading"))
+        return f"epcis:{hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]}"
 
 
 def is_time_column(options: ReadOptions, name: str) -> bool:
@@ -40,9 +38,7 @@ class Tally:
     """The rows that have one fault."""
 
     def __init__(self, origin: Origin) -> None:
-        self.count = 0
-        self.first = self._where = ""
-        self._origin = origin
+        self._origin, self.count, self.first, self._where = origin, 0, "", ""
 
     def add(self, line: int, cause: str, rows: int = 1) -> None:
         self.count += rows
@@ -67,28 +63,20 @@ class Events:
     """
 
     def __init__(self, origin: Origin, records: Callable[[], Iterable[Record]], default_type: str | None) -> None:
-        self.count = 0
-        self.line = 0
-        """That of the latest event."""
+        self.count = self.line = self._located = self._shaped = 0  # The line is that of the latest event.
         self.notes, origin.holds_events = origin.notes, True
-        self.origin, self._options = origin, origin.options
+        self.origin, self._options, self._layout = origin, origin.options, Layout(origin)
         self._records, self._default_type = records, default_type
-        self._layout = Layout(origin)
+        self._times = TimeReader(origin.options, origin.note, tuple if origin.is_live else self._time_values)
+        self._fixed_type = attributes.storable(origin.options.type or default_type or origin.stem)
+        self._type_given = f"it gets the type {self._fixed_type}"
+        self._impossible, self._untimed, self._untyped = Tally(origin), Tally(origin), Tally(origin)
 
     def __iter__(self) -> Iterator[Event]:
         return chain.from_iterable(self._pieces())
 
     def _pieces(self) -> Iterator[Iterable[Event]]:
-        origin, options = self.origin, self._options
-        self._times = TimeReader(options, origin.note, tuple if origin.is_live else self._time_values)
-        self._fixed_type = attributes.storable(options.type or self._default_type or origin.stem)
-        self._type_given = f"it gets the type {self._fixed_type}"
-        self._impossible, self._untimed, self._untyped = Tally(origin), Tally(origin), Tally(origin)
-        self._located = self._shaped = 0
-        self._announced: object = None
-        self._known: object = None
-        """The names of the latest row of a table, if the layout fits them as they are."""
-        records = iter(self._records())
+        origin, records = self.origin, iter(self._records())
         if first := list(islice(records, 1 if origin.is_live else ROWS_THAT_DECIDE)):
             _, names, rows, shapes = zip(*first, strict=True)
             try:
@@ -96,16 +84,14 @@ class Events:
             except ValueError as error:
                 raise origin.error(None, str(error)) from None
         yield self._each(first)
-        if origin.is_flat and not origin.is_live:
-            while batch := list(islice(records, BATCH_ROWS)):
-                yield self._all(batch) or self._each(batch)
-        else:
-            yield self._each(records)
-        if self._untimed.count and not self.count:
-            raise origin.error(None, f"nothing in it has a time. See {self._untimed.first}")
+        while not origin.is_live and (batch := list(islice(records, BATCH_ROWS))):
+            yield self._all(batch) or self._each(batch)
+        yield self._each(records)
         if self.count:
             self._layout.check_options()
             self.notes.insert(0, f"{origin.name}: {self.count:,} event{'s' * (self.count != 1)}; {self._summary()}")
+        elif self._untimed.count:
+            raise origin.error(None, f"nothing in it has a time. See {self._untimed.first}")
         else:
             origin.note("no events")
         self._impossible.report_impossible(self._located)
@@ -117,11 +103,8 @@ class Events:
         origin, layout, times = self.origin, self._layout, self._times
         for line, names, attrs, shape in records:
             try:
-                fields = attrs
-                if names is not self._known or not origin.is_flat:
-                    fields = layout.fields(names, attrs, shape is not None)
-                    self._known = names if layout.time and fields is attrs else None
-                    times.in_utc = bool(layout.time) and columns.says_utc(layout.time[-1])
+                fields = layout.fields(names, attrs, shape is not None)
+                times.in_utc = bool(layout.time) and columns.says_utc(layout.time[-1])
                 if (when := layout.time_value(fields)) is None and layout.wrapper_time:
                     when = layout.time_value(fields, layout.wrapper_time)
                 if when is None and not self._options.time_on_arrival:
@@ -150,20 +133,19 @@ class Events:
             self.count, self.line = self.count + 1, line
             self._located += geom is not None
             self._shaped += shape is not None
-            if origin.is_live and self._announced != (chosen := (layout.type, layout.geometry, layout.position)):
-                self._announced = chosen
+            if origin.is_live and (self.count == 1 or (geom and self._located == 1)):
                 origin.announce(self._summary())
             event = kind, occurred_at, geom, dumped
             yield Once(event) if origin.is_epcis and attrs.get("eventID") else event
 
     def _all(self, records: list[Record]) -> Iterable[Event] | None:
-        """The same for rows of a table, a column at a time. None if any is odd: `_each` then deals with them."""
-        lines, names, rows, shapes = zip(*records, strict=True)
-        layout = self._layout
-        if any(shapes) or names.count(names[0]) < len(names) or names[0] is not self._known:
+        """The same for rows that are alike, a column at a time. None if any is odd: `_each` then deals with them."""
+        (lines, names, rows, shapes), layout = zip(*records, strict=True), self._layout
+        if any(shapes) or self.origin.is_epcis or names.count(names[0]) < len(names) or not layout.fits(names[0]):
             return None
         if not (
-            (geoms := layout.all_ewkb(rows))
+            (self.origin.is_flat or dict not in map(type, chain.from_iterable(map(dict.values, rows))))
+            and (geoms := layout.all_ewkb(rows))
             and (kinds := all_types_in(rows, layout.type) if layout.type else [self._fixed_type] * len(rows))
             and (times := self._times.read_all(layout.all_time_values(rows)))
             and (dumped := attributes.all_to_json(rows))
@@ -208,5 +190,5 @@ class EventFile(Events):
         self.source = Source(path, options)
         if options.time_on_arrival:
             raise self.source.error(None, "--time-on-arrival is only for a pipe")
-        records = partial(formats.event_records, self.source, partial(is_time_column, options))
+        records = partial(formats.records, self.source, partial(is_time_column, options), options.layer)
         super().__init__(self.source, records, default_type)

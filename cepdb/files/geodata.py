@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Iterator
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
 import shapely
 
 from cepdb import extras
-from cepdb.files import geometry
+from cepdb.files import attributes, geometry
 from cepdb.files.source import Record, Source
 from cepdb.files.tables import Column
 
@@ -37,15 +38,13 @@ def _features(pyogrio: Any, source: Source, layer: str | None) -> Iterator[Recor
     if source.suffix in (".shp", ".zip", ".tab", ".mif"):  # The other formats fix their encoding.
         where["encoding"] = source.options.encoding
     info = pyogrio.read_info(path, **where)
-    transform = geometry.transform_of(source, info["crs"] or None)
     names = tuple(map(str, info["fields"]))
 
     def read(**which: Any) -> Any:
         with warnings.catch_warnings(action="ignore"):
             return pyogrio.raw.read(path, force_2d=True, datetime_as_string=True, return_fids=True, **where, **which)
 
-    done = 0
-    while True:
+    for done in count(0, _BATCH):
         _, fids, wkb, fields = read(skip_features=done, max_features=_BATCH)
         shapes = [None] * len(fids) if wkb is None else shapely.from_wkb(wkb, on_invalid="fix")
         columns = []
@@ -60,8 +59,7 @@ def _features(pyogrio: Any, source: Source, layer: str | None) -> Iterator[Recor
                 for index, value in zip(filled.tolist(), exact.astype(dtype).tolist(), strict=True):
                     values[index] = value
             columns.append(values)
-        for shape, *row in zip(transform(shapes) if transform else shapes, *columns, strict=True):
-            done += 1
-            yield done, names, {k: v for k, v in zip(names, row, strict=True) if v is not None}, shape
+        rows = attributes.rows(names, columns) if names else [{} for _ in fids]
+        yield from zip(count(done + 1), repeat(names), rows, geometry.transformed(source, shapes, info["crs"]))
         if len(fids) < _BATCH:
             return

@@ -6,7 +6,7 @@ import re
 import struct
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import shapely
@@ -17,8 +17,7 @@ from cepdb.files.columns import is_geojson
 from cepdb.files.source import Origin, quoted
 from cepdb.space import space_for, wkb
 
-Transform = Callable[[Any], Any]
-
+_Shapes = TypeVar("_Shapes")
 _WGS84 = 4326
 _POINT = struct.Struct("<BIIdd")
 _POINT_WITH_SRID = 0x20000001
@@ -42,7 +41,7 @@ def parse(value: Any, plane: bool) -> BaseGeometry:
     except (ShapelyError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError):
         raise ValueError(f"{quoted(value)} is not a geometry") from None
     flat: BaseGeometry = shapely.force_2d(shape)
-    transform = None if crs in (None, "EPSG:0", f"EPSG:{_WGS84}") else _transform(crs, plane)[1]
+    _, transform = _transform(None if crs in ("EPSG:0", f"EPSG:{_WGS84}") else crs, plane)
     return transform(flat) if transform else flat
 
 
@@ -88,30 +87,30 @@ def _flat(coordinates: Any) -> Any:
 
 
 def crs_of(geojson: dict[str, Any]) -> str | None:
-    """GeoJSON from before 2016, and from GDAL and PostGIS still, may name a coordinate system."""
+    """GeoJSON from before 2016, and from GDAL and PostGIS still, may name a system other than the format's own."""
     match geojson.get("crs"):
         case {"properties": {"name": str(name)}}:
-            return name
+            return None if name.endswith(("CRS84", f":{_WGS84}")) else name
         case {"properties": {"code": int(code)}}:
             return f"EPSG:{code}"
     return None
 
 
-def transform_of(origin: Origin, crs: str | None) -> Transform | None:
-    """What takes geometries from this coordinate system to WGS 84, or on a plane to metres, if anything must."""
-    if not crs:
-        return None
+def transformed(origin: Origin, shapes: _Shapes, crs: str | None) -> _Shapes:
+    """From this coordinate system to WGS 84, or on a plane to metres."""
     try:
         system, transform = _transform(crs, plane := origin.options.plane)
-        if plane and system != (first := _transform(origin.options.met.setdefault("plane", crs), plane)[0]):
+        if crs and plane and system != (first := _transform(origin.options.met.setdefault("plane", crs), plane)[0]):
             raise ValueError(f"it is in {system.name} and other input in {first.name}, but a plane has one system")
-        return transform
     except ValueError as error:
         raise origin.error(None, str(error)) from None
+    return shapes if transform is None else cast(_Shapes, transform(shapes))
 
 
 @lru_cache
-def _transform(crs: str, plane: bool) -> tuple[Any, Transform | None]:
+def _transform(crs: str | None, plane: bool) -> tuple[Any, Callable[[Any], Any] | None]:
+    if not crs:
+        return None, None
     import pyproj  # Slow to import, and few files need it.
 
     try:
@@ -125,8 +124,8 @@ def _transform(crs: str, plane: bool) -> tuple[Any, Transform | None]:
             return system, None
         to_wgs84 = pyproj.Transformer.from_crs(system, _WGS84, always_xy=True).transform
     except pyproj.exceptions.ProjError:
-        advice = "" if plane else ". For a floor plan, use --plane"
-        raise ValueError(f"the coordinate system {quoted(crs)} cannot be turned into cepdb's{advice}") from None
+        target = "metres" if plane else "longitude and latitude. For a floor plan, use --plane"
+        raise ValueError(f"the coordinate system {quoted(crs)} cannot be turned into {target}") from None
     return system, partial(shapely.transform, transformation=lambda xy: np.column_stack(to_wgs84(*xy.T)))
 
 
@@ -160,12 +159,10 @@ def _coordinate(cell: Any, positive: str, negative: str) -> float:
     if not (parts := _DEGREES.fullmatch(text[:100])):
         return float(text)
     before, sign, degrees, minutes, seconds, after = parts.groups("")
-    hemisphere = before + after
-    if hemisphere not in ("", positive, positive[0], negative, negative[0]):
+    hemisphere, parts_of_60 = before + after, (float(minutes or 0), float(seconds or 0))
+    if hemisphere not in ("", positive, positive[0], negative, negative[0]) or max(parts_of_60) >= 60:
         raise ValueError
-    if max(float(minutes or 0), float(seconds or 0)) >= 60:
-        raise ValueError
-    size = float(degrees) + float(minutes or 0) / 60 + float(seconds or 0) / 3600
+    size = float(degrees) + parts_of_60[0] / 60 + parts_of_60[1] / 3600
     return -size if sign == "-" or hemisphere[:1] == negative[0] else size
 
 

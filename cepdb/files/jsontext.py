@@ -97,17 +97,14 @@ class _Stream:
                 cut_short = error.msg.startswith("Unterminated") or self._near_the_end(error.pos)
                 if cut_short and self._read_more():
                     continue
-                raise self._invalid(error) from None
+                # A line that is cut short only fails on the next, which is not the one to blame.
+                further = 0 if self._source.suffix in LINES else self._buffer.count("\n", self._at, error.pos)
+                raise self._source.error(self.line + further, _fault(error)) from None
             except (RecursionError, ValueError) as error:
                 raise self._source.error(self.line, _fault(error)) from None
             if not self._near_the_end(end) or not self._read_more():  # A number may go on in the next block.
                 self._move(end)
                 return value
-
-    def _invalid(self, error: json.JSONDecodeError) -> Exception:
-        # A line that is cut short only fails on the next, which is not the one to blame.
-        line = self.line if self._source.suffix in LINES else self.line + self._buffer.count("\n", self._at, error.pos)
-        return self._source.error(line, _fault(error))
 
     def _near_the_end(self, position: int) -> bool:
         return len(self._buffer) - position < len("\\ud83d\\ude00")

@@ -13,20 +13,17 @@ from cepdb.files.events import Tally
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin, Record, Source, quoted
 
-Row = tuple[Any, dict[str, Any], dict[str, bytes]]
-"""Its key, its attributes, and its geometry columns as EWKB."""
+Row = tuple[Any, dict[str, Any], dict[str, bytes]]  # Its key, its attributes, and its geometry columns as EWKB.
 
 
 class LookupRows:
     """Streams a lookup's rows, once. Afterwards `columns` has their names."""
 
     def __init__(self, name: str, origin: Origin, records: Iterable[Record], key_column: str | None) -> None:
-        self.name, self.origin = name, origin
-        self.key_column = key_column
-        """If none is given, it is the first."""
+        self.name, self.origin, self._records = name, origin, records
+        self.key_column = key_column  # If none is given, it is the first.
         self.columns: set[str] = set()
         self.count = 0
-        self._records = records
         self._unusable = Tally(origin)
 
     def __iter__(self) -> Iterator[Row]:

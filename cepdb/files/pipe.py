@@ -4,13 +4,12 @@ import codecs
 import io
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from typing import IO
+from typing import Any
 
 from cepdb.errors import CepdbError
-from cepdb.files import delimited, epcis, formats, jsontext
+from cepdb.files import delimited, epcis, formats, jsontext, kinds
 from cepdb.files.documents import Documents
 from cepdb.files.events import Events, is_time_column
 from cepdb.files.options import ReadOptions
@@ -31,14 +30,12 @@ class Pipe(Source):
 
     def __init__(self, read: Callable[[], bytes], options: ReadOptions, report: Callable[[str], None]) -> None:
         Origin.__init__(self, "standard input", "stdin", options)
-        self.suffix = ""
-        self.is_live = True
-        self.skipped, self._start = 0, b""
+        self.suffix, self.is_live, self.skipped, self._start = "", True, 0, b""
         self._read, self._report = read, report
         self._is_time_column = partial(is_time_column, options)
 
     def events(self, default_type: str | None = None) -> Events:
-        return Events(self, lambda: formats.prepared(self, self._records), default_type)
+        return Events(self, lambda: kinds.records(self, self._records), default_type)
 
     def reject(self, error: CepdbError) -> None:
         self.skipped += 1
@@ -47,9 +44,8 @@ class Pipe(Source):
     def announce(self, text: str) -> None:
         self._report(f"{self.name}: {text}")
 
-    @contextmanager
-    def binary(self) -> Iterator[IO[bytes]]:
-        yield io.BytesIO(self._start)
+    def binary(self) -> Any:
+        return io.BytesIO(self._start)
 
     def _records(self) -> Iterator[Record]:
         """The first line that is JSON, or a header with a time column, says which the rest are."""
@@ -61,10 +57,8 @@ class Pipe(Source):
         if document := _DOCUMENT.match(self._start):
             self.announce("this is one document, which is read when the pipe ends")
             self._start += b"".join(blocks)
-            yield from (
-                jsontext.records(self, self._is_time_column, self.options.layer) if document[1] else epcis.records(self)
-            )
-            return
+            layer = self.options.layer
+            return jsontext.records(self, self._is_time_column, layer) if document[1] else epcis.records(self)
         formats.refuse_unless_table(self, self._start[:4096])
         chunks = self._chunks(chain([self._start], blocks, [b""]))
         head: _Lines = []
@@ -72,19 +66,18 @@ class Pipe(Source):
             head += chunk
             texts = [text for _, text in head[: delimited.HEADER_WITHIN_LINES]]
             if any(map(_JSON.match, texts)):
-                yield from self._objects(chain([head], chunks))
-                return
+                return self._objects(chain([head], chunks))
             if texts:
                 separator, titles = delimited.find_header(self, texts, self._is_time_column)
                 header = delimited.split(texts[titles], separator)
                 is_alone = len(header) == 1 and " " in header[0]  # A title that speaks of time.
                 if (self.options.time_on_arrival or any(map(self._is_time_column, header))) and not is_alone:
-                    yield from self._rows(separator, texts[titles], chain([head[titles + 1 :]], chunks))
-                    return
+                    return self._rows(separator, texts[titles], chain([head[titles + 1 :]], chunks))
             if len(head) >= delimited.HEADER_WITHIN_LINES:
                 break
         if head:
             raise self.error(None, "expected JSON Lines, or CSV under a header. See --time-column, --time-on-arrival")
+        return iter(())
 
     def _objects(self, chunks: Iterator[_Lines]) -> Iterator[Record]:
         documents = Documents(self, self._is_time_column)

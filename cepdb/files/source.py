@@ -24,29 +24,18 @@ class Origin:
     """Where records come from, and what the user should know about them."""
 
     def __init__(self, name: str, stem: str, options: ReadOptions, unit: str = "line") -> None:
-        self.name = name
-        self.stem = stem
-        """What events and zones are called that have no other name."""
-        self.options = options
-        self.unit = unit
+        self.name, self.options, self.unit = name, options, unit
+        self.stem = stem  # What events and zones are called that have no other name.
         self.notes: list[str] = []
-        self.holds_events = False
-        """Rather than zones or the rows of a lookup."""
-        self.is_flat = False
-        """Whether no attribute can be an object."""
-        self.tolerates_gaps = False
-        """Whether the format lets a record go without a time or a type, as those of maps do."""
-        self.is_live = False
-        """Whether it may never end, so that nothing can wait to be reported."""
-        self.remarks_on_points = True
-        """Whether a zone with neither an area nor a radius is worth a note."""
-        self.inherited: set[str] = set()
-        """The attributes that records have from their wrappers."""
-        self.durations: set[str] = set()
-        """The columns whose type is a length of time. Their values are seconds."""
+        self.holds_events = False  # Rather than zones or the rows of a lookup.
+        self.is_flat = False  # Whether no attribute can be an object.
+        self.tolerates_gaps = False  # Whether the format lets a record go without a time or a type, as maps do.
+        self.is_live = False  # Whether it may never end, so that nothing can wait to be reported.
+        self.remarks_on_points = True  # Whether a zone with neither an area nor a radius is worth a note.
+        self.inherited: set[str] = set()  # The attributes that records have from their wrappers.
+        self.durations: set[str] = set()  # The columns whose type is a length of time. Their values are seconds.
         self.is_epcis = False
-        self.declarations: dict[str, list[Record]] = {}
-        """The records of each EPCIS error declaration, by its text, since a file may be read twice."""
+        self.declarations: dict[str, list[Record]] = {}  # EPCIS's, by their text, since a file may be read twice.
         self._topics: set[str] = set()
 
     @property

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.files import attributes, columns, geometry
-from cepdb.files.dated import Dated
+from cepdb.files.kinds import Kinds
 from cepdb.files.source import Origin, Record
 from cepdb.space.arrays import Indices, Shapes
 
@@ -24,10 +24,8 @@ _AS_THEY_ARE = {str, int, bool, type(None)}
 
 
 class Column(NamedTuple):
-    array: NDArray[Any]
-    """Booleans, numbers, times, or objects."""
-    is_utc: bool = False
-    """Whether its times had a time zone."""
+    array: NDArray[Any]  # Booleans, numbers, times, or objects.
+    is_utc: bool = False  # Whether its times are known to be UTC.
 
     def plain(self, rows: Indices) -> NDArray[Any] | list[Any]:
         """The same values, but left in an array if they are booleans or numbers. NaN then stands for None."""
@@ -59,12 +57,10 @@ class Column(NamedTuple):
 
 def from_arrow(array: Any) -> Column:
     """An Arrow array that NumPy has no type for."""
-    values = array.to_pylist(maps_as_pydicts="lossy")
-    if re.search("float|interval", str(array.type)):  # Arrow calls 64 bits a double.
+    values, kind = array.to_pylist(maps_as_pydicts="lossy"), str(array.type)
+    if "float" in kind or "interval" in kind:  # Arrow calls 64 bits a double.
         values = [_restored(value, array.type) for value in values]
-    return Column(
-        np.array(values, "m8[us]") if str(array.type).endswith("interval") else np.fromiter(values, object, len(values))
-    )
+    return Column(np.fromiter(values, "m8[us]" if kind.endswith("interval") else object, len(values)))
 
 
 def _restored(value: Any, kind: Any) -> Any:
@@ -109,24 +105,21 @@ class Table(ABC):
 
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
-        self.column = cache(self._column)
-        self._raw = cache(self._read)
-        self._dated = Dated(origin, lambda name: self._raw(name).values())
+        self.column, self._raw = cache(self._column), cache(self._read)
+        self._kinds = Kinds(origin, lambda name: self._raw(name).values())
 
     def _column(self, name: str) -> Column:
         """One of `names`, with its times as rules read them, or a member of one's objects, such as `position.lat`."""
-        if name in self.names:
-            column = self._raw(name)
-            if column.array.dtype.kind == "M" and (self.origin.options.timezone is UTC or columns.says_utc(name)):
-                return Column(column.array, is_utc=True)
-            if column.is_utc or column.array.dtype.kind not in "OM":
-                return column
-            if not self._dated.reader(name, column.array if column.array.dtype == object else column.values()):
-                return column
-            return Column(np.array(self._dated.column(name, range(1, self.length + 1), column.values()), object))
-        outer = next(column for column in self.names if name.startswith(f"{column}."))
-        values = (columns.flattened({outer: value}).get(name) for value in self.column(outer).values())
-        return Column(np.fromiter(values, object, self.length))
+        if name not in self.names:
+            outer = next(column for column in self.names if name.startswith(f"{column}."))
+            values = [columns.flattened({outer: value}).get(name) for value in self.column(outer).values()]
+        elif (kind := (column := self._raw(name)).array.dtype.kind) == "M" and self.origin.options.timezone is UTC:
+            return Column(column.array, is_utc=True)
+        elif kind in "OM" and not column.is_utc and self._kinds.reader(name, map(_plain, column.array)):
+            values = column.values()
+        else:
+            return column
+        return Column(np.fromiter(self._kinds.column(name, range(1, self.length + 1), values), object, self.length))
 
     @abstractmethod
     def _read(self, name: str) -> Column: ...
@@ -136,18 +129,11 @@ class Table(ABC):
         """Its own geometries, if it has any, in longitude and latitude unless it is a floor plan."""
 
     def distinct(self, name: str) -> tuple[Indices, list[Any]]:
-        """A column's values in the order in which they first come, and for each row the position of its own.
-
-        Lists and objects count as None.
-        """
-        values = self.column(name).values()
-        codes: dict[Any, int] = defaultdict(count().__next__)
-        named = (
-            values
-            if set(map(type, values)) <= _AS_THEY_ARE
-            else [None if type(v) in (dict, list) else v for v in values]
-        )
-        return np.fromiter(map(codes.__getitem__, named), np.intp, len(values)), list(codes)
+        """A column's values as they first come, and each row's position among them. Lists and objects count as None."""
+        values, codes = self.column(name).values(), defaultdict[Any, int](count().__next__)
+        if not set(map(type, values)) <= _AS_THEY_ARE:
+            values = [None if type(value) in (dict, list) else value for value in values]
+        return np.fromiter(map(codes.__getitem__, values), np.intp, len(values)), list(codes)
 
     def rows(self, rows: Indices | slice, is_raw: bool = False) -> list[dict[str, Any]]:
         """The attributes of some rows."""
@@ -165,10 +151,6 @@ class Table(ABC):
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise self.origin.error(None, f"two columns are named {repeated!r}. Rename one")
         return tuple(names)
-
-    def _transformed(self, shapes: Shapes, crs: str | None) -> Shapes:
-        transform = geometry.transform_of(self.origin, crs)
-        return transform(shapes) if transform else shapes
 
 
 class PandasTable(Table):
@@ -214,6 +196,6 @@ class PandasTable(Table):
         return codes, texts.tolist()
 
     def shapes(self) -> Shapes | None:
-        if self._geometry is None:
+        if (shapes := self._geometry) is None:
             return None
-        return self._transformed(np.asarray(self._geometry), self._geometry.crs and self._geometry.crs.to_wkt())
+        return geometry.transformed(self.origin, np.asarray(shapes), shapes.crs and shapes.crs.to_wkt())

@@ -12,7 +12,7 @@ from cepdb.cdl.clocks import timezones
 from cepdb.files.columns import BARE_CLOCK, COMPACT, MIDNIGHT
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import quoted
-from cepdb.files.unclear import Counts, DateOrder, Note, Numbers, UnclearTimeError, WallClock, full_year, is_some_date
+from cepdb.files.unclear import Counts, DateOrder, Note, Numbers, UnclearTimeError, WallClock, exists, full_year
 
 _MONTHS = "january february march april may june july august september october november december"
 
@@ -33,7 +33,7 @@ _CLOCK = r"""(?:(?:T|,?\s+(?:at\s+)?|[_:])
     \s*(?:(?P<half>[ap])\.?m\.?)?
     (?:\s*(?:Z|UTC|GMT)?\s*(?P<sign>[-+])(?P<hours>\d{1,2}):?(?P<minutes>\d\d)?\s*(?:[A-Z]{3,5}|\(.*\)|\[.*\])?)?)?
     (?(sign)|\s*(?P<zone>[a-z]+(?:/[-a-z_]+)*)?)"""
-_DAY_OR_MONTH_FIRST = r"(?P<first>\d{1,2})(?P<mark>[-/.])\ ?(?P<next>\d{1,2})(?P=mark)\ ?(?P<year>\d{4}|\d\d)"
+_DAY_OR_MONTH_FIRST = r"(?P<day>\d{1,2})(?P<mark>[-/.])\ ?(?P<month>\d{1,2})(?P=mark)\ ?(?P<year>\d{4}|\d\d)"
 _SPELLINGS = [
     re.compile(_WEEKDAY + date + _CLOCK, re.IGNORECASE | re.VERBOSE)
     for date in (
@@ -57,15 +57,12 @@ class TimeReader:
         note: Note = lambda text, topic: None,
         all_values: Callable[[], Iterable[Any]] = tuple,
     ) -> None:
-        self.in_utc = False
-        """Whether times without an offset are UTC, whatever the options say."""
+        self.in_utc = False  # Whether times without an offset are UTC, whatever the options say.
         self._wall = None if options.timezone is UTC else WallClock(options.timezone, options.repeated_hour, note)
         self._order = DateOrder(options, note, lambda: _numeric_dates(all_values()))
         self._counts = Counts(options.time_unit, note)
         self._unit, self._zone = options.time_unit, options.timezone
-        self._note = note
-        self._all_values = all_values
-        self._clock_digits = 0
+        self._note, self._all_values, self._clock_digits = note, all_values, 0
 
     def read(self, value: Any) -> datetime:
         """The instant, in UTC. Raises ValueError."""
@@ -97,14 +94,13 @@ class TimeReader:
                 return list(map(datetime.astimezone, map(datetime.fromisoformat, texts), repeat(UTC)))
         return None
 
-    def in_iso(self, text: str) -> str:
-        """A date or a time as rules read it. Other text is returned as it is. Raises UnclearTimeError."""
-        if _ISO_WITH_OFFSET.fullmatch(text) or (parts := _parts(text)) is None:
+    def in_iso(self, text: Any) -> Any:
+        """A date or a time as rules read it. Anything else is returned as it is. Raises UnclearTimeError."""
+        if type(text) is not str or _ISO_WITH_OFFSET.fullmatch(text) or (parts := _parts(text)) is None:
             return text
         try:
-            if parts["hour"] is None:
-                return self._spelled(text).date().isoformat()
-            return self.read(text).astimezone(UTC if self.in_utc else self._zone).isoformat()
+            zone = UTC if self.in_utc else self._zone
+            return (self.read(text).astimezone(zone) if parts["hour"] else self._spelled(text).date()).isoformat()
         except UnclearTimeError:
             raise
         except (ValueError, OverflowError):
@@ -155,10 +151,10 @@ class TimeReader:
     def _spelled(self, text: str) -> datetime:
         if (parts := _parts(text)) is None:
             raise ValueError("expected a date and time such as 2024-06-30 14:05:00, with an offset if any")
-        if "day" in parts:
+        if "mark" not in parts:
             year, month, day = full_year(parts["year"]), _month(parts["month"]), int(parts["day"])
         else:
-            year, month, day = self._order.read((parts["first"], parts["next"], parts["year"]), text)
+            year, month, day = self._order.read((parts["day"], parts["month"], parts["year"]), text)
         hour, minute, second = (int(parts[name] or 0) for name in ("hour", "minute", "second"))
         if parts["half"]:
             if hour > 12:
@@ -176,13 +172,9 @@ def spells_date(value: str) -> bool:
     """Whether the text is a date or a time, as neither the version 1.2.24 nor the code 20-30-40 does."""
     with suppress(ValueError):
         if not _VERSION.fullmatch(value) and (parts := _parts(value)):
-            if parts["hour"] is None and parts["zone"]:
-                return False
-            return (
-                _month(parts["month"]) <= 12
-                if "day" in parts
-                else is_some_date(parts["first"], parts["next"], parts["year"])
-            )
+            _offset(parts)  # A word after a date may be no zone.
+            a, b, c = parts["day"], str(_month(parts["month"])), parts["year"]
+            return exists(c, b, a) or exists(c, a, b) or exists(a, b, c)
     return False
 
 
@@ -192,29 +184,22 @@ def _parts(text: str) -> dict[str, Any] | None:
 
 
 def _numeric_dates(values: Iterable[Any]) -> Iterator[Numbers]:
-    for value in values:
-        text = value[0] if type(value) is tuple else value
-        if isinstance(text, str) and (parts := _SPELLINGS[0].fullmatch(text.strip())):
-            yield parts["first"], parts["next"], parts["year"]
+    texts = (str(value[0] if type(value) is tuple else value).strip() for value in values)
+    return ((it["day"], it["month"], it["year"]) for it in map(_SPELLINGS[0].fullmatch, texts) if it)
 
 
 def _month(text: str) -> int:
-    if text.isdigit():
-        return int(text)
     for number, name in enumerate(_MONTHS.split(), 1):
-        if name.startswith(text.lower()):
-            return number
+        if text.isdigit() or name.startswith(text.lower()):
+            return int(text) if text.isdigit() else number
     raise ValueError(f"{text!r} is not an English month")
 
 
 def _offset(parts: dict[str, Any]) -> tzinfo | None:
-    if name := parts["zone"]:
-        if name.lower() in _HOURS_AHEAD:
-            return timezone(timedelta(hours=_HOURS_AHEAD[name.lower()]))
-        if "/" not in name or name.casefold() not in timezones():
-            raise ValueError(f"{name!r} is not the name of just one time zone")
-        return ZoneInfo(timezones()[name.casefold()])
-    if not parts["sign"]:
-        return None
-    offset = timedelta(hours=int(parts["hours"]), minutes=int(parts["minutes"] or 0))
-    return timezone(-offset if parts["sign"] == "-" else offset)
+    if parts["sign"]:
+        return timezone(timedelta(**{unit: int(parts["sign"] + (parts[unit] or "0")) for unit in ("hours", "minutes")}))
+    if (name := (parts["zone"] or "").lower()) in _HOURS_AHEAD:
+        return timezone(timedelta(hours=_HOURS_AHEAD[name]))
+    if name and not ("/" in name and name in timezones()):
+        raise ValueError(f"{parts['zone']!r} is not the name of just one time zone")
+    return ZoneInfo(timezones()[name]) if name else None

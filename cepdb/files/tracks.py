@@ -4,21 +4,19 @@ from itertools import chain
 from typing import Any
 
 from cepdb.files import columns
+from cepdb.files.source import Origin
 
 _LINES = ("LineString", "MultiLineString", "MultiPoint", "MovingPoint")
 _TIMES = ("datetimes", "coordtimes", "times", "timestamps", "time", "timestamp")
 
 
-def points(feature: dict[str, Any], attrs: dict[str, Any]) -> list[tuple[dict[str, Any], Any]]:
-    """Each point's own attributes and its shape, if the feature is such a line. Raises ValueError if it is torn."""
+def points(origin: Origin, feature: dict[str, Any], attrs: dict[str, Any]) -> list[tuple[dict[str, Any], Any]]:
+    """Each point's attributes and its shape, if the feature is such a line. Raises ValueError if it is torn."""
     line = feature.get("temporalGeometry") or feature.get("geometry")
     if type(line) is not dict or line.get("type") not in _LINES:
         return []
-    members = (
-        attrs
-        | (attrs.get("coordinateProperties") or {})
-        | {"datetimes": line.get("datetimes") or attrs.get("datetimes")}
-    )
+    nested = attrs.get("coordinateProperties") or {}
+    members = attrs | nested | {"datetimes": line.get("datetimes") or attrs.get("datetimes")}
     lists, places = {name: cells for name, cells in members.items() if type(cells) is list}, line["coordinates"]
     if (time := columns.usual(list(lists), _TIMES)) is None:
         return []
@@ -35,4 +33,6 @@ def points(feature: dict[str, Any], attrs: dict[str, Any]) -> list[tuple[dict[st
         for name in (name for name in series if name != "datetimes"):
             for at, value in zip(series["datetimes"], series[name]["values"], strict=False):
                 by_time.get(at, {})[name] = value
-    return [(own, {"type": "Point", "coordinates": place}) for own, place in zip(found, places, strict=True)]
+    shared = {name: value for name, value in attrs.items() if name not in by_place and value is not nested}
+    origin.inherited.update(shared)
+    return [(shared | own, {"type": "Point", "coordinates": place}) for own, place in zip(found, places, strict=True)]

@@ -1,16 +1,15 @@
 """What one time does not say by itself, and the others in its file may: an order, a unit, or which of two hours."""
 
+from calendar import monthrange
 from collections.abc import Callable, Iterable
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import chain
 
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import quoted
 
-Note = Callable[[str, str], None]
-"""Takes something that the user should know, and its topic."""
-Numbers = tuple[str, str, str]
-"""The parts of a date such as 24/03/09."""
+Note = Callable[[str, str], None]  # Takes something that the user should know, and its topic.
+Numbers = tuple[str, str, str]  # The parts of a date such as 24/03/09.
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
@@ -19,6 +18,7 @@ _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _SPREADSHEET_DAYS = (25_000, 60_000)  # The years 1968 to 2064.
 _SMALL = 10**8  # In seconds, 1973.
 _TEN_YEARS = 3653 * 86_400 * 10**9
+_ORDERS = "--day-first, --month-first or --year-first"
 _OUT_OF_ORDER = timedelta(minutes=5)
 
 
@@ -37,8 +37,7 @@ class DateOrder:
     def __init__(self, options: ReadOptions, note: Note, all_dates: Callable[[], Iterable[Numbers]]) -> None:
         self._day_first = options.day_first
         self._year_first = options.year_first or (None if options.day_first is None else False)
-        self._note = note
-        self._all_dates = all_dates
+        self._note, self._all_dates = note, all_dates
 
     def read(self, numbers: Numbers, text: str) -> tuple[int, int, int]:
         """The year, month and day."""
@@ -52,58 +51,43 @@ class DateOrder:
             self._day_first = self._starts_with_day(numbers, text)
         day, month = (first, following) if self._day_first else (following, first)
         if month > 12:
-            order = "day" if self._day_first else "month"
-            fault = ValueError if day > 12 else UnclearTimeError  # The other order may make a date of it.
-            raise fault(f"{quoted(text)} is not a time while dates are being read {order} first")
+            cause = f"{quoted(text)} is not a time while dates are read {'day' if self._day_first else 'month'} first"
+            raise ValueError(cause) if day > 12 else UnclearTimeError(cause)  # The other order may make a date of it.
         return full_year(numbers[2]), month, day
 
     def _starts_with_day(self, numbers: Numbers, text: str) -> bool:
         for first, following, _ in chain([numbers], self._all_dates()):
             if (int(first) > 12) != (int(following) > 12):
                 return int(first) > 12
-        has_short_year = len(numbers[2]) == 2
-        options = "--day-first, --month-first or --year-first" if has_short_year else "--day-first or --month-first"
+        options = _ORDERS if len(numbers[2]) == 2 else "--day-first or --month-first"
         raise UnclearTimeError(f"{quoted(text)} reads both day first and month first. Say which with {options}")
 
     def _starts_with_year(self, numbers: Numbers, text: str) -> bool:
         dates = set()
         for other in chain([numbers], self._all_dates()):
-            if not (len(other[0]) == len(other[2]) == 2 and _exists(*other)):
+            if not (len(other[0]) == len(other[2]) == 2 and exists(*other)):
                 return False
             dates.add(other)
-        if not all(_exists(c, b, a) for a, b, c in dates) and not all(_exists(c, a, b) for a, b, c in dates):
+        if not all(exists(c, b, a) for a, b, c in dates) and not all(exists(c, a, b) for a, b, c in dates):
             return True
         # Years change more slowly than days and months.
         firsts, _, lasts = (int(max(column)) - int(min(column)) for column in zip(*dates, strict=True))
         if firsts < lasts:
-            raise UnclearTimeError(
-                f"{quoted(text)} may have its year first or last. "
-                "Say which with --year-first, --day-first or --month-first"
-            )
+            raise UnclearTimeError(f"{quoted(text)} may have its year first or last. Say which with {_ORDERS}")
         if firsts == lasts:
             self._note(f"{quoted(text)} is read as in {full_year(numbers[2])}. If not, use --year-first", "year")
         return False
 
 
-def is_some_date(a: str, b: str, c: str) -> bool:
-    return _exists(c, b, a) or _exists(c, a, b) or _exists(a, b, c)
-
-
-def _exists(year: str, month: str, day: str) -> bool:
-    try:
-        date(full_year(year), int(month), int(day))
-    except ValueError:
-        return False
-    return True
+def exists(year: str, month: str, day: str) -> bool:
+    return 1 <= int(month) <= 12 and 1 <= int(day) <= monthrange(full_year(year), int(month))[1]
 
 
 class Counts:
     """Times that are numbers. The first that is large gives the unit: later ones may truly lie close to 1970."""
 
     def __init__(self, unit: str | None, note: Note) -> None:
-        self._given = unit
-        self._note = note
-        self._is_first = True
+        self._given, self._note, self._is_first = unit, note, True
         self._usual: tuple[str, float] | None = None
 
     def read(self, number: float) -> datetime:
@@ -116,10 +100,8 @@ class Counts:
 
     def _unit_of(self, number: float) -> str:
         if self._is_first and _SPREADSHEET_DAYS[0] < number < _SPREADSHEET_DAYS[1]:
-            raise UnclearTimeError(
-                f"the time {number} may be a spreadsheet's day number or seconds since 1970. "
-                "Say which with --time-unit excel or --time-unit s"
-            )
+            advice = "Say which with --time-unit excel or --time-unit s"
+            raise UnclearTimeError(f"the time {number} may be a spreadsheet's day or seconds since 1970. {advice}")
         self._is_first = False
         # The largest unit in which a count from 1970 stays within a few thousand years.
         by_size = next((unit for unit, size in NANOSECONDS.items() if abs(number) * size < 10**20), "ns")
@@ -139,13 +121,10 @@ class WallClock:
     """Local times, in the order of their rows."""
 
     def __init__(self, zone: tzinfo, repeated_hour: str | None, note: Note) -> None:
-        self._zone = zone
-        self._repeated_hour = repeated_hour
-        self._note = note
+        self._zone, self._repeated_hour, self._note = zone, repeated_hour, note
         self._last: datetime | None = None
         self._steps = (timedelta(0), timedelta(0))
-        self._trend = 0
-        """Below 0 if the rows are newest first."""
+        self._trend = 0  # Below 0 if the rows are newest first.
 
     def instant(self, moment: datetime) -> datetime:
         one, other = (moment.replace(tzinfo=self._zone, fold=fold).astimezone(UTC) for fold in (0, 1))

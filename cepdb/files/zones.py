@@ -11,12 +11,9 @@ from shapely.geometry.base import BaseGeometry
 
 from cepdb.files import attributes, columns, formats, geometry, layout, zoneshapes
 from cepdb.files.options import ReadOptions
-from cepdb.files.source import Origin, Record, Source
+from cepdb.files.source import BATCH_ROWS, Origin, Record, Source
 
-Shaped = tuple[str, BaseGeometry, dict[str, Any]]
-"""A zone's name, shape and attributes."""
-
-_AT_ONCE = 1000
+Shaped = tuple[str, BaseGeometry, dict[str, Any]]  # A zone's name, shape and attributes.
 
 
 class Zone(NamedTuple):
@@ -72,7 +69,7 @@ def zones(origin: Origin, found: Iterable[Record], taken: dict[str, int]) -> Ite
 
 def checked(origin: Origin, named: Iterator[tuple[str, Record]]) -> Iterator[Shaped]:
     """The zones of records that have their names. An invalid one is refused or skipped, as the user chose."""
-    while batch := list(islice(named, _AT_ONCE)):
+    while batch := list(islice(named, BATCH_ROWS)):
         plain = zoneshapes.are_plain(origin, [record[3] for _, record in batch])
         for (name, (line, names, attrs, shape)), is_plain in zip(batch, plain, strict=True):
             try:
@@ -96,7 +93,7 @@ def _in_columns(origin: Origin, names: tuple[str, ...], attrs: dict[str, Any]) -
 
 
 def _may_hold_shape(name: str) -> bool:
-    return columns.usual([name], columns.GEOMETRY_NAMES) is not None or columns.is_latitude(name)
+    return bool(columns.usual([name], columns.GEOMETRY_NAMES) or columns.LAT_WORDS & set(columns.words(name)))
 
 
 def _name(origin: Origin, record: Record) -> str:

@@ -9,7 +9,7 @@ from shapely.geometry.base import BaseGeometry
 
 from cepdb.engine import Mark, Zones
 from cepdb.engine.expressions.lookups import Lookup
-from cepdb.files import ReadOptions, dated
+from cepdb.files import ReadOptions, kinds
 from cepdb.files.lookups import LookupFile, LookupRows
 from cepdb.files.source import Origin, Record
 from cepdb.offline.listed import as_stored
@@ -29,7 +29,7 @@ def lookup_of(name: str, given: Any, options: ReadOptions, folder: Path = Path()
     if (table := table_of(given, origin)) is not None:
         index = getattr(getattr(given, "index", None), "name", None)
         return LookupRows(
-            name, origin, dated.records(origin, table.records), key or (None if index is None else str(index))
+            name, origin, kinds.records(origin, table.records), key or (None if index is None else str(index))
         )
     if isinstance(given, Set):
         given = {member: {} for member in given}

@@ -17,7 +17,7 @@ from shapely.geometry.base import BaseGeometry
 from cepdb import engine, extras
 from cepdb.cdl import Rule, compile_file
 from cepdb.errors import CepdbError
-from cepdb.files import ReadOptions, dated, zones
+from cepdb.files import ReadOptions, kinds, zones
 from cepdb.files.options import InvalidZones, TimeUnit, ZoneEdges
 from cepdb.files.source import Origin
 from cepdb.offline.detection import Detection, sole_type
@@ -178,7 +178,7 @@ def _options(reading: dict[str, Any], plane: bool) -> ReadOptions:
 
 def _shaped(given: Any, origin: Origin) -> Iterator[zones.Shaped]:
     if (table := table_of(given, origin)) is not None:
-        return zones.zones(origin, dated.records(origin, table.records), {})
+        return zones.zones(origin, kinds.records(origin, table.records), {})
     listed = enumerate(given.items() if isinstance(given, Mapping) else given, 1)
     named = ((name, (row, (), as_stored(dict(*attrs)), shape)) for row, (name, shape, *attrs) in listed)
     return zones.checked(origin, named)

@@ -174,7 +174,7 @@ class TableFeed(ColumnFeed):
             return plain
         geoms = plain.listed() if isinstance(plain, Points) else plain
         rest, blobs = rows[indices], list[bytes | None]()
-        names = (name for axis in layout.position or () for name in (axis.column, axis.hemisphere_column) if name)
+        names = (name for axis in layout.position for name in (axis.column, axis.hemisphere_column) if name)
         cells = {name: self._table.column(name).values(rest) for name in names}
         if layout.geometry:
             cells[layout.geometry] = self._table.column(layout.geometry).array[rest].tolist()
@@ -197,7 +197,7 @@ class TableFeed(ColumnFeed):
         if self._layout.geometry and not self._origin.options.lon_column:
             cells = self._table.column(self._layout.geometry).array[rows]
             return geoms_of(plain_shapes(cells.astype(object)), self._space)
-        axes = [self._table.column(axis.column) for axis in self._layout.position or () if axis.is_plain]
+        axes = [self._table.column(axis.column) for axis in self._layout.position if axis.is_plain]
         if len(axes) < 2 or any(axis.array.dtype.kind not in "fiu" for axis in axes):
             return Points(*np.full((2, len(rows)), np.nan))
         xs, ys = (c.array[rows] if c.array.dtype == float else np.array(c.values(rows), float) for c in axes)

@@ -71,7 +71,7 @@ def test_other_columns_are_read_in_the_same_zone_and_order(read):
 
 
 def test_another_columns_unsettled_dates_are_refused_until_told(read):
-    with pytest.raises(CepdbError, match=r"line 2: '01/02/2025'.*--day-first.*'until'"):
+    with pytest.raises(CepdbError, match=r"line 2: in column 'until', '01/02/2025'.*--day-first"):
         read("a.csv", "time,until\n2024-06-30 09:00,01/02/2025\n")
     assert read("a.csv", day_first=False)[0].attrs["until"] == "2025-01-02"
     assert read("a.csv", column_types=(("until", "text"),))[0].attrs["until"] == "01/02/2025"
@@ -94,7 +94,7 @@ def test_a_date_far_down_the_file_settles_the_day_order(read):
 
 
 def test_an_unsettled_day_order_is_refused_until_given(read):
-    with pytest.raises(CepdbError, match=r"line 3: '01/02/2024'.*--day-first"):
+    with pytest.raises(CepdbError, match=r"line 3: .*'01/02/2024'.*--day-first"):
         times(read, "01/01/2024", "01/02/2024")
     assert times(read, "01/02/2024", day_first=True) == ["2024-02-01T00:00:00"]
     assert times(read, "01/02/2024", day_first=False) == ["2024-01-02T00:00:00"]

@@ -1,0 +1,78 @@
+"""Columns as rules must find them: of the type that the user named, and with dates and times in ISO 8601.
+
+In a file read in Vienna's time, `30.06.2024 09:30` becomes `2024-06-30T09:30:00+02:00` and `13.05.2024` becomes
+`2024-05-13`. Without its offset, a rule would read the first in the rule's own zone.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from cepdb.errors import CepdbError
+from cepdb.files import attributes, cells, columns, times
+from cepdb.files.source import BATCH_ROWS, Origin, Record
+
+_CELLS_THAT_DECIDE = 20
+_MOST_COLUMNS = 10_000
+
+
+def records(origin: Origin, read: Callable[[], Iterable[Record]]) -> Iterator[Record]:
+    """`read` gives the records afresh each time, since only a later one may settle which number is the day."""
+    found, batch = iter(read()), list[Record]()
+    again = (lambda: batch) if origin.is_live else read
+    kinds = Kinds(origin, lambda name: (columns.flattened(record[2]).get(name) for record in again()))
+    while batch := list(islice(found, 1 if origin.is_live else BATCH_ROWS)):
+        lines, names, rows, _ = zip(*batch, strict=True)
+        try:
+            kinds.rewrite(lines, rows, names[0] if names.count(names[0]) == len(names) else None)
+        except CepdbError as error:
+            origin.reject(error)
+        else:
+            yield from batch
+
+
+class Kinds:
+    """The columns of one origin. One is of times if most of its first cells spell a date. Its other cells stay."""
+
+    def __init__(self, origin: Origin, all_values: Callable[[str], Iterable[Any]]) -> None:
+        self._origin, self._all_values, self._types = origin, all_values, origin.options.column_types
+        self._readers: dict[str, times.TimeReader] = {}
+        self._plain_cells = Counter[str]()
+
+    def rewrite(self, lines: Sequence[int], rows: Sequence[Any], names: Iterable[str] | None, prefix: str = "") -> None:
+        """In place, with the objects that the rows hold. `names` are those of every row, if they are alike."""
+        if len(self._plain_cells) > _MOST_COLUMNS:  # Objects may have ids for names.
+            self._plain_cells.clear()
+        for name in names or dict.fromkeys(chain.from_iterable(rows)):
+            if self._plain_cells[path := prefix + name] >= _CELLS_THAT_DECIDE:
+                continue
+            if dict in map(type, given := attributes.cells_of(rows, name)) and path.count(".") < columns.DEEPEST:
+                self.rewrite(lines, [cell if type(cell) is dict else {} for cell in given], None, f"{path}.")
+            if (read := self.column(path, lines, given)) is not given:
+                for row, cell in zip(rows, read, strict=True):
+                    if cell is not None or name in row:
+                        row[name] = cell
+
+    def column(self, name: str, lines: Sequence[int], values: list[Any]) -> list[Any]:
+        """The next cells of a column. The very same list, if they stay as they are."""
+        read: list[Any] = []
+        try:
+            if kind := next((kind for it, kind in self._types if columns.named([name], it)), None):
+                read += (cells.as_type(value, kind) for value in values)
+            elif reader := self._readers.get(name) or self.reader(name, values):
+                read += reader.all_in_iso(values) or map(reader.in_iso, values)
+        except ValueError as error:
+            raise self._origin.error(lines[len(read)], f"in column {name!r}, {error}") from None
+        return read or values
+
+    def reader(self, name: str, values: Iterable[Any]) -> times.TimeReader | None:
+        """A new one, if these are the first values of a column of times."""
+        first = list(islice((value for value in values if value is not None), _CELLS_THAT_DECIDE))
+        if 2 * sum(type(value) is str and times.spells_date(value) for value in first) < max(len(first), 1):
+            self._plain_cells[name] += sum(type(value) is not dict for value in first)
+            return None
+        origin, names = self._origin, [name, *self._readers]  # Its own dates settle their order, or else the others'.
+        reader = times.TimeReader(origin.options, origin.note, lambda: (v for n in names for v in self._all_values(n)))
+        reader.in_utc, self._readers[name] = columns.says_utc(name), reader
+        return reader
