@@ -17,12 +17,11 @@ def storable(text: str) -> str:
 
 def rows(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> list[dict[str, Any]]:
     """The attributes of each row of some columns, less those that are missing."""
-    found = list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
+    found: list[dict[str, Any]] = [{} for _ in columns[0]]
     for name, column in zip(names, columns, strict=True):
-        if None in column:
-            for row, value in zip(found, column, strict=True):
-                if value is None:
-                    del row[name]
+        for row, value in zip(found, column, strict=True):
+            if value is not None:
+                row[name] = value
     return found
 
 

@@ -16,8 +16,8 @@ _CELLS_THAT_DECIDE = 1000
 
 # Longer runs of digits stay text, which rules still compare as numbers: Python refuses to convert very long ones.
 _NUMBER = re.compile(r"(-?(?:0|[1-9]\d{0,999}))|[-+]?(?:0|[1-9]\d{0,999}|(?=\.))(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
-_ALL_INTEGERS = re.compile(r"(?:-?(?:0|[1-9]\d{0,17});)*", re.ASCII)
-_ALL_DECIMALS = re.compile(r"(?:-?(?:0|[1-9]\d{0,11})\.\d+;)*", re.ASCII)
+_ALL_INTEGERS = re.compile(r"(?:-?(?:0|[1-9]\d{0,17}+);)*+", re.ASCII)
+_ALL_DECIMALS = re.compile(r"(?:-?(?:0|[1-9]\d{0,11}+)\.\d++;)*+", re.ASCII)
 _DECIMAL_POINT = re.compile(r"[-+]?\d+\.\d+")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")

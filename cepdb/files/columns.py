@@ -61,7 +61,7 @@ def flattened(attrs: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         if type(value) is dict and not is_geojson(value) and prefix.count(".") < DEEPEST:
             fields |= flattened(value, f"{prefix}{name}.")
         else:
-            fields[f"{prefix}{name}"] = value
+            fields[f"{prefix}{name}" if prefix else name] = value
     return fields
 
 
@@ -107,7 +107,6 @@ def may_hold_time(name: str) -> bool:
     return len(parts) <= 4 and (parts[-1:] == ["at"] or not (_CLOCK_WORDS | _DATE_WORDS).isdisjoint(parts))
 
 
-@lru_cache(maxsize=4096)
 def says_utc(name: str) -> bool:
     """Whether the column's name says that its times are UTC."""
     return not {"utc", "gmt"}.isdisjoint(words(name)) and not re.search(r"[-+−]\s*\d", name)

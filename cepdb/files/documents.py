@@ -43,7 +43,7 @@ class Documents:
             yield from self._feature(geometry.crs_of(value), {}, line, value)
         elif not layer and _HOLDERS.isdisjoint(map(type, value.values())) and value.get("type") not in _EPCIS:
             yield line, tuple(value), value, None
-        elif value.get("type") in _SHAPES and columns.is_geojson(value) and not self._keys(value):
+        elif value.get("type") in _SHAPES and columns.is_geojson(value) and not self._keys(columns.flattened(value)):
             yield line, (), {}, value
         elif (lists := self.lists(value, layer, is_whole_file=False)) is not None:
             for path, read in lists.items():
@@ -66,14 +66,18 @@ class Documents:
             if not (paths := [path for path, _ in _lists(value) if path[-1] == "eventList"]):
                 raise origin.error(None, 'the EPCIS document has no "eventList"')
             return dict.fromkeys(paths, partial(epcis.events, origin))
-        if _is_feature(value) or value.get("type") in epcis.KINDS or (layer == _WHOLE and self._keys(value)):
+        fields = columns.flattened(value)
+        has_key, is_placed = bool(self._keys(fields)), not origin.holds_events or bool(_place(fields))
+        # Among other objects, one with a time and a place of its own is an event, whatever lists it holds.
+        is_whole = has_key and (layer == _WHOLE or (is_placed and not is_whole_file))
+        if (is_whole and layer in (None, _WHOLE)) or _is_feature(value) or value.get("type") in epcis.KINDS:
             return None
         found = dict(_lists(value))
         if paths := [path for path in found if layer and f"{layer}.".startswith(".".join([*path, ""]))]:
             self._has_layer, layer = True, str(layer)[len(".".join(paths[0])) + 1 :] or _WHOLE
         elif layer and layer != _WHOLE and self._has_layer:
             return None if layer in value else {}
-        elif not found or (chosen := self._chosen(value, found, is_whole_file)) is None:
+        elif is_whole or not found or (chosen := self._chosen(found, has_key, is_placed)) is None:
             return None
         else:
             paths, layer = chosen, None
@@ -96,11 +100,7 @@ class Documents:
         for value in (value for value in values if type(value) is dict):
             self.lists(value, layer, is_whole_file=False)
 
-    def _chosen(self, value: dict[str, Any], found: dict[Path, list[Any]], is_whole_file: bool) -> list[Path] | None:
-        """Among other objects, one with a time and a place of its own is an event, whatever lists it holds."""
-        has_key, is_placed = bool(self._keys(value)), not self._origin.holds_events or bool(_place(value))
-        if has_key and is_placed and not is_whole_file:
-            return None
+    def _chosen(self, found: dict[Path, list[Any]], has_key: bool, is_placed: bool) -> list[Path] | None:
         signs = {path: self._signs(objects, has_key, is_placed) for path, objects in found.items()}
         paths = [path for path in found if signs[path] and path[-1] not in _RECEIVERS]
         if not paths and has_key:
@@ -116,21 +116,21 @@ class Documents:
         """The names that show these objects to be records. Under a wrapper's time, a date or a duration does not."""
         signs: set[str] = set()
         for each in objects:
-            signs.update(self._keys(each, has_key and self._origin.holds_events), () if is_placed else _place(each))
+            fields = columns.flattened(each)
+            signs.update(self._keys(fields, has_key and self._origin.holds_events), () if is_placed else _place(fields))
             signs.update(["geometry"] if _is_feature(each) else ())
             signs.update(*(self._signs(inner, has_key, is_placed) for _, inner in _lists(each) if not signs))
         return signs
 
-    def _keys(self, value: dict[str, Any], only_instants: bool = False) -> list[str]:
-        fields = columns.flattened(value)
-        keys = (name for name in filter(self._is_key_column, fields) if type(fields[name]) is not list)
-        return [name for name in keys if not only_instants or columns.is_instant(str(fields[name]))]
+    def _keys(self, fields: dict[str, Any], only_instants: bool = False) -> list[str]:
+        keys = [name for name in filter(self._is_key_column, fields) if type(fields[name]) is not list]
+        return [name for name in keys if columns.is_instant(str(fields[name]))] if only_instants else keys
 
     def _is_keyed_by_id(self, value: dict[str, Any]) -> bool:
-        if len(value) < 2 or any(type(member) is not dict for member in value.values()):
+        if len(value) < 2 or {*map(type, value.values())} != {dict}:
             return False
         first, *others = value.values()
-        return bool(self._keys(first)) and all(other.keys() == first.keys() for other in others)
+        return bool(self._keys(columns.flattened(first))) and all(other.keys() == first.keys() for other in others)
 
     def _element(self, layer: str | None, shared: dict[str, Any], line: int, value: Any) -> Iterator[Record]:
         return self.records(line, shared | value if shared and type(value) is dict else value, layer)
@@ -159,9 +159,8 @@ def _is_feature(value: dict[str, Any]) -> bool:
     return "geometry" in value and "properties" in value
 
 
-def _place(value: dict[str, Any]) -> list[str]:
+def _place(fields: dict[str, Any]) -> list[str]:
     """The names of what says where an object is."""
-    fields = columns.flattened(value)
     pairs = columns.position_columns(tuple(fields))
     return [lat for _, lat in pairs] or [name for name in fields if geometry.is_one(fields[name])]
 

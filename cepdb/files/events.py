@@ -104,7 +104,7 @@ class Events:
         for line, names, attrs, shape in records:
             try:
                 fields = layout.fields(names, attrs, shape is not None)
-                times.in_utc = bool(layout.time) and columns.says_utc(layout.time[-1])
+                times.in_utc = layout.in_utc
                 if (when := layout.time_value(fields)) is None and layout.wrapper_time:
                     when = layout.time_value(fields, layout.wrapper_time)
                 if when is None and not self._options.time_on_arrival:

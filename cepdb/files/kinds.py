@@ -19,17 +19,9 @@ _MOST_COLUMNS = 10_000
 
 def records(origin: Origin, read: Callable[[], Iterable[Record]]) -> Iterator[Record]:
     """`read` gives the records afresh each time, since only a later one may settle which number is the day."""
-    found, batch = iter(read()), list[Record]()
-    again = (lambda: batch) if origin.is_live else read
-    kinds = Kinds(origin, lambda name: (columns.flattened(record[2]).get(name) for record in again()))
-    while batch := list(islice(found, 1 if origin.is_live else BATCH_ROWS)):
-        lines, names, rows, _ = zip(*batch, strict=True)
-        try:
-            kinds.rewrite(lines, rows, names[0] if names.count(names[0]) == len(names) else None)
-        except CepdbError as error:
-            origin.reject(error)
-        else:
-            yield from batch
+    found = iter(read())
+    kinds = Kinds(origin, lambda name: (columns.flattened(record[2]).get(name) for record in read()))
+    return chain.from_iterable(map(kinds.records, iter(lambda: list(islice(found, BATCH_ROWS)), [])))
 
 
 class Kinds:
@@ -40,7 +32,19 @@ class Kinds:
         self._readers: dict[str, times.TimeReader] = {}
         self._plain_cells = Counter[str]()
 
-    def rewrite(self, lines: Sequence[int], rows: Sequence[Any], names: Iterable[str] | None, prefix: str = "") -> None:
+    def records(self, batch: list[Record]) -> list[Record]:
+        """The next few, rewritten. Where a pipe goes on after a bad one, each is tried alone."""
+        lines, names, rows, _ = zip(*batch, strict=True)
+        try:
+            self._rewrite(lines, rows, names[0] if names.count(names[0]) == len(names) else None, "")
+        except CepdbError as error:
+            if self._origin.is_live and batch[1:]:
+                return [record for one in batch for record in self.records([one])]
+            self._origin.reject(error)
+            return []
+        return batch
+
+    def _rewrite(self, lines: Sequence[int], rows: Sequence[Any], names: Iterable[str] | None, prefix: str) -> None:
         """In place, with the objects that the rows hold. `names` are those of every row, if they are alike."""
         if len(self._plain_cells) > _MOST_COLUMNS:  # Objects may have ids for names.
             self._plain_cells.clear()
@@ -48,7 +52,7 @@ class Kinds:
             if self._plain_cells[path := prefix + name] >= _CELLS_THAT_DECIDE:
                 continue
             if dict in map(type, given := attributes.cells_of(rows, name)) and path.count(".") < columns.DEEPEST:
-                self.rewrite(lines, [cell if type(cell) is dict else {} for cell in given], None, f"{path}.")
+                self._rewrite(lines, [cell if type(cell) is dict else {} for cell in given], None, f"{path}.")
             if (read := self.column(path, lines, given)) is not given:
                 for row, cell in zip(rows, read, strict=True):
                     if cell is not None or name in row:

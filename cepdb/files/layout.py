@@ -54,6 +54,7 @@ class Layout:
     def __init__(self, origin: Origin) -> None:
         self.time: Names = ()  # A column, a date and a clock, or nothing.
         self.wrapper_time: Names = ()  # For the records of a list that have no time of their own.
+        self.in_utc = False
         self.type: str | None = None
         self.position: tuple[Axis, ...] = ()
         self.geometry: str | None = None
@@ -74,6 +75,7 @@ class Layout:
         self._names = self._names or names
         self._unseen = [(option, name) for option, name in self._unseen if not columns.named(names, name)]
         self.time = self.time or self._time(values, tuple(name for name in filled if name not in outer))
+        self.in_utc = any(map(columns.says_utc, self.time[-1:]))
         self.type = self.type or self._type(first)
         if not self.geometry and (options.geometry_column or not has_shapes):
             self.geometry = self._geometry(first)

@@ -3,7 +3,7 @@
 import codecs
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -35,7 +35,8 @@ class Pipe(Source):
         self._is_time_column = partial(is_time_column, options)
 
     def events(self, default_type: str | None = None) -> Events:
-        return Events(self, lambda: kinds.records(self, self._records), default_type)
+        typed = kinds.Kinds(self, lambda name: ()).records
+        return Events(self, lambda: chain.from_iterable(map(typed, filter(None, self._batches()))), default_type)
 
     def reject(self, error: CepdbError) -> None:
         self.skipped += 1
@@ -47,7 +48,7 @@ class Pipe(Source):
     def binary(self) -> Any:
         return io.BytesIO(self._start)
 
-    def _records(self) -> Iterator[Record]:
+    def _batches(self) -> Iterable[list[Record]]:
         """The first line that is JSON, or a header with a time column, says which the rest are."""
         blocks = iter(self._read, b"")
         for block in blocks:
@@ -58,7 +59,7 @@ class Pipe(Source):
             self.announce("this is one document, which is read when the pipe ends")
             self._start += b"".join(blocks)
             layer = self.options.layer
-            return jsontext.records(self, self._is_time_column, layer) if document[1] else epcis.records(self)
+            return [list(jsontext.records(self, self._is_time_column, layer) if document[1] else epcis.records(self))]
         formats.refuse_unless_table(self, self._start[:4096])
         chunks = self._chunks(chain([self._start], blocks, [b""]))
         head: _Lines = []
@@ -66,7 +67,7 @@ class Pipe(Source):
             head += chunk
             texts = [text for _, text in head[: delimited.HEADER_WITHIN_LINES]]
             if any(map(_JSON.match, texts)):
-                return self._objects(chain([head], chunks))
+                return map(partial(self._objects, Documents(self, self._is_time_column)), chain([head], chunks))
             if texts:
                 separator, titles = delimited.find_header(self, texts, self._is_time_column)
                 header = delimited.split(texts[titles], separator)
@@ -77,26 +78,25 @@ class Pipe(Source):
                 break
         if head:
             raise self.error(None, "expected JSON Lines, or CSV under a header. See --time-column, --time-on-arrival")
-        return iter(())
+        return []
 
-    def _objects(self, chunks: Iterator[_Lines]) -> Iterator[Record]:
-        documents = Documents(self, self._is_time_column)
-        for line, text in chain.from_iterable(chunks):
+    def _objects(self, documents: Documents, chunk: _Lines) -> list[Record]:
+        found: list[Record] = []
+        for line, text in chunk:
             try:
                 value = jsontext.line_value(self, line, text)
                 values = value if type(value) is list else [value]
-                found = [record for each in values for record in documents.records(line, each, self.options.layer)]
+                found += [record for each in values for record in documents.records(line, each, self.options.layer)]
             except CepdbError as error:
                 self.reject(error)
-            else:
-                self.tolerates_gaps = False  # Whatever is left out is reported at once.
-                yield from found
+        self.tolerates_gaps = False  # Whatever is left out is reported at once.
+        return found
 
-    def _rows(self, separator: str, header: str, chunks: Iterator[_Lines]) -> Iterator[Record]:
+    def _rows(self, separator: str, header: str, chunks: Iterator[_Lines]) -> Iterator[list[Record]]:
         table = delimited.Table(self, separator, delimited.split(header, separator))
         for chunk in chunks:
             rows = (delimited.rows(self, separator, [text + "\n"], line) for line, text in chunk if text != header)
-            yield from table.records(chain.from_iterable(rows))
+            yield list(table.records(chain.from_iterable(rows)))
 
     def _chunks(self, blocks: Iterator[bytes]) -> Iterator[_Lines]:
         """The whole lines of each read that are not blank."""

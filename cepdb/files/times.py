@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
 from itertools import chain, repeat
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from cepdb.cdl.clocks import timezones
-from cepdb.files.columns import BARE_CLOCK, COMPACT, MIDNIGHT
+from cepdb.files.columns import BARE_CLOCK, COMPACT, ISO_TIME, MIDNIGHT
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import quoted
 from cepdb.files.unclear import Counts, DateOrder, Note, Numbers, UnclearTimeError, WallClock, exists, full_year
@@ -96,11 +97,12 @@ class TimeReader:
 
     def in_iso(self, text: Any) -> Any:
         """A date or a time as rules read it. Anything else is returned as it is. Raises UnclearTimeError."""
-        if type(text) is not str or _ISO_WITH_OFFSET.fullmatch(text) or (parts := _parts(text)) is None:
+        if type(text) is not str or _ISO_WITH_OFFSET.fullmatch(text):
             return text
         try:
-            zone = UTC if self.in_utc else self._zone
-            return (self.read(text).astimezone(zone) if parts["hour"] else self._spelled(text).date()).isoformat()
+            if ISO_TIME.match(text) or ((parts := _parts(text)) and parts["hour"]):
+                return self.read(text).astimezone(UTC if self.in_utc else self._zone).isoformat()
+            return self._spelled(text).date().isoformat()
         except UnclearTimeError:
             raise
         except (ValueError, OverflowError):
@@ -155,17 +157,18 @@ class TimeReader:
             year, month, day = full_year(parts["year"]), _month(parts["month"]), int(parts["day"])
         else:
             year, month, day = self._order.read((parts["day"], parts["month"], parts["year"]), text)
-        hour, minute, second = (int(parts[name] or 0) for name in ("hour", "minute", "second"))
+        hour, minute, second = int(parts["hour"] or 0), int(parts["minute"] or 0), int(parts["second"] or 0)
         if parts["half"]:
             if hour > 12:
                 raise ValueError("with am or pm, the hour is at most 12")
             hour = hour % 12 + 12 * (parts["half"].lower() == "p")
         microsecond = int((parts["fraction"] or "").ljust(6, "0")[:6])
         # 24:00 and leap seconds are real spellings that datetime refuses.
-        carry = timedelta(hours=(hour, minute, second) == (24, 0, 0), seconds=(minute, second) == (59, 60))
-        hour, second = hour - carry.seconds // 3600, second - carry.seconds % 3600
-        # Of the two readings of a repeated hour in a named zone, the later is taken.
-        return (datetime(year, month, day, hour, minute, second, microsecond, _offset(parts)) + carry).replace(fold=1)
+        carry = 3600 if (hour, minute, second) == (24, 0, 0) else 1 if (minute, second) == (59, 60) else 0
+        hour, second = hour - carry // 3600, second - carry % 3600
+        zone = _offset(parts)  # In a named one, the fold takes the later reading of a repeated hour.
+        moment = datetime(year, month, day, hour, minute, second, microsecond, zone, fold=zone is not None)
+        return moment + timedelta(seconds=carry) if carry else moment
 
 
 def spells_date(value: str) -> bool:
@@ -178,9 +181,13 @@ def spells_date(value: str) -> bool:
     return False
 
 
+@lru_cache(maxsize=256)
 def _parts(text: str) -> dict[str, Any] | None:
-    text = _YEAR_LAST.sub(r"\1 \3 \2", _COMPACT_DAY.sub(r"\1-\2-\3", " ".join(text[:100].split())))
-    return next((match.groupdict() for spelling in _SPELLINGS if (match := spelling.fullmatch(text))), None)
+    for spelling in _SPELLINGS:
+        if match := spelling.fullmatch(text[:100]):
+            return match.groupdict()
+    usual = _YEAR_LAST.sub(r"\1 \3 \2", _COMPACT_DAY.sub(r"\1-\2-\3", " ".join(text[:100].split())))
+    return None if usual == text else _parts(usual)
 
 
 def _numeric_dates(values: Iterable[Any]) -> Iterator[Numbers]:

@@ -4,6 +4,7 @@ from calendar import monthrange
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import chain
+from typing import Any
 
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import quoted
@@ -122,12 +123,14 @@ class WallClock:
 
     def __init__(self, zone: tzinfo, repeated_hour: str | None, note: Note) -> None:
         self._zone, self._repeated_hour, self._note = zone, repeated_hour, note
+        self._offset: Callable[[datetime], Any] = zone.utcoffset
         self._last: datetime | None = None
         self._steps = (timedelta(0), timedelta(0))
         self._trend = 0  # Below 0 if the rows are newest first.
 
     def instant(self, moment: datetime) -> datetime:
-        one, other = (moment.replace(tzinfo=self._zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+        shown = datetime.combine(moment, moment.time(), UTC)
+        one, other = shown - self._offset(moment), shown - self._offset(moment.replace(fold=1))
         if one > other:  # Read as PostgreSQL's AT TIME ZONE reads it.
             self._note(f"{moment} was skipped by daylight saving in {self._zone}. Check --timezone", "skipped")
         elif one < other:

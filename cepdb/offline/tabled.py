@@ -125,6 +125,7 @@ class TableFeed(ColumnFeed):
         parts = [column.values() for column in found]
         values = parts[0] if len(parts) == 1 else self._layout.all_time_values(attributes.rows(names, parts))
         reader = TimeReader(self._origin.options, self._origin.note, lambda: values)
+        reader.in_utc = self._layout.in_utc
         if plain := reader.read_all(values):
             return np.fromiter(map(to_micros, plain), np.int64, len(plain))
         times = []
