@@ -46,6 +46,9 @@ FRAMES = {
     "epoch floats": lambda: frame(time=[time.timestamp() * 1e9 for time in TIMES]),
     "date and clock": lambda: frame(date=NOON.date(), time=[time.time() for time in TIMES]),
     "date and duration": lambda: frame(date=NOON.date(), time=[time - NOON.replace(hour=0) for time in TIMES]),
+    "local date and duration": lambda: frame(
+        date=pd.Timestamp("2024-05-01", tz="Asia/Tokyo"), time=[time - NOON + timedelta(hours=21) for time in TIMES]
+    ),
     "a duration called time": lambda: frame(seen=TIMES, time=[time - NOON for time in TIMES]),
     "an index of times": lambda: frame().set_index("time").rename_axis(None),
     "an index of two levels": lambda: frame().set_index(["Boat", "time"]),
@@ -106,12 +109,13 @@ def test_a_result_keeps_long_ids_exact_and_gathers_its_points():
 
 @pytest.mark.parametrize("due", [datetime(2024, 6, 30, 9, 30), "2024-06-30 09:30", "30/06/2024 09:30"])
 def test_times_without_a_zone_agree_in_every_column_and_lookup(due):
-    jobs = pd.DataFrame({"time": [datetime(2024, 6, 30, 9)], "job": [1], "due": [due]})
+    jobs = pd.DataFrame({"time": [datetime(2024, 6, 30, 9)], "job": [1], "due": [due], "plan": [{"due": due}]})
     rule = (
         "EVENT JOB j RETURN (j.due - TIME(j)) / 1 min AS own, (LOOKUP('jobs', j.job).due - TIME(j)) / 1 min AS listed"
     )
     [match] = cepdb.detect(rule, jobs, lookups={"jobs": (jobs, "job")}, timezone="Europe/Vienna")
     assert match.attrs == {"own": 30, "listed": 30}
+    assert len(cepdb.detect("EVENT JOB j WHERE j.plan.due = j.due", jobs, timezone="Europe/Vienna")) == 1
 
 
 def test_on_a_plane_a_declared_system_is_honoured_or_refused():
@@ -166,6 +170,9 @@ def test_columns_can_be_named():
             "zones, row 1: zone 'Reserve' is invalid.*invalid_zones='skip'",
         ),
         ([], {"zones": {"Reserve": RESERVE, "Bow": "POINT (0 91)"}}, "zones, row 2: zone 'Bow' is invalid"),
+        ([], {"zones": [RESERVE]}, "zones: give a frame, a mapping"),
+        ({"time": TIMES}, {}, "Make a data frame"),
+        (pa.table({"time": [NOON], "day": pa.array([2**31 - 1], pa.date32())}), {}, "column 'day' cannot be read"),
         ([], {"type": "PING"}, "type is for events in a data frame"),
     ],
 )

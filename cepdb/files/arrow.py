@@ -25,8 +25,7 @@ _NATIVE = ("point", "linestring", "polygon", "multipoint", "multilinestring", "m
 
 def records(source: Source) -> Iterator[Record]:
     """Each row of a Parquet file, or of those in a folder. A folder in it such as `van=7` gives its rows a column."""
-    parquet = extras.library("pyarrow.parquet", "reading Parquet")
-    arrow = extras.library("pyarrow", "reading Parquet")
+    parquet, arrow = (extras.library(name, "reading Parquet") for name in ("pyarrow.parquet", "pyarrow"))
     source.unit, done = "row", 0
     folders = {path: path.relative_to(source.path).parts[:-1] for path in sorted(source.path.rglob("[!._]*"))}
     parts = [path for path in folders if path.is_file() and not any(map(_HIDDEN.fullmatch, folders[path]))]
@@ -63,9 +62,7 @@ def _logical_types(file: Any) -> dict[str, dict[str, Any]]:
 class ArrowTable(Table):
     def __init__(self, origin: Origin, table: Any, described: dict[str, dict[str, Any]] | None = None) -> None:
         super().__init__(origin)
-        self._arrow = extras.library("pyarrow", "reading Arrow data")
-        self._table = table
-        self.length = table.num_rows
+        self._arrow, self._table, self.length = extras.library("pyarrow", "reading Arrow data"), table, table.num_rows
         names = self._unique(table.column_names)
         try:
             geo = json.loads((table.schema.metadata or {}).get(b"geo", "{}"))
@@ -79,8 +76,7 @@ class ArrowTable(Table):
         self.names = tuple(name for name in names if name != self._shaped and name not in boxes)
 
     def _read(self, name: str) -> Column:
-        array, types = self._array(name), self._arrow.types
-        kind = array.type
+        kind, types = (array := self._array(name)).type, self._arrow.types
         if types.is_floating(kind) or types.is_timestamp(kind) or types.is_duration(kind):
             return Column(array.to_numpy(zero_copy_only=False), bool(getattr(kind, "tz", None)))
         if types.is_string(kind) or types.is_large_string(kind) or (types.is_integer(kind) and not array.null_count):

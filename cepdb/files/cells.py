@@ -33,9 +33,7 @@ _NO_VALUE = frozenset({"NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan",
 
 def plain(cell: str) -> Value:
     """A number if the cell spells one without leading zeros, None if it is empty, else its text."""
-    text = cell.strip()
-    spelled = _NUMBER.fullmatch(text)
-    if spelled is None:
+    if (spelled := _NUMBER.fullmatch(text := cell.strip())) is None:
         return text or None
     if spelled.lastindex == 1:
         return int(text)
@@ -43,8 +41,7 @@ def plain(cell: str) -> Value:
         return text
     if len(text) > 16 and spelled[2] == ".0" and not spelled[3]:
         return int(text[:-2])  # A float would round a long identifier.
-    number = float(text)
-    return number if math.isfinite(number) else text
+    return number if math.isfinite(number := float(text)) else text
 
 
 def as_type(value: Any, kind: str) -> Any:
@@ -142,8 +139,7 @@ def _clear_decimals(column: Sequence[str], spelling: re.Pattern[str]) -> int:
 def _reader(decimal_comma: bool, no_value: frozenset[str], may_be_ids: bool) -> Callable[[str], Value]:
     @lru_cache(maxsize=4096)
     def read(cell: str) -> Value:
-        value = plain(cell)
-        if not isinstance(value, str):
+        if not isinstance(value := plain(cell), str):
             return cell.strip() if may_be_ids and _ID_WITH_AN_E.fullmatch(cell.strip()) else value
         if value in no_value:
             return None

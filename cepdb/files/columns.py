@@ -17,7 +17,7 @@ _FIX_NAMES = ("fixtime", "tst", "isotst", "gpstime", "devicetime")  # Trackers a
 _PAIRS = ("a date and its clock", "a date and a clock", "a date and a number")
 _RANKS: Names = (*_TIME_NAMES, "a timestamp", *_FIX_NAMES, *_PAIRS, "a likely count", "ts", "epoch", "unixtime")
 _RANKS += ("date", "an instant", "the day", "a day", "an unnamed instant", "a count")
-LAST_RESORTS = _RANKS.index("the day")
+AN_INSTANT, A_DAY, A_COUNT = map(_RANKS.index, ("an instant", "a day", "a count"))
 _CLOCK_WORDS = frozenset({"time", "datetime", "hora", "horario", "heure", "zeit", "uhrzeit", "ora", "tijd"})
 _DATE_WORDS = frozenset({"date", "day", "fecha", "data", "datum"})
 LON_WORDS = frozenset({"lon", "lng", "long", "longitude", "longitud"})
@@ -135,6 +135,8 @@ def time_ranks(values: dict[str, list[Any]], nested: Names, has_unit: bool) -> d
         else:
             kinds[column,] = "the day" if is_named else "a day" if _HAS_DATE.search(first) else ""
     days = [day for (day,), kind in kinds.items() if kind in ("the day", "a day", "a likely count")]
+    # Instants that all have one clock are the midnights of another zone.
+    days += [day for day in texts if kinds[day,] == "date" and len({t[10:] for t in texts[day]}) == 1 < len(texts[day])]
     for day in (day for day in days if not _DATE_WORDS.isdisjoint(words(leaves[day]))):
         for clock in (clock for clock in leaves if clock != day and may_hold_time(leaves[clock])):
             if _CLOCK_ONLY.fullmatch(texts[clock][0]):

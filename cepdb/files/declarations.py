@@ -36,8 +36,7 @@ class _Declaration(NamedTuple):
 
 def apply(origin: Origin, store: Store) -> list[str]:
     """Withdraw what the origin's declarations name. Returns what the user should know."""
-    declared = [_read(origin, records) for records in origin.declarations.values()]
-    if not declared:
+    if not (declared := [_read(origin, records) for records in origin.declarations.values()]):
         return []
     by_time: dict[datetime, list[Stored]] = defaultdict(list)
     for event in sorted(store.events_at({time for it in declared for time in it.times})):
@@ -59,8 +58,7 @@ def apply(origin: Origin, store: Store) -> list[str]:
 
 
 def _read(origin: Origin, records: Sequence[Record]) -> _Declaration:
-    line, _, first, _ = records[0]
-    name, times = first.get(_NAME), set[datetime]()
+    line, name, times = records[0][0], records[0][2].get(_NAME), set[datetime]()
     parts = [attrs for _, _, attrs, _ in kinds.records(origin, lambda: records)]
     with suppress(ValueError):
         times.update(TimeReader(origin.options).read(attrs.get("eventTime")) for attrs in parts)

@@ -52,13 +52,11 @@ class Table:
 
     def __init__(self, origin: Origin, separator: str, header: list[str]) -> None:
         origin.is_flat = True
-        self._origin, self._header = origin, header
-        self.names = _names(origin, header)
+        self._origin, self._header, self.names = origin, header, _names(origin, header)
         self._cells = Cells(origin, self.names, separator)
 
-    def records(self, rows: Iterable[Row]) -> Iterator[Record]:
-        remaining = iter(rows)
-        return chain.from_iterable(map(self._of_batch, iter(lambda: self._next_batch(remaining), [])))
+    def records(self, rows: Iterator[Row]) -> Iterator[Record]:
+        return chain.from_iterable(map(self._of_batch, iter(lambda: self._next_batch(rows), [])))
 
     def _next_batch(self, rows: Iterator[Row]) -> list[Row]:
         """A column is judged on whole batches, so lines without data must not shorten one."""

@@ -6,6 +6,8 @@ A list whose objects have a time or a place is a list of events, and each gets i
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import lru_cache, partial
 from typing import Any
 
@@ -13,8 +15,7 @@ from cepdb.files import columns, epcis, geometry, tracks
 from cepdb.files.source import Origin, Record, quoted
 
 Path = tuple[str, ...]
-Reader = Callable[[int, Any], Iterator[Record]]
-"""Gives the records of one element of a list, from its line and its value."""
+Reader = Callable[[int, Any], Iterator[Record]]  # From the line and the value of one element of a list.
 
 DEEPEST = 6  # How many objects deep a list may be.
 OBJECTS_THAT_DECIDE = 20
@@ -77,7 +78,7 @@ class Documents:
             self._has_layer, layer = True, str(layer)[len(".".join(paths[0])) + 1 :] or _WHOLE
         elif layer and layer != _WHOLE and self._has_layer:
             return None if layer in value else {}
-        elif is_whole or not found or (chosen := self._chosen(found, has_key, is_placed)) is None:
+        elif is_whole or not found or (chosen := self._chosen(found, has_key, is_placed, is_whole_file)) is None:
             return None
         else:
             paths, layer = chosen, None
@@ -100,8 +101,8 @@ class Documents:
         for value in (value for value in values if type(value) is dict):
             self.lists(value, layer, is_whole_file=False)
 
-    def _chosen(self, found: dict[Path, list[Any]], has_key: bool, is_placed: bool) -> list[Path] | None:
-        signs = {path: self._signs(objects, has_key, is_placed) for path, objects in found.items()}
+    def _chosen(self, found: dict[Path, Any], has_key: bool, is_placed: bool, is_file: bool) -> list[Path] | None:
+        signs = {path: self._signs(objects, has_key and not is_file, is_placed) for path, objects in found.items()}
         paths = [path for path in found if signs[path] and path[-1] not in _RECEIVERS]
         if not paths and has_key:
             return [] if any(path in self._read and not found[path] for path in found) else None
@@ -113,11 +114,11 @@ class Documents:
         return paths
 
     def _signs(self, objects: list[Any], has_key: bool, is_placed: bool) -> set[str]:
-        """The names that show these objects to be records. Under a wrapper's time, a date or a duration does not."""
+        """The names that show these objects to be records. In what may be an event, a mere date does not."""
         signs: set[str] = set()
         for each in objects:
             fields = columns.flattened(each)
-            signs.update(self._keys(fields, has_key and self._origin.holds_events), () if is_placed else _place(fields))
+            signs.update(self._keys(fields, has_key), () if is_placed else _place(fields))
             signs.update(["geometry"] if _is_feature(each) else ())
             signs.update(*(self._signs(inner, has_key, is_placed) for _, inner in _lists(each) if not signs))
         return signs
@@ -127,12 +128,13 @@ class Documents:
         return [name for name in keys if columns.is_instant(str(fields[name]))] if only_instants else keys
 
     def _is_keyed_by_id(self, value: dict[str, Any]) -> bool:
-        if len(value) < 2 or {*map(type, value.values())} != {dict}:
-            return False
-        first, *others = value.values()
-        return bool(self._keys(columns.flattened(first))) and all(other.keys() == first.keys() for other in others)
+        is_alike = {*map(type, value.values())} == {dict} and len({*map(frozenset, value.values())}) == 1
+        return is_alike and len(value) > 1 and bool(self._keys(columns.flattened(next(iter(value.values())))))
 
     def _element(self, layer: str | None, shared: dict[str, Any], line: int, value: Any) -> Iterator[Record]:
+        with suppress(LookupError, TypeError, ValueError, OverflowError):  # An iPhone's Timeline counts from a start.
+            minutes = timedelta(minutes=float(value["durationMinutesOffsetFromStartTime"]))
+            value["time"] = (datetime.fromisoformat(shared["startTime"]) + minutes).isoformat()
         return self.records(line, shared | value if shared and type(value) is dict else value, layer)
 
     def _feature(self, crs: str | None, shared: dict[str, Any], line: int, value: Any) -> Iterator[Record]:

@@ -20,7 +20,7 @@ _NUMBERS = ("quantity", "value", "minValue", "maxValue", "meanValue", "sDev", "p
 
 def records(source: Source) -> Iterator[Record]:
     """The events in XML."""
-    for element in xmltext.elements(source, KINDS, keeps_inner_names=True):
+    for element in xmltext.elements(source, KINDS, keeps_inner=True):
         yield from events(source, element.sourceline, {**_members(element), "type": element.tag})
     if not source.is_epcis:
         raise source.error(None, "it holds no EPCIS event, and other XML is read only as .gpx, .kml or .gml")

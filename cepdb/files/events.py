@@ -77,7 +77,7 @@ class Events:
 
     def _pieces(self) -> Iterator[Iterable[Event]]:
         origin, records = self.origin, iter(self._records())
-        if first := list(islice(records, 1 if origin.is_live else ROWS_THAT_DECIDE)):
+        if first := list(islice(records, 0 if origin.is_live else ROWS_THAT_DECIDE)):
             _, names, rows, shapes = zip(*first, strict=True)
             try:
                 self._layout.choose(chain.from_iterable(names), rows, any(shape is not None for shape in shapes))
@@ -100,7 +100,7 @@ class Events:
             self._untyped.report("no type", ". To give every event one type, use --type")
 
     def _each(self, records: Iterable[Record]) -> Iterator[Event]:
-        origin, layout, times = self.origin, self._layout, self._times
+        origin, layout, times, announced = self.origin, self._layout, self._times, object()
         for line, names, attrs, shape in records:
             try:
                 fields = layout.fields(names, attrs, shape is not None)
@@ -133,7 +133,8 @@ class Events:
             self.count, self.line = self.count + 1, line
             self._located += geom is not None
             self._shaped += shape is not None
-            if origin.is_live and (self.count == 1 or (geom and self._located == 1)):
+            if origin.is_live and announced != (chosen := (layout.type, layout.geometry, layout.position)):
+                announced = chosen
                 origin.announce(self._summary())
             event = kind, occurred_at, geom, dumped
             yield Once(event) if origin.is_epcis and attrs.get("eventID") else event

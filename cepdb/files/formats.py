@@ -19,7 +19,7 @@ _NOT_TABLES = {
     rb"(?s)\s*<.*<TrainingCenterDatabase": "TCX, which is not read. Convert it to GPX",
     rb"(?s)\s*<.*\bxes\b": "XES, which is not read. Export the log as CSV",
     rb"\s*(<[?!]|<[^>]*>\s*<)": "XML, which is read only as .gpx, .kml, .gml, or EPCIS as .xml",
-    rb"(\s|#.*\n)*(.*[!$][A-Z]{4,5},.*\*[0-9A-F]{2}|[!$][A-Z]{5},)": "raw AIS or NMEA. Decode it and save it as CSV",
+    rb"(\s|#.*\n)*([^{\n]*[!$][A-Z]{4,5},.*\*[0-9A-F]{2}|[!$][A-Z]{5},)": "raw AIS or NMEA. Decode it to CSV first",
 }
 _READERS = {".gpx": gpx.records, ".xml": epcis.records, ".rec": jsontext.recorded}
 _READERS |= dict.fromkeys((".parquet", ".geoparquet"), arrow.records)
@@ -29,18 +29,18 @@ def records(source: Source, is_key_column: Callable[[str], bool], layer: str | N
     """The file's records, by its extension. A table's header is the line with a name that `is_key_column`."""
     if source.suffix in (".xlsx", ".xls", ".ods", ".numbers"):
         raise source.error(None, "spreadsheets are not read. Save the sheet as CSV")
-    if source.suffix in _JSON:
-        return kinds.records(source, partial(jsontext.records, source, is_key_column, layer))
     if source.suffix in _GEODATA:
         return kinds.records(source, partial(_mapped, source, layer))
-    if source.suffix not in _READERS:
-        with source.binary() as file:
-            refuse_unless_table(source, file.read(4096))
-    read = _READERS.get(source.suffix) or partial(delimited.records, is_key_column=is_key_column)
-    return kinds.records(source, partial(read, source))
+    if source.suffix in _READERS:
+        return kinds.records(source, partial(_READERS[source.suffix], source))
+    with source.binary() as file:
+        refuse_unless_read(source, start := file.read(4096))
+    if source.suffix in _JSON or re.match(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"', start):
+        return kinds.records(source, partial(jsontext.records, source, is_key_column, layer))
+    return kinds.records(source, partial(delimited.records, source, is_key_column))
 
 
-def refuse_unless_table(origin: Origin, start: bytes) -> None:
+def refuse_unless_read(origin: Origin, start: bytes) -> None:
     """Name the format that these first bytes show. Any text at all would pass for a bad CSV file."""
     for signature, what in _NOT_TABLES.items():
         if re.match(signature, start.removeprefix(b"\xef\xbb\xbf")):

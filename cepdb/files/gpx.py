@@ -14,11 +14,10 @@ _TEXTS = frozenset({"name", "cmt", "desc", "src", "sym", "type"})
 def records(source: Source) -> Iterator[Record]:
     """Each track point, with its track and its segment. In a file without any, each waypoint and route point."""
     source.tolerates_gaps = source.is_flat = True
-    has_tracks = has_points = False
-    track, segment, name = 0, 0, ""
+    has_points, track, segment, name = False, 0, 0, ""
     for element in xmltext.elements(source, ("trkpt", "name"), starts=("trk", "trkseg")):
         if element.tag == "trkpt":
-            has_tracks = True
+            has_points = True
             yield _point(element, {"track": name or f"{source.stem} {track or 1}", "segment": segment or 1})
         elif element.tag == "trk":
             track, segment, name = track + 1, 0, ""
@@ -26,7 +25,7 @@ def records(source: Source) -> Iterator[Record]:
             segment += 1
         elif track and element.getparent().tag == "trk":
             name = xmltext.text(element)
-    if has_tracks:
+    if has_points:
         return
     for element in xmltext.elements(source, ("wpt", "rtept")):
         source.note("there are no track points, so the waypoints and route points are read")

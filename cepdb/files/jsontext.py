@@ -24,9 +24,8 @@ class _Stream:
     """
 
     def __init__(self, source: Source, text: TextIO) -> None:
-        self.line = 1
         self._source, self._text = source, text
-        self._buffer, self._at = "", 0
+        self.line, self._buffer, self._at = 1, "", 0
 
     def peek(self) -> str:
         """The next character that is not space, or nothing at the end of the file."""
@@ -59,8 +58,7 @@ class _Stream:
     def names(self) -> Iterator[str]:
         """Stops before each value of the object that was just opened."""
         for _ in self.members("}"):
-            name = self.value()
-            if not isinstance(name, str):
+            if not isinstance(name := self.value(), str):
                 raise self._source.error(self.line, "invalid JSON: a name must be in double quotes")
             self.expect(":")
             yield name
@@ -114,8 +112,7 @@ class _Stream:
         self._at = position
 
     def _read_more(self) -> bool:
-        held = len(self._buffer) - self._at
-        if held >= _MAX_VALUE_CHARACTERS:
+        if (held := len(self._buffer) - self._at) >= _MAX_VALUE_CHARACTERS:
             raise self._source.error(self.line, f"one JSON value is longer than {_MAX_VALUE_CHARACTERS:,} characters")
         if more := self._text.read(max(_BLOCK, held)):
             self._buffer, self._at = self._buffer[self._at :] + more, 0

@@ -11,7 +11,7 @@ from typing import Any
 
 from cepdb.errors import CepdbError
 from cepdb.files import attributes, cells, columns, times
-from cepdb.files.source import BATCH_ROWS, Origin, Record
+from cepdb.files.source import BATCH_ROWS, Origin, Record, Source
 
 _CELLS_THAT_DECIDE = 20
 _MOST_COLUMNS = 10_000
@@ -30,13 +30,13 @@ class Kinds:
     def __init__(self, origin: Origin, all_values: Callable[[str], Iterable[Any]]) -> None:
         self._origin, self._all_values, self._types = origin, all_values, origin.options.column_types
         self._readers: dict[str, times.TimeReader] = {}
-        self._plain_cells = Counter[str]()
+        self._plain_cells, self._firsts = Counter[str](), dict[str, list[Any]]()
 
     def records(self, batch: list[Record]) -> list[Record]:
         """The next few, rewritten. Where a pipe goes on after a bad one, each is tried alone."""
         lines, names, rows, _ = zip(*batch, strict=True)
         try:
-            self._rewrite(lines, rows, names[0] if names.count(names[0]) == len(names) else None, "")
+            self.rewrite(lines, rows, names[0] if names.count(names[0]) == len(names) else None, "")
         except CepdbError as error:
             if self._origin.is_live and batch[1:]:
                 return [record for one in batch for record in self.records([one])]
@@ -44,7 +44,7 @@ class Kinds:
             return []
         return batch
 
-    def _rewrite(self, lines: Sequence[int], rows: Sequence[Any], names: Iterable[str] | None, prefix: str) -> None:
+    def rewrite(self, lines: Sequence[int], rows: Sequence[Any], names: Iterable[str] | None, prefix: str) -> None:
         """In place, with the objects that the rows hold. `names` are those of every row, if they are alike."""
         if len(self._plain_cells) > _MOST_COLUMNS:  # Objects may have ids for names.
             self._plain_cells.clear()
@@ -52,7 +52,7 @@ class Kinds:
             if self._plain_cells[path := prefix + name] >= _CELLS_THAT_DECIDE:
                 continue
             if dict in map(type, given := attributes.cells_of(rows, name)) and path.count(".") < columns.DEEPEST:
-                self._rewrite(lines, [cell if type(cell) is dict else {} for cell in given], None, f"{path}.")
+                self.rewrite(lines, [cell if type(cell) is dict else {} for cell in given], None, f"{path}.")
             if (read := self.column(path, lines, given)) is not given:
                 for row, cell in zip(rows, read, strict=True):
                     if cell is not None or name in row:
@@ -67,7 +67,8 @@ class Kinds:
             elif reader := self._readers.get(name) or self.reader(name, values):
                 read += reader.all_in_iso(values) or map(reader.in_iso, values)
         except ValueError as error:
-            raise self._origin.error(lines[len(read)], f"in column {name!r}, {error}") from None
+            advice = "" if kind or not isinstance(self._origin, Source) else ". If it is no date, see --column-type"
+            raise self._origin.error(lines[len(read)], f"in column {name!r}, {error}{advice}") from None
         return read or values
 
     def reader(self, name: str, values: Iterable[Any]) -> times.TimeReader | None:
@@ -76,7 +77,9 @@ class Kinds:
         if 2 * sum(type(value) is str and times.spells_date(value) for value in first) < max(len(first), 1):
             self._plain_cells[name] += sum(type(value) is not dict for value in first)
             return None
-        origin, names = self._origin, [name, *self._readers]  # Its own dates settle their order, or else the others'.
-        reader = times.TimeReader(origin.options, origin.note, lambda: (v for n in names for v in self._all_values(n)))
+        # Its own dates settle their order, or else those of the columns before it.
+        origin, firsts = self._origin, {name: first} | self._firsts
+        dates = lambda: (v for n in firsts for v in chain(firsts[n], self._all_values(n)))  # noqa: E731
+        reader, self._firsts[name] = times.TimeReader(origin.options, origin.note, dates), first
         reader.in_utc, self._readers[name] = columns.says_utc(name), reader
         return reader

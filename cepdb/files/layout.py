@@ -14,7 +14,7 @@ import shapely
 from cepdb.files import attributes, columns, geometry
 from cepdb.files.attributes import cells_of
 from cepdb.files.cells import plain
-from cepdb.files.columns import Names
+from cepdb.files.columns import A_COUNT, A_DAY, AN_INSTANT, Names
 from cepdb.files.source import Origin
 from cepdb.files.times import TimeReader
 
@@ -164,8 +164,8 @@ class Layout:
         ranks = columns.time_ranks(values, nested, bool(self._options.time_unit))
 
         def order(time: Names) -> tuple[int, ...]:
-            place = _distance(self._origin, time[0], time[0] in nested)
-            return max(ranks[time], columns.LAST_RESORTS - 1), *place, ranks[time], not columns.says_utc(time[-1])
+            (is_outer, *place), rank = _distance(self._origin, time[0], time[0] in nested), ranks[time]
+            return rank == A_COUNT, is_outer, max(rank, AN_INSTANT), *place, rank, not columns.says_utc(time[-1])
 
         def seconds(*times: Names) -> list[list[float]]:
             """Of each candidate, in the rows that have them all. Nothing if they cannot be read."""
@@ -176,7 +176,7 @@ class Layout:
 
         if self._options.time_on_arrival or not (best := _best(ranks, order)):
             return ()
-        peers = [time for time in ranks if order(time)[:4] == order(best[0])[:4]]
+        peers = [time for time in ranks if order(time)[:5] == order(best[0])[:5]]
         written = _best((time for time in peers if any(map(columns.ISO_TIME.match, map(str, values[time[0]])))), order)
         if written and not set(written) & set(best) and _is_counter(*(read := seconds(best[0], written[0]))):
             is_running = 2 * len(set(read[1])) > len(read[1]) > 1  # Else it may be the time of something else.
@@ -184,7 +184,9 @@ class Layout:
         for other in (other for other in best[1:] if not columns.named(best[0], other[0])):
             if max((abs(a - b) for a, b in zip(*seconds(best[0], other), strict=True)), default=1) >= 1:
                 raise _either("time", best, "--time-column")
-        outer = _best([time for time in ranks if order(time)[:2] == (order(best[0])[0], True)], order)
+        outer = _best([time for time in ranks if order(time)[:3] == (False, True, AN_INSTANT)], order)
+        if outer and ranks[best[0]] == A_DAY:  # Such as the day on which a van in a snapshot was bought.
+            raise _either("time", best + outer, "--time-column")
         self.wrapper_time = outer[0] if len(outer) == 1 and outer != best else ()
         return best[0]
 
@@ -256,10 +258,10 @@ def usual_point(origin: Origin, names: Names, fields: dict[str, Any]) -> shapely
 
 
 def _position(origin: Origin, first: dict[str, Any], lon: Any = None, lat: Any = None) -> tuple[Axis, ...]:
-    names = tuple(first)
+    names, filled = tuple(first), (name for name in first if first[name] is not None or origin.is_live)
     if lon or lat:
         lon, lat = columns.named(names, lon or "lon"), columns.named(names, lat or "lat")
-    elif pairs := columns.position_columns(names):
+    elif pairs := columns.position_columns(tuple(filled)) or columns.position_columns(names):
         lon, lat = _nearest(origin, "position", pairs, "--lon-column and --lat-column")
     if not (lon and lat):
         return ()

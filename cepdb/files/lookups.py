@@ -23,8 +23,7 @@ class LookupRows:
         self.name, self.origin, self._records = name, origin, records
         self.key_column = key_column  # If none is given, it is the first.
         self.columns: set[str] = set()
-        self.count = 0
-        self._unusable = Tally(origin)
+        self.count, self._unusable = 0, Tally(origin)
 
     def __iter__(self) -> Iterator[Row]:
         origin, keyless, known = self.origin, Tally(self.origin), None

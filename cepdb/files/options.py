@@ -36,5 +36,5 @@ class ReadOptions:
     zone_radius_column: str | None = None
     zone_edges: ZoneEdges | None = None
     invalid_zones: InvalidZones = "refuse"
+    # The first spelling of each EPC, by its Digital Link, and under `plane` the first coordinate system.
     met: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
-    """The first spelling of each EPC, by its Digital Link, and under `plane` the first coordinate system."""

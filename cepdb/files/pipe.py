@@ -60,7 +60,7 @@ class Pipe(Source):
             self._start += b"".join(blocks)
             layer = self.options.layer
             return [list(jsontext.records(self, self._is_time_column, layer) if document[1] else epcis.records(self))]
-        formats.refuse_unless_table(self, self._start[:4096])
+        formats.refuse_unless_read(self, self._start[:4096])
         chunks = self._chunks(chain([self._start], blocks, [b""]))
         head: _Lines = []
         for chunk in chunks:
@@ -71,7 +71,7 @@ class Pipe(Source):
             if texts:
                 separator, titles = delimited.find_header(self, texts, self._is_time_column)
                 header = delimited.split(texts[titles], separator)
-                is_alone = len(header) == 1 and " " in header[0]  # A title that speaks of time.
+                is_alone = len(header) == 1 and re.search(r" |^\W?\d", header[0])  # A title, or a bare reading.
                 if (self.options.time_on_arrival or any(map(self._is_time_column, header))) and not is_alone:
                     return self._rows(separator, texts[titles], chain([head[titles + 1 :]], chunks))
             if len(head) >= delimited.HEADER_WITHIN_LINES:

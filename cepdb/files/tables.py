@@ -99,27 +99,32 @@ def _plain(value: Any) -> Any:
 
 
 class Table(ABC):
-    names: tuple[str, ...]
-    """Of the columns that are attributes."""
+    names: tuple[str, ...]  # Of the columns that are attributes.
     length: int
 
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
-        self.column, self._raw = cache(self._column), cache(self._read)
-        self._kinds = Kinds(origin, lambda name: self._raw(name).values())
+        self.column, self._raw = cache(self._column), cache(self._as_written)
+        self.kinds = Kinds(origin, lambda name: self._raw(name).values())
 
-    def _column(self, name: str) -> Column:
-        """One of `names`, with its times as rules read them, or a member of one's objects, such as `position.lat`."""
+    def _as_written(self, name: str) -> Column:
+        """One of `names`, or a member of the objects in one, such as `position.lat`."""
         if name not in self.names:
             outer = next(column for column in self.names if name.startswith(f"{column}."))
-            values = [columns.flattened({outer: value}).get(name) for value in self.column(outer).values()]
-        elif (kind := (column := self._raw(name)).array.dtype.kind) == "M" and self.origin.options.timezone is UTC:
+            values = (columns.flattened({outer: value}).get(name) for value in self._raw(outer).values())
+            return Column(np.fromiter(values, object, self.length))
+        try:
+            return self._read(name)
+        except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
+            raise self.origin.error(None, f"the column {name!r} cannot be read: {error}") from None
+
+    def _column(self, name: str) -> Column:
+        """The same, with its times as rules read them."""
+        if (kind := (column := self._raw(name)).array.dtype.kind) == "M" and self.origin.options.timezone is UTC:
             return Column(column.array, is_utc=True)
-        elif kind in "OM" and not column.is_utc and self._kinds.reader(name, map(_plain, column.array)):
-            values = column.values()
-        else:
+        if kind not in "OM" or column.is_utc or not self.kinds.reader(name, map(_plain, column.array)):
             return column
-        return Column(np.fromiter(self._kinds.column(name, range(1, self.length + 1), values), object, self.length))
+        return Column(np.fromiter(self.kinds.column(name, range(1, self.length + 1), column.values()), object))
 
     @abstractmethod
     def _read(self, name: str) -> Column: ...

@@ -15,6 +15,7 @@ from cepdb.files.options import ReadOptions
 from cepdb.files.source import quoted
 from cepdb.files.unclear import Counts, DateOrder, Note, Numbers, UnclearTimeError, WallClock, exists, full_year
 
+_USUAL = ReadOptions()
 _MONTHS = "january february march april may june july august september october november december"
 
 # Others, such as CST and IST, stand for several zones. `cepdb._to_time` has the same.
@@ -27,7 +28,7 @@ _ISO_FORM = re.compile(r"0000-00-00[T ]00:00:00(\.0+)?(Z|[-+]00(?::?00)?)?;")
 _ISO_WITH_OFFSET = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[-+]\d\d(:?\d\d)?))?")
 _YEAR_LAST = re.compile(r"([a-z]{3} \d+) (\d+:.*) (\d{4})$", re.IGNORECASE)  # As C prints a time.
 _COMPACT_DAY = re.compile(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)(?=[T ]\d)")
-_VERSION = re.compile(r"\d\.\d+\.\d\d|\d+\.\d\.\d\d")
+_VERSION = re.compile(r"\d\.\d+\.\d\d|\d+\.\d\.\d\d|\d+[A-Za-z]{3}\d\d")
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
 _CLOCK = r"""(?:(?:T|,?\s+(?:at\s+)?|[_:])
     (?P<hour>\d{1,2})(?:[:.h]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?
@@ -53,10 +54,7 @@ class TimeReader:
     """
 
     def __init__(
-        self,
-        options: ReadOptions = ReadOptions(),  # noqa: B008
-        note: Note = lambda text, topic: None,
-        all_values: Callable[[], Iterable[Any]] = tuple,
+        self, options: ReadOptions = _USUAL, note: Note = lambda *_: None, all_values: Callable[[], Any] = tuple
     ) -> None:
         self.in_utc = False  # Whether times without an offset are UTC, whatever the options say.
         self._wall = None if options.timezone is UTC else WallClock(options.timezone, options.repeated_hour, note)
@@ -128,7 +126,7 @@ class TimeReader:
         elif BARE_CLOCK.fullmatch(date):
             raise UnclearTimeError(f"the date {day} is a number. If it is a spreadsheet's, use --time-unit excel")
         if isinstance(clock, timedelta):
-            return str(self._other(date).replace(tzinfo=None) + clock)
+            return str(self._other(date) + clock)
         if not (bare := BARE_CLOCK.fullmatch(str(clock))):
             return f"{date} {clock}"
         # Stored as a number, a clock loses its leading zeros: 1405 is 00:14:05 if others have six digits.
@@ -172,7 +170,7 @@ class TimeReader:
 
 
 def spells_date(value: str) -> bool:
-    """Whether the text is a date or a time, as neither the version 1.2.24 nor the code 20-30-40 does."""
+    """Whether the text is a date or a time, as neither the version 1.2.24 nor the code 1SEP24 does."""
     with suppress(ValueError):
         if not _VERSION.fullmatch(value) and (parts := _parts(value)):
             _offset(parts)  # A word after a date may be no zone.

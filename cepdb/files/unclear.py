@@ -4,7 +4,6 @@ from calendar import monthrange
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import chain
-from typing import Any
 
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import quoted
@@ -123,7 +122,7 @@ class WallClock:
 
     def __init__(self, zone: tzinfo, repeated_hour: str | None, note: Note) -> None:
         self._zone, self._repeated_hour, self._note = zone, repeated_hour, note
-        self._offset: Callable[[datetime], Any] = zone.utcoffset
+        self._offset: Callable[[datetime], timedelta] = lambda moment: zone.utcoffset(moment) or timedelta()
         self._last: datetime | None = None
         self._steps = (timedelta(0), timedelta(0))
         self._trend = 0  # Below 0 if the rows are newest first.

@@ -32,8 +32,7 @@ def read_zones(paths: Sequence[Path], options: ReadOptions, notes: list[str]) ->
     """The zones of these files, each under a name of its own. Adds to `notes` what the user should know."""
     taken: dict[str, int] = {}
     for path in paths:
-        source = Source(path, options)
-        count = 0
+        source, count = Source(path, options), 0
         for name, shape, attrs in zones(source, records(source), taken):
             count += 1
             try:
@@ -61,10 +60,8 @@ def zones(origin: Origin, found: Iterable[Record], taken: dict[str, int]) -> Ite
         taken[name] = 1
         yield name, shape, attrs
     if renamed:
-        origin.note(
-            f"zones with a duplicate name are numbered: {columns.listed(renamed)}. "
-            "To name zones by another column, use --zone-name-column"
-        )
+        advice = "To name zones by another column, use --zone-name-column"
+        origin.note(f"zones with a duplicate name are numbered: {columns.listed(renamed)}. {advice}")
 
 
 def checked(origin: Origin, named: Iterator[tuple[str, Record]]) -> Iterator[Shaped]:

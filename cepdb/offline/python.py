@@ -115,6 +115,8 @@ def detect(
     The clock ends at the last event, or at `until`. An unnamed rule is called `rule`.
     Episodes that are still open then are warned of, unless `open_episodes` says to list them last, or not to.
     """
+    if isinstance(events, Mapping):
+        raise CepdbError(f"the events cannot be of the type {type(events).__name__}. Make a data frame of them")
     if isinstance(events, str | PathLike):
         raise CepdbError("the events cannot be a path. Read the file into a data frame, or run `cepdb detect` on it")
     compiled, space, options = compile_file(rules, "rule", timezone), space_for(plane), _options(reading, plane)
@@ -179,6 +181,9 @@ def _options(reading: dict[str, Any], plane: bool) -> ReadOptions:
 def _shaped(given: Any, origin: Origin) -> Iterator[zones.Shaped]:
     if (table := table_of(given, origin)) is not None:
         return zones.zones(origin, kinds.records(origin, table.records), {})
-    listed = enumerate(given.items() if isinstance(given, Mapping) else given, 1)
-    named = ((name, (row, (), as_stored(dict(*attrs)), shape)) for row, (name, shape, *attrs) in listed)
-    return zones.checked(origin, named)
+    try:
+        listed = enumerate(given.items() if isinstance(given, Mapping) else given, 1)
+        named = [(name, (row, (), as_stored(dict(*attrs)), shape)) for row, (name, shape, *attrs) in listed]
+    except (TypeError, ValueError):
+        raise origin.error(None, "give a frame, a mapping from names to shapes, or (name, shape, attrs)") from None
+    return zones.checked(origin, iter(named))

@@ -97,7 +97,11 @@ class TableFeed(ColumnFeed):
 
     def attribute(self, name: str, rows: Indices) -> engine.Column:
         column = spelled(name, self._table.names)
-        return [None] * len(rows) if column is None else self._table.column(column).plain(rows)
+        values = [None] * len(rows) if column is None else self._table.column(column).plain(rows)
+        if isinstance(values, list) and dict in map(type, values):  # The times in them are read only on demand.
+            objects = [value if type(value) is dict else {} for value in values]
+            self._table.kinds.rewrite((rows + 1).tolist(), objects, None, f"{column}.")
+        return values
 
     def geoms(self, rows: Indices) -> Geoms:
         geoms = self._geoms(rows, self._impossible)

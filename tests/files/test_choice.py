@@ -82,3 +82,17 @@ def test_the_summary_names_the_geometry_that_wins(read):
     events = read("a.csv", f"time,lon,lat,wkt\n{T},1,2,POINT (3 4)")
     assert events[0].wkt == "POINT (3 4)"
     assert "geometry from 'wkt', or else position from 'lon', 'lat'" in events.notes
+
+
+def test_a_records_own_date_beats_its_wrappers_time_and_a_day_of_something_else_is_refused(read):
+    assert read("a.json", lines({"made_at": LATER, "rows": [{"date": "2024-06-29"}]}))[0].time[:10] == "2024-06-29"
+    with pytest.raises(CepdbError, match="time could be 'bought_date' or 'time'"):
+        read("a.jsonl", lines({"time": T, "vans": [{"bought_date": "2020-01-01", "lon": 4, "lat": 52}]}))
+
+
+def test_an_empty_position_loses_to_one_with_values(read):
+    assert read("a.csv", f"time,lon,lat,gps_lon,gps_lat\n{T},,,4,52")[0].wkt == "POINT (4 52)"
+
+
+def test_json_is_read_under_any_extension(read):
+    assert [event.time for event in read("a.log", lines({"time": T}))] == [T]

@@ -81,7 +81,7 @@ def test_a_wrapper_that_is_the_whole_file_gives_its_time_and_place(read):
 def test_a_list_of_things_stays_an_attribute_and_the_layer_decides_otherwise(read):
     order = {"time": T, "items": [{"best_before_date": "2025-01-01", "prep_time": 30}] * 2}
     assert [event.attrs for event in read("a.jsonl", json.dumps(order))] == [order]
-    assert [event.time for event in read("a.jsonl", layer="items")] == [T, T]
+    assert [event.time for event in read("a.jsonl", layer="items", time_column="time")] == [T, T]
     assert [e.time for e in read("a.jsonl", json.dumps({"time": T, "log": [{"time": LATER}]}), layer=".")] == [T]
 
 
@@ -93,6 +93,13 @@ def test_a_timeline_gives_the_points_of_its_paths(read):
         read("a.json", json.dumps({"semanticSegments": segments, "rawSignals": signals}))
     for layer in ("semanticSegments.timelinePath", "rawSignals.position"):
         assert [(event.time, event.wkt) for event in read("a.json", layer=layer)] == [(T, "POINT (-4.5 52)")]
+
+
+def test_an_iphones_timeline_counts_minutes_from_the_start_of_a_path(read):
+    path = [{"point": "geo:52,4", "durationMinutesOffsetFromStartTime": "5"}]
+    span = {"startTime": "2024-06-30T16:00:00.000+02:00", "endTime": LATER}
+    text = json.dumps([span | {"visit": {}}, span | {"timelinePath": path}])
+    assert [(event.time, event.wkt) for event in read("a.json", text, layer="timelinePath")] == [(T, "POINT (4 52)")]
 
 
 LINE = {"type": "LineString", "coordinates": [[4, 52], [5, 53]]}

@@ -53,6 +53,10 @@ def test_lines_can_be_timed_as_they_come(text):
     assert start <= events[0][1] <= events[1][1] <= datetime.now(UTC)
 
 
+def test_a_columns_dates_follow_the_order_of_the_time():
+    assert piped(b"time,v\n30/06/2024 09:00,01/07/2024\n", 1) == (["2024-07-01"], [])
+
+
 def test_lines_that_are_neither_json_nor_under_a_header_are_refused():
     with pytest.raises(CepdbError, match="expected JSON Lines, or CSV under a header"):
         piped(f"{T},1\n".encode() * 200, 10)
