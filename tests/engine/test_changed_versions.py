@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from tests.engine.lives import lived
+from tests.engine.lives import calm, lived
 from tests.engine.simulation import Rules
 from tests.engine.test_restarts_and_repair import SEEDS, small_steps  # noqa: F401
 from tests.reference.generate import random_feed
@@ -107,3 +107,25 @@ def test_a_quiet_that_begins_at_the_instant_of_a_change_holds_for_the_rest_of_th
     first, second = (("store_batch", [(n, {"type": "A", "t": 5, "attrs": {"k": 1}})]) for n in (1, 2))
     life = [first, ("redefine", "r"), second, ("store_batch", [], 60)]
     assert [result[2] for result in lived(Rules("RULE r EVENT (A a) PER k QUIET 2 s"), life).results()] == [[1]]
+
+
+def stored(number, time, key, **attrs):
+    return "store_batch", [(number, {"t": time, "type": "T", "attrs": {"k": key, **attrs}})]
+
+
+def test_a_retired_version_is_never_replayed_without_the_rule_that_it_used():
+    rules = Rules("RULE r EVENT (T t) PER k\nRULE s EVENT ORDER(r m, r n) PER k WITHIN 9 s")
+    life = [stored(1, 28, 2), stored(2, 42, 1), ("redefine", "s"), stored(3, 58, 1), stored(4, 27, 2), ("repair",)]
+    life += [stored(5, 54, 1), ("crash",), ("store_batch", [], 109)]
+    assert lived(rules, life).results() == calm(rules, life)
+
+
+def test_a_recompute_reaches_the_matches_of_an_earlier_version_of_a_rule_that_uses_it():
+    rules = Rules("RULE r EVENT (T t) PER k WHERE t.v > 1\nRULE s EVENT (r m) PER k")
+    life = [stored(1, 10, 1, v=2), stored(2, 20, 1, v=9), ("redefine", "s"), stored(3, 30, 1, v=9)]
+    life += [
+        ("redefine", "r", "RULE r EVENT (T t) PER k WHERE t.v > 5"),
+        ("recompute", "r", 0),
+        ("store_batch", [], 99),
+    ]
+    assert [event_ids for _, _, event_ids, _ in lived(rules, life).results()] == [[2], [3]] * 2

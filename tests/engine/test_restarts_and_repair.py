@@ -57,9 +57,10 @@ def test_late_events_corrections_crashes_and_versions_that_mean_the_same_change_
 
 
 @pytest.mark.parametrize(
-    ("feature", "seed"), [("values", 108), ("silence", 103), ("silence", 161), ("mixed", 134), ("mixed", 147)]
+    ("feature", "seed"),
+    [("values", 108), ("silence", 103), ("silence", 161), ("mixed", 134), ("mixed", 147), ("rows", 1035)],
 )
-def test_corrections_of_the_first_event_and_under_rules_that_hold_nothing(feature, seed):
+def test_corrections_of_the_first_event_of_stateless_rules_and_of_several_keys_at_once(feature, seed):
     for _, rules, life in cases(feature, seed):
         assert lived(rules, life).results() == calm(rules, life)
 

@@ -239,7 +239,11 @@ class Replay:
         store, taken = self._stores.snapshots, defaultdict(list)
         for row in self.engine.take_snapshots():
             taken[row.versions[0], row.key == ()].append(row)
-        kept = [row for row in self._planner.of_live_state if self.stretches_of(row.key)]
+        kept = [  # One that a later stretch was to start from is of the old course, if an earlier has run over it.
+            row
+            for row in self._planner.of_live_state
+            if (own := self.stretches_of(row.key)) and not any(s.start <= row.ended <= s.end for s in own)
+        ]
         for stage in (stage for stage in self.targets if stage.has_snapshots):
             starts = {(s, point.key): point.time for s in self.stretches for point in s.loads if point.stage is stage}
             replayed = [(key, time, s.end + 1) for (s, key), time in starts.items() if self.stretches_of(key)]

@@ -38,6 +38,8 @@ class Members:
     keyspaces: list[str]
     pinned_by: str | None
     """The name whose hash says which shard has all its keys. None if they are split among the shards."""
+    makers: dict[int, list[int]]
+    """For each retired version, those whose matches it used."""
 
     @property
     def by_key(self) -> bool:
@@ -112,7 +114,9 @@ def group(
         if live := [version for version in family if version.id not in retired_ids]:
             past = [version for version in family if version.id in retired_ids]
             pinned_by = min(names[version.id] for version in live) if WHOLE in keyspaces(live) else None
-            families.append(Members(live, past, {v.id: sharing[v.id] for v in family}, keyspaces(live), pinned_by))
+            makers = {v.id: [other.id for other in family if names[other.id] in graph.types(v.final)] for v in past}
+            shared = {v.id: sharing[v.id] for v in family}
+            families.append(Members(live, past, shared, keyspaces(live), pinned_by, makers))
     return families
 
 
