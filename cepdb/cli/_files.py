@@ -41,7 +41,7 @@ def _encoding(name: str) -> str:
 def _column_type(text: str) -> tuple[str, str]:
     name, _, kind = text.rpartition("=")
     if not name or kind not in get_args(ColumnType):
-        raise click.BadParameter(f"{text!r} is neither NAME=text nor NAME=number.")
+        raise click.BadParameter(f"{text!r} is not NAME=text, NAME=number or NAME=time.")
     return name, kind
 
 
@@ -64,7 +64,7 @@ file_options = together(
         metavar="NAME=TYPE",
         multiple=True,
         type=_column_type,
-        help="Read a column as text or as number. May be repeated.",
+        help="Read a column as text, number or time. May be repeated.",
     ),
     click.option(
         "--timezone", metavar="NAME", default="UTC", type=_timezone, help="The zone of times that have no offset."

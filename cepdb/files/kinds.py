@@ -62,7 +62,10 @@ class Kinds:
         """The next cells of a column. The very same list, if they stay as they are."""
         read: list[Any] = []
         try:
-            if kind := next((kind for it, kind in self._types if columns.named([name], it)), None):
+            if (kind := next((kind for it, kind in self._types if columns.named([name], it)), None)) == "time":
+                named = self._readers.get(name) or self._new_reader(name, [])
+                read += (None if value is None else named.read(value).isoformat() for value in values)
+            elif kind:
                 read += (cells.as_type(value, kind) for value in values)
             elif reader := self._readers.get(name) or self.reader(name, values):
                 read += reader.all_in_iso(values) or map(reader.in_iso, values)
@@ -77,7 +80,10 @@ class Kinds:
         if 2 * sum(type(value) is str and times.spells_date(value) for value in first) < max(len(first), 1):
             self._plain_cells[name] += sum(type(value) is not dict for value in first)
             return None
-        # Its own dates settle their order, or else those of the columns before it.
+        return self._new_reader(name, first)
+
+    def _new_reader(self, name: str, first: list[Any]) -> times.TimeReader:
+        """Its own dates settle their order, or else those of the columns before it."""
         origin, firsts = self._origin, {name: first} | self._firsts
         dates = lambda: (v for n in firsts for v in chain(firsts[n], self._all_values(n)))  # noqa: E731
         reader, self._firsts[name] = times.TimeReader(origin.options, origin.note, dates), first

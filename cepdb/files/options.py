@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from typing import Literal
 
-ColumnType = Literal["text", "number"]
+ColumnType = Literal["text", "number", "time"]
 InvalidZones = Literal["refuse", "skip", "repair"]
 RepeatedHour = Literal["earlier", "later"]
 TimeUnit = Literal["s", "ms", "us", "ns", "excel"]

@@ -77,6 +77,15 @@ def test_another_columns_unsettled_dates_are_refused_until_told(read):
     assert read("a.csv", column_types=(("until", "text"),))[0].attrs["until"] == "01/02/2025"
 
 
+def test_a_column_of_numbers_is_of_times_once_it_is_named(read):
+    text, due = "time,due\n2024-06-30 09:00,{}\n2024-06-30 09:00,\n", (("due", "time"),)
+    for cell, unit in (("1593518400000", None), ("44012.5", "excel")):
+        events = read("a.csv", text.format(cell), column_types=due, time_unit=unit)
+        assert [event.attrs.get("due") for event in events] == ["2020-06-30T12:00:00+00:00", None]
+    with pytest.raises(CepdbError, match="line 2: in column 'due', 'soon' is not a time"):
+        read("a.csv", text.format("soon"), column_types=due)
+
+
 def test_zones_and_lookups_read_their_times_as_events_do(tmp_path):
     (path := tmp_path / "a.csv").write_text("name,until,lon,lat\nQuay,01/02/2025 08:00,4,52\n")
     options = ReadOptions(timezone=BERLIN, day_first=True)
