@@ -32,7 +32,12 @@ def cells_of(rows: Sequence[dict[str, Any]], name: str) -> list[Any]:
 def to_json(attrs: dict[str, Any]) -> bytes:
     """Integers stay exact at any size; NaN and infinity become null. Raises ValueError."""
     try:
-        return dumped[0] if (dumped := all_to_json([attrs])) else msgspec.json.encode(_mended(attrs))
+        if b"\\u0000" not in (dumped := msgspec.json.encode(attrs)):
+            return dumped
+    except (UnicodeEncodeError, RecursionError):
+        pass
+    try:
+        return msgspec.json.encode(_mended(attrs))
     except RecursionError:
         raise ValueError("the attributes are nested too deeply") from None
 

@@ -38,13 +38,13 @@ class Documents:
         """Those in a value that is all in memory."""
         if type(value) is not dict:
             raise self._origin.error(line, f"expected a JSON object, but found {quoted(json.dumps(value))}")
-        if value.get("type") in epcis.KINDS:
+        if (kind := value.get("type")) in epcis.KINDS:
             yield from epcis.events(self._origin, line, value)
         elif _is_feature(value):
             yield from self._feature(geometry.crs_of(value), {}, line, value)
-        elif not layer and _HOLDERS.isdisjoint(map(type, value.values())) and value.get("type") not in _EPCIS:
+        elif not layer and _HOLDERS.isdisjoint(map(type, value.values())) and kind not in _EPCIS:
             yield line, tuple(value), value, None
-        elif value.get("type") in _SHAPES and columns.is_geojson(value) and not self._keys(columns.flattened(value)):
+        elif kind in _SHAPES and columns.is_geojson(value) and not self._keys(columns.flattened(value)):
             yield line, (), {}, value
         elif (lists := self.lists(value, layer, is_whole_file=False)) is not None:
             for path, read in lists.items():
@@ -156,9 +156,8 @@ class Documents:
 
 
 def _is_feature(value: dict[str, Any]) -> bool:
-    if value.get("type") == "Feature":
-        return "geometry" in value or "properties" in value or "temporalGeometry" in value
-    return "geometry" in value and "properties" in value
+    has_shape, has_properties = "geometry" in value or "temporalGeometry" in value, "properties" in value
+    return has_shape or has_properties if value.get("type") == "Feature" else has_shape and has_properties
 
 
 def _place(fields: dict[str, Any]) -> list[str]:

@@ -6,8 +6,9 @@ Each is chosen once for a file, a frame or a pipe, from the first rows that show
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 import shapely
 
@@ -24,7 +25,8 @@ _YEAR = 365 * 86_400
 _HEMISPHERE_IN_NAME = re.compile(r"(?:°|\(|deg\w*)[ _]?(?:(w)(?:est)?|(s)(?:outh)?)\W*$", re.IGNORECASE)
 
 
-class Axis(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Axis:
     """A coordinate's column, and where its hemisphere is: in another column, or the same for every row."""
 
     column: str
