@@ -7,11 +7,10 @@ from itertools import chain, islice, repeat
 
 from cepdb.files import attributes
 from cepdb.files.cells import Cells
-from cepdb.files.source import Origin, Record, Source
+from cepdb.files.source import BATCH_ROWS, Origin, Record, Source
 
 _SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 100
-BATCH_ROWS = 1000
 _BLOCK_CHARACTERS = 2**15
 MAX_CELL_CHARACTERS = 2**24
 
@@ -53,13 +52,11 @@ class Table:
 
     def __init__(self, origin: Origin, separator: str, header: list[str]) -> None:
         origin.is_flat = True
-        self._origin, self._header = origin, header
-        self.names = _names(origin, header)
+        self._origin, self._header, self.names = origin, header, _names(origin, header)
         self._cells = Cells(origin, self.names, separator)
 
-    def records(self, rows: Iterable[Row]) -> Iterator[Record]:
-        remaining = iter(rows)
-        return chain.from_iterable(map(self._of_batch, iter(lambda: self._next_batch(remaining), [])))
+    def records(self, rows: Iterator[Row]) -> Iterator[Record]:
+        return chain.from_iterable(map(self._of_batch, iter(lambda: self._next_batch(rows), [])))
 
     def _next_batch(self, rows: Iterator[Row]) -> list[Row]:
         """A column is judged on whole batches, so lines without data must not shorten one."""

@@ -1,10 +1,10 @@
 """What the user says about files, where the files do not say it themselves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from typing import Literal
 
-ColumnType = Literal["text", "number"]
+ColumnType = Literal["text", "number", "time"]
 InvalidZones = Literal["refuse", "skip", "repair"]
 RepeatedHour = Literal["earlier", "later"]
 TimeUnit = Literal["s", "ms", "us", "ns", "excel"]
@@ -13,11 +13,12 @@ ZoneEdges = Literal["short", "straight", "spherical"]
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """One field for each file option of `cepdb load`."""
+    """One field for each file option of `cepdb load`, and what the files of one command must agree on."""
 
     type: str | None = None
     type_column: str | None = None
     time_column: str | None = None
+    time_on_arrival: bool = False
     lon_column: str | None = None
     lat_column: str | None = None
     geometry_column: str | None = None
@@ -35,3 +36,5 @@ class ReadOptions:
     zone_radius_column: str | None = None
     zone_edges: ZoneEdges | None = None
     invalid_zones: InvalidZones = "refuse"
+    # The first spelling of each EPC, by its Digital Link, and under `plane` the first coordinate system.
+    met: dict[str, str] = field(default_factory=dict, compare=False, repr=False)

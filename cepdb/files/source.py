@@ -16,6 +16,7 @@ from cepdb.files.options import ReadOptions
 # A plain tuple, because a big file makes millions of them.
 Record = tuple[int, tuple[str, ...], dict[str, Any], Any]
 
+BATCH_ROWS = 1000
 UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -23,22 +24,18 @@ class Origin:
     """Where records come from, and what the user should know about them."""
 
     def __init__(self, name: str, stem: str, options: ReadOptions, unit: str = "line") -> None:
-        self.name = name
-        self.stem = stem
-        """What events and zones are called that have no other name."""
-        self.options = options
-        self.unit = unit
+        self.name, self.options, self.unit = name, options, unit
+        self.stem = stem  # What events and zones are called that have no other name.
         self.notes: list[str] = []
-        self.is_flat = False
-        """Whether no attribute can be an object."""
-        self.tolerates_gaps = False
-        """Whether the format lets a record go without a time or a type, as those of maps do."""
-        self.is_live = False
-        """Whether it may never end, so that nothing can wait to be reported."""
-        self.remarks_on_points = True
-        """Whether a zone with neither an area nor a radius is worth a note."""
-        self.declarations: dict[str, list[Record]] = {}
-        """The records of each EPCIS error declaration, by its text, since a file may be read twice."""
+        self.holds_events = False  # Rather than zones or the rows of a lookup.
+        self.is_flat = False  # Whether no attribute can be an object.
+        self.tolerates_gaps = False  # Whether the format lets a record go without a time or a type, as maps do.
+        self.is_live = False  # Whether it may never end, so that nothing can wait to be reported.
+        self.remarks_on_points = True  # Whether a zone with neither an area nor a radius is worth a note.
+        self.inherited: set[str] = set()  # The attributes that records have from their wrappers.
+        self.durations: set[str] = set()  # The columns whose type is a length of time. Their values are seconds.
+        self.is_epcis = False
+        self.declarations: dict[str, list[Record]] = {}  # EPCIS's, by their text, since a file may be read twice.
         self._topics: set[str] = set()
 
     @property
@@ -57,6 +54,9 @@ class Origin:
         """Give up on one record, and so on the whole. A pipe goes on instead."""
         raise error from None
 
+    def announce(self, text: str) -> None:
+        """Say at once how it is being read, if it may never end."""
+
     def note(self, text: str, topic: str = "") -> None:
         """Keep something that the user should know, unless its topic has come up before."""
         if (topic or text) not in self._topics:
@@ -65,17 +65,16 @@ class Origin:
 
 
 class Source(Origin):
-    """One file, which may be opened more than once."""
+    """One file, which may be opened more than once. A folder is of Parquet files."""
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        if not path.is_file():
+        if not (path.is_file() or path.is_dir()):
             raise CepdbError(f"{path}: " + ("not a regular file" if path.exists() else "no such file"))
         self._gzipped = path.suffix.lower() == ".gz"
         plain = path.with_suffix("") if self._gzipped else path
         super().__init__(str(path), plain.stem, options)
-        self.path = path
-        self.suffix = plain.suffix.lower()
-        self.size = path.stat().st_size
+        self.path, self.size = path, path.stat().st_size
+        self.suffix = ".parquet" if path.is_dir() else plain.suffix.lower()
         self._open: list[IO[bytes]] = []
 
     @property
@@ -101,18 +100,12 @@ class Source(Origin):
         try:
             with self.binary() as file:
                 yield io.TextIOWrapper(file, self.codec)
-        except UnicodeError:
-            raise self.undecodable(self._first_undecodable_line()) from None
-
-    def _first_undecodable_line(self) -> int:
-        # The decoder works a block ahead of the reader, so its error does not tell the line.
-        line = 1
-        with suppress(UnicodeError), self.binary() as file:
-            for content in io.TextIOWrapper(file, self.codec, "surrogateescape"):
-                if UNDECODED.search(content):
-                    break
-                line += 1
-        return line
+        except UnicodeError:  # The decoder works a block ahead of the reader, so its error does not tell the line.
+            line = 1
+            with suppress(UnicodeError), self.binary() as file:
+                lines = enumerate(io.TextIOWrapper(file, self.codec, "surrogateescape"), 1)
+                line = next((number for number, content in lines if UNDECODED.search(content)), 1)
+            raise self.undecodable(line) from None
 
 
 def quoted(value: object) -> str:

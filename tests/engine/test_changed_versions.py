@@ -123,3 +123,25 @@ def test_a_pattern_that_is_changed_to_no_effect_finds_the_same_matches():
         for days, step in enumerate(steps, 1):
             life += [step, ("redefine", "r", f"{text} WITHIN {days} days")] if rng.random() < 0.15 else [step]
         assert lived(rules, [*life, last]).results() == calm(rules, [*life, last]), f"seed {seed}"
+
+
+def stored(number, time, key, **attrs):
+    return "store_batch", [(number, {"t": time, "type": "T", "attrs": {"k": key, **attrs}})]
+
+
+def test_a_retired_version_is_never_replayed_without_the_rule_that_it_used():
+    rules = Rules("RULE r EVENT (T t) PER k\nRULE s EVENT ORDER(r m, r n) PER k WITHIN 9 s")
+    life = [stored(1, 28, 2), stored(2, 42, 1), ("redefine", "s"), stored(3, 58, 1), stored(4, 27, 2), ("repair",)]
+    life += [stored(5, 54, 1), ("crash",), ("store_batch", [], 109)]
+    assert lived(rules, life).results() == calm(rules, life)
+
+
+def test_a_recompute_reaches_the_matches_of_an_earlier_version_of_a_rule_that_uses_it():
+    rules = Rules("RULE r EVENT (T t) PER k WHERE t.v > 1\nRULE s EVENT (r m) PER k")
+    life = [stored(1, 10, 1, v=2), stored(2, 20, 1, v=9), ("redefine", "s"), stored(3, 30, 1, v=9)]
+    life += [
+        ("redefine", "r", "RULE r EVENT (T t) PER k WHERE t.v > 5"),
+        ("recompute", "r", 0),
+        ("store_batch", [], 99),
+    ]
+    assert [event_ids for _, _, event_ids, _ in lived(rules, life).results()] == [[2], [3]] * 2
