@@ -30,6 +30,7 @@ RULES = [
     "(A a) PER k WHERE a.v < {1} EPISODE BY a.v > 1 GAP {0} s",
     f"{PAIR} POLICY CHRONICLE EPISODE GAP {{1}} s RETURN COUNT() AS v",
     "(B b) PER v WHERE b.k < {1} QUIET {0} s",
+    "(* t) PER k WHERE t.v < {1} PATTERN (^ x | y{{2,3}}) WITHIN {0} s",
     "(A t) || (B t) PER k PATTERN (x y+) DEFINE y AS t.v < {1} WITHIN {0} s",
     "(* t) PER k PATTERN (^ x | y{{{1}}} | z $) DEFINE y AS t.v <= PREV(t, {1}).v GAP {0} s",
     "(* t) PER k PATTERN (^ x{{{1}}} | x+? y) DEFINE y AS y.v > FIRST(x).v GAP {0} s QUIET 2 s",

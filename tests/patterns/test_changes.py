@@ -46,6 +46,7 @@ CHANGES = {
     "same instant": ([rule("a{2}"), (0, "a"), rule("a{3}"), (0, "aaaa")], [[1, 2], [3, 4, 5]]),
     "twice": ([rule("a{5}"), (0, "aaa"), rule("a{4}"), rule("a{2}"), restart, (3, "a")], [[1, 2], [3, 4]]),
     "gap": ([rule("a+ d"), (0, "aa"), (50, "a"), rule("a+ $", "GAP 9 s"), (55, "a")], [[1, 2], [3, 4]]),
+    "where": ([rule("a{2}"), (0, "aaa"), rule("a{3}", "WHERE t.v != 'b'"), (3, "aba")], [[1, 2], [3, 4, 6]]),
     "adds ^": ([rule("d"), (0, "bb"), 5, rule("^ a"), (9, "a")], []),
     "adds PREV": ([rule("a d"), (0, "cba"), rule("a x", ", x AS PREV(t, 3).v = 'c'"), (3, "b")], [[3, 4]]),
     "retention": ([rule("^ a"), (0, "b"), 5, (6, "a"), 9, lambda s: s.prune(3), rule("^ a b?"), (20, "b")], []),

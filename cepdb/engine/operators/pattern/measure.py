@@ -12,7 +12,7 @@ from cepdb.engine.model.faults import blame
 from cepdb.engine.model.match import Part
 from cepdb.engine.model.tokens import Binding, Token
 from cepdb.engine.operator import Builder
-from cepdb.engine.operators.pattern.handover import over_same_rows
+from cepdb.engine.operators.pattern.handover import bequest, recognizer
 from cepdb.engine.operators.pattern.recognize import Recognize
 from cepdb.engine.operators.pattern.search import SHORT, SHORT_KEPT, Labels
 from cepdb.engine.operators.pattern.values import Fold, RowEvaluator, missing
@@ -34,12 +34,9 @@ class Measure(Report):
         self.has_alarms = True
         self._short_offsets = lru_cache(maxsize=SHORT_KEPT)(self._offsets)
         cast("Recognize", self.inputs[0]).takers.append(self.take_rows)
-        graph, version = build.graph, self.version
-        own = graph.nodes[graph.makers[graph.inputs[node.id][0].place]]
-        following = (
-            None if version.is_reread or not version.following else over_same_rows(graph, own, version.following)
-        )
-        self._hands_over = following is not None and following.id != own.id
+        graph, following = build.graph, None if self.version.is_reread else self.version.following
+        own, heir = recognizer(graph, node.id), recognizer(graph, following) if following else None
+        self._hands_over = heir is not own and bequest(graph, own, heir) is not None
 
     def evaluator_for(self, spec: OutputSpec, build: Builder) -> Evaluator:
         return RowEvaluator(build.evaluator(spec["timezone"]))

@@ -26,7 +26,7 @@ from cepdb.engine.operators.join.meter import UNMETERED, Meter
 from cepdb.engine.operators.join.search import TooMuchWorkError
 from cepdb.engine.operators.pattern.automaton import Automaton
 from cepdb.engine.operators.pattern.definitions import Definitions
-from cepdb.engine.operators.pattern.handover import Untried, over_same_rows
+from cepdb.engine.operators.pattern.handover import Untried, bequest, recognizer
 from cepdb.engine.operators.pattern.scan import Scan
 from cepdb.engine.operators.pattern.search import Labels, Matcher, Search, Waits
 from cepdb.engine.operators.pattern.table import Table
@@ -244,16 +244,9 @@ class Recognize(Operator):
     # Changing the rule
 
     def succeed(self, graph: Graph, final: str, time: int) -> Bequest | None:
-        before = over_same_rows(graph, self._transition, final)
-        if before is None or len(self.versions) > 1:
-            return None
-        spec: RecognizeSpec = before.spec
-        knows_start = spec["depth"] > 0 or (
-            Automaton(spec["term"]).has_start and (spec["gap"] is None or spec["gap"] >= self._matcher.gap)
-        )
-        self._takes_over_at = time
-        self._keeps_rows = self._depth > spec["depth"] or (self._matcher.automaton.has_start and not knows_start)
-        return Bequest(graph.states[before.id], not self._keeps_rows)
+        if left := bequest(graph, recognizer(graph, final), self._transition):
+            self._takes_over_at, self._keeps_rows = time, not left.is_enough
+        return left
 
     def _keep(self, partition: Partition, row: Token) -> None:
         """As many as another PATTERN may leave undecided, whether or not that has had this one yet."""
