@@ -48,7 +48,9 @@ LANGUAGE sql STABLE SET jit = off AS $$
     WITH keyed AS MATERIALIZED (  -- A rule that is keyed by the value is left out: its reports list the events.
         SELECT s.version_id, s.source_id, s.types, t.kind, (t.spec ->> 'depth')::integer AS depth, paths
         FROM cepdb._sources s JOIN cepdb._transitions t ON t.id = ANY (s.nodes), LATERAL (
-            SELECT coalesce(t.spec #> '{key,paths}', t.spec -> 'per', '[]')::jsonb
+            SELECT coalesce(t.spec #> '{key,paths}', t.spec -> 'per', (  -- A PATTERN has its rule's key.
+                       SELECT spec -> 'per' FROM cepdb._transitions
+                       WHERE t.kind = 'recognize' AND id = s.nodes[cardinality(s.nodes)]), '[]')::jsonb
                    || jsonb_path_query_array(coalesce((t.spec -> 'by')::jsonb, '[]'),
                                              '$[*] ? (@[0] == "attr" && @[2][0] == "var")[1]'::jsonpath)) of_key (paths)
         WHERE (t.kind = 'precede' OR t.kind = 'episode' AND t.spec::text ~ '[[]"(MIN|MAX|SUM|AVG|STDDEV|LIST|PATH|POINTS)"'

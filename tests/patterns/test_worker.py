@@ -149,6 +149,16 @@ def test_a_match_stays_the_same_alarm_when_the_episode_that_is_its_first_row_is_
     assert (stage.found(), stage.retracted()) == ([[1, 3, 2]], [])
 
 
+def test_forget_follows_prev_within_its_key_whatever_other_keys_match_in_between(stage):
+    stage.define(r=rule("a", "RETURN PREV(t).driver AS before"))
+    emit(stage, "b", driver="ann")
+    emit(stage, "aa", start=1, k=2, driver="bob")
+    emit(stage, "a", start=5, driver="bob")
+    assert stage.found() == [[2], [3], [4]]
+    stage.call("forget", "driver", "ann")
+    assert stage.found() == [[2], [3]]
+
+
 def test_forget_follows_prev_to_a_row_that_is_a_delayed_match(stage):
     stage.define(
         u="EVENT ORDER(A a, !(B b)) PER k WITHIN 10 min RETURN a.driver AS driver",
