@@ -86,6 +86,8 @@ class Operator:
 
     holds = False
     """Whether it ever has state."""
+    counts_from_earliest = False
+    """Whether its state depends on when the earliest event of any type was."""
     begins = False
     """Whether it has a `begin` or an `advance`."""
     needs_history = True

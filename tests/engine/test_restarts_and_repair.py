@@ -58,7 +58,16 @@ def test_late_events_corrections_crashes_and_versions_that_mean_the_same_change_
 
 @pytest.mark.parametrize(
     ("feature", "seed"),
-    [("values", 108), ("silence", 103), ("silence", 161), ("mixed", 134), ("mixed", 147), ("rows", 1035)],
+    [
+        ("values", 108),
+        ("silence", 103),
+        ("silence", 161),
+        ("mixed", 134),
+        ("mixed", 147),
+        ("mixed", 2234),
+        ("silence", 3103),
+        ("rows", 1035),
+    ],
 )
 def test_corrections_of_the_first_event_of_stateless_rules_and_of_several_keys_at_once(feature, seed):
     for _, rules, life in cases(feature, seed):

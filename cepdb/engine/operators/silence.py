@@ -39,6 +39,7 @@ class Silence(Decider):
         self._window = Window(spec)
         self._is_keyed = self.keyspace.name != WHOLE
         self._defined = view.mark.clock if view.since is None or view.since < 0 else view.since
+        self.counts_from_earliest = not self._is_keyed and self._defined is None
         self._start = FOREVER
         """From when its first silence was counted."""
         self._by_window = spec["within"] is None
@@ -52,14 +53,7 @@ class Silence(Decider):
     def begin(self, earliest: int | None) -> None:
         """Without PER, the first silence counts from the rule's definition, else from the earliest event."""
         start = earliest if self._defined is None else self._defined
-        if self._is_keyed or not self.keyspace.has(()):
-            return
-        if self._defined is None and self._start < (FOREVER if start is None else start):  # It has been withdrawn.
-            partition, waiting_from = self.keyspace.partition((), self._start), self._start - 1
-            self.keyspace.touch(partition, waiting_from)  # No snapshot holds, so it is replayed to the present.
-            self.keyspace.on_late(partition, waiting_from)
-            self._start = FOREVER if start is None else start
-        if start is None:
+        if self._is_keyed or start is None or not self.keyspace.has(()):
             return
         partition = self.keyspace.setdefault((), Partition((), -FOREVER, -FOREVER))
         if self not in partition and partition.seen != FOREVER:
@@ -69,7 +63,7 @@ class Silence(Decider):
             self._wait_from(partition, start)
         elif start < self._start:
             self.keyspace.on_late(partition, start)
-        self._start = min(self._start, start)
+        self._start = start  # It is later than before if the earliest event has been withdrawn.
 
     def lone_reactions(self, join: Join) -> list[Reaction]:
         """With one join, no event can be offered twice, and there is nothing to wait for."""
@@ -106,7 +100,7 @@ class Silence(Decider):
         yield Saved(tokens, data, FOREVER, deadlines={self: [waiting.due]} if waiting.due < FOREVER else {})
 
     def load(self, partition: Partition, saved: Saved) -> None:
-        self._start = min(self._start, saved.data["start"])  # A replay may see a later one before `begin` is told.
+        self._start = saved.data["start"]
         joins, tokens, bindings = {join.node: join for join in self.joins}, iter(saved.tokens), []
         for shape in saved.data["bindings"]:
             node, slots = shape["join"], shape["slots"]

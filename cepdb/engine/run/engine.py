@@ -57,7 +57,7 @@ class Engine:
         """The versions that ran past a limit, with the reason."""
         self._wiring = Wiring(self.moment, zones, share, trace, takes_snapshots)
         self._sweep_at: int | None = None
-        self._swept_until = -FOREVER
+        self._swept_until = self._earliest = -FOREVER
         self.pending: dict[Family, Pending] = {}
         self.rewire(Graph(net) if isinstance(net, Net) else net, versions, retired)
 
@@ -113,7 +113,7 @@ class Engine:
                 family.settle()
                 for keyspace in family.keyspaces.values():
                     family.snapshots.hasten(keyspace, pruned_until)
-        self.moment.pruned_until = pruned_until
+        self.moment.pruned_until, self._earliest = pruned_until, FOREVER if earliest is None else earliest
         for operator in self._beginning:
             operator.begin(earliest)
 
@@ -130,6 +130,8 @@ class Engine:
                         self._sifting.make_way(pending)
                 is_passed_over |= not pending.take_corrected(key, correction.id, correction.time)
             self.moment.passed_over_corrections += is_passed_over
+            for pending in self.pending.values() if correction.time < self._earliest else []:
+                pending.take_new_beginning(correction.id, correction.time)
 
     def feed(self, events: Events) -> Iterator[list[Match]]:
         """Detect events that are sorted by time and id. Deadlines before each are decided first."""

@@ -103,6 +103,13 @@ class Pending:
             self.take_late(partition, time)
         return True
 
+    def take_new_beginning(self, event_id: int, time: int) -> None:
+        """Note that the earliest event, of whatever type, is gone. A silence without PER was counted from it."""
+        matters = self.family.home.has(()) and any(op.counts_from_earliest for op in self.family.operators)
+        before = time - 1  # A snapshot of then shows it waiting already.
+        if matters and self.take_corrected((), event_id, before):
+            self.suspend((), min(self.late[()]))
+
     def take_late(self, partition: Partition, time: int) -> None:
         """Note an event that the running net has turned away, and suspend its key if the event may matter to it now."""
         family, pruned = self.family, self._moment.pruned_until
@@ -157,7 +164,7 @@ class Pending:
     def suspend(self, key: Key, since: int) -> None:
         if (partition := self.family.home.partition(key, since)).seen != FOREVER:
             partition.suspended_at, partition.seen = (partition.seen, partition.seen_id), FOREVER
-        self.suspended[key] = since
+        self.suspended[key], partition.first = since, min(partition.first, since)  # Any event from then on may wait.
         self.late[key] = {since, *(time for time in self.late.get(key, ()) if time < since)}
 
     def leave(self, key: Key, times: Collection[int]) -> None:
