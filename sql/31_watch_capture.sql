@@ -234,21 +234,30 @@ RETURN format('SELECT event.* FROM %scepdb._try_row(%s, %L, %s, NULL::cepdb._cap
               cepdb._events_sql(spec, source, op, NULL),
               CASE WHEN rows IS NULL THEN '$1, $2' WHEN op = 'update' THEN 'r.whole, o.whole' ELSE 'r.whole, NULL' END);
 
--- A query for rows of _zone_change. `rows` is a table, read as r, or NULL if the row comes from a variable.
+-- The select list of a _zone_form.
+CREATE OR REPLACE FUNCTION cepdb._zone_form_sql(spec jsonb, fields jsonb) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('%s, cepdb._as_meant(%s, %L, %s), %s',
+    cepdb._text_sql(fields->(spec->>'name_column')),
+    cepdb._geometry_sql(fields->(spec->>'geom_column')),
+    spec->>'edges',
+    CASE WHEN spec ? 'radius_column'
+         THEN format('coalesce(%s, 0)', cepdb._coordinate_sql(fields->(spec->>'radius_column'))) ELSE 'NULL' END,
+    cepdb._attributes_sql(fields, NULL, jsonb_build_array(spec->'name_column', spec->'geom_column')));
+
+-- A query for rows of _zone_change. `rows` is a table, read as r, or NULL if the row comes from a variable. Only a change
+-- that another trigger made has its former form, since only that can come early.
 CREATE OR REPLACE FUNCTION cepdb._zones_sql(
     spec jsonb, source regclass, op text, rows text, of_row text, of_old_row text
 ) RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT format('SELECT %s, %s, %s, cepdb._as_meant(%s, %L, %s), %s, %L::boolean%s',
+    SELECT format('SELECT %s, %s, %s, %L::boolean, %s::cepdb._zone_form%s',
         CASE op WHEN 'insert' THEN 'NULL::text'
                 ELSE cepdb._key_sql(cepdb._fields(spec, source, of_old_row), spec->'key_columns') END,
         cepdb._key_sql(fields, spec->'key_columns'),
-        cepdb._text_sql(fields->(spec->>'name_column')),
-        cepdb._geometry_sql(fields->(spec->>'geom_column')),
-        spec->>'edges',
-        CASE WHEN spec ? 'radius_column'
-             THEN format('coalesce(%s, 0)', cepdb._coordinate_sql(fields->(spec->>'radius_column'))) ELSE 'NULL' END,
-        cepdb._attributes_sql(fields, NULL, jsonb_build_array(spec->'name_column', spec->'geom_column')),
+        cepdb._zone_form_sql(spec, fields),
         op = 'delete',
+        CASE op WHEN 'insert' THEN 'NULL' ELSE format('CASE WHEN pg_trigger_depth() > 1 THEN ROW(%s)::cepdb._zone_form END',
+                                                      cepdb._zone_form_sql(spec, cepdb._fields(spec, source, of_old_row))) END,
         ' FROM ' || rows || ' r')
     FROM cepdb._fields(spec, source, of_row) fields
 $$;

@@ -7,10 +7,6 @@
 --
 -- The IMMUTABLE functions here are not truly so: like _layout, they run when the trigger's statements are planned.
 
-CREATE OR REPLACE FUNCTION cepdb._owner(source regclass) RETURNS regrole
-LANGUAGE sql STABLE
-RETURN (SELECT relowner::regrole FROM pg_catalog.pg_class WHERE oid = source);
-
 -- A watch's table. Its triggers say which that is, since they follow it through a rename or a restore. The tables
 -- that inherit from it have them too.
 CREATE OR REPLACE FUNCTION cepdb._table_of(watch integer) RETURNS regclass

@@ -4,33 +4,47 @@
 -- generated functions belong to that role and run as it, never as cepdb's owner or as the writer. The functions here
 -- run as their caller, who must own the table, unless they say otherwise.
 
--- Each watch with its table, or with NULL if that was dropped. One that has lost all its triggers still knows it.
-CREATE OR REPLACE VIEW cepdb._watched AS
-SELECT w.id, w.spec, coalesce(cepdb._table_of(w.id), (
-    SELECT oid::regclass FROM pg_catalog.pg_class
-    WHERE oid = (w.spec->>'oid')::oid AND relname = (parse_ident(w.spec->>'name'))[2])) AS source
-FROM cepdb._watches w;
-
 -- A table has at most one watch for each event type, one for each lookup, and one for zones.
 CREATE OR REPLACE FUNCTION cepdb._purpose(spec jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN coalesce('type ' || (spec->>'type'), 'lookup ' || (spec->>'lookup'), 'zones');
 
+-- Each watch with its table. One that has lost all its triggers still knows it. If it was dropped, `source` is the table
+-- that has been made in its place, or NULL.
+CREATE OR REPLACE VIEW cepdb._watched AS
+SELECT w.id, w.spec, coalesce(own.source, (
+    SELECT c.oid::regclass FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+    WHERE nspname = (parse_ident(w.spec->>'name'))[1] AND relname = (parse_ident(w.spec->>'name'))[2] AND relkind IN ('r', 'p')
+      AND NOT EXISTS (SELECT FROM cepdb._watches other
+                      WHERE cepdb._purpose(other.spec) = cepdb._purpose(w.spec) AND cepdb._table_of(other.id) = c.oid))) AS source,
+    own.source IS NULL AS is_dropped
+FROM cepdb._watches w, LATERAL (SELECT coalesce(cepdb._table_of(w.id), (
+    SELECT oid::regclass FROM pg_catalog.pg_class
+    WHERE oid = (w.spec->>'oid')::oid AND relname = (parse_ident(w.spec->>'name'))[2])) OFFSET 0) own (source);
+
+-- The ids of a table's watches: those of one purpose, or with NULL all that make events.
+CREATE OR REPLACE FUNCTION cepdb._watches_on(source regclass, purpose text) RETURNS integer[]
+LANGUAGE sql STABLE AS $$
+    SELECT ARRAY(SELECT id FROM cepdb._watched w WHERE w.source = $1 AND coalesce(cepdb._purpose(w.spec) = purpose, w.spec ? 'type'))
+$$;
+
 -- The tables whose rows a watch covers because they inherit from its own, other than partitions. One with a watch of
 -- the same purpose is left to that.
 CREATE OR REPLACE FUNCTION cepdb._heirs(source regclass, spec jsonb) RETURNS SETOF regclass
-LANGUAGE sql STABLE AS $$
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     WITH RECURSIVE line (member) AS (
         SELECT source::oid
         UNION
         SELECT oid FROM line JOIN pg_inherits ON inhparent = member JOIN pg_class ON oid = inhrelid AND NOT relispartition
         WHERE oid NOT IN (SELECT w.source FROM cepdb._watched w
-                          WHERE w.source IS NOT NULL AND cepdb._purpose(w.spec) = cepdb._purpose(_heirs.spec)))
+                          WHERE NOT w.is_dropped AND cepdb._purpose(w.spec) = cepdb._purpose(_heirs.spec)))
     SELECT member::regclass FROM line WHERE member <> source
 $$;
 
 -- Refuses what the caller cannot watch. Then waits for writers, so that every row is either seen or captured.
-CREATE OR REPLACE FUNCTION cepdb._claim_table(source regclass) RETURNS void
+-- Dropping the triggers of the `replaced` watches must wait for readers too. All those locks are taken at once, since
+-- holding one while waiting for another would freeze the table.
+CREATE OR REPLACE FUNCTION cepdb._claim_table(source regclass, replaced integer[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     relation pg_class;
@@ -44,7 +58,10 @@ BEGIN
         RAISE insufficient_privilege USING MESSAGE = format('only the owner of %s may watch or unwatch it', source);
     END IF;
     PERFORM cepdb._lock_grants();
-    EXECUTE format('LOCK %s IN SHARE ROW EXCLUSIVE MODE', source);
+    PERFORM cepdb._lock_gently(ARRAY[source], ARRAY(
+        SELECT target FROM cepdb._watch_triggers
+        WHERE watch = ANY (replaced) AND tgparentid = 0 AND pg_has_role(cepdb._owner(target), 'USAGE')
+        UNION SELECT source WHERE cepdb._hides_rows(source)));
 END $$;
 
 -- The column meant by `given`: the one of exactly that name, else the only one that differs in case.
@@ -75,6 +92,12 @@ BEGIN
     END IF;
     RETURN name;
 END $$;
+
+-- The columns meant by a JSON list of names.
+CREATE OR REPLACE FUNCTION cepdb._columns(source regclass, given jsonb) RETURNS text[]
+LANGUAGE sql STABLE STRICT AS $$
+    SELECT ARRAY(SELECT cepdb._column(source, coalesce(name, '')) FROM jsonb_array_elements_text(given) name)
+$$;
 
 CREATE OR REPLACE FUNCTION cepdb._number_types() RETURNS text
 LANGUAGE sql IMMUTABLE
@@ -133,6 +156,16 @@ BEGIN
     PERFORM cepdb._lend_schema(role, false) FROM unnest(roles) role;
 END $$;
 
+-- Creates cepdb._watch_N_NAME(), by which cepdb's owner has the table's owner make one call, and no other.
+CREATE OR REPLACE FUNCTION cepdb._create_errand(source regclass, spec jsonb, name text, result text, call text)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    signature constant text := format('cepdb._watch_%s_%s()', spec->'id', name);
+BEGIN
+    PERFORM cepdb._create_as_owner(source, spec, signature, result, format('BEGIN RETURN %s; END', call));
+    EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', signature, cepdb._owner('cepdb._watches'));
+END $$;
+
 -- Drops a watch's functions, and with them its triggers. The schema's owner may, whoever owns them.
 CREATE OR REPLACE FUNCTION cepdb._drop_triggers(watch integer) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
@@ -164,6 +197,23 @@ BEGIN
     PERFORM cepdb._grant_capture();
 END $$;
 
+-- Ends the watches whose tables are gone. Each is remembered for a month, so that a table which is made in its place is
+-- noticed. A lookup keeps its rows until it is unwatched.
+CREATE OR REPLACE FUNCTION cepdb._end_orphaned_watches() RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    watch record;
+BEGIN
+    FOR watch IN SELECT id, spec FROM cepdb._watched WHERE source IS NULL LOOP
+        IF NOT watch.spec ? 'ended' THEN
+            PERFORM cepdb._drop_triggers(watch.id), cepdb._put_zones(watch.id, '{}', true);
+            UPDATE cepdb._watches SET spec = spec || jsonb_build_object('ended', now()) WHERE id = watch.id;
+        ELSIF NOT watch.spec ? 'lookup' AND (watch.spec->>'ended')::timestamptz < now() - interval '1 month' THEN
+            PERFORM cepdb._remove_watch(watch.id);
+        END IF;
+    END LOOP;
+END $$;
+
 -- Stores a watch, in place of the table's one of the same purpose if there is one, and returns its whole spec.
 CREATE OR REPLACE FUNCTION cepdb._store_watch(source regclass, spec jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
@@ -184,13 +234,16 @@ BEGIN
             USING MESSAGE = format('%s, who owns %s, needs USAGE on schema %s', cepdb._owner(source), source, unusable);
     END IF;
 
-    PERFORM cepdb._remove_watch(w.id) FROM cepdb._watched w WHERE w.source IS NULL;  -- their tables were dropped
-    SELECT w.id, w.spec INTO earlier FROM cepdb._watched w
+    PERFORM cepdb._end_orphaned_watches();
+    SELECT w.id, w.spec, w.is_dropped INTO earlier FROM cepdb._watched w
     WHERE w.source = source AND cepdb._purpose(w.spec) = cepdb._purpose(spec);
     spec := jsonb_strip_nulls(spec || jsonb_build_object(
         'id', coalesce(earlier.id, nextval('cepdb._watch_ids')),
         'seed', coalesce(earlier.spec->'seed', to_jsonb(hashtext(concat(source::oid, ' ', spec->>'type')))),
         'oid', source::oid, 'layout', cepdb._layout(source), 'digest', cepdb._layout_digest(source)::text,
+        'has_earlier_rows', CASE WHEN NOT earlier.is_dropped THEN earlier.spec->'has_earlier_rows' WHEN EXISTS (
+            SELECT FROM (SELECT source UNION SELECT relid FROM pg_partition_tree(source) UNION SELECT cepdb._heirs(source, spec)) t (member)
+            WHERE spec ? 'type' AND pg_relation_size(member) > 0) THEN 'true' END,
         'name', source::text, 'timezone', cepdb._setting('timezone')));
     INSERT INTO cepdb._watches VALUES ((spec->>'id')::integer, spec)
     ON CONFLICT ON CONSTRAINT _watches_pkey DO UPDATE SET spec = excluded.spec;
@@ -277,7 +330,7 @@ DECLARE
     door constant text := format('cepdb._watch_%s_put', (spec->'id')::integer);
     signature text := CASE WHEN is_lookup THEN '(text, cepdb._lookup_row[])' ELSE '(cepdb._zone_change[], boolean)' END || ' RETURNS void';
     body text := format($body$
-BEGIN
+BEGIN%5$s
     IF cepdb._claim_%1$s(%2$s, %3$L) THEN
         PERFORM cepdb._put_%1$s(%2$s);
         RETURN;
@@ -287,7 +340,9 @@ BEGIN
     EXCEPTION WHEN OTHERS THEN
         PERFORM cepdb._count_bad_rows(1, %4$L, SQLERRM);
     END;
-END$body$, subject, arguments, cepdb._is_unique(source, spec->'key_columns'), spec->>'id');
+END$body$, subject, arguments, cepdb._is_unique(source, spec->'key_columns'), spec->>'id', CASE WHEN is_lookup THEN format($body$
+    SELECT * INTO $1, $2 FROM cepdb._copied_change($1, $2, cepdb._watch_%s_columns());
+    IF $1 IS NULL THEN RETURN; END IF;$body$, (spec->'id')::integer) END);
 BEGIN
     IF spec ? 'type' THEN
         signature := '(cepdb._captured) RETURNS boolean';
@@ -300,7 +355,7 @@ BEGIN
     $sql$, door, cepdb._owner(source), signature, body);
 END $$;
 
--- Replaces a watch's triggers, and notes their names, so that one that goes missing is noticed.
+-- Replaces a watch's triggers, and notes their names and its stamps, so that a change to them is noticed.
 CREATE OR REPLACE FUNCTION cepdb._create_triggers(source regclass, spec jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -308,12 +363,19 @@ DECLARE
 BEGIN
     PERFORM cepdb._drop_triggers(watch);
     PERFORM cepdb._create_door(source, spec) WHERE NOT spec ? 'type' OR spec ? 'corrections';
+    IF spec ? 'lookup' THEN
+        PERFORM cepdb._choose_columns(spec);
+        PERFORM cepdb._create_errand(source, spec, 'fill', 'bigint', format('cepdb._fill_lookup(%L)', spec));
+    END IF;
+    PERFORM cepdb._create_errand(source, spec, 'loaded', 'regclass STABLE', format('cepdb._loaded_partition(%s)', watch))
+    FROM pg_class WHERE oid = source AND relkind = 'p';
     PERFORM cepdb._create_triggers_for(source, spec, op)
     FROM jsonb_array_elements_text(coalesce(spec->'on_change', '["insert", "update", "delete", "truncate"]')) op;
     PERFORM cepdb._create_triggers_for(source, spec || '{"correcting": true}', op)
     FROM unnest('{update,delete}'::text[]) op WHERE spec ? 'corrections';
     UPDATE cepdb._watches SET spec = _create_triggers.spec || jsonb_build_object('triggers', ARRAY(
-        SELECT tgname FROM pg_trigger WHERE tgrelid = source AND tgname ~ ('^cepdb_watch_' || watch || '_') ORDER BY 1))
+        SELECT tgname FROM pg_trigger WHERE tgrelid = source AND tgname ~ ('^cepdb_watch_' || watch || '_') ORDER BY 1)),
+        stamps = cepdb._stamps(watch, source)
     WHERE id = watch;
     PERFORM cepdb._grant_capture();
     PERFORM cepdb._forget_misses(watch) WHERE NOT spec ? 'triggers';  -- An upgrade brings no missed row back.

@@ -18,6 +18,7 @@ BEGIN
             'OPEN checked FOR EXECUTE %L; CLOSE checked; EXECUTE %L; END',
             replace(callers_path, '"$user"', quote_ident(current_user)), checking, creating));
     PERFORM cepdb._lend_schema(cepdb._owner(source), true);
+    PERFORM cepdb._lift_row_security(source);  -- Planning a policy may fail, as one that reads a setting does.
     PERFORM cepdb._watch_rows();
     SET LOCAL search_path = pg_catalog, pg_temp;
     SET LOCAL DateStyle = ISO;
@@ -77,9 +78,10 @@ DECLARE
     numbers constant text := cepdb._number_types();
     ops constant text[] := ARRAY(SELECT DISTINCT lower(op) FROM jsonb_array_elements_text(given->'on_change') op
                                  ORDER BY 1);
+    type constant text := coalesce(given->>'type', (SELECT relname FROM pg_class WHERE oid = source));
     spec jsonb;
 BEGIN
-    PERFORM cepdb._claim_table(source);
+    PERFORM cepdb._claim_table(source, cepdb._watches_on(source, 'type ' || type));
     IF ops = '{}' OR NOT ops <@ '{insert,update,delete}' THEN
         RAISE invalid_parameter_value
             USING MESSAGE = format('on_change takes one or more of insert, update and delete, not %s', ops);
@@ -90,7 +92,7 @@ BEGIN
     END IF;
 
     spec := given || jsonb_build_object(
-        'type', coalesce(given->>'type', (SELECT relname FROM pg_class WHERE oid = source)),
+        'type', type,
         'on_change', ops,
         'corrections', cepdb._corrections_of(source, given->>'corrections', ops),
         'time_column', cepdb._column(source, given->>'time_column', 'a time', '^(timestamp .*zone|date)$|' || numbers),
@@ -99,8 +101,7 @@ BEGIN
         'geom_column', CASE WHEN NOT given ? 'lon_column' THEN cepdb._geometry_column(source, given->>'geom_column') END,
         'type_column', cepdb._column(source, given->>'type_column'),
         'key_columns', cepdb._primary_key(source),
-        'columns', CASE WHEN given ? 'columns' THEN ARRAY(
-            SELECT cepdb._column(source, coalesce(name, '')) FROM jsonb_array_elements_text(given->'columns') name) END);
+        'columns', cepdb._columns(source, given->'columns'));
     spec := spec || jsonb_build_object('transforms', (
         SELECT format_type(atttypid, atttypmod) NOT LIKE format('%%,%s)', cepdb._srid())
         FROM pg_attribute WHERE attrelid = source AND attname = spec->>'geom_column'));
@@ -109,6 +110,7 @@ BEGIN
     END IF;
     spec := cepdb._store_watch(source, spec);
     PERFORM cepdb._create_triggers(source, spec);
+    PERFORM set_config(format('cepdb.made_watch_%s', spec->'id'), 'on', true);  -- for backfill
 
     -- Fail now, and not at each write, if the table's owner cannot run it.
     PERFORM cepdb._create_reader(source, spec, 'cepdb._captured', cepdb._events_sql(
@@ -133,9 +135,8 @@ COMMENT ON FUNCTION cepdb.watch IS
 CREATE OR REPLACE FUNCTION cepdb.unwatch(source regclass, type text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM cepdb._claim_table(source);
-    PERFORM cepdb._remove_watch(w.id) FROM cepdb._watched w
-    WHERE w.source = unwatch.source AND w.spec->>'type' = coalesce(type, w.spec->>'type');
+    PERFORM cepdb._claim_table(source, cepdb._watches_on(source, 'type ' || type));
+    PERFORM cepdb._remove_watch(id) FROM unnest(cepdb._watches_on(source, 'type ' || type)) id;
     IF NOT FOUND THEN
         RAISE undefined_object USING MESSAGE = concat(source, ' is not watched', ' as "' || type || '"');
     END IF;
@@ -151,10 +152,10 @@ DECLARE
     faults text[];
 BEGIN
     FOR watch IN SELECT id, source, spec - 'outdated' AS spec FROM cepdb._watched
-                 WHERE source IS NOT NULL AND spec ? 'outdated' ORDER BY id
+                 WHERE NOT is_dropped AND spec ? 'outdated' ORDER BY id
     LOOP
         BEGIN
-            PERFORM cepdb._claim_table(watch.source);
+            PERFORM cepdb._claim_table(watch.source, ARRAY[watch.id]);
             faults := cepdb._capture_faults(watch.id, watch.spec, watch.source);
             IF watch.spec ? 'triggers' AND faults IS NOT NULL THEN
                 RAISE '%', faults[1];

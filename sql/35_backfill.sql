@@ -53,18 +53,23 @@ DECLARE
     bounds constant text := concat(' AND at >= ' || quote_literal(to_jsonb(since) #>> '{}'),
                                    ' AND at <= ' || quote_literal(to_jsonb(until) #>> '{}'));
     watch record;
+    was_forced boolean;
 BEGIN
     IF NOT pg_has_role(cepdb._owner(source), 'USAGE') THEN
         RAISE insufficient_privilege USING MESSAGE = format('only the owner of %s may backfill it', source);
     END IF;
     PERFORM cepdb._lock_grants();
-    FOR watch IN SELECT * FROM cepdb._watched w WHERE w.source = backfill.source AND w.spec ? 'type' ORDER BY w.id LOOP
+    was_forced := cepdb._lift_row_security(source);
+    FOR watch IN SELECT * FROM cepdb._watched w
+                 WHERE w.source = backfill.source AND NOT w.is_dropped AND w.spec ? 'type' ORDER BY w.id
+    LOOP
         IF bounds <> '' AND NOT watch.spec ? 'time_column' THEN
             RAISE invalid_parameter_value
                 USING MESSAGE = format('since and until need a time_column, and the watch on %s has none', source);
         END IF;
         -- Fails under a snapshot older than another backfill, whose events it would repeat.
-        UPDATE cepdb._watches SET spec = spec WHERE id = watch.id;
+        UPDATE cepdb._watches SET spec = spec - 'has_earlier_rows' WHERE id = watch.id;
+        PERFORM cepdb._note_old_snapshot(watch.id) WHERE current_setting('cepdb.made_watch_' || watch.id, true) = 'on';
         BEGIN
             PERFORM cepdb._store_missing_rows(source, watch.spec, cepdb._events_sql(
                 watch.spec, source, 'insert', cepdb._covered_rows(source, watch.spec, '*') || ' r'), bounds);
@@ -79,6 +84,7 @@ BEGIN
     IF NOT FOUND THEN
         RAISE undefined_object USING MESSAGE = format('%s is not watched', source), HINT = 'Call cepdb.watch first.';
     END IF;
+    PERFORM cepdb._force_row_security(source) WHERE was_forced;
 END $$;
 COMMENT ON PROCEDURE cepdb.backfill IS
     'Stores the rows of a watched table that have no event yet, from since to until. Their matches call no actions.';

@@ -87,6 +87,18 @@ BEGIN
     RETURN FOUND;
 END $$;
 
+-- Whether a row, in this form, is what its zone was made from. That cannot be known of one that makes no zone.
+CREATE OR REPLACE FUNCTION cepdb._is_stored_zone(watch integer, key text, form cepdb._zone_form) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+#variable_conflict use_variable
+BEGIN
+    RETURN cepdb._is_readable(form.geom) IS TRUE AND EXISTS (
+        SELECT FROM cepdb._zone_versions z
+        WHERE z.watch = watch AND z.key = key AND z.retired IS NULL
+          AND z.name = form.name AND jsonb_strip_nulls(z.attrs) = jsonb_strip_nulls(form.attrs)
+          AND z.geom::bytea = (cepdb._zone_shape(form.geom, cepdb._srid(), cepdb._setting('max_zone_vertices')::integer)).shape::bytea);
+END $$;
+
 -- Applies a watched table's changes. With `complete` they are all of its rows, so its other zones are retired.
 CREATE OR REPLACE FUNCTION cepdb._put_zones(watch integer, changes cepdb._zone_change[], complete boolean) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
@@ -108,11 +120,17 @@ BEGIN
     END IF;
     has_vacant := EXISTS (SELECT FROM cepdb._zone_versions z WHERE z.watch = _put_zones.watch AND z.vacated_by IS NOT NULL);
     FOREACH change IN ARRAY changes LOOP
+        IF (change.former).attrs IS NOT NULL AND NOT cepdb._is_stored_zone(watch, change.old_key, change.former) THEN
+            PERFORM cepdb._note_early_form('zones ' || watch, concat(change.old_key, change.former));
+        END IF;
         IF change.old_key IS NOT NULL AND (change.deleted OR change.old_key IS DISTINCT FROM change.key) THEN
             mark := cepdb._vacate_zone(watch, change.old_key, mark);
             has_vacant := true;
         END IF;
         CONTINUE WHEN change.deleted;
+        IF cepdb._has_early_forms() THEN
+            CONTINUE WHEN cepdb._was_overtaken('zones ' || watch, concat(change.key, ROW(change.name, change.geom, change.attrs)));
+        END IF;
         change.geom := CASE WHEN change.name IS NOT NULL AND change.key <> '[null]' AND octet_length(change.key) <= 2000
                              AND cepdb._is_readable(change.geom)
                             THEN (cepdb._zone_shape(change.geom, srid, max_vertices)).shape END;
@@ -165,8 +183,9 @@ DECLARE
     spec jsonb;
     zones cepdb._zone_change[];
     repeated text;
+    was_forced boolean;
 BEGIN
-    PERFORM cepdb._claim_table(source);
+    PERFORM cepdb._claim_table(source, cepdb._watches_on(source, 'zones'));
     spec := jsonb_strip_nulls(jsonb_build_object(
         'name_column', cepdb._column(source, coalesce(name_column, 'name')),
         'geom_column', cepdb._geometry_column(source, geom_column),
@@ -187,7 +206,10 @@ BEGIN
 
     PERFORM cepdb._create_reader(source, spec, 'cepdb._zone_change', cepdb._zones_sql(
         spec, source, 'insert', cepdb._covered_rows(source, spec, '*'), 'r', NULL));
+    was_forced := cepdb._lift_row_security(source);
     EXECUTE 'SELECT ARRAY(SELECT cepdb._watch_rows())' INTO zones;
+    PERFORM cepdb._force_row_security(source) WHERE was_forced;
+    PERFORM cepdb._note_old_snapshot((spec->>'id')::integer);
     DROP FUNCTION cepdb._watch_rows;
     SELECT key INTO repeated FROM unnest(zones) WHERE key <> '[null]' GROUP BY key HAVING count(*) > 1 LIMIT 1;
     IF FOUND THEN
@@ -203,9 +225,8 @@ COMMENT ON FUNCTION cepdb.watch_zones IS
 CREATE OR REPLACE FUNCTION cepdb.unwatch_zones(source regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM cepdb._claim_table(source);
-    PERFORM cepdb._remove_watch(w.id) FROM cepdb._watched w
-    WHERE w.source = unwatch_zones.source AND cepdb._purpose(w.spec) = 'zones';
+    PERFORM cepdb._claim_table(source, cepdb._watches_on(source, 'zones'));
+    PERFORM cepdb._remove_watch(id) FROM unnest(cepdb._watches_on(source, 'zones')) id;
     IF NOT FOUND THEN
         RAISE undefined_object USING MESSAGE = format('%s is not watched for zones', source);
     END IF;

@@ -129,28 +129,49 @@ BEGIN
     RETURN FOUND OR going IS NULL;
 END $$;
 
--- Applies a write. Those of an update are the row's old form and then its new one.
+-- Whether a key has this row, in force or spare. A stored row may lack a newer column, or have one that is no longer copied.
+CREATE OR REPLACE FUNCTION cepdb._has_lookup_row(name text, form cepdb._lookup_row) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM (
+            (SELECT attrs || shapes FROM cepdb._lookup_rows
+             WHERE lookup = name AND key = form.key AND created IS NOT NULL AND retired IS NULL OFFSET 0)
+            UNION ALL
+            (SELECT attrs || shapes FROM cepdb._lookup_rows WHERE lookup = name AND key = form.key AND created IS NULL OFFSET 0)
+        ) stored (columns)
+        WHERE NOT EXISTS (SELECT FROM jsonb_each(form.attrs || form.shapes) WHERE value <> coalesce(columns->key, 'null')));
+END $$;
+
+-- Applies a write. Those of an update are the row's old form and then its new one. If it comes early, the new form is a
+-- spare until the write that it overtook removes the stored one.
 CREATE OR REPLACE FUNCTION cepdb._put_lookup_rows(name text, key_column text, op text, given cepdb._lookup_row[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    keyed cepdb._lookup_row[] := cepdb._keyed(given, key_column);
-    keyless bigint := 0;
+    coming cepdb._lookup_row[] := cepdb._keyed(given, key_column);
+    gone cepdb._lookup_row;
 BEGIN
+    IF op IN ('update', 'delete') THEN
+        gone := coming[1];
+        coming := coming[2:];
+    END IF;
+    IF cepdb._has_early_forms() THEN
+        coming := ARRAY(SELECT r FROM unnest(coming) r WHERE NOT cepdb._was_overtaken('lookup ' || name, r::text));
+    END IF;
+    IF gone.key IS NOT NULL AND pg_trigger_depth() > 1 AND NOT cepdb._has_lookup_row(name, gone) THEN
+        PERFORM cepdb._note_early_form('lookup ' || name, gone::text);
+        gone := NULL;
+    END IF;
+
     IF op = 'truncate' THEN
         PERFORM cepdb._empty_lookup(name);
-    ELSIF op = 'update' AND (keyed[1]).key = (keyed[2]).key THEN
-        PERFORM cepdb._replace_lookup_row(name, keyed[1], keyed[2]) WHERE keyed[1] <> keyed[2];
+    ELSIF gone.key = (coming[1]).key THEN
+        PERFORM cepdb._replace_lookup_row(name, gone, coming[1]) WHERE gone <> coming[1];
     ELSE
-        IF op <> 'insert' THEN
-            PERFORM cepdb._replace_lookup_row(name, keyed[1], NULL) WHERE (keyed[1]).key IS NOT NULL;
-            keyed := keyed[2:];
-        END IF;
-        IF keyed <> '{}' THEN
-            PERFORM cepdb._add_lookup_rows(name, keyed);
-            keyless := (SELECT count(*) - count(key) FROM unnest(keyed));
-        END IF;
+        PERFORM cepdb._replace_lookup_row(name, gone, NULL) WHERE gone.key IS NOT NULL;
+        PERFORM cepdb._add_lookup_rows(name, coming) WHERE coming <> '{}';
     END IF;
-    PERFORM cepdb._count_bad_rows(keyless);
+    PERFORM cepdb._count_bad_rows((SELECT count(*) - count(key) FROM unnest(coming)));
 END $$;
 
 -- A geometry column's value as a lookup keeps it. One that cannot be used is NULL, and is counted.
@@ -170,12 +191,15 @@ BEGIN
     RETURN encode(@postgis@.ST_AsEWKB(shape), 'hex');
 END $$;
 
--- SQL for one row of the table as a _lookup_row, whose key is still to be found.
+-- SQL for one row of the table as a _lookup_row, whose key is still to be found. It is NULL if it fails the condition.
 CREATE OR REPLACE FUNCTION cepdb._lookup_row_sql(spec jsonb, source regclass, of_row text) RETURNS text
 LANGUAGE sql STABLE AS $$
-    SELECT format('ROW(NULL, %s, %s)::cepdb._lookup_row', cepdb._attributes_sql(fields, NULL, coalesce(shapes, '{}')),
+    SELECT format('CASE WHEN %s THEN ROW(NULL, %s, %s)::cepdb._lookup_row END',
+                  CASE WHEN spec ? 'test' THEN cepdb._condition_sql(spec, source, of_row) ELSE 'true' END,
+                  cepdb._attributes_sql(fields, NULL, coalesce(shapes, '{}')),
                   cepdb._attributes_sql(coalesce(shapes, '{}'), NULL, '[]'))
-    FROM cepdb._fields(spec, source, of_row) fields, LATERAL (
+    FROM (SELECT coalesce(jsonb_object_agg(key, value), '{}') FROM jsonb_each(cepdb._fields(spec, source, of_row))
+          WHERE ((spec->'columns') || (spec->'key_columns')) ? key IS NOT FALSE) given (fields), LATERAL (
         SELECT jsonb_object_agg(name, jsonb_build_object(
             'type', 'text', 'value', format('cepdb._lookup_shape(%s)', cepdb._geometry_sql(field))))
         FROM jsonb_each(fields) each (name, field) WHERE cepdb._is_spatial(field->>'type')) spatial (shapes)
@@ -205,8 +229,27 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT min(key) FROM cepdb._lookup_rows WHERE lookup = name AND created IS NULL
 $$;
 
-CREATE OR REPLACE FUNCTION cepdb.watch_lookup(name text, source regclass, key_column text DEFAULT NULL) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Replaces a lookup's rows with its table's, and returns how many pieces that took. It runs as the table's owner.
+CREATE OR REPLACE FUNCTION cepdb._fill_lookup(spec jsonb) RETURNS bigint
+LANGUAGE plpgsql SET row_security = off AS $$
+DECLARE
+    source constant regclass := cepdb._table_of((spec->'id')::integer);
+    was_forced boolean;
+    pieces bigint;
+BEGIN
+    spec := cepdb._spec_for_owner(spec, source);
+    was_forced := cepdb._lift_row_security(source);
+    PERFORM cepdb._lock_gently(ARRAY[source], '{}');
+    EXECUTE cepdb._lookup_capture_sql(spec, source, 'truncate', 'STATEMENT');
+    EXECUTE cepdb._lookup_filling_sql(spec, format(
+        'SELECT %s FROM %s r', cepdb._lookup_row_sql(spec, source, 'r'), cepdb._covered_rows(source, spec, '*'))) INTO pieces;
+    PERFORM cepdb._force_row_security(source) WHERE was_forced;
+    RETURN pieces;
+END $$;
+
+CREATE OR REPLACE FUNCTION cepdb._watch_lookup(
+    name text, source regclass, key_column text, columns text[], condition text, callers_path text
+) RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     spec jsonb;
@@ -215,7 +258,8 @@ BEGIN
     IF coalesce(name, '') = '' OR octet_length(convert_to(name, 'UTF8')) > 200 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'a lookup needs a name of 1 to 200 bytes';
     END IF;
-    PERFORM cepdb._claim_table(source);
+    PERFORM cepdb._lock_rule(NULL, required => false);  -- Or a rule that is being defined would miss its columns.
+    PERFORM cepdb._claim_table(source, ARRAY(SELECT w.id FROM cepdb._watches w WHERE w.spec->>'lookup' = name));
     IF key_column IS NULL AND cardinality(cepdb._primary_key(source)) IS DISTINCT FROM 1 THEN
         RAISE invalid_table_definition USING MESSAGE = format('%s has no primary key of one column', source),
             HINT = 'Name the column that rules look rows up by in key_column.';
@@ -224,26 +268,29 @@ BEGIN
     IF cepdb._is_spatial(cepdb._fields('{}', source, 'r')->key_column->>'type') THEN
         RAISE datatype_mismatch USING MESSAGE = format('column "%s" of %s is a geometry, not a key', key_column, source);
     END IF;
-    FOR earlier IN SELECT * FROM cepdb._watched w WHERE w.spec->>'lookup' = name AND w.source <> source LOOP
-        PERFORM cepdb._claim_table(earlier.source);
+    FOR earlier IN SELECT * FROM cepdb._watched w WHERE w.spec->>'lookup' = name AND w.source IS DISTINCT FROM source LOOP
+        PERFORM cepdb._claim_table(earlier.source, '{}') WHERE NOT earlier.is_dropped;
         PERFORM cepdb._remove_watch(earlier.id);
     END LOOP;
-    spec := cepdb._store_watch(source, jsonb_build_object('lookup', name, 'key_columns', ARRAY[key_column]));
+    spec := jsonb_build_object('lookup', name, 'key_columns', ARRAY[key_column], 'condition', condition,
+                               'columns', cepdb._columns(source, to_jsonb(columns)));
+    IF condition IS NOT NULL THEN
+        spec := spec || cepdb._read_condition(source, condition, callers_path);
+    END IF;
+    spec := cepdb._store_watch(source, spec);
     PERFORM cepdb._create_triggers(source, spec);
-    INSERT INTO cepdb._lookups VALUES (name, key_column, '{}')
-    ON CONFLICT ON CONSTRAINT _lookups_pkey DO UPDATE SET key_column = excluded.key_column;
-
-    PERFORM cepdb._empty_lookup(name);
-    PERFORM cepdb._create_as_owner(source, spec, 'cepdb._watch_rows()', 'void SET row_security = off', format(
-        'BEGIN EXECUTE %L; END', cepdb._lookup_filling_sql(spec, format(
-            'SELECT %s FROM %s r', cepdb._lookup_row_sql(spec, source, 'r'), cepdb._covered_rows(source, spec, '*')))));
-    PERFORM cepdb._watch_rows();
-    DROP FUNCTION cepdb._watch_rows;
+    DELETE FROM cepdb._early_forms WHERE subject = cepdb._purpose(spec);
+    PERFORM cepdb._refill_lookup((spec->'id')::integer, name);
     IF cepdb._repeated_key(name) IS NOT NULL THEN
         RAISE unique_violation USING MESSAGE = format('several rows of %s have the key %s', source, cepdb._repeated_key(name)),
             HINT = 'Name a column that tells its rows apart in key_column.';
     END IF;
 END $$;
+
+CREATE OR REPLACE FUNCTION cepdb.watch_lookup(
+    name text, source regclass, key_column text DEFAULT NULL, columns text[] DEFAULT NULL, condition text DEFAULT NULL
+) RETURNS void LANGUAGE sql
+RETURN cepdb._watch_lookup(name, source, key_column, columns, condition, current_setting('search_path'));
 COMMENT ON FUNCTION cepdb.watch_lookup IS
     'Follows a table that you own, so that LOOKUP(name, key) in a rule gives the row with that key.';
 
@@ -252,28 +299,39 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     watch record;
 BEGIN
+    PERFORM cepdb._lock_rule(NULL, required => false);
     SELECT * INTO watch FROM cepdb._watched WHERE spec->>'lookup' = name;
     IF NOT FOUND THEN
         RAISE undefined_object USING MESSAGE = format('there is no lookup named "%s"', name);
     END IF;
-    PERFORM cepdb._claim_table(watch.source) WHERE watch.source IS NOT NULL;
+    PERFORM cepdb._claim_table(watch.source, ARRAY[watch.id]) WHERE NOT watch.is_dropped;
     PERFORM cepdb._remove_watch(watch.id);
 END $$;
 COMMENT ON FUNCTION cepdb.unwatch_lookup IS 'Stops following a lookup''s table. For later events it has no rows.';
 
+-- The columns that rules may read.
 CREATE OR REPLACE FUNCTION cepdb._lookup_columns(spec jsonb, source regclass) RETURNS text[]
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT array_agg(name ORDER BY name) FROM (
-        SELECT DISTINCT c->>'name' AS name
-        FROM jsonb_array_elements(spec->'layout' || CASE WHEN source IS NULL THEN '[]' ELSE cepdb._layout(source) END) c) names
+        SELECT jsonb_object_keys(cepdb._fields(spec, source, 'r')) WHERE source IS NOT NULL
+        UNION SELECT c->>'name' FROM jsonb_array_elements(spec->'layout') c WHERE source IS NULL) names (name)
+    WHERE ((spec->'columns') || (spec->'key_columns')) ? name IS NOT FALSE
 $$;
 
 CREATE OR REPLACE VIEW cepdb.lookups AS
-SELECT l.name, w.source, l.key_column, coalesce(cepdb._lookup_columns(w.spec, w.source), l.columns) AS columns
-FROM cepdb._lookups l LEFT JOIN cepdb._watched w ON w.spec->>'lookup' = l.name;
-COMMENT ON VIEW cepdb.lookups IS 'The lookups that rules can read, from watch_lookup().';
+SELECT l.name, w.source, l.key_column, readable.columns, ARRAY(
+    SELECT name FROM unnest(readable.columns) name
+    WHERE lower(name) = ANY (l.copied) IS NOT FALSE AND (w.spec ? 'columns' OR name = l.key_column OR lower(name) IN (
+        SELECT r.name FROM cepdb._read_columns r WHERE r.lookup = l.name AND r.is_current))) AS copied_columns
+FROM cepdb._lookups l LEFT JOIN cepdb._watched w ON w.spec->>'lookup' = l.name, LATERAL (
+    SELECT coalesce(cepdb._lookup_columns(w.spec, CASE WHEN NOT w.is_dropped THEN w.source END), l.columns) OFFSET 0) readable (columns);
+COMMENT ON VIEW cepdb.lookups IS 'The lookups that rules can read, from watch_lookup(), and the columns that lookup_rows has of each.';
 
 CREATE OR REPLACE VIEW cepdb.lookup_rows AS
-SELECT lookup, key::jsonb AS key, attrs, shapes FROM cepdb._lookup_rows WHERE created IS NOT NULL AND retired IS NULL;
+WITH shown AS MATERIALIZED (SELECT name, copied_columns FROM cepdb.lookups)
+SELECT lookup, key::jsonb AS key,
+       attrs - ARRAY(SELECT name FROM jsonb_object_keys(attrs) name WHERE name <> ALL (copied_columns)) AS attrs,
+       shapes - ARRAY(SELECT name FROM jsonb_object_keys(shapes) name WHERE name <> ALL (copied_columns)) AS shapes
+FROM cepdb._lookup_rows JOIN shown ON shown.name = lookup WHERE created IS NOT NULL AND retired IS NULL;
 COMMENT ON VIEW cepdb.lookup_rows IS
-    'Today''s rows of each lookup. Geometry columns are in `shapes`, as text that can be cast to geometry.';
+    'Today''s rows of each lookup, with the columns that rules read. Geometry columns are in `shapes`, as text to cast to geometry.';

@@ -53,12 +53,13 @@ BEGIN
         -- It may have failed for a cycle that is gone.
         UPDATE cepdb._rule_versions SET status = 'pending', error = NULL, defined = cepdb._mark(subject) WHERE id = newest.id;
     ELSIF newest.source IS DISTINCT FROM cdl OR newest.status = 'stopped' THEN
-        INSERT INTO cepdb._rule_versions (name, canonical_name, version, source, since, timezone, defined)
+        INSERT INTO cepdb._rule_versions (name, canonical_name, version, source, since, timezone, defined, lookup_columns)
         SELECT define_rule.name, cepdb._canonical(define_rule.name), coalesce(max(v.version), 0) + 1, cdl,
                CASE WHEN define_rule.since IS NOT NULL THEN greatest(define_rule.since, '0001-01-01 00:00Z') END,
-               cepdb._setting('timezone'), cepdb._mark(subject)
+               cepdb._setting('timezone'), cepdb._mark(subject), cepdb._lookup_reads(cdl)
         FROM cepdb._rule_versions v WHERE v.canonical_name = cepdb._canonical(define_rule.name);
     END IF;
+    PERFORM cepdb._follow_rules();
 END $$;
 COMMENT ON FUNCTION cepdb.define_rule IS
     'Creates a rule or its next version, for the events stored after it and, with since, those stored from that time.';
@@ -75,10 +76,11 @@ BEGIN
             HINT = 'Define it again first.';
     END IF;
     -- What was decided before the history that retention has left cannot be worked out again.
-    INSERT INTO cepdb._rule_versions (name, canonical_name, version, source, since, timezone, defined, recomputes)
+    INSERT INTO cepdb._rule_versions (
+        name, canonical_name, version, source, since, timezone, defined, recomputes, lookup_columns, attributes)
     VALUES (newest.name, newest.canonical_name, newest.version + 1, newest.source,
             greatest(recompute.since, '0001-01-01 00:00Z', (SELECT pruned_until + interval '1 us' FROM cepdb._sequencer)),
-            newest.timezone, cepdb._mark('retirement'), true);
+            newest.timezone, cepdb._mark('retirement'), true, newest.lookup_columns, newest.attributes);
 END $$;
 COMMENT ON FUNCTION cepdb.recompute IS
     'Makes a rule''s results from a time on what its present text finds with today''s zones and lookups.';
@@ -110,6 +112,7 @@ BEGIN
     mark := cepdb._mark('retirement');
     UPDATE cepdb._rule_versions SET dropped = mark WHERE canonical_name = dropping AND dropped IS NULL;
     UPDATE cepdb._pauses SET resumed = mark WHERE canonical_name = dropping AND resumed IS NULL;
+    PERFORM cepdb._follow_rules();
 END $$;
 COMMENT ON FUNCTION cepdb.drop_rule IS 'Ends a rule. Its composite events stay. A rule that others use cannot be dropped.';
 

@@ -46,7 +46,13 @@ WHERE NOT l.granted AND l.waitstart < statement_timestamp() - interval '5 s'
 
 -- Each branch is one kind of warning, and goes away with its cause.
 CREATE OR REPLACE VIEW cepdb.warnings (kind, subject, message) AS
-SELECT 'watch', source::text, format('the watch on %s: %s', source, problem) FROM cepdb.watches WHERE problem IS NOT NULL
+SELECT 'watch', source::text, format('the watch on %s: %s. Mend the cause, and call cepdb.%s', source, problem, CASE kind
+    WHEN 'events' THEN 'watch again and then cepdb.backfill' WHEN 'zones' THEN 'watch_zones again' ELSE 'watch_lookup again' END)
+FROM cepdb.watches WHERE problem IS NOT NULL
+UNION ALL
+SELECT 'watch', spec->>'name', format('the watch on %s: the table was dropped, and the lookup %s keeps its last rows. Call '
+                                      'cepdb.watch_lookup again, or cepdb.unwatch_lookup', spec->>'name', spec->>'lookup')
+FROM cepdb._watched WHERE source IS NULL AND spec ? 'lookup'
 UNION ALL
 SELECT 'rule', name, format('rule %s: %s', name, warning)
 FROM cepdb.rule_versions, unnest(warnings) warning WHERE status IN ('active', 'paused')

@@ -96,7 +96,8 @@ BEGIN
     END IF;
     DELETE FROM cepdb._workers WHERE name = ANY (ARRAY(
         SELECT name FROM cepdb._workers WHERE seen_at < clock_timestamp() - interval '1 h' FOR UPDATE SKIP LOCKED));
-    PERFORM cepdb._remove_unused_nodes();
+    PERFORM cepdb._remove_unused_nodes(), cepdb._renew_stamps();
+    DELETE FROM cepdb._early_forms WHERE subject LIKE 'zones %';  -- A row that made no zone leaves one, and is no fault.
     DELETE FROM cepdb._marks WHERE id = ANY (ARRAY(
         SELECT id FROM cepdb._marks m
         WHERE sealed <= (SELECT cepdb._saved_batch())

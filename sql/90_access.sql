@@ -26,6 +26,9 @@ WITH relations AS (
     SELECT objid FROM used WHERE classid = 'pg_catalog.pg_proc'::regclass
 )
 SELECT level, 'USAGE', 'SCHEMA cepdb' FROM unnest('{read,emit,admin,capture}'::text[]) level
+-- Anyone may read through a view that the owner has made of the results. These functions only convert their arguments.
+UNION ALL SELECT 'public', 'EXECUTE', format FROM routines
+    WHERE proname IN ('_as_type', '_from_micros', '_srid', '_to_micros', '_unpack_geom', '_zones_of')
 UNION ALL SELECT 'admin', 'ALL', format FROM relations
 UNION ALL SELECT 'admin', 'EXECUTE', format FROM routines
 UNION ALL SELECT 'read', 'SELECT', format FROM relations WHERE relname !~ '^_' AND relkind <> 'S'
@@ -50,7 +53,8 @@ UNION ALL SELECT 'capture', 'EXECUTE', format FROM routines WHERE proname IN (
     '_lookup_shape', '_is_copying', '_note_bad_row', '_noted_bad_rows', '_todays_expression', '_altered_storing_sql',
     '_attributes', '_bytes_at_most', '_packing_sql', '_piece', '_size_sql', '_store_block', '_store_of', '_store_packed',
     '_storing_sql', '_time_key', '_weight', '_is_plain', '_is_storable_time', '_is_utf8', '_legible', '_notifies', '_soon',
-    '_wake', '_row_change_sql');
+    '_wake', '_row_change_sql', '_zone_form_sql', '_fill_lookup', '_covered_rows', '_heirs', '_lock_gently', '_hides_rows',
+    '_lift_row_security', '_force_row_security', '_loaded_partition');
 
 -- A grant may let a watch in again, which must not hide that it missed rows.
 CREATE OR REPLACE FUNCTION cepdb._note_lockouts() RETURNS void
@@ -58,12 +62,13 @@ LANGUAGE sql AS $$
     INSERT INTO cepdb._bad_row_counts SELECT 0, watch, format('%s had no access to cepdb', role) FROM cepdb._locked_out
 $$;
 
+-- Gives a level's rights to a role, or to PUBLIC if it is NULL.
 CREATE OR REPLACE FUNCTION cepdb._grant(grantee text, level text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     statement text;
 BEGIN
-    FOR statement IN SELECT format('GRANT %s ON %s TO %I', p.privilege, p.object, grantee)
+    FOR statement IN SELECT format('GRANT %s ON %s TO %s', p.privilege, p.object, coalesce(quote_ident(grantee), 'PUBLIC'))
                      FROM cepdb._privileges p WHERE p.level = _grant.level
     LOOP
         EXECUTE statement;
@@ -155,6 +160,7 @@ COMMENT ON SCHEMA cepdb IS 'Composite event detection. Names that start with _ a
 DO $$
 BEGIN
     PERFORM cepdb._revoke(NULL);
+    PERFORM cepdb._grant(NULL, 'public');
     PERFORM cepdb._note_lockouts();
     PERFORM cepdb._grant(role, level) FROM cepdb._levels WHERE role <> current_user;
 END $$;

@@ -59,7 +59,7 @@ class _Migration(Client):
             Rulebook(self._online).refuse_cycle(rule)
         for warning in rule.warnings:
             log.warning("%s: %s", name, warning)
-        self._call("define_rule", name=name, cdl=cdl, since=since)
+        self._define(name, cdl, since, rule)
 
     def _call(self, routine: str, /, **arguments: object) -> None:
         self._run(api.call_text(routine, **arguments))
@@ -88,6 +88,7 @@ _DEFINITIONS: dict[str, tuple[Callable[..., None], Callable[..., None]]] = {
     "zone": (Client.define_zone, Client.drop_zone),
     "zone_watch": (Client.watch_zones, Client.unwatch_zones),
     "lookup_watch": (Client.watch_lookup, Client.unwatch_lookup),
+    "rule_view": (Client.create_view, Client.drop_view),  # Many projects have an `op.create_view` of their own.
     "action": (Client.define_action, Client.drop_action),
 }
 

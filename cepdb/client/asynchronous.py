@@ -1,11 +1,13 @@
 """The calls that a service makes while it runs, for asyncio."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
 from datetime import date, datetime
 from typing import Any, Literal, Self, Unpack, overload
 
 import psycopg
+from psycopg.pq import TransactionStatus
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.client.calls import check_geometry, chunks_to_emit
@@ -22,7 +24,8 @@ class AsyncClient:
     def __init__(self, link: AsyncLink, dsn: str | None = None) -> None:
         self._link = link
         self._dsn = dsn
-        self._turn = asyncio.Lock()  # Or another task's event would join the transaction of `emit_many`.
+        self._lock = asyncio.Lock()  # Or another task's event would join the transaction of `emit_many`.
+        self._is_closed = False
         self._starting: set[asyncio.Task[int]] = set()
 
     async def __aenter__(self) -> Self:
@@ -33,9 +36,12 @@ class AsyncClient:
 
     async def close(self) -> None:
         """Close the connection, if the client opened it."""
-        await self._followers_started()
-        if self._dsn is not None:
-            await self._link.connection.close()
+        try:
+            await self._followers_started()
+        finally:
+            self._is_closed = True
+            if self._dsn is not None:
+                await self._link.connection.close()
 
     async def emit(
         self,
@@ -51,8 +57,8 @@ class AsyncClient:
 
     async def emit_many(self, events: Iterable[Mapping[str, Any] | Event]) -> int:
         await self._followers_started()
-        async with self._turn, self._link.atomic():
-            return sum([(await self._link.send(*api.insertion(chunk))).affected for chunk in chunks_to_emit(events)])
+        async with self._turn() as link, link.atomic():
+            return sum([(await link.send(*api.insertion(chunk))).affected for chunk in chunks_to_emit(events)])
 
     async def withdraw(self, event_id: int) -> None:
         await self._change(api.calling("withdraw", event_id=event_id))
@@ -126,5 +132,24 @@ class AsyncClient:
         return await self._send(request)
 
     async def _send(self, request: api.Request) -> Answer:
-        async with self._turn:
-            return await self._link.send(*request)
+        async with self._turn() as link:
+            return await link.send(*request)
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[AsyncLink]:
+        """The link, for one call. A connection that the client opened is replaced once it is lost.
+
+        A cancelled call can leave its statement running, or its transaction open. Later events would join that
+        transaction, get their ids and never be committed, so such a connection is closed.
+        """
+        async with self._lock:
+            if self._dsn is not None and self._link.connection.closed and not self._is_closed:
+                self._link = AsyncLink(await psycopg.AsyncConnection.connect(self._dsn, **CONNECTION_OPTIONS))
+            connection = self._link.connection
+            commits = connection.autocommit and connection.info.transaction_status == TransactionStatus.IDLE
+            try:
+                yield self._link
+            except BaseException:
+                if commits and connection.info.transaction_status != TransactionStatus.IDLE:
+                    await connection.close()  # It never suspends, so it cannot be cancelled in turn.
+                raise

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
@@ -9,12 +10,13 @@ from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
 from shapely.geometry.base import BaseGeometry
 
-from cepdb.cdl import compile_rule
+from cepdb.cdl import Rule, compile_rule
 from cepdb.client.browse import Browse
 from cepdb.client.explaining import Explaining
 from cepdb.client.follow import Cursor, Following, follow
 from cepdb.errors import CepdbError
 from cepdb.explaining.rulebook import Rulebook
+from cepdb.net import results
 from cepdb.report import frames
 from cepdb.store.link import Link
 from cepdb.store.public import api, overview_attributes
@@ -128,8 +130,20 @@ class Client(Explaining, api.Queries):
         rule = compile_rule(cdl, name)
         (book := Rulebook(self._link)).refuse_cycle(rule)
         warnings = warnings_for(self._link, rule, book.running)
-        self._call("define_rule", name=name, cdl=cdl, since=since)
+        self._define(name, cdl, since, rule)
         return warnings
+
+    def _define(self, name: str, cdl: str, since: datetime | None, rule: Rule) -> None:
+        self._call("define_rule", name=name, cdl=cdl, since=since)
+        self._call("_describe_rule", name=name, cdl=cdl, attributes=json.dumps(results.attributes(rule)))
+
+    def create_view(self, rule: str, name: str, columns: Mapping[str, str] | None = None) -> None:
+        """Create or replace a view of a rule's results. `columns` gives attributes other SQL types than cepdb would."""
+        self._call("create_view", rule=rule, name=name, columns=columns)
+
+    def drop_view(self, name: str) -> None:
+        """Drop a view that `create_view` made."""
+        self._call("drop_view", name=name)
 
     def recompute(self, rule: str, since: datetime | None = None) -> None:
         """Make a rule's results, all or from a time on, what its present text finds with today's zones and lookups."""
@@ -173,9 +187,20 @@ class Client(Explaining, api.Queries):
         """Stop following a table of zones, and drop the zones that came from it."""
         self._call("unwatch_zones", source=source)
 
-    def watch_lookup(self, name: str, source: str, key_column: str | None = None) -> None:
-        """Follow the table `source`, so that `LOOKUP(name, key)` gives its row. The default key is the primary one."""
-        self._call("watch_lookup", name=name, source=source, key_column=key_column)
+    def watch_lookup(
+        self,
+        name: str,
+        source: str,
+        key_column: str | None = None,
+        columns: Sequence[str] | None = None,
+        condition: str | None = None,
+    ) -> None:
+        """Follow the table `source`, so that `LOOKUP(name, key)` gives its row. The default key is the primary one.
+
+        It copies the `columns`, or by default those that rules read, of the rows that meet the `condition`.
+        """
+        chosen = {"key_column": key_column, "columns": columns, "condition": condition}
+        self._call("watch_lookup", name=name, source=source, **chosen)
 
     def unwatch_lookup(self, name: str) -> None:
         """Stop following a lookup's table. For later events it has no rows."""

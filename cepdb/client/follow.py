@@ -78,7 +78,7 @@ def follow(dsn: str, after: int, cursor: Cursor) -> Generator[CompositeEvent]:
         try:
             with psycopg.connect(with_defaults(dsn, **_NOTICE_A_DEAD_PEER), **CONNECTION_OPTIONS) as connection:
                 link = PsycopgLink(connection)
-                if link.send(*api.MAY_LISTEN).rows[0][0]:
+                if link.send(*api.may_listen(connection.info.backend_pid)).rows[0][0]:
                     link.send(*api.LISTEN)
                 while (seconds := cursor.pause()) is not None:
                     list(connection.notifies(timeout=seconds, stop_after=1))
@@ -95,7 +95,7 @@ async def follow_async(dsn: str, after: Awaitable[int], cursor: Cursor) -> Async
         try:
             async with await psycopg.AsyncConnection.connect(dsn, **CONNECTION_OPTIONS) as connection:
                 link = AsyncLink(connection)
-                if (await link.send(*api.MAY_LISTEN)).rows[0][0]:
+                if (await link.send(*api.may_listen(connection.info.backend_pid))).rows[0][0]:
                     await link.send(*api.LISTEN)
                 while (seconds := cursor.pause()) is not None:
                     async for _ in connection.notifies(timeout=seconds, stop_after=1):

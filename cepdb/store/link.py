@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, nullcontext
+from datetime import timezone
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import psycopg
@@ -87,6 +88,7 @@ class DjangoLink:
 
     def send(self, statement: str, parameters: Parameters | None = None) -> Answer:
         with _explaining(), self._connection.cursor() as cursor:
+            _keep_time_zones(cursor.cursor)
             cursor.execute(statement, parameters)
             return Answer(cursor.fetchall() if cursor.description else [], cursor.rowcount)
 
@@ -98,6 +100,17 @@ class DjangoLink:
     def dsn(self) -> str:
         self._connection.ensure_connection()
         return dsn_of(self._connection.connection)
+
+
+def _keep_time_zones(cursor: Any) -> None:
+    """Undo, for one cursor of the driver's, Django's way of loading times. With `USE_TZ = False` it drops their zone."""
+    if isinstance(cursor, psycopg.Cursor):
+        for form in psycopg.pq.Format:
+            loader = psycopg.adapters.get_loader(psycopg.postgres.types["timestamptz"].oid, form)
+            assert loader
+            cursor.adapters.register_loader("timestamptz", loader)
+    else:
+        cursor.tzinfo_factory = timezone
 
 
 class AlchemyLink:

@@ -88,6 +88,12 @@ def is_pooled(connection: Connection) -> bool:
     return isinstance(connection, _Session) and connection.is_pooled
 
 
+def listen(connection: Connection, channel: str) -> None:
+    """Ask for notifications, except through a pooler, which would pass the LISTEN on to its other clients."""
+    if not is_pooled(connection):
+        connection.execute(f"LISTEN {channel}")
+
+
 def allow_preparing(connection: Connection) -> None:
     """Let `prepare=True` count, unless there is a pooler.
 

@@ -1,7 +1,7 @@
 """The inventory of a database: what it has for rules to use. All of it is public, so the `read` level is enough."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
@@ -29,9 +29,18 @@ def warnings_for(link: Link, rule: Rule, running: Callable[[str], Rule | None]) 
     return all_warnings(rule, found)
 
 
-def inventory(link: Link, seen: Types | None, zones: ZoneInventory | None) -> Inventory:
-    """With the parts that are slow to take, and for which each caller has its own budget."""
-    lookups = dict(link.send("SELECT name, columns FROM cepdb.lookups").rows)
+def inventory(
+    link: Link, seen: Types | None, zones: ZoneInventory | None, read: Collection[tuple[str, str]] = ()
+) -> Inventory:
+    """With the parts that are slow to take, and for which each caller has its own budget.
+
+    `read` has the lookups' columns that defined rules read. One of those that is not copied is as good as missing.
+    """
+    needed = {(lookup, name.casefold()) for lookup, name in read}
+    lookups = {
+        lookup: [name for name in columns if name in copied or (lookup, name.casefold()) not in needed]
+        for lookup, columns, copied in link.send("SELECT name, columns, copied_columns FROM cepdb.lookups").rows
+    }
     actions = _column(link, "SELECT name FROM cepdb.actions ORDER BY name")
     rules = dict.fromkeys(_column(link, "SELECT name FROM cepdb.rules"))
     return Inventory(seen, zones, lookups, actions, rules)

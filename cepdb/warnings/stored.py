@@ -6,8 +6,9 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 
 from cepdb.cdl import CdlError, Needs, Rule, compile_rule, needs
+from cepdb.net import results
 from cepdb.store.connection import Connection
-from cepdb.store.detection import aside
+from cepdb.store.detection import aside, definitions
 from cepdb.store.link import PsycopgLink
 from cepdb.warnings import database
 from cepdb.warnings.missing import Inventory, ZoneInventory, all_warnings
@@ -38,6 +39,8 @@ class StoredWarnings:
     def refresh(self, connection: Connection, should_stop: Callable[[], bool]) -> None:
         """One pass: survey the new batches, and judge the rules again if anything has changed."""
         running = _running(connection)
+        for version in running.keys() & definitions.undescribed(connection):
+            definitions.describe(connection, version, results.attributes(running[version][0]))
         is_surveyed = any(should_stop() or not _survey(connection, running) for _ in range(_STEPS_A_PASS))
         if running and not should_stop():
             zones = self._current_zones(connection) if _use_zones(running) else None
@@ -77,7 +80,8 @@ def _use_zones(versions: Compiled) -> bool:
 def _inventory(connection: Connection, judged: Compiled, zones: ZoneInventory | None, is_surveyed: bool) -> Inventory:
     link = PsycopgLink(connection)
     seen = database.types(link, _MOST_READ, may_sample=is_surveyed)
-    return database.inventory(link, seen, zones).with_rules(rule for rule, _ in judged.values())
+    found = database.inventory(link, seen, zones, {pair for _, used in judged.values() for pair in used.columns})
+    return found.with_rules(rule for rule, _ in judged.values())
 
 
 def _running(connection: Connection) -> Compiled:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from cepdb.cdl import CdlError, Rule, canonical_name
 from cepdb.engine import Engine, Version, Zones
-from cepdb.net import Net, build
+from cepdb.net import Net, build, results
 from cepdb.space import space_for
 from cepdb.store.connection import Connection
 from cepdb.store.detection import definitions
@@ -29,6 +29,7 @@ def compile_pending(connection: Connection, epoch: int) -> None:
         else:
             logger.info("rule active", extra={"rule": version.name})
             definitions.activate(connection, version.id, net, types, rule.warnings)
+            definitions.describe(connection, version.id, results.attributes(rule))
             new[version.id] = rule, used
     if new:
         with harming_nothing_else(), connection.transaction():

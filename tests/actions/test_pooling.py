@@ -1,8 +1,10 @@
-"""The dispatcher behind PgBouncer."""
+"""The dispatcher, a worker and a follower behind PgBouncer."""
 
 import psycopg
 import pytest
 
+import cepdb
+from cepdb.worker import drain
 from tests.actions.scene import until
 from tests.servers import transaction_pooler
 from tests.sql.queries import rows
@@ -27,3 +29,12 @@ def test_calls_are_made_through_a_pooler_and_leave_nothing_in_its_session(scene,
         assert rows(next_client, "SELECT pg_listening_channels()") == []
         assert rows(next_client, "SELECT name FROM pg_prepared_statements") == []
         assert rows(next_client, "SHOW statement_timeout") == [("0",)]
+
+
+def test_neither_a_worker_nor_a_follower_listens_through_a_pooler(db, pooled_dsn):
+    db.execute("SELECT cepdb.configure('clock', 'events'), cepdb.define_rule('any', 'EVENT (A a)'), cepdb.emit('A')")
+    drain(pooled_dsn)
+    with cepdb.connect(pooled_dsn) as client:
+        assert len(list(client.follow(after=0, timeout=0))) == 1
+    with psycopg.connect(pooled_dsn, autocommit=True) as next_client:
+        assert rows(next_client, "SELECT pg_listening_channels()") == []

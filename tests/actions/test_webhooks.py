@@ -31,7 +31,7 @@ def test_a_webhook_is_a_signed_cloud_event_with_the_same_id_on_each_attempt(scen
     assert UUID(first.headers["webhook-id"]).version == 4
     assert Webhook(SECRET).verify(second.body, second.headers) == {
         "specversion": "1.0",
-        "id": str(call["id"]),
+        "id": first.headers["webhook-id"],
         "source": f"/cepdb/{scene.db.info.dbname}",
         "type": "cepdb.match",
         "subject": "Pinged",

@@ -73,3 +73,43 @@ def test_calls_join_the_callers_transaction_and_a_dsn_is_checked(dsn, db, empty_
 
     asyncio.run(main())
     assert db.execute("SELECT type FROM cepdb.events_between()").fetchall() == [("KEPT",)]
+
+
+def test_events_are_stored_after_a_call_was_cancelled_at_any_step(dsn, db):
+    async def cancel(call, steps):
+        task = asyncio.create_task(call)
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        while not task.done():  # Again at each await, as anyio does.
+            task.cancel()
+            await asyncio.sleep(0)
+
+    async def main():
+        async with await cepdb.connect_async(dsn) as own:
+            ids = []
+            for steps in range(1, 8):
+                await cancel(own.emit_many([{"type": "BATCH"}]), steps)
+                ids.append(await own.emit("LATER"))
+            with db.transaction():
+                db.execute("LOCK cepdb.events")
+                await cancel(own.emit("SLOW"), 5)
+            return [*ids, await own.emit("LATER")]
+
+    ids = asyncio.run(main())
+    stored = db.execute("SELECT id FROM cepdb.events_between() WHERE type = 'LATER' ORDER BY id").fetchall()
+    assert stored == list(zip(ids))
+
+
+def test_a_lost_connection_costs_one_call_and_a_closed_client_stays_closed(dsn, db):
+    async def main():
+        async with await cepdb.connect_async(dsn) as own:
+            others = "datname = current_database() AND pid <> pg_backend_pid()"
+            db.execute(f"SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE {others}")
+            with pytest.raises(psycopg.OperationalError):
+                await own.emit("LOST")
+            await own.emit("KEPT")
+        with pytest.raises(psycopg.OperationalError, match="closed"):
+            await own.emit("LATE")
+
+    asyncio.run(main())
+    assert db.execute("SELECT type FROM cepdb.events_between()").fetchall() == [("KEPT",)]

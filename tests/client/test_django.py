@@ -39,6 +39,9 @@ with transaction.atomic():
 client = cepdb.connect(connection)
 print([rule.name for rule in client.rules()], client.composite_events(), list(client.follow(timeout=0)))
 print(client.emit_many([dict(type="PING", attrs=dict(ship="100%"))]))
+from datetime import UTC, datetime
+repeated = datetime(2024, 10, 27, 1, 30, tzinfo=UTC)  # The second time that it is 02:30 in Vienna.
+assert client.event(client.emit("OLD", occurred_at=repeated)).occurred_at.astimezone(UTC) == repeated
 try:
     client.drop_rule("none")
 except cepdb.CepdbError:
@@ -54,7 +57,8 @@ def test_a_broken_rule_fails_its_migration_and_calls_join_djangos_transaction(em
     (folder / "rules.py").write_text(MIGRATION)
     options = conninfo_to_dict(empty_dsn)
     database = {"ENGINE": "django.db.backends.postgresql", "NAME": options.pop("dbname"), "OPTIONS": options}
-    (tmp_path / "settings.py").write_text(f"INSTALLED_APPS = ['fleet']\nDATABASES = {{'default': {database}}}\n")
+    settings = f"INSTALLED_APPS = ['fleet']\nDATABASES = {{'default': {database}}}\n"
+    (tmp_path / "settings.py").write_text(settings + "USE_TZ = False\nTIME_ZONE = 'Europe/Vienna'\n")
     # Django takes whichever driver it finds as it starts.
     start = f"import sys\nsys.modules[{hidden_driver!r}] = None\nimport django.db.backends.postgresql.base\n"
     program = start + f"del sys.modules[{hidden_driver!r}]" + PROGRAM.format(view=VIEW)
@@ -65,4 +69,5 @@ def test_a_broken_rule_fails_its_migration_and_calls_join_djangos_transaction(em
         assert connection.execute("SELECT attrs->>'ship' FROM cepdb.events_between() ORDER BY id").fetchall() == [
             ("Ada",),
             ("100%",),
+            (None,),
         ]

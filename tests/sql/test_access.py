@@ -11,6 +11,7 @@ from tests.sql.queries import column, copy_database, events, rows, value
 RELATIONS = "SELECT oid::regclass::text FROM pg_class WHERE relnamespace = 'cepdb'::regnamespace"
 PUBLIC_RELATIONS = f"{RELATIONS} AND relkind IN ('r', 'v') AND relname !~ '^_'"
 ROUTINES = "SELECT proname FROM pg_proc WHERE pronamespace = 'cepdb'::regnamespace"
+CONVERSIONS = {"_as_type", "_from_micros", "_srid", "_to_micros", "_unpack_geom", "_zones_of"}
 WRITES = [
     "SELECT cepdb.configure('clock', 'events')",
     "SELECT cepdb.define_zone('z', 'POINT(0 0)')",
@@ -39,11 +40,12 @@ def assert_refused(connection, statements):
             connection.execute(statement)
 
 
-def test_public_gets_nothing(db, new_role):
+def test_public_gets_only_the_functions_that_convert_a_views_values(db, new_role):
     db.execute("CREATE TABLE t (name text PRIMARY KEY, geom geometry); SELECT cepdb.watch('t'), cepdb.watch_zones('t')")
     role = new_role()
     assert not value(db, "SELECT has_schema_privilege(%s, 'cepdb', 'USAGE, CREATE')", role)
-    assert column(db, f"{ROUTINES} AND has_function_privilege(%s, oid, 'EXECUTE')", role) == []
+    assert set(column(db, f"{ROUTINES} AND has_function_privilege(%s, oid, 'EXECUTE')", role)) == CONVERSIONS
+    assert column(db, f"{ROUTINES} AND proname = ANY (%s) AND prosecdef", list(CONVERSIONS)) == []
     assert column(db, f"{RELATIONS} AND relkind <> 'i' AND has_table_privilege(%s, oid, 'SELECT, INSERT')", role) == []
 
 
@@ -74,6 +76,7 @@ def test_emit_stores_events_and_cannot_define_or_read(db, granted):
         "emit",
         "wait",
         "_installed",
+        *CONVERSIONS,
     }
 
 

@@ -10,6 +10,13 @@ from tests.servers import scratch_database
 from tests.sql.queries import bad_rows, column, copy_database, rows, value
 
 
+@pytest.fixture(autouse=True)
+def reading_rule(db):
+    read = {"vans": ["kmh", "depot", "home", "unit", "top", "colour"], "by speed": ["id"], "it''s 100%": ["kmh"]}
+    tests = [f"LOOKUP('{name}', p.k).{column} IS NULL" for name, columns in read.items() for column in columns]
+    db.execute("SELECT cepdb.define_rule('r', %s)", [f"EVENT (P p) WHERE {' OR '.join(tests)}"])
+
+
 @pytest.fixture
 def vans(db):
     db.execute("CREATE TABLE vans (id int, kmh int); INSERT INTO vans VALUES (1, 90), (2, 50)")

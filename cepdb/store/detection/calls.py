@@ -88,9 +88,7 @@ def connect(dsn: str) -> Connection:
 
 
 def listen(connection: Connection) -> None:
-    """Ask to hear of new calls, except through a pooler, which would pass the LISTEN on to its other clients."""
-    if not session.is_pooled(connection):
-        connection.execute("LISTEN cepdb_calls")
+    session.listen(connection, "cepdb_calls")
 
 
 def now(connection: Connection) -> datetime:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from cepdb.engine import Limits, Mark, Zone
-from cepdb.net import Net, canonical_name
+from cepdb.net import Net, canonical_name, results
 from cepdb.space import Space, space_for
 from cepdb.store.connection import Connection
 from cepdb.store.detection import attributes
@@ -80,6 +80,18 @@ def rules_used(connection: Connection, version: int, types: Iterable[str]) -> di
             WHERE own.id = %s)
         SELECT name, types FROM used WHERE name IS NOT NULL"""
     return dict(connection.execute(query, (list(types), version)).fetchall())
+
+
+def describe(connection: Connection, version: int, attributes: Sequence[results.Attribute]) -> None:
+    """Note the attributes of a version's matches, for `cepdb.create_view`."""
+    query = "SELECT cepdb._describe_rule(name, source, %s) FROM cepdb._rule_versions WHERE id = %s"
+    connection.execute(query, (json.dumps(attributes, ensure_ascii=False), version))
+
+
+def undescribed(connection: Connection) -> list[int]:
+    """The running versions that were compiled before an upgrade."""
+    query = "SELECT id FROM cepdb._running JOIN cepdb._rule_versions USING (id) WHERE attributes IS NULL"
+    return [version for (version,) in connection.execute(query)]
 
 
 def fail(connection: Connection, version: int, error: str) -> None:

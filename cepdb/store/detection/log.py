@@ -12,6 +12,7 @@ from cepdb.engine import Events, Share
 from cepdb.engine.model.values import FOREVER, SECOND, Key, to_datetime
 from cepdb.engine.repair.stores import EVERY_KEY, KeyedBy, Period
 from cepdb.space import Space
+from cepdb.store import session
 from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Connection, micros, period_bounds, raw_cursor, span
 from cepdb.store.detection import attributes, blocks, choosing, columns
 from cepdb.store.detection.recent import Recent
@@ -103,7 +104,7 @@ def sequence(connection: Connection, after: int = 0, most: int = 0) -> Round:
 
 
 def listen(connection: Connection) -> None:
-    connection.execute("LISTEN cepdb_wakeup")
+    session.listen(connection, "cepdb_wakeup")
 
 
 def sleep(connection: Connection, seconds: float) -> None:

@@ -1,6 +1,7 @@
 -- Removes the schema cepdb, with all its data, and the triggers on watched tables.
 DO $cepdb_uninstall$
 DECLARE
+    callers_timeout constant text := pg_catalog.current_setting('lock_timeout');
     home oid;
     dependents text;
 BEGIN
@@ -29,10 +30,24 @@ BEGIN
             USING HINT = 'Drop or change them first.';
     END IF;
 
-    IF EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'cepdb') THEN
-        DROP EXTENSION cepdb CASCADE;
-    ELSE
-        DROP SCHEMA cepdb CASCADE;
-    END IF;
+    -- Dropping a trigger waits for its table's readers, and every later statement would queue behind that.
+    PERFORM pg_catalog.set_config('lock_timeout', '200ms', true);
+    FOR attempt IN 1..40 LOOP
+        BEGIN
+            IF EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'cepdb') THEN
+                DROP EXTENSION cepdb CASCADE;
+            ELSE
+                DROP SCHEMA cepdb CASCADE;
+            END IF;
+            EXIT;
+        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+            IF attempt = 40 THEN
+                RAISE 'cepdb was not removed, because other transactions kept using it or its watched tables'
+                    USING HINT = 'End the long transactions in pg_stat_activity, stop the workers, and try again.';
+            END IF;
+            PERFORM pg_catalog.pg_sleep(0.3 + 0.5 * pg_catalog.random());
+        END;
+    END LOOP;
+    PERFORM pg_catalog.set_config('lock_timeout', callers_timeout, true);
 END
 $cepdb_uninstall$;

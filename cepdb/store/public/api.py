@@ -20,7 +20,6 @@ Duration = timedelta | float | str
 Request = tuple[str, Parameters | None]
 """What a link sends, whether it blocks or is awaited."""
 
-MAY_LISTEN: Request = ("SELECT NOT pg_catalog.pg_is_in_recovery()", None)  # A standby refuses LISTEN.
 LISTEN: Request = ("LISTEN cepdb_composite", None)
 
 _PROCEDURES = ("backfill", "wait")
@@ -34,6 +33,14 @@ FROM pg_catalog.json_populate_recordset(NULL::cepdb.events, %(events)s) WITH ORD
 ORDER BY ordinality
 ON CONFLICT DO NOTHING
 """
+
+
+def may_listen(pid: int) -> Request:
+    """Whether the connection that was given this process id may LISTEN.
+
+    A standby refuses to. A pooler, which gives out ids of its own, would pass the LISTEN on to its other clients.
+    """
+    return f"SELECT NOT pg_catalog.pg_is_in_recovery() AND pg_catalog.pg_backend_pid() = {pid:d}", None
 
 
 def calling(routine: str, /, **arguments: object) -> Request:
@@ -106,7 +113,7 @@ def episodes(link: Link, rule: str | None) -> list[Episode]:
 
 
 def is_plane(link: Link) -> bool:
-    return link.send("SELECT value = 'plane' FROM cepdb.settings WHERE name = 'space'").rows == [(True,)]
+    return link.send("SELECT cepdb._srid() = 0").rows == [(True,)]
 
 
 class Queries(Reads):

@@ -36,7 +36,7 @@ def post(action: Action, call: Call, database: str, settings: ActionSettings) ->
     if not settings.allows(url.hostname, port):
         raise CepdbError(f"the host {url.hostname}:{port} is not allowed: this worker's --allow-host does not name it")
 
-    body = _cloud_event(call.json, database)
+    body = _cloud_event(call, database)
     sent_at = str(int(time.time()))
     headers = {
         "content-type": "application/cloudevents+json",
@@ -77,18 +77,18 @@ def _seconds(retry_after: str) -> float | None:
     return min(seconds, _LONGEST_HOLD) if seconds > 0 else None
 
 
-def _cloud_event(call: str, database: str) -> bytes:
-    fields = json.loads(call)
+def _cloud_event(call: Call, database: str) -> bytes:
+    fields = json.loads(call.json)
     return msgspec.json.encode(
         {
             "specversion": "1.0",
-            "id": str(fields["id"]),
+            "id": call.webhook_id,  # A number would repeat in each database of this name, and in each copy of this one.
             "source": f"/cepdb/{quote(database, safe='')}",
             "type": "cepdb.match" if fields["retracts"] is None else "cepdb.retraction",
             "subject": fields["rule"],
             "time": fields["ended_at"],
             "datacontenttype": "application/json",
-            "data": msgspec.Raw(call),  # The server's own text, so that no number is rounded.
+            "data": msgspec.Raw(call.json),  # The server's own text, so that no number is rounded.
         }
     )
 

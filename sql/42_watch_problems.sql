@@ -5,12 +5,6 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT (source::text, cepdb._layout_digest(source)) <> (spec->>'name', (spec->>'digest')::bytea)
 $$;
 
--- The generated functions of each watch, with the role that they run as.
-CREATE OR REPLACE VIEW cepdb._watch_functions AS
-SELECT split_part(proname, '_', 3)::integer AS watch, oid, proowner::regrole AS role,
-       prorettype = 'trigger'::regtype AS is_trigger
-FROM pg_catalog.pg_proc WHERE pronamespace = 'cepdb'::regnamespace AND proname ~ '^_watch_[0-9]+_';
-
 -- The watches whose role can neither store a row nor count it, as after REASSIGN OWNED or a restore without grants.
 CREATE OR REPLACE VIEW cepdb._locked_out AS
 SELECT DISTINCT watch, role FROM cepdb._watch_functions f
@@ -22,13 +16,15 @@ WHERE is_trigger AND NOT (
 CREATE OR REPLACE FUNCTION cepdb._capture_faults(watch integer, spec jsonb, source regclass) RETURNS text[]
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     WITH triggers AS MATERIALIZED (
-        SELECT tgrelid::regclass AS target, tgname, tgenabled, tgparentid, role
-        FROM pg_trigger JOIN cepdb._watch_functions f ON f.oid = tgfoid WHERE f.watch = $1
+        SELECT * FROM cepdb._watch_triggers t WHERE t.watch = $1
     ), heirs AS MATERIALIZED (
         SELECT heir FROM cepdb._heirs(source, spec) heir
     )
     SELECT array_agg(fault ORDER BY fault) FROM (
         SELECT 'it has the triggers of an earlier release' WHERE spec ? 'outdated'
+        UNION SELECT cepdb._stamped_faults(watch, spec, source)
+        UNION SELECT 'a row that changed was not in the lookup' FROM cepdb._early_forms
+              WHERE spec ? 'lookup' AND subject = cepdb._purpose(spec)
         UNION SELECT 'its key column was dropped'
               WHERE spec ? 'lookup' AND NOT cepdb._fields(spec, source, 'r') ? (spec->'key_columns'->>0)
         UNION SELECT 'its corrections need the primary key that was dropped'
@@ -51,7 +47,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
                                  AND EXISTS (SELECT FROM triggers WHERE tgname ~ '_update_statement$')
         UNION SELECT format('the table was renamed, and the one now named %s is not watched', spec->>'name') FROM pg_class
               WHERE relname = (parse_ident(spec->>'name'))[2] AND oid::regclass::text = spec->>'name'
-                AND relkind IN ('r', 'p') AND oid NOT IN (SELECT w.source FROM cepdb._watched w WHERE w.source IS NOT NULL)
+                AND relkind IN ('r', 'p') AND oid NOT IN (SELECT w.source FROM cepdb._watched w WHERE NOT w.is_dropped)
     ) faults (fault)
 $$;
 
@@ -61,12 +57,14 @@ SELECT w.source, CASE WHEN w.spec ? 'lookup' THEN 'lookup' WHEN s.type IS NULL T
        nullif(array_to_string(faults || missed.error || ('several rows have the key ' || cepdb._repeated_key(w.spec->>'lookup')),
                               '; '), '') AS problem, missed.rows AS missed_rows,
        w.spec->>'radius_column' AS radius_column, w.spec->>'edges' AS edges, w.spec->>'lookup' AS lookup,
-       w.spec ? 'packed' AS packed, CASE WHEN w.spec ? 'type' THEN coalesce(w.spec->>'corrections', 'none') END AS corrections
+       w.spec ? 'packed' AS packed, CASE WHEN w.spec ? 'type' THEN coalesce(w.spec->>'corrections', 'none') END AS corrections,
+       w.spec ? 'has_earlier_rows' AS awaits_backfill
 FROM cepdb._watched w,
      jsonb_to_record(w.spec) s (
          type text, on_change text[], time_column text, geom_column text, lon_column text, lat_column text,
          type_column text, columns text[], condition text, name_column text, key_columns text[]),
-     cepdb._capture_faults(w.id, w.spec, w.source) faults,
+     LATERAL (SELECT CASE WHEN w.is_dropped THEN '{the table was dropped and made again}'
+                          ELSE cepdb._capture_faults(w.id, w.spec, w.source) END OFFSET 0) found (faults),
      LATERAL (SELECT coalesce(sum(n), 0)::bigint AS rows, 'writes were missed: ' || max(error) AS error
               FROM cepdb._bad_row_counts WHERE watch = w.id) missed
 WHERE w.source IS NOT NULL;
