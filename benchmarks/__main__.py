@@ -26,6 +26,7 @@ from benchmarks import (
     saving,
     shards,
     storage,
+    tables,
     triggers,
 )
 from benchmarks.lab import RELEASE, Lab, open_lab
@@ -42,7 +43,7 @@ GROUPS: dict[str, list[Measure]] = {
         libraries.siddhi,
         duck.duckdb,
     ],
-    "memory": [engine.cross, episodes.stops, cookbook.cookbook],
+    "memory": [engine.cross, episodes.stops, cookbook.cookbook, tables.in_place],
     "growth": [
         growth.many_rules,
         growth.many_zones,

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
         StoredEvent,
     )
     from cepdb.store.public.records import Match as BacktestMatch
+    from cepdb.tables.relation import Query, Table
+    from cepdb.worker.hosted import Worker
 
 __all__ = [
     "AsyncClient",
@@ -35,11 +37,14 @@ __all__ = [
     "Event",
     "Explanation",
     "Match",
+    "Query",
     "RuleStatus",
     "SetAside",
     "Status",
     "StoredEvent",
+    "Table",
     "WhyStep",
+    "Worker",
     "connect",
     "connect_async",
     "detect",
@@ -54,6 +59,8 @@ _MODULES = {
     "explanation": ["Explanation"],
     "explaining.why": ["WhyStep"],
     "offline.python": ["detect"],
+    "tables.relation": ["Query", "Table"],
+    "worker.hosted": ["Worker"],
 }
 """The home of each name, but for the records."""
 

@@ -46,11 +46,11 @@ UPDATE cepdb._rule_versions SET lookup_columns = cepdb._lookup_reads(source) WHE
 
 -- A replaced version still reads its columns, for late events. A dropped one does until the worker has caught up.
 CREATE OR REPLACE VIEW cepdb._read_columns AS
-SELECT read.lookup, name, v.dropped IS NULL AND v.status <> 'failed' AS is_needed,
+SELECT read.lookup, each.name, v.dropped IS NULL AND v.status <> 'failed' AS is_needed,
        v.dropped IS NULL AND v.status <> 'failed' AND NOT EXISTS (
            SELECT FROM cepdb._rule_versions later
            WHERE later.canonical_name = v.canonical_name AND later.version > v.version AND later.status = 'active') AS is_current
-FROM cepdb._rule_versions v, jsonb_each(v.lookup_columns) read (lookup, names), jsonb_array_elements_text(read.names) name;
+FROM cepdb._rule_versions v, jsonb_each(v.lookup_columns) read (lookup, names), jsonb_array_elements_text(read.names) each (name);
 
 -- The columns that a lookup should store: its key, and those that it was given or else those that rules read.
 CREATE OR REPLACE FUNCTION cepdb._wanted_columns(spec jsonb) RETURNS text[]

@@ -10,8 +10,7 @@ from alembic.util import DispatchPriority, PriorityDispatchResult
 
 from cepdb.alembic._operations import log, reporting
 from cepdb.alembic._steps import Step
-from cepdb.cdl import CdlError, Rule, canonical_name, compile_file, in_dependency_order, needs
-from cepdb.errors import CepdbError
+from cepdb.cdl import CdlError, Rule, canonical_name, compile_file
 from cepdb.explaining.rulebook import Rulebook
 from cepdb.rulefile import read_rules
 from cepdb.store.install import catalog
@@ -72,17 +71,10 @@ def _definitions(wanted: list[Rule], defined: Rulebook) -> Iterator[Step]:
 
 
 def _drops(context: AutogenContext, wanted: list[Rule], defined: Rulebook) -> Iterator[Step]:
-    """Each rule goes before those that it uses."""
-    kept = {canonical_name(rule.name) for rule in wanted}
     kind: Any = "cepdb_rule"
-    names = {key: versions[0].name for key, versions in sorted(defined.versions.items()) if key not in kept}
-    gone = {key: defined.running(key) for key, name in names.items() if context.run_name_filters(name, kind, {})}
-    for rule in wanted:
-        if used := needs(rule).types & gone.keys():
-            raise CepdbError(f'the rule "{rule.name}" uses the rule "{names[min(used)]}", which is not in the folder')
-    yield from (Step("drop_rule", (names[key],)) for key, earlier in gone.items() if earlier is None)
-    for earlier in reversed(in_dependency_order(filter(None, gone.values()))):
-        yield _create(earlier).reverse()
+    for name in defined.to_drop(wanted, lambda name: context.run_name_filters(name, kind, {})):
+        earlier = defined.running(name)
+        yield _create(earlier).reverse() if earlier else Step("drop_rule", (name,))
 
 
 def _create(rule: Rule) -> Step:

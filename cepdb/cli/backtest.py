@@ -40,7 +40,7 @@ def backtest(
         schema.require(connection)
         link = PsycopgLink(connection)
         rules = written_rules(given, past.timezone(link)) or [Rulebook(link).rule(given)]
-        plane = api.is_plane(link)
+        plane, unread = api.is_plane(link), history.unread_rows(link, rules)
     say_warnings(rules)
     rules = history.unhidden(rules)
     counts = Counter({rule.name: 0 for rule in rules if not rule.hidden})
@@ -55,6 +55,9 @@ def backtest(
     with closing(history.backtest(dsn, rules, start, end, open_episodes=True)) as matches:
         output.write(counted(matches), of_rules(rules), plane, has_episodes(rules))
     for name, count in counts.items():
-        say(f"{name}: {count:,} match" + "es" * (count != 1))
+        if count or name not in unread:
+            say(f"{name}: {count:,} match" + "es" * (count != 1))
+        for sentence in unread.get(name, ()):
+            say(f"{name}: {sentence}")
     for sentence in unfinished.open_episodes(rules, unended, "--to", None if open_episodes else "--open-episodes"):
         say(sentence)

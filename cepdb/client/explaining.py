@@ -5,10 +5,11 @@ Each imports the engine when it is called, so that a program which only emits ne
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Generator
 from contextlib import closing
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from cepdb.cdl import Rule, compile_file, compile_rule
@@ -61,11 +62,14 @@ class Explaining:
 
         With `open_episodes`, those that have not ended come last, with the phase `open`.
         """
-        from cepdb.explaining.backtest import backtest
+        from cepdb.explaining.backtest import backtest, unread_rows
 
         if limit is not None and limit < 0:
             raise CepdbError(f"limit must be 0 or more, not {limit}")
-        return _first(backtest(self._dsn or self._link.dsn(), self._compile(cdl), start, end, open_episodes), limit)
+        rules = self._compile(cdl)
+        for sentence in dict.fromkeys(chain.from_iterable(unread_rows(self._link, rules).values())):
+            warnings.warn(sentence, stacklevel=2)
+        return _first(backtest(self._dsn or self._link.dsn(), rules, start, end, open_episodes), limit)
 
     def _compile(self, cdl: str, name: str | None = None) -> list[Rule]:
         from cepdb.store.public.past import timezone

@@ -9,6 +9,7 @@ from cepdb.engine.model.moment import Step
 from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.repair.stores import EVERY_KEY
 from cepdb.errors import CepdbError
+from cepdb.explaining.uncopied import uncopied_columns
 from cepdb.net import build
 from cepdb.offline.runner import Runner
 from cepdb.store.connection import Connection
@@ -36,7 +37,7 @@ class Rerun(Runner):
             self._since = since
             start = since if start is None or len(views) == len(rules) else min(start, since)
         super().__init__(rules, Zones(self.space, past.zones(connection, self.space)), limits, trace, views)
-        past.fill_lookups(connection, self.engine.zones)
+        past.fill_lookups(connection, self.engine.zones, dict(uncopied_columns(connection, self.engine.zones)))
         self._past = past.Past(connection, self.space, start, None)
 
     def decided(self, keys: frozenset[Key] | None = None) -> Iterator[list[Match]]:

@@ -1,6 +1,6 @@
 """The rules of a database, compiled from their text. So it needs no worker."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -51,6 +51,19 @@ class Rulebook:
                 reached[name] = used = self.running(name)
                 waiting += [used] if used else []
         return in_dependency_order(filter(None, reached.values()))
+
+    def to_drop(self, kept: Sequence[Rule], may_drop: Callable[[str], bool] = lambda name: True) -> list[str]:
+        """The names of the rules that are not among `kept`, each before those that it uses."""
+        staying = {canonical_name(rule.name) for rule in kept}
+        names = {key: versions[0].name for key, versions in sorted(self.versions.items()) if key not in staying}
+        gone = {key: self.running(key) for key, name in names.items() if may_drop(name)}
+        for rule in kept:
+            if used := needs(rule).types & gone.keys():
+                raise CepdbError(
+                    f'the rule "{rule.name}" uses the rule "{names[min(used)]}", which is not in the folder'
+                )
+        ordered = reversed(in_dependency_order(filter(None, gone.values())))
+        return [*(names[key] for key, rule in gone.items() if rule is None), *(rule.name for rule in ordered)]
 
     def refuse_cycle(self, rule: Rule) -> None:
         """Raise CdlError if the rule would come to use itself through these."""

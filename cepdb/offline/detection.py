@@ -46,13 +46,15 @@ class Detection(Runner):
         def pieces() -> Iterator[engine.Events]:
             for events in self._feed.pieces(self._names, piece_size):
                 self._equal_times.watch(events)
+                self._last = int(events.times[-1])
                 yield events
                 on_progress(len(events.times))
 
-        first, self._last = self._feed.span() or (None, None)
+        first, _ = self._feed.span() or (None, None)
+        yield from self.run(pieces(), first, None)
         if self._last is not None:  # An event decides the deadlines before it, even if no rule reads its type.
             self._clock = self._last if self._until is None else max(self._until, self._last - 1)
-        return self.run(pieces(), first, self._clock)
+        yield from self.advance(self._clock)
 
     def warnings(self, until_option: str, has_options: bool) -> Iterator[str]:
         """After the run, why it may not have found what was meant. They name file options if it `has_options`."""

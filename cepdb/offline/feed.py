@@ -20,6 +20,9 @@ Geoms = Points | list[Geom | None]
 
 
 class Feed(ABC):
+    def conclude(self) -> None:  # noqa: B027
+        """Note what was wrong with the rows, once all have been fed."""
+
     @abstractmethod
     def span(self) -> tuple[int, int] | None:
         """The times of the first and last events, if there are any."""

@@ -14,6 +14,7 @@ from cepdb.files.lookups import LookupFile, LookupRows
 from cepdb.files.source import Origin, Record
 from cepdb.offline.listed import as_stored
 from cepdb.offline.tabled import Argument, table_of
+from cepdb.tables.relation import Relation
 
 _KEY = "(key)"
 """The column that is made for the keys of a mapping."""
@@ -26,6 +27,10 @@ def lookup_of(name: str, given: Any, options: ReadOptions, folder: Path = Path()
     if isinstance(given, str | PathLike):
         return LookupFile(name, Path(given), key, options) if key else LookupFile.at(name, str(given), options, folder)
     origin = Argument(f"lookup {name!r}", ReadOptions(plane=options.plane))
+    if isinstance(given, Relation):
+        from cepdb.tables import reading
+
+        return reading.lookup(name, given, key, origin)
     if (table := table_of(given, origin)) is not None:
         index = getattr(getattr(given, "index", None), "name", None)
         return LookupRows(name, origin, table.records(), key or (None if index is None else str(index)))
@@ -42,11 +47,17 @@ def lookup_of(name: str, given: Any, options: ReadOptions, folder: Path = Path()
 def fill(zones: Zones, rows: LookupRows) -> None:
     """One that no rule reads is read all the same, for its mistakes and its columns."""
     lookup, always = zones.lookups.get(rows.name) or Lookup(()), Mark()
+    for key, attrs in with_shapes(rows, zones):
+        lookup.put(key, attrs, always)
+    rows.columns.discard(_KEY)
+
+
+def with_shapes(rows: LookupRows, zones: Zones) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Each key with its row, as the engine takes it."""
     for key, attrs, shapes in rows:
         if shapes:
             attrs.update(zip(shapes, zones.space.read(list(shapes.values())), strict=True))
-        lookup.put(key, attrs, always)
-    rows.columns.discard(_KEY)
+        yield key, attrs
 
 
 def _records(origin: Origin, rows: Iterable[Any]) -> Iterator[Record]:

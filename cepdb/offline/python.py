@@ -5,11 +5,11 @@ from __future__ import annotations
 import gc
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from itertools import chain
 from os import PathLike
-from typing import Any, Literal, Protocol, TypedDict, Unpack, get_args, overload
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, Unpack, get_args, overload
 
 import numpy as np
 from shapely.geometry.base import BaseGeometry
@@ -30,6 +30,10 @@ from cepdb.report.attributes import has_episodes, of_rules
 from cepdb.space import space_for
 from cepdb.space.geom import givens_of
 from cepdb.store.public.records import Match
+from cepdb.tables.relation import IfExists, Relation, Table
+
+if TYPE_CHECKING:
+    from cepdb.tables.into import Into
 
 _BETWEEN_COLLECTIONS = 200_000
 
@@ -42,7 +46,8 @@ class Frame(Protocol):
 
 Shape = BaseGeometry | str
 """A Shapely geometry, or WKT."""
-Zones = Mapping[str, Shape] | Iterable[tuple[str, Shape, Mapping[str, Any]]] | Frame
+Zones = Mapping[str, Shape] | Iterable[tuple[str, Shape, Mapping[str, Any]]] | Frame | Relation
+Events = Iterable[Given] | Frame | Relation
 
 
 class Options(TypedDict, total=False):
@@ -86,16 +91,20 @@ def _collecting_seldom() -> Iterator[None]:
 
 @overload
 def detect(
-    rules: str, events: Iterable[Given] | Frame, *, as_frame: Literal[False] = False, **options: Unpack[Options]
+    rules: str, events: Events, *, as_frame: Literal[False] = False, **options: Unpack[Options]
 ) -> list[Match]: ...
 @overload
 def detect(
-    rules: str, events: Iterable[Given] | Frame, *, as_frame: Literal[True], **options: Unpack[Options]
+    rules: str, events: Events, *, as_frame: Literal[True], **options: Unpack[Options]
 ) -> frames.GeoDataFrame: ...
+@overload
+def detect(
+    rules: str, events: Events, *, into: Table, if_exists: IfExists = "fail", **options: Unpack[Options]
+) -> int: ...
 @_collecting_seldom()
 def detect(
     rules: str,
-    events: Iterable[Given] | Frame,
+    events: Events,
     *,
     zones: Zones = (),
     lookups: Mapping[str, Any] | None = None,
@@ -105,11 +114,15 @@ def detect(
     batch_size: int = PIECE,
     as_frame: bool = False,
     open_episodes: bool | None = None,
+    into: Table | None = None,
+    if_exists: IfExists = "fail",
     **reading: Any,
-) -> list[Match] | frames.GeoDataFrame:
+) -> list[Match] | frames.GeoDataFrame | int:
     """Run CDL text over events in any order, and return the matches in the order they are decided.
 
     The events may be a data frame, and with `as_frame` the matches are a GeoDataFrame.
+    Events, zones and lookups may also be a `Table` or a `Query`. With `into` the matches are written to a table, and
+    their number is returned.
     Each of `lookups` is a mapping from keys to rows, a set of keys, or a frame, a list of rows or a file's path. The
     key of those three is their first column, or is named in a pair such as `(frame, "id")`.
     The clock ends at the last event, or at `until`. An unnamed rule is called `rule`.
@@ -122,28 +135,54 @@ def detect(
         extras.library("geopandas", frames.FEATURE)  # Refuses before the work, rather than after it.
     of_events, of_zones = Argument("events", options), Argument("zones", options)
     shaped = list(_shaped(zones, of_zones))
-    if (table := table_of(events, of_events)) is not None:
-        feed: Feed = TableFeed(table, space, sole_type(compiled))
-    elif of_columns := next((name for name in reading if "zone" not in name), None):
-        raise CepdbError(f"{of_columns} is for events in a data frame, and these are given one by one")
-    else:
-        feed = ListFeed(events, space)  # type: ignore[arg-type]
     tables = [lookup_of(name, given, options) for name, given in (lookups or {}).items()]
-    run = Detection(compiled, feed, shaped, tables, space, None if until is None else micros(until))
-    found = list(chain.from_iterable(run.found(batch_size)))
-    if isinstance(feed, TableFeed):
-        feed.conclude()
-    notes = [f"{rule.name}: {warning}" for rule in compiled for warning in rule.warnings]
-    notes += of_zones.notes + [note for table in tables for note in table.origin.notes]
-    if feed.span():  # An empty frame, such as a quiet day's, lacks everything and is no mistake.
-        for warning in run.warnings("until=", has_options=isinstance(feed, TableFeed)):
-            of_events.note(warning)
-    notes += [*of_events.notes, *run.left_open("until=", "open_episodes=True", episodes=open_episodes is None)]
-    for note in notes:
+    read = [events, zones, *(it[0] if type(it) is tuple and it else it for it in (lookups or {}).values())]
+    writing = None if into is None else _writing(into, if_exists, as_frame, read)
+    with ExitStack() as stack:
+        if isinstance(events, Relation):
+            from cepdb.tables.feed import feeding
+
+            whole_events = not (as_frame or writing)
+            feed: Feed = stack.enter_context(feeding(events, of_events, compiled, space, whole_events, batch_size))
+        elif (table := table_of(events, of_events)) is not None:
+            feed = TableFeed(table, space, sole_type(compiled))
+        elif of_columns := next((name for name in reading if "zone" not in name), None):
+            raise CepdbError(f"{of_columns} is for events in a data frame, and these are given one by one")
+        else:
+            feed = ListFeed(events, space)  # type: ignore[arg-type]
+        run = Detection(compiled, feed, shaped, tables, space, None if until is None else micros(until))
+
+        def found() -> Iterator[list[engine.Match]]:
+            yield from run.found(batch_size)
+            feed.conclude()
+            notes = [f"{rule.name}: {warning}" for rule in compiled for warning in rule.warnings]
+            notes.extend(of_zones.notes + [note for table in tables for note in table.origin.notes])
+            if feed.span():  # An empty frame, such as a quiet day's, lacks everything and is no mistake.
+                for warning in run.warnings("until=", has_options=not isinstance(feed, ListFeed)):
+                    of_events.note(warning)
+            left_open = run.left_open("until=", "open_episodes=True", episodes=open_episodes is None)
+            to_tell.extend([*notes, *of_events.notes, *left_open])
+            if open_episodes:
+                yield run.open_episodes()
+
+        to_tell: list[str] = []
+        result: list[Match] | frames.GeoDataFrame | int
+        if writing:
+            result = writing.write((m for some in found() for m in run.with_events(some, None)), compiled, plane)
+        else:
+            every = list(chain.from_iterable(found()))
+            result = _frame(compiled, every, plane) if as_frame else list(run.with_events(every, feed.events))
+    for note in to_tell:
         warnings.warn(note, stacklevel=2)
-    if open_episodes:
-        found += run.open_episodes()
-    return _frame(compiled, found, plane) if as_frame else list(run.with_events(found, feed.events))
+    return result
+
+
+def _writing(into: Table, if_exists: IfExists, as_frame: bool, read: Iterable[object]) -> Into:
+    from cepdb.tables.into import Into
+
+    if as_frame or not isinstance(into, Table):
+        raise CepdbError("into takes a cepdb.Table(dsn, name), and does not go with as_frame")
+    return Into(into, if_exists, "if_exists={!r}", read)
 
 
 def _frame(rules: Sequence[Rule], found: Sequence[engine.Match], plane: bool) -> frames.GeoDataFrame:

@@ -49,6 +49,9 @@ class Runner:
         self.engine.begin(start)
         for events in pieces:
             yield from self._listed(self.engine.feed(events))
+        yield from self.advance(clock)
+
+    def advance(self, clock: int | None) -> Iterator[list[Match]]:
         if clock is not None:
             yield from self._listed(self.engine.advance(clock))
 
@@ -87,12 +90,12 @@ class Runner:
         return {name: [due for _, due in rows] for name, rows in found.items() if rows}
 
     def with_events(
-        self, found: Sequence[Match], events_of: Callable[[list[int]], Mapping[int, records.Event]]
+        self, found: Sequence[Match], events_of: Callable[[list[int]], Mapping[int, records.Event]] | None
     ) -> Iterator[records.Match]:
-        """The engine's matches as users get them. `events_of` gives the events that have some ids."""
+        """The engine's matches as users get them. `events_of` finds events by id. Without it, they list none."""
         for start in range(0, len(found), _MATCHES_AT_ONCE):
             matches = found[start : start + _MATCHES_AT_ONCE]
-            events = events_of(sorted({event_id for match in matches for event_id in match.event_ids}))
+            events = events_of(sorted({id for match in matches for id in match.event_ids})) if events_of else None
             for match, shape in zip(matches, givens_of([match.geom for match in matches]), strict=True):
                 yield records.Match(
                     self.rules[match.version].name,
@@ -100,7 +103,7 @@ class Runner:
                     to_datetime(match.ended),
                     match.attrs,
                     shape,
-                    [events[event_id] for event_id in match.event_ids],
+                    [] if events is None else [events[event_id] for event_id in match.event_ids],
                     match.event_ids,
                     match.parts,
                     match.calls,

@@ -27,6 +27,7 @@ from cepdb.space import Points, Space
 from cepdb.space.arrays import Indices
 from cepdb.space.geom import givens_of
 from cepdb.store.public.records import Event
+from cepdb.tables.relation import Relation
 
 _ROWS_THAT_DECIDE = 100
 _OPTION = re.compile(r"(?<![\w'])--([a-z-]+)(?: ((?!and\b|or\b)\w[\w,-]*(?<!,)))?")
@@ -62,6 +63,10 @@ def table_of(data: Any, origin: Origin) -> Table | None:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame):
         return PandasTable(origin, data)
+    if isinstance(data, Relation):
+        from cepdb.tables import reading  # It loads the database's driver, which frames do without.
+
+        return reading.whole(data, origin)
     if hasattr(data, "__arrow_c_stream__"):
         arrow = extras.library("pyarrow", "reading Arrow data")
         return ArrowTable(origin, arrow.RecordBatchReader.from_stream(data).read_all())

@@ -55,7 +55,7 @@ def _table_row(match: Match, more: Sequence[str]) -> list[str]:
     details += [f"zone={zone}" for zone in match.zones if zone not in match.attrs.values()]
     times = short_time(match.started_at), short_time(match.ended_at)
     cells = (as_text(getattr(match, name)) for name in more)
-    return [printable(match.rule), *times, str(len(match.events)), *cells, printable("  ".join(details))]
+    return [printable(match.rule), *times, str(len(match.event_ids)), *cells, printable("  ".join(details))]
 
 
 def write_csv(matches: Iterable[Match], attributes: Sequence[str], out: TextIO, episodes: bool = False) -> None:
@@ -66,7 +66,7 @@ def write_csv(matches: Iterable[Match], attributes: Sequence[str], out: TextIO, 
     for match in matches:
         times = match.started_at.isoformat(), match.ended_at.isoformat()
         wkt = None if match.geom is None else shapely.to_wkt(match.geom, rounding_precision=-1)
-        rest = ", ".join(match.zones), len(match.events), *(getattr(match, name) for name in more), wkt
+        rest = ", ".join(match.zones), len(match.event_ids), *(getattr(match, name) for name in more), wkt
         writer.writerow(map(_csv_cell, [match.rule, *times, *map(match.attrs.get, attributes), *rest]))
 
 

@@ -30,7 +30,7 @@ def write(
     for match in matches:
         head = match.rule, match.started_at, match.ended_at
         cells = (getattr(match, name) for name in more)
-        tail = ", ".join(match.zones) or None, len(match.events), *cells, shapely.to_wkb(match.geom)
+        tail = ", ".join(match.zones) or None, len(match.event_ids), *cells, shapely.to_wkb(match.geom)
         for values, value in zip(columns, (*head, *map(match.attrs.get, attributes), *tail), strict=True):
             values.append(value)
     arrays = [_array(arrow, values, kind) for values, kind in zip(columns, types.values(), strict=True)]

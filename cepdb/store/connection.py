@@ -38,6 +38,7 @@ def raw_cursor(connection: Connection, name: str = "") -> psycopg.Cursor[Any]:
     loader = cursor.adapters.get_loader(psycopg.postgres.types["int8"].oid, Format.BINARY)
     assert loader
     cursor.adapters.register_loader("timestamptz", loader)
+    cursor.adapters.register_loader("timestamp", loader)
     return cursor
 
 

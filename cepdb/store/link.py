@@ -103,7 +103,7 @@ class DjangoLink:
 
 
 def _keep_time_zones(cursor: Any) -> None:
-    """Undo, for one cursor of the driver's, Django's way of loading times. With `USE_TZ = False` it drops their zone."""
+    """Have one cursor load times as the driver does. With `USE_TZ = False`, Django would drop their zone."""
     if isinstance(cursor, psycopg.Cursor):
         for form in psycopg.pq.Format:
             loader = psycopg.adapters.get_loader(psycopg.postgres.types["timestamptz"].oid, form)

@@ -27,19 +27,22 @@ op.create_rule("r", {AWKWARD!r})
 op.create_zone("Dock", "POLYGON((0 0, 1 0, 1 1, 0 0))", {{"note": " :x 5%"}})
 op.create_zone_watch("sites", "name", "geom")
 op.create_lookup_watch("a :b", "sites")
+op.create_rule_view("r", "found")
 op.create_action("tell", "notify", "a :b", {{"retries": 2}})
 op.create_watch("sites", "SITE", condition="name LIKE 'Y%' AND name <> ' :x'")
 """
 REPLACE = """
 import shapely
 op.replace_rule("r", "EVENT (B b)")
+op.replace_rule_view("r", "found")
 op.replace_zone("Dock", shapely.box(0, 0, 2, 2))
 op.replace_zone_watch("sites", "code")
-op.replace_lookup_watch("a :b", "sites", "code")
+op.replace_lookup_watch("a :b", "sites", "code", columns=["name"], condition="name <> ' :x'")
 op.replace_action("tell", "notify", "c")
 op.replace_watch("sites", "SITE", on_change=["delete"], columns=["name"], packed=True)
 """
 DROP = """
+op.drop_rule_view("found")
 op.drop_rule("r")
 op.drop_zone("Dock")
 op.drop_zone_watch("sites")

@@ -36,3 +36,16 @@ def test_only_with_since_does_a_rule_read_the_events_stored_before_it(cli, dsn, 
     assert done.stderr.startswith("plain: warning: --since does nothing")
     drain(dsn)
     assert [(match.rule, match.event_ids) for match in client.composite_events()] == [("back", [second])]
+
+
+def test_prune_drops_the_other_rules_users_first_and_a_dry_run_only_says_so(cli, dsn, client, tmp_path):
+    client.define_rule("base", "EVENT (PING p)")
+    client.define_rule("user", "EVENT (BASE b)")
+    (tmp_path / "new.cdl").write_text("EVENT (BASE b)")
+    assert 'uses the rule "base", which is not in' in cli("apply", tmp_path, "--prune", "--dsn", dsn).stderr
+    (tmp_path / "new.cdl").write_text("EVENT (PING p)")
+    tried = cli("apply", tmp_path, "--prune", "--dry-run", "--dsn", dsn)
+    assert tried.stdout == "new: would be created (version 1)\nuser: would be dropped\nbase: would be dropped\n"
+    assert [rule.name for rule in client.rules()] == ["base", "user"]
+    assert cli("apply", tmp_path, "--prune", "--dsn", dsn).stdout == tried.stdout.replace("would be ", "")
+    assert [rule.name for rule in client.rules()] == ["new"]

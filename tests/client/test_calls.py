@@ -16,7 +16,7 @@ from cepdb.worker import drain
 NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
 CALLS = """emit watch unwatch backfill define_rule drop_rule pause_rule resume_rule define_zone drop_zone watch_zones
 unwatch_zones define_action drop_action claim_calls finish_call retry_call configure grant_access revoke_access advance
-rewind wait watch_lookup unwatch_lookup withdraw amend recompute"""
+rewind wait watch_lookup unwatch_lookup withdraw amend recompute create_view drop_view"""
 
 
 def column(db, query):

@@ -50,3 +50,9 @@ def copy_database(cluster, source, target, *options):
     restore = [cluster.program("pg_restore"), "--exit-on-error", *options, "--dbname", target]
     restored = subprocess.run(restore, input=dump.stdout, capture_output=True, check=False)
     assert restored.returncode == 0, restored.stderr.decode()
+
+
+def define_reader(db, lookup, *columns):
+    """Define a rule, named after a lookup, that reads these of its columns."""
+    tests = (f'LOOKUP("{lookup}", p.k).{name} IS NULL' for name in columns)
+    db.execute("SELECT cepdb.define_rule(%s, %s)", [f"of {lookup}", f"EVENT (P p) WHERE {' OR '.join(tests)}"])

@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from tests.servers import scratch_database
-from tests.sql.queries import bad_rows, column, copy_database, events, queued, rows, value
+from tests.sql.queries import bad_rows, column, copy_database, define_reader, events, queued, rows, value
 
 TABLE = "CREATE TABLE pos (id int PRIMARY KEY, speed int)"
 ALL_CHANGES = "SELECT cepdb.watch('pos', 'P', '{insert,update,delete}')"
@@ -72,7 +72,7 @@ MANY = "SELECT n, n, 'area', '2023-10-29 02:30', 'POINT(1 91)' FROM generate_ser
 @pytest.mark.parametrize(
     ("watch", "bad", "missed"),
     [
-        ("watch_lookup('pos', 'pos', 'id')", 400, 0),
+        ("watch_lookup('pos', 'pos', 'id', '{speed,geom}')", 400, 0),
         ("watch_zones('pos', 'name', 'geom', 'id')", 200, 0),
         ("watch('pos', 'P', '{insert,update,delete}', 'at', lon_column => 'id', lat_column => 'zero')", 100, 0),
         ("watch('pos', 'P', '{insert,update,delete}', condition => '1 / (0 * id) = 1')", 300, 300),
@@ -93,7 +93,7 @@ def test_no_statement_uses_a_subtransaction_id_for_each_row(db, shape, watch, ba
 def test_changing_rows_whose_key_has_no_index_uses_no_subtransaction_id_for_each(db, isolation):
     db.execute(f"""CREATE TABLE pos (id int, speed int, name text, at text, geom geometry); INSERT INTO pos {MANY};
         UPDATE pos SET geom = ST_Point(id, 0); SET default_transaction_isolation = '{isolation}';
-        SELECT cepdb.watch_zones('pos', 'name', 'geom', 'id'), cepdb.watch_lookup('pos', 'pos', 'id')""")
+        SELECT cepdb.watch_zones('pos', 'name', 'geom', 'id'), cepdb.watch_lookup('pos', 'pos', 'id', '{{speed}}')""")
     counts = """SELECT (SELECT count(*) FROM cepdb.zones WHERE attrs->'speed' = '0'),
                        (SELECT count(*) FROM cepdb.lookup_rows WHERE attrs->'speed' = '0')"""
     for statement, count in [("UPDATE pos SET speed = 0", 100), ("DELETE FROM pos", 0)]:
@@ -117,6 +117,7 @@ def test_a_writer_does_not_fail_over_a_repeated_key_that_another_holds(db, dsn, 
 @pytest.mark.parametrize("watch", ["watch_lookup('pos', 'pos')", "watch_zones('pos', 'speed')"])
 def test_a_writer_does_not_fail_over_a_row_that_was_stored_again_since_its_snapshot(db, dsn, connect, watch):
     db.execute(f"{TABLE}; ALTER TABLE pos ADD geom geometry; INSERT INTO pos VALUES (1, 1, 'LINESTRING(0 0, 1 1)')")
+    define_reader(db, "pos", "speed", "extra")
     db.execute(f"SELECT cepdb.{watch}")
     writer = connect(dsn)
     writer.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
@@ -126,11 +127,11 @@ def test_a_writer_does_not_fail_over_a_row_that_was_stored_again_since_its_snaps
 
 
 def test_a_row_that_its_lookup_lacks_can_be_changed_and_is_reported(db):
-    db.execute(f"""{TABLE}; SELECT cepdb.watch_lookup('pos', 'pos');
+    db.execute(f"""{TABLE}; SELECT cepdb.watch_lookup('pos', 'pos', columns => '{{speed}}');
         ALTER TABLE pos DISABLE TRIGGER USER; INSERT INTO pos VALUES (1); ALTER TABLE pos ENABLE TRIGGER USER;
         UPDATE pos SET speed = 1; DELETE FROM pos""")
-    shown = rows(db, "SELECT missed_rows, problem FROM cepdb.watches")
-    assert shown == [(2, "writes were missed: a row that changed was not in the lookup")]
+    assert value(db, "SELECT missed_rows FROM cepdb.watches") == 2
+    assert problem(db).endswith("; writes were missed: a row that changed was not in the lookup")
 
 
 def test_serializable_writers_do_not_fail_each_other(db, dsn, connect):
@@ -187,6 +188,7 @@ def test_a_virtual_column_that_is_newer_than_the_writers_snapshot_has_its_value(
     db.execute(f"""CREATE DOMAIN positive AS int;
         CREATE TABLE pos (id int PRIMARY KEY, speed int, pace int GENERATED ALWAYS AS (speed * 2)) {shape};
         {ALL_CHANGES}; SELECT cepdb.watch_lookup('pos', 'pos')""")
+    define_reader(db, "pos", "pace", "new")
     writer = connect(dsn)
     writer.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
     db.execute(f"ALTER TABLE pos {change}")

@@ -7,14 +7,14 @@ import pytest
 
 from cepdb.store.install import schema
 from tests.servers import scratch_database
-from tests.sql.queries import bad_rows, column, copy_database, rows, value
+from tests.sql.queries import bad_rows, column, copy_database, define_reader, rows, value
 
 
 @pytest.fixture(autouse=True)
-def reading_rule(db):
-    read = {"vans": ["kmh", "depot", "home", "unit", "top", "colour"], "by speed": ["id"], "it''s 100%": ["kmh"]}
-    tests = [f"LOOKUP('{name}', p.k).{column} IS NULL" for name, columns in read.items() for column in columns]
-    db.execute("SELECT cepdb.define_rule('r', %s)", [f"EVENT (P p) WHERE {' OR '.join(tests)}"])
+def reading_rules(db):
+    define_reader(db, "vans", "kmh", "depot", "home", "unit", "top", "colour")
+    define_reader(db, "by speed", "id")
+    define_reader(db, "it's 100%", "kmh")
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ def test_writes_go_on_when_columns_and_the_table_change(vans):
     assert rows(vans, "SELECT kind, lookup, stale FROM cepdb.watches") == [("lookup", "vans", True)]
     assert value(vans, "SELECT columns FROM cepdb.lookups") == ["colour", "id", "kmh", "top", "unit"]
     vans.execute("ALTER TABLE fleet DROP unit; INSERT INTO fleet VALUES (5); DELETE FROM fleet")
-    assert problem(vans) == "its key column was dropped"
+    assert problem(vans) == 'another column is now named "top"; its key column was dropped'
 
 
 def test_a_table_serves_several_watches_and_a_name_moves_to_another_table(vans):

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from cepdb.engine import Events, Mark, Zone, Zones
-from cepdb.engine.model.values import Key, to_datetime, to_micros
+from cepdb.engine.model.values import Key, exact_key, to_datetime, to_micros
 from cepdb.engine.repair.stores import EVERY_KEY, KeyedBy, Period
 from cepdb.space import Space, wkb
 from cepdb.store.connection import Connection, connect, micros
@@ -109,15 +109,32 @@ def zones(connection: Connection, space: Space) -> list[Zone]:
     ]
 
 
-def fill_lookups(connection: Connection, zones: Zones) -> None:
-    """With today's rows, as if they had always been there."""
+def uncopied_columns(connection: Connection) -> list[tuple[str, str | None, str, list[str]]]:
+    """Each lookup with its table, its key column, and the columns that rules may read and `lookup_rows` lacks."""
+    query = """
+        SELECT name, source::text, key_column,
+               ARRAY(SELECT unnest(columns) EXCEPT SELECT unnest(copied_columns) ORDER BY 1)
+        FROM cepdb.lookups"""
+    return connection.execute(query).fetchall()
+
+
+def unfilled_watches(link: Link) -> list[tuple[str, str | None]]:
+    """The tables that had rows before they were watched and were never backfilled, each with its type if it has one."""
+    statement = """
+        SELECT source::text, CASE WHEN type_column IS NULL THEN type END
+        FROM cepdb.watches WHERE awaits_backfill ORDER BY 1"""
+    return link.send(statement, {}).rows
+
+
+def fill_lookups(connection: Connection, zones: Zones, more: Mapping[str, Mapping[Key, Mapping[str, Any]]]) -> None:
+    """With today's rows, as if they had always been there. `more` has further columns, by lookup and key."""
     query, always = "SELECT key::text, attrs::text, shapes::text FROM cepdb.lookup_rows WHERE lookup = %s", Mark()
     for name, lookup in zones.lookups.items():
         with connection.transaction(), connection.cursor("lookup_rows") as cursor:
             cursor.execute(query, [name])
             while stored := cursor.fetchmany(lookups.AT_ONCE):
                 for key, row in lookups.decoded(stored, lookup, zones.space):
-                    lookup.put(key, row, always)
+                    lookup.put(key, {**more[name].get(exact_key(key), {}), **row} if name in more else row, always)
 
 
 def events_by_id(connection: Connection, ids: Iterable[int]) -> dict[int, Event]:

@@ -1,0 +1,147 @@
+"""Matches as a table of the user's, with a typed column for each attribute."""
+
+import json
+import pickle
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from tempfile import TemporaryFile
+from typing import IO, Any, get_args
+
+import shapely
+from psycopg import sql
+
+from cepdb.cdl import Rule
+from cepdb.errors import CepdbError
+from cepdb.files import ReadOptions
+from cepdb.files.source import Origin
+from cepdb.net import results
+from cepdb.report.attributes import column, has_episodes, of_rules
+from cepdb.report.formats import as_text, episode_columns
+from cepdb.store.connection import Connection, connect
+from cepdb.store.public.records import Match
+from cepdb.tables.reading import refusing
+from cepdb.tables.relation import IfExists, Table
+
+_AT_ONCE = 1000
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:\d\d)", re.ASCII)
+_POSTGIS = "SELECT extnamespace::regnamespace::text FROM pg_catalog.pg_extension WHERE extname = 'postgis'"
+
+
+class Into:
+    def __init__(self, table: Table, if_exists: IfExists, option: str, read: Iterable[object]) -> None:
+        """Refuses before the work what it would after it. `option` names `if_exists`, and `read` is the run's input."""
+        if if_exists not in get_args(IfExists):
+            raise CepdbError(f"if_exists is one of {', '.join(get_args(IfExists))}, not {if_exists!r}")
+        self._table, self._if_exists, self._option = table, if_exists, option
+        self._origin = Origin(table.name, table.name, ReadOptions())
+        with refusing(self._origin), connect(table.dsn) as connection, connection.transaction(force_rollback=True):
+            sources = [source.name for source in read if isinstance(source, Table) and source.dsn == table.dsn]
+            if (existing := _found(connection, table.name)) and existing in (_found(connection, s) for s in sources):
+                raise self._origin.error(None, "the rules read this table, so the matches cannot go there")
+            if not self._exists(connection):
+                connection.execute(sql.SQL("CREATE TABLE {} ()").format(self._name(connection)))
+
+    def write(self, matches: Iterable[Match], rules: Sequence[Rule], plane: bool) -> int:
+        """All or none, and returns how many. A column's type depends on all its values, so they wait in a file."""
+        names, more, written = of_rules(rules), episode_columns(has_episodes(rules)), 0
+        kinds: dict[str, set[str | None]] = {name: set() for name in names}
+        with TemporaryFile() as file:
+            coming = iter(matches)
+            while some := list(islice(coming, _AT_ONCE)):
+                for name in names:
+                    kinds[name].update(_kind(match.attrs.get(name)) for match in some)
+                pickle.dump(_rows(some, names, more, plane), file)
+                written += len(some)
+            implied = {it["name"]: it.get("type") for rule in rules for it in results.attributes(rule)}
+            self._store(file, {name: _type(kinds[name] - {None}, implied.get(name)) for name in names}, more, plane)
+        return written
+
+    def _store(self, file: IO[bytes], attributes: dict[str, str], more: Sequence[str], plane: bool) -> None:
+        fixed = {"rule": "text", "started_at": "timestamptz", "ended_at": "timestamptz", "zones": "text[]"}
+        fixed |= {"events": "integer", **dict.fromkeys(more, "text"), "geom": "text"}
+        with refusing(self._origin), connect(self._table.dsn) as connection, connection.transaction():
+            if postgis := connection.execute(_POSTGIS).fetchone():
+                fixed["geom"] = f"{postgis[0]}.geometry(Geometry, {0 if plane else 4326})"
+            types = fixed | {column(name, fixed): kind for name, kind in attributes.items()}
+            table, exists = self._name(connection), self._exists(connection)
+            if exists and self._if_exists == "replace":
+                connection.execute(sql.SQL("DROP TABLE {}").format(table))
+            if not exists or self._if_exists == "replace":
+                declared = (sql.Identifier(name) + sql.SQL(f" {kind}") for name, kind in types.items())
+                connection.execute(sql.SQL("CREATE TABLE {} ({})").format(table, sql.SQL(", ").join(declared)))
+            spellings = [json.dumps if kind == "jsonb" else as_text for kind in attributes.values()]
+            copying = sql.SQL("COPY {} ({}) FROM STDIN").format(table, sql.SQL(", ").join(map(sql.Identifier, types)))
+            with connection.cursor().copy(copying) as copy:
+                for head, ewkb, values in _rows_in(file):
+                    geom = ewkb if postgis or ewkb is None else shapely.from_wkb(ewkb).wkt
+                    cells = (None if it is None else spell(it) for it, spell in zip(values, spellings, strict=True))
+                    copy.write_row((*head, geom, *cells))
+
+    def _name(self, connection: Connection) -> sql.Identifier:
+        return sql.Identifier(*connection.execute("SELECT parse_ident(%s)", [self._table.name]).fetchall()[0][0])
+
+    def _exists(self, connection: Connection) -> bool:
+        exists = _found(connection, self._table.name) is not None
+        if exists and self._if_exists == "fail":
+            advice = (
+                f"Replace it with {self._option.format('replace')}, or add to it with {self._option.format('append')}"
+            )
+            raise self._origin.error(None, f"it exists already. {advice}")
+        return exists
+
+
+def _found(connection: Connection, name: str) -> int | None:
+    oid: int | None = connection.execute("SELECT to_regclass(%s)::oid", [name]).fetchall()[0][0]
+    return oid
+
+
+def _rows(matches: Sequence[Match], names: Sequence[str], more: Sequence[str], plane: bool) -> list[Any]:
+    """For each, its fixed cells, its geometry and its attributes."""
+    shapes = shapely.set_srid([match.geom for match in matches], 0 if plane else 4326)
+    return [
+        (
+            (m.rule, m.started_at, m.ended_at, m.zones, len(m.event_ids), *(getattr(m, name) for name in more)),
+            ewkb,
+            list(map(m.attrs.get, names)),
+        )
+        for m, ewkb in zip(matches, shapely.to_wkb(shapes, hex=True, include_srid=True), strict=True)
+    ]
+
+
+def _rows_in(file: IO[bytes]) -> Iterator[Any]:
+    end = file.tell()
+    file.seek(0)
+    while file.tell() < end:
+        yield from pickle.load(file)
+
+
+def _kind(value: Any) -> str | None:
+    match value:
+        case None:
+            return None
+        case bool():
+            return "boolean"
+        case int():
+            return "integer" if abs(value) < 2**53 else "bigint" if abs(value) < 2**63 else "numeric"
+        case float():
+            return "double precision"
+        case str():
+            return "timestamptz" if _TIME.fullmatch(value) else "text"
+    return "jsonb"
+
+
+def _type(kinds: set[str | None], implied: str | None) -> str:
+    """The narrowest that holds each value exactly. `integer` stands for those that a float holds too."""
+    if not kinds:
+        return implied or "text"
+    for name, held in (
+        ("bigint", {"integer", "bigint"}),
+        ("double precision", {"integer", "double precision"}),
+        ("numeric", {"integer", "bigint", "numeric", "double precision"}),
+        ("boolean", {"boolean"}),
+        ("timestamptz", {"timestamptz"}),
+    ):
+        if kinds <= held:
+            return name
+    return "jsonb" if "jsonb" in kinds else "text"

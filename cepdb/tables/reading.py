@@ -1,0 +1,168 @@
+"""Fetching a table or a query in pieces, in a read-only transaction."""
+
+from collections.abc import Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import count
+from typing import Any
+
+import psycopg
+from psycopg import pq, sql
+from psycopg.adapt import Transformer
+
+from cepdb.files.lookups import LookupRows
+from cepdb.files.source import Origin
+from cepdb.store.connection import Connection, raw_cursor
+from cepdb.store.link import message_of
+from cepdb.store.public.past import snapshot
+from cepdb.tables.pieces import Cells, Kind, Piece, cells_of
+from cepdb.tables.relation import Relation, Table
+
+Fetched = tuple[dict[str, Cells], int]
+"""Some columns of some rows, and the number of those."""
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(["int2", "int4", "int8"], "integer"),
+    **dict.fromkeys(["text", "varchar", "numeric", "json", "jsonb", "bytea", "date", "time", "interval"], "object"),
+    "float4": "float32",
+    "float8": "float64",
+    "bool": "bool",
+    "timestamp": "timestamp",
+    "timestamptz": "timestamptz",
+    "geometry": "geometry",
+    "geography": "geography",
+}
+"""The types that are fetched as they are."""
+
+_RELATION = """
+    SELECT c.oid::regclass::text, c.relkind IN ('r', 'p', 'm'), ARRAY(
+        SELECT attname::text
+        FROM pg_catalog.pg_constraint, unnest(conkey) WITH ORDINALITY key (number, n), pg_catalog.pg_attribute
+        WHERE conrelid = c.oid AND contype = 'p' AND attrelid = c.oid AND attnum = key.number ORDER BY n)
+    FROM pg_catalog.pg_class c WHERE c.oid = %s::regclass"""
+_TYPES = "SELECT oid, typname::text, typcategory IN ('A', 'C') FROM pg_catalog.pg_type WHERE oid = ANY (%s::oid[])"
+
+
+class Reader:
+    """One relation. Rows are fetched in `thread`, so that the server sends a piece while the last is detected."""
+
+    def __init__(self, connection: Connection, thread: ThreadPoolExecutor, relation: Relation, origin: Origin) -> None:
+        self._connection, self._thread, self.origin = connection, thread, origin
+        self._cursors, self._adapting = count(), raw_cursor(connection)
+        self.key: list[str] = []
+        """The columns of the primary key."""
+        if isinstance(relation, Table):
+            [(self._rows, is_stored, self.key)] = connection.execute(_RELATION, [relation.name]).fetchall()
+        else:
+            self._rows, is_stored = f"({relation.sql.rstrip().rstrip(';')}\n)", False
+        # Rows of one time must come in the same order on every run. A query's keep the order that it gives them.
+        self._ties = ", ".join(map(_column, self.key)) or ("r.ctid" if is_stored else "row_number() OVER ()")
+        described = self._send(f"SELECT * FROM {self._rows} r LIMIT 0").result()
+        names = [(described.fname(n) or b"").decode() for n in range(described.nfields)]
+        if repeated := next((name for name in names if names.count(name) > 1), None):
+            raise origin.error(None, f"two columns are named {repeated!r}. Rename one")
+        oids = list(map(described.ftype, range(described.nfields)))
+        types = {oid: (name, is_nested) for oid, name, is_nested in connection.execute(_TYPES, [oids])}
+        self.kinds = {name: _KINDS.get(types[oid][0], "object") for name, oid in zip(names, oids, strict=True)}
+        self._values = {name: _value(name, *types[oid]) for name, oid in zip(names, oids, strict=True)}
+
+    def piece(self, fetched: Fetched, origin: Origin | None = None) -> Piece:
+        return Piece(origin or self.origin, self.kinds, *fetched)
+
+    def first(self, most: int | None = None) -> Piece:
+        """Any `most` rows, or all of them in a fixed order."""
+        query = self._select(self.kinds) + (f" ORDER BY {self._ties}" if most is None else f" LIMIT {most:d}")
+        return self.piece(self._decoded(self._send(query).result(), self.kinds))
+
+    def extremes(self, name: str) -> tuple[Any, ...]:
+        """A column's least and greatest values."""
+        return self._loaded(
+            self._send(f"SELECT min({_column(name)}), max({_column(name)}) FROM {self._rows} r").result()
+        )[0]
+
+    def estimate(self) -> int:
+        """The planner's, of the number of rows."""
+        [(plans,)] = self._loaded(self._send(f"EXPLAIN (FORMAT JSON) SELECT FROM {self._rows} r").result())
+        return int(plans[0]["Plan"]["Plan Rows"])
+
+    def fetch(self, names: Collection[str], size: int, order: str | None = None) -> Iterator[Fetched]:
+        """Some columns of all the rows, by the column `order` if there is one."""
+        cursor = f"cepdb_rows_{next(self._cursors)}"
+        keys = self._ties if order is None else f"{_column(order)}, {self._ties}"
+        self._send(f"DECLARE {cursor} NO SCROLL CURSOR FOR {self._select(names)} ORDER BY {keys}").result()
+        coming = self._send(fetching := f"FETCH {size:d} FROM {cursor}")
+        while (result := coming.result()).ntuples:
+            coming = self._send(fetching)
+            yield self._decoded(result, names)
+
+    def _select(self, names: Collection[str]) -> str:
+        return f"SELECT {', '.join(self._values[name] for name in names)} FROM {self._rows} r"
+
+    def _send(self, statement: str) -> Future[pq.abc.PGresult]:
+        """In this protocol the server takes one statement, so a query's text cannot end the read-only transaction."""
+
+        def run() -> pq.abc.PGresult:
+            # psycopg's own waiting would need the interpreter's lock for each part of the answer.
+            result = self._connection.pgconn.exec_params(statement.encode(), None, result_format=pq.Format.BINARY)
+            if result.status == pq.ExecStatus.FATAL_ERROR:
+                raise psycopg.errors.error_from_result(result)
+            return result
+
+        return self._thread.submit(run)
+
+    def _loaded(self, result: pq.abc.PGresult) -> list[tuple[Any, ...]]:
+        loading = Transformer(self._adapting)
+        loading.set_pgresult(result)
+        return loading.load_rows(0, result.ntuples, tuple)
+
+    def _decoded(self, result: pq.abc.PGresult, names: Collection[str]) -> Fetched:
+        values = zip(*self._loaded(result), strict=True) if result.ntuples else [()] * len(names)
+        cells = {name: cells_of(self.kinds[name], column) for name, column in zip(names, values, strict=True)}
+        return cells, result.ntuples
+
+
+def _column(name: str) -> str:
+    return f"r.{sql.Identifier(name).as_string()}"
+
+
+def _value(name: str, kind: str, is_nested: bool) -> str:
+    return _column(name) if kind in _KINDS else f"to_jsonb({_column(name)})" if is_nested else f"{_column(name)}::text"
+
+
+@contextmanager
+def refusing(origin: Origin) -> Iterator[None]:
+    """Gives the server's refusal as that of the origin."""
+    try:
+        yield
+    except psycopg.OperationalError:
+        raise
+    except psycopg.Error as error:
+        raise origin.error(None, message_of(error.diag) or str(error)) from error
+
+
+@contextmanager
+def reading(relation: Relation, origin: Origin, every_row: bool = False) -> Iterator[Reader]:
+    """With `every_row` it fails where row-level security would leave some out."""
+    with refusing(origin), snapshot(relation.dsn) as connection, ThreadPoolExecutor(1) as thread:
+        connection.execute("SET LOCAL cursor_tuple_fraction = 1")  # Plan for all the rows, and not for the first few.
+        if every_row:
+            connection.execute("SET LOCAL row_security = off")
+        try:
+            yield Reader(connection, thread, relation, origin)
+        except BaseException:
+            with suppress(psycopg.Error):
+                connection.cancel_safe()  # The thread may be waiting for a long sort.
+            raise
+
+
+def whole(relation: Relation, origin: Origin) -> Piece:
+    """All the rows, which for zones must fit in memory anyway."""
+    with reading(relation, origin) as reader:
+        return reader.first()
+
+
+def lookup(name: str, relation: Relation, key: str | None, origin: Origin, every_row: bool = False) -> LookupRows:
+    """The default key is a primary key of one column, or else the first column."""
+    with reading(relation, origin, every_row) as reader:
+        key = key or (reader.key[0] if len(reader.key) == 1 else None)
+        return LookupRows(name, origin, reader.first().lookup_records(), key)

@@ -1,0 +1,120 @@
+"""Views of a rule's results, and of one tenant's."""
+
+from datetime import UTC, datetime
+
+import psycopg
+import pytest
+from psycopg.conninfo import make_conninfo
+
+import cepdb
+from cepdb.store.install import schema, sources
+from cepdb.worker import drain
+from tests.pages import read
+from tests.sql.queries import rows, value
+from tests.test_manual import assert_examples_run
+
+TYPES = "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 13"
+NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
+
+
+def test_a_view_is_typed_before_any_match_and_outlasts_an_upgrade_and_odd_values(db, dsn, monkeypatch):
+    db.execute("""CREATE TABLE temps (box bigint, c real, at timestamptz);
+        SELECT cepdb.configure('clock', 'events'), cepdb.watch('temps', 'TEMP', time_column => 'at')""")
+    with cepdb.connect(dsn) as client:
+        returns = "t.c AS c, t.c * 2 AS twice, TIME(t) AS at, t.c > 9 AS hot, t.other AS note, 'x' AS \"it's %s\""
+        client.define_rule("too warm", f"EVENT (TEMP t) PER box WHERE t.c > 8 RETURN {returns}")
+        client.define_rule("other", "EVENT (TEMP t)")
+        client.create_view("TOO_WARM", 'public."Warm"')
+        assert dict(rows(db, TYPES, '"Warm"')) == {
+            "box": "bigint",
+            "c": "real",
+            "twice": "numeric",
+            "at": "timestamp with time zone",
+            "hot": "boolean",
+            "attrs.note": "text",
+            "it's %s": "text",
+        }
+        db.execute("INSERT INTO temps VALUES (1, 9.5, %s)", [NOON])
+        client.emit("TEMP", {"box": "odd", "c": 9}, occurred_at=NOON)
+    drain(dsn)
+    definitions = [*sources.definitions(), "SELECT 1"]
+    monkeypatch.setattr(sources, "definitions", lambda: definitions)
+    schema.install(dsn)
+    found = rows(db, 'SELECT box, c, twice, at, hot FROM "Warm" ORDER BY id')
+    assert found == [(1, 9.5, 19, NOON, True), (None, 9, 18, NOON, False)]
+
+
+def test_sql_alone_makes_a_view_once_the_rule_is_compiled_and_replacing_it_keeps_its_grants(db, dsn, new_role, connect):
+    db.execute("""SELECT cepdb.configure('clock', 'events'),
+                  cepdb.define_rule('r', 'EVENT (A a) PER k RETURN a.v AS v'),
+                  cepdb.emit('A', '{"k": "x", "v": 1}'); CREATE VIEW mine AS SELECT 1""")
+    with pytest.raises(psycopg.Error, match="not compiled"):
+        db.execute("SELECT cepdb.create_view('r', 'found')")
+    drain(dsn)
+    db.execute(f"SELECT cepdb.create_view('r', 'found'); GRANT SELECT, UPDATE ON found TO {(app := new_role())}")
+    assert rows(db, TYPES, "found") == [("k", "text"), ("v", "numeric")]
+    db.execute("""SELECT cepdb.create_view('r', 'found', '{"v": "int"}')""")
+    assert rows(connect(dsn, app), "UPDATE found SET note = 'seen' RETURNING k, v, pg_typeof(v)::text") == [
+        ("x", 1, "integer")
+    ]
+    for call, message in {
+        "create_view('none', 'found')": "no rule named",
+        "create_view('r', 'mine')": "not made by cepdb.create_view",
+        "drop_view('mine')": "not made by cepdb.create_view",
+        """create_view('r', 'found', '{"w": "int"}')""": 'no attribute "w"',
+        """create_view('r', 'found', '{"v": "int; DROP VIEW mine"}')""": "syntax error",
+    }.items():
+        with pytest.raises(psycopg.Error, match=message):
+            db.execute(f"SELECT cepdb.{call}")
+    db.execute("SELECT cepdb.drop_view('found')")
+    assert value(db, "SELECT to_regclass('found')") is None
+
+
+def test_the_manuals_tenant_sees_and_acknowledges_only_its_own_results(db, dsn):
+    try:
+        assert_examples_run(read("docs/tenants.md"), db, dsn)
+        for view in ["episodes", "changes", "retractions", "deadlines"]:
+            db.execute(f"CREATE VIEW my_{view} AS TABLE cepdb.{view}; GRANT SELECT ON my_{view} TO fleet_app")
+            db.execute(f"SET ROLE fleet_app; TABLE my_{view}; RESET ROLE")
+        assert rows(db, "SELECT tenant FROM too_warm WHERE acknowledged_at IS NOT NULL") == [(1,)]
+        for statement in ["TABLE cepdb.composite_events", "TABLE too_warm", "SELECT cepdb._srid()"]:
+            with pytest.raises(psycopg.errors.InsufficientPrivilege):
+                db.execute(f"SET ROLE fleet_app; {statement}")
+    finally:
+        db.execute("RESET ROLE; DROP OWNED BY fleet_app; DROP ROLE fleet_app")
+
+
+def test_each_level_can_do_from_python_and_the_command_line_what_the_manual_gives_it(db, dsn, new_role, cli, tmp_path):
+    urls = {}
+    for level in ("read", "emit", "admin"):
+        db.execute("SELECT cepdb.grant_access(%s, %s)", [role := new_role(), level])
+        urls[level] = make_conninfo(dsn, user=role)
+    db.execute(f"CREATE TABLE t (k int PRIMARY KEY, v int, at timestamptz); ALTER TABLE t OWNER TO {role}")
+    db.execute(f"INSERT INTO t VALUES (1, 1, '2024-05-01 11:00Z'); GRANT CREATE ON SCHEMA public TO {role}")
+    (tmp_path / "a.csv").write_text("time,k,lon,lat\n2024-05-01 12:01,1,4,52\n")
+    rule = "EVENT (A a) PER k WHERE LOOKUP('t', a.k).v = 1 EPISODE GAP 1 h"
+    with (
+        cepdb.connect(urls["admin"]) as admin,
+        cepdb.connect(urls["emit"]) as feed,
+        cepdb.connect(urls["read"]) as reader,
+    ):
+        admin.configure("clock", "events")
+        admin.configure("wakeup", "poll")
+        admin.configure("retention", "10000 days")
+        admin.watch_lookup("t", "t")
+        admin.define_rule("r", rule)
+        admin.create_view("r", "found")
+        admin.watch("t", "A", time_column="at", packed=True, corrections="all")
+        admin.backfill("t")
+        first = feed.emit("A", {"k": 1}, occurred_at=NOON, dedup_key="x")
+        assert feed.emit_many([{"type": "B", "dedup_key": "x"}, {"type": "B", "occurred_at": NOON}]) == 1
+        assert cli("load", tmp_path / "a.csv", "--type", "A", "--dsn", urls["emit"]).returncode == 0
+        admin.amend(first, {"k": 1, "more": 2})
+        cepdb.Worker(urls["admin"]).drain()
+        feed.wait()
+        reader.wait()
+        assert (reader.event(first).attrs, len(reader.events_between())) == ({"k": 1, "more": 2}, 4)
+        assert len(reader.episodes()) == len(list(reader.backtest(rule, open_episodes=True))) == 1
+        assert len(reader.composite_events(attrs={"k": 1})) == len(list(reader.follow(after=0, timeout=0)))
+        assert reader.why("r", 1) and reader.explain("r") and reader.status().warnings == []
+        assert admin.forget("k", 1) == 3

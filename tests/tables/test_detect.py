@@ -1,0 +1,149 @@
+"""Rules over a user's own tables, in a database that has no cepdb."""
+
+import json
+from datetime import UTC, datetime
+
+import geopandas
+import psycopg
+import pytest
+import shapely
+
+import cepdb
+from tests.pages import blocks, read
+from tests.sql.queries import column, rows, value
+
+RULE = "EVENT ENTER(PING p, ZONE z) PER boat WHERE p.knots > LOOKUP('boats', p.boat).top RETURN p.knots AS knots"
+TABLES = """
+    CREATE TABLE positions (id int PRIMARY KEY, boat int, at timestamptz, knots real, geom geometry(Point, 4326));
+    INSERT INTO positions
+    SELECT n, mod(n, 7), '2024-05-01Z'::timestamptz + mod(n * 37, 100) * interval '1 min', nullif(mod(n, 11), 3) + 0.1,
+           CASE WHEN mod(n, 50) > 0 THEN ST_Point(4 + mod(n * 13, 10) / 10.0 + 0.05, 52.5, 4326) END
+    FROM generate_series(300, 1, -1) n;
+    CREATE TABLE harbours AS SELECT 'Dock' AS name, ST_Transform(ST_MakeEnvelope(4, 52, 4.5, 53, 4326), 3857) AS shape;
+    CREATE TABLE boats (top int, boat int PRIMARY KEY); INSERT INTO boats SELECT 4, generate_series(0, 6)"""
+TYPES = "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = 'found'::regclass"
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*equal times")
+
+
+@pytest.fixture
+def db(empty_dsn):
+    with psycopg.connect(empty_dsn, autocommit=True) as connection:
+        connection.execute(TABLES)
+        yield connection
+
+
+@pytest.fixture
+def expected(db):
+    """What a frame of the same rows gives."""
+    listed = rows(db, "SELECT boat, at, knots, ST_AsText(geom) FROM positions ORDER BY id")
+    frame = geopandas.GeoDataFrame([row[:3] for row in listed], columns=["boat", "at", "knots"])
+    frame = frame.set_geometry(shapely.from_wkt([row[3] for row in listed]))
+    zones, boats = {"Dock": shapely.box(4, 52, 4.5, 53)}, {boat: {"top": 4} for boat in range(7)}
+    found = summary(cepdb.detect(RULE, frame, zones=zones, lookups={"boats": boats}))
+    assert len(found) > 20
+    return found
+
+
+def summary(matches):
+    return [(m.ended_at, m.attrs, m.zones, [(e.occurred_at, e.attrs["boat"]) for e in m.events]) for m in matches]
+
+
+def ask(dsn, events, **options):
+    context = {"zones": cepdb.Table(dsn, "harbours"), "lookups": {"boats": cepdb.Table(dsn, "boats")}}
+    return cepdb.detect(RULE, events, **context, **options)
+
+
+def test_a_table_or_a_query_gives_what_a_frame_gives_however_it_spells_time_and_place(db, empty_dsn, expected):
+    assert summary(ask(empty_dsn, cepdb.Table(empty_dsn, "public.positions"), batch_size=16)) == expected
+    for time, place in [
+        ("at AT TIME ZONE 'UTC' AS at", "ST_X(geom) AS lon, ST_Y(geom)::numeric AS lat"),
+        ("extract(epoch FROM at)::bigint * 1000 AS ts", 'ST_Force3D(ST_Transform(geom, 32631)) AS "the %s place"'),
+        (
+            "to_char(at AT TIME ZONE 'UTC', 'FMHH24:MI') AS time, (at AT TIME ZONE 'UTC')::date AS date",
+            "geom::geography",
+        ),
+    ]:
+        query = f"SELECT boat, knots, {time}, {place}, 'PING'::char(9) AS type FROM positions ORDER BY id; "
+        assert summary(ask(empty_dsn, cepdb.Query(empty_dsn, query), batch_size=64)) == expected
+
+
+def test_values_keep_their_types(db, empty_dsn):
+    db.execute("CREATE TYPE mood AS ENUM ('calm')")
+    query = """SELECT now() AS time, 9007199254740993 AS big, 1.50 AS price, NULL::int AS none, true AS flag,
+        'calm'::mood, '{"a": [1]}'::jsonb AS doc, ARRAY[1, 2] AS list, interval '1 min' AS span,
+        date '2024-05-01' AS due"""
+    [match] = cepdb.detect("EVENT (A a)", cepdb.Query(empty_dsn, query), time_column="time")
+    plain = {"big": 2**53 + 1, "price": 1.5, "flag": True, "mood": "calm", "doc": {"a": [1]}, "list": [1, 2]}
+    assert {**plain, "span": 60, "due": "2024-05-01"}.items() <= match.events[0].attrs.items()
+    assert cepdb.detect("EVENT (A a)", cepdb.Query(empty_dsn, f"{query} WHERE false"), time_column="time") == []
+
+
+def test_a_mistake_is_named_and_nothing_can_be_written(db, empty_dsn):
+    db.execute("CREATE SEQUENCE s")
+    for events, message in {
+        cepdb.Table(empty_dsn, "nowhere"): 'relation "nowhere" does not exist',
+        cepdb.Table(empty_dsn, "boats"): "no time column",
+        cepdb.Query(empty_dsn, "SELECT at, at FROM positions"): "two columns are named 'at'",
+        cepdb.Query(
+            empty_dsn, "SELECT nullif(at, '2024-05-01Z') AS time FROM positions"
+        ): "row 298: the time is missing",
+        cepdb.Query(empty_dsn, "SELECT at, nextval('s') FROM positions"): "read-only transaction",
+        cepdb.Query(empty_dsn, "SELECT 1) r; COMMIT; DROP TABLE boats; SELECT * FROM (SELECT 1"): "multiple commands",
+    }.items():
+        with pytest.raises(cepdb.CepdbError, match=message):
+            cepdb.detect("EVENT (A a)", events, batch_size=100)
+    assert value(db, "SELECT count(*) FROM boats") == 7
+
+
+def test_into_writes_typed_columns_and_an_existing_table_only_when_told(db, empty_dsn, expected):
+    events, found = cepdb.Table(empty_dsn, "positions"), cepdb.Table(empty_dsn, "found")
+    assert ask(empty_dsn, events, into=found) == len(expected)
+    types = dict(rows(db, TYPES))
+    assert (types["boat"], types["knots"], types["geom"]) == ("bigint", "double precision", "geometry(Geometry,4326)")
+    stored = rows(db, "SELECT ended_at, jsonb_build_object('boat', boat, 'knots', knots), zones FROM found")
+    assert stored == [match[:3] for match in expected]
+    assert value(db, "SELECT bool_and(ST_X(geom) < 4.5) FROM found")
+    with pytest.raises(cepdb.CepdbError, match="Replace it with if_exists='replace'"):
+        ask(empty_dsn, events, into=found)
+    for if_exists, times in [("append", 2), ("replace", 1)]:
+        ask(empty_dsn, events, into=found, if_exists=if_exists)
+        assert value(db, "SELECT count(*) FROM found") == times * len(expected)
+    with pytest.raises(cepdb.CepdbError, match="the rules read this table"):
+        ask(empty_dsn, events, into=cepdb.Table(empty_dsn, "public.boats"), if_exists="replace")
+
+
+def test_the_command_reads_tables_and_queries_and_prints_or_stores(db, empty_dsn, expected, cli, tmp_path):
+    (rules := tmp_path / "r.cdl").write_text(RULE)
+    command = ["detect", rules, "--dsn", empty_dsn, "--zones-table", "harbours"]
+    done = cli(*command, "--table", "positions", "--lookup-table", "boats=boats:boat", "--format", "jsonl")
+    assert [json.loads(line)["attrs"] for line in done.stdout.splitlines()] == [match[1] for match in expected], (
+        done.stderr
+    )
+    query = "SELECT boat, knots, geom, at AT TIME ZONE 'Asia/Tokyo' AS at FROM positions ORDER BY id"
+    more = ["--lookup-query", "boats=SELECT boat, top FROM boats", "--timezone", "Asia/Tokyo"]
+    done = cli(*command, "--query", query, *more, "--into", "found", "--map", tmp_path / "map.html")
+    assert (done.stdout, f"r: {len(expected)} matches" in done.stderr) == ("", True), done.stderr
+    assert column(db, "SELECT ended_at FROM found") == [match[0] for match in expected]
+    assert "in one way" in cli(*command).stderr
+
+
+def test_the_manuals_examples_run(db, empty_dsn):
+    names = {"dsn": empty_dsn}
+    for example in blocks(read("docs/tables.md"), "python"):
+        exec(example, names)
+    assert len(names["fast"]) == value(db, "SELECT count(*) FROM positions WHERE knots > 10") > 0
+    assert value(db, "SELECT count(*) FROM arrivals") == names["written"] > 0
+
+
+def test_a_backtest_says_that_a_table_was_never_backfilled(dsn, cli):
+    with cepdb.connect(dsn) as client, psycopg.connect(dsn, autocommit=True) as own:
+        own.execute("CREATE TABLE t AS SELECT %s::timestamptz AS at", [datetime(2024, 5, 1, tzinfo=UTC)])
+        client.watch("t", "PING", time_column="at")
+        said = cli("backtest", "EVENT (PING p)", "--dsn", dsn).stderr
+        assert ("t was never backfilled" in said, "0 matches" in said) == (True, False)
+        with pytest.warns(UserWarning, match="never backfilled"):
+            client.backtest("EVENT (PING p)")
+        client.backfill("t")
+        assert column(own, "SELECT awaits_backfill FROM cepdb.watches") == [False]
+        assert len(list(client.backtest("EVENT (PING p)"))) == 1
