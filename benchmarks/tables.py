@@ -26,25 +26,25 @@ _TABLES = """
 def in_place(lab: Lab) -> Iterator[Row]:
     rows = lab.scaled(_ROWS)
     with lab.database() as database:
-        _fill(database, rows)
-        table, frame = lab.interleave(*(partial(_ask, lab, database, way, rows) for way in ("table", "frame")))
+        fill(database, rows)
+        table, frame = lab.interleave(*(partial(ask, lab, database, way, rows) for way in ("table", "frame")))
         tell_costs("table", table)
         tell_costs("frame", frame)
         yield speed("A question to a table in place, against a frame of its rows", table, frame, 0.5)
-        short = _ask(lab, database, "into", rows)
+        short = ask(lab, database, "into", rows)
     with lab.database() as database:
-        _fill(database, 10 * rows)
-        long = _ask(lab, database, "into", 10 * rows)
+        fill(database, 10 * rows)
+        long = ask(lab, database, "into", 10 * rows)
     measure = "Memory for a question to ten million rows in place, against one million"
     yield Row(measure, "MB", long.megabytes, short.megabytes, Target("≤", 1.1))
 
 
-def _fill(database: Database, rows: int) -> None:
+def fill(database: Database, rows: int) -> None:
     database.execute(_TABLES.format(rows=rows))
     database.execute("VACUUM FREEZE positions")
 
 
-def _ask(lab: Lab, database: Database, way: str, rows: int) -> Run:
+def ask(lab: Lab, database: Database, way: str, rows: int) -> Run:
     """Each turn is a process of its own. The server's time counts only where the table is read while detecting."""
     server = Process(lab.cluster.pid())
     before = server.cpu_with_children()

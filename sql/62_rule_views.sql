@@ -5,7 +5,9 @@
 CREATE OR REPLACE FUNCTION cepdb._as_type(value jsonb, form anyelement) RETURNS anyelement
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN CASE jsonb_typeof(value) WHEN 'number' THEN trim_scale(value::numeric)::text ELSE value #>> '{}' END;
+    -- RETURN would convert it only outside this block.
+    form := CASE jsonb_typeof(value) WHEN 'number' THEN trim_scale(value::numeric)::text ELSE value #>> '{}' END;
+    RETURN form;
 EXCEPTION WHEN data_exception OR integrity_constraint_violation THEN
     RETURN NULL;
 END $$;

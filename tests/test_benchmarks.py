@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import frames, page, patterns, rows, saving, triggers
+from benchmarks import frames, page, patterns, rows, saving, tables, triggers
 from benchmarks.lab import Lab, Run
 from benchmarks.workload import Workload, transactions, write
 from cepdb.errors import CepdbError
@@ -32,6 +32,13 @@ def test_frames_are_timed_in_a_process_of_their_own(lab):
     rule = Workload.read("geofence").rule
     ours, _ = frames.both_sides(replace(lab, other=lab), rule, *frames.as_frames(lab, "geofence"))
     assert ours.matches[0] == triggers.all_sides(lab, "geofence")[0].matches[0] > 0
+
+
+def test_a_table_in_place_and_its_frame_find_the_same_matches(lab):
+    with lab.database() as database:
+        tables.fill(database, 5000)
+        table, frame = (tables.ask(lab, database, way, 5000) for way in ("table", "frame"))
+    assert table.matches == frame.matches > (0, 0)
 
 
 def test_a_save_is_waited_for_and_holds_the_changed_keys(lab):

@@ -84,6 +84,23 @@ def test_the_manuals_tenant_sees_and_acknowledges_only_its_own_results(db, dsn):
         db.execute("RESET ROLE; DROP OWNED BY fleet_app; DROP ROLE fleet_app")
 
 
+def test_a_write_through_a_barrier_view_touches_and_returns_only_its_rows(db, dsn, new_role, connect):
+    db.execute("SELECT cepdb.configure('clock', 'events'), cepdb.define_rule('r', 'EVENT (A a) PER tenant')")
+    db.execute("SELECT cepdb.emit('A', jsonb_build_object('tenant', n)) FROM generate_series(1, 3) n")
+    drain(dsn)
+    app = connect(dsn, new_role())
+    for name, tenant in [("mine", 1), ("theirs", 2)]:
+        db.execute(f"""CREATE VIEW {name} WITH (security_barrier) AS
+                       SELECT * FROM cepdb.composite_events WHERE attrs @> '{{"tenant": {tenant}}}'""")
+    db.execute(f"GRANT SELECT, UPDATE (note), DELETE ON mine TO {app.info.user}")
+    app.execute("CREATE TEMP VIEW nested AS TABLE mine")
+    for view in ("mine", "nested"):
+        assert rows(app, f"UPDATE {view} SET note = 'seen' RETURNING attrs") == [({"tenant": 1},)]
+    assert rows(db, "UPDATE public.theirs SET note = 'also' RETURNING attrs") == [({"tenant": 2},)]
+    assert app.execute("DELETE FROM mine").rowcount == 1
+    assert rows(db, "SELECT note FROM cepdb.composite_events ORDER BY id") == [("also",), (None,)]
+
+
 def test_each_level_can_do_from_python_and_the_command_line_what_the_manual_gives_it(db, dsn, new_role, cli, tmp_path):
     urls = {}
     for level in ("read", "emit", "admin"):

@@ -94,7 +94,7 @@ def test_the_zones_of_a_dropped_table_stay_until_they_are_dropped_or_replaced(db
     db.execute(f"{create}; {watch}; DROP TABLE area; SELECT cepdb.drop_zone('a')")
     assert zones(db) == [("b", 1, {})]
     db.execute(f"{create}; {watch}")
-    assert zones(db) == [("a", 1, {}), ("b", 1, {})]
+    assert zones(db) == [("b", 1, {}), ("a", 1, {})]  # The zone that was there all along keeps its id.
 
 
 def warnings_of(db, statement):

@@ -1,0 +1,53 @@
+-- Keeping a write through a user's security_barrier view to that view's rows.
+--
+-- PostgreSQL drops the WHERE of such a view when it passes an UPDATE or a DELETE on to a view with an INSTEAD OF trigger,
+-- as composite_events is. One tenant would then acknowledge, and be returned, every tenant's matches. Declaring
+-- composite_events a barrier too would cure that, but no query could then read it in the order of an index.
+--
+-- So each row must be one that the writer can see in a view that the statement may have gone through. This runs as the
+-- writer, who may have no access to the schema cepdb, and so it names nothing in it.
+CREATE OR REPLACE FUNCTION cepdb._keep_to_view() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    needs_no_view constant boolean := CASE TG_OP WHEN 'UPDATE' THEN has_any_column_privilege(TG_RELID, TG_OP)
+                                                 ELSE has_table_privilege(TG_RELID, TG_OP) END;
+    targets constant text[] := ARRAY(
+        SELECT lower(btrim(target[1], '"')) FROM regexp_matches(
+            current_query(), '\m(?:update|delete\s+from|merge\s+into)\s+(?:only\s+)?(?:[^\s.]+\.)?("[^"]+"|[^\s;]+)', 'gi') target);
+    views regclass[];
+    view regclass;
+    is_shown boolean;
+BEGIN
+    IF needs_no_view AND TG_TABLE_NAME = ANY (targets) THEN
+        RETURN coalesce(NEW, OLD);
+    END IF;
+    -- The views that the writer may write to, or only those of them that the statement names. One whose owner may not
+    -- change every match does not count, since a tenant could make it show any id.
+    WITH RECURSIVE above (oid, has_barrier) AS (
+        SELECT TG_RELID, false
+        UNION
+        SELECT c.oid, has_barrier OR EXISTS (SELECT FROM pg_options_to_table(c.reloptions)
+                                             WHERE option_name = 'security_barrier' AND option_value::boolean)
+        FROM above JOIN pg_depend d ON (d.refclassid, d.refobjid, d.classid) = ('pg_class'::regclass, above.oid, 'pg_rewrite'::regclass)
+        JOIN pg_rewrite r ON r.oid = d.objid JOIN pg_class c ON c.oid = r.ev_class AND c.oid <> above.oid AND c.relkind = 'v'
+    ), writable AS (
+        SELECT oid, has_barrier, lower(relname) = ANY (targets) AS is_named FROM above JOIN pg_class USING (oid)
+        WHERE oid <> TG_RELID AND has_any_column_privilege(relowner, TG_RELID, 'UPDATE')
+          AND CASE TG_OP WHEN 'UPDATE' THEN has_any_column_privilege(oid, TG_OP) ELSE has_table_privilege(oid, TG_OP) END)
+    SELECT array_agg(oid::regclass) INTO views FROM writable
+    WHERE is_named OR NOT (needs_no_view OR EXISTS (SELECT FROM writable WHERE is_named AND has_barrier))
+    HAVING bool_or(has_barrier);
+
+    FOREACH view IN ARRAY coalesce(views, '{}') LOOP
+        IF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = view AND attname = 'id') THEN
+            RAISE feature_not_supported USING MESSAGE = format('%s needs the column id for matches to be changed through it', view);
+        END IF;
+        EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE id = $1)', view) INTO is_shown USING OLD.id;
+        EXIT WHEN is_shown;
+    END LOOP;
+    RETURN CASE WHEN is_shown IS NOT FALSE THEN coalesce(NEW, OLD) END;
+END $$;
+
+-- Triggers fire in order of name, and `edit` does not if this one returns NULL.
+CREATE OR REPLACE TRIGGER confine INSTEAD OF UPDATE OR DELETE ON cepdb.composite_events
+FOR EACH ROW EXECUTE FUNCTION cepdb._keep_to_view();
