@@ -5,6 +5,7 @@ comes. Any other time, such as text, has an order only once it is read, so those
 """
 
 import pickle
+import weakref
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -75,6 +76,7 @@ class _PieceFeed(TableFeed):
         feed = copy(self)
         feed._table, feed._origin = piece, piece.origin
         del feed._shapes
+        weakref.finalize(feed, piece.release)
         feed.times = TableFeed._times(feed, self._layout.time)
         feed.types = feed._types(self._layout.type, self.default_type)
         return feed
@@ -234,3 +236,4 @@ def _records(reader: Reader, size: int) -> Iterator[Record]:
     for piece in map(reader.piece, reader.fetch(reader.kinds, size)):
         yield from piece.records(line)
         line += piece.length
+        piece.release()

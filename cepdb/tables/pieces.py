@@ -1,5 +1,6 @@
 """Some rows of a result, as typed columns."""
 
+import struct
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, repeat
 from typing import Any, Literal, NamedTuple
@@ -40,28 +41,35 @@ def cells_of(kind: Kind, values: Sequence[Any]) -> Cells:
     if kind in SPATIAL:
         return _plain_points(values) or list(values)
     if kind in ("timestamp", "timestamptz"):
-        times = np.array(
-            [_NO_TIME if value is None else value for value in values] if None in values else values, np.int64
-        )
+        if (times := _integers(values)) is None:
+            times = np.array([_NO_TIME if value is None else value for value in values], np.int64)
         times = np.where((times >= _YEARS[0]) & (times < _YEARS[1]), times + POSTGRES_EPOCH, _NO_TIME)
         return tables.Column(times.view("datetime64[us]"), is_utc=kind == "timestamptz")
-    if kind in ("float32", "float64"):
+    if kind in ("float32", "float64") or (kind == "bool" and None not in values):
         return tables.Column(np.array(values, kind))
-    is_typed = kind != "object" and None not in values
-    return tables.Column(
-        np.fromiter(values, {"integer": np.int64, "bool": bool}[kind] if is_typed else object, len(values))
-    )
+    integers = _integers(values) if kind == "integer" else None
+    return tables.Column(np.fromiter(values, object, len(values)) if integers is None else integers)
+
+
+def _integers(values: Sequence[Any]) -> NDArray[np.int64] | None:
+    """None if one is NULL. Packing them is several times as quick as NumPy's own conversion."""
+    try:
+        return np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64)
+    except struct.error:
+        return None
 
 
 def _plain_points(blobs: Sequence[bytes | None]) -> PlainPoints | None:
     size = len(next(filter(None, blobs), b""))
     if (header := _POINT_HEADERS.get(size)) is None:
         return None
-    if nulls := blobs.count(None):
+    try:
+        joined, nulls = b"".join(blobs), 0  # type: ignore[arg-type]
+    except TypeError:
         nowhere = header + np.full(2, np.nan, "<f8").tobytes()
-        blobs = [blob or nowhere for blob in blobs]
+        joined, nulls = b"".join([blob or nowhere for blob in blobs]), blobs.count(None)
     # Each blob says how long it is, so equal headers at equal steps show that all are such points.
-    if len(joined := b"".join(blobs)) != size * len(blobs):  # type: ignore[arg-type]
+    if len(joined) != size * len(blobs):
         return None
     points = np.frombuffer(joined, [("header", np.uint8, len(header)), ("x", "<f8"), ("y", "<f8")])
     if (points["header"] != np.frombuffer(header, np.uint8)).any():
@@ -80,6 +88,10 @@ class Piece(tables.Table):
         self.shaped = named or columns.usual(spatial, columns.GEOMETRY_NAMES) or next(iter(spatial), None)
         """The column that holds each row's own geometry."""
         self.names = tuple(name for name in kinds if name != self.shaped)
+
+    def release(self) -> None:
+        """Free its columns now. A table refers to itself, and a run seldom collects such garbage."""
+        vars(self).clear()
 
     def points(self) -> PlainPoints | None:
         cells = self._cells.get(self.shaped or "")

@@ -1,9 +1,11 @@
 """Fetching a table or a query in pieces, in a read-only transaction."""
 
+import sys
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import count
+from operator import itemgetter
 from typing import Any
 
 import psycopg
@@ -20,6 +22,9 @@ from cepdb.tables.relation import Relation, Table
 
 Fetched = tuple[dict[str, Cells], int]
 """Some columns of some rows, and the number of those."""
+
+_PIECES_A_FETCH = 4
+"""The server is idle between two fetches, until the thread that sends them gets its turn."""
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(["int2", "int4", "int8"], "integer"),
@@ -90,10 +95,11 @@ class Reader:
         cursor = f"cepdb_rows_{next(self._cursors)}"
         keys = self._ties if order is None else f"{_column(order)}, {self._ties}"
         self._send(f"DECLARE {cursor} NO SCROLL CURSOR FOR {self._select(names)} ORDER BY {keys}").result()
-        coming = self._send(fetching := f"FETCH {size:d} FROM {cursor}")
+        coming = self._send(fetching := f"FETCH {size * _PIECES_A_FETCH:d} FROM {cursor}")
         while (result := coming.result()).ntuples:
             coming = self._send(fetching)
-            yield self._decoded(result, names)
+            for start in range(0, result.ntuples, size):
+                yield self._decoded(result, names, start, start + size)
 
     def _select(self, names: Collection[str]) -> str:
         return f"SELECT {', '.join(self._values[name] for name in names)} FROM {self._rows} r"
@@ -110,15 +116,15 @@ class Reader:
 
         return self._thread.submit(run)
 
-    def _loaded(self, result: pq.abc.PGresult) -> list[tuple[Any, ...]]:
+    def _loaded(self, result: pq.abc.PGresult, start: int = 0, end: int = sys.maxsize) -> list[tuple[Any, ...]]:
         loading = Transformer(self._adapting)
         loading.set_pgresult(result)
-        return loading.load_rows(0, result.ntuples, tuple)
+        return loading.load_rows(start, min(end, result.ntuples), tuple)
 
-    def _decoded(self, result: pq.abc.PGresult, names: Collection[str]) -> Fetched:
-        values = zip(*self._loaded(result), strict=True) if result.ntuples else [()] * len(names)
-        cells = {name: cells_of(self.kinds[name], column) for name, column in zip(names, values, strict=True)}
-        return cells, result.ntuples
+    def _decoded(self, result: pq.abc.PGresult, names: Collection[str], *part: int) -> Fetched:
+        rows = self._loaded(result, *part)
+        cells = {name: cells_of(self.kinds[name], list(map(itemgetter(n), rows))) for n, name in enumerate(names)}
+        return cells, len(rows)
 
 
 def _column(name: str) -> str:
