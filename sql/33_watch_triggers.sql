@@ -9,18 +9,25 @@ CREATE OR REPLACE FUNCTION cepdb._purpose(spec jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN coalesce('type ' || (spec->>'type'), 'lookup ' || (spec->>'lookup'), 'zones');
 
--- Each watch with its table. One that has lost all its triggers still knows it. If it was dropped, `source` is the table
--- that has been made in its place, or NULL.
+-- A watch's table. One that has lost all its triggers still knows it. If it was dropped, `source` is the table that has
+-- been made in its place, or NULL. In a view, these subqueries would look so costly that each query of it was compiled.
+CREATE OR REPLACE FUNCTION cepdb._find_table(watch integer, spec jsonb, OUT source regclass, OUT is_dropped boolean)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    name constant text[] := parse_ident(spec->>'name');
+    purpose constant text := cepdb._purpose(spec);
+BEGIN
+    source := coalesce(cepdb._table_of(watch), (SELECT oid FROM pg_class WHERE oid = (spec->>'oid')::oid AND relname = name[2]));
+    is_dropped := source IS NULL;
+    IF is_dropped THEN
+        SELECT c.oid INTO source FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE nspname = name[1] AND relname = name[2] AND relkind IN ('r', 'p')
+          AND NOT EXISTS (SELECT FROM cepdb._watches w WHERE cepdb._purpose(w.spec) = purpose AND cepdb._table_of(w.id) = c.oid);
+    END IF;
+END $$;
+
 CREATE OR REPLACE VIEW cepdb._watched AS
-SELECT w.id, w.spec, coalesce(own.source, (
-    SELECT c.oid::regclass FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-    WHERE nspname = (parse_ident(w.spec->>'name'))[1] AND relname = (parse_ident(w.spec->>'name'))[2] AND relkind IN ('r', 'p')
-      AND NOT EXISTS (SELECT FROM cepdb._watches other
-                      WHERE cepdb._purpose(other.spec) = cepdb._purpose(w.spec) AND cepdb._table_of(other.id) = c.oid))) AS source,
-    own.source IS NULL AS is_dropped
-FROM cepdb._watches w, LATERAL (SELECT coalesce(cepdb._table_of(w.id), (
-    SELECT oid::regclass FROM pg_catalog.pg_class
-    WHERE oid = (w.spec->>'oid')::oid AND relname = (parse_ident(w.spec->>'name'))[2])) OFFSET 0) own (source);
+SELECT w.id, w.spec, t.source, t.is_dropped FROM cepdb._watches w, cepdb._find_table(w.id, w.spec) t;
 
 -- The ids of a table's watches: those of one purpose, or with NULL all that make events.
 CREATE OR REPLACE FUNCTION cepdb._watches_on(source regclass, purpose text) RETURNS integer[]

@@ -54,7 +54,7 @@ FROM cepdb._rule_versions v, jsonb_each(v.lookup_columns) read (lookup, names), 
 
 -- The columns that a lookup should store: its key, and those that it was given or else those that rules read.
 CREATE OR REPLACE FUNCTION cepdb._wanted_columns(spec jsonb) RETURNS text[]
-LANGUAGE sql STABLE AS $$
+LANGUAGE sql STABLE SET jit = off AS $$
     SELECT ARRAY(SELECT lower(name) FROM jsonb_array_elements_text((spec->'key_columns') || coalesce(spec->'columns', '[]')) name
                  UNION SELECT name FROM cepdb._read_columns WHERE lookup = spec->>'lookup' AND is_needed AND NOT spec ? 'columns'
                  ORDER BY 1)
@@ -68,7 +68,7 @@ $$;
 -- Makes a lookup's triggers store the wanted columns from now on, and erases those that no rule has ever read.
 -- They are a constant function, since a table would show a REPEATABLE READ writer the columns of its snapshot.
 CREATE OR REPLACE FUNCTION cepdb._choose_columns(spec jsonb) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     wanted constant text[] := cepdb._wanted_columns(spec);
     ever constant text[] := wanted || ARRAY(SELECT DISTINCT name FROM cepdb._read_columns WHERE lookup = spec->>'lookup');

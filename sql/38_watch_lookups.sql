@@ -318,11 +318,17 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     WHERE ((spec->'columns') || (spec->'key_columns')) ? name IS NOT FALSE
 $$;
 
+-- Those of them that are copied, but for any that only a replaced version reads.
+CREATE OR REPLACE FUNCTION cepdb._shown_columns(spec jsonb, readable text[], copied text[]) RETURNS text[]
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT ARRAY(
+        SELECT name FROM unnest(readable) name
+        WHERE lower(name) = ANY (copied) IS NOT FALSE AND (spec ? 'columns' OR spec->'key_columns' ? name OR lower(name) IN (
+            SELECT r.name FROM cepdb._read_columns r WHERE r.lookup = spec->>'lookup' AND r.is_current)))
+$$;
+
 CREATE OR REPLACE VIEW cepdb.lookups AS
-SELECT l.name, w.source, l.key_column, readable.columns, ARRAY(
-    SELECT name FROM unnest(readable.columns) name
-    WHERE lower(name) = ANY (l.copied) IS NOT FALSE AND (w.spec ? 'columns' OR name = l.key_column OR lower(name) IN (
-        SELECT r.name FROM cepdb._read_columns r WHERE r.lookup = l.name AND r.is_current))) AS copied_columns
+SELECT l.name, w.source, l.key_column, readable.columns, cepdb._shown_columns(w.spec, readable.columns, l.copied) AS copied_columns
 FROM cepdb._lookups l LEFT JOIN cepdb._watched w ON w.spec->>'lookup' = l.name, LATERAL (
     SELECT coalesce(cepdb._lookup_columns(w.spec, CASE WHEN NOT w.is_dropped THEN w.source END), l.columns) OFFSET 0) readable (columns);
 COMMENT ON VIEW cepdb.lookups IS 'The lookups that rules can read, from watch_lookup(), and the columns that lookup_rows has of each.';

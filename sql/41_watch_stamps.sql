@@ -90,7 +90,7 @@ END $$;
 
 -- The faults of a watch that only its stamps, or its partitions, show.
 CREATE OR REPLACE FUNCTION cepdb._stamped_faults(watch integer, spec jsonb, source regclass) RETURNS SETOF text
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE ROWS 1 SET jit = off AS $$
 DECLARE
     earlier constant jsonb := (SELECT stamps FROM cepdb._watches WHERE id = watch);
     today constant jsonb := cepdb._stamps(watch, source);
@@ -118,7 +118,7 @@ END $$;
 
 -- Takes new stamps for the watches that have no fault. One statement sees the catalog of one moment.
 CREATE OR REPLACE FUNCTION cepdb._renew_stamps() RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
     WITH changed AS MATERIALIZED (
         SELECT w.id, w.spec, source, today FROM cepdb._watches w, cepdb._table_of(w.id) source, cepdb._stamps(w.id, source) today

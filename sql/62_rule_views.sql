@@ -34,7 +34,7 @@ $$;
 -- Each attribute of a rule with its type: that of the watched column that it comes from, else of its latest values, else
 -- the one that the rule implies, else that of the latest events' values.
 CREATE OR REPLACE FUNCTION cepdb._attribute_types(rule cepdb._rule_versions) RETURNS TABLE (name text, type text, n bigint)
-LANGUAGE sql STABLE AS $$
+LANGUAGE sql STABLE ROWS 10 SET jit = off AS $$
     WITH latest AS MATERIALIZED (
         SELECT key AS name, array_agg(value) AS sample
         FROM (SELECT attrs FROM cepdb._matches

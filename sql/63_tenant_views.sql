@@ -7,7 +7,7 @@
 -- So each row must be one that the writer can see in a view that the statement may have gone through. This runs as the
 -- writer, who may have no access to the schema cepdb, and so it names nothing in it.
 CREATE OR REPLACE FUNCTION cepdb._keep_to_view() RETURNS trigger
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     needs_no_view constant boolean := CASE TG_OP WHEN 'UPDATE' THEN has_any_column_privilege(TG_RELID, TG_OP)
                                                  ELSE has_table_privilege(TG_RELID, TG_OP) END;
