@@ -13,7 +13,8 @@ DECLARE
                                                  ELSE has_table_privilege(TG_RELID, TG_OP) END;
     targets constant text[] := ARRAY(
         SELECT lower(btrim(target[1], '"')) FROM regexp_matches(
-            current_query(), '\m(?:update|delete\s+from|merge\s+into)\s+(?:only\s+)?(?:[^\s.]+\.)?("[^"]+"|[^\s;]+)', 'gi') target);
+            left(current_query(), 2000),  -- This runs for each row, and a list of ids can be very long.
+            '\m(?:update|delete\s+from|merge\s+into)\s+(?:only\s+)?(?:[^\s.]+\.)?("[^"]+"|[^\s;]+)', 'gi') target);
     views regclass[];
     view regclass;
     is_shown boolean;
