@@ -374,7 +374,8 @@ BEGIN
     PERFORM cepdb._create_door(source, spec) WHERE NOT spec ? 'type' OR spec ? 'corrections';
     IF spec ? 'lookup' THEN
         PERFORM cepdb._choose_columns(spec);
-        PERFORM cepdb._create_errand(source, spec, 'fill', 'bigint', format('cepdb._fill_lookup(%L)', spec));
+        PERFORM cepdb._create_errand(source, spec, name, 'bigint', format('cepdb._fill_lookup(%L, %L)', spec, op))
+        FROM (VALUES ('fill', 'insert'), ('widen', 'widen')) errands (name, op);
     END IF;
     PERFORM cepdb._create_errand(source, spec, 'loaded', 'regclass STABLE', format('cepdb._loaded_partition(%s)', watch))
     FROM pg_class WHERE oid = source AND relkind = 'p';

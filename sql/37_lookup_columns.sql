@@ -46,7 +46,7 @@ UPDATE cepdb._rule_versions SET lookup_columns = cepdb._lookup_reads(source) WHE
 
 -- A replaced version still reads its columns, for late events. A dropped one does until the worker has caught up.
 CREATE OR REPLACE VIEW cepdb._read_columns AS
-SELECT read.lookup, each.name, v.dropped IS NULL AND v.status <> 'failed' AS is_needed,
+SELECT v.id AS version_id, read.lookup, each.name, v.dropped IS NULL AND v.status <> 'failed' AS is_needed,
        v.dropped IS NULL AND v.status <> 'failed' AND NOT EXISTS (
            SELECT FROM cepdb._rule_versions later
            WHERE later.canonical_name = v.canonical_name AND later.version > v.version AND later.status = 'active') AS is_current
@@ -103,12 +103,12 @@ BEGIN
     END IF;
 END $$;
 
--- Has the table's owner copy all its rows again. A rule may also meet a key's former rows, in a half match that it
--- inherits or in a repair. Those get today's values for the columns that they lack.
-CREATE OR REPLACE FUNCTION cepdb._refill_lookup(watch integer, name text) RETURNS void
+-- Has the table's owner read all its rows again, by the errand `fill` or `widen`. A rule may also meet a key's former
+-- rows, in a half match that it inherits or in a repair. Those get today's values for the columns that they lack.
+CREATE OR REPLACE FUNCTION cepdb._refill_lookup(watch integer, name text, errand text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_nestloop = off SET jit = off AS $$
 BEGIN
-    EXECUTE format('SELECT cepdb._watch_%s_fill()', watch);
+    EXECUTE format('SELECT cepdb.%I()', format('_watch_%s_%s', watch, errand));
     UPDATE cepdb._lookup_rows former SET attrs = today.attrs || former.attrs, shapes = today.shapes || former.shapes
     FROM cepdb._lookup_rows today
     WHERE former.lookup = name AND former.retired IS NOT NULL
@@ -119,18 +119,27 @@ BEGIN
 END $$;
 
 -- Brings every lookup's columns into line with the rules. The caller has the lock on rules.
+--
+-- Adding columns to the stored rows is far cheaper than storing new versions of them, but no worker hears of it. So that
+-- is only for columns that no earlier version has read, and for a lookup that is known to equal its table.
 CREATE OR REPLACE FUNCTION cepdb._follow_rules() RETURNS void
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
     watch record;
+    may_widen boolean;
 BEGIN
     FOR watch IN SELECT w.id, w.spec, l.name, l.copied, wanted
                  FROM cepdb._watches w JOIN cepdb._lookups l ON l.name = w.spec->>'lookup', cepdb._wanted_columns(w.spec) wanted
                  WHERE wanted <> l.copied AND cepdb._table_of(w.id) IS NOT NULL ORDER BY w.id
     LOOP
         BEGIN
+            may_widen := EXISTS (SELECT FROM cepdb.watches WHERE lookup = watch.name AND problem IS NULL) AND NOT EXISTS (
+                SELECT FROM cepdb._read_columns
+                WHERE lookup = watch.name AND name = ANY (watch.wanted) AND name <> ALL (watch.copied)
+                  AND version_id < (SELECT max(id) FROM cepdb._rule_versions));
             PERFORM cepdb._choose_columns(watch.spec);
-            PERFORM cepdb._refill_lookup(watch.id, watch.name) WHERE NOT watch.wanted <@ watch.copied;
+            PERFORM cepdb._refill_lookup(watch.id, watch.name, CASE WHEN may_widen THEN 'widen' ELSE 'fill' END)
+            WHERE NOT watch.wanted <@ watch.copied;
         EXCEPTION WHEN lock_not_available OR transaction_rollback THEN
             RAISE;
         WHEN OTHERS THEN

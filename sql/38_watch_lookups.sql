@@ -115,7 +115,7 @@ DECLARE
     going constant text := CASE WHEN op <> 'insert' THEN (keyed[1]).key END;
     coming constant text := (keyed[CASE op WHEN 'insert' THEN 1 ELSE 2 END]).key;
 BEGIN
-    IF op = 'truncate' OR (op = 'insert' AND cardinality(given) > 1) THEN
+    IF op IN ('truncate', 'widen') OR (op = 'insert' AND cardinality(given) > 1) THEN
         RETURN true;
     ELSIF isolation = 'serializable'
           OR (coming IS NOT NULL AND coming IS DISTINCT FROM going AND NOT (is_unique AND isolation = 'read committed')) THEN
@@ -143,6 +143,16 @@ BEGIN
         WHERE NOT EXISTS (SELECT FROM jsonb_each(form.attrs || form.shapes) WHERE value <> coalesce(columns->key, 'null')));
 END $$;
 
+-- Gives the rows in force the columns that they lack.
+CREATE OR REPLACE FUNCTION cepdb._widen_lookup_rows(name text, wider cepdb._lookup_row[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
+BEGIN
+    UPDATE cepdb._lookup_rows r SET attrs = w.attrs || r.attrs, shapes = w.shapes || r.shapes
+    FROM unnest(wider) w, LATERAL (SELECT id FROM cepdb._lookup_rows
+                                   WHERE lookup = name AND key = w.key AND created IS NOT NULL AND retired IS NULL OFFSET 0) stored
+    WHERE r.id = stored.id;
+END $$;
+
 -- Applies a write. Those of an update are the row's old form and then its new one. If it comes early, the new form is a
 -- spare until the write that it overtook removes the stored one.
 CREATE OR REPLACE FUNCTION cepdb._put_lookup_rows(name text, key_column text, op text, given cepdb._lookup_row[])
@@ -165,6 +175,9 @@ BEGIN
 
     IF op = 'truncate' THEN
         PERFORM cepdb._empty_lookup(name);
+    ELSIF op = 'widen' THEN
+        PERFORM cepdb._widen_lookup_rows(name, coming);
+        coming := '{}';
     ELSIF gone.key = (coming[1]).key THEN
         PERFORM cepdb._replace_lookup_row(name, gone, coming[1]) WHERE gone <> coming[1];
     ELSE
@@ -205,19 +218,19 @@ LANGUAGE sql STABLE AS $$
         FROM jsonb_each(fields) each (name, field) WHERE cepdb._is_spatial(field->>'type')) spatial (shapes)
 $$;
 
--- SQL that adds the rows of a query, a few thousand at a time, since an array cannot hold a large table.
-CREATE OR REPLACE FUNCTION cepdb._lookup_filling_sql(spec jsonb, query text) RETURNS text
+-- SQL that puts the rows of a query, a few thousand at a time, since an array cannot hold a large table.
+CREATE OR REPLACE FUNCTION cepdb._lookup_filling_sql(spec jsonb, op text, query text) RETURNS text
 LANGUAGE sql STABLE
-RETURN format('SELECT count(done) FROM (SELECT cepdb._watch_%s_put(''insert'', array_agg(one)) AS done FROM ('
+RETURN format('SELECT count(done) FROM (SELECT cepdb._watch_%s_put(%L, array_agg(one)) AS done FROM ('
               'SELECT one, row_number() OVER () / 5000 AS piece FROM (%s) given (one) ORDER BY 2) cut GROUP BY piece) pieces',
-              spec->'id', query);
+              spec->'id', op, query);
 
 -- What _capture_sql gives for a lookup.
 CREATE OR REPLACE FUNCTION cepdb._lookup_capture_sql(spec jsonb, source regclass, op text, level text) RETURNS text
 LANGUAGE sql STABLE
 RETURN CASE WHEN op = 'truncate' THEN format('SELECT cepdb._watch_%s_put(''truncate'', ''{}'')', spec->'id')
     WHEN level = 'STATEMENT'
-    THEN cepdb._lookup_filling_sql(spec, format('SELECT %s FROM new_rows r', cepdb._lookup_row_sql(spec, source, 'r')))
+    THEN cepdb._lookup_filling_sql(spec, op, format('SELECT %s FROM new_rows r', cepdb._lookup_row_sql(spec, source, 'r')))
     ELSE format('SELECT cepdb._watch_%1$s_put(%2$L, array_agg(r)) '
                 'FROM cepdb._try_row(%1$s, %3$L, $1, $2, NULL::cepdb._lookup_row) r HAVING count(*) > 0', spec->'id', op,
                 format('SELECT * FROM unnest(ARRAY[%s])', concat_ws(', ',
@@ -229,8 +242,9 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT min(key) FROM cepdb._lookup_rows WHERE lookup = name AND created IS NULL
 $$;
 
--- Replaces a lookup's rows with its table's, and returns how many pieces that took. It runs as the table's owner.
-CREATE OR REPLACE FUNCTION cepdb._fill_lookup(spec jsonb) RETURNS bigint
+-- Puts all the table's rows, and returns how many pieces that took. The `op` insert replaces the lookup's rows, and
+-- widen adds columns to them. It runs as the table's owner.
+CREATE OR REPLACE FUNCTION cepdb._fill_lookup(spec jsonb, op text) RETURNS bigint
 LANGUAGE plpgsql SET row_security = off AS $$
 DECLARE
     source constant regclass := cepdb._table_of((spec->'id')::integer);
@@ -240,8 +254,10 @@ BEGIN
     spec := cepdb._spec_for_owner(spec, source);
     was_forced := cepdb._lift_row_security(source);
     PERFORM cepdb._lock_gently(ARRAY[source], '{}');
-    EXECUTE cepdb._lookup_capture_sql(spec, source, 'truncate', 'STATEMENT');
-    EXECUTE cepdb._lookup_filling_sql(spec, format(
+    IF op = 'insert' THEN
+        EXECUTE cepdb._lookup_capture_sql(spec, source, 'truncate', 'STATEMENT');
+    END IF;
+    EXECUTE cepdb._lookup_filling_sql(spec, op, format(
         'SELECT %s FROM %s r', cepdb._lookup_row_sql(spec, source, 'r'), cepdb._covered_rows(source, spec, '*'))) INTO pieces;
     PERFORM cepdb._force_row_security(source) WHERE was_forced;
     RETURN pieces;
@@ -280,7 +296,7 @@ BEGIN
     spec := cepdb._store_watch(source, spec);
     PERFORM cepdb._create_triggers(source, spec);
     DELETE FROM cepdb._early_forms WHERE subject = cepdb._purpose(spec);
-    PERFORM cepdb._refill_lookup((spec->'id')::integer, name);
+    PERFORM cepdb._refill_lookup((spec->'id')::integer, name, 'fill');
     IF cepdb._repeated_key(name) IS NOT NULL THEN
         RAISE unique_violation USING MESSAGE = format('several rows of %s have the key %s', source, cepdb._repeated_key(name)),
             HINT = 'Name a column that tells its rows apart in key_column.';

@@ -28,7 +28,11 @@ CREATE INDEX early_forms_digest ON cepdb._early_forms (subject, digest);
 CREATE TYPE cepdb._zone_form AS (name text, geom @postgis@.geometry, attrs jsonb);
 ALTER TYPE cepdb._zone_change ADD ATTRIBUTE former cepdb._zone_form;
 
-DROP FUNCTION IF EXISTS cepdb._claim_table(regclass), cepdb.watch_lookup(text, regclass, text);
+DROP FUNCTION IF EXISTS
+    cepdb._claim_table(regclass),
+    cepdb._lookup_capture_sql(jsonb, regclass, text, text),
+    cepdb._lookup_filling_sql(jsonb, text),
+    cepdb.watch_lookup(text, regclass, text);
 """
 
 

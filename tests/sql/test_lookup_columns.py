@@ -29,6 +29,7 @@ def shown(db):
 def test_an_unread_column_is_not_stored_and_a_change_to_it_stores_nothing(users):
     assert shown(users) == [{"id": 1, "tier": "gold"}, {"id": 2, "tier": "tin"}]
     before, marks = column(users, STORED), rows(users, "TABLE cepdb._marks")
+    assert len(before) == 2  # The rule's column was added to the rows that there were.
     users.execute("UPDATE users SET password_hash = 'SECRET 2', home = 'POINT(3 4)'")
     assert (column(users, STORED), rows(users, "TABLE cepdb._marks")) == (before, marks)
     users.execute("INSERT INTO users VALUES (3, 'tin', 1, 'SECRET'); UPDATE users SET tier = 'lead'")
@@ -58,6 +59,17 @@ def test_a_new_version_finds_its_new_column_in_the_row_that_an_inherited_half_ma
         client.emit("B", {"k": 1}, occurred_at=datetime(2024, 1, 1, 12, 5, tzinfo=UTC))
         drain(dsn)
         assert [match.attrs for match in client.composite_events("r")] == [{"k": 1, "found": 30}]
+
+
+def test_a_running_worker_sees_a_column_that_is_new_or_that_changed_while_no_rule_read_it(users, dsn):
+    with cepdb.connect(dsn) as client, cepdb.Worker(dsn):
+        for name in ("first", "second"):
+            client.define_rule(name, "EVENT (A a) RETURN LOOKUP('users', a.k).age AS age")
+            client.emit("A", {"k": 1})
+            client.wait()
+            client.drop_rule(name)
+            users.execute("""UPDATE users SET "Age" = "Age" + 1""")
+        assert [match.attrs["age"] for match in client.composite_events()] == [30, 31]
 
 
 def test_columns_and_a_condition_choose_what_is_copied(users):
