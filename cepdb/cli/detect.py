@@ -20,7 +20,7 @@ from cepdb.cli._output import Output, open_episodes_option, output_options
 from cepdb.cli._rules import rules_in, say_warnings
 from cepdb.cli._tables import Tables, origin_of, table_options
 from cepdb.engine.model.values import to_micros
-from cepdb.files import EventFile, ReadOptions, declarations, read_zones
+from cepdb.files import EventFile, ReadOptions, declarations, kinds, read_zones
 from cepdb.files.lookups import LookupFile
 from cepdb.files.pipe import Pipe
 from cepdb.files.times import TimeReader
@@ -136,7 +136,7 @@ def _zones(paths: Sequence[Path], tables: Tables, options: ReadOptions, notes: l
     taken = {name: 1 for name, _, _ in shaped}
     for relation in tables.zones:
         origin = origin_of(relation, options)
-        own = list(zones_of(origin, reading.whole(relation, origin).records(), taken))
+        own = list(zones_of(origin, kinds.records(origin, reading.whole(relation, origin).records), taken))
         notes += [f"{origin.name}: {len(own):,} zone" + "s" * (len(own) != 1), *origin.notes]
         shaped += own
     return shaped

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from cepdb.files.columns import named
+from cepdb.files.columns import ISO_TIME, named
 from cepdb.files.source import Origin, quoted
 
 Value = int | float | str | None
@@ -16,9 +16,8 @@ _CELLS_THAT_DECIDE = 1000
 
 # Longer runs of digits stay text, which rules still compare as numbers: Python refuses to convert very long ones.
 _NUMBER = re.compile(r"(-?(?:0|[1-9]\d{0,999}))|[-+]?(?:0|[1-9]\d{0,999}|(?=\.))(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
-_ALL_INTEGERS = re.compile(r"(?:-?(?:0|[1-9]\d{0,17});)*", re.ASCII)
-_ALL_DECIMALS = re.compile(r"(?:-?(?:0|[1-9]\d{0,11})\.\d+;)*", re.ASCII)
-_ALL_TIMES = re.compile(r"(?:\d{4}-\d\d-\d\d[T ][-+:.Z\d]+;)*", re.ASCII)
+_ALL_INTEGERS = re.compile(r"(?:-?(?:0|[1-9]\d{0,17}+);)*+", re.ASCII)
+_ALL_DECIMALS = re.compile(r"(?:-?(?:0|[1-9]\d{0,11}+)\.\d++;)*+", re.ASCII)
 _DECIMAL_POINT = re.compile(r"[-+]?\d+\.\d+")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -34,9 +33,7 @@ _NO_VALUE = frozenset({"NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan",
 
 def plain(cell: str) -> Value:
     """A number if the cell spells one without leading zeros, None if it is empty, else its text."""
-    text = cell.strip()
-    spelled = _NUMBER.fullmatch(text)
-    if spelled is None:
+    if (spelled := _NUMBER.fullmatch(text := cell.strip())) is None:
         return text or None
     if spelled.lastindex == 1:
         return int(text)
@@ -44,8 +41,7 @@ def plain(cell: str) -> Value:
         return text
     if len(text) > 16 and spelled[2] == ".0" and not spelled[3]:
         return int(text[:-2])  # A float would round a long identifier.
-    number = float(text)
-    return number if math.isfinite(number) else text
+    return number if math.isfinite(number := float(text)) else text
 
 
 def as_type(value: Any, kind: str) -> Any:
@@ -58,7 +54,7 @@ def as_type(value: Any, kind: str) -> Any:
         return value
     number = _reader(False, _NO_VALUE, False)(_PADDED.sub(r"\1", value.strip()).removeprefix("+"))
     if isinstance(number, str):
-        raise ValueError(f"{quoted(value)} is not a number")
+        raise ValueError(f"{quoted(value)} is not a number (--column-type)")
     return number
 
 
@@ -99,7 +95,7 @@ class Cells:
         texts = [value for value in values if isinstance(value, str) and value.lower() not in ("true", "false")]
         fractions = sum(type(value) is float for value in values)
         note, advice = self._origin.note, f". To say which it is, use --column-type {name}=text or {name}=number"
-        if _are_ids(texts, filled) and fractions * 2 <= len(values):
+        if (_are_ids(texts, filled) and fractions * 2 <= len(values)) or all(map(ISO_TIME.match, sample)):
             if len(texts) * 2 < len(values):
                 note(f"column {name!r} is all text, as it holds ids such as {quoted(texts[0])}{advice}", f"ids {name}")
             return _read_text
@@ -132,8 +128,6 @@ def _read_column(read: Callable[[str], Value], cells: Sequence[str]) -> list[Any
             return list(map(int, cells))
         if _ALL_DECIMALS.fullmatch(joined):
             return list(map(float, cells))
-        if _ALL_TIMES.fullmatch(joined):
-            return list(cells)
     return list(map(read, cells))
 
 
@@ -145,8 +139,7 @@ def _clear_decimals(column: Sequence[str], spelling: re.Pattern[str]) -> int:
 def _reader(decimal_comma: bool, no_value: frozenset[str], may_be_ids: bool) -> Callable[[str], Value]:
     @lru_cache(maxsize=4096)
     def read(cell: str) -> Value:
-        value = plain(cell)
-        if not isinstance(value, str):
+        if not isinstance(value := plain(cell), str):
             return cell.strip() if may_be_ids and _ID_WITH_AN_E.fullmatch(cell.strip()) else value
         if value in no_value:
             return None

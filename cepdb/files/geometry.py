@@ -6,18 +6,18 @@ import re
 import struct
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import shapely
 from shapely.errors import ShapelyError
 from shapely.geometry.base import BaseGeometry
 
+from cepdb.files.columns import is_geojson
 from cepdb.files.source import Origin, quoted
 from cepdb.space import space_for, wkb
 
-Transform = Callable[[Any], Any]
-
+_Shapes = TypeVar("_Shapes")
 _WGS84 = 4326
 _POINT = struct.Struct("<BIIdd")
 _POINT_WITH_SRID = 0x20000001
@@ -25,6 +25,8 @@ _POINT_WITH_SRID = 0x20000001
 ROUNDING = 1e-9
 _LIMITS = {False: (180, 90), True: (1e300, 1e300)}
 _SRID = re.compile(r"\s*SRID\s*=\s*(\d+)\s*;", re.IGNORECASE)
+# A geo URI, or degrees as a phone writes them. Two bare numbers would not say which is the latitude.
+_LAT_LON = re.compile(r"(?:geo:|(?=.*°))(-?[\d.]+)°?, ?(-?[\d.]+)°?(?:[,;].*)?")
 _DEGREES = re.compile(
     r"""\s*([a-z]*)\s*([-+]?)([\d.]+)\s*
     (?:[°º]\s*(?:([\d.]+)\s*['′’]\s*(?:([\d.]+)\s*(?:["″”]|'')\s*)?)?)?([a-z]*)\s*""",
@@ -33,18 +35,25 @@ _DEGREES = re.compile(
 
 
 def parse(value: Any, plane: bool) -> BaseGeometry:
-    """The flat geometry of GeoJSON, (E)WKT or (E)WKB, in WGS 84 if it names another system. Raises ValueError."""
+    """The flat geometry of GeoJSON, (E)WKT or (E)WKB, transformed if it names another system. Raises ValueError."""
     try:
         shape, crs = _parsed(value)
     except (ShapelyError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError):
         raise ValueError(f"{quoted(value)} is not a geometry") from None
     flat: BaseGeometry = shapely.force_2d(shape)
-    transform = None if plane or crs in (None, "EPSG:0", f"EPSG:{_WGS84}") else _transform(crs)
+    _, transform = _transform(None if crs in ("EPSG:0", f"EPSG:{_WGS84}") else crs, plane)
     return transform(flat) if transform else flat
+
+
+def is_one(value: Any) -> bool:
+    """Whether a value is surely a geometry, whatever its column is called."""
+    return is_geojson(value) or (type(value) is str and _LAT_LON.fullmatch(value) is not None)
 
 
 def _parsed(value: Any) -> tuple[BaseGeometry, str | None]:
     if isinstance(value, str):
+        if pair := _LAT_LON.fullmatch(value):
+            return shapely.Point(float(pair[2]), float(pair[1])), None
         if value.lstrip().startswith("{"):
             value = json.loads(value)
         elif value.startswith(("00", "01", "\\x")):
@@ -78,34 +87,46 @@ def _flat(coordinates: Any) -> Any:
 
 
 def crs_of(geojson: dict[str, Any]) -> str | None:
-    """GeoJSON from before 2016, and from GDAL and PostGIS still, may name a coordinate system."""
+    """GeoJSON from before 2016, and from GDAL and PostGIS still, may name a system other than the format's own."""
     match geojson.get("crs"):
         case {"properties": {"name": str(name)}}:
-            return name
+            return None if name.endswith(("CRS84", f":{_WGS84}")) else name
         case {"properties": {"code": int(code)}}:
             return f"EPSG:{code}"
     return None
 
 
-def to_lon_lat(origin: Origin, crs: str | None) -> Transform | None:
-    """What takes geometries from this coordinate system to WGS 84, if anything must."""
+def transformed(origin: Origin, shapes: _Shapes, crs: str | None) -> _Shapes:
+    """From this coordinate system to WGS 84, or on a plane to metres."""
     try:
-        return None if origin.options.plane or crs is None else _transform(crs)
+        system, transform = _transform(crs, plane := origin.options.plane)
+        if crs and plane and system != (first := _transform(origin.options.met.setdefault("plane", crs), plane)[0]):
+            raise ValueError(f"it is in {system.name} and other input in {first.name}, but a plane has one system")
     except ValueError as error:
-        raise origin.error(None, f"{error}. For a floor plan in metres, use --plane") from None
+        raise origin.error(None, str(error)) from None
+    return shapes if transform is None else cast(_Shapes, transform(shapes))
 
 
 @lru_cache
-def _transform(crs: str) -> Transform | None:
+def _transform(crs: str | None, plane: bool) -> tuple[Any, Callable[[Any], Any] | None]:
+    if not crs:
+        return None, None
     import pyproj  # Slow to import, and few files need it.
 
     try:
-        if pyproj.CRS(crs).to_2d().equals(_WGS84, ignore_axis_order=True):
-            return None
-        transformer = pyproj.Transformer.from_crs(crs, _WGS84, always_xy=True)
+        system = pyproj.CRS(crs).to_2d()
+        if plane and system.is_geographic:
+            raise ValueError(f"its coordinate system, {system.name}, is in degrees and not metres. Leave out --plane")
+        if plane:
+            metres = system.axis_info[0].unit_conversion_factor
+            return system, partial(shapely.transform, transformation=lambda xy: xy * metres)
+        if system.equals(_WGS84, ignore_axis_order=True):
+            return system, None
+        to_wgs84 = pyproj.Transformer.from_crs(system, _WGS84, always_xy=True).transform
     except pyproj.exceptions.ProjError:
-        raise ValueError(f"the coordinate system {quoted(crs)} cannot be turned into longitude and latitude") from None
-    return lambda shapes: shapely.transform(shapes, lambda xy: np.column_stack(transformer.transform(*xy.T)))
+        target = "metres" if plane else "longitude and latitude. For a floor plan, use --plane"
+        raise ValueError(f"the coordinate system {quoted(crs)} cannot be turned into {target}") from None
+    return system, partial(shapely.transform, transformation=lambda xy: np.column_stack(to_wgs84(*xy.T)))
 
 
 def point(x: Any, y: Any, plane: bool) -> tuple[float, float]:
@@ -138,12 +159,10 @@ def _coordinate(cell: Any, positive: str, negative: str) -> float:
     if not (parts := _DEGREES.fullmatch(text[:100])):
         return float(text)
     before, sign, degrees, minutes, seconds, after = parts.groups("")
-    hemisphere = before + after
-    if hemisphere not in ("", positive, positive[0], negative, negative[0]):
+    hemisphere, parts_of_60 = before + after, (float(minutes or 0), float(seconds or 0))
+    if hemisphere not in ("", positive, positive[0], negative, negative[0]) or max(parts_of_60) >= 60:
         raise ValueError
-    if max(float(minutes or 0), float(seconds or 0)) >= 60:
-        raise ValueError
-    size = float(degrees) + float(minutes or 0) / 60 + float(seconds or 0) / 3600
+    size = float(degrees) + parts_of_60[0] / 60 + parts_of_60[1] / 3600
     return -size if sign == "-" or hemisphere[:1] == negative[0] else size
 
 

@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Callable, Container, Iterator
+from itertools import chain, islice
 from typing import Any, TextIO
 
-from cepdb.files.documents import DEEPEST, Documents, Path
+from cepdb.files.documents import DEEPEST, OBJECTS_THAT_DECIDE, Documents, Path
 from cepdb.files.source import Origin, Record, Source
 
 LINES = frozenset({".jsonl", ".ndjson", ".geojsonl"})
@@ -23,9 +24,8 @@ class _Stream:
     """
 
     def __init__(self, source: Source, text: TextIO) -> None:
-        self.line = 1
         self._source, self._text = source, text
-        self._buffer, self._at = "", 0
+        self.line, self._buffer, self._at = 1, "", 0
 
     def peek(self) -> str:
         """The next character that is not space, or nothing at the end of the file."""
@@ -58,21 +58,21 @@ class _Stream:
     def names(self) -> Iterator[str]:
         """Stops before each value of the object that was just opened."""
         for _ in self.members("}"):
-            name = self.value()
-            if not isinstance(name, str):
+            if not isinstance(name := self.value(), str):
                 raise self._source.error(self.line, "invalid JSON: a name must be in double quotes")
             self.expect(":")
             yield name
 
     def outline(self, depth: int = 0) -> Any:
-        """The next value, with only the first element of each array."""
+        """The next value, with only the first objects of each array."""
         if depth < DEEPEST and self.take("{"):
             return {name: self.outline(depth + 1) for name in self.names()}
         if not self.take("["):
             return self.value()
         first: list[Any] = []
         for _ in self.members("]"):
-            first = [*first, self.value()][:1]
+            if type(element := self.value()) is not dict or len(first) < OBJECTS_THAT_DECIDE:
+                first.append(element)
         return first
 
     def elements(self, arrays: Container[Path], path: Path = ()) -> Iterator[Path]:
@@ -95,17 +95,14 @@ class _Stream:
                 cut_short = error.msg.startswith("Unterminated") or self._near_the_end(error.pos)
                 if cut_short and self._read_more():
                     continue
-                raise self._invalid(error) from None
+                # A line that is cut short only fails on the next, which is not the one to blame.
+                further = 0 if self._source.suffix in LINES else self._buffer.count("\n", self._at, error.pos)
+                raise self._source.error(self.line + further, _fault(error)) from None
             except (RecursionError, ValueError) as error:
                 raise self._source.error(self.line, _fault(error)) from None
             if not self._near_the_end(end) or not self._read_more():  # A number may go on in the next block.
                 self._move(end)
                 return value
-
-    def _invalid(self, error: json.JSONDecodeError) -> Exception:
-        # A line that is cut short only fails on the next, which is not the one to blame.
-        line = self.line if self._source.suffix in LINES else self.line + self._buffer.count("\n", self._at, error.pos)
-        return self._source.error(line, _fault(error))
 
     def _near_the_end(self, position: int) -> bool:
         return len(self._buffer) - position < len("\\ud83d\\ude00")
@@ -115,8 +112,7 @@ class _Stream:
         self._at = position
 
     def _read_more(self) -> bool:
-        held = len(self._buffer) - self._at
-        if held >= _MAX_VALUE_CHARACTERS:
+        if (held := len(self._buffer) - self._at) >= _MAX_VALUE_CHARACTERS:
             raise self._source.error(self.line, f"one JSON value is longer than {_MAX_VALUE_CHARACTERS:,} characters")
         if more := self._text.read(max(_BLOCK, held)):
             self._buffer, self._at = self._buffer[self._at :] + more, 0
@@ -125,22 +121,25 @@ class _Stream:
 
 def records(source: Source, is_key_column: Callable[[str], bool], layer: str | None) -> Iterator[Record]:
     """Each object or feature, wherever the file keeps them."""
-    documents = Documents(source, is_key_column, layer)
+    documents = Documents(source, is_key_column)
     with source.text() as text:
         stream = _Stream(source, text)
         if not stream.peek():
             raise source.error(None, "the file is empty")
         # One object may be as big as the file, and what says how to read its lists may come after them.
         outline = stream.outline() if stream.peek() == "{" and source.suffix not in LINES else None
-        lists = documents.lists(outline, is_whole_file=True) if outline and not stream.peek() else None
+        lists = documents.lists(outline, layer, is_whole_file=True) if outline and not stream.peek() else None
     with source.text() as text:
         stream = _Stream(source, text)
         if lists is not None:
             for path in stream.elements(lists):
                 yield from lists[path](stream.line, stream.value())
-        while stream.peek():
-            for _ in stream.members("]") if stream.take("[") else [None]:
-                yield from documents.records(stream.line, stream.value())
+        tops = (stream.members("]") if stream.take("[") else [None] for _ in iter(stream.peek, ""))
+        values = ((stream.line, stream.value()) for _ in chain.from_iterable(tops))
+        first = list(islice(values, OBJECTS_THAT_DECIDE))
+        documents.learn((value for _, value in first), layer)
+        for line, value in chain(first, values):
+            yield from documents.records(line, value, layer)
 
 
 def recorded(source: Source) -> Iterator[Record]:

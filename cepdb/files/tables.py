@@ -1,10 +1,11 @@
 """Data that is already in typed columns: a pandas frame, or what Arrow holds."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import date, time, timedelta
+from datetime import UTC, date, time, timedelta
 from decimal import Decimal
 from functools import cache
 from itertools import count, repeat
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.files import attributes, columns, geometry
+from cepdb.files.kinds import Kinds
 from cepdb.files.source import Origin, Record
 from cepdb.space.arrays import Indices, Shapes
 
@@ -22,10 +24,8 @@ _AS_THEY_ARE = {str, int, bool, type(None)}
 
 
 class Column(NamedTuple):
-    array: NDArray[Any]
-    """Booleans, numbers, times, or objects."""
-    is_utc: bool = False
-    """Whether its times had a time zone."""
+    array: NDArray[Any]  # Booleans, numbers, times, or objects.
+    is_utc: bool = False  # Whether its times are known to be UTC.
 
     def plain(self, rows: Indices) -> NDArray[Any] | list[Any]:
         """The same values, but left in an array if they are booleans or numbers. NaN then stands for None."""
@@ -55,6 +55,25 @@ class Column(NamedTuple):
         return array.tolist()  # type: ignore[no-any-return]
 
 
+def from_arrow(array: Any) -> Column:
+    """An Arrow array that NumPy has no type for."""
+    values, kind = array.to_pylist(maps_as_pydicts="lossy"), str(array.type)
+    if "float" in kind or "interval" in kind:  # Arrow calls 64 bits a double.
+        values = [_restored(value, array.type) for value in values]
+    return Column(np.fromiter(values, "m8[us]" if kind.endswith("interval") else object, len(values)))
+
+
+def _restored(value: Any, kind: Any) -> Any:
+    """What Python's form of an Arrow value loses: that a float is narrow, and that three numbers are an interval."""
+    if type(value) is dict:
+        return {k: _restored(v, getattr(kind, "item_type", None) or kind[k].type) for k, v in value.items()}
+    if type(value) is list:
+        return [_restored(member, kind.value_type) for member in value]
+    if isinstance(value, tuple):  # A month has 30 days, as when PostgreSQL or DuckDB gives an interval's seconds.
+        return timedelta(30 * value[0] + value[1], microseconds=value[2] / 1000)
+    return np.float32(value) if type(value) is float and str(kind) == "float" else value
+
+
 def _plain(value: Any) -> Any:
     match value:
         case None | str() | int():
@@ -80,21 +99,32 @@ def _plain(value: Any) -> Any:
 
 
 class Table(ABC):
-    names: tuple[str, ...]
-    """Of the columns that are attributes."""
+    names: tuple[str, ...]  # Of the columns that are attributes.
     length: int
 
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
-        self.column = cache(self._column)
+        self.column, self._raw = cache(self._column), cache(self._as_written)
+        self.kinds = Kinds(origin, lambda name: self._raw(name).values())
+
+    def _as_written(self, name: str) -> Column:
+        """One of `names`, or a member of the objects in one, such as `position.lat`."""
+        if name not in self.names:
+            outer = next(column for column in self.names if name.startswith(f"{column}."))
+            values = (columns.flattened({outer: value}).get(name) for value in self._raw(outer).values())
+            return Column(np.fromiter(values, object, self.length))
+        try:
+            return self._read(name)
+        except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
+            raise self.origin.error(None, f"the column {name!r} cannot be read: {error}") from None
 
     def _column(self, name: str) -> Column:
-        """One of `names`, or a member of the objects in one, such as `position.lat`."""
-        if name in self.names:
-            return self._read(name)
-        outer = next(column for column in self.names if name.startswith(f"{column}."))
-        values = (columns.flattened({outer: value}).get(name) for value in self.column(outer).values())
-        return Column(np.fromiter(values, object, self.length))
+        """The same, with its times as rules read them."""
+        if (kind := (column := self._raw(name)).array.dtype.kind) == "M" and self.origin.options.timezone is UTC:
+            return Column(column.array, is_utc=True)
+        if kind not in "OM" or column.is_utc or not self.kinds.reader(name, map(_plain, column.array)):
+            return column
+        return Column(np.fromiter(self.kinds.column(name, range(1, self.length + 1), column.values()), object))
 
     @abstractmethod
     def _read(self, name: str) -> Column: ...
@@ -104,36 +134,28 @@ class Table(ABC):
         """Its own geometries, if it has any, in longitude and latitude unless it is a floor plan."""
 
     def distinct(self, name: str) -> tuple[Indices, list[Any]]:
-        """A column's values in the order in which they first come, and for each row the position of its own.
+        """A column's values as they first come, and each row's position among them. Lists and objects count as None."""
+        values, codes = self.column(name).values(), defaultdict[Any, int](count().__next__)
+        if not set(map(type, values)) <= _AS_THEY_ARE:
+            values = [None if type(value) in (dict, list) else value for value in values]
+        return np.fromiter(map(codes.__getitem__, values), np.intp, len(values)), list(codes)
 
-        Lists and objects count as None.
-        """
-        values = self.column(name).values()
-        codes: dict[Any, int] = defaultdict(count().__next__)
-        named = (
-            values
-            if set(map(type, values)) <= _AS_THEY_ARE
-            else [None if type(v) in (dict, list) else v for v in values]
-        )
-        return np.fromiter(map(codes.__getitem__, named), np.intp, len(values)), list(codes)
-
-    def rows(self, rows: Indices | slice = slice(None)) -> list[dict[str, Any]]:
+    def rows(self, rows: Indices | slice, is_raw: bool = False) -> list[dict[str, Any]]:
         """The attributes of some rows."""
-        values = [self.column(name).values(rows) for name in self.names]
+        found = {name: self._raw(name) if is_raw else self.column(name) for name in self.names}
+        self.origin.durations.update(name for name in found if found[name].array.dtype.kind == "m")
+        values = [column.values(rows) for column in found.values()]
         return attributes.rows(self.names, values) if values else [{} for _ in np.arange(self.length)[rows]]
 
     def records(self, first_line: int = 1) -> Iterator[Record]:
-        shapes = self.shapes()
-        return zip(count(first_line), repeat(self.names), self.rows(), repeat(None) if shapes is None else shapes)
+        """As a format gives them, with their times as they are written."""
+        shapes, rows = self.shapes(), self.rows(slice(None), is_raw=True)
+        return zip(count(first_line), repeat(self.names), rows, repeat(None) if shapes is None else shapes)
 
     def _unique(self, names: Sequence[str]) -> tuple[str, ...]:
         if repeated := next((name for name in names if names.count(name) > 1), None):
             raise self.origin.error(None, f"two columns are named {repeated!r}. Rename one")
         return tuple(names)
-
-    def _in_lon_lat(self, shapes: Shapes, crs: str | None) -> Shapes:
-        transform = geometry.to_lon_lat(self.origin, crs)
-        return transform(shapes) if transform else shapes
 
 
 class PandasTable(Table):
@@ -165,6 +187,8 @@ class PandasTable(Table):
             return Column(series.to_numpy())
         if series.dtype.kind == "f":
             return Column(series.to_numpy(series.dtype.numpy_dtype, na_value=np.nan))
+        if re.search("^(struct|map|month)|list<", str(getattr(series.dtype, "pyarrow_dtype", ""))):
+            return from_arrow(series.array.__arrow_array__())
         objects = series.astype(object).to_numpy(copy=True)
         objects[series.isna().to_numpy()] = None
         return Column(objects)
@@ -177,6 +201,6 @@ class PandasTable(Table):
         return codes, texts.tolist()
 
     def shapes(self) -> Shapes | None:
-        if self._geometry is None:
+        if (shapes := self._geometry) is None:
             return None
-        return self._in_lon_lat(np.asarray(self._geometry), self._geometry.crs and self._geometry.crs.to_wkt())
+        return geometry.transformed(self.origin, np.asarray(shapes), shapes.crs and shapes.crs.to_wkt())

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from cepdb import engine
 from cepdb.cdl import Rule, needs
 from cepdb.errors import CepdbError
-from cepdb.files import formats
+from cepdb.files import kinds
 from cepdb.files.events import Events, Tally
 from cepdb.files.source import Origin, Record
 from cepdb.offline.detection import sole_type
@@ -213,7 +213,9 @@ def feeding(
             yield Stream(reader, sample, coming(), lasting.enter_context(TemporaryFile()))
         else:
             spool = lasting.enter_context(spooling(space))
-            spool.add(Events(origin, lambda: formats.typed(origin, _records(reader, size)), sample.default_type))
+            spool.add(
+                Events(origin, lambda: kinds.records(origin, lambda: _records(reader, size)), sample.default_type)
+            )
             del origin.notes[0]  # A file's summary.
             connected.close()
             yield spool

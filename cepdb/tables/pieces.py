@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from cepdb.files import columns, tables
+from cepdb.files import columns, geometry, tables
 from cepdb.files.source import Origin, Record
 from cepdb.space import redraw, wkb
 from cepdb.space.arrays import Shapes
@@ -103,7 +103,10 @@ class Piece(tables.Table):
     def lookup_records(self) -> Iterator[Record]:
         """With each geometry under its column's name, as a watched lookup has them."""
         shapes = {name: self._shapes_in(name) for name, kind in self._kinds.items() if kind in SPATIAL}
-        rows = (row | {name: shapes[name][n] for name in shapes} for n, row in enumerate(self.rows(slice(None))))
+        rows = (
+            row | {name: shapes[name][n] for name in shapes}
+            for n, row in enumerate(self.rows(slice(None), is_raw=True))
+        )
         return zip(count(1), repeat(tuple(self._kinds)), rows, shapes[self.shaped] if self.shaped else repeat(None))
 
     def _read(self, name: str) -> tables.Column:
@@ -120,7 +123,7 @@ class Piece(tables.Table):
             self.origin.note(f"some values in {name!r} cannot be read and are left out. ST_CurveToLine mends a curve")
         srids, shapes = shapely.get_srid(shapes), shapely.set_srid(shapely.force_2d(shapes), 0)
         for srid in set(srids.tolist()) - {-1, 0, 4326}:
-            shapes[srids == srid] = self._in_lon_lat(shapes[srids == srid], f"EPSG:{srid}")
+            shapes[srids == srid] = geometry.transformed(self.origin, shapes[srids == srid], f"EPSG:{srid}")
         if self._kinds[name] == "geography" and not (options.plane or options.zone_edges):
             lines = np.flatnonzero(shapely.length(shapes) > 0)
             shapes[lines] = np.fromiter(map(redraw.spherical, shapes[lines]), object, len(lines))

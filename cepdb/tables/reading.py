@@ -12,6 +12,7 @@ import psycopg
 from psycopg import pq, sql
 from psycopg.adapt import Transformer
 
+from cepdb.files import kinds
 from cepdb.files.lookups import LookupRows
 from cepdb.files.source import Origin
 from cepdb.store.connection import Connection, raw_cursor
@@ -171,4 +172,4 @@ def lookup(name: str, relation: Relation, key: str | None, origin: Origin, every
     """The default key is a primary key of one column, or else the first column."""
     with reading(relation, origin, every_row) as reader:
         key = key or (reader.key[0] if len(reader.key) == 1 else None)
-        return LookupRows(name, origin, reader.first().lookup_records(), key)
+        return LookupRows(name, origin, kinds.records(origin, reader.first().lookup_records), key)
