@@ -13,6 +13,7 @@ from cepdb.engine.model.events import Correction
 from cepdb.engine.model.values import FOREVER, SECOND, Key, to_datetime
 from cepdb.engine.repair.stores import EVERY_KEY, KeyedBy, Period
 from cepdb.space import Space
+from cepdb.store import session
 from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Connection, micros, period_bounds, raw_cursor, span
 from cepdb.store.detection import attributes, blocks, choosing, columns
 from cepdb.store.detection.corrections import told
@@ -105,7 +106,7 @@ def sequence(connection: Connection, after: int = 0, most: int = 0) -> Round:
 
 
 def listen(connection: Connection) -> None:
-    connection.execute("LISTEN cepdb_wakeup")
+    session.listen(connection, "cepdb_wakeup")
 
 
 def sleep(connection: Connection, seconds: float) -> None:
