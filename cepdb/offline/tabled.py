@@ -27,6 +27,7 @@ from cepdb.space import Points, Space
 from cepdb.space.arrays import Indices
 from cepdb.space.geom import givens_of
 from cepdb.store.public.records import Event
+from cepdb.tables.relation import Relation
 
 _OPTION = re.compile(r"(?<![\w'])--([a-z-]+)(?: ((?!and\b|or\b)\w[\w,-]*(?<!,)))?")
 _FLAGS = {
@@ -64,6 +65,10 @@ def table_of(data: Any, origin: Origin) -> Table | None:
         data = (data.rename_axis("name") if is_unnamed else data).to_frame(data.name or "value").reset_index()
     if pandas and isinstance(data, pandas.DataFrame):
         return PandasTable(origin, data)
+    if isinstance(data, Relation):
+        from cepdb.tables import reading  # It loads the database's driver, which frames do without.
+
+        return reading.whole(data, origin)
     if type(data).__name__ == "LazyFrame":  # Polars has yet to run its query.
         data = data.collect()
     if hasattr(data, "__arrow_c_stream__"):
