@@ -39,7 +39,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 CREATE OR REPLACE VIEW cepdb._untyped_tokens AS
-SELECT t.place, p.label, users.rules, nullif(t.key, '[]') AS key, nullif(t.id, 0) AS event_id,
+SELECT t.place, p.label, users.rules, nullif(nullif(t.key, '[]'), '[[]]') AS key, nullif(t.id, 0) AS event_id,
        cepdb._from_micros(t.time) AS occurred_at, cepdb._unpack_geom(t.geom, (SELECT cepdb._srid())) AS geom,
        t.attrs - ARRAY['', chr(1), chr(2), chr(3)] AS attrs,
        (SELECT z.name FROM cepdb._zone_versions z WHERE z.id = t.zone) AS zone

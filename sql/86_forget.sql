@@ -41,8 +41,9 @@ CREATE OR REPLACE VIEW cepdb._reports AS
 SELECT id, version_id, started_at, ended_at, event_ids FROM cepdb._matches
 UNION ALL SELECT id, version_id, started_at, ended_at, event_ids FROM cepdb._retractions;
 
--- The reports that may show something of some events without listing them: those whose PREV was one, and the episodes
--- that gathered more than a count while one came by. That holds too for what other rules made of these.
+-- The reports that may show something of some events without listing them: those whose PREV, OVER or AMONG had one,
+-- and the episodes that gathered more than a count while one came by. That holds too for what other rules made
+-- of these.
 CREATE OR REPLACE FUNCTION cepdb._drawing_on(erased bigint[], path text[]) RETURNS SETOF bigint
 LANGUAGE sql STABLE SET jit = off AS $$
     WITH keyed AS MATERIALIZED (  -- A rule that is keyed by the value is left out: its reports list the events.
@@ -51,7 +52,7 @@ LANGUAGE sql STABLE SET jit = off AS $$
             SELECT coalesce(t.spec #> '{key,paths}', t.spec -> 'per', '[]')::jsonb
                    || jsonb_path_query_array(coalesce((t.spec -> 'by')::jsonb, '[]'),
                                              '$[*] ? (@[0] == "attr" && @[2][0] == "var")[1]'::jsonpath)) of_key (paths)
-        WHERE (t.kind = 'precede' OR t.kind = 'episode' AND t.spec::text ~ '[[]"(MIN|MAX|SUM|AVG|STDDEV|LIST|PATH|POINTS)"'
+        WHERE (t.kind = 'precede' OR t.kind = 'episode' AND t.spec::text ~ '[[]"(MIN|MAX|SUM|AVG|STDDEV|LIST|MIN_BY|MAX_BY|MEDIAN|PERCENTILE|PATH|POINTS)"'
                OR t.kind = 'recognize' AND (t.spec ->> 'depth')::integer > 0)
           AND NOT lower(paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb
     ), successors AS (
@@ -63,13 +64,33 @@ LANGUAGE sql STABLE SET jit = off AS $$
                 WHEN op IS DISTINCT FROM 'update' OR attrs ? 'old' OR NOT attrs ? 'composite_id' THEN '*' END]) read_as
             WHERE read_as = ANY (types)) e
         WHERE kind = 'precede' AND follows
+    ), recalled AS MATERIALIZED (  -- The events whose OVER, AMONG or PREV beside those may have had one: see DrawSpec.
+        SELECT s.version_id, e.id
+        FROM cepdb._sources s JOIN cepdb._transitions t ON t.id = s.nodes[cardinality(s.nodes)],
+             jsonb_to_recordset((t.spec -> 'draws')::jsonb) d (type text, paths jsonb, duration bigint, events bigint),
+             LATERAL (
+                SELECT id, n - max(n) FILTER (WHERE is_erased) OVER so_far AS events,
+                       time - max(time) FILTER (WHERE is_erased) OVER so_far AS duration
+                FROM (SELECT id, key, cepdb._to_micros(occurred_at) AS time,
+                             row_number() OVER (PARTITION BY key ORDER BY occurred_at, id) AS n,
+                             id IN (SELECT unnest(erased)) AND (is_of_type OR NOT is_stored) AS is_erased
+                      FROM cepdb._events_between() e, LATERAL (
+                          SELECT cepdb._key_in(attrs, d.paths), d.type IN (cepdb._canonical(e.type), '*'), NOT EXISTS (
+                              SELECT FROM cepdb._rule_versions WHERE canonical_name = d.type)) judged (key, is_of_type, is_stored)
+                      WHERE s.types && ARRAY[cepdb._canonical(e.type), '*']
+                        AND (is_of_type OR d.events IS NULL OR NOT is_stored)) numbered
+                WINDOW so_far AS (PARTITION BY key ORDER BY n)) e
+        WHERE NOT lower(d.paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb AND e.events IS NOT NULL
+          AND (e.duration > d.duration OR e.events > d.events AND NOT EXISTS (
+                  SELECT FROM cepdb._rule_versions WHERE canonical_name = d.type)) IS NOT TRUE
     ), gathered AS MATERIALIZED (
         SELECT k.version_id, paths, cepdb._key_in(e.attrs, paths) AS key, range_agg(tstzrange(occurred_at, occurred_at, '[]')) AS times
         FROM keyed k,
-             LATERAL (SELECT erased || ARRAY(SELECT id FROM successors WHERE version_id = k.version_id) OFFSET 0) drawn (ids),
+             LATERAL (SELECT erased || ARRAY(SELECT id FROM (TABLE successors UNION TABLE recalled) later
+                                            WHERE version_id = k.version_id) OFFSET 0) drawn (ids),
              cepdb._events_by_id(ids) e
         WHERE kind <> 'precede' AND types && ARRAY[cepdb._canonical(type), '*'] GROUP BY 1, 2, 3)
-    SELECT m.id FROM cepdb._reports m, unnest(event_ids) listed WHERE (m.version_id, listed) IN (TABLE successors)
+    SELECT m.id FROM cepdb._reports m, unnest(event_ids) listed WHERE (m.version_id, listed) IN (TABLE successors UNION TABLE recalled)
     UNION  -- A PATTERN's PREV passes over what WHERE left out. But it ends within `depth` starts of its key's matches.
     SELECT id FROM (
         SELECT id, ended_at, times, CASE WHEN is_own THEN lag(started_at, depth) OVER (
@@ -117,6 +138,10 @@ RETURNS TABLE (version bigint, since bigint) LANGUAGE sql SET jit = off AS $$
         JOIN touched t ON coalesce(t.key[1], '') = part
         WHERE t.version_id = version AND t.key <@ spelled.key AND t.is_unkeyed = (s.key = '[]')
           AND (ended >= since OR last_old BETWEEN least(draws_from, started) AND ended)
+        -- What a rule keeps for all its keys together, for AMONG or for another key of OVER or PREV.
+        UNION SELECT s.ctid, is_live FROM states s JOIN (
+            SELECT version_id, min(since) AS since, max(last_old) AS last_old FROM touched GROUP BY 1) t ON t.version_id = ANY (versions)
+        WHERE s.key = '[[]]' AND (ended >= since OR last_old BETWEEN least(draws_from, started) AND ended)
         UNION SELECT ctid, is_live FROM states, unnest(event_ids) id WHERE id IN (SELECT unnest(drawn_on))
         -- Retention may have removed the events. Then only the value itself can be looked for, where a rule reads it.
         UNION SELECT ctid, is_live FROM states

@@ -45,7 +45,7 @@ def side_by_side(cases):
             text += re.sub(r"(?<=\()[A-D](?= )", rf"\g<0>_{number}", rule_of(case))
             answer += expected(case, len(events))
         events += [{**event, "type": f"{event['type']}_{number}"} for event in group[0]["events"]]
-    return text, Feed(events, [], max(event["t"] for event in events) + DAY), sorted(answer)
+    return text, Feed(events, cases[0].get("zones", []), max(event["t"] for event in events) + DAY), sorted(answer)
 
 
 @pytest.mark.parametrize("file", [*RANDOM_FILES, "reports"])
@@ -62,6 +62,12 @@ def test_random_cases_sharing_a_database_find_their_matches(db, dsn, arrival):
     assert outline(in_database(db, dsn, text, feed, arrival)) == answer
 
 
+def rounded(value):
+    if isinstance(value, list):
+        return list(map(rounded, value))
+    return round(value, 4) + 0.0 if type(value) in (int, float) else value
+
+
 def assert_reports_agree(cases, run):
     """In their events and times, and in what they return."""
     text, feed, answer = side_by_side(cases)
@@ -69,8 +75,7 @@ def assert_reports_agree(cases, run):
     assert outline(found) == answer
 
     def values(ended, started, attrs, names):
-        rounded = (round(value, 4) + 0.0 if type(value) in (int, float) else value for value in map(attrs.get, names))
-        return repr((float(ended), float(started), *rounded))
+        return repr((float(ended), float(started), *map(rounded, map(attrs.get, names))))
 
     for case in cases:
         own = [values(m.ended, m.started, m.attrs, case["returns"]) for m in found if m.rule == case["name"]]
@@ -94,3 +99,10 @@ def test_episode_cases_sharing_a_database_make_their_reports(db, dsn, arrival):
 @pytest.mark.parametrize("case", read("reports"), ids=lambda case: case["name"])
 def test_a_reported_situation_finds_its_matches_in_a_database(db, dsn, case, arrival):
     assert outline(in_database(db, dsn, rule_of(case), feed_of(case), arrival)) == expected(case)
+
+
+@pytest.mark.parametrize("run", [brute_force, in_memory])
+def test_rules_with_over_among_and_ignore_make_their_reports(run):
+    cases = read("context")
+    for start in range(0, len(cases), 4):
+        assert_reports_agree(cases[start : start + 4], run)

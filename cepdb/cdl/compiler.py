@@ -77,7 +77,7 @@ def _check_name(statement: Statement, name: str) -> None:
     if name == ANY_TYPE:
         raise CdlError(f"a rule cannot be named {quoted(name)}", None, "that stands for any type; choose another name")
     used = [(event.type, event.at) for event in events(statement.pattern)]
-    for kind, at in [*used, (until.type, until.at)] if (until := statement.until) else used:
+    for kind, at in [*used, *((clause.type, clause.at) for clause in (*statement.endings, *statement.amongs))]:
         if kind == canonical_name(name):
             hint = "a rule's name is an event type, so this is a cycle; give the rule another name"
             raise CdlError(f"the rule {quoted(name)} uses itself", at, hint)
@@ -89,13 +89,13 @@ def _from_clauses(statement: Statement, name: str, source: str, default_timezone
     timezone = timezone_named(given.text, given.at) if given else timezone_named(default_timezone, None)
     clauses = {field.name: getattr(statement, field.name) for field in fields(Clauses)}
     if episode := statement.episode:
-        until = episode.until and replace(episode.until, previous=statement.previous.get(episode.until.variable, 0))
-        clauses["episode"] = replace(episode, until=until, phases=statement.phases or ("end",))
+        endings = (replace(side, previous=statement.previous.get(side.variable, 0)) for side in episode.endings)
+        clauses["episode"] = replace(episode.with_endings(endings), phases=statement.phases or ("end",))
     return Rule(
         name=name,
         source=source,
         branches=(),
-        per=tuple(sorted({tuple(word.text for word in path) for path in statement.per})),
+        per=statement.key,
         window=read_window(statement.window, timezone) if statement.window else None,
         timezone=timezone,
         returns=tuple((word.text, value) for word, value in statement.returns),

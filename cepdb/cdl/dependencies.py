@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 
 from cepdb.cdl.errors import CdlError
-from cepdb.cdl.expression import Expr, find
+from cepdb.cdl.expression import Expr, find, unfolded
 from cepdb.cdl.rule import Branch, Fence, Rule
 from cepdb.cdl.vocabulary import canonical_name
 
@@ -33,7 +34,8 @@ def needs(rule: Rule) -> Needs:
     types = _types(rule)
     branches = [inner for top in rule.tops for inner in top.walk()]
     members = [member for branch in branches for member in branch.members]
-    per = {(kind, path[0]) for kind in types for path in rule.per}
+    per = {(kind, path[0]) for kind in _keyed_types(rule) for path in rule.per}
+    per |= {(among.type, path[0]) for among in rule.amongs for path in among.per}
     recent_keys = {(member.type, path[0]) for member in members for path in member.recent_key}
 
     values = _evaluated(rule, (*rule.outputs, *rule.definitions))
@@ -47,7 +49,9 @@ def needs(rule: Rule) -> Needs:
     constants = [arg.value for node in (*searches, *naming) for arg in node.args if arg.op == "const"]
     return Needs(
         types=types,
-        attributes=frozenset(per | recent_keys | {(kind, name) for kind, name in read if kind is not None}),
+        attributes=frozenset(
+            per | recent_keys | _context_keys(rule) | {(kind, name) for kind, name in read if kind is not None}
+        ),
         zones=frozenset(name for name in constants if isinstance(name, str)),
         uses_zones=bool(searches) or any(b.zone_searches for b in branches) or any(m.zone for m in members),
         zone_attributes=frozenset(name for kind, name in read if kind is None),
@@ -74,8 +78,22 @@ def in_dependency_order(rules: Iterable[Rule], places: Mapping[str, int] | None 
 
 
 def _types(rule: Rule) -> frozenset[str]:
-    ending = [rule.until.type] if rule.until else []
-    return frozenset([*(m.type for top in rule.tops for inner in top.walk() for m in inner.members), *ending])
+    return _keyed_types(rule) | {among.type for among in rule.amongs}
+
+
+def _keyed_types(rule: Rule) -> frozenset[str]:
+    """Those that PER narrows."""
+    members = (member for top in rule.tops for inner in top.walk() for member in inner.members)
+    return frozenset([*(member.type for member in members), *(ending.type for ending in rule.endings)])
+
+
+def _context_keys(rule: Rule) -> set[tuple[str, str]]:
+    return {
+        (kind, path[0])
+        for kind, context in rule.contexts.items()
+        for key in (*(figure.value.span.key for figure in context.figures), *chain(*context.steps))
+        for path in key or rule.per
+    }
 
 
 def _attributes(nodes: Iterable[Expr], type_of: Mapping[str, str]) -> Iterator[tuple[str | None, str]]:
@@ -101,12 +119,20 @@ def _decisive(test: Expr) -> Iterator[Expr]:
 
 
 def _evaluated(rule: Rule, outputs: Iterable[Expr]) -> list[tuple[Expr, Mapping[str, str]]]:
-    ending = {rule.until.variable: rule.until.type} if rule.until else {}
+    groups = {among.variable: among.type for among in rule.amongs}
+    outputs = [*outputs, *(among.only_if for among in rule.amongs if among.only_if)]
+    conditions = {side.only_if for side in rule.endings}
     pairs: list[tuple[Expr, Mapping[str, str]]] = []
     for top in rule.tops:
-        labelled = dict.fromkeys(rule.labels, top.members[0].type)
-        pairs += _expressions(top, ending | labelled, outputs)
-    return pairs
+        known = groups | dict.fromkeys(rule.labels, top.members[0].type)
+        for side in rule.endings:  # The IF of one side of UNTIL reads nothing of another side's type.
+            its_own = [value for value in outputs if value == side.only_if or value not in conditions]
+            pairs += _expressions(top, known | {side.variable: side.type}, its_own)
+        if not rule.endings:
+            pairs += _expressions(top, known, outputs)
+    for kind, context in rule.contexts.items():
+        pairs += [(condition, dict.fromkeys(condition.names(), kind)) for condition in context.ignored]
+    return [(inner, type_of) for value, type_of in pairs for inner in unfolded([value])]
 
 
 def _expressions(

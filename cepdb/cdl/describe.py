@@ -50,7 +50,7 @@ _POLICIES = {
 def describe(rule: Rule) -> list[str]:
     """Sentences that say what the rule finds, when it decides, and what it does then."""
     if rule.row_pattern:
-        return [*_rows(rule.row_pattern, rule), *_reporting(rule)]
+        return [*_rows(rule.row_pattern, rule), *_context(rule), *_reporting(rule)]
     sentences = []
     for index, branch in enumerate(rule.branches):
         sentences.append(f"{'Or a' if index else 'A'} match is {_events(branch)}.")
@@ -60,7 +60,19 @@ def describe(rule: Rule) -> list[str]:
     for silence in rule.silences:
         sentences.append(f"It watches for the lack of {_any_of(silence, rule)}.")
         sentences += _silence(rule)
-    return [*sentences, *_bounds(rule), *_reporting(rule)]
+    return [*sentences, *_context(rule), *_bounds(rule), *_reporting(rule)]
+
+
+def _context(rule: Rule) -> Iterator[str]:
+    for ignore in rule.ignores:
+        which = f" {ignore.variable} where {_test(ignore.only_if)}" if ignore.only_if else ""
+        yield f"It runs as if no {_event_of(ignore.type)}{which} had been stored."
+    for among in rule.amongs:
+        facts = [f"it is at most {show_duration(among.within)} old", *([_test(among.only_if)] if among.only_if else [])]
+        if among.linked is not None:
+            facts.append(f"steps of at most {show_distance(among.linked)} within the group join it to the match")
+        latest = f"the latest {_event_of(among.type)} of each {listed(map(show_path, among.per))}"
+        yield f"Each match has a group {among.variable}: {latest}, if {listed(facts)}."
 
 
 def _rows(pattern: RowPattern, rule: Rule) -> Iterator[str]:
@@ -239,7 +251,7 @@ def _episode(episode: Episode, rule: Rule) -> Iterator[str]:
     ends = [f"{show_seconds(episode.gap)} after its latest match"] if episode.gap else []
     if episode.every:
         ends.append(f"with the period of {show_duration(episode.every)}, {rule.timezone} time, in which it began")
-    if until := episode.until:
+    for until in episode.endings:
         facts = [f"the same {listed(map(show_path, rule.per))}"] if rule.per else []
         facts += [_test(until.only_if)] if until.only_if else []
         variable = "" if until.variable == "#until" else f" {until.variable}"

@@ -15,6 +15,9 @@
 | `in` | | the value, then the choices |
 | a function, aggregate or relation, in capitals | | its arguments |
 | `FIRST`, `LAST` | under PATTERN, how many rows further in, or None | one |
+| `PREV` | the key that it has of its own, or None | an event |
+| `OVER` | a `Span` | the aggregate. A pass turns it into `over`. |
+| `over`, `among` | a `Figure` | the variable whose event carries that figure |
 | `COLLECT` | | the `var`s of a pattern that is a relation's operand |
 """
 
@@ -28,7 +31,7 @@ from cepdb.cdl.quantities import Quantity
 
 AGGREGATES = frozenset(
     {"COUNT", "SUM", "AVG", "MIN", "MAX", "STDDEV", "FIRST", "LAST", "COUNT_DISTINCT", "RISING", "FALLING"}
-    | {"PATH", "POINTS", "LIST"}
+    | {"PATH", "POINTS", "LIST", "MIN_BY", "MAX_BY", "MEDIAN", "PERCENTILE"}
 )
 
 OF_EVENTS = ("FIRST", "LAST", "PREV")
@@ -36,6 +39,32 @@ OF_EVENTS = ("FIRST", "LAST", "PREV")
 
 Path = tuple[str, ...]
 """An attribute's name, then the names that reach into its JSON. No name is empty."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """The window of an OVER. With neither a duration nor a number of events, it is ALL."""
+
+    duration: int | None = None
+    events: int | None = None
+    key: tuple[Path, ...] | None = None
+    """If it is not the rule's."""
+
+    @property
+    def is_all(self) -> bool:
+        return self.duration is None and self.events is None
+
+
+@dataclass(frozen=True)
+class Figure:
+    """An aggregate that an event carries like an attribute. It is no argument, so it is never taken for a group's."""
+
+    aggregate: Expr
+    span: Span | None = None
+    group: int | None = None
+    """Instead of a span, the position of its AMONG clause."""
+    member: str = ""
+    """That clause's variable."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +89,11 @@ class Expr:
         yield self
         for arg in self.args:
             yield from arg.walk()
+
+    @property
+    def inner(self) -> Expr | None:
+        """The aggregate of an `over` or an `among`."""
+        return self.value.aggregate if isinstance(self.value, Figure) else None
 
     def parts(self) -> Iterator[Expr]:
         """The condition, cut at its outermost ANDs, through brackets."""
@@ -104,3 +138,15 @@ class Expr:
 def find(values: Iterable[Expr], *ops: str) -> Iterator[Expr]:
     """The nodes of some operations in these values, in written order. Without `ops`, all of them."""
     return (node for value in values for node in value.walk() if not ops or node.op in ops)
+
+
+def unfolded(values: Iterable[Expr]) -> Iterator[Expr]:
+    """The values, and the aggregates of all the figures in them."""
+    for value in values:
+        yield value
+        yield from unfolded(node.inner for node in value.walk() if node.inner)
+
+
+def as_key(paths: Iterable[Path]) -> tuple[Path, ...]:
+    """One spelling for the attributes after a PER."""
+    return tuple(sorted(set(paths)))

@@ -62,6 +62,9 @@ def _idle_clauses(rule: Rule, statement: Statement) -> Iterator[str]:
         yield "POLICY has no effect, since each event is its own only match; take it out, or use QUIET to thin them"
     if "TIMEZONE" in statement.clauses and not _reads_wall_clock(rule, statement):
         yield "TIMEZONE has no effect, since the rule has no clock; add BETWEEN or HOUR, or take it out"
+    used = {figure.value.member for figure in find(statement.values, "among")}
+    for name in (among.variable for among in rule.amongs if among.variable not in used):
+        yield f"AMONG has no effect, since no aggregate names {name}; add a test such as WHERE COUNT({name}) > 0"
     if rule.quiet == 0:
         yield "QUIET has no effect, since it lasts no time; lengthen it"
     if (episode := rule.episode) and episode.every and episode.gap and episode.gap.op == "const":

@@ -3,7 +3,7 @@
 from cepdb.cdl.errors import listed
 from cepdb.cdl.rows import RowPattern
 from cepdb.cdl.rule import Absence, Branch, Fence, Rule
-from cepdb.cdl.show import show_duration, show_path
+from cepdb.cdl.show import show_duration, show_path, show_span
 
 
 def grows_without_bound(rule: Rule) -> bool:
@@ -21,8 +21,16 @@ def growth(rule: Rule) -> str:
     members = [member for top in rule.tops for inner in top.walk() for member in inner.members]
     if any(isinstance(member.via, Fence) for member in members):
         sentences.append(f"It remembers where each track stands: one entry{_for_each_key(rule)}.")
-    if any(member.previous for member in members):
+    if any(member.previous for member in members) or any(context.steps for context in rule.contexts.values()):
         sentences.append(f"For PREV it holds the latest events{_for_each_key(rule)}.")
+    spans = [figure.value.span for context in rule.contexts.values() for figure in context.figures]
+    if windows := [show_span(span) for span in dict.fromkeys(spans) if not span.is_all]:
+        sentences.append(f"For OVER it holds a value of each event in {listed(windows)}{_for_each_key(rule)}.")
+    if any(span.is_all for span in spans):
+        sentences.append("OVER ALL keeps a running figure for each key for ever, and COUNT_DISTINCT each value.")
+    for among in rule.amongs:
+        keys, within = listed(map(show_path, among.per)), show_duration(among.within)
+        sentences.append(f"For AMONG it holds the latest event of each {keys}, for {within}.")
     if rule.row_pattern:
         sentences.append(_held_rows(rule, rule.row_pattern))
     if any(branch.lasts for branch in rule.branches):

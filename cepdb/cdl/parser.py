@@ -76,6 +76,8 @@ def _parse_rule(text: str, start: int) -> tuple[Statement, int]:
         wanted = grammar.wanted(parser)
         # Inside a CASE, `END = 1` must not start the next rule.
         choices = wanted - {END} if open_cases and "END" in wanted else wanted
+        if previous.kind == "QUANTITY" and previous.value.dimension != "number":
+            choices -= {"EVENTS"}
         lexeme = scan(text, skip_blank(text, previous.end), choices, after_dot=previous.kind == ".")
         try:
             statement = parser.feed_token(grammar.token(lexeme))

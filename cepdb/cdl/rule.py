@@ -6,7 +6,7 @@ Times are whole microseconds and distances are metres. Types are canonical names
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -149,13 +149,36 @@ class Action:
 
 @dataclass(frozen=True)
 class Ending:
-    """UNTIL."""
+    """One side of UNTIL, or an IGNORE."""
 
     type: str
     variable: str
     only_if: Expr | None = None
     at: int = field(default=0, compare=False)
     previous: int = 0
+
+    def map(self, change: Change) -> Self:
+        return replace(self, only_if=self.only_if and change(self.only_if))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Among(Ending):
+    per: tuple[Path, ...]
+    within: int
+    linked: float | None = None
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the events of one type are told of their past, and which of them are ignored, before a rule sees them."""
+
+    ignored: tuple[Expr, ...] = ()
+    figures: tuple[Expr, ...] = ()
+    """Each `over`, after those that it uses."""
+    steps: tuple[tuple[tuple[Path, ...] | None, ...], ...] = ()
+    """Each way in which PREV goes back from an event, as the key of each step. None is the rule's."""
+    is_whole: bool = False
+    """Whether it is kept for all the rule's keys together."""
 
 
 @dataclass(frozen=True)
@@ -164,6 +187,8 @@ class Episode:
     gap: Expr | None = None
     every: int | None = None
     until: Ending | None = None
+    or_until: tuple[Ending, ...] = ()
+    """The further sides of UNTIL. They have the first one's variable."""
     lasting: int | None = None
     """FOR."""
     once: Expr | None = None
@@ -171,8 +196,16 @@ class Episode:
     phases: tuple[Phase, ...] = ("end",)
 
     @property
+    def endings(self) -> tuple[Ending, ...]:
+        return (self.until, *self.or_until) if self.until else ()
+
+    @property
     def conditions(self) -> tuple[Expr, ...]:
-        return tuple(filter(None, (self.until.only_if if self.until else None, self.once, self.having)))
+        return tuple(filter(None, (*(ending.only_if for ending in self.endings), self.once, self.having)))
+
+    def with_endings(self, endings: Iterable[Ending]) -> Episode:
+        first, *others = [*endings] or [None]
+        return replace(self, until=first, or_until=tuple(filter(None, others)))
 
     @property
     def values(self) -> tuple[Expr, ...]:
@@ -181,8 +214,8 @@ class Episode:
 
     def map(self, change: Change) -> Episode:
         gap, once, having = (value and change(value) for value in (self.gap, self.once, self.having))
-        until = self.until and replace(self.until, only_if=self.until.only_if and change(self.until.only_if))
-        return replace(self, by=self.by and tuple(map(change, self.by)), gap=gap, until=until, once=once, having=having)
+        changed = self.with_endings(ending.map(change) for ending in self.endings)
+        return replace(changed, by=self.by and tuple(map(change, self.by)), gap=gap, once=once, having=having)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,6 +231,8 @@ class Clauses:
     shape: Expr | None = None
     episode: Episode | None = None
     row_pattern: RowPattern | None = None
+    amongs: tuple[Among, ...] = ()
+    ignores: tuple[Ending, ...] = ()
 
     @property
     def consumes(self) -> bool:
@@ -206,6 +241,15 @@ class Clauses:
     @property
     def until(self) -> Ending | None:
         return self.episode.until if self.episode else None
+
+    @property
+    def endings(self) -> tuple[Ending, ...]:
+        return self.episode.endings if self.episode else ()
+
+    @property
+    def context_conditions(self) -> tuple[Expr, ...]:
+        """Those of AMONG and IGNORE."""
+        return tuple(clause.only_if for clause in (*self.amongs, *self.ignores) if clause.only_if)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -224,6 +268,8 @@ class Clauses:
             shape=self.shape and change(self.shape),
             episode=self.episode and self.episode.map(change),
             row_pattern=self.row_pattern and self.row_pattern.map(change),
+            amongs=tuple(among.map(change) for among in self.amongs),
+            ignores=tuple(ignore.map(change) for ignore in self.ignores),
         )
 
 
@@ -241,6 +287,8 @@ class Rule(Clauses):
     per: tuple[Path, ...] = ()
     equal_key: Mapping[str, tuple[Path, ...]] = field(default_factory=dict)
     """Without PER: for each of the rule's types, the attributes that WHERE makes equal across all its events."""
+    contexts: Mapping[str, Context] = field(default_factory=dict)
+    """For the types that need more than plain PREV."""
     window: Window | None = None
     timezone: str = "UTC"
     returns: tuple[tuple[str, Expr], ...] = ()

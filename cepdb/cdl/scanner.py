@@ -45,7 +45,7 @@ _BEFORE_A_BRACKET = {
     **dict.fromkeys(RELATIONS, "RELATION"),
     **dict.fromkeys(FENCES, "FENCE"),
 }
-_ONLY_BEFORE_A_BRACKET = ("PATTERN", "PERMUTE")
+_ONLY_BEFORE_A_BRACKET = ("PATTERN", "PERMUTE", "AMONG", "IGNORE")
 """Anywhere else they are names, as in `EVENT A pattern`."""
 _OTHER_LANGUAGES = {"NOT": "write !(B b) for an absence", "SEQ": "write ORDER(A a, B b)", "WITHIN": "write INSIDE"}
 
@@ -94,6 +94,8 @@ def _read_text(text: str, at: int) -> tuple[Word, int]:
 
 def _classify(word: Word, text: str, following: int, wanted: Container[str]) -> str:
     after = text[following : following + 1]
+    if "EVENTS" in wanted and not word.is_quoted and word.text.upper() in ("EVENT", "EVENTS"):
+        return "EVENTS"  # Even in `OVER 3 EVENTS = 1`, or `OVER 1 EVENT`, which look like the start of a rule.
     if after == "=" and (END in wanted or "DEFINED" in wanted):
         return END if END in wanted else "DEFINED"
     if word.is_quoted:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
 from cepdb.cdl.clocks import EPOCH
-from cepdb.cdl.expression import Expr, Path
+from cepdb.cdl.expression import Expr, Path, Span
 from cepdb.cdl.quantities import DAY, HOUR, MINUTE, SECOND
 from cepdb.cdl.rows import RowPattern, Term
-from cepdb.cdl.rule import Absence, Action, Branch, Episode, Fence, Member, Rule, Window, ZoneRelation
+from cepdb.cdl.rule import Absence, Action, Among, Branch, Ending, Episode, Fence, Member, Rule, Window, ZoneRelation
 from cepdb.cdl.scanner import ATTRIBUTE, NAME
 from cepdb.cdl.vocabulary import ANY_TYPE, COMPARISONS
 
@@ -80,6 +80,26 @@ def show_values(values: Iterable[Expr]) -> str:
     return ", ".join(map(show, values))
 
 
+def show_key(key: Iterable[Path]) -> str:
+    return f"PER {', '.join(map(show_path, key))}"
+
+
+def show_span(span: Span) -> str:
+    extent = (
+        "ALL" if span.is_all else f"{span.events} EVENTS" if span.duration is None else show_duration(span.duration)
+    )
+    return f"({extent} {show_key(span.key)})" if span.key else extent
+
+
+def show_clause(clause: Ending) -> str:
+    """What follows UNTIL, IGNORE or AMONG."""
+    words = [show_type(clause.type), clause.variable]
+    if isinstance(clause, Among):
+        words += show_key(clause.per), f"WITHIN {show_duration(clause.within)}"
+        words += [] if clause.linked is None else [f"LINKED {show_distance(clause.linked)}"]
+    return f"({' '.join(words)}{f' IF {show(clause.only_if)}' if clause.only_if else ''})"
+
+
 def show_term(term: Term) -> str:
     """What stands in the brackets of PATTERN."""
     inner = list(map(show_term, term.terms))
@@ -112,6 +132,10 @@ def _shown(expr: Expr) -> tuple[str, int]:
         return text, _SIGN if text.startswith("-") else _ATOM
     if op in ("var", "zone", "any"):
         return expr.value, _ATOM
+    if expr.inner:
+        return show(expr.inner) + (f" OVER {show_span(expr.value.span)}" if op == "over" else ""), _ATOM
+    if op == "PREV" and expr.value:
+        return f"PREV({show_values(args)} {show_key(expr.value)})", _ATOM
     if op == "item":
         return f"{show(args[0])}[{show(args[1])}]", _ATOM
     if op == "case":
@@ -216,8 +240,8 @@ def _scope(absence: Absence) -> str:
 def _episode(episode: Episode) -> Iterator[str]:
     if episode.by:
         yield f"BY {show_values(episode.by)}"
-    if until := episode.until:
-        yield f"UNTIL ({show_type(until.type)} {until.variable}{f' IF {show(until.only_if)}' if until.only_if else ''})"
+    if episode.until:
+        yield f"UNTIL {' || '.join(map(show_clause, episode.endings))}"
     if episode.gap:
         yield f"GAP {show_seconds(episode.gap)}"
     for keyword, duration in (("EVERY", episode.every), ("FOR", episode.lasting)):
@@ -245,7 +269,9 @@ def _action(action: Action) -> str:
 
 def _clauses(rule: Rule) -> Iterator[str]:
     if rule.per:
-        yield f"PER {', '.join(map(show_path, rule.per))}"
+        yield show_key(rule.per)
+    yield from (f"IGNORE {show_clause(ignore)}" for ignore in rule.ignores)
+    yield from (f"AMONG {show_clause(among)}" for among in rule.amongs)
     if rule.equal_key:
         keys = (f"{show_name(kind)}({', '.join(map(show_path, paths))})" for kind, paths in rule.equal_key.items())
         yield f"keyed by {' = '.join(keys)}"

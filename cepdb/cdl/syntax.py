@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from cepdb.cdl.expression import Expr, find
+from cepdb.cdl.expression import Expr, Path, as_key, find, unfolded
 from cepdb.cdl.rule import Change, Clauses, Fence, Phase
 
 
@@ -138,8 +138,23 @@ class Statement(Clauses):
 
     @cached_property
     def values(self) -> tuple[Expr, ...]:
-        """Every condition and value in it."""
-        return (*self.values_of_events, *self.values_of_rows)
+        """Every condition and value in it, and the aggregate of each figure in those."""
+        return tuple(unfolded((*self.values_of_events, *self.values_of_rows, *self.context_conditions)))
+
+    @cached_property
+    def key(self) -> tuple[Path, ...]:
+        return as_key(tuple(word.text for word in path) for path in self.per)
+
+    @cached_property
+    def types(self) -> Mapping[str, set[str]]:
+        """Those that each variable or label may have, in any clause."""
+        declared = [(event.name, event.type) for event in events(self.pattern)]
+        declared += [(label, kind) for label in self.labels for _, kind in declared]
+        declared += [(clause.variable, clause.type) for clause in (*self.endings, *self.amongs, *self.ignores)]
+        types: dict[str, set[str]] = {}
+        for name, kind in declared:
+            types.setdefault(name, set()).add(kind)
+        return types
 
     @cached_property
     def values_of_events(self) -> tuple[Expr, ...]:

@@ -9,7 +9,7 @@ from cepdb.cdl.scanner import END, Lexeme
 from cepdb.cdl.vocabulary import FENCES
 
 _CLAUSES = {"WHERE", "PER", "WITHIN", "AT", "BETWEEN", "TIMEZONE", "POLICY", "QUIET", "RETURN", "TODO", "HIDDEN"}
-_CLAUSES |= {"SHAPE", "EPISODE", "REPORT", "PATTERN"}
+_CLAUSES |= {"SHAPE", "EPISODE", "REPORT", "PATTERN", "AMONG", "IGNORE"}
 
 _EXPECTATIONS = (
     ("DEFINED", "a rule starts with EVENT, with RULE and a name, or with a name and ="),
@@ -38,6 +38,8 @@ _HABITS = {
     "GAP": "GAP is a part of EPISODE or of PATTERN, and follows it directly",
     **{part: f"{part} is a part of PATTERN (…), and follows it directly" for part in ("DEFINE", "SKIP", "AFTER")},
     "PATTERN": "the pattern stands in brackets: PATTERN (a b+)",
+    "OVER": "OVER follows an aggregate, as in AVG(p.speed) OVER 10 min",
+    "ROWS": "write EVENTS, as in OVER 30 EVENTS",
     "MEASURES": "write RETURN, as in RETURN a.price AS price",
     "PARTITION": "write PER, as in PER symbol",
     "ORDER": "rows are always in order of time, so leave ORDER BY out",
@@ -52,6 +54,8 @@ _HABITS = {
 def unexpected(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], brackets: Sequence[int]) -> CdlError:
     """The error for `found`. `brackets` are the offsets of those still open."""
     written = text[found.start : found.end]
+    if hint := _slip_in_context(text, found, previous, wanted, brackets):
+        return CdlError(f"unexpected {quoted(written)}", found.start, hint)
     if brackets and ")" in wanted and (found.kind in (END, ";") or written.upper() in _CLAUSES):
         return CdlError("this bracket is never closed", brackets[-1], 'add the missing ")"')
     if found.kind == END:
@@ -61,6 +65,22 @@ def unexpected(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], bra
     )
     hint = hint or _expectation(wanted, bool(brackets))
     return CdlError(f"unexpected {quoted(written)}", found.start, hint)
+
+
+def _slip_in_context(
+    text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], brackets: Sequence[int]
+) -> str | None:
+    if found.kind == END:
+        return None
+    word = previous.value.text.upper() if previous.kind in ("NAME", "OVER") else ""
+    inside = _word_before(text, brackets[-1]) if brackets else ""
+    if word == "OVER" or (inside == "OVER" and previous.kind == "("):
+        return "write OVER 10 min, OVER 30 EVENTS, OVER ALL, or with a key of its own OVER (10 min PER cell)"
+    written = text[found.start : found.end].upper()
+    is_bare = not brackets and written in ("AMONG", "IGNORE")
+    if (is_bare and written == "AMONG") or (inside == "AMONG" and "AND" not in wanted and "TRUE" not in wanted):
+        return "write it like AMONG (PING q PER mmsi WITHIN 10 min IF NEAR(q, p, 500 m))"
+    return "write it like IGNORE (PING x IF x.accuracy > 50)" if is_bare else None
 
 
 def _slip_in_rows(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], brackets: Sequence[int]) -> str | None:

@@ -7,16 +7,17 @@ from lark import Token, Transformer, v_args
 
 from cepdb.cdl import limits
 from cepdb.cdl.errors import CdlError, listed, quoted, suggestion
-from cepdb.cdl.expression import OF_EVENTS, Expr
+from cepdb.cdl.expression import AGGREGATES, OF_EVENTS, Expr, Path, Span, as_key
 from cepdb.cdl.fences import Option, as_distance, as_duration, read_fence
 from cepdb.cdl.quantities import Quantity
 from cepdb.cdl.rows import Definition, RowPattern, Skip, Term
-from cepdb.cdl.rule import Action, Ending, Episode, Phase, Policy
+from cepdb.cdl.rule import Action, Among, Ending, Episode, Phase, Policy
 from cepdb.cdl.scanner import ATTRIBUTE
 from cepdb.cdl.syntax import Event, Operator, Pattern, Statement, Word
 from cepdb.cdl.vocabulary import BY_DISTANCE, FUNCTIONS, canonical_name
 
 Clause = tuple[Word, Any]
+Paths = tuple[tuple[Word, ...], ...]
 
 _SQL_FUNCTIONS = {
     "CLASSIFIER": "write LABEL(t) for a row's label, and LIST(LABEL(t)) for all of them",
@@ -44,7 +45,12 @@ class ToSyntax(Transformer[Token, Statement]):
         given: dict[str, int] = {}
         fields: dict[str, Any] = {}
         for word, content in clauses:
-            keyword = _given_once(word, given)
+            if (keyword := word.text.upper()) in ("AMONG", "IGNORE"):  # These may be given again.
+                given.setdefault(keyword, word.at)
+                name, clause = ("amongs", content) if keyword == "AMONG" else ("ignores", _ending(*content, "#ignored"))
+                fields[name] = (*fields.get(name, ()), clause)
+                continue
+            _given_once(word, given)
             if keyword in ("AT", "BETWEEN") and "window" in fields:
                 raise CdlError("a rule cannot have both AT and BETWEEN", word.at, "keep one, or write two rules")
             if keyword == "EPISODE":
@@ -62,6 +68,12 @@ class ToSyntax(Transformer[Token, Statement]):
 
     def action(self, name: Word, arguments: tuple[Expr, ...] | None, phase: Word | None) -> Action:
         return Action(_name(name), arguments or (), _phase(phase) if phase else None, (phase or name).at)
+
+    def neighbours(
+        self, kind: Word, variable: Word, per: Paths, within: Quantity, linked: Quantity | None, only_if: Expr | None
+    ) -> Among:
+        declared = self.event(kind, variable).type, variable.text, only_if, variable.at
+        return Among(*declared, per=_key(per), within=within.microseconds(), linked=linked.metres() if linked else None)
 
     # Patterns
 
@@ -210,17 +222,48 @@ class ToSyntax(Transformer[Token, Statement]):
         _variable(zone)
         return Expr("EXISTS", zone.text, (condition,), word.at)
 
-    def call(self, name: Word, arguments: tuple[Expr, ...] | None) -> Expr:
+    def over(self, call: Expr, extent: tuple[Any, ...], per: Paths | None = None) -> Expr:
+        if call.op not in AGGREGATES:
+            hint = "put OVER directly after the aggregate, as in ROUND(AVG(p.speed) OVER 10 min)"
+            raise CdlError(f"OVER follows an aggregate, and {call.op} is none", call.at, hint)
+        return Expr("OVER", replace(_span(*extent), key=_key(per) if per else None), (call,), call.at)
+
+    def call(self, name: Word, arguments: tuple[Expr, ...] | None, per: Paths | None = None) -> Expr:
         op = name.text.upper()
+        if per and op != "PREV":
+            hint = f"close the bracket before PER, or write {op}(…) OVER (1 h PER {per[0][0].text})"
+            raise CdlError("only PREV takes PER in its brackets", per[0][0].at, hint)
+        key = _key(per) if per else None
         if op not in FUNCTIONS:
             hint = _SQL_FUNCTIONS.get(op) or suggestion(name.text, FUNCTIONS)
             raise CdlError(f"no function named {quoted(name.text)}", name.at, hint)
         if op in OF_EVENTS and arguments and len(arguments) == 2:
-            return _with_offset(op, arguments[0], arguments[1], name.at)
-        return Expr(op, None, arguments or (), name.at)
+            return _with_offset(op, arguments[0], arguments[1], name.at, key)
+        return Expr(op, key, arguments or (), name.at)
 
 
-def _with_offset(op: str, operand: Expr, offset: Expr, at: int) -> Expr:
+def _key(paths: Paths) -> tuple[Path, ...]:
+    return as_key(tuple(map(_name, path)) for path in paths)
+
+
+def _span(size: Quantity | Word, unit: Word | None = None) -> Span:
+    if isinstance(size, Word):
+        return Span()
+    if unit is None:
+        if size.dimension == "number":
+            raise CdlError("this window has no unit", size.at, f"write OVER {size.written} EVENTS, or a duration")
+        return Span(duration=size.microseconds())
+    if not size.written.isdigit() or not 1 <= size.amount <= limits.REPEATS:
+        message = f"OVER counts events in whole numbers from 1 to {limits.REPEATS:,}"
+        raise CdlError(message, size.at, "write it like OVER 30 EVENTS")
+    return Span(events=int(size.amount))
+
+
+def _ending(event: Event, only_if: Expr | None, unnamed: str) -> Ending:
+    return Ending(event.type, event.name or unnamed, only_if, (event.variable or event).at)
+
+
+def _with_offset(op: str, operand: Expr, offset: Expr, at: int, key: tuple[Path, ...] | None) -> Expr:
     """`PREV(x, 2)`, or `FIRST` or `LAST` with a second argument."""
     most = limits.STEPS_BACK if op == "PREV" else limits.REPEATS
     if not (offset.quantity and offset.quantity.written.isdigit() and offset.value <= most):
@@ -228,7 +271,7 @@ def _with_offset(op: str, operand: Expr, offset: Expr, at: int) -> Expr:
     if op != "PREV":
         return Expr(op, int(offset.value) or None, (operand,), at)
     for _ in range(int(offset.value)):
-        operand = Expr(op, None, (operand,), at)
+        operand = Expr(op, key, (operand,), at)
     return operand
 
 
@@ -280,8 +323,11 @@ def _episode_fields(keyword: str, content: Any) -> dict[str, Any]:
         case "FOR":
             return {"lasting": content.microseconds()}
         case "UNTIL":
-            event, only_if = content
-            return {"until": Ending(event.type, event.name or "#until", only_if, (event.variable or event).at)}
+            name = next((event.name for event, _ in content if event.name), "#until")
+            first, *others = (_ending(event, only_if, name) for event, only_if in content)
+            if stray := next((side for side in others if side.variable != name), None):
+                raise CdlError("the sides of UNTIL have one variable", stray.at, f"call this one {name} too")
+            return {"until": first, "or_until": tuple(others)}
     return {keyword.lower(): content}
 
 

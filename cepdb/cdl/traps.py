@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cepdb.cdl.errors import listed
 from cepdb.cdl.expression import Expr, find
 from cepdb.cdl.growth import grows_without_bound
-from cepdb.cdl.rule import Branch, Episode, Rule
+from cepdb.cdl.rule import Branch, Ending, Episode, Rule
 from cepdb.cdl.show import show
 from cepdb.cdl.syntax import Event, Operator, Statement, walk
 from cepdb.cdl.vocabulary import COMPARISONS, RELATIONS, overlap
@@ -35,7 +35,9 @@ def find_traps(rule: Rule, statement: Statement) -> Iterator[str]:
     if "POLICY" in statement.clauses and not rule.branches:
         yield "POLICY does not apply to a silence; take it out, or use QUIET to thin the reports"
     if rule.episode:
-        yield from _episode_traps(rule.episode, rule, statement)
+        for ending in rule.endings:
+            yield from _episode_traps(rule.episode, ending, rule, statement)
+    yield from _previous_traps(rule, statement)
     for node in walk(statement.pattern):
         first = node.operands[0] if isinstance(node, Operator) and node.op in RELATIONS else None
         if isinstance(first, Event) and first.type == "ZONE":
@@ -43,20 +45,33 @@ def find_traps(rule: Rule, statement: Statement) -> Iterator[str]:
     yield from dict.fromkeys(_speed_traps(statement))
 
 
-def _episode_traps(episode: Episode, rule: Rule, statement: Statement) -> Iterator[str]:
+def _episode_traps(episode: Episode, until: Ending, rule: Rule, statement: Statement) -> Iterator[str]:
     """UNTIL compares only PER, so its IF must test whatever else tells episodes apart."""
-    if episode.until is None:
-        return
-    tested = list(episode.until.only_if.walk()) if episode.until.only_if else []
+    tested = list(until.only_if.walk()) if until.only_if else []
     zones = [Expr("zone", name) for name in sorted(statement.zones) if () in statement.homes[name]]
     for key in episode.by or zones:
         is_per = key.op == "attr" and key.args[0].op == "var" and key.value in rule.per
         its_zone = key.args[0] if key.op == "attr" and key.args[0].op == "zone" else key
         if not (is_per or key in tested or its_zone in tested):
             yield (
-                f"UNTIL does not test {show(key)}, so one {episode.until.type} event ends the episodes of every "
+                f"UNTIL does not test {show(key)}, so one {until.type} event ends the episodes of every "
                 f"{show(key)}; test it in UNTIL's IF"
             )
+
+
+def _previous_traps(rule: Rule, statement: Statement) -> Iterator[str]:
+    """Several variables of one type, and no PER, are mostly different things. PREV does not tell those apart."""
+    if rule.per:
+        return
+    for name in sorted({name for call in find(statement.values, "PREV") if not call.value for name in call.events()}):
+        for branch in rule.branches:
+            kinds = [member.type for member in branch.members]
+            if any(member.variable == name and kinds.count(member.type) > 1 for member in branch.members):
+                yield (
+                    f"without PER, PREV({name}) is the event before {name} whoever sent it; "
+                    f"name the attribute that tells the senders apart, as in PREV({name} PER id)"
+                )
+                return
 
 
 def _speed_traps(statement: Statement) -> Iterator[str]:

@@ -58,6 +58,8 @@ FUNCTIONS: dict[str, Signature] = {
     **{name: Signature("x.v", ("event or value",)) for name in ("FIRST", "LAST")},
     **{name: Signature("x", ("event",)) for name in ("PATH", "POINTS")},
     **{name: Signature("", ()) for name in ("DURATION", "PERIOD")},
+    **{name: Signature("x.id, x.v", ("value", "value")) for name in ("MIN_BY", "MAX_BY")},
+    "PERCENTILE": Signature("x.v, 0.95", ("value", "value")),
     "COUNT": Signature("x", ("event or value",), optional=1),
     "PHASE": Signature("x", ("event",), optional=1),
     "ROUND": Signature("x.v, 2", ("value", "value"), optional=1),

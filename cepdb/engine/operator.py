@@ -41,6 +41,8 @@ class Reach(NamedTuple):
     """Whether it has state that no window bounds. The engine then keeps snapshots, from which a replay can start."""
     crosses_keys: bool = False
     """Whether it keeps one state for all the keys of its input."""
+    spans_keys: bool = False
+    """Whether it does so ahead of the rule's keyed operators, and so in the keyspace CONTEXT."""
 
 
 class Saved(Struct, gc=False):
@@ -90,6 +92,8 @@ class Operator:
     """Whether it has a `begin` or an `advance`."""
     needs_history = True
     """If it is unbounded, and new in a version of a rule: whether it must read all the stored events first."""
+    inherits = False
+    """Whether it has an `inherit`."""
     keep = FOREVER
     """How long after its time a token can be of use."""
     absorbs = False
@@ -167,6 +171,9 @@ class Operator:
             if key in self.keyspace and self.keyspace[key].pop(self, None) is not None:
                 self.keyspace.touch(self.keyspace[key], time)
         self.copy(source, keys, time)
+
+    def inherit(self, sources: Iterable[Operator], keys: Collection[Key] | None, time: int) -> None:
+        """Take the parts of its state that any operator of the version before has too, for some keys or for all."""
 
     def copy(self, source: Operator, keys: Collection[Key], time: int) -> None:
         for old in map(source.keyspace.get, keys):

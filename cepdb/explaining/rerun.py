@@ -49,8 +49,8 @@ class Rerun(Runner):
 def _bounded(rules: Sequence[Rule]) -> list[str]:
     """The names of the rules that can start in the middle of the events.
 
-    Any other has a fence, PREV, EPISODE or PATTERN, or uses or feeds a rule that has. Started in the middle, it
-    would cut an episode short, and take a track's first report for an entry.
+    Any other has a fence, PREV, OVER, AMONG, EPISODE or PATTERN, or uses or feeds a rule that has. Started in the
+    middle, it would cut an episode short, and take a track's first report for an entry.
     """
     names = {canonical_name(rule.name) for rule in rules}
     unbounded = {canonical_name(rule.name) for rule in rules if _follows_keys(rule)}
@@ -62,7 +62,7 @@ def _bounded(rules: Sequence[Rule]) -> list[str]:
 
 def _follows_keys(rule: Rule) -> bool:
     kinds = {node.kind for node in build(rule).transitions.values()}
-    return not kinds.isdisjoint(("track", "precede", "episode", "recognize"))
+    return not kinds.isdisjoint(("track", "precede", "recall", "keep", "episode", "recognize"))
 
 
 def period(connection: Connection, start: datetime | None, end: datetime | None) -> tuple[int | None, int | None]:

@@ -7,7 +7,7 @@ from cepdb.cdl.errors import listed
 from cepdb.cdl.expression import Expr
 from cepdb.net import Json, labels
 from cepdb.net.canonical import encode, leaf_of
-from cepdb.net.finals import ending_member
+from cepdb.net.finals import ending_members
 from cepdb.net.graph import Graph
 from cepdb.net.model import spelling
 
@@ -17,8 +17,7 @@ class Variables:
         self._graph = graph
         self._branches = [inner for top in rule.tops for inner in top.walk()]
         self._members = [member for branch in self._branches for member in branch.members]
-        if rule.episode and (ending := ending_member(rule.episode)):
-            self._members.append(ending)
+        self._members += ending_members(rule.episode) if rule.episode else ()
         spec = graph.output(final)
         names = [*spec["variables"], *spec["zones"]]
         self._views: dict[str, list[dict[str, int]]] = {

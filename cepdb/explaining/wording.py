@@ -75,6 +75,8 @@ class Wording:
                 return f"{events}{zone} comes after a silence of {silence}, longer than GAP, so its stay starts anew."
             case "skipped":
                 return f"{events} is left out: {detail}."
+            case "ignored":
+                return self._ignored(step)
             case "heard":
                 return f"There is no silence: {events} {are} heard."
             case "silenced":
@@ -112,6 +114,15 @@ class Wording:
         binding = [NOTHING] * (max(slots.values()) + 1)
         for slot, token in zip(sorted(slots_in(step.detail)), step.events, strict=False):
             binding[slot] = token
+        return f"{start} the test {self._with_facts(test, slots, binding)}."
+
+    def _ignored(self, step: Step) -> str:
+        conditions = (condition for context in self._rule.contexts.values() for condition in context.ignored)
+        slots = {ignore.variable: 0 for ignore in self._rule.ignores}
+        test = next(condition for condition in conditions if encode(condition, slots) == step.detail)
+        return f"{self._events(step.events)} is ignored, since {self._with_facts(test, slots, list(step.events))}."
+
+    def _with_facts(self, test: Expr, slots: Mapping[str, int], binding: list[Token]) -> str:
         show = self._variables.show
         facts = []
         for part in _telling_parts(test):
@@ -120,7 +131,7 @@ class Wording:
                 facts.append(f"{show(part)} exists")
             elif not isinstance(value, tuple | Figure):
                 facts.append(f"{show(part)} is {spelled(value)}")
-        return f"{start} the test {show(test)}{_after(': ', some(list(dict.fromkeys(facts))))}."
+        return f"{show(test)}{_after(': ', some(list(dict.fromkeys(facts))))}"
 
     def _events(self, tokens: Iterable[Token]) -> str:
         return some([self._event(token) for token in tokens if token is not NOTHING])
@@ -141,7 +152,7 @@ def _telling_parts(test: Expr) -> Iterator[Expr]:
         yield Expr("DISTANCE", None, test.args[:2])
     elif test.op in DIRECTIONS:
         yield Expr("BEARING", None, test.args)
-    elif test.op == "attr" or (test.op.isupper() and test.op not in RELATIONS):
+    elif test.op == "attr" or test.inner or (test.op.isupper() and test.op not in RELATIONS):
         yield test
     elif test.op not in RELATIONS:
         for arg in test.args:

@@ -7,9 +7,9 @@ from cepdb.cdl import Rule
 from cepdb.cdl.rows import RowPattern
 from cepdb.cdl.rule import Branch
 from cepdb.cdl.vocabulary import overlap
-from cepdb.net import labels, specs
+from cepdb.net import context, labels, specs
 from cepdb.net.canonical import Numbered, leaf_of, number
-from cepdb.net.finals import ending_member, episode_spec, output_spec
+from cepdb.net.finals import ending_members, episode_spec, output_spec
 from cepdb.net.holding import Shape, span
 from cepdb.net.model import Arc, Json, Net, Node, digest, spelling
 from cepdb.net.rows import recognize_spec
@@ -37,6 +37,7 @@ class _Builder:
             "span": span(of_joins),
             "timezone": rule.timezone,
         }
+        self._context = context.identity(rule)
         self.views: dict[str, dict[str, list[dict[str, int]]]] = {}
         """For each policy or silence, and each of its joins, the ways to name that join's slots."""
 
@@ -52,8 +53,8 @@ class _Builder:
         if rule.episode is None:
             self._transition("report", rule.name, spec, inputs)
             return self.net
-        if ending := ending_member(rule.episode):
-            inputs.append((self._leaf(leaf_of(ending)), "in", 1))
+        for position, ending in enumerate(ending_members(rule.episode), 1):
+            inputs.append((self._leaf(leaf_of(ending)), "in", position))
         final = self._transition("episode", rule.name, episode_spec(rule, rule.episode, spec), inputs)
         self._output(final, "episodes", "open episodes", arc="state")
         return self.net
@@ -72,7 +73,7 @@ class _Builder:
         owner = None
         if consumes or policy in ("RECENT", "CONTINUOUS"):
             patterns = sorted({spelling(branch.pattern) for branch in numbered})
-            owner = digest(policy, consumes, patterns, self.clauses, self.rule.per, dict(self.rule.equal_key))
+            owner = self._digest(policy, consumes, patterns, self.clauses, self.rule.per, dict(self.rule.equal_key))
         joins = [(self._join(branch, policy, owner), branch) for branch in numbered]
         label = policy if policy == "ALL" or consumes else f"{policy} REUSE"
         choose = self._gather("choose", label, specs.PolicySpec(policy=policy, consumes=consumes), joins)
@@ -103,13 +104,16 @@ class _Builder:
                 resets.setdefault(absence["after"][0], []).extend(found)
 
         # These places hold their tokens for as long as a deadline of this one join needs them.
-        waiter = digest(pattern, self.clauses) if shape.lasts and shape.lasts[0] != "const" else None
+        waiter = self._digest(pattern, self.clauses) if shape.lasts and shape.lasts[0] != "const" else None
         inputs: list[Input] = []
         members: list[specs.MemberSpec] = []
         for slot, member in enumerate(pattern["members"]):
             held = shape.is_held(slot)
             closers = resets.get(slot, [])
-            place = self._held(shape, slot, policy, owner or waiter, closers) if held else self._leaf(member["leaf"])
+            if held:
+                place = self._held(shape, slot, policy, owner or waiter, closers)
+            else:
+                place = self._leaf(member["leaf"], has_groups=bool(self.rule.amongs))
             inputs.append((place, _ARC_KINDS.get(policy, "queue") if held else "in", slot))
             repeat, followers = member["repeat"], member["followers"]
             members.append({"input": slot, "held": held, "slot": slot, "repeat": repeat, "followers": followers})
@@ -142,12 +146,13 @@ class _Builder:
             spec["latest"] = {"key": member["recent_key"], "zoned": member["zoned"], "spare": len(same)}
         if resets:
             keys = [self._key(reset["leaf"]) for reset in resets]
-            spec["resets"] = digest(sorted(map(spelling, resets)), keys, self.rule.timezone)
+            spec["resets"] = self._digest(sorted(map(spelling, resets)), keys, self.rule.timezone)
         if owner is None and (most := shape.most(slot)):
             spec["most"] = most
         # A closed token stays while a held follower may lead back to it, and that depends on the whole branch.
         if owner or (spec and any(map(shape.is_held, member["followers"]))):
-            spec["owner"] = digest(owner, shape.pattern, self.clauses, slot, self.rule.per, dict(self.rule.equal_key))
+            keyed = self.rule.per, dict(self.rule.equal_key)
+            spec["owner"] = self._digest(owner, shape.pattern, self.clauses, slot, *keyed)
         place = self._leaf(member["leaf"], spec)
         for reset in resets:
             inputs = [(place, "reset", 0), (self._leaf(reset["leaf"]), "in", 1)]
@@ -170,17 +175,40 @@ class _Builder:
             after=absence["after"], before=absence["before"], strict=absence["strict"], blockers=blockers
         )
 
-    def _leaf(self, leaf: Json, holding: specs.PlaceSpec | None = None) -> str:
+    def _leaf(self, leaf: Json, holding: specs.PlaceSpec | None = None, has_groups: bool = False) -> str:
         key = self._key(leaf)
+        source = self._with_groups(leaf) if has_groups else self._source(leaf)
         spec: specs.SelectSpec = {"key": key, "tests": leaf["tests"], "timezone": self.rule.timezone}
-        select = self._transition("select", labels.select(leaf, key), spec, [(self._source(leaf), "in", 0)])
+        select = self._transition("select", labels.select(leaf, key), spec, [(source, "in", 0)])
         return self._output(select, "events", labels.source(leaf), holding)
 
+    def _with_groups(self, leaf: Json) -> str:
+        inputs = [(self._source(leaf), "in", 0)]
+        for position, among in enumerate(self.rule.amongs, 1):
+            spec = context.keep_spec(self.rule, among)
+            keep = self._transition("keep", labels.keep(spec), spec, [(self._events(among.type), "in", 0)])
+            self._output(keep, "latest", f"latest {among.type}", arc="state")
+            inputs.append((self._output(keep, "neighbours", among.type), "all", position))
+        groups = context.gather_spec(self.rule, leaf["tests"])
+        return self._output(
+            self._transition("gather", labels.gather(groups), groups, inputs), "grouped", labels.source(leaf)
+        )
+
+    def _events(self, kind: str) -> str:
+        """Those of a type that the rule does not ignore, each with what it must know of its past."""
+        events = digest("type", {"name": kind})
+        self.net.places[events] = Node(events, "type", kind, {"name": kind})
+        if kind not in self.rule.contexts:
+            return events
+        spec = context.recall_spec(self.rule, self.rule.contexts[kind])
+        recall = self._transition("recall", labels.recall(spec), spec, [(events, "in", 0)])
+        if spec["figures"] or spec["steps"]:
+            self._output(recall, "past", f"earlier {kind}", arc="state")
+        return self._output(recall, "recalled", kind)
+
     def _source(self, leaf: Json) -> str:
-        spec = {"name": leaf["type"]}
-        events = digest("type", spec)
-        self.net.places[events] = Node(events, "type", leaf["type"], spec)
-        if "previous" in leaf:
+        events = self._events(leaf["type"])
+        if "previous" in leaf and leaf["type"] not in self.rule.contexts:
             looking_back = specs.PreviousSpec(key=self._key(leaf), depth=leaf["previous"])
             precede = self._transition("precede", "link to the previous", looking_back, [(events, "in", 0)])
             self._output(precede, "previous", f"latest {leaf['type']}", arc="state")
@@ -211,6 +239,10 @@ class _Builder:
     def _key(self, leaf: Json) -> specs.KeySpec | None:
         paths = self.rule.per or self.rule.equal_key.get(leaf["type"])
         return {"paths": list(map(list, paths)), "per": bool(self.rule.per)} if paths else None
+
+    def _digest(self, *values: Json) -> str:
+        """One that keeps places apart. Rules that ignore different events must not close or consume each other's."""
+        return digest(*values, *self._context)
 
     def _transition(self, kind: str, label: str, spec: Json, inputs: list[Input]) -> str:
         transition = digest(kind, spec, inputs)

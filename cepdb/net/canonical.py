@@ -1,12 +1,13 @@
 """One spelling for all the ways to write a branch: slots for its variables, and its operands in a fixed order."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, permutations, product
 from math import factorial, prod
 
 from cepdb.cdl.exists import reach_of
-from cepdb.cdl.expression import OF_EVENTS, Expr
+from cepdb.cdl.expression import OF_EVENTS, Expr, Figure
 from cepdb.cdl.rule import Absence, Branch, Fence, Member
 from cepdb.cdl.vocabulary import FUNCTIONS
 from cepdb.net.model import Json, spelling
@@ -26,6 +27,10 @@ def encode(expr: Expr, slots: Slots) -> Json:
         return [op, slots[expr.value]]
     if op == "any":
         return [op, None]
+    if expr.inner:
+        return [op, figure_spec(expr.value), *args]
+    if op == "PREV":
+        return [op, expr.value and list(map(list, expr.value)), *args]
     if op == "EXISTS":
         relation, shape, distance = reach_of(expr)
         return [op, relation, *args, *(encode(part, slots) for part in (shape, distance) if part)]
@@ -40,6 +45,15 @@ def encode(expr: Expr, slots: Slots) -> Json:
     elif op == "in":
         args[1:] = sorted(args[1:], key=spelling)
     return [op, list(expr.value) if op == "attr" else expr.value, *args]
+
+
+def figure_spec(figure: Figure) -> Json:
+    """In its aggregate, the event that carries it has slot 0, and an event of AMONG's group has slot 1."""
+    aggregate = encode(figure.aggregate, defaultdict(int, {figure.member: 1}))
+    if (span := figure.span) is None:
+        return {"of": aggregate, "group": figure.group}
+    key = span.key and list(map(list, span.key))
+    return {"of": aggregate, "duration": span.duration, "events": span.events, "key": key}
 
 
 def as_shape(expr: Json) -> Json:
@@ -91,7 +105,7 @@ def leaf_of(member: Member) -> Json:
         via |= {name: measure(v, slots) for name, v in (("gap", fence.gap), ("radius", fence.radius)) if v is not None}
     elif member.via:
         via = {"relation": member.via.relation, "distance": measure(member.via.distance, slots)}
-    leaf = {"type": member.type, "via": via, "tests": _set([encode(test, slots) for test in member.tests])}
+    leaf = {"type": member.type, "via": via, "tests": as_set([encode(test, slots) for test in member.tests])}
     return {**leaf, "previous": member.previous} if member.previous else leaf
 
 
@@ -168,9 +182,9 @@ def _pattern(branch: Branch, members: Sequence[Member], outer: Slots, first: int
             for member in members
         ],
         "order": sorted([slots[earlier], slots[later]] for earlier, later in branch.order),
-        "tests": _set(tests + [encode(test, slots) for test in branch.tests]),
+        "tests": as_set(tests + [encode(test, slots) for test in branch.tests]),
         "zones": searches,
-        "absences": _set([_absence(absence, slots, free) for absence in branch.absences]),
+        "absences": as_set([_absence(absence, slots, free) for absence in branch.absences]),
     }
     return pattern, slots
 
@@ -181,11 +195,11 @@ def _absence(absence: Absence, slots: Slots, first: int) -> Json:
         "after": sorted(slots[name] for name in absence.after),
         "before": sorted(slots[name] for name in absence.before),
         "strict": absence.strict,
-        "blockers": _set([number(blocker, slots, first).pattern for blocker in absence.blockers]),
+        "blockers": as_set([number(blocker, slots, first).pattern for blocker in absence.blockers]),
         **({"for": encode(absence.lasts, slots)} if absence.lasts else {}),
     }
 
 
-def _set(values: list[Json]) -> list[Json]:
+def as_set(values: list[Json]) -> list[Json]:
     by_text = {spelling(value): value for value in values}
     return [by_text[text] for text in sorted(by_text)]

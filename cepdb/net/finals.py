@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from cepdb.cdl import Rule, canonical_name, needs
 from cepdb.cdl.expression import AGGREGATES, Expr
-from cepdb.cdl.rule import Episode, Member
+from cepdb.cdl.rule import Ending, Episode, Member
 from cepdb.cdl.vocabulary import OF_AN_EPISODE
 from cepdb.net.canonical import Slots, as_shape, encode, is_event
+from cepdb.net.context import draws, identity
 from cepdb.net.model import digest, spelling
 from cepdb.net.rows import row_slots
 from cepdb.net.specs import EpisodeSpec, Expression, OutputSpec, QuietSpec
@@ -47,6 +48,8 @@ def output_spec(rule: Rule, views: Mapping[str, Mapping[str, list[dict[str, int]
     }
     if rule.shape:
         spec["shape"] = as_shape(encode(rule.shape, slots))
+    if drawn := draws(rule):
+        spec["draws"] = drawn
     if (wanted := needs(rule)).lookups:
         columns = sorted(wanted.columns)
         spec["lookups"] = {name: [c for lookup, c in columns if lookup == name] for name in sorted(wanted.lookups)}
@@ -56,39 +59,44 @@ def output_spec(rule: Rule, views: Mapping[str, Mapping[str, list[dict[str, int]
 def episode_spec(rule: Rule, episode: Episode, output: OutputSpec) -> EpisodeSpec:
     slots = _slots(rule, [*output["variables"], *output["zones"]])
     gap, once, having = (encode(part, slots) if part else None for part in (episode.gap, episode.once, episode.having))
-    by, ending = _by(episode.by, slots), ending_member(episode)
+    by = _by(episode.by, slots)
+    until, *or_until = [
+        [encode(part, slots) for part in _until_parts(side) if part not in member.tests]
+        for side, member in zip(episode.endings, ending_members(episode), strict=True)
+    ] or [[]]
     kept = sorted({spelling(found) for value in rule.outputs for found in gathered(encode(value, slots))})
     # A variable that some matches lack gives them all one key, NULL.
     always = set.intersection(*({member.variable for member in branch.members} for branch in rule.tops))
     named = episode.by and [value for value in episode.by if value.variable in always]
     previous = sorted({(slots[m.variable], m.previous) for top in rule.tops for m in top.members if m.previous})
     within_key = _stays_within_key(rule, named)
-    return {
+    gathers = output["per"], by, within_key, len(output["variables"]), len(output["zones"]), kept, previous
+    spec: EpisodeSpec = {
         **output,
         "per": [list(path) for path in rule.per if episode.by is None or path in _attributes(episode.by)],
         "by": by,
         "within_key": within_key,
         "gap": gap,
         "every": episode.every,
-        "ending": ending.variable if ending else None,
-        "until": [encode(part, slots) for part in _until_parts(episode) if ending and part not in ending.tests],
+        "ending": episode.until.variable if episode.until else None,
+        "until": until,
         "lasting": episode.lasting,
         "once": once,
         "having": having,
         "phases": list(episode.phases),
         "action_phases": [action.phase for action in rule.actions],
-        "gathers": digest(
-            output["per"], by, within_key, len(output["variables"]), len(output["zones"]), kept, previous
-        ),
+        "gathers": digest(*gathers, *identity(rule)),
     }
+    if or_until:
+        spec["or_until"] = or_until
+    return spec
 
 
-def ending_member(episode: Episode) -> Member | None:
-    """UNTIL's event, with the tests that need no episode."""
-    if (until := episode.until) is None:
-        return None
-    alone = (part for part in _until_parts(episode) if part.names() == {until.variable} and not _is_gathered(part))
-    return Member(until.variable, until.type, tests=tuple(alone), previous=until.previous)
+def ending_members(episode: Episode) -> Iterator[Member]:
+    """The event of each side of UNTIL, with the tests that need no episode."""
+    for side in episode.endings:
+        alone = (part for part in _until_parts(side) if part.names() == {side.variable} and not _is_gathered(part))
+        yield Member(side.variable, side.type, tests=tuple(alone), previous=side.previous)
 
 
 def gathered(value: Expression) -> Iterator[Expression]:
@@ -127,8 +135,8 @@ def _attributes(values: Sequence[Expr]) -> set[tuple[str, ...]]:
     return {value.value for value in values if value.op == "attr" and value.args[0].op == "var"}
 
 
-def _until_parts(episode: Episode) -> list[Expr]:
-    return list(episode.until.only_if.parts()) if episode.until and episode.until.only_if else []
+def _until_parts(side: Ending) -> list[Expr]:
+    return list(side.only_if.parts()) if side.only_if else []
 
 
 def _is_gathered(part: Expr) -> bool:

@@ -56,6 +56,13 @@ class Graph:
             found.spec["name"] for found in map(self.nodes.__getitem__, self.upstream(node)) if found.kind == "type"
         }
 
+    def first_type(self, node: str) -> str:
+        """That of the events which come to a node by the first arc of each transition."""
+        while self.nodes[node].kind != "type":
+            node = self.makers.get(node) or self.inputs[node][0].place
+        name: str = self.nodes[node].spec["name"]
+        return name
+
     def reads(self, final: str) -> frozenset[tuple[str, str]]:
         """Each type with each attribute that a rule reads from it."""
         if final not in self._reads:

@@ -1,10 +1,11 @@
 """Short names for nodes. A node may serve many rules, so a label uses no rule's variable names."""
 
 from cepdb.cdl import Rule, show
-from cepdb.cdl.expression import Expr
+from cepdb.cdl.expression import Expr, Figure, Span
 from cepdb.cdl.rows import RowPattern
-from cepdb.cdl.show import show_term
+from cepdb.cdl.show import show_distance, show_duration, show_term
 from cepdb.net.model import Json
+from cepdb.net.specs import GatherSpec, KeepSpec, RecallSpec
 
 _LONGEST = 120
 
@@ -50,6 +51,26 @@ def join(pattern: Json, rule: Rule) -> str:
     return clipped("; ".join(parts))
 
 
+def recall(spec: RecallSpec) -> str:
+    parts = [f"ignore if {condition(test, {0: 'e'})}" for test in spec["ignored"]]
+    parts += [condition(["over", figure, ["var", 0]], {0: "e"}) for figure in spec["figures"]]
+    return clipped("; ".join([*parts, "link to the previous"] if spec["steps"] else parts))
+
+
+def keep(spec: KeepSpec) -> str:
+    return clipped(f"{select(spec, spec['key'])}; the latest for {show_duration(spec['within'])}")
+
+
+def gather(spec: GatherSpec) -> str:
+    parts = []
+    for group in spec["groups"]:
+        parts += [
+            condition(value, {0: "e", 1: "other"}) for value in (*(f["of"] for f in group["figures"]), *group["tests"])
+        ]
+        parts += [] if group["linked"] is None else [f"linked {show_distance(group['linked'])}"]
+    return clipped("; ".join(parts))
+
+
 def rows(pattern: RowPattern) -> str:
     return clipped(show_term(pattern.term))
 
@@ -64,9 +85,19 @@ def _decoded(expr: Json, names: dict[int, str]) -> Expr:
         return Expr(op, names.get(value, slot_name(value)) if op == "var" else "zone")
     if op == "GEOMETRY" and args[0][0] == "attr" and args[0][2][0] == "LOOKUP":  # Its place says that it is a shape.
         return _decoded(args[0], names)
+    if op in ("over", "among"):
+        subject = _decoded(args[0], names)
+        span = Span(value["duration"], value["events"], _key(value["key"])) if op == "over" else None
+        return Expr(op, Figure(_decoded(value["of"], {0: subject.value, 1: "other"}), span), (subject,))
+    if op == "PREV":
+        value = _key(value)
     if op == "EXISTS":
         value, args = "zone", args[:1]
     return Expr(op, tuple(value) if op == "attr" else value, tuple(_decoded(arg, names) for arg in args))
+
+
+def _key(paths: Json) -> Json:
+    return paths and tuple(map(tuple, paths))
 
 
 def clipped(text: str) -> str:

@@ -6,6 +6,9 @@
 | `fence`, `zoned` | the events that a track or a search of the zones gives |
 | `preceded` | the events of a type, each with those before it |
 | `previous` | each key's latest events, for PREV |
+| `recalled`, `past` | the events that are not ignored, each with its PREV and OVER; what each key keeps for those |
+| `latest`, `neighbours` | each key's latest event, for AMONG |
+| `grouped` | the events of matches, each with the aggregates of its AMONG groups |
 | `events` | the events that passed a `select`, held for as long as a later match can use them |
 | `track` | each key's last report, and the zones it is in |
 | `silence` | each key's last match, until its silence is over |
@@ -20,6 +23,8 @@
 | `join` | searches its input places for one branch of a pattern. An arc's position is the slot it fills |
 | `wait` | a `join` whose branch ends with `!X FOR d` |
 | `precede` | links each event to the one before it |
+| `recall` | drops what IGNORE names, and works out OVER. It links events too, in the place of `precede` |
+| `keep`, `gather` | holds each key's latest event; forms AMONG's groups of those |
 | `reset` | lets a blocker close the tokens before it, so that the blocker need not be held |
 | `choose`, `silence` | applies the policy; reports that nothing followed |
 | `report` | ends one rule: QUIET, RETURN and TODO |

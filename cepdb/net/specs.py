@@ -51,6 +51,68 @@ class PreviousSpec(TypedDict):
     depth: int
 
 
+class OverSpec(TypedDict):
+    of: Expression
+    """The aggregate."""
+    duration: int | None
+    events: int | None
+    """With neither, the window is ALL."""
+    key: list[Path] | None
+    """If it is not the rule's."""
+
+
+class RecallSpec(TypedDict):
+    key: KeySpec | None
+    """The rule's."""
+    ignored: list[Expression]
+    figures: list[OverSpec]
+    """Each after those that it uses."""
+    steps: list[list[list[Path] | None]]
+    """Each way in which PREV goes back from an event, as the key of each step. None is the rule's."""
+    is_whole: bool
+    timezone: str
+
+
+class KeepSpec(TypedDict):
+    key: KeySpec
+    within: int
+    tests: list[Expression]
+    """The parts of AMONG's IF that name only its own event."""
+    timezone: str
+
+
+class GatheredSpec(TypedDict):
+    of: Expression
+    group: int
+
+
+class GroupSpec(TypedDict):
+    """In its expressions the match's event has slot 0, and the group's has slot 1."""
+
+    tests: list[Expression]
+    linked: float | None
+    figures: list[GatheredSpec]
+
+
+class GatherSpec(TypedDict):
+    groups: list[GroupSpec]
+    """The `keep` of each is at the arc after that of the one before. The first arc brings the matches' events."""
+    tests: list[Expression]
+    """An event that fails one is no match, and so needs no group."""
+    timezone: str
+
+
+class DrawSpec(TypedDict):
+    """Which events, other than its own, a report may show something of. It is for `forget`."""
+
+    type: str
+    paths: list[Path]
+    """They have these attributes in common with one of its own events,"""
+    duration: int | None
+    events: int | None
+    """and are at most so long, and so many events, before that. None is no limit."""
+
+
 class LocateSpec(TypedDict):
     relation: str
     distance: float | Expression | None
@@ -191,6 +253,7 @@ class OutputSpec(TypedDict):
     shape: NotRequired[Expression]
     lookups: NotRequired[dict[str, list[str]]]
     """The columns that it reads of each."""
+    draws: NotRequired[list[DrawSpec]]
 
 
 class MeasureSpec(OutputSpec):
@@ -210,6 +273,8 @@ class EpisodeSpec(OutputSpec):
     """UNTIL's variable."""
     until: list[Expression]
     """The parts of its IF that name more than the ending event. Its `select` has the others."""
+    or_until: NotRequired[list[list[Expression]]]
+    """The same for each further side of UNTIL."""
     lasting: int | None
     once: Expression | None
     having: Expression | None

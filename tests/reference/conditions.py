@@ -7,8 +7,10 @@ it also has that under `EPISODE`, and under PATTERN it has the labelled rows und
 from dataclasses import dataclass, field
 from functools import cmp_to_key
 from itertools import pairwise
+from math import floor
 from statistics import stdev
 
+import numpy as np
 import shapely
 
 from tests.reference import geometry, values
@@ -21,8 +23,12 @@ _RANK = cmp_to_key(lambda left, right: compare(">", left, right) - compare("<", 
 AGGREGATES = {
     "COUNT": len,
     "COUNT_DISTINCT": lambda items: len(set(map(as_key, items))),
-    "SUM": lambda items: inexact(sum(map(exact, items))) if items else None,
-    "AVG": lambda items: inexact(sum(map(exact, items)) / len(items)) if items else None,
+    "SUM": lambda items: inexact(_total(items)) if items else None,
+    "AVG": lambda items: _mean(items) if items else None,
+    "MEDIAN": lambda items: _percentile(items, 0.5),
+    "PERCENTILE": lambda items, share: _percentile(items, share),
+    "MIN_BY": lambda pairs: min(pairs, key=lambda pair: _RANK(pair[1]), default=[None])[0],
+    "MAX_BY": lambda pairs: max(pairs, key=lambda pair: _RANK(pair[1]), default=[None])[0],
     "STDDEV": lambda items: stdev(items) if items[1:] else None,
     "MIN": lambda items: min(items, key=_RANK, default=None),
     "MAX": lambda items: max(items, key=_RANK, default=None),
@@ -44,6 +50,9 @@ class World:
     lookups: dict = field(default_factory=dict)
     of_any_type: set = field(default_factory=set)
     """The variables that are written as `(* e)`."""
+    per: list = field(default_factory=list)
+    kept: list = field(default_factory=list)
+    """The rule's key, and the events that it does not ignore."""
 
 
 def attribute(attrs, path):
@@ -96,7 +105,7 @@ def value(expr, binding, world):
     if op in ("COUNT", "DURATION", "PHASE", "PERIOD") and not expr.args:
         return binding[EPISODE].figure(op)
     if op in AGGREGATES:
-        return _aggregate(op, expr.args[0], binding, world)
+        return _aggregate(expr, binding, world)
     if op == "EXISTS":
         return any(value(expr.args[0], {**binding, expr.value: (zone,)}, world) is True for zone in world.zones)
     args = [value(arg, binding, world) for arg in expr.args]
@@ -127,6 +136,8 @@ def value(expr, binding, world):
     if op in values.FUNCTIONS:
         return values.FUNCTIONS[op](*args)
     match op:
+        case "figure":
+            return expr.value.of(world, *args)
         case "attr":
             return attribute(getattr(args[0], "attrs", args[0]), expr.value)
         case "TIME":
@@ -160,14 +171,41 @@ def value(expr, binding, world):
     return _spatial(op, *args)
 
 
-def _aggregate(op, expr, binding, world):
+def _aggregate(expr, binding, world):
     if EPISODE in binding:
         each = [way.binding for way in binding[EPISODE].ways]
     else:
         (name,) = named(expr)
         each = [{name: (event,)} for event in binding.get(name, ())]
-    items = [value(expr, one, world) for one in each]
-    return AGGREGATES[op]([item for item in items if item is not None or op in ("FIRST", "LAST", "RISING", "FALLING")])
+    return aggregated(expr, [taken(expr, one, world) for one in each])
+
+
+def taken(aggregate, binding, world):
+    """What it takes from one event."""
+    first, *others = (value(arg, binding, world) for arg in aggregate.args)
+    if aggregate.op in ("MIN_BY", "MAX_BY"):
+        return None if others == [None] else (first, *others)
+    return first
+
+
+def aggregated(aggregate, items):
+    op = aggregate.op
+    items = [item for item in items if item is not None or op in ("FIRST", "LAST", "RISING", "FALLING")]
+    return AGGREGATES[op](items, aggregate.args[1].value) if op == "PERCENTILE" else AGGREGATES[op](items)
+
+
+def _total(items):
+    return sum(int(item) if isinstance(item, bool) else exact(item) for item in items)
+
+
+def _mean(items):
+    if times := list(filter(None, map(values.time, items))):
+        return Time(floor(_total([time.microseconds for time in times]) / len(times) + exact(0.5)))
+    return inexact(_total(items) / exact(len(items)))
+
+
+def _percentile(items, share):
+    return float(np.percentile(list(map(values.number, items)), 100 * share)) if items else None
 
 
 def _steady(op, items):

@@ -31,9 +31,9 @@ class Episode:
 
 def reports(matcher, matches, depth, until):
     """Each START and END with its moment, in order. EVERY goes by UTC."""
-    gathering, ending = _Gathering(matcher, depth), matcher.statement.episode.until
+    gathering, endings = _Gathering(matcher, depth), matcher.statement.endings
     steps = [(moment, MATCH, way) for moment, way in matches]
-    steps += [(event.order, ENDING, event) for event in matcher.events if ending and event.is_a(ending.type)]
+    steps += [(event.order, ENDING, event) for event in matcher.events if any(event.is_a(e.type) for e in endings)]
     for moment, kind, subject in sorted(steps, key=lambda step: step[:2]):
         gathering.expire(moment)
         (gathering.gather if kind == MATCH else gathering.end_by)(moment, subject)
@@ -72,7 +72,8 @@ class _Gathering:
     def end_by(self, moment, event):
         for key, episode in list(self.open.items()):
             is_its_own = self.matcher.key(event) == self.matcher.key_of_match(episode.ways[-1], None)[0]
-            if is_its_own and self._holds(self.clause.until.only_if, episode, event):
+            sides = (side for side in self.clause.endings if event.is_a(side.type))
+            if is_its_own and any(self._holds(side.only_if, episode, event) for side in sides):
                 self._end(moment, key, event)
 
     def expire(self, now):

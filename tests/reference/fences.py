@@ -99,6 +99,8 @@ def _terms(part, zone_variable):
     """The numbers and the names in one part of a fence or a relation."""
     if not isinstance(part, Expr):
         yield from [part] * (type(part) in (int, float, str))
+    elif part.op == "figure":
+        yield from _terms(part.value.written, zone_variable)
     elif all(node.op in ("const", "neg", "+", "-", "*", "/") for node in part.walk()):
         yield from _terms(value(part, {}, World()), zone_variable)
     else:

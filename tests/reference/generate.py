@@ -5,6 +5,7 @@ from random import Random
 
 import shapely
 
+from tests.reference.context_writer import with_among, with_context
 from tests.reference.feed import Feed, instant
 from tests.reference.row_writer import RowWriter
 from tests.reference.writer import Writer
@@ -14,7 +15,7 @@ FEATURES = ("plain", "negation", "repetition", "daily", "silence", "fences", "zo
 """Those of the first release, which `tests/released` records."""
 ADDITIONS = ("previous", "deadlines", "optional", "computed", "values", "lookups")
 """Each is written into a rule of one of those kinds."""
-EVERY_FEATURE = (*FEATURES, *ADDITIONS, "mixed", "episodes", "rows", "any")
+EVERY_FEATURE = (*FEATURES, *ADDITIONS, "mixed", "episodes", "rows", "any", "context", "among")
 DAY = 86_400
 ZONES = [
     {"name": name, "geom": shapely.box(*corners).wkt, "attrs": {"v": limit}}
@@ -69,6 +70,8 @@ def random_rules(seed, feature, name="r", spelling=0, outputs=True):
         return _random_episodes(rng, style, name)
     if feature == "any":
         return _random_with_any_type(rng, style, name, outputs)
+    if feature in ("context", "among"):
+        return _random_with_context(rng, style, name, outputs, with_context if feature == "context" else with_among)
     if feature == "rows":
         return _random_row_patterns(rng, style, name, outputs)
     if feature in ADDITIONS:
@@ -120,6 +123,19 @@ def _random_with_any_type(rng, style, name, outputs):
     else:
         writer = Writer(rng, style, rng.choice(FEATURES[:-1]), types, outputs, 2, _some_additions(rng, 0.25))
     return "\n".join([*rules, getattr(writer, kind)(name)])
+
+
+def _random_with_context(rng, style, name, outputs, write):
+    """Some read another rule's matches, and some feed one."""
+    plain = Writer(rng, style, "plain", TYPES, outputs, size=0)
+    match rng.choice(["alone"] * 4 + ["reads", "feeds"]):
+        case "reads":
+            types = ("A", "B", name + "x", name + "x")
+            return f"{plain.rule(name + 'x', feeds_others=True)}\n{write(rng, style, name, types, outputs)}"
+        case "feeds":
+            user = Writer(rng, style, "plain", ("B", name + "x", name + "x"), outputs, size=1)
+            return f"{write(rng, style, name + 'x', TYPES, outputs)}\n{user.rule(name)}"
+    return write(rng, style, name, TYPES, outputs)
 
 
 def _random_row_patterns(rng, style, name, outputs):

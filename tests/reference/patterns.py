@@ -5,8 +5,8 @@ from itertools import pairwise, product
 from math import inf
 
 from cepdb.cdl.syntax import events as written_events
-from tests.reference import geometry, trees
-from tests.reference.conditions import ROWS, attribute, named, passes, value
+from tests.reference import context, geometry, trees
+from tests.reference.conditions import ROWS, named, passes, value
 from tests.reference.fences import fence_events, metres, relation_events
 from tests.reference.occurrences import Zone
 from tests.reference.trees import events_of, is_op, leaves, variable
@@ -37,26 +37,27 @@ class Way:
 class Matcher:
     def __init__(self, statement, events, world, windows):
         """`windows` is None unless the rule has AT or BETWEEN."""
-        until = statement.episode and statement.episode.until
         of_any = {variable(event) for event in written_events(statement.pattern) if event.type == "*"}
-        world = replace(world, of_any_type=of_any | ({until.variable} if until and until.type == "*" else set()))
+        clauses = (*statement.endings, *statement.amongs, *statement.ignores)
+        of_any |= {clause.variable for clause in clauses if clause.type == "*"}
+        self.per = [tuple(word.text for word in path) for path in statement.per]
+        world = replace(world, of_any_type=of_any, per=self.per, kept=[])
         self.statement, self.world, self.windows = statement, world, windows
         self.within = inf if statement.within is None else statement.within
-        self.per = [tuple(word.text for word in path) for path in statement.per]
         self._streams, self._derived, self._keys = {}, {}, {}
-        self.events, latest = [], {}
+        self.events, latest = world.kept, {}
         for event in sorted(events):
             track, of_any = (event.type, self.key(event)), ("*", self.key(event))
-            latest[track] = replace(event, previous=latest.get(track), previous_of_any=latest.get(of_any))
-            self.events.append(latest[track])
-            if event.is_stored:
-                latest[of_any] = latest[track]
+            self.events.append(event := replace(event, previous=latest.get(track), previous_of_any=latest.get(of_any)))
+            if context.is_ignored(statement, event, world):
+                self.events.pop()
+            elif self.key(event) is not None:
+                latest |= dict.fromkeys([track, of_any] if event.is_stored else [track], event)
 
     def key(self, event):
         """Its PER key, or None if it lacks one."""
         if event not in self._keys:
-            values = [attribute(event.attrs, path) for path in self.per]
-            self._keys[event] = None if None in values else tuple(map(as_key, values))
+            self._keys[event] = context.key(event, self.per)
         return self._keys[event]
 
     def key_of_match(self, way, by):

@@ -6,7 +6,7 @@ from math import inf
 
 from cepdb.cdl.expression import Expr
 from tests.reference import trees
-from tests.reference.conditions import AGGREGATES, ROWS, named, value
+from tests.reference.conditions import AGGREGATES, ROWS, aggregated, named, taken, value
 from tests.reference.occurrences import DEADLINE
 from tests.reference.patterns import Way
 
@@ -141,7 +141,8 @@ class Labelled:
 
     def _aggregate(self, expr, world):
         rows = self.rows_of(min(named(expr)))
-        items = [value(self.filled(expr.args[0], world, row), {}, world) for row in rows]
+        filled = (replace(expr, args=tuple(self.filled(arg, world, row) for arg in expr.args)) for row in rows)
+        items = [taken(one, {}, world) for one in filled]
         if expr.op in ("FIRST", "LAST"):
             return [*(items if expr.op == "FIRST" else items[::-1])[expr.value or 0 :], None][0]
-        return AGGREGATES[expr.op]([item for item in items if item is not None or expr.op in ("RISING", "FALLING")])
+        return aggregated(expr, items)

@@ -4,7 +4,7 @@ from functools import cache
 
 from cepdb.cdl.parser import parse
 from cepdb.cdl.syntax import events as written_events
-from tests.reference import episodes, geometry, occurrences, policies, rows, silence, trees
+from tests.reference import context, episodes, geometry, occurrences, policies, rows, silence, trees
 from tests.reference.conditions import EPISODE, ROWS, World, attribute, value
 from tests.reference.feed import SECOND, Found, instant
 from tests.reference.occurrences import COMPOSITE, DEADLINE, Occurrence, canonical
@@ -19,20 +19,20 @@ def brute_force(text, feed):
 
     def depth_of(pattern, *endings):
         """How many rules deep its events are."""
-        used = {event.type for event in (*written_events(pattern), *filter(None, endings))}
+        used = {event.type for event in (*written_events(pattern), *endings)}
         return max((depth(other) + 1 for other in used & statements.keys()), default=0)
 
     @cache
     def depth(name):
         statement = statements[name]
-        return depth_of(statement.pattern, statement.episode and statement.episode.until)
+        return depth_of(statement.pattern, *statement.endings, *statement.amongs)
 
     events = [occurrences.stored(index, event) for index, event in enumerate(feed.events)]
     world = World([occurrences.zone(zone) for zone in feed.zones], feed.lookups)
     earliest, until = min(events).time, round(feed.until * SECOND)
     found = []
     for own_depth, name in sorted((depth(name), name) for name in statements):
-        statement = statements[name]
+        statement = context.with_figures(statements[name], trees.variable(written_events(statements[name].pattern)[0]))
         windows = daily_windows(statement, earliest, until) if statement.window else None
         matcher = Matcher(statement, events, world, windows)
         reports = _reports(matcher, depth_of, earliest, until)

@@ -2,6 +2,7 @@
 
 from cepdb.cdl.checks.clauses import check_clauses
 from cepdb.cdl.checks.computed import check_computed, check_since
+from cepdb.cdl.checks.context import check_context
 from cepdb.cdl.checks.episode import check_episode, check_gathered_values
 from cepdb.cdl.checks.negation import check_negations
 from cepdb.cdl.checks.repetition import check_aggregates, check_repetitions
@@ -18,6 +19,7 @@ CHECKS = (
     check_negations,
     check_repetitions,
     check_references,
+    check_context,
     check_computed,
     check_values,
     check_row_values,

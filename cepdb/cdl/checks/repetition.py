@@ -28,6 +28,7 @@ def check_aggregates(statement: Statement) -> None:
     for node in find((*statement.parts, *statement.of_reports, *statement.deadlines, *values), *AGGREGATES):
         if name := min(node.names() & plain, default=None):
             hint = f"repeat it, as in (TYPE {name})+, or use {node.op} in RETURN under EPISODE or POLICY CUMULATIVE"
+            hint += f"; for its past, write {node.op}(…) OVER 1 h"
             hint = "WHERE sees one row only: test it in DEFINE" if statement.row_pattern else hint
             raise CdlError(f"{node.op} needs a group, and {name} is one event", node.at, hint)
     if not statement.episode:
@@ -38,10 +39,10 @@ def check_aggregates(statement: Statement) -> None:
 
 
 def _check_of_one_event(aggregate: Expr, statement: Statement) -> None:
-    (value,) = aggregate.args
-    if len(value.names()) != 1 or value.names() & statement.zones or any(n.op in AGGREGATES for n in value.walk()):
+    names = aggregate.names()
+    if len(names) != 1 or names & statement.zones or any(find(aggregate.args, *AGGREGATES)):
         hint = f"name one repeated variable in it, and nothing else: {aggregate.op}(t.price * t.count)"
-        raise CdlError(f"{aggregate.op} takes a value of one of a group's events", value.at, hint)
+        raise CdlError(f"{aggregate.op} takes a value of one of a group's events", aggregate.args[0].at, hint)
 
 
 def _check_optional(side: Pattern, is_timed: bool) -> None:

@@ -19,7 +19,7 @@ def check_row_pattern(statement: Statement) -> None:
         if keyword in statement.clauses:
             hint = f"make the pattern a rule, and write {keyword} in another that takes its matches"
             raise CdlError(f"{keyword} cannot stand beside PATTERN", statement.clauses[keyword], hint)
-    _check_rows(statement.pattern)
+    check_single_events(statement.pattern, "row", "a PATTERN")
     _check_terms(pattern)
     _check_labels(pattern, statement)
 
@@ -41,26 +41,28 @@ def check_row_values(statement: Statement) -> None:
             _check_aggregate(node, statement)
 
 
-def _check_rows(events: Pattern) -> None:
-    rows = [_row(side) for side in sides(events)]
+def check_single_events(events: Pattern, item: str, whole: str) -> None:
+    """For the messages, they are each an `item` of some `whole`."""
+    items = "matches" if item == "match" else f"{item}s"
+    rows = [_row(side, f"each {item} of {whole} must be one event") for side in sides(events)]
     for event, _ in rows:
         if event.name != rows[0][0].name and not (event.name.startswith("#") and rows[0][0].name.startswith("#")):
             hint = "give every side of the || the same one, as in (A t) || (B t)"
-            raise CdlError("the rows of a PATTERN have one variable", event.at, hint)
+            raise CdlError(f"the {items} of {whole} have one variable", event.at, hint)
     zones = [zone for _, side in rows if (zone := side.zone)]
     for zone in zones:
         if zone.text != zones[0].text:
             raise CdlError(
-                "the rows of a PATTERN have one zone variable", zone.at, f"call this one {zones[0].text} too"
+                f"the {items} of {whole} have one zone variable", zone.at, f"call this one {zones[0].text} too"
             )
 
 
-def _row(side: Pattern) -> tuple[Event, Pattern]:
+def _row(side: Pattern, message: str) -> tuple[Event, Pattern]:
     """The one event of a side, and the part that may name its zone."""
     event = side.operands[0] if isinstance(side, Operator) and side.zone else side
     if not isinstance(event, Event) or event.repeat or (event is not side and event.fence):
         hint = "take a plain event, a zone relation or a fence; or make this a rule, and take its matches for rows"
-        raise CdlError("each row of a PATTERN must be one event", side.at, hint)
+        raise CdlError(message, side.at, hint)
     return event, side
 
 

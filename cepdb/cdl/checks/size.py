@@ -68,7 +68,7 @@ def _check(size: _Size, at: int) -> None:
 
 def _conditions(statement: Statement) -> list[Expr]:
     where = [statement.where] if statement.where else []
-    return [*where, *statement.of_reports, *statement.deadlines, *statement.definitions]
+    return [*where, *statement.of_reports, *statement.deadlines, *statement.definitions, *statement.context_conditions]
 
 
 def _children(node: Pattern | Expr) -> tuple[Pattern | Expr, ...]:

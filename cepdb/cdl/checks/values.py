@@ -21,11 +21,14 @@ _NEEDS: dict[Kind, str] = {
 }
 _VARIABLES = ("var", "zone", "any")
 _MAY_BE_TRUE = TESTS | {"attr", "item", "case", "COALESCE", "FIRST", "LAST", "MIN", "MAX", "LEAST", "GREATEST"}
+_MAY_BE_TRUE |= {"MIN_BY", "MAX_BY"}
 
 
 def check_values(statement: Statement) -> None:
     gathering = statement.episode.conditions if statement.episode else statement.definitions
     for condition in (*(condition for _, condition in statement.fence_conditions), *statement.parts, *gathering):
+        _check_condition(condition)
+    for condition in statement.context_conditions:
         _check_condition(condition)
     for value in (*statement.of_reports, *statement.deadlines, *statement.outputs):
         (_check_shape if value is statement.shape else _check_value)(value)
@@ -48,7 +51,7 @@ def _check_operand(expr: Expr) -> None:
 
 def _check_condition(expr: Expr) -> None:
     _check_value(expr)
-    if expr.op not in _MAY_BE_TRUE and not (expr.op == "const" and isinstance(expr.value, bool | None)):
+    if (expr.inner or expr).op not in _MAY_BE_TRUE and not (expr.op == "const" and isinstance(expr.value, bool | None)):
         raise CdlError("this is a value, not a condition", expr.at, "compare it with something, as in x.v > 5")
 
 
@@ -56,7 +59,9 @@ def _check_value(expr: Expr) -> None:
     if expr.op in _VARIABLES:
         hint = f"name an attribute, as in {expr.value}.{'id' if expr.op == 'var' else 'name'}"
         raise CdlError(f"{quoted(expr.value)} is a variable, not a value", expr.at, hint)
-    if expr.op in FUNCTIONS:
+    if expr.inner:
+        _check_call(expr.inner)
+    elif expr.op in FUNCTIONS:
         _check_call(expr)
         if expr.is_event or expr.op == "LOOKUP":
             kind, hint = "an event" if expr.is_event else "a row", f"name an attribute, as in {show(expr)}.id"
@@ -121,6 +126,8 @@ def _check_arguments(call: Expr) -> None:
     if last and call.op == "LOOKUP" and len(last.events()) != 1:
         hint = "a row is the one in force when that event was stored: write LOOKUP('vehicles', p.unit)"
         raise CdlError("the key of a LOOKUP must name exactly one event variable", last.at, hint)
+    if last and call.op == "PERCENTILE" and not (last.quantity and last.unit == "number" and last.value <= 1):
+        raise CdlError("PERCENTILE takes a plain number from 0 to 1", last.at, "write 0.95 for the 95th percentile")
     if last and text is not None and call.op in CALENDAR:
         timezone_named(text, last.at)
     if last and text is not None and call.op == "MATCHES":
@@ -136,7 +143,7 @@ def _is_of_kind(arg: Expr, kind: Kind) -> bool:
         "value": True,
         "event or value": True,
         "event": arg.is_event,
-        "shape": arg.is_event or arg.op in SHAPES or arg.is_column,
+        "shape": arg.is_event or (arg.inner or arg).op in SHAPES or arg.is_column,
         "name": arg.op == "const" and isinstance(arg.value, str),
         "wkt": arg.op == "const" and isinstance(arg.value, str),
     }[kind]

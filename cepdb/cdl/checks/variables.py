@@ -20,11 +20,11 @@ def check_references(statement: Statement) -> None:
             raise CdlError(message, reference.at, "test it in UNTIL's IF, or in HAVING")
     for expr in statement.values:
         for node in find([expr], "EXISTS"):
-            if node.value in (*statement.homes, *statement.labels, ending):
+            if node.value in (*statement.homes, *statement.types):
                 hint = "give the zone of EXISTS a variable of its own"
                 raise CdlError(f"the variable {quoted(node.value)} is declared twice", node.at, hint)
         for reference in _references(expr):
-            if reference.value not in statement.homes and reference.value not in (*statement.labels, ending):
+            if reference.value not in statement.homes and reference.value not in statement.types:
                 hint = _hyphen_hint(reference, expr) or _unknown_hint(reference, expr, statement)
                 raise CdlError(f"no variable named {quoted(reference.value)}", reference.at, hint)
     for event, condition in statement.fence_conditions:
@@ -77,8 +77,7 @@ def _stands_for_a_variable(reference: Expr, expr: Expr) -> bool:
 
 def _unknown_hint(reference: Expr, expr: Expr, statement: Statement) -> str:
     name = reference.value
-    ending = [statement.until.variable] if statement.until else []
-    known = [variable for variable in (*statement.homes, *statement.labels, *ending) if not variable.startswith("#")]
+    known = [variable for variable in {**statement.homes, **statement.types} if not variable.startswith("#")]
     is_variable = _stands_for_a_variable(reference, expr)
     for event in events(statement.pattern):
         if is_variable and event.type == canonical_name(name) and event.name.casefold() != name.casefold():

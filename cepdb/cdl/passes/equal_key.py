@@ -25,7 +25,7 @@ def find_equal_key(rule: Rule, statement: Statement) -> Rule:
     has_next = any(absence.strict for branch in rule.branches for inner in branch.walk() for absence in inner.absences)
     joins = [branch for branch in rule.branches if len(branch.members) > 1 or branch.absences]
     has_lone_group = any(len(branch.members) == 1 and branch.members[0].repeat for branch in rule.branches)
-    needs_all = rule.episode or rule.silences or statement.previous or has_next or has_lone_group
+    needs_all = rule.episode or rule.silences or statement.previous or rule.contexts or has_next or has_lone_group
     if rule.per or needs_all or not joins or not written:
         return rule
 

@@ -1,14 +1,16 @@
 """Aggregates, each as a fold over values, so that it need not hold them."""
 
 import math
+from bisect import insort
 from collections.abc import Callable, Iterable
 from functools import cache, partial, reduce
 from operator import gt, lt
 from typing import Any, NamedTuple
 
+from cepdb.cdl.numbers import Number
 from cepdb.engine.expressions.arithmetic import arithmetic
 from cepdb.engine.expressions.comparing import alike, extreme
-from cepdb.engine.model.values import Time, exact_key, number
+from cepdb.engine.model.values import Time, exact_key, finite, instant, number, truth
 
 _LONGEST_LIST = 10_000
 
@@ -18,6 +20,8 @@ class Aggregate(NamedTuple):
     add: Callable[[Any, Any], Any]
     """From a state, which it may change, and a value to the next state."""
     result: Callable[[Any], Any]
+    merge: Callable[[Any, Any], Any] | None = None
+    """If its state is just one of the values: from the states of some values, and of later ones, to that of all."""
 
     def over(self, values: Iterable[Any]) -> Any:
         return self.result(reduce(self.add, values, self.start()))
@@ -27,8 +31,51 @@ def _only(state: list[Any]) -> Any:
     return state[0] if state else None
 
 
-def _sum(state: list[Any], value: Any) -> list[Any]:
-    return state if value is None else [arithmetic("+", Time, state[0], number(value)), state[1] + 1]
+def addend(value: Any) -> Number | None:
+    """What SUM and AVG count a value as, unless it is a time."""
+    amount = number(value)
+    return amount if amount is not None or (holds := truth(value)) is None else int(holds)
+
+
+def _sum(time: type[Time], state: list[Any], value: Any) -> list[Any]:
+    """The total and the count, and a third item if they are of times. What cannot be added leaves NULL for good."""
+    if value is None:
+        return state
+    amount = addend(value)
+    if state[2:] or (amount is None and not state[1]):
+        at = instant(value, time)
+        return [None, 1] if at is None else [state[0] + at, state[1] + 1, True]
+    return [arithmetic("+", Time, state[0], amount), state[1] + 1]
+
+
+def _mean(time: type[Time], state: list[Any]) -> Any:
+    total, count, *are_times = state
+    return time((2 * total + count) // (2 * count)) if are_times else arithmetic("/", Time, total, count)
+
+
+def _ranked(state: list[Any], value: Any) -> list[Any]:
+    """The numbers in order. What is no number leaves NULL for good."""
+    if value is None or state == [None]:
+        return state
+    if (amount := number(value)) is None:
+        return [None]
+    insort(state, amount)
+    return state
+
+
+def _percentile(share: float, state: list[Any]) -> Number | None:
+    if not state or state[0] is None:
+        return None
+    below, part = divmod(share * (len(state) - 1), 1)
+    low: Number = state[int(below)]
+    try:
+        return finite(low + (state[int(below) + 1] - low) * part) if part else low
+    except OverflowError:
+        return None
+
+
+def percentile(share: float) -> Aggregate:
+    return Aggregate(list, _ranked, partial(_percentile, share))
 
 
 def _spread(state: list[Any], value: Any) -> list[Any]:
@@ -69,6 +116,25 @@ def _extreme(pick: Callable[..., Any], time: type[Time], state: list[Any], value
     return [extreme([*state, value], pick, time)]
 
 
+def _extreme_by(order: Callable[[Any, Any], bool], time: type[Time], state: list[Any], pair: list[Any]) -> list[Any]:
+    """A value, and what it is judged by. Those that are unlike leave NULL for good."""
+    if pair[1] is None or state == [None]:
+        return state
+    if not state:
+        return pair
+    both = alike(pair[1], state[1], time)
+    return [None] if both is None else pair if order(*both) else state
+
+
+def _choosing(add: Callable[[Any, Any], Any], takes_pairs: bool = False) -> Aggregate:
+    def merge(earlier: list[Any], later: list[Any]) -> Any:
+        if not later or later == [None]:
+            return later or earlier
+        return add(earlier, later if takes_pairs else later[0])
+
+    return Aggregate(list, add, _only, merge)
+
+
 def _steady(order: Callable[[Any, Any], bool], time: type[Time], state: list[Any], value: Any) -> list[Any]:
     """The verdict so far, and the last value."""
     if not state:
@@ -82,11 +148,14 @@ def aggregates_in(time: type[Time]) -> dict[str, Aggregate]:
     return {
         "COUNT": Aggregate(int, lambda count, value: count + (value is not None), int),
         "COUNT_DISTINCT": Aggregate(set, _distinct, len),
-        "SUM": Aggregate(lambda: [0, 0], _sum, lambda state: state[0] if state[1] else None),
-        "AVG": Aggregate(lambda: [0, 0], _sum, lambda state: arithmetic("/", Time, *state)),
+        "SUM": Aggregate(lambda: [0, 0], partial(_sum, time), lambda s: s[0] if s[1] and not s[2:] else None),
+        "AVG": Aggregate(lambda: [0, 0], partial(_sum, time), partial(_mean, time)),
+        "MEDIAN": percentile(0.5),
         "STDDEV": Aggregate(lambda: [0, 0.0, 0.0], _spread, _deviation),
-        "MIN": Aggregate(list, partial(_extreme, min, time), _only),
-        "MAX": Aggregate(list, partial(_extreme, max, time), _only),
+        "MIN": _choosing(partial(_extreme, min, time)),
+        "MAX": _choosing(partial(_extreme, max, time)),
+        "MIN_BY": _choosing(partial(_extreme_by, lt, time), takes_pairs=True),
+        "MAX_BY": _choosing(partial(_extreme_by, gt, time), takes_pairs=True),
         "FIRST": Aggregate(list, lambda state, value: state or [value], _only),
         "LAST": Aggregate(list, lambda state, value: [value], _only),
         "LIST": Aggregate(list, _listing, list),

@@ -5,9 +5,10 @@ from functools import cache
 from operator import itemgetter
 from typing import Any
 
+from cepdb.cdl.expression import AGGREGATES
 from cepdb.cdl.vocabulary import FUNCTIONS, TESTS, canonical_name
 from cepdb.engine.expressions import closures, functions
-from cepdb.engine.expressions.aggregates import Aggregate, aggregates_in
+from cepdb.engine.expressions.aggregates import Aggregate, aggregates_in, percentile
 from cepdb.engine.expressions.attributes import is_plain_attribute, limit_on_attribute, reader
 from cepdb.engine.expressions.closures import Value as Value
 from cepdb.engine.expressions.paths import aggregates_of_places
@@ -18,7 +19,7 @@ from cepdb.engine.model.values import find, metres, time_in, truth
 from cepdb.engine.model.versions import View
 from cepdb.engine.model.windows import shows
 from cepdb.net.canonical import is_event, renumbered, slots_in, walk
-from cepdb.net.model import spelling
+from cepdb.net.model import digest, spelling
 from cepdb.net.specs import Expression
 
 
@@ -67,8 +68,8 @@ class Evaluator:
         if is_event(expr):
             event = self.event(expr)
             return lambda binding: event(binding).geom
-        if aggregate := aggregates_in(self.time).get(op):  # type: ignore[arg-type]
-            return self._over_group(aggregate, args[0])
+        if op in AGGREGATES:
+            return self._over_group(*self.folding(expr))
         match op:
             case "const":
                 return lambda binding: value
@@ -77,6 +78,11 @@ class Evaluator:
                 return lambda binding: (zone := carrier(binding).zone) and zone.geom
             case "attr":
                 return self._attribute(args[0], value)
+            case "over" | "among":
+                return self._from_context(args[0], digest(value), None)
+            case "pair":
+                first, second = map(self.value, args)
+                return lambda binding: [first(binding), second(binding)]
             case "in window":
                 return closures.strict(lambda event: shows(value, self.time.zone, event.time), [self.event(args[0])])
             case "LOOKUP":
@@ -104,6 +110,8 @@ class Evaluator:
             return lambda binding: self._any_zone
         if expr[0] != "PREV":
             return itemgetter(expr[1])
+        if expr[1]:
+            return self._from_context(expr[2], digest(expr[1]), NOTHING)
         later = self.event(expr[2])
         return lambda binding: later(binding).previous or NOTHING
 
@@ -116,8 +124,18 @@ class Evaluator:
 
     def folding(self, expr: Expression) -> tuple[Aggregate, Expression]:
         """For a value that `is_gathered`: its aggregate, and what that takes from each event."""
+        op, _, taken, *others = expr
+        if op == "PERCENTILE":
+            return percentile(others[0][1]), taken
         aggregates = aggregates_in(self.time) | aggregates_of_places(self.space)  # type: ignore[arg-type]
-        return aggregates[expr[0]], expr[2][2] if expr[0] in ("LENGTH", "CENTROID") else expr[2]
+        if others:
+            return aggregates[op], ["pair", None, taken, *others]
+        return aggregates[op], taken[2] if op in ("LENGTH", "CENTROID") else taken
+
+    def fold(self, expr: Expression) -> tuple[Aggregate, Value]:
+        """The same, with that value compiled."""
+        aggregate, taken = self.folding(expr)
+        return aggregate, (self.of_one if expr[0] == "COUNT" else self.value)(taken)
 
     def distance(self, given: Any) -> Distance:
         """A number as it is, and an expression as a function of the one zone that it names."""
@@ -171,6 +189,10 @@ class Evaluator:
         if owner[0] == "LOOKUP":
             return closures.strict(itemgetter(self.zones.lookups[owner[2][1]].position(name)), [self.value(owner)])
         return closures.strict(lambda whole: find(whole, name), [self.value(owner)])
+
+    def _from_context(self, owner: Expression, name: str, missing: Any) -> Value:
+        event = self.event(owner)
+        return lambda binding: context.get(name, missing) if (context := event(binding).context) else missing
 
     def _row(self, name: Expression, key: Expression) -> Value:
         row, stored = self.zones.lookups[name[1]].row, self.view.stored

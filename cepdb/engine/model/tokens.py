@@ -102,6 +102,8 @@ class Token(Struct, eq=False, gc=False):
     has_started: bool = False
     """Under CONTINUOUS, whether it was the first event of a match."""
     previous: Token | None = None
+    context: dict[str, Any] | None = None
+    """Its figures of OVER and AMONG, and the other events that it is linked to. Copies share it, so it never changes."""
 
     def derive(self, source: str, zone: Zone | None, alarm: str | None = None) -> Token:
         """The event of its own that a fence or a zone relation makes of this one."""
@@ -110,7 +112,8 @@ class Token(Struct, eq=False, gc=False):
             origin = Origin(f"{self.id}:{source}:{zone_id}", self.time, None, self.seq, alarm)
         else:
             origin = Origin(f"{before.identity}:{source}:{zone_id}", before.start, before.primitives, self.seq, alarm)
-        return Token(self.time, self.id, self.batch, self.attrs, self.geom, 0, zone, origin, previous=self.previous)
+        fields = self.time, self.id, self.batch, self.attrs, self.geom, 0, zone, origin
+        return Token(*fields, previous=self.previous, context=self.context)
 
     @property
     def report(self) -> int:
@@ -122,7 +125,8 @@ class Token(Struct, eq=False, gc=False):
 
     def chain(self) -> list[Token]:
         """Itself, and those that PREV gives."""
-        return [self, *self.previous.chain()] if self.previous else [self]
+        links = (self.previous, *self.context.values()) if self.context else (self.previous,)
+        return [self, *(token for link in links if isinstance(link, Token) for token in link.chain())]
 
     def identity(self) -> str:
         return self.origin.identity if self.origin else str(self.id)
@@ -142,7 +146,7 @@ class Group(Token):
     def of(cls, members: list[Token]) -> Group:
         last = members[-1]
         fields = last.time, last.id, last.batch, last.attrs, last.geom, last.seq, last.zone, last.origin
-        return cls(*fields, previous=last.previous, members=members)
+        return cls(*fields, previous=last.previous, context=last.context, members=members)
 
 
 copy: Callable[[Token], Token] = Token.__copy__  # type: ignore[attr-defined]

@@ -22,6 +22,8 @@ FLOAT_ERROR = 1000
 """More microseconds than a time can lose as a float."""
 MOST_BITS = 14_000
 """Of an integer. Python refuses to print one of more than 4,300 digits."""
+SCALARS = frozenset({int, float, str, bool, type(None)})
+"""The types that JSON holds as they are."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)

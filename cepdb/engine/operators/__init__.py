@@ -1,6 +1,9 @@
 """Every kind of node that runs, by the name under which it is stored."""
 
 from cepdb.engine.operator import Operator
+from cepdb.engine.operators.context.gather import Gather
+from cepdb.engine.operators.context.keep import Keep
+from cepdb.engine.operators.context.recall import Recall
 from cepdb.engine.operators.episode.episodes import Episodes
 from cepdb.engine.operators.join.join import Join
 from cepdb.engine.operators.join.wait import Wait
@@ -20,6 +23,11 @@ KINDS: dict[str, type[Operator]] = {
     "type": TypeSource,
     "precede": Precede,
     "preceded": Outlet,
+    "recall": Recall,
+    "recalled": Outlet,
+    "keep": Keep,
+    "gather": Gather,
+    "grouped": Outlet,
     "locate": Locate,
     "zoned": Outlet,
     "track": Track,

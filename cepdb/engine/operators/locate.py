@@ -39,6 +39,7 @@ class Locate(Taker):
             self.moment.derived.append((rank, self.output, token.derive(self.node, zone), self.moment.event))
 
     def connect(self) -> None:
+        self.sifts = all(isinstance(taker, Select) for taker in self.output.subscribers)
         self.absorbs = any(select.absorbs for select in self.output.subscribers)
 
     def sift(self, events: Events) -> list[Marks]:

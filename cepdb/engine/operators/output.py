@@ -14,7 +14,7 @@ from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.model.faults import blame
 from cepdb.engine.model.match import Call, Match, Part
 from cepdb.engine.model.tokens import NOTHING, PHASE, TYPE, Binding, Origin, Primitive, Token, by_batch, members
-from cepdb.engine.model.values import FOREVER, Key, plain
+from cepdb.engine.model.values import FOREVER, SCALARS, Key, plain
 from cepdb.engine.operator import Builder, Operator
 from cepdb.engine.operators.decider import Decider
 from cepdb.engine.operators.source import TypeSource
@@ -25,7 +25,6 @@ from cepdb.net.specs import Expression, OutputSpec
 from cepdb.space import Figure
 
 Action = tuple[str, list[Value]]
-_AS_THEY_ARE = frozenset({int, float, str, bool, type(None)})
 
 
 class Output(Operator, ABC):
@@ -147,7 +146,7 @@ class Output(Operator, ABC):
 
     def plain(self, value: Any) -> Any:
         """A value as JSON holds it."""
-        if type(value) in _AS_THEY_ARE:
+        if type(value) in SCALARS:
             return value
         if type(value) is list:
             return list(map(self.plain, value))

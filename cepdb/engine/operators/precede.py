@@ -36,11 +36,10 @@ class Precede(Taker):
             return
         if (partition := self.keyspace.admit(key, token.time)) is None:
             return
-        linked, output = copy(token), self.output
+        linked = copy(token)
         linked.previous = partition.get(self)
         partition[self] = token if self._depth == 1 else _cut(linked, self._depth)
-        for taker in output.takers_of(linked) if output.by_constant else output.takers:
-            taker.fire(linked, enabled)
+        self.output.pass_on(linked, enabled)
 
     def save(self, partition: Partition) -> Iterator[Saved]:
         yield Saved([partition[self]])

@@ -24,12 +24,16 @@ def of_relation(spec: LocateSpec) -> tuple[str, Terms]:
 
 
 def _terms(part: Json) -> Terms:
-    numbers, names = set(), set()
+    numbers, names = set[float](), set[str]()
     for op, value, *_ in walk(part if isinstance(part, list) else ["const", part]):
         if op == "const" and type(value) in (int, float):
             numbers.add(value)
         elif op == "const" and type(value) is str:
             names.add(value)
+        elif op == "over":
+            inner = _terms(value["of"])
+            numbers.update(inner[0])
+            names.update(["OVER", *inner[1]])
         elif op == "attr":
             names.update(value)
         elif op.isupper() or op == "zone":

@@ -30,8 +30,7 @@ class Source(Operator):
 
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
-        (name,) = build.graph.types(node.id)
-        self.of_type: TypeSource = build.types.get(name, self)
+        self.of_type: TypeSource = build.types.get(build.graph.first_type(node.id), self)
         self.takers: list[Taker] = []
         self.by_constant: list[tuple[Value, dict[Key, list[Taker]]]] = []
         self._subscribed: dict[Taker, Constants | None] = {}
@@ -46,6 +45,11 @@ class Source(Operator):
         evaluator = build.evaluator(timezone)
         evaluator.zones_of = lambda relation, distance: self.of_type.finder(build, relation, distance).of
         return evaluator
+
+    def pass_on(self, token: Token, enabled: list[Any]) -> None:
+        """An event that stays the same event, and so is not followed like one that was made of it."""
+        for taker in self.takers_of(token) if self.by_constant else self.takers:
+            taker.fire(token, enabled)
 
     def subscribe(self, taker: Taker, constants: Constants | None = None) -> None:
         self._subscribed[taker] = constants
@@ -92,7 +96,7 @@ class Source(Operator):
 
 
 class Outlet(Source):
-    """The one place of a transition that has an `output`. PREV's passes on the same events, and makes none."""
+    """The one place of a transition that has an `output`. Only a zone relation's has events of its own."""
 
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)

@@ -20,7 +20,7 @@ from cepdb.engine.repair.stores import EVERY_KEY, Around, SnapshotStore
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.stages import Stage, longest_window
 from cepdb.engine.run.stored import Stored, stored_state
-from cepdb.engine.state.partition import WHOLE
+from cepdb.engine.state.partition import SOLE_KEYS
 from cepdb.space import Space
 
 NEAR = 300 * SECOND
@@ -159,13 +159,13 @@ class Planner:
             time = max([task.late[-1], *of_inputs]) + stage.window
             if not stage.has_snapshots:
                 until[stage] = min(time, stage.ends_at)
-            elif time >= task.settled or (task.key is EVERY_KEY and stage.keyspace.name != WHOLE):
+            elif time >= task.settled or (task.key is EVERY_KEY and stage.keyspace.name not in SOLE_KEYS):
                 until[stage] = FOREVER  # The keys' snapshots are of different times, so no one check does for all.
             else:
                 time += _FURTHER * max(0, stretch.start - task.origin)
                 if _lacks_snapshots(stage, time):
                     time = max(stage.starts_at, *(version.snapshots_from for version in stage.versions)) + 1
-                asked.append((stretch, () if task.key is EVERY_KEY else task.key, min(time, task.settled)))
+                asked.append((stretch, SOLE_KEYS.get(stage.keyspace.name, task.key), min(time, task.settled)))
         found = self._around(stage, [(key, time) for _, key, time in asked])
         # A replay that left off has stored a snapshot of the new course, which says nothing of the old one.
         half_done = {stretch.task.key for stretch in changed if stretch.task.origin < FOREVER}
@@ -180,12 +180,12 @@ class Planner:
                 stretch.checks.append(Point(stage, key, time + 1, after))
 
     def _keys(self, stage: Stage, key: Key) -> list[Key]:
-        if stage.keyspace.name == WHOLE:
-            return [()]
+        if stage.keyspace.name in SOLE_KEYS:
+            return [SOLE_KEYS[stage.keyspace.name]]
         if key is not EVERY_KEY:
             return [key]
-        keys = {*self.snapshots.keys(stage.ids), *self.family.keyspaces.get(stage.keyspace.name, ())} - {()}
-        return list(filter(self.family.home.has, keys))
+        keys = {*self.snapshots.keys(stage.ids), *self.family.keyspaces.get(stage.keyspace.name, ())}
+        return list(filter(self.family.home.has, keys.difference(SOLE_KEYS.values())))
 
     def _around(self, stage: Stage, asked: list[tuple[Key, int]]) -> list[Around]:
         """The snapshots on each side of some times. A live key that has changed since its last counts as one more."""

@@ -20,6 +20,7 @@ from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.stages import Stage
 from cepdb.engine.run.stored import decode_state, essence, pieces_of, stored_state
+from cepdb.engine.state.partition import SOLE_KEYS, sole_key
 
 EVENTS_A_TURN = 30_000
 """A longer stretch is cut, and the next replay goes on from there. Live detection has its turn in between."""
@@ -238,13 +239,13 @@ class Replay:
         """Those of the stages that it has put right, from where it took each key up."""
         store, taken = self._stores.snapshots, defaultdict(list)
         for row in self.engine.take_snapshots():
-            taken[row.versions[0], row.key == ()].append(row)
+            taken[row.versions[0], sole_key(row.key)].append(row)
         kept = [row for row in self._planner.of_live_state if self.stretches_of(row.key)]
         for stage in (stage for stage in self.targets if stage.has_snapshots):
             starts = {(s, point.key): point.time for s in self.stretches for point in s.loads if point.stage is stage}
             replayed = [(key, time, s.end + 1) for (s, key), time in starts.items() if self.stretches_of(key)]
             store.remove(stage.ids, replayed)
-            for row in taken[stage.stored_ids[0], stage.keyspace.name == ""]:
+            for row in taken[stage.stored_ids[0], SOLE_KEYS.get(stage.keyspace.name)]:
                 stretches = self.stretches_of(row.key)
                 if any(starts.get((s, row.key), s.bases.get(stage, FOREVER)) <= row.ended <= s.end for s in stretches):
                     kept.append(row)

@@ -14,7 +14,7 @@ from cepdb.engine.run import takeover
 from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.stored import Stored, decode_state, pieces_of, stored_state
-from cepdb.engine.state.partition import Keyspace, Partition
+from cepdb.engine.state.partition import SOLE_KEYS, Keyspace, Partition, sole_key
 from cepdb.net import Json
 
 
@@ -131,7 +131,7 @@ def _rows(engine: Engine, family: Family, keyspace: Keyspace, keys: Iterable[Key
 
 def _load(engine: Engine, families: list[Family], rows: Iterable[Row]) -> None:
     stages = {
-        (number, stage.keyspace.name == ""): (family, stage)
+        (number, SOLE_KEYS.get(stage.keyspace.name)): (family, stage)
         for family in families
         for stage in family.stages
         for number in stage.ids
@@ -139,7 +139,7 @@ def _load(engine: Engine, families: list[Family], rows: Iterable[Row]) -> None:
     pieces: list[tuple[Operator, Partition, Saved]] = []
     for number, (tag, _, row) in enumerate(rows):
         # Rules that shared tokens when the row was saved may each have their own now.
-        owners = dict.fromkeys(filter(None, (stages.get((version, row.key == ())) for version in row.versions)))
+        owners = dict.fromkeys(filter(None, (stages.get((version, sole_key(row.key))) for version in row.versions)))
         for family, stage in owners:
             partition = _partition(stage.keyspace, row)
             if tag == family.members.tag:

@@ -9,7 +9,7 @@ from cepdb.engine.model.values import Key
 from cepdb.engine.model.versions import Version
 from cepdb.engine.operator import Reach
 from cepdb.engine.operators import KINDS
-from cepdb.engine.state.partition import WHOLE, keyspace_name
+from cepdb.engine.state.partition import CONTEXT, WHOLE, keyspace_name
 from cepdb.net.graph import Graph
 
 BUCKETS = 256
@@ -105,6 +105,8 @@ def group(
             # A composite event carries the PER key of its rule, but not a key made from equalities.
             if reaches[version.id].crosses_keys or (name.startswith("=") and names[version.id] in used):
                 found.add(WHOLE)
+            if reaches[version.id].spans_keys:
+                found.add(CONTEXT)
         return sorted(found | {WHOLE} if len(found) > 1 else found)
 
     families = []

@@ -160,6 +160,8 @@ def _packed_pieces(rows: Sequence[Stored]) -> Iterator[tuple[str, list[PackedTok
 def _chain(token: PackedToken | None) -> Iterator[PackedToken]:
     while token:
         yield token
+        for link in (token.links or {}).values():
+            yield from _chain(link)
         token = token.previous
 
 
@@ -170,7 +172,7 @@ def _describe(row: Stored, pieces: Iterable[Saved], shows: bool) -> None:
     deadlines = []
     for saved in pieces:
         for last in saved.tokens:
-            for token in last.chain() if last.previous else (last,):
+            for token in last.chain() if last.previous or last.context else (last,):
                 event_ids.add(token.id)
                 if token.origin:
                     event_ids.update(event_id for _, event_id, _ in token.primitives())

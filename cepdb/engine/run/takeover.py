@@ -101,8 +101,9 @@ def _transfers(engine: Engine, families: Collection[Family]) -> Iterator[_Transf
             shared = [operator for operator in unbounded if operator.node in _nodes(engine.graph, source)]
             for stage in stages:
                 stage.starts_at = start if shared == unbounded and not final.needs_history else -FOREVER
-            if shared:  # Each goes on from its input as it stands, so all that leads up to it is copied too.
-                holders = (op for operator in shared for op in upstream(operator) if op.holds)
+            if heirs := [*shared, *(operator for operator in others if operator.inherits)]:
+                # Each goes on from its input as it stands, so all that leads up to it is copied too.
+                holders = (op for operator in heirs for op in upstream(operator) if op.holds)
                 yield _Transfer(family, version, start, source, {holder.node: holder for holder in holders})
             if final.holds:  # Both versions may decide at the instant of the takeover, so before that and after.
                 for time in (takeover - 1, takeover):
@@ -122,7 +123,9 @@ def _nodes(graph: Graph, version: Version) -> set[str]:
 def _transfer(engine: Engine, transfer: _Transfer, keys: list[Key] | None = None) -> None:
     sources = engine.of_version[transfer.source.id]
     for node, operator in transfer.operators.items():
-        source = sources[node] if node else next(iter(sources.values()))
-        operator.take_over(source, keys or [*operator.keyspace.keys() | source.keyspace], transfer.time)
+        if source := sources.get(node) if node else next(iter(sources.values())):
+            operator.take_over(source, keys or [*operator.keyspace.keys() | source.keyspace], transfer.time)
+        else:
+            operator.inherit(sources.values(), keys, transfer.time)
     if not keys:  # An earlier event can no longer be given to the old version alone.
         transfer.family.raise_watermark(transfer.time)

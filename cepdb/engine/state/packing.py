@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from cepdb.engine.expressions.zones import Zones
 from cepdb.engine.model.tokens import Origin, Token
-from cepdb.engine.model.values import FOREVER, Time, as_key
+from cepdb.engine.model.values import FOREVER, SCALARS, Time, as_key
 from cepdb.net import Json
 from cepdb.space import Figure, Geom, Space
 
@@ -35,6 +35,9 @@ class PackedToken(Struct, omit_defaults=True, gc=False):
     has_started: bool = False
     origin: PackedOrigin | None = None
     previous: PackedToken | None = None
+    links: dict[str, PackedToken] | None = None
+    figures: dict[str, Any] | None = None
+    """These two are its `context`, without what is NULL."""
 
 
 def pack_token(token: Token, space: Space) -> PackedToken:
@@ -48,6 +51,10 @@ def pack_token(token: Token, space: Space) -> PackedToken:
             packed.origin.primitives = [(time, id, pack_geom(geom, space)) for time, id, geom in origin.primitives]
     if token.previous:
         packed.previous = pack_token(token.previous, space)
+    if token.context:
+        known = [(name, value) for name, value in token.context.items() if value is not None]
+        packed.links = {name: pack_token(v, space) for name, v in known if isinstance(v, Token)} or None
+        packed.figures = {name: pack_value(v, space) for name, v in known if not isinstance(v, Token)} or None
     return packed
 
 
@@ -63,6 +70,9 @@ def unpack_token(packed: PackedToken, zones: Zones) -> Token:
             token.origin.primitives = tuple((at, id, unpack_geom(geom, space)) for at, id, geom in origin.primitives)
     if packed.previous:
         token.previous = unpack_token(packed.previous, zones)
+    if packed.links or packed.figures:
+        token.context = {name: unpack_value(value, space, Time) for name, value in (packed.figures or {}).items()}
+        token.context |= {name: unpack_token(link, zones) for name, link in (packed.links or {}).items()}
     return token
 
 
@@ -73,6 +83,8 @@ def pack_value(value: Any, space: Space) -> Json:
             return {"time": int(value)}
         case tuple() | Figure():
             return {"geom": pack_geom(value, space)}
+        case list() if SCALARS.issuperset(map(type, value)):
+            return value.copy()
         case list():
             return [pack_value(item, space) for item in value]
         case set():
@@ -82,6 +94,8 @@ def pack_value(value: Any, space: Space) -> Json:
 
 def unpack_value(packed: Json, space: Space, time: type[Time]) -> Any:
     match packed:
+        case list() if SCALARS.issuperset(map(type, packed)):
+            return packed.copy()
         case list():
             return [unpack_value(item, space, time) for item in packed]
         case {"time": micros}:

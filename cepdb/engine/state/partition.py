@@ -22,6 +22,14 @@ from cepdb.net.specs import KeySpec
 
 WHOLE = ""
 """The name of the keyspace of what has no key. Its only key is ()."""
+CONTEXT = "context"
+"""The name of the keyspace in which events learn of other keys' events, before the rest of a rule sees them.
+
+WHOLE would not do. A rule may end there too, with keyed operators in between, and a replay cannot plan a cycle.
+"""
+CONTEXT_KEY = ((),)
+SOLE_KEYS: dict[str, Key] = {WHOLE: (), CONTEXT: CONTEXT_KEY}
+"""No event has either, so a stored state's key tells which of a version's keyspaces it belongs to."""
 _UNCHANGED = nullcontext()
 
 
@@ -173,3 +181,8 @@ class Keyspace(dict[Key, Partition]):
 def keyspace_name(key: KeySpec | None) -> str:
     """Keys can meet only if they have the same PER, or if equalities made them and they are of one size."""
     return WHOLE if key is None else spelling(key["paths"]) if key["per"] else f"={len(key['paths'])}"
+
+
+def sole_key(key: Key) -> Key:
+    """The key, if it is the only one of its keyspace. None for the keys that events have."""
+    return key if key in ((), CONTEXT_KEY) else None

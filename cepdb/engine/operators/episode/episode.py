@@ -82,10 +82,8 @@ class EpisodeEvaluator(Evaluator):
     def gather(self, values: list[Expression]) -> None:
         """Name all the aggregates at once, so that their order is the same in every version that has them."""
         for text, value in sorted({spelling(value): value for value in values}.items()):
-            aggregate, taken = self.folding(value)
-            read = self._of_one_match.of_one if value[0] == "COUNT" else self._of_one_match.value
             self._figures[text] = len(self.gathering)
-            self.gathering.append((aggregate, read(taken)))
+            self.gathering.append(self._of_one_match.fold(value))
 
     def value(self, expr: Expression) -> Callable[[Any], Any]:
         if is_gathered(expr):

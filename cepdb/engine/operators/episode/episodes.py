@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -48,9 +49,12 @@ class Episodes(Output):
         self._lasting = spec["lasting"] or 0
         self._until: Until | None = None
         if spec["ending"]:
-            self._until = Until(spec["until"], self.width, evaluator, self._crosses)
-            self._endings: Select = build.inputs(node)[-1].select
-            self._endings.outgoing.add(Turn.END, self._end_by, None if self._crosses else self, absorbs=True)
+            sides = [spec["until"], *spec.get("or_until", ())]
+            self._until = Until(sides, self.width, evaluator, self._crosses)
+            for side, place in enumerate(build.inputs(node)[-len(sides) :]):
+                self._endings: Select = place.select
+                gate = None if self._crosses else self
+                self._endings.outgoing.add(Turn.END, partial(self._end_by, side), gate, absorbs=not sides[1:])
             self._ends_outside = self._is_stay() and needs_leaving(spec["until"])
         # Versions that gather the same values under the same key pass their episodes on at the takeover.
         self._is_successor, self._has_successor = (
@@ -72,6 +76,7 @@ class Episodes(Output):
         self._periods = Periods(own["every"], of_one_match.time.zone) if own["every"] else None
         evaluator = EpisodeEvaluator(of_one_match, lambda at: self._periods.around(at)[0] if self._periods else at)
         values = [own["gap"], own["once"], own["having"], own.get("shape"), *own["until"]]
+        values += [test for side in own.get("or_until", ()) for test in side]
         values += [value for _, value in own["returns"]]
         values += [argument for _, arguments in own["actions"] for argument in arguments]
         evaluator.gather([found for value in values if value for found in gathered(value)])
@@ -79,7 +84,7 @@ class Episodes(Output):
 
     def can_absorb(self, spec: OutputSpec, build: Builder) -> bool:
         own = cast("EpisodeSpec", spec)
-        if own["by"] or self.evaluator.gathering or (own["gap"] and own["gap"][0] != "const"):
+        if own["by"] or "or_until" in own or self.evaluator.gathering or (own["gap"] and own["gap"][0] != "const"):
             return False
         if not own["ending"]:
             return True
@@ -116,6 +121,8 @@ class Episodes(Output):
         return len(partition[self].episodes)
 
     def calm_until(self, partition: Partition, source: Operator, token: Token) -> int:
+        if "or_until" in self._spec:
+            return -FOREVER
         endings, until = self._endings if self._until else None, FOREVER
         is_tried = (
             endings and endings.source.of_type is source and (endings.source is not source or endings.passes(token))
@@ -291,13 +298,13 @@ class Episodes(Output):
         if not self._has_ended(()) and self.keyspace.admit_deadline(partition):
             self._end(partition, episode, NOTHING)
 
-    def _end_by(self, partition: Partition, token: Token) -> None:
+    def _end_by(self, side: int, partition: Partition, token: Token) -> None:
         home = self.keyspace.get(()) if self._crosses else partition
         if home is None or (state := home.get(self)) is None or not self._until:
             return
         version = self.version
         if self._is_plain or not self._has_ended([token]) or (self.moment.time < version.ends_at and version.following):
-            for episode in self._until.ended_by(state, partition.key, token):
+            for episode in self._until.ended_by(side, state, partition.key, token):
                 self._end(home, episode, token)
 
     def _remove(self, partition: Partition, episode: Episode) -> None:

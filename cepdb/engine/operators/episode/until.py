@@ -13,14 +13,15 @@ from cepdb.net.specs import Expression
 class Until:
     """Where one partition has the episodes of many things, they are filed by what an event must share with them."""
 
-    def __init__(self, tests: list[Expression], slot: int, evaluator: Evaluator, crosses_keys: bool) -> None:
-        self._test, self._blank = evaluator.test(tests), [NOTHING] * slot
+    def __init__(self, sides: list[list[Expression]], slot: int, evaluator: Evaluator, crosses_keys: bool) -> None:
+        self._tests, self._blank = list(map(evaluator.test, sides)), [NOTHING] * slot
+        tests = [test for test in sides[0] if all(test in side for side in sides)]
         self._time = evaluator.time
         equal = [
             (of_event, of_episode)
-            for op, _, *sides in tests
-            if op == "=" and all(side[0] == "attr" and side[2][0] in ("var", "zone") for side in sides)
-            for of_event, of_episode in (sides, sides[::-1])
+            for op, _, *pair in tests
+            if op == "=" and all(value[0] == "attr" and value[2][0] in ("var", "zone") for value in pair)
+            for of_event, of_episode in (pair, pair[::-1])
             if slots_in(of_event) == {slot} and slot not in slots_in(of_episode)
         ]
         self._of_event = [evaluator.value(of_event) for of_event, _ in equal]
@@ -37,8 +38,8 @@ class Until:
         if (filed := state.by_ending.get(episode.filed_under)) and filed.pop(episode.key, None) and not filed:
             del state.by_ending[episode.filed_under]
 
-    def ended_by(self, state: OpenEpisodes, key: Key, token: Token) -> list[Episode]:
-        episodes, test = state.episodes, self._test
+    def ended_by(self, side: int, state: OpenEpisodes, key: Key, token: Token) -> list[Episode]:
+        episodes, test = state.episodes, self._tests[side]
         if self.is_indexed:
             shared = [loose_key(value([*self._blank, token]), self._time) for value in self._of_event]
             episodes = state.by_ending.get((key, *shared), {})

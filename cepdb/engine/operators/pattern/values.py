@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 from cepdb.engine.expressions.aggregates import Aggregate
 from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.model.tokens import NOTHING, Token
-from cepdb.net.canonical import is_event, slots_in
+from cepdb.net.canonical import is_event, slots_in, walk
 from cepdb.net.finals import is_gathered
 from cepdb.net.model import spelling
 from cepdb.net.specs import ALL_ROWS, Expression
@@ -74,6 +74,10 @@ class RowEvaluator(Evaluator):
     def rewritten(self, expr: Expression, row: Row | None = None) -> Expression:
         """Inside `FIRST(a.price)` or `LAST(a.price)`, `row` is the one that `a` stands for."""
         op, value, *args = expr
+        if is_event(expr) and any(node[0] == "PREV" and node[1] for node in walk(expr)):
+            # With a key of its own, PREV is an event that the row is linked to, and need not be a row itself.
+            chosen = Row(_label_in(expr), op == "LAST", value or 0)
+            return [op, value, self.rewritten(args[0], row)] if op == "PREV" else self.rewritten(args[0], chosen)
         if is_event(expr):
             return ["var", self._slot(_row_of(expr, row))]
         if op == "zone":

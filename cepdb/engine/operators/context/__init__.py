@@ -1,0 +1,1 @@
+"""What an event is told before it is selected: its past in `recall.py`, and its neighbours in `gather.py`."""
