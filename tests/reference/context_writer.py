@@ -72,7 +72,8 @@ def with_among(rng, style, name, types, outputs):
                 f"QUIET 4 s BY {{0}}.v{returned}",
                 f"EPISODE BY LIST(q.k) GAP 5 s RETURN MAX({second}) AS v",
                 f"EPISODE GAP 4 s REPORT START, END RETURN {second} AS v",
-                f"PATTERN (s up+) DEFINE up AS {second} > 0 OR AVG(up.v) OVER 2 EVENTS > 2 GAP 6 s RETURN SUM({first}) AS v",
+                f"PATTERN (s up+) DEFINE up AS {second} > 0 OR AVG(up.v) OVER 2 EVENTS > 2 GAP 6 s "
+                f"RETURN SUM({first}) AS v",
             ]
         )
     ]

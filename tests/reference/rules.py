@@ -105,7 +105,7 @@ def _after_quiet(matcher, reports):
 def _composite(matcher, way, order):
     statement, episode = matcher.statement, way.binding.get(EPISODE)
     by = episode and statement.episode.by
-    per = [path for path in matcher.per if not by or any(expr.op == "attr" and expr.value == path for expr in by)]
+    per = [path for path in matcher.per if not by or any(expr.variable and expr.value == path for expr in by)]
     attrs = {".".join(path): attribute(way.events[0].attrs, path) for path in per}
     attrs |= {name.text: value(expr, way.binding, matcher.world) for name, expr in statement.returns}
     sources = tuple(sorted({source for event in way.events for source in event.sources}))

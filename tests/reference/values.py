@@ -82,6 +82,8 @@ def microseconds(length):
 
 def as_key(item):
     """`'42'`, `42` and `42.0` are one key."""
+    if isinstance(item, list):
+        return ("list", repr(item))
     return (type(item).__name__, item) if number(item) is None else number(item)
 
 

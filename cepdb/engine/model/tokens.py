@@ -103,7 +103,7 @@ class Token(Struct, eq=False, gc=False):
     """Under CONTINUOUS, whether it was the first event of a match."""
     previous: Token | None = None
     context: dict[str, Any] | None = None
-    """Its figures of OVER and AMONG, and the other events that it is linked to. Copies share it, so it never changes."""
+    """Its figures of OVER and AMONG, and the other events that it is linked to. Copies share it: never change it."""
 
     def derive(self, source: str, zone: Zone | None, alarm: str | None = None) -> Token:
         """The event of its own that a fence or a zone relation makes of this one."""
