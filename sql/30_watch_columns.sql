@@ -179,12 +179,17 @@ RETURN CASE WHEN field IS NULL THEN 'NULL'
             ELSE format('cepdb._to_json(%s)', field->>'value') END;
 
 -- The fields named in `wanted` or, if that is NULL, all but those in `unwanted`, each with SQL for its attribute.
--- A char(n) loses its padding, which SQL ignores.
+-- A char(n) loses its padding, which SQL ignores. An interval becomes seconds, as a duration in a rule is.
 CREATE OR REPLACE FUNCTION cepdb._attributes(fields jsonb, wanted jsonb, unwanted jsonb)
 RETURNS TABLE (name text, value text, type text) LANGUAGE sql STABLE AS $$
-    SELECT name, cepdb._json_sql(field)
-                 || CASE field->>'type' WHEN 'character' THEN '::text' WHEN 'character[]' THEN '::text[]' ELSE '' END,
-           field->>'type'
+    SELECT name, CASE field->>'type'
+               WHEN 'character' THEN cepdb._json_sql(field) || '::text'
+               WHEN 'character[]' THEN cepdb._json_sql(field) || '::text[]'
+               WHEN 'interval' THEN format('trim_scale(extract(epoch FROM %s))', field->>'value')
+               WHEN 'interval[]' THEN format('CASE WHEN %1$s IS NOT NULL THEN ARRAY(SELECT trim_scale(extract(epoch FROM item)) '
+                                             'FROM unnest(%1$s) item) END', field->>'value')
+               ELSE cepdb._json_sql(field) END,
+           regexp_replace(field->>'type', '^interval', 'numeric')
     FROM jsonb_each(fields) each (name, field)
     WHERE coalesce(wanted ? name, field NOT IN (SELECT value FROM jsonb_each(fields) WHERE unwanted ? key))
 $$;

@@ -102,10 +102,10 @@ CREATE OR REPLACE FUNCTION cepdb._key_text(value jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE
 RETURN CASE jsonb_typeof(value)
     WHEN 'number' THEN CASE WHEN scale(value::numeric) = 0 THEN value::numeric::text END
-    -- Text may spell a number, a time or a boolean. That it starts with a letter is much quicker to see than a pattern.
+    -- Text may spell a number, a time, a clock or a boolean. A first letter is much quicker to see than a pattern.
     WHEN 'string' THEN CASE WHEN CASE
         WHEN value #>> '{}' >= ':' COLLATE "C" THEN lower(value #>> '{}' COLLATE "C") NOT IN ('true', 'false')
-        ELSE value #>> '{}' !~ '^(\+|-0$|-?[0-9]*[.eE][-+.0-9eE]*$|[0-9]{4}-[0-9]{2}-[0-9]{2}.)' END
+        ELSE value #>> '{}' !~ '^(\+|-0$|-?[0-9]*[.eE][-+.0-9eE]*$|[0-9]{4}-[0-9]{2}-[0-9]{2}.|[0-9]{1,2}:[0-9]{2}(:[0-9.]+)?$)' END
         THEN value #>> '{}' END
 END;
 

@@ -18,6 +18,7 @@ from cepdb.cdl.vocabulary import COMPARISONS
 _MOST_TESTS = 40
 _ZERO = ""
 _RANGES = {"MINUTE": (0, 59), "HOUR": (0, 23), "WEEKDAY": (1, 7), "DAY": (1, 31), "MONTH": (1, 12), "BEARING": (0, 360)}
+_RANGES["CLOCK"] = 0, 86_400
 _NEVER_NEGATIVE = ("DISTANCE", "SPEED", "ABS", "SIZE", "COUNT", "COUNT_DISTINCT", "DURATION", "AREA", "LENGTH")
 _HAIR = Fraction(1, 10**500)
 """Less than any difference that a rule can write, so that `<` is a `<=`."""

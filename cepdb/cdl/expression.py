@@ -34,7 +34,7 @@ AGGREGATES = frozenset(
     | {"PATH", "POINTS", "LIST", "MIN_BY", "MAX_BY", "MEDIAN", "PERCENTILE"}
 )
 
-OF_EVENTS = ("FIRST", "LAST", "PREV")
+OF_EVENTS = ("FIRST", "LAST", "PREV", "CROSSING")
 """The calls that give an event if they are given one."""
 
 Path = tuple[str, ...]

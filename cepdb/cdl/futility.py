@@ -77,7 +77,7 @@ def _reads_wall_clock(rule: Rule, statement: Statement) -> bool:
     """An attribute may be a time without an offset, unless it stands beside a plain number or a word."""
 
     def is_no_time(value: Expr) -> bool:
-        return value.op == "const" and value.unit != "duration" and not re.match(r"\d{4}-", str(value.value))
+        return value.op == "const" and value.unit != "duration" and not re.match(r"\d{4}-|\d\d?:", str(value.value))
 
     nodes = find(statement.values)
     return bool(rule.window or (rule.episode and rule.episode.every)) or any(

@@ -1,7 +1,13 @@
 """The patterns of MATCHES. RE2 reads them, because it never backtracks."""
 
+import re
 from functools import lru_cache
 from typing import Any
+
+_PIECE = re.compile(
+    r"\\Q.*?(?:\\E|$)|\\[pPx]\{\w*\}|\\.|\[\^?\]?(?:\\.|\[:\^?\w+:\]|[^\]])*+\]" r"|([*+?}]\?|\(\?[a-z]*U)", re.S
+)
+"""Its group is a lazy quantifier. The rest passes over what only looks like one."""
 
 
 @lru_cache(maxsize=256)
@@ -10,7 +16,8 @@ def compiled(pattern: str) -> Any:
     import re2
 
     options = re2.Options()
-    options.dot_nl = options.longest_match = True  # As in PostgreSQL.
+    # As in PostgreSQL, the longest match wins. But under that option, RE2 would take `*?` for `*`.
+    options.dot_nl, options.longest_match = True, not any(_PIECE.findall(pattern))
     options.log_errors = False
     try:
         return re2.compile(pattern, options)

@@ -289,6 +289,8 @@ class Rule(Clauses):
     """Without PER: for each of the rule's types, the attributes that WHERE makes equal across all its events."""
     contexts: Mapping[str, Context] = field(default_factory=dict)
     """For the types that need more than plain PREV."""
+    has_crossings: bool = False
+    """Whether it uses CROSSING."""
     window: Window | None = None
     timezone: str = "UTC"
     returns: tuple[tuple[str, Expr], ...] = ()

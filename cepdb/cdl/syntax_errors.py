@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence, Set
 
+from cepdb.cdl import habits
 from cepdb.cdl.errors import ZONE_BY_NAME, CdlError, listed, quoted, suggestion
 from cepdb.cdl.quantities import UNITS
 from cepdb.cdl.scanner import END, Lexeme
@@ -54,7 +55,8 @@ _HABITS = {
 def unexpected(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], brackets: Sequence[int]) -> CdlError:
     """The error for `found`. `brackets` are the offsets of those still open."""
     written = text[found.start : found.end]
-    if hint := _slip_in_context(text, found, previous, wanted, brackets):
+    slip = text, found, previous, wanted, brackets
+    if hint := _slip_in_context(*slip) or _habit_of_sql(*slip):
         return CdlError(f"unexpected {quoted(written)}", found.start, hint)
     if brackets and ")" in wanted and (found.kind in (END, ";") or written.upper() in _CLAUSES):
         return CdlError("this bracket is never closed", brackets[-1], 'add the missing ")"')
@@ -81,6 +83,21 @@ def _slip_in_context(
     if (is_bare and written == "AMONG") or (inside == "AMONG" and "AND" not in wanted and "TRUE" not in wanted):
         return "write it like AMONG (PING q PER mmsi WITHIN 10 min IF NEAR(q, p, 500 m))"
     return "write it like IGNORE (PING x IF x.accuracy > 50)" if is_bare else None
+
+
+def _habit_of_sql(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], brackets: Sequence[int]) -> str | None:
+    if found.kind == END or "LIKE" not in wanted:  # Only after a value.
+        return None
+    written, before = text[found.start : found.end].upper(), text[previous.start : previous.end].upper()
+    if previous.kind == "NAME" and before in habits.WORDS and text[previous.start - 1] != ".":
+        return habits.WORDS[before]
+    if (
+        written in ("AS", "FROM", "IN")
+        and brackets
+        and (hint := habits.FUNCTIONS.get(_word_before(text, brackets[-1])))
+    ):
+        return hint
+    return habits.OPERATORS.get(written) or habits.OPERATORS.get(text[found.start : found.start + 2])
 
 
 def _slip_in_rows(text: str, found: Lexeme, previous: Lexeme, wanted: Set[str], brackets: Sequence[int]) -> str | None:

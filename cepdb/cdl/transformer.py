@@ -5,9 +5,9 @@ from typing import Any, get_args
 
 from lark import Token, Transformer, v_args
 
-from cepdb.cdl import limits
+from cepdb.cdl import habits, limits
 from cepdb.cdl.errors import CdlError, listed, quoted, suggestion
-from cepdb.cdl.expression import AGGREGATES, OF_EVENTS, Expr, Path, Span, as_key
+from cepdb.cdl.expression import AGGREGATES, Expr, Path, Span, as_key
 from cepdb.cdl.fences import Option, as_distance, as_duration, read_fence
 from cepdb.cdl.quantities import Quantity
 from cepdb.cdl.rows import Definition, RowPattern, Skip, Term
@@ -18,13 +18,6 @@ from cepdb.cdl.vocabulary import BY_DISTANCE, FUNCTIONS, canonical_name
 
 Clause = tuple[Word, Any]
 Paths = tuple[tuple[Word, ...], ...]
-
-_SQL_FUNCTIONS = {
-    "CLASSIFIER": "write LABEL(t) for a row's label, and LIST(LABEL(t)) for all of them",
-    "MATCH_NUMBER": "each match has an id in cepdb.composite_events; ID(FIRST(t)) tells them apart too",
-    "ARRAY_AGG": "write LIST",
-    "NEXT": "a value cannot look ahead: give the next row a label of its own, and compare that with PREV",
-}
 
 
 def _unwrapped(method: Any, _rule: str, children: list[Any], _meta: object) -> Any:
@@ -180,7 +173,7 @@ class ToSyntax(Transformer[Token, Statement]):
         return Expr("not", None, (operand,), sign.at)
 
     def binary(self, left: Expr, op: Word, right: Expr) -> Expr:
-        return Expr(op.text, None, (left, right), left.at)
+        return Expr("MOD" if op.text == "%" else op.text, None, (left, right), left.at)
 
     def unary(self, sign: Word, operand: Expr) -> Expr:
         return Expr("neg", None, (operand,), sign.at) if sign.text == "-" else operand
@@ -235,9 +228,10 @@ class ToSyntax(Transformer[Token, Statement]):
             raise CdlError("only PREV takes PER in its brackets", per[0][0].at, hint)
         key = _key(per) if per else None
         if op not in FUNCTIONS:
-            hint = _SQL_FUNCTIONS.get(op) or suggestion(name.text, FUNCTIONS)
+            hint = habits.FUNCTIONS.get(op) or suggestion(op.removeprefix("ST_"), FUNCTIONS)
+            hint = hint or "the manual's page on conditions and values lists them all"
             raise CdlError(f"no function named {quoted(name.text)}", name.at, hint)
-        if op in OF_EVENTS and arguments and len(arguments) == 2:
+        if op in ("FIRST", "LAST", "PREV") and arguments and len(arguments) == 2:
             return _with_offset(op, arguments[0], arguments[1], name.at, key)
         return Expr(op, key, arguments or (), name.at)
 

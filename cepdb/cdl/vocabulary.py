@@ -20,8 +20,13 @@ TESTS = frozenset(
 """The operations whose result is always true, false or NULL."""
 
 OF_AN_EPISODE = frozenset({"DURATION", "PERIOD", "PATH", "POINTS"})
-CALENDAR = ("MINUTE", "HOUR", "DAY", "WEEKDAY", "MONTH", "DATE")
-SHAPES = frozenset({"zone", "any", "ZONE", "GEOMETRY", "BUFFER", "CENTROID", "PATH", "POINTS"})
+CALENDAR = ("SECOND", "MINUTE", "HOUR", "CLOCK", "DAY", "WEEKDAY", "MONTH", "YEAR", "DATE")
+_OF_ONE_NUMBER = ("ABS", "SQRT", "EXP", "LN", "FLOOR", "CEIL", "SIN", "COS", "RADIANS", "DEGREES")
+_OF_TWO_NUMBERS = ("POWER", "MOD", "ATAN2", "TURN")
+NUMERIC = (*_OF_ONE_NUMBER, *_OF_TWO_NUMBERS, "ROUND")
+SHAPES = frozenset(
+    {"zone", "any", "ZONE", "GEOMETRY", "BUFFER", "CENTROID", "PATH", "POINTS", "POINT", "LINE", "PROJECT"}
+)
 """The operations that give a shape, besides those that give an event."""
 
 Kind = Literal["value", "event", "shape", "event or value", "wkt", "name"]
@@ -40,19 +45,16 @@ class Signature:
 FUNCTIONS: dict[str, Signature] = {
     **{name: Signature("x", ("event",)) for name in ("TIME", "START", "SINCE", "OP", "ID", "TYPE", "PREV", "LABEL")},
     **{name: Signature("x, 'Europe/Vienna'", ("event or value", "value"), optional=1) for name in CALENDAR},
-    **{name: Signature("x.v", ("value",)) for name in ("LOWER", "UPPER", "NUMBER", "TEXT", "SIZE", "ABS", "SQRT")},
-    **{
-        name: Signature("x.v", ("value",))
-        for name in ("EXP", "LN", "FLOOR", "CEIL", "SIN", "COS", "RADIANS", "DEGREES")
-    },
-    **{name: Signature("x.v, y.v", ("value", "value")) for name in ("POWER", "MOD", "ATAN2", "TURN")},
+    **{name: Signature("x.v", ("value",)) for name in ("LOWER", "UPPER", "TRIM", "CHAR_LENGTH", "NUMBER", "TEXT")},
+    **{name: Signature("x.v", ("value",)) for name in ("SIZE", *_OF_ONE_NUMBER)},
+    **{name: Signature("x.v, y.v", ("value", "value")) for name in (*_OF_TWO_NUMBERS, "NULLIF")},
     **{name: Signature("x.v, y.v", ("value",), variadic=True) for name in ("LEAST", "GREATEST", "COALESCE", "CONCAT")},
     **{
         name: Signature("x, x.speed, x.course, y, y.speed, y.course", ("event", "value", "value") * 2)
         for name in ("CPA", "TCPA")
     },
     **{name: Signature("x", ("shape",)) for name in ("AREA", "LENGTH", "CENTROID", "LON", "LAT")},
-    **{name: Signature("x, y", ("shape", "shape")) for name in ("DISTANCE", "BEARING", *DIRECTIONS, *TOPOLOGY)},
+    **{name: Signature("x, y", ("shape", "shape")) for name in ("DISTANCE", "BEARING", "LINE", *DIRECTIONS, *TOPOLOGY)},
     **{name: Signature("x, y, 500 m", ("shape", "shape", "value")) for name in BY_DISTANCE},
     **{name: Signature("x.v", ("value",)) for name in sorted(AGGREGATES)},
     **{name: Signature("x.v", ("event or value",)) for name in ("FIRST", "LAST")},
@@ -66,6 +68,11 @@ FUNCTIONS: dict[str, Signature] = {
     "SUBSTRING": Signature("x.v, 1, 3", ("value", "value", "value"), optional=1),
     "MATCHES": Signature("x.v, '^[A-Z]+$'", ("value", "value")),
     "LOOKUP": Signature("'vehicles', x.id", ("name", "value")),
+    "CROSSING": Signature("x", ("event",)),
+    "ETA": Signature("x, x.speed, x.course, ZONE('harbour')", ("shape", "value", "value", "shape")),
+    "ALONG": Signature("x, ZONE('route')", ("shape", "shape")),
+    "POINT": Signature("x.lon, x.lat", ("value", "value")),
+    "PROJECT": Signature("x, 500 m, x.course", ("shape", "value", "value")),
     "SPEED": Signature("x, y", ("event", "event")),
     "BUFFER": Signature("x, 500 m", ("shape", "value")),
     "ZONE": Signature("'harbour'", ("event or value",)),

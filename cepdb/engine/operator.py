@@ -18,11 +18,12 @@ from cepdb.engine.model.events import Events
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.moment import Moment, Step
 from cepdb.engine.model.tokens import Token, copy
-from cepdb.engine.model.values import FOREVER, Key
+from cepdb.engine.model.values import FOREVER, Key, Time
 from cepdb.engine.model.versions import Version
 from cepdb.engine.state.partition import Keyspace, Partition, keyspace_name
 from cepdb.net import Json, Node
 from cepdb.net.graph import Graph
+from cepdb.net.specs import Expression
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -215,6 +216,10 @@ class Taker(Operator, ABC):
     """Whether that is likely to mark many events 0."""
     overwrites = False
     """Whether every event that it takes makes it forget the one before, and it takes all that have a position."""
+    tests: Sequence[Expression] = ()
+    """It does nothing with an event that fails one of these."""
+    time: type[Time] = Time
+    """How those read a time."""
 
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)

@@ -71,7 +71,9 @@ class ArrowTable(Table):
     def _read(self, name: str) -> Column:
         array, types = self._array(name), self._arrow.types
         kind = array.type
-        if types.is_floating(kind) or (types.is_temporal(kind) and not (types.is_date(kind) or types.is_time(kind))):
+        if types.is_floating(kind) or (
+            types.is_temporal(kind) and not (types.is_date(kind) or types.is_time(kind) or types.is_interval(kind))
+        ):
             return Column(array.to_numpy(zero_copy_only=False), bool(getattr(kind, "tz", None)))
         if types.is_string(kind) or types.is_large_string(kind) or (types.is_integer(kind) and not array.null_count):
             return Column(array.to_numpy(zero_copy_only=False))

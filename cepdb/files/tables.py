@@ -66,6 +66,9 @@ def _plain(value: Any) -> Any:
             return int(value) if is_whole else float(value) if math.isfinite(value) else None
         case dict():
             return {str(name): _plain(member) for name, member in value.items()}
+        case tuple() if type(value).__name__ == "MonthDayNano":  # Arrow's interval, counted as PostgreSQL counts it.
+            years = int(value[0] / 12)
+            return (365.25 * years + 30 * (value[0] - 12 * years) + value[1]) * 86_400 + value[2] / 1e9
         case list() | tuple() | np.ndarray():
             return list(map(_plain, value))
         case date() | time():

@@ -228,6 +228,8 @@ class _Builder:
         }
         if "radius" in via:
             follow["radius"] = via["radius"]
+        if self.rule.has_crossings and not via["condition"]:
+            follow["crossings"] = True
         if "gap" in via:
             follow["gap"] = via["gap"]
         if isinstance(dwell := via["dwell"], list):

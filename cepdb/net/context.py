@@ -54,7 +54,12 @@ def identity(rule: Rule) -> list[Json]:
     """What sets its events apart from those that another rule selects alike. Empty if there is nothing."""
     recalls = [[kind, recall_spec(rule, context)] for kind, context in rule.contexts.items()]
     keeps = [[among.type, keep_spec(rule, among)] for among in rule.amongs]
-    return [*recalls, *keeps, *([gather_spec(rule, [])] if keeps else [])]
+    return [
+        *recalls,
+        *keeps,
+        *([gather_spec(rule, [])] if keeps else []),
+        *(["CROSSING"] if rule.has_crossings else []),
+    ]
 
 
 def draws(rule: Rule) -> list[DrawSpec]:
@@ -67,6 +72,10 @@ def draws(rule: Rule) -> list[DrawSpec]:
     for among in (rule.amongs[figure.value.group] for figure in figures if figure.op == "among"):
         found.append(_draw(among.type, (), among.within, None))
     inner = list(unfolded(figure.value.aggregate for figure in figures))
+    if any(find([*shown, *inner], "CROSSING")):  # The track's last report may be any number of events back.
+        found += (
+            _draw(member.type, rule.per, None, None) for top in rule.tops for member in top.members if member.zone
+        )
     for kind, context in rule.contexts.items():
         looks = [*find([*shown, *inner], "PREV"), *figures, *find(inner, "over")]
         found += (draw for look in looks if look.op != "among" for draw in _draws_of(look, kind, context, rule))

@@ -131,6 +131,8 @@ class TrackSpec(_Filtered):
     gap: NotRequired[int | Expression]
     dwell: NotRequired[Expression]
     """With either of the last two it serves only DWELL. An expression gives seconds."""
+    crossings: NotRequired[bool]
+    """Whether each of its events is linked to its CROSSING."""
 
 
 class FenceSpec(TypedDict):

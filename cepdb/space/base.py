@@ -139,6 +139,10 @@ class Space(ABC):
         """The bearing, from -180 to 180, and the distance between two points or two arrays of them."""
 
     @abstractmethod
+    def ahead(self, x: Any, y: Any, bearing: Any, metres: Any) -> tuple[Any, Any]:
+        """Where one gets by going straight on, from a point or from each of an array."""
+
+    @abstractmethod
     def reach(self, box: Box, metres: float) -> list[Box]:
         """Boxes, apart from each other, that cover all within `metres` of a box."""
 

@@ -37,6 +37,9 @@ class Plane(Space):
     def course(self, x0: Any, y0: Any, x1: Any, y1: Any) -> tuple[Any, Any]:
         return np.degrees(np.arctan2(x1 - x0, y1 - y0)), np.hypot(x1 - x0, y1 - y0)
 
+    def ahead(self, x: Any, y: Any, bearing: Any, metres: Any) -> tuple[Any, Any]:
+        return x + metres * np.sin(np.radians(bearing)), y + metres * np.cos(np.radians(bearing))
+
     def reach(self, box: Box, metres: float) -> list[Box]:
         west, south, east, north = box
         margin = metres + (metres + 1) * _SLACK

@@ -79,6 +79,10 @@ class Spheroid(Space):
         bearing, _, metres = geod().inv(x0, y0, x1, y1)
         return bearing, metres
 
+    def ahead(self, x: Any, y: Any, bearing: Any, metres: Any) -> tuple[Any, Any]:
+        east, north, _ = geod().fwd(x, y, bearing, metres)
+        return east, north
+
     def reach(self, box: Box, metres: float) -> list[Box]:
         west, south, east, north = box
         tall = (metres + _METRES) / SHORTEST_DEGREE

@@ -123,6 +123,8 @@ def value(expr, binding, world):
             return next((then for when, then in zip(args[:-1:2], args[1::2], strict=True) if when is True), args[-1])
         case "CONCAT":
             return "".join(str(arg) for arg in args if arg is not None)
+        case "NULLIF":
+            return None if compare("=", *args) else args[0]
         case "COALESCE":
             return next((arg for arg in args if arg is not None), None)
     if any(arg is None for arg in args):
@@ -144,6 +146,8 @@ def value(expr, binding, world):
             return Time(args[0].time)
         case "START":
             return Time(args[0].started)
+        case "CROSSING":
+            return args[0].way[0].event()
         case "SINCE":
             return Time(args[0].since)
         case "TYPE":

@@ -37,6 +37,9 @@ def with_context(rng, style, name, types, outputs):
     else:
         writer = Writer(rng, style, feature, types, outputs or kind != "rule", rng.choice([0, 1]), {"context"})
         text = getattr(writer, kind)(name)
+    fence = re.search(r"EVENT (?:ENTER|EXIT|CROSS)\(\w+ (\w+), ZONE \w+\) (?!FOR)", text)
+    if fence and "RETURN " in text:
+        text = text.replace("RETURN ", f"RETURN ROUND(TIME({fence[1]}) - TIME(CROSSING({fence[1]})), 3) AS since, ")
     if rng.random() < 0.6:
         side = f"({rng.choice(types)} ω2{rng.choice(['', ' IF ω2.v = 1', ' IF COUNT() > 1'])}) || "
         text = text.replace("UNTIL ", f"UNTIL {side}")

@@ -1,6 +1,9 @@
 """The events that fences, and relations to a zone variable, make of reports."""
 
 from dataclasses import replace
+from functools import cached_property
+
+import shapely
 
 from cepdb.cdl.expression import Expr
 from tests.reference.conditions import World, passes, value
@@ -69,7 +72,7 @@ def _follow(leaf, verdicts, zone, world):
                 happens = inside and not has_dwelt and length is not None and report.time - since >= length
                 has_dwelt |= happens
         if happens:
-            yield _derived(report, leaf, zone, since)
+            yield _derived(report, leaf, zone, since, before)
         before, was_inside = report, inside
 
 
@@ -81,7 +84,52 @@ def _microseconds(given, binding, world):
     return microseconds(value(given, binding, world)) if isinstance(given, Expr) else given
 
 
-def _derived(report, leaf, zone, since=None):
+def _share(leaf, before, report, zone):
+    """Of the way from the report before, when the zone is first met or last left. It is found by halving."""
+    ends = [report.geom, before.geom] if leaf.fence.kind == "EXIT" else [before.geom, report.geom]
+    if not _meets(leaf, way := path(ends), zone):
+        return None
+    low, high = 0, 1
+    while high - low > 1e-11 and not _meets(leaf, ends[0], zone):
+        middle = (low + high) / 2
+        is_met = _meets(leaf, path([ends[0], way.interpolate(middle, normalized=True)]), zone)
+        low, high = (low, middle) if is_met else (middle, high)
+    return 1 - low if leaf.fence.kind == "EXIT" else low
+
+
+class _Way:
+    """A step of an order. Halving is slow, so it waits until two are compared."""
+
+    def __init__(self, *passage):
+        self.passage = passage
+
+    @cached_property
+    def share(self):
+        return self.passage[1] and _share(*self.passage)
+
+    @property
+    def rank(self):
+        return (-1 if self.passage[0].fence.kind == "EXIT" else 2) if self.share is None else round(self.share, 7)
+
+    def __eq__(self, other):
+        return self is other or self.rank == other.rank
+
+    def __lt__(self, other):
+        return self.rank < other.rank
+
+    def __hash__(self):
+        return 0
+
+    def event(self):
+        _, before, report, _ = self.passage
+        if self.share is None:
+            return None
+        time = before.time + round(self.share * (report.time - before.time))
+        place = shapely.LineString([before.geom, report.geom]).interpolate(self.share, normalized=True)
+        return replace(report, order=((time, *report.order[0][1:]),), geom=place)
+
+
+def _derived(report, leaf, zone, since=None, before=None):
     if fence := getattr(leaf, "fence", None):
         is_computed = isinstance(fence.dwell, Expr)
         gap = fence.gap / SECOND if isinstance(fence.gap, int) else fence.gap
@@ -91,8 +139,9 @@ def _derived(report, leaf, zone, since=None):
         kind, head, parts = "relation", leaf.op, [leaf.distance]
     written = [set(_terms(part, leaf.zone and leaf.zone.text)) for part in parts]
     lists = [tuple(sorted(t for t in own if isinstance(t, str) == is_name)) for own in written for is_name in (0, 1)]
-    order = (*report.order, (FENCE, KINDS.index(kind), zone.name if zone else "", head, *lists))
-    return replace(report, order=order, zone=zone, report=report, since=since)
+    way = (_Way(leaf, before, report, zone),) if zone and kind in KINDS[:3] else ()
+    order = (*report.order, (FENCE, KINDS.index(kind), way, zone.name if zone else "", head, *lists))
+    return replace(report, order=order, zone=zone, report=report, since=since, way=way)
 
 
 def _terms(part, zone_variable):

@@ -79,6 +79,9 @@ OF_ADDITION = {
             "3 IN LIST({0}.v) OVER 7 s",
             "AVG(TIME({0})) OVER 3 EVENTS > TIME({0}) - 3 s",
             "COUNT_DISTINCT({0}.v) OVER (ALL PER k) < 4",
+            "{0}.due > '00:00:08'",
+            "CLOCK({0}) % 4 < NULLIF({0}.v, 2)",
+            "{0}.v * 5 LIKE '1%'",
         ],
         ["MIN({0}.v) OVER 5 s < MAX({1}.v) OVER 2 EVENTS", "PREV({0} PER k).v = {1}.v"],
         [

@@ -40,6 +40,8 @@ class Occurrence:
     report: "Occurrence | None" = None
     """What a fence or a zone relation made it of."""
     since: int | None = None
+    way: tuple = ()
+    """For ENTER, EXIT and CROSS in a zone, that from the report before."""
     previous: "Occurrence | None" = None
     previous_of_any: "Occurrence | None" = None
     """What PREV gives under a variable of any type."""

@@ -5,6 +5,7 @@ import operator
 import re
 from dataclasses import dataclass
 from datetime import datetime
+from fnmatch import fnmatchcase
 from fractions import Fraction
 from zoneinfo import ZoneInfo
 
@@ -36,7 +37,8 @@ ARITHMETIC = {
     "TURN": lambda before, after: 180 - (180 - after + before) % 360,
 }
 CALENDAR = {
-    **{name: operator.attrgetter(name.lower()) for name in ("MINUTE", "HOUR", "DAY", "MONTH")},
+    **{name: operator.attrgetter(name.lower()) for name in ("SECOND", "MINUTE", "HOUR", "DAY", "MONTH", "YEAR")},
+    "CLOCK": lambda moment: moment.hour * 3600 + moment.minute * 60 + moment.second + moment.microsecond / SECOND,
     "WEEKDAY": datetime.isoweekday,
     "DATE": lambda moment: f"{moment:%Y-%m-%d}",
 }
@@ -45,6 +47,7 @@ FUNCTIONS = {
     "SUBSTRING": lambda text, start, count: text[start - 1 :][:count],
     "MATCHES": lambda text, pattern: bool(re.search(pattern, text)),
     "SIZE": len,
+    "like": lambda text, pattern: fnmatchcase(str(text), pattern.replace("%", "*")),
     "item": lambda items, position: items[position] if -len(items) <= position < len(items) else None,
 }
 
@@ -90,6 +93,8 @@ def as_key(item):
 def compare(op, left, right):
     """Two texts may be ids, so they are not equal for spelling one number."""
     may_be_ids = op in ("=", "!=") and type(left) is type(right) is str
+    if isinstance(right, str) and re.fullmatch(r"\d\d:\d\d:\d\d", right) and time(left):
+        return COMPARISONS[op](calendar("CLOCK", left), calendar("CLOCK", f"2024-01-01T{right}Z"))
     for read in (time, *[number] * (not may_be_ids)):
         if None not in (pair := (read(left), read(right))):
             return COMPARISONS[op](*pair)

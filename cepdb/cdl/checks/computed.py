@@ -3,7 +3,7 @@
 from collections.abc import Set
 
 from cepdb.cdl.errors import CdlError, listed
-from cepdb.cdl.expression import AGGREGATES, Expr, find
+from cepdb.cdl.expression import AGGREGATES, Expr, find, unfolded
 from cepdb.cdl.syntax import Event, Operator, Pattern, Statement, events, operands, sides, walk
 
 
@@ -37,6 +37,22 @@ def check_since(statement: Statement) -> None:
             if not node.names() <= {*known} or any(inner.op == "PREV" for inner in node.walk()):
                 hint = "use it in WHERE or RETURN, on the variable of a DWELL"
                 raise CdlError("SINCE is when a DWELL's stay began", node.at, hint)
+
+
+def check_crossing(statement: Statement) -> None:
+    fences = [
+        event for event in events(statement.pattern) if event.fence and event.zone and event.fence.kind != "DWELL"
+    ]
+    crossing = {event.name for event in fences}.union(statement.labels if fences else ())
+    too_early = list(find(unfolded(statement.of_reports), "CROSSING"))
+    too_early += find(unfolded(figure.value.aggregate for figure in find(statement.values, "over")), "CROSSING")
+    for node in find(statement.values, "CROSSING", "PREV"):
+        if node.op == "PREV" and any(find(node.args, "CROSSING")):
+            raise CdlError("a crossing has no PREV", node.at, "write PREV(p) for the report before it")
+        is_of_previous = any(call.value or not statement.row_pattern for call in find(node.args, "PREV"))
+        if node.op == "CROSSING" and (is_of_previous or not node.names() <= crossing or node in too_early):
+            hint = "use it in WHERE or RETURN, on the variable of an ENTER, EXIT or CROSS with a zone"
+            raise CdlError("CROSSING is where a track met a zone's border", node.at, hint)
 
 
 def _check_deadline(lasts: Expr, order: Pattern) -> None:

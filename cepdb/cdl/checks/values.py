@@ -21,7 +21,7 @@ _NEEDS: dict[Kind, str] = {
 }
 _VARIABLES = ("var", "zone", "any")
 _MAY_BE_TRUE = TESTS | {"attr", "item", "case", "COALESCE", "FIRST", "LAST", "MIN", "MAX", "LEAST", "GREATEST"}
-_MAY_BE_TRUE |= {"MIN_BY", "MAX_BY"}
+_MAY_BE_TRUE |= {"MIN_BY", "MAX_BY", "NULLIF"}
 
 
 def check_values(statement: Statement) -> None:
@@ -83,8 +83,16 @@ def _check_value(expr: Expr) -> None:
         _check_condition(expr.args[0])
         reach_of(expr)
     else:
+        if expr.op == "or" and (text := next(filter(_is_text, expr.args), None)):
+            raise CdlError("this is text, and || means OR", text.at, "join texts with CONCAT(a, b)")
         for arg in expr.args:
             (_check_condition if expr.op in ("and", "or", "not") else _check_value)(arg)
+
+
+def _is_text(expr: Expr) -> bool:
+    return expr.op in ("TEXT", "LOWER", "UPPER", "TRIM", "SUBSTRING") or (
+        expr.op == "const" and type(expr.value) is str
+    )
 
 
 def _check_call(call: Expr) -> None:
@@ -92,6 +100,8 @@ def _check_call(call: Expr) -> None:
     usage = f"write it like {call.op}({signature.example})"
     if call.op in ("MIN", "MAX"):
         usage += f"; {'LEAST' if call.op == 'MIN' else 'GREATEST'} compares several values"
+    if call.op == "LENGTH":
+        usage += "; CHAR_LENGTH counts the characters of a text, and SIZE the items of a list"
     if len(call.args) < len(signature.kinds) - signature.optional:
         raise CdlError(f"{call.op} has too few arguments", call.at, usage)
     if len(call.args) > len(signature.kinds) and not signature.variadic:

@@ -32,7 +32,7 @@ def find_contexts(rule: Rule, statement: Statement) -> Rule:
             is_whole = bool(keys) and (is_neighbour or not keys <= {None, rule.per})
             ordered = tuple(dict.fromkeys(_inner_first(its_figures)))
             contexts[kind] = Context(tuple(ignored), ordered, tuple(sorted(steps, key=repr)), is_whole)
-    return replace(rule, contexts=contexts)
+    return replace(rule, contexts=contexts, has_crossings=any(find(statement.values, "CROSSING")))
 
 
 def _steps(event: Expr) -> _Steps:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
+from datetime import date, datetime, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
 from cepdb.cdl.numbers import Number, calculate
-from cepdb.engine.model.values import MOST_BITS, SECOND, Time, finite, instant, number
+from cepdb.engine.model.values import DAY, MOST_BITS, SECOND, Time, finite, instant, number
 
 _WIDE = Context(prec=10_000)
 
@@ -19,6 +20,8 @@ def arithmetic(op: str, time: type[Time], a: Any, b: Any) -> Any:
         if x is not None and y is not None:
             return finite(calculate(op, x, y))
         end, start = instant(a, time), instant(b, time)
+        if (_is_date(a) or _is_date(b)) and (result := _on_the_calendar(op, time, a, b)) is not None:
+            return result
         if op == "-" and end is not None and start is not None:
             return (end - start) / SECOND
         if op in "+-" and end is not None and y is not None:
@@ -28,6 +31,21 @@ def arithmetic(op: str, time: type[Time], a: Any, b: Any) -> Any:
     except ArithmeticError:
         pass
     return None
+
+
+def _is_date(value: Any) -> bool:
+    return type(value) is str and len(value) == len("2024-05-01") and instant(value, Time) is not None
+
+
+def _on_the_calendar(op: str, time: type[Time], a: Any, b: Any) -> Any:
+    """Every day has 24 hours there, as in UTC, also where the clocks change. After whole days, a date is a date."""
+    if op == "-" and _is_date(a) and _is_date(b):
+        return (date.fromisoformat(a) - date.fromisoformat(b)).days * (DAY // SECOND)
+    day, seconds = (a, number(b)) if _is_date(a) else (b, number(a) if op == "+" else None)
+    if seconds is None or op not in "+-":
+        return None
+    moved = datetime.fromisoformat(day) + timedelta(seconds=seconds if op == "+" else -seconds)
+    return time(instant(moved.isoformat(), time) or 0) if seconds % (DAY // SECOND) else moved.date().isoformat()
 
 
 def _round(value: Number, places: Number = 0) -> Number | None:

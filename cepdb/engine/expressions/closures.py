@@ -8,7 +8,7 @@ from cepdb.engine.expressions.attributes import Limited
 from cepdb.engine.expressions.comparing import alike, among, equal
 from cepdb.engine.expressions.functions import Function
 from cepdb.engine.model.tokens import Binding
-from cepdb.engine.model.values import Time, instant
+from cepdb.engine.model.values import Time, spells_time
 from cepdb.net.specs import Expression
 
 Value = Callable[[Binding], Any]
@@ -48,11 +48,11 @@ def choice(cases: list[tuple[Value, Value]], otherwise: Value) -> Value:
     return lambda binding: next((value for test, value in cases if test(binding) is True), otherwise)(binding)
 
 
-def comparison(op: str, left: Value, right: Value, time: type[Time]) -> Value:
+def comparison(op: str, left: Value, right: Value, time: type[Time], as_keys: bool) -> Value:
     if op == "=":
-        return lambda binding: equal(left(binding), right(binding), time)
+        return lambda binding: equal(left(binding), right(binding), time, as_keys)
     if op == "!=":
-        return lambda binding: None if (same := equal(left(binding), right(binding), time)) is None else not same
+        return strict(operator.not_, [comparison("=", left, right, time, as_keys)])
     order = _ORDERS[op]
 
     def compare(binding: Binding) -> Any:
@@ -85,14 +85,16 @@ def attributes_equal(wanted: bool, left: Expression, right: Expression, time: ty
 
     def compare(binding: Binding) -> bool | None:
         a, b = binding[left_slot].attrs.get(left_name), binding[right_slot].attrs.get(right_name)
-        same = a == b if type(a) is type(b) and a is not None and (a == b or type(a) is int) else equal(a, b, time)
+        if type(a) is type(b) and a is not None and (a == b or type(a) is int):
+            return (a == b) is wanted
+        same = equal(a, b, time, True)
         return None if same is None else same is wanted
 
     return compare
 
 
 def membership(subject: Value, stored: list[Expression], choices: list[Value], time: type[Time]) -> Value:
-    kinds = {type(one[1]) if one[0] == "const" and instant(one[1], time) is None else None for one in stored}
+    kinds = {type(one[1]) if one[0] == "const" and not spells_time(one[1]) else None for one in stored}
     like_all = (str,) if kinds == {str} else NUMBERS if kinds <= {*NUMBERS} else ()
     constants = frozenset(one[1] for one in stored) if like_all else frozenset()
 

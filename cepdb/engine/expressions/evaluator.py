@@ -14,7 +14,7 @@ from cepdb.engine.expressions.closures import Value as Value
 from cepdb.engine.expressions.paths import aggregates_of_places
 from cepdb.engine.expressions.zones import Distance, Radius, Stored, Zones, ZonesOf
 from cepdb.engine.model.moment import Moment
-from cepdb.engine.model.tokens import NOTHING, Binding, Token, members
+from cepdb.engine.model.tokens import CROSSING, NOTHING, Binding, Token, members
 from cepdb.engine.model.values import find, metres, time_in, truth
 from cepdb.engine.model.versions import View
 from cepdb.engine.model.windows import shows
@@ -61,7 +61,7 @@ class Evaluator:
 
     def value(self, expr: Expression) -> Value:
         op, value, *args = expr
-        if op in ("NEAR", "FAR", "DISTANCE", "SPEED", "BEARING", "CPA", "TCPA"):
+        if op in ("NEAR", "FAR", "DISTANCE", "SPEED", "BEARING", "CPA", "TCPA", "ETA", "ALONG", "PROJECT"):
             self.space.warm_up()
         if op == "var":
             return lambda binding: binding[value].geom
@@ -108,6 +108,8 @@ class Evaluator:
         """The token that an expression stands for, or that carries its zone. NOTHING if there is none."""
         if expr[0] == "any":
             return lambda binding: self._any_zone
+        if expr[0] == "CROSSING":
+            return self._from_context(expr[2], CROSSING, NOTHING)
         if expr[0] != "PREV":
             return itemgetter(expr[1])
         if expr[1]:
@@ -172,7 +174,7 @@ class Evaluator:
             operands, constants = [closures.strict(_as_type, [operand]) for operand in operands], [args[0]]
         if op == "in":
             return closures.membership(operands[0], constants, operands[1:], self.time)
-        return closures.comparison(op, operands[0], operands[1], self.time)
+        return closures.comparison(op, operands[0], operands[1], self.time, all(arg[0] == "attr" for arg in args))
 
     def _attribute(self, owner: Expression, path: list[str]) -> Value:
         slot, name = owner[1], path[0]
@@ -224,7 +226,7 @@ class Evaluator:
 
     def _named_by(self, expr: Expression) -> Callable[[Binding], Token]:
         """The event as of whose storing an expression sees zones and lookups."""
-        return self.event(next(node for node in walk(expr) if is_event(node) and node[0] != "PREV"))
+        return self.event(next(node for node in walk(expr) if is_event(node) and node[0] not in ("PREV", "CROSSING")))
 
     def _over_group(self, aggregate: Aggregate, expr: Expression) -> Value:
         (slot,) = slots_in(expr)

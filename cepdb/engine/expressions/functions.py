@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 from cepdb.cdl.clocks import timezones
 from cepdb.engine.expressions import motion, text
 from cepdb.engine.expressions.arithmetic import NUMERIC, arithmetic
-from cepdb.engine.expressions.comparing import extreme
+from cepdb.engine.expressions.comparing import equal, extreme
 from cepdb.engine.model.tokens import OP, PHASE, SINCE, TYPE
-from cepdb.engine.model.values import Time, find, instant, metres, number, wall_clock
-from cepdb.space import Figure, Space
+from cepdb.engine.model.values import SECOND, Time, clock, find, instant, metres, number, to_datetime, wall_clock
+from cepdb.space import Figure, Space, ways
 from cepdb.space.compass import DIRECTIONS
 
 TOUCHING = ("INSIDE", "CONTAINS", "INTERSECTS", "TOUCHES", "OVERLAPS", "CROSSES", "EQUALS")
@@ -21,7 +21,8 @@ TOUCHING = ("INSIDE", "CONTAINS", "INTERSECTS", "TOUCHES", "OVERLAPS", "CROSSES"
 
 Function = Callable[..., Any]
 _CALENDAR: dict[str, Callable[[datetime], Any]] = {
-    **{name: attrgetter(name.lower()) for name in ("MINUTE", "HOUR", "DAY", "MONTH")},
+    **{name: attrgetter(name.lower()) for name in ("SECOND", "MINUTE", "HOUR", "DAY", "MONTH", "YEAR")},
+    "CLOCK": lambda at: _seconds(((at.hour * 60 + at.minute) * 60 + at.second) * SECOND + at.microsecond),
     "WEEKDAY": datetime.isoweekday,
     "DATE": lambda at: at.date().isoformat(),
 }
@@ -43,6 +44,8 @@ def strict(space: Space, time: type[Time]) -> dict[str, Function]:
         "like": text.like,
         "LOWER": lambda value: value.lower() if type(value) is str else None,
         "UPPER": lambda value: value.upper() if type(value) is str else None,
+        "TRIM": text.trim,
+        "CHAR_LENGTH": text.char_length,
         "MATCHES": text.matches,
         "SUBSTRING": text.substring,
         "NUMBER": text.to_number,
@@ -69,6 +72,11 @@ def strict(space: Space, time: type[Time]) -> dict[str, Function]:
         "TYPE": lambda event: event.attrs.get(TYPE),
         "ID": lambda event: None if event.is_composite else event.id,
         "ZONE_ID": lambda event: event.zone and event.zone.id,
+        "POINT": partial(motion.point, space),
+        "LINE": space.line,
+        "PROJECT": partial(motion.projected, space),
+        "ETA": partial(motion.arrival, space),
+        "ALONG": partial(ways.along, space),
         "SPEED": partial(motion.speed, space),
         "CPA": lambda *movers: motion.closest_approach(space, *movers)[0],
         "TCPA": lambda *movers: motion.closest_approach(space, *movers)[1],
@@ -83,6 +91,7 @@ def lenient(time: type[Time]) -> dict[str, Callable[[list[Any]], Any]]:
         "GREATEST": partial(extreme, pick=max, time=time),
         "COALESCE": lambda values: next((value for value in values if value is not None), None),
         "CONCAT": text.concat,
+        "NULLIF": lambda values: None if equal(values[0], values[1], time) else values[0],
     }
 
 
@@ -96,8 +105,14 @@ def _item(values: Any, position: Any) -> Any:
 
 def _calendar_part(name: str, time: type[Time], value: Any, zone_name: Any = None) -> Any:
     zone = time.zone if zone_name is None else _zone(zone_name) if type(zone_name) is str else None
+    if name in ("SECOND", "MINUTE", "HOUR", "CLOCK") and (shown := clock(value)) is not None:
+        return _seconds(shown) if name == "CLOCK" else _CALENDAR[name](to_datetime(shown))
     at = instant(value, time)
     return None if at is None or zone is None else _CALENDAR[name](wall_clock(at, zone))
+
+
+def _seconds(micros: int) -> float:
+    return micros / SECOND if micros % SECOND else micros // SECOND
 
 
 @lru_cache(maxsize=1024)

@@ -13,9 +13,23 @@ from cepdb.engine.model.values import Time, finite, number, plain
 _NUMERIC = re.compile(r"\s*([-+]?(?:[0-9]{1,4000}(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]+)?)\s*", re.ASCII)
 
 
+def digits(value: Any) -> Any:
+    """Text for a whole number, since ids often come as numbers. A frame with gaps has them as floats."""
+    is_whole = type(value) is int or (type(value) is float and value.is_integer() and abs(value) < 2**53)
+    return str(int(value)) if is_whole else value
+
+
+def trim(value: Any) -> str | None:
+    return text.strip() if type(text := digits(value)) is str else None
+
+
+def char_length(value: Any) -> int | None:
+    return len(text) if type(text := digits(value)) is str else None
+
+
 def like(text: Any, pattern: Any) -> bool | None:
     """SQL's LIKE. Each piece between two % is found once, at its first place, so nothing backtracks."""
-    if type(text) is not str or type(pattern) is not str:
+    if type(text := digits(text)) is not str or type(pattern) is not str:
         return None
     (first, size), *others = _pieces(pattern)
     if not others:
@@ -42,13 +56,13 @@ def _pieces(pattern: str) -> list[tuple[re.Pattern[str], int]]:
 
 
 def matches(text: Any, pattern: Any) -> bool | None:
-    found = _search(text, pattern)
+    found = _search(digits(text), pattern)
     return None if found is None else bool(found)
 
 
 def substring(text: Any, start: Any, *count: Any) -> str | None:
     """From a position that counts from 1. Or, given a pattern, what that or its first group matches."""
-    if type(text) is not str:
+    if type(text := digits(text)) is not str:
         return None
     if number(start) is None and not count:
         return found.group(min(1, found.re.groups)) if (found := _search(text, start)) else None
@@ -78,7 +92,7 @@ def to_text(value: Any) -> str | None:
 
 def concat(values: list[Any]) -> str:
     """NULLs are left out, and booleans are `t` and `f`."""
-    return "".join("ft"[value] if type(value) is bool else to_text(value) or "" for value in values)
+    return "".join("ft"[value] if type(value) is bool else to_text(digits(value)) or "" for value in values)
 
 
 def to_number(value: Any) -> Number | None:

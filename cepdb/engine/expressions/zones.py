@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, count
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cepdb.engine.expressions.lookups import Lookup
+from cepdb.engine.model.columns import listed
 from cepdb.engine.model.events import Events
 from cepdb.engine.model.tokens import Mark, Token, Zone, by_batch, by_id
-from cepdb.engine.model.values import FOREVER
+from cepdb.engine.model.values import FOREVER, Key, Time, loose_key
 from cepdb.engine.model.versions import View
 from cepdb.space import Geom, Points, ShapeIndex, Space
 
@@ -26,6 +27,17 @@ class Radius:
 
     spelled: str
     of: Callable[[Zone], float | None] = field(compare=False)
+
+
+class Narrowing(NamedTuple):
+    """Only the zones whose attribute may equal the event's are wanted."""
+
+    of_zone: tuple[str, ...]
+    of_event: str
+    time: type[Time]
+
+    def owner(self, zone: Zone) -> Key:
+        return loose_key(zone.attribute(self.of_zone), self.time)
 
 
 Distance = float | Radius | None
@@ -46,6 +58,7 @@ class Zones:
         """Events after this all meet the same zones."""
         self._by_id: dict[int, list[Zone]] = {}
         self._by_name: dict[str, list[Zone]] = {}
+        self._reassigned: dict[Narrowing, bool] = {}
         self._index: tuple[Stored, ZoneIndex] | None = None
         self.update(zones)
 
@@ -58,7 +71,7 @@ class Zones:
                 self._by_name.setdefault(zone.name, []).append(zone)
             elif known.retired == zone.retired:
                 continue
-            known.retired, self._index = zone.retired, None
+            known.retired, self._index, self._reassigned = zone.retired, None, {}
             last, created, retired = self.last_change, zone.created, zone.retired or zone.created
             latest = (
                 max(last.event_id, created.event_id, retired.event_id),
@@ -87,12 +100,24 @@ class Zones:
         zones = self._by_name.get(str(name), ()) if type(name) in (str, int) else ()
         return self.space.collect([zone.geom for zone in zones if zone.existed(*stored)])
 
+    def has_reassigned(self, narrowing: Narrowing) -> bool:
+        """Whether any zone has ever changed its owner."""
+        if narrowing not in self._reassigned:
+            changed = (shapes for shapes in self._by_id.values() if shapes[1:])
+            self._reassigned[narrowing] = any(len(set(map(narrowing.owner, shapes))) > 1 for shapes in changed)
+        return self._reassigned[narrowing]
+
     def related(
-        self, relation: str, distance: Distance, geoms: Sequence[Geom] | Points, stored: Sequence[Stored]
+        self,
+        relation: str,
+        distance: Distance,
+        geoms: Sequence[Geom] | Points,
+        stored: Sequence[Stored],
+        owners: tuple[Narrowing, Sequence[Any]] | None = None,
     ) -> Found:
         """For the position of each geometry that has any, the zones that it is related to, by name.
 
-        `stored` has an entry for each geometry, or one for all.
+        `stored` has an entry for each geometry, or one for all. `owners` has a value for each.
         """
         found: Found = {}
         if not len(geoms) or not self.versions:
@@ -101,7 +126,10 @@ class Zones:
         index = self._index_from((min(event_ids), min(batches)))
         # Since the last change every shape in the index has existed, unless it has been retired.
         is_settled = len(stored) == 1 and self.last_change.precedes(*stored[0])
-        for position, zone in index.query(relation, geoms, distance):
+        pairs = (
+            index.query_own(relation, geoms, distance, *owners) if owners else index.query(relation, geoms, distance)
+        )
+        for position, zone in pairs:
             if zone.retired is None if is_settled else zone.existed(*stored[position % len(stored)]):
                 found[position] = (*sorted([*found[position], zone], key=by_name),) if position in found else (zone,)
         return found
@@ -130,6 +158,7 @@ class ZoneIndex:
         self._space, self._zones = space, zones
         self._shapes = ShapeIndex(space, [zone.geom for zone in zones])
         self._by_radius: dict[Radius, list[tuple[ZoneIndex, dict[Zone, float]]]] = {}
+        self._by_owner: dict[Narrowing, dict[Key, ZoneIndex]] = {}
 
     def warm_up(self) -> None:
         self._shapes.warm_up()
@@ -147,6 +176,23 @@ class ZoneIndex:
             if holds(geoms[position], zone.geom, radii[zone])
         )
 
+    def query_own(
+        self, relation: str, geoms: Any, distance: Distance, narrowing: Narrowing, values: Sequence[Any]
+    ) -> Iterable[tuple[int, Zone]]:
+        """The same, but each geometry meets only the zones that have its value."""
+        if narrowing not in self._by_owner:
+            owned = defaultdict(list)
+            for zone in self._zones:
+                owned[narrowing.owner(zone)].append(zone)
+            self._by_owner[narrowing] = {owner: ZoneIndex(self._space, zones) for owner, zones in owned.items()}
+        indexes, positions = self._by_owner[narrowing], defaultdict(list)
+        for position, value in enumerate(values):
+            positions[value if type(value) is int else loose_key(value, narrowing.time)].append(position)
+        for owner in positions.keys() & indexes.keys():
+            own = positions[owner]
+            some = geoms.take(np.array(own)) if isinstance(geoms, Points) else [geoms[position] for position in own]
+            yield from ((own[k], zone) for k, zone in indexes[owner].query(relation, some, distance))
+
     def _alike(self, radius: Radius) -> list[tuple["ZoneIndex", dict[Zone, float]]]:
         """The zones in groups of like radius, so that a large one does not widen the search for all."""
         if radius not in self._by_radius:
@@ -161,8 +207,13 @@ class ZoneIndex:
 class ZoneFinder:
     """The zones that events of one type are related to, worked out a batch at a time for all rules that ask."""
 
-    def __init__(self, zones: Zones, relation: str, distance: Distance, view: View) -> None:
+    def __init__(
+        self, zones: Zones, relation: str, distance: Distance, view: View, narrowing: Narrowing | None = None
+    ) -> None:
         self.zones = zones
+        self.narrowing = narrowing
+        self.has_met_several = False
+        """Whether `prepare_columns` has found an event in more than one zone."""
         self.relation = relation
         self.distance = distance
         self.view = view
@@ -172,6 +223,23 @@ class ZoneFinder:
         """After `prepare_columns`, a number for each event's set of zones: 0 for none, and never one for two sets."""
         self._marks: dict[tuple[Zone, ...], int] = {}
         self._next_mark = count(1).__next__
+
+    @property
+    def has_reassigned(self) -> bool:
+        return self.narrowing is not None and self.zones.has_reassigned(self.narrowing)
+
+    def taken_over(self, last: Token, report: Token) -> list[Zone]:
+        """The zones that a track's last report was in while they were another's, and that are now the track's."""
+        then, now = (self.view.stored(token.id, token.batch) for token in (last, report))
+        if self.narrowing is None or last.geom is None or self.zones.last_change.precedes(*min(then, now)):
+            return []
+        owner, own = self.narrowing.owner, loose_key(report.attrs.get(self.narrowing.of_event), self.narrowing.time)
+        found = self.zones.related(self.relation, self.distance, [last.geom], [then]).get(0, ())
+        return [
+            zone
+            for zone in found
+            if owner(zone) != own and (new := self.zones.shape_of(zone.id, now)) and owner(new) == own
+        ]
 
     def prepare_columns(self, events: Events) -> Found:
         """Returns `found`."""
@@ -183,7 +251,9 @@ class ZoneFinder:
         if not self.zones.last_change.precedes(*stored[0]):
             located = events.take(rows)
             stored = list(map(self.view.stored, located.ids.tolist(), located.each_batch()))
-        found = self.zones.related(self.relation, self.distance, geoms, stored)
+        owners = self.narrowing and (self.narrowing, listed(events.column(self.narrowing.of_event, rows)))
+        found = self.zones.related(self.relation, self.distance, geoms, stored, owners)
+        self.has_met_several |= max(map(len, found.values()), default=0) > 1
         rows = rows[np.fromiter(found, np.intp, len(found))]
         if not self._marks or len(self._marks) > _MOST_MARKS:
             self._marks = defaultdict(self._next_mark)
@@ -206,5 +276,6 @@ class ZoneFinder:
         oldest = self.view.stored(min(map(by_id, tokens), default=0), min(map(by_batch, tokens), default=0))
         is_settled = self.zones.last_change.precedes(*oldest)
         stored = [oldest] if is_settled else [self.view.stored(token.id, token.batch) for token in tokens]
-        found = self.zones.related(self.relation, self.distance, geoms, stored)
+        owners = self.narrowing and (self.narrowing, [token.attrs.get(self.narrowing.of_event) for token in tokens])
+        found = self.zones.related(self.relation, self.distance, geoms, stored, owners)
         return {tokens[position].id: zones for position, zones in found.items()}

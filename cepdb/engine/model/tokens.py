@@ -14,6 +14,8 @@ from cepdb.net.specs import HIDDEN_ATTRIBUTES
 from cepdb.space import Geom
 
 OP, PHASE, TYPE, SINCE = (HIDDEN_ATTRIBUTES[name] for name in ("OP", "PHASE", "TYPE", "SINCE"))
+CROSSING = "crossing"
+"""The name of that link in a fence event's `context`."""
 
 Primitive = tuple[int, int, Geom | None]
 """The time, id and geometry of a stored event."""

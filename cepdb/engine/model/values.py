@@ -29,6 +29,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,3999}|(?=\.))(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[Tt ]|$)")
+_CLOCK = re.compile(r"([01]?[0-9]|2[0-4]):([0-5][0-9])(?::([0-5][0-9])(?:\.([0-9]{1,6}))?)?")
 _LONGEST_TIME = 64
 _TRUTHS = {"true": True, "false": False}
 
@@ -102,6 +103,23 @@ def _spelled_time(text: str, zone: tzinfo) -> int | None:
     return max(to_micros(at.replace(tzinfo=at.tzinfo or zone, fold=fold)) for fold in (0, 1)) if at else None
 
 
+def clock(value: Any) -> int | None:
+    """The microseconds since midnight that a text such as `16:05` spells."""
+    if type(value) is not str or ":" not in value[1:3] or not (spelled := _CLOCK.fullmatch(value)):
+        return None
+    hours, minutes, seconds, fraction = spelled.groups("0")
+    return (int(hours) * 3600 + int(minutes) * 60 + int(seconds)) * SECOND + int(fraction.ljust(6, "0"))
+
+
+def spells_time(value: Any) -> bool:
+    """Whether it is a time or a clock, and so equal to texts that are spelled otherwise."""
+    return instant(value, Time) is not None or clock(value) is not None
+
+
+def clock_at(micros: int, zone: tzinfo) -> int:
+    return (micros + utc_offset(micros, zone)) % DAY
+
+
 def truth(value: Any) -> bool | None:
     """The boolean that a value is or spells."""
     return value if type(value) is bool else _TRUTHS.get(value[:6].lower()) if type(value) is str else None
@@ -129,6 +147,11 @@ def duration(seconds: Any) -> int | None:
     return None if (amount := number(seconds)) is None else round(min(max(amount, 0), 1e12) * SECOND)
 
 
+def deadline_after(start: int, value: Any, time: type[Time]) -> int | None:
+    """How long a FOR waits from an event: for a duration, or until a time."""
+    return duration(value) if (due := instant(value, time)) is None else max(due - start, 0)
+
+
 def as_key(value: Any) -> Key:
     """A key that has been through JSON."""
     return tuple(map(as_key, value)) if type(value) in (list, tuple) else value
@@ -142,6 +165,8 @@ def loose_key(value: Any, time: type[Time]) -> Key:
         return exact_key(spelled)
     if (holds := truth(value)) is not None:
         return "true" if holds else "false"
+    if (shown := clock(value)) is not None:
+        return "clock", shown
     if (at := instant(value, time)) is not None:
         day = wall_clock(at, time.zone).date().isoformat()
         return day if instant(day, time) == at else to_datetime(at).isoformat()

@@ -1,6 +1,6 @@
 """The transition that makes an event of its own for each zone that an event is related to."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -12,6 +12,7 @@ from cepdb.engine.model.tokens import Token
 from cepdb.engine.operator import ALWAYS, Builder, Marks, Taker
 from cepdb.engine.operators import precedence
 from cepdb.engine.operators.arcs import Enabled
+from cepdb.engine.operators.narrowing import narrowing_for
 from cepdb.engine.operators.select import Select
 from cepdb.engine.operators.source import Source
 from cepdb.net import Node
@@ -27,18 +28,21 @@ class Locate(Taker):
         super().__init__(node, build)
         spec: LocateSpec = node.spec
         source: Source = build.inputs(node)[0]
-        self._finder = source.of_type.finder(build, spec["relation"], build.evaluator("UTC").distance(spec["distance"]))
-        self._zones_of = build.traced(self._finder.of, self._tell)
-        self.relation = spec["relation"]
+        distance = build.evaluator("UTC").distance(spec["distance"])
+        self._find = partial(source.of_type.finder, build, spec["relation"], distance)
+        self.relation, self._lack = spec["relation"], f"it is not {spec['relation']} any zone"
         self._precedence = precedence.of_relation(spec)
         source.subscribe(self)
 
     def fire(self, token: Token, enabled: Enabled) -> None:
-        for zone in self._zones_of(token):
+        if not (zones := self._finder.of(token)) and self._trace:
+            self.note("skipped", None, [token], self._lack)
+        for zone in zones:
             rank = (0, 4, zone.name, zone.id, self._precedence, self.node)
             self.moment.derived.append((rank, self.output, token.derive(self.node, zone), self.moment.event))
 
     def connect(self) -> None:
+        self._finder = self._find(None if self._trace else narrowing_for(self.output.subscribers))
         self.sifts = all(isinstance(taker, Select) for taker in self.output.subscribers)
         self.absorbs = any(select.absorbs for select in self.output.subscribers)
 
@@ -70,10 +74,6 @@ class Locate(Taker):
             tests = ColumnTest(of_event, select.evaluator), select.evaluator.test(of_zone)
             found.append((select, *tests, len(of_event) + len(of_zone) < len(select.tests)))
         return found
-
-    def _tell(self, token: Token) -> None:
-        if not self._finder.of(token):
-            self.note("skipped", None, [token], f"it is not {self._finder.relation} any zone")
 
 
 def _has(test: Expression, *ops: str) -> bool:

@@ -11,7 +11,7 @@ from itertools import islice
 
 from cepdb.engine.expressions.attributes import reader
 from cepdb.engine.model.tokens import Token, by_seq, by_time, copy
-from cepdb.engine.model.values import FOREVER, Key, Time, exact_key, instant
+from cepdb.engine.model.values import FOREVER, Key, Time, clock, exact_key, instant
 from cepdb.engine.operator import Builder, Operator, Saved
 from cepdb.engine.operators.arcs import Reaction, Turn
 from cepdb.engine.operators.probes import probe_for
@@ -188,7 +188,7 @@ class Place(Operator):
     def _tell_held(self, partition: Partition, token: Token) -> None:
         length = self.length_of(token) if self.length_of else None
         if self.length_of and length is None:
-            self.note("skipped", partition.key, [token], "the length of its FOR is NULL or no number")
+            self.note("skipped", partition.key, [token], "the length of its FOR is NULL, or no number and no time")
         else:
             self.note("held", partition.key, [token], length)
 
@@ -290,6 +290,8 @@ def _recent_key(latest: LatestSpec, time: type[Time]) -> Callable[[Token], Key]:
 
     def value_key(value: object) -> Key:
         """`=` finds two spellings of one time equal, so the later event must replace the earlier."""
+        if (shown := clock(value)) is not None:
+            return "clock", shown
         return exact_key(value) if (at := instant(value, time)) is None else ("time", at)
 
     return lambda token: (token.zone and token.zone.id, *[value_key(read(token)) for read in readers])

@@ -9,7 +9,7 @@ from cepdb.engine.expressions.attributes import key_reader, sole_attribute
 from cepdb.engine.expressions.verdicts import ColumnTest
 from cepdb.engine.model.events import Events
 from cepdb.engine.model.tokens import Binding, Token
-from cepdb.engine.model.values import Key, Time, instant, loose_key
+from cepdb.engine.model.values import Key, Time, loose_key, spells_time
 from cepdb.engine.operator import ALWAYS, Builder, Marks, Taker
 from cepdb.engine.operators.arcs import Enabled, Outgoing
 from cepdb.engine.operators.source import Constants, Source
@@ -80,5 +80,5 @@ def _constants(test: Expression) -> Constants | None:
     _, _, attribute, *values = test
     if attribute[0] != "attr" or not (is_event(attribute[2]) or attribute[2][0] == "zone"):
         return None
-    are_fixed = all(value[0] == "const" and instant(value[1], Time) is None for value in values)
+    are_fixed = all(value[0] == "const" and not spells_time(value[1]) for value in values)
     return (attribute, {loose_key(value[1], Time) for value in values}) if are_fixed else None

@@ -7,7 +7,7 @@ from copy import copy
 from typing import Any
 
 from cepdb.engine.expressions.evaluator import Evaluator, Value
-from cepdb.engine.expressions.zones import Distance, ZoneFinder
+from cepdb.engine.expressions.zones import Distance, Narrowing, ZoneFinder
 from cepdb.engine.model.attributes import sharing_keys
 from cepdb.engine.model.tokens import Token
 from cepdb.engine.model.values import Key, Time, find, loose_key
@@ -125,11 +125,13 @@ class TypeSource(Source):
         self.blank: dict[str, Any] = {}
         """What the attributes of each of its tokens are a copy of."""
 
-    def finder(self, build: Builder, relation: str, distance: Distance) -> ZoneFinder:
+    def finder(
+        self, build: Builder, relation: str, distance: Distance, narrowing: Narrowing | None = None
+    ) -> ZoneFinder:
         view = EVERYTHING if build.version.view.since is None else build.version.view
         build.zones.warm_up()
-        self._finding_for.setdefault(build.version.id, set()).add(question := (relation, distance, view))
-        return self._finders.setdefault(question, ZoneFinder(build.zones, relation, distance, view))
+        self._finding_for.setdefault(build.version.id, set()).add(question := (relation, distance, view, narrowing))
+        return self._finders.setdefault(question, ZoneFinder(build.zones, *question))
 
     def keep_only(self, versions: Container[int]) -> None:
         """Let go of all that serves other versions, until they subscribe again."""

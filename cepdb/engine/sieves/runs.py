@@ -122,8 +122,8 @@ class RunSieve(Sieve):
     def __init__(self, rules: Rules, key: KeySpec | None, between_snapshots: int) -> None:
         super().__init__(rules)
         self._key, self._between_snapshots = key, between_snapshots
-        takers = [taker for takers in self.entries.values() for taker in takers]
-        self._needs_last = len(self.entries) > 1 or not all(taker.overwrites for taker in takers)
+        self._takers = [taker for takers in self.entries.values() for taker in takers]
+        self._needs_last = True
         """Whether the last event of a run must be fed even when the next run begins."""
         self._numbers = {source: number for number, source in enumerate(self.entries, 1)}
         self._memory: _Memory | None = None
@@ -134,6 +134,8 @@ class RunSieve(Sieve):
 
     def sift(self, batch: Batch, slack: int) -> Indices:
         rows, marks, keys = self._active(batch)
+        # The events of two tracks are put in the order of travel, for which each needs its last report.
+        self._needs_last = len(self._takers) > 1 or not self._takers[0].overwrites
         if self._memory is None or len(marks) > len(self._memory.marks):  # Another type may have more marks.
             self.settle()
             self._memory = _Memory(len(marks))

@@ -31,6 +31,7 @@ class Gather(Taker):
         source.subscribe(self)  # After those, so an event that is of their type is among them by now.
         self._context = build.keyspaces[CONTEXT]
         evaluator = build.evaluator(spec["timezone"])
+        self.tests, self.time = spec["tests"], evaluator.time
         self._groups = [_Group(group, keep, evaluator) for group, keep in zip(spec["groups"], keeps, strict=True)]
         # `why` tells of the first test that fails, which must not be one that merely lacks its group.
         self._may_match = None if build.trace else source.evaluator(build, spec["timezone"]).test(spec["tests"])

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from cepdb.engine.model.tokens import NOTHING, Binding, Token, by_time
-from cepdb.engine.model.values import FOREVER, duration
+from cepdb.engine.model.values import FOREVER, deadline_after, duration
 from cepdb.engine.model.windows import Window
 from cepdb.engine.operator import Builder, Operator, Reach, Saved
 from cepdb.engine.operators.join.join import Join
@@ -33,7 +33,8 @@ class Wait(Join):
         super().__init__(node, build)
         spec: WaitSpec = node.spec
         self._last = next(slot for slot in range(self.size) if not self._planner.later(slot))
-        self._lasts = build.evaluator(spec["timezone"]).value(spec["lasts"])
+        evaluator = build.evaluator(spec["timezone"])
+        self._lasts, self._time = evaluator.value(spec["lasts"]), evaluator.time
         self._needs_match = bool(slots_in(spec["lasts"]) - {self._last})
         self.regroups = _regroups(spec)
         self._loses_events = False
@@ -67,7 +68,7 @@ class Wait(Join):
         place = self.places[self._last]
         place.after_holding.append(self._begin)
         if not self._needs_match and place.slots == 1:
-            place.length_of = lambda last: duration(self._lasts([*[NOTHING] * self._last, last]))
+            place.length_of = lambda last: self._length([*[NOTHING] * self._last, last])
 
     def expect_losses_to(self, joins: Sequence[Join]) -> None:
         """A last event with no match yet may get one when a group shrinks, so hold it while some join can do that."""
@@ -135,8 +136,11 @@ class Wait(Join):
         around = self._window.around(last.time)
         return self._run(self._search, self._last, last, Scope(partition, around[0], self._budget)) if around else []
 
+    def _length(self, binding: Binding) -> int | None:
+        return deadline_after(binding[self._last].time, self._lasts(binding), self._time)
+
     def _due(self, binding: Binding) -> int | None:
-        if (length := duration(self._lasts(binding))) is None:
+        if (length := self._length(binding)) is None:
             return None
         due = binding[self._last].time + length
         return max(due, self.moment.time) if self._loses_events else due

@@ -74,10 +74,11 @@ class RowEvaluator(Evaluator):
     def rewritten(self, expr: Expression, row: Row | None = None) -> Expression:
         """Inside `FIRST(a.price)` or `LAST(a.price)`, `row` is the one that `a` stands for."""
         op, value, *args = expr
-        if is_event(expr) and any(node[0] == "PREV" and node[1] for node in walk(expr)):
-            # With a key of its own, PREV is an event that the row is linked to, and need not be a row itself.
-            chosen = Row(_label_in(expr), op == "LAST", value or 0)
-            return [op, value, self.rewritten(args[0], row)] if op == "PREV" else self.rewritten(args[0], chosen)
+        if is_event(expr) and any(node[0] == "CROSSING" or (node[0] == "PREV" and node[1]) for node in walk(expr)):
+            # CROSSING, or PREV with a key of its own, is an event that a row is linked to, and is no row itself.
+            if op in ("FIRST", "LAST"):
+                return self.rewritten(args[0], Row(_label_in(expr), op == "LAST", value or 0))
+            return [op, value, self.rewritten(args[0], row)]
         if is_event(expr):
             return ["var", self._slot(_row_of(expr, row))]
         if op == "zone":

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from cepdb.engine.expressions.zones import Distance, Found, ZoneFinder, Zones
+from cepdb.engine.expressions.zones import Distance, Found, Narrowing, ZoneFinder, Zones
 from cepdb.engine.model.tokens import Token, Zone
 from cepdb.engine.model.values import Key
 from cepdb.engine.model.versions import View
 
 
 class Crossings:
-    def __init__(self, zones: Zones, radius: Distance, view: View) -> None:
-        self._finder = ZoneFinder(zones, "INTERSECTS" if radius is None else "NEAR", radius, view)
+    def __init__(self, zones: Zones, radius: Distance, view: View, narrowing: Narrowing | None) -> None:
+        self._finder = ZoneFinder(zones, "INTERSECTS" if radius is None else "NEAR", radius, view, narrowing)
         self._line = zones.space.line
         self._before: dict[int, int] = {}
         """The ids of the reports whose lines were looked for, each with that of the one before."""

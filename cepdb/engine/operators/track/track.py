@@ -1,6 +1,7 @@
 """The transition that follows each key's reports through the zones, and gives EXIT, CROSS, ENTER and DWELL."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,18 @@ from msgspec import Struct
 from cepdb.engine.expressions.attributes import key_reader, sole_attribute
 from cepdb.engine.expressions.evaluator import Value
 from cepdb.engine.expressions.verdicts import NULL, ColumnTest
-from cepdb.engine.expressions.zones import Radius
+from cepdb.engine.expressions.zones import Radius, ZoneFinder
 from cepdb.engine.model.alarms import alarm_of
 from cepdb.engine.model.events import Events
-from cepdb.engine.model.tokens import SINCE, Token, Zone, copy
+from cepdb.engine.model.tokens import CROSSING, SINCE, Token, Zone, copy
 from cepdb.engine.model.values import FOREVER, SECOND, Key, duration
-from cepdb.engine.operator import Builder, Marks, Operator, Reach, Saved, Taker
+from cepdb.engine.operator import ALWAYS, Builder, Marks, Operator, Reach, Saved, Taker
 from cepdb.engine.operators import precedence
 from cepdb.engine.operators.arcs import Enabled
+from cepdb.engine.operators.narrowing import narrowing_for
 from cepdb.engine.operators.source import Source
 from cepdb.engine.operators.track.crossings import Crossings
+from cepdb.engine.operators.track.passage import Passage
 from cepdb.engine.state.partition import Partition
 from cepdb.net import Node
 from cepdb.net.graph import Graph
@@ -69,7 +72,9 @@ class Track(Taker):
         self._zones, self._view = build.zones, build.version.view
         self._radius = evaluator.distance(spec.get("radius"))
         relation = "INSIDE" if self._radius is None else "NEAR"
-        self._finder = None if spec["condition"] else self.source.of_type.finder(build, relation, self._radius)
+        self._find = None if spec["condition"] else partial(self.source.of_type.finder, build, relation, self._radius)
+        self._finder: ZoneFinder | None = None
+        self._key = spec["key"]
         self._margin = evaluator.distance(_outer_edge(spec)) if spec["margin"] else None
         self._only_if = evaluator.condition(spec["if"]) if spec["if"] else None
         self._condition = evaluator.condition(spec["condition"] or ["const", None])
@@ -78,6 +83,7 @@ class Track(Taker):
         gap = spec.get("gap")
         self._length = evaluator.value(spec["dwell"]) if "dwell" in spec else None
         self._gap = None if gap is None else evaluator.value(gap if isinstance(gap, list) else ["const", gap / SECOND])
+        self._links_crossings = "crossings" in spec
         self._precedence = precedence.of_track(spec)
         self._fixed_gap = duration(gap / SECOND) if type(gap) is int else None
         self._column_if = ColumnTest([spec["if"]] if spec["if"] else [], evaluator)
@@ -90,10 +96,14 @@ class Track(Taker):
         return Reach(is_unbounded=True)
 
     def connect(self) -> None:
+        if self._find:  # A zone that changes hands would lack the past of its stays, which these two need.
+            takers = [taker for fences in self.fences.values() for fence in fences for taker in fence.subscribers]
+            is_plain = not (self._dwells or self._margin or self._trace)
+            self._finder = self._find(narrowing_for(takers, self._key) if is_plain else None)
         self.sifts = not self.fences["CROSS"]  # The line between two reports may cross a zone that neither is in.
-        self.overwrites = not (self._only_if or self._dwells or self._finder is None)
+        self.overwrites = not (self._only_if or self._dwells or self._finder is None or self._links_crossings)
         if self.fences["CROSS"]:
-            self._crossings = Crossings(self._zones, self._radius, self._view)
+            self._crossings = Crossings(self._zones, self._radius, self._view, self._finder and self._finder.narrowing)
             self.source.of_type.preparing.append(self)
 
     def prepare(self, batch: list[Token]) -> None:
@@ -122,6 +132,8 @@ class Track(Taker):
         position = partition.get(self)
         if position is None:
             position = partition[self] = Position(token, {})
+        elif finder is not None and finder.has_reassigned:
+            self._catch_up(position, finder.taken_over(position.last, token))
         if stays := position.stays:
             is_as_before = len(inside) == 1 == len(stays) and (zone := inside[0]) and zone.id in stays
             if not is_as_before or self._dwells or self._crossings:
@@ -134,7 +146,9 @@ class Track(Taker):
 
     def sift(self, events: Events) -> list[Marks]:
         if self._finder:
-            marks = (self._finder.marks + 1) * events.are_located()
+            # The order of several zones goes by the way from the last report, so that must not be passed over.
+            self.overwrites &= not (self._finder.has_met_several or self._finder.has_reassigned)
+            marks = (ALWAYS if self._finder.has_reassigned else self._finder.marks + 1) * events.are_located()
         else:
             verdicts = self._column_condition.verdicts(events)
             marks = np.where(verdicts == NULL, 0, verdicts + 1).astype(np.int64)
@@ -166,9 +180,13 @@ class Track(Taker):
         partition[self] = Position(saved.tokens[0], {stay["zone"]: stay["since"] for stay in saved.data}, dwelt)
 
     def take_over(self, source: Operator, keys: Collection[Key], time: int) -> None:
-        """After a recompute, each track stands in the zones that its last report is in today."""
+        """After a recompute, each track stands in the zones that its last report is in today.
+
+        It does so too if the version before looked at only some of the zones.
+        """
         super().take_over(source, keys, time)
-        if not (self._finder and self._view.is_recomputed):
+        narrowing = source._finder.narrowing if isinstance(source, Track) and source._finder else None
+        if not (self._finder and (self._view.is_recomputed or narrowing not in (None, self._finder.narrowing))):
             return
         positions = [partition[self] for partition in map(self.keyspace.get, keys) if partition and self in partition]
         found = self._finder.find([p.last for p in positions], [p.last.geom for p in positions])
@@ -177,6 +195,10 @@ class Track(Taker):
             shapes = (self._zones.shape_of(zone_id, self._view.stored(last.id, last.batch)) for zone_id in before)
             zones = [*(zone for zone in shapes if zone and self._is_in_margin(last, zone)), *found.get(last.id, ())]
             position.stays = {zone.id: before.get(zone.id, last.time) for zone in zones}
+
+    def _catch_up(self, position: Position, zones: Sequence[Zone]) -> None:
+        if zones:
+            position.stays = dict.fromkeys((zone.id for zone in zones), position.last.time) | position.stays
 
     def _move(self, position: Position, report: Token, inside: Inside) -> None:
         before, now = position.stays, report.time
@@ -192,14 +214,14 @@ class Track(Taker):
                 zones[zone_id] = zone
             elif not self._finder or (zone := zone or self._zones.last_shape(zone_id, stored)):
                 self._end_stay(report, zone, before[zone_id])
-                self._give(self._exits, report, zone, before[zone_id])
+                self._give(self._exits, report, zone, before[zone_id], position.last)
         if self._crossings:
             self._cross(position, report, zones)
         position.stays = stays = {}
         for zone_id, zone in zones.items():
             stays[zone_id] = before.get(zone_id, now)
             if zone_id not in before:
-                self._give(self._enters, report, zone, now)
+                self._give(self._enters, report, zone, now, position.last)
         for zone_id, zone in zones.items() if self._dwells else ():
             self._dwell(position, report, zone, zone_id, zone_id not in before)
 
@@ -223,7 +245,7 @@ class Track(Taker):
     def _cross(self, position: Position, report: Token, zones: dict[int, Any]) -> None:
         for zone in self._crossings.between(position.last, report) if self._crossings else ():
             if zone.id not in zones and zone.id not in position.stays:
-                self._give(self.fences["CROSS"], report, zone)
+                self._give(self.fences["CROSS"], report, zone, None, position.last)
 
     def _end_stay(self, report: Token, zone: Zone | None, since: int) -> None:
         if trail := self.moment.trail:
@@ -231,14 +253,21 @@ class Track(Taker):
             for fence in (*self._enters, *self._exits, *self._dwells):
                 trail.stays[alarm_of(fence.label, since), key, zones] = report.time
 
-    def _give(self, fences: list[Fence], report: Token, zone: Zone | None, since: int | None = None) -> None:
-        """`since` is when the stay began."""
+    def _give(
+        self, fences: list[Fence], report: Token, zone: Zone | None, since: int | None, last: Token | None = None
+    ) -> None:
+        """`since` is when the stay began. With the `last` report, the events go in the order of travel."""
         for fence in fences:
             token = report.derive(fence.node, zone, None if since is None else alarm_of(fence.label, since))
             if fence.rank == _RANKS["DWELL"]:
                 token.attrs = {**token.attrs, SINCE: since}
             name, zone_id = (zone.name, zone.id) if zone else ("", 0)
-            rank = (0, fence.rank, name, zone_id, fence.dwell, self._precedence, fence.node)
+            way: tuple[Passage, ...] = ()
+            if zone and last:
+                way = (Passage(self._zones.space, last, report, zone, self._radius, fence.rank == _RANKS["EXIT"]),)
+                if self._links_crossings and (crossing := way[0].event()):
+                    token.context = {**(token.context or {}), CROSSING: crossing}
+            rank = (0, fence.rank, way, name, zone_id, fence.dwell, self._precedence, fence.node)
             self.moment.derived.append((rank, fence, token, self.moment.event))
 
     def _is_in_margin(self, report: Token, zone: Zone | None) -> bool:
