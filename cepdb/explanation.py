@@ -37,12 +37,15 @@ class Explanation:
     _shared_nodes: frozenset[str] = field(repr=False)
     _automaton: Net = field(repr=False, default_factory=Net)
     """That of its PATTERN. It is drawn beside the net."""
+    counts: list[str] = field(default_factory=list)
+    """If it was asked to analyze, a sentence on each thing that the workers have counted."""
 
     def text(self) -> str:
         """All of it, as `cepdb explain` prints it."""
         sections = {
             f"Rule {self.name}": self.words,
             "Warnings": self.warnings,
+            "Counts": self.counts,
             "Simplified": self.simplified.split("\n"),
             "State": [self.growth],
             "Sharing": self.shared or ["It shares nothing with another rule."],
@@ -128,6 +131,8 @@ def _splitting(rules: list[Rule], nets: list[Net]) -> str:
         whose = f"it runs together with {rule.name}, which" if version.id else "it"
         if graph.key(version.final) is None:
             return f"It cannot be split among shards: {whose} has no key. PER would give it one."
+        if reach_of(graph, version).spans_keys:
+            return f"It cannot be split among shards: {whose} looks at other keys' events, with AMONG, OVER or PREV."
         if reach_of(graph, version).crosses_keys:
             cause = "has episodes that gather" if rule.episode else "has a QUIET that reaches"
             return f"It cannot be split among shards: {whose} {cause} across keys."

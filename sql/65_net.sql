@@ -52,6 +52,12 @@ WHERE users.rules IS NOT NULL
 SELECT cepdb._publish('tokens');
 COMMENT ON VIEW cepdb.tokens IS 'What each place holds, as last saved: a few seconds behind.';
 
+CREATE OR REPLACE VIEW cepdb.counts AS
+SELECT r.name AS rule, c.id, c.kind, c.what, c.passed, c.refused, c.nulls
+FROM cepdb._counts c JOIN cepdb._running r ON r.id = c.version_id;
+COMMENT ON VIEW cepdb.counts IS
+    'For the running version of each rule: its events, how its tests, lengths and lookups came out, and its matches.';
+
 CREATE OR REPLACE VIEW cepdb.deadlines AS
 SELECT DISTINCT r.name AS rule, nullif(m.key, '[]') AS key, cepdb._from_micros(due) AS due_at
 FROM cepdb._marking m, jsonb_to_recordset(m.deadlines::jsonb) waiting (versions integer[], dues bigint[]),

@@ -26,7 +26,7 @@ def square(name, west, **attrs):
 
 ZONES = [
     square("depot", 0, kind="restricted"),
-    square("harbour", 2000, kind="port"),
+    square("harbour", 2000, kind="port", capacity=2),
     square("bay 1", 4000, kind="loading bay"),
     square("bay 2", 12_000, kind="loading bay", max_minutes=5),
     square("east fence", 6000, kind="perimeter"),
@@ -34,9 +34,10 @@ ZONES = [
     square("customs quay", 16_000, kind="customs"),
     square("school", 8000, limit_kmh=30),
     square("bypass", 10_000, limit_kmh=80),
+    {"name": "coast road", "geom": "LINESTRING(2 0, 3 0)", "attrs": {}},
     {"name": "line 7", "geom": "LINESTRING(1 -1, 1 1)", "attrs": {}},
 ]
-LINE_7 = METRES_A_DEGREE
+LINE_7, COAST_ROAD = METRES_A_DEGREE, 2 * METRES_A_DEGREE
 
 
 def event(kind, time, east=None, **attrs):
@@ -126,14 +127,95 @@ SCENARIOS = {
     ),
     "stop": (
         track((0, None), (60, 1000), (600, 1080), (1260, 990), (1300, 1200), (2200, 1200), unit="a")
-        + track((0, 1000), (600, 1080), (1200, 1160), (1800, 1240), unit="creeps"),
-        [(1300, {"unit": "a", "minutes": 20}), (2200 + 6 * HOUR, {"unit": "a", "minutes": 15})],
+        + track((0, 1000), (600, 1080), (1200, 1160), (1800, 1240), unit="creeps")
+        + track((0, 1000), *((60 * n, 1103 if n == 13 else 1095) for n in range(1, 26)), (1800, 6000), unit="jitters"),
+        [
+            (1300, {"unit": "a", "minutes": 20}),
+            (1800, {"unit": "jitters", "minutes": 25}),
+            (2200 + 6 * HOUR, {"unit": "a", "minutes": 15}),
+        ],
     ),
     "trip": (
         track((0, 1000), (300, 3000), (1400, 1500), unit="a", kmh=40)
         + track((600, 3000), (2000, 1500), unit="a", kmh=0)
-        + track((0, 1000), (60, 1400), unit="shunts", kmh=10),
-        [(1400 + 20 * MINUTE, {"unit": "a", "km": 3.5})],
+        + track((0, 1000), (60, 1400), unit="shunts", kmh=10)
+        + track((0, 1000), (240, 5000), (HOUR, 5000), unit="stands first", kmh=0)
+        + track((60, 2000), (90, None), (180, 4000), unit="stands first", kmh=60),
+        [(240 + 20 * MINUTE, {"unit": "stands first", "km": 4}), (2000 + 20 * MINUTE, {"unit": "a", "km": 3.5})],
+    ),
+    "arriving": (
+        track((0, -3000), (600, 500), (660, 800), (1200, 2500), mmsi=1, sog=10, cog=90)
+        + track((0, 1500), (60, 1200), mmsi="leaves", sog=10, cog=270)
+        + track((0, 1500), mmsi="drifts", sog=0.1, cog=90),
+        [(600, {"mmsi": 1, "minutes": 5})],
+    ),
+    "wrong_way": (
+        track(
+            *((60 * n, COAST_ROAD + m) for n, m in enumerate([100, 900, 780, 660, 500])), unit="a", route="coast road"
+        )
+        + track(*((60 * n, COAST_ROAD + 500 - 30 * (n % 2)) for n in range(9)), unit="jitters", route="coast road")
+        + track((0, COAST_ROAD + 900), (60, 5000), (120, COAST_ROAD + 950), unit="jumps", route="coast road"),
+        [(180, {"unit": "a", "route": "coast road"})],
+    ),
+    "cleaned_track": (
+        track((0, 1000), (60, 1500), (70, 90_000), (120, 2000), unit="a", accuracy=5)
+        + track((90, 1000), unit="a", accuracy=400),
+        [(120 + 10 * MINUTE, {"unit": "a", "metres": 1000})],
+    ),
+    "over_capacity": (
+        track((0, 2100), (200, 2100), mmsi=1)
+        + track((10, 2200), (100, 1500), (300, 2200), mmsi=2)
+        + track((150, 2300), mmsi=3)
+        + track((HOUR, 2300), mmsi=4),
+        [(300, {"mmsi": 2, "zone": "harbour", "ships": [1, 2, 3]})],
+    ),
+    "convoy": (
+        [
+            event("PING", 120 * n, 20_000 + 300 * n + ahead, mmsi=mmsi, sog=sog)
+            for n in range(12)
+            for mmsi, ahead, sog in [(3, 0, 5), (1, 100, 5), (2, 450, 5), (4, 2000, 5), (5, 50, 1)]
+        ],
+        [(22 * MINUTE + 5 * MINUTE, {"ships": [1, 2, 3]})],
+    ),
+    "lone_worker": (
+        [event("BEACON", 60 * n, 1000, badge="ann") for n in range(12)]
+        + [event("BEACON", 60 * n + 1, 1030 if n < 3 else 1500, badge="bob") for n in range(6)],
+        [(9 * MINUTE, {"badge": "ann"})],
+    ),
+    "nearest_vehicle": (
+        track((0, 1100), unit="busy", status="free")
+        + track((10, 1100), unit="busy", status="on a job")
+        + track((0, 1500), unit="near", status="free")
+        + track((0, 3000), unit="far", status="free")
+        + [event("CALL", 60, 1000), event("CALL", HOUR, 1000)],
+        [(60, {"unit": "near", "metres": 500}), (HOUR, {"unit": None, "metres": None})],
+    ),
+    "without_driver": (
+        [event("PHONE", 0, 1000, driver="ann"), event("PHONE", 0, 1000, driver="bob")]
+        + track((10, 3000), (20, 3200), unit="stolen", driver="ann", kmh=50)
+        + track((60, 2500), unit="driven", driver="bob", kmh=90)
+        + track((10, 3000), unit="no phone", driver="cy", kmh=50),
+        [(10, {"unit": "stolen", "driver": "ann"})],
+    ),
+    "missing_cases": (
+        [event("SCAN", n, case_id=f"c{n}", pallet=1 + n // 3, step="packed") for n in range(5)]
+        + [event("SCAN", 60 + n, case_id=f"c{n}", pallet=1 + n // 3, step="dock") for n in (1, 3, 4)]
+        + [event("LOADED", 100, pallet=1), event("LOADED", 101, pallet=2)],
+        [(100, {"pallet": 1, "missing": ["c0", "c2"]})],
+    ),
+    "reorder": (
+        [event("MOVE", n, shelf=1, qty=qty) for n, qty in enumerate([5, 20, -15, -1, -4, 30, -35])],
+        [(3, {"shelf": 1, "stock": 9}), (6, {"shelf": 1, "stock": 0})],
+    ),
+    "unusual": (
+        [event("READING", n, sensor=1, value=value) for n, value in enumerate([5, 6] * 6 + [None, 6.5, 9, 5])]
+        + [event("READING", n, sensor="new", value=value) for n, value in enumerate([5, 6, 5, 90])],
+        [(14, {"sensor": 1, "value": 9})],
+    ),
+    "error_ratio": (
+        [event("REQUEST", n, service="a", status=500 if n in (0, 5, 11, 12) else 200) for n in range(14)]
+        + [event("REQUEST", 60 * n, service="sparse", status=500) for n in range(14)],
+        [(11, {"service": "a", "ratio": 0.25})],
     ),
     "idling": (
         track((0, 1), (360, 1), (500, 1), (600, 1), unit="a", ignition="on", kmh=0)
@@ -306,8 +388,8 @@ def test_a_trip_is_a_line_a_stop_is_a_point_and_an_alarm_is_raised_and_then_clea
     def metres_east(match):
         return [round(x * METRES_A_DEGREE) for x, _ in match.geom.coords]
 
-    assert list(map(metres_east, reports("trip"))) == [[1000, 3000, 1500]]
-    assert list(map(metres_east, reports("stop"))) == [[1023], [1200]]
+    assert list(map(metres_east, reports("trip"))) == [[2000, 4000, 5000], [1000, 3000, 3000, 1500, 1500]]
+    assert list(map(metres_east, reports("stop"))) == [[1023], [1092], [1200]]
     assert [match.calls for match in reports("too_warm")] == [[("raise", [2])], [("clear", [2])]]
 
 

@@ -11,8 +11,10 @@ from cepdb.cdl import compile_file
 from cepdb.cdl.vocabulary import FUNCTIONS
 from tests.pages import blocks, read, tables, with_attributes
 
-PAGES = [read(f"docs/{name}.md") for name in ("language", "values", "episodes", "patterns", "other-languages")]
-LANGUAGE, VALUES, EPISODES, PATTERNS, OTHERS = PAGES
+PAGES = [
+    read(f"docs/{name}.md") for name in ("language", "values", "episodes", "patterns", "context", "other-languages")
+]
+LANGUAGE, VALUES, EPISODES, PATTERNS, CONTEXT, OTHERS = PAGES
 TIMELINES = [
     (blocks(before, "cdl")[-1], rows) for page in PAGES for before, rows in tables(page, r"\| Time \| Event \| \w+ \|")
 ]
@@ -47,7 +49,7 @@ def test_the_tables_are_all_found():
 
 
 def test_the_rules_compile_without_warnings():
-    texts = [text for page in (VALUES, EPISODES, PATTERNS, OTHERS, read("README.md")) for text in blocks(page, "cdl")]
+    texts = [text for page in (*PAGES[1:], read("README.md")) for text in blocks(page, "cdl")]
     texts += [f"EVENT {cdl}" for (cdl,), _, _ in SEQUENCES]
     assert {text: rule.warnings for text in texts for rule in compile_file(text, "example.cdl") if rule.warnings} == {}
 
@@ -87,7 +89,7 @@ def test_a_value_is_what_the_page_says(example, gives):
 
 
 def test_every_function_is_in_the_manual():
-    assert [name for name in FUNCTIONS if not re.search(rf"`{name}[`(]", LANGUAGE + VALUES + EPISODES + PATTERNS)] == []
+    assert [name for name in FUNCTIONS if not re.search(rf"`{name}[`(]", "".join(PAGES[:-1]))] == []
 
 
 @pytest.mark.parametrize(

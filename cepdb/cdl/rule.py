@@ -204,8 +204,8 @@ class Episode:
         return tuple(filter(None, (*(ending.only_if for ending in self.endings), self.once, self.having)))
 
     def with_endings(self, endings: Iterable[Ending]) -> Episode:
-        first, *others = [*endings] or [None]
-        return replace(self, until=first, or_until=tuple(filter(None, others)))
+        sides = tuple(endings)
+        return replace(self, until=sides[0] if sides else None, or_until=sides[1:])
 
     @property
     def values(self) -> tuple[Expr, ...]:

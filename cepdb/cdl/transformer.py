@@ -40,7 +40,8 @@ class ToSyntax(Transformer[Token, Statement]):
         for word, content in clauses:
             if (keyword := word.text.upper()) in ("AMONG", "IGNORE"):  # These may be given again.
                 given.setdefault(keyword, word.at)
-                name, clause = ("amongs", content) if keyword == "AMONG" else ("ignores", _ending(*content, "#ignored"))
+                name = "amongs" if keyword == "AMONG" else "ignores"
+                clause = content if keyword == "AMONG" else _ending(content[0], content[1], "#ignored")
                 fields[name] = (*fields.get(name, ()), clause)
                 continue
             _given_once(word, given)
@@ -224,13 +225,13 @@ class ToSyntax(Transformer[Token, Statement]):
     def call(self, name: Word, arguments: tuple[Expr, ...] | None, per: Paths | None = None) -> Expr:
         op = name.text.upper()
         if per and op != "PREV":
-            hint = f"close the bracket before PER, or write {op}(…) OVER (1 h PER {per[0][0].text})"
-            raise CdlError("only PREV takes PER in its brackets", per[0][0].at, hint)
+            remedy = f"close the bracket before PER, or write {op}(…) OVER (1 h PER {per[0][0].text})"
+            raise CdlError("only PREV takes PER in its brackets", per[0][0].at, remedy)
         key = _key(per) if per else None
         if op not in FUNCTIONS:
             hint = habits.FUNCTIONS.get(op) or suggestion(op.removeprefix("ST_"), FUNCTIONS)
-            hint = hint or "the manual's page on conditions and values lists them all"
-            raise CdlError(f"no function named {quoted(name.text)}", name.at, hint)
+            anyway = "the manual's page on conditions and values lists them all"
+            raise CdlError(f"no function named {quoted(name.text)}", name.at, hint or anyway)
         if op in ("FIRST", "LAST", "PREV") and arguments and len(arguments) == 2:
             return _with_offset(op, arguments[0], arguments[1], name.at, key)
         return Expr(op, key, arguments or (), name.at)

@@ -15,13 +15,16 @@ from cepdb.errors import CepdbError
 @click.argument("rule")
 @click.option("--format", "form", type=click.Choice(["text", "svg", "dot", "pnml"]), default="text", show_default=True)
 @click.option("--name", help="Which rule of a file that has several. Default: all as text, and the last as a net.")
+@click.option("--analyze", is_flag=True, help="Also show the counts of its events, tests and matches in the database.")
 @dsn_option
-def explain(rule: str, form: str, name: str | None, dsn: str | None) -> None:
+def explain(rule: str, form: str, name: str | None, analyze: bool, dsn: str | None) -> None:
     """Say what RULE means, how its state grows and what it shares, and show its net.
 
     RULE is a rule's name in the database, a .cdl file or CDL text. Only a name needs a database.
     """
     if rules := written_rules(rule):
+        if analyze:
+            raise CepdbError("--analyze shows what workers have counted, so give the name of a rule in the database")
         chosen = [each for each in rules if name is None or canonical_name(each.name) == canonical_name(name)]
         if not chosen:
             raise CepdbError(f'there is no rule named "{name}" here, only {listed(each.name for each in rules)}')
@@ -30,7 +33,7 @@ def explain(rule: str, form: str, name: str | None, dsn: str | None) -> None:
         explained = explanation.explain(chosen if form == "text" else chosen[-1:], rules)
     else:
         with connect(resolve(dsn)) as client:
-            explained = [client.explain(rule)]
+            explained = [client.explain(rule, analyze=analyze)]
     if form == "text":
         click.echo("\n".join(each.text() for each in explained), nl=False)
     else:  # These formats are UTF-8 in every locale.

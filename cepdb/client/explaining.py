@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from cepdb.cdl import Rule, compile_file, compile_rule
+from cepdb.cdl import Rule, canonical_name, compile_file, compile_rule
 from cepdb.errors import CepdbError
 from cepdb.explaining.rulebook import Rulebook
 from cepdb.store.link import Link
@@ -26,8 +27,11 @@ class Explaining:
     _link: Link
     _dsn: str | None
 
-    def explain(self, rule: str | None = None, *, cdl: str | None = None) -> Explanation:
-        """Explain a rule of the database, or the text `cdl` as if it were defined, under the name `rule` if given."""
+    def explain(self, rule: str | None = None, *, cdl: str | None = None, analyze: bool = False) -> Explanation:
+        """Explain a rule of the database, or the text `cdl` as if it were defined, under the name `rule` if given.
+
+        With `analyze`, a rule of the database also gets the counts of its events, tests and matches.
+        """
         from cepdb.explanation import explain
 
         book = Rulebook(self._link)
@@ -36,7 +40,13 @@ class Explaining:
             return explain(written[-1:], [*book.all_running(), *written])[0]
         if rule is None:
             raise CepdbError("explain needs a rule's name, or its text as cdl")
-        return explain([book.rule(rule)], book.all_running())[0]
+        found = explain([book.rule(rule)], book.all_running())[0]
+        if not analyze:
+            return found
+        from cepdb.store.public import counts
+
+        sentences = [counted.sentence() for counted in counts.by_rule(self._link).get(canonical_name(rule), ())]
+        return replace(found, counts=sentences or ["Nothing has been counted for this version yet."])
 
     def why(
         self, rule: str, key: object = None, start: datetime | None = None, end: datetime | None = None

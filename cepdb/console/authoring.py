@@ -20,9 +20,10 @@ def versions(client: Client, name: str) -> object:
 
 
 def net(client: Client, name: str) -> object:
-    explanation, tokens = client.explain(name), client.browse.tokens(name)
+    explanation, tokens = client.explain(name, analyze=True), client.browse.tokens(name)
     svg = explanation.svg({token.place: token.held for token in tokens})
-    return {"svg": svg, "words": [*explanation.words, explanation.growth, *explanation.shared], "tokens": tokens}
+    words = [*explanation.words, explanation.growth, *explanation.shared]
+    return {"svg": svg, "words": words, "counts": explanation.counts, "tokens": tokens}
 
 
 def key_fields(client: Client, name: str) -> object:

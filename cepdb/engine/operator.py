@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import NDArray
 
+from cepdb.engine.expressions.counts import Counts
 from cepdb.engine.expressions.evaluator import Evaluator
 from cepdb.engine.expressions.zones import Zones
 from cepdb.engine.model.events import Events
@@ -114,6 +115,9 @@ class Operator:
         self.deciding_from = -FOREVER
         """In a replay, its output is of no use before this time."""
         self._trace = build.trace
+        self.counts = build.counts = Counts()
+        self.reported = 0
+        """The matches of a final transition, since the counts were last taken."""
 
     @classmethod
     def reach_of(cls, node: Node, graph: Graph) -> Reach:
@@ -258,6 +262,8 @@ class Builder:
     built: dict[str, Operator] = field(default_factory=dict)
     made: list[Operator] = field(default_factory=list)
     """Those of all the builders of a family, each after its inputs."""
+    counts: Counts = field(default_factory=Counts)
+    """Those of the operator that is being made."""
 
     def operator(self, node: str) -> Any:
         """A place that only passes on what a transition gives has no operator but that transition's."""
@@ -283,7 +289,7 @@ class Builder:
         return 2 * max(self.depths.get(name, 0) for name in self.graph.types(node.id))
 
     def evaluator(self, timezone: str) -> Evaluator:
-        return Evaluator(self.zones, self.moment, timezone, self.version.view)
+        return Evaluator(self.zones, self.moment, timezone, self.version.view, self.counts)
 
     def traced(
         self, function: Callable[Arguments, Result], tell: Callable[Arguments, object]

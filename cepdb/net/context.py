@@ -32,6 +32,16 @@ def lineage(kind: str, spec: RecallSpec, over: OverSpec) -> str:
     return digest(kind, over["of"], key, spec["ignored"], spec["timezone"])
 
 
+def lineages(rule: Rule) -> dict[str, Expr]:
+    """Each OVER ALL of a rule, by its lineage."""
+    return {
+        lineage(kind, recall_spec(rule, context), figure_spec(figure.value)): figure
+        for kind, context in rule.contexts.items()
+        for figure in context.figures
+        if figure.value.span.is_all
+    }
+
+
 def keep_spec(rule: Rule, among: Among) -> KeepSpec:
     alone = [encode(part, {among.variable: 0}) for part in _parts(among) if part.names() == {among.variable}]
     return {"key": _key(among.per), "within": among.within, "tests": as_set(alone), "timezone": rule.timezone}

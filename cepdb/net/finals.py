@@ -72,7 +72,7 @@ def episode_spec(rule: Rule, episode: Episode, output: OutputSpec) -> EpisodeSpe
     within_key = _stays_within_key(rule, named)
     gathers = output["per"], by, within_key, len(output["variables"]), len(output["zones"]), kept, previous
     spec: EpisodeSpec = {
-        **output,
+        **output,  # type: ignore[typeddict-item]
         "per": [list(path) for path in rule.per if episode.by is None or path in _attributes(episode.by)],
         "by": by,
         "within_key": within_key,

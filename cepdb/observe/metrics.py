@@ -11,8 +11,10 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from cepdb.errors import CepdbError
+from cepdb.net.counted import Counted
 from cepdb.store.connection import connect
-from cepdb.store.public import health, results
+from cepdb.store.link import PsycopgLink
+from cepdb.store.public import counts, health, results
 from cepdb.store.public.overview_records import Shard
 
 logger = logging.getLogger("cepdb.metrics")
@@ -29,6 +31,7 @@ class _Database(Collector):
                 connection.execute("SET LOCAL statement_timeout = '5 s'")
                 now, (events, matches, calls) = health.read(connection), health.totals(connection)
                 kinds = results.counts(connection, "warnings", "kind")
+                counted = counts.by_rule(PsycopgLink(connection))
         except (psycopg.Error, CepdbError) as error:
             logger.warning("could not read the metrics", extra={"error": str(error).strip()})
             yield Gauge("cepdb_up", up, 0)
@@ -62,6 +65,24 @@ class _Database(Collector):
             warnings.add_metric([kind], count)
         yield warnings
         yield from _shard_metrics(now.shards)
+        yield from _rule_metrics(counted)
+
+
+def _rule_metrics(by_rule: dict[str, list[Counted]]) -> list[Metric]:
+    events = Counter("cepdb_rule_events", "Events that a rule has read.", labels=["rule", "type"])
+    matches = Counter("cepdb_rule_matches", "Matches that a rule has decided.", labels=["rule"])
+    names = ["rule", "kind", "what", "id", "verdict"]
+    tests = Counter("cepdb_rule_tests", "How a test, a length or a lookup of a rule came out.", labels=names)
+    for rule, own in by_rule.items():
+        for number, kind, what, passed, refused, nulls in own:
+            if kind == "events":
+                events.add_metric([rule, what], passed)
+            elif kind == "matches":
+                matches.add_metric([rule], passed)
+            else:
+                for verdict, count in (("true", passed), ("false", refused), ("null", nulls)):
+                    tests.add_metric([rule, kind, what, number, verdict], count)
+    return [events, matches, tests]
 
 
 def _shard_metrics(shards: list[Shard]) -> list[Metric]:

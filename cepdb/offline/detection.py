@@ -61,7 +61,8 @@ class Detection(Runner):
             yield f"events go on past {until_option}, to {last} UTC, and all were used."
         types = self._feed.attributes_by_type({name for rule in self.rules for _, name in needs(rule).compared})
         lookups = {lookup.name: lookup.columns for lookup in self._lookups}
-        inventory = Inventory(types, ZoneInventory.of(self._zones), lookups, has_options=has_options)
+        counts = {canonical_name(self.rules[number].name): own for number, own in self.engine.take_counts().items()}
+        inventory = Inventory(types, ZoneInventory.of(self._zones), lookups, has_options=has_options, counts=counts)
         inventory = inventory.with_rules(self.rules)
         yield from (f"rule {rule.name} {sentence}" for rule in self.rules for sentence in missing(rule, inventory))
         yield from self._equal_times.warnings(self._feed.pieces(self._names), self.engine.zones, self._clock)

@@ -36,7 +36,8 @@ def way_to(space: Space, start: Point, bearing: float, most: float, shape: Geom)
     if (length := min(most, 1.1 * farthest)) <= 0:
         return None
     steps = min(int(length / _STEP) + 1, _MOST_STEPS) if space.wraps else 1
-    xs, ys = space.ahead(*(np.full(steps + 1, value) for value in (*start, bearing)), np.linspace(0, length, steps + 1))
+    x, y, bearings = (np.full(steps + 1, value) for value in (*start, bearing))
+    xs, ys = space.ahead(x, y, bearings, np.linspace(0, length, steps + 1))
     met = _meeting(space, xs, ys, shape)
     return None if met is None else met[0] * length / steps
 
@@ -77,7 +78,7 @@ def _meeting(space: Space, xs: Floats, ys: Floats, shape: Geom) -> tuple[float, 
     for turn in turns:
         way = shapely.linestrings(xs + turn, ys)
         if isinstance(shape, tuple):
-            shared = [shape] if shapely.dwithin(way, target, _HAIR) else []
+            shared = [list(shape)] if shapely.dwithin(way, target, _HAIR) else []
         else:
             shared = shapely.get_coordinates(shapely.intersection(way, _valid(shape))).tolist()
         found += shapely.line_locate_point(way, shapely.points(shared)).tolist() if shared else []

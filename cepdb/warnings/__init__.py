@@ -3,6 +3,7 @@
 | Module | Warns of |
 |---|---|
 | `missing` | What a rule uses and the data lacks. It judges an `Inventory`, whoever took it. |
+| `nulls` | Values that have been NULL every time, and an OVER ALL that starts again. `missing` adds them to its own. |
 | `database` | The same, from the inventory of a database |
 | `stored` | The same, as a worker keeps them up to date in `cepdb.rules` |
 | `equal_times` | Results that the order of a file's rows decided |

@@ -16,6 +16,8 @@ from cepdb.cdl.expression import Expr
 from cepdb.cdl.rule import Fence, Member, Rule
 from cepdb.cdl.show import printable
 from cepdb.cdl.vocabulary import ANY_TYPE, canonical_name
+from cepdb.net.counted import Counted
+from cepdb.warnings import nulls
 
 Attributes = Mapping[str, bool]
 """Each name, and whether it has ever had a value."""
@@ -57,6 +59,9 @@ class Inventory:
     """By name. Their matches are events too."""
     has_options: bool = False
     """Whether to name the options with which files are read."""
+    counts: Mapping[str, Sequence[Counted]] = field(default_factory=dict)
+    earlier: Mapping[str, Rule] = field(default_factory=dict)
+    """By canonical name: what has been counted for a rule, and the version that it replaced."""
 
     def with_rules(self, rules: Iterable[Rule]) -> Inventory:
         return replace(self, rules={**self.rules, **{rule.name: rule for rule in rules}})
@@ -80,6 +85,9 @@ def missing(rule: Rule, inventory: Inventory) -> list[str]:
     """Sentences whose subject, the rule, is left for the caller to put first."""
     used = needs(rule)
     found = [*_of_events(used, inventory), *_of_zones(rule, used, inventory), *_of_lookups(used, inventory)]
+    own = canonical_name(rule.name)
+    found = found or list(nulls.always_null(inventory.counts.get(own, ())))  # What is missing says why it is NULL.
+    found += nulls.started_again(rule, inventory.earlier[own]) if own in inventory.earlier else ()
     if inventory.actions is not None and not rule.hidden:
         defined = set(map(canonical_name, inventory.actions))
         for name in dict.fromkeys(one.name for one in rule.actions if canonical_name(one.name) not in defined):

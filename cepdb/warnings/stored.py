@@ -3,12 +3,15 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import lru_cache
 
 from cepdb.cdl import CdlError, Needs, Rule, compile_rule, needs
+from cepdb.net.context import lineages
 from cepdb.store.connection import Connection
 from cepdb.store.detection import aside
 from cepdb.store.link import PsycopgLink
+from cepdb.store.public import counts
 from cepdb.warnings import database
 from cepdb.warnings.missing import Inventory, ZoneInventory, all_warnings
 
@@ -77,7 +80,26 @@ def _use_zones(versions: Compiled) -> bool:
 def _inventory(connection: Connection, judged: Compiled, zones: ZoneInventory | None, is_surveyed: bool) -> Inventory:
     link = PsycopgLink(connection)
     seen = database.types(link, _MOST_READ, may_sample=is_surveyed)
-    return database.inventory(link, seen, zones).with_rules(rule for rule, _ in judged.values())
+    found = database.inventory(link, seen, zones).with_rules(rule for rule, _ in judged.values())
+    # The other counts change all the time, and each change would have all the rules judged again.
+    nulls = {name: [c for c in own if not (c.passed or c.refused)] for name, own in counts.by_rule(link).items()}
+    return replace(
+        found, counts={name: own for name, own in nulls.items() if own}, earlier=_replaced(connection, judged)
+    )
+
+
+def _replaced(connection: Connection, judged: Compiled) -> dict[str, Rule]:
+    """For the rules that have an OVER ALL and no `since`, the version before."""
+    query = """
+        SELECT DISTINCT ON (new.id) old.canonical_name, old.source, old.name, old.timezone
+        FROM cepdb._rule_versions new JOIN cepdb._rule_versions old USING (canonical_name)
+        WHERE new.id = ANY (%s) AND new.since IS NULL AND old.version < new.version AND old.dropped IS NULL
+          AND old.status IN ('active', 'stopped') ORDER BY new.id, old.version DESC"""
+    found = {}
+    for name, *definition in connection.execute(query, [[key for key, (rule, _) in judged.items() if lineages(rule)]]):
+        with suppress(CdlError):
+            found[name] = compiled(*definition)[0]
+    return found
 
 
 def _running(connection: Connection) -> Compiled:

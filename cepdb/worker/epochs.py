@@ -15,7 +15,7 @@ from cepdb.engine.repair.stores import Stores
 from cepdb.engine.run import checkpoint, takeover
 from cepdb.net.graph import Graph
 from cepdb.store.connection import Connection
-from cepdb.store.detection import aside, definitions, log, lookups, shards, states, versions
+from cepdb.store.detection import aside, counts, definitions, log, lookups, shards, states, versions
 from cepdb.store.detection.matches import Matches
 from cepdb.worker.compiling import compile_pending
 from cepdb.worker.overseer import Overseer
@@ -61,6 +61,7 @@ def save(connection: Connection, loaded: Loaded) -> None:
         states.remove_other_families(connection, loaded.share, loaded.tags)
     states.Snapshots(connection).add(loaded.engine.take_snapshots())
     states.save_marking(connection, checkpoint.changes(loaded.engine))
+    counts.add(connection, loaded.engine.take_counts())
     loaded.has_stale_rows = False
 
 

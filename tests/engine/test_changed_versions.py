@@ -29,6 +29,10 @@ RULES = [
     "(A a) PER k EPISODE GAP {0} s REPORT START, END RETURN SUM(a.v + {1}) AS v",
     "(A a) PER k WHERE a.v < {1} EPISODE BY a.v > 1 GAP {0} s",
     f"{PAIR} POLICY CHRONICLE EPISODE GAP {{1}} s RETURN COUNT() AS v",
+    "(A a) PER k WHERE a.v < {1} RETURN SUM(a.v) OVER ALL AS v, MAX(a.v) OVER {0} s AS top",
+    "(A a) PER k IGNORE (A x IF x.v = {1}) RETURN SUM(a.v) OVER ALL AS v, SUM(a.v) OVER {0} EVENTS AS n",
+    "(A a) PER k AMONG (A q PER v WITHIN {0} s) WHERE a.v < {1} RETURN SUM(a.v) OVER ALL AS v, LIST(q.v) AS all",
+    "ENTER(A a, ZONE z) PER k AMONG (B q PER v WITHIN {0} s) WHERE COUNT(q) < {1} QUIET 4 s BY z.name",
     "(B b) PER v WHERE b.k < {1} QUIET {0} s",
 ]
 USER = "RULE u EVENT ORDER(r x, C c) PER k WITHIN 5 s POLICY CHRONICLE"

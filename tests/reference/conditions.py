@@ -146,6 +146,10 @@ def value(expr, binding, world):
             return Time(args[0].time)
         case "START":
             return Time(args[0].started)
+        case "ETA":
+            return geometry.arrival(args[0].geom, args[1], args[2], args[3].geom)
+        case "ALONG":
+            return args[0].geom and geometry.along(args[0].geom, args[1].geom)
         case "CROSSING":
             return args[0].way[0].event()
         case "SINCE":

@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 import shapely
 from pyproj import Geod
+from shapely.ops import substring
 
 WGS84 = Geod(ellps="WGS84")
 DIRECTIONS = ("N", "NE", "E", "SE", "S", "SW", "W", "NW")
@@ -38,6 +39,19 @@ def path(geometries):
 
 def length(shape):
     return WGS84.geometry_length(shape)
+
+
+def arrival(point, speed, course, shape):
+    """From the place at each second of a day."""
+    if point is None:
+        return None
+    seconds = np.arange(86_401)
+    xs, ys, _ = WGS84.fwd(*(np.full(len(seconds), value) for value in (point.x, point.y, course)), seconds * speed)
+    return next(iter(np.flatnonzero(shapely.intersects_xy(shape, xs, ys)).tolist()), None)
+
+
+def along(point, line):
+    return length(substring(line, 0, line.project(point)))
 
 
 @lru_cache(maxsize=50_000)

@@ -1,12 +1,15 @@
 """Every relation and function gives PostGIS's answer."""
 
 import itertools
+from random import Random
 
 import psycopg
 import pytest
 import shapely
+import shapely.affinity
 
-from cepdb.space import space_for
+from cepdb.engine.expressions import motion
+from cepdb.space import space_for, ways
 from tests.space.shapes import DIRECTIONS, TOPOLOGY, random_shapes, wrapped
 
 EARTH, FLOOR = space_for(False), space_for(True)
@@ -130,3 +133,66 @@ def test_collecting_and_writing_give_the_bytes_of_postgis(ask, space):
         assert space.write(space.collect([None, a])) == alone
         assert space.write(space.collect([a, None, b])) == both
         assert space.read([alone, both]) == [a, space.collect([a, b])]
+
+
+def random_ways(count, west=12.5):
+    """Each is two points, and a triangle that the line between them may meet."""
+    rng = Random(0)
+
+    def corners(number):
+        return [(west + rng.random() / 5, 55.5 + rng.random() / 5) for _ in range(number)]
+
+    return [(*corners(2), shapely.Polygon(corners(3))) for _ in range(count)]
+
+
+@pytest.mark.parametrize("west", [12.5, 179.9])
+def test_a_line_meets_a_shape_where_postgis_cuts_it(ask, west):
+    cases = random_ways(60, west)
+    shares = "SELECT array_agg(ST_LineLocatePoint(a, geom)) FROM ST_DumpPoints(ST_Intersection(a, b))"
+    answers = ask(f"({shares})", a=[shapely.LineString(case[:2]) for case in cases], b=[case[2] for case in cases])
+    for (start, end, shape), (theirs,) in zip(cases, answers, strict=True):
+        ours = ways.meeting(EARTH, *on_earth([shapely.Point(start), shapely.Point(end), shape]))
+        assert ours == (theirs and pytest.approx((min(theirs), max(theirs))))
+    assert 10 < sum(theirs is None for (theirs,) in answers) < 50
+
+
+def test_projecting_and_arriving_follow_postgis_geodesics(ask):
+    cases = random_ways(40)
+    course = "ST_Azimuth(a::geography, b::geography)"
+    ahead = f"ST_Project(a::geography, 60000, {course})::geometry"
+    way = f"ST_Segmentize(ST_MakeLine(a, {ahead})::geography, 50)::geometry"
+    answers = ask(
+        f"degrees({course}), ST_X({ahead}), ST_Y({ahead}), ST_Distance(a::geography, ST_Intersection({way}, c)::geography)",
+        **{name: [shapely.Point(case[n]) if n < 2 else case[n] for case in cases] for n, name in enumerate("abc")},
+    )
+    for (start, _, shape), (bearing, x, y, metres) in zip(cases, answers, strict=True):
+        assert motion.projected(EARTH, start, 60_000, bearing) == pytest.approx((x, y), abs=1e-8)
+        # PostGIS draws its steps on a sphere, which is some centimetres from the spheroid's geodesic.
+        seconds = motion.arrival(EARTH, start, 10, bearing, EARTH.from_shapely(shape))
+        assert seconds == (metres and pytest.approx(metres / 10, abs=0.2))
+    assert 5 < sum(answer[3] is None for answer in answers) < 35
+
+
+def test_the_way_along_a_line_is_postgis_length_up_to_the_nearest_point(ask):
+    cases = random_ways(40)
+    lines = [shapely.LineString(shape.exterior.coords[:3]) for _, _, shape in cases]
+    places = [
+        shapely.affinity.translate(line.interpolate(n / 41, normalized=True), 3e-4) for n, line in enumerate(lines)
+    ]
+    local = "'+proj=aeqd +ellps=WGS84 +lat_0=' || ST_Y(a) || ' +lon_0=' || ST_X(a)"
+    line = f"ST_Transform(ST_SetSRID(ST_Segmentize(b, 0.001), 4326), {local})"
+    answers = ask(f"(SELECT ST_LineLocatePoint(l, ST_Point(0, 0)) * ST_Length(l) FROM {line} l)", a=places, b=lines)
+    ours = [ways.along(EARTH, *on_earth(pair)) for pair in zip(places, lines, strict=True)]
+    assert ours == pytest.approx([metres for (metres,) in answers], abs=0.1)
+
+
+def test_ways_on_a_floor_plan_are_straight():
+    wall = FLOOR.from_wkt("LINESTRING(10 -5, 10 5, 20 5)")
+    assert motion.projected(FLOOR, (1, 1), 5, 90) == pytest.approx((6, 1))
+    assert [motion.arrival(FLOOR, (0, 0), speed, 90, wall) for speed in (2, -2, 0, 1e-5)] == [
+        pytest.approx(5),
+        None,
+        None,
+        None,
+    ]
+    assert ways.along(FLOOR, (13, 9), wall) == 13

@@ -18,14 +18,30 @@ NUMBERS = (int, float)
 _ORDERS = {"<": operator.lt, "<=": operator.le}
 
 
-def all_of(tests: Sequence[Value]) -> Value:
-    def passes_all(binding: Binding) -> bool:
-        for test in tests:  # noqa: SIM110 - all() would cost a generator for each token tried
-            if test(binding) is not True:
-                return False
-        return True
+def all_of(tests: Sequence[tuple[Value, dict[Any, int]]]) -> Value:
+    """The first verdict that is not true. Each test comes with the count of its verdicts."""
+    first, of_first = tests[0]
 
-    return tests[0] if len(tests) == 1 else passes_all
+    def passes(binding: Binding) -> Any:
+        of_first[verdict := first(binding)] += 1
+        return verdict
+
+    def passes_all(binding: Binding) -> Any:
+        for test, count in tests:
+            count[verdict := test(binding)] += 1
+            if verdict is not True:
+                break
+        return verdict
+
+    return passes_all if tests[1:] else passes
+
+
+def counting_nulls(value: Value, count: dict[Any, int]) -> Value:
+    def counted(binding: Binding) -> Any:
+        count[None if (found := value(binding)) is None else True] += 1
+        return found
+
+    return counted
 
 
 def connective(operands: list[Value], decisive: bool) -> Value:

@@ -11,11 +11,12 @@ from cepdb.engine.expressions import closures, functions
 from cepdb.engine.expressions.aggregates import Aggregate, aggregates_in, percentile
 from cepdb.engine.expressions.attributes import is_plain_attribute, limit_on_attribute, reader
 from cepdb.engine.expressions.closures import Value as Value
+from cepdb.engine.expressions.counts import Counts
 from cepdb.engine.expressions.paths import aggregates_of_places
 from cepdb.engine.expressions.zones import Distance, Radius, Stored, Zones, ZonesOf
 from cepdb.engine.model.moment import Moment
 from cepdb.engine.model.tokens import CROSSING, NOTHING, Binding, Token, members
-from cepdb.engine.model.values import find, metres, time_in, truth
+from cepdb.engine.model.values import duration, find, metres, time_in, truth
 from cepdb.engine.model.versions import View
 from cepdb.engine.model.windows import shows
 from cepdb.net.canonical import is_event, renumbered, slots_in, walk
@@ -24,7 +25,8 @@ from cepdb.net.specs import Expression
 
 
 class Evaluator:
-    def __init__(self, zones: Zones, moment: Moment, timezone: str, view: View) -> None:
+    def __init__(self, zones: Zones, moment: Moment, timezone: str, view: View, counts: Counts | None = None) -> None:
+        self.counts = Counts() if counts is None else counts
         self.zones = zones
         self.moment = moment
         self.view = view
@@ -50,9 +52,23 @@ class Evaluator:
         return tell_of_failure
 
     def test(self, tests: Sequence[Expression]) -> Value | None:
-        """One closure for a list of tests, or None if there are none. Cheap tests go first."""
-        ordered = sorted(tests, key=lambda test: sum(node[0].isupper() for node in walk(test)))
-        return closures.all_of(list(map(self.condition, ordered))) if tests else None
+        """One closure for a list of tests, or None if there are none."""
+        return self.counted(*in_order_of_cost(tests)) if tests else None
+
+    def counted(self, *tests: Expression) -> Value:
+        """Each is tried on what those before it let through."""
+        return closures.all_of([(self.condition(test), self.counts.of("test", test).each) for test in tests])
+
+    def uncounted(self, tests: Sequence[Expression]) -> Value | None:
+        """For a first look at what another closure will count."""
+        return closures.connective(list(map(self.condition, in_order_of_cost(tests))), False) if tests else None
+
+    def length(self, expr: Expression) -> Value:
+        """In microseconds, or None if it is no number."""
+        return self.counted_length(expr, closures.strict(duration, [self.value(expr)]))
+
+    def counted_length(self, expr: Expression, length: Value) -> Value:
+        return length if expr[0] == "const" else closures.counting_nulls(length, self.counts.of("length", expr).each)
 
     def condition(self, expr: Expression) -> Value:
         """True, False or None."""
@@ -86,7 +102,7 @@ class Evaluator:
             case "in window":
                 return closures.strict(lambda event: shows(value, self.time.zone, event.time), [self.event(args[0])])
             case "LOOKUP":
-                return self._row(*args)
+                return closures.counting_nulls(self._row(*args), self.counts.of("lookup", expr).each)
             case "EXISTS":
                 return self._exists(value, *args)
             case "and" | "or":
@@ -234,6 +250,17 @@ class Evaluator:
             return lambda binding: len(members(binding[slot]))
         read = self.of_one(renumbered(expr, {slot: 0}))
         return lambda binding: aggregate.over([read([event]) for event in members(binding[slot])])
+
+
+def in_order_of_cost(tests: Sequence[Expression]) -> list[Expression]:
+    """Those that a sieve can try on columns go first, so that it counts them as the closures would."""
+
+    def cost(test: Expression) -> tuple[bool, bool, bool, int]:
+        ops = [node[0] for node in walk(test)]
+        has_zone = "zone" in ops
+        return "among" in ops, has_zone, has_zone and "var" in ops, sum(map(str.isupper, ops))
+
+    return sorted(tests, key=cost)
 
 
 def _of_slot_0(expr: Expression) -> Expression:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cepdb.engine.expressions.attributes import limit_on_attribute
-from cepdb.engine.expressions.evaluator import Evaluator
+from cepdb.engine.expressions.evaluator import Evaluator, in_order_of_cost
 from cepdb.engine.model.columns import Coded, Column, listed
 from cepdb.engine.model.events import Events
 from cepdb.engine.model.tokens import Token
@@ -37,10 +37,20 @@ class ColumnTest:
         self._evaluator = evaluator
         self.is_slow = False
         """Whether some part of it must be tried on each event by itself."""
-        self._judge = self._connect(tests, TRUE)
+        self._tests = [(self._compile(test), evaluator.counts.of("test", test)) for test in in_order_of_cost(tests)]
 
     def verdicts(self, events: Events) -> Verdicts:
-        return self._judge(events, np.arange(len(events)))
+        """For each event, the first that is not true. They are counted, so this is asked once for a batch."""
+        verdicts, rows = np.full(len(events), TRUE, np.int8), np.arange(len(events))
+        for position, (judge, count) in enumerate(self._tests):
+            if position:
+                rows = rows[verdicts[rows] == TRUE]
+                verdicts[rows] = found = judge(events, rows)
+            else:
+                verdicts = found = judge(events, rows)
+            true, null = np.count_nonzero(found == TRUE), np.count_nonzero(found == NULL)
+            count.add_batch([int(len(found) - true - null), int(null), int(true)])
+        return verdicts
 
     def passes(self, events: Events) -> Flags:
         passing: Flags = self.verdicts(events) == TRUE

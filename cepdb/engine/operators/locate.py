@@ -5,10 +5,11 @@ from typing import cast
 
 import numpy as np
 
-from cepdb.engine.expressions.evaluator import Value
+from cepdb.engine.expressions.counts import Count
+from cepdb.engine.expressions.evaluator import Value, in_order_of_cost
 from cepdb.engine.expressions.verdicts import ColumnTest
 from cepdb.engine.model.events import Events
-from cepdb.engine.model.tokens import Token
+from cepdb.engine.model.tokens import Token, Zone
 from cepdb.engine.operator import ALWAYS, Builder, Marks, Taker
 from cepdb.engine.operators import precedence
 from cepdb.engine.operators.arcs import Enabled
@@ -49,31 +50,48 @@ class Locate(Taker):
     def sift(self, events: Events) -> list[Marks]:
         """A mark for each select that its events go to."""
         zones, marks = self._finder.marks, []
+        located = np.flatnonzero(zones)
+        distinct, firsts, sets = np.unique(zones[located], return_index=True, return_inverse=True)
+        found = [self._finder.found[event_id] for event_id in events.ids[located[firsts]].tolist()]
+        # A select is given an event once for each of its zones, and counts it so.
+        rows = np.repeat(located, np.array(list(map(len, found)), np.intp)[sets])
         for select, of_event, of_zone, tests_both in self._selects:
-            may_pass = (zones > 0) & of_event.passes(events)
+            may_pass = np.zeros(len(events), bool)
+            may_pass[rows] = of_event.passes(events.take(rows)) if select.tests else True
             if of_zone:
-                distinct, rows = np.unique(zones, return_index=True)
-                found = (self._finder.found.get(event_id, ()) for event_id in events.ids[rows].tolist())
-                passing = [any(of_zone([Token(0, 0, 0, {}, None, zone=z)]) is True for z in own) for own in found]
-                may_pass &= np.isin(zones, distinct[passing])
+                weights = np.bincount(sets[may_pass[located]], minlength=len(found)).tolist()
+                may_pass &= np.isin(zones, distinct[_passing(of_zone, found, weights)])
             marks.append(np.where(may_pass, zones if select.absorbs and not tests_both else ALWAYS, 0))
             self.sifts_slowly |= of_event.is_slow
         return marks
 
     @cached_property
-    def _selects(self) -> list[tuple[Select, ColumnTest, Value | None, bool]]:
+    def _selects(self) -> list[tuple[Select, ColumnTest, list[tuple[Value, Count]], bool]]:
         """Each with its tests of the event alone, those of the zone alone, and whether it has any others."""
         found = []
         for select in cast("list[Select]", self.output.subscribers):
             of_event = [test for test in select.tests if not _has(test, "zone", "ZONE_ID")]
             of_zone = [
-                test
-                for test in select.tests
+                (select.evaluator.condition(test), select.counts.of("test", test))
+                for test in in_order_of_cost(select.tests)
                 if _has(test, "zone") and not _has(test, "var", "ZONE", "EXISTS", "LOOKUP")
             ]
-            tests = ColumnTest(of_event, select.evaluator), select.evaluator.test(of_zone)
-            found.append((select, *tests, len(of_event) + len(of_zone) < len(select.tests)))
+            tests_both = len(of_event) + len(of_zone) < len(select.tests)
+            found.append((select, ColumnTest(of_event, select.evaluator), of_zone, tests_both))
         return found
+
+
+def _passing(tests: list[tuple[Value, Count]], sets: list[tuple[Zone, ...]], weights: list[int]) -> list[int]:
+    """The positions of the sets in which some zone passes. A set is counted for as many events as its weight."""
+    zones = [(position, zone) for position, own in enumerate(sets) for zone in own if weights[position]]
+    for test, count in tests:
+        verdicts = [test([Token(0, 0, 0, {}, None, zone=zone)]) for _, zone in zones]
+        totals = dict.fromkeys(count.each, 0)
+        for (position, _), verdict in zip(zones, verdicts, strict=True):
+            totals[verdict] += weights[position]
+        count.add_batch(list(totals.values()))
+        zones = [pair for pair, verdict in zip(zones, verdicts, strict=True) if verdict is True]
+    return [position for position, _ in zones]
 
 
 def _has(test: Expression, *ops: str) -> bool:

@@ -43,6 +43,7 @@ class Report(Output):
             self.tell_successors(events, spent)
         if self._reports_all or self._counts(partition, events, binding):
             match = self.match(partition.key, events, binding, started)
+            self.reported += 1
             if self.has_alarms:
                 match.alarm = self.alarm(events, started)
             if not self.is_hidden:

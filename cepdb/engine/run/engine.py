@@ -15,6 +15,7 @@ from cepdb.engine.model.versions import Version
 from cepdb.engine.operators.arcs import Enabled, in_turn
 from cepdb.engine.operators.source import Source
 from cepdb.engine.run.arrivals import arrivals
+from cepdb.engine.run.counting import Counting
 from cepdb.engine.run.family import Family
 from cepdb.engine.run.grouping import Share
 from cepdb.engine.run.pending import Behind, Pending
@@ -23,6 +24,7 @@ from cepdb.engine.run.stored import Stored
 from cepdb.engine.run.unfed import Unfed
 from cepdb.engine.run.wiring import Wiring
 from cepdb.net import Net
+from cepdb.net.counted import Counted
 from cepdb.net.graph import Graph
 
 _MATCHES_AT_ONCE = 20_000
@@ -58,6 +60,7 @@ class Engine:
         self._wiring = Wiring(self.moment, zones, share, trace, takes_snapshots)
         self._sweep_at: int | None = None
         self._swept_until = -FOREVER
+        self._counting = Counting()
         self.pending: dict[Family, Pending] = {}
         self.rewire(Graph(net) if isinstance(net, Net) else net, versions, retired)
 
@@ -137,6 +140,7 @@ class Engine:
         timers, matches = moment.timers.heap, moment.matches
         sifted = self._sifting and self._sifting.arrivals(events)
         self.unfed.note_late(events)
+        self._counting.note(events)
         for pending in self.pending.values() if moment.muted and events else []:
             pending.set_back(int(events.times[0]))
         for source, token in sifted or arrivals(events, self._wiring.types):
@@ -178,6 +182,10 @@ class Engine:
         counts = moment.passed_over, moment.passed_over_corrections
         moment.passed_over = moment.passed_over_corrections = 0
         return counts
+
+    def take_counts(self) -> dict[int, list[Counted]]:
+        """For each version, what has been counted since this was last asked."""
+        return self._counting.take(self.of_version)
 
     def take_snapshots(self) -> list[Stored]:
         """Those that were taken since this was last asked."""

@@ -92,6 +92,8 @@ class _Account:
         if self.is_on:
             self.is_on = False
             self.sieve.stand_aside()
+            for count in (count for operator in self.family.operators for count in operator.counts.values()):
+                count.count_each()
 
     def reckon(self, events: int) -> None:
         allowance = _FIRST_CREDIT * self.rest / _FIRST_REST

@@ -55,7 +55,8 @@ export default function rule(page, name = "") {
   const { drawing } = net;
   const ofRule = () => ({ ...chosen(), rule: name });
   const legend = quiet("Open a place to see its tokens. Nodes with a double border are shared with other rules.");
-  fill(panel, text, plainWords, matchList(page, ofRule), advice);
+  const counts = h("p.words", { id: "counts" });
+  fill(panel, text, plainWords, folded("Counts", counts), matchList(page, ofRule), advice);
   zonesLayer(page);
   tracksLayer(page, null, { leading: true, named: true });
   matchesLayer(page, ofRule);
@@ -90,6 +91,7 @@ export default function rule(page, name = "") {
   function showNet(answer) {
     const figure = net.show(answer.svg, (drawn) => makePlacesOpen(drawn, open));
     fill(words, answer.words.join("\n"));
+    fill(counts, answer.counts.join("\n"));
     const [before, now] = [tokens && newestIn(tokens), newestIn(answer.tokens)];
     for (const [place, state] of now) if (before && before.get(place) !== state) flash(figure.getElementById(`place-${place}`), "#ffffff");
     tokens = answer.tokens;

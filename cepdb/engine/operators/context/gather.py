@@ -34,11 +34,11 @@ class Gather(Taker):
         self.tests, self.time = spec["tests"], evaluator.time
         self._groups = [_Group(group, keep, evaluator) for group, keep in zip(spec["groups"], keeps, strict=True)]
         # `why` tells of the first test that fails, which must not be one that merely lacks its group.
-        self._may_match = None if build.trace else source.evaluator(build, spec["timezone"]).test(spec["tests"])
+        self._may_match = None if build.trace else source.evaluator(build, spec["timezone"]).uncounted(spec["tests"])
 
     def fire(self, token: Token, enabled: Enabled) -> None:
         if self._may_match is not None and self._may_match([token]) is not True:
-            return
+            return self.output.pass_on(token, enabled)  # Its select turns it away, and counts it.
         # A late event may fail its tests only because its group is wrong, so no later operator might notice it.
         if (partition := self._context.admit(CONTEXT_KEY, token.time)) is None:
             return

@@ -71,7 +71,7 @@ class Recall(Taker):
         source.subscribe(self)
         evaluator = source.evaluator(build, spec["timezone"])
         self._space, self._time = evaluator.space, evaluator.time
-        self._ignored = [(test, evaluator.condition(test)) for test in spec["ignored"]]
+        self._ignored = [(test, evaluator.counted(test)) for test in spec["ignored"]]
         self._key_of, self._is_whole = key_reader(spec["key"]), spec["is_whole"]
         self._per = spec["key"]["paths"] if spec["key"] else []
         self._keyings: list[_Keying] = []

@@ -13,7 +13,7 @@ from cepdb.engine.model.faults import blame
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.moment import Step
 from cepdb.engine.model.tokens import NOTHING, Binding, Token
-from cepdb.engine.model.values import FOREVER, Key, duration, exact_key
+from cepdb.engine.model.values import FOREVER, Key, exact_key
 from cepdb.engine.operator import Builder, Open, Operator, Reach, Saved
 from cepdb.engine.operators.arcs import Turn
 from cepdb.engine.operators.episode.episode import Episode, EpisodeEvaluator, OpenEpisodes, digest
@@ -43,9 +43,9 @@ class Episodes(Output):
         if self._crosses:
             self.keyspace = build.keyspaces[WHOLE]
         self._by = list(map(of_one_match.value, spec["by"] or ()))
-        self._gap = evaluator.value(spec["gap"]) if spec["gap"] else None
-        self._once = evaluator.condition(spec["once"]) if spec["once"] else None
-        self._having = evaluator.condition(spec["having"]) if spec["having"] else None
+        self._gap = evaluator.length(spec["gap"]) if spec["gap"] else None
+        self._once = evaluator.counted(spec["once"]) if spec["once"] else None
+        self._having = evaluator.counted(spec["having"]) if spec["having"] else None
         self._lasting = spec["lasting"] or 0
         self._until: Until | None = None
         if spec["ending"]:
@@ -287,7 +287,7 @@ class Episodes(Output):
     # Ending
 
     def _set_deadline(self, partition: Partition, episode: Episode, whole: Binding, not_before: int = -FOREVER) -> None:
-        gap = duration(self._gap(whole)) if self._gap else None
+        gap = self._gap(whole) if self._gap else None
         due = FOREVER if gap is None else episode.last_at + gap
         if self._periods:
             due = min(due, self._periods.around(episode.opened)[1])
@@ -350,6 +350,7 @@ class Episodes(Output):
         whole: Any = [*episode.latest, ending, phase, episode]
         match = self._match(key, episode, events, whole)
         match.phase = phase
+        self.reported += 1
         self.note("matched", episode.per, events, phase)
         if not self.is_hidden:
             self.moment.matches += [replace(match, episode=name) for name in episode.names[:-1]]

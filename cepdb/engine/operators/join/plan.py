@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 
-from cepdb.engine.expressions.closures import all_of
+from cepdb.engine.expressions.closures import connective
 from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.model.tokens import Binding, members
 from cepdb.engine.operator import Builder, Operator
@@ -144,7 +144,8 @@ class Planner:
         near = Neighbours(*([o for o in side(slot) if o not in self.groups] for side in (self.earlier, self.later)))
         repeat = self.members[slot]["repeat"] or ()
         parts = [test for test in (self._test(tests), self._apart(slot, self.members.keys() - self.groups)) if test]
-        return partial(search.grow, slot, self.place(slot), near, repeat, all_of(parts) if parts else None, self.join)
+        passes = connective(parts, decisive=False) if parts[1:] else parts[0] if parts else None
+        return partial(search.grow, slot, self.place(slot), near, repeat, passes, self.join)
 
     def _apart(self, slot: int, others: Iterable[int]) -> Value | None:
         """A plain event is the same as one that a fence or a zone relation makes of it."""

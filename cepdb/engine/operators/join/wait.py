@@ -10,6 +10,7 @@ event comes, and again whenever a policy consumes events that its groups may hol
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from cepdb.engine.expressions.evaluator import Value
 from cepdb.engine.model.tokens import NOTHING, Binding, Token, by_time
 from cepdb.engine.model.values import FOREVER, deadline_after, duration
 from cepdb.engine.model.windows import Window
@@ -34,7 +35,9 @@ class Wait(Join):
         spec: WaitSpec = node.spec
         self._last = next(slot for slot in range(self.size) if not self._planner.later(slot))
         evaluator = build.evaluator(spec["timezone"])
-        self._lasts, self._time = evaluator.value(spec["lasts"]), evaluator.time
+        lasts, last, time = evaluator.value(spec["lasts"]), self._last, evaluator.time
+        self._length: Value = lambda binding: deadline_after(binding[last].time, lasts(binding), time)
+        self._counted_length = evaluator.counted_length(spec["lasts"], self._length)
         self._needs_match = bool(slots_in(spec["lasts"]) - {self._last})
         self.regroups = _regroups(spec)
         self._loses_events = False
@@ -123,7 +126,7 @@ class Wait(Join):
             self.moment.event = last
             found = self._matches(partition, last)
             if self._needs_match:
-                found = [binding for binding in found if self._due(binding) == now]
+                found = [binding for binding in found if self._due(binding, is_new=False) == now]
             self._offer(partition, found, rank)
         if rank != self._ranks[-1]:
             return
@@ -136,13 +139,10 @@ class Wait(Join):
         around = self._window.around(last.time)
         return self._run(self._search, self._last, last, Scope(partition, around[0], self._budget)) if around else []
 
-    def _length(self, binding: Binding) -> int | None:
-        return deadline_after(binding[self._last].time, self._lasts(binding), self._time)
-
-    def _due(self, binding: Binding) -> int | None:
-        if (length := self._length(binding)) is None:
+    def _due(self, binding: Binding, is_new: bool = True) -> int | None:
+        if (length := (self._counted_length if is_new else self._length)(binding)) is None:
             return None
-        due = binding[self._last].time + length
+        due: int = binding[self._last].time + length
         return max(due, self.moment.time) if self._loses_events else due
 
     def _open(self, partition: Partition) -> Iterator[int]:

@@ -76,13 +76,13 @@ class Track(Taker):
         self._finder: ZoneFinder | None = None
         self._key = spec["key"]
         self._margin = evaluator.distance(_outer_edge(spec)) if spec["margin"] else None
-        self._only_if = evaluator.condition(spec["if"]) if spec["if"] else None
-        self._condition = evaluator.condition(spec["condition"] or ["const", None])
+        self._only_if = evaluator.counted(spec["if"]) if spec["if"] else None
+        self._condition = evaluator.counted(spec["condition"] or ["const", None])
         self._crossings: Crossings | None = None
         self._enters, self._exits, self._dwells = (self.fences[kind] for kind in ("ENTER", "EXIT", "DWELL"))
         gap = spec.get("gap")
-        self._length = evaluator.value(spec["dwell"]) if "dwell" in spec else None
-        self._gap = None if gap is None else evaluator.value(gap if isinstance(gap, list) else ["const", gap / SECOND])
+        self._length = evaluator.length(spec["dwell"]) if "dwell" in spec else None
+        self._gap = None if gap is None else evaluator.length(gap if isinstance(gap, list) else ["const", gap / SECOND])
         self._links_crossings = "crossings" in spec
         self._precedence = precedence.of_track(spec)
         self._fixed_gap = duration(gap / SECOND) if type(gap) is int else None
@@ -103,7 +103,8 @@ class Track(Taker):
         self.sifts = not self.fences["CROSS"]  # The line between two reports may cross a zone that neither is in.
         self.overwrites = not (self._only_if or self._dwells or self._finder is None or self._links_crossings)
         if self.fences["CROSS"]:
-            self._crossings = Crossings(self._zones, self._radius, self._view, self._finder and self._finder.narrowing)
+            narrowing = self._finder.narrowing if self._finder else None
+            self._crossings = Crossings(self._zones, self._radius, self._view, narrowing)
             self.source.of_type.preparing.append(self)
 
     def prepare(self, batch: list[Token]) -> None:
@@ -145,14 +146,17 @@ class Track(Taker):
         position.last = token
 
     def sift(self, events: Events) -> list[Marks]:
+        is_tracked = self._column_if.passes(events)
         if self._finder:
             # The order of several zones goes by the way from the last report, so that must not be passed over.
             self.overwrites &= not (self._finder.has_met_several or self._finder.has_reassigned)
             marks = (ALWAYS if self._finder.has_reassigned else self._finder.marks + 1) * events.are_located()
         else:
-            verdicts = self._column_condition.verdicts(events)
+            verdicts = np.full(len(events), NULL, np.int8)
+            tracked = events.take(np.flatnonzero(is_tracked)) if self._only_if else events
+            verdicts[is_tracked] = self._column_condition.verdicts(tracked)
             marks = np.where(verdicts == NULL, 0, verdicts + 1).astype(np.int64)
-        return [marks * self._column_if.passes(events) if self._only_if else marks]
+        return [marks * is_tracked if self._only_if else marks]
 
     def calm_until(self, partition: Partition, source: Operator, token: Token) -> int:
         position: Position = partition[self]
@@ -286,7 +290,8 @@ class Track(Taker):
 def _duration(value: Value, report: Token, zone: Zone | None) -> int | None:
     zoned = copy(report)
     zoned.zone = zone
-    return duration(value([zoned]))
+    length: int | None = value([zoned])
+    return length
 
 
 def _outer_edge(spec: TrackSpec) -> Any:

@@ -1,0 +1,62 @@
+"""Gathering what the operators have counted, for each rule version."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from cepdb.engine.model.columns import Coded, listed
+from cepdb.engine.model.events import Events
+from cepdb.engine.operator import Operator
+from cepdb.engine.operators.source import TypeSource
+from cepdb.net import ANY_TYPE, canonical_name, labels
+from cepdb.net.counted import Counted
+from cepdb.net.model import digest
+
+_canonical = lru_cache(maxsize=1000)(canonical_name)
+
+
+class Counting:
+    """All of it is of live detection. A replay has an engine of its own, whose counts nobody takes."""
+
+    def __init__(self) -> None:
+        self._read = Counter[str]()
+
+    def note(self, events: Events) -> None:
+        if (kind := events.sole_type()) is not None:
+            self._read[kind] += len(events)
+        elif isinstance(types := events.types, Coded):
+            self._read.update(dict(zip(types.values, np.bincount(types.codes).tolist(), strict=False)))
+        else:
+            self._read.update(listed(types))
+
+    def take(self, of_version: Mapping[int, Mapping[str, Operator]]) -> dict[int, list[Counted]]:
+        """What has been added since this was last asked. Operators that versions share count for each."""
+        read = Counter({ANY_TYPE: self._read.total()})
+        for kind, count in self._read.items():
+            read[_canonical(kind)] += count
+        self._read.clear()
+        finals = {version: next(iter(operators.values())) for version, operators in of_version.items()}
+        every = {operator for operators in of_version.values() for operator in operators.values()}
+        taken = {operator: list(_of_operator(operator)) for operator in every}
+        found: dict[int, list[Counted]] = {}
+        for version, operators in of_version.items():
+            sources = {s.name: s for op in operators.values() for s in op.inputs if isinstance(s, TypeSource)}
+            events = {name: read[name] + sum(maker.reported for maker in s.inputs) for name, s in sources.items()}
+            counts = [Counted(name, "events", name, count) for name, count in sorted(events.items())]
+            counts += (counted for operator in reversed([*operators.values()]) for counted in taken[operator])
+            counts.append(Counted("", "matches", "", finals[version].reported))
+            found[version] = [counted for counted in counts if any(counted[3:])]
+        for final in finals.values():
+            final.reported = 0
+        return found
+
+
+def _of_operator(operator: Operator) -> Iterator[Counted]:
+    is_of_one = operator.kind in ("select", "track", "recall", "keep")
+    for name, count in operator.counts.items():
+        false, null, true = count.take()
+        if false or null or true:
+            text = labels.clipped(labels.condition(count.expr, {0: "e"} if is_of_one else None))
+            yield Counted(digest(operator.node, name), count.kind, text, true, false, null)

@@ -1,0 +1,1 @@
+from tests.worker.conftest import idle, live, stage  # noqa: F401
