@@ -8,6 +8,7 @@ import click
 
 from benchmarks import (
     ais,
+    context,
     cookbook,
     corrections,
     duck,
@@ -60,6 +61,13 @@ GROUPS: dict[str, list[Measure]] = {
         episodes.open_episodes,
     ],
     "patterns": [libraries.flink_sql, patterns.failing_attempts, patterns.bounded_patterns, patterns.late_ticks],
+    "context": [
+        context.sliding_windows,
+        context.occupancy,
+        context.neighbours,
+        context.tenants,
+        context.counting_tests,
+    ],
     "lookups": [lookups.lookup_and_prev, lookups.million_rows],
     "history": [history.delayed_feed, history.old_file, history.restart, history.late_event],
     "corrections": [

@@ -31,8 +31,8 @@ class Feed:
     file: Path
     events: int
 
-    def run(self, lab: Lab, rule: str, size: int = ROWS_A_TRANSACTION) -> Run:
-        command = [sys.executable, "-P", Path(__file__).with_name("feeding.py"), rule, self.file, str(size)]
+    def run(self, lab: Lab, rule: str, size: int = ROWS_A_TRANSACTION, script: str = "feeding.py") -> Run:
+        command = [sys.executable, "-P", Path(__file__).with_name(script), rule, self.file, str(size)]
         printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(lab.checkout)})
         seconds, count, checksum = printed.split()
         return Run(float(seconds), self.events, (int(count), int(checksum)))

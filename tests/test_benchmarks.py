@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import frames, page, patterns, rows, saving, triggers
+from benchmarks import context, frames, page, patterns, rows, saving, triggers
 from benchmarks.lab import Lab, Run
 from benchmarks.workload import Workload, transactions, write
 from cepdb.errors import CepdbError
@@ -72,3 +72,9 @@ def test_writing_replaces_a_measures_row_and_keeps_the_rest(tmp_path):
     assert text.count("a & b") == text.count("Measured on") == text.count(rows.HEADER) == text.count("## Method") == 1
     labels = set(ElementTree.parse(copy.with_suffix(".svg")).getroot().itertext())
     assert {"a & b", "3.00×", "0.50×, missed"} <= labels
+
+
+@pytest.mark.parametrize("measure", [context.occupancy, context.neighbours])
+def test_groups_are_those_that_postgis_finds(lab, measure):
+    [row] = measure(replace(lab, scale=0.03))
+    assert min(row.ours, row.theirs) > 0

@@ -187,11 +187,11 @@ SCENARIOS = {
         + track((10, 1100), unit="busy", status="on a job")
         + track((0, 1500), unit="near", status="free")
         + track((0, 3000), unit="far", status="free")
-        + [event("CALL", 60, 1000), event("CALL", HOUR, 1000)],
+        + [event("CALL", time, 1000) for time in (60, HOUR)],
         [(60, {"unit": "near", "metres": 500}), (HOUR, {"unit": None, "metres": None})],
     ),
     "without_driver": (
-        [event("PHONE", 0, 1000, driver="ann"), event("PHONE", 0, 1000, driver="bob")]
+        [event("PHONE", 0, 1000, driver=driver) for driver in ("ann", "bob")]
         + track((10, 3000), (20, 3200), unit="stolen", driver="ann", kmh=50)
         + track((60, 2500), unit="driven", driver="bob", kmh=90)
         + track((10, 3000), unit="no phone", driver="cy", kmh=50),

@@ -34,7 +34,11 @@ def drive(*longitudes):
 def test_a_crossing_is_where_and_when_the_line_met_the_border(fence, way, seconds, east):
     rule = f"EVENT {fence} PER van RETURN CLOCK(CROSSING(p)) AS seconds, LON(CROSSING(p)) AS east"
     [match] = cepdb.detect(rule, drive(*way), zones=[("z", shapely.box(0.01, -0.01, 0.02, 0.01), {})])
-    assert match.attrs == pytest.approx({"van": 1, "seconds": seconds, "east": east}, rel=1e-4)
+    assert match.attrs == {
+        "van": 1,
+        "seconds": seconds and pytest.approx(seconds, 1e-4),
+        "east": east and pytest.approx(east, 1e-4),
+    }
 
 
 @pytest.mark.parametrize(("start", "order"), [(0, ["west", "east"]), (1, ["east", "west"])])
@@ -66,3 +70,24 @@ def test_narrowing_by_tenant_changes_no_result_even_when_a_zone_changes_hands_or
     found = [(results("z.k = a.k", f), results("z.k = a.k + 0", f)) for f in map(random_feed, map(Random, range(25)))]
     assert [narrowed for narrowed, _ in found] == [whole for _, whole in found]
     assert any(narrowed for narrowed, _ in found)
+
+
+@pytest.mark.parametrize("test", ["INSIDE(q, z)", "NEAR(q, a, 400 m)", "q.v = a.v"])
+def test_a_large_fleet_is_found_through_an_index_also_after_a_zone_has_moved(test):
+    rng = Random(0)
+    events = [event for _ in range(15) for event in random_feed(rng).events]
+    events = [
+        (n, e | {"type": "A", "t": n, "attrs": e["attrs"] | {"k": rng.randrange(40)}}) for n, e in enumerate(events, 1)
+    ]
+
+    def groups(condition):
+        yard, dock, gate = zones_of(ZONES).versions.values()
+        moved = replace(gate, version=4, id=yard.id, name=yard.name, created=Mark(120))
+        rule = f"RULE r EVENT INSIDE(A a, ZONE z) AMONG (A q PER k WITHIN 50 s IF {condition}) RETURN LIST(q.k) AS v"
+        simulation = Simulation(Rules(rule), Zones(SPACE, [replace(yard, retired=moved.created), moved, dock]))
+        for start in range(0, len(events), 50):
+            simulation.store_batch(events[start : start + 50])
+        return [match.attrs["v"] for match in simulation.store.matches.values()]
+
+    assert (found := groups(test)) == groups(f"COALESCE({test})")
+    assert max(map(len, found)) > 5

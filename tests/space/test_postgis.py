@@ -160,9 +160,10 @@ def test_projecting_and_arriving_follow_postgis_geodesics(ask):
     cases = random_ways(40)
     course = "ST_Azimuth(a::geography, b::geography)"
     ahead = f"ST_Project(a::geography, 60000, {course})::geometry"
-    way = f"ST_Segmentize(ST_MakeLine(a, {ahead})::geography, 50)::geometry"
+    way = f"ST_Segmentize(ST_MakeLine(a, ST_SetSRID({ahead}, 0))::geography, 50)::geometry"
+    shared = f"ST_Intersection(ST_SetSRID({way}, 0), c)::geography"
     answers = ask(
-        f"degrees({course}), ST_X({ahead}), ST_Y({ahead}), ST_Distance(a::geography, ST_Intersection({way}, c)::geography)",
+        f"degrees({course}), ST_X({ahead}), ST_Y({ahead}), ST_Distance(a::geography, {shared})",
         **{name: [shapely.Point(case[n]) if n < 2 else case[n] for case in cases] for n, name in enumerate("abc")},
     )
     for (start, _, shape), (bearing, x, y, metres) in zip(cases, answers, strict=True):

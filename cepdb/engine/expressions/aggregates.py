@@ -49,8 +49,9 @@ def _sum(time: type[Time], state: list[Any], value: Any) -> list[Any]:
 
 
 def _mean(time: type[Time], state: list[Any]) -> Any:
-    total, count, *are_times = state
-    return time((2 * total + count) // (2 * count)) if are_times else arithmetic("/", Time, total, count)
+    if len(state) == 2:
+        return arithmetic("/", Time, state[0], state[1])
+    return time((2 * state[0] + state[1]) // (2 * state[1]))
 
 
 def _ranked(state: list[Any], value: Any) -> list[Any]:

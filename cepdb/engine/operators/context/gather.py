@@ -10,6 +10,7 @@ from cepdb.engine.model.values import Key
 from cepdb.engine.operator import Builder, Taker
 from cepdb.engine.operators.arcs import Enabled
 from cepdb.engine.operators.context.keep import Keep, Latest
+from cepdb.engine.operators.context.occupants import Occupants
 from cepdb.engine.operators.probes import nearness, probe_for
 from cepdb.engine.operators.source import Source
 from cepdb.engine.state.partition import CONTEXT, CONTEXT_KEY
@@ -19,6 +20,7 @@ from cepdb.net.model import digest
 from cepdb.net.specs import GatherSpec, GroupSpec
 
 _MATCH, _MEMBER = 0, 1
+_INSIDE_THE_ZONE = ["INSIDE", None, ["var", _MEMBER], ["zone", _MATCH]]
 
 
 class Gather(Taker):
@@ -32,7 +34,9 @@ class Gather(Taker):
         self._context = build.keyspaces[CONTEXT]
         evaluator = build.evaluator(spec["timezone"])
         self.tests, self.time = spec["tests"], evaluator.time
-        self._groups = [_Group(group, keep, evaluator) for group, keep in zip(spec["groups"], keeps, strict=True)]
+        self._groups = [
+            _Group(group, keep, evaluator, build) for group, keep in zip(spec["groups"], keeps, strict=True)
+        ]
         # `why` tells of the first test that fails, which must not be one that merely lacks its group.
         self._may_match = None if build.trace else source.evaluator(build, spec["timezone"]).uncounted(spec["tests"])
 
@@ -53,13 +57,17 @@ class Gather(Taker):
 
 
 class _Group:
-    def __init__(self, spec: GroupSpec, keep: Keep, evaluator: Evaluator) -> None:
+    def __init__(self, spec: GroupSpec, keep: Keep, evaluator: Evaluator, build: Builder) -> None:
         self.keep, self._test, self._linked = keep, evaluator.test(spec["tests"]), spec["linked"]
         self._near, self._links = evaluator.space.near, partial(GridIndex, evaluator.space, spec["linked"] or 0)
         # Whatever is near is mostly fewer than whatever has an equal attribute.
         spatial = [test for test in spec["tests"] if nearness(test)[0]]
         probes = (probe_for(_MEMBER, {_MATCH}, tests, None, evaluator) for tests in (spatial, spec["tests"]))
         self._probe = next(filter(None, probes), None)
+        self._occupants = None
+        of_type = keep.source.of_type
+        if _INSIDE_THE_ZONE in spec["tests"] and of_type.name not in build.depths:  # Composite events share ids.
+            self._occupants = partial(Occupants, of_type.finder(build, "INSIDE", None))
         self.figures = []
         """Each with its name, and with what it takes from a member unless it only counts them."""
         for figure in spec["figures"]:
@@ -72,12 +80,18 @@ class _Group:
         if self._linked is not None:
             found = self._chained(latest, match, self._linked)
         else:
-            found = self._passing(
-                self._probe.find(latest.shelf, [match]) if self._probe else latest.by_key.values(), match
-            )
+            found = self._passing(self._candidates(latest, match), match)
         if self._needs_order:
             found.sort(key=lambda member: _rank(self.keep.key_of(member)))
         return found
+
+    def _candidates(self, latest: Latest, match: Token) -> Iterable[Token]:
+        if self._occupants and match.zone:
+            found = latest.shelf.find(self._occupants, match.zone)
+            index = (latest.shelf.indexes or {}).get(self._occupants)
+            if not isinstance(index, Occupants) or index.knows(match.zone):
+                return found
+        return self._probe.find(latest.shelf, [match]) if self._probe else latest.by_key.values()
 
     def _passing(self, tokens: Iterable[Token], match: Token) -> list[Token]:
         oldest, test = match.time - self.keep.keep, self._test

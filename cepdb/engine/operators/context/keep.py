@@ -42,11 +42,11 @@ class Keep(Taker):
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
         spec: KeepSpec = node.spec
-        source: Source = build.inputs(node)[0]
-        source.subscribe(self)
+        self.source: Source = build.inputs(node)[0]
+        self.source.subscribe(self)
         self.keyspace, self.keep = build.keyspaces[CONTEXT], spec["within"]
         self.key_of, self._key_name = key_reader(spec["key"]), sole_attribute(spec["key"])
-        self._test = source.evaluator(build, spec["timezone"]).test(spec["tests"])
+        self._test = self.source.evaluator(build, spec["timezone"]).test(spec["tests"])
 
     @classmethod
     def reach_of(cls, node: Node, graph: Graph) -> Reach:
@@ -68,8 +68,8 @@ class Keep(Taker):
             if shelf.indexes:
                 for index in shelf.indexes.values():
                     index.add(kept)
-            size = len(shelf)  # Tidying by halves keeps the cost even.
-            if size > 2 * len(by_key) + SMALL or shelf[size >> 1].time < token.time - self.keep:
+            size = len(shelf)  # Tidying only when most of it can go keeps the cost even.
+            if size > 3 * len(by_key) + SMALL or shelf[size >> 1].time < token.time - self.keep:
                 latest.tidy(token.time - self.keep)
         elif not by_key:
             del partition[self]

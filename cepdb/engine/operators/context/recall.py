@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from msgspec import Struct
 
-from cepdb.engine.expressions.attributes import key_reader
+from cepdb.engine.expressions.attributes import key_reader, sole_attribute
 from cepdb.engine.expressions.closures import strict
 from cepdb.engine.expressions.evaluator import Value
 from cepdb.engine.model.tokens import Token, copy
@@ -73,6 +73,7 @@ class Recall(Taker):
         self._space, self._time = evaluator.space, evaluator.time
         self._ignored = [(test, evaluator.counted(test)) for test in spec["ignored"]]
         self._key_of, self._is_whole = key_reader(spec["key"]), spec["is_whole"]
+        self._key_name = sole_attribute(spec["key"])
         self._per = spec["key"]["paths"] if spec["key"] else []
         self._keyings: list[_Keying] = []
         self._numbers: dict[str, int] = {}
@@ -92,6 +93,7 @@ class Recall(Taker):
             (self._tested if spelling(over) in spelling(spec["ignored"]) else self._others).append(figure)
             if is_running(over):
                 self._running[lineage(source.of_type.name, spec, over)] = figure
+        self._linking = [(number, keying) for number, keying in enumerate(self._keyings) if keying.links]
         self.holds, self.inherits = bool(self._keyings), bool(self._running)
         self.needs_history = bool(spec["steps"]) or not all(map(is_running, spec["figures"]))
         if self.holds:
@@ -112,8 +114,10 @@ class Recall(Taker):
             if not self._is_ignored(token):
                 self.output.pass_on(token, enabled)
             return
-        key = CONTEXT_KEY if self._is_whole else self._key_of(token)
-        if key is None or (partition := self.keyspace.admit(key, token.time)) is None:
+        key = CONTEXT_KEY if self._is_whole else token.attrs.get(self._key_name)
+        if type(key) is not int and key is not CONTEXT_KEY and (key := self._key_of(token)) is None:
+            return
+        if (partition := self.keyspace.admit(key, token.time)) is None:
             return
         held: Pasts = partition.get(self) or {}
         told = copy(token)
@@ -137,8 +141,8 @@ class Recall(Taker):
                         pasts[figure.keying].windows[figure.window].undo()
                 return
         _work_out(self._others, pasts, told, context)
-        for number, keying in enumerate(self._keyings):
-            if keying.links and pasts[number] is not None:
+        for number, keying in self._linking:
+            if pasts[number] is not None:
                 pasts[number].last = _cut(told, keying.kept) if keying.kept else token
         if new:
             held.update(new)

@@ -18,6 +18,7 @@ from cepdb.engine.expressions.aggregates import Aggregate, addend
 from cepdb.engine.model.values import Key, Time, exact_key, finite, instant, number
 
 _EXACT, _ROUNDING = Context(prec=MAX_PREC), Context(prec=40)
+_MILLION = 10**6
 
 
 class Tally:
@@ -94,11 +95,13 @@ class _Distinct(Tally):
 
 
 class _Sum(_Count):
-    __slots__ = ("decimals", "fractional", "times", "unfit", "whole")
+    """Most decimals are whole millionths, which are far quicker to add than a Decimal."""
+
+    __slots__ = ("decimals", "fractional", "millionths", "times", "unfit", "whole")
 
     def __init__(self, aggregate: Aggregate, time: type[Time]) -> None:
         super().__init__(aggregate, time)
-        self.whole = self.decimals = self.times = self.unfit = 0
+        self.whole = self.millionths = self.decimals = self.times = self.unfit = 0
         self.fractional = Decimal()
 
     def state(self) -> Any:
@@ -106,7 +109,15 @@ class _Sum(_Count):
             return [None, self.count]
         if self.times:
             return [self.whole, self.count, True]
-        return [finite(float(_EXACT.add(self.fractional, self.whole)) if self.decimals else self.whole), self.count]
+        if not self.decimals:
+            return [finite(self.whole), self.count]
+        scaled = self.whole * _MILLION + self.millionths
+        if not self.fractional and abs(scaled) < 1e24:
+            return self._in_millionths(scaled)
+        return [finite(float(_EXACT.add(self.fractional, _EXACT.scaleb(scaled, -6)))), self.count]
+
+    def _in_millionths(self, total: int) -> Any:
+        return [total / _MILLION, self.count]
 
     def _count(self, value: Any, sign: int) -> None:
         if value is None:
@@ -115,13 +126,24 @@ class _Sum(_Count):
         amount = value if type(value) is float or type(value) is int else addend(value)
         if type(amount) is float:
             self.decimals += sign
-            self.fractional = _EXACT.fma(Decimal(repr(amount)), sign, self.fractional)
+            if -1e9 < amount < 1e9 and (scaled := round(amount * 1e6)) / 1e6 == amount:
+                self.millionths += sign * scaled
+            else:
+                self.fractional = _EXACT.fma(Decimal(repr(amount)), sign, self.fractional)
         elif amount is not None:
             self.whole += sign * int(amount)
         elif (at := instant(value, self.time)) is not None:
             self.times, self.whole = self.times + sign, self.whole + sign * at
         else:
             self.unfit += sign
+
+
+class _Mean(_Sum):
+    __slots__ = ()
+
+    def _in_millionths(self, total: int) -> Any:
+        """Whole numbers divide exactly, with no Decimal."""
+        return [total, self.count * _MILLION]
 
 
 class _Spread(_Count):
@@ -247,7 +269,8 @@ TALLIES: dict[str, type[Tally]] = {
     "COUNT": _Count,
     "COUNT_DISTINCT": _Distinct,
     "STDDEV": _Spread,
-    **dict.fromkeys(("SUM", "AVG"), _Sum),
+    "SUM": _Sum,
+    "AVG": _Mean,
     **dict.fromkeys(("MEDIAN", "PERCENTILE"), _Ranks),
     **dict.fromkeys(("RISING", "FALLING"), _Steady),
     **dict.fromkeys(("MIN", "MAX", "MIN_BY", "MAX_BY"), _Chosen),
