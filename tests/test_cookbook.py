@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from random import Random
 
 import pytest
 import shapely
@@ -16,6 +17,20 @@ ROOT = Path(__file__).parent.parent
 FILES = {file.stem: file for file in sorted((ROOT / "examples" / "cookbook").glob("*.cdl"))}
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 METRES_A_DEGREE = 111_320
+KEYS = {
+    "unit",
+    "mmsi",
+    "account",
+    "symbol",
+    "box",
+    "link",
+    "badge",
+    "sensor",
+    "shelf",
+    "service",
+    "case_id",
+    "customer",
+}
 
 
 def square(name, west, **attrs):
@@ -378,6 +393,20 @@ def test_a_rule_finds_what_the_page_says_and_no_near_miss(name, run):
     events, expected = SCENARIOS[name]
     matches = sorted(run(rules_of(name), Feed(events, ZONES, 1.5 * DAY)), key=lambda match: match.ended)
     assert [(match.ended, match.attrs) for match in matches] == expected
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", FILES)
+def test_a_rule_matches_at_the_same_times_despite_jitter_and_empty_reports(name):
+    rng, (events, expected), rough = Random(name), SCENARIOS[name], []
+    for item in events:
+        point = item["geom"] and shapely.from_wkt(item["geom"])
+        east, north = (rng.uniform(-8, 8) / METRES_A_DEGREE for _ in "xy")
+        rough.append(item | {"geom": point and f"POINT({point.x + east} {north})"})
+        if item["type"] not in ("CALL", "APPROVED"):  # These are news by themselves.
+            rough.append(item | {"geom": None, "attrs": {key: v for key, v in item["attrs"].items() if key in KEYS}})
+    found = in_memory(rules_of(name), Feed(rough, ZONES, 1.5 * DAY))
+    assert sorted(match.ended for match in found) == [time for time, _ in expected]
 
 
 def test_a_trip_is_a_line_a_stop_is_a_point_and_an_alarm_is_raised_and_then_cleared():

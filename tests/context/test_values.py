@@ -80,7 +80,7 @@ def test_an_interval_column_is_seconds_in_events_and_lookups(idle, packed):
 @pytest.mark.parametrize(
     ("rule", "warning"),
     [
-        ("(A a) WHERE a.v > 30 min", "test 1800 < e.v to be NULL every time"),
+        ("(A a) WHERE a.v > 30 min", "test e.v > 1800 to be NULL every time"),
         ("ORDER(A a, !(A b) FOR a.v) PER k", "length e1.v to be NULL"),
         ("(A a) WHERE LOOKUP('tags', a.v).n > 1", r"lookup LOOKUP\('tags', e.v\) to be NULL"),
     ],
@@ -132,10 +132,10 @@ def test_a_worker_counts_across_restarts_and_warns_until_a_value_comes(idle, cli
     for second in range(2):
         idle.emit("A", second, v="high")
         idle.settle()
-    assert "5 < e.v to be NULL every time" in idle.rule("warnings")[0]
+    assert "e.v > 5 to be NULL every time" in idle.rule("warnings")[0]
     for second, value in enumerate([9, 1, 2], 2):
         idle.emit("A", second, v=value)
     idle.settle()
     assert idle.rule("warnings") == []
     shown = cli("explain", "r", "--analyze", "--dsn", idle.dsn).stdout
-    assert "Counts\n  Events of type A: 5.\n  5 < e.v: 1 true, 2 false, 2 NULL.\n  Matches: 1.\n" in shown
+    assert "Counts\n  Events of type A: 5.\n  e.v > 5: 1 true, 2 false, 2 NULL.\n  Matches: 1.\n" in shown

@@ -13,7 +13,9 @@ from cepdb.engine.operators.source import TypeSource
 from cepdb.net import ANY_TYPE, canonical_name, labels
 from cepdb.net.counted import Counted
 from cepdb.net.model import digest
+from cepdb.net.specs import Expression
 
+_MIRRORED = {"<": ">", "<=": ">=", "=": "=", "!=": "!="}
 _canonical = lru_cache(maxsize=1000)(canonical_name)
 
 
@@ -58,5 +60,11 @@ def _of_operator(operator: Operator) -> Iterator[Counted]:
     for name, count in operator.counts.items():
         false, null, true = count.take()
         if false or null or true:
-            text = labels.clipped(labels.condition(count.expr, {0: "e"} if is_of_one else None))
+            text = labels.clipped(labels.condition(_constant_last(count.expr), {0: "e"} if is_of_one else None))
             yield Counted(digest(operator.node, name), count.kind, text, true, false, null)
+
+
+def _constant_last(test: Expression) -> Expression:
+    """The net has `5 < e.v` for what people write as `e.v > 5`."""
+    op, _, *sides = test
+    return [_MIRRORED[op], None, *sides[::-1]] if op in _MIRRORED and sides[0][0] == "const" else test
