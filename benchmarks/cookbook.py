@@ -23,6 +23,7 @@ _SPACE = space_for(False)
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 _USUAL_DAYS = 2  # Twice the longest window.
 _KINDS = ["restricted", "port", "loading bay", "perimeter", "pilot"]
+_NAMED = {"harbour": "POLYGON((1 -1, 1.1 -1, 1.1 1, 1 1, 1 -1))", "lane": "LINESTRING(1 0, 0.8 0)"}
 
 Reading = tuple[float, str, dict[str, Any], float | None]
 """The second of the day, a type, attributes, and a longitude on the equator."""
@@ -66,13 +67,20 @@ def _zones() -> Iterator[engine.Zone]:
     for n, kind in enumerate(_KINDS, 1):
         square = _SPACE.from_shapely(shapely.box(0.1 * n, -0.02, 0.1 * n + 0.05, 0.02))
         assert square is not None
-        yield engine.Zone(n, n, f"zone {n}", square, {"kind": kind, "limit_kmh": 50})
+        yield engine.Zone(n, n, f"zone {n}", square, {"kind": kind, "limit_kmh": 50, "capacity": 1})
+    for n, (name, shape) in enumerate(_NAMED.items(), len(_KINDS) + 1):
+        geom = _SPACE.from_wkt(shape)
+        assert geom is not None
+        yield engine.Zone(n, n, name, geom, {})
 
 
 def _events(day: int) -> list[engine.Event]:
     """Every day is alike, so any growth is the rule's. Tags, items, cards, cases and visitors never recur."""
     chance = random.Random(1)
-    readings = sorted([*_traffic(chance), *_moored(), *_business(chance, day)], key=lambda reading: reading[0])
+    readings = sorted(
+        [*_traffic(chance), *_moored(), *_convoy(), *_business(chance, day), *_figures(day)],
+        key=lambda reading: reading[0],
+    )
     return [
         (round((day * _DAY + second) * 1e6), day * len(readings) + n, 0, kind, attrs, None if lon is None else _at(lon))
         for n, (second, kind, attrs, lon) in enumerate(readings, 1)
@@ -98,6 +106,26 @@ def _moored() -> Iterator[Reading]:
     for boat in (10, 11):
         for second in range(boat, _HOUR, 10 * _MINUTE):
             yield second, "PING", {"mmsi": boat, "unit": boat, "sog": 0, "kmh": 0, "ignition": "on"}, boat / 1000
+
+
+def _convoy() -> Iterator[Reading]:
+    """Three tugs go up the lane the wrong way, towards the harbour. Their driver stays behind, alone."""
+    for minute in range(40):
+        for tug in (20, 21, 22):
+            attrs = {"mmsi": tug, "unit": tug, "sog": 8, "kmh": 15, "cog": 90, "route": "lane", "driver": 1}
+            yield minute * _MINUTE, "PING", attrs, 0.88 + 0.002 * minute + 0.001 * tug
+        yield minute * _MINUTE, "PHONE", {"driver": 1}, 0
+        yield minute * _MINUTE, "BEACON", {"badge": 1}, 0
+    yield _HOUR, "CALL", {}, 1
+
+
+def _figures(day: int) -> Iterator[Reading]:
+    for n in range(100):
+        yield n, "MOVE", {"shelf": n % 5, "qty": -12 if n % 2 else 12}, None
+        yield n, "READING", {"sensor": 1, "value": n % 2 if n < 99 else 50}, None
+        yield n, "REQUEST", {"service": 1, "status": 200 + 300 * (n % 2)}, None
+        yield n, "SCAN", {"case_id": f"{day}-{n}", "pallet": day, "step": "packed"}, None
+    yield _HOUR, "LOADED", {"pallet": day}, None
 
 
 def _business(chance: random.Random, day: int) -> Iterator[Reading]:

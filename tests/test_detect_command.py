@@ -143,7 +143,7 @@ def test_the_demo_names_the_anchorages_entered_and_writes_its_map(cli, tmp_path)
     assert run.returncode == 0, run.stderr
     assert "entered_anchorage: 46 matches" in run.stdout
     assert "Anchorage 21-B" in run.stdout
-    assert "together: " in run.stdout
+    assert " travelled together for " in run.stdout
     scene = scene_of(tmp_path / "cepdb-demo.html")
     assert len(scene["zones"]) == 18
     assert all(rule["count"] > 0 for rule in scene["rules"])

@@ -15,6 +15,7 @@ import click
 
 from cepdb import demo as harbour
 from cepdb.cdl import Rule
+from cepdb.cdl.errors import listed
 from cepdb.cli import say
 from cepdb.cli._console import console_options, has_desktop, serve
 from cepdb.cli._dsn import resolve
@@ -42,6 +43,7 @@ _SENTENCES = {
     "went_silent": "{ship}, last heard 10 minutes before at {knots:g} knots",
     "trip": "{ship} sailed {km:g} km in {minutes:g} minutes",
     "stay": "{ship} was in {anchorage} for {minutes:g} minutes",
+    "together": "{ships} travelled together for {minutes:g} minutes",
 }
 
 
@@ -144,8 +146,12 @@ def _by_anchorage(matches: Sequence[Match]) -> list[str]:
 
 def _examples(matches: Sequence[Match]) -> list[str]:
     named = [match for match in matches if _is_complete(match)][:_EXAMPLES]
-    lines = [f"{short_time(m.ended_at)[11:]}  {_SENTENCES[m.rule].format_map(m.attrs)}" for m in named]
+    lines = [f"{short_time(m.ended_at)[11:]}  {_SENTENCES[m.rule].format_map(_spoken(m))}" for m in named]
     return [*lines, f"and {len(matches) - len(named)} more"] if len(matches) > len(named) else lines
+
+
+def _spoken(match: Match) -> dict[str, Any]:
+    return {name: listed(v or ["unnamed ships"]) if isinstance(v, list) else v for name, v in match.attrs.items()}
 
 
 def _is_complete(match: Match) -> bool:

@@ -69,7 +69,7 @@ def test_attributes_lose_their_padding_and_do_not_depend_on_the_writer(db):
     db.execute(f"{insert}; ALTER TABLE reads RENAME TO renamed; ALTER TABLE renamed ADD extra int")
     db.execute(insert.replace("reads", "renamed"))
     expected = {
-        **{"state": "open", "codes": ["a"], "code": "b", "tag": r"\x6162", "tags": [r"\x6162"], "took": "01:30:00"},
+        **{"state": "open", "codes": ["a"], "code": "b", "tag": r"\x6162", "tags": [r"\x6162"], "took": 5400},
         **{"metres": 1234567, "stay": "[2024-01-31,2024-02-01)", "price": "$5.00", "at": "2024-01-31T10:00:00+00:00"},
     }
     assert events(db, "attrs - 'extra'") == [expected] * 3

@@ -23,7 +23,7 @@ def scene(stage):
     stage.call("define_zone", "Harbour", SQUARE, '{"kind": "port"}')
     stage.call("define_zone", "Depot", "POINT(3 3)", '{"kind": "depot"}')
     stage.call("define_action", "alert", "notify", "alerts")
-    stage.db.execute("CREATE TABLE boats (id int, length int); SELECT cepdb.watch_lookup('boats', 'boats', 'id')")
+    stage.db.execute("CREATE TABLE boats AS SELECT 1 id, 9 length; SELECT cepdb.watch_lookup('boats', 'boats', 'id')")
     stage.define(fast="EVENT (PING p) PER k RETURN p.speed AS speed")
 
 
@@ -54,7 +54,9 @@ CASES = {
     "column": (
         "(PING p) WHERE LOOKUP('boats', p.k).lenght > 1",
         "no row of 'boats' has it. Did you mean 'length'?",
-        lambda s: s.db.execute("ALTER TABLE boats ADD lenght int; SELECT cepdb.watch_lookup('boats', 'boats', 'id')"),
+        lambda s: s.db.execute(
+            "ALTER TABLE boats ADD lenght int DEFAULT 9; SELECT cepdb.watch_lookup('boats', 'boats', 'id')"
+        ),
     ),
     "no area": ("ENTER(PING p, ZONE z) PER k", "'Depot', which has no area", lambda s: s.call("drop_zone", "Depot")),
     "action": ("(PING p) TODO alrt", "Did you mean 'alert'?", lambda s: s.call("define_action", "ALRT", "notify", "x")),
@@ -73,6 +75,8 @@ def test_a_warning_is_the_same_everywhere_and_goes_with_its_cause(idle):
         assert dict(rows(idle.db, "SELECT name, warnings FROM cepdb.rules WHERE warnings <> '{}'")) == standing
         assert idle.status("warnings") == [f"rule {name}: {standing[name][0]}" for name in sorted(standing)]
         mend(idle)
+        idle.settle()
+        idle.emit("PING", 1, speed=3)  # Until an event gives its test a value, that has been NULL every time.
         del standing[name]
     idle.settle()
     assert column(idle.db, "SELECT unnest(warnings) FROM cepdb.rules") == []
