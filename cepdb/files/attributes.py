@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -18,20 +17,22 @@ def storable(text: str) -> str:
 
 def rows(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> list[dict[str, Any]]:
     """The attributes of each row of some columns, less those that are missing."""
-    found = list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
+    found: list[dict[str, Any]] = [{} for _ in columns[0]]
     for name, column in zip(names, columns, strict=True):
-        if None in column:
-            for row, value in zip(found, column, strict=True):
-                if value is None:
-                    del row[name]
+        for row, value in zip(found, column, strict=True):
+            if value is not None:
+                row[name] = value
     return found
+
+
+def cells_of(rows: Sequence[dict[str, Any]], name: str) -> list[Any]:
+    return list(map(dict.get, rows, repeat(name)))
 
 
 def to_json(attrs: dict[str, Any]) -> bytes:
     """Integers stay exact at any size; NaN and infinity become null. Raises ValueError."""
     try:
-        dumped = msgspec.json.encode(attrs)
-        if b"\\u0000" not in dumped:
+        if b"\\u0000" not in (dumped := msgspec.json.encode(attrs)):
             return dumped
     except (UnicodeEncodeError, RecursionError):
         pass
@@ -43,10 +44,11 @@ def to_json(attrs: dict[str, Any]) -> bytes:
 
 def all_to_json(rows: Sequence[dict[str, Any]]) -> list[bytes] | None:
     """The same for many at once, if none needs mending. Otherwise None."""
-    with suppress(UnicodeEncodeError, RecursionError):
+    try:
         dumped = list(map(msgspec.json.encode, rows))
-        return None if b"\\u0000" in b"".join(dumped) else dumped
-    return None
+    except (UnicodeEncodeError, RecursionError):
+        return None
+    return None if b"\\u0000" in b"".join(dumped) else dumped
 
 
 def _mended(value: Any) -> Any:

@@ -4,27 +4,38 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
 from itertools import chain, repeat
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from cepdb.files.columns import BARE_CLOCK, MIDNIGHT
+from cepdb.cdl.clocks import timezones
+from cepdb.files.columns import BARE_CLOCK, COMPACT, ISO_TIME, MIDNIGHT
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import quoted
-from cepdb.files.unclear import Counts, DateOrder, Note, Numbers, UnclearTimeError, WallClock, full_year
+from cepdb.files.unclear import Counts, DateOrder, Note, Numbers, UnclearTimeError, WallClock, exists, full_year
 
+_USUAL = ReadOptions()
 _MONTHS = "january february march april may june july august september october november december"
 
-_COMPACT = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01]))((?:[01]\d|2[0-3])(?:[0-5]\d){1,2})?")
-_NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?", re.ASCII)
-_ISO = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?"
-_ALL_WITHOUT_OFFSETS = re.compile(rf"(?:{_ISO};)*", re.ASCII)
-_ALL_WITH_OFFSETS = re.compile(rf"(?:{_ISO}(?:Z|[-+]\d\d(?::?\d\d)?);)*", re.ASCII)
+# Others, such as CST and IST, stand for several zones. `cepdb._to_time` has the same.
+_HOURS_AHEAD = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
+_HOURS_AHEAD |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+
+_NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?(e\+?1?\d)?", re.ASCII | re.IGNORECASE)
+_ZEROS = str.maketrans("123456789", "000000000")
+_ISO_FORM = re.compile(r"0000-00-00[T ]00:00:00(\.0+)?(Z|[-+]00(?::?00)?)?;")
+_ISO_WITH_OFFSET = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[-+]\d\d(:?\d\d)?))?")
+_YEAR_LAST = re.compile(r"([a-z]{3} \d+) (\d+:.*) (\d{4})$", re.IGNORECASE)  # As C prints a time.
+_COMPACT_DAY = re.compile(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)(?=[T ]\d)")
+_VERSION = re.compile(r"\d\.\d+\.\d\d|\d+\.\d\.\d\d|\d+[A-Za-z]{3}\d\d")
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
 _CLOCK = r"""(?:(?:T|,?\s+(?:at\s+)?|[_:])
     (?P<hour>\d{1,2})(?:[:.h]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?
     \s*(?:(?P<half>[ap])\.?m\.?)?
-    \s*(?P<utc>Z|UTC|GMT)?\s*(?:(?P<sign>[-+])(?P<hours>\d{1,2}):?(?P<minutes>\d\d)?(?:\s+[A-Z]{3,5})?)?)?"""
-_DAY_OR_MONTH_FIRST = r"(?P<first>\d{1,2})(?P<mark>[-/.])\ ?(?P<next>\d{1,2})(?P=mark)\ ?(?P<year>\d{4}|\d\d)"
+    (?:\s*(?:Z|UTC|GMT)?\s*(?P<sign>[-+])(?P<hours>\d{1,2}):?(?P<minutes>\d\d)?\s*(?:[A-Z]{3,5}|\(.*\)|\[.*\])?)?)?
+    (?(sign)|\s*(?P<zone>[a-z]+(?:/[-a-z_]+)*)?)"""
+_DAY_OR_MONTH_FIRST = r"(?P<day>\d{1,2})(?P<mark>[-/.])\ ?(?P<month>\d{1,2})(?P=mark)\ ?(?P<year>\d{4}|\d\d)"
 _SPELLINGS = [
     re.compile(_WEEKDAY + date + _CLOCK, re.IGNORECASE | re.VERBOSE)
     for date in (
@@ -43,20 +54,14 @@ class TimeReader:
     """
 
     def __init__(
-        self,
-        options: ReadOptions = ReadOptions(),  # noqa: B008
-        note: Note = lambda text, topic: None,
-        all_values: Callable[[], Iterable[Any]] = tuple,
+        self, options: ReadOptions = _USUAL, note: Note = lambda *_: None, all_values: Callable[[], Any] = tuple
     ) -> None:
-        self.in_utc = False
-        """Whether times without an offset are UTC, whatever the options say."""
+        self.in_utc = False  # Whether times without an offset are UTC, whatever the options say.
         self._wall = None if options.timezone is UTC else WallClock(options.timezone, options.repeated_hour, note)
         self._order = DateOrder(options, note, lambda: _numeric_dates(all_values()))
         self._counts = Counts(options.time_unit, note)
-        self._unit = options.time_unit
-        self._note = note
-        self._all_values = all_values
-        self._clock_digits = 0
+        self._unit, self._zone = options.time_unit, options.timezone
+        self._note, self._all_values, self._clock_digits = note, all_values, 0
 
     def read(self, value: Any) -> datetime:
         """The instant, in UTC. Raises ValueError."""
@@ -83,12 +88,33 @@ class TimeReader:
 
     def read_all(self, values: list[Any]) -> list[datetime] | None:
         """The same for many at once, if all are plain ISO 8601 and need no note. Otherwise None."""
-        with suppress(TypeError, ValueError, OverflowError):
-            joined = ";".join(values) + ";"
-            if _ALL_WITH_OFFSETS.fullmatch(joined):
-                return list(map(datetime.astimezone, map(datetime.fromisoformat, values), repeat(UTC)))
-            if (self._wall is None or self.in_utc) and _ALL_WITHOUT_OFFSETS.fullmatch(joined):
-                return list(map(datetime.fromisoformat, map(str.__add__, values, repeat("Z"))))
+        with suppress(ValueError, OverflowError):
+            if texts := self.all_in_iso(values):
+                return list(map(datetime.astimezone, map(datetime.fromisoformat, texts), repeat(UTC)))
+        return None
+
+    def in_iso(self, text: Any) -> Any:
+        """A date or a time as rules read it. Anything else is returned as it is. Raises UnclearTimeError."""
+        if type(text) is not str or _ISO_WITH_OFFSET.fullmatch(text):
+            return text
+        try:
+            if ISO_TIME.match(text) or ((parts := _parts(text)) and parts["hour"]):
+                return self.read(text).astimezone(UTC if self.in_utc else self._zone).isoformat()
+            return self._spelled(text).date().isoformat()
+        except UnclearTimeError:
+            raise
+        except (ValueError, OverflowError):
+            return text
+
+    def all_in_iso(self, values: list[Any]) -> list[str] | None:
+        """The same for many times at once, if all have one form of ISO 8601 and need no note. Otherwise None."""
+        with suppress(TypeError):
+            forms = ((joined := ";".join(values)) + ";").translate(_ZEROS)
+            if (form := _ISO_FORM.match(forms)) and forms == form[0] * len(values):
+                if form[2]:
+                    return values
+                if (self._wall is None or self.in_utc) and ":60" not in joined and "24:00:00" not in joined:
+                    return (joined.replace(" ", "T").replace(";", "+00:00;") + "+00:00").split(";")
         return None
 
     def _joined(self, day: Any, clock: Any) -> str:
@@ -99,6 +125,8 @@ class TimeReader:
             date = str(self._counts.read(day).date())
         elif BARE_CLOCK.fullmatch(date):
             raise UnclearTimeError(f"the date {day} is a number. If it is a spreadsheet's, use --time-unit excel")
+        if isinstance(clock, timedelta):
+            return str(self._other(date) + clock)
         if not (bare := BARE_CLOCK.fullmatch(str(clock))):
             return f"{date} {clock}"
         # Stored as a number, a clock loses its leading zeros: 1405 is 00:14:05 if others have six digits.
@@ -114,54 +142,69 @@ class TimeReader:
 
     def _other(self, value: Any) -> datetime:
         text = str(int(value) if type(value) is float and value.is_integer() else value).strip()
-        if self._unit is None and (compact := _COMPACT.fullmatch(text)):
+        if self._unit is None and (compact := COMPACT.fullmatch(text)):
             return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}")
         if _NUMBER.fullmatch(text):
-            return self._counts.read(float(text) if "." in text else int(text))
-        if _COMPACT.fullmatch(text[:8]) and text[8:9] in ("T", " "):
-            return datetime.fromisoformat(text)
+            return self._counts.read(int(text) if text.lstrip("-").isdigit() else float(text))
         return self._spelled(text)
 
     def _spelled(self, text: str) -> datetime:
-        text = " ".join(text[:100].split())
-        match = next(filter(None, (spelling.fullmatch(text) for spelling in _SPELLINGS)), None)
-        if match is None:
+        if (parts := _parts(text)) is None:
             raise ValueError("expected a date and time such as 2024-06-30 14:05:00, with an offset if any")
-        parts = match.groupdict()
-        if "day" in parts:
+        if "mark" not in parts:
             year, month, day = full_year(parts["year"]), _month(parts["month"]), int(parts["day"])
         else:
-            year, month, day = self._order.read((parts["first"], parts["next"], parts["year"]), text)
-        hour, minute, second = (int(parts[name] or 0) for name in ("hour", "minute", "second"))
+            year, month, day = self._order.read((parts["day"], parts["month"], parts["year"]), text)
+        hour, minute, second = int(parts["hour"] or 0), int(parts["minute"] or 0), int(parts["second"] or 0)
         if parts["half"]:
             if hour > 12:
                 raise ValueError("with am or pm, the hour is at most 12")
             hour = hour % 12 + 12 * (parts["half"].lower() == "p")
         microsecond = int((parts["fraction"] or "").ljust(6, "0")[:6])
         # 24:00 and leap seconds are real spellings that datetime refuses.
-        carry = timedelta(hours=(hour, minute, second) == (24, 0, 0), seconds=(minute, second) == (59, 60))
-        hour, second = hour - carry.seconds // 3600, second - carry.seconds % 3600
-        return datetime(year, month, day, hour, minute, second, microsecond, _offset(parts)) + carry
+        carry = 3600 if (hour, minute, second) == (24, 0, 0) else 1 if (minute, second) == (59, 60) else 0
+        hour, second = hour - carry // 3600, second - carry % 3600
+        zone = _offset(parts)  # In a named one, the fold takes the later reading of a repeated hour.
+        moment = datetime(year, month, day, hour, minute, second, microsecond, zone, fold=zone is not None)
+        return moment + timedelta(seconds=carry) if carry else moment
+
+
+def spells_date(value: str) -> bool:
+    """Whether the text is a date or a time, as neither the version 1.2.24 nor the code 1SEP24 does."""
+    with suppress(ValueError):
+        if not _VERSION.fullmatch(value) and (parts := _parts(value)):
+            _offset(parts)  # A word after a date may be no zone.
+            a, b, c = parts["day"], str(_month(parts["month"])), parts["year"]
+            return exists(c, b, a) or exists(c, a, b) or exists(a, b, c)
+    return False
+
+
+@lru_cache(maxsize=256)
+def _parts(text: str) -> dict[str, Any] | None:
+    for spelling in _SPELLINGS:
+        if match := spelling.fullmatch(text[:100]):
+            return match.groupdict()
+    usual = _YEAR_LAST.sub(r"\1 \3 \2", _COMPACT_DAY.sub(r"\1-\2-\3", " ".join(text[:100].split())))
+    return None if usual == text else _parts(usual)
 
 
 def _numeric_dates(values: Iterable[Any]) -> Iterator[Numbers]:
-    for value in values:
-        text = value[0] if type(value) is tuple else value
-        if isinstance(text, str) and (parts := _SPELLINGS[0].fullmatch(text.strip())):
-            yield parts["first"], parts["next"], parts["year"]
+    texts = (str(value[0] if type(value) is tuple else value).strip() for value in values)
+    return ((it["day"], it["month"], it["year"]) for it in map(_SPELLINGS[0].fullmatch, texts) if it)
 
 
 def _month(text: str) -> int:
-    if text.isdigit():
-        return int(text)
     for number, name in enumerate(_MONTHS.split(), 1):
-        if name.startswith(text.lower()):
-            return number
+        if text.isdigit() or name.startswith(text.lower()):
+            return int(text) if text.isdigit() else number
     raise ValueError(f"{text!r} is not an English month")
 
 
 def _offset(parts: dict[str, Any]) -> tzinfo | None:
-    if not parts["sign"]:
-        return UTC if parts["utc"] else None
-    offset = timedelta(hours=int(parts["hours"]), minutes=int(parts["minutes"] or 0))
-    return timezone(-offset if parts["sign"] == "-" else offset)
+    if parts["sign"]:
+        return timezone(timedelta(**{unit: int(parts["sign"] + (parts[unit] or "0")) for unit in ("hours", "minutes")}))
+    if (name := (parts["zone"] or "").lower()) in _HOURS_AHEAD:
+        return timezone(timedelta(hours=_HOURS_AHEAD[name]))
+    if name and not ("/" in name and name in timezones()):
+        raise ValueError(f"{parts['zone']!r} is not the name of just one time zone")
+    return ZoneInfo(timezones()[name]) if name else None

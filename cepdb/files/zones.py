@@ -11,12 +11,9 @@ from shapely.geometry.base import BaseGeometry
 
 from cepdb.files import attributes, columns, formats, geometry, layout, zoneshapes
 from cepdb.files.options import ReadOptions
-from cepdb.files.source import Origin, Record, Source
+from cepdb.files.source import BATCH_ROWS, Origin, Record, Source
 
-Shaped = tuple[str, BaseGeometry, dict[str, Any]]
-"""A zone's name, shape and attributes."""
-
-_AT_ONCE = 1000
+Shaped = tuple[str, BaseGeometry, dict[str, Any]]  # A zone's name, shape and attributes.
 
 
 class Zone(NamedTuple):
@@ -35,8 +32,7 @@ def read_zones(paths: Sequence[Path], options: ReadOptions, notes: list[str]) ->
     """The zones of these files, each under a name of its own. Adds to `notes` what the user should know."""
     taken: dict[str, int] = {}
     for path in paths:
-        source = Source(path, options)
-        count = 0
+        source, count = Source(path, options), 0
         for name, shape, attrs in zones(source, records(source), taken):
             count += 1
             try:
@@ -64,15 +60,13 @@ def zones(origin: Origin, found: Iterable[Record], taken: dict[str, int]) -> Ite
         taken[name] = 1
         yield name, shape, attrs
     if renamed:
-        origin.note(
-            f"zones with a duplicate name are numbered: {columns.listed(renamed)}. "
-            "To name zones by another column, use --zone-name-column"
-        )
+        advice = "To name zones by another column, use --zone-name-column"
+        origin.note(f"zones with a duplicate name are numbered: {columns.listed(renamed)}. {advice}")
 
 
 def checked(origin: Origin, named: Iterator[tuple[str, Record]]) -> Iterator[Shaped]:
     """The zones of records that have their names. An invalid one is refused or skipped, as the user chose."""
-    while batch := list(islice(named, _AT_ONCE)):
+    while batch := list(islice(named, BATCH_ROWS)):
         plain = zoneshapes.are_plain(origin, [record[3] for _, record in batch])
         for (name, (line, names, attrs, shape)), is_plain in zip(batch, plain, strict=True):
             try:
@@ -96,7 +90,7 @@ def _in_columns(origin: Origin, names: tuple[str, ...], attrs: dict[str, Any]) -
 
 
 def _may_hold_shape(name: str) -> bool:
-    return columns.usual([name], columns.GEOMETRY_NAMES) is not None or columns.is_latitude(name)
+    return bool(columns.usual([name], columns.GEOMETRY_NAMES) or columns.LAT_WORDS & set(columns.words(name)))
 
 
 def _name(origin: Origin, record: Record) -> str:
