@@ -4,17 +4,19 @@ from typing import TypedDict
 
 from cepdb.cdl import Rule, needs
 from cepdb.cdl.expression import OF_EVENTS, Expr
-from cepdb.cdl.vocabulary import CALENDAR, TESTS
+from cepdb.cdl.vocabulary import CALENDAR, NUMERIC, TESTS
 
 _TIME, _NUMBER = "timestamptz", "numeric"
 _GIVING_AN_ARGUMENT = ("MIN", "MAX", "FIRST", "LAST", "PREV", "COALESCE", "LEAST", "GREATEST")
-_OF_NUMBERS = """* / neg COUNT COUNT_DISTINCT SUM AVG STDDEV DURATION SINCE ID NUMBER SIZE ABS SQRT EXP LN FLOOR
-    CEIL ROUND SIN COS RADIANS DEGREES POWER MOD ATAN2 TURN CPA TCPA AREA LENGTH LON LAT DISTANCE BEARING SPEED"""
+_GIVING_THE_FIRST = ("MIN_BY", "MAX_BY", "NULLIF")
+_OF_NUMBERS = """* / neg COUNT COUNT_DISTINCT SUM AVG STDDEV MEDIAN PERCENTILE DURATION ID NUMBER SIZE CHAR_LENGTH
+    CPA TCPA ETA ALONG AREA LENGTH LON LAT DISTANCE BEARING SPEED"""
+_OF_TEXT = "LOWER UPPER TRIM TEXT CONCAT SUBSTRING TYPE OP LABEL PHASE DATE"
 _TYPES = {
-    **dict.fromkeys([*_OF_NUMBERS.split(), *CALENDAR], _NUMBER),
-    **dict.fromkeys(["LOWER", "UPPER", "TEXT", "CONCAT", "SUBSTRING", "TYPE", "OP", "LABEL", "PHASE", "DATE"], "text"),
+    **dict.fromkeys([*_OF_NUMBERS.split(), *NUMERIC, *CALENDAR], _NUMBER),
+    **dict.fromkeys(_OF_TEXT.split(), "text"),
     **dict.fromkeys(TESTS, "boolean"),
-    **dict.fromkeys(["TIME", "START"], _TIME),
+    **dict.fromkeys(["TIME", "START", "SINCE"], _TIME),
     "LIST": "jsonb",
 }
 
@@ -45,8 +47,14 @@ def attributes(rule: Rule) -> list[Attribute]:
 def _type(value: Expr) -> str | None:
     if value.op == "const":
         return {bool: "boolean", int: _NUMBER, float: _NUMBER, str: "text"}.get(type(value.value))
+    if source := _source(value):
+        return _type(source)
+    if value.op == "AVG" and _type(value.args[0]) == _TIME:
+        return _TIME
     if value.op in ("+", "-"):
         left, right = map(_type, value.args)
+        if (value.args[0].op, right) == ("DATE", _NUMBER):
+            return left
         is_moved = _TIME in (left, right) if value.op == "+" else (left, right) == (_TIME, _NUMBER)
         return _TIME if is_moved else _NUMBER
     if value.op == "case" or value.op in _GIVING_AN_ARGUMENT:
@@ -55,7 +63,14 @@ def _type(value: Expr) -> str | None:
     return _TYPES.get(value.op)
 
 
+def _source(value: Expr) -> Expr | None:
+    """The one value whose type this has, whatever else it depends on."""
+    return value.args[0] if value.op in _GIVING_THE_FIRST else value.inner
+
+
 def _read(value: Expr) -> str | None:
+    if source := _source(value):
+        return _read(source)
     if value.op in _GIVING_AN_ARGUMENT and len(value.args) == 1:
         return _read(value.args[0])
     is_of_an_event = value.op == "attr" and len(value.value) == 1 and value.args[0].op in ("var", *OF_EVENTS)

@@ -10,6 +10,7 @@ import shapely
 import cepdb
 from cepdb.cdl import compile_rule
 from cepdb.engine.run import sifting
+from cepdb.net import results
 from cepdb.offline.runner import Runner
 from tests.reference.feed import instant
 
@@ -139,3 +140,21 @@ def test_a_worker_counts_across_restarts_and_warns_until_a_value_comes(idle, cli
     assert idle.rule("warnings") == []
     shown = cli("explain", "r", "--analyze", "--dsn", idle.dsn).stdout
     assert "Counts\n  Events of type A: 5.\n  e.v > 5: 1 true, 2 false, 2 NULL.\n  Matches: 1.\n" in shown
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("AVG(a.v) OVER 1 h", "numeric"),
+        ("AVG(TIME(a)) OVER ALL", "timestamptz"),
+        ("SINCE(a)", "timestamptz"),
+        ("DATE(a) + 1 day", "text"),
+        ("COUNT(o)", "numeric"),
+        ("MAX(a.v) OVER 1 h", "v"),
+        ("MIN_BY(o.name, o.v)", "name"),
+    ],
+)
+def test_a_views_column_has_the_type_of_its_value_or_of_the_attribute_that_it_reads(value, expected):
+    rule = f"EVENT DWELL(A a, a.v > 0, 1 h) PER k AMONG (B o PER j WITHIN 1 h) WHERE COUNT(o) > 0 RETURN {value} AS x"
+    column = results.attributes(compile_rule(rule, "r"))[-1]
+    assert column.get("type", column.get("reads")) == expected
