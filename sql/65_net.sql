@@ -39,7 +39,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 CREATE OR REPLACE VIEW cepdb._untyped_tokens AS
-SELECT t.place, p.label, users.rules, nullif(t.key, '[]') AS key, nullif(t.id, 0) AS event_id,
+SELECT t.place, p.label, users.rules, nullif(nullif(t.key, '[]'), '[[]]') AS key, nullif(t.id, 0) AS event_id,
        cepdb._from_micros(t.time) AS occurred_at, cepdb._unpack_geom(t.geom, (SELECT cepdb._srid())) AS geom,
        t.attrs - ARRAY['', chr(1), chr(2), chr(3)] AS attrs,
        (SELECT z.name FROM cepdb._zone_versions z WHERE z.id = t.zone) AS zone
@@ -51,6 +51,12 @@ WHERE users.rules IS NOT NULL
   AND (t.time + t.keep < (SELECT cepdb._to_micros(cepdb._clock()))) IS NOT TRUE;
 SELECT cepdb._publish('tokens');
 COMMENT ON VIEW cepdb.tokens IS 'What each place holds, as last saved: a few seconds behind.';
+
+CREATE OR REPLACE VIEW cepdb.counts AS
+SELECT r.name AS rule, c.id, c.kind, c.what, c.passed, c.refused, c.nulls
+FROM cepdb._counts c JOIN cepdb._running r ON r.id = c.version_id;
+COMMENT ON VIEW cepdb.counts IS
+    'For the running version of each rule: its events, how its tests, lengths and lookups came out, and its matches.';
 
 CREATE OR REPLACE VIEW cepdb.deadlines AS
 SELECT DISTINCT r.name AS rule, nullif(m.key, '[]') AS key, cepdb._from_micros(due) AS due_at

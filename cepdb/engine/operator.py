@@ -12,17 +12,19 @@ import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import NDArray
 
+from cepdb.engine.expressions.counts import Counts
 from cepdb.engine.expressions.evaluator import Evaluator
 from cepdb.engine.expressions.zones import Zones
 from cepdb.engine.model.events import Events
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.moment import Moment, Step
 from cepdb.engine.model.tokens import Token, copy
-from cepdb.engine.model.values import FOREVER, Key
+from cepdb.engine.model.values import FOREVER, Key, Time
 from cepdb.engine.model.versions import Version
 from cepdb.engine.state.partition import Keyspace, Partition, keyspace_name
 from cepdb.net import Json, Node
 from cepdb.net.graph import Graph
+from cepdb.net.specs import Expression
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -41,6 +43,8 @@ class Reach(NamedTuple):
     """Whether it has state that no window bounds. The engine then keeps snapshots, from which a replay can start."""
     crosses_keys: bool = False
     """Whether it keeps one state for all the keys of its input."""
+    spans_keys: bool = False
+    """Whether it does so ahead of the rule's keyed operators, and so in the keyspace CONTEXT."""
 
 
 class Saved(Struct, gc=False):
@@ -100,6 +104,8 @@ class Operator:
     """Whether it has a `begin` or an `advance`."""
     needs_history = True
     """If it is unbounded, and new in a version of a rule: whether it must read all the stored events first."""
+    inherits = False
+    """Whether it has an `inherit`."""
     keep = FOREVER
     """How long after its time a token can be of use."""
     absorbs = False
@@ -119,6 +125,9 @@ class Operator:
         self.deciding_from = -FOREVER
         """In a replay, its output is of no use before this time."""
         self._trace = build.trace
+        self.counts = build.counts = Counts()
+        self.reported = 0
+        """The matches of a final transition, since the counts were last taken."""
 
     @classmethod
     def reach_of(cls, node: Node, graph: Graph) -> Reach:
@@ -182,6 +191,9 @@ class Operator:
                 self.keyspace.touch(self.keyspace[key], time)
         self.copy(source, keys, time)
 
+    def inherit(self, sources: Iterable[Operator], keys: Collection[Key] | None, time: int) -> None:
+        """Take the parts of its state that any operator of the version before has too, for some keys or for all."""
+
     def copy(self, source: Operator, keys: Collection[Key], time: int) -> None:
         for old in map(source.keyspace.get, keys):
             if old and source in old:
@@ -225,6 +237,10 @@ class Taker(Operator, ABC):
     """Whether that is likely to mark many events 0."""
     overwrites = False
     """Whether every event that it takes makes it forget the one before, and it takes all that have a position."""
+    tests: Sequence[Expression] = ()
+    """It does nothing with an event that fails one of these."""
+    time: type[Time] = Time
+    """How those read a time."""
 
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
@@ -263,6 +279,8 @@ class Builder:
     built: dict[str, Operator] = field(default_factory=dict)
     made: list[Operator] = field(default_factory=list)
     """Those of all the builders of a family, each after its inputs."""
+    counts: Counts = field(default_factory=Counts)
+    """Those of the operator that is being made."""
 
     def operator(self, node: str) -> Any:
         """A place that only passes on what a transition gives has no operator but that transition's."""
@@ -288,7 +306,7 @@ class Builder:
         return 2 * max(self.depths.get(name, 0) for name in self.graph.types(node.id))
 
     def evaluator(self, timezone: str) -> Evaluator:
-        return Evaluator(self.zones, self.moment, timezone, self.version.view)
+        return Evaluator(self.zones, self.moment, timezone, self.version.view, self.counts)
 
     def traced(
         self, function: Callable[Arguments, Result], tell: Callable[Arguments, object]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import Any, cast
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from cepdb.engine.model.faults import blame
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.moment import Step
 from cepdb.engine.model.tokens import NOTHING, Binding, Token
-from cepdb.engine.model.values import FOREVER, Key, duration, exact_key
+from cepdb.engine.model.values import FOREVER, Key, exact_key
 from cepdb.engine.operator import Builder, Open, Operator, Reach, Saved
 from cepdb.engine.operators.arcs import Turn
 from cepdb.engine.operators.episode.episode import Episode, EpisodeEvaluator, OpenEpisodes, digest
@@ -42,17 +43,20 @@ class Episodes(Output):
         if self._crosses:
             self.keyspace = build.keyspaces[WHOLE]
         self._by = list(map(of_one_match.value, spec["by"] or ()))
-        self._gap = evaluator.value(spec["gap"]) if spec["gap"] else None
-        self._once = evaluator.condition(spec["once"]) if spec["once"] else None
-        self._having = evaluator.condition(spec["having"]) if spec["having"] else None
+        self._gap = evaluator.length(spec["gap"]) if spec["gap"] else None
+        self._once = evaluator.counted(spec["once"]) if spec["once"] else None
+        self._having = evaluator.counted(spec["having"]) if spec["having"] else None
         self._lasting = spec["lasting"] or 0
         self._until: Until | None = None
         if spec["ending"]:
-            self._until = Until(spec["until"], self.width, evaluator, self._crosses)
-            self._endings: Select = build.inputs(node)[-1].select
-            # If each event that it takes may also end an episode, no key is ever calm, and a sieve would only cost.
-            absorbs = self._sole_select() is not self._endings
-            self._endings.outgoing.add(Turn.END, self._end_by, None if self._crosses else self, absorbs)
+            sides = [spec["until"], *spec.get("or_until", ())]
+            self._until = Until(sides, self.width, evaluator, self._crosses)
+            for side, place in enumerate(build.inputs(node)[-len(sides) :]):
+                self._endings: Select = place.select
+                # If each event that it takes may also end an episode, no key is ever calm, and a sieve would only cost.
+                absorbs = not sides[1:] and self._sole_select() is not self._endings
+                gate = None if self._crosses else self
+                self._endings.outgoing.add(Turn.END, partial(self._end_by, side), gate, absorbs)
             self._ends_outside = self._is_stay() and needs_leaving(spec["until"])
         # Versions that gather the same values under the same key pass their episodes on at the takeover.
         self._is_successor, self._has_successor = (
@@ -74,6 +78,7 @@ class Episodes(Output):
         self._periods = Periods(own["every"], of_one_match.time.zone) if own["every"] else None
         evaluator = EpisodeEvaluator(of_one_match, lambda at: self._periods.around(at)[0] if self._periods else at)
         values = [own["gap"], own["once"], own["having"], own.get("shape"), *own["until"]]
+        values += [test for side in own.get("or_until", ()) for test in side]
         values += [value for _, value in own["returns"]]
         values += [argument for _, arguments in own["actions"] for argument in arguments]
         evaluator.gather([found for value in values if value for found in gathered(value)])
@@ -81,7 +86,7 @@ class Episodes(Output):
 
     def can_absorb(self, spec: OutputSpec, build: Builder) -> bool:
         own = cast("EpisodeSpec", spec)
-        if own["by"] or self.evaluator.gathering or (own["gap"] and own["gap"][0] != "const"):
+        if own["by"] or "or_until" in own or self.evaluator.gathering or (own["gap"] and own["gap"][0] != "const"):
             return False
         if not own["ending"]:
             return True
@@ -118,6 +123,8 @@ class Episodes(Output):
         return len(partition[self].episodes)
 
     def calm_until(self, partition: Partition, source: Operator, token: Token) -> int:
+        if "or_until" in self._spec:
+            return -FOREVER
         endings, until = self._endings if self._until else None, FOREVER
         is_tried = (
             endings and endings.source.of_type is source and (endings.source is not source or endings.passes(token))
@@ -280,7 +287,7 @@ class Episodes(Output):
     # Ending
 
     def _set_deadline(self, partition: Partition, episode: Episode, whole: Binding, not_before: int = -FOREVER) -> None:
-        gap = duration(self._gap(whole)) if self._gap else None
+        gap = self._gap(whole) if self._gap else None
         due = FOREVER if gap is None else episode.last_at + gap
         if self._periods:
             due = min(due, self._periods.around(episode.opened)[1])
@@ -298,13 +305,13 @@ class Episodes(Output):
         if not self._has_ended(()) and self.keyspace.admit_deadline(partition):
             self._end(partition, episode, NOTHING)
 
-    def _end_by(self, partition: Partition, token: Token) -> None:
+    def _end_by(self, side: int, partition: Partition, token: Token) -> None:
         home = self.keyspace.get(()) if self._crosses else partition
         if home is None or (state := home.get(self)) is None or not self._until:
             return
         version = self.version
         if self._is_plain or not self._has_ended([token]) or (self.moment.time < version.ends_at and version.following):
-            for episode in self._until.ended_by(state, partition.key, token):
+            for episode in self._until.ended_by(side, state, partition.key, token):
                 self._end(home, episode, token)
 
     def _remove(self, partition: Partition, episode: Episode) -> None:
@@ -343,6 +350,7 @@ class Episodes(Output):
         whole: Any = [*episode.latest, ending, phase, episode]
         match = self._match(key, episode, events, whole)
         match.phase = phase
+        self.reported += 1
         self.note("matched", episode.per, events, phase)
         if not self.is_hidden:
             self.moment.matches += [replace(match, episode=name) for name in episode.names[:-1]]

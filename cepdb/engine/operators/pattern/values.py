@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeVar
 from cepdb.engine.expressions.aggregates import Aggregate
 from cepdb.engine.expressions.evaluator import Evaluator, Value
 from cepdb.engine.model.tokens import NOTHING, Token
-from cepdb.net.canonical import is_event, slots_in
+from cepdb.net.canonical import is_event, slots_in, walk
 from cepdb.net.finals import is_gathered
 from cepdb.net.model import spelling
 from cepdb.net.specs import ALL_ROWS, Expression
@@ -74,6 +74,11 @@ class RowEvaluator(Evaluator):
     def rewritten(self, expr: Expression, row: Row | None = None) -> Expression:
         """Inside `FIRST(a.price)` or `LAST(a.price)`, `row` is the one that `a` stands for."""
         op, value, *args = expr
+        if is_event(expr) and any(node[0] == "CROSSING" or (node[0] == "PREV" and node[1]) for node in walk(expr)):
+            # CROSSING, or PREV with a key of its own, is an event that a row is linked to, and is no row itself.
+            if op in ("FIRST", "LAST"):
+                return self.rewritten(args[0], Row(_label_in(expr), op == "LAST", value or 0))
+            return [op, value, self.rewritten(args[0], row)]
         if is_event(expr):
             return ["var", self._slot(_row_of(expr, row))]
         if op == "zone":
