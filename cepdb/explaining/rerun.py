@@ -1,12 +1,12 @@
 """A run over the stored events, of rules that need not be in the database, against today's zones and lookups."""
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 from cepdb.cdl import Rule, canonical_name, needs
 from cepdb.engine import Mark, Match, View, Zones
 from cepdb.engine.model.moment import Step
-from cepdb.engine.model.values import FOREVER, Key
+from cepdb.engine.model.values import FOREVER, Key, to_micros
 from cepdb.engine.repair.stores import EVERY_KEY
 from cepdb.errors import CepdbError
 from cepdb.net import build
@@ -29,7 +29,9 @@ class Rerun(Runner):
     ) -> None:
         self.space, limits = definitions.settings(connection)
         extent = past.extent(connection)
-        self.clock = next(time for time in (until, extent.now, -FOREVER) if time is not None)
+        self.clock = -FOREVER if extent.now is None else extent.now
+        if until is not None:  # Past the present, every absence would hold and every GAP run out.
+            self.clock = min(until, max(self.clock, to_micros(datetime.now(UTC))))
         self._since, start, views = -FOREVER, extent.earliest, {}
         if since is not None:
             views = dict.fromkeys(_bounded(rules), View("period", Mark(extent.last_id), since))

@@ -1,6 +1,6 @@
 """Picking one rule's and one key's steps out of a replay's trace."""
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from operator import attrgetter
 
@@ -18,9 +18,11 @@ MOST_STEPS = 10_000
 _MOST_ALIKE = 5
 """One event can fail a test against thousands."""
 _REPETITIVE = ("failed", "blocked", "passed over", "too few", "labelled")
-_NOTHING_HAPPENED = ("unmatched", "harmless")
+_NOTHING_HAPPENED = ("harmless", "unmatched")
+"""Of an event that is both, the second is told."""
 _MOST_GATHERED = 3
 """Of a run of matches that join episodes. One step stands for the rest, with their number as its detail."""
+_OF_A_MATCH = ("matched", "silenced", "passed over", "opened", "gathered")
 _ENDING_A_RUN = ("opened", "matched", "dropped")
 
 
@@ -41,6 +43,10 @@ class Timeline:
         self._tracks: dict[str, object] = {}
         self._runs: dict[Key, tuple[int, Step]] = {}
         """The length of each key's run, and its last step."""
+        self._held: defaultdict[tuple[str, Key], dict[object, Token]] = defaultdict(dict)
+        """For each place and key, the tokens whose end has not been told."""
+        self.located: set[int] = set()
+        """The ids of the key's events that were looked for in zones."""
         self._until = _select_of_until(rerun.engine.graph, version.final)
         self._not_ending: Step | None = None
         """An event's failure to end episodes. It goes without saying if the event is then gathered."""
@@ -50,14 +56,21 @@ class Timeline:
             return
         self.has_events = True
         place = self._places.get(step.node)
+        if step.what in ("tracked", "skipped", "failed") and step.events:
+            self.located.add(step.events[0].id)
+        if place and step.what == "harmless":  # A blocker empties the place, and says nothing of what had expired.
+            for token in list(self._held[step.node, step.key].values()):
+                if place.end_of_use(token) < step.time:
+                    self._expire(place, step.key, token)
         if place and (step.what in ("expired", "replaced") or (step.what == "blocked" and place.length_of)):
             now = FOREVER + 1 if step.what == "expired" else step.time
             for token in step.events:
                 if place.end_of_use(token) < now:
-                    self._expire(place, token)
+                    self._expire(place, step.key, token)
             step = step._replace(events=tuple(token for token in step.events if place.end_of_use(token) >= now))
             if not step.events:
                 return
+        self._follow_held(step)
         if step.time < self._start:
             return
         if step.what in _ENDING_A_RUN:
@@ -78,10 +91,24 @@ class Timeline:
         left = sorted(self._left_over(), key=lambda step: step.what == "open")
         told = {token.seq for s in self._steps if s.what not in _NOTHING_HAPPENED for token in tokens_of(s)}
         steps = [step for step in self._steps if step.what not in _NOTHING_HAPPENED or step.events[0].seq not in told]
-        once = {(step.what, step.events[0].seq): step for step in steps if step.what in _NOTHING_HAPPENED}
-        steps = [s for s in steps if s.what not in _NOTHING_HAPPENED or once[s.what, s.events[0].seq] is s]
+        once = {step.events[0].seq: step for what in _NOTHING_HAPPENED for step in steps if step.what == what}
+        steps = [s for s in steps if s.what not in _NOTHING_HAPPENED or once[s.events[0].seq] is s]
+        steps = list(self._without_own_blocking(steps))
         steps.sort(key=lambda step: step.what == "expired")
         return sorted(steps, key=attrgetter("time")) + left[-MOST_STEPS:]
+
+    def _without_own_blocking(self, steps: list[Step]) -> Iterator[Step]:
+        """In `NEXT(A a, B b)`, the B that completes a match also closes the A for any later B. That is no failure."""
+        matches: defaultdict[int, set[int]] = defaultdict(set)
+        for number, step in enumerate(steps):
+            if step.what in _OF_A_MATCH:
+                for token in step.events:
+                    matches[token.seq].add(number)
+        for step in steps:
+            if step.what != "blocked" or step.node not in self._places:
+                yield step
+            elif others := tuple(t for t in step.events if matches[t.seq].isdisjoint(matches[step.detail.seq])):
+                yield step._replace(events=others)
 
     def _keep(self, step: Step) -> None:
         self.dropped += len(self._steps) == MOST_STEPS
@@ -123,8 +150,18 @@ class Timeline:
         if last and length > _MOST_GATHERED:
             self._keep(last._replace(detail=length - _MOST_GATHERED))
 
-    def _expire(self, place: Place, token: Token) -> None:
+    def _follow_held(self, step: Step) -> None:
+        if step.what == "held":
+            self._held[step.node, step.key][_identity(step.events[0])] = step.events[0]
+        elif step.what in ("blocked", "replaced", "consumed"):
+            for node in self._places if step.what == "consumed" else self._places.keys() & {step.node}:
+                for token in step.events:
+                    self._held[node, step.key].pop(_identity(token), None)
+
+    def _expire(self, place: Place, key: Key, token: Token) -> None:
         """The engine evicts when it suits it. The timeline tells when the token's use ended."""
+        if self._held[place.node, key].pop(_identity(token), None) is None:
+            return
         if self._start <= (time := place.end_of_use(token)) < FOREVER and time >= token.time:
             self._keep(Step(time, None, "expired", place.node, (token,)))
 
@@ -141,7 +178,7 @@ class Timeline:
         if isinstance(holder, Place):
             for token in saved.tokens:
                 if (end := holder.end_of_use(token)) <= clock:
-                    self._expire(holder, token)
+                    self._expire(holder, key, token)
                 else:
                     yield Step(clock, key, "holding", holder.node, (token,), end)
         dues = {due for waiter in self._operators.values() for due in saved.deadlines.get(waiter, ()) if due > clock}
@@ -155,6 +192,11 @@ def _select_of_until(graph: Graph, final: str) -> str | None:
     place = graph.inputs[final][-1].place
     takers = (arc.transition for arc in graph.net.arcs if arc.place == place and arc.kind != "out")
     return graph.makers[place] if set(takers) == {final} else None
+
+
+def _identity(token: Token) -> object:
+    """An event has a token for each zone that it is in, and a place may hold a copy of it."""
+    return token.seq, token.zone and token.zone.id
 
 
 def tokens_of(step: Step) -> tuple[Token, ...]:

@@ -18,14 +18,14 @@ from cepdb.cdl.vocabulary import ANY_TYPE
 from cepdb.engine import Match
 from cepdb.engine.model.moment import Step
 from cepdb.engine.model.tokens import Token, members
-from cepdb.engine.model.values import FOREVER, to_datetime
+from cepdb.engine.model.values import FOREVER, to_datetime, to_micros
 from cepdb.engine.run.grouping import reach_of
 from cepdb.explaining.corrections import corrections
 from cepdb.explaining.keys import ChosenKey, choose_key, may_have_key
 from cepdb.explaining.rerun import Rerun, period
 from cepdb.explaining.rulebook import Rulebook
 from cepdb.explaining.timeline import MOST_STEPS, Timeline, tokens_of
-from cepdb.explaining.wording import Wording
+from cepdb.explaining.wording import Wording, some, spelled
 from cepdb.store.connection import Connection
 from cepdb.store.link import PsycopgLink
 from cepdb.store.public import past
@@ -117,7 +117,10 @@ def _replay(
 
     found_wrong = corrections(connection, is_ours, start, FOREVER if until is None else until)
     corrected = [WhyStep(at, what, [number], text) for at, what, number, text in found_wrong]
-    timeline_told = list(merge(corrected, map(told, steps, _lapses(rule, steps)), key=attrgetter("at")))
+    told_from = steps[0].time if timeline.dropped else start
+    zoned = past.zoned_composites(connection, rule.name, timeline.located) if timeline.located else []
+    unfound = list(_unfound(zoned, steps, told_from, rerun.clock))
+    timeline_told = list(merge(corrected, unfound, map(told, steps, _lapses(rule, steps)), key=attrgetter("at")))
     notes = []
     if any(step.text.endswith(_NOT_STORED) for step in timeline_told):
         notes.append(_WHY_NOT_STORED)
@@ -138,6 +141,18 @@ def _replay(
     return timeline_told, notes
 
 
+def _unfound(stored: Iterable[past.ZonedComposite], steps: list[Step], start: int, until: int) -> Iterator[WhyStep]:
+    """The replay has today's zones, so by itself it would deny what the worker found in those of the time."""
+    found = {(s.time, s.detail, frozenset(_ids(s.events))) for s in steps if s.what == "matched"}
+    for match in stored:
+        time = to_micros(match.ended_at)
+        if start <= time <= until and (time, match.phase, frozenset(match.event_ids)) not in found:
+            zones, deleted = (some(list(map(spelled, names))) for names in (match.zones, match.deleted_zones))
+            cause = f"{deleted} no longer exists" if deleted else "the zone or the rule has changed since"
+            text = f"The worker found composite event {match.id} here, in {zones}. This replay does not: {cause}."
+            yield WhyStep(to_datetime(time), "stored", match.event_ids, text)
+
+
 def _lapses(rule: Rule, steps: Iterable[Step]) -> Iterator[str]:
     """For each step, a sentence on what WITHIN has to do with it, or nothing."""
     within, expired = f"WITHIN {show_duration(rule.within or 0)}", None
@@ -145,7 +160,7 @@ def _lapses(rule: Rule, steps: Iterable[Step]) -> Iterator[str]:
         if step.what == "expired" and step.time - step.events[0].time == rule.within:
             expired = step.events[0]
             yield f" {within} has run out."
-        elif step.what == "unmatched" and expired:
+        elif step.what in ("unmatched", "harmless") and expired:
             yield f" It comes {show_duration(step.time - expired.time)} after the last one held, outside {within}."
         else:
             expired = None if step.what == "held" else expired

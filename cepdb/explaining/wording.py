@@ -151,7 +151,7 @@ def _telling_parts(test: Expr) -> Iterator[Expr]:
 def _whereabouts(on_condition: bool, zones: Sequence[Zone | None]) -> str:
     if on_condition:
         return "meets the fence's condition" if zones else "does not meet the fence's condition"
-    return "is in " + (some([spelled(zone.name) for zone in zones if zone]) or "no zone")
+    return "is in " + (some([spelled(zone.name) for zone in zones if zone]) or "none of today's zones")
 
 
 def spelled(value: Any) -> str:

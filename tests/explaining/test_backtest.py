@@ -1,7 +1,7 @@
 import csv
 import json
 import secrets
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 import psycopg
 import pytest
@@ -137,3 +137,11 @@ def test_a_date_alone_ends_the_period_with_its_whole_day(cli, client, dsn):
 
 def seconds(text):
     return datetime.fromisoformat(text).timestamp()
+
+
+@pytest.mark.parametrize("clock", ["live", "events"])
+def test_an_end_in_the_future_decides_no_absence_that_has_yet_to_run_out(client, clock):
+    client.configure("clock", clock)
+    now = datetime.now(UTC)
+    client.emit_many({"type": "A", "occurred_at": now - timedelta(hours=hours)} for hours in (6, 1))
+    assert found(client, "EVENT ORDER(A a, !B) WITHIN 5 h", end=now + timedelta(days=1)) == [[1]]

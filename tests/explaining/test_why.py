@@ -240,3 +240,32 @@ def test_it_tells_of_corrections_that_reach_it_through_another_rule(client):
         client.withdraw(event)
     cdl = "EVENT ORDER(first f, B b) WHERE f.k = b.x WITHIN 1 h"
     assert timeline(client, cdl) == [(0, "withdrawn", [1]), (2, "withdrawn", [3])]
+
+
+@pytest.mark.parametrize("pattern", ["NEXT(A a, B b)", "ORDER(A a, !B)"])
+def test_within_is_named_for_an_event_that_would_also_have_blocked(client, pattern):
+    store(client, ("A", 0, K), ("B", 13, K))
+    client.define_rule("r", f"EVENT {pattern} PER k WITHIN 10 s")
+    assert told(client, "expired")[0].endswith("WITHIN 10 s has run out.")
+    (late,) = told(client, "unmatched") + told(client, "harmless")
+    assert late.endswith("It comes 13 s after the last one held, outside WITHIN 10 s.")
+
+
+def test_a_next_that_matches_is_not_blocked_by_its_own_event(client):
+    store(client, ("A", 0, K), ("A", 1, K), ("B", 2, K))
+    steps = timeline(client, "EVENT NEXT(A a, B b) PER k WITHIN 10 s")
+    assert [step for step in steps if step[1] != "held"] == [(1, "blocked", [1, 2]), (2, "matched", [2, 3])]
+
+
+@pytest.mark.parametrize("relation", ["ENTER", "INSIDE"])
+def test_a_match_in_a_zone_that_has_since_been_moved_or_deleted_is_still_told(client, dsn, relation):
+    client.define_zone("Dock", box(0, 0, 1, 1))
+    client.define_rule("r", f"EVENT {relation}(P p, ZONE z) PER k")
+    store(client, ("P", 0, K, 2, 2), ("P", 1, K, 0.5, 0.5), ("P", 2, {"k": 2}, 0.5, 0.5))
+    drain(dsn)
+    assert told(client, "stored") == []
+    start = 'The worker found composite event 1 here, in "Dock". This replay does not: '
+    client.define_zone("Dock", box(5, 5, 6, 6))
+    assert told(client, "stored") == [start + "the zone or the rule has changed since."]
+    client.drop_zone("Dock")
+    assert told(client, "stored") == [start + '"Dock" no longer exists.']

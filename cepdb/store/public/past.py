@@ -42,6 +42,15 @@ class Correction(NamedTuple):
     """None if it was withdrawn, or retention has removed it."""
 
 
+class ZonedComposite(NamedTuple):
+    id: int
+    ended_at: datetime
+    phase: str | None
+    event_ids: list[int]
+    zones: list[str]
+    deleted_zones: list[str]
+
+
 class Past(log.History):
     """All stored events."""
 
@@ -145,6 +154,18 @@ def corrections(connection: Connection) -> Iterator[Correction]:
 def _events(rows: Sequence[Any]) -> dict[int, Event]:
     attrs, shapes = attributes.decode([row[3] for row in rows]), wkb.read_any([row[4] for row in rows])
     return {row[0]: Event(row[1], to_datetime(row[2]), attrs[n], shapes[n]) for n, row in enumerate(rows)}
+
+
+def zoned_composites(connection: Connection, rule: str, event_ids: Iterable[int]) -> list[ZonedComposite]:
+    """A rule's composite events that bound a zone and have one of some events, by time."""
+    query = """
+        SELECT id, ended_at, phase, event_ids, zones, ARRAY(SELECT unnest(zones) EXCEPT SELECT name FROM cepdb.zones)
+        FROM cepdb.composite_events
+        WHERE rule = %s AND zone IS NOT NULL
+          AND id IN (SELECT id FROM cepdb.composite_events, unnest(event_ids) event_id
+                     WHERE rule = %s AND event_id IN (SELECT unnest(%s::bigint[])))
+        ORDER BY ended_at, id"""
+    return [ZonedComposite(*row) for row in connection.execute(query, (rule, rule, list(event_ids)))]
 
 
 def composite_ids(connection: Connection, rule: str, ends: Iterable[int]) -> dict[tuple[object, ...], int]:
