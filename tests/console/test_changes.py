@@ -77,3 +77,17 @@ def test_a_zone_from_a_watched_table_is_left_to_that_table(serve, db, dsn):
     assert "watched table" in refusal(url, "save_zone", name="pier", attrs=[["depth", "9"]])[1]
     assert "watched table" in refusal(url, "drop_zone", name="pier")[1]
     assert db.execute("SELECT name, attrs ? 'depth' FROM cepdb.zones").fetchall() == [("pier", False)]
+
+
+def test_a_zone_across_the_antimeridian_or_with_long_slanted_edges_is_what_the_map_shaded(serve, db, dsn):
+    url = serve(dsn)
+    ask(url, "save_zone", name="pacific", corners=[[460, 0], [680, 0], [680, 10], [460, 10]])
+    ask(url, "save_zone", name="slanted", corners=[[0, 0], [80, 80], [80, 0]])
+
+    def zones_at(x, y):
+        query = "SELECT name FROM cepdb.zones WHERE ST_Covers(geom, ST_Point(%s, %s, 4326))"
+        return [name for (name,) in db.execute(query, [x, y])]
+
+    assert zones_at(101, 5) == zones_at(179, 5) == zones_at(-41, 5) == ["pacific"]
+    assert (zones_at(40, 56), zones_at(40, 58), zones_at(-39, 5)) == (["slanted"], [], [])
+    assert "larger than the world" in refusal(url, "save_zone", name="z", corners=[[0, 0], [400, 0], [0, 9]])[1]

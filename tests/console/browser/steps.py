@@ -1,5 +1,6 @@
 """What a user does in many tests."""
 
+DESKTOP = {"width": 1280, "height": 720}
 PHONE = {"width": 390, "height": 800}
 
 

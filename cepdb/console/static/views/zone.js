@@ -1,10 +1,10 @@
 // Drawing a zone corner by corner, giving it attributes, and deleting it.
 
 import { button, buttons, field, fill, form, h, quiet } from "../../shared/dom.js";
-import { frame, isPlane } from "../../shared/map.js";
+import { frame } from "../../shared/map.js";
 import { shape } from "../../shared/shapes.js";
 import { link } from "../address.js";
-import { change } from "../api.js";
+import { ask, change } from "../api.js";
 import { counted } from "../format.js";
 import { tracksLayer, zonesLayer } from "../layers.js";
 import { question } from "../question.js";
@@ -40,7 +40,7 @@ function sketcher({ map, layer, signal }, drawn) {
   signal.addEventListener("abort", () => map.off(handlers).doubleClickZoom.enable());
   redraw();
   return {
-    points: () => corners.map((corner) => (isPlane(map) ? corner : corner.wrap())).map(({ lng, lat }) => [lng, lat]),
+    points: () => corners.map(({ lng, lat }) => [lng, lat]),
     undo: () => (corners.pop(), (isClosed = false), redraw()),
   };
 }
@@ -68,18 +68,23 @@ export default async function zone(page, editing) {
   const name = h("input", { required: true, pattern: ".*\\S.*", title: "A name that is not blank", value: editing, readonly: Boolean(editing), oninput: () => fill(asking) });
   const [tally, asking, others] = [h("p.notice", { "aria-live": "polite" }), h("div"), h("p.buttons", { id: "zones" })];
   const attributes = attributeFields(stored?.attrs ?? []);
+  const untouched = JSON.stringify(attributes.pairs());
   const sketch = sketcher(page, (corners, isClosed) => fill(tally, stored && !corners ? "Its shape stays, unless you draw another." : counted(corners, "corner"), isClosed && ", closed"));
   const zoneLink = (other) => h("a.button", { href: link("zone", other), "data-key": other }, other);
   zonesLayer(page, (zones) => fill(others, zones.length ? [...new Set(zones.map((other) => other.name))].sort().map(zoneLink) : quiet("None.")));
   tracksLayer(page);
   if (stored) frame(map, shape(map, stored.geom, { ...STYLE, color: "#ffffff" }).addTo(page.layer).getBounds());
 
-  async function save(isNew = !editing) {
+  /** Only what was changed is sent, so that someone else's change to the rest stays. */
+  async function save(isAgreed = false) {
     const [corners, attrs] = [sketch.points(), attributes.pairs()];
-    const body = { name: editing ?? name.value.trim(), corners: corners.length ? corners : null, attrs: stored || attrs.length ? attrs : null, is_new: isNew };
-    const replace = (cause) => question(asking, `${cause} ${attrs.length ? "These attributes would replace its own" : "It would keep its attributes"}.`, "Replace its shape", () => save(false));
-    if (await change("save_zone", body, "Zone saved.", replace)) leave();
+    const hasAttrs = JSON.stringify(attrs) !== untouched || (isAgreed && stored && !(await exists()));
+    const guard = isAgreed ? {} : { is_new: !editing, seen: stored?.seen };
+    const body = { name: editing ?? name.value.trim(), corners: corners.length ? corners : null, attrs: hasAttrs ? attrs : null, ...guard };
+    const [outcome, yes] = editing ? ["Save yours all the same?", "Save mine"] : [hasAttrs ? "These attributes would replace its own." : "It would keep its attributes.", "Replace its shape"];
+    if (await change("save_zone", body, "Zone saved.", (cause) => question(asking, `${cause} ${outcome}`, yes, () => save(true)))) leave();
   }
+  const exists = () => ask("zone", { name: editing }).catch(() => null);
 
   /** To a new, empty sketch. */
   const leave = () => (editing ? location.assign(link("zone")) : page.reopen());

@@ -1,0 +1,59 @@
+"""A zone is saved as it was drawn, and over nothing that its author has not seen."""
+
+from playwright.sync_api import expect
+from shapely import box
+
+from tests.console.browser.steps import PHONE, press
+
+TRIANGLE = [(100, 100), (200, 100), (200, 200)]
+
+
+def draw(page, corners):
+    for x, y in corners:
+        page.locator("#map").click(position={"x": x, "y": y})
+
+
+def test_two_peoples_changes_to_a_zone_both_stay_or_the_second_is_asked(page, serve, client, db, dsn):
+    dock, url = box(4, 52, 4.1, 52.1), serve(dsn)
+    page.set_viewport_size(PHONE)
+
+    def stored():
+        return db.execute("SELECT ST_NPoints(geom), attrs FROM cepdb.zones").fetchall()
+
+    def reshape_while(change):
+        client.define_zone("dock", dock, {"depth": 5})
+        page.goto(url + "#/zone/dock")
+        expect(page.get_by_label("Value")).to_have_value("5")
+        change()
+        draw(page, TRIANGLE)
+        press(page, "Save zone")
+
+    def is_saved_as(*zones):
+        expect(page.get_by_role("heading", name="Draw a zone")).to_be_visible()
+        return stored() == list(zones)
+
+    reshape_while(lambda: client.define_zone("dock", dock, {"depth": 9}))
+    assert is_saved_as((4, {"depth": 9}))
+
+    reshape_while(lambda: client.define_zone("dock", box(4, 52, 5, 53), {"depth": 9}))
+    expect(page.get_by_role("alertdialog")).to_contain_text("Someone changed the shape of dock after you began.")
+    assert stored() == [(5, {"depth": 9})]
+    press(page, "Save mine")
+    assert is_saved_as((4, {"depth": 9}))
+
+    reshape_while(lambda: client.drop_zone("dock"))
+    expect(page.get_by_role("alertdialog")).to_contain_text("dock was deleted after you began.")
+    assert stored() == []
+    press(page, "Save mine")
+    assert is_saved_as((4, {"depth": 5}))
+
+
+def test_a_zone_wider_than_half_the_world_is_the_area_that_was_shaded(page, serve, db, dsn):
+    page.goto(serve(dsn) + "#/zone")
+    page.get_by_label("Name").fill("wide")
+    draw(page, [(130, 250), (760, 250), (760, 450), (130, 450)])
+    press(page, "Save zone")
+    expect(page.locator("#zones a")).to_have_text(["wide"])
+    query = """SELECT ST_XMax(geom) - ST_XMin(geom) > 180, ST_Covers(geom, ST_Point(0, 10, 4326)),
+                      cepdb._has_long_edge(geom) FROM cepdb.zones"""
+    assert db.execute(query).fetchall() == [(True, True, False)]
