@@ -19,7 +19,7 @@ from cepdb.store.public.overview_records import Cell
 from cepdb.store.public.records import StoredEvent
 from cepdb.warnings.database import warnings_for
 
-__all__ = ["ALL", "Browse", "Cell", "Edge", "Selection"]
+__all__ = ["ALL", "Browse", "Cell", "Edge", "MatchDetail", "Selection"]
 
 _EVENTS_OF_A_MATCH = 200
 EVERYWHERE = (-1e30, -1e30, 1e30, 1e30)

@@ -3,7 +3,9 @@
 from datetime import datetime
 
 from cepdb import CdlError, CepdbError, Client
-from cepdb.client.browse import compiled
+from cepdb.cdl import canonical_name
+from cepdb.cdl.parser import parse
+from cepdb.client.browse import Selection, compiled
 from cepdb.console.wire import ConflictError, pairs
 from cepdb.explaining.keys import key_names
 
@@ -21,7 +23,11 @@ def versions(client: Client, name: str) -> object:
 
 def net(client: Client, name: str) -> object:
     explanation, tokens = client.explain(name), client.browse.tokens(name)
-    svg = explanation.svg({token.place: token.held for token in tokens})
+    counts = {token.place: token.held for token in tokens}
+    # An episode has a token for each event of its first and latest match, and has them before it counts.
+    for place in {token.place for token in tokens if token.kind == "episodes"}:
+        counts[place] = sum(row.of_rule for row in client.browse.occupancy(Selection(rule=name), 1))
+    svg = explanation.svg(counts)
     return {"svg": svg, "words": [*explanation.words, explanation.growth, *explanation.shared], "tokens": tokens}
 
 
@@ -56,10 +62,17 @@ def check(client: Client, name: str, cdl: str) -> object:
     warnings = client.browse.warnings(rule) if rule else found.warnings
     return {
         "words": found.words,
-        "warnings": warnings,
+        "warnings": [*_ignored_header(name, cdl), *warnings],
         "svg": found.svg({}),
         "hidden": bool(rule and rule.hidden),
     }
+
+
+def _ignored_header(name: str, cdl: str) -> list[str]:
+    header = next(parse(cdl))[0].name
+    if not name or not header or canonical_name(header.text) == canonical_name(name):
+        return []
+    return [f"The text calls this rule {header.text}, but its name is {name}. Make the two agree."]
 
 
 def backtest(client: Client, cdl: str, start: datetime | None = None, end: datetime | None = None) -> object:

@@ -49,7 +49,7 @@ def episodes(client: Client, chosen: Selection = ALL) -> object:
 
 
 def now(client: Client, chosen: Selection = ALL) -> object:
-    found = client.browse.open_episodes(replace(chosen, until=None), _MOST_EPISODES + 1)
+    found = client.browse.open_episodes(chosen, _MOST_EPISODES + 1)
     zones = client.browse.occupancy(replace(chosen, rule=None, zone=None), _MOST_ZONES)
     rules = [(stored.name, compiled(stored.source, stored.name)) for stored in client.rules()]
     gathering = [name for name, rule in rules if rule and rule.episode and not rule.hidden]

@@ -1,11 +1,17 @@
 """Endpoints for what needs a person's attention: a match and its calls, warnings, and what was set aside."""
 
+from contextlib import suppress
+
 from cepdb import CepdbError, Client
+from cepdb.client.browse import compiled
+from cepdb.console.endings import ending
 from cepdb.console.wire import ConflictError
 
 
 def match(client: Client, id: int) -> object:
-    return client.browse.match(id)
+    detail = client.browse.match(id)
+    rule = compiled(detail.source, detail.match.rule)
+    return vars(detail) | {"ending": rule and ending(rule, detail), "is_pattern": bool(rule and rule.row_pattern)}
 
 
 def failed_calls(client: Client, retrying: bool = False) -> object:
@@ -32,6 +38,16 @@ def retry(client: Client, id: int) -> object:
         if client.browse.call(id).status in ("failed", "pending"):
             raise
     return client.browse.call(id)
+
+
+def retry_all(client: Client) -> object:
+    """How many failing calls were made due. Some cannot be: a worker took them meanwhile, or their match is gone."""
+    retried = 0
+    for number in client.browse.retriable_calls():
+        with suppress(CepdbError):
+            client.retry_call(number)
+            retried += 1
+    return retried
 
 
 def warnings(client: Client) -> object:

@@ -60,12 +60,13 @@ class Scene:
         if not located:
             notes.append("No event has a position.")
         shown = [match for number, match in self._matches if number <= each]
+        unended = Counter(match.rule for match in self._open)
         return {
             "plane": self._plane,
             "summary": summary,
             "notes": notes,
             "rules": [
-                {"name": rule.name, "source": rule.source, "count": self._counts[rule.name]}
+                {"name": rule.name, "source": rule.source, "count": self._counts[rule.name], "open": unended[rule.name]}
                 for rule in self._rules
                 if not rule.hidden
             ],

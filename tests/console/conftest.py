@@ -21,8 +21,12 @@ def client(dsn):
 
 
 @pytest.fixture
-def serve():
+def serve(request):
     """`serve(dsn, **options)` starts a console on loopback and returns its address."""
+    if (
+        "dsn" in request.fixturenames
+    ):  # Dropped first, the database would keep a request waiting for the pool's timeout.
+        request.getfixturevalue("dsn")
     with ExitStack() as stack:
 
         def start(dsn, **options):

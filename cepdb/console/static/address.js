@@ -24,6 +24,12 @@ export function amend(changes) {
   location.assign(withQuery(path(), asked));
 }
 
+/** Puts other attributes in place of the address's, without a step for Back to undo. */
+export function rephrase(attrs) {
+  const rest = [...query()].filter(([name]) => !name.startsWith(ATTRIBUTE));
+  location.replace(withQuery(path(), new URLSearchParams([...Object.entries(asQuery(attrs)), ...rest])));
+}
+
 export const attributes = () => [...query()].filter(([name]) => name.startsWith(ATTRIBUTE)).map(([name, value]) => [name.slice(ATTRIBUTE.length), value]);
 export const period = () => ({ since: readTime(query().get("from")), until: readTime(query().get("to"), true) });
 export const subject = () => ({ ...period(), attrs: Object.fromEntries(attributes()) });

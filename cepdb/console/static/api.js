@@ -8,6 +8,14 @@ class Conflict extends Error {}
 
 const underWay = new Set();
 
+/** Pending while a pointer is pressed. A click is lost if its target moves or goes between the press and the release. */
+let released = null;
+let release = () => {};
+addEventListener("pointerdown", () => (release(), (released = new Promise((resolve) => (release = resolve)))), true);
+for (const type of ["pointerup", "pointercancel", "contextmenu", "change"]) addEventListener(type, () => setTimeout(release), true);
+// A menu that the press opened may keep the release to itself.
+addEventListener("pointermove", ({ buttons }) => buttons || release(), true);
+
 async function send(name, body, signal) {
   let response, text;
   try {
@@ -70,10 +78,11 @@ export function watch(name, body, show, { signal, every = 1500, restFactor = 5, 
       if (!question && !isPaused) last = null;
       const text = question && (await send(name, question, patience ? AbortSignal.timeout(patience) : signal));
       const both = JSON.stringify(question) + text;
+      const took = performance.now() - started;
+      await released;
       if (text && both !== last && !signal?.aborted) (last = both), show(JSON.parse(text), question);
       // A costly question is asked less often, so that an open page takes a small share of the database.
       // One slow answer is not enough: the first often pays for the server's warming up.
-      const took = performance.now() - started;
       pause = Math.max(every, restFactor * Math.min(took, tookBefore));
       tookBefore = took;
     } catch (error) {

@@ -1,6 +1,6 @@
 // What detection went on without, with buttons to try it again or to give it up.
 
-import { button, buttons, fill, h, quiet } from "../shared/dom.js";
+import { button, buttons, h, quiet, update } from "../shared/dom.js";
 import { link } from "./address.js";
 import { change, watch } from "./api.js";
 import { count, counted, time } from "./format.js";
@@ -29,13 +29,13 @@ export function asideList({ signal, health }) {
     const row = (thing) =>
       h(
         "div.row",
-        {},
+        { "data-key": `aside ${thing.id}` },
         h("span.line", {}, h("span.name", {}, title(thing)), h("time.quiet", {}, time(thing.set_aside_at))),
         h("p.bad", {}, thing.error),
         buttons(may_retry && button("Retry", () => retry(thing.id), { "data-key": `retry ${thing.id}` }), may_discard && button("Discard", () => confirm(thing), { "data-key": `discard ${thing.id}` })),
       );
     const all = may_retry && total > 1 && buttons(button(`Retry all ${count(total)}`, () => retry(null), { "data-key": "all" }));
-    fill(rows, all, total > things.length && quiet(`${count(things.length)} of ${count(total)} are listed.`), things.length ? things.map(row) : quiet("Nothing."));
+    update(rows, all, total > things.length && quiet(`${count(things.length)} of ${count(total)} are listed.`), things.length ? things.map(row) : quiet("Nothing."));
   }
   const refresh = watch("set_aside", () => ({}), show, { signal });
   return [h("h2", {}, "Set aside"), asking, rows];

@@ -4,14 +4,14 @@ import { buttons, field, fill, folded, form, h, quiet } from "../shared/dom.js";
 import { frame, label } from "../shared/map.js";
 import { shape } from "../shared/shapes.js";
 import { ask } from "./api.js";
-import { counted, lasted, summary, time } from "./format.js";
+import { counted, summary, time } from "./format.js";
 import { readTime, setTime, timeInput } from "./times.js";
 
 const FOUND_STYLE = { color: "#fbbf24", weight: 2, fillOpacity: 0.6 };
 const OPEN_STYLE = { ...FOUND_STYLE, dashArray: "5 4", fillOpacity: 0 };
 const LISTED = 50;
 
-const describe = ({ started_at, ended_at, phase, attrs }) => `${time(ended_at)} ${phase ? `${phase}, after ${lasted(started_at, ended_at)} · ` : ""}${summary(attrs)}`;
+const describe = ({ started_at, ended_at, phase, attrs }) => `${time(ended_at)} ${phase ? `${phase}, began ${time(started_at)} · ` : ""}${summary(attrs)}`;
 
 function tally(matches, more) {
   const { start = [], end = [], open = [] } = Object.groupBy(matches, ({ phase }) => phase);

@@ -1,6 +1,6 @@
 // The timeline of the overview: the chosen matches as stacked bars, over any lanes.
 
-import { fill, h, svg } from "../shared/dom.js";
+import { fill, h, svg, update } from "../shared/dom.js";
 import { chosen } from "./address.js";
 import { watch } from "./api.js";
 import { colour, counted, duration, iso } from "./format.js";
@@ -13,8 +13,9 @@ export function barTimeline(page) {
   let lanes = [];
   const [chart, below] = [h("div.chart"), h("div.lanes")];
   const { content, caption, cover } = timeline(page, (latest) => {
-    (scale = latest) ? refresh() : show([]);
-    fill(below, scale && lanes.map((lane) => laneRow(scale, lane)));
+    scale = latest;
+    scale ? refresh() : show([]);
+    update(below, scale && lanes.map((lane) => laneRow(scale, lane)));
   });
   fill(content, chart, below);
 

@@ -25,9 +25,9 @@ export function callRow(call, mayWrite, retried, ...more) {
   const state = last_error && !isOver && status !== "failed" && !is_void ? "retrying" : status;
   return h(
     "div.row",
-    {},
+    { "data-key": `call ${id}` },
     h("span.line", {}, h("code.name", {}, `${call.action}(${call.arguments})`), badge(state), canRetry && button(is_void ? "Cancel" : "Retry", retry, { "data-key": `retry ${id}` })),
-    quiet(counted(attempts, "attempt"), outlook(call), more),
-    last_error && (isOver ? quiet(`An earlier attempt failed: ${last_error}`) : h("p.bad", {}, last_error)),
+    quiet(call.host && `To ${call.host} · `, counted(attempts, "attempt"), outlook(call), more),
+    last_error && (isOver ? quiet(`An earlier attempt failed: ${last_error}`) : h("p.bad.words", {}, last_error)),
   );
 }

@@ -1,7 +1,7 @@
 // Episodes: their lanes on a timeline, their paths on the map, and rows for those that are open.
 
 import { SEA } from "../shared/colours.js";
-import { badge, dot, folded, h, pairs } from "../shared/dom.js";
+import { badge, dot, h, pairs } from "../shared/dom.js";
 import { label } from "../shared/map.js";
 import { placed, shape } from "../shared/shapes.js";
 import { link } from "./address.js";
@@ -15,23 +15,17 @@ const describe = (episode) => `${episode.rule}, ${stretch(episode)}\n${summary(e
 /** Whether a geometry shows more than where its events were. */
 export const isDrawn = (geom) => Boolean(geom) && !geom.type.endsWith("Point");
 
-export function openRow(episode, isUnfolded = false) {
+function openRow(episode, isUnfolded = false) {
   const { rule, zone, start, end, attrs } = episode;
   const title = [
     h("span.line", {}, dot(colour(rule)), h("span.name", {}, rule, zone && ` in ${zone}`), h("span.quiet", {}, lasted(start, end)), badge("open")),
     h("span.line.quiet", {}, summary(attrs)),
   ];
-  const row = folded(title, pairs([...linked(attrs), ["Since", time(start)], ["Latest match", time(end)]]));
-  Object.assign(row, { className: "row episode", open: isUnfolded });
-  row.firstChild.dataset.key = episode.episode;
-  return row;
+  const facts = pairs([...linked(attrs), ["Since", time(start)], ["Latest match", time(end)]]);
+  return h("details.row.episode", { open: isUnfolded, "data-key": episode.episode }, h("summary", {}, title), facts);
 }
 
-/** Rows for `parent`, in which those stay unfolded that are so now. */
-export function openRows(parent, episodes) {
-  const unfolded = new Set([...parent.querySelectorAll("[open] > summary")].map(({ dataset }) => dataset.key));
-  return episodes.map((episode) => openRow(episode, unfolded.has(episode.episode)));
-}
+export const openRows = (episodes) => episodes.map((episode) => openRow(episode));
 
 /** Where it has got to: the last point of a path, or of the places of its events. */
 function whereabouts(map, geom) {

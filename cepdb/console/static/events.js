@@ -1,6 +1,6 @@
 // A stored event as a row that opens to its attributes.
 
-import { badge, folded, h, pairs } from "../shared/dom.js";
+import { badge, h, pairs } from "../shared/dom.js";
 import { linkAbout } from "./address.js";
 import { time } from "./format.js";
 
@@ -8,7 +8,10 @@ import { time } from "./format.js";
 export const linked = (attrs) =>
   attrs.map(([name, value]) => [name, /^[[{]/.test(value) ? value : h("a", { href: linkAbout([[name, value]], "story"), "data-key": `story ${name}` }, value)]);
 
-export function eventRow(event, title = event.type, ...more) {
-  const caption = [`${title} `, event.late && badge("late"), h("time.quiet", {}, ` ${time(event.occurred_at)}`)];
-  return h("div.row", {}, folded(caption, pairs([["event id", String(event.id)], ...linked(event.attrs)])), more);
+/** `more` is shown under it, and `inside` only when it is unfolded. */
+export function eventRow(event, { title = event.type, more, inside } = {}) {
+  const caption = [title, " ", event.late && badge("late"), h("time.quiet", {}, ` ${time(event.occurred_at)}`)];
+  const facts = pairs([["event id", String(event.id)], ...linked(event.attrs)]);
+  const key = `event ${event.id}${event.corrected_at ?? ""}`;
+  return h("div.row", { "data-key": `row of ${key}` }, h("details", { "data-key": key }, h("summary", {}, caption), facts, inside), more);
 }

@@ -1,6 +1,6 @@
 // A timeline with a lane for each kind of thing. A mark is a moment, or a bar if it has an end.
 
-import { fill, h } from "../shared/dom.js";
+import { fill, h, update } from "../shared/dom.js";
 import { timeline } from "./timeline.js";
 
 const STACK_PIXELS = 48;
@@ -49,7 +49,7 @@ export function extents(lanes) {
  */
 export function laneTimeline(page) {
   let lanes = [];
-  const { content, caption, cover } = timeline(page, (scale) => fill(content, scale && lanes.map((lane) => laneRow(scale, lane))));
+  const { content, caption, cover } = timeline(page, (scale) => update(content, scale && lanes.map((lane) => laneRow(scale, lane))));
   content.className = "lanes";
   return (latest, text) => {
     lanes = latest;

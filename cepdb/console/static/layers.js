@@ -2,7 +2,7 @@
 
 import { TRACK } from "../shared/colours.js";
 import { fill, h } from "../shared/dom.js";
-import { boundsOf, frame, isPlane, label, latLng } from "../shared/map.js";
+import { boundsOf, frame, isPlane, keepFramed, label, latLng } from "../shared/map.js";
 import { drawTracks, drawZones } from "../shared/shapes.js";
 import { link, linkAbout } from "./address.js";
 import { ask, watch } from "./api.js";
@@ -33,10 +33,10 @@ function followingView({ map, signal }, refresh) {
 /** Frames something until the view is left. The map then shows what it did before. */
 export function frameForNow({ map, signal }, bounds, margin) {
   if (map.isFramed) {
-    const [centre, zoom] = [map.getCenter(), map.getZoom()];
-    signal.addEventListener("abort", () => map.setView(centre, zoom, { animate: false }));
+    const [centre, zoom, reframe] = [map.getCenter(), map.getZoom(), map.reframe];
+    signal.addEventListener("abort", reframe ?? (() => map.setView(centre, zoom, { animate: false })));
   }
-  frame(map, bounds, margin);
+  if (bounds.isValid()) keepFramed(map, bounds, margin);
 }
 
 /** `shown` is told which zones are in view. */

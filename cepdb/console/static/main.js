@@ -1,10 +1,11 @@
 // Starts the page: the health bar, the map, and the view that the address names.
 
-import { fill, h } from "../shared/dom.js";
-import { addButton, boundsOf, createMap, frame } from "../shared/map.js";
+import { fill, h, update } from "../shared/dom.js";
+import { addButton, boundsOf, createMap, keepFramed } from "../shared/map.js";
 import { chosen, pageEdge, path } from "./address.js";
 import { Outage, ask, watch } from "./api.js";
 import { addBasemap } from "./basemap.js";
+import { turnPage } from "./bookmarks.js";
 import { count, duration, orderRules } from "./format.js";
 import { toast } from "./toast.js";
 import front from "./views/front.js";
@@ -34,7 +35,8 @@ function open(name, view, ...parts) {
   document.body.dataset.view = name;
   const refuse = (title, cause) => signal.aborted || open("plain", plain, title, cause);
   const reopen = () => signal.aborted || open(name, view, ...parts);
-  const need = (title, ...question) => ask(...question, signal).catch((error) => refuse(error instanceof Outage ? "No answer" : title, error.message));
+  const failed = (title, error) => (error instanceof Outage ? signal.aborted || awaitServer(error.message, () => open(name, view, ...parts)) : refuse(title, error.message));
+  const need = (title, ...question) => ask(...question, signal).catch((error) => failed(title, error));
   const follow = (...more) => followers.push(...more);
   view({ panel, dock, map, layer, signal, follow, refuse, need, reopen, health: () => latest }, ...parts);
   map.invalidateSize();
@@ -42,9 +44,15 @@ function open(name, view, ...parts) {
   if (!isFirst && !panel.contains(document.activeElement)) panel.focus();
 }
 
+function awaitServer(cause, resume) {
+  open("plain", plain, "No answer", `${cause} This page opens when it is back.`);
+  document.addEventListener("health", resume, { signal: shown.leaving.signal });
+}
+
 async function route() {
   const { hash } = location;
   let name, parts;
+  turnPage(byId("panel"));
   try {
     [name = "", ...parts] = path().split("/").slice(1).map(decodeURIComponent);
     if (name && !VIEWS.includes(name)) throw new Error(`The console has no page named "${name}".`);
@@ -56,10 +64,12 @@ async function route() {
   if (shown?.path === path() && shown.followers.length && !shown.leaving.signal.aborted) return shown.followers.forEach((follow) => follow());
   if (!name) return open("front", front);
   shown?.leaving.abort();
-  const module = await import(`./views/${name}.js`).catch(() => null);
+  const module = await import(`./views/${name}.js`).catch((error) => error);
   if (hash !== location.hash) return;
-  if (module) open(name, module.default, ...parts);
-  else open("plain", plain, "No answer", "The console's server is not answering. Reload this page when it is back.");
+  if (module.default) open(name, module.default, ...parts);
+  // The browser remembers that a module could not be fetched, until the page is loaded again.
+  else if (module instanceof TypeError) awaitServer("The console's server is not answering.", () => location.reload());
+  else open("plain", plain, "This page cannot be shown", module.message);
 }
 
 async function start() {
@@ -67,7 +77,7 @@ async function start() {
   orderRules(names);
   setTimeout(watch, RULE_ORDER_EVERY, "rule_order", () => ({}), orderRules, { every: RULE_ORDER_EVERY });
   map = createMap(byId("map"), latest.plane);
-  const fit = (box) => box && frame(map, boundsOf(box), 12);
+  const fit = (box) => box && keepFramed(map, boundsOf(box), 20);
   addButton(map, "Fit", "Show the newest events and matches", () => ask("extent").then(fit, (error) => toast(error.message, true)));
   addEventListener("hashchange", route);
   await route();
@@ -80,7 +90,7 @@ function showHealth(answer) {
   latest = answer;
   const { status } = answer;
   const figure = (label, value, isBad) => h(isBad ? "span.bad" : "span", {}, `${label} `, h("b", {}, value));
-  fill(
+  update(
     byId("health"),
     !answer.may_write && h("span.badge", {}, "read-only"),
     status.stalled && h("b.bad", {}, "Stalled"),

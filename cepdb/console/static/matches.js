@@ -1,6 +1,6 @@
 // Lists of matches, a page at a time and the latest first.
 
-import { badge, button, buttons, dot, fill, h, quiet } from "../shared/dom.js";
+import { badge, button, buttons, dot, fill, h, quiet, update } from "../shared/dom.js";
 import { KINDS, amend, link, pageEdge, query, turnTo } from "./address.js";
 import { watch } from "./api.js";
 import { colour, summary, time } from "./format.js";
@@ -11,7 +11,7 @@ function matchRow(match) {
     "a.row",
     { href: link("match", match.id), "data-key": match.id },
     h("span.line", {}, dot(colour(match.rule)), h("span.name", {}, match.rule, match.phase && [" ", badge(match.phase)]), h("time.quiet", {}, time(match.ended_at))),
-    h("span.line", {}, h("span.name.quiet", {}, summary(match.attrs)), state && badge(state)),
+    h("span.line", {}, h("span.name.quiet", {}, summary(match.attrs)), match.revised_at && badge("revised"), state && badge(state)),
   );
 }
 
@@ -28,7 +28,7 @@ export function matchList({ signal, follow }, chosen) {
   fill(menu, Object.keys(KINDS).map((value) => h("option", { value }, value[0].toUpperCase() + value.slice(1))));
   const heading = h("div.heading", {}, h("h2", {}, "Latest matches"), menu);
   const turn = (edge) => (turnTo(edge), heading.scrollIntoView({ block: "nearest" }));
-  const show = (answer, { before }) => fill(rows, matchPage(answer, !before, turn));
+  const show = (answer, { before }) => update(rows, matchPage(answer, !before, turn));
   const showKind = () => (menu.value = query().get("show") ?? "all");
   showKind();
   follow(showKind, watch("latest", () => ({ chosen: chosen(), before: pageEdge() }), show, { signal }));

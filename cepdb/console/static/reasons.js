@@ -1,4 +1,4 @@
-// Why a match is one, or was retracted.
+// Why a match is one, or was revised or retracted.
 
 import { buttons, h, quiet } from "../shared/dom.js";
 import { linkAbout } from "./address.js";
@@ -30,11 +30,17 @@ const CAUSES = {
   replay: "its rule's events were run again, and no longer give this match",
 };
 
+const causeRow = (event) => (event.change ? eventRow(event, { more: quiet(`As it was before it was ${event.change} at ${time(event.corrected_at)}.`) }) : eventRow(event));
+
 export function retraction({ retracted_at }, { kind, events, unshown }) {
-  const row = (event) => (event.change ? eventRow(event, event.type, quiet(`As it was before it was ${event.change} at ${time(event.corrected_at)}.`)) : eventRow(event));
   return [
     h("p.notice.warning", {}, `Retracted at ${time(retracted_at)}: ${CAUSES[kind] ?? "its cause was not recorded"}.`),
-    events.map(row),
+    events.map(causeRow),
     unshown > 0 && quiet(`${count(unshown)} more are not shown.`),
   ];
+}
+
+export function revision({ revised_at }, { events }) {
+  const cause = events.length ? "No cause is recorded for a revision. These events, which came late or were corrected, can have been it:" : "No late or corrected event of its own is known. A recompute revises matches too, and so does a change to another rule's.";
+  return [h("p.notice", {}, `Revised at ${time(revised_at)}: a repair changed its times, events, values or shape. Nothing was called again.`), quiet(cause), events.map(causeRow)];
 }

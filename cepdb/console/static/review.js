@@ -1,21 +1,34 @@
 // The form for a match's note, and for acknowledging it.
 
-import { button, buttons, field, fill, form, h } from "../shared/dom.js";
+import { button, buttons, field, fill, form, h, quiet } from "../shared/dom.js";
 import { ask, change } from "./api.js";
 
 /** `show` takes the match as it is stored, and `changed` is called after a change. */
 export function reviewForm(id, changed) {
-  const [note, clash] = [h("textarea", { rows: 2 }), h("div", { role: "alert" })];
+  const [note, clash] = [h("textarea", { rows: 2, oninput: keepDraft }), h("div", { role: "alert" })];
   const acknowledgeButton = button("Acknowledge", acknowledge, { class: "primary" });
-  const element = form(async () => (await saveNote()) && changed(), field("Note", note), clash, buttons(acknowledgeButton, h("button", {}, "Save note")));
+  const actions = buttons(acknowledgeButton, h("button", {}, "Save note"));
+  const element = form(async () => (await saveNote()) && changed(), field("Note", note), clash, actions);
+  element.hidden = true;
+  // Unsaved text outlives a reload, and a visit to another view.
+  const shelf = `cepdb note ${id}`;
+  const draft = JSON.parse(sessionStorage.getItem(shelf));
   /** The stored note that the field's text began as. */
-  let was = "";
+  let was = draft?.was ?? "";
+  note.value = draft?.text ?? "";
+  if (draft) fill(clash, quiet("This note is not saved yet."));
   const isEdited = () => note.value !== was.replace(/\r\n?/g, "\n");
+
+  function keepDraft() {
+    if (isEdited()) sessionStorage.setItem(shelf, JSON.stringify({ text: note.value, was }));
+    else sessionStorage.removeItem(shelf);
+  }
 
   async function saveNote() {
     const text = note.value;
     if (!(await change("note", { id, text, was }, "Note saved.", keepBoth))) return false;
     was = text;
+    keepDraft();
     fill(clash);
     return true;
   }
@@ -25,6 +38,7 @@ export function reviewForm(id, changed) {
     const mine = note.value.startsWith(was) ? note.value.slice(was.length) : note.value;
     [note.value, was] = [`${theirs}\n${mine.trim()}`.trim(), theirs];
     note.rows = 4;
+    keepDraft();
     fill(clash, h("p.notice.warning", {}, `${cause} Nothing was saved. The field now has theirs and then yours: check it, and press again.`));
   }
 
@@ -33,7 +47,11 @@ export function reviewForm(id, changed) {
     if (await change("acknowledge", { id }, "Acknowledged.")) note.focus(), changed();
   }
 
-  function show(match) {
+  function show(match, mayWrite) {
+    const isRetracted = Boolean(match.retracted_at);
+    element.hidden = !mayWrite || (isRetracted && !isEdited());
+    actions.hidden = isRetracted;
+    if (isRetracted && isEdited()) fill(clash, h("p.notice.warning", {}, "A retracted match takes no note, so yours is not saved. It stays here for you to copy."));
     acknowledgeButton.hidden = Boolean(match.acknowledged_at);
     if (!isEdited()) note.value = was = match.note ?? "";
   }

@@ -111,10 +111,10 @@ function refresh() {
   listMatches(scene.matches.filter((match) => map.hasLayer(rules.get(match.rule).layer)), 0);
 }
 
-function addToLegend({ layer, name, colour, count, source }) {
+function addToLegend({ layer, name, colour, count, open, source }) {
   const onchange = () => (box.checked ? layer.addTo(map) : layer.remove(), refresh());
   const box = h("input", { type: "checkbox", checked: true, onchange, style: { "accent-color": colour } });
-  byId("legend").append(h("label.line", { title: source }, box, h("span.name", {}, name), h("b", {}, count?.toLocaleString("en"))));
+  byId("legend").append(h("label.line", { title: source }, box, h("span.name", {}, name), h("b", {}, count?.toLocaleString("en")), open > 0 && h("span.quiet", {}, `+ ${open.toLocaleString("en")} open`)));
   layer.addTo(map);
 }
 

@@ -15,8 +15,11 @@ from cepdb.store.public.reading import BOX, Reads, canonical, newest_events, pos
 from cepdb.store.public.records import SetAside
 from cepdb.store.public.values import as_text
 
-_CALLS = """
-    SELECT *, retracts IS NULL AND EXISTS (SELECT FROM cepdb.retractions r WHERE r.id = composite_id) AS is_void
+# The rest of a webhook's URL may hold a secret.
+_CALLS = f"""
+    SELECT *, retracts IS NULL AND EXISTS (SELECT FROM cepdb.retractions r WHERE r.id = composite_id) AS is_void,
+           (SELECT substring(target FROM '//(?:[^/?#]*@)?([^/?#]*)') FROM cepdb.actions
+            WHERE kind = 'webhook' AND {canonical("name")} = {canonical("action")}) AS host
     FROM cepdb.action_calls"""
 _FAILING = "status = 'failed' OR (due_at IS NOT NULL AND last_error IS NOT NULL)"
 
@@ -74,6 +77,11 @@ class StateReads(Reads):
         """How many calls are failed, or are being tried again after a failure."""
         return int(self._link.send(f"SELECT count(*) FROM cepdb.action_calls WHERE {_FAILING}").rows[0][0])
 
+    def retriable_calls(self) -> list[int]:
+        """The ids of those of them that no worker is making now."""
+        statement = f"SELECT id FROM cepdb.action_calls WHERE ({_FAILING}) AND status <> 'running' ORDER BY id"
+        return [number for (number,) in self._link.send(statement).rows]
+
     def set_aside(self, limit: int = 100) -> list[SetAside]:
         """The stopped rules, and then the newest events and matches, each with its first few events."""
         statement = """
@@ -102,7 +110,7 @@ class StateReads(Reads):
     def tokens(self, rule: str, each: int = 50) -> list[Token]:
         """The newest tokens of each of a rule's places. This unpacks the whole saved marking, so ask sparingly."""
         statement = """
-            SELECT * FROM (
+            SELECT *, (SELECT kind FROM cepdb.places WHERE id = place) AS kind FROM (
                 SELECT *, count(*) OVER (PARTITION BY place) AS held,
                        row_number() OVER (PARTITION BY place ORDER BY occurred_at DESC, event_id DESC) AS rank
                 FROM cepdb.tokens WHERE %(rule)s = ANY(rules)

@@ -61,6 +61,16 @@ class AttributeReads(Reads):
         """
         return [value for (value,) in self._link.send(statement, {"name": as_text(attribute), "n": str(limit)}).rows]
 
+    def respelled(self, attribute: str, value: str) -> str:
+        """The value in another case, if those two samples have it only so."""
+        statement = f"""
+            SELECT value FROM ({_events(self._link)} UNION ALL {_MATCHES}) sample, jsonb_each_text(attrs)
+            WHERE lower(key) = lower(%(name)s) AND lower(value) = lower(%(value)s)
+            ORDER BY value <> %(value)s, value LIMIT 1
+        """
+        rows = self._link.send(statement, {"name": as_text(attribute), "value": as_text(value)}).rows
+        return str(rows[0][0]) if rows else value
+
 
 def tests(link: Link, wanted: Mapping[str, object] | None) -> Tests:
     """A name may be in any case and lead into JSON, as in a rule. Text also finds the number or truth it spells."""

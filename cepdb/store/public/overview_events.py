@@ -49,6 +49,20 @@ class EventReads(Reads, ABC):
         """
         return read(self._link, CorrectedEvent, statement, ids=ids, until=until)
 
+    def corrections_between(
+        self, since: datetime, until: datetime, chosen: Selection, limit: int
+    ) -> list[CorrectedEvent]:
+        """Events that were corrected between two times, as they were, if they had the selection's attributes and were
+        not after its period. The latest correction first."""
+        wanted = overview_attributes.tests(self._link, chosen.attrs)
+        tests = ["corrected_at BETWEEN %(since)s AND %(until)s", "occurred_at <= %(by)s", *wanted.each]
+        statement = f"""
+            SELECT event_id AS id, * FROM cepdb.corrections WHERE {" AND ".join(tests)}
+            ORDER BY corrected_at DESC, event_id LIMIT %(n)s
+        """
+        given = {"since": since, "until": until, "by": chosen.until or "infinity", "n": limit}
+        return read(self._link, CorrectedEvent, statement, **given, **wanted.parameters)
+
     def positions(
         self,
         since: datetime | None = None,

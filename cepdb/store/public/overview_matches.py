@@ -116,12 +116,9 @@ class MatchReads(Reads):
         return self._matches(Bar, chosen, statement, seconds=seconds)
 
     def open_episodes(self, chosen: Selection, limit: int = 50) -> list[Episode]:
-        """Those that had begun by the period's end, the last to begin first. This unpacks the saved marking."""
-        statement = """
-            SELECT * FROM selected WHERE started_at <= coalesce(CAST(%(by)s AS timestamptz), 'infinity')
-            ORDER BY started_at DESC, episode LIMIT %(n)s
-        """
-        return self._episodes(Episode, chosen, statement, by=chosen.until, n=limit)
+        """The last to begin first. This unpacks the saved marking."""
+        statement = "SELECT * FROM selected ORDER BY started_at DESC, episode LIMIT %(n)s"
+        return self._episodes(Episode, chosen, statement, n=limit)
 
     def occupancy(self, chosen: Selection, each: int = 50) -> list[Occupancy]:
         """Open episodes counted by rule and zone: for each rule, its fullest zones. It unpacks the marking too."""
@@ -139,8 +136,10 @@ class MatchReads(Reads):
         return _read(self._link, record, chosen, view, statement, given)
 
     def _episodes(self, record: type[_Record], chosen: Selection, statement: str, **given: object) -> list[_Record]:
+        """An open episode reaches into every period by whose end it had begun."""
+        view = "* FROM cepdb.episodes WHERE started_at <= coalesce(CAST(%(by)s AS timestamptz), 'infinity')"
         timeless = replace(chosen, since=None, until=None, acknowledged=None, box=None, id=None)
-        return _read(self._link, record, timeless, "* FROM cepdb.episodes", statement, given)
+        return _read(self._link, record, timeless, view, statement, given | {"by": chosen.until})
 
 
 def _read(

@@ -134,6 +134,8 @@ class ActionCall:
     due_at: datetime | None
     is_void: bool
     """Its match was retracted, so it will be cancelled when it is next due."""
+    host: str | None
+    """Where its action sends it today, if that is a webhook."""
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,8 @@ class RuleVersion:
 class Token:
     place: str
     label: str
+    kind: str
+    """Of its place."""
     held: int
     """How many tokens its place holds."""
     key: Any

@@ -136,6 +136,8 @@ def test_saving_asks_before_it_replaces_and_a_draft_outlives_a_reload(page, serv
     page.goto(serve(dsn) + "#/edit")
     text, question = page.get_by_role("textbox", name="Rule"), page.get_by_role("alertdialog")
     page.get_by_label("Name").fill("SILENT")
+    text.fill("RULE loud EVENT A")
+    expect(page.locator("#verdict")).to_contain_text("The text calls this rule loud, but its name is SILENT.")
     text.fill("EVENT A")
     press(page, "Save")
     expect(question).to_contain_text("There is already a rule named silent.")
@@ -172,6 +174,10 @@ def test_why_not_has_a_field_for_each_key_names_within_and_keeps_its_notes(page,
     )
     expect(page.locator("#steps .notice")).to_contain_text("Version 1 of r is pending")
     expect(page.locator("#steps")).to_contain_text("The last 500 of 601 steps")
+    expect(page.locator("#steps summary")).to_contain_text("497 more steps like these")
+    expect(page.locator("#steps .row:visible")).to_have_count(3)
+    page.locator(".mark[data-status=held]").last.click()
+    expect(page.locator("#steps details :focus")).to_contain_text("A #300 is held")
 
 
 def test_a_zone_is_drawn_closed_given_attributes_redrawn_and_deleted(page, serve, client, db, dsn):
@@ -189,7 +195,7 @@ def test_a_zone_is_drawn_closed_given_attributes_redrawn_and_deleted(page, serve
     expect(page.get_by_label("Name")).to_be_focused()
     page.get_by_label("Name").fill("yard")
     press(page, "Save zone")
-    expect(page.get_by_role("status")).to_contain_text("Self-intersection")
+    expect(page.get_by_role("status")).to_contain_text("edges cross or touch each other")
     press(page, "Undo corner")
     press(page, "Undo corner")
     page.locator("#map").press("Enter")

@@ -62,6 +62,9 @@ def test_now_shows_who_is_where_on_a_phone_and_follows_it(page, serve, client, d
     expect(choices).to_have_text(["stay1", "yard1", "dock0", "trip1"])
     press(page, "dock 0")
     expect(rows).to_contain_text(["trip", "stay in yard"])
+    enter(page.get_by_label("To (UTC)"), "2024-05-01 12:30")
+    expect(choices).to_have_text(["stay1", "yard1", "trip0"])
+    expect(rows).to_contain_text(["stay in yard"])
 
 
 def test_a_backtest_and_why_not_tell_of_episodes_that_are_open_or_never_count(page, serve, client, dsn):
@@ -74,7 +77,15 @@ def test_a_backtest_and_why_not_tell_of_episodes_that_are_open_or_never_count(pa
     emit(client, "PING", 61, 4.05, 52.05, ship="Ada")
     emit(client, "PING", 62, 4.15, 52.05, ship="Ada")
     drain(dsn)
+    page.goto(url + "#/rule/stay")
+    expect(page.locator(".net .place", has_text="open episodes")).to_contain_text("● 2")
     page.goto(url + "#/why/stay?attr.ship=Ada")
     expect(page.locator(".lane.stacked")).to_have_text("stay · 1 episode")
     page.locator(".mark[data-status=dropped]").click()
     expect(page.locator("#steps :focus")).to_contain_text("it never met FOR 10 min")
+
+
+def test_now_without_episodes_links_to_the_page_on_them(page, serve, dsn):
+    page.goto(serve(dsn) + "#/now")
+    manual = page.request.get(page.get_by_role("link", name="EPISODE").evaluate("(a) => a.href"))
+    assert "Who is where now" in manual.text()

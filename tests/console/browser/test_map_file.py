@@ -29,7 +29,7 @@ def scene(west, east, plane):
         "plane": plane,
         "summary": "2 events",
         "notes": [],
-        "rules": [{"name": "r", "source": "EVENT A", "count": 1}],
+        "rules": [{"name": "r", "source": "EVENT A", "count": 1, "open": 2}],
         "zones": [{"name": "strait", "geom": {"type": "Polygon", "coordinates": [ring]}, "attrs": []}],
         "tracks": [{"joined": True, "xy": [west, 10, east, 10]}],
         "matches": [{**match, "geom": {"type": "Point", "coordinates": [east, 10]}}],
@@ -45,6 +45,7 @@ def test_it_needs_no_network_and_on_a_phone_its_details_do_not_cover_the_match(p
     page.set_viewport_size(PHONE)
     page.goto(path.as_uri())
     expect(page.locator(".leaflet-control-scale")).to_have_text(re.compile(unit))
+    expect(page.locator("#legend label").first).to_have_text("r1+ 2 open")
     expect(page.locator(".zone-name")).to_have_text("strait")
 
     page.mouse.click(*page.wait_for_function(PAINTED, arg=YELLOW).json_value())

@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 from psycopg.conninfo import conninfo_to_dict
 
 from cepdb.worker import drain
-from tests.console.browser.steps import PHONE, enter, follow, overflows, press
-from tests.console.scenes import emit, harbour
+from tests.console.browser.steps import DESKTOP, PHONE, enter, follow, overflows, press
+from tests.console.scenes import at, emit, harbour
 
 
 def test_an_empty_database_says_what_to_do_and_recovers_from_an_outage(page, serve, cluster, dsn):
@@ -206,3 +206,23 @@ def test_users_text_stays_text_in_every_view_at_phone_width(page, serve, client,
     press(page, "Explain")
     expect(page.locator(".mark[data-status=matched]")).to_have_count(2)
     shows_it("#panel")
+
+
+def test_the_first_view_shows_every_match_clear_of_the_maps_buttons(page, serve, client, dsn):
+    client.define_rule("seen", "EVENT (A a) PER k EPISODE GAP 1 min")  # Its lane takes room from the map.
+    for number, (x, y) in enumerate([(4, 52), (4.2, 52), (4, 52.1), (4.2, 52.1)]):
+        emit(client, "A", number, x, y, k=number)
+    client.advance(at(10))
+    drain(dsn)
+    url = serve(dsn)
+    for size in (DESKTOP, PHONE):
+        page.goto("about:blank")
+        page.set_viewport_size(size)
+        page.goto(url)
+        expect(page.locator(".lane")).to_be_visible()
+        expect(page.get_by_role("button", name="Street map")).to_be_visible()
+        page.wait_for_function("""() => {
+          const isOnTop = (marker, { left, right, top, bottom } = marker.getBoundingClientRect()) =>
+            [top + 2, bottom - 2].every((y) => marker.contains(document.elementFromPoint((left + right) / 2, y)));
+          return [...document.querySelectorAll(".cluster")].filter((marker) => isOnTop(marker)).length === 4;
+        }""")

@@ -1,6 +1,6 @@
 // The front page: the rules, the latest matches, the live map and the timeline. All show what the address chooses.
 
-import { badge, fill, h } from "../../shared/dom.js";
+import { badge, fill, h, update } from "../../shared/dom.js";
 import { amend, chosen, link, query, subject } from "../address.js";
 import { watch } from "../api.js";
 import { barTimeline } from "../bars.js";
@@ -29,7 +29,7 @@ function ruleRow({ name, status, error }, matches) {
   const checked = others().length === query().getAll("hide").length;
   return h(
     "div.rule.line",
-    {},
+    { "data-key": `rule ${key}` },
     h("input", { type: "checkbox", checked, onchange, "aria-label": `Show ${name}`, "data-key": `show ${key}`, style: { "accent-color": colour(name) } }),
     h("a.name", { href: link("rule", name), title: error, "data-key": key }, name),
     badge(status),
@@ -59,10 +59,10 @@ export default function front(page) {
     const found = new Map(counts.map((row) => [canonical(row.rule), row.matches]));
     const names = new Set(defined.map(({ name }) => canonical(name)));
     const dropped = counts.filter(({ rule }) => !names.has(canonical(rule))).map(({ rule }) => ({ name: rule, status: "dropped" }));
-    fill(rules, [...defined, ...dropped].map((rule) => ruleRow(rule, found.get(canonical(rule.name)) ?? 0)));
+    update(rules, [...defined, ...dropped].map((rule) => ruleRow(rule, found.get(canonical(rule.name)) ?? 0)));
     times = counts.flatMap(({ first, last }) => [Date.parse(first), Date.parse(last)]);
     cover(times, lanes);
-    if (!hasEpisodes && (hasEpisodes = latest.gathers || counts.some(({ reports }) => reports))) refreshEpisodes();
+    if (!hasEpisodes && (latest.gathers || counts.some(({ reports }) => reports))) (hasEpisodes = true), refreshEpisodes();
     advise();
   }
 

@@ -1,10 +1,11 @@
 // What needs attention: the shards, failed rules and calls, what was set aside, and warnings.
 
-import { badge, fill, h, pairs, quiet } from "../../shared/dom.js";
+import { badge, button, buttons, fill, h, pairs, quiet, update } from "../../shared/dom.js";
 import { link } from "../address.js";
-import { watch } from "../api.js";
+import { change, watch } from "../api.js";
 import { asideList } from "../aside.js";
 import { callRow } from "../calls.js";
+import { ruleError } from "../failure.js";
 import { count, counted, duration, time } from "../format.js";
 import { tracksLayer, zonesLayer } from "../layers.js";
 
@@ -32,7 +33,7 @@ export default function health(page) {
   function showFigures() {
     const { status, shards } = page.health();
     const clock = status.clock ? `${time(status.clock)} UTC` : "not started";
-    fill(
+    update(
       figures,
       status.stalled && h("p.notice.bad", {}, `Detection is stalled: ${status.stalled}`),
       pairs([["Clock", clock], ["Late events", count(status.late_events)], ["Too late to repair", count(status.passed_over_events)], ["Bad rows", count(status.bad_rows)]]),
@@ -48,16 +49,19 @@ export default function health(page) {
       const row = (rule) => h("div.row", {}, h("a", { href: link("rule", rule.name) }, rule.name), describe(rule));
       return among.length ? among.map(row) : quiet("None.");
     };
-    fill(rules, list(troubled.filter(({ status }) => status === "failed"), ({ error }) => h("pre.bad.wide", {}, error)));
-    fill(warned, list(troubled.filter(({ warnings }) => warnings.length), ({ warnings }) => warnings.map(warning)));
+    update(rules, list(troubled.filter(({ status }) => status === "failed"), ({ error }) => ruleError(error)));
+    update(warned, list(troubled.filter(({ warnings }) => warnings.length), ({ warnings }) => warnings.map(warning)));
   }
   watch("troubled_rules", () => ({}), showRules, { signal });
-  watch("warnings", () => ({}), (texts) => fill(others, texts.length ? texts.map(warning) : quiet("None.")), { signal });
+  watch("warnings", () => ({}), (texts) => update(others, texts.length ? texts.map(warning) : quiet("None.")), { signal });
 
-  function showCalls(failed) {
+  const retryAll = async () => (await change("retry_all", {}, (n) => `${counted(n, "call is", "calls are")} due again.`)) && refresh();
+
+  function showCalls(failed, { total }) {
     const toMatch = ({ composite_id: id }) => h("a", { href: link("match", id) }, `match ${id}`);
     const row = (call) => callRow(call, page.health().may_write, refresh, " · ", toMatch(call));
-    fill(calls, failed.length ? failed.map(row) : quiet("None."));
+    const all = page.health().may_write && total > 1 && buttons(button(`Retry all ${count(total)}`, retryAll, { "data-key": "all calls" }));
+    update(calls, all, total > failed.length && quiet(`The newest ${count(failed.length)} of ${count(total)} are listed.`), failed.length ? failed.map(row) : quiet("None."));
   }
-  const refresh = watch("failed_calls", () => ({ retrying: true }), showCalls, { signal });
+  const refresh = watch("failed_calls", () => ({ retrying: true, total: page.health().failing_calls }), showCalls, { signal });
 }

@@ -1,6 +1,6 @@
 // One match: why it is one, its events in order, how they lie to each other, its calls, and acknowledging it.
 
-import { badge, dot, fill, h, pairs, quiet } from "../../shared/dom.js";
+import { badge, dot, fill, h, pairs, quiet, update } from "../../shared/dom.js";
 import { label } from "../../shared/map.js";
 import { ZONE_STYLE, placed, shape } from "../../shared/shapes.js";
 import { link } from "../address.js";
@@ -9,7 +9,7 @@ import { callRow } from "../calls.js";
 import { episodeMap, isDrawn, openRows } from "../episodes.js";
 import { eventRow, linked } from "../events.js";
 import { colour, count, distance, lasted, time } from "../format.js";
-import { reasons, retraction } from "../reasons.js";
+import { reasons, retraction, revision } from "../reasons.js";
 import { frameForNow, zonesLayer } from "../layers.js";
 import { reviewForm } from "../review.js";
 
@@ -18,7 +18,7 @@ const LABELLED_DISTANCES = 6;
 const measure = ({ metres, bearing, direction }) => distance(metres) + (direction ? ` · ${direction} ${Math.round(bearing)}°` : "");
 
 /** Returns the bounds to show. */
-function draw(map, group, { match, events, distances, zones }) {
+function draw(map, group, { match, events, parts, distances, zones }) {
   const tint = colour(match.rule);
   const located = events.filter(({ geom }) => geom);
   // A match across the antimeridian is drawn on its first event's side.
@@ -38,35 +38,45 @@ function draw(map, group, { match, events, distances, zones }) {
   for (const event of located) {
     if (event.geom.type !== "Point") shape(map, event.geom, { color: tint, weight: 2 }, side).addTo(group);
     const number = h("b", { style: { background: tint } }, events.indexOf(event) + 1);
-    mark(centre(event), number, 22).bindTooltip(label(`${event.type} at ${time(event.occurred_at)}`));
+    mark(centre(event), number, 22).bindTooltip(label(`${event.type} ${namesOf(event, parts)} at ${time(event.occurred_at)}`));
   }
   const spread = L.latLngBounds(located.map(centre));
   return distances.some(({ metres }) => metres > 0) && !zones.length && !outline ? spread.pad(0.3) : group.getBounds();
 }
 
 /** The reports of the match's episode, and its row if it is still open. */
-function episodeEntries(parent, id, spans) {
+function episodeEntries(id, spans) {
   const report = (span) => {
     const line = h("span.line", {}, badge(span.phase), h("span.name", {}, span.id === id ? "This match" : `Match ${span.id}`), h("time.quiet", {}, time(span.end)));
     return span.id === id ? h("div.row", {}, line) : h("a.row", { href: link("match", span.id), "data-key": span.id }, line);
   };
-  return spans.some((span) => span.id !== id) && [h("h2", {}, "Its episode"), spans.filter((span) => span.id).map(report), openRows(parent, spans.filter((span) => !span.id))];
+  return spans.some((span) => span.id !== id) && [h("h2", {}, "Its episode"), spans.filter((span) => span.id).map(report), openRows(spans.filter((span) => !span.id))];
 }
 
-function eventEntries({ match, events, parts, distances }) {
+/** The labels of a row pattern's rows in order, as in "a b×3 c". */
+function spelling(labels) {
+  const starts = labels.flatMap((label, i) => (label === labels[i - 1] ? [] : [i]));
+  const times = (length) => (length > 1 ? `×${length}` : "");
+  return starts.map((start, i) => labels[start] + times((starts[i + 1] ?? labels.length) - start)).join(" ");
+}
+
+const namesOf = (event, parts) => parts.flatMap(({ event_id, variable }) => (event_id === event.id && variable) || []).join(", ");
+
+function eventEntries({ match, events, parts, distances, is_pattern }) {
   const numberOf = (id) => events.findIndex((event) => event.id === id) + 1;
   const entry = (event) => {
     const roles = parts.filter(({ event_id }) => event_id === event.id);
-    const names = roles.map(({ variable }) => variable).filter(Boolean);
+    const names = namesOf(event, parts);
     const facts = [
       ...roles.filter(({ zone }) => zone).map(({ zone }) => `Zone: ${zone}`),
       ...distances.filter(({ end }) => end === event.id).map((pair) => `From ${numberOf(pair.start)}: ${measure(pair)}`),
     ];
-    return eventRow(event, `${numberOf(event.id)}. ${event.type} ${names.join(", ")}`, facts.map((fact) => quiet(fact)));
+    return eventRow(event, { title: [`${numberOf(event.id)}. ${event.type} `, is_pattern && names ? h("span.badge.label", {}, names) : names], more: facts.map((fact) => quiet(fact)) });
   };
   const missing = new Set(match.event_ids).size - events.length;
   const few = match.phase && quiet("An episode lists only the events of its first match, of its latest, and the one that ended it.");
-  return [h("h2", {}, "Events"), few, h("div.rows", { id: "events" }, events.map(entry)), missing > 0 && quiet(`${count(missing)} more are not shown.`)];
+  const labels = is_pattern && !missing && parts.length > 0 && h("p.source", { id: "labels" }, spelling(events.map((event) => namesOf(event, parts))));
+  return [h("h2", {}, is_pattern ? "Rows and their labels" : "Events"), labels, few, h("div.rows", { id: "events" }, events.map(entry)), missing > 0 && quiet(`${count(missing)} more are not shown.`)];
 }
 
 export default function match(page, written = "") {
@@ -76,7 +86,6 @@ export default function match(page, written = "") {
   document.title = `Match ${id} · cepdb`;
   const [head, cause, explanation, events, calls] = [h("div"), h("div", { id: "cause" }), h("div", { id: "reasons" }), h("div"), h("div", { id: "calls" })];
   const review = reviewForm(id, () => refresh());
-  review.element.hidden = true;
   const episode = h("div", { id: "episode" });
   const [drawn, drawOpen] = [L.featureGroup().addTo(page.layer), episodeMap(page)];
   fill(panel, head, cause, review.element, episode, explanation, events, calls);
@@ -86,42 +95,44 @@ export default function match(page, written = "") {
   function show(detail) {
     const { rule, rule_version, started_at, ended_at, detected_at, acknowledged_at, retracted_at, revised_at, phase, attrs } = detail.match;
     const mayWrite = page.health().may_write;
-    review.element.hidden = !mayWrite || Boolean(retracted_at);
-    review.show(detail.match);
+    review.show(detail.match, mayWrite);
+    const { ending } = detail;
+    const until = phase === "end" ? ending?.last_at : ended_at;
     const facts = [
       ["Began", phase && time(started_at)],
+      ["Latest match", ending?.last_at && time(ending.last_at)],
+      [phase === "start" ? "Had lasted" : "Lasted", until && lasted(started_at, until)],
       [phase === "start" ? "Came to count" : "Ended", `${time(ended_at)} UTC`],
-      [phase === "start" ? "Had lasted" : "Lasted", lasted(started_at, ended_at)],
+      ["Ended by", ending?.by],
       ["Detected", time(detected_at)],
       ["Acknowledged", acknowledged_at && time(acknowledged_at)],
-      ["Note", review.element.hidden && detail.match.note],
+      ["Note", (!mayWrite || retracted_at) && detail.match.note],
     ];
-    fill(
+    update(
       head,
       h("div.heading", {}, dot(colour(rule)), h("h1", {}, h("a", { href: link("rule", rule), "data-key": "rule" }, rule)), phase && badge(phase), revised_at && badge("revised"), retracted_at && badge("retracted")),
       quiet(`Match ${id}, by version ${rule_version}`),
       pairs([...linked(attrs), ...facts.filter(([, value]) => value)]),
-      revised_at && h("p.notice", {}, `Revised at ${time(revised_at)}: a repair changed its times, events, values or shape. Nothing was called again.`),
     );
-    fill(calls, h("h2", {}, "Action calls"), h("div.rows", {}, detail.calls.length ? detail.calls.map((call) => callRow(call, mayWrite, refresh)) : quiet("None.")));
+    update(calls, h("h2", {}, "Action calls"), h("div.rows", {}, detail.calls.length ? detail.calls.map((call) => callRow(call, mayWrite, refresh)) : quiet("None.")));
     if (shown?.match.revised_at !== revised_at) {
-      fill(events, eventEntries(detail));
+      update(events, eventEntries(detail));
       const bounds = draw(page.map, drawn.clearLayers(), detail);
       if (!shown) frameForNow(page, bounds);
     }
-    const isNews = shown?.match.retracted_at !== retracted_at;
+    const isNews = shown?.match.retracted_at !== retracted_at || shown.match.revised_at !== revised_at;
     shown = detail;
     if (isNews) refreshReasons(), refreshEpisode();
   }
 
   function showEpisode(spans) {
-    fill(episode, episodeEntries(episode, id, spans));
+    update(episode, episodeEntries(id, spans));
     drawOpen(spans.filter(({ phase }) => phase === "open"));
   }
 
   function showReasons(answer) {
     fill(explanation, reasons(shown, answer));
-    fill(cause, answer.cause && retraction(shown.match, answer.cause));
+    update(cause, answer.cause && retraction(shown.match, answer.cause), answer.revision && revision(shown.match, answer.revision));
   }
   const refresh = watch("match", () => ({ id }), show, { signal, every: 3000, failed: whenRefused((why) => page.refuse("No such match", why)) });
   const refreshEpisode = watch("episode", () => shown?.match.phase && { id }, showEpisode, { signal, every: 3000 });

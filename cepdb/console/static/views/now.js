@@ -1,7 +1,7 @@
 // Who is where now: the open episodes, by rule and zone.
 
-import { dot, fill, h, quiet } from "../../shared/dom.js";
-import { amend, attributes, query } from "../address.js";
+import { dot, fill, h, quiet, update } from "../../shared/dom.js";
+import { amend, query, subject } from "../address.js";
 import { watch } from "../api.js";
 import { episodeLanes, episodeMap, openRows } from "../episodes.js";
 import { finder } from "../finder.js";
@@ -9,7 +9,7 @@ import { canonical, colour, count, time } from "../format.js";
 import { laneTimeline } from "../lanes.js";
 import { frameForNow, zonesLayer } from "../layers.js";
 
-const chosen = () => ({ rule: query().get("rule"), zone: query().get("zone"), attrs: Object.fromEntries(attributes()) });
+const chosen = () => ({ rule: query().get("rule"), zone: query().get("zone"), ...subject() });
 
 /** Pressed, it narrows the list to a rule or to one of its zones. Pressed again, it lets go. */
 function choice(rule, zone, episodes) {
@@ -45,11 +45,11 @@ export default function now(page) {
     const { episodes, more, zones, rules } = answer;
     const byRule = Map.groupBy(zones, ({ rule }) => rule);
     const names = [...new Set([...rules, ...byRule.keys()])].sort();
-    const manual = h("a", { href: "manual/language.md#episodes", target: "_blank" }, "EPISODE");
+    const manual = h("a", { href: "manual/episodes.md", target: "_blank" }, "EPISODE");
     const none = h("p.notice", {}, "No rule gathers its matches into stays, trips or alarms. Those of a rule with ", manual, " are listed here while they last.");
-    fill(choices, names.length ? names.map((rule) => ruleChoices(rule, byRule.get(rule) ?? [], { ...asked, listed: episodes.length })) : none);
+    update(choices, names.length ? names.map((rule) => ruleChoices(rule, byRule.get(rule) ?? [], { ...asked, listed: episodes.length })) : none);
     fill(heading, names.length > 0 && (more ? `The ${count(episodes.length)} that began last` : "The newest first"));
-    fill(rows, episodes.length ? openRows(rows, episodes) : names.length > 0 && quiet("None is open."));
+    update(rows, episodes.length ? openRows(episodes) : names.length > 0 && quiet(asked.until ? "None that is open had begun by the end of this period." : "None is open."));
     showLanes(episodeLanes(map, answer), `${count(episodes.length)}${more ? " of those" : ""} open`);
     const bounds = draw(episodes).getBounds();
     if (bounds.isValid() && framed !== (framed = JSON.stringify(asked))) frameForNow(page, bounds, 40);

@@ -1,11 +1,12 @@
 // A rule's page: its text and versions, its matches, and its net with the tokens that it holds.
 
-import { badge, button, buttons, dot, fill, folded, h, pairs, quiet } from "../../shared/dom.js";
+import { badge, button, buttons, dot, fill, folded, h, pairs, quiet, update } from "../../shared/dom.js";
 import { label } from "../../shared/map.js";
 import { shape } from "../../shared/shapes.js";
 import { chosen, link } from "../address.js";
 import { explainIn, watch, whenRefused } from "../api.js";
 import { episodesLayer } from "../episodes.js";
+import { ruleError } from "../failure.js";
 import { colour, count, counted, time } from "../format.js";
 import { matchesLayer, tracksLayer, zonesLayer } from "../layers.js";
 import { matchList } from "../matches.js";
@@ -15,7 +16,7 @@ const TOKEN_STYLE = { color: "#ffffff", weight: 1.5, opacity: 0.8, fillOpacity: 
 
 function versionEntry({ version, status, defined_at, source }) {
   const title = h("summary", { "data-key": version }, `Version ${version} `, badge(status), h("time.quiet", {}, ` ${time(defined_at)}`));
-  return h("details", {}, title, h("pre.source", {}, source));
+  return h("details", { "data-key": `version ${version}` }, title, h("pre.source", {}, source));
 }
 
 function about(versions, mayWrite) {
@@ -26,7 +27,7 @@ function about(versions, mayWrite) {
     h("div.heading", {}, dot(colour(name)), h("h1", {}, name), badge(status)),
     quiet(`Version ${version}, defined ${time(defined_at)}`),
     h("pre.source", {}, source),
-    error && h("pre.notice.bad.wide", {}, error),
+    error && ruleError(error),
     warnings.map((warning) => h("p.notice.warning", {}, warning)),
     isDropped && h("p.notice", {}, "This rule was dropped. It finds nothing more, and its matches stay."),
     buttons(action(!mayWrite ? "Try changes" : isDropped ? "Define again" : "Edit", "edit"), !isDropped && action("Why not?", "why")),
@@ -61,7 +62,7 @@ export default function rule(page, name = "") {
   matchesLayer(page, ofRule);
   const unended = h("p", { id: "open" });
   const toNow = () => h("a", { href: `${link("now")}?${new URLSearchParams({ rule: name })}`, "data-key": "now" }, "Its episodes that are open now");
-  episodesLayer(page, ofRule, ({ episodes }) => fill(unended, episodes.some(({ phase }) => phase === "open") && toNow()));
+  episodesLayer(page, ofRule, ({ episodes }) => update(unended, episodes.some(({ phase }) => phase === "open") && toNow()));
   text.after(unended);
   const rings = L.featureGroup().addTo(page.layer);
   let running, tokens, opened, newest;
@@ -72,9 +73,10 @@ export default function rule(page, name = "") {
     for (const node of drawing.querySelectorAll("[data-key]")) node.setAttribute("aria-expanded", node.dataset.key === place);
     drawer.hidden = !place;
     const close = button("Close", () => (open(null), drawing.querySelector(`[data-key="${place}"]`)?.focus()), { "data-key": "close" });
-    fill(
+    update(
       drawer,
       h("div.heading", {}, h("h2", {}, counted(held[0]?.held ?? 0, "token")), close),
+      held[0]?.kind === "episodes" && quiet("These are the events of each episode's first and latest match, also of those that do not count yet. The place shows the number of episodes that count, as Now does."),
       held[0]?.held > held.length && quiet(`The newest ${count(held.length)}:`),
       held.map(tokenEntry),
     );
@@ -104,7 +106,7 @@ export default function rule(page, name = "") {
   }
 
   function showVersions(versions) {
-    fill(text, about(versions, page.health().may_write));
+    update(text, about(versions, page.health().may_write));
     running = versions[0].status !== "dropped" && (versions.find(({ status }) => status === "active" || status === "paused") ?? versions[0]);
     plainWords.hidden = !running;
     if (!running) fill(dock), fill(advice), rings.clearLayers();

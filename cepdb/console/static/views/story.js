@@ -1,16 +1,16 @@
 // The story of one ship or case: its track, and its events, matches and episodes on one timeline.
 
 import { TRACK } from "../../shared/colours.js";
-import { buttons, dot, fill, h, quiet } from "../../shared/dom.js";
+import { buttons, dot, fill, h, quiet, update } from "../../shared/dom.js";
 import { drawTracks } from "../../shared/shapes.js";
-import { attributes, chosen, link, linkAbout } from "../address.js";
+import { attributes, chosen, link, linkAbout, rephrase } from "../address.js";
 import { watch } from "../api.js";
 import { episodeLanes, episodesLayer, openRows } from "../episodes.js";
-import { eventRow } from "../events.js";
 import { colour, count, counted, summary, time } from "../format.js";
 import { laneTimeline } from "../lanes.js";
 import { frameForNow, matchesLayer, zonesLayer } from "../layers.js";
 import { matchList } from "../matches.js";
+import { reportList } from "../reports.js";
 
 const eventLane = ({ type, total, seconds }) => ({ title: `${type} · ${count(total)}`, marks: seconds.map((at) => ({ start: 1000 * at, colour: TRACK })) });
 
@@ -25,30 +25,32 @@ function ruleLane(rule, spans) {
 export default function story(page) {
   const { panel, map, signal } = page;
   if (!attributes().length) return page.refuse("No such page", "A story is of one value of an attribute. Find one in the overview.");
-  const [head, open, events] = [h("div"), h("div", { id: "open" }), h("div", { id: "events" })];
+  const [head, open, reports] = [h("div"), h("div", { id: "open" }), reportList(() => refresh())];
   const showLanes = laneTimeline(page);
   const track = L.featureGroup().addTo(page.layer);
-  let framed, listed, tally;
+  let framed, tally;
   let [lanes, stacks] = [[], []];
   zonesLayer(page);
   matchesLayer(page, chosen);
   episodesLayer(page, chosen, showEpisodes);
-  fill(panel, head, open, matchList(page, chosen), events);
+  fill(panel, head, open, matchList(page, chosen), reports.element);
 
   function showEpisodes(answer) {
     const unended = answer.episodes.filter(({ phase }) => phase === "open");
-    fill(open, unended.length > 0 && [h("h2", {}, "Open now"), openRows(open, unended)]);
+    update(open, unended.length > 0 && [h("h2", {}, "Open now"), openRows(unended)]);
     stacks = episodeLanes(map, answer);
     showLanes([...lanes, ...stacks], tally);
   }
 
-  function show({ types, runs, events: latest, spans, more }, asked) {
+  function show(answer, asked) {
+    const { types, runs, spans, more, instead } = answer;
+    if (instead) return JSON.stringify(asked.chosen) === JSON.stringify(chosen()) && rephrase(Object.entries(instead));
     const attrs = Object.entries(asked.chosen.attrs);
     const total = types.reduce((sum, type) => sum + type.total, 0);
     tally = `${counted(total, "event")} · ${more ? "the latest " : ""}${counted(spans.length, "match", "matches")}`;
     const byRule = Map.groupBy(spans.filter(({ phase }) => !phase), ({ rule }) => rule);
     document.title = `${summary(attrs)} · cepdb`;
-    fill(
+    update(
       head,
       quiet("The story of"),
       h("h1", {}, summary(attrs)),
@@ -57,13 +59,11 @@ export default function story(page) {
     );
     lanes = [...types.map(eventLane), ...[...byRule.keys()].sort().map((rule) => ruleLane(rule, byRule.get(rule)))];
     showLanes([...lanes, ...stacks], tally);
-    // Filling it anew would close the rows that are open.
-    if (listed !== (listed = latest.map(({ id }) => id).join())) {
-      fill(events, total > 0 && h("h2", {}, total > latest.length ? `The latest ${latest.length} events` : "Events"), latest.toReversed().map((event) => eventRow(event)));
-    }
+    reports.show(answer);
     track.clearLayers().addLayer(drawTracks(map, runs.map(({ line }) => line), { weight: 2.5, opacity: 1 })).bringToBack();
     map.getContainer().dataset.tracks = runs.length;
     if (framed !== (framed = summary(attrs))) frameForNow(page, track.getBounds(), 40);
   }
-  page.follow(() => attributes().length || page.reopen(), watch("story", () => ({ chosen: chosen() }), show, { signal, every: 3000 }));
+  const refresh = watch("story", () => ({ chosen: chosen() }), show, { signal, every: 3000 });
+  page.follow(() => attributes().length || page.reopen(), reports.clear, refresh);
 }

@@ -1,6 +1,6 @@
 // Why a rule did or did not fire for one key, as a timeline with a lane for each kind of step.
 
-import { badge, buttons, field, fill, form, h, quiet } from "../../shared/dom.js";
+import { badge, buttons, field, fill, folded, form, h, quiet } from "../../shared/dom.js";
 import { amend, asQuery, attributes, link, period } from "../address.js";
 import { ask } from "../api.js";
 import { episodeLanes, episodesLayer } from "../episodes.js";
@@ -9,6 +9,26 @@ import { laneTimeline } from "../lanes.js";
 import { matchesLayer, tracksLayer, zonesLayer } from "../layers.js";
 
 const stepRow = ({ at, what, text }) => h("div.row", { tabindex: -1 }, h("span.line", {}, h("time.name.quiet", {}, time(at)), badge(what)), h("p", {}, text));
+
+const [CYCLE, FEWEST_FOLDED] = [4, 3];
+const NEVER_FOLDED = ["matched", "stored", "amended", "withdrawn"];
+
+/** Runs of steps. A step `repeats` if, but for its numbers, it reads like one of the few before it. The last never does. */
+function runsOf(steps) {
+  const shapes = steps.map(({ text }) => text.replace(/-?\d[\d.,]*/g, "0"));
+  const runs = [];
+  steps.forEach((step, i) => {
+    const repeats = i < steps.length - 1 && !NEVER_FOLDED.includes(step.what) && shapes.slice(Math.max(0, i - CYCLE), i).includes(shapes[i]);
+    if (runs.at(-1)?.repeats !== repeats) runs.push({ repeats, steps: [] });
+    runs.at(-1).steps.push(step);
+  });
+  return runs;
+}
+
+function reveal(row) {
+  row.closest("details")?.setAttribute("open", "");
+  row.focus();
+}
 
 export default async function why(page, name = "") {
   const { panel, signal } = page;
@@ -65,8 +85,12 @@ export default async function why(page, name = "") {
     const [notes, steps] = [true, false].map((isNote) => all.filter(({ what }) => (what === "note") === isNote));
     const rows = new Map(steps.map((step) => [step, stepRow(step)]));
     const cut = total > all.length && quiet(`The last ${count(steps.length)} of ${count(total - notes.length)} steps. Choose a period for earlier ones.`);
-    fill(answer, notes.map(({ text }) => h("p.notice", {}, text)), cut, [...rows.values()]);
-    const mark = (step) => ({ start: Date.parse(step.at), "data-status": step.what, title: `${time(step.at)} ${step.text}`, onclick: () => rows.get(step).focus() });
+    const entry = ({ repeats, steps: run }) => {
+      const listed = run.map((step) => rows.get(step));
+      return repeats && run.length >= FEWEST_FOLDED ? folded(`${count(run.length)} more steps like these, up to ${time(run.at(-1).at)}`, listed) : listed;
+    };
+    fill(answer, notes.map(({ text }) => h("p.notice", {}, text)), cut, runsOf(steps).map(entry));
+    const mark = (step) => ({ start: Date.parse(step.at), "data-status": step.what, title: `${time(step.at)} ${step.text}`, onclick: () => reveal(rows.get(step)) });
     lanes = [...Map.groupBy(steps, ({ what }) => what)].map(([what, alike]) => ({ title: what, marks: alike.map(mark) }));
     showLanes([...stacks, ...lanes], (tally = counted(steps.length, "step")));
   }

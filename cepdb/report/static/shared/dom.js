@@ -2,9 +2,17 @@
 
 const isShown = (child) => child || child === 0;
 
+const dispatch = (event) => event.currentTarget.handlers[event.type]?.(event);
+
+/** The handlers are kept on the element, so that `update` can exchange them. */
+function listen(element, handlers) {
+  element.handlers = handlers;
+  for (const type of Object.keys(handlers)) element.addEventListener(type, dispatch);
+}
+
 function build(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    if (name.startsWith("on")) listen(element, { ...element.handlers, [name.slice(2)]: value });
     // The content policy allows styles that are set one by one, and no style attribute.
     else if (name === "style") for (const [key, part] of Object.entries(value)) element.style.setProperty(key, part);
     else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
@@ -30,6 +38,45 @@ export function fill(parent, ...children) {
   const key = parent.contains(document.activeElement) && document.activeElement.dataset.key;
   parent.replaceChildren(...children.flat(Infinity).filter(isShown));
   if (key) parent.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+}
+
+/**
+ * Makes the children like the given ones, which must be newly made and are only a model. An element with the same tag
+ * and `data-key` stays, and with it whether it is unfolded, the focus, selected text and the browser's anchor for scrolling.
+ */
+export function update(parent, ...children) {
+  const model = document.createDocumentFragment();
+  model.append(...children.flat(Infinity).filter(isShown));
+  matchChildren(parent, model);
+}
+
+function matchChildren(parent, model) {
+  const kind = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
+  const spare = new Map();
+  for (const node of parent.childNodes) spare.get(kind(node))?.push(node) ?? spare.set(kind(node), [node]);
+  const wanted = [...model.childNodes].map((node) => matchNode(spare.get(kind(node))?.shift(), node));
+  for (const node of [...spare.values()].flat()) node.remove();
+  let next = parent.firstChild;
+  for (const node of wanted) {
+    if (node === next) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+function matchNode(node, model) {
+  if (!node) return model;
+  if (node.nodeType === Node.TEXT_NODE) return node.data === model.data ? node : Object.assign(node, { data: model.data });
+  for (const name of new Set([...node.getAttributeNames(), ...model.getAttributeNames()])) {
+    const value = model.getAttribute(name);
+    if (name === "open" || value === node.getAttribute(name)) continue;
+    if (name === "style") node.style.cssText = model.style.cssText;
+    else if (value === null) node.removeAttribute(name);
+    else node.setAttribute(name, value);
+  }
+  if (node.type === "checkbox") node.checked = model.checked;
+  listen(node, model.handlers ?? {});
+  matchChildren(node, model);
+  return node;
 }
 
 export function form(submit, ...children) {

@@ -6,6 +6,8 @@ import { button, h } from "./dom.js";
 const OUTLINE_UP_TO_ZOOM = 7.5;
 const WORLD = [-170, -55, 175, 72];
 const FLOOR = [0, 0, 100, 60];
+/** From the left and the top edge, what the map's buttons cover, and half a marker. */
+const UNDER_BUTTONS = 62;
 
 export const latLng = ([x, y]) => L.latLng(y, x);
 export const boundsOf = ([west, south, east, north]) => L.latLngBounds([south, west], [north, east]);
@@ -26,7 +28,8 @@ export function createMap(element, plane, middle = 0) {
   addReadout(map);
   map.fitBounds(boundsOf(plane ? FLOOR : WORLD));
   map.isFramed = false;
-  new ResizeObserver(() => map.invalidateSize()).observe(element);
+  map.on("movestart", () => (map.reframe = null));
+  new ResizeObserver(() => (map.invalidateSize(), map.reframe?.())).observe(element);
   return map;
 }
 
@@ -36,7 +39,14 @@ export function frame(map, bounds, margin = 60) {
   map.invalidateSize();
   const isPoint = bounds.getNorthEast().equals(bounds.getSouthWest());
   const maxZoom = map.getMaxZoom() - (isPoint ? 7 : 3);
-  map.fitBounds(bounds, { padding: [margin, margin], maxZoom, animate: false });
+  const clear = Math.max(margin, UNDER_BUTTONS);
+  map.fitBounds(bounds, { paddingTopLeft: [clear, clear], paddingBottomRight: [margin, margin], maxZoom, animate: false });
+}
+
+/** Frames it again whenever the map's size changes, as when the timeline gains a lane, until the map is moved. */
+export function keepFramed(map, bounds, margin) {
+  frame(map, bounds, margin);
+  map.reframe = () => keepFramed(map, bounds, margin);
 }
 
 function addControl(map, element, position) {

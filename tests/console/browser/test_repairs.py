@@ -1,0 +1,50 @@
+"""From a ship's name to its story, a withdrawn report and what that revises; and a row pattern's match."""
+
+from playwright.sync_api import expect
+
+from cepdb.worker import drain
+from tests.console.browser.steps import PHONE, enter, follow, overflows, press
+from tests.console.scenes import emit
+
+TRIP = """EVENT (PING p) PER id EPISODE GAP 30 min
+RETURN p.VesselName AS ship, MAX(p.knots) AS top, DURATION() / 1 min AS minutes"""
+SURGE = "EVENT (PING p) PER id PATTERN (slow+ fast) DEFINE slow AS p.knots < 9, fast AS p.knots > 9"
+
+
+def test_a_bad_report_is_found_by_the_ships_name_and_withdrawn(page, serve, client, dsn):
+    client.define_rule("trip", TRIP)
+    client.define_rule("surge", SURGE)
+    for minute, knots in [(0, 5), (8, 6), (16, 99), (24, 7)]:
+        emit(client, "PING", minute, 4 + minute / 100, 52, id=7, VesselName="SEA FOX", knots=knots)
+    emit(client, "OTHER", 90, 4, 52)
+    drain(dsn)
+    page.set_viewport_size(PHONE)
+    page.goto(serve(dsn))
+    matches, facts = page.locator("#matches a"), page.locator("#panel dl").first
+    matches.filter(has_text="surge").click()
+    expect(page.locator("#labels")).to_have_text("slow×2 fast")
+    expect(page.locator("#events .label")).to_have_text(["slow", "slow", "fast"])
+
+    follow(page, "Overview")
+    page.get_by_label("Attribute").fill("ship")
+    enter(page.get_by_label("Value"), "sea fox")
+    press(page, "Find ship SEA FOX")
+    expect(matches).to_have_count(1)
+    matches.click()
+    expect(facts).to_contain_text("Lasted24 minEnded2024-05-01 12:54:00 UTCEnded byGAP: no match for 30 min")
+    facts.get_by_role("link", name="SEA FOX").click()
+    expect(page.get_by_role("heading", name="VesselName SEA FOX")).to_be_visible()
+    expect(page.locator("#map")).to_have_attribute("data-tracks", "1")
+    expect(matches).to_have_count(2)
+
+    page.locator("#events summary", has_text="12:16:00").click()
+    assert not overflows(page)
+    press(page, "Withdraw")
+    expect(page.locator("#events")).to_contain_text("Withdrawn.")
+    drain(dsn)
+    expect(matches).to_contain_text(["revised"])
+    expect(matches).to_have_count(1)
+    page.go_back()
+    expect(facts).to_contain_text("top7")
+    expect(page.locator("#cause summary")).to_have_text(["PING 2024-05-01 12:16:00"])
+    expect(page.locator("#cause")).to_contain_text("As it was before it was withdrawn")
