@@ -6,7 +6,7 @@ from shapely import box
 
 from cepdb.worker import drain
 from tests.console.asking import ask
-from tests.console.scenes import NOON, emit
+from tests.console.scenes import NOON, at, emit
 
 # With A at minute 0 and C at minute 2: whether any B would block, and the stretch in minutes.
 STRETCHES = {
@@ -72,3 +72,13 @@ def test_a_retraction_shows_its_recorded_cause(serve, client, db, dsn, reader):
         "warm": ("correction", [(mistaken, "amended", [["c", "40"]])]),
         "docked": ("recompute", []),
     }
+
+
+def test_a_rewind_is_not_blamed_on_late_events(serve, client, db, dsn):
+    client.define_rule("unpaid", "EVENT ORDER(BILL b, !(PAID p)) PER bill WITHIN 5 min")
+    emit(client, "BILL", 10, 0, 0, bill=7)
+    client.advance(at(30))
+    drain(dsn)
+    db.execute("SELECT cepdb.rewind(%s)", [at(11)])
+    drain(dsn)
+    assert ask(serve(dsn), "reasons", id=1)["cause"] == {"kind": "rewind", "events": [], "unshown": 0}

@@ -35,6 +35,7 @@ const causeRow = (event) => (event.change ? eventRow(event, { more: quiet(`As it
 export function retraction({ retracted_at }, { kind, events, unshown }) {
   return [
     h("p.notice.warning", {}, `Retracted at ${time(retracted_at)}: ${CAUSES[kind] ?? "its cause was not recorded"}.`),
+    events.length > 1 && quiet("These events were repaired together, so not each of them need be a cause."),
     events.map(causeRow),
     unshown > 0 && quiet(`${count(unshown)} more are not shown.`),
   ];
