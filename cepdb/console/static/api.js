@@ -79,8 +79,10 @@ export function watch(name, body, show, { signal, every = 1500, restFactor = 5, 
       const text = question && (await send(name, question, patience ? AbortSignal.timeout(patience) : signal));
       const both = JSON.stringify(question) + text;
       const took = performance.now() - started;
-      await released;
-      if (text && both !== last && !signal?.aborted) (last = both), show(JSON.parse(text), question);
+      if (text && both !== last) {
+        await released;
+        if (!signal?.aborted) (last = both), show(JSON.parse(text), question);
+      }
       // A costly question is asked less often, so that an open page takes a small share of the database.
       // One slow answer is not enough: the first often pays for the server's warming up.
       pause = Math.max(every, restFactor * Math.min(took, tookBefore));
