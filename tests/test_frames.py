@@ -45,6 +45,11 @@ FRAMES = {
     "epoch ms": lambda: frame(time=[int(time.timestamp()) * 1000 for time in TIMES]),
     "epoch floats": lambda: frame(time=[time.timestamp() * 1e9 for time in TIMES]),
     "date and clock": lambda: frame(date=NOON.date(), time=[time.time() for time in TIMES]),
+    "date and duration": lambda: frame(date=NOON.date(), time=[time - NOON.replace(hour=0) for time in TIMES]),
+    "local date and duration": lambda: frame(
+        date=pd.Timestamp("2024-05-01", tz="Asia/Tokyo"), time=[time - NOON + timedelta(hours=21) for time in TIMES]
+    ),
+    "a duration called time": lambda: frame(seen=TIMES, time=[time - NOON for time in TIMES]),
     "an index of times": lambda: frame().set_index("time").rename_axis(None),
     "an index of two levels": lambda: frame().set_index(["Boat", "time"]),
     "nullable": lambda: frame().convert_dtypes(),
@@ -102,6 +107,45 @@ def test_a_result_keeps_long_ids_exact_and_gathers_its_points():
     assert cepdb.detect("EVENT PING p RETURN p.n AS n", events, as_frame=True).n[2] == 2**53 + 1
 
 
+@pytest.mark.parametrize("due", [datetime(2024, 6, 30, 9, 30), "2024-06-30 09:30", "30/06/2024 09:30"])
+def test_times_without_a_zone_agree_in_every_column_and_lookup(due):
+    jobs = pd.DataFrame({"time": [datetime(2024, 6, 30, 9)], "job": [1], "due": [due], "plan": [{"due": due}]})
+    rule = (
+        "EVENT JOB j RETURN (j.due - TIME(j)) / 1 min AS own, (LOOKUP('jobs', j.job).due - TIME(j)) / 1 min AS listed"
+    )
+    [match] = cepdb.detect(rule, jobs, lookups={"jobs": (jobs, "job")}, timezone="Europe/Vienna")
+    assert match.attrs == {"own": 30, "listed": 30}
+    assert len(cepdb.detect("EVENT JOB j WHERE j.plan.due = j.due", jobs, timezone="Europe/Vienna")) == 1
+
+
+def test_on_a_plane_a_declared_system_is_honoured_or_refused():
+    feet = geopandas.GeoDataFrame({"time": TIMES[:1]}, geometry=[shapely.Point(3937, 0)], crs=2263)
+    assert cepdb.detect("EVENT PING p", feet, plane=True)[0].geom.x == pytest.approx(1200)
+    with pytest.raises(cepdb.CepdbError, match="a plane has one system"):
+        cepdb.detect(RULE, located(32631), zones=ZONES.to_crs(28992), plane=True)
+    with pytest.raises(cepdb.CepdbError, match="in degrees"):
+        cepdb.detect("EVENT PING p", located(), plane=True)
+
+
+@pytest.mark.parametrize("make", [pa.table, lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype)])
+def test_intervals_are_seconds_and_narrow_floats_keep_their_digits_at_any_depth(make):
+    engine = pa.array([{"loads": [0.1]}], pa.struct([("loads", pa.list_(pa.float32()))]))
+    waited = pa.array([(0, 1, 1500 * 10**6)], pa.month_day_nano_interval())
+    [match] = cepdb.detect("EVENT PING p", make({"time": [NOON], "engine": engine, "waited": waited}))
+    assert match.events[0].attrs == {"time": NOON.isoformat(), "engine": {"loads": [0.1]}, "waited": 86401.5}
+
+
+def test_a_series_serves_by_its_index_and_a_lone_array_is_refused():
+    zones, limits = geopandas.GeoSeries({"Reserve": RESERVE}, crs=4326).to_crs(3857), pd.Series({"Bo": 3}, name="most")
+    rule = "EVENT INSIDE(PING p, ZONE z) RETURN z.name AS zone, LOOKUP('limits', p.boat).most AS most"
+    assert cepdb.detect(rule, frame(), zones=zones, lookups={"limits": limits})[0].attrs == {
+        "zone": "Reserve",
+        "most": 3,
+    }
+    with pytest.raises(cepdb.CepdbError, match="ChunkedArray cannot be read as a frame"):
+        cepdb.detect(rule, pa.chunked_array([[1]]))
+
+
 def test_columns_can_be_named():
     events = frame(kind=["A", "B", "A"], other=NOON).rename(columns={"lon": "x", "lat": "y"})
     options = {"type_column": "kind", "time_column": "other", "lon_column": "x", "lat_column": "y"}
@@ -126,6 +170,9 @@ def test_columns_can_be_named():
             "zones, row 1: zone 'Reserve' is invalid.*invalid_zones='skip'",
         ),
         ([], {"zones": {"Reserve": RESERVE, "Bow": "POINT (0 91)"}}, "zones, row 2: zone 'Bow' is invalid"),
+        ([], {"zones": [RESERVE]}, "zones: give a frame, a mapping"),
+        ({"time": TIMES}, {}, "Make a data frame"),
+        (pa.table({"time": [NOON], "day": pa.array([2**31 - 1], pa.date32())}), {}, "column 'day' cannot be read"),
         ([], {"type": "PING"}, "type is for events in a data frame"),
     ],
 )

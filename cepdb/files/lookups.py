@@ -13,21 +13,17 @@ from cepdb.files.events import Tally
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin, Record, Source, quoted
 
-Row = tuple[Any, dict[str, Any], dict[str, bytes]]
-"""Its key, its attributes, and its geometry columns as EWKB."""
+Row = tuple[Any, dict[str, Any], dict[str, bytes]]  # Its key, its attributes, and its geometry columns as EWKB.
 
 
 class LookupRows:
     """Streams a lookup's rows, once. Afterwards `columns` has their names."""
 
     def __init__(self, name: str, origin: Origin, records: Iterable[Record], key_column: str | None) -> None:
-        self.name, self.origin = name, origin
-        self.key_column = key_column
-        """If none is given, it is the first."""
+        self.name, self.origin, self._records = name, origin, records
+        self.key_column = key_column  # If none is given, it is the first.
         self.columns: set[str] = set()
-        self.count = 0
-        self._records = records
-        self._unusable = Tally(origin)
+        self.count, self._unusable = 0, Tally(origin)
 
     def __iter__(self) -> Iterator[Row]:
         origin, keyless, known = self.origin, Tally(self.origin), None
@@ -81,8 +77,7 @@ class LookupRows:
 
 class LookupFile(LookupRows):
     def __init__(self, name: str, path: Path, key_column: str | None, options: ReadOptions) -> None:
-        own = ReadOptions(plane=options.plane, encoding=options.encoding, column_types=options.column_types)
-        source = Source(path, own)
+        source = Source(path, options)
         records = formats.records(source, lambda column: bool(key_column and columns.named([column], key_column)), None)
         super().__init__(name, source, records, key_column)
 
@@ -90,6 +85,6 @@ class LookupFile(LookupRows):
     def at(cls, name: str, place: str, options: ReadOptions, folder: Path = Path()) -> Self:
         """From FILE or FILE:KEY."""
         path, _, key = place.rpartition(":")
-        if (folder / place).is_file() or not (folder / path).is_file():
+        if (folder / place).exists() or not (path and (folder / path).exists()):
             path, key = place, ""
         return cls(name, folder / path, key or None, options)

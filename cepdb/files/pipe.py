@@ -3,93 +3,108 @@
 import codecs
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
+from typing import Any
 
 from cepdb.errors import CepdbError
-from cepdb.files import delimited, formats, jsontext
+from cepdb.files import delimited, epcis, formats, jsontext, kinds
 from cepdb.files.documents import Documents
 from cepdb.files.events import Events, is_time_column
 from cepdb.files.options import ReadOptions
-from cepdb.files.source import UNDECODED, Origin, Record
+from cepdb.files.source import UNDECODED, Origin, Record, Source
 
 _Lines = list[tuple[int, str]]
 
 _LONGEST_LINE = delimited.MAX_CELL_CHARACTERS
+_DOCUMENT = re.compile(rb"(?s)(?:\xef\xbb\xbf)?\s*(?:([\[{])\s*\n|<.*(?:EPCIS|Event\b))")
 _JSON = re.compile(r"[\s\x1e]*(\[\s*)?\{")
 
 
-class Pipe(Origin):
+class Pipe(Source):
     """Each line stands alone, so that a bad one harms no other.
 
     `read` gives the bytes that have come, and waits if there are none. By then every earlier event has been handed on.
     """
 
     def __init__(self, read: Callable[[], bytes], options: ReadOptions, report: Callable[[str], None]) -> None:
-        super().__init__("standard input", "stdin", options)
-        self.is_live = True
-        self.skipped = 0
+        Origin.__init__(self, "standard input", "stdin", options)
+        self.suffix, self.is_live, self.skipped, self._start = "", True, 0, b""
         self._read, self._report = read, report
         self._is_time_column = partial(is_time_column, options)
 
     def events(self, default_type: str | None = None) -> Events:
-        return Events(self, lambda: formats.typed(self, self._records()), default_type)
+        typed = kinds.Kinds(self, lambda name: ()).records
+        return Events(self, lambda: chain.from_iterable(map(typed, filter(None, self._batches()))), default_type)
 
     def reject(self, error: CepdbError) -> None:
         self.skipped += 1
         self._report(f"skipped {error}")
 
-    def _records(self) -> Iterator[Record]:
+    def announce(self, text: str) -> None:
+        self._report(f"{self.name}: {text}")
+
+    def binary(self) -> Any:
+        return io.BytesIO(self._start)
+
+    def _batches(self) -> Iterable[list[Record]]:
         """The first line that is JSON, or a header with a time column, says which the rest are."""
-        chunks = self._chunks()
+        blocks = iter(self._read, b"")
+        for block in blocks:
+            self._start += block
+            if self._start[4096:] or (re.search(rb"\S.*[\r\n]", self._start) and b"<" not in self._start[:8]):
+                break
+        if document := _DOCUMENT.match(self._start):
+            self.announce("this is one document, which is read when the pipe ends")
+            self._start += b"".join(blocks)
+            layer = self.options.layer
+            return [list(jsontext.records(self, self._is_time_column, layer) if document[1] else epcis.records(self))]
+        formats.refuse_unless_read(self, self._start[:4096])
+        chunks = self._chunks(chain([self._start], blocks, [b""]))
         head: _Lines = []
         for chunk in chunks:
             head += chunk
             texts = [text for _, text in head[: delimited.HEADER_WITHIN_LINES]]
             if any(map(_JSON.match, texts)):
-                yield from self._objects(chain([head], chunks))
-                return
+                return map(partial(self._objects, Documents(self, self._is_time_column)), chain([head], chunks))
             if texts:
                 separator, titles = delimited.find_header(self, texts, self._is_time_column)
                 header = delimited.split(texts[titles], separator)
-                is_alone = len(header) == 1 and " " in header[0]  # A title that speaks of time.
-                if any(map(self._is_time_column, header)) and not is_alone:
-                    yield from self._rows(separator, texts[titles], chain([head[titles + 1 :]], chunks))
-                    return
+                is_alone = len(header) == 1 and re.search(r" |^\W?\d", header[0])  # A title, or a bare reading.
+                if (self.options.time_on_arrival or any(map(self._is_time_column, header))) and not is_alone:
+                    return self._rows(separator, texts[titles], chain([head[titles + 1 :]], chunks))
             if len(head) >= delimited.HEADER_WITHIN_LINES:
                 break
         if head:
-            raise self.error(None, "expected JSON Lines, or CSV under a header. Name its time with --time-column")
+            raise self.error(None, "expected JSON Lines, or CSV under a header. See --time-column, --time-on-arrival")
+        return []
 
-    def _objects(self, chunks: Iterator[_Lines]) -> Iterator[Record]:
-        documents = Documents(self, self._is_time_column, self.options.layer)
-        for line, text in chain.from_iterable(chunks):
+    def _objects(self, documents: Documents, chunk: _Lines) -> list[Record]:
+        found: list[Record] = []
+        for line, text in chunk:
             try:
                 value = jsontext.line_value(self, line, text)
                 values = value if type(value) is list else [value]
-                found = [record for each in values for record in documents.records(line, each)]
+                found += [record for each in values for record in documents.records(line, each, self.options.layer)]
             except CepdbError as error:
                 self.reject(error)
-            else:
-                self.tolerates_gaps = False  # Whatever is left out is reported at once.
-                yield from found
+        self.tolerates_gaps = False  # Whatever is left out is reported at once.
+        return found
 
-    def _rows(self, separator: str, header: str, chunks: Iterator[_Lines]) -> Iterator[Record]:
+    def _rows(self, separator: str, header: str, chunks: Iterator[_Lines]) -> Iterator[list[Record]]:
         table = delimited.Table(self, separator, delimited.split(header, separator))
         for chunk in chunks:
             rows = (delimited.rows(self, separator, [text + "\n"], line) for line, text in chunk if text != header)
-            yield from table.records(chain.from_iterable(rows))
+            yield list(table.records(chain.from_iterable(rows)))
 
-    def _chunks(self) -> Iterator[_Lines]:
+    def _chunks(self, blocks: Iterator[bytes]) -> Iterator[_Lines]:
         """The whole lines of each read that are not blank."""
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self.codec)("surrogateescape"), True)
-        line, rest, is_open = 0, "", True
-        while is_open:
-            data = self._read()
-            is_open = bool(data)
+        line, rest = 0, ""
+        for data in blocks:
             try:
-                *texts, rest = (rest + decoder.decode(data, not is_open) + "\n" * (not is_open)).split("\n")
+                *texts, rest = (rest + (decoder.decode(data) if data else decoder.decode(b"", True) + "\n")).split("\n")
             except UnicodeError:
                 raise self.undecodable(line + 1) from None
             rest = rest[: _LONGEST_LINE + 1]

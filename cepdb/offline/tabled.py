@@ -13,10 +13,10 @@ from cepdb import engine, extras
 from cepdb.engine.model.columns import coded, listed, taken
 from cepdb.engine.model.values import to_datetime, to_micros
 from cepdb.errors import CepdbError
-from cepdb.files import columns
+from cepdb.files import attributes, columns
 from cepdb.files.arrow import ArrowTable
 from cepdb.files.events import Tally
-from cepdb.files.layout import Layouts, type_in
+from cepdb.files.layout import ROWS_THAT_DECIDE, Layout, type_in
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin
 from cepdb.files.tables import PandasTable, Table
@@ -27,8 +27,8 @@ from cepdb.space import Points, Space
 from cepdb.space.arrays import Indices
 from cepdb.space.geom import givens_of
 from cepdb.store.public.records import Event
+from cepdb.tables.relation import Relation
 
-_ROWS_THAT_DECIDE = 100
 _OPTION = re.compile(r"(?<![\w'])--([a-z-]+)(?: ((?!and\b|or\b)\w[\w,-]*(?<!,)))?")
 _FLAGS = {
     "plane": "plane=True",
@@ -60,11 +60,23 @@ def _keyword(option: re.Match[str]) -> str:
 def table_of(data: Any, origin: Origin) -> Table | None:
     """The table, if that is what the data is."""
     pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.Series):  # Its index names its zones, or keys its rows.
+        is_unnamed = data.index.names == [None] and data.index.dtype.kind != "M"
+        data = (data.rename_axis("name") if is_unnamed else data).to_frame(data.name or "value").reset_index()
     if pandas and isinstance(data, pandas.DataFrame):
         return PandasTable(origin, data)
+    if isinstance(data, Relation):
+        from cepdb.tables import reading  # It loads the database's driver, which frames do without.
+
+        return reading.whole(data, origin)
+    if type(data).__name__ == "LazyFrame":  # Polars has yet to run its query.
+        data = data.collect()
     if hasattr(data, "__arrow_c_stream__"):
         arrow = extras.library("pyarrow", "reading Arrow data")
-        return ArrowTable(origin, arrow.RecordBatchReader.from_stream(data).read_all())
+        try:
+            return ArrowTable(origin, arrow.RecordBatchReader.from_stream(data).read_all())
+        except arrow.ArrowException as error:
+            raise origin.error(None, f"a {type(data).__name__} cannot be read as a frame of columns: {error}") from None
     return None
 
 
@@ -72,28 +84,29 @@ class TableFeed(ColumnFeed):
     def __init__(self, table: Table, space: Space, default_type: str | None) -> None:
         self._table, self._space, self._origin = table, space, table.origin
         options = table.origin.options
-        first: dict[str, Any] = {}
-        for row in reversed(table.rows(slice(_ROWS_THAT_DECIDE))):
-            first |= row
-        layouts = Layouts(self._origin)
+        self._layout = layout = Layout(self._origin)
+        is_named = options.lon_column or columns.named(table.names, options.geometry_column or "")
+        self._shapes = None if is_named else table.shapes()
         try:
-            names, _, layout = layouts.of(table.names, first)
+            layout.choose(table.names, table.rows(slice(ROWS_THAT_DECIDE)), self._shapes is not None)
             if not layout.time and table.length:
-                raise ValueError(layouts.no_time(names, layout))
+                raise ValueError(layout.no_time(table.names))
         except ValueError as error:
             raise self._origin.error(None, str(error)) from None
-        self._shapes = None if options.lon_column or (options.geometry_column and layout.geometry) else table.shapes()
         if self._shapes is None:
-            layouts.check_options()
+            layout.check_options()
         self.times = self._times(layout.time) if table.length else np.empty(0, np.int64)
         self.types = self._types(layout.type, options.type or default_type)
         self._impossible = Tally(self._origin)
         self._located = 0
-        self._layout = layout
 
     def attribute(self, name: str, rows: Indices) -> engine.Column:
         column = spelled(name, self._table.names)
-        return [None] * len(rows) if column is None else self._table.column(column).plain(rows)
+        values = [None] * len(rows) if column is None else self._table.column(column).plain(rows)
+        if isinstance(values, list) and dict in map(type, values):  # The times in them are read only on demand.
+            objects = [value if type(value) is dict else {} for value in values]
+            self._table.kinds.rewrite((rows + 1).tolist(), objects, None, f"{column}.")
+        return values
 
     def geoms(self, rows: Indices) -> Geoms:
         geoms = self._geoms(rows, self._impossible)
@@ -119,8 +132,11 @@ class TableFeed(ColumnFeed):
         if len(found) == 1 and (counted := self._counted(found[0].array)) is not None:
             return counted
         parts = [column.values() for column in found]
-        values = parts[0] if len(parts) == 1 else [None if None in pair else pair for pair in zip(*parts, strict=True)]
+        values = parts[0] if len(parts) == 1 else self._layout.all_time_values(attributes.rows(names, parts))
         reader = TimeReader(self._origin.options, self._origin.note, lambda: values)
+        reader.in_utc = self._layout.in_utc
+        if plain := reader.read_all(values):
+            return np.fromiter(map(to_micros, plain), np.int64, len(plain))
         times = []
         try:
             for value in values:
@@ -168,7 +184,7 @@ class TableFeed(ColumnFeed):
             return plain
         geoms = plain.listed() if isinstance(plain, Points) else plain
         rest, blobs = rows[indices], list[bytes | None]()
-        names = (name for axis in layout.position or () for name in (axis.column, axis.hemisphere_column) if name)
+        names = (name for axis in layout.position for name in (axis.column, axis.hemisphere_column) if name)
         cells = {name: self._table.column(name).values(rest) for name in names}
         if layout.geometry:
             cells[layout.geometry] = self._table.column(layout.geometry).array[rest].tolist()
@@ -177,7 +193,7 @@ class TableFeed(ColumnFeed):
             if shape is not None and not np.isfinite(shape.bounds).any():  # GeoPandas makes NaN into such a point.
                 shape = None
             try:
-                blobs.append(layout.ewkb({name: cells[name][n] for name in cells}, shape, self._origin.options))
+                blobs.append(layout.ewkb({name: cells[name][n] for name in cells}, shape))
             except ValueError as error:
                 blobs.append(None)
                 impossible.add(row + 1, str(error))
@@ -191,7 +207,7 @@ class TableFeed(ColumnFeed):
         if self._layout.geometry and not self._origin.options.lon_column:
             cells = self._table.column(self._layout.geometry).array[rows]
             return geoms_of(plain_shapes(cells.astype(object)), self._space)
-        axes = [self._table.column(axis.column) for axis in self._layout.position or () if axis.is_signed]
+        axes = [self._table.column(axis.column) for axis in self._layout.position if axis.is_plain]
         if len(axes) < 2 or any(axis.array.dtype.kind not in "fiu" for axis in axes):
             return Points(*np.full((2, len(rows)), np.nan))
         xs, ys = (c.array[rows] if c.array.dtype == float else np.array(c.values(rows), float) for c in axes)
