@@ -1,5 +1,6 @@
 """What rules would have found among the stored events."""
 
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -38,9 +39,17 @@ def unread_rows(link: Link, rules: Sequence[Rule]) -> dict[str, list[str]]:
 
 
 def backtest(
-    dsn: str, rules: Sequence[Rule], start: datetime | None, end: datetime | None, open_episodes: bool = False
+    dsn: str,
+    rules: Sequence[Rule],
+    start: datetime | None,
+    end: datetime | None,
+    open_episodes: bool = False,
+    undecided: Counter[str] | None = None,
 ) -> Generator[Match]:
-    """The rules' matches, in the order they are decided, from `start` to `end`."""
+    """The rules' matches, in the order they are decided, from `start` to `end`.
+
+    Once all are given, `undecided` gets the number that each PATTERN has left so.
+    """
     rules = unhidden(rules)
     with past.snapshot(dsn) as connection:
         running = Rulebook(PsycopgLink(connection)).with_those_used(rules)
@@ -48,6 +57,8 @@ def backtest(
         names, events_of = {rule.name for rule in rules}, partial(past.events_by_id, connection)
         for found in _then_open(rerun) if open_episodes else rerun.decided():
             yield from rerun.with_events([match for match in found if running[match.version].name in names], events_of)
+        if undecided is not None:
+            undecided.update(rerun.undecided_counts())
 
 
 def _then_open(rerun: Rerun) -> Iterator[list[engine.Match]]:
