@@ -1,6 +1,6 @@
 """Reading `cepdb.counts`."""
 
-from cepdb.cdl import canonical_name
+from cepdb.net import canonical_name
 from cepdb.net.counted import Counted
 from cepdb.store.link import Link
 
