@@ -232,3 +232,19 @@ def test_the_manual_plots_a_week_of_port_calls_in_ten_lines(monkeypatch):
     assert len(pyplot.gcf().axes[0].collections[-1].get_offsets()) == len(names["calls"])
     assert len(example.splitlines()) <= 10
     pyplot.close()
+
+
+def test_column_types_make_times_of_numbers():
+    events = pd.DataFrame({"time": [1719738000, 1719738600], "due": 1719738300})
+    [late] = cepdb.detect("EVENT (PARCEL p) WHERE TIME(p) > p.due", events, column_types={"due": "time"})
+    assert late.events[0].attrs == {"time": 1719738600, "due": "2024-06-30T09:05:00+00:00"}
+    with pytest.raises(cepdb.CepdbError, match="not 'date'"):
+        cepdb.detect("EVENT PARCEL p", events, column_types={"due": "date"})
+
+
+def test_a_lazy_frame_is_collected_and_its_failure_is_refused():
+    polars = pytest.importorskip("polars")
+    lazy = polars.LazyFrame({"time": [NOON], "knots": [3]})
+    assert cepdb.detect("EVENT (PING p) RETURN p.knots AS knots", lazy)[0].attrs == {"knots": 3}
+    with pytest.raises(cepdb.CepdbError, match="its query failed"):
+        cepdb.detect("EVENT PING p", lazy.select("speed"))

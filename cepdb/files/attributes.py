@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -31,11 +32,9 @@ def cells_of(rows: Sequence[dict[str, Any]], name: str) -> list[Any]:
 
 def to_json(attrs: dict[str, Any]) -> bytes:
     """Integers stay exact at any size; NaN and infinity become null. Raises ValueError."""
-    try:
+    with suppress(UnicodeEncodeError, RecursionError):
         if b"\\u0000" not in (dumped := msgspec.json.encode(attrs)):
             return dumped
-    except (UnicodeEncodeError, RecursionError):
-        pass
     try:
         return msgspec.json.encode(_mended(attrs))
     except RecursionError:
@@ -44,11 +43,10 @@ def to_json(attrs: dict[str, Any]) -> bytes:
 
 def all_to_json(rows: Sequence[dict[str, Any]]) -> list[bytes] | None:
     """The same for many at once, if none needs mending. Otherwise None."""
-    try:
-        dumped = list(map(msgspec.json.encode, rows))
-    except (UnicodeEncodeError, RecursionError):
-        return None
-    return None if b"\\u0000" in b"".join(dumped) else dumped
+    with suppress(UnicodeEncodeError, RecursionError):
+        if b"\\u0000" not in b"".join(dumped := list(map(msgspec.json.encode, rows))):
+            return dumped
+    return None
 
 
 def _mended(value: Any) -> Any:

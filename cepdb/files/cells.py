@@ -28,6 +28,7 @@ _PADDED = re.compile(r"^([-+]?)0+(?=\d)")
 _ID = re.compile(r"[+0]\d+|[a-f]{4,}|(?=.*\d)(?=.*[a-z])\S+", re.ASCII | re.IGNORECASE)
 # No program writes a number so, but one hexadecimal id in thirty looks like it.
 _ID_WITH_AN_E = re.compile(r"(?=.{5})\d+e\d+", re.ASCII | re.IGNORECASE)
+_AS_ASCII = str.maketrans("−－．０１２３４５６７８９", "--.0123456789")
 _NO_VALUE = frozenset({"NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "\\N"})
 
 
@@ -46,12 +47,10 @@ def plain(cell: str) -> Value:
 
 def as_type(value: Any, kind: str) -> Any:
     """A value of a column whose type the user named. Raises ValueError."""
-    if value is None or isinstance(value, dict | list):
+    if value is None or isinstance(value, dict | list) or (kind == "number" and not isinstance(value, str)):
         return value
     if kind == "text":
         return str(value).lower() if isinstance(value, bool) else str(value)
-    if not isinstance(value, str):
-        return value
     number = _reader(False, _NO_VALUE, False)(_PADDED.sub(r"\1", value.strip()).removeprefix("+"))
     if isinstance(number, str):
         raise ValueError(f"{quoted(value)} is not a number (--column-type)")
@@ -143,7 +142,7 @@ def _reader(decimal_comma: bool, no_value: frozenset[str], may_be_ids: bool) -> 
             return cell.strip() if may_be_ids and _ID_WITH_AN_E.fullmatch(cell.strip()) else value
         if value in no_value:
             return None
-        text = value.replace("−", "-")
+        text = value.translate(_AS_ASCII)
         if grouped := _GROUPED.fullmatch(text):
             text = text.replace(grouped[1], "").replace(",", ".")
         elif _GROUPED_INTEGER.fullmatch(text):

@@ -24,7 +24,6 @@ LON_WORDS = frozenset({"lon", "lng", "long", "longitude", "longitud"})
 LAT_WORDS = frozenset({"lat", "latitude", "latitud"})
 _HEMISPHERE_WORDS = frozenset({"dir", "direction", "hem", "hemi", "hemisphere", "ref", "indicator", "ns", "ew"})
 _FORM_WORDS = _CLOCK_WORDS | _DATE_WORDS | frozenset({"utc", "gmt", "local", "hhmm", "hhmmss", "yyyymmdd"})
-_FORMER_WORDS = frozenset({"before", "old", "prev", "previous"})
 _UNITS = {"e5": 1e5, "e6": 1e6, "e7": 1e7, "mm": 1000, "cm": 100, "km": 0.001, "ft": 1 / 0.3048, "feet": 1 / 0.3048}
 TYPE_NAMES = ("eventtype", "type", "event", "activity", "conceptname")
 GEOMETRY_NAMES = ("geometry", "geom", "wkt", "thegeom")
@@ -72,11 +71,6 @@ def is_geojson(value: Any) -> bool:
 
 def usual(columns: Sequence[str], names: Iterable[str]) -> str | None:
     """The column with the first of these names, whatever its case and punctuation."""
-    return _usual(tuple(columns), tuple(names))
-
-
-@lru_cache(maxsize=4096)  # Zones and lookups ask again for each row.
-def _usual(columns: tuple[str, ...], names: tuple[str, ...]) -> str | None:
     by_key = {_key(column): column for column in reversed(columns)}
     return next((by_key[name] for name in names if name in by_key), None)
 
@@ -150,11 +144,6 @@ def time_ranks(values: dict[str, list[Any]], nested: Names, has_unit: bool) -> d
 def is_instant(text: str) -> bool:
     """Whether a value has both a date and a clock, or is a count since 1970."""
     return bool(_HAS_DATE.search(text) and _HAS_CLOCK.search(text))
-
-
-def is_former(name: str) -> bool:
-    """Whether the name says that a value has been replaced, as in a log of changes."""
-    return not _FORMER_WORDS.isdisjoint(words(name))
 
 
 def _rest(name: str, without: frozenset[str]) -> tuple[str, ...]:

@@ -8,10 +8,11 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 from cepdb.files import columns, epcis, geometry, tracks
+from cepdb.files.layout import place_in
 from cepdb.files.source import Origin, Record, quoted
 
 Path = tuple[str, ...]
@@ -38,6 +39,8 @@ class Documents:
         """Those in a value that is all in memory."""
         if type(value) is not dict:
             raise self._origin.error(line, f"expected a JSON object, but found {quoted(json.dumps(value))}")
+        if self._read:  # Many programs write an empty list as null.
+            value |= {name: [] for name, *inner in self._read if not inner and value.get(name, ()) is None}
         if (kind := value.get("type")) in epcis.KINDS:
             yield from epcis.events(self._origin, line, value)
         elif _is_feature(value):
@@ -68,7 +71,7 @@ class Documents:
                 raise origin.error(None, 'the EPCIS document has no "eventList"')
             return dict.fromkeys(paths, partial(epcis.events, origin))
         fields = columns.flattened(value)
-        has_key, is_placed = bool(self._keys(fields)), not origin.holds_events or bool(_place(fields))
+        has_key, is_placed = bool(self._keys(fields)), not origin.holds_events or bool(place_in(fields))
         # Among other objects, one with a time and a place of its own is an event, whatever lists it holds.
         is_whole = has_key and (layer == _WHOLE or (is_placed and not is_whole_file))
         if (is_whole and layer in (None, _WHOLE)) or _is_feature(value) or value.get("type") in epcis.KINDS:
@@ -83,11 +86,14 @@ class Documents:
         else:
             paths, layer = chosen, None
         readers: dict[Path, Reader] = {}
+        # Every event would get a copy of a list, so those of records stay out, and any that may be as big as the file.
+        apart = [it for it in found if it in paths or it in self._read or self._signs(found[it], False, False)]
+        apart += [*found, *((name,) for name in value if type(value[name]) is list)] if is_whole_file else []
         for path in paths:
             if path not in self._read:
                 self._read.add(path)
                 self.learn(found[path], layer)
-            shared = _shared(value, path) if origin.holds_events or not is_whole_file else {}
+            shared = _shared(value, path, apart) if origin.holds_events or not is_whole_file else {}
             origin.inherited.update(shared.keys() - set().union(*found[path]))
             origin.note(f"the records are those under {'.'.join(path)!r}. Choose with --layer", f"list {len(paths)}")
             if any(map(_is_feature, found[path])):
@@ -118,7 +124,7 @@ class Documents:
         signs: set[str] = set()
         for each in objects:
             fields = columns.flattened(each)
-            signs.update(self._keys(fields, has_key), () if is_placed else _place(fields))
+            signs.update(self._keys(fields, has_key), () if is_placed else place_in(fields))
             signs.update(["geometry"] if _is_feature(each) else ())
             signs.update(*(self._signs(inner, has_key, is_placed) for _, inner in _lists(each) if not signs))
         return signs
@@ -149,7 +155,7 @@ class Documents:
             points = tracks.points(self._origin, value, attrs) if self._origin.holds_events else []
             for record, shape in points or [(attrs, value.get("geometry"))]:
                 if crs and type(shape) is dict and "crs" not in shape:
-                    shape = geometry.transformed(self._origin, geometry.parse(shape, plane=True), crs)
+                    shape = geometry.transformed(self._origin, geometry.parse(self._origin, shape), crs)
                 yield line, tuple(record), record, shape
         except (ValueError, LookupError, TypeError) as error:
             raise self._origin.error(line, f"the feature cannot be read: {error}") from None
@@ -158,12 +164,6 @@ class Documents:
 def _is_feature(value: dict[str, Any]) -> bool:
     has_shape, has_properties = "geometry" in value or "temporalGeometry" in value, "properties" in value
     return has_shape or has_properties if value.get("type") == "Feature" else has_shape and has_properties
-
-
-def _place(fields: dict[str, Any]) -> list[str]:
-    """The names of what says where an object is."""
-    pairs = columns.position_columns(tuple(fields))
-    return [lat for _, lat in pairs] or [name for name in fields if geometry.is_one(fields[name])]
 
 
 def _lists(value: dict[str, Any], path: Path = ()) -> Iterator[tuple[Path, list[Any]]]:
@@ -175,13 +175,11 @@ def _lists(value: dict[str, Any], path: Path = ()) -> Iterator[tuple[Path, list[
             yield from _lists(member, (*path, name))
 
 
-def _shared(value: dict[str, Any], path: Path) -> dict[str, Any]:
-    """The members of the objects on the way to a list, less those that are or hold other lists."""
-    members = {name: member for n in range(len(path)) for name, member in _at(value, path[:n]).items()}
-    return {k: v for k, v in members.items() if type(v) is not list and not (type(v) is dict and any(_lists(v)))}
+def _shared(value: dict[str, Any], path: Path, apart: list[Path]) -> dict[str, Any]:
+    """The members of the objects on the way to a list, less those that are or hold the lists that stay `apart`."""
+    members = (((*path[:n], name), member) for n in range(len(path)) for name, member in _at(value, path[:n]).items())
+    return {at[-1]: member for at, member in members if all(other[: len(at)] != at for other in apart)}
 
 
 def _at(value: Any, path: Path) -> Any:
-    for name in path:
-        value = value[name]
-    return value
+    return reduce(dict.__getitem__, path, value)

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from cepdb.errors import CepdbError
 from cepdb.files import attributes, columns, formats
 from cepdb.files.layout import ROWS_THAT_DECIDE, Layout, all_types_in, type_in
 from cepdb.files.options import ReadOptions
@@ -38,18 +39,16 @@ class Tally:
     """The rows that have one fault."""
 
     def __init__(self, origin: Origin) -> None:
-        self._origin, self.count, self.first, self._where = origin, 0, "", ""
+        self._origin, self.count, self.first = origin, 0, ""
 
     def add(self, line: int, cause: str, rows: int = 1) -> None:
         self.count += rows
-        if not self.first:
-            self._where = f"{self._origin.unit} {line}"
-            self.first = f"{self._where}: {cause}"
+        self.first = self.first or f"{self._origin.unit} {line}" + (cause and f": {cause}")
 
-    def report(self, fault: str, advice: str = "", with_cause: bool = True) -> None:
+    def report(self, fault: str, advice: str = "") -> None:
         if self.count:
             rows = "1 row has" if self.count == 1 else f"{self.count:,} rows have"
-            self._origin.note(f"{rows} {fault}, first at {self.first if with_cause else self._where}{advice}")
+            self._origin.note(f"{rows} {fault}, first at {self.first}{advice}")
 
     def report_impossible(self, located: int) -> None:
         advice = ". Are the two swapped, or in metres (--plane)?" if self.count > located else ""
@@ -95,7 +94,7 @@ class Events:
         else:
             origin.note("no events")
         self._impossible.report_impossible(self._located)
-        self._untimed.report("no time and no event", with_cause=False)
+        self._untimed.report("no time and no event")
         if self._untyped.count < self.count:
             self._untyped.report("no type", ". To give every event one type, use --type")
 
@@ -125,6 +124,9 @@ class Events:
                 continue
             try:
                 geom = layout.ewkb(fields, shape)
+            except CepdbError as error:  # Its coordinate system is refused.
+                origin.reject(error)
+                continue
             except ValueError as error:
                 geom = None
                 self._impossible.add(line, str(error))

@@ -29,10 +29,8 @@ def records(source: Source, is_key_column: Callable[[str], bool], layer: str | N
     """The file's records, by its extension. A table's header is the line with a name that `is_key_column`."""
     if source.suffix in (".xlsx", ".xls", ".ods", ".numbers"):
         raise source.error(None, "spreadsheets are not read. Save the sheet as CSV")
-    if source.suffix in _GEODATA:
-        return kinds.records(source, partial(_mapped, source, layer))
-    if source.suffix in _READERS:
-        return kinds.records(source, partial(_READERS[source.suffix], source))
+    if read := partial(_mapped, layer=layer) if source.suffix in _GEODATA else _READERS.get(source.suffix):
+        return kinds.records(source, partial(read, source))
     with source.binary() as file:
         refuse_unless_read(source, start := file.read(4096))
     if source.suffix in _JSON or re.match(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"', start):

@@ -34,15 +34,15 @@ _DEGREES = re.compile(
 )
 
 
-def parse(value: Any, plane: bool) -> BaseGeometry:
+def parse(origin: Origin, value: Any) -> BaseGeometry:
     """The flat geometry of GeoJSON, (E)WKT or (E)WKB, transformed if it names another system. Raises ValueError."""
     try:
         shape, crs = _parsed(value)
     except (ShapelyError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError):
         raise ValueError(f"{quoted(value)} is not a geometry") from None
-    flat: BaseGeometry = shapely.force_2d(shape)
-    _, transform = _transform(None if crs in ("EPSG:0", f"EPSG:{_WGS84}") else crs, plane)
-    return transform(flat) if transform else flat
+    if (crs := None if crs in ("EPSG:0", f"EPSG:{_WGS84}") else crs) and not origin.options.plane:
+        _transform(crs, False)  # Its ValueError costs only this geometry, where `transformed` would refuse the file.
+    return transformed(origin, shapely.force_2d(shape), crs)
 
 
 def is_one(value: Any) -> bool:
@@ -98,9 +98,11 @@ def crs_of(geojson: dict[str, Any]) -> str | None:
 
 def transformed(origin: Origin, shapes: _Shapes, crs: str | None) -> _Shapes:
     """From this coordinate system to WGS 84, or on a plane to metres."""
+    if not crs:
+        return shapes
     try:
         system, transform = _transform(crs, plane := origin.options.plane)
-        if crs and plane and system != (first := _transform(origin.options.met.setdefault("plane", crs), plane)[0]):
+        if plane and system != (first := _transform(origin.options.met.setdefault("plane", crs), plane)[0]):
             raise ValueError(f"it is in {system.name} and other input in {first.name}, but a plane has one system")
     except ValueError as error:
         raise origin.error(None, str(error)) from None
@@ -108,9 +110,7 @@ def transformed(origin: Origin, shapes: _Shapes, crs: str | None) -> _Shapes:
 
 
 @lru_cache
-def _transform(crs: str | None, plane: bool) -> tuple[Any, Callable[[Any], Any] | None]:
-    if not crs:
-        return None, None
+def _transform(crs: str, plane: bool) -> tuple[Any, Callable[[Any], Any] | None]:
     import pyproj  # Slow to import, and few files need it.
 
     try:
@@ -179,13 +179,12 @@ def in_range(shape: BaseGeometry, plane: bool) -> BaseGeometry:
     return shapely.transform(shape, lambda xy: np.clip(xy, -limit, limit))
 
 
-def ewkb(value: Any, plane: bool) -> bytes | None:
+def ewkb(origin: Origin, value: Any) -> bytes | None:
     """Any geometry that `parse` reads, or None for an empty one. Raises ValueError."""
-    if isinstance(value, dict) and value.get("type") == "Point" and "crs" not in value:  # Usual, and quick.
-        match value.get("coordinates"):
-            case [x, y, *_]:
-                return point_ewkb(x, y, plane)
-    shape = in_range(parse(value, plane), plane)
+    match value:
+        case {"type": "Point", "coordinates": [x, y, *_]} if "crs" not in value:  # Usual, and quick.
+            return point_ewkb(x, y, origin.options.plane)
+    shape = in_range(parse(origin, value), plane := origin.options.plane)
     return None if shape.is_empty else with_srid(shape, plane)
 
 

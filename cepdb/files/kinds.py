@@ -4,6 +4,7 @@ In a file read in Vienna's time, `30.06.2024 09:30` becomes `2024-06-30T09:30:00
 `2024-05-13`. Without its offset, a rule would read the first in the rule's own zone.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -11,10 +12,13 @@ from typing import Any
 
 from cepdb.errors import CepdbError
 from cepdb.files import attributes, cells, columns, times
-from cepdb.files.source import BATCH_ROWS, Origin, Record, Source
+from cepdb.files.source import BATCH_ROWS, Origin, Record
 
 _CELLS_THAT_DECIDE = 20
 _MOST_COLUMNS = 10_000
+_NAMES = ("track", "name", "title", "label")  # A device names a track after its start, and a survey after its day.
+# Versions, sort codes and lots are spelled like some dates: 22.04.03, 2024.1.3, 20-11-15, 1SEP24, 2024-05-12_02.
+_MAY_BE_CODE = re.compile(r"\d\d?[-.]\d\d?[-.]\d\d|\d{4}\.(\d\.\d+|\d+\.\d)|\d+[A-Za-z]{3}\d\d|[-.\d]+[_:]\d{1,4}")
 
 
 def records(origin: Origin, read: Callable[[], Iterable[Record]]) -> Iterator[Record]:
@@ -28,7 +32,7 @@ class Kinds:
     """The columns of one origin. One is of times if most of its first cells spell a date. Its other cells stay."""
 
     def __init__(self, origin: Origin, all_values: Callable[[str], Iterable[Any]]) -> None:
-        self._origin, self._all_values, self._types = origin, all_values, origin.options.column_types
+        self._origin, self._all_values = origin, all_values
         self._readers: dict[str, times.TimeReader] = {}
         self._plain_cells, self._firsts = Counter[str](), dict[str, list[Any]]()
 
@@ -62,7 +66,7 @@ class Kinds:
         """The next cells of a column. The very same list, if they stay as they are."""
         read: list[Any] = []
         try:
-            if (kind := next((kind for it, kind in self._types if columns.named([name], it)), None)) == "time":
+            if (kind := self.given(name)) == "time":
                 named = self._readers.get(name) or self._new_reader(name, [])
                 read += (None if value is None else named.read(value).isoformat() for value in values)
             elif kind:
@@ -70,14 +74,21 @@ class Kinds:
             elif reader := self._readers.get(name) or self.reader(name, values):
                 read += reader.all_in_iso(values) or map(reader.in_iso, values)
         except ValueError as error:
-            advice = "" if kind or not isinstance(self._origin, Source) else ". If it is no date, see --column-type"
+            advice = "" if kind else ". If it is no date, see --column-type"
             raise self._origin.error(lines[len(read)], f"in column {name!r}, {error}{advice}") from None
         return read or values
+
+    def given(self, name: str) -> str | None:
+        return next((kind for it, kind in self._origin.options.column_types if columns.named([name], it)), None)
 
     def reader(self, name: str, values: Iterable[Any]) -> times.TimeReader | None:
         """A new one, if these are the first values of a column of times."""
         first = list(islice((value for value in values if value is not None), _CELLS_THAT_DECIDE))
-        if 2 * sum(type(value) is str and times.spells_date(value) for value in first) < max(len(first), 1):
+        dates = [it for it in first if type(it) is str and name.lower() not in _NAMES and times.spells_date(it)]
+        if not columns.may_hold_time(name.rpartition(".")[2]):
+            usual = {str(it).partition(" ")[0].translate(times.ZEROS) for it in chain(*self._firsts.values())}
+            dates = [it for it in dates if not _MAY_BE_CODE.fullmatch(it) or it.translate(times.ZEROS) in usual]
+        if 2 * len(dates) < max(len(first), 1):
             self._plain_cells[name] += sum(type(value) is not dict for value in first)
             return None
         return self._new_reader(name, first)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import lru_cache, partial
 from typing import Any
 
 import shapely
@@ -21,6 +22,7 @@ from cepdb.files.times import TimeReader
 
 ROWS_THAT_DECIDE = 100
 _MAX_KINDS_OF_ROW = 1000
+_FORMER_WORDS = frozenset({"before", "old", "prev", "previous"})  # As in a log of changes.
 _YEAR = 365 * 86_400
 _HEMISPHERE_IN_NAME = re.compile(r"(?:°|\(|deg\w*)[ _]?(?:(w)(?:est)?|(s)(?:outh)?)\W*$", re.IGNORECASE)
 
@@ -78,7 +80,10 @@ class Layout:
         self._unseen = [(option, name) for option, name in self._unseen if not columns.named(names, name)]
         self.time = self.time or self._time(values, tuple(name for name in filled if name not in outer))
         self.in_utc = any(map(columns.says_utc, self.time[-1:]))
-        self.type = self.type or self._type(first)
+        own = {name: cell for name, cell in first.items() if name.partition(".")[0] not in self._origin.inherited}
+        self.type = self.type or self._type(first if options.type_column else own) or self._type(first)
+        if (self.position or self.geometry or place_in(own)) and not (options.lon_column or options.geometry_column):
+            first, names = own, tuple(own)  # A depot's place, in the wrapper, is not that of its vans.
         if not self.geometry and (options.geometry_column or not has_shapes):
             self.geometry = self._geometry(first)
         if not (has_shapes or self.geometry) or options.lon_column or not columns.position_columns(names)[1:]:
@@ -121,13 +126,12 @@ class Layout:
 
     def ewkb(self, fields: dict[str, Any], shape: Any) -> bytes | None:
         """A row's geometry: from the columns that the user named, else its own `shape`."""
-        options = self._options
-        if self.geometry and (shape is None or options.geometry_column):
+        if self.geometry and (shape is None or self._options.geometry_column):
             shape = fields.get(self.geometry)
-        if self.position and (shape is None or options.lon_column):
+        if self.position and (shape is None or self._options.lon_column):
             lon, lat = self.position[0].cell(fields), self.position[1].cell(fields)
-            return None if lon is None and lat is None else geometry.point_ewkb(lon, lat, options.plane)
-        return None if shape is None else geometry.ewkb(shape, options.plane)
+            return None if lon is None and lat is None else geometry.point_ewkb(lon, lat, self._options.plane)
+        return None if shape is None else geometry.ewkb(self._origin, shape)
 
     def no_time(self, names: Names) -> str:
         """Why a record has no time."""
@@ -155,7 +159,7 @@ class Layout:
         if self.type in lacking and (kind := self._type(fields)) and fields.get(kind) is not None:
             raise _either("type", [(str(self.type),), (kind,)], "--type-column or --type")
         for pair in columns.position_columns(names) if lacking & set(axes) and not options.lon_column else ():
-            if fields.get(pair[0]) is not None and not columns.is_former(pair[0]):
+            if fields.get(pair[0]) is not None and not any(_distance(self._origin, pair[0], False)):
                 raise _either("position", [axes, pair], "--lon-column and --lat-column")
         return respelled
 
@@ -211,6 +215,12 @@ class Layout:
         return columns.usual([name for name in first if type(first[name]) is not list], columns.TYPE_NAMES)
 
 
+def place_in(fields: dict[str, Any]) -> list[str]:
+    """The names of what says where an object is."""
+    pairs = columns.position_columns(tuple(fields))
+    return [lat for _, lat in pairs] or [name for name in fields if geometry.is_one(fields[name])]
+
+
 def _is_counter(counts: list[float], written: list[float]) -> bool:
     """A device's counter may look like a time since 1970. Beside a written time, it is years off and races."""
     is_off = any(abs(count - time) > _YEAR for count, time in zip(counts, written, strict=True))
@@ -219,7 +229,8 @@ def _is_counter(counts: list[float], written: list[float]) -> bool:
 
 def _distance(origin: Origin, name: str, is_nested: bool) -> tuple[int, int, int]:
     """A record's own column beats its wrapper's, a new value an old one, and an outer column an inner one."""
-    return name.partition(".")[0] in origin.inherited, columns.is_former(name), name.count(".") if is_nested else 0
+    is_former = not _FORMER_WORDS.isdisjoint(columns.words(name))
+    return name.partition(".")[0] in origin.inherited, is_former, name.count(".") if is_nested else 0
 
 
 def _best(candidates: Iterable[Names], order: Callable[[Names], tuple[int, ...]]) -> list[Names]:
@@ -245,11 +256,9 @@ def type_in(value: Any, column: str) -> str:
 
 
 def all_types_in(rows: Sequence[dict[str, Any]], column: str) -> list[str] | None:
-    """The same for many rows, if each has a type, as text. Otherwise None."""
-    given = cells_of(rows, column)
-    with suppress(ValueError):
-        if {*map(type, given)} == {str}:  # To a dict, 1 is the same as 1.0 and True.
-            return list(map({cell: type_in(cell, column) for cell in set(given)}.__getitem__, given))
+    """The same for many rows, if each has a type. Otherwise None."""
+    with suppress(ValueError, TypeError):  # A list or an object cannot be a key of the cache.
+        return list(map(lru_cache(None, typed=True)(partial(type_in, column=column)), cells_of(rows, column)))
     return None
 
 

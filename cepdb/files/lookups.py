@@ -26,13 +26,11 @@ class LookupRows:
         self.count, self._unusable = 0, Tally(origin)
 
     def __iter__(self) -> Iterator[Row]:
-        origin, keyless, known = self.origin, Tally(self.origin), None
-        keys: set[Key] = set()
+        origin, keyless, keys = self.origin, Tally(self.origin), set[Key]()
         for line, names, attrs, shape in self._records:
-            if names != known:
-                known, self.key_column = names, self.key_column or next(iter(names), None)
-                column = columns.named(names, self.key_column or "")
-                self.columns.update(names)
+            self.key_column = self.key_column or next(iter(names), None)
+            column = columns.named(names, self.key_column or "")
+            self.columns.update(names)
             if (key := attrs.get(column or "")) is None or isinstance(key, BaseGeometry):
                 keyless.add(line, "")
                 continue
@@ -49,7 +47,7 @@ class LookupRows:
             yield stored["key"], stored["attrs"], shapes
         if keyless.count and not columns.named(sorted(self.columns), self.key_column or ""):
             raise origin.error(None, columns.no_such_column(sorted(self.columns), self.key_column or "", "the key"))
-        keyless.report("no key, and cannot be looked up", with_cause=False)
+        keyless.report("no key, and cannot be looked up")
         self._unusable.report("a geometry that cannot be used")
 
     def summary(self) -> str:
@@ -58,17 +56,17 @@ class LookupRows:
 
     def _shapes(self, line: int, names: tuple[str, ...], attrs: dict[str, Any], shape: Any) -> dict[str, bytes]:
         """Takes the shapes out of the attributes. `geom` and `geometry` are its `shape`, or else its position."""
-        usual, plane = columns.usual(names, columns.GEOMETRY_NAMES), self.origin.options.plane
-        given = {name: value for name, value in attrs.items() if name == usual or isinstance(value, BaseGeometry)}
-        for name in given:
-            del attrs[name]
+        usual = columns.usual(names, columns.GEOMETRY_NAMES)
+        given = {
+            name: attrs.pop(name) for name, it in [*attrs.items()] if name == usual or isinstance(it, BaseGeometry)
+        }
         try:
             if shape is None and not given:
                 shape = layout.usual_point(self.origin, names, attrs)
             if shape is not None:
                 given |= {name: shape for name in ("geom", "geometry") if name not in names}
             self.columns.update(given)
-            shapes = {name: geometry.ewkb(value, plane) for name, value in given.items() if value is not None}
+            shapes = {name: geometry.ewkb(self.origin, it) for name, it in given.items() if it is not None}
         except ValueError as error:
             self._unusable.add(line, str(error))
             return {}

@@ -122,7 +122,8 @@ class Table(ABC):
         """The same, with its times as rules read them."""
         if (kind := (column := self._raw(name)).array.dtype.kind) == "M" and self.origin.options.timezone is UTC:
             return Column(column.array, is_utc=True)
-        if kind not in "OM" or column.is_utc or not self.kinds.reader(name, map(_plain, column.array)):
+        may_spell_times = kind in "OM" and not column.is_utc
+        if not (self.kinds.given(name) or (may_spell_times and self.kinds.reader(name, map(_plain, column.array)))):
             return column
         return Column(np.fromiter(self.kinds.column(name, range(1, self.length + 1), column.values()), object))
 

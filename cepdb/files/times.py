@@ -23,12 +23,11 @@ _HOURS_AHEAD = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest
 _HOURS_AHEAD |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 
 _NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?(e\+?1?\d)?", re.ASCII | re.IGNORECASE)
-_ZEROS = str.maketrans("123456789", "000000000")
+ZEROS = str.maketrans("123456789", "000000000")
 _ISO_FORM = re.compile(r"0000-00-00[T ]00:00:00(\.0+)?(Z|[-+]00(?::?00)?)?;")
 _ISO_WITH_OFFSET = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[-+]\d\d(:?\d\d)?))?")
 _YEAR_LAST = re.compile(r"([a-z]{3} \d+) (\d+:.*) (\d{4})$", re.IGNORECASE)  # As C prints a time.
 _COMPACT_DAY = re.compile(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)(?=[T ]\d)")
-_VERSION = re.compile(r"\d\.\d+\.\d\d|\d+\.\d\.\d\d|\d+[A-Za-z]{3}\d\d")
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
 _CLOCK = r"""(?:(?:T|,?\s+(?:at\s+)?|[_:])
     (?P<hour>\d{1,2})(?:[:.h]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?
@@ -109,7 +108,7 @@ class TimeReader:
     def all_in_iso(self, values: list[Any]) -> list[str] | None:
         """The same for many times at once, if all have one form of ISO 8601 and need no note. Otherwise None."""
         with suppress(TypeError):
-            forms = ((joined := ";".join(values)) + ";").translate(_ZEROS)
+            forms = ((joined := ";".join(values)) + ";").translate(ZEROS)
             if (form := _ISO_FORM.match(forms)) and forms == form[0] * len(values):
                 if form[2]:
                     return values
@@ -170,9 +169,9 @@ class TimeReader:
 
 
 def spells_date(value: str) -> bool:
-    """Whether the text is a date or a time, as neither the version 1.2.24 nor the code 1SEP24 does."""
+    """Whether the text can be read as a date or a time."""
     with suppress(ValueError):
-        if not _VERSION.fullmatch(value) and (parts := _parts(value)):
+        if parts := _parts(value):
             _offset(parts)  # A word after a date may be no zone.
             a, b, c = parts["day"], str(_month(parts["month"])), parts["year"]
             return exists(c, b, a) or exists(c, a, b) or exists(a, b, c)

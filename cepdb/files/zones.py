@@ -1,6 +1,7 @@
 """Records as zones."""
 
 import json
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -100,7 +101,6 @@ def _name(origin: Origin, record: Record) -> str:
     if given and column is None:
         raise origin.error(line, columns.no_such_column(names, given, "--zone-name-column"))
     value = attrs.get(column) if column else None
-    name = "" if value is None else attributes.storable(str(value).strip())
-    if not name:
+    if not (name := "" if value is None else attributes.storable(str(value).strip())):
         origin.note(f"zones without a name are called {origin.stem!r} and a number. Choose with --zone-name-column")
-    return name
+    return unicodedata.normalize("NFC", name.replace("\u00a0", " "))  # As it is typed in a rule.

@@ -35,7 +35,7 @@ def are_plain(origin: Origin, values: Sequence[Any]) -> list[bool]:
 def checked(origin: Origin, name: str, value: Any, attrs: dict[str, Any]) -> BaseGeometry:
     """A zone's shape as it is stored. Raises ValueError."""
     options = origin.options
-    if value is None or (shape := geometry.parse(value, options.plane)).is_empty:
+    if value is None or (shape := geometry.parse(origin, value)).is_empty:
         raise ValueError("it has no geometry")
     if not options.plane and _is_past_180(shape):
         shape = redraw.brought_back(_valid(origin, name, shape, wraps=False))
@@ -75,8 +75,7 @@ def _valid(origin: Origin, name: str, shape: BaseGeometry, wraps: bool) -> BaseG
         return shape
     if origin.options.invalid_zones != "repair":
         raise RepairableError(reason)
-    repaired = redraw.mended(shape, wraps)
-    if repaired.is_empty:
+    if (repaired := redraw.mended(shape, wraps)).is_empty:
         raise ValueError(f"{reason}, and repairing it leaves nothing")
     origin.note(f"repaired zone {name!r}: {reason}")
     return repaired

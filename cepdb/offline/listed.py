@@ -14,6 +14,7 @@ from cepdb.engine.model.columns import coded
 from cepdb.engine.model.values import to_micros
 from cepdb.errors import CepdbError
 from cepdb.files import geometry
+from cepdb.files.source import Origin
 from cepdb.offline.feed import ColumnFeed, Geoms, geoms_of, plain_shapes, spelled
 from cepdb.space import Space
 from cepdb.space.arrays import Indices
@@ -26,8 +27,8 @@ _ABSENT = object()
 
 
 class ListFeed(ColumnFeed):
-    def __init__(self, events: Iterable[Given], space: Space) -> None:
-        self._space = space
+    def __init__(self, events: Iterable[Given], origin: Origin, space: Space) -> None:
+        self._origin, self._space = origin, space
         self._given = list(events)
         rows = [event if type(event) is tuple and len(event) == 4 else _event(event) for event in self._given]
         types, times, self._attrs, self._shapes = (
@@ -53,7 +54,7 @@ class ListFeed(ColumnFeed):
         shapes = plain_shapes(values)
         for index in np.flatnonzero(shapely.is_missing(shapes) & ~shapely.is_missing(values)).tolist():
             try:
-                shapes[index] = geometry.parse(values[index], not self._space.wraps)
+                shapes[index] = geometry.parse(self._origin, values[index])
             except ValueError:  # As in a database, a shape that cannot be used leaves the event without one.
                 if not isinstance(values[index], str | shapely.Geometry):
                     raise CepdbError(f"a geometry is a Shapely shape or WKT, not {values[index]!r}") from None

@@ -6,6 +6,7 @@ import gc
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import datetime
 from itertools import chain
 from os import PathLike
@@ -18,7 +19,7 @@ from cepdb import engine, extras
 from cepdb.cdl import Rule, compile_file
 from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions, kinds, zones
-from cepdb.files.options import InvalidZones, TimeUnit, ZoneEdges
+from cepdb.files.options import ColumnType, InvalidZones, TimeUnit, ZoneEdges
 from cepdb.files.source import Origin
 from cepdb.offline.detection import Detection, sole_type
 from cepdb.offline.feed import PIECE, Feed
@@ -59,6 +60,7 @@ class Options(TypedDict, total=False):
     lon_column: str
     lat_column: str
     geometry_column: str
+    column_types: Mapping[str, ColumnType]
     day_first: bool
     year_first: bool
     time_unit: TimeUnit
@@ -128,7 +130,7 @@ def detect(
     The clock ends at the last event, or at `until`. An unnamed rule is called `rule`.
     Episodes that are still open then are warned of, unless `open_episodes` says to list them last, or not to.
     """
-    if isinstance(events, Mapping):
+    if events is None or isinstance(events, Mapping):
         raise CepdbError(f"the events cannot be of the type {type(events).__name__}. Make a data frame of them")
     if isinstance(events, str | PathLike):
         raise CepdbError("the events cannot be a path. Read the file into a data frame, or run `cepdb detect` on it")
@@ -151,7 +153,7 @@ def detect(
         elif of_columns := next((name for name in reading if "zone" not in name), None):
             raise CepdbError(f"{of_columns} is for events in a data frame, and these are given one by one")
         else:
-            feed = ListFeed(events, space)  # type: ignore[arg-type]
+            feed = ListFeed(events, of_events, space)  # type: ignore[arg-type]
         run = Detection(compiled, feed, shaped, tables, space, None if until is None else micros(until))
 
         def found() -> Iterator[list[engine.Match]]:
@@ -214,7 +216,10 @@ def _options(reading: dict[str, Any], plane: bool) -> ReadOptions:
     for name, choices in (("time_unit", TimeUnit), ("zone_edges", ZoneEdges), ("invalid_zones", InvalidZones)):
         if (value := reading.get(name)) not in (None, *get_args(choices)):
             raise CepdbError(f"{name} is one of {', '.join(get_args(choices))}, not {value!r}")
-    return ReadOptions(plane=plane, **reading)
+    types = dict(reading.get("column_types") or {})
+    for kind in (kind for kind in types.values() if kind not in get_args(ColumnType)):
+        raise CepdbError(f"each of column_types is one of {', '.join(get_args(ColumnType))}, not {kind!r}")
+    return replace(ReadOptions(plane=plane, **reading), column_types=tuple(types.items()))
 
 
 def _shaped(given: Any, origin: Origin) -> Iterator[zones.Shaped]:

@@ -32,6 +32,7 @@ from cepdb.tables.relation import Relation
 _OPTION = re.compile(r"(?<![\w'])--([a-z-]+)(?: ((?!and\b|or\b)\w[\w,-]*(?<!,)))?")
 _FLAGS = {
     "plane": "plane=True",
+    "column-type": "column_types",
     "day-first": "day_first=True",
     "month-first": "day_first=False",
     "year-first": "year_first=True",
@@ -70,7 +71,10 @@ def table_of(data: Any, origin: Origin) -> Table | None:
 
         return reading.whole(data, origin)
     if type(data).__name__ == "LazyFrame":  # Polars has yet to run its query.
-        data = data.collect()
+        try:
+            data = data.collect()
+        except sys.modules["polars"].exceptions.PolarsError as error:
+            raise origin.error(None, f"its query failed: {error}") from None
     if hasattr(data, "__arrow_c_stream__"):
         arrow = extras.library("pyarrow", "reading Arrow data")
         try:

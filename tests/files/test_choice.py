@@ -96,3 +96,18 @@ def test_an_empty_position_loses_to_one_with_values(read):
 
 def test_json_is_read_under_any_extension(read):
     assert [event.time for event in read("a.log", lines({"time": T}))] == [T]
+
+
+@pytest.mark.parametrize("depot", [{"lon": 2, "lat": 1}, {"geometry": {"type": "Point", "coordinates": [2, 1]}}])
+def test_a_records_own_type_and_place_beat_its_wrappers(read, depot):
+    rows = [{"time": T, "event": "STOP", "gps": {"lon": 4, "lat": 52}}, {"time": LATER, "event": "OFF"}]
+    events = read("a.json", lines({"type": "export", **depot, "rows": rows}))
+    assert [(event.type, event.wkt) for event in events] == [("STOP", "POINT (4 52)"), ("OFF", None)]
+    [event] = read("a.json", lines({"type": "READING", **depot, "rows": [{"time": T}]}))
+    assert (event.type, event.wkt) == ("READING", "POINT (2 1)")
+
+
+def test_a_snapshot_keeps_its_other_lists_and_a_null_list_is_empty(read):
+    rest = {"tags": ["night"], "fees": [{"code": 7}], "feed": {"name": "city", "errors": []}}
+    [event] = read("a.jsonl", lines({"time": T, "vans": [{"lon": 4, "lat": 52}], **rest}, {"time": T, "vans": None}))
+    assert event.attrs == {"time": T, "lon": 4, "lat": 52, **rest}

@@ -271,3 +271,7 @@ def test_blank_lines_do_not_change_what_a_column_is_taken_for(read):
     lines = ["time,code", *(f"{T},{code}" for code in [*range(100, 700), *(f"0{n}" for n in range(600, 1000))])]
     clean, spaced = ([e.attrs["code"] for e in read("a.csv", ending.join(lines))] for ending in ("\n", "\n\n"))
     assert (spaced, clean[0]) == (clean, "100")
+
+
+def test_full_width_digits_are_numbers(read):
+    assert read("a.csv", "time,kg\n2024-06-30 09:00,－１２．５\n")[0].attrs["kg"] == -12.5

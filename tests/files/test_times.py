@@ -221,3 +221,19 @@ def test_a_spreadsheets_day_number_beside_a_clock_is_refused_until_named(read, c
     with pytest.raises(CepdbError, match="--time-unit excel"):
         read("a.csv", f"Date,Time\n44012,{clock}\n")
     assert read("a.csv", time_unit="excel")[0].time == "2020-06-30T12:00:00+00:00"
+
+
+@pytest.mark.parametrize("code", ["30-12-14", "01-02-03", "22.04.03", "2024.2.1", "2024-05-12_02"])
+def test_a_code_that_could_be_read_as_a_date_keeps_its_spelling(read, code):
+    assert read("a.csv", f"time,lot\n2024-06-30 09:00,{code}\n")[0].attrs["lot"] == code
+
+
+def test_a_short_date_is_one_by_its_columns_name_or_by_the_spelling_of_the_time(read):
+    assert read("a.csv", "time,due_date\n2024-06-30 09:00,13.05.24\n")[0].attrs["due_date"] == "2024-05-13"
+    assert read("a.csv", "time,due\n30.06.24 09:00,13.05.24\n")[0].attrs["due"] == "2024-05-13"
+
+
+@pytest.mark.parametrize("name", ["01/02/2024", "2024-06-30 11:00:00"])
+def test_a_track_that_is_named_after_its_start_keeps_its_name(read, name):
+    point = '<trkpt lon="4" lat="52"><time>2024-06-30T09:00:00Z</time></trkpt>'
+    assert read("a.gpx", f"<gpx><trk><name>{name}</name><trkseg>{point}</trkseg></trk></gpx>")[0].attrs["track"] == name

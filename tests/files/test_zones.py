@@ -163,3 +163,15 @@ def test_define_zone_warns_of_a_shape_that_may_not_mean_what_was_meant(db):
     for shape in (SQUARE, shapely.box(-100, 0, 100, 1), shapely.box(178, 0, 182, 1), shapely.Point(4, 52)):
         db.execute("""SELECT cepdb.define_zone('A', %s, '{"radius": 5}')""", [shape.wkt])
     assert [word in text for word, text in zip(("antimeridian", "past", "no area"), said, strict=True)] == [True] * 3
+
+
+def test_a_zone_is_named_as_a_rule_would_type_it(tmp_path):
+    (path := tmp_path / "zones.csv").write_text(f'name,wkt\nCafe\u0301\u00a0Nord,"{SQUARE}"\n', encoding="utf-8")
+    assert [zone.name for zone in read_zones([path], ReadOptions(), [])] == ["Caf\u00e9 Nord"]
+
+
+def test_cells_in_two_systems_are_refused_on_a_plane(read):
+    text = "time,wkt\n2024-06-30,SRID=32631;POINT(1 2)\n2024-06-30,SRID={};POINT(3 4)\n"
+    assert [event.wkt for event in read("a.csv", text.format(32631), plane=True)] == ["POINT (1 2)", "POINT (3 4)"]
+    with pytest.raises(CepdbError, match="a plane has one system"):
+        read("a.csv", text.format(32633), plane=True)
