@@ -69,8 +69,8 @@ def _restored(value: Any, kind: Any) -> Any:
         return {k: _restored(v, getattr(kind, "item_type", None) or kind[k].type) for k, v in value.items()}
     if type(value) is list:
         return [_restored(member, kind.value_type) for member in value]
-    if isinstance(value, tuple):  # A month has 30 days, as when PostgreSQL or DuckDB gives an interval's seconds.
-        return timedelta(30 * value[0] + value[1], microseconds=value[2] / 1000)
+    if isinstance(value, tuple):  # As PostgreSQL counts an interval's seconds: a month has 30 days, a year 365.25.
+        return timedelta(30 * value[0] + 5.25 * int(value[0] / 12) + value[1], microseconds=value[2] / 1000)
     return np.float32(value) if type(value) is float and str(kind) == "float" else value
 
 

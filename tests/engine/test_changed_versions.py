@@ -150,3 +150,11 @@ def test_a_recompute_reaches_the_matches_of_an_earlier_version_of_a_rule_that_us
         ("store_batch", [], 99),
     ]
     assert [event_ids for _, _, event_ids, _ in lived(rules, life).results()] == [[2], [3]] * 2
+
+
+def test_a_retired_version_is_never_replayed_without_the_one_with_since_that_took_its_episodes():
+    rules = Rules("""RULE r EVENT ORDER(T a, T b) PER k WITHIN 9 s POLICY CHRONICLE EPISODE GAP 4 s
+                     RULE u EVENT ORDER(r x, T c) PER k WITHIN 5 s POLICY CHRONICLE""")
+    life = [stored(3, 3, 2), ("redefine", "r", None, -3), stored(7, 8, 1), stored(2, 0, 2), ("repair",)]
+    life += [stored(10, 25, 1), stored(9, 23, 1), ("crash",), ("store_batch", [], 999)]
+    assert lived(rules, life).results() == calm(rules, life)

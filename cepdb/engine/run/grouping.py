@@ -38,8 +38,8 @@ class Members:
     keyspaces: list[str]
     pinned_by: str | None
     """The name whose hash says which shard has all its keys. None if they are split among the shards."""
-    makers: dict[int, list[int]]
-    """For each retired version, those whose matches it used."""
+    needs: dict[int, list[int]]
+    """For each retired version, those without which it cannot be replayed."""
 
     @property
     def by_key(self) -> bool:
@@ -111,14 +111,19 @@ def group(
                 found.add(CONTEXT)
         return sorted(found | {WHOLE} if len(found) > 1 else found)
 
+    def is_needed(other: Version, retired: Version) -> bool:
+        """It used the other's matches, or handed its episodes to one with `since`."""
+        hands_over = retired.is_reread and other.previous == retired and "gathers" in graph.output(retired.final)
+        return hands_over or names[other.id] in graph.types(retired.final)
+
     families = []
     for family in _connected(versions, ties):
         if live := [version for version in family if version.id not in retired_ids]:
             past = [version for version in family if version.id in retired_ids]
             pinned_by = min(names[version.id] for version in live) if WHOLE in keyspaces(live) else None
-            makers = {v.id: [other.id for other in family if names[other.id] in graph.types(v.final)] for v in past}
+            needs = {v.id: [other.id for other in family if is_needed(other, v)] for v in past}
             shared = {v.id: sharing[v.id] for v in family}
-            families.append(Members(live, past, shared, keyspaces(live), pinned_by, makers))
+            families.append(Members(live, past, shared, keyspaces(live), pinned_by, needs))
     return families
 
 

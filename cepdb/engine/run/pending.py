@@ -204,20 +204,20 @@ class Pending:
             for version in stage.versions:
                 if version.id in self.behind:
                     self._add(stage.versions, self.behind[version.id])
-        self._add_retired_users()
+        self._add_retired()
         family.mute(self.behind)
 
     def set_back(self, time: int) -> None:
         """An event has come for a time that a version which is behind may have got past. It is muted, and missed it."""
         self.setbacks += any(time < times.state_from for times in self.behind.values())
         self.behind.update({version: times.merged(Behind.at(time)) for version, times in self.behind.items()})
-        self._add_retired_users()
+        self._add_retired()
 
-    def _add_retired_users(self) -> None:
-        """They are in no live stage, but cannot be replayed without the versions whose matches they used."""
+    def _add_retired(self) -> None:
+        """A retired version is in no live stage, but falls behind with those that it needs."""
         members = self.family.members
         for version in members.retired if self.behind else []:
-            for times in (self.behind[maker] for maker in members.makers[version.id] if maker in self.behind):
+            for times in (self.behind[other] for other in members.needs[version.id] if other in self.behind):
                 wanted = Behind.at(times.results_from, times.recomputes).merged(self.behind.get(version.id))
                 if times.results_from <= version.ends_at and wanted != self.behind.get(version.id):
                     self.fall_behind({version.id: wanted})
