@@ -41,12 +41,46 @@ CREATE OR REPLACE VIEW cepdb._reports AS
 SELECT id, version_id, started_at, ended_at, event_ids FROM cepdb._matches
 UNION ALL SELECT id, version_id, started_at, ended_at, event_ids FROM cepdb._retractions;
 
+-- The events at which one rule may have had one of some others: by PREV under one of `keys`, or by `draws` (see DrawSpec).
+-- With a `path`, those others have the value there, so a look that is keyed by it finds only more of them. Without one,
+-- they stand for the matches that another rule made of them.
+CREATE OR REPLACE FUNCTION cepdb._looking_back_at(
+    seen bigint[], path text[], types text[], keys jsonb[], depth integer, draws jsonb) RETURNS bigint[]
+LANGUAGE sql STABLE SET jit = off AS $$
+    SELECT ARRAY(
+        SELECT e.id FROM unnest(keys) paths, LATERAL (
+            SELECT id, bool_or(id IN (SELECT unnest(seen))) OVER (
+                PARTITION BY read_as, cepdb._key_in(attrs, paths) ORDER BY occurred_at, id
+                ROWS BETWEEN depth PRECEDING AND 1 PRECEDING) AS follows
+            FROM cepdb._events_between(), unnest(ARRAY[cepdb._canonical(type), CASE  -- (* e) reads no acknowledgement.
+                WHEN op IS DISTINCT FROM 'update' OR attrs ? 'old' OR NOT attrs ? 'composite_id' THEN '*' END]) read_as
+            WHERE read_as = ANY (types)) e
+        WHERE (path IS NULL OR NOT lower(paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb) AND follows
+        UNION
+        SELECT e.id FROM jsonb_to_recordset(draws) d (type text, paths jsonb, duration bigint, events bigint), LATERAL (
+            SELECT id, n - max(n) FILTER (WHERE is_seen) OVER so_far AS events,
+                   time - max(time) FILTER (WHERE is_seen) OVER so_far AS duration
+            FROM (SELECT id, key, cepdb._to_micros(occurred_at) AS time,
+                         row_number() OVER (PARTITION BY key ORDER BY occurred_at, id) AS n,
+                         id IN (SELECT unnest(seen)) AND (is_of_type AND path IS NOT NULL OR NOT is_stored) AS is_seen
+                  FROM cepdb._events_between() e, LATERAL (
+                      SELECT cepdb._key_in(attrs, d.paths), d.type IN (cepdb._canonical(e.type), '*'), NOT EXISTS (
+                          SELECT FROM cepdb._rule_versions WHERE canonical_name = d.type)) judged (key, is_of_type, is_stored)
+                  WHERE _looking_back_at.types && ARRAY[cepdb._canonical(e.type), '*']
+                    AND (is_of_type OR d.events IS NULL OR NOT is_stored)) numbered
+            WINDOW so_far AS (PARTITION BY key ORDER BY n)) e
+        WHERE (path IS NULL OR NOT lower(d.paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb)
+          AND e.events IS NOT NULL AND (e.duration > d.duration OR e.events > d.events AND NOT EXISTS (
+                  SELECT FROM cepdb._rule_versions WHERE canonical_name = d.type)) IS NOT TRUE
+        ORDER BY 1)
+$$;
+
 -- The reports that may show something of some events without listing them: those whose PREV, OVER or AMONG had one,
 -- and the episodes that gathered more than a count while one came by. That holds too for what other rules made
 -- of these.
 CREATE OR REPLACE FUNCTION cepdb._drawing_on(erased bigint[], path text[]) RETURNS SETOF bigint
 LANGUAGE sql STABLE SET jit = off AS $$
-    WITH keyed AS MATERIALIZED (  -- A rule that is keyed by the value is left out: its reports list the events.
+    WITH RECURSIVE looking AS MATERIALIZED (
         SELECT s.version_id, s.source_id, s.types, t.kind, (t.spec ->> 'depth')::integer AS depth, paths
         FROM cepdb._sources s JOIN cepdb._transitions t ON t.id = ANY (s.nodes), LATERAL (
             SELECT coalesce(t.spec #> '{key,paths}', t.spec -> 'per', (  -- A PATTERN has its rule's key.
@@ -56,43 +90,28 @@ LANGUAGE sql STABLE SET jit = off AS $$
                                              '$[*] ? (@[0] == "attr" && @[2][0] == "var")[1]'::jsonpath)) of_key (paths)
         WHERE (t.kind = 'precede' OR t.kind = 'episode' AND t.spec::text ~ '[[]"(MIN|MAX|SUM|AVG|STDDEV|LIST|MIN_BY|MAX_BY|MEDIAN|PERCENTILE|PATH|POINTS)"'
                OR t.kind = 'recognize' AND (t.spec ->> 'depth')::integer > 0)
-          AND NOT lower(paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb
-    ), successors AS (
-        SELECT k.version_id, e.id FROM keyed k, LATERAL (
-            SELECT id, bool_or(id IN (SELECT unnest(erased))) OVER (
-                PARTITION BY read_as, cepdb._key_in(attrs, paths) ORDER BY occurred_at, id
-                ROWS BETWEEN (SELECT max(depth) FROM keyed) PRECEDING AND 1 PRECEDING) AS follows
-            FROM cepdb._events_between(), unnest(ARRAY[cepdb._canonical(type), CASE  -- (* e) reads no acknowledgement.
-                WHEN op IS DISTINCT FROM 'update' OR attrs ? 'old' OR NOT attrs ? 'composite_id' THEN '*' END]) read_as
-            WHERE read_as = ANY (types)) e
-        WHERE kind = 'precede' AND follows
-    ), recalled AS MATERIALIZED (  -- The events whose OVER, AMONG or PREV beside those may have had one: see DrawSpec.
-        SELECT s.version_id, e.id
-        FROM cepdb._sources s JOIN cepdb._transitions t ON t.id = s.nodes[cardinality(s.nodes)],
-             jsonb_to_recordset((t.spec -> 'draws')::jsonb) d (type text, paths jsonb, duration bigint, events bigint),
-             LATERAL (
-                SELECT id, n - max(n) FILTER (WHERE is_erased) OVER so_far AS events,
-                       time - max(time) FILTER (WHERE is_erased) OVER so_far AS duration
-                FROM (SELECT id, key, cepdb._to_micros(occurred_at) AS time,
-                             row_number() OVER (PARTITION BY key ORDER BY occurred_at, id) AS n,
-                             id IN (SELECT unnest(erased)) AND (is_of_type OR NOT is_stored) AS is_erased
-                      FROM cepdb._events_between() e, LATERAL (
-                          SELECT cepdb._key_in(attrs, d.paths), d.type IN (cepdb._canonical(e.type), '*'), NOT EXISTS (
-                              SELECT FROM cepdb._rule_versions WHERE canonical_name = d.type)) judged (key, is_of_type, is_stored)
-                      WHERE s.types && ARRAY[cepdb._canonical(e.type), '*']
-                        AND (is_of_type OR d.events IS NULL OR NOT is_stored)) numbered
-                WINDOW so_far AS (PARTITION BY key ORDER BY n)) e
-        WHERE NOT lower(d.paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb AND e.events IS NOT NULL
-          AND (e.duration > d.duration OR e.events > d.events AND NOT EXISTS (
-                  SELECT FROM cepdb._rule_versions WHERE canonical_name = d.type)) IS NOT TRUE
+    ), keyed AS MATERIALIZED (  -- A rule that is keyed by the value is left out: its reports list the events.
+        SELECT * FROM looking WHERE NOT lower(paths::text)::jsonb @> lower(to_json(ARRAY[path])::text)::jsonb
+    ), looking_back AS MATERIALIZED (
+        SELECT s.source_id, s.types, (t.spec -> 'draws')::jsonb AS draws,
+               ARRAY(SELECT paths FROM looking WHERE version_id = s.version_id AND source_id = s.source_id AND kind = 'precede') AS keys,
+               (SELECT coalesce(max(depth), 1) FROM looking) AS depth
+        FROM cepdb._sources s JOIN cepdb._transitions t ON t.id = s.nodes[cardinality(s.nodes)] WHERE s.source_id = s.version_id
+    ), relayed (source_id, ids) AS (  -- A rule may look back at another's match that did so itself.
+        SELECT source_id, cepdb._looking_back_at(erased, path, types, keys, depth, draws) FROM looking_back
+        WHERE keys <> '{}' OR draws <> '[]'
+        UNION SELECT l.source_id, cepdb._looking_back_at(ids, NULL, l.types, keys, depth, draws)
+        FROM relayed r JOIN cepdb._sources s ON s.source_id = r.source_id AND s.version_id <> r.source_id
+        JOIN looking_back l ON l.source_id = s.version_id WHERE ids <> '{}' AND (keys <> '{}' OR draws <> '[]')
+    ), later AS MATERIALIZED (
+        SELECT DISTINCT version_id, id FROM relayed JOIN cepdb._sources USING (source_id), unnest(ids) id
     ), gathered AS MATERIALIZED (
         SELECT k.version_id, paths, cepdb._key_in(e.attrs, paths) AS key, range_agg(tstzrange(occurred_at, occurred_at, '[]')) AS times
         FROM keyed k,
-             LATERAL (SELECT erased || ARRAY(SELECT id FROM (TABLE successors UNION TABLE recalled) later
-                                            WHERE version_id = k.version_id) OFFSET 0) drawn (ids),
+             LATERAL (SELECT erased || ARRAY(SELECT id FROM later WHERE version_id = k.version_id) OFFSET 0) drawn (ids),
              cepdb._events_by_id(ids) e
         WHERE kind <> 'precede' AND types && ARRAY[cepdb._canonical(type), '*'] GROUP BY 1, 2, 3)
-    SELECT m.id FROM cepdb._reports m, unnest(event_ids) listed WHERE (m.version_id, listed) IN (TABLE successors UNION TABLE recalled)
+    SELECT m.id FROM cepdb._reports m, unnest(event_ids) listed WHERE (m.version_id, listed) IN (TABLE later)
     -- A PATTERN's PREV passes over what WHERE left out. But it ends within `depth` starts of its key's matches. That
     -- bounds nothing if the rows are another rule's matches, which may come any time after their events.
     UNION
@@ -113,6 +132,28 @@ LANGUAGE sql STABLE SET jit = off AS $$
     JOIN cepdb.events e ON e.id = ANY (m.event_ids)
     JOIN gathered g ON (g.version_id, g.paths, g.key) = (m.version_id, k.paths, cepdb._key_in(e.attrs, k.paths))
     WHERE g.times && tstzrange(least(m.started_at, e.occurred_at, m.ended_at), m.ended_at, '[]')
+$$;
+
+-- OVER and PREV with a key of their own keep all its values in one state, as a piece for each. This gives such a state
+-- without the pieces of one value. With `tainted`, it leaves only those of the attribute's other values that hold none
+-- of these events. It gives no row if nothing goes. The type is json, since jsonb would respell the numbers.
+CREATE OR REPLACE FUNCTION cepdb._without_pieces(places text, packed bytea, path text[], spellings jsonb[], tainted bigint[])
+RETURNS TABLE (tokens text, state bytea) LANGUAGE sql STABLE AS $$
+    WITH pieces AS MATERIALIZED (
+        SELECT n, place, data, CASE WHEN tainted IS NULL THEN (own = ANY (spellings)) IS NOT TRUE
+            ELSE (own <> ALL (spellings)) IS TRUE AND NOT EXISTS (
+                SELECT FROM jsonb_path_query(place::jsonb, 'strict $.** ? (exists(@.seq))', silent => true) token
+                WHERE to_jsonb(tainted) @> (token -> 'id') OR cepdb._has_value(token -> 'attrs', path, spellings)) END AS stays
+        FROM ROWS FROM (json_array_elements(places::json), json_array_elements(convert_from(packed, 'UTF8')::json -> 'data'))
+             WITH ORDINALITY piece (place, data, n) LEFT JOIN LATERAL (
+            SELECT CASE json_array_length(data -> 'per') WHEN 1 THEN data -> 'key' ELSE data -> 'key' -> (i::integer - 1) END::jsonb
+            FROM jsonb_array_elements(lower(data ->> 'per')::jsonb) WITH ORDINALITY part (name, i)
+            WHERE name = lower(to_json(path)::text)::jsonb LIMIT 1) its_key (own) ON true)
+    SELECT (SELECT coalesce(json_agg(place ORDER BY n), '[]') FROM pieces WHERE stays)::text, convert_to((
+        SELECT json_object_agg(key, CASE key WHEN 'data' THEN (
+            SELECT coalesce(json_agg(data ORDER BY n), '[]') FROM pieces WHERE stays) ELSE value END)
+        FROM json_each(convert_from(packed, 'UTF8')::json))::text, 'UTF8')
+    WHERE tainted IS NOT NULL OR EXISTS (SELECT FROM pieces WHERE NOT stays)
 $$;
 
 -- Removes the states that hold some events or a value, and all that the keys of those events have had since.
@@ -156,11 +197,28 @@ RETURNS TABLE (version bigint, since bigint) LANGUAGE sql SET jit = off AS $$
            OR CASE WHEN strpos(tokens, clue) > 0 THEN EXISTS (
                   SELECT FROM jsonb_path_query(tokens::jsonb, 'strict $.**.attrs', silent => true) attrs
                   WHERE cepdb._has_value(attrs, path, spellings)) END
+    ), spared AS MATERIALIZED (  -- Nothing could rebuild the other keys' windows from before retention's cut.
+        SELECT s.ctid, is_live, rest.tokens, rest.state, ARRAY(
+                   SELECT unnest(event_ids) INTERSECT SELECT jsonb_path_query(
+                       rest.tokens::jsonb, 'strict $.** ? (@.type() == "number")')::numeric
+                   EXCEPT SELECT unnest(drawn_on))::bigint[] AS event_ids
+        FROM (SELECT * FROM states WHERE key = '[[]]' AND (ctid, is_live) IN (TABLE tainted)
+                AND ended <= (SELECT cepdb._to_micros(pruned_until) FROM cepdb._sequencer) OFFSET 0) s,
+             cepdb._without_pieces(s.tokens, s.state, path, spellings, drawn_on) rest
+        WHERE rest.tokens <> '[]'
+    ), live_spared AS (
+        UPDATE cepdb._marking m SET (tokens, state, event_ids) = (s.tokens, s.state, s.event_ids)
+        FROM spared s WHERE is_live AND m.ctid = s.ctid
+    ), past_spared AS (
+        UPDATE cepdb._snapshots m SET (tokens, state, event_ids) = (s.tokens, s.state, s.event_ids)
+        FROM spared s WHERE NOT is_live AND m.ctid = s.ctid
+    ), removable AS MATERIALIZED (
+        TABLE tainted EXCEPT SELECT ctid, is_live FROM spared
     ), live AS (
-        DELETE FROM cepdb._marking WHERE ctid = ANY (ARRAY(SELECT ctid FROM tainted WHERE is_live))
+        DELETE FROM cepdb._marking WHERE ctid = ANY (ARRAY(SELECT ctid FROM removable WHERE is_live))
         RETURNING versions, key, started
     ), past AS (
-        DELETE FROM cepdb._snapshots WHERE ctid = ANY (ARRAY(SELECT ctid FROM tainted WHERE NOT is_live))
+        DELETE FROM cepdb._snapshots WHERE ctid = ANY (ARRAY(SELECT ctid FROM removable WHERE NOT is_live))
         RETURNING versions, key, started)
     SELECT version, min(started) FROM (TABLE live UNION ALL TABLE past) removed, unnest(versions) version
     WHERE NOT (key @> ANY (spellings) AND ARRAY[version] && (TABLE keyed_by_it)) GROUP BY version
@@ -258,6 +316,12 @@ BEGIN
                        AND attrs -> 'composite_id' IN (SELECT to_jsonb(unnest(matches))));
         EXIT WHEN fresh = '{}';
     END LOOP;
+    UPDATE cepdb._marking m SET (tokens, state) = (rest.tokens, rest.state)
+    FROM (SELECT ctid, tokens, state FROM cepdb._marking WHERE key = '[[]]' AND position(convert_to(clue, 'UTF8') IN state) > 0 OFFSET 0) s,
+         cepdb._without_pieces(s.tokens, s.state, path, spellings, NULL) rest WHERE m.ctid = s.ctid;
+    UPDATE cepdb._snapshots m SET (tokens, state) = (rest.tokens, rest.state)
+    FROM (SELECT ctid, tokens, state FROM cepdb._snapshots WHERE key = '[[]]' AND position(convert_to(clue, 'UTF8') IN state) > 0 OFFSET 0) s,
+         cepdb._without_pieces(s.tokens, s.state, path, spellings, NULL) rest WHERE m.ctid = s.ctid;
     SELECT jsonb_object_agg(version, since) INTO rebuilt FROM cepdb._forget_states(erased || updates, path, spellings, clue);
     PERFORM cepdb._remove_events(cepdb._id_set(erased));
     PERFORM cepdb._change_events(ARRAY(

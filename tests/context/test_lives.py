@@ -5,6 +5,7 @@ import pytest
 import cepdb
 from tests.engine.lives import lived
 from tests.engine.simulation import Rules
+from tests.worker.ageing import expire
 
 STOCK = "RULE r EVENT (A a) PER k WHERE a.v > {} RETURN SUM(a.v) OVER ALL AS stock{}"
 
@@ -86,3 +87,56 @@ def test_forget_removes_what_shows_a_customers_values_and_rebuilds_the_rest(idle
         "recent": ["b1", "b3", "b3"],
         "ever": ["b1", "b3"],
     }
+
+
+def test_forget_follows_a_value_through_rules_that_look_back_at_each_other(idle):
+    idle.define(
+        close="EVENT (B b) PER k AMONG (A q PER van WITHIN 10 s) RETURN MAX(q.name) AS name",
+        last="EVENT (CLOSE c) PER k RETURN PREV(c).name AS name",
+        recent='EVENT ("last" c) PER k RETURN MAX(c.name) OVER 150 s AS name',
+    )
+    idle.emit("A", 0, van=7, name="Ada", k=2)
+    for second in (1, 100, 200, 900):
+        idle.emit("B", second)
+    idle.settle()
+    assert idle.listed("attrs ->> 'name'", "recent") == [None, "Ada", "Ada", None]
+    idle.call("forget", "van", 7)
+    assert [idle.listed("event_ids", rule) for rule in ("close", "last", "recent")] == [
+        [[3], [4], [5]],
+        [[4], [5]],
+        [[5]],
+    ]
+
+
+@pytest.mark.parametrize(("skus", "more"), [("abc", ""), ((1, 2, 3), ""), ((1, 2, 3), ", PREV(a PER sku).v AS v")])
+def test_after_retention_forget_takes_only_its_own_key_out_of_a_shared_state(idle, skus, more):
+    idle.define(r=f"EVENT (A a) RETURN SUM(a.v) OVER (ALL PER sku) AS stock{more}")
+    for second, sku in enumerate(skus):
+        idle.emit("A", second, sku=sku, v=100)
+    idle.settle()
+    expire(idle)
+    assert idle.listed("id") == []
+    idle.call("forget", "sku", skus[1])
+    for second, sku in enumerate(skus, 10):
+        idle.emit("A", second, sku=sku, v=1)
+    idle.settle()
+    assert idle.listed("attrs -> 'stock'") == [101, 1, 101]
+    idle.call("forget", "sku", skus[2])  # It has events on both sides of the cut.
+    for second, sku in enumerate(skus, 20):
+        idle.emit("A", second, sku=sku, v=1)
+    idle.settle()
+    assert idle.listed("attrs -> 'stock'") == [101, 1, 102, 2, 1]
+
+
+@pytest.mark.parametrize(
+    "rule", ["(A a) AMONG (A q PER k WITHIN 1 s) WHERE COUNT(q) > 5", "ORDER(A a, B b) WITHIN 1 s"]
+)
+def test_among_holds_an_event_as_a_half_match_does_until_a_later_event_is_past_its_window(idle, rule):
+    idle.define(r=f"EVENT {rule}")
+    held = []
+    for key, second in enumerate((0, 100, 200)):
+        idle.emit("A", second, k=key)
+        idle.settle(second + 50)
+        expire(idle)
+        held.append([row[0] for row in idle.db.execute("SELECT id FROM cepdb.events ORDER BY id")])
+    assert held == [[1], [2], [3]]

@@ -4,7 +4,8 @@
            tokens=b'[{"place": "9f…", "keep": 600000000, "tokens": [{"time": …, "id": 3, "attrs": {"v": 1}, …}]}]',
            state=b'{"data": [null], "seq": 18, …}', event_ids=[3], …)
 
-Only this module reads `state`. The other fields say what SQL needs to know for views, retention and `forget`.
+Only this module reads `state`, but for `forget` taking a key's piece of OVER or PREV out of it. The other fields say
+what SQL needs to know for views, retention and `forget`.
 Databases keep this form, so a change to it needs a migration.
 """
 

@@ -52,6 +52,7 @@ class _Keying(NamedTuple):
     links: list[str | None]
     """The names under which an event is linked to the last one of its key."""
     kept: _Links
+    paths: Json
 
 
 class _Figure(NamedTuple):
@@ -125,7 +126,7 @@ class Recall(Taker):
         told.context = context
         pasts: list[Any] = []
         new = []
-        for number, (key_of, makers, links, _) in enumerate(self._keyings):
+        for number, (key_of, makers, links, _, _) in enumerate(self._keyings):
             slot = number, key_of(token) if self._is_whole else key
             if (past := held.get(slot)) is None and slot[1] is not None:
                 new.append((slot, past := Past([make() for make in makers])))
@@ -162,6 +163,8 @@ class Recall(Taker):
         for (number, key), past in partition[self].items():
             saved = [window.save() for window in past.windows]
             data = {"keying": number, "key": key, "windows": [pack_value(state, self._space) for _, state in saved]}
+            if self._is_whole:  # `forget` takes one key's piece out of the state that they share.
+                data["per"] = self._keyings[number].paths
             yield Saved([past.last] if past.last else [], data, min((since for since, _ in saved), default=FOREVER))
 
     def load(self, partition: Partition, saved: Saved) -> None:
@@ -208,7 +211,8 @@ class Recall(Taker):
         paths = paths or self._per
         number = self._numbers.setdefault(spelling(paths), len(self._keyings))
         if number == len(self._keyings):
-            self._keyings.append(_Keying(key_reader({"paths": paths, "per": True} if paths else None), [], [], {}))
+            key_of = key_reader({"paths": paths, "per": True} if paths else None)
+            self._keyings.append(_Keying(key_of, [], [], {}, paths))
         return number
 
     def _link(self, way: Sequence[Json]) -> None:
