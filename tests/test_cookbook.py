@@ -194,7 +194,7 @@ SCENARIOS = {
     ),
     "lone_worker": (
         [event("BEACON", 60 * n, 1000, badge="ann") for n in range(12)]
-        + [event("BEACON", 60 * n + 1, 1030 if n < 3 else 1500, badge="bob") for n in range(6)],
+        + [event("BEACON", 60 * n + 1, 1030 if n < 3 else 1500, badge=7) for n in range(6)],
         [(9 * MINUTE, {"badge": "ann"})],
     ),
     "nearest_vehicle": (
@@ -219,8 +219,8 @@ SCENARIOS = {
         [(100, {"pallet": 1, "missing": ["c0", "c2"]})],
     ),
     "reorder": (
-        [event("MOVE", n, shelf=1, qty=qty) for n, qty in enumerate([5, 20, -15, -1, -4, 30, -35])],
-        [(3, {"shelf": 1, "stock": 9}), (6, {"shelf": 1, "stock": 0})],
+        [event("MOVE", n, shelf=1, qty=qty) for n, qty in enumerate([5, 20, -15, -1, -4, "n/a", "", 30, -35])],
+        [(3, {"shelf": 1, "stock": 9}), (8, {"shelf": 1, "stock": 0})],
     ),
     "unusual": (
         [event("READING", n, sensor=1, value=value) for n, value in enumerate([5, 6] * 6 + [None, 6.5, 9, 5])]

@@ -6,7 +6,7 @@ from cepdb.cdl.errors import listed, quoted, suggestion
 from cepdb.cdl.expression import Expr, find
 from cepdb.cdl.growth import grows_without_bound
 from cepdb.cdl.rows import RowPattern, Term
-from cepdb.cdl.rule import Branch, Ending, Episode, Rule
+from cepdb.cdl.rule import Branch, Context, Ending, Episode, Rule
 from cepdb.cdl.show import show
 from cepdb.cdl.syntax import Event, Operator, Statement, walk
 from cepdb.cdl.vocabulary import COMPARISONS, RELATIONS, canonical_name, overlap
@@ -36,6 +36,7 @@ def find_traps(rule: Rule, statement: Statement) -> Iterator[str]:
         for ending in rule.endings:
             yield from _episode_traps(rule.episode, ending, rule, statement)
     yield from _previous_traps(rule, statement)
+    yield from _among_traps(rule)
     for node in walk(statement.pattern):
         first = node.operands[0] if isinstance(node, Operator) and node.op in RELATIONS else None
         if isinstance(first, Event) and first.type == "ZONE":
@@ -70,6 +71,24 @@ def _previous_traps(rule: Rule, statement: Statement) -> Iterator[str]:
                     f"name the attribute that tells the senders apart, as in PREV({name} PER id)"
                 )
                 return
+
+
+def _among_traps(rule: Rule) -> Iterator[str]:
+    """AMONG's key shows that a type has several senders, and PREV and OVER do not go by it."""
+    if rule.per:
+        return
+    for kind, key in dict.fromkeys((among.type, among.per) for among in rule.amongs):
+        context, per = rule.contexts.get(kind, Context()), ", ".join(".".join(path) for path in key)
+        if any(None in way for way in context.steps):
+            yield (
+                f"without PER, PREV is the {kind} event before whoever sent it, and AMONG's key does not apply; "
+                f"add PER {per} to the rule, or write PREV(x PER {per})"
+            )
+        if any(not figure.value.span.key for figure in context.figures):
+            yield (
+                f"without PER, OVER gathers the {kind} events of all senders, and AMONG's key does not apply; "
+                f"add PER {per} to the rule, or to the window as in OVER (1 h PER {per})"
+            )
 
 
 def _speed_traps(statement: Statement) -> Iterator[str]:

@@ -6,7 +6,7 @@ is refused if no readings of its operands suit it.
 
 import re
 from collections.abc import Set
-from itertools import product
+from itertools import combinations, product
 
 from cepdb.cdl.errors import CdlError
 from cepdb.cdl.expression import Expr
@@ -92,6 +92,10 @@ def readings(expr: Expr) -> Kinds:
     if op in COMPARISONS or op == "in":
         for other, kinds in zip(args[1:], found[1:], strict=True):
             _check_comparable(op, args[0], found[0], other, kinds)
+    if op in ("LEAST", "GREATEST"):
+        _check_alike(expr, found)
+    if op == "ALONG":
+        _check_line(args[1])
     if op in _ARITHMETIC:
         return _of_arithmetic(expr, *found)
     if op == "AVG":
@@ -130,6 +134,22 @@ def _check_comparable(op: str, left: Expr, ours: Kinds, right: Expr, theirs: Kin
     remedy = _REMEDIES[_TIME if _TIME in ours | theirs and _name(kinds) == _NUMBER else _name(kinds)]
     message = f"this comparison is always NULL, since {' and '.join(_said(*side) for side in known)}"
     raise CdlError(message, arg.at, remedy)
+
+
+def _check_alike(call: Expr, found: list[Kinds]) -> None:
+    for (left, ours), (right, theirs) in combinations(zip(call.args, found, strict=True), 2):
+        is_by_clock = (_TIME in ours and _CLOCK in theirs) or (_CLOCK in ours and _TIME in theirs)
+        if ours.isdisjoint(theirs) and not is_by_clock:
+            message = f"{call.op} cannot compare these, since {_said(left, ours)} and {_said(right, theirs)}"
+            raise CdlError(message, right.at, _REMEDIES[_TIME if _TIME in ours | theirs else _name(theirs)])
+
+
+def _check_line(shape: Expr) -> None:
+    written = shape.args[0].value if shape.op == "GEOMETRY" and shape.args else shape.value
+    lacks_line = shape.op == "GEOMETRY" and re.match(r"(?i)\s*(SRID=\d+;)?\s*(MULTI)?(POINT|POLYGON)", str(written))
+    if lacks_line or shape.op in ("POINT", "POINTS", "CENTROID", "PROJECT"):
+        hint = "give it a LINESTRING, LINE(a, b) or a zone that is a line"
+        raise CdlError("ALONG is always NULL here, since its second argument is no line", shape.at, hint)
 
 
 def _expect(what: str, arg: Expr, kinds: Kinds, wanted: Kinds) -> None:
