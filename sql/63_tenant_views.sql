@@ -52,3 +52,59 @@ END $$;
 -- Triggers fire in order of name, and `edit` does not if this one returns NULL.
 CREATE OR REPLACE TRIGGER confine INSTEAD OF UPDATE OR DELETE ON cepdb.composite_events
 FOR EACH ROW EXECUTE FUNCTION cepdb._keep_to_view();
+
+-- Refuses a statement whose own expressions could show another tenant's values.
+--
+-- _keep_to_view comes too late for those: they have met every row by then, and `WHERE secret::int = 0` puts a value in
+-- its error. So a writer who may use a barrier view, and may not read every match, is held to statements that compute
+-- nothing from a row: constants in SET, and in WHERE only tests of id and of whether the match is acknowledged.
+CREATE OR REPLACE FUNCTION cepdb._refuse_prying() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on SET jit = off AS $$
+DECLARE
+    name constant text := '(?:\w+|"[^"]+")';
+    -- With a backslash, where a string ends would depend on the writer's settings.
+    value constant text := '(?:now\(\)|current_timestamp|null|\$?\d+|''(?:[^''\\]|'''')*'')(?:::\w+(?: with time zone)?(?:\[\])?)?';
+    setting constant text := format('%s\s*=\s*%s', name, value);
+    test constant text := format('(?:%1$s\.)*(?:"?id"?\s*(?:=\s*%2$s|(?:=\s*any|in)\s*\(\s*%2$s(?:\s*,\s*%2$s)*\s*\))'
+                                 '|"?acknowledged_at"?\s+is\s+(?:not\s+)?null)', name, value);
+    harmless constant text := format(
+        '^\s*(?:update|delete\s+from)\s+(?:%1$s\.)?%1$s(?:\s+set\s+%2$s(?:\s*,\s*%2$s)*)?'
+        '(?:\s+where\s+\(?%3$s(?:\s+and\s+%3$s)*\)?)?(?:\s+returning\s[^;]+)?[\s;]*$', name, setting, test);
+    target text;
+    exposed regclass;
+    callers text;
+BEGIN
+    IF has_table_privilege(TG_RELID, 'SELECT') THEN
+        RETURN NULL;
+    END IF;
+    WITH RECURSIVE above (oid, has_barrier) AS (
+        SELECT TG_RELID, false
+        UNION
+        SELECT c.oid, has_barrier OR EXISTS (SELECT FROM pg_options_to_table(c.reloptions)
+                                             WHERE option_name = 'security_barrier' AND option_value::boolean)
+        FROM above JOIN pg_depend d ON (d.refclassid, d.refobjid, d.classid) = ('pg_class'::regclass, above.oid, 'pg_rewrite'::regclass)
+        JOIN pg_rewrite r ON r.oid = d.objid JOIN pg_class c ON c.oid = r.ev_class AND c.oid <> above.oid AND c.relkind = 'v')
+    SELECT oid INTO exposed FROM above JOIN pg_class USING (oid)
+    WHERE has_barrier AND has_any_column_privilege(relowner, TG_RELID, 'UPDATE')
+      AND CASE TG_OP WHEN 'UPDATE' THEN has_any_column_privilege(oid, TG_OP) ELSE has_table_privilege(oid, TG_OP) END;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+
+    -- Inside a function, current_query() is not this statement. A view of the writer's own could hide any expression.
+    GET DIAGNOSTICS callers = PG_CONTEXT;
+    target := btrim(substring(current_query() FROM format('(?i)^\s*(?:update|delete\s+from)\s+(?:%1$s\.)?(%1$s)', name)), '"');
+    IF callers ~ '\n' OR current_query() !~* harmless OR (
+        SELECT bool_and(has_any_column_privilege(relowner, TG_RELID, 'UPDATE')) FROM pg_class
+        WHERE lower(relname) = lower(target) AND relkind = 'v') IS NOT TRUE
+    THEN
+        RAISE insufficient_privilege
+        USING MESSAGE = format('this statement could show matches that %s hides', exposed),
+              HINT = 'Send it on its own, with only constants in SET and only id in WHERE. Or grant the write on a plain '
+                     'view of only id and acknowledged_at, in place of this one.';
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER screen BEFORE UPDATE OR DELETE ON cepdb.composite_events
+FOR EACH STATEMENT EXECUTE FUNCTION cepdb._refuse_prying();

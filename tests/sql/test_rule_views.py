@@ -93,12 +93,38 @@ def test_a_write_through_a_barrier_view_touches_and_returns_only_its_rows(db, ds
         db.execute(f"""CREATE VIEW {name} WITH (security_barrier) AS
                        SELECT * FROM cepdb.composite_events WHERE attrs @> '{{"tenant": {tenant}}}'""")
     db.execute(f"GRANT SELECT, UPDATE (note), DELETE ON mine TO {app.info.user}")
-    app.execute("CREATE TEMP VIEW nested AS TABLE mine")
+    db.execute(f"CREATE VIEW nested AS TABLE mine; GRANT SELECT, UPDATE (note) ON nested TO {app.info.user}")
     for view in ("mine", "nested"):
         assert rows(app, f"UPDATE {view} SET note = 'seen' RETURNING attrs") == [({"tenant": 1},)]
     assert rows(db, "UPDATE public.theirs SET note = 'also' RETURNING attrs") == [({"tenant": 2},)]
     assert app.execute("DELETE FROM mine").rowcount == 1
     assert rows(db, "SELECT note FROM cepdb.composite_events ORDER BY id") == [("also",), (None,)]
+
+
+def test_a_write_through_a_barrier_view_cannot_show_a_hidden_value_in_an_error(db, dsn, new_role, connect):
+    db.execute("""SELECT cepdb.configure('clock', 'events'), cepdb.define_rule('r', 'EVENT (A a) PER tenant'),
+        cepdb.emit('A', '{"tenant": "SECRET"}'), cepdb.emit('A', '{"tenant": 1}')""")
+    drain(dsn)
+    app, prying = connect(dsn, new_role()), "(attrs->>'tenant')::int = 1"
+    db.execute(f"""CREATE VIEW mine WITH (security_barrier) AS SELECT * FROM cepdb.composite_events
+        WHERE attrs @> '{{"tenant": 1}}'; GRANT SELECT, UPDATE, DELETE ON mine TO {app.info.user}""")
+    app.execute(f"CREATE TEMP VIEW own AS SELECT * FROM mine WHERE {prying}")
+    for statement in [
+        f"UPDATE mine SET note = 'x' WHERE {prying}",
+        f"UPDATE mine SET note = ({prying})::text",
+        f"DELETE FROM mine WHERE {prying}",
+        f"DO $$ BEGIN DELETE FROM mine WHERE {prying}; END $$",
+        "UPDATE own SET note = 'x'",
+    ]:
+        with pytest.raises(psycopg.errors.InsufficientPrivilege, match=r"could show matches that public\.mine hides"):
+            app.execute(statement)
+    ids = [row[0] for row in rows(db, "SELECT id FROM cepdb.composite_events ORDER BY id")]
+    for statement, values in [
+        ("UPDATE mine SET acknowledged_at = now() WHERE id = ANY (%s) AND acknowledged_at IS NULL", [ids]),
+        ("UPDATE mine SET acknowledged_at=%s::TIMESTAMP WITH TIME ZONE WHERE mine.id = %s::INTEGER", [NOON, ids[1]]),
+        (f"""UPDATE "mine" SET "note" = 'it''s', acknowledged_at = NULL WHERE "mine"."id" IN {tuple(ids)};""", None),
+    ]:
+        assert app.execute(statement, values).rowcount == 1
 
 
 def test_each_level_can_do_from_python_and_the_command_line_what_the_manual_gives_it(db, dsn, new_role, cli, tmp_path):
