@@ -7,6 +7,7 @@ from functools import lru_cache
 from cepdb.cdl import CdlError, Rule, compile_rule, needs
 from cepdb.client.match_facts import Absence, Distance, MatchFacts
 from cepdb.errors import CepdbError
+from cepdb.explaining.backtest import unread_rows
 from cepdb.explaining.rulebook import Rulebook
 from cepdb.space import space_for
 from cepdb.store.public import api
@@ -42,8 +43,9 @@ class MatchDetail:
 
 class Browse(AttributeReads, EventReads, MatchReads, StateReads):
     def warnings(self, rule: Rule) -> list[str]:
-        """Those that it would have if it were defined."""
-        return warnings_for(self._link, rule, Rulebook(self._link).running)
+        """Those that it would have if it were defined, and the tables whose earlier rows a backtest would miss."""
+        unread = unread_rows(self._link, [rule]).get(rule.name, [])
+        return [*warnings_for(self._link, rule, Rulebook(self._link).running), *unread]
 
     def track_keys(self) -> dict[str, list[str]]:
         """For each canonical type that a rule with PER uses, the attributes of that PER."""

@@ -14,7 +14,7 @@ from datetime import UTC
 from functools import cached_property, lru_cache
 from itertools import count, groupby
 from tempfile import TemporaryFile
-from typing import IO, Self
+from typing import IO, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,7 @@ from cepdb.offline.tabled import TableFeed
 from cepdb.space import Space
 from cepdb.space.arrays import Indices, Shapes
 from cepdb.store.public.records import Event
+from cepdb.tables.dates import Dates, PieceKinds
 from cepdb.tables.pieces import Piece
 from cepdb.tables.reading import Fetched, Reader, reading
 from cepdb.tables.relation import Relation
@@ -66,7 +67,8 @@ class _PieceFeed(TableFeed):
 
     _table: Piece
 
-    def __init__(self, sample: Piece, space: Space, default_type: str | None) -> None:
+    def __init__(self, sample: Piece, space: Space, default_type: str | None, dates: Dates) -> None:
+        self.dates, sample.kinds = dates, PieceKinds(sample.origin, dates)
         self.default_type = sample.origin.options.type or default_type
         super().__init__(sample, space, default_type)
         self._has_shapes = self._shapes is not None
@@ -75,6 +77,7 @@ class _PieceFeed(TableFeed):
     def over(self, piece: Piece) -> Self:
         feed = copy(self)
         feed._table, feed._origin = piece, piece.origin
+        piece.kinds = PieceKinds(piece.origin, self.dates)
         del feed._shapes
         weakref.finalize(feed, piece.release)
         feed.times = TableFeed._times(feed, self._layout.time)
@@ -170,6 +173,7 @@ class Stream(Feed):
     def _piece(self, number: int) -> _PieceFeed | None:
         if number == len(self._offsets):
             if (fetched := next(self._coming, None)) is None:
+                self._sample.dates.all_values = self._values  # The transaction has ended.
                 return None
             self._offsets.append(self._file.seek(0, 2))
             self._skipped.append(self._skipped[-1] + fetched[1])
@@ -181,6 +185,11 @@ class Stream(Feed):
                 ) from None
             self._last = int(self._kept(number).times[-1])
         return self._kept(number)
+
+    def _values(self, name: str) -> Iterator[Any]:
+        for offset in self._offsets:
+            self._file.seek(offset)
+            yield from self._reader.values_in(pickle.load(self._file), name)
 
     def _load(self, number: int) -> _PieceFeed:
         self._file.seek(self._offsets[number])
@@ -201,7 +210,8 @@ def feeding(
     """The transaction ends with the last row. Without `whole_events`, only the columns that rules read are fetched."""
     with ExitStack() as lasting, ExitStack() as connected:
         reader = connected.enter_context(reading(relation, origin))
-        sample = _PieceFeed(reader.first(_SAMPLE), space, sole_type(rules))
+        dates = Dates(lambda name: reader.values(name, size))
+        sample = _PieceFeed(reader.first(_SAMPLE), space, sole_type(rules), dates)
         if not in_spool and (order := _order(reader, sample)):
             read = {name for rule in rules for _, name in needs(rule).attributes}
             names = list(reader.kinds) if whole_events else sample.needed(read)

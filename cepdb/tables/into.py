@@ -20,11 +20,14 @@ from cepdb.report.attributes import column, has_episodes, of_rules
 from cepdb.report.formats import as_text, episode_columns
 from cepdb.store.connection import Connection, connect
 from cepdb.store.public.records import Match
-from cepdb.tables.reading import refusing
-from cepdb.tables.relation import IfExists, Table
+from cepdb.tables.reading import IDENTITIES, refusing, tables_behind
+from cepdb.tables.relation import IfExists, Relation, Table
 
 _AT_ONCE = 1000
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:\d\d)", re.ASCII)
+_SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
+_WRITTEN = f"""{IDENTITIES}
+    AND (c.oid = to_regclass(%(name)s) OR c.oid IN (SELECT relid FROM pg_partition_tree(to_regclass(%(name)s))))"""
 _POSTGIS = "SELECT extnamespace::regnamespace::text FROM pg_catalog.pg_extension WHERE extname = 'postgis'"
 
 
@@ -36,9 +39,10 @@ class Into:
         self._table, self._if_exists, self._option = table, if_exists, option
         self._origin = Origin(table.name, table.name, ReadOptions())
         with refusing(self._origin), connect(table.dsn) as connection, connection.transaction(force_rollback=True):
-            sources = [source.name for source in read if isinstance(source, Table) and source.dsn == table.dsn]
-            if (existing := _found(connection, table.name)) and existing in (_found(connection, s) for s in sources):
-                raise self._origin.error(None, "the rules read this table, so the matches cannot go there")
+            if written := set(connection.execute(_WRITTEN, {"name": table.name})):
+                sources = (source for source in read if isinstance(source, Relation))
+                if any(written & tables_behind(source, self._origin) for source in sources):
+                    raise self._origin.error(None, "the rules read this table, so the matches cannot go there")
             if not self._exists(connection):
                 connection.execute(sql.SQL("CREATE TABLE {} ()").format(self._name(connection)))
 
@@ -63,7 +67,7 @@ class Into:
         with refusing(self._origin), connect(self._table.dsn) as connection, connection.transaction():
             if postgis := connection.execute(_POSTGIS).fetchone():
                 fixed["geom"] = f"{postgis[0]}.geometry(Geometry, {0 if plane else 4326})"
-            types = fixed | {column(name, fixed): kind for name, kind in attributes.items()}
+            types = fixed | {column(name, [*fixed, *_SYSTEM_COLUMNS]): kind for name, kind in attributes.items()}
             table, exists = self._name(connection), self._exists(connection)
             if exists and self._if_exists == "replace":
                 connection.execute(sql.SQL("DROP TABLE {}").format(table))

@@ -93,6 +93,9 @@ class Piece(tables.Table):
         """Free its columns now. A table refers to itself, and a run seldom collects such garbage."""
         vars(self).clear()
 
+    def as_written(self, name: str) -> list[Any]:
+        return self._raw(name).values()
+
     def points(self) -> PlainPoints | None:
         cells = self._cells.get(self.shaped or "")
         return cells if isinstance(cells, PlainPoints) else None

@@ -29,7 +29,7 @@ _PIECES_A_FETCH = 4
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(["int2", "int4", "int8"], "integer"),
-    **dict.fromkeys(["text", "varchar", "numeric", "json", "jsonb", "bytea", "date", "time", "interval"], "object"),
+    **dict.fromkeys(["text", "varchar", "numeric", "json", "jsonb", "bytea", "date", "interval"], "object"),
     "float4": "float32",
     "float8": "float64",
     "bool": "bool",
@@ -46,6 +46,11 @@ _RELATION = """
         FROM pg_catalog.pg_constraint, unnest(conkey) WITH ORDINALITY key (number, n), pg_catalog.pg_attribute
         WHERE conrelid = c.oid AND contype = 'p' AND attrelid = c.oid AND attnum = key.number ORDER BY n)
     FROM pg_catalog.pg_class c WHERE c.oid = %s::regclass"""
+IDENTITIES = """
+    SELECT d.oid, d.datname, c.oid, c.relname FROM pg_catalog.pg_database d, pg_catalog.pg_class c
+    WHERE d.datname = current_database()"""
+"""What tells a table from others, whichever URL or standby it is reached by."""
+_LOCKED = f"{IDENTITIES} AND c.oid IN (SELECT relation FROM pg_catalog.pg_locks WHERE pid = pg_backend_pid())"
 _TYPES = "SELECT oid, typname::text, typcategory IN ('A', 'C') FROM pg_catalog.pg_type WHERE oid = ANY (%s::oid[])"
 
 
@@ -86,6 +91,10 @@ class Reader:
             self._send(f"SELECT min({_column(name)}), max({_column(name)}) FROM {self._rows} r").result()
         )[0]
 
+    def tables(self) -> set[tuple[Any, ...]]:
+        """The IDENTITIES of all that it reads, through views and partitions too. Planning it has locked those."""
+        return set(self._connection.execute(_LOCKED))
+
     def estimate(self) -> int:
         """The planner's, of the number of rows."""
         [(plans,)] = self._loaded(self._send(f"EXPLAIN (FORMAT JSON) SELECT FROM {self._rows} r").result())
@@ -101,6 +110,21 @@ class Reader:
             coming = self._send(fetching)
             for start in range(0, result.ntuples, size):
                 yield self._decoded(result, names, start, start + size)
+
+    def values(self, name: str, size: int) -> Iterator[Any]:
+        """All of a column, or of a member of its objects, as it is written. Another fetch may be under way."""
+        for fetched in self.fetch([self._holder(name)], size):
+            yield from self.values_in(fetched, name)
+
+    def values_in(self, fetched: Fetched, name: str) -> list[Any]:
+        """The same for some rows. There are none if the column was not fetched."""
+        piece = self.piece(fetched)
+        values = piece.as_written(name) if self._holder(name) in fetched[0] else []
+        piece.release()
+        return values
+
+    def _holder(self, name: str) -> str:
+        return name if name in self.kinds else next(column for column in self.kinds if name.startswith(f"{column}."))
 
     def _select(self, names: Collection[str]) -> str:
         return f"SELECT {', '.join(self._values[name] for name in names)} FROM {self._rows} r"
@@ -133,6 +157,8 @@ def _column(name: str) -> str:
 
 
 def _value(name: str, kind: str, is_nested: bool) -> str:
+    if kind == "date":  # Python has no other dates, such as `infinity`. A timestamp out of range is missing too.
+        return f"CASE WHEN {_column(name)} BETWEEN '0001-01-01' AND '9999-12-31' THEN {_column(name)} END"
     return _column(name) if kind in _KINDS else f"to_jsonb({_column(name)})" if is_nested else f"{_column(name)}::text"
 
 
@@ -166,6 +192,12 @@ def whole(relation: Relation, origin: Origin) -> Piece:
     """All the rows, which for zones must fit in memory anyway."""
     with reading(relation, origin) as reader:
         return reader.first()
+
+
+def tables_behind(relation: Relation, origin: Origin) -> set[tuple[Any, ...]]:
+    """The IDENTITIES of the tables that reading it would read."""
+    with reading(relation, origin) as reader:
+        return reader.tables()
 
 
 def lookup(name: str, relation: Relation, key: str | None, origin: Origin, every_row: bool = False) -> LookupRows:

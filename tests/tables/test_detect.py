@@ -7,8 +7,10 @@ import geopandas
 import psycopg
 import pytest
 import shapely
+from psycopg.conninfo import make_conninfo
 
 import cepdb
+from cepdb.console import authoring
 from tests.pages import blocks, read
 from tests.sql.queries import column, rows, value
 
@@ -113,6 +115,38 @@ def test_into_writes_typed_columns_and_an_existing_table_only_when_told(db, empt
         ask(empty_dsn, events, into=cepdb.Table(empty_dsn, "public.boats"), if_exists="replace")
 
 
+def test_into_never_replaces_a_table_that_the_run_reads_in_some_other_way(db, empty_dsn):
+    db.execute("""CREATE VIEW seen AS TABLE positions; CREATE TABLE parted (LIKE positions) PARTITION BY LIST (boat);
+        CREATE TABLE part PARTITION OF parted DEFAULT; INSERT INTO parted TABLE positions""")
+    for events, name in [
+        (cepdb.Query(empty_dsn, "SELECT * FROM positions WHERE boat = 1"), "positions"),
+        (cepdb.Table(empty_dsn, "seen"), "positions"),
+        (cepdb.Table(make_conninfo(empty_dsn, application_name="other"), "positions"), "positions"),
+        (cepdb.Table(empty_dsn, "parted"), "part"),
+        (cepdb.Table(empty_dsn, "part"), "parted"),
+    ]:
+        with pytest.raises(cepdb.CepdbError, match="the rules read this table"):
+            cepdb.detect("EVENT (A a)", events, into=cepdb.Table(empty_dsn, name), if_exists="replace")
+        assert value(db, f"SELECT count(knots) FROM {name}") > 200
+
+
+def test_an_endless_date_the_end_of_a_day_and_a_system_columns_name_fail_no_run(db, empty_dsn):
+    events = cepdb.Query(empty_dsn, "SELECT now() AS at, date 'infinity' AS until, time '24:00' AS closes, 3 AS x")
+    rule = "EVENT (A a) RETURN a.until AS last_day, a.closes AS closes, a.x AS xmin"
+    cepdb.detect(rule, events, time_column="at", into=cepdb.Table(empty_dsn, "found"))
+    assert rows(db, 'SELECT last_day, closes, "attrs.xmin" FROM found') == [(None, "24:00:00", 3)]
+
+
+@pytest.mark.parametrize("settling", [1, 55, 300])
+def test_one_date_in_any_piece_settles_the_order_of_day_and_month_for_all(db, empty_dsn, settling):
+    query = f"""SELECT to_timestamp(n) AS at, due, jsonb_build_object('due', due) AS doc FROM generate_series(1, 300) n,
+        LATERAL (SELECT CASE n WHEN {settling} THEN '25/01/2024' ELSE '02/01/2024' END) dates (due)"""
+    for path in ("a.due", "a.doc.due"):
+        found = cepdb.detect(f"EVENT (A a) RETURN {path} AS due", cepdb.Query(empty_dsn, query), batch_size=50)
+        assert {match.attrs["due"] for match in found} == {"2024-01-02", "2024-01-25"}
+        assert {match.events[0].attrs["due"] for match in found} == {"2024-01-02", "2024-01-25"}
+
+
 def test_the_command_reads_tables_and_queries_and_prints_or_stores(db, empty_dsn, expected, cli, tmp_path):
     (rules := tmp_path / "r.cdl").write_text(RULE)
     command = ["detect", rules, "--dsn", empty_dsn, "--zones-table", "harbours"]
@@ -144,6 +178,7 @@ def test_a_backtest_says_that_a_table_was_never_backfilled(dsn, cli):
         assert ("t was never backfilled" in said, "0 matches" in said) == (True, False)
         with pytest.warns(UserWarning, match="never backfilled"):
             client.backtest("EVENT (PING p)")
+        assert "never backfilled" in str(authoring.check(client, "draft", "EVENT (PING p)"))
         client.backfill("t")
         assert column(own, "SELECT awaits_backfill FROM cepdb.watches") == [False]
         assert len(list(client.backtest("EVENT (PING p)"))) == 1
