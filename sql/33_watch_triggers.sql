@@ -379,6 +379,8 @@ BEGIN
     END IF;
     PERFORM cepdb._create_errand(source, spec, 'loaded', 'regclass STABLE', format('cepdb._loaded_partition(%s)', watch))
     FROM pg_class WHERE oid = source AND relkind = 'p';
+    PERFORM cepdb._create_errand(source, spec, 'ages', 'jsonb STABLE', format('cepdb._row_ages(%s)', watch))
+    FROM pg_class WHERE oid = source AND relkind = 'p' AND NOT spec ? 'type';
     PERFORM cepdb._create_triggers_for(source, spec, op)
     FROM jsonb_array_elements_text(coalesce(spec->'on_change', '["insert", "update", "delete", "truncate"]')) op;
     PERFORM cepdb._create_triggers_for(source, spec || '{"correcting": true}', op)

@@ -14,16 +14,71 @@ CREATE OR REPLACE VIEW cepdb._watch_triggers AS
 SELECT f.watch, f.role, t.oid, t.xmin::text AS version, tgrelid::regclass AS target, tgname, tgenabled, tgparentid
 FROM pg_catalog.pg_trigger t JOIN cepdb._watch_functions f ON f.oid = tgfoid;
 
--- {triggers: {oid: version}, files: {table's oid: file}, columns: {number: [name, version]}}
+-- {triggers: {oid: version}, files: {table's oid: file}, columns: {number: [name, version]}, horizon: xid}
+--
+-- Only a partitioned table has a horizon. Every transaction before it had ended.
 CREATE OR REPLACE FUNCTION cepdb._stamps(watch integer, source regclass) RETURNS jsonb
 LANGUAGE sql STABLE AS $$
     SELECT jsonb_build_object(
         'triggers', (SELECT jsonb_object_agg(oid, version) FROM cepdb._watch_triggers t WHERE t.watch = $1 AND tgparentid = 0),
+        'horizon', (SELECT pg_snapshot_xmin(pg_current_snapshot())::xid::text FROM pg_class WHERE oid = source AND relkind = 'p'),
         'files', (SELECT coalesce(jsonb_object_agg(oid, relfilenode), '{}') FROM pg_class
                   WHERE relkind <> 'p' AND oid IN (SELECT target FROM cepdb._watch_triggers t WHERE t.watch = $1)),
         'columns', (SELECT coalesce(jsonb_object_agg(attnum, ARRAY[attname::text, xmin::text]), '{}') FROM pg_attribute
                     WHERE attrelid = source AND attnum > 0 AND NOT attisdropped))
 $$;
+
+-- For each partition, the age of the oldest of its first rows. It runs as the table's owner.
+CREATE OR REPLACE FUNCTION cepdb._row_ages(watch integer) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET row_security = off SET synchronize_seqscans = off SET lock_timeout = '50ms' AS $$
+DECLARE
+    part regclass;
+    oldest integer;
+    ages jsonb := '{}';
+BEGIN
+    FOR part IN SELECT DISTINCT t.tgrelid FROM pg_trigger t JOIN pg_class c ON c.oid = t.tgrelid AND c.relkind = 'r'
+                WHERE t.tgname ~ ('^cepdb_watch_' || watch || '_')
+    LOOP
+        BEGIN
+            EXECUTE format('SELECT max(age(xmin)) FROM (SELECT xmin FROM ONLY %s LIMIT 1000) firsts', part) INTO oldest;
+            ages := ages || jsonb_build_object(part::oid, oldest);
+        EXCEPTION WHEN insufficient_privilege OR lock_not_available OR undefined_table THEN
+            CONTINUE;
+        END;
+    END LOOP;
+    RETURN ages;
+END $$;
+
+-- Whether a partition seems to have been truncated, which fires no trigger of its parent.
+--
+-- It then has a new file, as it has after VACUUM FULL, but only that leaves a row from before the horizon. If all have
+-- new files, the parent may have been truncated. Its trigger would then have left no such row in cepdb's copy.
+CREATE OR REPLACE FUNCTION cepdb._was_truncated(spec jsonb, earlier jsonb, today jsonb) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    horizon constant integer := age((earlier->>'horizon')::xid);
+    renewed constant text[] := ARRAY(SELECT key FROM jsonb_each(earlier->'files') WHERE today->'files'->key <> value);
+    errand constant text := format('cepdb._watch_%s_ages', (spec->'id')::integer);
+    ages jsonb;
+    emptied integer;
+BEGIN
+    IF renewed = '{}' THEN
+        RETURN false;
+    ELSIF horizon >= 0 AND has_function_privilege(to_regproc(errand), 'EXECUTE') THEN
+        BEGIN
+            EXECUTE format('SELECT %s()', errand) INTO ages;
+        EXCEPTION WHEN insufficient_privilege THEN  -- That its role is locked out is a fault of its own.
+            NULL;
+        END;
+    END IF;
+    emptied := (SELECT count(*) FROM unnest(renewed) part WHERE ((ages->>part)::integer > horizon) IS NOT TRUE);
+    IF EXISTS (SELECT FROM jsonb_each(earlier->'files') WHERE today->'files'->key = value) THEN
+        RETURN emptied > 0;
+    END IF;
+    RETURN emptied = cardinality(renewed) AND ages ?& renewed AND earlier->'columns' = today->'columns' AND EXISTS (
+        SELECT FROM cepdb._lookup_rows WHERE lookup = spec->>'lookup' AND created IS NOT NULL AND retired IS NULL AND age(xmin) > horizon
+        UNION ALL SELECT FROM cepdb._zone_versions z WHERE z.watch = (spec->'id')::integer AND retired IS NULL AND age(xmin) > horizon);
+END $$;
 
 -- What has changed the rows of a lookup's or zones' table since its stamps were taken.
 --
@@ -32,8 +87,7 @@ $$;
 CREATE OR REPLACE FUNCTION cepdb._unseen_changes(spec jsonb, source regclass, earlier jsonb, today jsonb) RETURNS SETOF text
 LANGUAGE sql STABLE AS $$
     WITH files AS (
-        SELECT bool_or(today->'files'->key IS NULL) AS is_any_gone, bool_or(today->'files'->key <> value) AS is_any_new,
-               bool_or(today->'files'->key = value) AS is_any_old
+        SELECT bool_or(today->'files'->key IS NULL) AS is_any_gone, bool_or(today->'files'->key <> value) AS is_any_new
         FROM jsonb_each(earlier->'files')
     ), columns AS (
         SELECT coalesce(new.value->>0, old.value->>0) AS name, old.value AS old, new.value AS new
@@ -44,7 +98,7 @@ LANGUAGE sql STABLE AS $$
             SELECT FROM cepdb._lookups l WHERE l.name = spec->>'lookup' AND NOT l.copied && ARRAY[lower(columns.name), lower(old->>0)])
     )
     SELECT 'a partition was detached or dropped' FROM files WHERE is_any_gone
-    UNION SELECT 'a partition was truncated or rewritten' FROM files WHERE is_any_new AND is_any_old
+    UNION SELECT 'a partition was truncated or rewritten' WHERE cepdb._was_truncated(spec, earlier, today)
     UNION SELECT format('the column "%s" was dropped', name) FROM copied
           WHERE new IS NULL AND NOT (spec ? 'lookup' AND spec->'key_columns' ? name)
     UNION SELECT format('another column is now named "%s"', name) FROM copied
