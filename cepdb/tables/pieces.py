@@ -43,12 +43,17 @@ def cells_of(kind: Kind, values: Sequence[Any]) -> Cells:
     if kind in ("timestamp", "timestamptz"):
         if (times := _integers(values)) is None:
             times = np.array([_NO_TIME if value is None else value for value in values], np.int64)
-        times = np.where((times >= _YEARS[0]) & (times < _YEARS[1]), times + POSTGRES_EPOCH, _NO_TIME)
-        return tables.Column(times.view("datetime64[us]"), is_utc=kind == "timestamptz")
+        return times_of(kind, times)
     if kind in ("float32", "float64") or (kind == "bool" and None not in values):
         return tables.Column(np.array(values, kind))
     integers = _integers(values) if kind == "integer" else None
     return tables.Column(np.fromiter(values, object, len(values)) if integers is None else integers)
+
+
+def times_of(kind: Kind, times: NDArray[np.int64]) -> tables.Column:
+    """From PostgreSQL's own integers."""
+    times = np.where((times >= _YEARS[0]) & (times < _YEARS[1]), times + POSTGRES_EPOCH, _NO_TIME)
+    return tables.Column(times.view("datetime64[us]"), is_utc=kind == "timestamptz")
 
 
 def _integers(values: Sequence[Any]) -> NDArray[np.int64] | None:
@@ -68,13 +73,18 @@ def _plain_points(blobs: Sequence[bytes | None]) -> PlainPoints | None:
     except TypeError:
         nowhere = header + np.full(2, np.nan, "<f8").tobytes()
         joined, nulls = b"".join([blob or nowhere for blob in blobs]), blobs.count(None)
-    # Each blob says how long it is, so equal headers at equal steps show that all are such points.
     if len(joined) != size * len(blobs):
         return None
-    points = np.frombuffer(joined, [("header", np.uint8, len(header)), ("x", "<f8"), ("y", "<f8")])
-    if (points["header"] != np.frombuffer(header, np.uint8)).any():
+    return points_in(np.frombuffer(joined, np.uint8).reshape(-1, size), nulls)
+
+
+def points_in(blobs: NDArray[np.uint8], nulls: int) -> PlainPoints | None:
+    """From EWKB cut at equal steps. Each blob says how long it is, so equal headers show that all are points."""
+    header = _POINT_HEADERS.get(blobs.shape[1])
+    if header is None or (blobs[:, : len(header)] != np.frombuffer(header, np.uint8)).any():
         return None
-    return PlainPoints(points["x"].astype(float), points["y"].astype(float), nulls)
+    xs, ys = blobs[:, len(header) :].view("<f8").T
+    return PlainPoints(xs.astype(float), ys.astype(float), nulls)
 
 
 class Piece(tables.Table):

@@ -1,7 +1,8 @@
 """Fetching a table or a query in pieces, in a read-only transaction."""
 
+import json
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -15,9 +16,11 @@ from psycopg.adapt import Transformer
 from cepdb.files import kinds
 from cepdb.files.lookups import LookupRows
 from cepdb.files.source import Origin
+from cepdb.files.tables import Column
 from cepdb.store.connection import Connection, raw_cursor
 from cepdb.store.link import message_of
 from cepdb.store.public.past import snapshot
+from cepdb.tables import pages
 from cepdb.tables.pieces import Cells, Kind, Piece, cells_of
 from cepdb.tables.relation import Relation, Table
 
@@ -41,7 +44,7 @@ _KINDS: dict[str, Kind] = {
 """The types that are fetched as they are."""
 
 _RELATION = """
-    SELECT c.oid::regclass::text, c.relkind IN ('r', 'p', 'm'), ARRAY(
+    SELECT c.oid::regclass::text, c.relkind::text, c.relhassubclass, ARRAY(
         SELECT attname::text
         FROM pg_catalog.pg_constraint, unnest(conkey) WITH ORDINALITY key (number, n), pg_catalog.pg_attribute
         WHERE conrelid = c.oid AND contype = 'p' AND attrelid = c.oid AND attnum = key.number ORDER BY n)
@@ -62,8 +65,12 @@ class Reader:
         self._cursors, self._adapting = count(), raw_cursor(connection)
         self.key: list[str] = []
         """The columns of the primary key."""
+        self._has_one_order = False
+        """Whether no two rows are equal in `_ties`."""
         if isinstance(relation, Table):
-            [(self._rows, is_stored, self.key)] = connection.execute(_RELATION, [relation.name]).fetchall()
+            [(self._rows, form, has_heirs, self.key)] = connection.execute(_RELATION, [relation.name]).fetchall()
+            is_stored = form in "rpm"
+            self._has_one_order = bool(self.key) if form == "p" else is_stored and not has_heirs
         else:
             self._rows, is_stored = f"({relation.sql.rstrip().rstrip(';')}\n)", False
         # Rows of one time must come in the same order on every run. A query's keep the order that it gives them.
@@ -76,6 +83,10 @@ class Reader:
         types = {oid: (name, is_nested) for oid, name, is_nested in connection.execute(_TYPES, [oids])}
         self.kinds = {name: _KINDS.get(types[oid][0], "object") for name, oid in zip(names, oids, strict=True)}
         self._values = {name: _value(name, *types[oid]) for name, oid in zip(names, oids, strict=True)}
+        self._gathered = {
+            name: pages.gathering(self._values[name], self.kinds[name], types[oid][0])
+            for name, oid in zip(names, oids, strict=True)
+        }
 
     def piece(self, fetched: Fetched, origin: Origin | None = None) -> Piece:
         return Piece(origin or self.origin, self.kinds, *fetched)
@@ -102,9 +113,11 @@ class Reader:
 
     def fetch(self, names: Collection[str], size: int, order: str | None = None) -> Iterator[Fetched]:
         """Some columns of all the rows, by the column `order` if there is one."""
+        clauses = f"ORDER BY {self._ties}" if order is None else f"ORDER BY {_column(order)}, {self._ties}"
+        if order and order in names and self._can_page(names, clauses):
+            clauses = yield from self._pages(names, size, order, clauses)
         cursor = f"cepdb_rows_{next(self._cursors)}"
-        keys = self._ties if order is None else f"{_column(order)}, {self._ties}"
-        self._send(f"DECLARE {cursor} NO SCROLL CURSOR FOR {self._select(names)} ORDER BY {keys}").result()
+        self._send(f"DECLARE {cursor} NO SCROLL CURSOR FOR {self._select(names)} {clauses}").result()
         coming = self._send(fetching := f"FETCH {size * _PIECES_A_FETCH:d} FROM {cursor}")
         while (result := coming.result()).ntuples:
             coming = self._send(fetching)
@@ -122,6 +135,45 @@ class Reader:
         values = piece.as_written(name) if self._holder(name) in fetched[0] else []
         piece.release()
         return values
+
+    def _can_page(self, names: Collection[str], ordering: str) -> bool:
+        """Each page is a query of its own, so an index must give the rows in order."""
+        if not (self._has_one_order and all(self._gathered[name] for name in names)):
+            return False
+        plan = self._loaded(self._send(f"EXPLAIN (FORMAT JSON) {self._select(names)} {ordering}").result())
+        return '"Node Type": "Sort"' not in json.dumps(plan)
+
+    def _pages(self, names: Collection[str], size: int, order: str, ordering: str) -> Generator[Fetched, None, str]:
+        """The rows for as long as they can be read as arrays. Returns the clauses that select the rest."""
+        # With old statistics, the planner might believe that few rows are left, and sort them all for each page.
+        self._send("SET LOCAL enable_sort = off").result()
+        time, most, rest = _column(order), size * _PIECES_A_FETCH, ordering
+        arrays = ", ".join(f"array_agg(c{n})" for n in range(len(names)))
+        values = ", ".join(f"{self._gathered[name]} AS c{n}" for n, name in enumerate(names))
+
+        def ask(clauses: str) -> Future[pq.abc.PGresult]:
+            return self._send(f"SELECT {arrays} FROM (SELECT {values} FROM {self._rows} r {clauses} LIMIT {most}) page")
+
+        coming = ask(ordering)
+        while (result := coming.result()).get_value(0, 0) is not None:
+            times = self._array(result, list(names).index(order), order)
+            assert isinstance(times, Column)
+            if (end := pages.end_of(times.array)) is None:
+                return rest
+            last, seen = end
+            coming = ask(f"WHERE {time} >= {last} {ordering} OFFSET {seen}")
+            page = {name: cells for n, name in enumerate(names) if (cells := self._array(result, n, name)) is not None}
+            if len(page) < len(names):
+                return rest
+            for start in range(0, len(times.array), size):
+                rows = slice(start, start + size)
+                yield {name: pages.part(page[name], rows) for name in names}, len(times.array[rows])
+            rest = f"WHERE {time} >= {last} OR {time} IS NULL {ordering} OFFSET {seen}"
+        return f"WHERE {time} IS NULL {ordering}"
+
+    def _array(self, result: pq.abc.PGresult, number: int, name: str) -> Cells | None:
+        loader = Transformer(self._adapting).get_loader(result.ftype(number), pq.Format.BINARY)
+        return pages.cells_in(result.get_value(0, number) or b"", self.kinds[name], loader.load)
 
     def _holder(self, name: str) -> str:
         return name if name in self.kinds else next(column for column in self.kinds if name.startswith(f"{column}."))
