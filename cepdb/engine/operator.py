@@ -12,17 +12,19 @@ import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import NDArray
 
+from cepdb.engine.expressions.counts import Counts
 from cepdb.engine.expressions.evaluator import Evaluator
 from cepdb.engine.expressions.zones import Zones
 from cepdb.engine.model.events import Events
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.moment import Moment, Step
 from cepdb.engine.model.tokens import Token, copy
-from cepdb.engine.model.values import FOREVER, Key
+from cepdb.engine.model.values import FOREVER, Key, Time
 from cepdb.engine.model.versions import Version
 from cepdb.engine.state.partition import Keyspace, Partition, keyspace_name
 from cepdb.net import Json, Node
 from cepdb.net.graph import Graph
+from cepdb.net.specs import Expression
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -41,6 +43,8 @@ class Reach(NamedTuple):
     """Whether it has state that no window bounds. The engine then keeps snapshots, from which a replay can start."""
     crosses_keys: bool = False
     """Whether it keeps one state for all the keys of its input."""
+    spans_keys: bool = False
+    """Whether it does so ahead of the rule's keyed operators, and so in the keyspace CONTEXT."""
 
 
 class Saved(Struct, gc=False):
@@ -67,6 +71,14 @@ class Open(NamedTuple):
     """Its report so far, with the phase `open` and the time of its latest match."""
 
 
+class Bequest(NamedTuple):
+    """The state that an operator takes, at the takeover, from a different one in the rule's version before."""
+
+    node: str
+    is_enough: bool
+    """If not, it must also read all the stored events first."""
+
+
 class Operator:
     """A place or a transition, running for some rule versions.
 
@@ -76,7 +88,7 @@ class Operator:
     3. `connect`, once its whole family is made.
     4. `load`, for each piece that a key had saved.
     5. For each batch: `begin`, `prepare`, what it subscribed and the timers that it set, and `advance`.
-    6. Between events: `evict`, `count`, `save`, `show` and `withheld_since`. A replay may also replace a key's
+    6. Between events: `evict`, `count`, `save`, `show` and `undecided`. A replay may also replace a key's
        state through `load`.
 
     Its state for a key is `partition[self]`, which must be absent when there is none, and must follow from the key's
@@ -92,6 +104,8 @@ class Operator:
     """Whether it has a `begin` or an `advance`."""
     needs_history = True
     """If it is unbounded, and new in a version of a rule: whether it must read all the stored events first."""
+    inherits = False
+    """Whether it has an `inherit`."""
     keep = FOREVER
     """How long after its time a token can be of use."""
     absorbs = False
@@ -111,6 +125,9 @@ class Operator:
         self.deciding_from = -FOREVER
         """In a replay, its output is of no use before this time."""
         self._trace = build.trace
+        self.counts = build.counts = Counts()
+        self.reported = 0
+        """The matches of a final transition, since the counts were last taken."""
 
     @classmethod
     def reach_of(cls, node: Node, graph: Graph) -> Reach:
@@ -163,12 +180,19 @@ class Operator:
     def precede(self, successor: Any) -> None:
         """A rule's final transition is told that of each later version that runs beside it."""
 
+    def succeed(self, graph: Graph, final: str, time: int) -> Bequest | None:
+        """If it is unbounded, and new: the version with some final transition runs until a time. What does it leave?"""
+        return None
+
     def take_over(self, source: Operator, keys: Collection[Key], time: int) -> None:
         """Give some keys the state that its like has for them in the rule's version before."""
         for key in keys:
             if key in self.keyspace and self.keyspace[key].pop(self, None) is not None:
                 self.keyspace.touch(self.keyspace[key], time)
         self.copy(source, keys, time)
+
+    def inherit(self, sources: Iterable[Operator], keys: Collection[Key] | None, time: int) -> None:
+        """Take the parts of its state that any operator of the version before has too, for some keys or for all."""
 
     def copy(self, source: Operator, keys: Collection[Key], time: int) -> None:
         for old in map(source.keyspace.get, keys):
@@ -183,9 +207,12 @@ class Operator:
         """What it has open for a key, as the rows of `cepdb.episodes`."""
         return ()
 
-    def withheld_since(self, partition: Partition) -> int | None:
-        """The time of a key's oldest complete match that it keeps back without a bound, for `cepdb.warnings`."""
-        return None
+    def undecided(self, partition: Partition, only_stuck: bool = False) -> Sequence[int]:
+        """For each match that it would report if a key had no more events, the time of its last, in order.
+
+        With `only_stuck`, those that are complete and kept back without a bound, as far as a quick look finds them.
+        """
+        return ()
 
     # Tracing
 
@@ -210,6 +237,10 @@ class Taker(Operator, ABC):
     """Whether that is likely to mark many events 0."""
     overwrites = False
     """Whether every event that it takes makes it forget the one before, and it takes all that have a position."""
+    tests: Sequence[Expression] = ()
+    """It does nothing with an event that fails one of these."""
+    time: type[Time] = Time
+    """How those read a time."""
 
     def __init__(self, node: Node, build: Builder) -> None:
         super().__init__(node, build)
@@ -248,6 +279,8 @@ class Builder:
     built: dict[str, Operator] = field(default_factory=dict)
     made: list[Operator] = field(default_factory=list)
     """Those of all the builders of a family, each after its inputs."""
+    counts: Counts = field(default_factory=Counts)
+    """Those of the operator that is being made."""
 
     def operator(self, node: str) -> Any:
         """A place that only passes on what a transition gives has no operator but that transition's."""
@@ -273,7 +306,7 @@ class Builder:
         return 2 * max(self.depths.get(name, 0) for name in self.graph.types(node.id))
 
     def evaluator(self, timezone: str) -> Evaluator:
-        return Evaluator(self.zones, self.moment, timezone, self.version.view)
+        return Evaluator(self.zones, self.moment, timezone, self.version.view, self.counts)
 
     def traced(
         self, function: Callable[Arguments, Result], tell: Callable[Arguments, object]

@@ -1,12 +1,12 @@
 """A run over the stored events, of rules that need not be in the database, against today's zones and lookups."""
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 from cepdb.cdl import Rule, canonical_name, needs
 from cepdb.engine import Mark, Match, View, Zones
 from cepdb.engine.model.moment import Step
-from cepdb.engine.model.values import FOREVER, Key
+from cepdb.engine.model.values import FOREVER, Key, to_micros
 from cepdb.engine.repair.stores import EVERY_KEY
 from cepdb.errors import CepdbError
 from cepdb.explaining.uncopied import uncopied_columns
@@ -30,7 +30,9 @@ class Rerun(Runner):
     ) -> None:
         self.space, limits = definitions.settings(connection)
         extent = past.extent(connection)
-        self.clock = next(time for time in (until, extent.now, -FOREVER) if time is not None)
+        self.clock = -FOREVER if extent.now is None else extent.now
+        if until is not None:  # Past the present, every absence would hold and every GAP run out.
+            self.clock = min(until, max(self.clock, to_micros(datetime.now(UTC))))
         self._since, start, views = -FOREVER, extent.earliest, {}
         if since is not None:
             views = dict.fromkeys(_bounded(rules), View("period", Mark(extent.last_id), since))
@@ -50,8 +52,8 @@ class Rerun(Runner):
 def _bounded(rules: Sequence[Rule]) -> list[str]:
     """The names of the rules that can start in the middle of the events.
 
-    Any other has a fence, PREV, EPISODE or PATTERN, or uses or feeds a rule that has. Started in the middle, it
-    would cut an episode short, and take a track's first report for an entry.
+    Any other has a fence, PREV, OVER, AMONG, EPISODE or PATTERN, or uses or feeds a rule that has. Started in the
+    middle, it would cut an episode short, and take a track's first report for an entry.
     """
     names = {canonical_name(rule.name) for rule in rules}
     unbounded = {canonical_name(rule.name) for rule in rules if _follows_keys(rule)}
@@ -63,7 +65,7 @@ def _bounded(rules: Sequence[Rule]) -> list[str]:
 
 def _follows_keys(rule: Rule) -> bool:
     kinds = {node.kind for node in build(rule).transitions.values()}
-    return not kinds.isdisjoint(("track", "precede", "episode", "recognize"))
+    return not kinds.isdisjoint(("track", "precede", "recall", "keep", "episode", "recognize"))
 
 
 def period(connection: Connection, start: datetime | None, end: datetime | None) -> tuple[int | None, int | None]:

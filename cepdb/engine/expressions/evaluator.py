@@ -5,25 +5,28 @@ from functools import cache
 from operator import itemgetter
 from typing import Any
 
+from cepdb.cdl.expression import AGGREGATES
 from cepdb.cdl.vocabulary import FUNCTIONS, TESTS, canonical_name
 from cepdb.engine.expressions import closures, functions
-from cepdb.engine.expressions.aggregates import Aggregate, aggregates_in
+from cepdb.engine.expressions.aggregates import Aggregate, aggregates_in, percentile
 from cepdb.engine.expressions.attributes import is_plain_attribute, limit_on_attribute, reader
 from cepdb.engine.expressions.closures import Value as Value
+from cepdb.engine.expressions.counts import Counts
 from cepdb.engine.expressions.paths import aggregates_of_places
 from cepdb.engine.expressions.zones import Distance, Radius, Stored, Zones, ZonesOf
 from cepdb.engine.model.moment import Moment
-from cepdb.engine.model.tokens import NOTHING, Binding, Token, members
-from cepdb.engine.model.values import find, metres, time_in, truth
+from cepdb.engine.model.tokens import CROSSING, NOTHING, Binding, Token, members
+from cepdb.engine.model.values import duration, find, metres, time_in, truth
 from cepdb.engine.model.versions import View
 from cepdb.engine.model.windows import shows
 from cepdb.net.canonical import is_event, renumbered, slots_in, walk
-from cepdb.net.model import spelling
+from cepdb.net.model import digest, spelling
 from cepdb.net.specs import Expression
 
 
 class Evaluator:
-    def __init__(self, zones: Zones, moment: Moment, timezone: str, view: View) -> None:
+    def __init__(self, zones: Zones, moment: Moment, timezone: str, view: View, counts: Counts | None = None) -> None:
+        self.counts = Counts() if counts is None else counts
         self.zones = zones
         self.moment = moment
         self.view = view
@@ -49,9 +52,23 @@ class Evaluator:
         return tell_of_failure
 
     def test(self, tests: Sequence[Expression]) -> Value | None:
-        """One closure for a list of tests, or None if there are none. Cheap tests go first."""
-        ordered = sorted(tests, key=lambda test: sum(node[0].isupper() for node in walk(test)))
-        return closures.all_of(list(map(self.condition, ordered))) if tests else None
+        """One closure for a list of tests, or None if there are none."""
+        return self.counted(*in_order_of_cost(tests)) if tests else None
+
+    def counted(self, *tests: Expression) -> Value:
+        """Each is tried on what those before it let through."""
+        return closures.all_of([(self.condition(test), self.counts.of("test", test).each) for test in tests])
+
+    def uncounted(self, tests: Sequence[Expression]) -> Value | None:
+        """For a first look at what another closure will count."""
+        return closures.connective(list(map(self.condition, in_order_of_cost(tests))), False) if tests else None
+
+    def length(self, expr: Expression) -> Value:
+        """In microseconds, or None if it is no number."""
+        return self.counted_length(expr, closures.strict(duration, [self.value(expr)]))
+
+    def counted_length(self, expr: Expression, length: Value) -> Value:
+        return length if expr[0] == "const" else closures.counting_nulls(length, self.counts.of("length", expr).each)
 
     def condition(self, expr: Expression) -> Value:
         """True, False or None."""
@@ -60,15 +77,15 @@ class Evaluator:
 
     def value(self, expr: Expression) -> Value:
         op, value, *args = expr
-        if op in ("NEAR", "FAR", "DISTANCE", "SPEED", "BEARING", "CPA", "TCPA"):
+        if op in ("NEAR", "FAR", "DISTANCE", "SPEED", "BEARING", "CPA", "TCPA", "ETA", "ALONG", "PROJECT"):
             self.space.warm_up()
         if op == "var":
             return lambda binding: binding[value].geom
         if is_event(expr):
             event = self.event(expr)
             return lambda binding: event(binding).geom
-        if aggregate := aggregates_in(self.time).get(op):  # type: ignore[arg-type]
-            return self._over_group(aggregate, args[0])
+        if op in AGGREGATES:
+            return self._over_group(*self.folding(expr))
         match op:
             case "const":
                 return lambda binding: value
@@ -77,10 +94,15 @@ class Evaluator:
                 return lambda binding: (zone := carrier(binding).zone) and zone.geom
             case "attr":
                 return self._attribute(args[0], value)
+            case "over" | "among":
+                return self._from_context(args[0], digest(value), None)
+            case "pair":
+                first, second = map(self.value, args)
+                return lambda binding: [first(binding), second(binding)]
             case "in window":
                 return closures.strict(lambda event: shows(value, self.time.zone, event.time), [self.event(args[0])])
             case "LOOKUP":
-                return self._row(*args)
+                return closures.counting_nulls(self._row(*args), self.counts.of("lookup", expr).each)
             case "EXISTS":
                 return self._exists(value, *args)
             case "and" | "or":
@@ -102,8 +124,12 @@ class Evaluator:
         """The token that an expression stands for, or that carries its zone. NOTHING if there is none."""
         if expr[0] == "any":
             return lambda binding: self._any_zone
+        if expr[0] == "CROSSING":
+            return self._from_context(expr[2], CROSSING, NOTHING)
         if expr[0] != "PREV":
             return itemgetter(expr[1])
+        if expr[1]:
+            return self._from_context(expr[2], digest(expr[1]), NOTHING)
         later = self.event(expr[2])
         return lambda binding: later(binding).previous or NOTHING
 
@@ -116,8 +142,18 @@ class Evaluator:
 
     def folding(self, expr: Expression) -> tuple[Aggregate, Expression]:
         """For a value that `is_gathered`: its aggregate, and what that takes from each event."""
+        op, _, taken, *others = expr
+        if op == "PERCENTILE":
+            return percentile(others[0][1]), taken
         aggregates = aggregates_in(self.time) | aggregates_of_places(self.space)  # type: ignore[arg-type]
-        return aggregates[expr[0]], expr[2][2] if expr[0] in ("LENGTH", "CENTROID") else expr[2]
+        if others:
+            return aggregates[op], ["pair", None, taken, *others]
+        return aggregates[op], taken[2] if op in ("LENGTH", "CENTROID") else taken
+
+    def fold(self, expr: Expression) -> tuple[Aggregate, Value]:
+        """The same, with that value compiled."""
+        aggregate, taken = self.folding(expr)
+        return aggregate, (self.of_one if expr[0] == "COUNT" else self.value)(taken)
 
     def distance(self, given: Any) -> Distance:
         """A number as it is, and an expression as a function of the one zone that it names."""
@@ -154,7 +190,7 @@ class Evaluator:
             operands, constants = [closures.strict(_as_type, [operand]) for operand in operands], [args[0]]
         if op == "in":
             return closures.membership(operands[0], constants, operands[1:], self.time)
-        return closures.comparison(op, operands[0], operands[1], self.time)
+        return closures.comparison(op, operands[0], operands[1], self.time, all(arg[0] == "attr" for arg in args))
 
     def _attribute(self, owner: Expression, path: list[str]) -> Value:
         slot, name = owner[1], path[0]
@@ -171,6 +207,10 @@ class Evaluator:
         if owner[0] == "LOOKUP":
             return closures.strict(itemgetter(self.zones.lookups[owner[2][1]].position(name)), [self.value(owner)])
         return closures.strict(lambda whole: find(whole, name), [self.value(owner)])
+
+    def _from_context(self, owner: Expression, name: str, missing: Any) -> Value:
+        event = self.event(owner)
+        return lambda binding: context.get(name, missing) if (context := event(binding).context) else missing
 
     def _row(self, name: Expression, key: Expression) -> Value:
         row, stored = self.zones.lookups[name[1]].row, self.view.stored
@@ -202,7 +242,7 @@ class Evaluator:
 
     def _named_by(self, expr: Expression) -> Callable[[Binding], Token]:
         """The event as of whose storing an expression sees zones and lookups."""
-        return self.event(next(node for node in walk(expr) if is_event(node) and node[0] != "PREV"))
+        return self.event(next(node for node in walk(expr) if is_event(node) and node[0] not in ("PREV", "CROSSING")))
 
     def _over_group(self, aggregate: Aggregate, expr: Expression) -> Value:
         (slot,) = slots_in(expr)
@@ -210,6 +250,17 @@ class Evaluator:
             return lambda binding: len(members(binding[slot]))
         read = self.of_one(renumbered(expr, {slot: 0}))
         return lambda binding: aggregate.over([read([event]) for event in members(binding[slot])])
+
+
+def in_order_of_cost(tests: Sequence[Expression]) -> list[Expression]:
+    """Those that a sieve can try on columns go first, so that it counts them as the closures would."""
+
+    def cost(test: Expression) -> tuple[bool, bool, bool, int]:
+        ops = [node[0] for node in walk(test)]
+        has_zone = "zone" in ops
+        return "among" in ops, has_zone, has_zone and "var" in ops, sum(map(str.isupper, ops))
+
+    return sorted(tests, key=cost)
 
 
 def _of_slot_0(expr: Expression) -> Expression:

@@ -43,6 +43,7 @@ class Report(Output):
             self.tell_successors(events, spent)
         if self._reports_all or self._counts(partition, events, binding):
             match = self.match(partition.key, events, binding, started)
+            self.reported += 1
             if self.has_alarms:
                 match.alarm = self.alarm(events, started)
             if not self.is_hidden:
@@ -92,9 +93,12 @@ class Report(Output):
         origin = events[0].origin if len(events) == 1 and started == self.moment.time else None
         return origin.alarm if origin else None
 
+    def is_for_another_version(self, events: Sequence[Token], ended: int) -> bool:
+        return self.version.has_ended(events, ended) or not self.version.has_begun(events, ended)
+
     def _counts(self, partition: Partition, events: list[Token], binding: Binding) -> bool:
         version, ended = self.version, self.moment.time
-        if version.has_ended(events, ended) or not version.has_begun(events, ended):
+        if self.is_for_another_version(events, ended):
             return False
         counts = not (version.pauses and version.is_paused(events, ended))
         if counts and self.holds:

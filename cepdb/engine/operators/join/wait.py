@@ -10,8 +10,9 @@ event comes, and again whenever a policy consumes events that its groups may hol
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from cepdb.engine.expressions.evaluator import Value
 from cepdb.engine.model.tokens import NOTHING, Binding, Token, by_time
-from cepdb.engine.model.values import FOREVER, duration
+from cepdb.engine.model.values import FOREVER, deadline_after, duration
 from cepdb.engine.model.windows import Window
 from cepdb.engine.operator import Builder, Operator, Reach, Saved
 from cepdb.engine.operators.join.join import Join
@@ -33,7 +34,10 @@ class Wait(Join):
         super().__init__(node, build)
         spec: WaitSpec = node.spec
         self._last = next(slot for slot in range(self.size) if not self._planner.later(slot))
-        self._lasts = build.evaluator(spec["timezone"]).value(spec["lasts"])
+        evaluator = build.evaluator(spec["timezone"])
+        lasts, last, time = evaluator.value(spec["lasts"]), self._last, evaluator.time
+        self._length: Value = lambda binding: deadline_after(binding[last].time, lasts(binding), time)
+        self._counted_length = evaluator.counted_length(spec["lasts"], self._length)
         self._needs_match = bool(slots_in(spec["lasts"]) - {self._last})
         self.regroups = _regroups(spec)
         self._loses_events = False
@@ -67,7 +71,7 @@ class Wait(Join):
         place = self.places[self._last]
         place.after_holding.append(self._begin)
         if not self._needs_match and place.slots == 1:
-            place.length_of = lambda last: duration(self._lasts([*[NOTHING] * self._last, last]))
+            place.length_of = lambda last: self._length([*[NOTHING] * self._last, last])
 
     def expect_losses_to(self, joins: Sequence[Join]) -> None:
         """A last event with no match yet may get one when a group shrinks, so hold it while some join can do that."""
@@ -122,7 +126,7 @@ class Wait(Join):
             self.moment.event = last
             found = self._matches(partition, last)
             if self._needs_match:
-                found = [binding for binding in found if self._due(binding) == now]
+                found = [binding for binding in found if self._due(binding, is_new=False) == now]
             self._offer(partition, found, rank)
         if rank != self._ranks[-1]:
             return
@@ -135,10 +139,10 @@ class Wait(Join):
         around = self._window.around(last.time)
         return self._run(self._search, self._last, last, Scope(partition, around[0], self._budget)) if around else []
 
-    def _due(self, binding: Binding) -> int | None:
-        if (length := duration(self._lasts(binding))) is None:
+    def _due(self, binding: Binding, is_new: bool = True) -> int | None:
+        if (length := (self._counted_length if is_new else self._length)(binding)) is None:
             return None
-        due = binding[self._last].time + length
+        due: int = binding[self._last].time + length
         return max(due, self.moment.time) if self._loses_events else due
 
     def _open(self, partition: Partition) -> Iterator[int]:
