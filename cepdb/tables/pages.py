@@ -53,8 +53,11 @@ def part(cells: Cells, rows: slice) -> Cells:
     return Column(cells.array[rows], cells.is_utc) if isinstance(cells, Column) else cells[rows]
 
 
-def end_of(times: NDArray[Any]) -> tuple[str, int] | None:
-    """The last time as an SQL constant, and how many rows have it. None if all do, or if a time is missing."""
-    if times.dtype.kind == "O" or (times.dtype.kind == "M" and np.isnat(times).any()) or times[0] == times[-1]:
-        return None
-    return f"'{times[-1]}Z'" if times.dtype.kind == "M" else f"'{times[-1]}'", int((times == times[-1]).sum())
+def are_whole(times: NDArray[Any]) -> bool:
+    """Whether none is missing."""
+    return times.dtype.kind == "i" or (times.dtype.kind == "M" and not np.isnat(times).any())
+
+
+def constant(time: np.datetime64 | np.int64) -> str:
+    """As SQL. A timestamp without a zone ignores the Z."""
+    return f"'{time}Z'" if isinstance(time, np.datetime64) else f"'{time}'"

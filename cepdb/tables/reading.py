@@ -151,24 +151,31 @@ class Reader:
         arrays = ", ".join(f"array_agg(c{n})" for n in range(len(names)))
         values = ", ".join(f"{self._gathered[name]} AS c{n}" for n, name in enumerate(names))
 
-        def ask(clauses: str) -> Future[pq.abc.PGresult]:
-            return self._send(f"SELECT {arrays} FROM (SELECT {values} FROM {self._rows} r {clauses} LIMIT {most}) page")
+        def ask(where: str) -> Future[pq.abc.PGresult]:
+            page = f"SELECT {values} FROM {self._rows} r {where} {sorting} LIMIT {most}"
+            return self._send(f"SELECT {arrays} FROM ({page}) page")
 
-        coming = ask(ordering)
+        sorting, where = f"ORDER BY {time}", ""  # The index's own order is quicker, until two rows have one time.
+        coming = ask(where)
         while (result := coming.result()).get_value(0, 0) is not None:
-            times = self._array(result, list(names).index(order), order)
-            assert isinstance(times, Column)
-            if (end := pages.end_of(times.array)) is None:
+            column = self._array(result, list(names).index(order), order)
+            if not (isinstance(column, Column) and pages.are_whole(times := column.array)):
                 return rest
-            last, seen = end
-            coming = ask(f"WHERE {time} >= {last} {ordering} OFFSET {seen}")
+            if sorting != ordering and (times[1:] == times[:-1]).any():
+                sorting = ordering
+                coming = ask(where)
+                continue
+            # The rows of a full page's last time may go on beyond it, so the next page begins with them.
+            is_full, last = len(times) == most, pages.constant(times[-1])
+            length = int(times.searchsorted(times[-1])) if is_full else len(times)
+            coming = ask(where := f"WHERE {time} {'>=' if is_full else '>'} {last}")
             page = {name: cells for n, name in enumerate(names) if (cells := self._array(result, n, name)) is not None}
-            if len(page) < len(names):
+            if len(page) < len(names) or not length:
                 return rest
-            for start in range(0, len(times.array), size):
-                rows = slice(start, start + size)
-                yield {name: pages.part(page[name], rows) for name in names}, len(times.array[rows])
-            rest = f"WHERE {time} >= {last} OR {time} IS NULL {ordering} OFFSET {seen}"
+            for start in range(0, length, size):
+                end = min(start + size, length)
+                yield {name: pages.part(page[name], slice(start, end)) for name in names}, end - start
+            rest = f"{where} OR {time} IS NULL {ordering}"
         return f"WHERE {time} IS NULL {ordering}"
 
     def _array(self, result: pq.abc.PGresult, number: int, name: str) -> Cells | None:

@@ -73,7 +73,7 @@ def test_a_table_or_a_query_gives_what_a_frame_gives_however_it_spells_time_and_
 @pytest.mark.parametrize(
     "change",
     [
-        "SELECT",
+        "UPDATE positions SET at = at + id * interval '1 us' WHERE at < '2024-05-01 01:00Z'",
         "UPDATE positions SET geom = ST_Point(4, 52, 4326), knots = 1 WHERE geom IS NULL OR knots IS NULL",
         "ALTER TABLE positions DROP CONSTRAINT positions_pkey, ALTER at TYPE timestamp USING at AT TIME ZONE 'UTC'",
         "ALTER TABLE positions ALTER at TYPE int USING extract(epoch FROM at), ALTER geom TYPE geography",
