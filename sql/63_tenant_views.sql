@@ -91,12 +91,12 @@ BEGIN
         RETURN NULL;
     END IF;
 
-    -- Inside a function, current_query() is not this statement. A view of the writer's own could hide any expression.
+    -- Inside a function, current_query() is not this statement. A writer's own view or rule could hide any expression.
     GET DIAGNOSTICS callers = PG_CONTEXT;
     target := btrim(substring(current_query() FROM format('(?i)^\s*(?:update|delete\s+from)\s+(?:%1$s\.)?(%1$s)', name)), '"');
     IF callers ~ '\n' OR current_query() !~* harmless OR (
         SELECT bool_and(has_any_column_privilege(relowner, TG_RELID, 'UPDATE')) FROM pg_class
-        WHERE lower(relname) = lower(target) AND relkind = 'v') IS NOT TRUE
+        WHERE lower(relname) = lower(target) AND NOT pg_is_other_temp_schema(relnamespace)) IS NOT TRUE
     THEN
         RAISE insufficient_privilege
         USING MESSAGE = format('this statement could show matches that %s hides', exposed),

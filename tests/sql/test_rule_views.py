@@ -108,7 +108,11 @@ def test_a_write_through_a_barrier_view_cannot_show_a_hidden_value_in_an_error(d
     app, prying = connect(dsn, new_role()), "(attrs->>'tenant')::int = 1"
     db.execute(f"""CREATE VIEW mine WITH (security_barrier) AS SELECT * FROM cepdb.composite_events
         WHERE attrs @> '{{"tenant": 1}}'; GRANT SELECT, UPDATE, DELETE ON mine TO {app.info.user}""")
-    app.execute(f"CREATE TEMP VIEW own AS SELECT * FROM mine WHERE {prying}")
+    app.execute(f"""CREATE TEMP VIEW own AS SELECT * FROM mine WHERE {prying}; CREATE TEMP TABLE mine (note text);
+        CREATE RULE passed AS ON UPDATE TO mine DO INSTEAD DELETE FROM public.mine WHERE {prying}""")
+    with pytest.raises(psycopg.errors.InsufficientPrivilege, match="could show"):
+        app.execute("UPDATE mine SET note = 'x'")
+    app.execute("DROP TABLE pg_temp.mine")
     for statement in [
         f"UPDATE mine SET note = 'x' WHERE {prying}",
         f"UPDATE mine SET note = ({prying})::text",
