@@ -29,6 +29,7 @@ def assert_gives(db, statement, shown):
 
 
 WITH_A_WORKER = [
+    "concepts",
     "rules",
     "episodes",
     "late-events",
