@@ -12,9 +12,10 @@ from cepdb.cdl.vocabulary import FUNCTIONS
 from tests.pages import blocks, read, tables, with_attributes
 
 PAGES = [
-    read(f"docs/{name}.md") for name in ("language", "values", "episodes", "patterns", "context", "other-languages")
+    read(f"docs/{name}.md")
+    for name in ("language", "values", "episodes", "patterns", "context", "choosing", "other-languages")
 ]
-LANGUAGE, VALUES, EPISODES, PATTERNS, CONTEXT, OTHERS = PAGES
+LANGUAGE, VALUES, EPISODES, PATTERNS, CONTEXT, CHOOSING, OTHERS = PAGES
 TIMELINES = [
     (blocks(before, "cdl")[-1], rows) for page in PAGES for before, rows in tables(page, r"\| Time \| Event \| \w+ \|")
 ]
