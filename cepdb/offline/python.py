@@ -177,7 +177,7 @@ def detect(
             every = list(chain.from_iterable(found()))
             result = _frame(compiled, every, plane) if as_frame else list(run.with_events(every, feed.events))
     for note in to_tell:
-        warnings.warn(note, stacklevel=2)
+        warnings.warn(note, stacklevel=3)  # Past the decorator.
     return result
 
 

@@ -88,7 +88,7 @@ def test_the_demo_opens_in_the_console_and_a_street_map_is_off_until_chosen(page
     page.route("https://**/*", lambda route: (asked.append(route.request.url), route.fulfill(body=PIXEL)))
     with console(empty_dsn, "--ui", command="demo") as url:
         page.goto(url)
-        expect(page.locator(".rule .count")).to_have_text(["61", "46", "12", "26", "50", "5"])
+        expect(page.locator(".rule .count")).to_have_text(["61", "46", "12", "26", "1", "50", "5"])
         expect(page.locator("#health")).to_contain_text("Workers 1")
         credit = page.locator(".leaflet-control-attribution")
         expect(page.get_by_role("button", name="Street map")).to_have_attribute("aria-pressed", "false")
