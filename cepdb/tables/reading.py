@@ -1,7 +1,8 @@
 """Fetching a table or a query in pieces, in a read-only transaction."""
 
+import json
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -15,9 +16,11 @@ from psycopg.adapt import Transformer
 from cepdb.files import kinds
 from cepdb.files.lookups import LookupRows
 from cepdb.files.source import Origin
+from cepdb.files.tables import Column
 from cepdb.store.connection import Connection, raw_cursor
 from cepdb.store.link import message_of
 from cepdb.store.public.past import snapshot
+from cepdb.tables import pages
 from cepdb.tables.pieces import Cells, Kind, Piece, cells_of
 from cepdb.tables.relation import Relation, Table
 
@@ -29,7 +32,7 @@ _PIECES_A_FETCH = 4
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(["int2", "int4", "int8"], "integer"),
-    **dict.fromkeys(["text", "varchar", "numeric", "json", "jsonb", "bytea", "date", "time", "interval"], "object"),
+    **dict.fromkeys(["text", "varchar", "numeric", "json", "jsonb", "bytea", "date", "interval"], "object"),
     "float4": "float32",
     "float8": "float64",
     "bool": "bool",
@@ -41,11 +44,16 @@ _KINDS: dict[str, Kind] = {
 """The types that are fetched as they are."""
 
 _RELATION = """
-    SELECT c.oid::regclass::text, c.relkind IN ('r', 'p', 'm'), ARRAY(
+    SELECT c.oid::regclass::text, c.relkind::text, c.relhassubclass, ARRAY(
         SELECT attname::text
         FROM pg_catalog.pg_constraint, unnest(conkey) WITH ORDINALITY key (number, n), pg_catalog.pg_attribute
         WHERE conrelid = c.oid AND contype = 'p' AND attrelid = c.oid AND attnum = key.number ORDER BY n)
     FROM pg_catalog.pg_class c WHERE c.oid = %s::regclass"""
+IDENTITIES = """
+    SELECT d.oid, d.datname, c.oid, c.relname FROM pg_catalog.pg_database d, pg_catalog.pg_class c
+    WHERE d.datname = current_database()"""
+"""What tells a table from others, whichever URL or standby it is reached by."""
+_LOCKED = f"{IDENTITIES} AND c.oid IN (SELECT relation FROM pg_catalog.pg_locks WHERE pid = pg_backend_pid())"
 _TYPES = "SELECT oid, typname::text, typcategory IN ('A', 'C') FROM pg_catalog.pg_type WHERE oid = ANY (%s::oid[])"
 
 
@@ -57,8 +65,12 @@ class Reader:
         self._cursors, self._adapting = count(), raw_cursor(connection)
         self.key: list[str] = []
         """The columns of the primary key."""
+        self._has_one_order = False
+        """Whether no two rows are equal in `_ties`."""
         if isinstance(relation, Table):
-            [(self._rows, is_stored, self.key)] = connection.execute(_RELATION, [relation.name]).fetchall()
+            [(self._rows, form, has_heirs, self.key)] = connection.execute(_RELATION, [relation.name]).fetchall()
+            is_stored = form in "rpm"
+            self._has_one_order = bool(self.key) if form == "p" else is_stored and not has_heirs
         else:
             self._rows, is_stored = f"({relation.sql.rstrip().rstrip(';')}\n)", False
         # Rows of one time must come in the same order on every run. A query's keep the order that it gives them.
@@ -71,6 +83,10 @@ class Reader:
         types = {oid: (name, is_nested) for oid, name, is_nested in connection.execute(_TYPES, [oids])}
         self.kinds = {name: _KINDS.get(types[oid][0], "object") for name, oid in zip(names, oids, strict=True)}
         self._values = {name: _value(name, *types[oid]) for name, oid in zip(names, oids, strict=True)}
+        self._gathered = {
+            name: pages.gathering(self._values[name], self.kinds[name], types[oid][0])
+            for name, oid in zip(names, oids, strict=True)
+        }
 
     def piece(self, fetched: Fetched, origin: Origin | None = None) -> Piece:
         return Piece(origin or self.origin, self.kinds, *fetched)
@@ -86,6 +102,10 @@ class Reader:
             self._send(f"SELECT min({_column(name)}), max({_column(name)}) FROM {self._rows} r").result()
         )[0]
 
+    def tables(self) -> set[tuple[Any, ...]]:
+        """The IDENTITIES of all that it reads, through views and partitions too. Planning it has locked those."""
+        return set(self._connection.execute(_LOCKED))
+
     def estimate(self) -> int:
         """The planner's, of the number of rows."""
         [(plans,)] = self._loaded(self._send(f"EXPLAIN (FORMAT JSON) SELECT FROM {self._rows} r").result())
@@ -93,14 +113,77 @@ class Reader:
 
     def fetch(self, names: Collection[str], size: int, order: str | None = None) -> Iterator[Fetched]:
         """Some columns of all the rows, by the column `order` if there is one."""
+        clauses = f"ORDER BY {self._ties}" if order is None else f"ORDER BY {_column(order)}, {self._ties}"
+        if order and order in names and self._can_page(names, clauses):
+            clauses = yield from self._pages(names, size, order, clauses)
         cursor = f"cepdb_rows_{next(self._cursors)}"
-        keys = self._ties if order is None else f"{_column(order)}, {self._ties}"
-        self._send(f"DECLARE {cursor} NO SCROLL CURSOR FOR {self._select(names)} ORDER BY {keys}").result()
+        self._send(f"DECLARE {cursor} NO SCROLL CURSOR FOR {self._select(names)} {clauses}").result()
         coming = self._send(fetching := f"FETCH {size * _PIECES_A_FETCH:d} FROM {cursor}")
         while (result := coming.result()).ntuples:
             coming = self._send(fetching)
             for start in range(0, result.ntuples, size):
                 yield self._decoded(result, names, start, start + size)
+
+    def values(self, name: str, size: int) -> Iterator[Any]:
+        """All of a column, or of a member of its objects, as it is written. Another fetch may be under way."""
+        for fetched in self.fetch([self._holder(name)], size):
+            yield from self.values_in(fetched, name)
+
+    def values_in(self, fetched: Fetched, name: str) -> list[Any]:
+        """The same for some rows. There are none if the column was not fetched."""
+        piece = self.piece(fetched)
+        values = piece.as_written(name) if self._holder(name) in fetched[0] else []
+        piece.release()
+        return values
+
+    def _can_page(self, names: Collection[str], ordering: str) -> bool:
+        """Each page is a query of its own, so an index must give the rows in order."""
+        if not (self._has_one_order and all(self._gathered[name] for name in names)):
+            return False
+        plan = self._loaded(self._send(f"EXPLAIN (FORMAT JSON) {self._select(names)} {ordering}").result())
+        return '"Node Type": "Sort"' not in json.dumps(plan)
+
+    def _pages(self, names: Collection[str], size: int, order: str, ordering: str) -> Generator[Fetched, None, str]:
+        """The rows for as long as they can be read as arrays. Returns the clauses that select the rest."""
+        # With old statistics, the planner might believe that few rows are left, and sort them all for each page.
+        self._send("SET LOCAL enable_sort = off").result()
+        time, most, rest = _column(order), size * _PIECES_A_FETCH, ordering
+        arrays = ", ".join(f"array_agg(c{n})" for n in range(len(names)))
+        values = ", ".join(f"{self._gathered[name]} AS c{n}" for n, name in enumerate(names))
+
+        def ask(where: str) -> Future[pq.abc.PGresult]:
+            page = f"SELECT {values} FROM {self._rows} r {where} {sorting} LIMIT {most}"
+            return self._send(f"SELECT {arrays} FROM ({page}) page")
+
+        sorting, where = f"ORDER BY {time}", ""  # The index's own order is quicker, until two rows have one time.
+        coming = ask(where)
+        while (result := coming.result()).get_value(0, 0) is not None:
+            column = self._array(result, list(names).index(order), order)
+            if not (isinstance(column, Column) and pages.are_whole(times := column.array)):
+                return rest
+            if sorting != ordering and (times[1:] == times[:-1]).any():
+                sorting = ordering
+                coming = ask(where)
+                continue
+            # The rows of a full page's last time may go on beyond it, so the next page begins with them.
+            is_full, last = len(times) == most, pages.constant(times[-1])
+            length = int(times.searchsorted(times[-1])) if is_full else len(times)
+            coming = ask(where := f"WHERE {time} {'>=' if is_full else '>'} {last}")
+            page = {name: cells for n, name in enumerate(names) if (cells := self._array(result, n, name)) is not None}
+            if len(page) < len(names) or not length:
+                return rest
+            for start in range(0, length, size):
+                end = min(start + size, length)
+                yield {name: pages.part(page[name], slice(start, end)) for name in names}, end - start
+            rest = f"{where} OR {time} IS NULL {ordering}"
+        return f"WHERE {time} IS NULL {ordering}"
+
+    def _array(self, result: pq.abc.PGresult, number: int, name: str) -> Cells | None:
+        loader = Transformer(self._adapting).get_loader(result.ftype(number), pq.Format.BINARY)
+        return pages.cells_in(result.get_value(0, number) or b"", self.kinds[name], loader.load)
+
+    def _holder(self, name: str) -> str:
+        return name if name in self.kinds else next(column for column in self.kinds if name.startswith(f"{column}."))
 
     def _select(self, names: Collection[str]) -> str:
         return f"SELECT {', '.join(self._values[name] for name in names)} FROM {self._rows} r"
@@ -133,6 +216,8 @@ def _column(name: str) -> str:
 
 
 def _value(name: str, kind: str, is_nested: bool) -> str:
+    if kind == "date":  # Python has no other dates, such as `infinity`. A timestamp out of range is missing too.
+        return f"CASE WHEN {_column(name)} BETWEEN '0001-01-01' AND '9999-12-31' THEN {_column(name)} END"
     return _column(name) if kind in _KINDS else f"to_jsonb({_column(name)})" if is_nested else f"{_column(name)}::text"
 
 
@@ -166,6 +251,12 @@ def whole(relation: Relation, origin: Origin) -> Piece:
     """All the rows, which for zones must fit in memory anyway."""
     with reading(relation, origin) as reader:
         return reader.first()
+
+
+def tables_behind(relation: Relation, origin: Origin) -> set[tuple[Any, ...]]:
+    """The IDENTITIES of the tables that reading it would read."""
+    with reading(relation, origin) as reader:
+        return reader.tables()
 
 
 def lookup(name: str, relation: Relation, key: str | None, origin: Origin, every_row: bool = False) -> LookupRows:
