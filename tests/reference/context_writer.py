@@ -85,6 +85,6 @@ def with_among(rng, style, name, types, outputs):
 
 
 def _ignoring(rng, text, types, chance):
-    read = [kind for kind in dict.fromkeys(types) if re.search(rf"\({kind} ", text, re.IGNORECASE)]
+    read = [kind for kind in dict.fromkeys(types) if re.search(rf"\({kind} (?!PER )", text, re.IGNORECASE)]
     count = rng.choice([1, 1, 2]) * (rng.random() < chance)
     return "".join(f" IGNORE ({rng.choice(read)} ι2 IF {rng.choice(IGNORED)})" for _ in range(count))
