@@ -130,7 +130,7 @@ BEGIN
         DELETE FROM cepdb._edits e WHERE n = ANY (ARRAY(
             SELECT n FROM (
                 SELECT n, sum(cepdb._weight_of(coalesce(type, ''), geom, attrs)) OVER (ORDER BY n) AS weight
-                FROM (SELECT * FROM cepdb._edits WHERE event_id IS NOT NULL OR NOT named_only ORDER BY n LIMIT 50000) next) weighed
+                FROM (SELECT * FROM cepdb._edits WHERE event_id IS NOT NULL OR NOT named_only ORDER BY n LIMIT 20000) next) weighed
             WHERE cepdb._piece(weight) < 25))
         RETURNING e)
     SELECT array_agg(e) INTO edits FROM taken;

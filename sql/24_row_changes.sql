@@ -138,21 +138,21 @@ BEGIN
             UNION ALL SELECT place, NULL, id, id, row_key, row_key, xact, false, false FROM cepdb._events_of_rows(of_rows)
                       WHERE of_rows <> '{}') every
     ), linked AS (
-        SELECT step, n, event, gives,
+        SELECT step, n, event, takes,
                CASE WHEN lag(gives) OVER of_key AND CASE WHEN event IS NULL THEN NOT lag(is_withdrawal) OVER of_key
                                                          ELSE lag(is_withdrawal) OVER of_key AND lag(xact) OVER of_key = xact END
                          AND key IS NOT NULL
                     THEN lag(step) OVER of_key END AS previous,
                target
-        FROM (SELECT step, n, event, xact, is_withdrawal, old_key AS key, false AS gives,
+        FROM (SELECT step, n, event, xact, is_withdrawal, old_key AS key, true AS takes, old_key = new_key AS gives,
                      coalesce(event_id, CASE WHEN is_nested THEN (SELECT min(id) FROM unnest(ids) id WHERE id > after_id) END) AS target
               FROM steps LEFT JOIN (
                   SELECT old_key, xact, array_agg(event) AS ids FROM steps WHERE event IS NOT NULL AND xact IS NOT NULL GROUP BY 1, 2
               ) of_transaction USING (old_key, xact)
-              UNION ALL SELECT step, n, event, xact, is_withdrawal, new_key, true, NULL FROM steps) ends
-        WINDOW of_key AS (PARTITION BY key ORDER BY step, gives))
+              UNION ALL SELECT step, n, event, xact, is_withdrawal, new_key, false, true, NULL FROM steps WHERE new_key <> old_key) ends
+        WINDOW of_key AS (PARTITION BY key ORDER BY step))
     SELECT array_agg(n), array_agg(event), array_agg(previous), array_agg(target)
-    INTO numbers, events, before, targets FROM (SELECT * FROM linked WHERE NOT gives ORDER BY step) in_order;
+    INTO numbers, events, before, targets FROM (SELECT * FROM linked WHERE takes ORDER BY step) in_order;
     FOR step IN 1..coalesce(cardinality(targets), 0) LOOP
         targets[step] := coalesce(targets[before[step]], targets[step]);
     END LOOP;

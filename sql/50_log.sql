@@ -126,7 +126,12 @@ BEGIN
     WITH taken AS (DELETE FROM cepdb._advances WHERE boundary IS NULL RETURNING until)
     SELECT max(until) INTO advanced FROM taken;
     cutoff := greatest(cutoff, advanced, log.clock);
-    IF EXISTS (SELECT FROM cepdb._edits) THEN
+    -- Finding a few rows' events costs as much as finding many, so under a heavy feed it is done only now and then.
+    IF EXISTS (SELECT FROM cepdb._edits) AND (
+        (SELECT corrected_at FROM cepdb._corrected ORDER BY n DESC LIMIT 1) BETWEEN clock_timestamp() - interval '2 s' AND clock_timestamp()
+        AND (SELECT sum(cardinality(ids)) FROM cepdb._inbox
+             WHERE (xact IN (SELECT xact FROM cepdb._edits)) IS NOT TRUE) >= 5000) IS NOT TRUE
+    THEN
         PERFORM cepdb._apply_edits(named_only => false);
         SELECT * INTO log FROM cepdb._sequencer;
     END IF;
@@ -267,13 +272,13 @@ END $$;
 -- If the first has up to `few` events and all are small, they come with it as columns, which saves a round trip.
 CREATE OR REPLACE FUNCTION cepdb._batches_after(after bigint, most integer, few integer)
 RETURNS TABLE (n bigint, size integer, clock timestamptz, earliest timestamptz, rules_change boolean, zones_change boolean,
-               pruned_until timestamptz, has_blocks boolean, corrects boolean,
+               pruned_until timestamptz, has_blocks boolean, corrects integer,
                numbers bytea, types text[], geoms bytea[], ops text[], objects bytea)
 LANGUAGE plpgsql SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN QUERY
     SELECT b.n, b.size, b.clock, b.earliest, b.rules_change, b.zones_change, (SELECT s.pruned_until FROM cepdb._sequencer s),
-           b.has_blocks, EXISTS (SELECT FROM cepdb._corrected WHERE batch = b.n OFFSET 0), sent.*
+           b.has_blocks, (SELECT count(*)::integer FROM cepdb._corrected WHERE batch = b.n), sent.*
     FROM (SELECT *, EXISTS (SELECT FROM cepdb._blocks WHERE last_id >= lower(b.ids) AND first_id < upper(b.ids)
                                                         AND last_id < upper(b.ids) + cepdb._block_span() OFFSET 0) AS has_blocks
           FROM cepdb._batches b WHERE b.n > after ORDER BY b.n LIMIT most) b

@@ -19,13 +19,13 @@ _WORTH_A_CONNECTION = 5_000
 def read_ahead(
     connection: Connection, batches: Sequence[Batch], fetch: Fetch, more: More | None = None
 ) -> Generator[tuple[Batch, Fetched], None, None]:
-    if sum(batch.size for batch in batches[0 if more else 1 :]) < _WORTH_A_CONNECTION:
+    if sum(batch.size + batch.corrects for batch in batches[0 if more else 1 :]) < _WORTH_A_CONNECTION:
         yield from ((batch, fetch(connection, batch)) for batch in batches)
         return
     unread, second = deque(batches[1:]), second_of(connection)
 
     def read_after(batch: Batch) -> tuple[Batch, Fetched] | None:
-        if more and not unread and batch.size >= _WORTH_A_CONNECTION:
+        if more and not unread and batch.size + batch.corrects >= _WORTH_A_CONNECTION:
             unread.extend(more(second, batch))
         return (following := unread.popleft(), fetch(second, following)) if unread else None
 

@@ -37,6 +37,8 @@ _LULL = 0.05
 """After this long without events, repair need not wait."""
 _TURN = 0.5
 """A repair that has taken this long commits what it has done. If a version is catching up, detection gets as long."""
+_BULK_CHANGE = 15_000
+"""A batch with so many corrections is likely a piece of more, and one replay does for them all."""
 _MATCHES_HELD = 10_000
 """A batch that has more writes them as it goes."""
 _WORTH_A_THREAD = 2_000
@@ -214,10 +216,9 @@ class Shard:
             lookups.catch_up(self.connection, zones, batch.n)
         engine.begin(batch.earliest, batch.pruned_until)
         if batch.corrects:
-            started = monotonic()
             engine.correct(corrections.told(self.connection, batch.n, batch.n))
-            if not self.row.pending:  # A bulk change comes in pieces, and one replay does for several.
-                self._repair_at = max(self._repair_at, 2 * monotonic() - started)
+            if batch.corrects >= _BULK_CHANGE:
+                self._repair_at = max(self._repair_at, monotonic() + _TURN)
         for events in fetched.decode(self.connection, zones.space):
             yield from engine.feed(events)
         self._round_is_over = batch.clock is not None or not batch.size

@@ -94,7 +94,10 @@ class Pending:
             return False
         self.causes.note(key, event_id, time, is_corrected=True)
         self.corrected_until = max(self.corrected_until, time)
-        self.set_back(time)
+        if self.behind:
+            self.set_back(time)
+        if time >= self.suspended.get(key, FOREVER):  # As are most of a bulk change.
+            return True
         partition.raise_seen(min(time, moment.frontier), 0)  # The rules' tests may have turned it away as it was.
         moment.id = event_id
         if self.family.home.is_stateless:  # Its other events owe nothing to this one, so they need not wait.

@@ -1,8 +1,9 @@
 """Leaving out the events that are surely of other types or keys, which saves time. The engine has the last word."""
 
+import re
 from collections.abc import Sequence
 from hashlib import md5
-from itertools import filterfalse
+from itertools import filterfalse, repeat
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from cepdb.engine.repair.stores import EVERY_KEY, KeyedBy
 from cepdb.net import ANY_TYPE, canonical_name
 from cepdb.store.public.values import as_text
 
+_WHOLE_NUMBER = re.compile("0|-?[1-9][0-9]{0,4000}")
 _MOST_KEYS = 20_000
 """Looking a key up among many more takes longer than hashing it again."""
 _MD5 = md5(usedforsecurity=False)
@@ -86,8 +88,10 @@ class KeyedPeriods:
         keys, starts, ends = zip(*periods, strict=True)
         attributes = _types_by_key(keyed_by, EVERY_KEY not in keys).keys()
         self._attribute = next(iter(attributes)) if len(attributes) == 1 else None
-        self._codes = {text: code for code, text in enumerate({*map(key_text, keys)}, 2)}
+        self._codes: dict[Any, int] = {text: code for code, text in enumerate({*map(key_text, keys)}, 2)}
         """A key that is not wanted has 0. One that only the engine can name has 1, and with it every period."""
+        self._codes |= {int(text): code for text, code in self._codes.items() if _WHOLE_NUMBER.fullmatch(text)}
+        self._codes[None] = 1
         self._bounds = np.unique([*starts, *ends])
         codes = np.array([[self._codes[key_text(key)] for key in keys], [1] * len(keys)])
         self._starts, self._ends = (np.sort(self._ranks(codes, times), axis=None) for times in (starts, ends))
@@ -95,9 +99,15 @@ class KeyedPeriods:
     def may_have(self, events: Events) -> bool:
         return bool(events.times[0] < self._bounds[-1] and events.times[-1] >= self._bounds[0])
 
-    def among(self, events: Events) -> NDArray[np.intp]:
-        """The positions at which more of a key's periods have started than have ended."""
-        ranks = self._ranks(self._codes_of(events), events.times)
+    def among(self, events: Events, known: dict[str | None, Any]) -> NDArray[np.intp]:
+        """The positions at which more of a key's periods have started than have ended.
+
+        `known` is for what it learns of these events' keys, which the next repair will need again.
+        """
+        if self._attribute not in known:
+            known[self._attribute] = _keys_of(events, self._attribute)
+        values, rows = known[self._attribute]
+        ranks = self._ranks(np.take(list(map(self._codes.get, values, repeat(0))), rows), events.times)
         return np.flatnonzero(
             np.searchsorted(self._starts, ranks, "right") > np.searchsorted(self._ends, ranks, "right")
         )
@@ -107,13 +117,14 @@ class KeyedPeriods:
         ranks: NDArray[np.intp] = codes * (len(self._bounds) + 1) + np.searchsorted(self._bounds, times, "right")
         return ranks
 
-    def _codes_of(self, events: Events) -> NDArray[np.intp] | int:
-        values = listed(events.column(self._attribute)) if self._attribute else ()
-        if not _are_hashed_as_spelled(values):
-            return 1
-        column = coded(values)
-        codes = [self._codes.get(str(value), 0) if _is_own_spelling(value) else 1 for value in column.values]
-        return np.take(codes, column.codes)
+
+def _keys_of(events: Events, attribute: str | None) -> tuple[list[int | str | None], Any]:
+    """The distinct keys, with None for those that only the engine can name, and each event's position among them."""
+    values = listed(events.column(attribute)) if attribute else ()
+    if not _are_hashed_as_spelled(values):
+        return [None], 0
+    column = coded(values)
+    return [value if _is_own_spelling(value) else None for value in column.values], column.codes
 
 
 def _are_hashed_as_spelled(values: Sequence[Any]) -> bool:

@@ -46,7 +46,7 @@ class Batch(NamedTuple):
     pruned_until: int | None
     has_blocks: bool
     """Whether some of its events may be packed."""
-    corrects: bool
+    corrects: int
     """Whether it tells of corrections to the events of earlier batches."""
     events: columns.Columns | None = None
     """All of them, if they came with it."""

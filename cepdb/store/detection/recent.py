@@ -6,7 +6,7 @@ of the recent past, in which NumPy finds them ten times as fast.
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class _Kept(NamedTuple):
     """As the log had it. A batch that has been merged or pruned since, or has lost an event, has another."""
     events: Events
     bytes: int
+    keys: dict[str | None, Any]
 
 
 class Recent:
@@ -38,7 +39,7 @@ class Recent:
 
     def add(self, n: int, size: int, events: Events, bytes_sent: int) -> None:
         if len(events) >= _FEWEST:
-            self._kept.append(_Kept(n, size, events, _BYTES_AN_EVENT * size + _BYTES_FOR_EACH_SENT * bytes_sent))
+            self._kept.append(_Kept(n, size, events, _BYTES_AN_EVENT * size + _BYTES_FOR_EACH_SENT * bytes_sent, {}))
             self._bytes += self._kept[-1].bytes
             while self._bytes > _MOST_BYTES:
                 self._bytes -= self._kept.popleft().bytes
@@ -55,7 +56,7 @@ class Recent:
             LATERAL (SELECT ARRAY(SELECT id FROM cepdb._corrected WHERE batch > %s) AS amended) since"""
         given = [each.n for each in kept], [each.size for each in kept], kept[0].n
         ((ids, same, amended),) = connection.execute(query, given).fetchall()
-        found = [each.events.take(wanted.among(each.events)) for each in kept if each.n in same]
+        found = [each.events.take(wanted.among(each.events, each.keys)) for each in kept if each.n in same]
         if amended:
             found = [events.take(np.flatnonzero(~np.isin(events.ids, amended))) for events in found]
         return ids, columns.joined(found, self._names)
