@@ -36,7 +36,7 @@ DECLARE
 BEGIN
     WITH taken AS (
         DELETE FROM cepdb._inbox i WHERE first_at <= cutoff AND (boundary IS NULL OR ids[1] <= boundary)
-                                     AND (xact IN (SELECT xact FROM cepdb._edits)) IS NOT TRUE  -- See _edited_events.
+                                     AND (xact IN (SELECT xact FROM cepdb._edits)) IS NOT TRUE  -- See _steps_of.
         RETURNING first_at, last_at, ids, ids[1] AS first_id, ids[cardinality(ids)] AS last_id, cardinality(ids) AS events,
                   CASE WHEN type IS NOT NULL THEN cepdb._lone_event(i) END AS lone
     ), packed AS (
@@ -101,6 +101,21 @@ EXCEPTION WHEN invalid_column_reference THEN  -- A publication of only some rows
     RAISE WARNING 'late events are repaired, but cannot be marked: %', SQLERRM;
 END $$;
 
+-- Whether there are corrections to make now. They wait for a backfill. And finding a few rows' events costs as much as
+-- finding many, so under a heavy feed it is done only now and then.
+CREATE OR REPLACE FUNCTION cepdb._are_edits_due() RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    made_ago constant interval := clock_timestamp() - (SELECT corrected_at FROM cepdb._corrected ORDER BY n DESC LIMIT 1);
+BEGIN
+    RETURN EXISTS (SELECT FROM cepdb._edits WHERE n > 0) AND pg_try_advisory_xact_lock_shared(1667592292, -35)
+       AND (made_ago BETWEEN '0' AND '2 s' AND 5000 <= (
+               SELECT sum(size) FROM (
+                   SELECT cardinality(ids) FROM cepdb._inbox WHERE (xact IN (SELECT xact FROM cepdb._edits)) IS NOT TRUE
+                   UNION ALL SELECT size FROM (SELECT size, made_at FROM cepdb._batches ORDER BY n DESC LIMIT 3) latest
+                             WHERE made_at > clock_timestamp() - interval '100 ms') fed (size))) IS NOT TRUE;
+END $$;
+
 -- A round with all that may come up: a backlog, events that are not due, advances, corrections and changes of definitions.
 -- Returns the last batch's number.
 CREATE OR REPLACE FUNCTION cepdb._full_round(live boolean, cutoff timestamptz) RETURNS bigint
@@ -126,12 +141,7 @@ BEGIN
     WITH taken AS (DELETE FROM cepdb._advances WHERE boundary IS NULL RETURNING until)
     SELECT max(until) INTO advanced FROM taken;
     cutoff := greatest(cutoff, advanced, log.clock);
-    -- Finding a few rows' events costs as much as finding many, so under a heavy feed it is done only now and then.
-    IF EXISTS (SELECT FROM cepdb._edits) AND (
-        (SELECT corrected_at FROM cepdb._corrected ORDER BY n DESC LIMIT 1) BETWEEN clock_timestamp() - interval '2 s' AND clock_timestamp()
-        AND (SELECT sum(cardinality(ids)) FROM cepdb._inbox
-             WHERE (xact IN (SELECT xact FROM cepdb._edits)) IS NOT TRUE) >= 5000) IS NOT TRUE
-    THEN
+    IF cepdb._are_edits_due() THEN
         PERFORM cepdb._apply_edits(named_only => false);
         SELECT * INTO log FROM cepdb._sequencer;
     END IF;
@@ -193,6 +203,7 @@ DECLARE
     grace interval;
     cutoff timestamptz;
     new_clock timestamptz;
+    edits_wait boolean;
 BEGIN
     LOOP
         SELECT s.*, configured.*, EXISTS (SELECT FROM cepdb._rewinds) AS rewinds, EXISTS (SELECT FROM cepdb._waiting) AS waits
@@ -216,21 +227,25 @@ BEGIN
     cutoff := CASE WHEN log.live THEN clock_timestamp() - log.lateness ELSE 'infinity' END;
 
     -- One snapshot, so that no advance or definition is missed on which these events depend.
-    SELECT queued.*, shards.*, EXISTS (SELECT FROM cepdb._advances) OR EXISTS (SELECT FROM cepdb._edits WHERE n > 0)
-           OR EXISTS (SELECT FROM cepdb._corrected WHERE batch > log.n) OR EXISTS (
+    SELECT queued.*, shards.*, EXISTS (SELECT FROM cepdb._edits WHERE n > 0) AS has_edits,
+           EXISTS (SELECT FROM cepdb._advances) OR EXISTS (SELECT FROM cepdb._corrected WHERE batch > log.n) OR EXISTS (
                SELECT FROM cepdb._open_marks
                WHERE due_at IS NULL OR due_at <= greatest(CASE WHEN log.live THEN cutoff END, log.clock)) AS has_changes
     INTO due
     FROM (SELECT array_agg(ctid) AS places, min(first_at) AS first_at, max(last_at) AS last_at, bool_or(is_lone) AS has_lone,
                  bool_or(first_at > too_far) AS has_future, coalesce(sum(cardinality(ids)), 0) AS size
           FROM (SELECT ctid, first_at, last_at, ids, type IS NOT NULL AS is_lone FROM cepdb._inbox
-                WHERE first_at <= greatest(cutoff, log.clock) OR first_at > too_far LIMIT batch_size + 1) some_rows) queued,
+                WHERE (first_at <= greatest(cutoff, log.clock) OR first_at > too_far)
+                  AND (xact IN (SELECT xact FROM cepdb._edits WHERE n > 0)) IS NOT TRUE  -- See _steps_of.
+                LIMIT batch_size + 1) some_rows) queued,
          (SELECT max(decided) AS decided, bool_or(next_deadline <= cutoff AND batch = log.n) AS has_deadline
           FROM cepdb._shards) shards;
+    edits_wait := due.has_edits AND NOT cepdb._are_edits_due();
+    due.has_changes := due.has_changes OR due.has_edits AND NOT edits_wait;
     IF (due.first_at <= cutoff - grace OR due.has_future OR due.size > batch_size OR due.has_changes
         OR log.live AND due.has_deadline) IS NOT TRUE
     THEN
-        due_in := CASE WHEN log.live THEN extract(epoch FROM log.lateness + least(
+        due_in := CASE WHEN edits_wait THEN 0.02 WHEN log.live THEN extract(epoch FROM log.lateness + least(
             (SELECT min(first_at) + grace FROM cepdb._inbox), (SELECT min(next_deadline) FROM cepdb._shards))
             - clock_timestamp()) END;
         RETURN;

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from tests.engine.test_restarts_and_repair import SEEDS
-from tests.sql.queries import events, rows
+from tests.sql.queries import events, rows, value
 from tests.worker.stage import at
 
 HOT = "EVENT (READING r) WHERE r.celsius > 8 RETURN r.n AS n"
@@ -143,7 +143,8 @@ def test_a_correction_that_overlaps_a_backfill_is_made(idle, watch, order):
     with psycopg.connect(idle.dsn) as other:
         other.execute(first)
         idle.db.execute(second)
-        idle.db.execute("SELECT cepdb._sequence()")
+        batches = [value(idle.db, "SELECT last_batch FROM cepdb._sequence()") for _ in range(4)]
+        assert batches[2] == batches[3], "a correction that has to wait makes no empty batches"
     assert (hot(idle), idle.status("corrections_without_event")) == ([3], 0)
 
 
