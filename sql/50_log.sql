@@ -109,7 +109,7 @@ DECLARE
     made_ago constant interval := clock_timestamp() - (SELECT corrected_at FROM cepdb._corrected ORDER BY n DESC LIMIT 1);
 BEGIN
     RETURN EXISTS (SELECT FROM cepdb._edits WHERE n > 0) AND pg_try_advisory_xact_lock_shared(1667592292, -35)
-       AND (made_ago BETWEEN '0' AND '2 s' AND 5000 <= (
+       AND (made_ago BETWEEN '0' AND '0.5 s' AND 5000 <= (
                SELECT sum(size) FROM (
                    SELECT cardinality(ids) FROM cepdb._inbox WHERE (xact IN (SELECT xact FROM cepdb._edits)) IS NOT TRUE
                    UNION ALL SELECT size FROM (SELECT size, made_at FROM cepdb._batches ORDER BY n DESC LIMIT 3) latest

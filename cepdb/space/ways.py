@@ -72,11 +72,13 @@ def _legs(space: Space, line: Figure) -> tuple[Floats, Floats, Floats] | None:
 
 def _meeting(space: Space, xs: Floats, ys: Floats, shape: Geom) -> tuple[float, float] | None:
     """The first and the last place that a way shares with a shape, each counted in the way's steps."""
-    xs = np.unwrap(xs, period=360) if space.wraps else xs
-    turns = [turn for turn in (0, -360, 360) if not turn or (space.wraps and (abs(xs + turn) <= 180).any())]
+    turns = [0]
+    if space.wraps and (max(listed := xs.tolist()) - min(listed) > 180 or max(map(abs, listed)) >= 180):
+        xs = np.unwrap(xs, period=360)
+        turns += [turn for turn in (-360, 360) if (abs(xs + turn) <= 180).any()]
     target, found = shape_of(shape), list[float]()
     for turn in turns:
-        way = shapely.linestrings(xs + turn, ys)
+        way = shapely.linestrings(np.array([xs + turn, ys]).T)
         if isinstance(shape, tuple):
             shared = [list(shape)] if shapely.dwithin(way, target, _HAIR) else []
         else:
@@ -84,7 +86,7 @@ def _meeting(space: Space, xs: Floats, ys: Floats, shape: Geom) -> tuple[float, 
         found += shapely.line_locate_point(way, shapely.points(shared)).tolist() if shared else []
     if not found:
         return None
-    lengths = np.append(0, np.cumsum(np.hypot(np.diff(xs), np.diff(ys))))
+    lengths = [0, *np.hypot(xs[1:] - xs[:-1], ys[1:] - ys[:-1]).cumsum()]
     first, last = np.interp([min(found), max(found)], lengths, np.arange(len(xs))).tolist()
     return first, last
 

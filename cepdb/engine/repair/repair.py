@@ -71,7 +71,7 @@ class Repair:
     def _repair_keys(self, pending: Pending, keys: list[Key]) -> None:
         """Replay one stretch for each of some keys that have late events."""
         family = pending.family
-        family.settle()
+        family.settle_keys(keys)
         earliest = min(map(min, pending.late.values()))
         pending.set_back(earliest)
         versions = [v for v in family.all_versions if v.id not in pending.behind]
@@ -138,6 +138,10 @@ class Repair:
     ) -> tuple[Replay, list[Stretch]]:
         """It leaves out the retired versions whose time was over before it begins."""
         keys = None if tasks[0].key is EVERY_KEY else {task.key for task in tasks}
+        if keys is None:
+            family.settle()
+        else:
+            family.settle_keys(keys)
         self._stores.snapshots.add(family.snapshots.hand_out(keys))
         begin = min(task.late[0] for task in tasks)
         while True:

@@ -26,6 +26,8 @@ EVENTS_A_TURN = 30_000
 """A longer stretch is cut, and the next replay goes on from there. Live detection has its turn in between."""
 _EVENTS_A_LOAD = 30
 """Each replay loads its keys again, so one with many keys runs for longer."""
+_MOST_PASSED_OVER = 10
+"""An event that is read and not replayed costs about this many times less."""
 _UNCOUNTED = 5_000
 """The events before its tokens are first counted. What a short replay leaves, the live engine counts."""
 _LOAD, _SNAPSHOT = -1, FOREVER
@@ -38,7 +40,6 @@ class Replay:
     ) -> None:
         """`targets` has the versions that it is to put right, each from some time at the earliest."""
         self._live, self._family, self._stores = live, family, stores
-        family.settle()
         self.engine = Engine(live.graph, versions, live.zones, live.moment.limits, takes_snapshots=True, sifts=False)
         self.engine.moment.seq = live.moment.seq
         self.trail = self.engine.moment.trail = Trail()
@@ -108,8 +109,11 @@ class Replay:
     def _cut(self, stretches: Sequence[Stretch]) -> None:
         first = min(stretches, key=lambda stretch: stretch.start)
         events = max(EVENTS_A_TURN, _EVENTS_A_LOAD * sum(len(stretch.loads) for stretch in stretches))
+        # The log is measured in all its events, of which short stretches or a few keys replay only some.
         if 2 * sum(stretch.end == FOREVER for stretch in stretches) < len(stretches):
-            events *= 10  # Short stretches replay only a few of the events that the log has in their time.
+            events *= _MOST_PASSED_OVER
+        elif first.task.key is not EVERY_KEY:
+            events *= min(_MOST_PASSED_OVER, 1 + len(self._family.home) // len(stretches))
         events <<= min(self._live.pending[self._family].setbacks, 20)
         limit = self._stores.history.time_after(first.start, events, first.begin)
         limit = limit if limit < self._live.clock else FOREVER

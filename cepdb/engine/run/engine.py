@@ -1,7 +1,9 @@
 """The running net."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from heapq import heappop
+from itertools import chain
 from operator import itemgetter
 
 from cepdb.engine.expressions.zones import Zones
@@ -10,7 +12,7 @@ from cepdb.engine.model.faults import blame
 from cepdb.engine.model.match import Match
 from cepdb.engine.model.moment import Limits, Moment, Step
 from cepdb.engine.model.tokens import Token
-from cepdb.engine.model.values import DAY, FOREVER
+from cepdb.engine.model.values import DAY, FOREVER, Key
 from cepdb.engine.model.versions import Version
 from cepdb.engine.operators.arcs import Enabled, in_turn
 from cepdb.engine.operators.source import Source
@@ -122,15 +124,17 @@ class Engine:
 
     def correct(self, corrections: Iterable[Correction]) -> None:
         """Before a batch's events, say which earlier ones were corrected. Repair finds them as they are now."""
-        settled: set[Pending] = set()
-        for correction in corrections:
+        affected = [(correction, {*self.unfed.affected(correction)}) for correction in corrections]
+        keys: defaultdict[Pending, set[Key]] = defaultdict(set)
+        for pending, key in chain.from_iterable(own for _, own in affected):
+            keys[pending].add(key)
+        for pending in keys:
+            pending.family.settle_keys(keys[pending])
+            if self._sifting:
+                self._sifting.make_way(pending)
+        for correction, own in affected:
             is_passed_over = False
-            for pending, key in {*self.unfed.affected(correction)}:
-                if pending not in settled:
-                    settled.add(pending)
-                    pending.family.settle()
-                    if self._sifting:
-                        self._sifting.make_way(pending)
+            for pending, key in own:
                 is_passed_over |= not pending.take_corrected(key, correction.id, correction.time)
             self.moment.passed_over_corrections += is_passed_over
             for pending in self.pending.values() if correction.time < self._earliest else []:

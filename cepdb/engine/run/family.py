@@ -1,10 +1,10 @@
 """Rules that share tokens or feed each other. They are replayed together, and kept on one shard or split alike."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Collection, Container, Iterator
 
 from cepdb.engine.model.moment import Moment
-from cepdb.engine.model.values import FOREVER
+from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.model.versions import Version
 from cepdb.engine.operator import Operator
 from cepdb.engine.run.grouping import Members, Share
@@ -33,6 +33,7 @@ class Family:
         """Keys that hold nothing are not saved. This is when the latest of them was seen."""
         self.settle: Callable[[], None] = lambda: None
         """Feeds it what its sieve owes. That must come before anything else reads or changes its partitions."""
+        self.settle_keys: Callable[[Collection[Key]], None] = lambda keys: None
         self.is_sifting = False
         """Whether its sieve is in the middle of a batch, and so cannot be settled."""
         for keyspace in self.keyspaces.values():

@@ -126,7 +126,7 @@ class Sifting:
             sieve = sieve_for(rules, family.members.by_key, key, family.window, space, snapshots.FEWEST_EVENTS)
             if sieve and len(self._accounts) < _MOST_SIEVES and (self._is_forced or not _is_looked_up(sieve)):
                 self._accounts.append(_Account(sieve, pending))
-                family.settle = sieve.settle
+                family.settle, family.settle_keys = sieve.settle, sieve.settle_keys
         self._fewest = FOREVER if not self._accounts else 1 if self._is_forced else _FEWEST
         self._is_any_on = False
 

@@ -1,6 +1,7 @@
 """Numbers for keys, so that NumPy can group events by them."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import count
 
 import numpy as np
@@ -36,6 +37,10 @@ class KeyCodes:
         filled, first = np.unique(slots[missed], return_index=True)
         known[filled], codes_after[filled] = keys[missed[first]], codes[missed[first]] + 1
         return codes
+
+    def known(self, keys: Iterable[Key]) -> Indices:
+        """Those of the keys that have one."""
+        return np.array([self._codes[key] for key in keys if key in self._codes], np.intp)
 
     def _looked_up(self, keys: Column) -> Indices:
         values = listed(keys)

@@ -13,6 +13,7 @@ calm for ever can be owed its last event from one batch to the next. Any other h
 """
 
 from bisect import bisect_right
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ import numpy as np
 from cepdb.engine.expressions.attributes import key_reader, keys_of
 from cepdb.engine.model.columns import Column, listed, taken
 from cepdb.engine.model.tokens import Token
-from cepdb.engine.model.values import FOREVER
+from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.operator import ALWAYS, Marks
 from cepdb.engine.operators.source import TypeSource
 from cepdb.engine.sieves.batch import Backlog, Batch
@@ -217,6 +218,12 @@ class RunSieve(Sieve):
         if self._memory:
             self._pay(np.flatnonzero(self._memory.held))
         self._memory, self._backlog, self._tidied_at = None, Backlog(), 0
+
+    def settle_keys(self, keys: Collection[Key]) -> None:
+        if memory := self._memory:
+            codes = memory.codes.known(keys)
+            self._pay(codes[memory.held[codes] > 0])
+            memory.room[codes] = 0
 
     def _active(self, batch: Batch) -> tuple[Indices, Marks, Column]:
         """In order, the rows with which the family does anything. With them, a table of their marks, and their keys."""

@@ -7,13 +7,14 @@ Of the others, some would do nothing at all. The rest are *owed*: the family's s
 *settled*. Whatever reads or changes that state from outside, such as a save or a repair, must settle it first.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from cepdb.engine.model.moment import Moment
 from cepdb.engine.model.tokens import Token
+from cepdb.engine.model.values import Key
 from cepdb.engine.operator import Marks, Operator, Taker
 from cepdb.engine.operators.source import TypeSource
 from cepdb.engine.sieves.batch import Batch, Part
@@ -78,6 +79,10 @@ class Sieve:
 
     def settle(self) -> None:
         """Give the family the state that it would have had without a sieve."""
+
+    def settle_keys(self, keys: Collection[Key]) -> None:
+        """The same for at least some keys, which are all different."""
+        self.settle()
 
     def stand_aside(self) -> None:
         """Settle, before the family is fed events that the sieve does not see."""

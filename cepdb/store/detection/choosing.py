@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cepdb.engine import BUCKETS, Events, Share
-from cepdb.engine.model.columns import coded, listed
+from cepdb.engine.model.columns import coded, comparable, listed
 from cepdb.engine.model.values import Key, Time, exact_key, loose_key
 from cepdb.engine.repair.stores import EVERY_KEY, KeyedBy
 from cepdb.net import ANY_TYPE, canonical_name
@@ -107,10 +107,10 @@ class KeyedPeriods:
         if self._attribute not in known:
             known[self._attribute] = _keys_of(events, self._attribute)
         values, rows = known[self._attribute]
-        ranks = self._ranks(np.take(list(map(self._codes.get, values, repeat(0))), rows), events.times)
-        return np.flatnonzero(
-            np.searchsorted(self._starts, ranks, "right") > np.searchsorted(self._ends, ranks, "right")
-        )
+        codes = np.fromiter(map(self._codes.get, values, repeat(0)), np.intp, len(values))[rows]
+        wanted = np.flatnonzero(codes)
+        ranks = self._ranks(codes[wanted], events.times[wanted])
+        return wanted[np.searchsorted(self._starts, ranks, "right") > np.searchsorted(self._ends, ranks, "right")]
 
     def _ranks(self, codes: Any, times: Any) -> NDArray[np.intp]:
         """Numbers that sort by key and then by time."""
@@ -118,11 +118,14 @@ class KeyedPeriods:
         return ranks
 
 
-def _keys_of(events: Events, attribute: str | None) -> tuple[list[int | str | None], Any]:
+def _keys_of(events: Events, attribute: str | None) -> tuple[list[int | str | None], NDArray[Any]]:
     """The distinct keys, with None for those that only the engine can name, and each event's position among them."""
     values = listed(events.column(attribute)) if attribute else ()
     if not _are_hashed_as_spelled(values):
-        return [None], 0
+        return [None], np.zeros(len(events), np.intp)
+    if (numbers := comparable(values)).dtype == np.int64:
+        distinct, positions = np.unique(numbers, return_inverse=True)
+        return distinct.tolist(), positions
     column = coded(values)
     return [value if _is_own_spelling(value) else None for value in column.values], column.codes
 

@@ -47,7 +47,7 @@ class Batch(NamedTuple):
     has_blocks: bool
     """Whether some of its events may be packed."""
     corrects: int
-    """Whether it tells of corrections to the events of earlier batches."""
+    """How many corrections it tells of, to the events of earlier batches."""
     events: columns.Columns | None = None
     """All of them, if they came with it."""
 
