@@ -133,7 +133,7 @@ class Track(Taker):
         position = partition.get(self)
         if position is None:
             position = partition[self] = Position(token, {})
-        elif finder is not None and finder.has_reassigned:
+        elif finder is not None and finder.narrowing and finder.has_reassigned:
             self._catch_up(position, finder.taken_over(position.last, token))
         if stays := position.stays:
             is_as_before = len(inside) == 1 == len(stays) and (zone := inside[0]) and zone.id in stays
