@@ -101,11 +101,11 @@ _LISTED = "\n\n".join(f"{name}: {', '.join(m.__name__ for m in group)}" for name
 @click.option("--against", default=RELEASE, show_default=True, help="The commit for the group `release`.")
 @click.option("--scale", type=click.FloatRange(0, min_open=True), default=1.0, help="Multiply each feed's length.")
 @click.option("--rounds", type=click.IntRange(1), default=1, help="Run each side this often, and take the median.")
-@click.option("--write", is_flag=True, help="Put the rows into docs/performance.md, and redraw its chart.")
+@click.option("--write", is_flag=True, help="Replace the rows in docs/performance.md and benchmarks/README.md.")
 def main(names: tuple[str, ...], against: str, scale: float, rounds: int, write: bool) -> None:
     """Run the named groups and measures, or all, and print a Markdown table."""
     if write and (scale, against) != (1, RELEASE):
-        raise click.UsageError(f"the page is for --scale 1 and --against {RELEASE}, so --write takes no others")
+        raise click.UsageError(f"the pages are for --scale 1 and --against {RELEASE}, so --write takes no others")
     measures = [measure for name in names or GROUPS for measure in GROUPS.get(name) or [MEASURES[name]]]
     needs_release = any(measure in GROUPS["release"] for measure in measures)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # The server would outlive a plain kill.

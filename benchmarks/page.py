@@ -1,4 +1,9 @@
-"""The results in docs/performance.md. The table there is the only record, and the chart is drawn from it."""
+"""Write a result into the page that shows it.
+
+Each row stands in one of two pages, which are the only record. docs/performance.md has the few that users need, without
+their targets. benchmarks/README.md has all the others, and the chart is drawn from those. To show a row in the manual,
+move it there and drop its last two cells.
+"""
 
 import os
 import platform
@@ -10,19 +15,42 @@ import psycopg
 from benchmarks import chart, rows
 from benchmarks.lab import Lab
 
-PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+ROOT = Path(__file__).parent.parent
+MANUAL = Path("docs/performance.md")
+RESULTS = Path("benchmarks/README.md")
+CHART = Path("benchmarks/results.svg")
 _START, _END = "<!-- results -->\n", "<!-- /results -->"
 
 
-def write(row: rows.Row, measured_on: str, page: Path = PAGE) -> None:
-    """Replace the row of the same measure, or add it at the end."""
+def write(row: rows.Row, measured_on: str, root: Path = ROOT) -> None:
+    """Replace the row of the same measure where it stands. A new one goes at the end of the benchmarks' own table."""
+    if row.measure in table(root / MANUAL):
+        _put(root / MANUAL, row.cells()[: rows.COLUMNS.index("Target")], measured_on)
+    else:
+        _put(root / RESULTS, row.cells(), measured_on)
+        (root / CHART).write_text(chart.draw(table(root / RESULTS).values()), encoding="utf-8")
+
+
+def table(page: Path) -> dict[str, list[str]]:
+    """The cells of each result on a page, by its measure."""
+    _, results, _ = _split(page)
+    _header, _rule, *lines = (line for line in results.splitlines() if line.startswith("|"))
+    return {cells[0]: cells for cells in map(rows.cells, lines)}
+
+
+def _put(page: Path, cells: list[str], measured_on: str) -> None:
+    before, results, after = _split(page)
+    header = results.splitlines()[:2]
+    lines = map(rows.line, (table(page) | {cells[0]: cells}).values())
+    results = "\n".join([*header, *lines, "", f"Measured on {measured_on}.", ""])
+    page.write_text(before + _START + results + _END + after, encoding="utf-8")
+
+
+def _split(page: Path) -> tuple[str, str, str]:
+    """A page's text before its results, the results, and its text after them."""
     before, _, rest = page.read_text(encoding="utf-8").partition(_START)
     results, _, after = rest.partition(_END)
-    lines = [line for line in results.replace(rows.HEADER, "").splitlines() if line.startswith("|")]
-    table = {cells[0]: cells for cells in map(rows.cells, lines)} | {row.measure: row.cells()}
-    results = "\n".join([rows.HEADER, *map(rows.line, table.values()), "", f"Measured on {measured_on}.", ""])
-    page.write_text(before + _START + results + _END + after, encoding="utf-8")
-    page.with_suffix(".svg").write_text(chart.draw(table.values()), encoding="utf-8")
+    return before, results, after
 
 
 def hardware(lab: Lab) -> str:

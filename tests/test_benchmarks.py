@@ -1,5 +1,6 @@
 """The benchmarks still run, and their sides still agree. Nothing here depends on speed."""
 
+import shutil
 import sys
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -65,20 +66,48 @@ def test_sides_that_find_as_many_matches_but_other_ones_fail(lab):
         lab.interleave(lambda: Run(1, 10, one), lambda: Run(1, 10, other))
 
 
-def test_writing_replaces_a_measures_row_and_keeps_the_rest(tmp_path):
-    copy = tmp_path / "performance.md"
-    copy.write_text(page.PAGE.read_text(encoding="utf-8"), encoding="utf-8")
-    for measure, ours in [("a & b", 100), ("other", 100), ("a & b", 600)]:
-        page.write(rows.Row(measure, "events/s", ours, 200, rows.Target("≥", 3)), f"machine {ours}", copy)
+@pytest.fixture
+def checkout(tmp_path):
+    for name in (page.MANUAL, page.RESULTS, page.CHART):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(page.ROOT / name, tmp_path / name)
+    return tmp_path
 
-    text = copy.read_text(encoding="utf-8")
+
+def changed_lines(checkout, name):
+    before, after = ((root / name).read_text(encoding="utf-8").splitlines() for root in (page.ROOT, checkout))
+    return [new for old, new in zip(before, after, strict=True) if new != old]
+
+
+def test_a_new_measure_is_added_once_to_the_benchmarks_page_and_its_chart(checkout):
+    for measure, ours in [("a & b", 100), ("other", 100), ("a & b", 600)]:
+        page.write(rows.Row(measure, "events/s", ours, 200, rows.Target("≥", 3)), f"machine {ours}", checkout)
+
+    text = (checkout / page.RESULTS).read_text(encoding="utf-8")
     assert (
         "| a & b | 600 events/s | 200 events/s | 3.00× | ≥ 3× | met |\n"
         "| other | 100 events/s | 200 events/s | 0.50× | ≥ 3× | missed |\n\nMeasured on machine 600.\n"
     ) in text
-    assert text.count("a & b") == text.count("Measured on") == text.count(rows.HEADER) == text.count("## Method") == 1
-    labels = set(ElementTree.parse(copy.with_suffix(".svg")).getroot().itertext())
+    assert text.count("a & b") == text.count("\nMeasured on") == text.count("## Method") == 1
+    labels = set(ElementTree.parse(checkout / page.CHART).getroot().itertext())
     assert {"a & b", "3.00×", "0.50×, missed"} <= labels
+    assert changed_lines(checkout, page.MANUAL) == []
+
+
+@pytest.mark.parametrize(
+    ("shown_in", "other", "target"), [(page.MANUAL, page.RESULTS, ""), (page.RESULTS, page.MANUAL, " ≥ 3× | met |")]
+)
+def test_a_row_is_replaced_where_it_stands_and_has_no_target_in_the_manual(checkout, shown_in, other, target):
+    _, measure, *_ = page.table(checkout / shown_in)
+    page.write(rows.Row(measure, "events/s", 600, 200, rows.Target("≥", 3)), "a machine", checkout)
+
+    row = f"| {measure} | 600 events/s | 200 events/s | 3.00× |{target}"
+    assert changed_lines(checkout, shown_in) == [row, "Measured on a machine."]
+    assert changed_lines(checkout, other) == []
+
+
+def test_no_row_stands_in_both_pages():
+    assert page.table(page.ROOT / page.MANUAL).keys() & page.table(page.ROOT / page.RESULTS).keys() == set()
 
 
 @pytest.mark.parametrize("measure", [context.occupancy, context.neighbours])

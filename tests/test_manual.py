@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.pages import PAGES, read
+from tests.pages import PAGES, ROOT, read
 from tests.worker.stage import Stage
 
 STATEMENT = re.compile(r"(.*?;)((?:\s+-- [^\n]*)*)\n", re.DOTALL)
@@ -73,7 +73,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "benchmarks/README.md"], ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_to_files_and_headings(page):
     def is_there(name, anchor):
         target = page.parent / (name or page.name)
