@@ -39,7 +39,7 @@ def test_the_tutorial_leads_from_a_table_to_a_verified_webhook_and_takes_it_back
             example = example.replace("8000", port)
             if language == "sql":
                 result = db.execute(example)
-                listed = result.fetchall() if result.description else listed
+                listed += [result.fetchall()] if re.search(r"\bFROM cepdb", example) else []
             elif language == "sh":
                 script = f'{example}echo; echo "$CEPDB_SECRET_ARRIVALS"'
                 printed = subprocess.check_output(["sh", "-ec", script], env=environment, text=True, timeout=120)
@@ -55,4 +55,7 @@ def test_the_tutorial_leads_from_a_table_to_a_verified_webhook_and_takes_it_back
                 shown += example
         receiver.kill()
         assert receiver.stdout.read() == shown
-        assert [(rule, *rest) for rule, _, *rest in listed] == [("arrival", "done", 1, None)]
+        calls, runs = listed
+        assert [(rule, *rest) for rule, _, *rest in calls] == [("arrival", "done", 1, None)]
+        assert runs == [({"ship": "Aurora", "positions": 3},)]
+        assert rows(db, "SELECT note FROM cepdb.retractions") == [("Pilot is on the way",)]
