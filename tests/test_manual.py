@@ -34,7 +34,6 @@ WITH_A_WORKER = [
     "episodes",
     "late-events",
     "corrections",
-    "half-matches",
     "clock",
     "limits",
     "retention",
