@@ -12,6 +12,11 @@ def read(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
+def section(text, heading):
+    """From `## heading` to the next heading of that level."""
+    return text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+
+
 def blocks(text, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 

@@ -1,7 +1,6 @@
 """The embedded server, and the cluster class beneath it."""
 
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import sqlalchemy
 from cepdb import embedded
 from cepdb.embedded import programs
 from cepdb.errors import CepdbError
+from tests.pages import blocks, read, section
 from tests.servers import reachable_directory
 
 only_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root's server runs as another user")
@@ -84,8 +84,7 @@ def test_psql_gets_its_arguments_and_gives_its_exit_code(cli):
 
 
 def test_the_manuals_commands_run(cli, url):
-    manual = (Path(__file__).parents[1] / "docs" / "embedded-server.md").read_text()
-    script = re.search(r"```sh\n(.*?)```", manual, re.DOTALL)[1]
+    [script] = blocks(section(read("docs/installing.md"), "The embedded server"), "sh")
     home = Path(value(url, "SHOW data_directory")).parents[1]
     result = subprocess.run(
         ["bash", "-ec", f'cepdb() {{ "$PYTHON" -m cepdb "$@"; }}\n{script}'],

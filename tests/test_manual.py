@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.pages import PAGES, ROOT, read
+from tests.pages import PAGES, ROOT, read, section
 from tests.worker.stage import Stage
 
 STATEMENT = re.compile(r"(.*?;)((?:\s+-- [^\n]*)*)\n", re.DOTALL)
@@ -48,7 +48,7 @@ def test_the_examples_run_in_order_and_give_the_rows_that_they_show(page, db, ds
 
 
 def test_the_cookbooks_recipes_for_alarms_run(db, dsn):
-    assert_examples_run(read("docs/cookbook.md").split("\n## Alarms and people")[1].split("\n## ")[0], db, dsn)
+    assert_examples_run(section(read("docs/cookbook.md"), "Alarms and people"), db, dsn)
 
 
 def assert_examples_run(text, db, dsn):
