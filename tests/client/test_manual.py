@@ -1,24 +1,24 @@
-"""The examples in docs/python.md and docs/asyncio.md."""
+"""The examples in docs/python.md. tests/client/test_worker.py runs the one with a worker of its own."""
 
 import re
-from pathlib import Path
 
 from tests.client.workers import running_worker
+from tests.pages import blocks, read, section
 
-PAGE = Path(__file__).parents[2] / "docs" / "python.md"
+PAGE = read("docs/python.md")
 
 
 def test_the_pages_examples_run_in_order(dsn, db):
     names = {"dsn": dsn}
     with running_worker(dsn):
-        for example in re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL):
+        for example in blocks(PAGE.partition("\n## asyncio\n")[0], "python"):
             exec(example, names)
     assert db.execute("SELECT attrs->>'ship' FROM cepdb.events_between()").fetchall() == [("Ada",), ("Ada",)]
 
 
 def test_the_asyncio_example_runs(dsn, db):
-    page = PAGE.with_name("asyncio.md").read_text(encoding="utf-8")
+    page = section(PAGE, "asyncio")
     db.execute("SELECT cepdb.define_rule('fast', %s)", [re.search(r"`(EVENT .*?)`", page)[1]])
     with running_worker(dsn):
-        exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {"dsn": dsn})
+        exec(blocks(page, "python")[0], {"dsn": dsn})
     assert db.execute("SELECT count(*) FROM cepdb.composite_events").fetchone() == (1,)

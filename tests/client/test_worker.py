@@ -3,12 +3,12 @@
 import pytest
 
 import cepdb
-from tests.pages import blocks, read
+from tests.pages import blocks, read, section
 
 
 def test_the_manuals_worker_calls_its_handler_and_gives_up_its_lease(dsn, client):
     names = {"dsn": dsn}
-    exec(blocks(read("docs/deploying.md"), "python")[0], names)
+    exec(blocks(section(read("docs/python.md"), "A worker in your own program"), "python")[0], names)
     assert (names["worker"].is_running, client.status().workers) == (False, 0)
 
 
