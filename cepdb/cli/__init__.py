@@ -39,7 +39,7 @@ def say(message: str) -> None:
 
 def main() -> None:
     """Run the command line, turning a user's mistake into one message."""
-    if switch := os.environ.get("CEPDB_SIEVES"):  # For tests: see docs/sieves.md.
+    if switch := os.environ.get("CEPDB_SIEVES"):  # For tests: see docs/internals.md#sieves.
         importlib.import_module("cepdb.engine.run.sifting").forced = switch  # type: ignore[attr-defined]
     try:
         cli(prog_name="cepdb")

@@ -155,7 +155,7 @@ class Operator:
         """The tokens that it holds for a key."""
         return 1
 
-    # Sieves: see docs/sieves.md. With these defaults, an operator is fed every event that it would be without them.
+    # Sieves: see docs/internals.md. With these defaults, an operator is fed every event that it would be without them.
 
     def calm_until(self, partition: Partition, source: Operator, token: Token) -> int:
         """A key for which it has state has had a stored event. Until when further ones with its marks give nothing.
