@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.pages import PAGES, read
+from tests.pages import PAGES, ROOT, read, section
 from tests.worker.stage import Stage
 
 STATEMENT = re.compile(r"(.*?;)((?:\s+-- [^\n]*)*)\n", re.DOTALL)
@@ -34,7 +34,6 @@ WITH_A_WORKER = [
     "episodes",
     "late-events",
     "corrections",
-    "half-matches",
     "clock",
     "limits",
     "retention",
@@ -49,7 +48,7 @@ def test_the_examples_run_in_order_and_give_the_rows_that_they_show(page, db, ds
 
 
 def test_the_cookbooks_recipes_for_alarms_run(db, dsn):
-    assert_examples_run(read("docs/cookbook.md").split("\n## Alarms and people")[1].split("\n## ")[0], db, dsn)
+    assert_examples_run(section(read("docs/cookbook.md"), "Alarms and people"), db, dsn)
 
 
 def assert_examples_run(text, db, dsn):
@@ -73,7 +72,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "benchmarks/README.md"], ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_to_files_and_headings(page):
     def is_there(name, anchor):
         target = page.parent / (name or page.name)
