@@ -85,6 +85,13 @@ def test_a_users_text_stays_text_where_the_service_takes_markup(scene, mailbox, 
     assert f"n: {text} Time: never" in html.unescape(marked_up).replace("\xa0", " ")
 
 
+def test_a_value_mentions_no_one_in_a_chat(scene, mailbox):
+    scene.define("apprise", MAIL)
+    scene.db.execute("SELECT cepdb.emit('PING', jsonb_build_object('n', '@everyone <@&12> ann@mail.test'))")
+    scene.drain()
+    assert "n: @\u2060everyone <@\u2060&12> ann@mail.test" in mailbox.texts()[0]
+
+
 def test_a_failure_says_what_to_do_and_never_shows_the_address(scene, mailbox, endpoint, monkeypatch, caplog):
     def error():
         scene.skip_waits()

@@ -13,6 +13,8 @@ import msgspec
 _LONGEST_VALUE = 300
 _MOST_ATTRIBUTES = 40
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
+_MENTION = re.compile(r"(?<![^\W_])@(?=[\w&!])")
+"""An @ that begins a word. The one in a mail address does not."""
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 _VERBS = {None: "matched", "start": "started", "end": "ended"}
 _NOUNS = {None: "match", "start": "start", "end": "end"}
@@ -60,6 +62,10 @@ def _time(text: str, zone: ZoneInfo) -> str:
 
 
 def _text(value: object) -> str:
-    """On one line, so that it can pass for neither a header nor another line of the message."""
+    """On one line, so that it can pass for neither a header nor another line of the message.
+
+    An invisible word joiner keeps a chat service from taking `@everyone` for a mention.
+    """
     text = _CONTROLS.sub(" ", value if isinstance(value, str) else _ENCODER.encode(value).decode())
+    text = _MENTION.sub("@\N{WORD JOINER}", text)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
