@@ -236,7 +236,10 @@ class Taker(Operator, ABC):
     turns_away = False
     """Whether that is likely to mark many events 0."""
     overwrites = False
-    """Whether every event that it takes makes it forget the one before, and it takes all that have a position."""
+    """Whether every event that it takes makes it forget the one before, and it takes all that have a position.
+
+    It can still ask for the event before, at both ends of a run of alike events, by giving them a mark below ALWAYS.
+    """
     tests: Sequence[Expression] = ()
     """It does nothing with an event that fails one of these."""
     time: type[Time] = Time

@@ -11,7 +11,7 @@ from cepdb.engine import Mark, Zones
 from tests.engine.simulation import SPACE, Rules, Simulation, zones_of
 from tests.reference.feed import instant
 from tests.reference.generate import ZONES, random_feed
-from tests.sieving import sieves  # noqa: F401
+from tests.sieving import force, sieves  # noqa: F401
 
 METRES = 111_319.49
 
@@ -49,6 +49,25 @@ def test_zones_are_entered_and_left_in_the_order_of_travel_from_the_very_last_re
         "EVENT ENTER(PING p, ZONE z) || EXIT(PING p, ZONE z) PER van RETURN z.name AS z", way, zones=zones
     )
     assert [match.attrs["z"] for match in found] == order * 2
+
+
+def test_that_order_does_not_depend_on_the_batches_or_on_a_sieve(monkeypatch):
+    """Vans jump about a square, of which two zones cover the west and the south."""
+    shapes = {"west": shapely.box(0, 0, 0.6, 1), "south": shapely.box(0, 0, 1, 0.6)}
+    zones, rng = [{"name": name, "geom": shape.wkt} for name, shape in shapes.items()], Random(0)
+    places = [f"POINT({rng.random()} {rng.random()})" for _ in range(600)]
+    events = [(n, {"type": "A", "t": n, "attrs": {"k": n % 3}, "geom": place}) for n, place in enumerate(places, 1)]
+
+    def results(switch, size):
+        force(monkeypatch, switch)
+        simulation = Simulation(Rules("RULE r EVENT ENTER(A p, ZONE z) || EXIT(A p, ZONE z) PER k"), zones_of(zones))
+        for start in range(0, len(events), size):
+            simulation.store_batch(events[start : start + size])
+        return [(match.ended, match.parts) for match in simulation.store.matches.values()]
+
+    expected = results("off", 600)
+    assert len(expected) > 300
+    assert [results("on", size) for size in (1, 7, 600)] == [expected] * 3
 
 
 @pytest.mark.parametrize(

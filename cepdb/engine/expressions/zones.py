@@ -212,8 +212,6 @@ class ZoneFinder:
     ) -> None:
         self.zones = zones
         self.narrowing = narrowing
-        self.has_met_several = False
-        """Whether `prepare_columns` has found an event in more than one zone."""
         self.relation = relation
         self.distance = distance
         self.view = view
@@ -221,6 +219,8 @@ class ZoneFinder:
         """By id, for the stored events of the batch that have any."""
         self.marks = np.empty(0, np.int64)
         """After `prepare_columns`, a number for each event's set of zones: 0 for none, and never one for two sets."""
+        self.are_in_several = np.empty(0, bool)
+        """And whether each is in more than one."""
         self._marks: dict[tuple[Zone, ...], int] = {}
         self._next_mark = count(1).__next__
 
@@ -253,12 +253,12 @@ class ZoneFinder:
             stored = list(map(self.view.stored, located.ids.tolist(), located.each_batch()))
         owners = self.narrowing and (self.narrowing, listed(events.column(self.narrowing.of_event, rows)))
         found = self.zones.related(self.relation, self.distance, geoms, stored, owners)
-        self.has_met_several |= max(map(len, found.values()), default=0) > 1
         rows = rows[np.fromiter(found, np.intp, len(found))]
         if not self._marks or len(self._marks) > _MOST_MARKS:
             self._marks = defaultdict(self._next_mark)
-        self.marks = np.zeros(len(events), np.int64)
+        self.marks, self.are_in_several = np.zeros(len(events), np.int64), np.zeros(len(events), bool)
         self.marks[rows] = list(map(self._marks.__getitem__, found.values()))
+        self.are_in_several[rows] = np.fromiter(map(len, found.values()), np.intp, len(found)) > 1
         self.found = dict(zip(events.ids[rows].tolist(), found.values(), strict=True))
         return self.found
 

@@ -67,6 +67,8 @@ class _Runs(NamedTuple):
     goes_on: Flags
     """For each event, whether it is in the run of its key's event before."""
     is_always: Flags
+    needs_before: Flags
+    """Whether, if it begins a run, the last event of the run before must be fed."""
     is_last: Flags
     """Whether it is its key's last."""
     ends: Indices
@@ -93,11 +95,12 @@ class _Present(NamedTuple):
     codes: memoryview
     order: memoryview
     is_always: memoryview
+    needs_before: memoryview
     rooms: memoryview
     helds: memoryview
 
 
-def _runs(memory: _Memory, codes: Indices, marks: Marks, times: Indices, ids: Indices) -> _Runs:
+def _runs(memory: _Memory, codes: Indices, marks: Marks, times: Indices, ids: Indices, needs_last: bool) -> _Runs:
     is_last = np.append(codes[1:] != codes[:-1], True)
     lasts = np.flatnonzero(is_last)
     firsts, present = np.append(0, lasts[:-1] + 1), codes[lasts]
@@ -108,9 +111,12 @@ def _runs(memory: _Memory, codes: Indices, marks: Marks, times: Indices, ids: In
     goes_on[firsts] = is_in_order & is_as_before & (memory.room[present] > 0)
     is_always = np.asarray((marks == ALWAYS).any(axis=0))
     goes_on &= ~is_always
+    asks = np.asarray((marks < ALWAYS).any(axis=0))
+    has_asked = np.roll(asks, 1)
+    has_asked[firsts] = (memory.marks[:, present] < ALWAYS).any(axis=0)
     is_end = is_last | np.append(~goes_on[1:], True)
     ends = np.flatnonzero(is_end)[np.cumsum(is_end) - is_end]
-    return _Runs(goes_on, is_always, is_last, ends, present, firsts, lasts, is_in_order)
+    return _Runs(goes_on, is_always, asks | has_asked | needs_last, is_last, ends, present, firsts, lasts, is_in_order)
 
 
 def _widened(marks: Marks, width: int) -> Marks:
@@ -125,7 +131,7 @@ class RunSieve(Sieve):
         self._key, self._between_snapshots = key, between_snapshots
         self._takers = [taker for takers in self.entries.values() for taker in takers]
         self._needs_last = True
-        """Whether the last event of a run must be fed even when the next run begins."""
+        """Whether the last event of every run must be fed, even when the next run begins."""
         self._numbers = {source: number for number, source in enumerate(self.entries, 1)}
         self._memory: _Memory | None = None
         self._backlog, self._tidied_at = Backlog(), 0
@@ -149,7 +155,7 @@ class RunSieve(Sieve):
 
         order = grouped(codes)
         rows, codes, marks = rows[order], codes[order], _widened(marks, len(memory.marks))[:, order]
-        runs = _runs(memory, codes, marks, batch.times[rows], batch.ids[rows])
+        runs = _runs(memory, codes, marks, batch.times[rows], batch.ids[rows], self._needs_last)
         is_fed = ~runs.goes_on
         is_fed[self._resume(memory, runs, rows)] = True
         lasts = runs.lasts
@@ -159,7 +165,7 @@ class RunSieve(Sieve):
         positions = np.empty(len(batch), np.intp)
         positions[rows] = np.arange(len(rows))
         arrays = positions, rows, batch.times[rows], runs.ends, runs.is_last, codes, order, runs.is_always
-        views = (array.data for array in (*arrays, memory.room, memory.held))
+        views = (array.data for array in (*arrays, runs.needs_before, memory.room, memory.held))
         self._present = _Present(np.ascontiguousarray(keys).data if isinstance(keys, np.ndarray) else keys, *views)
         return np.sort(rows[is_fed])
 
@@ -168,9 +174,9 @@ class RunSieve(Sieve):
         room, held, firsts = memory.room[runs.codes], memory.held[runs.codes], runs.firsts
         is_resumed, is_over = runs.goes_on[firsts], ~runs.is_last[runs.ends[firsts]]
         length = (runs.ends[firsts] - firsts + 1) * is_resumed
-        is_due = is_resumed & ((length >= room) | (self._needs_last & is_over))
+        is_due = is_resumed & ((length >= room) | (is_over & runs.needs_before[runs.ends[firsts] + is_over]))
         is_open = is_resumed & ~is_due & ~is_over
-        is_paid = ~is_resumed & (held > 0) & (self._needs_last | ~runs.is_in_order)
+        is_paid = ~is_resumed & (held > 0) & (runs.needs_before[firsts] | ~runs.is_in_order)
         self._pay(runs.codes[is_paid])
         memory.room[runs.codes], memory.held[runs.codes] = (room - length) * is_open, (held + length) * is_open
         passed = np.where(is_due, np.minimum(length, room) - 1, length)
@@ -179,7 +185,7 @@ class RunSieve(Sieve):
         return np.compress(is_due, following)
 
     def after(self, row: int, source: TypeSource, token: Token) -> int | None:
-        keys, positions, rows, times, ends, is_last, codes, order, is_always, rooms, helds = self._present
+        keys, positions, rows, times, ends, is_last, codes, order, is_always, needs_before, rooms, helds = self._present
         self.work += 1
         position = positions[row]
         partition, end = self.rules.keyspace.get(keys[order[position]]), ends[position]
@@ -193,7 +199,7 @@ class RunSieve(Sieve):
             if is_open:
                 rooms[codes[position]], helds[codes[position]] = room - left, left
                 return None
-            if not self._needs_last:
+            if not needs_before[end + 1]:
                 self._skipped[rows[end + 1]] = left
                 return None
         if not left:

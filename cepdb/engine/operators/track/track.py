@@ -147,10 +147,11 @@ class Track(Taker):
 
     def sift(self, events: Events) -> list[Marks]:
         is_tracked = self._column_if.passes(events)
-        if self._finder:
+        if finder := self._finder:
+            self.overwrites &= not finder.has_reassigned
             # The order of several zones goes by the way from the last report, so that must not be passed over.
-            self.overwrites &= not (self._finder.has_met_several or self._finder.has_reassigned)
-            marks = (ALWAYS if self._finder.has_reassigned else self._finder.marks + 1) * events.are_located()
+            marks = np.where(finder.are_in_several, ALWAYS - finder.marks, finder.marks + 1)
+            marks = (ALWAYS if finder.has_reassigned else marks) * events.are_located()
         else:
             verdicts = np.full(len(events), NULL, np.int8)
             tracked = events.take(np.flatnonzero(is_tracked)) if self._only_if else events
