@@ -1,7 +1,8 @@
-"""Rows that the server has gathered into an array for each column.
+"""Rows that the server has gathered into one value for each column.
 
-Row by row, the driver makes a Python object of every value, which costs as much as detection does. An array of numbers,
-times or points is read by NumPy as it lies. Whatever is unusual gives None, and is left to a cursor.
+Row by row, the driver makes a Python object of every value, which costs as much as detection does. Numbers, times and
+points are *joined* end to end, which costs the server least, and NumPy reads them as they lie. Joining drops a NULL, so
+a column that has one goes in an *array*, as text does. Whatever is unusual gives None, and is left to a cursor.
 """
 
 import struct
@@ -17,34 +18,62 @@ from cepdb.tables.pieces import SPATIAL, Cells, Kind, PlainPoints, cells_of, poi
 _HEADER = struct.Struct(">iiIii")
 """An array's dimensions, whether it has a NULL, its type, its length and its first index."""
 _CUT = 200
-"""No value is gathered beyond this length, since an array holds only 1 GB."""
-_LETTERS: dict[Kind, str] = {"integer": "i", "timestamp": "i", "timestamptz": "i", "float32": "f", "float64": "f"}
+"""No value is gathered beyond this length, since a column's values together hold only 1 GB."""
+_JOINED = {
+    "int2": ("int2send", ">i2"),
+    "int4": ("int4send", ">i4"),
+    "int8": ("int8send", ">i8"),
+    "float4": ("float4send", ">f4"),
+    "float8": ("float8send", ">f8"),
+    "bool": ("boolsend", "?"),
+    "timestamp": ("timestamp_send", ">i8"),
+    "timestamptz": ("timestamptz_send", ">i8"),
+}
+"""For each type of a fixed width, the function that gives its bytes, and NumPy's name for those."""
 
 
-def gathering(value: str, kind: Kind, type_name: str) -> str | None:
-    """SQL for what is put in a column's array."""
-    if kind in SPATIAL:
-        return f"substr({value}::bytea, 1, {_CUT})"
-    if type_name in ("text", "varchar", "bpchar", "uuid"):
-        return f"left({value}, {_CUT})"
-    return None if kind == "object" else value
+class Gathering:
+    """How one column is gathered: joined for as long as that works, and then in arrays."""
 
+    def __init__(self, kind: Kind, type_name: str) -> None:
+        self._kind, self._type_name = kind, type_name
+        self._is_text = type_name in ("text", "varchar", "bpchar", "uuid")
+        self.is_possible = kind != "object" or self._is_text
+        self.is_joined = kind in SPATIAL or type_name in _JOINED
 
-def cells_in(array: bytes, kind: Kind, load: Callable[[bytes], Sequence[Any]]) -> Cells | None:
-    """`load` is the driver's way to read the array."""
-    _, has_nulls, _, length, _ = _HEADER.unpack_from(array)
-    step, rest = divmod(len(array) - _HEADER.size, length)
-    if has_nulls or rest or kind in ("bool", "object"):
-        cells = cells_of(kind, values := load(array))
-        is_cut = kind == "object" and max(map(len, filter(None, values)), default=0) == _CUT
+    def aggregate(self, value: str) -> str:
+        """As SQL."""
+        if self._kind in SPATIAL:
+            ewkb = f"substr({value}::bytea, 1, {_CUT})"
+            return f"string_agg({ewkb}, '')" if self.is_joined else f"array_agg({ewkb})"
+        if self.is_joined:
+            return f"string_agg({_JOINED[self._type_name][0]}({value}), '')"
+        return f"array_agg(left({value}, {_CUT}))" if self._is_text else f"array_agg({value})"
+
+    def cells(self, gathered: bytes, length: int, load: Callable[[bytes], Sequence[Any]]) -> Cells | None:
+        """From the aggregate of `length` rows. `load` is the driver's way to read an array."""
+        if self.is_joined:
+            return self._in_steps(np.frombuffer(gathered, np.uint8), length, 0)
+        _, has_nulls, *_ = _HEADER.unpack_from(gathered)
+        if not (has_nulls or self._is_text):  # Each element begins with its length.
+            return self._in_steps(np.frombuffer(gathered, np.uint8, offset=_HEADER.size), length, 4)
+        cells = cells_of(self._kind, values := load(gathered))
+        is_cut = self._is_text and max(map(len, filter(None, values)), default=0) == _CUT
         return None if is_cut or isinstance(cells, list) else cells
-    elements = np.frombuffer(array, np.uint8, offset=_HEADER.size).reshape(length, step)
-    if kind in SPATIAL:
-        return points_in(elements[:, 4:], 0)  # Each element begins with its length.
-    numbers = elements[:, 4:].view(f">{_LETTERS[kind]}{step - 4}")[:, 0]
-    if kind in ("timestamp", "timestamptz"):
-        return times_of(kind, numbers.astype(np.int64))
-    return Column(numbers.astype(np.int64 if kind == "integer" else kind))
+
+    def _in_steps(self, data: NDArray[np.uint8], length: int, skipped: int) -> Cells | None:
+        if len(data) % length:
+            return None
+        elements = data.reshape(length, -1)[:, skipped:]
+        if self._kind in SPATIAL:
+            return points_in(elements, 0)
+        form = np.dtype(_JOINED[self._type_name][1])
+        if elements.shape[1] != form.itemsize:
+            return None
+        numbers = elements.view(form)[:, 0]
+        if self._kind in ("timestamp", "timestamptz"):
+            return times_of(self._kind, numbers.astype(np.int64))
+        return Column(numbers.astype(np.int64 if self._kind == "integer" else self._kind))
 
 
 def part(cells: Cells, rows: slice) -> Cells:

@@ -83,9 +83,8 @@ class Reader:
         types = {oid: (name, is_nested) for oid, name, is_nested in connection.execute(_TYPES, [oids])}
         self.kinds = {name: _KINDS.get(types[oid][0], "object") for name, oid in zip(names, oids, strict=True)}
         self._values = {name: _value(name, *types[oid]) for name, oid in zip(names, oids, strict=True)}
-        self._gathered = {
-            name: pages.gathering(self._values[name], self.kinds[name], types[oid][0])
-            for name, oid in zip(names, oids, strict=True)
+        self._gatherings = {
+            name: pages.Gathering(self.kinds[name], types[oid][0]) for name, oid in zip(names, oids, strict=True)
         }
 
     def piece(self, fetched: Fetched, origin: Origin | None = None) -> Piece:
@@ -138,49 +137,62 @@ class Reader:
 
     def _can_page(self, names: Collection[str], ordering: str) -> bool:
         """Each page is a query of its own, so an index must give the rows in order."""
-        if not (self._has_one_order and all(self._gathered[name] for name in names)):
+        if not (self._has_one_order and all(self._gatherings[name].is_possible for name in names)):
             return False
         plan = self._loaded(self._send(f"EXPLAIN (FORMAT JSON) {self._select(names)} {ordering}").result())
         return '"Node Type": "Sort"' not in json.dumps(plan)
 
     def _pages(self, names: Collection[str], size: int, order: str, ordering: str) -> Generator[Fetched, None, str]:
-        """The rows for as long as they can be read as arrays. Returns the clauses that select the rest."""
+        """The rows for as long as they can be gathered. Returns the clauses that select the rest."""
         # With old statistics, the planner might believe that few rows are left, and sort them all for each page.
         self._send("SET LOCAL enable_sort = off").result()
         time, most, rest = _column(order), size * _PIECES_A_FETCH, ordering
-        arrays = ", ".join(f"array_agg(c{n})" for n in range(len(names)))
-        values = ", ".join(f"{self._gathered[name]} AS c{n}" for n, name in enumerate(names))
+        values = ", ".join(f"{self._values[name]} AS c{n}" for n, name in enumerate(names))
 
-        def ask(where: str) -> Future[pq.abc.PGresult]:
+        def ask() -> Future[pq.abc.PGresult]:
+            gathered = ", ".join(self._gatherings[name].aggregate(f"c{n}") for n, name in enumerate(names))
             page = f"SELECT {values} FROM {self._rows} r {where} {sorting} LIMIT {most}"
-            return self._send(f"SELECT {arrays} FROM ({page}) page")
+            return self._send(f"SELECT count(*), {gathered} FROM ({page}) page")
 
         sorting, where = f"ORDER BY {time}", ""  # The index's own order is quicker, until two rows have one time.
-        coming = ask(where)
-        while (result := coming.result()).get_value(0, 0) is not None:
-            column = self._array(result, list(names).index(order), order)
+        coming = ask()
+        while length := int.from_bytes((result := coming.result()).get_value(0, 0) or b""):
+            page = self._page(result, names, length)
+            if unread := [self._gatherings[name] for name in names if name not in page]:
+                if not all(gathering.is_joined for gathering in unread):
+                    return rest
+                for gathering in unread:
+                    gathering.is_joined = False
+                coming = ask()
+                continue
+            column = page[order]
             if not (isinstance(column, Column) and pages.are_whole(times := column.array)):
                 return rest
             if sorting != ordering and (times[1:] == times[:-1]).any():
                 sorting = ordering
-                coming = ask(where)
+                coming = ask()
                 continue
             # The rows of a full page's last time may go on beyond it, so the next page begins with them.
-            is_full, last = len(times) == most, pages.constant(times[-1])
-            length = int(times.searchsorted(times[-1])) if is_full else len(times)
-            coming = ask(where := f"WHERE {time} {'>=' if is_full else '>'} {last}")
-            page = {name: cells for n, name in enumerate(names) if (cells := self._array(result, n, name)) is not None}
-            if len(page) < len(names) or not length:
+            is_full = length == most
+            if is_full and not (length := int(times.searchsorted(times[-1]))):
                 return rest
+            where = f"WHERE {time} {'>=' if is_full else '>'} {pages.constant(times[-1])}"
+            coming = ask()
             for start in range(0, length, size):
                 end = min(start + size, length)
                 yield {name: pages.part(page[name], slice(start, end)) for name in names}, end - start
             rest = f"{where} OR {time} IS NULL {ordering}"
         return f"WHERE {time} IS NULL {ordering}"
 
-    def _array(self, result: pq.abc.PGresult, number: int, name: str) -> Cells | None:
-        loader = Transformer(self._adapting).get_loader(result.ftype(number), pq.Format.BINARY)
-        return pages.cells_in(result.get_value(0, number) or b"", self.kinds[name], loader.load)
+    def _page(self, result: pq.abc.PGresult, names: Collection[str], length: int) -> dict[str, Cells]:
+        """Those of its columns that can be read as they were gathered."""
+        page = {}
+        for number, name in enumerate(names, 1):
+            loader = Transformer(self._adapting).get_loader(result.ftype(number), pq.Format.BINARY)
+            cells = self._gatherings[name].cells(result.get_value(0, number) or b"", length, loader.load)
+            if cells is not None:
+                page[name] = cells
+        return page
 
     def _holder(self, name: str) -> str:
         return name if name in self.kinds else next(column for column in self.kinds if name.startswith(f"{column}."))
