@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from psycopg import sql
+from psycopg import OperationalError, sql
 
 from cepdb.engine import Zones
 from cepdb.engine.model.values import Key, exact_key
@@ -33,6 +33,8 @@ def uncopied_columns(connection: Connection, zones: Zones) -> Iterator[tuple[str
             try:
                 rows = reading.lookup(name, query, key, origin, every_row=True)
             except CepdbError as error:
+                if isinstance(error.__cause__, OperationalError):  # More rights would not help.
+                    raise
                 raise CepdbError(
                     f"{error}\nNo defined rule reads its column {columns[0]!r}, so cepdb has no copy of that. Try the "
                     "rule as a role that may read the whole table, or name the column in the `columns` of watch_lookup."

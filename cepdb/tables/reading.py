@@ -207,6 +207,8 @@ class Reader:
             # psycopg's own waiting would need the interpreter's lock for each part of the answer.
             result = self._connection.pgconn.exec_params(statement.encode(), None, result_format=pq.Format.BINARY)
             if result.status == pq.ExecStatus.FATAL_ERROR:
+                if not result.error_field(pq.DiagnosticField.SQLSTATE):  # The driver has lost the connection.
+                    raise psycopg.OperationalError(result.get_error_message())
                 raise psycopg.errors.error_from_result(result)
             return result
 
@@ -235,13 +237,22 @@ def _value(name: str, kind: str, is_nested: bool) -> str:
 
 @contextmanager
 def refusing(origin: Origin) -> Iterator[None]:
-    """Gives the server's refusal as that of the origin."""
+    """Gives any failure of the server or the driver as the origin's refusal, whose `__cause__` it is."""
     try:
         yield
-    except psycopg.OperationalError:
-        raise
     except psycopg.Error as error:
-        raise origin.error(None, message_of(error.diag) or str(error)) from error
+        raise origin.error(None, _cause(error)) from error
+
+
+def _cause(error: psycopg.Error) -> str:
+    said = message_of(error.diag) or " ".join(str(error).split())
+    if error.sqlstate == "40001":  # A read-only transaction meets this only on a standby.
+        return f"{said}\nAsk the primary, or turn on the standby's hot_standby_feedback."
+    if error.sqlstate == "57014" and "timeout" in said:
+        return f"{said}. To allow longer, give the URL options=-cstatement_timeout%3D0"
+    if error.sqlstate is None and isinstance(error, psycopg.OperationalError):
+        return f"there is no connection to its database: {said}"
+    return said
 
 
 @contextmanager

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from cepdb.errors import CepdbError
+
 IfExists = Literal["fail", "replace", "append"]
 
 
@@ -13,6 +15,9 @@ class Table:
     dsn: str = field(repr=False)
     name: str
 
+    def __post_init__(self) -> None:
+        _check_texts(self)
+
 
 @dataclass(frozen=True)
 class Query:
@@ -21,5 +26,15 @@ class Query:
     dsn: str = field(repr=False)
     sql: str
 
+    def __post_init__(self) -> None:
+        _check_texts(self)
+
 
 Relation = Table | Query
+
+
+def _check_texts(relation: Relation) -> None:
+    """A connection or an ORM's object would otherwise fail deep in the driver."""
+    for name, value in vars(relation).items():
+        if not isinstance(value, str):
+            raise CepdbError(f"the {name} of a {type(relation).__name__} is text, and not a {type(value).__name__}")

@@ -128,6 +128,28 @@ def test_a_mistake_is_named_and_nothing_can_be_written(db, empty_dsn):
     assert value(db, "SELECT count(*) FROM boats") == 7
 
 
+def test_a_server_that_cannot_be_reached_gives_up_or_goes_away_is_named_as_the_cause(db, empty_dsn, tmp_path):
+    positions, absent = cepdb.Table(empty_dsn, "positions"), make_conninfo(empty_dsn, host=str(tmp_path))
+    hasty = make_conninfo(empty_dsn, options="-c statement_timeout=300")
+    late = "SELECT to_timestamp(n) AS at, CASE WHEN n = 200 THEN {}::text END AS v FROM generate_series(1, 200) n"
+    ending = late.format("pg_terminate_backend(pg_backend_pid())")
+    for arguments, message in [
+        ({"events": cepdb.Table(absent, "positions")}, "events: there is no connection to its database"),
+        ({"events": cepdb.Table(make_conninfo(empty_dsn, dbname="none"), "t")}, 'database "none" does not exist'),
+        ({"events": cepdb.Query(hasty, late.format("pg_sleep(9)"))}, "statement timeout. To allow longer"),
+        ({"events": cepdb.Query(empty_dsn, ending)}, "events: .*(terminating|no) connection"),
+        ({"events": positions, "zones": cepdb.Table(absent, "harbours")}, "zones: there is no connection"),
+        ({"events": positions, "lookups": {"boats": cepdb.Table(absent, "boats")}}, "boats.*there is no connection"),
+        ({"events": positions, "into": cepdb.Table(absent, "found")}, "found: there is no connection"),
+        ({"events": positions, "into": cepdb.Table(empty_dsn, "none.found")}, 'schema "none" does not exist'),
+    ]:
+        with pytest.raises(cepdb.CepdbError, match=message) as raised:
+            cepdb.detect("EVENT (A a) RETURN a.v AS v", **arguments)
+        assert isinstance(raised.value.__cause__, psycopg.Error)
+    with pytest.raises(cepdb.CepdbError, match="the dsn of a Table is text, and not a Connection"):
+        cepdb.Table(db, "positions")
+
+
 def test_into_writes_typed_columns_and_an_existing_table_only_when_told(db, empty_dsn, expected):
     events, found = cepdb.Table(empty_dsn, "positions"), cepdb.Table(empty_dsn, "found")
     assert ask(empty_dsn, events, into=found) == len(expected)
