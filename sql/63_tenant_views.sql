@@ -2,65 +2,102 @@
 --
 -- PostgreSQL drops the WHERE of such a view when it passes an UPDATE or a DELETE on to a view with an INSTEAD OF trigger,
 -- as composite_events is. One tenant would then acknowledge, and be returned, every tenant's matches. Declaring
--- composite_events a barrier too would cure that, but no query could then read it in the order of an index.
+-- composite_events a barrier too would cure that, but no query could then read it in the order of an index, or by an
+-- index on attrs or geom.
 --
--- So each row must be one that the writer can see in a view that the statement may have gone through. This runs as the
--- writer, who may have no access to the schema cepdb, and so it names nothing in it.
+-- These functions run as the writer, who may have no access to the schema cepdb, and so they name nothing in it.
+
+-- Lets a row through only if every barrier view on the statement's route shows it.
+--
+-- The route is read from the locks, since PostgreSQL holds RowExclusiveLock on each view that it writes through. A
+-- statement's text would not do: a function, a rule or EXECUTE hides it. Locks last for the transaction, so the route
+-- may have more views than this statement's, but never fewer.
+--
+-- It fires once before the statement too. It then refuses a route that it cannot guard, and leaves in
+-- cepdb.barrier_view the name of the guarding view, or '' if there is no barrier. That spares most rows the reading of
+-- pg_locks. But a statement can change a setting, so this one never lets a row through that the writer could not change.
 CREATE OR REPLACE FUNCTION cepdb._keep_to_view() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    needs_no_view constant boolean := CASE TG_OP WHEN 'UPDATE' THEN has_any_column_privilege(TG_RELID, TG_OP)
-                                                 ELSE has_table_privilege(TG_RELID, TG_OP) END;
-    targets constant text[] := ARRAY(
-        SELECT lower(btrim(target[1], '"')) FROM regexp_matches(
-            left(current_query(), 2000),  -- This runs for each row, and a list of ids can be very long.
-            '\m(?:update|delete\s+from|merge\s+into)\s+(?:only\s+)?(?:[^\s.]+\.)?("[^"]+"|[^\s;]+)', 'gi') target);
+    showing constant text := 'SELECT EXISTS (SELECT FROM %s WHERE id = $1)';
+    locked oid[];
+    route regclass[];
+    strays text;
     views regclass[];
     view regclass;
     is_shown boolean;
 BEGIN
-    IF needs_no_view AND TG_TABLE_NAME = ANY (targets) THEN
-        RETURN coalesce(NEW, OLD);
+    IF TG_LEVEL = 'ROW' THEN
+        view := nullif(current_setting('cepdb.barrier_view', true), '');
+        IF view IS NOT NULL THEN
+            EXECUTE format(showing, view) INTO is_shown USING OLD.id;
+            IF NOT is_shown THEN
+                RETURN NULL;
+            END IF;
+        ELSIF (CASE TG_OP WHEN 'UPDATE' THEN has_any_column_privilege(TG_RELID, TG_OP) ELSE has_table_privilege(TG_RELID, TG_OP) END) THEN
+            RETURN coalesce(NEW, OLD);
+        END IF;
     END IF;
-    -- The views that the writer may write to, or only those of them that the statement names. One whose owner may not
-    -- change every match does not count, since a tenant could make it show any id.
-    WITH RECURSIVE above (oid, has_barrier) AS (
-        SELECT TG_RELID, false
+
+    locked := ARRAY(SELECT relation FROM pg_locks WHERE pid = pg_backend_pid() AND mode = 'RowExclusiveLock');
+    WITH RECURSIVE above (oid, path, has_barrier) AS (
+        SELECT TG_RELID, ARRAY[TG_RELID], false
         UNION
-        SELECT c.oid, has_barrier OR EXISTS (SELECT FROM pg_options_to_table(c.reloptions)
-                                             WHERE option_name = 'security_barrier' AND option_value::boolean)
+        SELECT c.oid, path || c.oid, has_barrier OR EXISTS (
+            SELECT FROM pg_options_to_table(c.reloptions) WHERE option_name = 'security_barrier' AND option_value::boolean)
         FROM above JOIN pg_depend d ON (d.refclassid, d.refobjid, d.classid) = ('pg_class'::regclass, above.oid, 'pg_rewrite'::regclass)
-        JOIN pg_rewrite r ON r.oid = d.objid JOIN pg_class c ON c.oid = r.ev_class AND c.oid <> above.oid AND c.relkind = 'v'
-    ), writable AS (
-        SELECT oid, has_barrier, lower(relname) = ANY (targets) AS is_named FROM above JOIN pg_class USING (oid)
-        WHERE oid <> TG_RELID AND has_any_column_privilege(relowner, TG_RELID, 'UPDATE')
-          AND CASE TG_OP WHEN 'UPDATE' THEN has_any_column_privilege(oid, TG_OP) ELSE has_table_privilege(oid, TG_OP) END)
-    SELECT array_agg(oid::regclass) INTO views FROM writable
-    WHERE is_named OR NOT (needs_no_view OR EXISTS (SELECT FROM writable WHERE is_named AND has_barrier))
-    HAVING bool_or(has_barrier);
+        JOIN pg_rewrite r ON r.oid = d.objid JOIN pg_class c ON c.oid = r.ev_class AND c.relkind = 'v'
+        WHERE c.oid = ANY (locked) AND c.oid <> ALL (path)
+    ), longest AS (
+        SELECT path FROM above WHERE has_barrier ORDER BY cardinality(path) DESC LIMIT 1)
+    SELECT longest.path, string_agg(oid::regclass::text, ', ') FILTER (WHERE oid <> ALL (longest.path)),
+           array_agg(oid ORDER BY cardinality(above.path)) FILTER (WHERE has_barrier AND CASE TG_OP
+               WHEN 'UPDATE' THEN has_any_column_privilege(oid, TG_OP) ELSE has_table_privilege(oid, TG_OP) END)
+    INTO route, strays, views FROM longest, above GROUP BY longest.path;
+
+    -- Only a view whose owner may change every match guards them, since a tenant could make its own show any id.
+    view := (SELECT each FROM unnest(views) each
+             WHERE has_any_column_privilege((SELECT relowner FROM pg_class WHERE oid = each), TG_RELID, 'UPDATE') LIMIT 1);
+    IF strays IS NOT NULL THEN
+        RAISE feature_not_supported
+        USING MESSAGE = format('one transaction cannot change matches through both %s and %s', route[cardinality(route)], strays),
+              HINT = 'Commit between the two.';
+    ELSIF route IS NOT NULL AND view IS NULL THEN
+        RAISE insufficient_privilege
+        USING MESSAGE = format('matches cannot be changed through %s, whose owner may not change them all', route[cardinality(route)]),
+              HINT = 'Give the view to cepdb''s owner, or to a role with the level admin.';
+    END IF;
+    PERFORM set_config('cepdb.barrier_view', coalesce(view::text, ''), true);
 
     FOREACH view IN ARRAY coalesce(views, '{}') LOOP
-        IF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = view AND attname = 'id') THEN
+        IF TG_LEVEL = 'ROW' THEN
+            EXECUTE format(showing, view) INTO is_shown USING OLD.id;
+            IF NOT is_shown THEN
+                RETURN NULL;
+            END IF;
+        ELSIF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = view AND attname = 'id') THEN
             RAISE feature_not_supported USING MESSAGE = format('%s needs the column id for matches to be changed through it', view);
         END IF;
-        EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE id = $1)', view) INTO is_shown USING OLD.id;
-        EXIT WHEN is_shown;
     END LOOP;
-    RETURN CASE WHEN is_shown IS NOT FALSE THEN coalesce(NEW, OLD) END;
+    RETURN coalesce(NEW, OLD);
 END $$;
 
--- Triggers fire in order of name, and `edit` does not if this one returns NULL.
+-- Triggers fire in order of name: `route` before `screen`, and `confine` before `edit`, which a NULL keeps from firing.
+CREATE OR REPLACE TRIGGER route BEFORE UPDATE OR DELETE ON cepdb.composite_events
+FOR EACH STATEMENT EXECUTE FUNCTION cepdb._keep_to_view();
 CREATE OR REPLACE TRIGGER confine INSTEAD OF UPDATE OR DELETE ON cepdb.composite_events
 FOR EACH ROW EXECUTE FUNCTION cepdb._keep_to_view();
 
 -- Refuses a statement whose own expressions could show another tenant's values.
 --
 -- _keep_to_view comes too late for those: they have met every row by then, and `WHERE secret::int = 0` puts a value in
--- its error. So a writer who may use a barrier view, and may not read every match, is held to statements that compute
--- nothing from a row: constants in SET, and in WHERE only tests of id and of whether the match is acknowledged.
+-- its error. Nothing but its text shows a trigger a statement's expressions. So a writer who goes through a barrier
+-- view, and may not read every match, is held to a list of forms that compute nothing from a row: constants in SET, and
+-- in WHERE only tests of id and of whether the match is acknowledged. A text that is not understood is refused.
 CREATE OR REPLACE FUNCTION cepdb._refuse_prying() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on SET jit = off AS $$
 DECLARE
+    exposed constant text := current_setting('cepdb.barrier_view');
     name constant text := '(?:\w+|"[^"]+")';
     -- With a backslash, where a string ends would depend on the writer's settings.
     value constant text := '(?:now\(\)|current_timestamp|null|\$?\d+|''(?:[^''\\]|'''')*'')(?:::\w+(?: with time zone)?(?:\[\])?)?';
@@ -71,26 +108,11 @@ DECLARE
         '^\s*(?:update|delete\s+from)\s+(?:%1$s\.)?%1$s(?:\s+set\s+%2$s(?:\s*,\s*%2$s)*)?'
         '(?:\s+where\s+\(?%3$s(?:\s+and\s+%3$s)*\)?)?(?:\s+returning\s[^;]+)?[\s;]*$', name, setting, test);
     target text;
-    exposed regclass;
     callers text;
 BEGIN
-    IF has_table_privilege(TG_RELID, 'SELECT') THEN
+    IF exposed = '' OR has_table_privilege(TG_RELID, 'SELECT') THEN
         RETURN NULL;
     END IF;
-    WITH RECURSIVE above (oid, has_barrier) AS (
-        SELECT TG_RELID, false
-        UNION
-        SELECT c.oid, has_barrier OR EXISTS (SELECT FROM pg_options_to_table(c.reloptions)
-                                             WHERE option_name = 'security_barrier' AND option_value::boolean)
-        FROM above JOIN pg_depend d ON (d.refclassid, d.refobjid, d.classid) = ('pg_class'::regclass, above.oid, 'pg_rewrite'::regclass)
-        JOIN pg_rewrite r ON r.oid = d.objid JOIN pg_class c ON c.oid = r.ev_class AND c.oid <> above.oid AND c.relkind = 'v')
-    SELECT oid INTO exposed FROM above JOIN pg_class USING (oid)
-    WHERE has_barrier AND has_any_column_privilege(relowner, TG_RELID, 'UPDATE')
-      AND CASE TG_OP WHEN 'UPDATE' THEN has_any_column_privilege(oid, TG_OP) ELSE has_table_privilege(oid, TG_OP) END;
-    IF NOT FOUND THEN
-        RETURN NULL;
-    END IF;
-
     -- Inside a function, current_query() is not this statement. A writer's own view or rule could hide any expression.
     GET DIAGNOSTICS callers = PG_CONTEXT;
     target := btrim(substring(current_query() FROM format('(?i)^\s*(?:update|delete\s+from)\s+(?:%1$s\.)?(%1$s)', name)), '"');

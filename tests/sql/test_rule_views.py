@@ -10,7 +10,7 @@ import cepdb
 from cepdb.store.install import schema, sources
 from cepdb.worker import drain
 from tests.pages import read
-from tests.sql.queries import rows, value
+from tests.sql.queries import column, rows, value
 from tests.test_manual import assert_examples_run
 
 TYPES = "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 13"
@@ -84,14 +84,23 @@ def test_the_manuals_tenant_sees_and_acknowledges_only_its_own_results(db, dsn):
         db.execute("RESET ROLE; DROP OWNED BY fleet_app; DROP ROLE fleet_app")
 
 
-def test_a_write_through_a_barrier_view_touches_and_returns_only_its_rows(db, dsn, new_role, connect):
+@pytest.fixture
+def tenants(db, dsn):
+    """One match each of the tenants 1 to 3, and barrier views `mine` and `theirs` of the first two."""
     db.execute("SELECT cepdb.configure('clock', 'events'), cepdb.define_rule('r', 'EVENT (A a) PER tenant')")
     db.execute("SELECT cepdb.emit('A', jsonb_build_object('tenant', n)) FROM generate_series(1, 3) n")
     drain(dsn)
-    app = connect(dsn, new_role())
     for name, tenant in [("mine", 1), ("theirs", 2)]:
         db.execute(f"""CREATE VIEW {name} WITH (security_barrier) AS
                        SELECT * FROM cepdb.composite_events WHERE attrs @> '{{"tenant": {tenant}}}'""")
+
+
+def notes(db):
+    return column(db, "SELECT note FROM cepdb.composite_events ORDER BY attrs")
+
+
+def test_a_write_through_a_barrier_view_touches_and_returns_only_its_rows(db, dsn, tenants, new_role, connect):
+    app = connect(dsn, new_role())
     db.execute(f"GRANT SELECT, UPDATE (note), DELETE ON mine TO {app.info.user}")
     db.execute(f"CREATE VIEW nested AS TABLE mine; GRANT SELECT, UPDATE (note) ON nested TO {app.info.user}")
     for view in ("mine", "nested"):
@@ -99,6 +108,45 @@ def test_a_write_through_a_barrier_view_touches_and_returns_only_its_rows(db, ds
     assert rows(db, "UPDATE public.theirs SET note = 'also' RETURNING attrs") == [({"tenant": 2},)]
     assert app.execute("DELETE FROM mine").rowcount == 1
     assert rows(db, "SELECT note FROM cepdb.composite_events ORDER BY id") == [("also",), (None,)]
+
+
+def test_a_barrier_view_confines_a_write_however_the_statement_is_sent(db, dsn, tenants, new_role, connect):
+    db.execute("""CREATE FUNCTION annotate(text) RETURNS void LANGUAGE plpgsql SECURITY DEFINER
+                  AS 'BEGIN UPDATE public.mine SET note = $1; END'""")
+    app = connect(dsn, new_role())
+    for number in range(8):  # The later calls use a cached plan.
+        app.execute(f"SELECT annotate('{number}') /* UPDATE cepdb.composite_events */")
+        assert notes(db) == [str(number), None, None]
+    db.execute("PREPARE noting AS UPDATE theirs SET note = 'prepared'")
+    db.execute("EXECUTE noting")
+    assert notes(db) == ["7", "prepared", None]
+    db.execute("UPDATE cepdb.composite_events SET note = 'all' /* UPDATE mine */")
+    assert notes(db) == ["all"] * 3
+
+
+def test_a_writer_cannot_turn_the_guard_off_in_mid_statement(db, dsn, tenants, new_role, connect):
+    db.execute(f"GRANT SELECT, UPDATE ON mine TO {(app := new_role())}")
+    connect(dsn, app).execute("UPDATE mine SET note = 'x' RETURNING set_config('cepdb.barrier_view', '', true)")
+    assert notes(db) == ["x", None, None]
+
+
+def test_a_route_that_cannot_be_guarded_is_refused(db, dsn, tenants, new_role, connect):
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="cannot change matches through both"):
+        db.execute("UPDATE mine SET note = 'a'; UPDATE theirs SET note = 'b'")
+    team, app = new_role(), new_role()
+    db.execute(f"""CREATE VIEW plain AS TABLE cepdb.composite_events; GRANT SELECT, UPDATE ON plain TO {team};
+        CREATE VIEW teams WITH (security_barrier) AS SELECT * FROM plain WHERE attrs @> '{{"tenant": 1}}';
+        ALTER VIEW teams OWNER TO {team}; GRANT SELECT, UPDATE ON teams TO {app}""")
+    with pytest.raises(psycopg.errors.InsufficientPrivilege, match="whose owner may not change them all"):
+        connect(dsn, app).execute("UPDATE teams SET note = 'x'")
+    assert notes(db) == [None] * 3
+
+
+def test_a_plain_view_takes_any_statement_from_a_role_that_also_has_a_barrier_view(db, dsn, tenants, new_role, connect):
+    db.execute(f"""CREATE VIEW plain AS SELECT id, note FROM cepdb.composite_events WHERE attrs @> '{{"tenant": 3}}';
+        GRANT SELECT, UPDATE ON mine, plain TO {(app := new_role())}""")
+    connect(dsn, app).execute("UPDATE plain SET note = concat(note, 'x') -- any text")
+    assert notes(db) == [None, None, "x"]
 
 
 def test_a_write_through_a_barrier_view_cannot_show_a_hidden_value_in_an_error(db, dsn, new_role, connect):
