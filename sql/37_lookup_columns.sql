@@ -2,6 +2,10 @@
 --
 -- A rule's first event may be stored before any worker has compiled it, and must meet the row of that moment. So
 -- define_rule finds the columns in the rule's text itself, and has the table read again if one of them is new.
+--
+-- The table's writers must wait for that. Until define_rule's transaction commits, their triggers store no new column,
+-- so the rule would meet their rows without it. Copying first and locking only to catch up does not help: the copy
+-- holds the stored rows that their triggers retire, so they would wait all the same, and then deadlock with the lock.
 
 -- The columns that a rule's text reads, in lower case: {"vehicles": ["max_kmh"]} for LOOKUP('vehicles', p.id).Max_Kmh.
 -- It cuts the text as cepdb/cdl/scanner.py does. The worker warns of a column that it has overlooked.
@@ -128,6 +132,9 @@ DECLARE
     watch record;
     may_widen boolean;
 BEGIN
+    IF current_setting('cepdb.dry_run', true) = 'on' THEN
+        RETURN;
+    END IF;
     FOR watch IN SELECT w.id, w.spec, l.name, l.copied, wanted
                  FROM cepdb._watches w JOIN cepdb._lookups l ON l.name = w.spec->>'lookup', cepdb._wanted_columns(w.spec) wanted
                  WHERE wanted <> l.copied AND cepdb._table_of(w.id) IS NOT NULL ORDER BY w.id

@@ -35,6 +35,8 @@ def apply(rules: Path, since: datetime | None, prune: bool, dry_run: bool, dsn: 
     compiled = rules_in(rules)
     with open_connection(resolve(dsn)) as connection, connection.transaction(force_rollback=dry_run):
         schema.require(connection)
+        if dry_run:
+            connection.execute("SET LOCAL cepdb.dry_run = on")  # Copying a lookup's column would hold up its writers.
         client = connect(connection)
         before = _versions(client)
         for rule in compiled:

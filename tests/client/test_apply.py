@@ -38,6 +38,16 @@ def test_only_with_since_does_a_rule_read_the_events_stored_before_it(cli, dsn, 
     assert [(match.rule, match.event_ids) for match in client.composite_events()] == [("back", [second])]
 
 
+def test_a_dry_run_does_not_lock_the_table_of_a_lookup(cli, dsn, db, tmp_path):
+    db.execute("CREATE TABLE t (k int PRIMARY KEY, top int); SELECT cepdb.watch_lookup('t', 't')")
+    (tmp_path / "r.cdl").write_text("EVENT (PING p) WHERE p.v > LOOKUP('t', p.k).top")
+    command, hasty = ["apply", tmp_path, "--dsn", dsn], {"PGOPTIONS": "-c lock_timeout=300"}
+    with db.transaction():
+        db.execute("INSERT INTO t VALUES (1, 1)")
+        assert cli(*command, "--dry-run", env=hasty).stdout == "r: would be created (version 1)\n"
+        assert "gave way to other transactions" in cli(*command, env=hasty).stderr
+
+
 def test_prune_drops_the_other_rules_users_first_and_a_dry_run_only_says_so(cli, dsn, client, tmp_path):
     client.define_rule("base", "EVENT (PING p)")
     client.define_rule("user", "EVENT (BASE b)")

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
@@ -70,6 +71,21 @@ def test_a_running_worker_sees_a_column_that_is_new_or_that_changed_while_no_rul
             client.drop_rule(name)
             users.execute("""UPDATE users SET "Age" = "Age" + 1""")
         assert [match.attrs["age"] for match in client.composite_events()] == [30, 31]
+
+
+def test_a_new_column_holds_up_no_reader_and_a_named_one_no_writer(users, dsn, connect):
+    other = connect(dsn)
+    other.execute("SET lock_timeout = '200ms'")
+    with users.transaction():
+        define_reader(users, "users", "age")
+        assert value(other, "SELECT count(*) FROM users") == 2
+        with pytest.raises(psycopg.errors.LockNotAvailable):  # Its trigger would store no age.
+            other.execute("INSERT INTO users VALUES (3, 'tin', 3)")
+    users.execute("SELECT cepdb.watch_lookup('users', 'users', columns => '{tier, age}')")
+    with users.transaction():
+        define_reader(users, "users", "tier", "age")
+        other.execute("INSERT INTO users VALUES (3, 'tin', 3)")
+    assert shown(users)[2] == {"id": 3, "tier": "tin", "Age": 3}
 
 
 def test_columns_and_a_condition_choose_what_is_copied(users):
