@@ -113,7 +113,7 @@ def detect(
                 yield match
 
         if into:
-            into.write(matches(), rules, options.plane)
+            into.write(matches(), rules, options.plane, tables.events)
         else:
             output.write(matches(), _columns(rules), options.plane, has_episodes(rules), held=True)
         feed.conclude()

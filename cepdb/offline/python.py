@@ -172,7 +172,8 @@ def detect(
         to_tell: list[str] = []
         result: list[Match] | frames.GeoDataFrame | int
         if writing:
-            result = writing.write((m for some in found() for m in run.with_events(some, None)), compiled, plane)
+            matches = (match for some in found() for match in run.with_events(some, None))
+            result = writing.write(matches, compiled, plane, events)
         else:
             every = list(chain.from_iterable(found()))
             result = _frame(compiled, every, plane) if as_frame else list(run.with_events(every, feed.events))

@@ -16,16 +16,26 @@ from cepdb.errors import CepdbError
 from cepdb.files import ReadOptions
 from cepdb.files.source import Origin
 from cepdb.net import results
+from cepdb.offline.feed import spelled
 from cepdb.report.attributes import column, has_episodes, of_rules
 from cepdb.report.formats import as_text, episode_columns
 from cepdb.store.connection import Connection, connect
 from cepdb.store.public.records import Match
-from cepdb.tables.reading import IDENTITIES, refusing, tables_behind
+from cepdb.tables.reading import IDENTITIES, column_types, refusing, tables_behind
 from cepdb.tables.relation import IfExists, Relation, Table
 
 _AT_ONCE = 1000
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:\d\d)", re.ASCII)
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
+_HOLDERS = {
+    **dict.fromkeys(["int2", "int4", "int8"], "bigint"),
+    **dict.fromkeys(["float4", "float8", "interval"], "double precision"),
+    **dict.fromkeys(["timestamp", "timestamptz"], "timestamptz"),
+    **dict.fromkeys(["json", "jsonb"], "jsonb"),
+    "numeric": "numeric",
+    "bool": "boolean",
+}
+"""For the type of a column that is read, the type that holds what a rule returns of it."""
 _WRITTEN = f"""{IDENTITIES}
     AND (c.oid = to_regclass(%(name)s) OR c.oid IN (SELECT relid FROM pg_partition_tree(to_regclass(%(name)s))))"""
 _POSTGIS = "SELECT extnamespace::regnamespace::text FROM pg_catalog.pg_extension WHERE extname = 'postgis'"
@@ -46,7 +56,7 @@ class Into:
             if not self._exists(connection):
                 connection.execute(sql.SQL("CREATE TABLE {} ()").format(self._name(connection)))
 
-    def write(self, matches: Iterable[Match], rules: Sequence[Rule], plane: bool) -> int:
+    def write(self, matches: Iterable[Match], rules: Sequence[Rule], plane: bool, events: object) -> int:
         """All or none, and returns how many. A column's type depends on all its values, so they wait in a file."""
         names, more, written = of_rules(rules), episode_columns(has_episodes(rules)), 0
         kinds: dict[str, set[str | None]] = {name: set() for name in names}
@@ -57,9 +67,18 @@ class Into:
                     kinds[name].update(_kind(match.attrs.get(name)) for match in some)
                 pickle.dump(_rows(some, names, more, plane), file)
                 written += len(some)
-            implied = {it["name"]: it.get("type") for rule in rules for it in results.attributes(rule)}
+            implied = {} if all(kinds[name] - {None} for name in names) else self._implied_types(rules, events)
             self._store(file, {name: _type(kinds[name] - {None}, implied.get(name)) for name in names}, more, plane)
         return written
+
+    def _implied_types(self, rules: Sequence[Rule], events: object) -> dict[str, str | None]:
+        """For attributes that had no value. As text they would take a later run's numbers, and spoil them."""
+        read = column_types(events, self._origin) if isinstance(events, Relation) else {}
+        return {
+            it["name"]: _HOLDERS.get(read.get(spelled(it.get("reads", ""), read) or "", ""), it.get("type"))
+            for rule in rules
+            for it in results.attributes(rule)
+        }
 
     def _store(self, file: IO[bytes], attributes: dict[str, str], more: Sequence[str], plane: bool) -> None:
         fixed = {"rule": "text", "started_at": "timestamptz", "ended_at": "timestamptz", "zones": "text[]"}

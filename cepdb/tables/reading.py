@@ -1,6 +1,7 @@
 """Fetching a table or a query in pieces, in a read-only transaction."""
 
 import json
+import re
 import sys
 from collections.abc import Collection, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -29,6 +30,9 @@ Fetched = tuple[dict[str, Cells], int]
 
 _PIECES_A_FETCH = 4
 """The server is idle between two fetches, until the thread that sends them gets its turn."""
+
+_ENDING = re.compile(r""";(?:[\s;]|--[^\n'"$]*+)*+\Z""")
+"""A query's semicolon, and comments after it. With a quote in one, the semicolon might be inside a string."""
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(["int2", "int4", "int8"], "integer"),
@@ -68,11 +72,13 @@ class Reader:
         self._has_one_order = False
         """Whether no two rows are equal in `_ties`."""
         if isinstance(relation, Table):
-            [(self._rows, form, has_heirs, self.key)] = connection.execute(_RELATION, [relation.name]).fetchall()
+            if (found := connection.execute(_RELATION, [relation.name]).fetchone()) is None:  # It was taken for an oid.
+                raise origin.error(None, f"there is no table {relation.name}. A name of digits needs double quotes")
+            self._rows, form, has_heirs, self.key = found
             is_stored = form in "rpm"
             self._has_one_order = bool(self.key) if form == "p" else is_stored and not has_heirs
         else:
-            self._rows, is_stored = f"({relation.sql.rstrip().rstrip(';')}\n)", False
+            self._rows, is_stored = f"({_ENDING.sub('', relation.sql)}\n)", False
         # Rows of one time must come in the same order on every run. A query's keep the order that it gives them.
         self._ties = ", ".join(map(_column, self.key)) or ("r.ctid" if is_stored else "row_number() OVER ()")
         described = self._send(f"SELECT * FROM {self._rows} r LIMIT 0").result()
@@ -81,11 +87,10 @@ class Reader:
             raise origin.error(None, f"two columns are named {repeated!r}. Rename one")
         oids = list(map(described.ftype, range(described.nfields)))
         types = {oid: (name, is_nested) for oid, name, is_nested in connection.execute(_TYPES, [oids])}
-        self.kinds = {name: _KINDS.get(types[oid][0], "object") for name, oid in zip(names, oids, strict=True)}
+        self.types: dict[str, str] = {name: types[oid][0] for name, oid in zip(names, oids, strict=True)}
+        self.kinds = {name: _KINDS.get(type_name, "object") for name, type_name in self.types.items()}
         self._values = {name: _value(name, *types[oid]) for name, oid in zip(names, oids, strict=True)}
-        self._gatherings = {
-            name: pages.Gathering(self.kinds[name], types[oid][0]) for name, oid in zip(names, oids, strict=True)
-        }
+        self._gatherings = {name: pages.Gathering(self.kinds[name], self.types[name]) for name in names}
 
     def piece(self, fetched: Fetched, origin: Origin | None = None) -> Piece:
         return Piece(origin or self.origin, self.kinds, *fetched)
@@ -232,6 +237,8 @@ def _column(name: str) -> str:
 def _value(name: str, kind: str, is_nested: bool) -> str:
     if kind == "date":  # Python has no other dates, such as `infinity`. A timestamp out of range is missing too.
         return f"CASE WHEN {_column(name)} BETWEEN '0001-01-01' AND '9999-12-31' THEN {_column(name)} END"
+    if kind == "interval":  # Nor has it one of a billion days.
+        return f"CASE WHEN abs(extract(epoch FROM {_column(name)})) < 8e13 THEN {_column(name)} END"
     return _column(name) if kind in _KINDS else f"to_jsonb({_column(name)})" if is_nested else f"{_column(name)}::text"
 
 
@@ -280,6 +287,12 @@ def tables_behind(relation: Relation, origin: Origin) -> set[tuple[Any, ...]]:
     """The IDENTITIES of the tables that reading it would read."""
     with reading(relation, origin) as reader:
         return reader.tables()
+
+
+def column_types(relation: Relation, origin: Origin) -> dict[str, str]:
+    """By the catalog's names for them, such as `int4`."""
+    with reading(relation, origin) as reader:
+        return reader.types
 
 
 def lookup(name: str, relation: Relation, key: str | None, origin: Origin, every_row: bool = False) -> LookupRows:

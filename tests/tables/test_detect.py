@@ -115,6 +115,7 @@ def test_a_mistake_is_named_and_nothing_can_be_written(db, empty_dsn):
     db.execute("CREATE SEQUENCE s")
     for events, message in {
         cepdb.Table(empty_dsn, "nowhere"): 'relation "nowhere" does not exist',
+        cepdb.Table(empty_dsn, "20240501"): "needs double quotes",
         cepdb.Table(empty_dsn, "boats"): "no time column",
         cepdb.Query(empty_dsn, "SELECT at, at FROM positions"): "two columns are named 'at'",
         cepdb.Query(
@@ -167,6 +168,20 @@ def test_into_writes_typed_columns_and_an_existing_table_only_when_told(db, empt
         ask(empty_dsn, events, into=cepdb.Table(empty_dsn, "public.boats"), if_exists="replace")
 
 
+def test_a_run_without_matches_types_its_columns_by_those_that_it_reads(db, empty_dsn):
+    rule = "EVENT (PING p) PER boat WHERE p.knots > {} RETURN p.Knots AS speed, p.knots > 5 AS fast"
+    events, found = cepdb.Table(empty_dsn, "positions"), cepdb.Table(empty_dsn, "found")
+    assert cepdb.detect(rule.format(99), events, into=found) == 0
+    cepdb.detect(rule.format(10), events, into=found, if_exists="append")
+    assert rows(db, "SELECT min(boat), max(speed), bool_and(fast) FROM found") == [(0, 10.1, True)]
+
+
+def test_a_query_may_end_with_a_semicolon_and_a_comment(empty_dsn):
+    for query, text in [("'x' AS v; -- all\n-- of it\n", "x"), ("'; --' AS v", "; --")]:
+        [match] = cepdb.detect("EVENT (A a) RETURN a.v AS v", cepdb.Query(empty_dsn, f"SELECT now() AS at, {query}"))
+        assert match.attrs == {"v": text}
+
+
 def test_into_never_replaces_a_table_that_the_run_reads_in_some_other_way(db, empty_dsn):
     db.execute("""CREATE VIEW seen AS TABLE positions; CREATE TABLE parted (LIKE positions) PARTITION BY LIST (boat);
         CREATE TABLE part PARTITION OF parted DEFAULT; INSERT INTO parted TABLE positions""")
@@ -183,7 +198,8 @@ def test_into_never_replaces_a_table_that_the_run_reads_in_some_other_way(db, em
 
 
 def test_an_endless_date_the_end_of_a_day_and_a_system_columns_name_fail_no_run(db, empty_dsn):
-    events = cepdb.Query(empty_dsn, "SELECT now() AS at, date 'infinity' AS until, time '24:00' AS closes, 3 AS x")
+    query = "SELECT now() AS at, date 'infinity' AS until, time '24:00' AS closes, 3 AS x, interval '9000000 years'"
+    events = cepdb.Query(empty_dsn, query)
     rule = "EVENT (A a) RETURN a.until AS last_day, a.closes AS closes, a.x AS xmin"
     cepdb.detect(rule, events, time_column="at", into=cepdb.Table(empty_dsn, "found"))
     assert rows(db, 'SELECT last_day, closes, "attrs.xmin" FROM found') == [(None, "24:00:00", 3)]
