@@ -73,6 +73,7 @@ class _PieceFeed(TableFeed):
         super().__init__(sample, space, default_type)
         self._has_shapes = self._shapes is not None
         self.time_columns: Sequence[str] = self._layout.time
+        self.has_one_type = self._layout.type is None
 
     def over(self, piece: Piece) -> Self:
         feed = copy(self)
@@ -165,6 +166,8 @@ class Stream(Feed):
         for number in range(len(self._offsets)):
             for kind, names in self._kept(number).attributes_by_type(compared).items():
                 found[kind] = {name: has_value or found.get(kind, names)[name] for name, has_value in names.items()}
+            if self._sample.has_one_type and all(all(names.values()) for names in found.values()):
+                break  # No later piece could add anything.
         return found
 
     def conclude(self) -> None:

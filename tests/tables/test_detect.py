@@ -176,6 +176,15 @@ def test_a_run_without_matches_types_its_columns_by_those_that_it_reads(db, empt
     assert rows(db, "SELECT min(boat), max(speed), bool_and(fast) FROM found") == [(0, 10.1, True)]
 
 
+def test_only_a_column_that_is_null_in_every_piece_is_warned_of(empty_dsn, recwarn):
+    query = "SELECT to_timestamp(n) AS at, CASE WHEN n > {} THEN n END AS v FROM generate_series(1, 50) n"
+    for last_null, found, warned in [(49, 1, False), (50, 0, True)]:
+        matches = cepdb.detect(
+            "EVENT (A a) WHERE a.v > 0", cepdb.Query(empty_dsn, query.format(last_null)), batch_size=8
+        )
+        assert (len(matches), bool(recwarn.list)) == (found, warned)
+
+
 def test_a_query_may_end_with_a_semicolon_and_a_comment(empty_dsn):
     for query, text in [("'x' AS v; -- all\n-- of it\n", "x"), ("'; --' AS v", "; --")]:
         [match] = cepdb.detect("EVENT (A a) RETURN a.v AS v", cepdb.Query(empty_dsn, f"SELECT now() AS at, {query}"))
