@@ -1,6 +1,7 @@
 """Fetching a table or a query in pieces, in a read-only transaction."""
 
 import json
+import re
 import sys
 from collections.abc import Collection, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -29,6 +30,9 @@ Fetched = tuple[dict[str, Cells], int]
 
 _PIECES_A_FETCH = 4
 """The server is idle between two fetches, until the thread that sends them gets its turn."""
+
+_ENDING = re.compile(r""";(?:[\s;]|--[^\n'"$]*+)*+\Z""")
+"""A query's semicolon, and comments after it. With a quote in one, the semicolon might be inside a string."""
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(["int2", "int4", "int8"], "integer"),
@@ -68,11 +72,13 @@ class Reader:
         self._has_one_order = False
         """Whether no two rows are equal in `_ties`."""
         if isinstance(relation, Table):
-            [(self._rows, form, has_heirs, self.key)] = connection.execute(_RELATION, [relation.name]).fetchall()
+            if (found := connection.execute(_RELATION, [relation.name]).fetchone()) is None:  # It was taken for an oid.
+                raise origin.error(None, f"there is no table {relation.name}. A name of digits needs double quotes")
+            self._rows, form, has_heirs, self.key = found
             is_stored = form in "rpm"
             self._has_one_order = bool(self.key) if form == "p" else is_stored and not has_heirs
         else:
-            self._rows, is_stored = f"({relation.sql.rstrip().rstrip(';')}\n)", False
+            self._rows, is_stored = f"({_ENDING.sub('', relation.sql)}\n)", False
         # Rows of one time must come in the same order on every run. A query's keep the order that it gives them.
         self._ties = ", ".join(map(_column, self.key)) or ("r.ctid" if is_stored else "row_number() OVER ()")
         described = self._send(f"SELECT * FROM {self._rows} r LIMIT 0").result()
@@ -81,12 +87,10 @@ class Reader:
             raise origin.error(None, f"two columns are named {repeated!r}. Rename one")
         oids = list(map(described.ftype, range(described.nfields)))
         types = {oid: (name, is_nested) for oid, name, is_nested in connection.execute(_TYPES, [oids])}
-        self.kinds = {name: _KINDS.get(types[oid][0], "object") for name, oid in zip(names, oids, strict=True)}
+        self.types: dict[str, str] = {name: types[oid][0] for name, oid in zip(names, oids, strict=True)}
+        self.kinds = {name: _KINDS.get(type_name, "object") for name, type_name in self.types.items()}
         self._values = {name: _value(name, *types[oid]) for name, oid in zip(names, oids, strict=True)}
-        self._gathered = {
-            name: pages.gathering(self._values[name], self.kinds[name], types[oid][0])
-            for name, oid in zip(names, oids, strict=True)
-        }
+        self._gatherings = {name: pages.Gathering(self.kinds[name], self.types[name]) for name in names}
 
     def piece(self, fetched: Fetched, origin: Origin | None = None) -> Piece:
         return Piece(origin or self.origin, self.kinds, *fetched)
@@ -138,49 +142,62 @@ class Reader:
 
     def _can_page(self, names: Collection[str], ordering: str) -> bool:
         """Each page is a query of its own, so an index must give the rows in order."""
-        if not (self._has_one_order and all(self._gathered[name] for name in names)):
+        if not (self._has_one_order and all(self._gatherings[name].is_possible for name in names)):
             return False
         plan = self._loaded(self._send(f"EXPLAIN (FORMAT JSON) {self._select(names)} {ordering}").result())
         return '"Node Type": "Sort"' not in json.dumps(plan)
 
     def _pages(self, names: Collection[str], size: int, order: str, ordering: str) -> Generator[Fetched, None, str]:
-        """The rows for as long as they can be read as arrays. Returns the clauses that select the rest."""
+        """The rows for as long as they can be gathered. Returns the clauses that select the rest."""
         # With old statistics, the planner might believe that few rows are left, and sort them all for each page.
         self._send("SET LOCAL enable_sort = off").result()
         time, most, rest = _column(order), size * _PIECES_A_FETCH, ordering
-        arrays = ", ".join(f"array_agg(c{n})" for n in range(len(names)))
-        values = ", ".join(f"{self._gathered[name]} AS c{n}" for n, name in enumerate(names))
+        values = ", ".join(f"{self._values[name]} AS c{n}" for n, name in enumerate(names))
 
-        def ask(where: str) -> Future[pq.abc.PGresult]:
+        def ask() -> Future[pq.abc.PGresult]:
+            gathered = ", ".join(self._gatherings[name].aggregate(f"c{n}") for n, name in enumerate(names))
             page = f"SELECT {values} FROM {self._rows} r {where} {sorting} LIMIT {most}"
-            return self._send(f"SELECT {arrays} FROM ({page}) page")
+            return self._send(f"SELECT count(*), {gathered} FROM ({page}) page")
 
         sorting, where = f"ORDER BY {time}", ""  # The index's own order is quicker, until two rows have one time.
-        coming = ask(where)
-        while (result := coming.result()).get_value(0, 0) is not None:
-            column = self._array(result, list(names).index(order), order)
+        coming = ask()
+        while length := int.from_bytes((result := coming.result()).get_value(0, 0) or b""):
+            page = self._page(result, names, length)
+            if unread := [self._gatherings[name] for name in names if name not in page]:
+                if not all(gathering.is_joined for gathering in unread):
+                    return rest
+                for gathering in unread:
+                    gathering.is_joined = False
+                coming = ask()
+                continue
+            column = page[order]
             if not (isinstance(column, Column) and pages.are_whole(times := column.array)):
                 return rest
             if sorting != ordering and (times[1:] == times[:-1]).any():
                 sorting = ordering
-                coming = ask(where)
+                coming = ask()
                 continue
             # The rows of a full page's last time may go on beyond it, so the next page begins with them.
-            is_full, last = len(times) == most, pages.constant(times[-1])
-            length = int(times.searchsorted(times[-1])) if is_full else len(times)
-            coming = ask(where := f"WHERE {time} {'>=' if is_full else '>'} {last}")
-            page = {name: cells for n, name in enumerate(names) if (cells := self._array(result, n, name)) is not None}
-            if len(page) < len(names) or not length:
+            is_full = length == most
+            if is_full and not (length := int(times.searchsorted(times[-1]))):
                 return rest
+            where = f"WHERE {time} {'>=' if is_full else '>'} {pages.constant(times[-1])}"
+            coming = ask()
             for start in range(0, length, size):
                 end = min(start + size, length)
                 yield {name: pages.part(page[name], slice(start, end)) for name in names}, end - start
             rest = f"{where} OR {time} IS NULL {ordering}"
         return f"WHERE {time} IS NULL {ordering}"
 
-    def _array(self, result: pq.abc.PGresult, number: int, name: str) -> Cells | None:
-        loader = Transformer(self._adapting).get_loader(result.ftype(number), pq.Format.BINARY)
-        return pages.cells_in(result.get_value(0, number) or b"", self.kinds[name], loader.load)
+    def _page(self, result: pq.abc.PGresult, names: Collection[str], length: int) -> dict[str, Cells]:
+        """Those of its columns that can be read as they were gathered."""
+        page = {}
+        for number, name in enumerate(names, 1):
+            loader = Transformer(self._adapting).get_loader(result.ftype(number), pq.Format.BINARY)
+            cells = self._gatherings[name].cells(result.get_value(0, number) or b"", length, loader.load)
+            if cells is not None:
+                page[name] = cells
+        return page
 
     def _holder(self, name: str) -> str:
         return name if name in self.kinds else next(column for column in self.kinds if name.startswith(f"{column}."))
@@ -195,6 +212,8 @@ class Reader:
             # psycopg's own waiting would need the interpreter's lock for each part of the answer.
             result = self._connection.pgconn.exec_params(statement.encode(), None, result_format=pq.Format.BINARY)
             if result.status == pq.ExecStatus.FATAL_ERROR:
+                if not result.error_field(pq.DiagnosticField.SQLSTATE):  # The driver has lost the connection.
+                    raise psycopg.OperationalError(result.get_error_message())
                 raise psycopg.errors.error_from_result(result)
             return result
 
@@ -218,18 +237,29 @@ def _column(name: str) -> str:
 def _value(name: str, kind: str, is_nested: bool) -> str:
     if kind == "date":  # Python has no other dates, such as `infinity`. A timestamp out of range is missing too.
         return f"CASE WHEN {_column(name)} BETWEEN '0001-01-01' AND '9999-12-31' THEN {_column(name)} END"
+    if kind == "interval":  # Nor has it one of a billion days.
+        return f"CASE WHEN abs(extract(epoch FROM {_column(name)})) < 8e13 THEN {_column(name)} END"
     return _column(name) if kind in _KINDS else f"to_jsonb({_column(name)})" if is_nested else f"{_column(name)}::text"
 
 
 @contextmanager
 def refusing(origin: Origin) -> Iterator[None]:
-    """Gives the server's refusal as that of the origin."""
+    """Gives any failure of the server or the driver as the origin's refusal, whose `__cause__` it is."""
     try:
         yield
-    except psycopg.OperationalError:
-        raise
     except psycopg.Error as error:
-        raise origin.error(None, message_of(error.diag) or str(error)) from error
+        raise origin.error(None, _cause(error)) from error
+
+
+def _cause(error: psycopg.Error) -> str:
+    said = message_of(error.diag) or " ".join(str(error).split())
+    if error.sqlstate == "40001":  # A read-only transaction meets this only on a standby.
+        return f"{said}\nAsk the primary, or turn on the standby's hot_standby_feedback."
+    if error.sqlstate == "57014" and "timeout" in said:
+        return f"{said}. To allow longer, give the URL options=-cstatement_timeout%3D0"
+    if error.sqlstate is None and isinstance(error, psycopg.OperationalError):
+        return f"there is no connection to its database: {said}"
+    return said
 
 
 @contextmanager
@@ -257,6 +287,12 @@ def tables_behind(relation: Relation, origin: Origin) -> set[tuple[Any, ...]]:
     """The IDENTITIES of the tables that reading it would read."""
     with reading(relation, origin) as reader:
         return reader.tables()
+
+
+def column_types(relation: Relation, origin: Origin) -> dict[str, str]:
+    """By the catalog's names for them, such as `int4`."""
+    with reading(relation, origin) as reader:
+        return reader.types
 
 
 def lookup(name: str, relation: Relation, key: str | None, origin: Origin, every_row: bool = False) -> LookupRows:

@@ -79,6 +79,8 @@ def test_a_table_or_a_query_gives_what_a_frame_gives_however_it_spells_time_and_
         "ALTER TABLE positions ALTER at TYPE int USING extract(epoch FROM at), ALTER geom TYPE geography",
         "UPDATE positions SET at = '2024-05-01 00:50Z' WHERE id < 100",
         "UPDATE positions SET name = repeat('x', 300) WHERE id = 2",
+        "UPDATE positions SET small = nullif(mod(id, 2), 0), flag = NULL, wide = NULL WHERE at > '2024-05-01 00:30Z'",
+        "ALTER TABLE positions ALTER geom TYPE geometry USING ST_Point(id / 9.0, 1), ALTER boat TYPE bigint",
         "ALTER TABLE positions ALTER geom TYPE geometry; UPDATE positions SET geom = ST_Buffer(geom, 1) WHERE id = 2",
     ],
 )
@@ -113,6 +115,7 @@ def test_a_mistake_is_named_and_nothing_can_be_written(db, empty_dsn):
     db.execute("CREATE SEQUENCE s")
     for events, message in {
         cepdb.Table(empty_dsn, "nowhere"): 'relation "nowhere" does not exist',
+        cepdb.Table(empty_dsn, "20240501"): "needs double quotes",
         cepdb.Table(empty_dsn, "boats"): "no time column",
         cepdb.Query(empty_dsn, "SELECT at, at FROM positions"): "two columns are named 'at'",
         cepdb.Query(
@@ -124,6 +127,28 @@ def test_a_mistake_is_named_and_nothing_can_be_written(db, empty_dsn):
         with pytest.raises(cepdb.CepdbError, match=message):
             cepdb.detect("EVENT (A a)", events, batch_size=100)
     assert value(db, "SELECT count(*) FROM boats") == 7
+
+
+def test_a_server_that_cannot_be_reached_gives_up_or_goes_away_is_named_as_the_cause(db, empty_dsn, tmp_path):
+    positions, absent = cepdb.Table(empty_dsn, "positions"), make_conninfo(empty_dsn, host=str(tmp_path))
+    hasty = make_conninfo(empty_dsn, options="-c statement_timeout=300")
+    late = "SELECT to_timestamp(n) AS at, CASE WHEN n = 200 THEN {}::text END AS v FROM generate_series(1, 200) n"
+    ending = late.format("pg_terminate_backend(pg_backend_pid())")
+    for arguments, message in [
+        ({"events": cepdb.Table(absent, "positions")}, "events: there is no connection to its database"),
+        ({"events": cepdb.Table(make_conninfo(empty_dsn, dbname="none"), "t")}, 'database "none" does not exist'),
+        ({"events": cepdb.Query(hasty, late.format("pg_sleep(9)"))}, "statement timeout. To allow longer"),
+        ({"events": cepdb.Query(empty_dsn, ending)}, "events: .*(terminating|no) connection"),
+        ({"events": positions, "zones": cepdb.Table(absent, "harbours")}, "zones: there is no connection"),
+        ({"events": positions, "lookups": {"boats": cepdb.Table(absent, "boats")}}, "boats.*there is no connection"),
+        ({"events": positions, "into": cepdb.Table(absent, "found")}, "found: there is no connection"),
+        ({"events": positions, "into": cepdb.Table(empty_dsn, "none.found")}, 'schema "none" does not exist'),
+    ]:
+        with pytest.raises(cepdb.CepdbError, match=message) as raised:
+            cepdb.detect("EVENT (A a) RETURN a.v AS v", **arguments)
+        assert isinstance(raised.value.__cause__, psycopg.Error)
+    with pytest.raises(cepdb.CepdbError, match="the dsn of a Table is text, and not a Connection"):
+        cepdb.Table(db, "positions")
 
 
 def test_into_writes_typed_columns_and_an_existing_table_only_when_told(db, empty_dsn, expected):
@@ -143,6 +168,29 @@ def test_into_writes_typed_columns_and_an_existing_table_only_when_told(db, empt
         ask(empty_dsn, events, into=cepdb.Table(empty_dsn, "public.boats"), if_exists="replace")
 
 
+def test_a_run_without_matches_types_its_columns_by_those_that_it_reads(db, empty_dsn):
+    rule = "EVENT (PING p) PER boat WHERE p.knots > {} RETURN p.Knots AS speed, p.knots > 5 AS fast"
+    events, found = cepdb.Table(empty_dsn, "positions"), cepdb.Table(empty_dsn, "found")
+    assert cepdb.detect(rule.format(99), events, into=found) == 0
+    cepdb.detect(rule.format(10), events, into=found, if_exists="append")
+    assert rows(db, "SELECT min(boat), max(speed), bool_and(fast) FROM found") == [(0, 10.1, True)]
+
+
+def test_only_a_column_that_is_null_in_every_piece_is_warned_of(empty_dsn, recwarn):
+    query = "SELECT to_timestamp(n) AS at, CASE WHEN n > {} THEN n END AS v FROM generate_series(1, 50) n"
+    for last_null, found, warned in [(49, 1, False), (50, 0, True)]:
+        matches = cepdb.detect(
+            "EVENT (A a) WHERE a.v > 0", cepdb.Query(empty_dsn, query.format(last_null)), batch_size=8
+        )
+        assert (len(matches), bool(recwarn.list)) == (found, warned)
+
+
+def test_a_query_may_end_with_a_semicolon_and_a_comment(empty_dsn):
+    for query, text in [("'x' AS v; -- all\n-- of it\n", "x"), ("'; --' AS v", "; --")]:
+        [match] = cepdb.detect("EVENT (A a) RETURN a.v AS v", cepdb.Query(empty_dsn, f"SELECT now() AS at, {query}"))
+        assert match.attrs == {"v": text}
+
+
 def test_into_never_replaces_a_table_that_the_run_reads_in_some_other_way(db, empty_dsn):
     db.execute("""CREATE VIEW seen AS TABLE positions; CREATE TABLE parted (LIKE positions) PARTITION BY LIST (boat);
         CREATE TABLE part PARTITION OF parted DEFAULT; INSERT INTO parted TABLE positions""")
@@ -159,7 +207,8 @@ def test_into_never_replaces_a_table_that_the_run_reads_in_some_other_way(db, em
 
 
 def test_an_endless_date_the_end_of_a_day_and_a_system_columns_name_fail_no_run(db, empty_dsn):
-    events = cepdb.Query(empty_dsn, "SELECT now() AS at, date 'infinity' AS until, time '24:00' AS closes, 3 AS x")
+    query = "SELECT now() AS at, date 'infinity' AS until, time '24:00' AS closes, 3 AS x, interval '9000000 years'"
+    events = cepdb.Query(empty_dsn, query)
     rule = "EVENT (A a) RETURN a.until AS last_day, a.closes AS closes, a.x AS xmin"
     cepdb.detect(rule, events, time_column="at", into=cepdb.Table(empty_dsn, "found"))
     assert rows(db, 'SELECT last_day, closes, "attrs.xmin" FROM found') == [(None, "24:00:00", 3)]
