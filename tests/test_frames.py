@@ -238,6 +238,8 @@ def test_column_types_make_times_of_numbers():
     events = pd.DataFrame({"time": [1719738000, 1719738600], "due": 1719738300})
     [late] = cepdb.detect("EVENT (PARCEL p) WHERE TIME(p) > p.due", events, column_types={"due": "time"})
     assert late.events[0].attrs == {"time": 1719738600, "due": "2024-06-30T09:05:00+00:00"}
+    with pytest.warns(UserWarning, match=r"column 'due' holds numbers .* use column_types=\{'due': 'time'\}"):
+        assert len(cepdb.detect("EVENT PARCEL p", events)) == 2
     with pytest.raises(cepdb.CepdbError, match="not 'date'"):
         cepdb.detect("EVENT PARCEL p", events, column_types={"due": "date"})
 

@@ -20,6 +20,7 @@ _BATCH = 20_000
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 _WHOLE = re.compile(rf"0|-?[1-9]\d{{0,17}}|{_NO_KEY}")
 _HIDDEN = re.compile("[._][^=]*")
+_BAD_DESCRIPTION = (ValueError, TypeError, AttributeError, LookupError)
 _NATIVE = ("point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon")
 
 
@@ -32,7 +33,7 @@ def records(source: Source) -> Iterator[Record]:
     keys = {path: {k: unquote(v) for k, _, v in (it.partition("=") for it in folders[path]) if v} for path in parts}
     # Arrow's own reader of such folders would make 7 of the id 007.
     texts = {name for row in keys.values() for name, text in row.items() if not _WHOLE.fullmatch(text)}
-    try:
+    with source.refusing(None, "it cannot be read as Parquet: ", (arrow.ArrowException, OSError)):
         for path in parts or [source.path]:
             with path.open("rb") if parts else source.binary() as opened:
                 file = parquet.ParquetFile(opened)
@@ -44,8 +45,6 @@ def records(source: Source) -> Iterator[Record]:
                             table = table.append_column(name, [[text if name in texts else int(text)] * len(batch)])
                     yield from ArrowTable(source, table, _logical_types(file)).records(done + 1)
                     done += len(batch)
-    except (arrow.ArrowException, OSError) as error:
-        raise source.error(None, f"it cannot be read as Parquet: {error}") from None
 
 
 def _logical_types(file: Any) -> dict[str, dict[str, Any]]:
@@ -64,23 +63,22 @@ class ArrowTable(Table):
         super().__init__(origin)
         self._arrow, self._table, self.length = extras.library("pyarrow", "reading Arrow data"), table, table.num_rows
         names = self._unique(table.column_names)
-        try:
+        with origin.refusing(None, "its geometry is not described as in GeoParquet or GeoArrow: ", _BAD_DESCRIPTION):
             geo = json.loads((table.schema.metadata or {}).get(b"geo", "{}"))
             described = {**(described or {}), **_extensions(table.schema), **geo.get("columns", {})}
             wanted = columns.named(names, origin.options.geometry_column or ""), geo.get("primary_column"), *described
             self._shaped = next((name for name in wanted if name in described and name in names), None)
             self._description = described.get(self._shaped or "", {})
             boxes = {path[0] for path in self._description.get("covering", {}).get("bbox", {}).values()}
-        except (ValueError, TypeError, AttributeError, LookupError):
-            raise origin.error(None, "its description of the geometry is not that of GeoParquet or GeoArrow") from None
+        origin.options.found.add(self._shaped or "")
         self.names = tuple(name for name in names if name != self._shaped and name not in boxes)
 
     def _read(self, name: str) -> Column:
         kind, types = (array := self._array(name)).type, self._arrow.types
-        if types.is_floating(kind) or types.is_timestamp(kind) or types.is_duration(kind):
+        is_timed = types.is_timestamp(kind) or types.is_duration(kind)
+        is_text = types.is_string(kind) or types.is_large_string(kind)
+        if is_timed or is_text or types.is_floating(kind) or (types.is_integer(kind) and not array.null_count):
             return Column(array.to_numpy(zero_copy_only=False), bool(getattr(kind, "tz", None)))
-        if types.is_string(kind) or types.is_large_string(kind) or (types.is_integer(kind) and not array.null_count):
-            return Column(array.to_numpy(zero_copy_only=False))
         return from_arrow(array)
 
     def shapes(self) -> Shapes | None:
@@ -101,7 +99,7 @@ class ArrowTable(Table):
         crs = json.dumps(crs) if isinstance(crs, dict) else re.sub("^srid:", "EPSG:", str(crs or ""))
         if crs.startswith("projjson:"):
             crs = (self._table.schema.metadata or {}).get(crs.partition(":")[2].encode(), b"").decode() or crs
-        shapes = geometry.transformed(self.origin, shapes, None if crs == "EPSG:0" else crs)
+        shapes = geometry.transformed(self.origin, shapes, crs)
         if self._description.get("edges", "planar") != "planar" and not self.origin.options.plane:
             lines = np.flatnonzero(shapely.length(shapes) > 0)
             shapes[lines] = np.fromiter(map(redraw.spherical, shapes[lines]), object, len(lines))

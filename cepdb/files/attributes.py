@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -32,21 +31,15 @@ def cells_of(rows: Sequence[dict[str, Any]], name: str) -> list[Any]:
 
 def to_json(attrs: dict[str, Any]) -> bytes:
     """Integers stay exact at any size; NaN and infinity become null. Raises ValueError."""
-    with suppress(UnicodeEncodeError, RecursionError):
-        if b"\\u0000" not in (dumped := msgspec.json.encode(attrs)):
+    try:
+        if (dumped := msgspec.json.encode(attrs)).find(b"\\u0000") < 0:
             return dumped
+    except (UnicodeEncodeError, RecursionError):
+        pass  # A `with suppress` would cost as much as the encoding.
     try:
         return msgspec.json.encode(_mended(attrs))
     except RecursionError:
         raise ValueError("the attributes are nested too deeply") from None
-
-
-def all_to_json(rows: Sequence[dict[str, Any]]) -> list[bytes] | None:
-    """The same for many at once, if none needs mending. Otherwise None."""
-    with suppress(UnicodeEncodeError, RecursionError):
-        if b"\\u0000" not in b"".join(dumped := list(map(msgspec.json.encode, rows))):
-            return dumped
-    return None
 
 
 def _mended(value: Any) -> Any:

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
+from itertools import filterfalse
 from typing import Any
 
 from cepdb.files.columns import ISO_TIME, named
@@ -22,7 +23,8 @@ _DECIMAL_POINT = re.compile(r"[-+]?\d+\.\d+")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}([., '\u00a0\u202f])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
-_GROUPED_INTEGER = re.compile(r"-?[1-9]\d{0,2}(?:(?:,\d{3}){2,}|(?:[\u00a0\u202f]\d{3})+)")
+# A lone comma or point marks thousands only where the file is known to use it so. Three points make an IP address.
+_GROUPED_INTEGER = re.compile(r"-?[1-9]\d{0,2}(?:(?:,\d{3}){2,}|(?:[\u00a0\u202f]\d{3})+|([.,])\d{3}(?:\1\d{3})?)")
 _NUMBER_LIKE = re.compile(r"[-+(]?[1-9]\d*(?:,\d\d)*(?:[.,' \u00a0\u202f]\d{3})*(?:[.,]\d+)? ?[-)%]?")
 _PADDED = re.compile(r"^([-+]?)0+(?=\d)")
 _ID = re.compile(r"[+0]\d+|[a-f]{4,}|(?=.*\d)(?=.*[a-z])\S+", re.ASCII | re.IGNORECASE)
@@ -51,7 +53,7 @@ def as_type(value: Any, kind: str) -> Any:
         return value
     if kind == "text":
         return str(value).lower() if isinstance(value, bool) else str(value)
-    number = _reader(False, _NO_VALUE, False)(_PADDED.sub(r"\1", value.strip()).removeprefix("+"))
+    [number] = _reader(False, "", _NO_VALUE, False)([_PADDED.sub(r"\1", value.strip()).removeprefix("+")])
     if isinstance(number, str):
         raise ValueError(f"{quoted(value)} is not a number (--column-type)")
     return number
@@ -77,20 +79,21 @@ class Cells:
                 if len(sample) > 2 * self._judged_on[index]:
                     grown.append(index)
         if grown:
-            commas = sum(_clear_decimals(sample, _DECIMAL_COMMA) for sample in self._samples)
-            points = sum(_clear_decimals(sample, _DECIMAL_POINT) for sample in self._samples)
-            has_commas = commas > points or (commas == points and self._separator == ";")
+            comma_lead = sum(commas - points for commas, points in map(_clear_decimals, self._samples))
             for index in grown:
-                self._readers[index] = self._judge(self._names[index], self._samples[index], has_commas)
+                self._readers[index] = self._judge(self._names[index], self._samples[index], comma_lead)
                 self._judged_on[index] = len(self._samples[index])
         return [read(column) for read, column in zip(self._readers, columns, strict=True)]
 
-    def _judge(self, name: str, sample: list[str], file_has_commas: bool) -> ColumnReader:
-        decimal_comma = file_has_commas or (self._separator != "," and _clear_decimals(sample, _DECIMAL_COMMA) > 0)
+    def _judge(self, name: str, sample: list[str], comma_lead: int) -> ColumnReader:
+        """`comma_lead` says by how many cells the file's decimal commas outnumber its decimal points."""
+        commas, points = _clear_decimals(sample)
+        decimal_comma = (comma_lead, self._separator == ";") > (0, False) or (self._separator != "," and commas > 0)
+        thousands = "." if comma_lead > 0 and not points else "," if comma_lead < 0 and not commas else ""
         if kind := self._types.get(name):
-            return _read_text if kind == "text" else partial(_read_column, _reader(decimal_comma, _NO_VALUE, False))
+            return _read_text if kind == "text" else _reader(decimal_comma, thousands, _NO_VALUE, False)
         filled = [cell for cell in sample if cell not in _NO_VALUE]
-        values = list(map(_reader(decimal_comma, frozenset(), True), filled))
+        values = _reader(decimal_comma, thousands, frozenset(), True)(filled)
         texts = [value for value in values if isinstance(value, str) and value.lower() not in ("true", "false")]
         fractions = sum(type(value) is float for value in values)
         note, advice = self._origin.note, f". To say which it is, use --column-type {name}=text or {name}=number"
@@ -98,15 +101,13 @@ class Cells:
             if len(texts) * 2 < len(values):
                 note(f"column {name!r} is all text, as it holds ids such as {quoted(texts[0])}{advice}", f"ids {name}")
             return _read_text
-        if texts and all(_NUMBER_LIKE.fullmatch(text) for text in texts) and not texts[0].lstrip("+").isdigit():
-            note(f"in column {name!r}, values such as {texts[0]!r} are not plain numbers and are kept as text")
-        elif texts and len(texts) * 2 < len(values) and not texts[0].isdigit():
-            others = f"values such as {quoted(texts[0])}, which are kept as text"
-            note(f"column {name!r} holds numbers, but also {others}{advice}")
-        if file_has_commas and (odd := next((c for c in sample if "." in c and _MAYBE_THOUSANDS.fullmatch(c)), None)):
-            note(f"in column {name!r}, the point in {odd!r} is read as a decimal point, not as a thousands mark")
+        is_of_numbers = len(texts) * 2 < len(values) or all(map(_NUMBER_LIKE.fullmatch, texts))
+        if texts and is_of_numbers and not texts[0].lstrip("+").isdigit():
+            note(f"in column {name!r}, values such as {quoted(texts[0])} are not plain numbers and stay text{advice}")
+        if odd := next((c for c in filled if c[-4:-3] == ",."[decimal_comma] and _MAYBE_THOUSANDS.fullmatch(c)), ""):
+            note(f"in column {name!r}, {odd!r} is read as {values[filled.index(odd)]!r}", f"marks {name}")
         no_value = _NO_VALUE if values and not texts else frozenset()  # Among words, NA may be Namibia.
-        return partial(_read_column, _reader(decimal_comma, no_value, not fractions))
+        return _reader(decimal_comma, thousands, no_value, not fractions)
 
 
 def _are_ids(texts: list[str], cells: list[str]) -> bool:
@@ -119,38 +120,39 @@ def _read_text(cells: Sequence[str]) -> list[Any]:
     return [cell.strip() or None for cell in cells]
 
 
-def _read_column(read: Callable[[str], Value], cells: Sequence[str]) -> list[Any]:
-    """The values of many cells. One match over all of them is several times as fast as one for each."""
-    joined = ";".join(cells) + ";"
-    if joined.count(";") == len(cells):
-        if _ALL_INTEGERS.fullmatch(joined):
-            return list(map(int, cells))
-        if _ALL_DECIMALS.fullmatch(joined):
-            return list(map(float, cells))
-    return list(map(read, cells))
-
-
-def _clear_decimals(column: Sequence[str], spelling: re.Pattern[str]) -> int:
-    return sum(1 for cell in column if spelling.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell))
+def _clear_decimals(column: Sequence[str]) -> list[int]:
+    """How many cells surely have a decimal comma, and how many a decimal point."""
+    clear = list(filterfalse(_MAYBE_THOUSANDS.fullmatch, column))
+    return [sum(map(bool, map(spelling.fullmatch, clear))) for spelling in (_DECIMAL_COMMA, _DECIMAL_POINT)]
 
 
 @lru_cache
-def _reader(decimal_comma: bool, no_value: frozenset[str], may_be_ids: bool) -> Callable[[str], Value]:
+def _reader(decimal_comma: bool, thousands: str, no_value: frozenset[str], may_be_ids: bool) -> ColumnReader:
     @lru_cache(maxsize=4096)
     def read(cell: str) -> Value:
-        if not isinstance(value := plain(cell), str):
-            return cell.strip() if may_be_ids and _ID_WITH_AN_E.fullmatch(cell.strip()) else value
-        if value in no_value:
+        if may_be_ids and _ID_WITH_AN_E.fullmatch(cell.strip()):
+            return cell.strip()
+        if not isinstance(value := plain(cell), str) and thousands != ".":
+            return value
+        if (cell := cell.strip()) in no_value:
             return None
-        text = value.translate(_AS_ASCII)
+        text = cell.translate(_AS_ASCII)
         if grouped := _GROUPED.fullmatch(text):
             text = text.replace(grouped[1], "").replace(",", ".")
-        elif _GROUPED_INTEGER.fullmatch(text):
-            text = "".join(text.replace(",", "").split())
+        elif (grouped := _GROUPED_INTEGER.fullmatch(text)) and grouped[1] in (None, thousands):
+            text = re.sub(r"[^-\d]", "", text)
         elif decimal_comma and _DECIMAL_COMMA.fullmatch(text):
             text = text.replace(",", ".")
-        if text == value or isinstance(number := plain(text), str):
-            return value
-        return number
+        return cell if isinstance(number := plain(text), str) else number
 
-    return read
+    def read_column(cells: Sequence[str]) -> list[Any]:
+        """One match over all the cells is several times as fast as one for each."""
+        joined = ";".join(cells) + ";"
+        if joined.count(";") == len(cells):
+            if _ALL_INTEGERS.fullmatch(joined):
+                return list(map(int, cells))
+            if thousands != "." and _ALL_DECIMALS.fullmatch(joined):
+                return list(map(float, cells))
+        return list(map(read, cells))
+
+    return read_column

@@ -33,7 +33,7 @@ DEEPEST = 5
 
 _CLOCK_ONLY = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?|z|utc|[-+][\d:]+)?", re.IGNORECASE)
 BARE_CLOCK = re.compile(r"(\d{1,6})(\.\d+)?", re.ASCII)
-_SPREADSHEET_DAY = re.compile(r"[34]\d{4}(\.\d+)?")
+SPREADSHEET_DAY = re.compile(r"[34]\d{4}(\.\d+)?")
 _AMOUNT = re.compile(r"-?\d{1,8}(\.\d+)?( ?[a-z]+)?|(\d+ days?,? )?\d+:\d\d.{0,14}|P[\dT]\S+|True|False")
 COMPACT = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01]))((?:[01]\d|2[0-3])(?:[0-5]\d){1,2})?")
 _HAS_CLOCK = re.compile(r"\d:\d\d|\d{10}")
@@ -80,6 +80,15 @@ def named(columns: Sequence[str], name: str) -> str | None:
     return name if name in columns else usual(columns, [_key(name)] if _key(name) else [])
 
 
+def chosen(columns: Sequence[str], names: Iterable[str], given: str | None, what: str) -> str | None:
+    """The column that is `given` with `--WHAT-column`, or else a usual one. Raises ValueError."""
+    if not given:
+        return usual(columns, names)
+    if (column := named(columns, given)) is None:
+        raise ValueError(no_such_column(columns, given, f"--{what}-column"))
+    return column
+
+
 def no_such_column(columns: Sequence[str], name: str, option: str) -> str:
     """The message for a column that the user named and the file lacks."""
     near = difflib.get_close_matches(name, columns, n=1)
@@ -120,7 +129,7 @@ def time_ranks(values: dict[str, list[Any]], nested: Names, has_unit: bool) -> d
         if not may_hold_time(leaf):
             kinds[column,] = "an unnamed instant" if ISO_TIME.match(first) else ""
         elif all(_AMOUNT.fullmatch(text) and not COMPACT.fullmatch(text) for text in texts[column]):
-            is_likely = has_unit or all(map(_SPREADSHEET_DAY.fullmatch, texts[column]))
+            is_likely = has_unit or all(map(SPREADSHEET_DAY.fullmatch, texts[column]))
             kinds[column,] = "" if not is_named else "a likely count" if is_likely else "a count"
         elif is_named and key != "date":
             kinds[column,] = key if key in _RANKS else "a timestamp"
@@ -170,11 +179,6 @@ def units(name: str) -> float:
 
 def hemisphere_column(columns: Sequence[str], axis: str, longitude: bool) -> str | None:
     """The column whose name says that it holds E or W for this longitude, or N or S for this latitude."""
-    axis_words, letters = (LON_WORDS, ("ew", "eastwest")) if longitude else (LAT_WORDS, ("ns", "northsouth"))
-    for column in columns:
-        is_of_axis = not axis_words.isdisjoint(words(column)) and not _HEMISPHERE_WORDS.isdisjoint(words(column))
-        if column != axis and is_of_axis and _rest(column, axis_words | _HEMISPHERE_WORDS) == _rest(axis, axis_words):
-            return column
-    prefixes, suffixes = ("", _key(axis)), ("", "indicator")
-    spellings = (prefix + name + suffix for name in letters for prefix in prefixes for suffix in suffixes)
-    return usual([column for column in columns if column != axis], spellings)
+    key, side, letters = _key(axis), "|".join(_HEMISPHERE_WORDS), "ew|eastwest" if longitude else "ns|northsouth"
+    spelling = re.compile(f"({side})+{key}|{key}({side}|{letters})+|({letters})(indicator)?")
+    return next((column for column in columns if spelling.fullmatch(_key(column))), None)

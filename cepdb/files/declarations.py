@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 
 from cepdb.files import kinds
 from cepdb.files.attributes import storable
-from cepdb.files.source import Origin, Record
+from cepdb.files.source import Origin, Record, counted
 from cepdb.files.times import TimeReader
 
 Stored = tuple[int, datetime, dict[str, Any]]  # An event's id, time and attributes.
@@ -50,7 +50,7 @@ def apply(origin: Origin, store: Store) -> list[str]:
     found = [ids or elsewhere[it.name] for it, ids in zip(declared, found, strict=True)]
     store.withdraw(withdrawn := {number for ids in found for number in ids})
 
-    notes = [f"error declarations withdrew {len(withdrawn):,} event" + "s" * (len(withdrawn) != 1)] if withdrawn else []
+    notes = [f"error declarations withdrew {counted(len(withdrawn), 'event')}"] if withdrawn else []
     if idle := [it.line for it, ids in zip(declared, found, strict=True) if not ids]:
         some = "1 error declaration names" if len(idle) == 1 else f"{len(idle):,} error declarations name"
         notes.append(f"{some} no event that has been read, first at {origin.unit} {idle[0]}")

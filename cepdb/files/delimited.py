@@ -7,7 +7,7 @@ from itertools import chain, islice, repeat
 
 from cepdb.files import attributes
 from cepdb.files.cells import Cells
-from cepdb.files.source import BATCH_ROWS, Origin, Record, Source
+from cepdb.files.source import BATCH_ROWS, Origin, Record, Source, counted
 
 _SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 100
@@ -125,8 +125,8 @@ def _body(origin: Origin, rows: Iterable[Row], header: list[str], width: int) ->
             if len(cells) < named and cells[0].startswith("#"):
                 continue
             if len(cells) < named or "".join(cells[width:]).strip():
-                count = f"{len(cells)} cell" + "s" * (len(cells) > 1)
-                origin.reject(origin.error(line, f"the row has {count}, but the header has {named}"))
+                cause = f"the row has {counted(len(cells), 'cell')}, but the header has {named}"
+                origin.reject(origin.error(line, cause))
                 continue
             cells = (cells + [""] * width)[:width]
         yield line, cells

@@ -16,6 +16,7 @@ from cepdb.files.layout import place_in
 from cepdb.files.source import Origin, Record, quoted
 
 Path = tuple[str, ...]
+Members = dict[str, Any]
 Reader = Callable[[int, Any], Iterator[Record]]  # From the line and the value of one element of a list.
 
 DEEPEST = 6  # How many objects deep a list may be.
@@ -55,17 +56,17 @@ class Documents:
                     yield from read(line, element)
         elif self._is_keyed_by_id(value):
             for key, record in value.items():
-                yield from self._element(None, {"key": key}, line, record)
+                yield from self._element(None, None, {"key": key}, line, record)
         else:
             yield line, tuple(value), value, None
 
-    def lists(self, value: dict[str, Any], layer: str | None, is_whole_file: bool) -> dict[Path, Reader] | None:
+    def lists(self, value: Members, layer: str | None, is_whole_file: bool) -> dict[Path, Reader] | None:
         """Where an object keeps its records, or None if it is one itself. Only each list's first elements are read."""
         origin = self._origin
         if value.get("type") == "FeatureCollection" and type(value.get("features")) is list:
             times = {name: value[name] for name in value if origin.holds_events and self._is_key_column(name)}
             origin.inherited.update(times)
-            return {("features",): partial(self._feature, geometry.crs_of(value), times)}
+            return {("features",): partial(self._element, None, geometry.crs_of(value), times)}
         if value.get("type") in _EPCIS:
             if not (paths := [path for path, _ in _lists(value) if path[-1] == "eventList"]):
                 raise origin.error(None, 'the EPCIS document has no "eventList"')
@@ -96,10 +97,8 @@ class Documents:
             shared = _shared(value, path, apart) if origin.holds_events or not is_whole_file else {}
             origin.inherited.update(shared.keys() - set().union(*found[path]))
             origin.note(f"the records are those under {'.'.join(path)!r}. Choose with --layer", f"list {len(paths)}")
-            if any(map(_is_feature, found[path])):
-                readers[path] = partial(self._feature, geometry.crs_of(_at(value, path[:-1])), shared)
-            else:
-                readers[path] = partial(self._element, layer, shared | ({"layer": ".".join(path)} if paths[1:] else {}))
+            shared |= {"layer": ".".join(path)} if paths[1:] else {}
+            readers[path] = partial(self._element, layer, geometry.crs_of(_at(value, path[:-1])), shared)
         return readers
 
     def learn(self, values: Iterable[Any], layer: str | None) -> None:
@@ -129,44 +128,41 @@ class Documents:
             signs.update(*(self._signs(inner, has_key, is_placed) for _, inner in _lists(each) if not signs))
         return signs
 
-    def _keys(self, fields: dict[str, Any], only_instants: bool = False) -> list[str]:
+    def _keys(self, fields: Members, only_instants: bool = False) -> list[str]:
         keys = [name for name in filter(self._is_key_column, fields) if type(fields[name]) is not list]
         return [name for name in keys if columns.is_instant(str(fields[name]))] if only_instants else keys
 
-    def _is_keyed_by_id(self, value: dict[str, Any]) -> bool:
+    def _is_keyed_by_id(self, value: Members) -> bool:
         is_alike = {*map(type, value.values())} == {dict} and len({*map(frozenset, value.values())}) == 1
         return is_alike and len(value) > 1 and bool(self._keys(columns.flattened(next(iter(value.values())))))
 
-    def _element(self, layer: str | None, shared: dict[str, Any], line: int, value: Any) -> Iterator[Record]:
+    def _element(self, layer: str | None, crs: str | None, shared: Members, line: int, value: Any) -> Iterator[Record]:
+        if type(value) is dict and _is_feature(value):
+            return self._feature(crs, shared, line, value)
         with suppress(LookupError, TypeError, ValueError, OverflowError):  # An iPhone's Timeline counts from a start.
             minutes = timedelta(minutes=float(value["durationMinutesOffsetFromStartTime"]))
             value["time"] = (datetime.fromisoformat(shared["startTime"]) + minutes).isoformat()
         return self.records(line, shared | value if shared and type(value) is dict else value, layer)
 
-    def _feature(self, crs: str | None, shared: dict[str, Any], line: int, value: Any) -> Iterator[Record]:
-        if type(value) is not dict or not _is_feature(value):
-            yield from self._element(None, shared, line, value)
-            return
+    def _feature(self, crs: str | None, shared: Members, line: int, value: Any) -> Iterator[Record]:
         self._origin.tolerates_gaps = True
         if type(attrs := value.get("properties") or {}) is not dict:
             raise self._origin.error(line, 'a feature\'s "properties" must be an object')
         attrs = shared | attrs | ({"id": value["id"]} if "id" in value and "id" not in attrs else {})
-        try:
+        with self._origin.refusing(line, "the feature cannot be read: ", (ValueError, LookupError, TypeError)):
             points = tracks.points(self._origin, value, attrs) if self._origin.holds_events else []
             for record, shape in points or [(attrs, value.get("geometry"))]:
                 if crs and type(shape) is dict and "crs" not in shape:
                     shape = geometry.transformed(self._origin, geometry.parse(self._origin, shape), crs)
                 yield line, tuple(record), record, shape
-        except (ValueError, LookupError, TypeError) as error:
-            raise self._origin.error(line, f"the feature cannot be read: {error}") from None
 
 
-def _is_feature(value: dict[str, Any]) -> bool:
+def _is_feature(value: Members) -> bool:
     has_shape, has_properties = "geometry" in value or "temporalGeometry" in value, "properties" in value
     return has_shape or has_properties if value.get("type") == "Feature" else has_shape and has_properties
 
 
-def _lists(value: dict[str, Any], path: Path = ()) -> Iterator[tuple[Path, list[Any]]]:
+def _lists(value: Members, path: Path = ()) -> Iterator[tuple[Path, list[Any]]]:
     """Those that hold objects or nothing, each with its first objects."""
     for name, member in value.items():
         if type(member) is list and (not member or type(member[0]) is dict):
@@ -175,7 +171,7 @@ def _lists(value: dict[str, Any], path: Path = ()) -> Iterator[tuple[Path, list[
             yield from _lists(member, (*path, name))
 
 
-def _shared(value: dict[str, Any], path: Path, apart: list[Path]) -> dict[str, Any]:
+def _shared(value: Members, path: Path, apart: list[Path]) -> Members:
     """The members of the objects on the way to a list, less those that are or hold the lists that stay `apart`."""
     members = (((*path[:n], name), member) for n in range(len(path)) for name, member in _at(value, path[:n]).items())
     return {at[-1]: member for at, member in members if all(other[: len(at)] != at for other in apart)}

@@ -21,7 +21,8 @@ _NUMBERS = ("quantity", "value", "minValue", "maxValue", "meanValue", "sDev", "p
 def records(source: Source) -> Iterator[Record]:
     """The events in XML."""
     for element in xmltext.elements(source, KINDS, keeps_inner=True):
-        yield from events(source, element.sourceline, {**_members(element), "type": element.tag})
+        with source.refusing(element.sourceline, "the XML is nested too deeply: ", (RecursionError,)):
+            yield from events(source, element.sourceline, {**_members(element), "type": element.tag})
     if not source.is_epcis:
         raise source.error(None, "it holds no EPCIS event, and other XML is read only as .gpx, .kml or .gml")
 
@@ -75,6 +76,8 @@ def _plain(origin: Origin, name: str, value: Any) -> Any:
     if type(value) is not str:
         return value
     if link := digital_link(value):
+        if value.startswith("http"):
+            origin.note("it spells EPCs as Digital Links. If other loads spell them as URNs, use PER digitalLink")
         return origin.options.met.setdefault(link, value)
     if value in ("true", "false") and (":" in name or name == "booleanValue"):
         return value == "true"

@@ -5,16 +5,17 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from cepdb.errors import CepdbError
-from cepdb.files import attributes, columns, formats
-from cepdb.files.layout import ROWS_THAT_DECIDE, Layout, all_types_in, type_in
+from cepdb.files import columns, formats
+from cepdb.files.attributes import cells_of, storable, to_json
+from cepdb.files.layout import ROWS_THAT_DECIDE, Layout, type_in
 from cepdb.files.options import ReadOptions
-from cepdb.files.source import BATCH_ROWS, Origin, Record, Source
+from cepdb.files.source import BATCH_ROWS, Origin, Record, Source, counted
 from cepdb.files.times import TimeReader
 
 Event = tuple[str, datetime, bytes | None, bytes]  # Its type, time, geometry as EWKB and attributes as JSON.
@@ -67,7 +68,7 @@ class Events:
         self.origin, self._options, self._layout = origin, origin.options, Layout(origin)
         self._records, self._default_type = records, default_type
         self._times = TimeReader(origin.options, origin.note, tuple if origin.is_live else self._time_values)
-        self._fixed_type = attributes.storable(origin.options.type or default_type or origin.stem)
+        self._fixed_type = storable(origin.options.type or default_type or origin.stem)
         self._type_given = f"it gets the type {self._fixed_type}"
         self._impossible, self._untimed, self._untyped = Tally(origin), Tally(origin), Tally(origin)
 
@@ -78,17 +79,15 @@ class Events:
         origin, records = self.origin, iter(self._records())
         if first := list(islice(records, 0 if origin.is_live else ROWS_THAT_DECIDE)):
             _, names, rows, shapes = zip(*first, strict=True)
-            try:
+            with origin.refusing(None):
                 self._layout.choose(chain.from_iterable(names), rows, any(shape is not None for shape in shapes))
-            except ValueError as error:
-                raise origin.error(None, str(error)) from None
         yield self._each(first)
         while not origin.is_live and (batch := list(islice(records, BATCH_ROWS))):
             yield self._all(batch) or self._each(batch)
         yield self._each(records)
         if self.count:
             self._layout.check_options()
-            self.notes.insert(0, f"{origin.name}: {self.count:,} event{'s' * (self.count != 1)}; {self._summary()}")
+            self.notes.insert(0, f"{origin.name}: {counted(self.count, 'event')}; {self._summary()}")
         elif self._untimed.count:
             raise origin.error(None, f"nothing in it has a time. See {self._untimed.first}")
         else:
@@ -104,9 +103,7 @@ class Events:
             try:
                 fields = layout.fields(names, attrs, shape is not None)
                 times.in_utc = layout.in_utc
-                if (when := layout.time_value(fields)) is None and layout.wrapper_time:
-                    when = layout.time_value(fields, layout.wrapper_time)
-                if when is None and not self._options.time_on_arrival:
+                if (when := layout.time_value(fields)) is None and not self._options.time_on_arrival:
                     cause = layout.no_time(names if origin.is_flat else tuple(dict.fromkeys([*names, *fields])))
                     if not origin.tolerates_gaps:
                         raise ValueError(cause)
@@ -118,7 +115,7 @@ class Events:
                 else:
                     kind = self._fixed_type
                     self._untyped.add(line, self._type_given)
-                dumped = attributes.to_json(attrs)
+                dumped = to_json(attrs)
             except ValueError as error:
                 origin.reject(origin.error(line, str(error)))
                 continue
@@ -137,7 +134,7 @@ class Events:
             self._shaped += shape is not None
             if origin.is_live and announced != (chosen := (layout.type, layout.geometry, layout.position)):
                 announced = chosen
-                origin.announce(self._summary())
+                origin.note(self._summary())
             event = kind, occurred_at, geom, dumped
             yield Once(event) if origin.is_epcis and attrs.get("eventID") else event
 
@@ -146,13 +143,15 @@ class Events:
         (lines, names, rows, shapes), layout = zip(*records, strict=True), self._layout
         if any(shapes) or self.origin.is_epcis or names.count(names[0]) < len(names) or not layout.fits(names[0]):
             return None
-        if not (
-            (self.origin.is_flat or dict not in map(type, chain.from_iterable(map(dict.values, rows))))
-            and (geoms := layout.all_ewkb(rows))
-            and (kinds := all_types_in(rows, layout.type) if layout.type else [self._fixed_type] * len(rows))
-            and (times := self._times.read_all(layout.all_time_values(rows)))
-            and (dumped := attributes.all_to_json(rows))
-        ):
+        if not self.origin.is_flat and dict in map(type, chain.from_iterable(map(dict.values, rows))):
+            return None
+        if not ((geoms := layout.all_ewkb(rows)) and (times := self._times.read_all(layout.all_time_values(rows)))):
+            return None
+        try:
+            typed = lru_cache(None, typed=True)(partial(type_in, column=layout.type or ""))
+            kinds = list(map(typed, cells_of(rows, layout.type))) if layout.type else [self._fixed_type] * len(rows)
+            dumped = list(map(to_json, rows))
+        except (ValueError, TypeError):  # A list cannot be a key of the cache.
             return None
         if not layout.type:
             self._untyped.add(lines[0], self._type_given, len(rows))
@@ -177,13 +176,11 @@ class Events:
             reason = "the one that the rules use" if self._default_type else "after the file"
             kind += f" ({reason}; change it with --type)"
         times = [columns.listed(time) for time in (layout.time, layout.wrapper_time) if time] or ["each line's arrival"]
-        places = [f"geometry from {layout.geometry!r}"] if layout.geometry else []
+        places = [f"{self._shaped:,} with a geometry"] if self._shaped and layout.takes_shapes else []
+        if layout.geometry:
+            places.append(f"geometry from {layout.geometry!r}")
         if layout.position:
             places.append(f"position from {layout.position[0]}, {layout.position[1]}")
-        if options.lon_column:
-            places = places[-1:]
-        elif self._shaped and not options.geometry_column:
-            places.insert(0, f"{self._shaped:,} with a geometry")
         place = ", or else ".join(places) or "no positions (see --lon-column, --lat-column)"
         return f"{kind}; time from {', or else '.join(times)}; {place}"
 

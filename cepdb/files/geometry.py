@@ -23,6 +23,7 @@ _POINT = struct.Struct("<BIIdd")
 _POINT_WITH_SRID = 0x20000001
 # Exports and reprojections leave the edge of the world at 180.00000000000006.
 ROUNDING = 1e-9
+_PARTS = {"geometry", "geometries", "coordinates"}
 _LIMITS = {False: (180, 90), True: (1e300, 1e300)}
 _SRID = re.compile(r"\s*SRID\s*=\s*(\d+)\s*;", re.IGNORECASE)
 # A geo URI, or degrees as a phone writes them. Two bare numbers would not say which is the latitude.
@@ -66,24 +67,20 @@ def _parsed(value: Any) -> tuple[BaseGeometry, str | None]:
             with np.errstate(invalid="ignore", over="ignore"):
                 return shapely.from_wkt(text), srid and f"EPSG:{srid[1]}"
     if isinstance(value, dict):
-        return _from_geojson(value["geometry"] if value.get("type") == "Feature" else value), crs_of(value)
+        return shapely.geometry.shape(_flat(value)), crs_of(value)
     shape = wkb.read_any([value])[0] if isinstance(value, bytes) else value
     if not isinstance(shape, BaseGeometry):
         raise TypeError
     return shape, f"EPSG:{shapely.get_srid(shape)}"
 
 
-def _from_geojson(value: dict[str, Any]) -> BaseGeometry:
-    if value["type"] == "GeometryCollection":
-        return shapely.GeometryCollection(list(map(_from_geojson, value["geometries"])))
-    return shapely.geometry.shape({"type": value["type"], "coordinates": _flat(value["coordinates"])})
-
-
-def _flat(coordinates: Any) -> Any:
+def _flat(geojson: Any) -> Any:
     """A position may have a height and more, whatever its neighbours have."""
-    if coordinates and isinstance(coordinates[0], list | tuple):
-        return [_flat(member) for member in coordinates if member]
-    return coordinates[:2]
+    if isinstance(geojson, dict):
+        return geojson | {name: _flat(geojson[name]) for name in geojson.keys() & _PARTS}
+    if geojson and isinstance(geojson[0], list | tuple | dict):
+        return [_flat(member) for member in geojson if member]
+    return geojson[:2]
 
 
 def crs_of(geojson: dict[str, Any]) -> str | None:
@@ -98,14 +95,12 @@ def crs_of(geojson: dict[str, Any]) -> str | None:
 
 def transformed(origin: Origin, shapes: _Shapes, crs: str | None) -> _Shapes:
     """From this coordinate system to WGS 84, or on a plane to metres."""
-    if not crs:
+    if not crs or crs == "EPSG:0":
         return shapes
-    try:
+    with origin.refusing(None):
         system, transform = _transform(crs, plane := origin.options.plane)
         if plane and system != (first := _transform(origin.options.met.setdefault("plane", crs), plane)[0]):
             raise ValueError(f"it is in {system.name} and other input in {first.name}, but a plane has one system")
-    except ValueError as error:
-        raise origin.error(None, str(error)) from None
     return shapes if transform is None else cast(_Shapes, transform(shapes))
 
 
@@ -129,8 +124,8 @@ def _transform(crs: str, plane: bool) -> tuple[Any, Callable[[Any], Any] | None]
     return system, partial(shapely.transform, transformation=lambda xy: np.column_stack(to_wgs84(*xy.T)))
 
 
-def point(x: Any, y: Any, plane: bool) -> tuple[float, float]:
-    """The coordinates in two cells. Raises ValueError if they are impossible."""
+def point_ewkb(x: Any, y: Any, plane: bool) -> bytes:
+    """The point whose coordinates are in two cells. Raises ValueError if they are impossible."""
     try:
         east = x if type(x) is float else _coordinate(x, "east", "west")
         north = y if type(y) is float else _coordinate(y, "north", "south")
@@ -138,11 +133,7 @@ def point(x: Any, y: Any, plane: bool) -> tuple[float, float]:
         east = north = math.nan
     if not (math.isfinite(east + north) if plane else -180 <= east <= 180 and -90 <= north <= 90):
         raise ValueError(f"longitude {quoted(x)}, latitude {quoted(y)}".replace("'None'", "missing"))
-    return east, north
-
-
-def point_ewkb(x: Any, y: Any, plane: bool) -> bytes:
-    return _POINT.pack(1, _POINT_WITH_SRID, 0 if plane else _WGS84, *point(x, y, plane))
+    return _POINT.pack(1, _POINT_WITH_SRID, 0 if plane else _WGS84, east, north)
 
 
 def points_ewkb(xs: list[Any], ys: list[Any], plane: bool) -> list[bytes] | None:

@@ -6,7 +6,7 @@ In a file read in Vienna's time, `30.06.2024 09:30` becomes `2024-06-30T09:30:00
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -19,6 +19,8 @@ _MOST_COLUMNS = 10_000
 _NAMES = ("track", "name", "title", "label")  # A device names a track after its start, and a survey after its day.
 # Versions, sort codes and lots are spelled like some dates: 22.04.03, 2024.1.3, 20-11-15, 1SEP24, 2024-05-12_02.
 _MAY_BE_CODE = re.compile(r"\d\d?[-.]\d\d?[-.]\d\d|\d{4}\.(\d\.\d+|\d+\.\d)|\d+[A-Za-z]{3}\d\d|[-.\d]+[_:]\d{1,4}")
+_COUNT = re.compile(rf"(1\d|2[01])\d{{8}}(\d{{3}}){{0,3}}(\.\d+)?|{columns.COMPACT.pattern}")  # From 2001 to 2039.
+_COUNT_OR_DAY = re.compile(f"{_COUNT.pattern}|{columns.SPREADSHEET_DAY.pattern}")
 
 
 def records(origin: Origin, read: Callable[[], Iterable[Record]]) -> Iterator[Record]:
@@ -26,6 +28,17 @@ def records(origin: Origin, read: Callable[[], Iterable[Record]]) -> Iterator[Re
     found = iter(read())
     kinds = Kinds(origin, lambda name: (columns.flattened(record[2]).get(name) for record in read()))
     return chain.from_iterable(map(kinds.records, iter(lambda: list(islice(found, BATCH_ROWS)), [])))
+
+
+def note_counts(origin: Origin, rows: Sequence[dict[str, Any]], skipped: Container[str]) -> None:
+    """Name the columns of numbers that could be times. To convert them would spoil ids and amounts."""
+    typed = [name for name, _ in origin.options.column_types]
+    for name in (name for name in dict.fromkeys(chain.from_iterable(rows)) if name not in skipped):
+        texts = [str(cell) for cell in attributes.cells_of(rows, name) if cell]  # A 0 often stands for never.
+        spelling = _COUNT_OR_DAY if origin.options.time_unit == "excel" or columns.may_hold_time(name) else _COUNT
+        if texts and all(map(spelling.fullmatch, texts)) and not columns.named(typed, name):
+            cause = f"column {name!r} holds numbers such as {texts[0]}, which rules cannot compare with a time"
+            origin.note(f"{cause}. If they are times, use --column-type {name}=time", f"count {name}")
 
 
 class Kinds:
@@ -46,6 +59,8 @@ class Kinds:
                 return [record for one in batch for record in self.records([one])]
             self._origin.reject(error)
             return []
+        if not self._origin.holds_events:  # For events it must wait until their time is chosen.
+            note_counts(self._origin, list(map(columns.flattened, rows[:_CELLS_THAT_DECIDE])), ())
         return batch
 
     def rewrite(self, lines: Sequence[int], rows: Sequence[Any], names: Iterable[str] | None, prefix: str) -> None:
@@ -79,7 +94,10 @@ class Kinds:
         return read or values
 
     def given(self, name: str) -> str | None:
-        return next((kind for it, kind in self._origin.options.column_types if columns.named([name], it)), None)
+        """The type that the user named for a column."""
+        found = {it: kind for it, kind in self._origin.options.column_types if columns.named([name], it)}
+        self._origin.options.found.update(found)
+        return next(iter(found.values()), None)
 
     def reader(self, name: str, values: Iterable[Any]) -> times.TimeReader | None:
         """A new one, if these are the first values of a column of times."""

@@ -1,10 +1,7 @@
 """The points of the tracks in a KML or KMZ file."""
 
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO, Any
+from typing import Any
 
 from cepdb.files import xmltext
 from cepdb.files.cells import plain
@@ -14,9 +11,8 @@ from cepdb.files.xmltext import Element
 
 def records(source: Source) -> Iterator[Record]:
     """Each point of each track, with the values that the track lists for it. Nothing if there is no track."""
-    document = _unzipped(source) if source.suffix == ".kmz" else None
     tracks = others = 0
-    for placemark in xmltext.elements(source, ("Placemark",), part=document):
+    for placemark in xmltext.elements(source, ("Placemark",)):
         line, segments = placemark.sourceline, list(placemark.iter("Track"))
         if not segments:
             others += 1
@@ -50,17 +46,3 @@ def _points(source: Source, line: int, track: Element) -> Iterator[dict[str, Any
         point |= zip(("lon", "lat", "ele"), coordinates, strict=False)
         point["time"] = xmltext.text(times[index]) or None if times else None
         yield {name: value for name, value in point.items() if value is not None}
-
-
-@contextmanager
-def _unzipped(source: Source) -> Iterator[IO[bytes]]:
-    """The main document of a KMZ is its first."""
-    try:
-        with zipfile.ZipFile(source.path) as archive:
-            names = [name for name in archive.namelist() if name.lower().endswith(".kml")]
-            if not names:
-                raise source.error(None, "it holds no .kml file")
-            with archive.open(min(names, key=lambda name: name.count("/"))) as file:
-                yield file
-    except (zipfile.BadZipFile, zlib.error) as error:
-        raise source.error(None, f"cannot be unzipped: {error}") from None

@@ -8,12 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import lru_cache, partial
 from typing import Any
 
-import shapely
-
-from cepdb.files import attributes, columns, geometry
+from cepdb.files import attributes, columns, geometry, kinds
 from cepdb.files.attributes import cells_of
 from cepdb.files.cells import plain
 from cepdb.files.columns import A_COUNT, A_DAY, AN_INSTANT, Names
@@ -62,11 +59,12 @@ class Layout:
         self.type: str | None = None
         self.position: tuple[Axis, ...] = ()
         self.geometry: str | None = None
+        self.takes_shapes = not origin.options.lon_column  # Whether a record's own shape is its place.
         self._origin, self._options = origin, (options := origin.options)
         self._respelled: dict[Names, dict[str, str]] = {}
         self._names: Names = ()
         given = {"geometry": options.geometry_column, "lon": options.lon_column, "lat": options.lat_column}
-        self._unseen = [("--column-type", name) for name, _ in sorted(options.column_types)]
+        self._unseen = [("--column-type", name) for name, _ in options.column_types]
         self._unseen += [(f"--{what}-column", name) for what, name in given.items() if name]
 
     def choose(self, names: Iterable[str], rows: Sequence[dict[str, Any]], has_shapes: bool) -> None:
@@ -76,18 +74,28 @@ class Layout:
         names = tuple(dict.fromkeys([*(name for name in names if name in filled or name not in outer), *filled]))
         values = {name: cells_of(flat, name) for name in names}
         first = {name: next((cell for cell in cells if cell is not None), None) for name, cells in values.items()}
-        self._names = self._names or names
         self._unseen = [(option, name) for option, name in self._unseen if not columns.named(names, name)]
         self.time = self.time or self._time(values, tuple(name for name in filled if name not in outer))
         self.in_utc = any(map(columns.says_utc, self.time[-1:]))
         own = {name: cell for name, cell in first.items() if name.partition(".")[0] not in self._origin.inherited}
         self.type = self.type or self._type(first if options.type_column else own) or self._type(first)
-        if (self.position or self.geometry or place_in(own)) and not (options.lon_column or options.geometry_column):
-            first, names = own, tuple(own)  # A depot's place, in the wrapper, is not that of its vans.
-        if not self.geometry and (options.geometry_column or not has_shapes):
-            self.geometry = self._geometry(first)
-        if not (has_shapes or self.geometry) or options.lon_column or not columns.position_columns(names)[1:]:
-            self.position = self.position or _position(self._origin, first, options.lon_column, options.lat_column)
+        self._choose_place(first, own, has_shapes)
+        kinds.note_counts(self._origin, flat, (*self._names, *self.time, *self.wrapper_time))
+        self._names = self._names or names
+
+    def _choose_place(self, first: dict[str, Any], own: dict[str, Any], has_shapes: bool) -> None:
+        """A shape beats a geometry column, and that a position. An option switches off whatever would beat it."""
+        origin, options = self._origin, self._options
+        if options.lon_column:
+            has_shapes = False
+        elif options.geometry_column:
+            self.geometry = self.geometry or columns.named(tuple(first), options.geometry_column)
+            self.takes_shapes = not self.geometry
+        else:  # A depot's place, in the wrapper, is not that of its vans.
+            first = own if self.position or self.geometry or place_in(own) else first
+            self.geometry = self.geometry or (None if has_shapes else _geometry(origin, first))
+        if not ((has_shapes or self.geometry) and columns.position_columns(tuple(first))[1:]):
+            self.position = self.position or _position(origin, first, options.lon_column, options.lat_column)
 
     def fields(self, names: Names, attrs: dict[str, Any], has_shape: bool) -> dict[str, Any]:
         """A record's values, nested ones included, under the names that were chosen."""
@@ -106,13 +114,14 @@ class Layout:
         """Whether rows with these names are known to have each chosen column at their top, under its own name."""
         return self._respelled.get(names) == {} and bool(self.time)
 
-    def time_value(self, fields: dict[str, Any], time: Names = ()) -> Any:
-        if len(time := time or self.time) < 2:
-            return fields.get(time[0]) if time else None
-        day, clock = map(fields.get, time)
-        if clock is not None and time[1] in self._origin.durations:
-            clock = timedelta(seconds=clock)
-        return None if day is None or clock is None else (day, clock)
+    def time_value(self, fields: dict[str, Any]) -> Any:
+        """A record's own time, or else its wrapper's. It is one cell, or a date and a clock."""
+        for time in self.time, self.wrapper_time:
+            if len(time) == 1 and (value := fields.get(time[0])) is not None:
+                return value
+            if len(time) > 1 and None not in (cells := tuple(map(fields.get, time))):
+                return (cells[0], timedelta(seconds=fields[time[1]])) if time[1] in self._origin.durations else cells
+        return None
 
     def all_time_values(self, rows: Sequence[dict[str, Any]]) -> list[Any]:
         return cells_of(rows, self.time[0]) if len(self.time) == 1 else list(map(self.time_value, rows))
@@ -125,13 +134,10 @@ class Layout:
         return geometry.points_ewkb(axes[0], axes[1], self._options.plane) if axes else [None] * len(rows)
 
     def ewkb(self, fields: dict[str, Any], shape: Any) -> bytes | None:
-        """A row's geometry: from the columns that the user named, else its own `shape`."""
-        if self.geometry and (shape is None or self._options.geometry_column):
-            shape = fields.get(self.geometry)
-        if self.position and (shape is None or self._options.lon_column):
-            lon, lat = self.position[0].cell(fields), self.position[1].cell(fields)
-            return None if lon is None and lat is None else geometry.point_ewkb(lon, lat, self._options.plane)
-        return None if shape is None else geometry.ewkb(self._origin, shape)
+        """A row's geometry: the first that it has of its own `shape`, the geometry column and the position."""
+        if shape is None or not self.takes_shapes:
+            shape = fields.get(self.geometry)  # type: ignore[arg-type]
+        return _point(self._origin, self.position, fields) if shape is None else geometry.ewkb(self._origin, shape)
 
     def no_time(self, names: Names) -> str:
         """Why a record has no time."""
@@ -145,7 +151,7 @@ class Layout:
 
     def check_options(self) -> None:
         """Refuse a column that the user named and no record had. In JSON, the first objects may just lack it."""
-        for option, name in self._unseen:
+        for option, name in (it for it in self._unseen if not columns.named(list(self._options.found), it[1])):
             raise self._origin.error(None, columns.no_such_column(self._names, name, option))
         if (self._options.lon_column or self._options.lat_column) and not self.position:
             raise self._origin.error(None, "give both --lon-column and --lat-column")
@@ -184,7 +190,7 @@ class Layout:
             return ()
         peers = [time for time in ranks if order(time)[:5] == order(best[0])[:5]]
         written = _best((time for time in peers if any(map(columns.ISO_TIME.match, map(str, values[time[0]])))), order)
-        if written and not set(written) & set(best) and _is_counter(*(read := seconds(best[0], written[0]))):
+        if written and _is_counter(*(read := seconds(best[0], written[0]))):
             is_running = 2 * len(set(read[1])) > len(read[1]) > 1  # Else it may be the time of something else.
             best = written if is_running else written + best
         for other in (other for other in best[1:] if not columns.named(best[0], other[0])):
@@ -196,23 +202,17 @@ class Layout:
         self.wrapper_time = outer[0] if len(outer) == 1 and outer != best else ()
         return best[0]
 
-    def _geometry(self, first: dict[str, Any]) -> str | None:
-        if given := self._options.geometry_column:
-            return columns.named(tuple(first), given)
-        usual = columns.usual(tuple(first), columns.GEOMETRY_NAMES)
-        if usual or self._options.lon_column or columns.position_columns(tuple(first)):
-            return usual
-        found = [(name,) for name in first if geometry.is_one(first[name])]
-        return _nearest(self._origin, "geometry", found, "--geometry-column")[0] if found else None
-
     def _type(self, first: dict[str, Any]) -> str | None:
-        if self._options.type:
-            return None
-        if given := self._options.type_column:
-            if (column := columns.named(tuple(first), given)) is None:
-                raise ValueError(columns.no_such_column(tuple(first), given, "--type-column"))
-            return column
-        return columns.usual([name for name in first if type(first[name]) is not list], columns.TYPE_NAMES)
+        options, names = self._options, [name for name in first if type(first[name]) is not list]
+        return None if options.type else columns.chosen(names, columns.TYPE_NAMES, options.type_column, "type")
+
+
+def _geometry(origin: Origin, first: dict[str, Any]) -> str | None:
+    """The column with a usual name. Where there is no position either, any whose value is surely a geometry."""
+    if (usual := columns.usual(tuple(first), columns.GEOMETRY_NAMES)) or columns.position_columns(tuple(first)):
+        return usual
+    found = [(name,) for name in place_in(first)]
+    return _nearest(origin, "geometry", found, "--geometry-column")[0] if found else None
 
 
 def place_in(fields: dict[str, Any]) -> list[str]:
@@ -255,17 +255,15 @@ def type_in(value: Any, column: str) -> str:
     return text if text.isprintable() else attributes.storable(" ".join(text.split()))
 
 
-def all_types_in(rows: Sequence[dict[str, Any]], column: str) -> list[str] | None:
-    """The same for many rows, if each has a type. Otherwise None."""
-    with suppress(ValueError, TypeError):  # A list or an object cannot be a key of the cache.
-        return list(map(lru_cache(None, typed=True)(partial(type_in, column=column)), cells_of(rows, column)))
-    return None
+def usual_place(origin: Origin, names: Names, attrs: dict[str, Any]) -> Any:
+    """For a zone or a lookup: the geometry, which leaves the attributes, or else the position. Raises ValueError."""
+    shape = attrs.pop(columns.usual(names, columns.GEOMETRY_NAMES) or "", None)
+    return _point(origin, _position(origin, dict.fromkeys(names) | attrs), attrs) if shape is None else shape
 
 
-def usual_point(origin: Origin, names: Names, fields: dict[str, Any]) -> shapely.Point | None:
-    """The position of a zone's or a lookup's row, whose columns no option names. Raises ValueError."""
-    lon, lat = [axis.cell(fields) for axis in _position(origin, dict.fromkeys(names) | fields)] or (None, None)
-    return None if lon is None and lat is None else shapely.Point(geometry.point(lon, lat, origin.options.plane))
+def _point(origin: Origin, position: tuple[Axis, ...], fields: dict[str, Any]) -> bytes | None:
+    lon, lat = (position[0].cell(fields), position[1].cell(fields)) if position else (None, None)
+    return None if lon is None and lat is None else geometry.point_ewkb(lon, lat, origin.options.plane)
 
 
 def _position(origin: Origin, first: dict[str, Any], lon: Any = None, lat: Any = None) -> tuple[Axis, ...]:

@@ -1,6 +1,7 @@
 """Records as the rows of a lookup."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -11,9 +12,13 @@ from cepdb.engine.model.values import Key, exact_key
 from cepdb.files import attributes, columns, formats, geometry, layout
 from cepdb.files.events import Tally
 from cepdb.files.options import ReadOptions
-from cepdb.files.source import Origin, Record, Source, quoted
+from cepdb.files.source import Origin, Record, Source, counted, quoted
 
 Row = tuple[Any, dict[str, Any], dict[str, bytes]]  # Its key, its attributes, and its geometry columns as EWKB.
+
+_TOTAL = re.compile(
+    r"((grand|sub).?)?(tota+l[es]?|sum(m[ae])?|somme|gesamt\w*|ergebnis|итого|合[計计])\W*", re.IGNORECASE
+)
 
 
 class LookupRows:
@@ -38,12 +43,12 @@ class LookupRows:
                 cause = f"an earlier row has {quoted(key)} in {column!r} too. Name a key column that tells rows apart"
                 raise origin.error(line, cause)
             keys.add(exact)
+            if type(label := next(iter(attrs.values()))) is str and _TOTAL.fullmatch(label):  # It is a brand too.
+                origin.note(f"{origin.unit} {line} is read as a row. If {label!r} sums up the others, delete it", "sum")
             self.count += 1
             shapes = self._shapes(line, names, attrs, shape)
-            try:  # As a table would hold it, with NULL for NaN.
+            with origin.refusing(line):  # As a table would hold it, with NULL for NaN.
                 stored = json.loads(attributes.to_json({"key": key, "attrs": attrs}))
-            except ValueError as error:
-                raise origin.error(line, str(error)) from None
             yield stored["key"], stored["attrs"], shapes
         if keyless.count and not columns.named(sorted(self.columns), self.key_column or ""):
             raise origin.error(None, columns.no_such_column(sorted(self.columns), self.key_column or "", "the key"))
@@ -51,7 +56,7 @@ class LookupRows:
         self._unusable.report("a geometry that cannot be used")
 
     def summary(self) -> str:
-        rows = f"{self.count:,} row" + "s" * (self.count != 1)
+        rows = counted(self.count, "row")
         return f"{self.origin.name}: lookup {self.name!r}, {rows}" + (f" by {self.key_column!r}" if self.count else "")
 
     def _shapes(self, line: int, names: tuple[str, ...], attrs: dict[str, Any], shape: Any) -> dict[str, bytes]:
@@ -62,7 +67,7 @@ class LookupRows:
         }
         try:
             if shape is None and not given:
-                shape = layout.usual_point(self.origin, names, attrs)
+                shape = layout.usual_place(self.origin, names, attrs)
             if shape is not None:
                 given |= {name: shape for name in ("geom", "geometry") if name not in names}
             self.columns.update(given)

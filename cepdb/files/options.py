@@ -38,3 +38,4 @@ class ReadOptions:
     invalid_zones: InvalidZones = "refuse"
     # The first spelling of each EPC, by its Digital Link, and under `plane` the first coordinate system.
     met: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    found: set[str] = field(default_factory=set, compare=False, repr=False)  # Named columns that some input had.

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any
 
 from cepdb.errors import CepdbError
-from cepdb.files import delimited, epcis, formats, jsontext, kinds
+from cepdb.files import delimited, formats, jsontext, kinds
 from cepdb.files.documents import Documents
 from cepdb.files.events import Events, is_time_column
 from cepdb.files.options import ReadOptions
@@ -18,7 +18,7 @@ from cepdb.files.source import UNDECODED, Origin, Record, Source
 _Lines = list[tuple[int, str]]
 
 _LONGEST_LINE = delimited.MAX_CELL_CHARACTERS
-_DOCUMENT = re.compile(rb"(?s)(?:\xef\xbb\xbf)?\s*(?:([\[{])\s*\n|<.*(?:EPCIS|Event\b))")
+_SPREAD_JSON = re.compile(r"\s*[\[{]\s*[\r\n]")  # Over many lines.
 _JSON = re.compile(r"[\s\x1e]*(\[\s*)?\{")
 
 
@@ -35,33 +35,37 @@ class Pipe(Source):
         self._is_time_column = partial(is_time_column, options)
 
     def events(self, default_type: str | None = None) -> Events:
-        typed = kinds.Kinds(self, lambda name: ()).records
-        return Events(self, lambda: chain.from_iterable(map(typed, filter(None, self._batches()))), default_type)
+        return Events(self, self._records, default_type)
 
     def reject(self, error: CepdbError) -> None:
         self.skipped += 1
         self._report(f"skipped {error}")
 
-    def announce(self, text: str) -> None:
-        self._report(f"{self.name}: {text}")
+    def note(self, text: str, topic: str = "") -> None:
+        super().note(text, topic)
+        while self.notes:  # There may be no end to keep them for.
+            self._report(self.notes.pop(0))
 
     def binary(self) -> Any:
         return io.BytesIO(self._start)
 
-    def _batches(self) -> Iterable[list[Record]]:
-        """The first line that is JSON, or a header with a time column, says which the rest are."""
-        blocks = iter(self._read, b"")
+    def _records(self) -> Iterator[Record]:
+        """One document is read as a file is. Anything else is read by the line."""
+        blocks, start = iter(self._read, b""), ""
         for block in blocks:
             self._start += block
-            if self._start[4096:] or (re.search(rb"\S.*[\r\n]", self._start) and b"<" not in self._start[:8]):
+            start = self._start[: formats.START_BYTES].decode(self.codec, "replace")
+            if self._start[formats.START_BYTES :] or re.match(r"\s*[^\s<].*[\r\n]", start):
                 break
-        if document := _DOCUMENT.match(self._start):
-            self.announce("this is one document, which is read when the pipe ends")
-            self._start += b"".join(blocks)
-            layer = self.options.layer
-            return [list(jsontext.records(self, self._is_time_column, layer) if document[1] else epcis.records(self))]
-        formats.refuse_unless_read(self, self._start[:4096])
-        chunks = self._chunks(chain([self._start], blocks, [b""]))
+        if (shown := formats.suffix_shown(self, start)) == ".xml" or _SPREAD_JSON.match(start):
+            self.note("this is one document, which is read when the pipe ends")
+            self.suffix, self._start = shown, self._start + b"".join(blocks)
+            return formats.records(self, self._is_time_column, self.options.layer)
+        batches = self._batches(self._chunks(chain([self._start], blocks, [b""])))
+        return chain.from_iterable(map(kinds.Kinds(self, lambda name: ()).records, filter(None, batches)))
+
+    def _batches(self, chunks: Iterator[_Lines]) -> Iterable[list[Record]]:
+        """The first line that is JSON, or a header with a time column, says which the rest are."""
         head: _Lines = []
         for chunk in chunks:
             head += chunk

@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,8 +16,10 @@ from cepdb.files.options import ReadOptions
 # Its line, the names of its columns, its attributes, and a geometry: Shapely's, a GeoJSON object or None.
 # A plain tuple, because a big file makes millions of them.
 Record = tuple[int, tuple[str, ...], dict[str, Any], Any]
+_Faults = tuple[type[Exception], ...]
 
 BATCH_ROWS = 1000
+_ZIP_FAULTS = (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError)
 UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -46,6 +49,14 @@ class Origin:
         """The refusal of all of it."""
         return CepdbError(f"{self.name}, {self.unit} {line}: {cause}" if line else f"{self.name}: {cause}")
 
+    @contextmanager
+    def refusing(self, line: int | None, lead: str = "", faults: _Faults = (ValueError,)) -> Iterator[None]:
+        """Makes a refusal of any of these `faults`. Its message follows the `lead`."""
+        try:
+            yield
+        except faults as error:
+            raise self.error(line, f"{lead}{error}") from None
+
     def undecodable(self, line: int | None) -> CepdbError:
         cause = f"this is not {self.options.encoding or 'UTF-8'} text"
         return self.error(line, f"{cause}. Name the encoding with --encoding, such as cp1252, latin-1 or utf-16")
@@ -53,9 +64,6 @@ class Origin:
     def reject(self, error: CepdbError) -> None:
         """Give up on one record, and so on the whole. A pipe goes on instead."""
         raise error from None
-
-    def announce(self, text: str) -> None:
-        """Say at once how it is being read, if it may never end."""
 
     def note(self, text: str, topic: str = "") -> None:
         """Keep something that the user should know, unless its topic has come up before."""
@@ -85,14 +93,20 @@ class Source(Origin):
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
         """The file's bytes, unzipped."""
-        with self.path.open("rb") as file:
+        with self.path.open("rb") as file, self.refusing(None, "cannot be unzipped: ", _ZIP_FAULTS):
             self._open.append(file)
             try:
-                yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if self._gzipped else file
-            except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-                raise self.error(None, f"cannot be unzipped: {error}") from None
+                yield self._unzipped(file)
             finally:
                 self._open.remove(file)
+
+    def _unzipped(self, file: IO[bytes]) -> IO[bytes]:
+        if self.suffix != ".kmz":
+            return cast(IO[bytes], gzip.GzipFile(fileobj=file)) if self._gzipped else file
+        archive = zipfile.ZipFile(file)
+        if not (names := [name for name in archive.namelist() if name.lower().endswith(".kml")]):
+            raise self.error(None, "it holds no .kml file")
+        return archive.open(min(names, key=lambda name: name.count("/")))  # The main document is the first.
 
     @contextmanager
     def text(self) -> Iterator[TextIO]:
@@ -106,6 +120,11 @@ class Source(Origin):
                 lines = enumerate(io.TextIOWrapper(file, self.codec, "surrogateescape"), 1)
                 line = next((number for number, content in lines if UNDECODED.search(content)), 1)
             raise self.undecodable(line) from None
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as `1 row` or `1,200 rows`."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def quoted(value: object) -> str:

@@ -21,6 +21,7 @@ from cepdb.files.source import Origin, Record
 from cepdb.space.arrays import Indices, Shapes
 
 _AS_THEY_ARE = {str, int, bool, type(None)}
+_READING_FAULTS = (ValueError, TypeError, OverflowError, NotImplementedError)
 
 
 class Column(NamedTuple):
@@ -76,10 +77,10 @@ def _restored(value: Any, kind: Any) -> Any:
 
 def _plain(value: Any) -> Any:
     match value:
-        case None | str() | int():
-            return str(value) if isinstance(value, np.str_) else value
         case np.generic():
             return Column(np.array([value])).values()[0] if value.dtype.kind in "fMm" else _plain(value.item())
+        case None | str() | int():
+            return value
         case float() | Decimal():
             is_whole = isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value()
             return int(value) if is_whole else float(value) if math.isfinite(value) else None
@@ -113,10 +114,8 @@ class Table(ABC):
             outer = next(column for column in self.names if name.startswith(f"{column}."))
             values = (columns.flattened({outer: value}).get(name) for value in self._raw(outer).values())
             return Column(np.fromiter(values, object, self.length))
-        try:
+        with self.origin.refusing(None, f"the column {name!r} cannot be read: ", _READING_FAULTS):
             return self._read(name)
-        except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
-            raise self.origin.error(None, f"the column {name!r} cannot be read: {error}") from None
 
     def _column(self, name: str) -> Column:
         """The same, with its times as rules read them."""

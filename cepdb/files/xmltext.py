@@ -1,33 +1,27 @@
 """XML, an element at a time."""
 
 from collections.abc import Container, Iterator
-from contextlib import AbstractContextManager
-from typing import IO, TypeAlias
+from typing import TypeAlias
 
 from lxml import etree
 
 from cepdb.files.source import Source
 
 Element: TypeAlias = etree._Element
-_Part: TypeAlias = AbstractContextManager[IO[bytes]] | None
 _BLOCK = 2**16
-_DEEPEST = 200
 
 
 def elements(
-    source: Source, tags: Container[str], starts: Container[str] = (), part: _Part = None, keeps_inner: bool = False
+    source: Source, tags: Container[str], starts: Container[str] = (), keeps_inner: bool = False
 ) -> Iterator[Element]:
-    """Each outermost element with one of these `tags`, in the file or in a `part` of it. It is emptied after its turn.
+    """Each outermost element with one of these `tags`. It is emptied after its turn.
 
     Those in `starts` are given as they begin, without content. Tags lose their namespaces, unless it `keeps_inner`.
     """
-    depth, wanted = 0, None
-    for event, element in _events(source, part):
-        depth += 1 if event == "start" else -1
-        if depth > _DEEPEST:
-            raise source.error(element.sourceline, "the XML is nested too deeply")
+    wanted = None
+    for event, element in _events(source):
         if event == "start" and not (keeps_inner and wanted is not None):
-            if depth == 1 and (dtd := element.getroottree().docinfo.internalDTD) and dtd.entities():
+            if element.getparent() is None and (dtd := element.getroottree().docinfo.internalDTD) and dtd.entities():
                 raise source.error(None, "XML entities may not be declared")
             try:
                 element.tag = tag = element.tag.rpartition("}")[2].rpartition(":")[2]
@@ -42,14 +36,14 @@ def elements(
                 yield element
             wanted = None
             element.clear()
-            while depth and element.getprevious() is not None:
+            while element.getprevious() is not None:
                 del element.getparent()[0]
 
 
-def _events(source: Source, part: _Part) -> Iterator[tuple[str, Element]]:
+def _events(source: Source) -> Iterator[tuple[str, Element]]:
     safe = {"resolve_entities": "internal", "load_dtd": False, "no_network": True}
     parser = etree.XMLPullParser(("start", "end"), remove_comments=True, remove_pis=True, huge_tree=True, **safe)
-    with part or (source.text() if source.options.encoding else source.binary()) as file:
+    with source.text() if source.options.encoding else source.binary() as file:
         try:
             while block := file.read(_BLOCK):
                 parser.feed(block)

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from cepdb.files import attributes, columns, formats, geometry, layout, zoneshapes
+from cepdb.files import attributes, columns, formats, geometry, zoneshapes
+from cepdb.files.layout import usual_place
 from cepdb.files.options import ReadOptions
-from cepdb.files.source import BATCH_ROWS, Origin, Record, Source
+from cepdb.files.source import BATCH_ROWS, Origin, Record, Source, counted
 
 Shaped = tuple[str, BaseGeometry, dict[str, Any]]  # A zone's name, shape and attributes.
 
@@ -36,11 +37,9 @@ def read_zones(paths: Sequence[Path], options: ReadOptions, notes: list[str]) ->
         source, count = Source(path, options), 0
         for name, shape, attrs in zones(source, records(source), taken):
             count += 1
-            try:
+            with source.refusing(None, f"zone {name!r}: "):
                 yield Zone(name, geometry.with_srid(shape, options.plane), attributes.to_json(attrs))
-            except ValueError as error:
-                raise source.error(None, f"zone {name!r}: {error}") from None
-        notes.extend([f"{path}: {count:,} zone" + "s" * (count != 1), *source.notes])
+        notes.extend([f"{path}: {counted(count, 'zone')}", *source.notes])
 
 
 def records(source: Source) -> Iterator[Record]:
@@ -72,7 +71,7 @@ def checked(origin: Origin, named: Iterator[tuple[str, Record]]) -> Iterator[Sha
         for (name, (line, names, attrs, shape)), is_plain in zip(batch, plain, strict=True):
             try:
                 if not is_plain:
-                    shape = zoneshapes.checked(origin, name, shape or _in_columns(origin, names, attrs), attrs)
+                    shape = zoneshapes.checked(origin, name, shape or usual_place(origin, names, attrs), attrs)
             except ValueError as error:
                 if origin.options.invalid_zones != "skip":
                     cause = f"zone {name!r} is invalid: {error}. Leave it out with --invalid-zones skip"
@@ -84,23 +83,14 @@ def checked(origin: Origin, named: Iterator[tuple[str, Record]]) -> Iterator[Sha
                 yield name, shape, attrs
 
 
-def _in_columns(origin: Origin, names: tuple[str, ...], attrs: dict[str, Any]) -> Any:
-    """A table's zone is a geometry in a cell, or a centre."""
-    column = columns.usual(names, columns.GEOMETRY_NAMES)
-    return attrs.pop(column, None) if column else layout.usual_point(origin, names, attrs)
-
-
 def _may_hold_shape(name: str) -> bool:
     return bool(columns.usual([name], columns.GEOMETRY_NAMES) or columns.LAT_WORDS & set(columns.words(name)))
 
 
 def _name(origin: Origin, record: Record) -> str:
     line, names, attrs, _ = record
-    given = origin.options.zone_name_column
-    column = columns.named(names, given) if given else columns.usual(names, columns.ZONE_NAMES)
-    if given and column is None:
-        raise origin.error(line, columns.no_such_column(names, given, "--zone-name-column"))
-    value = attrs.get(column) if column else None
+    with origin.refusing(line):
+        value = attrs.get(columns.chosen(names, columns.ZONE_NAMES, origin.options.zone_name_column, "zone-name") or "")
     if not (name := "" if value is None else attributes.storable(str(value).strip())):
         origin.note(f"zones without a name are called {origin.stem!r} and a number. Choose with --zone-name-column")
     return unicodedata.normalize("NFC", name.replace("\u00a0", " "))  # As it is typed in a rule.

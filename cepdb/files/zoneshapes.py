@@ -84,15 +84,13 @@ def _valid(origin: Origin, name: str, shape: BaseGeometry, wraps: bool) -> BaseG
 def _with_radius(origin: Origin, name: str, shape: BaseGeometry, attrs: dict[str, Any]) -> BaseGeometry:
     """A circle is often saved as its centre and a radius."""
     fields, given = columns.flattened(attrs), origin.options.zone_radius_column
+    column = columns.chosen(list(fields), columns.RADIUS_NAMES, given, "zone-radius")
     if not given:
-        column = columns.usual(list(fields), columns.RADIUS_NAMES)
         if column or origin.remarks_on_points:
             advice = f"To give it a radius in metres, use --zone-radius-column {column or 'NAME'}"
             origin.note(f"zone {name!r} is a point or a line, with no area to be inside. {advice}", "no area")
         return shape
-    if (column := columns.named(list(fields), given)) is None:
-        raise ValueError(columns.no_such_column(list(fields), given, "--zone-radius-column"))
-    metres = cells.as_type(fields[column], "number")
+    metres = cells.as_type(fields[str(column)], "number")
     if type(metres) not in (int, float) or not 0 < metres < math.inf:
         raise ValueError(f"its radius, {quoted(metres)}, is not a positive number of metres")
     space = space_for(origin.options.plane)

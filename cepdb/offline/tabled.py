@@ -29,7 +29,7 @@ from cepdb.space.geom import givens_of
 from cepdb.store.public.records import Event
 from cepdb.tables.relation import Relation
 
-_OPTION = re.compile(r"(?<![\w'])--([a-z-]+)(?: ((?!and\b|or\b)\w[\w,-]*(?<!,)))?")
+_OPTION = re.compile(r"--column-type ([^=]+)=time$|(?<![\w'])--([a-z-]+)(?: ((?!and\b|or\b)\w[\w,-]*(?<!,)))?")
 _FLAGS = {
     "plane": "plane=True",
     "column-type": "column_types",
@@ -54,7 +54,9 @@ class Argument(Origin):
 
 
 def _keyword(option: re.Match[str]) -> str:
-    name, value = option.groups()
+    of_times, name, value = option.groups()
+    if of_times:
+        return f"column_types={ {of_times: 'time'} }"
     return _FLAGS.get(name) or name.replace("-", "_") + (f"={value!r}" if value else "=")
 
 
@@ -91,12 +93,10 @@ class TableFeed(ColumnFeed):
         self._layout = layout = Layout(self._origin)
         is_named = options.lon_column or columns.named(table.names, options.geometry_column or "")
         self._shapes = None if is_named else table.shapes()
-        try:
+        with self._origin.refusing(None):
             layout.choose(table.names, table.rows(slice(ROWS_THAT_DECIDE)), self._shapes is not None)
             if not layout.time and table.length:
                 raise ValueError(layout.no_time(table.names))
-        except ValueError as error:
-            raise self._origin.error(None, str(error)) from None
         if self._shapes is None:
             layout.check_options()
         self.times = self._times(layout.time) if table.length else np.empty(0, np.int64)
@@ -208,7 +208,7 @@ class TableFeed(ColumnFeed):
     def _plain_geoms(self, rows: Indices) -> Geoms:
         if self._shapes is not None:
             return geoms_of(self._shapes[rows], self._space)
-        if self._layout.geometry and not self._origin.options.lon_column:
+        if self._layout.geometry:
             cells = self._table.column(self._layout.geometry).array[rows]
             return geoms_of(plain_shapes(cells.astype(object)), self._space)
         axes = [self._table.column(axis.column) for axis in self._layout.position if axis.is_plain]

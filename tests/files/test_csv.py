@@ -70,9 +70,27 @@ def test_na_is_missing_among_numbers_and_text_among_words(read):
 
 
 def test_a_comma_that_may_mark_thousands_is_kept_as_text_and_reported(read):
-    events = read("a.csv", f'time,v,w\n{T},"1,234",0.5\n')
+    events = read("a.csv", f'time,v,w\n{T},"1,234",5\n')
     assert events[0].attrs["v"] == "1,234"
     assert "'1,234' are not plain numbers" in events.notes
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'time,kg,v\n{T},"1,200",0.5\n{T},"1,234,567",1.25\n{T},30,2\n',
+        "time;kg;v\n{T};1.200;0,5\n{T};1.234.567;1,25\n{T};30;2\n",
+    ],
+)
+def test_the_mark_that_is_not_a_files_decimal_one_marks_thousands(read, text):
+    events = read("a.csv", text.format(T=T))
+    assert [(e.attrs["kg"], e.attrs["v"]) for e in events] == [(1200, 0.5), (1_234_567, 1.25), (30, 2)]
+    assert "200' is read as 1200" in events.notes
+
+
+def test_a_column_with_decimal_points_of_its_own_keeps_them_among_decimal_commas(read):
+    events = read("a.csv", f"time;a;b;v;ip\n{T};0,5;0,5;1.200;192.168.100.200\n{T};0,5;0,5;1.25;\n")
+    assert ([e.attrs["v"] for e in events], events[0].attrs["ip"]) == ([1.2, 1.25], "192.168.100.200")
 
 
 def test_a_repeated_column_name_loses_no_value(read):

@@ -62,6 +62,15 @@ def test_an_id_has_one_digital_link(spelling, path):
     assert digital_link(spelling) == f"https://id.gs1.org/{path}"
 
 
+def test_separate_loads_agree_on_the_digital_link_and_one_with_links_says_so(read):
+    with_urn, with_link = (read("a.json", json.dumps(EVENT | {"epcList": [epc]})) for epc in (URN, LINK))
+    assert [(it[0].attrs["epc"], it[0].attrs["digitalLink"]) for it in (with_urn, with_link)] == [
+        (URN, LINK),
+        (LINK, LINK),
+    ]
+    assert ["use PER digitalLink" in it.notes for it in (with_urn, with_link)] == [False, True]
+
+
 def test_an_event_is_stored_once_and_its_declaration_withdraws_its_readings(cli, db, dsn, tmp_path):
     query = "SELECT count(*) FROM cepdb.events_between()"
     (path := tmp_path / "a.json").write_text(json.dumps([EVENT | {"readPoint": {"id": "geo:52,4"}}] * 2))

@@ -19,6 +19,14 @@ WHEN = datetime(2024, 1, 1, 12, tzinfo=UTC)
 T = WHEN.isoformat()
 
 
+def test_the_geometry_column_can_be_named(read, tmp_path):
+    shapes = {name: geopandas.GeoSeries([shapely.Point(x, 52)], crs=4326) for name, x in (("geometry", 4), ("goal", 5))}
+    geopandas.GeoDataFrame({"time": [WHEN], **shapes}).to_parquet(tmp_path / "a.parquet")
+    assert [read("a.parquet", geometry_column=it)[0].wkt for it in (None, "goal")] == ["POINT (4 52)", "POINT (5 52)"]
+    with pytest.raises(CepdbError, match="no column 'gaol'"):
+        read("a.parquet", geometry_column="gaol")
+
+
 def test_parquet_keeps_its_types(read, tmp_path):
     columns = {
         "seen": pa.array([WHEN, WHEN], pa.timestamp("ns", "Asia/Tokyo")),

@@ -57,6 +57,13 @@ def test_a_columns_dates_follow_the_order_of_the_time():
     assert piped(b"time,v\n30/06/2024 09:00,01/07/2024\n", 1) == (["2024-07-01"], [])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_document_is_read_as_a_file_is(encoding):
+    rows = [{"time": T, "v": day} for day in ("01/02/2024", "13/02/2024")]
+    data = json.dumps(rows, indent=1).replace("\n", "\r\n").encode(encoding)
+    assert piped(data, 1, encoding=encoding) == (["2024-02-01", "2024-02-13"], [])
+
+
 def test_lines_that_are_neither_json_nor_under_a_header_are_refused():
     with pytest.raises(CepdbError, match="expected JSON Lines, or CSV under a header"):
         piped(f"{T},1\n".encode() * 200, 10)

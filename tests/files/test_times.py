@@ -86,6 +86,36 @@ def test_a_column_of_numbers_is_of_times_once_it_is_named(read):
         read("a.csv", text.format("soon"), column_types=due)
 
 
+@pytest.mark.parametrize(
+    ("name", "cell", "unit"),
+    [
+        ("due", "1593518400", None),
+        ("due", "1593518400000", None),
+        ("due", "20200630120000", None),
+        ("due", "44012.5", "excel"),
+        ("due_date", "44012.5", None),
+    ],
+)
+def test_numbers_that_could_be_times_are_reported_until_their_type_is_named(read, name, cell, unit):
+    text = f"time,{name},price\n2024-06-30 09:00,{cell},12\n2024-06-30 09:00,0,44012\n"
+    notes = read("a.csv", text, time_unit=unit).notes
+    assert (f"use --column-type {name}=time" in notes, "price" in notes) == (True, False)
+    assert "=time" not in read("a.csv", time_unit=unit, column_types=((name, "number"),)).notes
+
+
+def test_the_time_itself_and_a_column_with_one_large_number_are_not_reported(read):
+    assert "=time" not in read("a.csv", "time,n\n1719756300,1719756300\n1719756360,5\n").notes
+
+
+def test_a_lookups_numbers_are_reported_and_can_be_named_as_times(cli, tmp_path):
+    (tmp_path / "e.csv").write_text("time,job\n1719756300,a\n")
+    (tmp_path / "jobs.csv").write_text("job,due\na,1719756000\n")
+    (tmp_path / "r.cdl").write_text("EVENT (PING p) WHERE TIME(p) > LOOKUP('jobs', p.job).due")
+    command = "detect", "r.cdl", "e.csv", "--lookup", "jobs=jobs.csv"
+    assert "use --column-type due=time" in cli(*command, cwd=tmp_path, check=True).stderr
+    assert "r: 1 match\n" in cli(*command, "--column-type", "due=time", cwd=tmp_path, check=True).stderr
+
+
 def test_zones_and_lookups_read_their_times_as_events_do(tmp_path):
     (path := tmp_path / "a.csv").write_text("name,until,lon,lat\nQuay,01/02/2025 08:00,4,52\n")
     options = ReadOptions(timezone=BERLIN, day_first=True)
