@@ -244,6 +244,12 @@ def test_column_types_make_times_of_numbers():
         cepdb.detect("EVENT PARCEL p", events, column_types={"due": "date"})
 
 
+@pytest.mark.parametrize("events", [5, pd.Index([1]), [{"time": "2024-06-30", "knots": 3}]])
+def test_what_is_neither_a_frame_nor_events_is_refused(events):
+    with pytest.raises(cepdb.CepdbError, match=r"^events: (give a data frame|each is an Event)"):
+        cepdb.detect("EVENT PING p", events)
+
+
 def test_a_lazy_frame_is_collected_and_its_failure_is_refused():
     polars = pytest.importorskip("polars")
     lazy = polars.LazyFrame({"time": [NOON], "knots": [3]})

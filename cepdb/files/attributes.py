@@ -29,15 +29,15 @@ def cells_of(rows: Sequence[dict[str, Any]], name: str) -> list[Any]:
     return list(map(dict.get, rows, repeat(name)))
 
 
-def to_json(attrs: dict[str, Any]) -> bytes:
+def to_json(rows: Sequence[dict[str, Any]]) -> list[bytes]:
     """Integers stay exact at any size; NaN and infinity become null. Raises ValueError."""
     try:
-        if (dumped := msgspec.json.encode(attrs)).find(b"\\u0000") < 0:
+        if b"".join(dumped := list(map(msgspec.json.encode, rows))).find(b"\\u0000") < 0:
             return dumped
     except (UnicodeEncodeError, RecursionError):
         pass  # A `with suppress` would cost as much as the encoding.
     try:
-        return msgspec.json.encode(_mended(attrs))
+        return [msgspec.json.encode(_mended(attrs)) for attrs in rows]
     except RecursionError:
         raise ValueError("the attributes are nested too deeply") from None
 

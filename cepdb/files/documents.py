@@ -19,7 +19,7 @@ Path = tuple[str, ...]
 Members = dict[str, Any]
 Reader = Callable[[int, Any], Iterator[Record]]  # From the line and the value of one element of a list.
 
-DEEPEST = 6  # How many objects deep a list may be.
+DEEPEST = 30  # How many objects deep a list may be.
 OBJECTS_THAT_DECIDE = 20
 _WHOLE = "."  # The layer that is the object itself.
 _RECEIVERS = ("rx_metadata", "rxInfo")  # A LoRaWAN message lists the gateways that heard it, with times and places.
@@ -149,12 +149,14 @@ class Documents:
         if type(attrs := value.get("properties") or {}) is not dict:
             raise self._origin.error(line, 'a feature\'s "properties" must be an object')
         attrs = shared | attrs | ({"id": value["id"]} if "id" in value and "id" not in attrs else {})
-        with self._origin.refusing(line, "the feature cannot be read: ", (ValueError, LookupError, TypeError)):
+        try:
             points = tracks.points(self._origin, value, attrs) if self._origin.holds_events else []
             for record, shape in points or [(attrs, value.get("geometry"))]:
                 if crs and type(shape) is dict and "crs" not in shape:
                     shape = geometry.transformed(self._origin, geometry.parse(self._origin, shape), crs)
                 yield line, tuple(record), record, shape
+        except (ValueError, LookupError, TypeError) as error:
+            raise self._origin.error(line, f"the feature cannot be read: {error}") from None
 
 
 def _is_feature(value: Members) -> bool:

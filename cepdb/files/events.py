@@ -115,7 +115,7 @@ class Events:
                 else:
                     kind = self._fixed_type
                     self._untyped.add(line, self._type_given)
-                dumped = to_json(attrs)
+                [dumped] = to_json([attrs])
             except ValueError as error:
                 origin.reject(origin.error(line, str(error)))
                 continue
@@ -150,7 +150,7 @@ class Events:
         try:
             typed = lru_cache(None, typed=True)(partial(type_in, column=layout.type or ""))
             kinds = list(map(typed, cells_of(rows, layout.type))) if layout.type else [self._fixed_type] * len(rows)
-            dumped = list(map(to_json, rows))
+            dumped = to_json(rows)
         except (ValueError, TypeError):  # A list cannot be a key of the cache.
             return None
         if not layout.type:

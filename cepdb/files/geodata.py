@@ -21,12 +21,9 @@ def records(source: Source, layer: str | None) -> Iterator[Record]:
     """Each feature of one layer, in longitude and latitude."""
     pyogrio = extras.library("pyogrio", f"reading {source.name}")
     source.unit, source.tolerates_gaps = "feature", True
-    try:
+    undecodable = source.refusing(None, "name the encoding of its text with --encoding: ", (UnicodeError,))
+    with undecodable, source.refusing(None, "", (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)):
         yield from _features(pyogrio, source, layer)
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-        raise source.error(None, str(error)) from None
-    except UnicodeError:
-        raise source.error(None, "its text cannot be decoded. Name its encoding with --encoding") from None
 
 
 def _features(pyogrio: Any, source: Source, layer: str | None) -> Iterator[Record]:

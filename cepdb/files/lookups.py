@@ -48,7 +48,7 @@ class LookupRows:
             self.count += 1
             shapes = self._shapes(line, names, attrs, shape)
             with origin.refusing(line):  # As a table would hold it, with NULL for NaN.
-                stored = json.loads(attributes.to_json({"key": key, "attrs": attrs}))
+                stored = json.loads(attributes.to_json([{"key": key, "attrs": attrs}])[0])
             yield stored["key"], stored["attrs"], shapes
         if keyless.count and not columns.named(sorted(self.columns), self.key_column or ""):
             raise origin.error(None, columns.no_such_column(sorted(self.columns), self.key_column or "", "the key"))

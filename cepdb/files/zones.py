@@ -38,7 +38,7 @@ def read_zones(paths: Sequence[Path], options: ReadOptions, notes: list[str]) ->
         for name, shape, attrs in zones(source, records(source), taken):
             count += 1
             with source.refusing(None, f"zone {name!r}: "):
-                yield Zone(name, geometry.with_srid(shape, options.plane), attributes.to_json(attrs))
+                yield Zone(name, geometry.with_srid(shape, options.plane), *attributes.to_json([attrs]))
         notes.extend([f"{path}: {counted(count, 'zone')}", *source.notes])
 
 

@@ -29,8 +29,11 @@ _ABSENT = object()
 class ListFeed(ColumnFeed):
     def __init__(self, events: Iterable[Given], origin: Origin, space: Space) -> None:
         self._origin, self._space = origin, space
-        self._given = list(events)
-        rows = [event if type(event) is tuple and len(event) == 4 else _event(event) for event in self._given]
+        with origin.refusing(None, "give a data frame or a list of events: ", (TypeError,)):
+            given = iter(events)
+        self._given = list(given)  # What a generator of the caller's raises is the caller's to see.
+        with origin.refusing(None, "each is an Event, or its fields (type, occurred_at, attrs, geom): ", (TypeError,)):
+            rows = [event if type(event) is tuple and len(event) == 4 else _event(event) for event in self._given]
         types, times, self._attrs, self._shapes = (
             [row[index] if type(row) is tuple else getattr(row, field.name) for row in rows]
             for index, field in enumerate(fields(Event))
