@@ -105,7 +105,7 @@ class Cells:
         if texts and is_of_numbers and not texts[0].lstrip("+").isdigit():
             note(f"in column {name!r}, values such as {quoted(texts[0])} are not plain numbers and stay text{advice}")
         if odd := next((c for c in filled if c[-4:-3] == ",."[decimal_comma] and _MAYBE_THOUSANDS.fullmatch(c)), ""):
-            note(f"in column {name!r}, {odd!r} is read as {values[filled.index(odd)]!r}", f"marks {name}")
+            note(f"in column {name!r}, {odd!r} is read as {values[filled.index(odd)]!r}{advice}", f"marks {name}")
         no_value = _NO_VALUE if values and not texts else frozenset()  # Among words, NA may be Namibia.
         return _reader(decimal_comma, thousands, no_value, not fractions)
 

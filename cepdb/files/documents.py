@@ -38,6 +38,9 @@ class Documents:
 
     def records(self, line: int, value: Any, layer: str | None) -> Iterator[Record]:
         """Those in a value that is all in memory."""
+        if type(value) is list and {dict}.issuperset(map(type, value)):
+            yield from (record for each in value for record in self.records(line, each, layer))
+            return
         if type(value) is not dict:
             raise self._origin.error(line, f"expected a JSON object, but found {quoted(json.dumps(value))}")
         if self._read:  # Many programs write an empty list as null.

@@ -88,9 +88,7 @@ class Pipe(Source):
         found: list[Record] = []
         for line, text in chunk:
             try:
-                value = jsontext.line_value(self, line, text)
-                values = value if type(value) is list else [value]
-                found += [record for each in values for record in documents.records(line, each, self.options.layer)]
+                found += list(documents.records(line, jsontext.line_value(self, line, text), self.options.layer))
             except CepdbError as error:
                 self.reject(error)
         self.tolerates_gaps = False  # Whatever is left out is reported at once.
