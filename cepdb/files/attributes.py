@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -30,23 +29,17 @@ def cells_of(rows: Sequence[dict[str, Any]], name: str) -> list[Any]:
     return list(map(dict.get, rows, repeat(name)))
 
 
-def to_json(attrs: dict[str, Any]) -> bytes:
+def to_json(rows: Sequence[dict[str, Any]]) -> list[bytes]:
     """Integers stay exact at any size; NaN and infinity become null. Raises ValueError."""
-    with suppress(UnicodeEncodeError, RecursionError):
-        if b"\\u0000" not in (dumped := msgspec.json.encode(attrs)):
-            return dumped
     try:
-        return msgspec.json.encode(_mended(attrs))
+        if b"".join(dumped := list(map(msgspec.json.encode, rows))).find(b"\\u0000") < 0:
+            return dumped
+    except (UnicodeEncodeError, RecursionError):
+        pass  # A `with suppress` would cost as much as the encoding.
+    try:
+        return [msgspec.json.encode(_mended(attrs)) for attrs in rows]
     except RecursionError:
         raise ValueError("the attributes are nested too deeply") from None
-
-
-def all_to_json(rows: Sequence[dict[str, Any]]) -> list[bytes] | None:
-    """The same for many at once, if none needs mending. Otherwise None."""
-    with suppress(UnicodeEncodeError, RecursionError):
-        if b"\\u0000" not in b"".join(dumped := list(map(msgspec.json.encode, rows))):
-            return dumped
-    return None
 
 
 def _mended(value: Any) -> Any:
