@@ -86,24 +86,27 @@ CREATE OR REPLACE VIEW cepdb._untyped_changes AS
 SELECT m.position, m.change, m.id, (SELECT name FROM cepdb._rule_versions WHERE id = m.version_id) AS rule,
        (SELECT version FROM cepdb._rule_versions WHERE id = m.version_id) AS rule_version,
        m.started_at, m.ended_at, m.detected_at, m.geom, m.attrs, m.event_ids, m.acknowledged_at, m.note,
-       (cepdb._zones_of(m.parts))[1] AS zone, cepdb._zones_of(m.parts) AS zones, m.phase, m.episode, m.revised_at
+       (cepdb._zones_of(m.parts))[1] AS zone, cepdb._zones_of(m.parts) AS zones, m.phase, m.episode, m.revised_at,
+       m.cause, coalesce(m.cause_event_ids, '{}') AS cause_event_ids
 FROM (
     SELECT id AS position, 'match' AS change, id, version_id, started_at, ended_at, detected_at, geom, attrs, event_ids,
-           acknowledged_at, note, parts, phase, episode, revised_at, NOT deleted AS is_shown
+           acknowledged_at, note, parts, phase, episode, revised_at, NULL::text AS cause, NULL::bigint[] AS cause_event_ids,
+           NOT deleted AS is_shown
     FROM cepdb._matches
     UNION ALL
     SELECT position, 'revision', id, version_id, started_at, ended_at, detected_at, geom, attrs, event_ids,
-           acknowledged_at, note, parts, phase, episode, revised_at, NOT deleted AND position IS NOT NULL
+           acknowledged_at, note, parts, phase, episode, revised_at, revision_cause, revision_event_ids,
+           NOT deleted AND position IS NOT NULL
     FROM cepdb._matches
     UNION ALL
     SELECT position, 'retraction', id, version_id, started_at, ended_at, detected_at, geom, attrs, event_ids,
-           acknowledged_at, note, parts, phase, episode, revised_at, NOT deleted
+           acknowledged_at, note, parts, phase, episode, revised_at, cause, cause_event_ids, NOT deleted
     FROM cepdb._retractions
 ) m
 WHERE m.is_shown;
 SELECT cepdb._publish('changes');
 COMMENT ON VIEW cepdb.changes IS
-    'Each match, its last revision and its retraction. They are committed in order of position.';
+    'Each match, its last revision and its retraction, with their causes. They are committed in order of position.';
 
 -- Draws the ids of new matches, and returns the first. It announces them, and makes rows of the packed events that they
 -- list. The row's lock makes shards commit in the order of their ids.

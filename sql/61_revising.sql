@@ -34,13 +34,19 @@ BEGIN
 END $$;
 
 -- Makes stored matches what their revisions say. Those that users see change get a position. Calls that have not been
--- tried yet get the new arguments.
+-- tried yet get the new arguments. Causes are given, and corrected events are looked for, as in _retract.
 CREATE OR REPLACE FUNCTION cepdb._revise(revisions cepdb._held_changes[]) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 BEGIN
-    DELETE FROM cepdb._held_changes WHERE id = ANY (ARRAY(SELECT id FROM unnest(revisions)));
+    -- A later repair that finds a held revision again did not cause it, so the held one stands.
+    IF EXISTS (SELECT FROM cepdb._held_changes) THEN
+        revisions := ARRAY(
+            SELECT coalesce((SELECT held FROM cepdb._held_changes held WHERE id = given.id AND revision = given.revision), given)
+            FROM unnest(revisions) given);
+        DELETE FROM cepdb._held_changes WHERE id = ANY (ARRAY(SELECT id FROM unnest(revisions)));
+    END IF;
     WITH differing AS MATERIALIZED (
-        SELECT given.id, given.revision, new.*, is_visible,
+        SELECT given.*, new.*, is_visible, m.event_ids AS former_ids, coalesce(m.revised_at, m.detected_at) AS stood_since,
                EXISTS (SELECT FROM cepdb._matches WHERE id = given.id FOR UPDATE SKIP LOCKED) AS is_free
         FROM unnest(revisions) given, cepdb._spelled_match(revision) new,
         LATERAL (SELECT * FROM cepdb._matches WHERE id = given.id OFFSET 0) m,
@@ -48,9 +54,13 @@ BEGIN
                         (new.started_at, new.ended_at, new.geom::bytea, new.attrs, new.parts::jsonb, new.episode)) judged (is_visible)
         WHERE is_visible OR (m.alarm, m.found_as) IS DISTINCT FROM (new.alarm, new.found_as)
     ), put_off AS (
-        INSERT INTO cepdb._held_changes SELECT id, revision FROM differing WHERE NOT is_free
+        INSERT INTO cepdb._held_changes SELECT id, revision, cause, cause_event_ids FROM differing WHERE NOT is_free
     ), free AS (
-        SELECT *, count(*) FILTER (WHERE is_visible) OVER (ORDER BY id) AS n FROM differing WHERE is_free
+        SELECT *, count(*) FILTER (WHERE is_visible) OVER (ORDER BY id) AS n
+        FROM differing, LATERAL (
+            SELECT array_agg(DISTINCT c.id) FROM cepdb._corrected c
+            WHERE cause IN ('late', 'replay') AND c.id = ANY (former_ids || event_ids) AND corrected_at > stood_since) own (corrected_ids)
+        WHERE is_free
     ), arguments AS (
         UPDATE cepdb._calls c SET arguments = fresh.arguments FROM (
             SELECT waiting.id, (array_agg(call -> 1))[1] AS arguments
@@ -64,6 +74,8 @@ BEGIN
       = (d.started_at, d.ended_at, d.geom, d.attrs, d.event_ids, d.parts, d.episode, d.alarm, d.found_as),
         version_id = CASE WHEN is_visible THEN d.version_id ELSE m.version_id END,
         revised_at = CASE WHEN is_visible THEN clock_timestamp() ELSE revised_at END,
+        revision_cause = CASE WHEN NOT is_visible THEN revision_cause WHEN corrected_ids IS NULL THEN cause ELSE 'correction' END,
+        revision_event_ids = CASE WHEN is_visible THEN coalesce(corrected_ids, cause_event_ids) ELSE revision_event_ids END,
         position = CASE WHEN is_visible THEN (SELECT cepdb._draw_positions(max(n)) FROM free) + d.n ELSE position END
     FROM free d WHERE m.id = d.id;
     IF FOUND AND EXISTS (SELECT FROM cepdb._blocks WHERE last_id > 0) THEN

@@ -1,16 +1,19 @@
 """Bounded reads for looking at a database of any size, as the console does. All but `set_note` need only `read`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 
-from cepdb.cdl import CdlError, Rule, compile_rule, needs
+from cepdb.cdl import CdlError, Rule, canonical_name, compile_rule, needs
 from cepdb.client.match_facts import Absence, Distance, MatchFacts
 from cepdb.errors import CepdbError
 from cepdb.explaining.backtest import unread_rows
+from cepdb.explaining.groups import Group, groups
 from cepdb.explaining.rulebook import Rulebook
+from cepdb.net.counted import Counted
 from cepdb.space import space_for
-from cepdb.store.public import api
+from cepdb.store.public import api, counts
 from cepdb.store.public import overview_records as rows
 from cepdb.store.public.overview import StateReads
 from cepdb.store.public.overview_attributes import AttributeReads
@@ -44,8 +47,11 @@ class MatchDetail:
 class Browse(AttributeReads, EventReads, MatchReads, StateReads):
     def warnings(self, rule: Rule) -> list[str]:
         """Those that it would have if it were defined, and the tables whose earlier rows a backtest would miss."""
-        unread = unread_rows(self._link, [rule]).get(rule.name, [])
-        return [*warnings_for(self._link, rule, Rulebook(self._link).running), *unread]
+        return [*warnings_for(self._link, rule, Rulebook(self._link).running), *self.unread_rows([rule])]
+
+    def counts(self, rule: str) -> list[Counted]:
+        """What the workers have counted for its running version."""
+        return counts.by_rule(self._link).get(canonical_name(rule), [])
 
     def track_keys(self) -> dict[str, list[str]]:
         """For each canonical type that a rule with PER uses, the attributes of that PER."""
@@ -70,6 +76,16 @@ class Browse(AttributeReads, EventReads, MatchReads, StateReads):
         distances, absences = facts.distances(space), facts.absences(self.rule_order())
         zones, calls = self._zones_of(match, parts), self._calls_of(id)
         return MatchDetail(match, events, parts, distances, absences, zones, calls, source)
+
+    def groups(
+        self, match: rows.MatchRow, event_ids: Collection[int], most_events: int | None = None
+    ) -> list[Group] | None:
+        """The AMONG groups of some of a match's events. None if that takes a replay of over `most_events`."""
+        return groups(self._link.dsn(), match, event_ids, most_events)
+
+    def unread_rows(self, rules: Sequence[Rule]) -> list[str]:
+        """A sentence for each table that the rules read and whose earlier rows a backtest would miss."""
+        return list(dict.fromkeys(chain.from_iterable(unread_rows(self._link, rules).values())))
 
     def _zones_of(self, match: rows.MatchRow, parts: Sequence[rows.Part]) -> list[rows.Zone]:
         names = sorted({part.zone for part in parts if part.zone})

@@ -17,13 +17,25 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from cepdb import CdlError, CepdbError, Client
-from cepdb.console import authoring, following, manual, reasons, reviewing, revisions, tracking, watching, wire, zoning
+from cepdb.console import (
+    authoring,
+    following,
+    grouping,
+    manual,
+    reasons,
+    reviewing,
+    revisions,
+    tracking,
+    watching,
+    wire,
+    zoning,
+)
 from cepdb.console.guard import Guard, content_policy
 from cepdb.store.link import CONNECTION_OPTIONS, PsycopgLink, with_defaults
 
 _ENDPOINTS = [
     function
-    for module in (authoring, following, reasons, reviewing, revisions, tracking, watching, zoning)
+    for module in (authoring, following, grouping, reasons, reviewing, revisions, tracking, watching, zoning)
     for name, function in inspect.getmembers(module, inspect.isfunction)
     if function.__module__ == module.__name__ and not name.startswith("_")
 ]

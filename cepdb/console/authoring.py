@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from cepdb import CdlError, CepdbError, Client
-from cepdb.cdl import canonical_name
+from cepdb.cdl import canonical_name, compile_file
 from cepdb.cdl.parser import parse
 from cepdb.client.browse import Selection, compiled
 from cepdb.console.wire import ConflictError, pairs
@@ -22,14 +22,15 @@ def versions(client: Client, name: str) -> object:
 
 
 def net(client: Client, name: str) -> object:
-    explanation, tokens = client.explain(name, analyze=True), client.browse.tokens(name)
+    explanation, tokens = client.explain(name), client.browse.tokens(name)
     held = {token.place: token.held for token in tokens}
     # An episode has a token for each event of its first and latest match, and has them before it held.
     for place in {token.place for token in tokens if token.kind == "episodes"}:
         held[place] = sum(row.of_rule for row in client.browse.occupancy(Selection(rule=name), 1))
     svg = explanation.svg(held)
     words = [*explanation.words, explanation.growth, *explanation.shared]
-    return {"svg": svg, "words": words, "counts": explanation.counts, "tokens": tokens}
+    counts = [counted._asdict() for counted in client.browse.counts(name)]
+    return {"svg": svg, "words": words, "counts": counts, "tokens": tokens}
 
 
 def key_fields(client: Client, name: str) -> object:
@@ -82,7 +83,8 @@ def backtest(client: Client, cdl: str, start: datetime | None = None, end: datet
         {"started_at": m.started_at, "ended_at": m.ended_at, "phase": m.phase, "attrs": pairs(m.attrs), "geom": m.geom}
         for m in found[:_MOST_BACKTESTED]
     ]
-    return {"matches": shown, "more": len(found) > _MOST_BACKTESTED}
+    unread = client.browse.unread_rows(compile_file(cdl, "rule"))
+    return {"matches": shown, "more": len(found) > _MOST_BACKTESTED, "unread": unread}
 
 
 def save_rule(client: Client, name: str, cdl: str, since: datetime | None = None, replaces: int | None = None) -> None:

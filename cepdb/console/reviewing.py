@@ -11,7 +11,11 @@ from cepdb.console.wire import ConflictError
 def match(client: Client, id: int) -> object:
     detail = client.browse.match(id)
     rule = compiled(detail.source, detail.match.rule)
-    return vars(detail) | {"ending": rule and ending(rule, detail), "is_pattern": bool(rule and rule.row_pattern)}
+    return vars(detail) | {
+        "ending": rule and ending(rule, detail),
+        "is_pattern": bool(rule and rule.row_pattern),
+        "has_groups": bool(rule and rule.amongs),
+    }
 
 
 def failed_calls(client: Client, retrying: bool = False) -> object:

@@ -1,7 +1,9 @@
 """What passes between the page and the endpoints: the client's records as JSON, and a conflict."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import is_dataclass
 from datetime import datetime, timedelta
+from functools import reduce
 from typing import Any
 
 import msgspec
@@ -9,6 +11,7 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from cepdb.cdl.expression import Path
 from cepdb.errors import CepdbError
 from cepdb.report.formats import as_text
 
@@ -27,6 +30,17 @@ def encode(value: object) -> bytes:
 def pairs(attrs: dict[str, Any] | None) -> list[tuple[str, str]]:
     """Attributes as text, because JavaScript would round a long integer."""
     return [(name, _text(value)) for name, value in (attrs or {}).items() if value is not None]
+
+
+def pairs_at(attrs: Mapping[str, Any], paths: Iterable[Path]) -> list[tuple[str, str]]:
+    """The values at those of a rule's paths that have one, as whole text. Case does not matter in a path."""
+
+    def step(inner: Any, name: str) -> Any:
+        named = inner if isinstance(inner, dict) else {}
+        return named.get(name, next((v for other, v in named.items() if other.casefold() == name.casefold()), None))
+
+    found = ((".".join(path), reduce(step, path, attrs)) for path in paths)
+    return [(name, as_text(value)) for name, value in found if value is not None]
 
 
 def _text(value: object) -> str:

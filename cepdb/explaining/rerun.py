@@ -42,9 +42,12 @@ class Rerun(Runner):
         past.fill_lookups(connection, self.engine.zones, dict(uncopied_columns(connection, self.engine.zones)))
         self._past = past.Past(connection, self.space, start, None)
 
-    def decided(self, keys: frozenset[Key] | None = None) -> Iterator[list[Match]]:
-        """The listed matches in the order they are decided. With `keys`, only those of these keys are sure."""
-        periods = {key: [(-FOREVER, self.clock + 1)] for key in keys or [EVERY_KEY]}
+    def decided(self, keys: frozenset[Key] | None = None, start: int = -FOREVER) -> Iterator[list[Match]]:
+        """The listed matches in the order they are decided. With `keys`, only those of these keys are sure.
+
+        The events before `start` are left out, whatever the rules need.
+        """
+        periods = {key: [(start, self.clock + 1)] for key in keys or [EVERY_KEY]}
         for matches in self.run(self._past.events(self.engine.keyed_by, periods), self._past.earliest, self.clock):
             yield [match for match in matches if match.ended >= self._since]
 

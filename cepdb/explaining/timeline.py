@@ -52,7 +52,7 @@ class Timeline:
         """An event's failure to end episodes. It goes without saying if the event is then gathered."""
 
     def add(self, step: Step) -> None:
-        if step.node not in self._operators or not self._is_ours(step):
+        if step.what == "grouped" or step.node not in self._operators or not self._is_ours(step):
             return
         self.has_events = True
         place = self._places.get(step.node)

@@ -13,6 +13,7 @@ from time import monotonic
 
 from cepdb.engine import Match
 from cepdb.engine.model.faults import blame
+from cepdb.engine.repair.stores import Revision
 from cepdb.space import Space
 from cepdb.store.connection import Connection
 from cepdb.store.detection import aside
@@ -103,8 +104,10 @@ class _CarefulMatches(Matches):
     def addition(self, matches: Sequence[Match]) -> None:
         """One statement has no savepoints."""
 
-    def revise(self, matches: Mapping[int, Match]) -> None:
-        self._bisect(list(matches.items()), super().revise)
+    def revise(self, revisions: Mapping[int, Revision]) -> None:
+        revise = super().revise
+        matches = [(number, revision.match) for number, revision in revisions.items()]
+        self._bisect(matches, lambda some: revise({number: revisions[number] for number in some}))
 
     def _bisect(self, items: list[tuple[int, Match]], write: Callable[[dict[int, Match]], None]) -> None:
         if not items:

@@ -1,4 +1,4 @@
-"""Corrections of events, alarms that keep their identity, the causes of retractions, and reminders."""
+"""Corrections of events, alarms that keep their identity, the causes of retractions and revisions, and reminders."""
 
 from alembic import op
 
@@ -62,7 +62,9 @@ ALTER TABLE cepdb._rule_versions ADD recomputes boolean NOT NULL DEFAULT false;
 
 ALTER TABLE cepdb._matches
     ADD alarm text,                             -- what repair knows it by, as cepdb/engine/model/alarms.py spells it
-    ADD found_as text;                          -- the engine's name for its episode, if `episode` is an inherited one
+    ADD found_as text,                          -- the engine's name for its episode, if `episode` is an inherited one
+    ADD revision_cause text,                    -- that of its last revision
+    ADD revision_event_ids bigint[];            -- the events that are that cause
 CREATE INDEX matches_episode ON cepdb._matches (episode) WHERE episode IS NOT NULL;
 CREATE INDEX matches_found_as ON cepdb._matches (found_as) WHERE found_as IS NOT NULL;
 

@@ -156,8 +156,8 @@ class Store:
             self._last_id += 1
             self.matches[self._last_id] = match
 
-    def revise(self, matches):
-        for number, match in matches.items():
+    def revise(self, revisions):
+        for number, (match, _) in revisions.items():
             self.matches[number] = replace(match, calls=self.matches[number].calls)
 
     def retract(self, causes):

@@ -41,13 +41,15 @@ export function backtestForm({ map, layer, signal }, draft) {
     const [start, end] = [readTime(from.value), readTime(to.value, true)];
     fill(results, quiet("Running…"));
     try {
-      const { matches, more } = await ask("backtest", { cdl: draft().cdl, start, end }, stale);
+      const { matches, more, unread } = await ask("backtest", { cdl: draft().cdl, start, end }, stale);
       for (const match of matches.filter(({ geom }) => geom)) shape(map, match.geom, match.phase === "open" ? OPEN_STYLE : FOUND_STYLE).bindTooltip(() => label(describe(match))).addTo(found);
       map.getContainer().dataset.backtested = found.getLayers().length;
       frame(map, found.getBounds(), 30);
       const among = start || end ? `the events${start ? ` from ${time(start)}` : ""}${end ? ` to ${time(end)}` : ""}` : "all stored events";
       const listed = folded(matches.length > LISTED ? `The first ${LISTED}` : "List", matches.slice(0, LISTED).map((match) => quiet(describe(match))));
-      fill(results, h("p.notice", {}, `${tally(matches, more)} among ${among}. Nothing was stored.`), matches.length > 0 && listed);
+      // With a table's rows unread, a count of none would pass for a verdict on the rule.
+      const outcome = (matches.length > 0 || !unread.length) && h("p.notice", {}, `${tally(matches, more)} among ${among}. Nothing was stored.`);
+      fill(results, unread.map((sentence) => h("p.notice.warning", {}, sentence)), outcome, matches.length > 0 && listed);
     } catch (error) {
       if (!stale.aborted) fill(results, h("pre.notice.bad", {}, error.message));
     }

@@ -1,6 +1,6 @@
 // Why a match is one, or was revised or retracted.
 
-import { buttons, h, quiet } from "../shared/dom.js";
+import { buttons, folded, h, quiet } from "../shared/dom.js";
 import { linkAbout } from "./address.js";
 import { eventRow } from "./events.js";
 import { count, lasted, summary, time } from "./format.js";
@@ -22,7 +22,7 @@ export function reasons({ match, source, absences }, { key }) {
   ];
 }
 
-const CAUSES = {
+const RETRACTED = {
   late: "a late event showed that this match does not hold",
   correction: "an event was corrected, and this match does not hold without that mistake",
   rewind: "the clock was set back to before this match",
@@ -30,18 +30,28 @@ const CAUSES = {
   replay: "its rule's events were run again, and no longer give this match",
 };
 
+const REVISED = {
+  late: "a late event changed this match",
+  correction: "an event was corrected, which changed this match",
+  recompute: "its rule was recomputed, which changed this match",
+  replay: "its rule's events were run again, which changed this match",
+};
+
+const MOST_UNFOLDED = 3;
+const UNRECORDED = "its cause was not recorded";
+
 const causeRow = (event) => (event.change ? eventRow(event, { more: quiet(`As it was before it was ${event.change} at ${time(event.corrected_at)}.`) }) : eventRow(event));
 
-export function retraction({ retracted_at }, { kind, events, unshown }) {
-  return [
-    h("p.notice.warning", {}, `Retracted at ${time(retracted_at)}: ${CAUSES[kind] ?? "its cause was not recorded"}.`),
-    events.length > 1 && quiet("These events were repaired together, so not each of them need be a cause."),
+/** Many are folded, so that they do not push the note and the buttons out of sight. */
+function causeRows({ events, unshown }) {
+  const rows = [
+    events.length > 1 && quiet("These events were repaired together, so some may have had no effect on this match."),
     events.map(causeRow),
     unshown > 0 && quiet(`${count(unshown)} more are not shown.`),
   ];
+  return events.length > MOST_UNFOLDED ? folded(`${events.length} events of that repair`, rows) : rows;
 }
 
-export function revision({ revised_at }, { events }) {
-  const cause = events.length ? "No cause is recorded for a revision. These events, which came late or were corrected, can have been it:" : "No late or corrected event of its own is known. A recompute revises matches too, and so does a change to another rule's.";
-  return [h("p.notice", {}, `Revised at ${time(revised_at)}: a repair changed its times, events, values or shape. Nothing was called again.`), quiet(cause), events.map(causeRow)];
-}
+export const retraction = ({ retracted_at }, cause) => [h("p.notice.warning", {}, `Retracted at ${time(retracted_at)}: ${RETRACTED[cause.kind] ?? UNRECORDED}.`), causeRows(cause)];
+
+export const revision = ({ revised_at }, cause) => [h("p.notice", {}, `Revised at ${time(revised_at)}: ${REVISED[cause.kind] ?? UNRECORDED}. Nothing was called again.`), causeRows(cause)];

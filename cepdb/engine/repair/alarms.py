@@ -30,7 +30,8 @@ class Wrong(NamedTuple):
 class Changes:
     def __init__(self, missed: Sequence[Missed], wrong: Collection[Wrong], spans: Spans) -> None:
         self.retracted = {row.id: cause for row, cause in wrong}
-        self.revised: dict[int, Match] = {}
+        self.revised: dict[int, tuple[Recorded, Match]] = {}
+        """Each as it is stored, and as it is to be."""
         self.continued: set[str] = set()
         """The episodes of which an earlier report stays stored."""
         self._added = {id(match): match for match, _ in missed}
@@ -57,7 +58,7 @@ class Changes:
                 self._revise(old.rows[0], new.reports[0], new.reports[0])
 
     def _revise(self, row: Recorded, found: Match, revision: Match) -> None:
-        self.revised[row.id] = revision
+        self.revised[row.id] = row, revision
         self.retracted.pop(row.id, None)
         self._added.pop(id(found), None)
 

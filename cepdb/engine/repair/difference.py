@@ -9,14 +9,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec.structs import replace
 
 from cepdb.engine.model.alarms import events_of
-from cepdb.engine.model.match import Match
+from cepdb.engine.model.match import Match, Part
 from cepdb.engine.model.values import FOREVER, Key
 from cepdb.engine.model.versions import Version
 from cepdb.engine.repair.alarms import Changes, Missed, Wrong
 from cepdb.engine.repair.former import former_ends
 from cepdb.engine.repair.replay import Replay
 from cepdb.engine.repair.spans import Spans
-from cepdb.engine.repair.stores import Cause, Ledger, Recorded, Stores
+from cepdb.engine.repair.stores import Cause, Ledger, Recorded, Revision, Stores
 from cepdb.engine.run.engine import Engine
 from cepdb.engine.run.pending import Pending
 
@@ -91,7 +91,7 @@ class Difference:
             changes.pair(self._kept, self._ledger, self._with_ends)
             added = self._as_recomputed(changes, is_at_present) if self._recomputing else changes.added
             self._ledger.retract(changes.retracted)
-            self._ledger.revise(changes.revised)
+            self._ledger.revise({row.id: self._revision(row, match) for row, match in changes.revised.values()})
             self._ledger.add(added)
             self.added, self.retracted = self.added + len(added), self.retracted + len(changes.retracted)
         self._begin()
@@ -118,16 +118,15 @@ class Difference:
                 (rules[match.version], match.ended, match.key, match.phase, match.episode, *match.parts)
             ):
                 row = same.pop(0)
-                survivors[row.id] = (
-                    replace(match, episode=row.episode, found_as=row.found_as) if row.found_as else match
-                )
+                named = replace(match, episode=row.episode, found_as=row.found_as) if row.found_as else match
+                survivors[row.id] = self._revision(row, named)
                 if row.alarm or row.phase == "start":
                     self._kept.append(row)
             else:
                 self._miss(replay, match)
         for row in (row for same in unclaimed.values() for row in same):
             if (owner := self._owner(row)) and not owner.is_dropped:
-                self._wrong.append(Wrong(row, self._cause(row, owner)))
+                self._wrong.append(Wrong(row, self._cause(owner, row.key, row.ended, row.parts)))
         self._ledger.revise(survivors)
 
     def _miss(self, replay: Replay, match: Match) -> None:
@@ -137,10 +136,15 @@ class Difference:
             span.unchanged_from = min((min(s.start, s.task.origin) for s in stretches), default=FOREVER)
         self._missed.append(Missed(match, span))
 
-    def _cause(self, row: Recorded, owner: Version) -> Cause:
+    def _revision(self, row: Recorded, match: Match) -> Revision:
+        """The cause may be an event that the match has gained or one that it has lost, so both forms are searched."""
+        ended, parts = max(row.ended, match.ended), [*row.parts, *match.parts]
+        return Revision(match, self._cause(self._owner(match), match.key, ended, parts))
+
+    def _cause(self, owner: Version | None, key: Key, ended: int, parts: Iterable[Part]) -> Cause:
         if self._is_recomputed(owner):
             return Cause("recompute", [])
-        events = self._pending.causes.of(row.key, row.ended, [part[1] for part in row.parts], _MOST_CAUSES)
+        events = self._pending.causes.of(key, ended, [part[1] for part in parts], _MOST_CAUSES)
         return Cause("correction" if any(events.values()) else "late" if events else "replay", sorted(events))
 
     def _is_recomputed(self, version: Version | None) -> bool:

@@ -74,10 +74,15 @@ class Recorded(NamedTuple):
 
 
 class Cause(NamedTuple):
-    """That of a retraction."""
+    """That of a retraction or a revision."""
 
     kind: Literal["late", "correction", "recompute", "replay"]
     event_ids: list[int]
+
+
+class Revision(NamedTuple):
+    match: Match
+    cause: Cause
 
 
 class Ledger(Protocol):
@@ -97,7 +102,7 @@ class Ledger(Protocol):
     def add(self, matches: Sequence[Match]) -> None:
         """An end inherits the `episode` of a stored report that was found under its name."""
 
-    def revise(self, matches: Mapping[int, Match]) -> None:
+    def revise(self, revisions: Mapping[int, Revision]) -> None:
         """Make some stored matches into these, where they differ. Nothing is called again."""
 
     def retract(self, causes: Mapping[int, Cause]) -> None: ...

@@ -1,7 +1,7 @@
-"""The late and corrected events for which a family's keys are to be replayed, so that a retraction can name them."""
+"""The late and corrected events for which a family's keys are replayed. Retractions and revisions name them."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterable
-from heapq import nlargest
 
 from cepdb.engine.model.values import Key
 
@@ -15,9 +15,12 @@ class Causes:
         self._events: dict[Key, dict[int, tuple[int, bool]]] = {}
         """For each key, the earliest time of each event, and whether it was corrected."""
         self._incomplete: set[Key] = set()
+        self._by_time: dict[Key, list[int]] = {}
+        """A key's events, sorted once: `of` is asked about every match that a replay finds again."""
 
     def note(self, key: Key, event_id: int, time: int, is_corrected: bool = False) -> None:
         events = self._events.setdefault(key, {})
+        self._by_time.pop(key, None)
         if event_id in events:
             events[event_id] = min(time, events[event_id][0]), is_corrected or events[event_id][1]
         elif is_corrected or len(events) < _MOST_LATE:
@@ -28,13 +31,17 @@ class Causes:
     def keep_only(self, keys: Collection[Key]) -> None:
         self._events = {key: events for key, events in self._events.items() if key in keys}
         self._incomplete &= self._events.keys()
+        self._by_time.clear()
 
     def of(self, key: Key, time: int, own: Iterable[int], most: int) -> dict[int, bool]:
         """Whether each was corrected, for a match's `own` events that are causes, or else the last up to its time."""
         events = self._of(key)
         chosen = [number for number in own if number in events]
-        if not chosen and len(events) <= _MOST_LATE:
-            chosen = nlargest(most, (number for number in events if events[number][0] <= time), key=events.__getitem__)
+        if not chosen and 0 < len(events) <= _MOST_LATE:
+            if (home := self._home(key)) not in self._by_time:
+                self._by_time[home] = sorted(events, key=events.__getitem__)
+            end = bisect_right(self._by_time[home], time, key=lambda number: events[number][0])
+            chosen = self._by_time[home][max(0, end - most) : end]
         if not chosen and events:  # Searching a bulk change for each of its matches would take too long.
             chosen = [next(iter(events))]
         return {number: events[number][1] for number in chosen}

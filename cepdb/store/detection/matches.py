@@ -9,7 +9,7 @@ import msgspec
 from cepdb.engine import Match
 from cepdb.engine.model.match import Part
 from cepdb.engine.model.values import Key, as_key
-from cepdb.engine.repair.stores import Cause, Period, Recorded
+from cepdb.engine.repair.stores import Cause, Period, Recorded, Revision
 from cepdb.space import Space
 from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Call, Connection, micros, period_bounds
 from cepdb.store.detection import attributes
@@ -111,15 +111,16 @@ class Matches:
             found.append(Match(row.version, row.started, row.ended, *content, [], 0, row.phase, alarm=row.alarm))
         return found
 
-    def revise(self, matches: Mapping[int, Match]) -> None:
-        if matches:
-            self._change("_revise", [(number, self._spelled(match), None, []) for number, match in matches.items()])
+    def revise(self, revisions: Mapping[int, Revision]) -> None:
+        if revisions:
+            changes = [(number, self._spelled(match), *cause) for number, (match, cause) in revisions.items()]
+            self._change("_revise", changes)
 
     def retract(self, causes: Mapping[int, Cause]) -> None:
         if causes:
             self._change("_retract", [(number, None, kind, ids) for number, (kind, ids) in causes.items()])
 
-    def _change(self, function: str, changes: Sequence[tuple[int, Any, str | None, list[int]]]) -> None:
+    def _change(self, function: str, changes: Sequence[tuple[int, Any, str, list[int]]]) -> None:
         query = f"""
             SELECT cepdb.{function}(ARRAY(
                 SELECT ((c -> 0)::bigint, nullif(c -> 1, 'null'), c ->> 2, (c ->> 3)::bigint[])::cepdb._held_changes

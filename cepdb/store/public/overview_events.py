@@ -32,14 +32,6 @@ class EventReads(Reads, ABC):
         statement = f"SELECT occurred_at FROM ({newest_events(self._link, count + 1)}) e ORDER BY id DESC OFFSET %(n)s"
         return next((at for (at,) in self._link.send(statement, {"n": str(count)}).rows), None)
 
-    def late_events(self, kind: str, chosen: Selection, limit: int = 50) -> list[StoredEvent]:
-        """Those of one canonical type that have the selection's period and attributes, the latest first."""
-        statement = f"""
-            SELECT * FROM selected WHERE late AND %(kind)s IN ({canonical("type")}, '*')
-            ORDER BY occurred_at DESC, id DESC LIMIT %(n)s
-        """
-        return _read(self._link, StoredEvent, chosen, statement, kind=kind, n=limit)
-
     def corrections(self, ids: Sequence[int], until: datetime) -> list[CorrectedEvent]:
         """Some events, each as it was before its last correction up to a time."""
         statement = """
@@ -48,20 +40,6 @@ class EventReads(Reads, ABC):
             ORDER BY event_id, corrected_at DESC
         """
         return read(self._link, CorrectedEvent, statement, ids=ids, until=until)
-
-    def corrections_between(
-        self, since: datetime, until: datetime, chosen: Selection, limit: int
-    ) -> list[CorrectedEvent]:
-        """Events that were corrected between two times, as they were, if they had the selection's attributes and were
-        not after its period. The latest correction first."""
-        wanted = overview_attributes.tests(self._link, chosen.attrs)
-        tests = ["corrected_at BETWEEN %(since)s AND %(until)s", "occurred_at <= %(by)s", *wanted.each]
-        statement = f"""
-            SELECT event_id AS id, * FROM cepdb.corrections WHERE {" AND ".join(tests)}
-            ORDER BY corrected_at DESC, event_id LIMIT %(n)s
-        """
-        given = {"since": since, "until": until, "by": chosen.until or "infinity", "n": limit}
-        return read(self._link, CorrectedEvent, statement, **given, **wanted.parameters)
 
     def positions(
         self,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from cepdb.store.link import Link
 from cepdb.store.public import overview_attributes
@@ -77,9 +77,10 @@ class MatchReads(Reads):
         """
         return self._matches(MatchRow, replace(chosen, until=None), statement, by=chosen.until, n=limit)
 
-    def cause(self, id: int) -> Cause | None:
-        """That of a retraction."""
-        return next(iter(read(self._link, Cause, "SELECT * FROM cepdb.retractions WHERE id = %(id)s", id=id)), None)
+    def cause(self, id: int, change: Literal["revision", "retraction"]) -> Cause | None:
+        """That of a match's retraction, or of its last revision while it holds."""
+        statement = "SELECT * FROM cepdb.changes WHERE id = %(id)s AND change = %(change)s"
+        return next(iter(read(self._link, Cause, statement, id=id, change=change)), None)
 
     def match_counts(self, chosen: Selection | None = None) -> list[MatchCount]:
         """For each rule that has matches, dropped ones too."""

@@ -19,12 +19,11 @@ class MatchRow(CompositeEvent):
 
 @dataclass(frozen=True)
 class Cause:
-    """Why a match was retracted."""
+    """Why a match was retracted or revised."""
 
     cause: Literal["late", "correction", "rewind", "recompute", "replay"] | None
-    """None for a retraction from before causes were recorded."""
+    """None for a change from before causes were recorded."""
     cause_event_ids: list[int]
-    retracted_at: datetime
 
 
 @dataclass(frozen=True)

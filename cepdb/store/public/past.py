@@ -79,6 +79,18 @@ def rule_versions(link: Link) -> list[StoredVersion]:
     return [StoredVersion(*row) for row in link.send(statement, {}).rows]
 
 
+def rule_text(connection: Connection, name: str, version: int) -> tuple[str, str]:
+    """A version's source, and the time zone of its clocks."""
+    query = "SELECT source, timezone FROM cepdb.rule_versions WHERE name = %s AND version = %s"
+    source, zone = connection.execute(query, (name, version)).fetchall()[0]
+    return source, zone
+
+
+def has_more_events_than(connection: Connection, count: int) -> bool:
+    query = "SELECT FROM cepdb._events_between() OFFSET %s LIMIT 1"
+    return bool(connection.execute(query, [count]).rowcount)
+
+
 def timezone(link: Link) -> str:
     """That of the clocks in a rule that is defined now."""
     return str(link.send("SELECT value FROM cepdb.settings WHERE name = 'timezone'", {}).rows[0][0])

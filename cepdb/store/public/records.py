@@ -83,6 +83,9 @@ class Change(CompositeEvent):
 
     position: int
     change: Literal["match", "revision", "retraction"]
+    cause: Literal["late", "correction", "rewind", "recompute", "replay"] | None
+    """That of a revision or a retraction."""
+    cause_event_ids: list[int]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.console.browser.steps import DESKTOP, PHONE, overflows
 from tests.servers import require_program
 
 PATIENCE_MS = 30_000
@@ -32,3 +33,11 @@ def page(browser, serve):
         opened.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
         yield opened
     assert faults == []
+
+
+@pytest.fixture(params=[DESKTOP, PHONE], ids=["desktop", "phone"])
+def size(request, page):
+    """Runs the test at both widths. It fails the test if the page ends up wider than its window."""
+    page.set_viewport_size(request.param)
+    yield request.param
+    assert not overflows(page)

@@ -2,11 +2,12 @@
 
 import ast
 
+import pytest
 from playwright.sync_api import expect
 from shapely import box
 
 from cepdb.worker import drain
-from tests.console.browser.steps import PHONE, follow, overflows, press
+from tests.console.browser.steps import follow, overflows, press
 from tests.console.scenes import E4, ENTERED, SILENT, at, emit, harbour
 
 
@@ -130,9 +131,8 @@ def test_a_rule_is_corrected_backtested_saved_and_copied_as_a_revision_that_reve
     expect(page.locator("#revision")).to_be_empty()
 
 
-def test_saving_asks_before_it_replaces_and_a_draft_outlives_a_reload(page, serve, client, dsn):
+def test_saving_asks_before_it_replaces_and_a_draft_outlives_a_reload(page, serve, client, dsn, size):
     client.define_rule("silent", SILENT)
-    page.set_viewport_size(PHONE)
     page.goto(serve(dsn) + "#/edit")
     text, question = page.get_by_role("textbox", name="Rule"), page.get_by_role("alertdialog")
     page.get_by_label("Name").fill("SILENT")
@@ -161,7 +161,7 @@ def test_saving_asks_before_it_replaces_and_a_draft_outlives_a_reload(page, serv
     assert [version.source for version in client.browse.versions("silent")] == ["EVENT THEIRS", "EVENT A", SILENT]
 
 
-def test_why_not_has_a_field_for_each_key_names_within_and_keeps_its_notes(page, serve, client, dsn):
+def test_why_not_has_a_field_for_each_key_names_within_and_keeps_its_notes(page, serve, client, dsn, size):
     events = [("A", minute) for minute in range(300)] + [("B", 305)]
     client.emit_many({"type": kind, "attrs": {"site": "north", "bay": 5}, "occurred_at": at(m)} for kind, m in events)
     client.define_rule("r", "EVENT ORDER(A a, B b) PER site, bay WITHIN 30 s")
@@ -221,3 +221,41 @@ def test_a_zone_is_drawn_closed_given_attributes_redrawn_and_deleted(page, serve
     press(page, "Delete")
     press(page, "Delete it")
     expect(page.locator("#zones a")).to_have_text(["dock"])
+
+
+def test_a_rules_page_counts_what_each_test_let_through_as_events_come(page, serve, client, dsn, reader, size):
+    client.define_rule(
+        "fast", "EVENT (PING p) WHERE p.knots > 10 AND p.name <> '<b>a_name_that_is_far_too_long_for_a_line</b>'"
+    )
+    page.goto(serve(reader) + "#/rule/fast")
+    expect(page.locator("#counts")).to_contain_text("Nothing has been counted for this version yet.")
+    for minute, knots in enumerate([5, 12, 15, 3, None, 4]):
+        emit(client, "PING", minute, 4, 52, knots=knots, name="Ada")
+    drain(dsn)
+    rows = page.locator("#counts tbody tr")
+    expect(rows.first.locator("th, td")).to_have_text(["Events of type PING", "6", "", ""])
+    expect(rows.filter(has_text="knots").locator("th, td")).to_have_text(["e.knots > 10", "2", "3", "1"])
+    expect(rows.filter(has_text="name")).to_contain_text("<b>a_name")
+    expect(rows.last.locator("th, td")).to_have_text(["Matches", "2", "", ""])
+    table, panel = page.locator("#counts table").bounding_box(), page.locator("#panel").bounding_box()
+    assert table["width"] < panel["width"]
+    client.drop_rule("fast")
+    expect(page.locator("#counts")).to_be_empty()
+
+
+@pytest.mark.filterwarnings("ignore:.*never backfilled")
+def test_a_backtest_says_that_a_table_was_never_backfilled_and_not_that_nothing_matches(page, serve, client, db, dsn):
+    db.execute("CREATE TABLE pings AS SELECT timestamptz '2024-05-01Z' AS at")
+    client.watch("pings", "PING", time_column="at")
+    client.define_rule("any", "EVENT (PING p)")
+    page.goto(serve(dsn) + "#/edit/any")
+    results = page.locator("#backtest")
+    press(page, "Backtest")
+    expect(results).to_contain_text("pings was never backfilled")
+    assert "0 matches" not in results.inner_text()
+    db.execute("INSERT INTO pings VALUES ('2024-05-02Z')")
+    press(page, "Backtest")
+    expect(results.locator(".notice")).to_contain_text(["pings was never backfilled", "1 match among"])
+    client.backfill("pings")
+    press(page, "Backtest")
+    expect(results.locator(".notice")).to_have_text(["2 matches among all stored events. Nothing was stored."])

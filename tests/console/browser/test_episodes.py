@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from cepdb.worker import drain
-from tests.console.browser.steps import PHONE, enter, follow, overflows, press
+from tests.console.browser.steps import enter, follow, overflows, press
 from tests.console.scenes import emit, voyages
 
 
@@ -37,9 +37,8 @@ def test_an_episode_is_one_bar_and_its_reports_lead_to_each_other_and_show_a_rev
     expect(page.locator("#episode .badge")).to_have_text(["start", "end"])
 
 
-def test_now_shows_who_is_where_on_a_phone_and_follows_it(page, serve, client, dsn, reader):
+def test_now_shows_who_is_where_and_follows_it(page, serve, client, dsn, reader, size):
     voyages(client, dsn)
-    page.set_viewport_size(PHONE)
     page.goto(serve(reader) + "#/now")
     choices, rows = page.locator(".choice"), page.locator("#open .row")
     expect(choices).to_have_text(["stay2", "dock1", "yard1", "trip0"])
@@ -67,7 +66,7 @@ def test_now_shows_who_is_where_on_a_phone_and_follows_it(page, serve, client, d
     expect(rows).to_contain_text(["stay in yard"])
 
 
-def test_a_backtest_and_why_not_tell_of_episodes_that_are_open_or_never_count(page, serve, client, dsn):
+def test_a_backtest_and_why_not_tell_of_episodes_that_are_open_or_never_count(page, serve, client, dsn, size):
     voyages(client, dsn)
     url = serve(dsn)
     page.goto(url + "#/edit/stay")

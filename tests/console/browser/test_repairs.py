@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from cepdb.worker import drain
-from tests.console.browser.steps import PHONE, enter, follow, overflows, press
+from tests.console.browser.steps import enter, follow, overflows, press
 from tests.console.scenes import emit
 
 TRIP = """EVENT (PING p) PER id EPISODE GAP 30 min
@@ -11,14 +11,13 @@ RETURN p.VesselName AS ship, MAX(p.knots) AS top, DURATION() / 1 min AS minutes"
 SURGE = "EVENT (PING p) PER id PATTERN (slow+ fast) DEFINE slow AS p.knots < 9, fast AS p.knots > 9"
 
 
-def test_a_bad_report_is_found_by_the_ships_name_and_withdrawn(page, serve, client, dsn):
+def test_a_bad_report_is_found_by_the_ships_name_and_withdrawn(page, serve, client, dsn, size):
     client.define_rule("trip", TRIP)
     client.define_rule("surge", SURGE)
     for minute, knots in [(0, 5), (8, 6), (16, 99), (24, 7)]:
         emit(client, "PING", minute, 4 + minute / 100, 52, id=7, VesselName="SEA FOX", knots=knots)
     emit(client, "OTHER", 90, 4, 52)
     drain(dsn)
-    page.set_viewport_size(PHONE)
     page.goto(serve(dsn))
     matches, facts = page.locator("#matches a"), page.locator("#panel dl").first
     matches.filter(has_text="surge").click()

@@ -88,7 +88,7 @@ def test_health_lists_what_was_set_aside_and_an_admin_retries_or_discards_it(pag
     assert db.execute("SELECT id FROM cepdb.events").fetchall() == [(mended,)]
 
 
-def test_a_retraction_shows_its_late_event_and_its_failed_call_is_cancelled(page, serve, client, db, dsn):
+def test_a_retraction_shows_its_late_event_and_its_failed_call_is_cancelled(page, serve, client, db, dsn, size):
     db.execute("CREATE FUNCTION page_crew(call jsonb) RETURNS void LANGUAGE plpgsql AS $$BEGIN RAISE 'no crew'; END$$")
     client.define_action("page", "sql", "page_crew", {"retries": 0})
     client.define_rule("silent", f"{SILENT} TODO page")
@@ -98,7 +98,6 @@ def test_a_retraction_shows_its_late_event_and_its_failed_call_is_cancelled(page
     emit(client, "PING", 20, 4, 52, ship="Ada")
     emit(client, "PING", 21, 4, 52, ship="Bea")
     drain(dsn)
-    page.set_viewport_size(PHONE)
     page.goto(serve(dsn) + "#/?show=retracted")
     page.locator("#matches a", has_text="retracted").click()
     expect(page.locator(".notice")).to_contain_text("a late event showed that this match does not hold")

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from cepdb.worker import drain
-from tests.console.browser.steps import DESKTOP, PHONE, follow, overflows, press
+from tests.console.browser.steps import follow, overflows, press
 from tests.console.scenes import SILENT, at, emit
 
 TOP = "(element) => Math.round(element.getBoundingClientRect().top)"
@@ -15,12 +15,11 @@ def pings(client, dsn, minutes):
     drain(dsn)
 
 
-def test_a_note_outlives_a_link_and_the_retraction_of_its_match(page, serve, client, dsn):
+def test_a_note_outlives_a_link_and_the_retraction_of_its_match(page, serve, client, dsn, size):
     client.define_rule("silent", SILENT)
     emit(client, "PING", 0, 4, 52, ship="Ada")
     emit(client, "OTHER", 40, 4, 52)
     drain(dsn)
-    page.set_viewport_size(PHONE)
     page.goto(serve(dsn) + "#/match/1")
     note = page.get_by_label("Note")
     note.fill("Called the master")
@@ -35,11 +34,9 @@ def test_a_note_outlives_a_link_and_the_retraction_of_its_match(page, serve, cli
     expect(note).to_have_value("Called the master")
 
 
-@pytest.mark.parametrize("size", [DESKTOP, PHONE], ids=["desktop", "phone"])
 def test_a_story_keeps_its_place_on_a_live_feed_and_after_back(page, serve, client, dsn, size):
     client.define_rule("seen", "EVENT (PING p) PER ship WHERE p.n < 20 OR p.n > 35 RETURN p.n AS n")
     pings(client, dsn, range(30))
-    page.set_viewport_size(size)
     page.goto(serve(dsn) + "#/story?attr.ship=Ada")
     matches, oldest = page.locator("#matches a"), page.locator('details[data-key="event 1"]')
     expect(matches).to_have_count(20)
@@ -66,13 +63,12 @@ def test_a_story_keeps_its_place_on_a_live_feed_and_after_back(page, serve, clie
     assert row.evaluate(TOP) == pytest.approx(top, abs=2)
 
 
-def test_health_opens_when_the_server_is_back_and_retries_all_of_many_failed_calls(page, serve, client, db, dsn):
+def test_health_opens_when_the_server_is_back_and_retries_all_of_many_failed_calls(page, serve, client, db, dsn, size):
     client.define_rule("paged", "EVENT PING p TODO page")
     pings(client, dsn, range(130))
     client.define_action("page", "webhook", "https://pager.invalid:8443/hook?key=hush")  # No worker runs after this.
     error = "HTTP 500\n" + "and so on " * 60 + "to the end"
     db.execute("UPDATE cepdb._calls SET status = 'failed', due_at = NULL, attempts = 1, last_error = %s", [error])
-    page.set_viewport_size(PHONE)
     page.goto(serve(dsn))
     expect(page.locator("#rules")).to_contain_text("paged")
     page.route("**/*", lambda route: route.abort())

@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 from shapely import box
 
-from tests.console.browser.steps import PHONE, press
+from tests.console.browser.steps import press
 
 TRIANGLE = [(100, 100), (200, 100), (200, 200)]
 
@@ -13,9 +13,8 @@ def draw(page, corners):
         page.locator("#map").click(position={"x": x, "y": y})
 
 
-def test_two_peoples_changes_to_a_zone_both_stay_or_the_second_is_asked(page, serve, client, db, dsn):
+def test_two_peoples_changes_to_a_zone_both_stay_or_the_second_is_asked(page, serve, client, db, dsn, size):
     dock, url = box(4, 52, 4.1, 52.1), serve(dsn)
-    page.set_viewport_size(PHONE)
 
     def stored():
         return db.execute("SELECT ST_NPoints(geom), attrs FROM cepdb.zones").fetchall()
@@ -48,10 +47,12 @@ def test_two_peoples_changes_to_a_zone_both_stay_or_the_second_is_asked(page, se
     assert is_saved_as((4, {"depth": 5}))
 
 
-def test_a_zone_wider_than_half_the_world_is_the_area_that_was_shaded(page, serve, db, dsn):
+def test_a_zone_wider_than_half_the_world_is_the_area_that_was_shaded(page, serve, db, dsn, size):
     page.goto(serve(dsn) + "#/zone")
     page.get_by_label("Name").fill("wide")
-    draw(page, [(130, 250), (760, 250), (760, 450), (130, 450)])
+    frame = page.locator("#map").bounding_box()
+    corners = [(0.1, 0.35), (0.9, 0.35), (0.9, 0.65), (0.1, 0.65)]
+    draw(page, [(x * frame["width"], y * frame["height"]) for x, y in corners])
     press(page, "Save zone")
     expect(page.locator("#zones a")).to_have_text(["wide"])
     query = """SELECT ST_XMax(geom) - ST_XMin(geom) > 180, ST_Covers(geom, ST_Point(0, 10, 4326)),

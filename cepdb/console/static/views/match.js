@@ -9,6 +9,7 @@ import { callRow } from "../calls.js";
 import { episodeMap, isDrawn, openRows } from "../episodes.js";
 import { eventRow, linked } from "../events.js";
 import { colour, count, distance, lasted, time } from "../format.js";
+import { groupList } from "../groups.js";
 import { reasons, retraction, revision } from "../reasons.js";
 import { frameForNow, zonesLayer } from "../layers.js";
 import { reviewForm } from "../review.js";
@@ -88,7 +89,8 @@ export default function match(page, written = "") {
   const review = reviewForm(id, () => refresh());
   const episode = h("div", { id: "episode" });
   const [drawn, drawOpen] = [L.featureGroup().addTo(page.layer), episodeMap(page)];
-  fill(panel, head, cause, review.element, episode, explanation, events, calls);
+  const groups = groupList(page, id, frameMembers);
+  fill(panel, head, cause, review.element, groups.element, episode, explanation, events, calls);
   zonesLayer(page);
   let shown;
 
@@ -123,6 +125,12 @@ export default function match(page, written = "") {
     const isNews = shown?.match.retracted_at !== retracted_at || shown.match.revised_at !== revised_at;
     shown = detail;
     if (isNews) refreshReasons(), refreshEpisode();
+    // The events as they are now cannot tell what a retracted match's group was.
+    if (isNews && detail.has_groups) retracted_at ? groups.clear() : groups.load();
+  }
+
+  function frameMembers(bounds) {
+    if (bounds.isValid() && !page.map.getBounds().contains(bounds)) frameForNow(page, bounds.extend(drawn.getBounds()));
   }
 
   function showEpisode(spans) {

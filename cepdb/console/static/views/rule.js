@@ -5,6 +5,7 @@ import { label } from "../../shared/map.js";
 import { shape } from "../../shared/shapes.js";
 import { chosen, link } from "../address.js";
 import { explainIn, watch, whenRefused } from "../api.js";
+import { countTable } from "../counts.js";
 import { episodesLayer } from "../episodes.js";
 import { ruleError } from "../failure.js";
 import { colour, count, counted, time } from "../format.js";
@@ -56,8 +57,8 @@ export default function rule(page, name = "") {
   const { drawing } = net;
   const ofRule = () => ({ ...chosen(), rule: name });
   const legend = quiet("Open a place to see its tokens. Nodes with a double border are shared with other rules.");
-  const counts = h("p.words", { id: "counts" });
-  fill(panel, text, plainWords, folded("Counts", counts), matchList(page, ofRule), advice);
+  const counts = h("div", { id: "counts" });
+  fill(panel, text, plainWords, counts, matchList(page, ofRule), advice);
   zonesLayer(page);
   tracksLayer(page, null, { leading: true, named: true });
   matchesLayer(page, ofRule);
@@ -93,7 +94,7 @@ export default function rule(page, name = "") {
   function showNet(answer) {
     const figure = net.show(answer.svg, (drawn) => makePlacesOpen(drawn, open));
     fill(words, answer.words.join("\n"));
-    fill(counts, answer.counts.join("\n"));
+    update(counts, countTable(answer.counts));
     const [before, now] = [tokens && newestIn(tokens), newestIn(answer.tokens)];
     for (const [place, state] of now) if (before && before.get(place) !== state) flash(figure.getElementById(`place-${place}`), "#ffffff");
     tokens = answer.tokens;
@@ -111,7 +112,7 @@ export default function rule(page, name = "") {
     update(text, about(versions, page.health().may_write));
     running = versions[0].status !== "dropped" && (versions.find(({ status }) => status === "active" || status === "paused") ?? versions[0]);
     plainWords.hidden = !running;
-    if (!running) fill(dock), fill(advice), rings.clearLayers();
+    if (!running) fill(dock), fill(advice), fill(counts), rings.clearLayers();
     else if (!drawing.isConnected) fill(dock, net.heading, legend, drawing, drawer);
     refreshNet();
     refreshHints();

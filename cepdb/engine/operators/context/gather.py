@@ -48,9 +48,11 @@ class Gather(Taker):
             return
         told = copy(token)
         told.context = context = dict(token.context) if token.context else {}
-        for group in self._groups:
+        for position, group in enumerate(self._groups):
             latest = partition.get(group.keep)
             members = group.members(latest, token) if latest else []
+            if self._trace:
+                self.note("grouped", CONTEXT_KEY, [token, *group.in_order(members)], position)
             for name, aggregate, read in group.figures:
                 context[name] = aggregate.over([read([token, member]) for member in members]) if read else len(members)
         self.output.pass_on(told, enabled)
@@ -81,9 +83,10 @@ class _Group:
             found = self._chained(latest, match, self._linked)
         else:
             found = self._passing(self._candidates(latest, match), match)
-        if self._needs_order:
-            found.sort(key=lambda member: _rank(self.keep.key_of(member)))
-        return found
+        return self.in_order(found) if self._needs_order else found
+
+    def in_order(self, members: list[Token]) -> list[Token]:
+        return sorted(members, key=lambda member: _rank(self.keep.key_of(member)))
 
     def _candidates(self, latest: Latest, match: Token) -> Iterable[Token]:
         if self._occupants and match.zone:
