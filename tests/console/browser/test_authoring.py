@@ -1,6 +1,7 @@
 """Writing rules and zones, and asking why, in a browser."""
 
 import ast
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
@@ -259,3 +260,30 @@ def test_a_backtest_says_that_a_table_was_never_backfilled_and_not_that_nothing_
     client.backfill("pings")
     press(page, "Backtest")
     expect(results.locator(".notice")).to_have_text(["2 matches among all stored events. Nothing was stored."])
+
+
+def test_why_not_tells_of_a_next_that_came_in_time_or_too_late_and_of_a_deleted_zone(page, serve, client, dsn, size):
+    client.define_rule("out", "EVENT NEXT(IN1 x, OUT1 z) PER item WITHIN 10 min")
+    for kind, minute in [("IN1", 0), ("OUT1", 2), ("IN1", 5), ("OUT1", 18)]:
+        emit(client, kind, minute, 4, 52, item=1)
+    harbour(client, dsn, ships=["Ada"])
+    client.drop_zone("dock")
+    url, steps = serve(dsn), page.locator("#steps")
+    page.goto(url + "#/why/out?attr.item=1")
+    expect(steps).to_contain_text("It comes 13 min after the last one held, outside WITHIN 10 min.")
+    expect(steps.locator("[data-status=matched]")).to_have_count(1)
+    expect(steps.locator("[data-status=blocked]")).to_have_count(0)
+    page.goto(url + "#/why/entered?attr.ship=Ada")
+    expect(steps).to_contain_text('"dock" no longer exists')
+
+
+def test_a_backtest_to_today_decides_no_absence_that_has_yet_to_run_out(page, serve, client, dsn, size):
+    now = datetime.now(UTC)
+    for ship, hours_ago in [("Ada", 30), ("Bea", 0)]:
+        client.emit("PING", {"ship": ship}, occurred_at=now - timedelta(hours=hours_ago))
+    client.define_rule("silent", SILENT)
+    page.goto(serve(dsn) + "#/edit/silent")
+    page.get_by_label("To (UTC)").fill(f"{now + timedelta(hours=4):%Y-%m-%d}")
+    press(page, "Backtest")
+    expect(page.locator("#backtest")).to_contain_text("1 match among")
+    expect(page.locator("#backtest details")).to_contain_text("ship Ada")

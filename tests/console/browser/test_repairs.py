@@ -45,5 +45,22 @@ def test_a_bad_report_is_found_by_the_ships_name_and_withdrawn(page, serve, clie
     expect(matches).to_have_count(1)
     page.go_back()
     expect(facts).to_contain_text("top7")
+    expect(page.locator("#cause .notice")).to_contain_text("an event was corrected, which changed this match")
     expect(page.locator("#cause summary")).to_have_text(["PING 2024-05-01 12:16:00"])
     expect(page.locator("#cause")).to_contain_text("As it was before it was withdrawn")
+
+
+def test_many_causes_are_folded_so_that_the_note_stays_near(page, serve, client, dsn):
+    client.define_rule("trip", TRIP)
+    for minute in (0, 20):
+        emit(client, "PING", minute, 4, 52, id=7, knots=5)
+    emit(client, "OTHER", 90, 4, 52)
+    drain(dsn)
+    for minute in range(1, 9):
+        emit(client, "PING", minute, 4, 52, id=7, knots=minute)
+    drain(dsn)
+    page.goto(serve(dsn) + "#/match/1")
+    expect(page.locator("#cause .notice")).to_contain_text("a late event changed this match")
+    expect(page.get_by_role("button", name="Acknowledge")).to_be_in_viewport()
+    page.get_by_text("8 events of that repair").click()
+    expect(page.locator("#cause .row:visible")).to_have_count(8)

@@ -58,3 +58,13 @@ def test_a_zone_wider_than_half_the_world_is_the_area_that_was_shaded(page, serv
     query = """SELECT ST_XMax(geom) - ST_XMin(geom) > 180, ST_Covers(geom, ST_Point(0, 10, 4326)),
                       cepdb._has_long_edge(geom) FROM cepdb.zones"""
     assert db.execute(query).fetchall() == [(True, True, False)]
+
+
+def test_a_zone_that_crosses_itself_is_refused_in_plain_words(page, serve, db, dsn, size):
+    page.goto(serve(dsn) + "#/zone")
+    page.get_by_label("Name").fill("bow")
+    draw(page, [(100, 100), (200, 200), (200, 100), (100, 200)])
+    press(page, "Save zone")
+    expect(page.get_by_role("status")).to_contain_text("cross")
+    expect(page.get_by_role("status")).to_be_in_viewport()
+    assert db.execute("SELECT FROM cepdb.zones").fetchall() == []
