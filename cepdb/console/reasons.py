@@ -28,4 +28,9 @@ def _cause(client: Client, id: int, change: Literal["revision", "retraction"], c
     corrected = client.browse.corrections(ids, changed_at) if cause.cause == "correction" else []
     late = client.browse.events([number for number in ids if all(number != it.id for it in corrected)])
     events = [*corrected, *late]
-    return {"kind": cause.cause, "events": events, "unshown": len(cause.cause_event_ids) - len(events)}
+    return {
+        "kind": cause.cause,
+        "at": changed_at,
+        "events": events,
+        "unshown": len(cause.cause_event_ids) - len(events),
+    }

@@ -81,4 +81,5 @@ def test_a_rewind_is_not_blamed_on_late_events(serve, client, db, dsn):
     drain(dsn)
     db.execute("SELECT cepdb.rewind(%s)", [at(11)])
     drain(dsn)
-    assert ask(serve(dsn), "reasons", id=1)["cause"] == {"kind": "rewind", "events": [], "unshown": 0}
+    cause = ask(serve(dsn), "reasons", id=1)["cause"]
+    assert (cause["kind"], cause["events"], cause["unshown"]) == ("rewind", [], 0)

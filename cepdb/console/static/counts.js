@@ -17,6 +17,6 @@ export function countTable(counts) {
   const heading = h("h2", {}, "What each test let through");
   if (!counts.length) return [heading, quiet("Nothing has been counted for this version yet.")];
   const columns = h("tr", {}, h("td"), ["Passed", "Failed", "NULL"].map((name) => h("th", { scope: "col" }, name)));
-  const legend = quiet("A test is tried only on what the cheaper ones let through. Events are named as in the net. Repairs are not counted.");
+  const legend = quiet("A test is tried only on what the cheaper ones let through. A lone event is called e, and those of a join e1, e2 and so on. Repairs are not counted.");
   return [heading, h("table", {}, h("thead", {}, columns), h("tbody", {}, counts.map(row))), legend];
 }

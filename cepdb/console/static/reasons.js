@@ -52,6 +52,6 @@ function causeRows({ events, unshown }) {
   return events.length > MOST_UNFOLDED ? folded(`${events.length} events of that repair`, rows) : rows;
 }
 
-export const retraction = ({ retracted_at }, cause) => [h("p.notice.warning", {}, `Retracted at ${time(retracted_at)}: ${RETRACTED[cause.kind] ?? UNRECORDED}.`), causeRows(cause)];
+export const retraction = (cause) => [h("p.notice.warning", {}, `Retracted at ${time(cause.at)}: ${RETRACTED[cause.kind] ?? UNRECORDED}.`), causeRows(cause)];
 
-export const revision = ({ revised_at }, cause) => [h("p.notice", {}, `Revised at ${time(revised_at)}: ${REVISED[cause.kind] ?? UNRECORDED}. Nothing was called again.`), causeRows(cause)];
+export const revision = (cause) => [h("p.notice", {}, `Revised at ${time(cause.at)}: ${REVISED[cause.kind] ?? UNRECORDED}. Nothing was called again.`), causeRows(cause)];

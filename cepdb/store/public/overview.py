@@ -40,10 +40,17 @@ class StateReads(Reads):
         self, box: Box, tolerance: float = 0, limit: int = 1000, names: Sequence[str] | None = None
     ) -> list[Zone]:
         """The largest zones that reach into a box, without detail finer than `tolerance`. `names` limits them."""
+        gis = postgis(self._link)
+        # Without the corners along it, an edge of over 180 degrees would go the other way round the globe.
+        has_long_edge = f"""
+            width(geom::box) > 180 AND {gis}.ST_SRID(geom) <> 0
+            AND EXISTS (SELECT FROM {gis}.ST_DumpSegments(coarse) edge WHERE width(edge.geom::box) > 180)"""
         statement = f"""
-            SELECT name, attrs, {postgis(self._link)}.ST_Simplify(geom, %(tolerance)s, true) AS geom
-            FROM cepdb.zones WHERE geom::box && {BOX} AND coalesce(name = ANY(CAST(%(names)s AS text[])), true)
-            ORDER BY area(geom::box) DESC, id LIMIT %(n)s
+            SELECT name, attrs, CASE WHEN {has_long_edge} THEN geom ELSE coarse END AS geom
+            FROM (SELECT id, name, attrs, geom, {gis}.ST_Simplify(geom, %(tolerance)s, true) AS coarse
+                  FROM cepdb.zones WHERE geom::box && {BOX} AND coalesce(name = ANY(CAST(%(names)s AS text[])), true)
+                  ORDER BY area(geom::box) DESC, id LIMIT %(n)s) largest
+            ORDER BY area(largest.geom::box) DESC, id
         """
         return read(self._link, Zone, statement, box=box, names=names, tolerance=tolerance, n=limit)
 

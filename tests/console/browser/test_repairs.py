@@ -1,9 +1,11 @@
 """From a ship's name to its story, a withdrawn report and what that revises; and a row pattern's match."""
 
+from datetime import UTC
+
 from playwright.sync_api import expect
 
 from cepdb.worker import drain
-from tests.console.browser.steps import enter, follow, overflows, press
+from tests.console.browser.steps import PHONE, enter, follow, overflows, press
 from tests.console.scenes import emit
 
 TRIP = """EVENT (PING p) PER id EPISODE GAP 30 min
@@ -23,6 +25,7 @@ def test_a_bad_report_is_found_by_the_ships_name_and_withdrawn(page, serve, clie
     matches.filter(has_text="surge").click()
     expect(page.locator("#labels")).to_have_text("slow×2 fast")
     expect(page.locator("#events .label")).to_have_text(["slow", "slow", "fast"])
+    expect(page.locator(".distance:visible")).to_have_count(1 if size == PHONE else 2)  # None covers another.
 
     follow(page, "Overview")
     page.get_by_label("Attribute").fill("ship")
@@ -64,3 +67,20 @@ def test_many_causes_are_folded_so_that_the_note_stays_near(page, serve, client,
     expect(page.get_by_role("button", name="Acknowledge")).to_be_in_viewport()
     page.get_by_text("8 events of that repair").click()
     expect(page.locator("#cause .row:visible")).to_have_count(8)
+
+
+def test_a_retraction_between_the_pages_first_two_questions_is_shown_with_its_time(page, serve, client, db, dsn):
+    client.define_rule("seen", "EVENT (PING p)")
+    wrong = emit(client, "PING", 0, 4, 52)
+    drain(dsn)
+    held = []
+    page.route("**/api/reasons", lambda route: held.append(route), times=1)
+    with page.expect_request("**/api/reasons"):
+        page.goto(serve(dsn) + "#/match/1")
+    expect(page.locator("#events summary")).to_have_count(1)
+    client.withdraw(wrong)
+    drain(dsn)
+    held[0].continue_()
+    [(retracted_at,)] = db.execute("SELECT retracted_at FROM cepdb.retractions")
+    expect(page.locator("#cause")).to_contain_text(f"Retracted at {retracted_at.astimezone(UTC):%Y-%m-%d %H:%M:%S}")
+    expect(page.get_by_role("heading", name="The rule that found it")).to_be_visible()

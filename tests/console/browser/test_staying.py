@@ -82,6 +82,7 @@ def test_health_opens_when_the_server_is_back_and_retries_all_of_many_failed_cal
     expect(calls.locator(".row").first).to_contain_text("To pager.invalid:8443 · 1 attempt")
     expect(calls.locator(".bad").first).to_have_text(error)
     expect(calls).not_to_contain_text("hush")
+    expect(page.get_by_role("button", name="Retry all 130")).to_be_in_viewport()
     assert not overflows(page)
     press(page, "Retry all 130")
     expect(page.get_by_role("status")).to_have_text("130 calls are due again.")

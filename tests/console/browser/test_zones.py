@@ -1,5 +1,6 @@
 """A zone is saved as it was drawn, and over nothing that its author has not seen."""
 
+import pytest
 from playwright.sync_api import expect
 from shapely import box
 
@@ -51,10 +52,12 @@ def test_a_zone_wider_than_half_the_world_is_the_area_that_was_shaded(page, serv
     page.goto(serve(dsn) + "#/zone")
     page.get_by_label("Name").fill("wide")
     frame = page.locator("#map").bounding_box()
-    corners = [(0.1, 0.35), (0.9, 0.35), (0.9, 0.65), (0.1, 0.65)]
+    corners = [(0.15, 0.35), (0.85, 0.35), (0.85, 0.65), (0.15, 0.65)]
     draw(page, [(x * frame["width"], y * frame["height"]) for x, y in corners])
     press(page, "Save zone")
     expect(page.locator("#zones a")).to_have_text(["wide"])
+    name = page.locator(".zone-name").bounding_box()  # It stands in the middle of the shape that is drawn.
+    assert name["x"] + name["width"] / 2 == pytest.approx(frame["x"] + frame["width"] / 2, abs=10)
     query = """SELECT ST_XMax(geom) - ST_XMin(geom) > 180, ST_Covers(geom, ST_Point(0, 10, 4326)),
                       cepdb._has_long_edge(geom) FROM cepdb.zones"""
     assert db.execute(query).fetchall() == [(True, True, False)]
@@ -65,6 +68,6 @@ def test_a_zone_that_crosses_itself_is_refused_in_plain_words(page, serve, db, d
     page.get_by_label("Name").fill("bow")
     draw(page, [(100, 100), (200, 200), (200, 100), (100, 200)])
     press(page, "Save zone")
-    expect(page.get_by_role("status")).to_contain_text("cross")
+    expect(page.get_by_role("status")).to_contain_text("The zone's edges cross or touch each other.")
     expect(page.get_by_role("status")).to_be_in_viewport()
     assert db.execute("SELECT FROM cepdb.zones").fetchall() == []

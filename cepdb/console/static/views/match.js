@@ -34,7 +34,7 @@ function draw(map, group, { match, events, parts, distances, zones }) {
     const line = L.polyline(pair.line.map((point) => placed(map, point, side)), { color: tint, weight: 2, dashArray: "6 6" }).addTo(group);
     const middle = line.getBounds().getCenter();
     const arrow = mark(middle, h("i", { hidden: !pair.direction, style: { rotate: `${pair.bearing}deg`, background: tint } }), 14);
-    arrow.bindTooltip(label(measure(pair)), { permanent: distances.length <= LABELLED_DISTANCES, direction: "top", offset: [0, -12] });
+    arrow.bindTooltip(label(measure(pair)), { permanent: distances.length <= LABELLED_DISTANCES, className: "distance", direction: "top", offset: [0, -12] });
   }
   for (const event of located) {
     if (event.geom.type !== "Point") shape(map, event.geom, { color: tint, weight: 2 }, side).addTo(group);
@@ -43,6 +43,18 @@ function draw(map, group, { match, events, parts, distances, zones }) {
   }
   const spread = L.latLngBounds(located.map(centre));
   return distances.some(({ metres }) => metres > 0) && !zones.length && !outline ? spread.pad(0.3) : group.getBounds();
+}
+
+/** Hides each label of a distance that would cover an earlier one. The list of events still tells it. */
+function thinLabels(map) {
+  const taken = [];
+  for (const element of map.getContainer().querySelectorAll(".distance")) {
+    const { left, top, right, bottom } = element.getBoundingClientRect();
+    const room = L.bounds([left, top], [right, bottom]);
+    const covers = taken.some((other) => other.overlaps(room));
+    element.style.visibility = covers ? "hidden" : "";
+    if (!covers) taken.push(room);
+  }
 }
 
 /** The reports of the match's episode, and its row if it is still open. */
@@ -92,7 +104,10 @@ export default function match(page, written = "") {
   const groups = groupList(page, id, frameMembers);
   fill(panel, head, cause, review.element, groups.element, episode, explanation, events, calls);
   zonesLayer(page);
-  let shown;
+  const thin = () => thinLabels(page.map);
+  page.map.on("moveend", thin);
+  signal.addEventListener("abort", () => page.map.off("moveend", thin));
+  let shown, told;
 
   function show(detail) {
     const { rule, rule_version, started_at, ended_at, detected_at, acknowledged_at, retracted_at, revised_at, phase, attrs } = detail.match;
@@ -121,16 +136,20 @@ export default function match(page, written = "") {
       update(events, eventEntries(detail));
       const bounds = draw(page.map, drawn.clearLayers(), detail);
       if (!shown) frameForNow(page, bounds);
+      thin();
     }
     const isNews = shown?.match.retracted_at !== retracted_at || shown.match.revised_at !== revised_at;
     shown = detail;
+    // The reasons may have told of this news already, and then would not be shown again.
+    if (isNews && told) fill(explanation, reasons(shown, told));
     if (isNews) refreshReasons(), refreshEpisode();
     // The events as they are now cannot tell what a retracted match's group was.
     if (isNews && detail.has_groups) retracted_at ? groups.clear() : groups.load();
   }
 
   function frameMembers(bounds) {
-    if (bounds.isValid() && !page.map.getBounds().contains(bounds)) frameForNow(page, bounds.extend(drawn.getBounds()));
+    const isClearOfEdges = () => page.map.getBounds().pad(-0.1).contains(bounds);
+    if (bounds.isValid() && !isClearOfEdges()) frameForNow(page, bounds.extend(drawn.getBounds()));
   }
 
   function showEpisode(spans) {
@@ -139,8 +158,8 @@ export default function match(page, written = "") {
   }
 
   function showReasons(answer) {
-    fill(explanation, reasons(shown, answer));
-    update(cause, answer.cause && retraction(shown.match, answer.cause), answer.revision && revision(shown.match, answer.revision));
+    fill(explanation, reasons(shown, (told = answer)));
+    update(cause, answer.cause && retraction(answer.cause), answer.revision && revision(answer.revision));
   }
   const refresh = watch("match", () => ({ id }), show, { signal, every: 3000, failed: whenRefused((why) => page.refuse("No such match", why)) });
   const refreshEpisode = watch("episode", () => shown?.match.phase && { id }, showEpisode, { signal, every: 3000 });

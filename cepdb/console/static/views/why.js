@@ -50,7 +50,7 @@ export default async function why(page, name = "") {
     form(submit, names.map((key, i) => field(key, inputs[i])), buttons(h("button.primary", {}, "Explain"))),
     answer,
   );
-  inputs[0]?.focus();
+  if (!isGiven()) inputs[0]?.focus(); // On a phone, the keyboard would cover the answer.
   zonesLayer(page);
   tracksLayer(page, () => ({ ...period(), attrs: attrs() }));
   const ofKey = () => ({ ...period(), attrs: attrs(), rule: name });
