@@ -147,6 +147,11 @@ def test_the_demo_names_the_anchorages_entered_and_writes_its_map(cli, tmp_path)
     scene = scene_of(tmp_path / "cepdb-demo.html")
     assert len(scene["zones"]) == 18
     assert all(rule["count"] > 0 for rule in scene["rules"])
+    assert {rule["name"]: rule["open"] for rule in scene["rules"] if rule["open"]} == {
+        "trip": 28,
+        "stay": 16,
+        "together": 1,
+    }
 
 
 def test_detect_names_a_lacking_zone_attribute_and_the_types_and_takes_text_as_booleans(cli, folder):

@@ -73,9 +73,9 @@ def demo(map_path: Path, dsn: str | None, ui: bool, **console: Any) -> None:
         if ui:
             _explore(PsycopgLink(connection).dsn(), console)
             return
-        matches, unended = list(results.matches(connection)), results.counts(connection, "episodes", "rule")
+        matches, unended = list(results.matches(connection)), list(results.open_episodes(connection))
     zones, scene = [zone.shaped() for zone in read_zones([harbour.ANCHORAGES], _OPTIONS, [])], Scene(rules, plane=False)
-    for match in matches:
+    for match in (*matches, *unended):
         scene.add(match)
     with spooling(space_for(plane=False)) as tracks:
         tracks.add(positions := EventFile(harbour.POSITIONS, _OPTIONS))
@@ -83,7 +83,8 @@ def demo(map_path: Path, dsn: str | None, ui: bool, **console: Any) -> None:
     click.echo(f"{harbour.TITLE}: {positions.count:,} ship positions, {len(zones)} anchorages, {len(rules)} rules")
     for rule in rules:
         found = [match for match in matches if match.rule == rule.name and match.phase != "start"]
-        counted = f"episodes ended, {unended.get(rule.name, 0)} still open" if rule.episode else "matches"
+        still_open = sum(episode.rule == rule.name for episode in unended)
+        counted = f"episodes ended, {still_open} still open" if rule.episode else "matches"
         click.secho(f"\n{rule.name}: {len(found)} {counted}", bold=True)
         for line in _examples(found) if rule.name in _SENTENCES else _by_anchorage(found):
             click.echo(f"  {line}")

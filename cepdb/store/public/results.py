@@ -1,13 +1,15 @@
 """Reading stored matches with their events, and counting rows, for reports."""
 
 import json
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 import shapely
 
 from cepdb.store.connection import Connection as Connection
 from cepdb.store.connection import connect as connect_plainly
+from cepdb.store.link import PsycopgLink
+from cepdb.store.public import api
 from cepdb.store.public.records import Event, Match
 
 Choice = tuple[str, Mapping[str, Any]]
@@ -71,6 +73,13 @@ def matches(connection: Connection, choice: Choice = _ALL) -> Generator[Match, N
             events = list(map(Event, types or (), times or (), map(json.loads, of_events or ())))
             shape, parts = shapely.from_wkb(geom), list(map(tuple, json.loads(parts or "[]")))
             yield Match(rule, started, ended, json.loads(attrs), shape, events, event_ids, parts, [], phase, episode)
+
+
+def open_episodes(connection: Connection) -> Iterator[Match]:
+    """Each as a match with the phase `open`, up to its latest match. Of its parts, only the zone is known."""
+    for row in api.episodes(PsycopgLink(connection), None):
+        content = row.rule, row.started_at, row.last_at, row.attrs, row.geom
+        yield Match(*content, [], [], [(None, 0, row.zone)], [], "open", row.episode)
 
 
 def counts(connection: Connection, view: str, column: str) -> dict[str, int]:
