@@ -1,5 +1,7 @@
 """From a ship's name to its story, a withdrawn report and what that revises; and a row pattern's match."""
 
+from datetime import UTC
+
 from playwright.sync_api import expect
 
 from cepdb.worker import drain
@@ -11,19 +13,19 @@ RETURN p.VesselName AS ship, MAX(p.knots) AS top, DURATION() / 1 min AS minutes"
 SURGE = "EVENT (PING p) PER id PATTERN (slow+ fast) DEFINE slow AS p.knots < 9, fast AS p.knots > 9"
 
 
-def test_a_bad_report_is_found_by_the_ships_name_and_withdrawn(page, serve, client, dsn):
+def test_a_bad_report_is_found_by_the_ships_name_and_withdrawn(page, serve, client, dsn, size):
     client.define_rule("trip", TRIP)
     client.define_rule("surge", SURGE)
     for minute, knots in [(0, 5), (8, 6), (16, 99), (24, 7)]:
         emit(client, "PING", minute, 4 + minute / 100, 52, id=7, VesselName="SEA FOX", knots=knots)
     emit(client, "OTHER", 90, 4, 52)
     drain(dsn)
-    page.set_viewport_size(PHONE)
     page.goto(serve(dsn))
     matches, facts = page.locator("#matches a"), page.locator("#panel dl").first
     matches.filter(has_text="surge").click()
     expect(page.locator("#labels")).to_have_text("slow×2 fast")
     expect(page.locator("#events .label")).to_have_text(["slow", "slow", "fast"])
+    expect(page.locator(".distance:visible")).to_have_count(1 if size == PHONE else 2)  # None covers another.
 
     follow(page, "Overview")
     page.get_by_label("Attribute").fill("ship")
@@ -46,5 +48,39 @@ def test_a_bad_report_is_found_by_the_ships_name_and_withdrawn(page, serve, clie
     expect(matches).to_have_count(1)
     page.go_back()
     expect(facts).to_contain_text("top7")
+    expect(page.locator("#cause .notice")).to_contain_text("an event was corrected, which changed this match")
     expect(page.locator("#cause summary")).to_have_text(["PING 2024-05-01 12:16:00"])
     expect(page.locator("#cause")).to_contain_text("As it was before it was withdrawn")
+
+
+def test_many_causes_are_folded_so_that_the_note_stays_near(page, serve, client, dsn):
+    client.define_rule("trip", TRIP)
+    for minute in (0, 20):
+        emit(client, "PING", minute, 4, 52, id=7, knots=5)
+    emit(client, "OTHER", 90, 4, 52)
+    drain(dsn)
+    for minute in range(1, 9):
+        emit(client, "PING", minute, 4, 52, id=7, knots=minute)
+    drain(dsn)
+    page.goto(serve(dsn) + "#/match/1")
+    expect(page.locator("#cause .notice")).to_contain_text("a late event changed this match")
+    expect(page.get_by_role("button", name="Acknowledge")).to_be_in_viewport()
+    page.get_by_text("8 events of that repair").click()
+    expect(page.locator("#cause .row:visible")).to_have_count(8)
+
+
+def test_a_retraction_between_the_pages_first_two_questions_is_shown_with_its_time(page, serve, client, db, dsn):
+    client.define_rule("seen", "EVENT (PING p)")
+    wrong = emit(client, "PING", 0, 4, 52)
+    drain(dsn)
+    held = []
+    page.route("**/api/reasons", lambda route: held.append(route), times=1)
+    with page.expect_request("**/api/reasons"):
+        page.goto(serve(dsn) + "#/match/1")
+    expect(page.locator("#events summary")).to_have_count(1)
+    client.withdraw(wrong)
+    drain(dsn)
+    held[0].continue_()
+    [(retracted_at,)] = db.execute("SELECT retracted_at FROM cepdb.retractions")
+    expect(page.locator("#cause")).to_contain_text(f"Retracted at {retracted_at.astimezone(UTC):%Y-%m-%d %H:%M:%S}")
+    expect(page.get_by_role("heading", name="The rule that found it")).to_be_visible()
