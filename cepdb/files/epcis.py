@@ -24,7 +24,7 @@ def records(source: Source) -> Iterator[Record]:
         with source.refusing(element.sourceline, "the XML is nested too deeply: ", (RecursionError,)):
             yield from events(source, element.sourceline, {**_members(element), "type": element.tag})
     if not source.is_epcis:
-        raise source.error(None, "it holds no EPCIS event, and other XML is read only as .gpx, .kml or .gml")
+        raise source.error(None, "this is XML with no EPCIS event. Other XML is read only as .gpx, .kml or .gml")
 
 
 def events(origin: Origin, line: int, event: Any) -> Iterator[Record]:

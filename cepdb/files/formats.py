@@ -10,10 +10,10 @@ from cepdb.files.source import Origin, Record, Source
 
 START_BYTES = 4096
 
-_JSON = {".json", ".jsonld", ".geojson", ".geojsons", *jsontext.LINES}
+_TEXT = dict.fromkeys((".json", ".jsonld", ".geojson", ".geojsons", *jsontext.LINES), ".json") | {".xml": ".xml"}
 _KML = {".kml", ".kmz"}
 _GEODATA = {".shp", ".gpkg", ".zip", ".fgb", ".gml", ".tab", ".mif", *_KML}
-_READERS = {".gpx": gpx.records, ".xml": epcis.records, ".rec": jsontext.recorded}
+_READERS = {".gpx": gpx.records, ".rec": jsontext.recorded}
 _READERS |= dict.fromkeys((".parquet", ".geoparquet"), arrow.records)
 # The first that fits gives the extension to read it as, or says what it is. Any text would pass for a bad CSV file.
 _STARTS = {
@@ -23,8 +23,7 @@ _STARTS = {
     r"(?s)[\x0c\x0e].{3,7}\.FIT": "FIT, which is not read. Convert it to GPX",
     r"(?s)\s*<.*<TrainingCenterDatabase": "TCX, which is not read. Convert it to GPX",
     r"(?s)\s*<.*\bxes\b": "XES, which is not read. Export the log as CSV",
-    rf"(?s)\s*(?=<).*(EPCIS|{'|'.join(epcis.KINDS)})": ".xml",
-    r"\s*(<[?!]|<[^>]*>\s*<)": "XML, which is read only as .gpx, .kml, .gml, or EPCIS as .xml",
+    r"\s*(<[?!]|<[^>]*>\s*<)|\s*<\S*EPCIS": ".xml",
     r"(\s|#.*\n)*([^{\n]*[!$][A-Z]{4,5},.*\*[0-9A-F]{2}|[!$][A-Z]{5},)": "raw AIS or NMEA. Decode it to CSV first",
     r'[\s\[]*\{\s*"|\s*[\[{]\s*[\r\n]': ".json",
     r"": ".csv",
@@ -39,9 +38,9 @@ def records(source: Source, is_key_column: Callable[[str], bool], layer: str | N
     if (suffix := source.suffix) not in readers:
         with source.binary() as file:
             suffix = suffix_shown(source, file.read(START_BYTES).decode(source.codec, "replace"))
-    readers[".csv"] = partial(delimited.records, is_key_column=is_key_column)
+    readers[".xml"], readers[".csv"] = epcis.records, partial(delimited.records, is_key_column=is_key_column)
     readers[".json"] = partial(jsontext.records, is_key_column=is_key_column, layer=layer)
-    return kinds.records(source, partial(readers[".json" if source.suffix in _JSON else suffix], source))
+    return kinds.records(source, partial(readers[_TEXT.get(source.suffix, suffix)], source))
 
 
 def suffix_shown(origin: Origin, start: str) -> str:

@@ -109,10 +109,10 @@ def test_a_lost_commit_is_told_from_a_lost_transaction(dsn, db):
         (b'<?xml version="1.0"?>\n<TrainingCenterDatabase><Time>2024</Time>', "TCX"),
         (b'<log xes.version="1.0">\n<trace><event><date key="time:timestamp"/>', "XES"),
         (b"\n# Made on deck\n!AIVDM,1,1,,A,100000000000000000000000000,0*5C\n", "raw AIS"),
-        (b"\xef\xbb\xbf<gpx>\r\n<trk>", "XML"),
+        (b"\xef\xbb\xbf<gpx>\r\n<trk/></gpx>", "XML"),
     ],
 )
 def test_a_format_that_is_not_read_is_named_in_a_pipe_and_in_a_file(read, data, name):
-    for attempt in (lambda: piped(data, 2**16), lambda: read("a.log", data)):
+    for attempt in (lambda: piped(data, 2**16), lambda: read("a.log", data), lambda: read("a.xml", data)):
         with pytest.raises(CepdbError, match=f"this is {name}"):
             attempt()
