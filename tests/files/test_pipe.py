@@ -105,7 +105,7 @@ def test_a_lost_commit_is_told_from_a_lost_transaction(dsn, db):
 @pytest.mark.parametrize(
     ("data", "name"),
     [
-        (gzip.compress(line(1).encode()), "gzip"),
+        (gzip.compress(line(1).encode(), mtime=0), "gzip"),
         (b'<?xml version="1.0"?>\n<TrainingCenterDatabase><Time>2024</Time>', "TCX"),
         (b'<log xes.version="1.0">\n<trace><event><date key="time:timestamp"/>', "XES"),
         (b"\n# Made on deck\n!AIVDM,1,1,,A,100000000000000000000000000,0*5C\n", "raw AIS"),
