@@ -91,13 +91,13 @@ BEGIN
     PERFORM FROM cepdb._match_ids WHERE EXISTS (SELECT FROM cepdb._blocks_with(every)) FOR UPDATE;  -- See _list_events.
     WITH compared AS MATERIALIZED (
         SELECT e.id, e.occurred_at, c.type IS NULL AS is_withdrawn, e.type, e.geom, e.attrs, e.op,
-               c.occurred_at <> e.occurred_at AS moves
+               CASE WHEN c.type IS NULL THEN c.row_key END AS row_key, c.occurred_at <> e.occurred_at AS moves
         FROM cepdb._stored_events(every) e JOIN unnest(corrected) c USING (id)
         WHERE (e.type, e.occurred_at, e.geom::bytea, e.attrs) IS DISTINCT FROM (c.type, c.occurred_at, c.geom::bytea, c.attrs)
     ), recorded AS (
-        INSERT INTO cepdb._corrected (id, batch, occurred_at, is_withdrawn, type, geom, attrs, op)
+        INSERT INTO cepdb._corrected (id, batch, occurred_at, is_withdrawn, type, geom, attrs, op, row_key)
         SELECT id, CASE WHEN id <@ unread THEN 0 ELSE coalesce((SELECT n FROM cepdb._sequencer), 0) + 1 END, occurred_at,
-               is_withdrawn, type, geom, attrs, op
+               is_withdrawn, type, geom, attrs, op, row_key
         FROM compared ORDER BY id)
     SELECT range_agg(int8range(id, id + 1)), range_agg(tstzrange(occurred_at, occurred_at, '[]')) INTO leaving, times
     FROM compared WHERE is_withdrawn OR moves;

@@ -158,7 +158,8 @@ BEGIN
     END LOOP;
 END $$;
 
--- The events that some edits change, each as the last of its steps leaves it. One that is withdrawn has no type.
+-- The events that some edits change, each as the last of its steps leaves it. One that is withdrawn has no type, and if its
+-- row is gone, no row key.
 CREATE OR REPLACE FUNCTION cepdb._edited_events(edits cepdb._edits[]) RETURNS cepdb._event[]
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -187,6 +188,7 @@ BEGIN
     ), last AS MATERIALIZED (
         SELECT target AS id, min(horizon) AS horizon, max(occurred_at) AS latest,
                bool_or(is_withdrawal AND is_named) OR (array_agg(is_withdrawal))[1] AS is_withdrawn,
+               (array_agg(is_withdrawal) FILTER (WHERE NOT is_named))[1] AS has_lost_row,
                (array_agg(type) FILTER (WHERE type IS NOT NULL))[1] AS type,
                (array_agg(occurred_at) FILTER (WHERE occurred_at IS NOT NULL AND (is_edit OR NOT is_untimed)))[1] AS occurred_at,
                (array_agg(geom) FILTER (WHERE geom IS NOT NULL))[1] AS geom,
@@ -197,7 +199,8 @@ BEGIN
     SELECT array_agg((l.id, coalesce(due.occurred_at, e.occurred_at), late, backfilled,
                       CASE WHEN due.is_withdrawn IS NOT TRUE THEN coalesce(due.type, e.type) END,
                       CASE WHEN due.geom IS NULL THEN e.geom WHEN NOT @postgis@.ST_IsEmpty(due.geom) THEN due.geom END,
-                      coalesce(due.attrs, e.attrs), op, dedup_key, coalesce(l.row_key, e.row_key), NULL, NULL)::cepdb._event)
+                      coalesce(due.attrs, e.attrs), op, dedup_key,
+                      CASE WHEN due.has_lost_row IS NOT TRUE THEN coalesce(l.row_key, e.row_key) END, NULL, NULL)::cepdb._event)
     INTO edited FROM last l JOIN cepdb._stored_events(cepdb._id_set(ARRAY(SELECT id FROM last ORDER BY 1))) e USING (id)
     LEFT JOIN last due ON due.id = l.id AND greatest(e.occurred_at, l.latest) >= l.horizon
     WHERE due.id IS NOT NULL OR l.row_key <> e.row_key;  -- Beyond the horizon, an event only follows its row's key.

@@ -8,6 +8,7 @@ RETURN jsonb_hash_extended(attrs, 0) # coalesce(@postgis@.geometry_hash(geom), 0
 --
 -- Each event from a watch has a row_key, which names one row or, without a primary key, the rows of one time. A key
 -- with fewer events than rows lacks the difference, and those rows go first whose content matches no event.
+-- An event that a call has withdrawn still counts, so that it does not come back.
 -- One statement reads rows and events, so a concurrent write is seen in both or in neither.
 CREATE OR REPLACE FUNCTION cepdb._store_missing_rows(source regclass, spec jsonb, query text, bounds text) RETURNS void
 LANGUAGE plpgsql SET enable_nestloop = off SET jit = off AS $$
@@ -18,7 +19,8 @@ BEGIN
         WITH candidate AS MATERIALIZED (
             SELECT r.*, cepdb._content_hash(attrs, geom) AS content FROM cepdb._watch_rows() WITH ORDINALITY r
         ), stored AS MATERIALIZED (
-            SELECT row_key, cepdb._content_hash(attrs, geom) AS content, count(*) AS copies FROM cepdb._events_between()
+            SELECT row_key, cepdb._content_hash(attrs, geom) AS content, count(*) AS copies
+            FROM (SELECT row_key, attrs, geom FROM cepdb._events_between() UNION ALL SELECT row_key, attrs, geom FROM cepdb._corrected) e
             WHERE row_key IN (SELECT row_key FROM candidate UNION SELECT old_key FROM cepdb._edits) GROUP BY 1, 2
         ), compared AS (
             SELECT c.*, row_number() OVER (PARTITION BY row_key, content ORDER BY ordinality DESC)

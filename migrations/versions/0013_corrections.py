@@ -39,7 +39,8 @@ CREATE TABLE cepdb._corrected (
     type text NOT NULL,
     geom @postgis@.geometry,
     attrs jsonb NOT NULL,
-    op text
+    op text,
+    row_key bigint                              -- of a row that stays in its table, though its event was withdrawn
 );
 CREATE INDEX corrected_batch ON cepdb._corrected (batch);
 CREATE INDEX corrected_event ON cepdb._corrected (id);

@@ -134,6 +134,28 @@ def before_the_watch(stage, *readings):
     stage.db.execute("ALTER TABLE reading ENABLE TRIGGER USER")
 
 
+@pytest.mark.parametrize("arguments", ["time_column => 'at'", "time_column => 'at', corrections => 'all'"])
+def test_a_backfill_leaves_a_withdrawn_event_withdrawn(idle, watch, arguments):
+    watch(arguments)
+    insert(idle, (1, 0, 40), (2, 0, 40))
+    assert hot(idle) == [1, 2]
+    idle.call("withdraw", events(idle.db, "id")[0])
+    idle.db.execute("UPDATE reading SET celsius = 41 WHERE n = 1")
+    before_the_watch(idle, (3, 0, 40))
+    idle.db.execute("CALL cepdb.backfill('reading')")
+    assert hot(idle) == [2, 3]
+
+
+def test_a_backfill_stores_a_row_that_was_deleted_and_has_come_back_unseen(idle, watch):
+    watch()
+    insert(idle, (1, 0, 40))
+    idle.db.execute("DELETE FROM reading")
+    assert hot(idle) == []
+    before_the_watch(idle, (1, 0, 40))
+    idle.db.execute("CALL cepdb.backfill('reading')")
+    assert hot(idle) == [1]
+
+
 @pytest.mark.parametrize("order", [1, -1], ids=["the backfill is open", "the change is open"])
 def test_a_correction_that_overlaps_a_backfill_is_made(idle, watch, order):
     watch()
