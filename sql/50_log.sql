@@ -102,18 +102,23 @@ EXCEPTION WHEN invalid_column_reference THEN  -- A publication of only some rows
 END $$;
 
 -- Whether there are corrections to make now. They wait for a backfill. And finding a few rows' events costs as much as
--- finding many, so under a heavy feed it is done only now and then.
+-- finding many, so under a heavy feed they are gathered for half a second. That is only for changes to what the clock
+-- has passed, in transactions that store no event: the clock must overtake nothing on their account.
 CREATE OR REPLACE FUNCTION cepdb._are_edits_due() RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
-    made_ago constant interval := clock_timestamp() - (SELECT corrected_at FROM cepdb._corrected ORDER BY n DESC LIMIT 1);
+    recently constant timestamptz := clock_timestamp() - interval '0.5 s';
 BEGIN
-    RETURN EXISTS (SELECT FROM cepdb._edits WHERE n > 0) AND pg_try_advisory_xact_lock_shared(1667592292, -35)
-       AND (made_ago BETWEEN '0' AND '0.5 s' AND 5000 <= (
-               SELECT sum(size) FROM (
-                   SELECT cardinality(ids) FROM cepdb._inbox WHERE (xact IN (SELECT xact FROM cepdb._edits)) IS NOT TRUE
-                   UNION ALL SELECT size FROM (SELECT size, made_at FROM cepdb._batches ORDER BY n DESC LIMIT 3) latest
-                             WHERE made_at > clock_timestamp() - interval '100 ms') fed (size))) IS NOT TRUE;
+    IF NOT (EXISTS (SELECT FROM cepdb._edits WHERE n > 0) AND pg_try_advisory_xact_lock_shared(1667592292, -35)) THEN
+        RETURN false;
+    END IF;
+    RETURN (SELECT coalesce(sum(size), 0) < 5000 FROM (
+                SELECT cardinality(ids) FROM cepdb._inbox
+                UNION ALL SELECT size FROM (SELECT size, made_at FROM cepdb._batches ORDER BY n DESC LIMIT 3) latest
+                          WHERE made_at > clock_timestamp() - interval '100 ms') fed (size))
+        OR EXISTS (SELECT FROM cepdb._edits WHERE n > 0 AND (
+               queued_at > recently AND old_at <= (SELECT clock FROM cepdb._sequencer) AND occurred_at IS NULL
+               AND xact NOT IN (SELECT xact FROM cepdb._inbox WHERE xact IS NOT NULL)) IS NOT TRUE);
 END $$;
 
 -- A round with all that may come up: a backlog, events that are not due, advances, corrections and changes of definitions.
@@ -141,7 +146,7 @@ BEGIN
     WITH taken AS (DELETE FROM cepdb._advances WHERE boundary IS NULL RETURNING until)
     SELECT max(until) INTO advanced FROM taken;
     cutoff := greatest(cutoff, advanced, log.clock);
-    IF cepdb._are_edits_due() THEN
+    IF advanced IS NOT NULL OR cepdb._are_edits_due() THEN
         PERFORM cepdb._apply_edits(named_only => false);
         SELECT * INTO log FROM cepdb._sequencer;
     END IF;

@@ -75,8 +75,11 @@ BEGIN
             IF NOT is_shown THEN
                 RETURN NULL;
             END IF;
-        ELSIF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = view AND attname = 'id') THEN
-            RAISE feature_not_supported USING MESSAGE = format('%s needs the column id for matches to be changed through it', view);
+        -- A column that is worked out, such as an attribute under that name, is not updatable.
+        ELSIF NOT EXISTS (SELECT FROM pg_attribute
+                          WHERE attrelid = view AND attname = 'id' AND pg_column_is_updatable(view, attnum, true)) THEN
+            RAISE feature_not_supported
+            USING MESSAGE = format('%s needs the match''s own id as its column id, for matches to be changed through it', view);
         END IF;
     END LOOP;
     RETURN coalesce(NEW, OLD);

@@ -48,7 +48,8 @@ class Gathering:
             return f"string_agg({ewkb}, '')" if self.is_joined else f"array_agg({ewkb})"
         if self.is_joined:
             return f"string_agg({_JOINED[self._type_name][0]}({value}), '')"
-        return f"array_agg(left({value}, {_CUT}))" if self._is_text else f"array_agg({value})"
+        # The cast is for a domain, whose array has a type that the driver does not know.
+        return f"array_agg(left({value}, {_CUT}))" if self._is_text else f"array_agg({value}::{self._type_name})"
 
     def cells(self, gathered: bytes, length: int, load: Callable[[bytes], Sequence[Any]]) -> Cells | None:
         """From the aggregate of `length` rows. `load` is the driver's way to read an array."""

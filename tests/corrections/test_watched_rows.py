@@ -146,6 +146,30 @@ def test_a_backfill_leaves_a_withdrawn_event_withdrawn(idle, watch, arguments):
     assert hot(idle) == [2, 3]
 
 
+@pytest.mark.parametrize(
+    ("also", "waiting"),
+    [
+        ("SELECT", 1),
+        ("UPDATE cepdb._edits SET queued_at = now() - interval '1 s'", 0),
+        ("INSERT INTO reading VALUES (2, '2024-01-01Z', 40)", 0),
+        ("SELECT cepdb.advance('2024-01-02Z')", 0),
+    ],
+    ids=["alone", "for long enough", "with an event", "with an advance"],
+)
+def test_under_a_heavy_feed_a_correction_waits_only_if_nothing_can_overtake_it(idle, watch, also, waiting):
+    watch()
+    insert(idle, (1, 0, 40))
+    idle.settle(until=10)
+    idle.db.execute(
+        "INSERT INTO cepdb.events (type, occurred_at) SELECT 'N', %s FROM generate_series(1, 6000)", [at(20)]
+    )
+    idle.db.execute(
+        f"UPDATE reading SET celsius = 4; UPDATE cepdb._edits SET queued_at = now() + interval '1 h'; {also}"
+    )
+    idle.db.execute("SELECT cepdb._sequence()")
+    assert value(idle.db, "SELECT count(*) FROM cepdb._edits") == waiting
+
+
 def test_a_backfill_stores_a_row_that_was_deleted_and_has_come_back_unseen(idle, watch):
     watch()
     insert(idle, (1, 0, 40))

@@ -133,6 +133,11 @@ def test_a_writer_cannot_turn_the_guard_off_in_mid_statement(db, dsn, tenants, n
 def test_a_route_that_cannot_be_guarded_is_refused(db, dsn, tenants, new_role, connect):
     with pytest.raises(psycopg.errors.FeatureNotSupported, match="cannot change matches through both"):
         db.execute("UPDATE mine SET note = 'a'; UPDATE theirs SET note = 'b'")
+    db.execute("""CREATE VIEW renamed WITH (security_barrier) AS
+        SELECT (attrs ->> 'tenant')::bigint + 1 AS id, note
+        FROM cepdb.composite_events WHERE attrs @> '{"tenant": 1}'""")
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="needs the match's own id"):
+        db.execute("UPDATE renamed SET note = 'a'")
     team, app = new_role(), new_role()
     db.execute(f"""CREATE VIEW plain AS TABLE cepdb.composite_events; GRANT SELECT, UPDATE ON plain TO {team};
         CREATE VIEW teams WITH (security_barrier) AS SELECT * FROM plain WHERE attrs @> '{{"tenant": 1}}';

@@ -80,6 +80,7 @@ def test_a_table_or_a_query_gives_what_a_frame_gives_however_it_spells_time_and_
         "UPDATE positions SET at = '2024-05-01 00:50Z' WHERE id < 100",
         "UPDATE positions SET name = repeat('x', 300) WHERE id = 2",
         "UPDATE positions SET small = nullif(mod(id, 2), 0), flag = NULL, wide = NULL WHERE at > '2024-05-01 00:30Z'",
+        "CREATE DOMAIN few AS int; ALTER TABLE positions ALTER small TYPE few USING nullif(mod(id, 7), 0)",
         "ALTER TABLE positions ALTER geom TYPE geometry USING ST_Point(id / 9.0, 1), ALTER boat TYPE bigint",
         "ALTER TABLE positions ALTER geom TYPE geometry; UPDATE positions SET geom = ST_Buffer(geom, 1) WHERE id = 2",
     ],

@@ -71,7 +71,7 @@ class Repair:
     def _repair_keys(self, pending: Pending, keys: list[Key]) -> None:
         """Replay one stretch for each of some keys that have late events."""
         family = pending.family
-        family.settle_keys(keys)
+        family.settle_keys(keys)  # Their tasks are made from their partitions.
         earliest = min(map(min, pending.late.values()))
         pending.set_back(earliest)
         versions = [v for v in family.all_versions if v.id not in pending.behind]
