@@ -6,6 +6,7 @@ from cepdb import CepdbError, Client
 from cepdb.client.browse import compiled
 from cepdb.console.endings import ending
 from cepdb.console.wire import ConflictError
+from cepdb.store.public.overview_records import MatchRow
 
 
 def match(client: Client, id: int) -> object:
@@ -15,7 +16,19 @@ def match(client: Client, id: int) -> object:
         "ending": rule and ending(rule, detail),
         "is_pattern": bool(rule and rule.row_pattern),
         "has_groups": bool(rule and rule.amongs),
+        "corrected": _corrected_since(client, detail.match),
     }
+
+
+def _corrected_since(client: Client, match: MatchRow) -> object:
+    """A retracted match keeps only its events' ids, and those events may no longer be what it saw."""
+    corrections = client.browse.corrections(match.event_ids) if match.retracted_at else []
+    found_at = match.revised_at or match.detected_at
+    return [
+        {"id": it.id, "type": it.type, "change": it.change, "at": it.corrected_at}
+        for it in corrections
+        if it.change == "withdrawn" or it.corrected_at > found_at
+    ]
 
 
 def failed_calls(client: Client, retrying: bool = False) -> object:

@@ -23,6 +23,7 @@ export const time = (moment) => iso(moment).slice(0, 19).replace("T", " ");
 export const count = new Intl.NumberFormat("en").format;
 export const compact = new Intl.NumberFormat("en", { notation: "compact" }).format;
 export const counted = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
+export const notShown = (n) => `${count(n)} more ${n === 1 ? "is" : "are"} not shown.`;
 export const distance = (metres) => (metres < 1000 ? `${+metres.toPrecision(3)} m` : `${count(+(metres / 1000).toPrecision(3))} km`);
 export const summary = (attrs) => attrs.map(([name, value]) => `${name} ${value}`).join(" · ");
 

@@ -5,7 +5,7 @@ import { label } from "../shared/map.js";
 import { shape } from "../shared/shapes.js";
 import { linkAbout } from "./address.js";
 import { ask } from "./api.js";
-import { count, counted, summary, time } from "./format.js";
+import { counted, notShown, summary, time } from "./format.js";
 
 const MEMBER_STYLE = { color: "#ffffff", weight: 1.5, opacity: 0.9, fillOpacity: 0.15, radius: 14 };
 
@@ -23,7 +23,7 @@ function entries(groups) {
       const { size, members } = alike.at(-1);
       const times = alike.map(({ at }, i) => [i ? " and at " : " at ", h("time", {}, time(at))]);
       const caption = [byVariable.size > 1 && `Group ${variable}: `, counted(size, "member"), times];
-      return [h("p.members", {}, caption), h("div.rows", {}, members.map(memberRow)), size > members.length && quiet(`${count(size - members.length)} more are not shown.`)];
+      return [h("p.members", {}, caption), h("div.rows", {}, members.map(memberRow)), size > members.length && quiet(notShown(size - members.length))];
     }),
   );
 }

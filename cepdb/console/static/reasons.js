@@ -3,7 +3,7 @@
 import { buttons, folded, h, quiet } from "../shared/dom.js";
 import { linkAbout } from "./address.js";
 import { eventRow } from "./events.js";
-import { count, lasted, summary, time } from "./format.js";
+import { lasted, notShown, summary, time } from "./format.js";
 
 function absence({ types, is_any, start, end }, key) {
   const what = `No ${types.includes("*") ? "event" : types.join(" or ")}${key.length ? ` with ${summary(key)}` : ""}${is_any ? "" : " that would block it"} came`;
@@ -47,7 +47,7 @@ function causeRows({ events, unshown }) {
   const rows = [
     events.length > 1 && quiet("These events were repaired together, so some may have had no effect on this match."),
     events.map(causeRow),
-    unshown > 0 && quiet(`${count(unshown)} more are not shown.`),
+    unshown > 0 && quiet(notShown(unshown)),
   ];
   return events.length > MOST_UNFOLDED ? folded(`${events.length} events of that repair`, rows) : rows;
 }

@@ -21,7 +21,7 @@ export function reportList(changed) {
 
   function row(event) {
     if (withdrawn.has(event.id)) return eventRow(event, { more: quiet("Withdrawn. It is listed until a worker has removed it.") });
-    const inside = [quiet("If this report is wrong, withdraw it: it is removed for good, and the matches are repaired."), buttons(button("Withdraw", () => withdraw(event)))];
+    const inside = [quiet("If this event is wrong, withdraw it: it is removed for good, and the matches are repaired."), buttons(button("Withdraw", () => withdraw(event)))];
     return eventRow(event, { inside: latest.may_withdraw && inside });
   }
 

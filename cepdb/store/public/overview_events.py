@@ -40,14 +40,14 @@ class EventReads(Reads, ABC):
         """
         return _read(self._link, StoredEvent, chosen, statement, kind=kind, n=limit)
 
-    def corrections(self, ids: Sequence[int], until: datetime) -> list[CorrectedEvent]:
-        """Some events, each as it was before its last correction up to a time."""
+    def corrections(self, ids: Sequence[int], until: datetime | None = None) -> list[CorrectedEvent]:
+        """Those of some events that were corrected, each as it was before its last correction up to a time."""
         statement = """
             SELECT DISTINCT ON (event_id) event_id AS id, * FROM cepdb.corrections
             WHERE event_id = ANY (CAST(%(ids)s AS bigint[])) AND corrected_at <= %(until)s
             ORDER BY event_id, corrected_at DESC
         """
-        return read(self._link, CorrectedEvent, statement, ids=ids, until=until)
+        return read(self._link, CorrectedEvent, statement, ids=ids, until=until or "infinity")
 
     def positions(
         self,

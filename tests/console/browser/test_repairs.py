@@ -1,4 +1,4 @@
-"""From a ship's name to its story, a withdrawn report and what that revises; and a row pattern's match."""
+"""From a ship's name to its story, a withdrawn event and what that revises; and a row pattern's match."""
 
 from datetime import UTC
 
@@ -13,7 +13,7 @@ RETURN p.VesselName AS ship, MAX(p.knots) AS top, DURATION() / 1 min AS minutes"
 SURGE = "EVENT (PING p) PER id PATTERN (slow+ fast) DEFINE slow AS p.knots < 9, fast AS p.knots > 9"
 
 
-def test_a_bad_report_is_found_by_the_ships_name_and_withdrawn(page, serve, client, dsn, size):
+def test_a_bad_event_is_found_by_the_ships_name_and_withdrawn(page, serve, client, dsn, size):
     client.define_rule("trip", TRIP)
     client.define_rule("surge", SURGE)
     for minute, knots in [(0, 5), (8, 6), (16, 99), (24, 7)]:
@@ -84,3 +84,19 @@ def test_a_retraction_between_the_pages_first_two_questions_is_shown_with_its_ti
     [(retracted_at,)] = db.execute("SELECT retracted_at FROM cepdb.retractions")
     expect(page.locator("#cause")).to_contain_text(f"Retracted at {retracted_at.astimezone(UTC):%Y-%m-%d %H:%M:%S}")
     expect(page.get_by_role("heading", name="The rule that found it")).to_be_visible()
+    expect(page.locator("#panel")).to_contain_text(f"Its event PING #{wrong} was withdrawn at")
+    expect(page.locator("#panel")).not_to_contain_text("not shown")
+
+
+def test_a_retracted_match_marks_the_event_that_was_amended_after_it_was_found(page, serve, client, dsn, reader):
+    client.define_rule("faster", "EVENT ORDER(PING a, PING b) WHERE b.knots > a.knots WITHIN 1 h")
+    first, second = emit(client, "PING", 0, 4, 52, knots=20), emit(client, "PING", 1, 4, 52, knots=9)
+    for event, knots in [(first, 5), (second, 2)]:
+        drain(dsn)
+        client.amend(event, attrs={"knots": knots})
+    drain(dsn)
+    page.goto(serve(reader) + "#/match/1")
+    rows = page.locator("#events .row")
+    expect(rows.last.locator(".badge")).to_have_text("amended")
+    expect(rows.last).to_contain_text("after this match was found. It is shown as it is now.")
+    expect(rows.first.locator(".badge")).to_have_count(0)

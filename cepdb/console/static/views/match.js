@@ -8,7 +8,7 @@ import { explainIn, watch, whenRefused } from "../api.js";
 import { callRow } from "../calls.js";
 import { episodeMap, isDrawn, openRows } from "../episodes.js";
 import { eventRow, linked } from "../events.js";
-import { colour, count, distance, lasted, time } from "../format.js";
+import { colour, counted, distance, lasted, notShown, time } from "../format.js";
 import { groupList } from "../groups.js";
 import { reasons, retraction, revision } from "../reasons.js";
 import { frameForNow, zonesLayer } from "../layers.js";
@@ -75,21 +75,30 @@ function spelling(labels) {
 
 const namesOf = (event, parts) => parts.flatMap(({ event_id, variable }) => (event_id === event.id && variable) || []).join(", ");
 
-function eventEntries({ match, events, parts, distances, is_pattern }) {
+function withdrawal(withdrawn) {
+  const [{ type, id, at }] = withdrawn;
+  return quiet(withdrawn.length === 1 ? `Its event ${type} #${id} was withdrawn at ${time(at)}.` : `${counted(withdrawn.length, "event")} of this match were withdrawn.`);
+}
+
+function eventEntries({ match, events, parts, distances, is_pattern, corrected }) {
   const numberOf = (id) => events.findIndex((event) => event.id === id) + 1;
   const entry = (event) => {
     const roles = parts.filter(({ event_id }) => event_id === event.id);
     const names = namesOf(event, parts);
+    const amendment = corrected.find(({ id, change }) => id === event.id && change === "amended");
     const facts = [
+      ...(amendment ? [`Amended at ${time(amendment.at)}, after this match was found. It is shown as it is now.`] : []),
       ...roles.filter(({ zone }) => zone).map(({ zone }) => `Zone: ${zone}`),
       ...distances.filter(({ end }) => end === event.id).map((pair) => `From ${numberOf(pair.start)}: ${measure(pair)}`),
     ];
-    return eventRow(event, { title: [`${numberOf(event.id)}. ${event.type} `, is_pattern && names ? h("span.badge.label", {}, names) : names], more: facts.map((fact) => quiet(fact)) });
+    return eventRow(event, { title: [`${numberOf(event.id)}. ${event.type} `, is_pattern && names ? h("span.badge.label", {}, names) : names, amendment && [" ", badge("amended")]], more: facts.map((fact) => quiet(fact)) });
   };
   const missing = new Set(match.event_ids).size - events.length;
+  const withdrawn = corrected.filter(({ change }) => change === "withdrawn");
+  const gaps = [withdrawn.length > 0 && withdrawal(withdrawn), missing > withdrawn.length && quiet(notShown(missing - withdrawn.length))];
   const few = match.phase && quiet("An episode lists only the events of its first match, of its latest, and the one that ended it.");
   const labels = is_pattern && !missing && parts.length > 0 && h("p.source", { id: "labels" }, spelling(events.map((event) => namesOf(event, parts))));
-  return [h("h2", {}, is_pattern ? "Rows and their labels" : "Events"), labels, few, h("div.rows", { id: "events" }, events.map(entry)), missing > 0 && quiet(`${count(missing)} more are not shown.`)];
+  return [h("h2", {}, is_pattern ? "Rows and their labels" : "Events"), labels, few, h("div.rows", { id: "events" }, events.map(entry)), gaps];
 }
 
 export default function match(page, written = "") {
@@ -132,7 +141,7 @@ export default function match(page, written = "") {
       pairs([...linked(attrs), ...facts.filter(([, value]) => value)]),
     );
     update(calls, h("h2", {}, "Action calls"), h("div.rows", {}, detail.calls.length ? detail.calls.map((call) => callRow(call, mayWrite, refresh)) : quiet("None.")));
-    if (shown?.match.revised_at !== revised_at) {
+    if (shown?.match.revised_at !== revised_at || JSON.stringify(shown.corrected) !== JSON.stringify(detail.corrected)) {
       update(events, eventEntries(detail));
       const bounds = draw(page.map, drawn.clearLayers(), detail);
       if (!shown) frameForNow(page, bounds);
