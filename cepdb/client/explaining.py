@@ -47,7 +47,8 @@ class Explaining:
         from cepdb.store.public import counts
 
         sentences = [counted.sentence() for counted in counts.by_rule(self._link).get(canonical_name(rule), ())]
-        return replace(found, counts=sentences or ["Nothing has been counted for this version yet."])
+        nothing = "Nothing has been counted for this version yet. Events read again for since or a repair do not count."
+        return replace(found, counts=sentences or [nothing])
 
     def why(
         self, rule: str, key: object = None, start: datetime | None = None, end: datetime | None = None

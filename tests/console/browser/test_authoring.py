@@ -230,6 +230,7 @@ def test_a_rules_page_counts_what_each_test_let_through_as_events_come(page, ser
     )
     page.goto(serve(reader) + "#/rule/fast")
     expect(page.locator("#counts")).to_contain_text("Nothing has been counted for this version yet.")
+    expect(page.locator("#counts")).to_contain_text("read again, for since or in a repair, are not counted")
     for minute, knots in enumerate([5, 12, 15, 3, None, 4]):
         emit(client, "PING", minute, 4, 52, knots=knots, name="Ada")
     drain(dsn)
@@ -238,6 +239,7 @@ def test_a_rules_page_counts_what_each_test_let_through_as_events_come(page, ser
     expect(rows.filter(has_text="knots").locator("th, td")).to_have_text(["e.knots > 10", "2", "3", "1"])
     expect(rows.filter(has_text="name")).to_contain_text("<b>a_name")
     expect(rows.last.locator("th, td")).to_have_text(["Matches", "2", "", ""])
+    expect(page.locator("#counts")).to_contain_text("e is any variable that is tested alone")
     table, panel = page.locator("#counts table").bounding_box(), page.locator("#panel").bounding_box()
     assert table["width"] < panel["width"]
     client.drop_rule("fast")
