@@ -72,11 +72,26 @@ async function route() {
   else open("plain", plain, "This page cannot be shown", module.message);
 }
 
+const isPlace = (layer) => layer.options.renderer?.options.pane !== "world" && Boolean(layer.getLatLng || layer.getLatLngs?.().flat(Infinity).length);
+
+/** Data with no places gets no map, until a view draws something on it. The corners of an unsaved zone do not count. */
+function hideMapUntilUsed() {
+  function reveal({ layer }) {
+    if (document.body.dataset.view === "zone" || !isPlace(layer)) return;
+    map.off("layeradd", reveal);
+    document.body.classList.remove("placeless");
+    map.invalidateSize();
+  }
+  document.body.classList.add("placeless");
+  map.on("layeradd", reveal);
+}
+
 async function start() {
   const [extent, names] = await Promise.all([ask("extent"), ask("rule_order")]);
   orderRules(names);
   setTimeout(watch, RULE_ORDER_EVERY, "rule_order", () => ({}), orderRules, { every: RULE_ORDER_EVERY });
   map = createMap(byId("map"), latest.plane);
+  if (!extent) hideMapUntilUsed();
   const fit = (box) => box && keepFramed(map, boundsOf(box), 20);
   addButton(map, "Fit", "Show the newest events and matches", () => ask("extent").then(fit, (error) => toast(error.message, true)));
   addEventListener("hashchange", route);

@@ -4,7 +4,8 @@ import pytest
 from playwright.sync_api import expect
 from shapely import box
 
-from tests.console.browser.steps import press
+from cepdb.worker import drain
+from tests.console.browser.steps import follow, press
 
 TRIANGLE = [(100, 100), (200, 100), (200, 200)]
 
@@ -46,6 +47,28 @@ def test_two_peoples_changes_to_a_zone_both_stay_or_the_second_is_asked(page, se
     assert stored() == []
     press(page, "Save mine")
     assert is_saved_as((4, {"depth": 5}))
+
+
+def test_data_without_places_has_no_map_until_a_zone_is_drawn(page, serve, client, dsn, size):
+    client.define_rule("warm", "EVENT (TEMP t) WHERE t.celsius > 8")
+    client.emit("TEMP", {"celsius": 9})
+    drain(dsn)
+    with page.expect_response("**/world.json"):
+        page.goto(serve(dsn))
+    expect(page.locator("#matches a")).to_be_in_viewport()
+    expect(page.locator("#map")).to_be_hidden()
+    assert page.locator("#panel").bounding_box()["width"] > size["width"] * 0.6
+    follow(page, "warm")
+    expect(page.locator("#dock svg")).to_be_visible()
+    expect(page.locator("#map")).to_be_hidden()
+    follow(page, "Draw a zone")
+    page.get_by_label("Name").fill("yard")
+    draw(page, TRIANGLE)
+    press(page, "Save zone")
+    expect(page.locator("#zones a")).to_have_text(["yard"])
+    follow(page, "Overview")
+    expect(page.locator("#rules")).to_be_visible()
+    expect(page.locator("#map")).to_be_visible()
 
 
 def test_a_zone_wider_than_half_the_world_is_the_area_that_was_shaded(page, serve, db, dsn, size):
