@@ -29,7 +29,7 @@ def test_a_groups_members_lead_to_their_stories_and_follow_a_revision(page, serv
     drain(dsn)
     expect(captions).to_have_text(["2 members at 2024-05-01 12:00:30", "3 members at 2024-05-01 12:06:30"])
     expect(page.locator("#cause")).to_contain_text("a late event changed this match")
-    expect(page.locator("#cause summary")).to_have_text(["PING late 2024-05-01 12:06:15"])
+    expect(page.locator("#cause summary")).to_have_text(["PING late 2024-05-01 12:06:15 id 4 · name Pilot"])
     members.filter(has_text="Pilot").click()
     expect(page.get_by_role("heading", name="id 4")).to_be_visible()
     expect(page.locator("#events summary")).to_have_count(1)

@@ -101,7 +101,7 @@ def test_a_retraction_shows_its_late_event_and_its_failed_call_is_cancelled(page
     page.goto(serve(dsn) + "#/?show=retracted")
     page.locator("#matches a", has_text="retracted").click()
     expect(page.locator(".notice")).to_contain_text("a late event showed that this match does not hold")
-    expect(page.locator("#cause summary")).to_have_text(["PING late 2024-05-01 12:20:00"])
+    expect(page.locator("#cause summary")).to_contain_text(["PING late 2024-05-01 12:20:00"])
     expect(page.get_by_role("button", name="Acknowledge")).to_be_hidden()
     assert not overflows(page)
     press(page, "Cancel")

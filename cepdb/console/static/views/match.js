@@ -128,7 +128,7 @@ export default function match(page, written = "") {
       ["Began", phase && time(started_at)],
       ["Latest match", ending?.last_at && time(ending.last_at)],
       [phase === "start" ? "Had lasted" : "Lasted", until && lasted(started_at, until)],
-      [phase === "start" ? "Came to count" : "Ended", `${time(ended_at)} UTC`],
+      [phase === "start" ? "Reported" : "Ended", `${time(ended_at)} UTC`],
       ["Ended by", ending?.by],
       ["Detected", time(detected_at)],
       ["Acknowledged", acknowledged_at && time(acknowledged_at)],
