@@ -113,7 +113,7 @@ def detect(
                 yield match
 
         if into:
-            into.write(matches(), rules, options.plane, tables.events)
+            into.write(matches(), rules, options, tables.events)
         else:
             output.write(matches(), _columns(rules), options.plane, has_episodes(rules), held=True)
         feed.conclude()

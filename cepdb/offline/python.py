@@ -173,7 +173,7 @@ def detect(
         result: list[Match] | frames.GeoDataFrame | int
         if writing:
             matches = (match for some in found() for match in run.with_events(some, None))
-            result = writing.write(matches, compiled, plane, events)
+            result = writing.write(matches, compiled, options, events)
         else:
             every = list(chain.from_iterable(found()))
             result = _frame(compiled, every, plane) if as_frame else list(run.with_events(every, feed.events))

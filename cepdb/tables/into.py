@@ -3,11 +3,14 @@
 import json
 import pickle
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from contextlib import contextmanager
+from itertools import chain, islice
 from tempfile import TemporaryFile
 from typing import IO, Any, get_args
 
+import psycopg
 import shapely
 from psycopg import sql
 
@@ -32,12 +35,17 @@ _HOLDERS = {
     **dict.fromkeys(["float4", "float8", "interval"], "double precision"),
     **dict.fromkeys(["timestamp", "timestamptz"], "timestamptz"),
     **dict.fromkeys(["json", "jsonb"], "jsonb"),
+    **dict.fromkeys(["text", "varchar", "bpchar"], "text"),
     "numeric": "numeric",
     "bool": "boolean",
 }
 """For the type of a column that is read, the type that holds what a rule returns of it."""
+_DECLARED = {"text": "text", "number": "numeric", "time": "timestamptz"}
+"""The same for what `--column-type` says of a column."""
 _WRITTEN = f"""{IDENTITIES}
     AND (c.oid = to_regclass(%(name)s) OR c.oid IN (SELECT relid FROM pg_partition_tree(to_regclass(%(name)s))))"""
+_NUMBERS = {"smallint", "integer", "bigint", "real", "double precision", "numeric"}
+_COLUMNS = "SELECT attname, atttypid::regtype::text FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass(%s)"
 _POSTGIS = "SELECT extnamespace::regnamespace::text FROM pg_catalog.pg_extension WHERE extname = 'postgis'"
 
 
@@ -56,8 +64,8 @@ class Into:
             if not self._exists(connection):
                 connection.execute(sql.SQL("CREATE TABLE {} ()").format(self._name(connection)))
 
-    def write(self, matches: Iterable[Match], rules: Sequence[Rule], plane: bool, events: object) -> int:
-        """All or none, and returns how many. A column's type depends on all its values, so they wait in a file."""
+    def write(self, matches: Iterable[Match], rules: Sequence[Rule], options: ReadOptions, events: object) -> int:
+        """All or none, and returns how many. A column's type may depend on all its values, so they wait in a file."""
         names, more, written = of_rules(rules), episode_columns(has_episodes(rules)), 0
         kinds: dict[str, set[str | None]] = {name: set() for name in names}
         with TemporaryFile() as file:
@@ -65,20 +73,23 @@ class Into:
             while some := list(islice(coming, _AT_ONCE)):
                 for name in names:
                     kinds[name].update(_kind(match.attrs.get(name)) for match in some)
-                pickle.dump(_rows(some, names, more, plane), file)
+                pickle.dump(_rows(some, names, more, options.plane), file)
                 written += len(some)
-            implied = {} if all(kinds[name] - {None} for name in names) else self._implied_types(rules, events)
-            self._store(file, {name: _type(kinds[name] - {None}, implied.get(name)) for name in names}, more, plane)
+            implied = self._implied_types(rules, options, events)
+            types = {name: _type(kinds[name] - {None}, implied[name] - {None}) for name in names}
+            self._store(file, types, more, options.plane)
         return written
 
-    def _implied_types(self, rules: Sequence[Rule], events: object) -> dict[str, str | None]:
-        """For attributes that had no value. As text they would take a later run's numbers, and spoil them."""
+    def _implied_types(self, rules: Sequence[Rule], options: ReadOptions, events: object) -> dict[str, set[str | None]]:
+        """What the rules and the columns that they read say. One run's values could all be whole, or all be NULL."""
         read = column_types(events, self._origin) if isinstance(events, Relation) else {}
-        return {
-            it["name"]: _HOLDERS.get(read.get(spelled(it.get("reads", ""), read) or "", ""), it.get("type"))
-            for rule in rules
-            for it in results.attributes(rule)
-        }
+        holders = {name: _HOLDERS.get(kind) for name, kind in read.items()}
+        holders |= {spelled(name, read) or name: _DECLARED[kind] for name, kind in options.column_types}
+        implied: dict[str, set[str | None]] = defaultdict(set)
+        for attribute in chain.from_iterable(map(results.attributes, rules)):
+            holder = holders.get(spelled(attribute.get("reads", ""), holders) or "")
+            implied[attribute["name"]].add(holder or attribute.get("type"))
+        return implied
 
     def _store(self, file: IO[bytes], attributes: dict[str, str], more: Sequence[str], plane: bool) -> None:
         fixed = {"rule": "text", "started_at": "timestamptz", "ended_at": "timestamptz", "zones": "text[]"}
@@ -95,11 +106,34 @@ class Into:
                 connection.execute(sql.SQL("CREATE TABLE {} ({})").format(table, sql.SQL(", ").join(declared)))
             spellings = [json.dumps if kind == "jsonb" else as_text for kind in attributes.values()]
             copying = sql.SQL("COPY {} ({}) FROM STDIN").format(table, sql.SQL(", ").join(map(sql.Identifier, types)))
-            with connection.cursor().copy(copying) as copy:
+            with self._naming_misfits(connection, types), connection.cursor().copy(copying) as copy:
                 for head, ewkb, values in _rows_in(file):
                     geom = ewkb if postgis or ewkb is None else shapely.from_wkb(ewkb).wkt
                     cells = (None if it is None else spell(it) for it, spell in zip(values, spellings, strict=True))
                     copy.write_row((*head, geom, *cells))
+
+    @contextmanager
+    def _naming_misfits(self, connection: Connection, types: dict[str, str]) -> Iterator[None]:
+        """An existing table may lack a column, or have too narrow a one. COPY names that only in an error's context."""
+        existing: dict[str, str] = dict(connection.execute(_COLUMNS, [self._table.name]).fetchall())
+
+        def refusal(name: str, fault: str, change: str, kind: str) -> CepdbError:
+            quoted, replace = sql.Identifier(name).as_string(), self._option.format("replace")
+            advice = f"Run ALTER TABLE {self._table.name} {change.format(quoted)} {kind}, or replace it with {replace}"
+            return self._origin.error(None, f"its column {quoted} {fault}. {advice}")
+
+        if missing := next((name for name in types if name not in existing), None):
+            raise refusal(missing, "is missing", "ADD {}", types[missing])
+        try:
+            yield
+        except psycopg.DataError as error:
+            context = error.diag.context or ""  # As in `COPY found, line 1, column peak: "10.5"`, in any language.
+            if not (named := [name for name in types if name != "geom" and f" {name}: " in context]):
+                raise
+            name = min(named, key=lambda name: context.index(f" {name}: "))
+            wider = "numeric" if {existing[name], types[name]} <= _NUMBERS else "text"
+            fault = f"of type {existing[name]} cannot hold a value ({error.diag.message_primary})"
+            raise refusal(name, fault, "ALTER {} TYPE", wider) from error
 
     def _name(self, connection: Connection) -> sql.Identifier:
         return sql.Identifier(*connection.execute("SELECT parse_ident(%s)", [self._table.name]).fetchall()[0][0])
@@ -154,10 +188,16 @@ def _kind(value: Any) -> str | None:
     return "jsonb"
 
 
-def _type(kinds: set[str | None], implied: str | None) -> str:
+def _type(kinds: set[str | None], implied: set[str | None]) -> str:
+    """The implied type, unless the values prove it wrong: `a.due + 1 h` reads as a number, and may be a time."""
+    both = _narrowest(kinds | implied)
+    return _narrowest(kinds) if kinds and both == "text" and "text" not in implied else both
+
+
+def _narrowest(kinds: set[str | None]) -> str:
     """The narrowest that holds each value exactly. `integer` stands for those that a float holds too."""
     if not kinds:
-        return implied or "text"
+        return "text"
     for name, held in (
         ("bigint", {"integer", "bigint"}),
         ("double precision", {"integer", "double precision"}),

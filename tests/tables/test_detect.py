@@ -176,6 +176,37 @@ def test_a_run_without_matches_types_its_columns_by_those_that_it_reads(db, empt
     assert rows(db, "SELECT min(boat), max(speed), bool_and(fast) FROM found") == [(0, 10.1, True)]
 
 
+def test_a_columns_type_does_not_depend_on_one_runs_values(db, empty_dsn):
+    rule = """EVENT (T t) RETURN t.celsius AS peak, t.n * 2 AS twice, t.n AS n, t.said AS said, t.due + 1 h AS later,
+        t.code AS code"""
+    query = """SELECT now() AS at, {}::numeric(4, 1) AS celsius, 1 AS n, '{}'::text AS said, now() AS due,
+        '7'::text AS code"""
+    options = {"into": cepdb.Table(empty_dsn, "found"), "if_exists": "append", "column_types": {"code": "number"}}
+    for values in [(13.0, "2024-05-01T12:00:00Z"), (10.5, "soon")]:
+        cepdb.detect(rule, cepdb.Query(empty_dsn, query.format(*values)), time_column="at", **options)
+    types = {"peak": "numeric", "twice": "numeric", "n": "bigint", "said": "text", "code": "numeric"}
+    assert {**types, "later": "timestamp with time zone"}.items() <= dict(rows(db, TYPES)).items()
+    assert column(db, "SELECT peak FROM found") == [13, 10.5]
+
+
+def test_an_append_that_does_not_fit_names_the_column_and_a_remedy_that_works(db, empty_dsn):
+    def append(values, returned="t.v AS Peak"):
+        events, found = cepdb.Query(empty_dsn, f"SELECT now() AS at, {values}"), cepdb.Table(empty_dsn, "found")
+        return cepdb.detect(f"EVENT (T t) RETURN {returned}", events, into=found, if_exists="append")
+
+    append("13 AS v")
+    for arguments, message in [
+        (["10.5 AS v"], 'column "Peak" of type bigint cannot hold .*10.5.* TYPE numeric'),
+        (["'high' AS v"], 'column "Peak" of type numeric cannot hold .*high.* TYPE text'),
+        (["1 AS v", "t.v AS low"], 'column "low" is missing.* bigint'),
+    ]:
+        with pytest.raises(cepdb.CepdbError, match=f"{message}, or replace it with if_exists='replace'") as raised:
+            append(*arguments)
+        db.execute(str(raised.value).partition(". Run ")[2].partition(", or")[0])
+        assert append(*arguments) == 1
+    assert value(db, "SELECT count(*) FROM found") == 4
+
+
 def test_only_a_column_that_is_null_in_every_piece_is_warned_of(empty_dsn, recwarn):
     query = "SELECT to_timestamp(n) AS at, CASE WHEN n > {} THEN n END AS v FROM generate_series(1, 50) n"
     for last_null, found, warned in [(49, 1, False), (50, 0, True)]:

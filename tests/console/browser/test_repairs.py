@@ -49,7 +49,9 @@ def test_a_bad_event_is_found_by_the_ships_name_and_withdrawn(page, serve, clien
     page.go_back()
     expect(facts).to_contain_text("top7")
     expect(page.locator("#cause .notice")).to_contain_text("an event was corrected, which changed this match")
-    expect(page.locator("#cause summary")).to_have_text(["PING 2024-05-01 12:16:00 id 7 · knots 99 · VesselName SEA FOX"])
+    expect(page.locator("#cause summary")).to_have_text(
+        ["PING 2024-05-01 12:16:00 id 7 · knots 99 · VesselName SEA FOX"]
+    )
     expect(page.locator("#cause")).to_contain_text("As it was before it was withdrawn")
 
 
