@@ -50,7 +50,7 @@ def test_two_peoples_changes_to_a_zone_both_stay_or_the_second_is_asked(page, se
 
 
 def test_data_without_places_has_no_map_until_a_zone_is_drawn(page, serve, client, dsn, size):
-    client.define_rule("warm", "EVENT (TEMP t) WHERE t.celsius > 8")
+    client.define_rule("warm", "EVENT (TEMP t) WHERE t.celsius > 8 EPISODE GAP 1 h REPORT START")
     client.emit("TEMP", {"celsius": 9})
     drain(dsn)
     with page.expect_response("**/world.json"):
@@ -58,6 +58,9 @@ def test_data_without_places_has_no_map_until_a_zone_is_drawn(page, serve, clien
     expect(page.locator("#matches a")).to_be_in_viewport()
     expect(page.locator("#map")).to_be_hidden()
     assert page.locator("#panel").bounding_box()["width"] > size["width"] * 0.6
+    page.locator("#matches a").click()
+    expect(page.locator("#panel dt", has_text="Reported")).to_be_visible()
+    expect(page.locator("#events .glimpse")).to_have_text("celsius 9")
     follow(page, "warm")
     expect(page.locator("#dock svg")).to_be_visible()
     expect(page.locator("#map")).to_be_hidden()
