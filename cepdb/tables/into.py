@@ -83,7 +83,8 @@ class Into:
     def _implied_types(self, rules: Sequence[Rule], options: ReadOptions, events: object) -> dict[str, set[str | None]]:
         """What the rules and the columns that they read say. One run's values could all be whole, or all be NULL."""
         read = column_types(events, self._origin) if isinstance(events, Relation) else {}
-        holders = {name: _HOLDERS.get(kind) for name, kind in read.items()}
+        # The catalog's name for an array begins with an underscore.
+        holders = {name: "jsonb" if kind.startswith("_") else _HOLDERS.get(kind) for name, kind in read.items()}
         holders |= {spelled(name, read) or name: _DECLARED[kind] for name, kind in options.column_types}
         implied: dict[str, set[str | None]] = defaultdict(set)
         for attribute in chain.from_iterable(map(results.attributes, rules)):

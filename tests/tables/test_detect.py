@@ -177,6 +177,15 @@ def test_a_run_without_matches_types_its_columns_by_those_that_it_reads(db, empt
     assert rows(db, "SELECT min(boat), max(speed), bool_and(fast) FROM found") == [(0, 10.1, True)]
 
 
+def test_an_array_is_jsonb_even_without_matches(db, empty_dsn):
+    events = cepdb.Query(empty_dsn, "SELECT at, ARRAY[boat] AS boats FROM positions")
+    cepdb.detect("EVENT (A a) WHERE 1 > 2 RETURN a.boats AS boats", events, into=cepdb.Table(empty_dsn, "found"))
+    cepdb.detect(
+        "EVENT (A a) RETURN a.boats AS boats", events, into=cepdb.Table(empty_dsn, "found"), if_exists="append"
+    )
+    assert rows(db, "SELECT DISTINCT jsonb_typeof(boats) FROM found") == [("array",)]
+
+
 def test_a_columns_type_does_not_depend_on_one_runs_values(db, empty_dsn):
     rule = """EVENT (T t) RETURN t.celsius AS peak, t.n * 2 AS twice, t.n AS n, t.said AS said, t.due + 1 h AS later,
         t.code AS code"""

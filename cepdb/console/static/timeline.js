@@ -40,7 +40,14 @@ function periodFields({ follow }) {
     if (Date.parse(readTime(from.value)) > Date.parse(readTime(to.value, true))) return to.setCustomValidity("The period ends before it starts."), to.reportValidity();
     amend({ from: from.value.trim().replace(" ", "T") || null, to: to.value.trim().replace(" ", "T") || null });
   }
-  const show = () => Object.entries({ from, to }).forEach(([name, input]) => setTime(input, query().get(name)?.replace(/(?<=\d)T/, " ") ?? ""));
+  const shown = {};
+  /** Only an end that the address has changed, since the other may be half typed. */
+  function show() {
+    for (const [name, input] of Object.entries({ from, to })) {
+      const text = query().get(name)?.replace(/(?<=\d)T/, " ") ?? "";
+      if (text !== shown[name] || document.activeElement !== input) setTime(input, (shown[name] = text));
+    }
+  }
   show();
   follow(show);
   return { from, to, element: h("span.line.period", { onchange }, from, "–", to) };
