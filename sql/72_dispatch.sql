@@ -20,6 +20,17 @@ RETURN call.phase IS NOT DISTINCT FROM 'start' AND call.retracts IS NULL AND EXI
     SELECT FROM cepdb._actions
     WHERE canonical_name = call.canonical_name AND unless_acknowledged AND (call.reminder > 0 OR delay > '0'));
 
+-- Whether a call that looks pending is being made. A sql call shows that only by its lock. A dispatcher that merely
+-- finds that it must wait locks it too, but not for long.
+CREATE OR REPLACE FUNCTION cepdb._is_being_made(call_id bigint) RETURNS boolean
+LANGUAGE plpgsql SET lock_timeout = '200ms' AS $$
+BEGIN
+    PERFORM FROM cepdb._calls WHERE id = call_id AND status <> 'running' FOR SHARE;
+    RETURN NOT FOUND;
+EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+    RETURN true;
+END $$;
+
 -- Until when a call must wait for those of its episode's other reports, or NULL if it need not.
 CREATE OR REPLACE FUNCTION cepdb._waits_until(call cepdb._calls) RETURNS timestamptz
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
@@ -30,9 +41,8 @@ BEGIN
           AND CASE WHEN status = 'running' THEN true
                    WHEN (cepdb._turn(phase, retracts), id) < (cepdb._turn(call.phase, call.retracts), call.id)
                         AND NOT cepdb._lapses_with_episode(c) THEN true
-                   -- It may have begun before this one was there, or was retried. A sql call shows that only by its lock.
-                   WHEN id < call.id OR call.attempts > 0
-                       THEN NOT EXISTS (SELECT FROM cepdb._calls WHERE id = c.id FOR SHARE SKIP LOCKED) END);
+                   -- It may have begun before this one was there, or was retried.
+                   WHEN id < call.id OR call.attempts > 0 THEN cepdb._is_being_made(c.id) END);
 END $$;
 
 -- Makes the calls due that have waited for one which is over. Those that stay locked look again by themselves, and

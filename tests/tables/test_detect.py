@@ -178,8 +178,8 @@ def test_a_run_without_matches_types_its_columns_by_those_that_it_reads(db, empt
 
 
 def test_an_array_is_jsonb_even_without_matches(db, empty_dsn):
-    events = cepdb.Query(empty_dsn, "SELECT at, ARRAY[boat] AS boats FROM positions")
-    cepdb.detect("EVENT (A a) WHERE 1 > 2 RETURN a.boats AS boats", events, into=cepdb.Table(empty_dsn, "found"))
+    events = cepdb.Query(empty_dsn, "SELECT at, boat, ARRAY[boat] AS boats FROM positions")
+    cepdb.detect("EVENT (A a) WHERE a.boat > 99 RETURN a.boats AS boats", events, into=cepdb.Table(empty_dsn, "found"))
     cepdb.detect(
         "EVENT (A a) RETURN a.boats AS boats", events, into=cepdb.Table(empty_dsn, "found"), if_exists="append"
     )
