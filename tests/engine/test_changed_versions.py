@@ -117,6 +117,23 @@ def test_a_quiet_that_begins_at_the_instant_of_a_change_holds_for_the_rest_of_th
     assert [result[2] for result in lived(Rules("RULE r EVENT (A a) PER k QUIET 2 s"), life).results()] == [[1]]
 
 
+@pytest.mark.parametrize("between", [[], [("repair",)]], ids=["while it catches up", "afterwards"])
+def test_a_quiet_that_the_new_version_begins_at_that_instant_silences_the_old_one(between):
+    """The late event gives the first B a match of the new version, and leaves the other A to the second B."""
+    rules = Rules("RULE r EVENT ORDER(A a, B b) WITHIN 12 s POLICY CHRONICLE QUIET 5 s")
+    events = [
+        (n, {"type": kind, "t": time}) for n, (kind, time) in enumerate(zip("ABBA", [8, 9, 9, 1], strict=True), 1)
+    ]
+    life = [
+        ("store_batch", events[:3]),
+        ("redefine", "r"),
+        *between,
+        ("store_batch", events[3:]),
+        ("store_batch", [], 60),
+    ]
+    assert [result[2] for result in lived(rules, life).results()] == [[4, 2]]
+
+
 def test_a_pattern_that_is_changed_to_no_effect_finds_the_same_matches():
     """A WITHIN that no feed reaches makes a different transition, which has to take over the rows."""
     for seed in SEEDS[::2]:

@@ -59,6 +59,7 @@ class Output(Operator, ABC):
         take: Take = Sides(self.moment, self.take).offer if len(spec["views"]) > 1 or len(kinds) > 1 else self.take
         self.successors: list[Output] = []
         """Those of the later versions of its rule that run beside it."""
+        self.predecessors: list[Output] = []
         self._deciders: list[Decider] = list(map(build.operator, spec["views"]))
         for decider, views in zip(self._deciders, spec["views"].values(), strict=True):
             decider.receivers.append(Variables(views, take, self.absorbs and len(self._deciders) == 1))
@@ -84,6 +85,7 @@ class Output(Operator, ABC):
 
     def precede(self, successor: Output) -> None:
         self.successors.append(successor)
+        successor.predecessors.append(self)
 
     def tell_successors(self, events: Sequence[Token], spent: Sequence[Token]) -> None:
         """A version that is warming up must not keep what this one has used up."""

@@ -73,7 +73,8 @@ class Report(Output):
 
     def save(self, partition: Partition) -> Iterator[Saved]:
         reported = partition[self]
-        quiets = [{"key": key, "since": time} for key, time in sorted(reported.items(), key=lambda item: item[1])]
+        in_order = sorted(reported.items(), key=lambda item: (item[1], repr(item[0])))
+        quiets = [{"key": key, "since": time} for key, time in in_order]
         yield Saved(data=quiets, draws_from=min(reported.values()))
 
     def load(self, partition: Partition, saved: Saved) -> None:
@@ -105,12 +106,18 @@ class Report(Output):
             counts = self._begin_quiet(partition, key := self._quiet_key(binding), ended)
             if trail := self.moment.trail:
                 trail.quiets[made_of(self.name, partition.key, ended, self.parts(binding))] = key, self.keep
-            for heir in self.successors if counts else []:  # It may decide later in the very instant of its takeover.
-                is_due = heir.holds and heir.keyspace is self.keyspace and heir.version.takes_over_at == ended
-                if is_due and isinstance(heir, Report):
-                    heir._begin_quiet(partition, key, ended)
+            if counts and (self.successors or self.predecessors):
+                self._share_quiet(partition, key, ended)
         self.note("matched" if counts else "silenced", partition.key, events)
         return counts
+
+    def _share_quiet(self, partition: Partition, key: Key, now: int) -> None:
+        """In the very instant of a takeover, the other version may decide after this one."""
+        others = [heir for heir in self.successors if heir.version.takes_over_at == now]
+        others += self.predecessors if self.version.takes_over_at == now else []
+        for other in others:
+            if isinstance(other, Report) and other.holds and other.keyspace is self.keyspace:
+                other._begin_quiet(partition, key, now)
 
     def _quiet_key(self, binding: Binding) -> Key:
         if self._quiet_by:

@@ -113,7 +113,7 @@ class Repair:
         replay, (stretch,) = self._plan(family, versions, targets, [task], self._pruned_until)
         if replay.targets:
             since = {v: behind[v.id].results_from for v in replay.engine.versions if v.id in behind}
-            self._replay(family, replay, [stretch], since)
+            self._replay(family, replay, [stretch], _silenced(replay, since) | since)
             hand_over(replay, engine, family)
         self._difference(pending).flush(is_at_present=stretch.end == FOREVER)
         if stretch.end == FOREVER:
@@ -199,6 +199,17 @@ def _note_progress(pending: Pending, stretch: Stretch) -> None:
         pending.supersede(key, stretch.end)
     if after in pending.late.get(key, ()):
         pending.origins[key] = min(task.origin, stretch.start)
+
+
+def _silenced(replay: Replay, since: Mapping[Version, int]) -> dict[Version, int]:
+    """The versions whose last instant is in doubt too, since their successor's QUIET may begin in it."""
+    graph, replayed = replay.engine.graph, {version.id: version for version in replay.engine.versions}
+    return {
+        replayed[version.previous.id]: version.takes_over_at
+        for version, time in since.items()
+        if version.previous and version.previous.id in replayed and time <= version.takes_over_at
+        if not version.recomputes and graph.output(version.final).get("quiet")
+    }
 
 
 def _with_inputs(engine: Engine, family: Family, versions: Collection[Version]) -> list[Version]:
