@@ -134,6 +134,13 @@ def test_a_quiet_that_the_new_version_begins_at_that_instant_silences_the_old_on
     assert [result[2] for result in lived(rules, life).results()] == [[4, 2]]
 
 
+def test_an_episode_that_opens_in_the_instant_of_a_change_with_since_stays_one():
+    rules = Rules("RULE r EVENT (A a) PER k EPISODE GAP 9 s REPORT START, END")
+    first, second = (("store_batch", [(n, {"type": "A", "t": 12, "attrs": {"k": 1}})]) for n in (1, 2))
+    life = [first, ("redefine", "r", None, 0), ("repair",), second, ("store_batch", [], 60)]
+    assert [result[2] for result in lived(rules, life).results()] == [[1], [1, 2]]
+
+
 def test_a_pattern_that_is_changed_to_no_effect_finds_the_same_matches():
     """A WITHIN that no feed reaches makes a different transition, which has to take over the rows."""
     for seed in SEEDS[::2]:

@@ -116,7 +116,8 @@ class Episodes(Output):
             self.moment.timers.add(self, self._ends_all_at, self._rank, 1, self._end_all, None)
 
     def advance(self) -> None:
-        if self._ends_all_at == self.moment.clock + 1:  # The `events` clock stays just short of the last event.
+        """The `events` clock stays just short of the last event. With a successor, it waits for that instant."""
+        if self._ends_all_at == self.moment.clock + 1 and not self._has_successor:
             self.moment.timers.add(self, self.moment.clock, self._rank, 1, self._end_all, None)
 
     def count(self, partition: Partition) -> int:
