@@ -124,7 +124,13 @@ def calm(rules, life):
 
 def shortest(rules, life):
     """Describe the fewest steps and events with which a life's results still are not the calm ones."""
-    while shorter := next((one for one in _shorter(life) if lived(rules, one).results() != calm(rules, one)), None):
+
+    def is_wrong(life):
+        stored = {number for step in life if step[0] == "store_batch" for number, _ in step[1]}
+        is_possible = all(step[1] in stored for step in life if step[0] == "correct")
+        return is_possible and lived(rules, life).results() != calm(rules, life)
+
+    while shorter := next(filter(is_wrong, _shorter(life)), None):
         life = shorter
     found, expected = lived(rules, life).results(), calm(rules, life)
     wrong = [f"missing {match!s:.200}" for match in expected if expected.count(match) > found.count(match)]

@@ -141,6 +141,17 @@ def test_an_episode_that_opens_in_the_instant_of_a_change_with_since_stays_one()
     assert [result[2] for result in lived(rules, life).results()] == [[1], [1, 2]]
 
 
+def test_a_rule_is_repaired_alike_after_one_that_read_the_same_events_was_replaced():
+    """Only the other needs snapshots of each key. A replay from before its change must not look for this one's."""
+    rules = Rules("""
+        RULE r EVENT !((A a) && (A b)) || (B c) PER k WHERE PREV(c PER v).k = c.k WITHIN 5 s
+        RULE other EVENT (A t) || (B t) PER k PATTERN (x y) GAP 3 s""")
+    events = [{"type": "A", "t": t, "attrs": {"k": k, "v": 1}} for t, k in [(23, 2), (25, 1), (29, 1), (32, 1)]]
+    first, *rest = (("store_batch", [numbered]) for numbered in enumerate(events, 1))
+    life = [first, ("redefine", "other"), *rest, ("correct", 4, None), ("store_batch", [], 90)]
+    assert lived(rules, life).results() == calm(rules, life)
+
+
 def test_a_pattern_that_is_changed_to_no_effect_finds_the_same_matches():
     """A WITHIN that no feed reaches makes a different transition, which has to take over the rows."""
     for seed in SEEDS[::2]:

@@ -65,8 +65,16 @@ class Members:
 
 def reach_of(graph: Graph, version: Version) -> Reach:
     """The farthest of its transitions."""
-    reaches = [KINDS[node.kind].reach_of(node, graph) for node in graph.transitions(version.final)]
-    return Reach._make(map(max, zip(*reaches, strict=True)))
+    return Reach._make(map(max, zip(*_reaches(graph, version), strict=True)))
+
+
+def _reaches(graph: Graph, version: Version) -> list[Reach]:
+    return [KINDS[node.kind].reach_of(node, graph) for node in graph.transitions(version.final)]
+
+
+def _with_snapshots(graph: Graph, version: Version) -> frozenset[tuple[bool, bool]]:
+    """Which of its stages need them. Whether a stage has any must not depend on the versions that share it."""
+    return frozenset((reach.crosses_keys, reach.spans_keys) for reach in _reaches(graph, version) if reach.is_unbounded)
 
 
 def depths_of(graph: Graph, versions: Sequence[Version]) -> dict[str, int]:
@@ -92,7 +100,7 @@ def group(
 
     def nodes(version: Version) -> list[Hashable]:
         """Versions share the tokens of their common nodes if they see the same events and are repaired alike."""
-        likeness = version.view.name, reaches[version.id].is_unbounded, depths[names[version.id]]
+        likeness = version.view.name, _with_snapshots(graph, version), depths[names[version.id]]
         return [(likeness, node.id) for node in graph.transitions(version.final)]
 
     sharing = {version.id: sharers[0].id for sharers in _connected(versions, nodes) for version in sharers}
