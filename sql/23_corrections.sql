@@ -127,11 +127,11 @@ BEGIN
         RETURN NULL;
     END IF;
     WITH taken AS (
-        DELETE FROM cepdb._edits e WHERE n = ANY (ARRAY(
-            SELECT n FROM (
+        DELETE FROM cepdb._edits e WHERE (event_id IS NOT NULL OR NOT named_only) AND n <= (
+            SELECT max(n) FROM (
                 SELECT n, sum(cepdb._weight_of(coalesce(type, ''), geom, attrs)) OVER (ORDER BY n) AS weight
                 FROM (SELECT * FROM cepdb._edits WHERE event_id IS NOT NULL OR NOT named_only ORDER BY n LIMIT 20000) next) weighed
-            WHERE cepdb._piece(weight) < 25))
+            WHERE cepdb._piece(weight) < 25)
         RETURNING e)
     SELECT array_agg(e) INTO edits FROM taken;
     IF edits IS NULL THEN

@@ -8,6 +8,7 @@ from cepdb.engine.model.tokens import Token, by_seq, by_time, copy
 from cepdb.engine.model.values import Key
 from cepdb.engine.operator import Builder, Reach, Saved, Taker
 from cepdb.engine.operators.arcs import Enabled
+from cepdb.engine.operators.context.occupants import Occupants
 from cepdb.engine.operators.source import Source
 from cepdb.engine.state.partition import CONTEXT, CONTEXT_KEY, Partition
 from cepdb.engine.state.shelf import GONE, SMALL, Shelf
@@ -32,7 +33,11 @@ class Latest:
         expired = bisect_left(tokens, oldest, key=by_time)
         if expired:
             self.by_key = dict(list(self.by_key.items())[expired:])
-        self.shelf = Shelf(tokens[expired:])
+        indexes, self.shelf = self.shelf.indexes or {}, Shelf(tokens[expired:])
+        # Building one of these again would look up every token's zones.
+        self.shelf.indexes = {
+            make: index for make, index in indexes.items() if isinstance(index, Occupants) and index.tidy(self.shelf)
+        }
         return tokens[expired - 1].time if expired else None
 
 

@@ -1,8 +1,11 @@
 """An index of events by the zones that they are inside. The zones of a whole batch have been looked up anyway."""
 
+from collections.abc import Sequence
+
 from cepdb.engine.expressions.zones import ZoneFinder
-from cepdb.engine.model.tokens import Token, Zone
+from cepdb.engine.model.tokens import Token, Zone, by_batch, by_id
 from cepdb.engine.model.values import FOREVER
+from cepdb.engine.state.shelf import GONE
 
 
 class Occupants:
@@ -31,6 +34,18 @@ class Occupants:
                 for its_zone in found.get(token.id, ()):
                     self._inside.setdefault(its_zone, []).append(token)
         return self._inside.get(zone, [])
+
+    def tidy(self, left: Sequence[Token]) -> bool:
+        """Let go of all but the tokens that are left, oldest first. Returns whether it is still of use."""
+        if not left or self._earlier is not None:
+            return False
+        self._lowest_id, self._lowest_batch, oldest = min(map(by_id, left)), min(map(by_batch, left)), left[0].time
+        self._inside = {
+            zone: kept
+            for zone, tokens in self._inside.items()
+            if (kept := [token for token in tokens if token.closed != GONE and token.time >= oldest])
+        }
+        return True
 
     def knows(self, zone: Zone) -> bool:
         """Whether the zone had this shape when each of the events was stored."""
