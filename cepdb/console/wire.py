@@ -12,6 +12,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.cdl.expression import Path
+from cepdb.engine.model.values import find
 from cepdb.errors import CepdbError
 from cepdb.report.formats import as_text
 
@@ -34,12 +35,7 @@ def pairs(attrs: dict[str, Any] | None) -> list[tuple[str, str]]:
 
 def pairs_at(attrs: Mapping[str, Any], paths: Iterable[Path]) -> list[tuple[str, str]]:
     """The values at those of a rule's paths that have one, as whole text. Case does not matter in a path."""
-
-    def step(inner: Any, name: str) -> Any:
-        named = inner if isinstance(inner, dict) else {}
-        return named.get(name, next((v for other, v in named.items() if other.casefold() == name.casefold()), None))
-
-    found = ((".".join(path), reduce(step, path, attrs)) for path in paths)
+    found = ((".".join(path), reduce(find, path, attrs)) for path in paths)
     return [(name, as_text(value)) for name, value in found if value is not None]
 
 
