@@ -15,11 +15,11 @@ _TRIES_FOR_EACH_POINT = 16
 class Cells:
     def __init__(self, boxes: Floats) -> None:
         """A row for each box: west, south, east and north."""
-        self._boxes = boxes.T.copy()
+        self._boxes = boxes
         self._low, self._high = boxes[:, :2].min(axis=0).tolist(), boxes[:, 2:].max(axis=0).tolist()
         self._across = max(_FEWEST_ACROSS, int(np.sqrt(_CELLS_FOR_EACH_BOX * len(boxes))))
         while True:
-            west, south, east, north = (self._cell(edges, axis % 2) for axis, edges in enumerate(self._boxes))
+            west, south, east, north = (self._cell(edges, axis % 2) for axis, edges in enumerate(boxes.T))
             heights = north - south + 1
             sizes = (east - west + 1) * heights
             if sizes.sum() <= _FEW_ENTRIES + _ENTRIES_FOR_EACH_BOX * len(boxes):
@@ -39,8 +39,8 @@ class Cells:
             return None
         i, within = _spread(counts)
         j, xs, ys = self._filed[self._starts[cells[i]] + within], xs[i], ys[i]
-        west, south, east, north = (edges[j] for edges in self._boxes)
-        holds = np.flatnonzero((west <= xs) & (xs <= east) & (south <= ys) & (ys <= north))
+        west, south, east, north = self._boxes.take(j, axis=0).T
+        (holds,) = ((west <= xs) & (xs <= east) & (south <= ys) & (ys <= north)).nonzero()
         return i[holds], j[holds]
 
     def holding_one(self, x: float, y: float) -> list[int] | None:
@@ -52,11 +52,11 @@ class Cells:
         start, count = self._starts.item(cell := column * across + row), self._counts.item(cell)
         if count > _TRIES_FOR_EACH_POINT:
             return None
-        boxes = ((j, *self._boxes[:, j].tolist()) for j in self._filed[start : start + count].tolist())
+        boxes = ((j, *self._boxes[j].tolist()) for j in self._filed[start : start + count].tolist())
         return [j for j, west, south, east, north in boxes if west <= x <= east and south <= y <= north]
 
     def _cell(self, values: Floats, axis: int) -> Indices:
-        scaled: Floats = self._scaled(np.clip(values, self._low[axis], self._high[axis]), axis)
+        scaled: Floats = self._scaled(np.minimum(np.maximum(values, self._low[axis]), self._high[axis]), axis)
         return np.minimum(scaled.astype(np.intp), self._across - 1)
 
     def _scaled(self, values: Any, axis: int) -> Any:
@@ -67,5 +67,5 @@ class Cells:
 
 def _spread(counts: Indices) -> tuple[Indices, Indices]:
     """For the counts 2, 0 and 1: the owners 0, 0 and 2, and the positions 0, 1 and 0 within them."""
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+    owners = np.arange(len(counts)).repeat(counts)
+    return owners, np.arange(len(owners)) - (counts.cumsum() - counts)[owners]

@@ -22,7 +22,7 @@ Pairs: TypeAlias = tuple[Indices, Indices]
 
 # Relations that no tree can narrow down look at every pair, this many at a time.
 _PAIRS_AT_ONCE = 1_000_000
-_WORTH_A_MAP, _WORTH_CELLS, _WORTH_RINGS = 500, 50, 200
+_WORTH_A_MAP, _WORTH_CELLS, _WORTH_RINGS = 500, 50, 16
 
 
 class ShapeIndex:

@@ -1,6 +1,7 @@
 """Where a way meets a shape, and how far along a line a place is."""
 
 from functools import lru_cache
+from math import hypot
 
 import numpy as np
 import shapely
@@ -21,7 +22,11 @@ def meeting(space: Space, start: Point, end: Point, shape: Geom) -> tuple[float,
     """After what shares of its length the straight line between two points first meets a shape, and last leaves it."""
     if start == end:
         return (0.0, 1.0) if meets(start, shape) else None
-    return _meeting(space, np.array([start[0], end[0]]), np.array([start[1], end[1]]), shape)
+    ((x, y), (last_x, last_y)), shared = _shared(space, [start, end], shape)
+    length = hypot(last_x - x, last_y - y) or 1.0
+    east, north = (last_x - x) / length, (last_y - y) / length
+    shares = [min(max(((px - x) * east + (py - y) * north) / length, 0.0), 1.0) for px, py in shared]
+    return (min(shares), max(shares)) if shares else None
 
 
 def between(space: Space, start: Point, end: Point, share: float) -> Point:
@@ -38,8 +43,12 @@ def way_to(space: Space, start: Point, bearing: float, most: float, shape: Geom)
     steps = min(int(length / _STEP) + 1, _MOST_STEPS) if space.wraps else 1
     x, y, bearings = (np.full(steps + 1, value) for value in (*start, bearing))
     xs, ys = space.ahead(x, y, bearings, np.linspace(0, length, steps + 1))
-    met = _meeting(space, xs, ys, shape)
-    return None if met is None else met[0] * length / steps
+    way, shared = _shared(space, list(zip(xs.tolist(), ys.tolist(), strict=True)), shape)
+    if not shared:
+        return None
+    first = shapely.line_locate_point(shapely.linestrings(way), shapely.points(shared)).min()
+    before = [0, *np.hypot(*np.diff(way, axis=0).T).cumsum()]
+    return float(np.interp(first, before, np.linspace(0, length, steps + 1)))
 
 
 def along(space: Space, place: Geom, line: Geom) -> float | None:
@@ -70,25 +79,21 @@ def _legs(space: Space, line: Figure) -> tuple[Floats, Floats, Floats] | None:
     return starts, moves, np.cumsum(lengths) - lengths
 
 
-def _meeting(space: Space, xs: Floats, ys: Floats, shape: Geom) -> tuple[float, float] | None:
-    """The first and the last place that a way shares with a shape, each counted in the way's steps."""
-    turns = [0]
-    if space.wraps and (max(listed := xs.tolist()) - min(listed) > 180 or max(map(abs, listed)) >= 180):
-        xs = np.unwrap(xs, period=360)
-        turns += [turn for turn in (-360, 360) if (abs(xs + turn) <= 180).any()]
-    target, found = shape_of(shape), list[float]()
+def _shared(space: Space, way: list[Point], shape: Geom) -> tuple[list[Point], list[Point]]:
+    """A way, without its jumps at the antimeridian, and the ends of the pieces that it then shares with a shape."""
+    turns, xs = [0], [x for x, _ in way]
+    if space.wraps and (max(xs) - min(xs) > 180 or max(map(abs, xs)) >= 180):
+        way = [(x, y) for x, (_, y) in zip(np.unwrap(xs, period=360).tolist(), way, strict=True)]
+        turns += [turn for turn in (-360, 360) if any(abs(x + turn) <= 180 for x, _ in way)]
+    shared: list[Point] = []
     for turn in turns:
-        way = shapely.linestrings(np.array([xs + turn, ys]).T)
+        line = shapely.linestrings([(x + turn, y) for x, y in way])
         if isinstance(shape, tuple):
-            shared = [list(shape)] if shapely.dwithin(way, target, _HAIR) else []
+            found = [shape] if shapely.dwithin(line, shape_of(shape), _HAIR) else []
         else:
-            shared = shapely.get_coordinates(shapely.intersection(way, _valid(shape))).tolist()
-        found += shapely.line_locate_point(way, shapely.points(shared)).tolist() if shared else []
-    if not found:
-        return None
-    lengths = [0, *np.hypot(xs[1:] - xs[:-1], ys[1:] - ys[:-1]).cumsum()]
-    first, last = np.interp([min(found), max(found)], lengths, np.arange(len(xs))).tolist()
-    return first, last
+            found = shapely.get_coordinates(shapely.intersection(line, _valid(shape))).tolist()
+        shared += [(x - turn, y) for x, y in found]
+    return way, shared
 
 
 @lru_cache(maxsize=1024)

@@ -239,6 +239,8 @@ def test_snapshots_are_as_frequent_and_hold_the_same(monkeypatch, pattern):
         plain, sieved = both_ways(monkeypatch, rules, life)
         with monkeypatch.context() as patch:
             patch.setattr(snapshots, "FEWEST_EVENTS", 1)
+            patch.setattr(snapshots, "_EVENTS_A_TOKEN", 0)
+            patch.setattr(snapshots, "_BYTES_AN_EVENT", 10**9)
             dense = next(both_ways(patch, rules, life))
         true, taken = (
             states(one, one.snapshots.rows, lambda row: [repr(row.key), row.ended]) for one in (dense, sieved)

@@ -235,7 +235,7 @@ class Evaluator:
                 zones = prepared(token)
             else:
                 stored = self.view.stored(token.id, token.batch)
-                zones = self.zones.related(relation, limit, [place], [stored]).get(0, ())
+                zones = self.zones.related(relation, limit, [place], [stored]).of_one()
             return any(passes(binding) is True for tried.zone in zones)
 
         return exists

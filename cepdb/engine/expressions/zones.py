@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, count
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from cepdb.engine.model.tokens import Mark, Token, Zone, by_batch, by_id
 from cepdb.engine.model.values import FOREVER, Key, Time, loose_key
 from cepdb.engine.model.versions import View
 from cepdb.space import Geom, Points, ShapeIndex, Space
+from cepdb.space.arrays import Indices
+from cepdb.space.index import Pairs
 
 Stored = tuple[int, int]
 """An event's id and batch: when it was stored."""
@@ -114,25 +116,23 @@ class Zones:
         geoms: Sequence[Geom] | Points,
         stored: Sequence[Stored],
         owners: tuple[Narrowing, Sequence[Any]] | None = None,
-    ) -> Found:
-        """For the position of each geometry that has any, the zones that it is related to, by name.
+    ) -> "Related":
+        """The zones that each geometry is related to.
 
         `stored` has an entry for each geometry, or one for all. `owners` has a value for each.
         """
-        found: Found = {}
-        if not len(geoms) or not self.versions:
-            return found
-        event_ids, batches = zip(*set(stored), strict=True)
-        index = self._index_from((min(event_ids), min(batches)))
-        # Since the last change every shape in the index has existed, unless it has been retired.
-        is_settled = len(stored) == 1 and self.last_change.precedes(*stored[0])
-        pairs = (
+        oldest = stored[0] if len(stored) == 1 else tuple(map(min, zip(*stored, (FOREVER, FOREVER), strict=True)))
+        index = self._index_from(cast(Stored, oldest))
+        positions, hits = (
             index.query_own(relation, geoms, distance, *owners) if owners else index.query(relation, geoms, distance)
         )
-        for position, zone in pairs:
-            if zone.retired is None if is_settled else zone.existed(*stored[position % len(stored)]):
-                found[position] = (*sorted([*found[position], zone], key=by_name),) if position in found else (zone,)
-        return found
+        if index.has_retired or not self.last_change.precedes(*oldest):
+            pairs = zip(positions.tolist(), hits.tolist(), strict=True)
+            existed = [index.zones[hit].existed(*stored[position % len(stored)]) for position, hit in pairs]
+            positions, hits = positions[existed], hits[existed]
+        if len(hits) > 1:
+            positions, hits = np.divmod(np.sort(positions * len(index.zones) + hits), len(index.zones))
+        return Related(positions, hits, index)
 
     def warm_up(self) -> None:
         """Index today's shapes, so that the first event does not wait for it."""
@@ -149,59 +149,107 @@ class Zones:
                 else:
                     zones.append(zone)
             good_from = max((mark.event_id + 1 for mark in gone), default=0), max((m.batch for m in gone), default=0)
-            self._index = good_from, ZoneIndex(self.space, zones)
+            self._index = good_from, ZoneIndex(self.space, sorted(zones, key=by_name))
         return self._index[1]
 
 
 class ZoneIndex:
+    """Its queries give pairs as two arrays: the positions of geometries, and those of `zones`."""
+
     def __init__(self, space: Space, zones: list[Zone]) -> None:
-        self._space, self._zones = space, zones
+        self._space, self.zones = space, zones
+        self.alone = np.fromiter(zip(zones, strict=True), object, len(zones))
+        """Each zone in a tuple."""
+        self.versions = np.array([zone.version for zone in zones], np.int64)
+        self.has_retired = any(zone.retired for zone in zones)
         self._shapes = ShapeIndex(space, [zone.geom for zone in zones])
-        self._by_radius: dict[Radius, list[tuple[ZoneIndex, dict[Zone, float]]]] = {}
-        self._by_owner: dict[Narrowing, dict[Key, ZoneIndex]] = {}
+        self._by_radius: dict[Radius, list[tuple[_Part, list[float]]]] = {}
+        self._by_owner: dict[Narrowing, dict[Key, _Part]] = {}
 
     def warm_up(self) -> None:
         self._shapes.warm_up()
 
-    def query(self, relation: str, geoms: Any, distance: Distance) -> Iterable[tuple[int, Zone]]:
-        """The position of each geometry with each zone that it is related to."""
+    def query(self, relation: str, geoms: Any, distance: Distance) -> Pairs:
         if not isinstance(distance, Radius):
-            positions, hits = self._shapes.query(relation, geoms, distance)
-            return zip(positions.tolist(), map(self._zones.__getitem__, hits.tolist()), strict=True)
-        holds, widest = self._space.relation(relation), max if relation == "NEAR" else min
-        return (
-            (position, zone)
-            for index, radii in self._alike(distance)
-            for position, zone in index.query(relation, geoms, widest(radii.values()))
-            if holds(geoms[position], zone.geom, radii[zone])
-        )
+            return self._shapes.query(relation, geoms, distance)
+        holds, widest, found = self._space.relation(relation), max if relation == "NEAR" else min, []
+        for (index, members), radii in self._alike(distance):
+            positions, hits = index.query(relation, geoms, widest(radii))
+            pairs = zip(positions.tolist(), hits.tolist(), strict=True)
+            kept = [bool(holds(geoms[position], index.zones[hit].geom, radii[hit])) for position, hit in pairs]
+            found.append((positions[kept], members[hits[kept]]))
+        return _merged(found)
 
     def query_own(
         self, relation: str, geoms: Any, distance: Distance, narrowing: Narrowing, values: Sequence[Any]
-    ) -> Iterable[tuple[int, Zone]]:
-        """The same, but each geometry meets only the zones that have its value."""
+    ) -> Pairs:
+        """Each geometry meets only the zones that have its value."""
         if narrowing not in self._by_owner:
-            owned = defaultdict(list)
-            for zone in self._zones:
-                owned[narrowing.owner(zone)].append(zone)
-            self._by_owner[narrowing] = {owner: ZoneIndex(self._space, zones) for owner, zones in owned.items()}
-        indexes, positions = self._by_owner[narrowing], defaultdict(list)
-        for position, value in enumerate(values):
-            positions[value if type(value) is int else loose_key(value, narrowing.time)].append(position)
-        for owner in positions.keys() & indexes.keys():
-            own = positions[owner]
-            some = geoms.take(np.array(own)) if isinstance(geoms, Points) else [geoms[position] for position in own]
-            yield from ((own[k], zone) for k, zone in indexes[owner].query(relation, some, distance))
+            self._by_owner[narrowing] = self._divided(map(narrowing.owner, self.zones))
+        parts, rows, found = self._by_owner[narrowing], defaultdict(list), []
+        for row, value in enumerate(values):
+            rows[value if type(value) is int else loose_key(value, narrowing.time)].append(row)
+        for owner in rows.keys() & parts.keys():
+            (index, members), own = parts[owner], np.array(rows[owner])
+            some = geoms.take(own) if isinstance(geoms, Points) else [geoms[row] for row in rows[owner]]
+            positions, hits = index.query(relation, some, distance)
+            found.append((own[positions], members[hits]))
+        return _merged(found)
 
-    def _alike(self, radius: Radius) -> list[tuple["ZoneIndex", dict[Zone, float]]]:
+    def _alike(self, radius: Radius) -> list[tuple["_Part", list[float]]]:
         """The zones in groups of like radius, so that a large one does not widen the search for all."""
         if radius not in self._by_radius:
-            groups: dict[int, dict[Zone, float]] = {}
-            for zone in self._zones:
-                if (metres := radius.of(zone)) is not None:
-                    groups.setdefault(int(max(metres, 0)).bit_length() // 2, {})[zone] = metres
-            self._by_radius[radius] = [(ZoneIndex(self._space, list(radii)), radii) for radii in groups.values()]
+            radii: list[Any] = list(map(radius.of, self.zones))
+            parts = self._divided(None if r is None else int(max(r, 0)).bit_length() // 2 for r in radii)
+            parts.pop(None, None)
+            self._by_radius[radius] = [(part, [radii[k] for k in part.members]) for part in parts.values()]
         return self._by_radius[radius]
+
+    def _divided(self, groups: Iterable[Key]) -> dict[Key, "_Part"]:
+        """Given the group of each zone."""
+        members = defaultdict(list)
+        for position, group in enumerate(groups):
+            members[group].append(position)
+        return {
+            group: _Part(ZoneIndex(self._space, [self.zones[k] for k in own]), np.array(own))
+            for group, own in members.items()
+        }
+
+
+class _Part(NamedTuple):
+    some: ZoneIndex
+    members: Indices
+    """Where its zones are among all."""
+
+
+def _merged(found: list[Pairs]) -> Pairs:
+    positions, hits = np.hstack([np.empty((2, 0), np.intp), *found])
+    return positions, hits
+
+
+class Related(NamedTuple):
+    """The pairs that a query has found, by geometry and then by the zone's name."""
+
+    positions: Indices
+    hits: Indices
+    among: ZoneIndex
+
+    def by(self, names: Sequence[int]) -> Found:
+        """Given a name for each pair's geometry, the zones under each name."""
+        alone = self.among.alone[self.hits].tolist()
+        found: Found = dict(zip(names, alone, strict=True))
+        if len(found) < len(alone):
+            for pair in reversed(self.shared().tolist()):
+                found[names[pair]] = alone[pair] + found[names[pair]]
+        return found
+
+    def shared(self) -> Indices:
+        """The pairs whose geometry is that of the next too."""
+        return (self.positions[1:] == self.positions[:-1]).nonzero()[0]
+
+    def of_one(self) -> tuple[Zone, ...]:
+        """If there was one geometry."""
+        return self.by([0] * len(self.hits)).get(0, ())
 
 
 class ZoneFinder:
@@ -222,7 +270,8 @@ class ZoneFinder:
         self.are_in_several = np.empty(0, bool)
         """And whether each is in more than one."""
         self._marks: dict[tuple[Zone, ...], int] = {}
-        self._next_mark = count(1).__next__
+        """Sets of several zones have even marks. That of one zone is odd."""
+        self._next_mark = count(2, 2).__next__
 
     @property
     def has_reassigned(self) -> bool:
@@ -234,7 +283,7 @@ class ZoneFinder:
         if self.narrowing is None or last.geom is None or self.zones.last_change.precedes(*min(then, now)):
             return []
         owner, own = self.narrowing.owner, loose_key(report.attrs.get(self.narrowing.of_event), self.narrowing.time)
-        found = self.zones.related(self.relation, self.distance, [last.geom], [then]).get(0, ())
+        found = self.zones.related(self.relation, self.distance, [last.geom], [then]).of_one()
         return [
             zone
             for zone in found
@@ -252,14 +301,15 @@ class ZoneFinder:
             located = events.take(rows)
             stored = list(map(self.view.stored, located.ids.tolist(), located.each_batch()))
         owners = self.narrowing and (self.narrowing, listed(events.column(self.narrowing.of_event, rows)))
-        found = self.zones.related(self.relation, self.distance, geoms, stored, owners)
-        rows = rows[np.fromiter(found, np.intp, len(found))]
+        related = self.zones.related(self.relation, self.distance, geoms, stored, owners)
+        rows = rows[related.positions]
+        self.found, several = related.by(events.ids[rows].tolist()), rows[related.shared()]
         if not self._marks or len(self._marks) > _MOST_MARKS:
             self._marks = defaultdict(self._next_mark)
         self.marks, self.are_in_several = np.zeros(len(events), np.int64), np.zeros(len(events), bool)
-        self.marks[rows] = list(map(self._marks.__getitem__, found.values()))
-        self.are_in_several[rows] = np.fromiter(map(len, found.values()), np.intp, len(found)) > 1
-        self.found = dict(zip(events.ids[rows].tolist(), found.values(), strict=True))
+        self.marks[rows] = 2 * related.among.versions[related.hits] + 1
+        self.marks[several] = [self._marks[self.found[event_id]] for event_id in events.ids[several].tolist()]
+        self.are_in_several[several] = True
         return self.found
 
     def prepare(self, tokens: Sequence[Token]) -> None:
@@ -273,9 +323,11 @@ class ZoneFinder:
         """By each token's id, the zones of its day that a geometry is related to."""
         if not all(geoms):
             tokens, geoms = list(compress(tokens, geoms)), list(filter(None, geoms))
-        oldest = self.view.stored(min(map(by_id, tokens), default=0), min(map(by_batch, tokens), default=0))
+        if not tokens:
+            return {}
+        oldest = self.view.stored(min(map(by_id, tokens)), min(map(by_batch, tokens)))
         is_settled = self.zones.last_change.precedes(*oldest)
         stored = [oldest] if is_settled else [self.view.stored(token.id, token.batch) for token in tokens]
         owners = self.narrowing and (self.narrowing, [token.attrs.get(self.narrowing.of_event) for token in tokens])
-        found = self.zones.related(self.relation, self.distance, geoms, stored, owners)
-        return {tokens[position].id: zones for position, zones in found.items()}
+        related = self.zones.related(self.relation, self.distance, geoms, stored, owners)
+        return related.by([tokens[position].id for position in related.positions.tolist()])

@@ -114,8 +114,9 @@ class Token(Struct, eq=False, gc=False):
             origin = Origin(f"{self.id}:{source}:{zone_id}", self.time, None, self.seq, alarm)
         else:
             origin = Origin(f"{before.identity}:{source}:{zone_id}", before.start, before.primitives, self.seq, alarm)
-        fields = self.time, self.id, self.batch, self.attrs, self.geom, 0, zone, origin
-        return Token(*fields, previous=self.previous, context=self.context)
+        token = Token(self.time, self.id, self.batch, self.attrs, self.geom, 0, zone, origin)
+        token.previous, token.context = self.previous, self.context
+        return token
 
     @property
     def report(self) -> int:

@@ -102,10 +102,11 @@ class Engine:
         except Exception as error:
             blame(error, taker.versions)
             raise
-        for arcs, partition, event in in_turn(enabled) if len(enabled) > 1 else enabled:
-            for gate, fire in arcs.steps:
-                if gate is None or gate in partition:
-                    fire(partition, event)
+        if enabled:
+            for arcs, partition, event in in_turn(enabled) if len(enabled) > 1 else enabled:
+                for gate, fire in arcs.steps:
+                    if gate is None or gate in partition:
+                        fire(partition, event)
         if moment.undecided:
             self._decide()
         if moment.derived and follows:
@@ -159,7 +160,7 @@ class Engine:
             find_and_fire(source, token)
             if moment.seq >= self._chores_at:
                 self._do_chores()
-            if len(matches) >= _MATCHES_AT_ONCE:
+            if matches and len(matches) >= _MATCHES_AT_ONCE:
                 yield self._take_matches()
         if matches:
             yield self._take_matches()
@@ -270,10 +271,12 @@ class Engine:
         derived, moment.derived = moment.derived, []
         if len(derived) > 1:
             derived.sort(key=_by_rank)
-        for following, (rank, source, token, moment.event) in enumerate(derived, 1):
+            derived.reverse()
+        while derived:
+            rank, source, token, moment.event = derived.pop()
             # Rules that share no tokens get copies of a fence event. Their matches are ranked together, after the last.
-            has_copy = rank[0] == 0 and following < len(derived) and derived[following][0][:-1] == rank[:-1]
-            self.find_and_fire(source, token, follows=not has_copy)
+            has_copy = derived and rank[0] == 0 and derived[-1][0][:-1] == rank[:-1]
+            self.find_and_fire(source, token, not has_copy)
 
     def _take_matches(self) -> list[Match]:
         self.moment.limits.attend()

@@ -131,10 +131,10 @@ class Keyspace(dict[Key, Partition]):
             self.on_late(partition, time)
             return None
         if self.on_snapshot_due is not None:
-            if partition.until_snapshot > 1:
-                partition.until_snapshot -= 1
-            else:
+            if partition.until_snapshot <= 1:
                 self.on_snapshot_due(partition, time)
+            elif order != partition.seen_id or time != partition.seen:  # A moment counts once, however many it fires.
+                partition.until_snapshot -= 1
         partition.seen = time
         partition.seen_id = order
         if not partition.is_changed:

@@ -1,6 +1,6 @@
 """Writing and withdrawing matches. All of it belongs inside a shard's transaction, or its one statement."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from cepdb.engine import Match
 from cepdb.engine.model.match import Part
 from cepdb.engine.model.values import Key, as_key
 from cepdb.engine.repair.stores import Cause, Period, Recorded, Revision
-from cepdb.space import Space
+from cepdb.space import Space, wkb
 from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Call, Connection, micros, period_bounds
 from cepdb.store.detection import attributes
 from cepdb.store.detection.copying import JSONB_VERSION, bigints, copying
@@ -40,7 +40,7 @@ class Matches:
             return
         query, listed = "SELECT cepdb._begin_matches(%s::bigint, %s::bigint[])", _listed(matches)
         first = self.connection.execute(query, (len(matches), listed), prepare=True).fetchall()[0][0]
-        encode, write = json_encoder(self.connection), self.space.write
+        encode, srid = json_encoder(self.connection), self.space.srid
         with copying(self.connection, _COPY, _TYPES) as copy:
             for number, match in enumerate(matches, first):
                 copy.write_row(
@@ -50,7 +50,7 @@ class Matches:
                         match.started - POSTGRES_EPOCH,
                         match.ended - POSTGRES_EPOCH,
                         match.follows_start,
-                        None if match.geom is None else write(match.geom),
+                        None if match.geom is None else wkb.write(match.geom, srid),
                         JSONB_VERSION + encode(match.attrs),
                         bigints(match.event_ids),
                         encode(match.parts),
@@ -66,6 +66,7 @@ class Matches:
         calls = [
             (number, action, encode(arguments).decode())
             for number, match in enumerate(matches, first)
+            if match.calls
             for action, arguments in match.calls
         ]
         if calls:
@@ -146,12 +147,12 @@ def _recorded(row: Sequence[Any]) -> Recorded:
 
 
 def _has_ends(matches: Sequence[Match]) -> bool:
-    return any(match.phase == "end" for match in matches)
+    return "end" in [match.phase for match in matches]
 
 
 def _listed(matches: Sequence[Match]) -> str:
-    return _array({event for match in matches for event in match.event_ids})
+    return _array([event for match in matches for event in match.event_ids])
 
 
-def _array(numbers: Iterable[int]) -> str:
-    return f"{{{','.join(map(str, numbers))}}}"
+def _array(numbers: Sequence[int]) -> str:
+    return f"{{{encode(numbers)[1:-1].decode()}}}"

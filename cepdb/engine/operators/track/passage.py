@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from functools import cached_property, lru_cache
 
+from msgspec import Struct
+
 from cepdb.engine.expressions.zones import Distance, Radius
 from cepdb.engine.model.tokens import Token, Zone
 from cepdb.space import Geom, Space, ways
@@ -12,33 +14,36 @@ _DIGITS = 9
 """Of a share. Zones that have a border in common are met at once, whatever rounding makes of it."""
 
 
-class Passage:
+class Passage(Struct, eq=False, dict=True):
     """Passages sort in the order of travel. Most reports give only one, so the geometry waits until it is needed."""
 
-    def __init__(self, space: Space, last: Token, report: Token, zone: Zone, radius: Distance, leaves: bool) -> None:
-        self._space, self._last, self._report = space, last, report
-        self._zone, self._radius, self._leaves = zone, radius, leaves
+    space: Space
+    last: Token
+    report: Token
+    zone: Zone
+    radius: Distance
+    leaves: bool
 
     @cached_property
     def share(self) -> float | None:
         """How much of the way is done when it first meets the zone, or last leaves it. None if it never does."""
-        space, start, end = self._space, self._last.geom, self._report.geom
-        radius = self._radius.of(self._zone) if isinstance(self._radius, Radius) else self._radius
-        shape = _widened(space, self._zone.geom, radius) if radius else self._zone.geom
-        if self._last is self._report or start is None or end is None or shape is None:
+        space, start, end = self.space, self.last.geom, self.report.geom
+        radius = self.radius.of(self.zone) if isinstance(self.radius, Radius) else self.radius
+        shape = _widened(space, self.zone.geom, radius) if radius else self.zone.geom
+        if self.last is self.report or start is None or end is None or shape is None:
             return None
         start, end = space.centroid(start), space.centroid(end)
         if met := ways.meeting(space, start, end, shape):
-            return met[self._leaves]
+            return met[self.leaves]
         # A widened zone is drawn with straight sides, so a way that only grazes it may pass outside those.
-        if not radius or not space.near(space.line(start, end), self._zone.geom, radius):
+        if not radius or not space.near(space.line(start, end), self.zone.geom, radius):
             return None
         steps = [step / 100 for step in range(101)]
-        return min(steps, key=lambda share: space.distance(ways.between(space, start, end, share), self._zone.geom))
+        return min(steps, key=lambda share: space.distance(ways.between(space, start, end, share), self.zone.geom))
 
     def event(self) -> Token | None:
         """What CROSSING gives. It has the report's attributes."""
-        space, last, report = self._space, self._last, self._report
+        space, last, report = self.space, self.last, self.report
         if self.share is None or last.geom is None or report.geom is None:
             return None
         place = ways.between(space, space.centroid(last.geom), space.centroid(report.geom), self.share)
@@ -48,7 +53,7 @@ class Passage:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Passage):
             return False
-        is_same = self._zone is other._zone and self._radius == other._radius and self._way == other._way
+        is_same = self.zone is other.zone and self.radius == other.radius and self._way == other._way
         return is_same or self._rank == other._rank
 
     def __lt__(self, other: Passage) -> bool:
@@ -56,12 +61,12 @@ class Passage:
 
     @property
     def _way(self) -> tuple[int, int]:
-        return self._last.seq, self._report.seq
+        return self.last.seq, self.report.seq
 
     @property
     def _rank(self) -> float:
         """An EXIT from a margin left the zone itself before this way began."""
-        return (-1.0 if self._leaves else 2.0) if self.share is None else round(self.share, _DIGITS)
+        return (-1.0 if self.leaves else 2.0) if self.share is None else round(self.share, _DIGITS)
 
 
 @lru_cache(maxsize=1024)
