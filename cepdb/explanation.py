@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from cepdb.cdl import Rule, canonical_name, describe, growth, show_rule
 from cepdb.cdl.errors import listed
-from cepdb.cdl.show import printable, show_path
+from cepdb.cdl.show import show_path
 from cepdb.engine import Version
 from cepdb.engine.run.grouping import depths_of, group, reach_of
+from cepdb.errors import printable
 from cepdb.net import Net, build
 from cepdb.net.drawing import to_dot, to_svg
 from cepdb.net.graph import Graph

@@ -9,9 +9,9 @@ import pytest
 
 PACKAGE = Path(__file__).parent.parent / "cepdb"
 MAY_IMPORT = {
-    "cdl": set(),
+    "cdl": {"timezones"},
     "space": set(),
-    "engine": {"cdl", "net", "space", "errors"},
+    "engine": {"cdl", "net", "space", "errors", "timezones"},
     "net": {"cdl", "errors"},
     "store": {"net", "engine", "space", "errors"},
     "worker": {"cdl", "net", "engine", "space", "store", "warnings", "errors", "extras"},

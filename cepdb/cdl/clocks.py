@@ -4,12 +4,12 @@ import re
 import zoneinfo
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from functools import cache
 
 from cepdb.cdl.errors import CdlError, quoted, suggestion
 from cepdb.cdl.quantities import HOUR, MINUTE, SECOND
 from cepdb.cdl.rule import Window
 from cepdb.cdl.syntax import Word
+from cepdb.timezones import timezones
 
 CLOCK = re.compile(r"(\d\d?)(?::(\d\d)(?::(\d\d)(?:\.(\d{1,6}))?)?)?(?:[ \t]*([ap])m)?(?![\w:.])", re.I | re.A)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -37,12 +37,6 @@ def read_window(ends: Sequence[Word], timezone: str) -> Window:
     if not daily and times[1] < times[0]:
         raise CdlError("this window ends before it starts", ends[1].at, "put the earlier timestamp first")
     return Window(times[0], times[1], daily)
-
-
-@cache
-def timezones() -> dict[str, str]:
-    """By their names in lower case."""
-    return {name.casefold(): name for name in zoneinfo.available_timezones() - {"localtime"}}
 
 
 def _clock(clock: re.Match[str], word: Word) -> int:

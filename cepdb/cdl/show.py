@@ -31,11 +31,6 @@ def show_rule(rule: Rule) -> str:
     return "\n".join([*lines, *_clauses(rule)])
 
 
-def printable(text: str) -> str:
-    """The text with its control characters spelled out, so that data cannot steer a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
 def show_path(path: Path) -> str:
     return ".".join(name if ATTRIBUTE.fullmatch(name) else _quote(name, '"') for name in path)
 

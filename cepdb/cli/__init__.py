@@ -8,9 +8,8 @@ import sys
 import click
 import psycopg
 
-from cepdb.cdl.errors import CdlError
-from cepdb.cdl.show import printable
-from cepdb.errors import CepdbError
+import cepdb
+from cepdb.errors import CepdbError, printable
 
 
 class _Commands(click.Group):
@@ -43,7 +42,9 @@ def main() -> None:
         importlib.import_module("cepdb.engine.run.sifting").forced = switch  # type: ignore[attr-defined]
     try:
         cli(prog_name="cepdb")
-    except CdlError as error:
+    except ValueError as error:
+        if not isinstance(error, cepdb.CdlError):  # Naming it imports the compiler, which not every command needs.
+            raise
         sys.exit(str(error))
     except (CepdbError, OSError) as error:
         sys.exit(f"cepdb: {error}")

@@ -1,31 +1,27 @@
 """The file options that `load` and `detect` share, and storing the files under a progress bar."""
 
 import codecs
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, tzinfo
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
 from typing import cast, get_args
 from zoneinfo import ZoneInfo
 
 import click
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from cepdb.cdl.clocks import timezones
-from cepdb.cdl.show import printable
 from cepdb.cli._options import together
+from cepdb.cli._progress import progress_bar, with_progress
 from cepdb.files import EventFile, ReadOptions, declarations, read_zones
 from cepdb.files.events import Event, Once
 from cepdb.files.options import ColumnType, InvalidZones, RepeatedHour, TimeUnit, ZoneEdges
 from cepdb.store.public import loading
-
-_EVENTS_BETWEEN_UPDATES = 1000
+from cepdb.timezones import timezones
 
 
 def _timezone(name: str) -> tzinfo:
-    if (known := timezones().get(name.casefold())) is None:
+    if (known := name if name == "UTC" else timezones().get(name.casefold())) is None:
         raise click.BadParameter(f"{name!r} is not a time zone. Use a name such as Europe/Paris or America/New_York.")
     return UTC if known == "UTC" else ZoneInfo(known)
 
@@ -98,29 +94,23 @@ file_options = together(
 )
 
 
-def progress_bar() -> Progress:
-    """A bar on standard error, which shows only on a terminal and leaves nothing behind."""
-    console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-
-
 def store_files(
     connection: loading.Connection, files: Sequence[Path], zones: Sequence[Path], options: ReadOptions
 ) -> list[str]:
     """Store the zones and then the events, all or none. Returns what the user should know about the files."""
     notes: list[str] = []
-    with progress_bar() as progress, connection.transaction():
+    with connection.transaction():
         if options.plane:
             loading.configure(connection, "space", "plane")
         options = replace(options, plane=loading.is_plane(connection))
         if zones:
-            task = progress.add_task("Reading zones", total=None)
-            loading.define_zones(connection, read_zones(zones, options, notes))
-            progress.remove_task(task)
+            with progress_bar("Reading zones"):
+                loading.define_zones(connection, read_zones(zones, options, notes))
         read = [EventFile(path, options) for path in files]
         for file in read:
-            if repeats := store_events(connection, with_progress(file, progress)):
+            with with_progress(file) as events:
+                repeats = store_events(connection, events)
+            if repeats:
                 file.origin.note(f"{repeats:,} of them are stored already, by their eventID, and are left out")
             notes += file.notes
         for file in read:
@@ -137,13 +127,3 @@ def store_events(connection: loading.Connection, events: Iterable[Event]) -> int
         else:
             loading.copy_events(connection, alike)
     return repeats
-
-
-def with_progress(file: EventFile, progress: Progress) -> Iterator[Event]:
-    task = progress.add_task(f"Reading {printable(file.source.path.name)}", total=file.source.size)
-    events = iter(file)
-    while batch := list(islice(events, _EVENTS_BETWEEN_UPDATES)):
-        yield from batch
-        if file.source.position:
-            progress.update(task, completed=file.source.position)
-    progress.remove_task(task)

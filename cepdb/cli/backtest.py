@@ -17,8 +17,9 @@ from cepdb.explaining.rulebook import Rulebook
 from cepdb.report.attributes import has_episodes, of_rules
 from cepdb.store.install import schema
 from cepdb.store.link import PsycopgLink
-from cepdb.store.public import api, past, results
+from cepdb.store.public import past, results
 from cepdb.store.public.records import Match
+from cepdb.store.public.space import is_plane
 from cepdb.warnings import unfinished
 
 
@@ -40,7 +41,7 @@ def backtest(
         schema.require(connection)
         link = PsycopgLink(connection)
         rules = written_rules(given, past.timezone(link)) or [Rulebook(link).rule(given)]
-        plane, unread = api.is_plane(link), history.unread_rows(link, rules)
+        plane, unread = is_plane(link), history.unread_rows(link, rules)
     say_warnings(rules)
     rules = history.unhidden(rules)
     counts = Counter({rule.name: 0 for rule in rules if not rule.hidden})

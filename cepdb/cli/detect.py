@@ -11,12 +11,12 @@ from typing import Any
 import click
 
 from cepdb.cdl import Rule, canonical_name
-from cepdb.cdl.show import printable
 from cepdb.cli import say
-from cepdb.cli._files import FILE_OR_PIPE, file_options, progress_bar, with_progress
+from cepdb.cli._files import FILE_OR_PIPE, file_options
 from cepdb.cli._interpreter import tune_interpreter
 from cepdb.cli._options import new_file_option, pairs_option
 from cepdb.cli._output import Output, open_episodes_option, output_options
+from cepdb.cli._progress import progress_bar, with_progress
 from cepdb.cli._rules import rules_in, say_warnings
 from cepdb.cli._tables import Tables, origin_of, table_options
 from cepdb.engine.model.values import to_micros
@@ -90,8 +90,7 @@ def detect(
     with ExitStack() as stack:
         if tables.events:
             origin = origin_of(tables.events, options)
-            with progress_bar() as progress:
-                progress.add_task(f"Reading {printable(origin.name)}", total=None)
+            with progress_bar(f"Reading {origin.name}"):
                 fed = feeding(tables.events, origin, rules, space, shows_events, in_spool=map_path is not None)
                 feed = stack.enter_context(fed)
             run = Detection(rules, feed, shaped, lookups, space, end)
@@ -147,22 +146,21 @@ def _read(paths: Sequence[Path], options: ReadOptions, kind: str | None, feed: S
     if any(canonical_name(path.name.split(".")[0]) == kind for path in paths):
         kind = None
     notes, origins = [], []
-    with progress_bar() as progress:
-        for path in paths:
-            if path == _PIPE:
-                feed.add(events := Pipe(partial(sys.stdin.buffer.read, 2**20), options, say).events(kind))
-            else:
-                feed.add(with_progress(events := EventFile(path, options, kind), progress))
-            notes += events.notes
-            origins.append(events.origin)
+    for path in paths:
+        if path == _PIPE:
+            feed.add(events := Pipe(partial(sys.stdin.buffer.read, 2**20), options, say).events(kind))
+        else:
+            with with_progress(events := EventFile(path, options, kind)) as read:
+                feed.add(read)
+        notes += events.notes
+        origins.append(events.origin)
     return notes + [note for origin in origins for note in declarations.apply(origin, feed)]
 
 
 def _matches(run: Detection, feed: Spool | Stream, open_episodes: bool, with_events: bool) -> Iterator[Match]:
     events_of = feed.events if with_events else None
-    with progress_bar() as progress:
-        task = progress.add_task("Detecting", total=feed.counts()[0])
-        for found in run.found(on_progress=partial(progress.advance, task)):
+    with progress_bar("Detecting", feed.counts()[0]) as advance:
+        for found in run.found(on_progress=advance):
             yield from run.with_events(found, events_of)
     if open_episodes:
         yield from run.with_events(run.open_episodes(), events_of)

@@ -14,6 +14,7 @@ from cepdb.explaining.rulebook import Rulebook
 from cepdb.store.install import schema
 from cepdb.store.link import PsycopgLink
 from cepdb.store.public import api, overview_attributes, results
+from cepdb.store.public.space import is_plane
 
 
 @click.command()
@@ -48,6 +49,6 @@ def matches(
                 Rulebook(link).rule(rule)  # Refuses a name that no rule has.
             say("no matches. A match has only the attributes of its rule's PER and RETURN" if attrs else "no matches")
         has_episodes = results.has_matches(connection, choice, of_episodes=True)
-        columns, plane = results.match_attributes(connection, choice), api.is_plane(link)
+        columns, plane = results.match_attributes(connection, choice), is_plane(link)
         with closing(results.matches(connection, choice=choice)) as found:
             output.write(found, columns, plane, has_episodes)

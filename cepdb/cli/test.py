@@ -6,8 +6,7 @@ from pathlib import Path
 import click
 
 from cepdb.cdl import CdlError
-from cepdb.cdl.show import printable
-from cepdb.errors import CepdbError
+from cepdb.errors import CepdbError, printable
 from cepdb.offline.testfile import outcome_of
 from cepdb.rulefile import files_in
 

@@ -4,10 +4,10 @@ from datetime import datetime
 
 import click
 
-from cepdb.cdl.show import printable
 from cepdb.cli._dsn import dsn_option, resolve
 from cepdb.cli._period import period_options
 from cepdb.client import connect
+from cepdb.errors import printable
 from cepdb.report.formats import short_time
 
 

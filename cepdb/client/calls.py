@@ -22,6 +22,7 @@ from cepdb.store.link import Link
 from cepdb.store.public import api, overview_attributes
 from cepdb.store.public.reading import records
 from cepdb.store.public.records import Change, CompositeEvent, Episode, Event
+from cepdb.store.public.space import is_plane
 from cepdb.warnings.database import warnings_for
 
 Level = Literal["read", "emit", "admin"]
@@ -298,7 +299,7 @@ class Client(Explaining, api.Queries):
         filters = {"rule": rule, "after": after, "since": since, "until": until, "acknowledged": acknowledged}
         page = api.COMPOSITE_EVENTS.page(limit, overview_attributes.tests(self._link, attrs), **filters)
         found = records(CompositeEvent, self._link.send(*page).rows)
-        return frames.of_records(CompositeEvent, found, api.is_plane(self._link)) if as_frame else found
+        return frames.of_records(CompositeEvent, found, is_plane(self._link)) if as_frame else found
 
     @overload
     def episodes(self, rule: str | None = None, *, as_frame: Literal[False] = False) -> list[Episode]: ...
@@ -307,7 +308,7 @@ class Client(Explaining, api.Queries):
     def episodes(self, rule: str | None = None, *, as_frame: bool = False) -> list[Episode] | frames.GeoDataFrame:
         """The open episodes that count, the oldest first. They are a few seconds behind, even after `wait`."""
         found = api.episodes(self._link, rule)
-        return frames.of_records(Episode, found, api.is_plane(self._link)) if as_frame else found
+        return frames.of_records(Episode, found, is_plane(self._link)) if as_frame else found
 
     @overload
     def follow(

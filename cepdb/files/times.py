@@ -9,11 +9,11 @@ from itertools import chain, repeat
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from cepdb.cdl.clocks import timezones
 from cepdb.files.columns import BARE_CLOCK, COMPACT, ISO_TIME, MIDNIGHT
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import quoted
 from cepdb.files.unclear import Counts, DateOrder, Note, Numbers, UnclearTimeError, WallClock, exists, full_year
+from cepdb.timezones import timezones
 
 _USUAL = ReadOptions()
 _MONTHS = "january february march april may june july august september october november december"

@@ -5,8 +5,7 @@ import threading
 from collections.abc import Collection, Mapping
 from xml.etree import ElementTree
 
-from cepdb.cdl.show import printable
-from cepdb.errors import CepdbError
+from cepdb.errors import CepdbError, printable
 from cepdb.net.listing import arc_label, in_flow_order
 from cepdb.net.model import Arc, Net, Node
 

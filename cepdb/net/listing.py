@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from graphlib import TopologicalSorter
 
-from cepdb.cdl.show import printable
+from cepdb.errors import printable
 from cepdb.net.labels import slot_name
 from cepdb.net.model import Arc, Net, Node
 

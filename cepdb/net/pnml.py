@@ -6,7 +6,7 @@ It is written as a place/transition net, which has no colours and one kind of ar
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from cepdb.cdl.show import printable
+from cepdb.errors import printable
 from cepdb.net.listing import in_flow_order
 from cepdb.net.model import Net, spelling
 

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 import shapely
 from rich.cells import cell_len
 
-from cepdb.cdl.show import printable
+from cepdb.errors import printable
 from cepdb.report.attributes import column
 from cepdb.store.public.records import Match
 

@@ -89,7 +89,7 @@ def _shared(space: Space, way: list[Point], shape: Geom) -> tuple[list[Point], l
     for turn in turns:
         line = shapely.linestrings([(x + turn, y) for x, y in way])
         if isinstance(shape, tuple):
-            found = [shape] if shapely.dwithin(line, shape_of(shape), _HAIR) else []
+            found = [list(shape)] if shapely.dwithin(line, shape_of(shape), _HAIR) else []
         else:
             found = shapely.get_coordinates(shapely.intersection(line, _valid(shape))).tolist()
         shared += [(x - turn, y) for x, y in found]

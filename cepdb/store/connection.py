@@ -1,12 +1,10 @@
 """cepdb's own connections. They need no session state, so that they work through a transaction pooler."""
 
-from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import psycopg
 from psycopg.pq import Format
 
-from cepdb.engine.model.values import to_datetime, to_micros
 from cepdb.store.link import CONNECTION_OPTIONS
 
 Connection = psycopg.Connection[Any]
@@ -16,10 +14,6 @@ _Kind = TypeVar("_Kind", bound=Connection)
 
 POSTGRES_EPOCH = 946_684_800_000_000
 """PostgreSQL counts microseconds from 2000, and the engine from 1970."""
-
-PERIODS = """(
-    SELECT range_agg(tstzrange(a, b)) FROM unnest(%(starts)s::timestamptz[], %(ends)s::timestamptz[]) period (a, b))"""
-"""SQL for the multirange that `period_bounds` gives the parameters of."""
 
 
 def connect(dsn: str, name: str = "cepdb") -> Connection:
@@ -52,23 +46,6 @@ def printable(connection: Connection, error: str) -> str:
     """An exception's message, without NUL, and with an escape for each character that the database cannot hold."""
     codec = codec_of(connection)
     return error[:2000].replace("\0", "").encode(codec, "backslashreplace").decode(codec)
-
-
-def span(start: int, end: int) -> dict[str, Any]:
-    """The parameters `start` and `end`, from times as the engine counts them. The end is not included."""
-    last = to_datetime(end)
-    return {"start": to_datetime(start), "end": last if end <= to_micros(last) else "infinity"}
-
-
-def period_bounds(periods: Iterable[tuple[int, int]]) -> dict[str, list[str]]:
-    joined: list[tuple[int, int]] = []
-    for start, end in sorted(periods):
-        if joined and start <= joined[-1][1]:
-            joined[-1] = joined[-1][0], max(end, joined[-1][1])
-        else:
-            joined.append((start, end))
-    bounds = [span(*period) for period in joined]
-    return {"starts": [str(each["start"]) for each in bounds], "ends": [str(each["end"]) for each in bounds]}
 
 
 def micros(column: str) -> str:

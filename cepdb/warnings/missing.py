@@ -14,8 +14,8 @@ from shapely.geometry.base import BaseGeometry
 from cepdb.cdl.dependencies import Needs, needs
 from cepdb.cdl.expression import Expr
 from cepdb.cdl.rule import Fence, Member, Rule
-from cepdb.cdl.show import printable
 from cepdb.cdl.vocabulary import ANY_TYPE, canonical_name
+from cepdb.errors import printable
 from cepdb.net.counted import Counted
 from cepdb.warnings import nulls
 

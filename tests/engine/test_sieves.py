@@ -246,11 +246,11 @@ def test_snapshots_are_as_frequent_and_hold_the_same(monkeypatch, pattern):
             states(one, one.snapshots.rows, lambda row: [repr(row.key), row.ended]) for one in (dense, sieved)
         )
         assert {name: taken[name] for name in taken.keys() & true} == {name: true[name] for name in taken.keys() & true}
-        counts.update(
-            plain=len(plain.snapshots.rows), sieved=len(sieved.snapshots.rows), compared=len(taken.keys() & true)
-        )
+        counts.update(plain=len(plain.snapshots.rows), sieved=len(sieved.snapshots.rows))
+        # A key that stays empty has only one snapshot however dense they are, so the times of those seldom agree.
+        counts.update(compared=len(taken.keys() & true), held=sum(not row.is_empty for row in sieved.snapshots.rows))
     assert counts["sieved"] >= 0.75 * counts["plain"]
-    assert counts["compared"] >= 0.3 * counts["sieved"]
+    assert counts["compared"] >= 0.8 * counts["held"]
 
 
 @pytest.mark.parametrize("pattern", FOLLOWING + WINDOWED + WITHOUT_SNAPSHOTS)

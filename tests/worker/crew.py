@@ -12,7 +12,7 @@ from tests.sql.queries import column, value
 # Forking from a process that has done the imports starts a worker in a fraction of the time. Each fork imports
 # the main module again, so what pytest and the soak need is loaded too.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([__name__, "tests.servers", "rich.progress"])
+_FORKS.set_forkserver_preload([__name__, "tests.servers"])
 
 
 def _work(dsn, limits):

@@ -7,7 +7,6 @@ from operator import attrgetter
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from cepdb.cdl.clocks import timezones
 from cepdb.engine.expressions import motion, text
 from cepdb.engine.expressions.arithmetic import NUMERIC, arithmetic
 from cepdb.engine.expressions.comparing import equal, extreme
@@ -15,6 +14,7 @@ from cepdb.engine.model.tokens import OP, PHASE, SINCE, TYPE
 from cepdb.engine.model.values import SECOND, Time, clock, find, instant, metres, number, to_datetime, wall_clock
 from cepdb.space import Figure, Space, ways
 from cepdb.space.compass import DIRECTIONS
+from cepdb.timezones import timezones
 
 TOUCHING = ("INSIDE", "CONTAINS", "INTERSECTS", "TOUCHES", "OVERLAPS", "CROSSES", "EQUALS")
 """The relations that hold only at distance 0."""

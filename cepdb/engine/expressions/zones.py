@@ -245,7 +245,7 @@ class Related(NamedTuple):
 
     def shared(self) -> Indices:
         """The pairs whose geometry is that of the next too."""
-        return (self.positions[1:] == self.positions[:-1]).nonzero()[0]
+        return np.flatnonzero(self.positions[1:] == self.positions[:-1])
 
     def of_one(self) -> tuple[Zone, ...]:
         """If there was one geometry."""

@@ -14,9 +14,10 @@ from cepdb.engine.model.values import FOREVER, SECOND, Key, to_datetime
 from cepdb.engine.repair.stores import EVERY_KEY, KeyedBy, Period
 from cepdb.space import Space
 from cepdb.store import session
-from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Connection, micros, period_bounds, raw_cursor, span
+from cepdb.store.connection import POSTGRES_EPOCH, Connection, micros, raw_cursor
 from cepdb.store.detection import attributes, blocks, choosing, columns
 from cepdb.store.detection.corrections import told
+from cepdb.store.detection.periods import PERIODS, period_bounds, span
 from cepdb.store.detection.recent import Recent
 from cepdb.store.detection.rows import RowReader
 

@@ -11,9 +11,10 @@ from cepdb.engine.model.match import Part
 from cepdb.engine.model.values import Key, as_key
 from cepdb.engine.repair.stores import Cause, Period, Recorded, Revision
 from cepdb.space import Space, wkb
-from cepdb.store.connection import PERIODS, POSTGRES_EPOCH, Call, Connection, micros, period_bounds
+from cepdb.store.connection import POSTGRES_EPOCH, Call, Connection, micros
 from cepdb.store.detection import attributes
 from cepdb.store.detection.copying import JSONB_VERSION, bigints, copying
+from cepdb.store.detection.periods import PERIODS, period_bounds
 from cepdb.store.session import json_encoder
 
 _COPY = """

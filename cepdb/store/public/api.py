@@ -112,10 +112,6 @@ def episodes(link: Link, rule: str | None) -> list[Episode]:
     return read(link, Episode, f"SELECT * FROM cepdb.episodes WHERE {test} ORDER BY started_at, episode", rule=rule)
 
 
-def is_plane(link: Link) -> bool:
-    return link.send("SELECT cepdb._srid() = 0").rows == [(True,)]
-
-
 class Queries(Reads):
     """The methods of `Client` that are more than a call of a SQL function, and need nothing but the database."""
 

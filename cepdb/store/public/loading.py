@@ -17,7 +17,7 @@ from cepdb.errors import CepdbError
 from cepdb.store.connection import Connection as Connection
 from cepdb.store.detection.copying import JSONB_VERSION, copying
 from cepdb.store.link import PsycopgLink
-from cepdb.store.public import api
+from cepdb.store.public import space
 
 
 @contextmanager
@@ -48,7 +48,7 @@ def configure(connection: Connection, name: str, value: str) -> None:
 
 def is_plane(connection: Connection) -> bool:
     """Whether the database holds a floor plan."""
-    return api.is_plane(PsycopgLink(connection))
+    return space.is_plane(PsycopgLink(connection))
 
 
 def define_zones(connection: Connection, zones: Iterable[tuple[str, bytes, bytes]]) -> None:

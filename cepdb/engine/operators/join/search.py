@@ -120,7 +120,7 @@ def each_zone(search: ZoneSearchSpec, evaluator: Evaluator, then: Search) -> Sea
     def each_zone(binding: Binding, scope: Scope) -> bool:
         if (geom := operand(binding)) is None:
             return False
-        for zone in related(search["relation"], distance, [geom], [evaluator.stored()]).get(0, ()):
+        for zone in related(search["relation"], distance, [geom], [evaluator.stored()]).of_one():
             binding[search["slot"]] = Token(0, 0, 0, {}, None, zone=zone)
             if then(binding, scope):
                 return True
