@@ -12,6 +12,8 @@ Call = tuple[str, dict[str, Any]]
 """SQL that calls a function, and its parameters."""
 _Kind = TypeVar("_Kind", bound=Connection)
 
+ARRAY_HEADER = 20
+"""The bytes before the first element in what `array_send` gives."""
 POSTGRES_EPOCH = 946_684_800_000_000
 """PostgreSQL counts microseconds from 2000, and the engine from 1970."""
 

@@ -60,8 +60,8 @@ def connect(dsn: str, name: str = "cepdb") -> Connection:
         session.is_pooled = pid != session.info.backend_pid
         if session.is_pooled:
             session.local_settings = "".join(f"SET LOCAL {setting}; " for setting in unwanted)
-        elif unwanted:
-            session.execute("".join(f"SET {setting}; " for setting in unwanted))
+        else:  # The planner takes a batch for far more work than it is, and compiling would take longer than reading.
+            session.execute("".join(f"SET {setting}; " for setting in [*unwanted, "jit = off"]))
     except psycopg.Error:
         session.close()
         raise

@@ -15,13 +15,12 @@ from numpy.typing import NDArray
 from cepdb.engine import Column, Events
 from cepdb.engine.model.values import find
 from cepdb.space import Space
-from cepdb.store.connection import POSTGRES_EPOCH, Connection
+from cepdb.store.connection import ARRAY_HEADER, POSTGRES_EPOCH, Connection
 from cepdb.store.detection import attributes, columns
 from cepdb.store.public.values import as_text
 
 _READ_FOR_EACH, _READ_ANYWAY = 4, 4000
 """How many events a batch's blocks may hold: so many for each of its own, and so many more for those at its ends."""
-_ARRAY_HEADER = 20
 _INTEGER = np.dtype([("length", ">i4"), ("value", ">i8")])
 _FLOAT = np.dtype([("length", ">i4"), ("value", ">f8")])
 _NO_POINT = np.array([(8, np.nan)], _FLOAT).tobytes()
@@ -64,7 +63,7 @@ class Blocks:
     def decode(self, names: Iterable[str], batch: int, space: Space) -> Events:
         """All their events, block after block."""
         blocks, points = self._blocks, None
-        times = _numbers((block.times[_ARRAY_HEADER:] for block in blocks), _INTEGER) + POSTGRES_EPOCH
+        times = _numbers((block.times[ARRAY_HEADER:] for block in blocks), _INTEGER) + POSTGRES_EPOCH
         if any(block.xs for block in blocks):
             xs = _numbers((_coordinates(block.xs, block.size) for block in blocks), _FLOAT)
             points = space.points(xs, _numbers((_coordinates(block.ys, block.size) for block in blocks), _FLOAT))
@@ -86,7 +85,7 @@ def fetch(connection: Connection, batch: int, size: int, names: Sequence[str]) -
 
 
 def _coordinates(array: bytes | None, size: int) -> bytes:
-    return array[_ARRAY_HEADER:] if array else _NO_POINT * size
+    return array[ARRAY_HEADER:] if array else _NO_POINT * size
 
 
 def _numbers(arrays: Iterable[bytes], element: np.dtype[np.void]) -> NDArray[Any]:
@@ -97,7 +96,7 @@ def _numbers(arrays: Iterable[bytes], element: np.dtype[np.void]) -> NDArray[Any
 def _ids(blocks: Sequence[Block]) -> NDArray[np.int64]:
     return np.concatenate(
         [
-            _numbers([block.ids[_ARRAY_HEADER:]], _INTEGER)
+            _numbers([block.ids[ARRAY_HEADER:]], _INTEGER)
             if block.ids
             else np.arange(block.first_id, block.first_id + block.size)
             for block in blocks

@@ -4,6 +4,7 @@ Columns spare the worker, which is the limit, an object for each row. But they m
 """
 
 from collections.abc import Mapping, Sequence
+from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from cepdb.engine.model.tokens import OP, TYPE
 from cepdb.net import ANY_TYPE, canonical_name
 from cepdb.net.specs import HIDDEN_ATTRIBUTES
 from cepdb.space import Geom, Points, Space
-from cepdb.store.connection import POSTGRES_EPOCH, Connection
+from cepdb.store.connection import ARRAY_HEADER, POSTGRES_EPOCH, Connection
 from cepdb.store.detection import attributes
 
 ROW = "e.occurred_at, e.id, {batch} AS batch, e.type, jsonb_send(e.attrs) AS attrs, e.geom::bytea, e.op"
@@ -25,15 +26,18 @@ _MOST_NAMES = 6
 """With more than this, whole objects are cheaper to send."""
 _BATCHES_SENT_WHOLE = 20
 """After an event has lacked an attribute, so many batches are fetched as whole objects."""
-_POINT_BYTES = 25
+_POINT_BYTES, _NUMBERS_BYTES = 29, 16
+_LENGTH = Struct(">i")
 _SMALL = 1000
 """For so few events, planning would take longer than reading."""
 
 
 class Columns(NamedTuple):
     numbers: bytes
-    types: list[str]
-    blobs: list[bytes | None]
+    types: str | list[str]
+    """One for all, or one for each."""
+    blobs: bytes | list[bytes | None]
+    """The geometries as a list, or as `array_send` gives them."""
     ops: list[str | None]
     names: Sequence[str] | None
     sent: Sequence[bytes]
@@ -41,8 +45,8 @@ class Columns(NamedTuple):
 
     def count_bytes(self) -> int:
         """Of its attributes, and of the geometries that are more than points."""
-        shapes = (blob for blob in self.blobs if blob and len(blob) > _POINT_BYTES)
-        return sum(map(len, filter(None, self.sent))) + sum(map(len, shapes))  # Of no events, the server sends NULL.
+        geoms = len(self.blobs) if isinstance(self.blobs, bytes) else sum(map(len, filter(None, self.blobs)))
+        return sum(map(len, self.sent)) + max(geoms - _POINT_BYTES * len(self.numbers) // _NUMBERS_BYTES, 0)
 
 
 class ColumnReader:
@@ -59,24 +63,27 @@ class ColumnReader:
         self._whole_left -= 1
         names = self.names if self._whole_left < 0 and len(self.names) <= _MOST_NAMES else None
         given: dict[str, object] = {f"read{k}": name for k, name in enumerate(names or ())}
-        given |= {"room": MOST_BYTES // max(size, _SMALL), **parameters}
+        given |= {"room": MOST_BYTES // max(size, _SMALL) // (1 + len(names or "*")), **parameters}
         query = self._query(rows, names, max(size, _SMALL))
-        ((all_fit, *row),) = connection.execute(query, given, binary=True, prepare=size < _SMALL).fetchall()
-        if all_fit is False:
-            return None
+        ((count, all_fit, *row),) = connection.execute(query, given, binary=True, prepare=size < _SMALL).fetchall()
+        if not count:
+            return Columns(b"", [], [], [], names, [])
         numbers, types, blobs, ops, *sent = row
+        if not all_fit or types.count("\x01") >= count or any((own or b"").count(1) < count for own in sent[::2]):
+            return None
         for name, lacking in zip(names or (), sent[1::2], strict=False):
             if lacking and any(name in self._reads.get(kind, ()) for kind in (ANY_TYPE, *map(canonical_name, lacking))):
                 self._whole_left = _BATCHES_SENT_WHOLE  # Its name may be in other letter case.
                 return self.fetch(connection, rows, parameters, size)
-        return Columns(numbers or b"", types or [], blobs or [], ops or [], names, sent[::2])
+        return Columns(numbers, _types(types, count), blobs or [], ops or [], names, sent[::2])
 
     def decode(self, columns: Columns, batch: int, space: Space) -> Events:
         """In order of time and id."""
-        if not columns.types:
+        if not columns.numbers:
             return Events()
         times, ids = np.frombuffer(columns.numbers, ">i8").reshape(-1, 2).T
-        geoms = _geometries(columns.blobs, space)
+        blobs = columns.blobs
+        geoms = _from_array(blobs, len(ids), space) if isinstance(blobs, bytes) else _geometries(blobs, space)
         if columns.names is None:
             attrs: Any = attributes.decode_sent(columns.sent[0])
         else:
@@ -87,23 +94,22 @@ class ColumnReader:
 
     def _query(self, rows: str, names: Sequence[str] | None, most: int) -> str:
         values = ["e.attrs"] if names is None else [f"e.attrs -> %(read{k})s::text" for k in range(len(names))]
-        each = range(len(values))
-        sizes = "".join(f" + coalesce(octet_length(v{k}), 0)" for k in each)
+        each, room = range(len(values)), "%(room)s::integer"
         sent = "".join(
-            f", string_agg(coalesce(v{k}, '\\x016e756c6c'), '') FILTER (WHERE fits)"  # JSON's null
-            f", array_agg(DISTINCT type) FILTER (WHERE v{k} IS NULL AND fits)"
+            f", string_agg(coalesce(v{k}, '\\x016e756c6c'), '')"  # JSON's null
+            f" FILTER (WHERE (octet_length(v{k}) > {room}) IS NOT TRUE)"
+            f", ARRAY(SELECT DISTINCT unnest(array_agg(type) FILTER (WHERE v{k} IS NULL AND fits)))"
             for k in each
         )
-        # The limit also keeps the planner's estimate low, and with it JIT compilation away.
+        # An aggregate with DISTINCT would have all the rows sorted. The limit keeps the planner's estimate low.
         return f"""
-            SELECT bool_and(fits), string_agg(timestamptz_send(occurred_at) || int8send(id), ''),
-                   array_agg(type) FILTER (WHERE fits),
-                   CASE WHEN count(geom) > 0 THEN array_agg(geom) FILTER (WHERE fits) END,
+            SELECT count(*), bool_and(fits), string_agg(timestamptz_send(occurred_at) || int8send(id), ''),
+                   string_agg(type, chr(1)) FILTER (WHERE fits),
+                   CASE WHEN count(geom) > 0 THEN array_send(array_agg(geom) FILTER (WHERE fits)) END,
                    {"array_agg(op)" if self.wants_ops else "NULL"} {sent}
-            FROM (SELECT *, octet_length(type) + coalesce(octet_length(geom), 0) {sizes} <= %(room)s::integer AS fits
-                  FROM (SELECT e.occurred_at, e.id, e.type, e.geom::bytea, e.op
-                               {"".join(f", jsonb_send({values[k]}) AS v{k}" for k in each)} {rows} LIMIT {most}) e
-                  OFFSET 0) judged"""
+            FROM (SELECT e.occurred_at, e.id, e.type, e.geom, e.op,
+                         cepdb._bytes_at_most(e.geom) <= {room} - octet_length(e.type) AS fits
+                         {"".join(f", jsonb_send({values[k]}) AS v{k}" for k in each)} {rows} LIMIT {most}) e"""
 
 
 def from_rows(rows: Sequence[Any], space: Space) -> Events:
@@ -132,6 +138,28 @@ def joined(parts: Sequence[Events], names: Sequence[str]) -> Events:
         geoms = [geom for part in parts for geom in part.each_geom()]
     attrs = {name: column(name) for name in names}
     return Events(times, ids, batches, column(TYPE), attrs, geoms, column(OP)).in_order()
+
+
+def _types(joined: str, count: int) -> str | list[str]:
+    first = joined.partition("\x01")[0]
+    return first if joined + "\x01" == f"{first}\x01" * count else joined.split("\x01")
+
+
+def _from_array(sent: bytes, count: int, space: Space) -> Points | Sequence[Geom | None] | None:
+    """Each element comes after its length. If all are points, they begin alike, and no object is made for any."""
+    point = space.write((0.0, 0.0))
+    start = _LENGTH.pack(len(point)) + point[:-16]
+    layout = np.dtype([("start", f"S{len(start)}"), ("x", "<f8"), ("y", "<f8")])
+    if len(sent) == ARRAY_HEADER + count * layout.itemsize:
+        rows = np.frombuffer(sent, layout, offset=ARRAY_HEADER)
+        if rows["start"].tobytes() == start * count:
+            return space.points(rows["x"].copy(), rows["y"].copy())
+    blobs, end = [], ARRAY_HEADER
+    while end < len(sent):
+        begin = end + _LENGTH.size
+        end = begin + max(_LENGTH.unpack_from(sent, end)[0], 0)
+        blobs.append(sent[begin:end] or None)
+    return _geometries(blobs, space)
 
 
 def _geometries(blobs: Sequence[bytes | None], space: Space) -> Points | Sequence[Geom | None] | None:
