@@ -165,6 +165,7 @@ class Sifting:
             batch.activate()
             rows = account.sieve.sift(batch, account.family.slack)
             wants[rows] += 1 << number
+            account.family.snapshots.thin_out(account.sieve.events_a_key)
             account.family.is_sifting, account.since_sweep = True, account.since_sweep + len(rows)
         batch.activate()
         sieves, is_fed = tuple(account.sieve for account in accounts), wants != 0
@@ -199,6 +200,7 @@ class Sifting:
     def _finish(self, account: _Account, batch: Batch) -> None:
         family = account.family
         family.is_sifting = False
+        family.snapshots.thin_out(0)
         account.sieve.finish()
         if account.since_sweep > max(_BETWEEN_SWEEPS, 3 * sum(map(len, family.keyspaces.values()))):
             account.since_sweep = 0

@@ -19,6 +19,7 @@ from cepdb.space import Space
 
 FEWEST_EVENTS = 32
 """Between two snapshots of a key. More would make repairs slower, and fewer would make detection slower."""
+_MOST_THINNED = 256
 _EVENTS_A_TOKEN, _BYTES_AN_EVENT = 8, 20
 """Large states are taken less often, so that they add only so much to what an event costs."""
 _LONGEST = DAY
@@ -30,11 +31,18 @@ class Snapshots:
 
     def __init__(self, stages: Sequence[Stage], moment: Moment, space: Space) -> None:
         self.taken: list[Stored] = []
-        self._moment, self._space = moment, space
+        self._moment, self._space, self._thinned = moment, space, 0
         self._stages: dict[str, list[Stage]] = {}
         for stage in stages:
             if stage.has_snapshots:
                 self._stages.setdefault(stage.keyspace.name, []).append(stage)
+
+    def thin_out(self, events_a_key: int) -> None:
+        """For a sifted batch in which each key has so many. Its snapshots would otherwise be most of the work.
+
+        Two for each key are enough. With few keys, a replay has few others' events to read past.
+        """
+        self._thinned = min(events_a_key // 2, _MOST_THINNED)
 
     def watch(self, keyspace: Keyspace) -> None:
         def on_due(partition: Partition, time: int) -> None:
@@ -48,7 +56,8 @@ class Snapshots:
                 tokens = 0
                 for operator in partition:  # A generator would cost as much as all the rest.
                     tokens += operator.count(partition)
-                partition.until_snapshot = max(FEWEST_EVENTS, _EVENTS_A_TOKEN * tokens, size // _BYTES_AN_EVENT)
+                for_size = _EVENTS_A_TOKEN * tokens, size // _BYTES_AN_EVENT
+                partition.until_snapshot = max(FEWEST_EVENTS, self._thinned, *for_size)
             else:
                 partition.changing_since = time
 

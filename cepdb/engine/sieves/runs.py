@@ -156,7 +156,7 @@ class RunSieve(Sieve):
         order = grouped(codes)
         rows, codes, marks = rows[order], codes[order], _widened(marks, len(memory.marks))[:, order]
         runs = _runs(memory, codes, marks, batch.times[rows], batch.ids[rows], self._needs_last)
-        is_fed = ~runs.goes_on
+        is_fed, self.events_a_key = ~runs.goes_on, len(rows) // len(runs.codes)
         is_fed[self._resume(memory, runs, rows)] = True
         lasts = runs.lasts
         memory.time[runs.codes], memory.id[runs.codes] = batch.times[rows[lasts]], batch.ids[rows[lasts]]

@@ -49,6 +49,8 @@ class Sieve:
     For each batch the engine calls `sift`, then `after` for each event that it has fed, and then `finish`.
     """
 
+    events_a_key = 0
+    """The mean in its latest batch, if it knows."""
     follows = False
     """Whether it has an `after`."""
     forgets_keys = False
