@@ -34,6 +34,9 @@ RETURN size < 64 AND bytes < 4000 * size;
 -- Puts events, which are in their stored form and have their ids, into as few blocks as they allow.
 CREATE OR REPLACE FUNCTION cepdb._pack(events cepdb._event[], may_be_merged boolean DEFAULT true) RETURNS boolean
 LANGUAGE plpgsql SET jit = off SET plan_cache_mode = force_generic_plan SET TimeZone = 'UTC' AS $$
+DECLARE
+    -- Most events have the attributes of the first. Their `names` are NULL below, which is quicker to find and to sort.
+    usual constant text[] := ARRAY(SELECT jsonb_object_keys(events[1].attrs));
 BEGIN
     INSERT INTO cepdb._blocks (first_id, last_id, first_at, last_at, size, backfilled, awaits_merging, op, type,
                                time_attribute, late, ids, times, xs, ys, row_keys, types, shapes, attrs)
@@ -57,7 +60,8 @@ BEGIN
             SELECT *, cepdb._piece(sum(cepdb._weight_of(type, geom, attrs)) OVER (
                           PARTITION BY span, backfilled, op, names ORDER BY id ROWS UNBOUNDED PRECEDING)) AS piece
             FROM (SELECT *, id / cepdb._block_span() AS span,
-                         ARRAY(SELECT jsonb_object_keys(attrs)) COLLATE "C" AS names,
+                         CASE WHEN NOT (attrs ?& usual AND attrs - usual = '{}')
+                              THEN ARRAY(SELECT jsonb_object_keys(attrs)) END COLLATE "C" AS names,
                          CASE WHEN @postgis@.GeometryType(geom) = 'POINT' THEN geom END AS point
                   FROM unnest(events) OFFSET 0) e
             ORDER BY span, backfilled, op, names, piece, id) in_order
@@ -66,7 +70,8 @@ BEGIN
         SELECT coalesce(jsonb_object_agg(name, content), '{}') AS attrs,
                min(name) FILTER (WHERE CASE WHEN content -> 0 = to_jsonb(times[1]) THEN content = to_jsonb(times) END)
                    AS time_attribute
-        FROM (SELECT name, to_jsonb(ARRAY(SELECT unnest(objects) -> name)) AS content FROM unnest(names) name OFFSET 0) each
+        FROM (SELECT name, to_jsonb(ARRAY(SELECT unnest(objects) -> name)) AS content
+              FROM unnest(coalesce(names, usual)) name OFFSET 0) each
     ) transposed;
     RETURN true;
 END $$;

@@ -193,7 +193,7 @@ SELECT CASE WHEN sealed IS NOT NULL THEN clock END AS due_at FROM cepdb._marks
 WHERE sealed IS NULL OR (subject = 'retirement' AND settled IS NULL);
 
 -- One round. It adds batches for the events that are due, or an empty one if only the clock or a definition moved.
--- Returns the last batch's number and, if it added none, in how many seconds the live clock makes something due.
+-- Returns the last batch's number and, if it can tell, in how many seconds the live clock makes another round due.
 --
 -- A busy feed has a round for every few events, and setting a statement up takes longer than running it. So the usual
 -- round, in which all that is due makes one batch as it is, is three statements and reads the inbox once.
@@ -273,10 +273,11 @@ BEGIN
     -- An event leaves the deadlines of its own instant open: more events of that instant may follow.
     new_clock := greatest(log.clock, CASE WHEN log.live THEN cutoff ELSE greatest(log.latest, due.last_at) - interval '1 us' END);
     WITH taken AS (
-        DELETE FROM cepdb._inbox WHERE ctid = ANY (due.places) RETURNING ids
+        DELETE FROM cepdb._inbox WHERE ctid = ANY (due.places)
+        RETURNING CASE cardinality(ids) WHEN 1 THEN int8multirange(int8range(ids[1], ids[1] + 1)) ELSE cepdb._id_ranges(ids) END AS ids
     ), made AS (
         INSERT INTO cepdb._batches (n, first_at, last_at, size, ids, clock, earliest)
-        SELECT log.n + 1, due.first_at, due.last_at, due.size, coalesce(range_agg(cepdb._id_ranges(ids)), '{}'), new_clock,
+        SELECT log.n + 1, due.first_at, due.last_at, due.size, coalesce(range_agg(ids), '{}'), new_clock,
                least(log.earliest, due.first_at)
         FROM taken RETURNING *)
     UPDATE cepdb._sequencer s
@@ -285,6 +286,10 @@ BEGIN
     FROM made RETURNING s.n INTO last_batch;
     IF due.first_at <= greatest(log.latest, due.decided) THEN
         PERFORM cepdb._mark_late(log.n, log.latest, log.highest_id);
+    END IF;
+    -- A busy feed that is up to date has a whole inbox that is not yet due, and to ask again would be to read it all.
+    IF log.live AND due.size >= 500 AND due.first_at > cutoff - 3 * grace THEN
+        due_in := extract(epoch FROM cutoff + grace + log.lateness - clock_timestamp());
     END IF;
 END $$;
 

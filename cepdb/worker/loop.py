@@ -175,20 +175,22 @@ class Worker:
                 self._last_batch, due_in = shards.sequence_in_turn(connection)
             else:
                 self._last_batch, due_in, at_hand = log.sequence(connection, held[0].row.batch, _TURN)
+        due_at = None if due_in is None else monotonic() + due_in
         behind = [shard for shard in held if shard.row.batch < self._last_batch]
+        for shard in behind:
+            shard.step(self._stopping.is_set, _SHARED_TURN if is_shared else _TURN, at_hand)
+        goes_on = [shard for shard in behind if due_at is None or shard.row.batch < self._last_batch]
         for shard in held:
-            if shard in behind:
-                shard.step(self._stopping.is_set, _SHARED_TURN if is_shared else _TURN, at_hand)
-            else:
+            if shard not in goes_on:
                 shard.keep_up(is_idle=True)
-        if behind:
-            return _BUSY_POLL if all(shard.is_waiting for shard in behind) else 0
+        if goes_on:
+            return _BUSY_POLL if all(shard.is_waiting for shard in goes_on) else 0
         longest = _BUSY_POLL if any(shard.row.pending for shard in held) else _POLL  # Repair awaits a lull.
-        if due_in is None:
+        if due_at is None:
             return longest
-        if is_shared and due_in <= 0:
+        if is_shared and due_at <= monotonic() and not behind:
             return _BUSY_POLL  # The deadline may be that of a shard which is far behind.
-        return min(max(due_in, 0.001), longest)
+        return min(max(due_at - monotonic(), 0.001), longest)
 
     def _leave(self) -> None:
         try:

@@ -119,6 +119,19 @@ def test_large_deep_and_unsorted_events_share_a_batch(idle, monkeypatch, most_by
     assert idle.listed("attrs") == [{"k": 1, "a": n, "b": n + 1} for n in range(4)]
 
 
+@pytest.mark.parametrize("odd_type", ["A", "a", "A\x01A"])
+@pytest.mark.parametrize("odd_place", ["POINT(7 7)", None, "LINESTRING(7 7,8 8)"])
+def test_one_odd_event_leaves_the_others_of_a_large_batch_as_they_are(idle, odd_type, odd_place):
+    idle.define(r="EVENT (A a) RETURN a.n AS n")
+    sent = [(odd_type, odd_place) if n == 40 else ("A", f"POINT({n} 1)") for n in range(80)]
+    with idle.db.transaction():
+        for n, (kind, place) in enumerate(sent):
+            idle.emit(kind, n, place, n=n)
+    idle.settle()
+    expected = [({"n": n}, place) for n, (kind, place) in enumerate(sent) if kind.upper() == "A"]
+    assert idle.listed("attrs, ST_AsText(geom)") == expected
+
+
 def test_reading_ahead_stops_at_a_change_of_rules(idle, monkeypatch):
     def sequence_after_more_is_stored(*arguments):
         if threading.current_thread().name.startswith("cepdb-reader") and not later:

@@ -61,7 +61,7 @@ _BATCH = f"""
 class Round(NamedTuple):
     last_batch: int
     due_in: float | None
-    """If it added no batch, the seconds until something is due."""
+    """The seconds until another round is due, if that is known."""
     batches: list[Batch]
 
 
