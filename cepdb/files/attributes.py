@@ -1,13 +1,15 @@
 """Attributes as JSON that PostgreSQL accepts."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
 import msgspec
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 
 
 def storable(text: str) -> str:
@@ -15,17 +17,17 @@ def storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text.rstrip("\x00"))
 
 
-def rows(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> list[dict[str, Any]]:
-    """The attributes of each row of some columns, less those that are missing."""
-    found: list[dict[str, Any]] = [{} for _ in columns[0]]
+def rows(names: Iterable[str], columns: Iterable[Iterable[Any]], count: int) -> list[dict[str, Any]]:
+    """The attributes of so many rows of some columns, less those that are missing."""
+    found: list[dict[str, Any]] = [{} for _ in range(count)]
     for name, column in zip(names, columns, strict=True):
-        for row, value in zip(found, column, strict=True):
+        for row, value in zip(found, column, strict=False):
             if value is not None:
                 row[name] = value
     return found
 
 
-def cells_of(rows: Sequence[dict[str, Any]], name: str) -> list[Any]:
+def cells_of(rows: Sequence[dict[str, Any]], name: str | None) -> list[Any]:
     return list(map(dict.get, rows, repeat(name)))
 
 
@@ -37,14 +39,8 @@ def to_json(rows: Sequence[dict[str, Any]]) -> list[bytes]:
     except (UnicodeEncodeError, RecursionError):
         pass  # A `with suppress` would cost as much as the encoding.
     try:
-        return [msgspec.json.encode(_mended(attrs)) for attrs in rows]
+        texts = (json.dumps(msgspec.to_builtins(attrs)) for attrs in rows)
+        mended = (_STRING.sub(lambda string: json.dumps(storable(json.loads(string[0]))), text) for text in texts)
+        return [msgspec.json.encode(json.loads(text)) for text in mended]
     except RecursionError:
         raise ValueError("the attributes are nested too deeply") from None
-
-
-def _mended(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {storable(key): _mended(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_mended(item) for item in value]
-    return storable(value) if isinstance(value, str) else value

@@ -7,8 +7,9 @@ from functools import lru_cache
 from itertools import filterfalse
 from typing import Any
 
-from cepdb.files.columns import ISO_TIME, named
+from cepdb.files.columns import named
 from cepdb.files.source import Origin, quoted
+from cepdb.files.times import ISO_TIME
 
 Value = int | float | str | None
 ColumnReader = Callable[[Sequence[str]], list[Any]]
@@ -16,15 +17,14 @@ ColumnReader = Callable[[Sequence[str]], list[Any]]
 _CELLS_THAT_DECIDE = 1000
 
 # Longer runs of digits stay text, which rules still compare as numbers: Python refuses to convert very long ones.
-_NUMBER = re.compile(r"(-?(?:0|[1-9]\d{0,999}))|[-+]?(?:0|[1-9]\d{0,999}|(?=\.))(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
+_INTEGER = re.compile(r"-?(?:0|[1-9]\d{0,999})|[-+]?[1-9]\d{14,999}\.0", re.ASCII)  # A float would round a long id.
+# A plus and digits is neither: it is a telephone number more often than not.
+_FLOAT = re.compile(r"[-+]?(?=\d*[.eE])(?:0|[1-9]\d{0,999}|(?=\.))(?:\.\d+)?(?:[eE][-+]?\d+)?", re.ASCII)
 _ALL_INTEGERS = re.compile(r"(?:-?(?:0|[1-9]\d{0,17}+);)*+", re.ASCII)
 _ALL_DECIMALS = re.compile(r"(?:-?(?:0|[1-9]\d{0,11}+)\.\d++;)*+", re.ASCII)
 _DECIMAL_POINT = re.compile(r"[-+]?\d+\.\d+")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_GROUPED = re.compile(r"-?[1-9]\d{0,2}([., '\u00a0\u202f])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
-# A lone comma or point marks thousands only where the file is known to use it so. Three points make an IP address.
-_GROUPED_INTEGER = re.compile(r"-?[1-9]\d{0,2}(?:(?:,\d{3}){2,}|(?:[\u00a0\u202f]\d{3})+|([.,])\d{3}(?:\1\d{3})?)")
 _NUMBER_LIKE = re.compile(r"[-+(]?[1-9]\d*(?:,\d\d)*(?:[.,' \u00a0\u202f]\d{3})*(?:[.,]\d+)? ?[-)%]?")
 _PADDED = re.compile(r"^([-+]?)0+(?=\d)")
 _ID = re.compile(r"[+0]\d+|[a-f]{4,}|(?=.*\d)(?=.*[a-z])\S+", re.ASCII | re.IGNORECASE)
@@ -36,27 +36,22 @@ _NO_VALUE = frozenset({"NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan",
 
 def plain(cell: str) -> Value:
     """A number if the cell spells one without leading zeros, None if it is empty, else its text."""
-    if (spelled := _NUMBER.fullmatch(text := cell.strip())) is None:
-        return text or None
-    if spelled.lastindex == 1:
-        return int(text)
-    if spelled.lastindex is None:  # A plus and digits is a telephone number more often than not.
-        return text
-    if len(text) > 16 and spelled[2] == ".0" and not spelled[3]:
-        return int(text[:-2])  # A float would round a long identifier.
-    return number if math.isfinite(number := float(text)) else text
+    if _INTEGER.fullmatch(text := cell.strip()):
+        return int(text.removesuffix(".0"))
+    return number if _FLOAT.fullmatch(text) and math.isfinite(number := float(text)) else text or None
 
 
-def as_type(value: Any, kind: str) -> Any:
-    """A value of a column whose type the user named. Raises ValueError."""
-    if value is None or isinstance(value, dict | list) or (kind == "number" and not isinstance(value, str)):
-        return value
-    if kind == "text":
-        return str(value).lower() if isinstance(value, bool) else str(value)
-    [number] = _reader(False, "", _NO_VALUE, False)([_PADDED.sub(r"\1", value.strip()).removeprefix("+")])
-    if isinstance(number, str):
-        raise ValueError(f"{quoted(value)} is not a number (--column-type)")
-    return number
+def as_text(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def as_number(value: Any) -> Any:
+    """A value that the user said is a number. Raises ValueError."""
+    if isinstance(value, str):
+        [value] = _reader(".", "", _NO_VALUE, False)([_PADDED.sub(r"\1", value.strip()).removeprefix("+")])
+    if isinstance(value, str):
+        raise ValueError(f"{quoted(value)} is not a number")
+    return value
 
 
 class Cells:
@@ -67,6 +62,7 @@ class Cells:
         self._types = {named(names, name): kind for name, kind in origin.options.column_types}
         self._samples: list[list[str]] = [[] for _ in names]
         self._judged_on = [0] * len(names)
+        self._decimals = [[0, 0]] * len(names)
         self._readers: list[ColumnReader] = [_read_text] * len(names)
 
     def read(self, columns: Sequence[Sequence[str]]) -> list[list[Any]]:
@@ -78,22 +74,22 @@ class Cells:
                 # A pipe, or a column that is mostly empty, shows its first cells a few at a time.
                 if len(sample) > 2 * self._judged_on[index]:
                     grown.append(index)
-        if grown:
-            comma_lead = sum(commas - points for commas, points in map(_clear_decimals, self._samples))
-            for index in grown:
-                self._readers[index] = self._judge(self._names[index], self._samples[index], comma_lead)
-                self._judged_on[index] = len(self._samples[index])
+                    self._judged_on[index], self._decimals[index] = len(sample), _clear_decimals(sample)
+        comma_lead = sum(commas - points for commas, points in self._decimals)
+        for index in grown:
+            self._readers[index] = self._judge(self._names[index], self._samples[index], comma_lead)
         return [read(column) for read, column in zip(self._readers, columns, strict=True)]
 
     def _judge(self, name: str, sample: list[str], comma_lead: int) -> ColumnReader:
         """`comma_lead` says by how many cells the file's decimal commas outnumber its decimal points."""
         commas, points = _clear_decimals(sample)
         decimal_comma = (comma_lead, self._separator == ";") > (0, False) or (self._separator != "," and commas > 0)
+        decimal = "," if decimal_comma else "."
         thousands = "." if comma_lead > 0 and not points else "," if comma_lead < 0 and not commas else ""
         if kind := self._types.get(name):
-            return _read_text if kind == "text" else _reader(decimal_comma, thousands, _NO_VALUE, False)
+            return _read_text if kind == "text" else _reader(decimal, thousands, _NO_VALUE, False)
         filled = [cell for cell in sample if cell not in _NO_VALUE]
-        values = _reader(decimal_comma, thousands, frozenset(), True)(filled)
+        values = _reader(decimal, thousands, frozenset(), True)(filled)
         texts = [value for value in values if isinstance(value, str) and value.lower() not in ("true", "false")]
         fractions = sum(type(value) is float for value in values)
         note, advice = self._origin.note, f". To say which it is, use --column-type {name}=text or {name}=number"
@@ -107,12 +103,12 @@ class Cells:
         if odd := next((c for c in filled if c[-4:-3] == ",."[decimal_comma] and _MAYBE_THOUSANDS.fullmatch(c)), ""):
             note(f"in column {name!r}, {odd!r} is read as {values[filled.index(odd)]!r}{advice}", f"marks {name}")
         no_value = _NO_VALUE if values and not texts else frozenset()  # Among words, NA may be Namibia.
-        return _reader(decimal_comma, thousands, no_value, not fractions)
+        return _reader(decimal, thousands, no_value, not fractions)
 
 
 def _are_ids(texts: list[str], cells: list[str]) -> bool:
     """Whether those that cannot be numbers are ids, and are too many, or too like the rest, to be strays."""
-    ids = sum(1 for text in texts if _ID.fullmatch(text))
+    ids = sum(map(bool, map(_ID.fullmatch, texts)))
     return ids > 0 and (ids * 10 >= len(cells) or len(set(map(len, cells))) == 1)
 
 
@@ -127,7 +123,17 @@ def _clear_decimals(column: Sequence[str]) -> list[int]:
 
 
 @lru_cache
-def _reader(decimal_comma: bool, thousands: str, no_value: frozenset[str], may_be_ids: bool) -> ColumnReader:
+def _reader(decimal: str, thousands: str, no_value: frozenset[str], may_be_ids: bool) -> ColumnReader:
+    """Reads numbers with these marks. Each spelling is of a whole part, less its marks, and then the rest."""
+    lead = r"-?[1-9]\d{0,2}"
+    spellings = [
+        re.compile(rf"({lead}([., '\u00a0\u202f])\d{{3}}(?:\2\d{{3}})*)(?!\2)(?P<rest>[.,]\d+)"),
+        re.compile(rf"({lead}(?:(?:,\d{{3}}){{2,}}|(?:[\u00a0\u202f]\d{{3}})+))(?P<rest>)"),
+        # A lone comma or point marks thousands only where the file is known to use it so. Three make an IP address.
+        re.compile(rf"({lead}(?:{re.escape(thousands)}\d{{3}}){{1,2}})(?P<rest>)"),
+        re.compile(rf"([-+]?\d+)(?P<rest>[{decimal}]\d+(?:[eE][-+]?\d+)?)"),
+    ]
+
     @lru_cache(maxsize=4096)
     def read(cell: str) -> Value:
         if may_be_ids and _ID_WITH_AN_E.fullmatch(cell.strip()):
@@ -137,12 +143,8 @@ def _reader(decimal_comma: bool, thousands: str, no_value: frozenset[str], may_b
         if (cell := cell.strip()) in no_value:
             return None
         text = cell.translate(_AS_ASCII)
-        if grouped := _GROUPED.fullmatch(text):
-            text = text.replace(grouped[1], "").replace(",", ".")
-        elif (grouped := _GROUPED_INTEGER.fullmatch(text)) and grouped[1] in (None, thousands):
-            text = re.sub(r"[^-\d]", "", text)
-        elif decimal_comma and _DECIMAL_COMMA.fullmatch(text):
-            text = text.replace(",", ".")
+        if spelled := next(filter(None, (spelling.fullmatch(text) for spelling in spellings)), None):
+            text = re.sub(r"[^-+\d]", "", spelled[1]) + spelled["rest"].replace(",", ".")
         return cell if isinstance(number := plain(text), str) else number
 
     def read_column(cells: Sequence[str]) -> list[Any]:

@@ -1,13 +1,12 @@
 """CSV and its kin: finding the separator and the header, then streaming the rows."""
 
 import csv
-import io
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, repeat
 
 from cepdb.files import attributes
 from cepdb.files.cells import Cells
-from cepdb.files.source import BATCH_ROWS, Origin, Record, Source, counted
+from cepdb.files.source import Origin, Record, Source, batches, counted
 
 _SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 100
@@ -21,7 +20,7 @@ def records(source: Source, is_key_column: Callable[[str], bool]) -> Iterator[Re
     """Each row, with its empty cells left out."""
     with source.text() as text:
         head = list(islice(text, HEADER_WITHIN_LINES))
-        separator, titles = find_header(source, head, is_key_column)
+        separator, titles = find_header(head, is_key_column)
         # In blocks: at every line a text file asks the one under it whether it is closed, and gzip is slow to say.
         blocks = iter(lambda: text.read(_BLOCK_CHARACTERS) + text.readline(), "")
         found = rows(source, separator, chain(["".join(head[titles:])], blocks), titles + 1)
@@ -30,7 +29,7 @@ def records(source: Source, is_key_column: Callable[[str], bool]) -> Iterator[Re
 
 def rows(origin: Origin, separator: str, blocks: Iterable[str], first_line: int) -> Iterator[Row]:
     """Each block is of whole lines."""
-    unpadded = chain.from_iterable(map(_lines, blocks))
+    unpadded = (text.rstrip(" ") + "\n" for block in blocks for text in block.removesuffix("\n").split("\n"))
     # Strict, or a quote left open would swallow the rows below it unnoticed.
     reader = csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True)
     line = first_line
@@ -42,11 +41,6 @@ def rows(origin: Origin, separator: str, blocks: Iterable[str], first_line: int)
         origin.reject(origin.error(line, f"a quoted cell is not closed properly ({error})"))
 
 
-def _lines(block: str) -> Iterable[str]:
-    lines = io.StringIO(block, newline="\n")
-    return (text.rstrip(" \n") + "\n" if text[-2:] == " \n" else text for text in lines) if " \n" in block else lines
-
-
 class Table:
     """Makes records of the rows under a header."""
 
@@ -56,24 +50,30 @@ class Table:
         self._cells = Cells(origin, self.names, separator)
 
     def records(self, rows: Iterator[Row]) -> Iterator[Record]:
-        return chain.from_iterable(map(self._of_batch, iter(lambda: self._next_batch(rows), [])))
+        return chain.from_iterable(map(self._of_batch, batches(self._body(rows))))
 
-    def _next_batch(self, rows: Iterator[Row]) -> list[Row]:
-        """A column is judged on whole batches, so lines without data must not shorten one."""
-        batch = list(islice(rows, BATCH_ROWS))
-        cells = [cells for _, cells in batch]
-        is_all_data = all(map(str.strip, map("".join, cells))) and self._header not in cells
-        if is_all_data and set(map(len, cells)) == {len(self.names)}:
-            return batch
-        return list(islice(_body(self._origin, chain(batch, rows), self._header, len(self.names)), BATCH_ROWS))
+    def _body(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """The rows that hold data, each as wide as the header."""
+        origin, header, width = self._origin, self._header, len(self.names)
+        named = max((number for number, cell in enumerate(header, 1) if cell.strip()), default=width)
+        for line, cells in rows:
+            if not any(map(str.strip, cells)) or cells == header or (len(cells) < named and cells[0].startswith("#")):
+                continue
+            if len(cells) == width:
+                yield line, cells
+            elif len(cells) < named or "".join(cells[width:]).strip():
+                cause = f"the row has {counted(len(cells), 'cell')}, but the header has {named}"
+                origin.reject(origin.error(line, cause))
+            else:
+                yield line, (cells + [""] * width)[:width]
 
     def _of_batch(self, batch: list[Row]) -> Iterable[Record]:
         lines, cells = zip(*batch, strict=True)
         values = self._cells.read(list(zip(*cells, strict=True)))
-        return zip(lines, repeat(self.names), attributes.rows(self.names, values), repeat(None))
+        return zip(lines, repeat(self.names), attributes.rows(self.names, values, len(lines)), repeat(None))
 
 
-def find_header(origin: Origin, head: list[str], is_key_column: Callable[[str], bool]) -> tuple[str, int]:
+def find_header(head: list[str], is_key_column: Callable[[str], bool]) -> tuple[str, int]:
     """The separator, and the number of lines above the header.
 
     Sniffers look for a steady number of cells, which title lines and decimal commas both mislead.
@@ -92,9 +92,7 @@ def find_header(origin: Origin, head: list[str], is_key_column: Callable[[str], 
             # Without the column that we need, the first line that could be a header makes the best message.
             rank = (named and several, fits and several, named, len(words) if named else len(words) == len(cells), -n)
             candidates.append((rank, separator, n))
-    if not candidates:
-        raise origin.error(None, "the file is empty")
-    _, separator, titles = max(candidates, key=lambda candidate: candidate[0])
+    _, separator, titles = max(candidates, key=lambda candidate: candidate[0], default=(None, ",", 0))
     return separator, titles
 
 
@@ -113,20 +111,3 @@ def _names(origin: Origin, header: list[str]) -> tuple[str, ...]:
             origin.note(f"two columns are named {cell!r}; the later one is read as {name!r}")
         names[name] = None
     return tuple(names)
-
-
-def _body(origin: Origin, rows: Iterable[Row], header: list[str], width: int) -> Iterator[Row]:
-    """The rows that hold data, each as wide as the header."""
-    named = max((number for number, cell in enumerate(header, 1) if cell.strip()), default=width)
-    for line, cells in rows:
-        if not "".join(cells).strip() or cells == header:
-            continue
-        if len(cells) != width:
-            if len(cells) < named and cells[0].startswith("#"):
-                continue
-            if len(cells) < named or "".join(cells[width:]).strip():
-                cause = f"the row has {counted(len(cells), 'cell')}, but the header has {named}"
-                origin.reject(origin.error(line, cause))
-                continue
-            cells = (cells + [""] * width)[:width]
-        yield line, cells

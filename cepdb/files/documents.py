@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache, partial, reduce
 from typing import Any
 
-from cepdb.files import columns, epcis, geometry, tracks
+from cepdb.files import columns, epcis, geometry, timecolumns, tracks
 from cepdb.files.layout import place_in
 from cepdb.files.source import Origin, Record, quoted
 
@@ -133,7 +133,7 @@ class Documents:
 
     def _keys(self, fields: Members, only_instants: bool = False) -> list[str]:
         keys = [name for name in filter(self._is_key_column, fields) if type(fields[name]) is not list]
-        return [name for name in keys if columns.is_instant(str(fields[name]))] if only_instants else keys
+        return [name for name in keys if timecolumns.is_instant(str(fields[name]))] if only_instants else keys
 
     def _is_keyed_by_id(self, value: Members) -> bool:
         is_alike = {*map(type, value.values())} == {dict} and len({*map(frozenset, value.values())}) == 1

@@ -2,20 +2,19 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
-from functools import lru_cache, partial
-from itertools import chain, islice
+from datetime import datetime
+from functools import partial
+from itertools import chain, compress, islice, repeat
 from pathlib import Path
 from typing import Any
 
-from cepdb.errors import CepdbError
-from cepdb.files import columns, formats
+from cepdb.files import columns, formats, timecolumns
 from cepdb.files.attributes import cells_of, storable, to_json
 from cepdb.files.layout import ROWS_THAT_DECIDE, Layout, type_in
 from cepdb.files.options import ReadOptions
-from cepdb.files.source import BATCH_ROWS, Origin, Record, Source, counted
+from cepdb.files.source import Origin, Record, Source, batches, counted
 from cepdb.files.times import TimeReader
 
 Event = tuple[str, datetime, bytes | None, bytes]  # Its type, time, geometry as EWKB and attributes as JSON.
@@ -33,7 +32,7 @@ class Once(Event):
 def is_time_column(options: ReadOptions, name: str) -> bool:
     if given := options.time_column:
         return any(columns.named([name], part) for part in (given, *given.split(",")))
-    return columns.may_hold_time(name)
+    return timecolumns.may_hold_time(name)
 
 
 class Tally:
@@ -59,32 +58,34 @@ class Tally:
 class Events:
     """Streams the events of an origin. Afterwards `count` says how many, and `notes` what the user should know.
 
-    `records` gives them afresh each time, so that looking ahead holds nothing in memory. A pipe cannot look ahead.
+    `records` gives them afresh each time, so that looking ahead holds nothing in memory.
     """
 
     def __init__(self, origin: Origin, records: Callable[[], Iterable[Record]], default_type: str | None) -> None:
-        self.count = self.line = self._located = self._shaped = 0  # The line is that of the latest event.
+        self.count = self._located = self._shaped = 0
         self.notes, origin.holds_events = origin.notes, True
         self.origin, self._options, self._layout = origin, origin.options, Layout(origin)
         self._records, self._default_type = records, default_type
-        self._times = TimeReader(origin.options, origin.note, tuple if origin.is_live else self._time_values)
+        self._times = TimeReader(origin.options, origin.note, self._time_values)
         self._fixed_type = storable(origin.options.type or default_type or origin.stem)
-        self._type_given = f"it gets the type {self._fixed_type}"
         self._impossible, self._untimed, self._untyped = Tally(origin), Tally(origin), Tally(origin)
 
     def __iter__(self) -> Iterator[Event]:
-        return chain.from_iterable(self._pieces())
+        return chain.from_iterable(events for _, events in self._pieces())
 
-    def _pieces(self) -> Iterator[Iterable[Event]]:
-        origin, records = self.origin, iter(self._records())
-        if first := list(islice(records, 0 if origin.is_live else ROWS_THAT_DECIDE)):
+    def _batches(self) -> Iterator[list[Record]]:
+        records = iter(self._records())
+        if first := list(islice(records, ROWS_THAT_DECIDE)):
             _, names, rows, shapes = zip(*first, strict=True)
-            with origin.refusing(None):
-                self._layout.choose(chain.from_iterable(names), rows, any(shape is not None for shape in shapes))
-        yield self._each(first)
-        while not origin.is_live and (batch := list(islice(records, BATCH_ROWS))):
-            yield self._all(batch) or self._each(batch)
-        yield self._each(records)
+            with self.origin.refusing(None):
+                self._layout.choose(chain(*names), rows, any(shape is not None for shape in shapes))
+        return batches(chain(first, records))
+
+    def _pieces(self) -> Iterator[tuple[Sequence[int], Iterable[Event]]]:
+        """Some events at a time, after their lines."""
+        origin = self.origin
+        for batch in self._batches():
+            yield from origin.sifted(self._events, batch)
         if self.count:
             self._layout.check_options()
             self.notes.insert(0, f"{origin.name}: {counted(self.count, 'event')}; {self._summary()}")
@@ -97,85 +98,63 @@ class Events:
         if self._untyped.count < self.count:
             self._untyped.report("no type", ". To give every event one type, use --type")
 
-    def _each(self, records: Iterable[Record]) -> Iterator[Event]:
-        origin, layout, times, announced = self.origin, self._layout, self._times, object()
-        for line, names, attrs, shape in records:
-            try:
-                fields = layout.fields(names, attrs, shape is not None)
-                times.in_utc = layout.in_utc
-                if (when := layout.time_value(fields)) is None and not self._options.time_on_arrival:
-                    cause = layout.no_time(names if origin.is_flat else tuple(dict.fromkeys([*names, *fields])))
-                    if not origin.tolerates_gaps:
-                        raise ValueError(cause)
-                    self._untimed.add(line, cause)
-                    continue
-                occurred_at = datetime.now(UTC) if when is None else times.read(when)
-                if layout.type and (fields.get(layout.type) is not None or self._must_have_type(names, fields)):
-                    kind = type_in(fields.get(layout.type), layout.type)
-                else:
-                    kind = self._fixed_type
-                    self._untyped.add(line, self._type_given)
-                [dumped] = to_json([attrs])
-            except ValueError as error:
-                origin.reject(origin.error(line, str(error)))
-                continue
-            try:
-                geom = layout.ewkb(fields, shape)
-            except CepdbError as error:  # Its coordinate system is refused.
-                origin.reject(error)
-                continue
-            except ValueError as error:
-                geom = None
-                self._impossible.add(line, str(error))
-                if origin.is_live:
-                    origin.note(f"line {line} has impossible coordinates and no geometry: {error}", "impossible")
-            self.count, self.line = self.count + 1, line
-            self._located += geom is not None
-            self._shaped += shape is not None
-            if origin.is_live and announced != (chosen := (layout.type, layout.geometry, layout.position)):
-                announced = chosen
-                origin.note(self._summary())
-            event = kind, occurred_at, geom, dumped
-            yield Once(event) if origin.is_epcis and attrs.get("eventID") else event
+    def _events(self, records: list[Record]) -> tuple[Sequence[int], Iterable[Event]]:
+        """A column at a time. Raises ValueError if any record is bad."""
+        layout, (lines, names, rows, shapes) = self._layout, zip(*records, strict=True)
+        fields = layout.all_fields(names, rows, shapes)
+        values, self._times.in_utc = layout.all_time_values(fields), layout.in_utc
+        if None in values:
+            first, are_timed = values.index(None), [value is not None for value in values]
+            cause = layout.no_time(tuple(dict.fromkeys([*names[first], *fields[first]])))
+            if not self.origin.tolerates_gaps:
+                raise ValueError(cause)
+            timed = list(compress(records, are_timed))
+            piece = self._events(timed) if timed else ((), ())
+            self._untimed.add(lines[first], cause, len(records) - len(timed))
+            return piece
+        times = self._times.read_all(values) or list(map(self._times.read, values))
+        dumped, kinds = to_json(rows), self._types(lines, names, fields)
+        shaped = sum(shape is not None for shape in shapes)
+        geoms = (not shaped and layout.all_ewkb(fields)) or list(map(self._geom, lines, fields, shapes))
+        self.count, self._shaped = self.count + len(lines), self._shaped + shaped
+        self._located += len(geoms) - geoms.count(None)
+        events: Iterable[Event] = zip(kinds, times, geoms, dumped, strict=True)
+        if self.origin.is_epcis:
+            events = (Once(event) if row.get("eventID") else event for event, row in zip(events, rows, strict=True))
+        return lines, events
 
-    def _all(self, records: list[Record]) -> Iterable[Event] | None:
-        """The same for rows that are alike, a column at a time. None if any is odd: `_each` then deals with them."""
-        (lines, names, rows, shapes), layout = zip(*records, strict=True), self._layout
-        if any(shapes) or self.origin.is_epcis or names.count(names[0]) < len(names) or not layout.fits(names[0]):
-            return None
-        if not self.origin.is_flat and dict in map(type, chain.from_iterable(map(dict.values, rows))):
-            return None
-        if not ((geoms := layout.all_ewkb(rows)) and (times := self._times.read_all(layout.all_time_values(rows)))):
-            return None
-        try:
-            typed = lru_cache(None, typed=True)(partial(type_in, column=layout.type or ""))
-            kinds = list(map(typed, cells_of(rows, layout.type))) if layout.type else [self._fixed_type] * len(rows)
-            dumped = to_json(rows)
-        except (ValueError, TypeError):  # A list cannot be a key of the cache.
-            return None
-        if not layout.type:
-            self._untyped.add(lines[0], self._type_given, len(rows))
-        self.count, self.line = self.count + len(rows), lines[-1]
-        self._located += len(rows) if layout.position else 0
-        return zip(kinds, times, geoms, dumped, strict=True)
-
-    def _must_have_type(self, names: tuple[str, ...], fields: dict[str, Any]) -> bool:
+    def _types(self, lines: Sequence[int], names: Sequence[tuple[str, ...]], fields: Sequence[Any]) -> list[str]:
         """An empty cell is a mistake. JSON's null is as if the object had no such member."""
-        is_empty = self._layout.type in names and self._layout.type not in fields
-        return bool(self._options.type_column) or (is_empty and not self.origin.tolerates_gaps)
+        cells, is_named = cells_of(fields, column := self._layout.type), self._options.type_column
+        are_empty = (column in listed and column not in row for listed, row in zip(names, fields, strict=True))
+        if None not in cells or (column and (is_named or (not self.origin.tolerates_gaps and any(are_empty)))):
+            return list(map(type_in, cells, repeat(str(column))))
+        kinds = [self._fixed_type if cell is None else type_in(cell, str(column)) for cell in cells]
+        self._untyped.add(lines[cells.index(None)], f"it gets the type {self._fixed_type}", cells.count(None))
+        return kinds
+
+    def _geom(self, line: int, fields: dict[str, Any], shape: Any) -> bytes | None:
+        try:
+            return self._layout.ewkb(fields, shape)
+        except ValueError as error:
+            self._impossible.add(line, str(error))
+            return None
 
     def _time_values(self) -> Iterator[Any]:
         for _, names, attrs, shape in self._records():
             with suppress(ValueError):  # The first reading reports it, with its line.
-                yield self._layout.time_value(self._layout.fields(names, attrs, shape is not None))
+                yield self._layout.time_value(self._layout.fields(names, attrs, shape))
 
     def _summary(self) -> str:
         layout, options = self._layout, self._options
-        kind = f"type from {layout.type!r}" if self.count > self._untyped.count else f"type {self._fixed_type}"
-        if self.count == self._untyped.count and not options.type:
+        if self.count > self._untyped.count:
+            kind = f"type from {layout.type!r}"
+        elif options.type:
+            kind = f"type {self._fixed_type}"
+        else:
             reason = "the one that the rules use" if self._default_type else "after the file"
-            kind += f" ({reason}; change it with --type)"
-        times = [columns.listed(time) for time in (layout.time, layout.wrapper_time) if time] or ["each line's arrival"]
+            kind = f"type {self._fixed_type} ({reason}; change it with --type)"
+        times = list(map(columns.listed, layout.times)) or ["each line's arrival"]
         places = [f"{self._shaped:,} with a geometry"] if self._shaped and layout.takes_shapes else []
         if layout.geometry:
             places.append(f"geometry from {layout.geometry!r}")

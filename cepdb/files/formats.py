@@ -10,11 +10,10 @@ from cepdb.files.source import Origin, Record, Source
 
 START_BYTES = 4096
 
-_TEXT = dict.fromkeys((".json", ".jsonld", ".geojson", ".geojsons", *jsontext.LINES), ".json") | {".xml": ".xml"}
+_JSON = {".json", ".jsonld", ".geojson", ".geojsons", *jsontext.LINES}
 _KML = {".kml", ".kmz"}
+_PARQUET = {".parquet", ".geoparquet"}
 _GEODATA = {".shp", ".gpkg", ".zip", ".fgb", ".gml", ".tab", ".mif", *_KML}
-_READERS = {".gpx": gpx.records, ".rec": jsontext.recorded}
-_READERS |= dict.fromkeys((".parquet", ".geoparquet"), arrow.records)
 # The first that fits gives the extension to read it as, or says what it is. Any text would pass for a bad CSV file.
 _STARTS = {
     r"\x1f": "gzip. Name the file .gz, or pipe it through gunzip",
@@ -34,13 +33,24 @@ def records(source: Source, is_key_column: Callable[[str], bool], layer: str | N
     """The file's records. A table's header is the line with a name that `is_key_column`."""
     if source.suffix in (".xlsx", ".xls", ".ods", ".numbers"):
         raise source.error(None, "spreadsheets are not read. Save the sheet as CSV")
-    readers = _READERS | dict.fromkeys(_GEODATA, partial(_mapped, layer=layer))
-    if (suffix := source.suffix) not in readers:
+    suffix = source.suffix
+    if suffix not in {".gpx", ".rec", *_PARQUET, *_GEODATA}:
         with source.binary() as file:
-            suffix = suffix_shown(source, file.read(START_BYTES).decode(source.codec, "replace"))
-    readers[".xml"], readers[".csv"] = epcis.records, partial(delimited.records, is_key_column=is_key_column)
-    readers[".json"] = partial(jsontext.records, is_key_column=is_key_column, layer=layer)
-    return kinds.records(source, partial(readers[_TEXT.get(source.suffix, suffix)], source))
+            start = file.read(START_BYTES).decode(source.codec, "replace")
+        if not start.strip():
+            raise source.error(None, "the file is empty")
+        shown = suffix_shown(source, start)
+        suffix = suffix if suffix in (".xml", *_JSON) else shown
+    readers: dict[str, Callable[[], Iterator[Record]]] = {
+        ".csv": partial(delimited.records, source, is_key_column),
+        ".gpx": partial(gpx.records, source),
+        ".rec": partial(jsontext.recorded, source),
+        ".xml": partial(epcis.records, source),
+        **dict.fromkeys(_JSON, partial(jsontext.records, source, is_key_column, layer)),
+        **dict.fromkeys(_PARQUET, partial(arrow.records, source)),
+        **dict.fromkeys(_GEODATA, partial(_mapped, source, layer)),
+    }
+    return kinds.records(source, readers[suffix])
 
 
 def suffix_shown(origin: Origin, start: str) -> str:

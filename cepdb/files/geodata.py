@@ -56,7 +56,7 @@ def _features(pyogrio: Any, source: Source, layer: str | None) -> Iterator[Recor
                 for index, value in zip(filled.tolist(), exact.astype(dtype).tolist(), strict=True):
                     values[index] = value
             columns.append(values)
-        rows = attributes.rows(names, columns) if names else [{} for _ in fids]
+        rows = attributes.rows(names, columns, len(fids))
         yield from zip(count(done + 1), repeat(names), rows, geometry.transformed(source, shapes, info["crs"]))
         if len(fids) < _BATCH:
             return

@@ -124,8 +124,6 @@ def records(source: Source, is_key_column: Callable[[str], bool], layer: str | N
     documents = Documents(source, is_key_column)
     with source.text() as text:
         stream = _Stream(source, text)
-        if not stream.peek():
-            raise source.error(None, "the file is empty")
         # One object may be as big as the file, and what says how to read its lists may come after them.
         outline = stream.outline() if stream.peek() == "{" and source.suffix not in LINES else None
         lists = documents.lists(outline, layer, is_whole_file=True) if outline and not stream.peek() else None

@@ -11,9 +11,9 @@ from typing import Any
 from cepdb.errors import CepdbError
 from cepdb.files import delimited, formats, jsontext, kinds
 from cepdb.files.documents import Documents
-from cepdb.files.events import Events, is_time_column
+from cepdb.files.events import Event, Events, is_time_column
 from cepdb.files.options import ReadOptions
-from cepdb.files.source import UNDECODED, Origin, Record, Source
+from cepdb.files.source import UNDECODED, Origin, Record, Source, batches
 
 _Lines = list[tuple[int, str]]
 
@@ -34,8 +34,8 @@ class Pipe(Source):
         self._read, self._report = read, report
         self._is_time_column = partial(is_time_column, options)
 
-    def events(self, default_type: str | None = None) -> Events:
-        return Events(self, self._records, default_type)
+    def events(self, default_type: str | None = None) -> "PipedEvents":
+        return PipedEvents(self, self._records, default_type)
 
     def reject(self, error: CepdbError) -> None:
         self.skipped += 1
@@ -49,7 +49,7 @@ class Pipe(Source):
     def binary(self) -> Any:
         return io.BytesIO(self._start)
 
-    def _records(self) -> Iterator[Record]:
+    def _records(self) -> Iterator[list[Record]]:
         """One document is read as a file is. Anything else is read by the line."""
         blocks, start = iter(self._read, b""), ""
         for block in blocks:
@@ -60,9 +60,10 @@ class Pipe(Source):
         if (shown := formats.suffix_shown(self, start)) == ".xml" or _SPREAD_JSON.match(start):
             self.note("this is one document, which is read when the pipe ends")
             self.suffix, self._start = shown, self._start + b"".join(blocks)
-            return formats.records(self, self._is_time_column, self.options.layer)
-        batches = self._batches(self._chunks(chain([self._start], blocks, [b""])))
-        return chain.from_iterable(map(kinds.Kinds(self, lambda name: ()).records, filter(None, batches)))
+            return batches(formats.records(self, self._is_time_column, self.options.layer))
+        found = filter(None, self._batches(filter(None, self._chunks(chain([self._start], blocks, [b""])))))
+        rewritten = kinds.Kinds(self, lambda name: ()).records
+        return (piece for batch in found for piece in self.sifted(rewritten, batch))
 
     def _batches(self, chunks: Iterator[_Lines]) -> Iterable[list[Record]]:
         """The first line that is JSON, or a header with a time column, says which the rest are."""
@@ -71,13 +72,13 @@ class Pipe(Source):
             head += chunk
             texts = [text for _, text in head[: delimited.HEADER_WITHIN_LINES]]
             if any(map(_JSON.match, texts)):
-                return map(partial(self._objects, Documents(self, self._is_time_column)), chain([head], chunks))
-            if texts:
-                separator, titles = delimited.find_header(self, texts, self._is_time_column)
-                header = delimited.split(texts[titles], separator)
-                is_alone = len(header) == 1 and re.search(r" |^\W?\d", header[0])  # A title, or a bare reading.
-                if (self.options.time_on_arrival or any(map(self._is_time_column, header))) and not is_alone:
-                    return self._rows(separator, texts[titles], chain([head[titles + 1 :]], chunks))
+                objects = partial(self._objects, Documents(self, self._is_time_column))
+                return (piece for lines in chain([head], chunks) for piece in self.sifted(objects, lines))
+            separator, titles = delimited.find_header(texts, self._is_time_column)
+            header = delimited.split(texts[titles], separator)
+            is_alone = len(header) == 1 and re.search(r" |^\W?\d", header[0])  # A title, or a bare reading.
+            if (self.options.time_on_arrival or any(map(self._is_time_column, header))) and not is_alone:
+                return self._rows(separator, texts[titles], chain([head[titles + 1 :]], chunks))
             if len(head) >= delimited.HEADER_WITHIN_LINES:
                 break
         if head:
@@ -85,12 +86,8 @@ class Pipe(Source):
         return []
 
     def _objects(self, documents: Documents, chunk: _Lines) -> list[Record]:
-        found: list[Record] = []
-        for line, text in chunk:
-            try:
-                found += list(documents.records(line, jsontext.line_value(self, line, text), self.options.layer))
-            except CepdbError as error:
-                self.reject(error)
+        values = ((line, jsontext.line_value(self, line, text)) for line, text in chunk)
+        found = [record for line, value in values for record in documents.records(line, value, self.options.layer)]
         self.tolerates_gaps = False  # Whatever is left out is reported at once.
         return found
 
@@ -120,3 +117,23 @@ class Pipe(Source):
                 elif text.strip():
                     chunk.append((line, text))
             yield chunk
+
+
+class PipedEvents(Events):
+    """They come as their lines do, and nothing can look ahead or wait to be reported."""
+
+    def __init__(self, pipe: Pipe, batches: Callable[[], Iterator[list[Record]]], default_type: str | None) -> None:
+        super().__init__(pipe, tuple, default_type)
+        self._coming, self.line = batches, 0  # That of the latest event.
+
+    def _batches(self) -> Iterator[list[Record]]:
+        return self._coming()
+
+    def __iter__(self) -> Iterator[Event]:
+        layout = self._layout
+        for lines, events in self._pieces():
+            self.origin.note(self._summary(), repr((layout.type, layout.geometry, layout.position)))
+            if self._impossible.count:
+                self.origin.note(f"there are impossible coordinates at {self._impossible.first}", "impossible")
+            for self.line, event in zip(lines, events, strict=True):
+                yield event

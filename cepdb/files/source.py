@@ -5,10 +5,11 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
-from typing import IO, Any, TextIO, cast
+from typing import IO, Any, TextIO, TypeVar, cast
 
 from cepdb.errors import CepdbError
 from cepdb.files.options import ReadOptions
@@ -17,6 +18,7 @@ from cepdb.files.options import ReadOptions
 # A plain tuple, because a big file makes millions of them.
 Record = tuple[int, tuple[str, ...], dict[str, Any], Any]
 _Faults = tuple[type[Exception], ...]
+_T = TypeVar("_T")
 
 BATCH_ROWS = 1000
 _ZIP_FAULTS = (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError)
@@ -65,6 +67,19 @@ class Origin:
         """Give up on one record, and so on the whole. A pipe goes on instead."""
         raise error from None
 
+    def sifted(self, convert: Callable[[list[Any]], _T], batch: list[Any]) -> Iterator[_T]:
+        """A converted batch. If that fails, each item alone, so that a bad one is rejected by its line."""
+        try:
+            with self.refusing(batch[0][0]):
+                converted = convert(batch)
+        except CepdbError as error:
+            if len(batch) > 1:
+                yield from (piece for item in batch for piece in self.sifted(convert, [item]))
+            else:
+                self.reject(error)
+        else:
+            yield converted
+
     def note(self, text: str, topic: str = "") -> None:
         """Keep something that the user should know, unless its topic has come up before."""
         if (topic or text) not in self._topics:
@@ -77,9 +92,9 @@ class Source(Origin):
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         if not (path.is_file() or path.is_dir()):
-            raise CepdbError(f"{path}: " + ("not a regular file" if path.exists() else "no such file"))
-        self._gzipped = path.suffix.lower() == ".gz"
-        plain = path.with_suffix("") if self._gzipped else path
+            raise CepdbError(f"{path}: no such file, or not a regular one")
+        plain = Path(re.sub(r"(?i)\.gz$", "", str(path)))
+        self._gzipped = plain != path
         super().__init__(str(path), plain.stem, options)
         self.path, self.size = path, path.stat().st_size
         self.suffix = ".parquet" if path.is_dir() else plain.suffix.lower()
@@ -120,6 +135,11 @@ class Source(Origin):
                 lines = enumerate(io.TextIOWrapper(file, self.codec, "surrogateescape"), 1)
                 line = next((number for number, content in lines if UNDECODED.search(content)), 1)
             raise self.undecodable(line) from None
+
+
+def batches(items: Iterable[_T]) -> Iterator[list[_T]]:
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, BATCH_ROWS)), [])
 
 
 def counted(count: int, noun: str) -> str:

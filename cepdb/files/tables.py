@@ -145,7 +145,7 @@ class Table(ABC):
         found = {name: self._raw(name) if is_raw else self.column(name) for name in self.names}
         self.origin.durations.update(name for name in found if found[name].array.dtype.kind == "m")
         values = [column.values(rows) for column in found.values()]
-        return attributes.rows(self.names, values) if values else [{} for _ in np.arange(self.length)[rows]]
+        return attributes.rows(self.names, values, len(np.empty(self.length, bool)[rows]))
 
     def records(self, first_line: int = 1) -> Iterator[Record]:
         """As a format gives them, with their times as they are written."""

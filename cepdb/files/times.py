@@ -4,19 +4,26 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from decimal import Decimal
 from functools import lru_cache
 from itertools import chain, repeat
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from cepdb.cdl.clocks import timezones
-from cepdb.files.columns import BARE_CLOCK, COMPACT, ISO_TIME, MIDNIGHT
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import quoted
 from cepdb.files.unclear import Counts, DateOrder, Note, Numbers, UnclearTimeError, WallClock, exists, full_year
 
+ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
+COMPACT = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01]))((?:[01]\d|2[0-3])(?:[0-5]\d){1,2})?")
+MIDNIGHT = re.compile(r"[T ]0?0:00(:00(\.0+)?)?(Z|[-+]\d\d:\d\d)?$")
+BARE_CLOCK = re.compile(r"(\d{1,6})(\.\d+)?", re.ASCII)
+
 _USUAL = ReadOptions()
-_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:size]: str(n) for n, name in enumerate(_MONTH_NAMES.split(), 1) for size in range(3, 10)}
+_MONTH = "|".join(_MONTHS)
 
 # Others, such as CST and IST, stand for several zones. `cepdb._to_time` has the same.
 _HOURS_AHEAD = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
@@ -30,7 +37,7 @@ _YEAR_LAST = re.compile(r"([a-z]{3} \d+) (\d+:.*) (\d{4})$", re.IGNORECASE)  # A
 _COMPACT_DAY = re.compile(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)(?=[T ]\d)")
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
 _CLOCK = r"""(?:(?:T|,?\s+(?:at\s+)?|[_:])
-    (?P<hour>\d{1,2})(?:[:.h]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?
+    (?P<hour>\d{1,2})(?:[:.h]?(?P<minute>[0-5]\d)(?:[:.]?(?P<second>[0-5]\d|60)(?:[.,](?P<fraction>\d+))?)?)?
     \s*(?:(?P<half>[ap])\.?m\.?)?
     (?:\s*(?:Z|UTC|GMT)?\s*(?P<sign>[-+])(?P<hours>\d{1,2}):?(?P<minutes>\d\d)?\s*(?:[A-Z]{3,5}|\(.*\)|\[.*\])?)?)?
     (?(sign)|\s*(?P<zone>[a-z]+(?:/[-a-z_]+)*)?)"""
@@ -39,9 +46,9 @@ _SPELLINGS = [
     re.compile(_WEEKDAY + date + _CLOCK, re.IGNORECASE | re.VERBOSE)
     for date in (
         _DAY_OR_MONTH_FIRST,
-        r"(?P<year>\d{4})[-/.年]\ ?(?P<month>\d{1,2}|[a-z]{3,9})[-/.月]\ ?(?P<day>\d{1,2})日?",
-        r"(?P<day>\d{1,2})(?:st|nd|rd|th|\.)?[-/\ ]?(?P<month>[a-z]{3,9})\.?,?[-/\ ]?(?P<year>\d{4}|\d\d)",
-        r"(?P<month>[a-z]{3,9})\.?[-\ ]+(?P<day>\d{1,2})(?:st|nd|rd|th)?,?[-\ ](?P<year>\d{4})",
+        rf"(?P<year>\d{{4}})[-/.年]\ ?(?P<month>\d\d?|{_MONTH})[-/.月]\ ?(?P<day>\d\d?)日?",
+        rf"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[-/\ ]?(?P<month>{_MONTH})\.?,?[-/\ ]?(?P<year>\d{{4}}|\d\d)",
+        rf"(?P<month>{_MONTH})\.?[-\ ]+(?P<day>\d\d?)(?:st|nd|rd|th)?,?[-\ ](?P<year>\d{{4}})",
     )
 ]
 
@@ -121,7 +128,7 @@ class TimeReader:
         if self._unit == "excel" and type(day) in (int, float):
             if type(clock) is float and clock < 1:
                 return str(day + clock)
-            date = str(self._counts.read(day).date())
+            date = str(self._counts.read(Decimal(day)).date())
         elif BARE_CLOCK.fullmatch(date):
             raise UnclearTimeError(f"the date {day} is a number. If it is a spreadsheet's, use --time-unit excel")
         if isinstance(clock, timedelta):
@@ -140,32 +147,27 @@ class TimeReader:
         return f"{date} {digits[:2]}:{digits[2:4] or '00'}:{digits[4:] or '00'}{fraction}"
 
     def _other(self, value: Any) -> datetime:
-        text = str(int(value) if type(value) is float and value.is_integer() else value).strip()
+        text = str(value).strip().removesuffix(".0")
         if self._unit is None and (compact := COMPACT.fullmatch(text)):
             return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}")
-        if _NUMBER.fullmatch(text):
-            return self._counts.read(int(text) if text.lstrip("-").isdigit() else float(text))
-        return self._spelled(text)
+        return self._counts.read(Decimal(text)) if _NUMBER.fullmatch(text) else self._spelled(text)
 
     def _spelled(self, text: str) -> datetime:
         if (parts := _parts(text)) is None:
             raise ValueError("expected a date and time such as 2024-06-30 14:05:00, with an offset if any")
-        if "mark" not in parts:
-            year, month, day = full_year(parts["year"]), _month(parts["month"]), int(parts["day"])
-        else:
+        if "mark" in parts:
             year, month, day = self._order.read((parts["day"], parts["month"], parts["year"]), text)
-        hour, minute, second = int(parts["hour"] or 0), int(parts["minute"] or 0), int(parts["second"] or 0)
+        else:
+            year, month, day = full_year(parts["year"]), int(parts["month"]), int(parts["day"])
+        hour, minute, second = (int(parts[unit] or 0) for unit in ("hour", "minute", "second"))
+        if (hour, minute, second) > ((12, 60) if parts["half"] else (24, 0, 0)):
+            raise ValueError("a clock ends at 24:00, and with am or pm at 12:59")
         if parts["half"]:
-            if hour > 12:
-                raise ValueError("with am or pm, the hour is at most 12")
-            hour = hour % 12 + 12 * (parts["half"].lower() == "p")
-        microsecond = int((parts["fraction"] or "").ljust(6, "0")[:6])
-        # 24:00 and leap seconds are real spellings that datetime refuses.
-        carry = 3600 if (hour, minute, second) == (24, 0, 0) else 1 if (minute, second) == (59, 60) else 0
-        hour, second = hour - carry // 3600, second - carry % 3600
+            hour = hour % 12 + 12 * (parts["half"] in "Pp")
+        # It is added, since 24:00 and leap seconds are real spellings that datetime refuses.
+        clock = timedelta(0, 3600 * hour + 60 * minute + second, int(parts["fraction"].ljust(6, "0")[:6]))
         zone = _offset(parts)  # In a named one, the fold takes the later reading of a repeated hour.
-        moment = datetime(year, month, day, hour, minute, second, microsecond, zone, fold=zone is not None)
-        return moment + timedelta(seconds=carry) if carry else moment
+        return (datetime(year, month, day) + clock).replace(tzinfo=zone, fold=zone is not None)
 
 
 def spells_date(value: str) -> bool:
@@ -173,7 +175,7 @@ def spells_date(value: str) -> bool:
     with suppress(ValueError):
         if parts := _parts(value):
             _offset(parts)  # A word after a date may be no zone.
-            a, b, c = parts["day"], str(_month(parts["month"])), parts["year"]
+            a, b, c = parts["day"], parts["month"], parts["year"]
             return exists(c, b, a) or exists(c, a, b) or exists(a, b, c)
     return False
 
@@ -182,7 +184,7 @@ def spells_date(value: str) -> bool:
 def _parts(text: str) -> dict[str, Any] | None:
     for spelling in _SPELLINGS:
         if match := spelling.fullmatch(text[:100]):
-            return match.groupdict()
+            return match.groupdict("") | {"month": _MONTHS.get(match["month"].casefold(), match["month"])}
     usual = _YEAR_LAST.sub(r"\1 \3 \2", _COMPACT_DAY.sub(r"\1-\2-\3", " ".join(text[:100].split())))
     return None if usual == text else _parts(usual)
 
@@ -192,17 +194,10 @@ def _numeric_dates(values: Iterable[Any]) -> Iterator[Numbers]:
     return ((it["day"], it["month"], it["year"]) for it in map(_SPELLINGS[0].fullmatch, texts) if it)
 
 
-def _month(text: str) -> int:
-    for number, name in enumerate(_MONTHS.split(), 1):
-        if text.isdigit() or name.startswith(text.lower()):
-            return int(text) if text.isdigit() else number
-    raise ValueError(f"{text!r} is not an English month")
-
-
 def _offset(parts: dict[str, Any]) -> tzinfo | None:
     if parts["sign"]:
         return timezone(timedelta(**{unit: int(parts["sign"] + (parts[unit] or "0")) for unit in ("hours", "minutes")}))
-    if (name := (parts["zone"] or "").lower()) in _HOURS_AHEAD:
+    if (name := parts["zone"].lower()) in _HOURS_AHEAD:
         return timezone(timedelta(hours=_HOURS_AHEAD[name]))
     if name and not ("/" in name and name in timezones()):
         raise ValueError(f"{parts['zone']!r} is not the name of just one time zone")

@@ -3,6 +3,7 @@
 from calendar import monthrange
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import Decimal
 from itertools import chain
 
 from cepdb.files.options import ReadOptions
@@ -88,17 +89,15 @@ class Counts:
 
     def __init__(self, unit: str | None, note: Note) -> None:
         self._given, self._note, self._is_first = unit, note, True
-        self._usual: tuple[str, float] | None = None
+        self._usual: tuple[str, Decimal] | None = None
 
-    def read(self, number: float) -> datetime:
+    def read(self, number: Decimal) -> datetime:
         unit = self._given or self._unit_of(number)
         if unit == "excel":
             return _SPREADSHEET_EPOCH + timedelta(milliseconds=round(number * 86_400_000))
-        whole = int(number)
-        nanoseconds = whole * NANOSECONDS[unit] + round((number - whole) * NANOSECONDS[unit])
-        return _EPOCH + timedelta(microseconds=(nanoseconds + 500) // 1000)
+        return _EPOCH + timedelta(microseconds=(round(number * NANOSECONDS[unit]) + 500) // 1000)
 
-    def _unit_of(self, number: float) -> str:
+    def _unit_of(self, number: Decimal) -> str:
         if self._is_first and _SPREADSHEET_DAYS[0] < number < _SPREADSHEET_DAYS[1]:
             advice = "Say which with --time-unit excel or --time-unit s"
             raise UnclearTimeError(f"the time {number} may be a spreadsheet's day or seconds since 1970. {advice}")

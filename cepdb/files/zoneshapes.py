@@ -90,7 +90,7 @@ def _with_radius(origin: Origin, name: str, shape: BaseGeometry, attrs: dict[str
             advice = f"To give it a radius in metres, use --zone-radius-column {column or 'NAME'}"
             origin.note(f"zone {name!r} is a point or a line, with no area to be inside. {advice}", "no area")
         return shape
-    metres = cells.as_type(fields[str(column)], "number")
+    metres = cells.as_number(fields[str(column)])
     if type(metres) not in (int, float) or not 0 < metres < math.inf:
         raise ValueError(f"its radius, {quoted(metres)}, is not a positive number of metres")
     space = space_for(origin.options.plane)

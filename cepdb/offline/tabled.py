@@ -107,9 +107,8 @@ class TableFeed(ColumnFeed):
     def attribute(self, name: str, rows: Indices) -> engine.Column:
         column = spelled(name, self._table.names)
         values = [None] * len(rows) if column is None else self._table.column(column).plain(rows)
-        if isinstance(values, list) and dict in map(type, values):  # The times in them are read only on demand.
-            objects = [value if type(value) is dict else {} for value in values]
-            self._table.kinds.rewrite((rows + 1).tolist(), objects, None, f"{column}.")
+        if isinstance(values, list):  # The times in objects and lists are read only on demand.
+            self._table.kinds.rewrite_inside(str(column), rows + 1, values)
         return values
 
     def geoms(self, rows: Indices) -> Geoms:
@@ -136,7 +135,8 @@ class TableFeed(ColumnFeed):
         if len(found) == 1 and (counted := self._counted(found[0].array)) is not None:
             return counted
         parts = [column.values() for column in found]
-        values = parts[0] if len(parts) == 1 else self._layout.all_time_values(attributes.rows(names, parts))
+        length = self._table.length
+        values = parts[0] if len(parts) == 1 else self._layout.all_time_values(attributes.rows(names, parts, length))
         reader = TimeReader(self._origin.options, self._origin.note, lambda: values)
         reader.in_utc = self._layout.in_utc
         if plain := reader.read_all(values):

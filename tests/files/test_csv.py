@@ -5,7 +5,9 @@ import pytest
 import shapely
 
 from cepdb.errors import CepdbError
-from cepdb.files import events as file_events
+from cepdb.files import source
+from cepdb.files.layout import Layout
+from cepdb.files.times import TimeReader
 
 PLAIN = 'time,lon,lat,name,speed\n2024-03-13 10:00:00,-4.25,51.5,"Ann, Lee",1.5\n2024-03-14 11:30:00,-4.5,51.25,Bo,\n'
 SEMICOLONS = "time;lon;lat;name;speed\n13.03.2024 10:00;-4,25;51,5;Ann, Lee;1,5\n14.03.2024 11:30;-4,5;51,25;Bo;\n"
@@ -277,9 +279,11 @@ def test_a_column_that_is_mostly_numbers_and_is_taken_for_ids_is_reported(read):
 def test_rows_read_a_column_at_a_time_are_as_those_read_one_by_one(read, monkeypatch, offset, odd, options):
     rows = [f"2024-03-{10 + n} 10:00:0{n}{offset},{n}.25,-{n}.5,{'AB'[n % 2]},x{n}" for n in range(8)]
     text = "\n".join(["time,lon,lat,type,name", *rows[:5], odd, *rows[5:]])
-    monkeypatch.setattr(file_events, "BATCH_ROWS", 3)
+    monkeypatch.setattr(source, "BATCH_ROWS", 3)
     in_bulk = read("a.csv", text, **options)
-    monkeypatch.setattr(file_events.Events, "_all", lambda *_: None)
+    monkeypatch.setattr(Layout, "all_fields", lambda layout, *columns: list(map(layout.fields, *columns)))
+    monkeypatch.setattr(Layout, "all_ewkb", lambda *_: None)
+    monkeypatch.setattr(TimeReader, "all_in_iso", lambda *_: None)
     one_by_one = read("a.csv", text, **options)
     assert len(in_bulk) == 9
     assert (in_bulk, in_bulk.notes) == (one_by_one, one_by_one.notes)
