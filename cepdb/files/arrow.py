@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -17,45 +18,40 @@ from cepdb.space import redraw, wkb
 from cepdb.space.arrays import Shapes
 
 _BATCH = 20_000
-_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
-_WHOLE = re.compile(rf"0|-?[1-9]\d{{0,17}}|{_NO_KEY}")
-_HIDDEN = re.compile("[._][^=]*")
+_PARTITION = re.compile(r"([^/=]*)=(?!__HIVE_DEFAULT_PARTITION__/)([^/]+)/")
+_WHOLE = re.compile(r"0|-?[1-9]\d{0,17}")
+_HIDDEN = re.compile(r"(^|/)[._]([^/=]*/|[^/]*$)")
+_EDGES = {"Geometry": "planar", "Geography": "spherical"}
 _BAD_DESCRIPTION = (ValueError, TypeError, AttributeError, LookupError)
-_NATIVE = ("point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon")
 
 
 def records(source: Source) -> Iterator[Record]:
     """Each row of a Parquet file, or of those in a folder. A folder in it such as `van=7` gives its rows a column."""
     parquet, arrow = (extras.library(name, "reading Parquet") for name in ("pyarrow.parquet", "pyarrow"))
     source.unit, done = "row", 0
-    folders = {path: path.relative_to(source.path).parts[:-1] for path in sorted(source.path.rglob("[!._]*"))}
-    parts = [path for path in folders if path.is_file() and not any(map(_HIDDEN.fullmatch, folders[path]))]
-    keys = {path: {k: unquote(v) for k, _, v in (it.partition("=") for it in folders[path]) if v} for path in parts}
+    paths = {path: path.relative_to(source.path).as_posix() for path in filter(Path.is_file, source.path.rglob("*"))}
+    parts = {path: dict(_PARTITION.findall(name)) for path, name in sorted(paths.items()) if not _HIDDEN.search(name)}
     # Arrow's own reader of such folders would make 7 of the id 007.
-    texts = {name for row in keys.values() for name, text in row.items() if not _WHOLE.fullmatch(text)}
+    texts = {name for keys in parts.values() for name, text in keys.items() if not _WHOLE.fullmatch(text)}
     with source.refusing(None, "it cannot be read as Parquet: ", (arrow.ArrowException, OSError)):
-        for path in parts or [source.path]:
+        for path, keys in parts.items() or [(source.path, {})]:
             with path.open("rb") if parts else source.binary() as opened:
                 file = parquet.ParquetFile(opened)
                 metadata = {**(file.metadata.metadata or {}), **(file.schema_arrow.metadata or {})}
                 for batch in file.iter_batches(_BATCH):
                     table = arrow.Table.from_batches([batch]).replace_schema_metadata(metadata)
-                    for name, text in keys.get(path, {}).items():
-                        if name not in table.column_names and text != _NO_KEY:
-                            table = table.append_column(name, [[text if name in texts else int(text)] * len(batch)])
+                    for name in sorted(keys.keys() - table.column_names):
+                        value = unquote(keys[name]) if name in texts else int(keys[name])
+                        table = table.append_column(name, [[value] * len(batch)])
                     yield from ArrowTable(source, table, _logical_types(file)).records(done + 1)
                     done += len(batch)
 
 
 def _logical_types(file: Any) -> dict[str, dict[str, Any]]:
     """Parquet's own types GEOMETRY and GEOGRAPHY, described as GeoParquet would describe them."""
-    described = {}
-    for column in file.schema:
-        kind = json.loads(column.logical_type.to_json())
-        if kind["Type"] in ("Geometry", "Geography"):
-            edges = "spherical" if kind["Type"] == "Geography" else "planar"
-            described[column.path] = {"encoding": "WKB", "crs": kind.get("crs"), "edges": edges}
-    return described
+    kinds = {column.path: json.loads(column.logical_type.to_json()) for column in file.schema}
+    spatial = ((name, kind) for name, kind in kinds.items() if kind["Type"] in _EDGES)
+    return {name: {"encoding": "WKB", "crs": kind.get("crs"), "edges": _EDGES[kind["Type"]]} for name, kind in spatial}
 
 
 class ArrowTable(Table):
@@ -89,10 +85,9 @@ class ArrowTable(Table):
             shapes = np.array(wkb.read_any(array.to_pylist()), dtype=object)
         elif encoding == "wkt":
             shapes = shapely.from_wkt(array.to_numpy(zero_copy_only=False), on_invalid="ignore")
-        elif encoding in _NATIVE:
-            shapes = self._native(array, encoding)
         else:
-            raise self.origin.error(None, f"geometries in the encoding {encoding!r} are not read")
+            with self.origin.refusing(None, f"geometries encoded as {encoding!r} are not read: ", _BAD_DESCRIPTION):
+                shapes = self._native(array, shapely.GeometryType[encoding.upper()])
         if shapely.is_missing(shapes).sum() > array.null_count:
             self.origin.note(f"some values in {self._shaped!r} are not geometries that can be read, and are left out")
         crs = self._description.get("crs")
@@ -115,7 +110,7 @@ class ArrowTable(Table):
             return self._unpacked(array.dictionary).take(array.indices)
         return array.cast(self._arrow.large_string()) if self._arrow.types.is_string_view(array.type) else array
 
-    def _native(self, array: Any, encoding: str) -> Shapes:
+    def _native(self, array: Any, kind: shapely.GeometryType) -> Shapes:
         """Lists of lists that end in coordinates, which are either records or lists of their own."""
         types, present = self._arrow.types, array.is_valid().to_numpy(zero_copy_only=False)
         inner, offsets = array.drop_null(), []
@@ -127,7 +122,6 @@ class ArrowTable(Table):
         else:
             xy = inner.flatten().to_numpy(zero_copy_only=False).reshape(-1, inner.type.list_size)[:, :2]
         shapes = np.full(len(array), None, dtype=object)
-        kind = shapely.GeometryType[encoding.upper()]
         shapes[present] = shapely.from_ragged_array(kind, np.array(xy), tuple(reversed(offsets)) or None)
         return shapes
 

@@ -27,6 +27,10 @@ def rows(names: Iterable[str], columns: Iterable[Iterable[Any]], count: int) -> 
     return found
 
 
+def without(attrs: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in attrs.items() if name not in names}
+
+
 def cells_of(rows: Sequence[dict[str, Any]], name: str | None) -> list[Any]:
     return list(map(dict.get, rows, repeat(name)))
 

@@ -5,13 +5,13 @@ every file is stored, since it may come before its event.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
 from cepdb.files import kinds
-from cepdb.files.attributes import storable
+from cepdb.files.attributes import storable, without
 from cepdb.files.source import Origin, Record, counted
 from cepdb.files.times import TimeReader
 
@@ -29,7 +29,7 @@ class Store(Protocol):
 
 class _Declaration(NamedTuple):
     line: int
-    name: str | None
+    name: str
     times: set[datetime]  # The event's own, and those of its sensor readings.
     parts: list[dict[str, Any]]  # The fields of the event that each of its EPCs became.
 
@@ -43,7 +43,7 @@ def apply(origin: Origin, store: Store) -> list[str]:
         by_time[event[1]].append(event)
     found = [_named_by(it, [event for time in it.times for event in by_time[time]]) for it in declared]
     # Only a declaration that does not repeat its event's time makes it look through all events.
-    elsewhere: dict[str | None, list[int]] = defaultdict(list)
+    elsewhere: dict[str, list[int]] = defaultdict(list)
     if names := {it.name for it, ids in zip(declared, found, strict=True) if it.name and not ids}:
         for number, _, attrs in store.events_named(_NAME, names):
             elsewhere[str(attrs.get(_NAME))].append(number)
@@ -52,8 +52,8 @@ def apply(origin: Origin, store: Store) -> list[str]:
 
     notes = [f"error declarations withdrew {counted(len(withdrawn), 'event')}"] if withdrawn else []
     if idle := [it.line for it, ids in zip(declared, found, strict=True) if not ids]:
-        some = "1 error declaration names" if len(idle) == 1 else f"{len(idle):,} error declarations name"
-        notes.append(f"{some} no event that has been read, first at {origin.unit} {idle[0]}")
+        some = counted(len(idle), "error declaration")
+        notes.append(f"{some} named no event that has been read, first at {origin.unit} {idle[0]}")
     return [f"{origin.name}: {note}" for note in notes]
 
 
@@ -62,7 +62,7 @@ def _read(origin: Origin, records: Sequence[Record]) -> _Declaration:
     parts = [attrs for _, _, attrs, _ in kinds.records(origin, lambda: records)]
     with suppress(ValueError):
         times.update(TimeReader(origin.options).read(attrs.get("eventTime")) for attrs in parts)
-    return _Declaration(line, storable(str(name)) if name else None, times, list(map(_fields, parts)))
+    return _Declaration(line, storable(str(name or "")), times, [without(it, *_MAY_DIFFER) for it in parts])
 
 
 def _named_by(declaration: _Declaration, events: Sequence[Stored]) -> list[int]:
@@ -73,7 +73,7 @@ def _named_by(declaration: _Declaration, events: Sequence[Stored]) -> list[int]:
     by_epc: dict[str, list[tuple[int, dict[str, Any]]]] = defaultdict(list)
     for number, _, attrs in events:
         if not (name and attrs.get(_NAME)):
-            by_epc[str(attrs.get("epc"))].append((number, _fields(attrs)))
+            by_epc[str(attrs.get("epc"))].append((number, without(attrs, *_MAY_DIFFER)))
     found = []
     for part in declaration.parts:
         alike = by_epc[str(part.get("epc"))]
@@ -81,7 +81,3 @@ def _named_by(declaration: _Declaration, events: Sequence[Stored]) -> list[int]:
             return []
         found.append(alike.pop(place)[0])
     return found
-
-
-def _fields(attrs: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in attrs.items() if name not in _MAY_DIFFER}

@@ -16,11 +16,11 @@ MAX_CELL_CHARACTERS = 2**24
 Row = tuple[int, list[str]]
 
 
-def records(source: Source, is_key_column: Callable[[str], bool]) -> Iterator[Record]:
+def records(source: Source) -> Iterator[Record]:
     """Each row, with its empty cells left out."""
     with source.text() as text:
         head = list(islice(text, HEADER_WITHIN_LINES))
-        separator, titles = find_header(head, is_key_column)
+        separator, titles = find_header(head, source.is_key_column)
         # In blocks: at every line a text file asks the one under it whether it is closed, and gzip is slow to say.
         blocks = iter(lambda: text.read(_BLOCK_CHARACTERS) + text.readline(), "")
         found = rows(source, separator, chain(["".join(head[titles:])], blocks), titles + 1)

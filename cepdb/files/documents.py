@@ -5,7 +5,7 @@ A list whose objects have a time or a place is a list of events, and each gets i
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache, partial, reduce
@@ -23,32 +23,43 @@ DEEPEST = 30  # How many objects deep a list may be.
 OBJECTS_THAT_DECIDE = 20
 _WHOLE = "."  # The layer that is the object itself.
 _RECEIVERS = ("rx_metadata", "rxInfo")  # A LoRaWAN message lists the gateways that heard it, with times and places.
+_MINUTES = "durationMinutesOffsetFromStartTime"  # An iPhone's Timeline counts from the start of a path.
 _HOLDERS = frozenset({dict, list})
 _EPCIS = ("EPCISDocument", "EPCISQueryDocument")
 _SHAPES = ("Point", "MultiPoint", "LineString", "MultiLineString", "Polygon", "MultiPolygon", "GeometryCollection")
 
 
 class Documents:
-    """A record is an object with a name that `is_key_column`."""
+    """A record is an object with a name that is a key column of the origin."""
 
-    def __init__(self, origin: Origin, is_key_column: Callable[[str], bool]) -> None:
-        self._origin, self._is_key_column = origin, lru_cache(maxsize=4096)(is_key_column)
+    def __init__(self, origin: Origin) -> None:
+        self._origin, self._is_key_column = origin, lru_cache(maxsize=4096)(origin.is_key_column)
         self._has_layer = False  # One that no object has may be meant for another file.
         self._read: set[Path] = set()  # The lists that have held records, and so hold none when they are empty.
 
     def records(self, line: int, value: Any, layer: str | None) -> Iterator[Record]:
         """Those in a value that is all in memory."""
-        if type(value) is list and {dict}.issuperset(map(type, value)):
-            yield from (record for each in value for record in self.records(line, each, layer))
-            return
-        if type(value) is not dict:
-            raise self._origin.error(line, f"expected a JSON object, but found {quoted(json.dumps(value))}")
+        return self._element(layer, None, {}, line, value)
+
+    def _element(self, layer: str | None, crs: str | None, shared: Members, line: int, value: Any) -> Iterator[Record]:
+        """An object, or lists of them, with what their wrapper gives them."""
+        for each in _flat(value):
+            if type(each) is not dict:
+                raise self._origin.error(line, f"expected a JSON object, but found {quoted(json.dumps(each))}")
+            if _is_feature(each):
+                yield from self._feature(geometry.crs_of(each) or crs, shared, line, each)
+            else:
+                yield from self._object(layer, line, shared | each)
+
+    def _object(self, layer: str | None, line: int, value: Members) -> Iterator[Record]:
+        if _MINUTES in value:
+            with suppress(LookupError, TypeError, ValueError, OverflowError):
+                start, minutes = datetime.fromisoformat(value["startTime"]), float(value[_MINUTES])
+                value["time"] = (start + timedelta(minutes=minutes)).isoformat()
         if self._read:  # Many programs write an empty list as null.
             value |= {name: [] for name, *inner in self._read if not inner and value.get(name, ()) is None}
         if (kind := value.get("type")) in epcis.KINDS:
             yield from epcis.events(self._origin, line, value)
-        elif _is_feature(value):
-            yield from self._feature(geometry.crs_of(value), {}, line, value)
         elif not layer and _HOLDERS.isdisjoint(map(type, value.values())) and kind not in _EPCIS:
             yield line, tuple(value), value, None
         elif kind in _SHAPES and columns.is_geojson(value) and not self._keys(columns.flattened(value)):
@@ -104,9 +115,9 @@ class Documents:
             readers[path] = partial(self._element, layer, geometry.crs_of(_at(value, path[:-1])), shared)
         return readers
 
-    def learn(self, values: Iterable[Any], layer: str | None) -> None:
+    def learn(self, values: list[Any], layer: str | None) -> None:
         """Find the lists of the first few values before any is read, since the very first may be empty."""
-        for value in (value for value in values if type(value) is dict):
+        for value in _objects(values):
             self.lists(value, layer, is_whole_file=False)
 
     def _chosen(self, found: dict[Path, Any], has_key: bool, is_placed: bool, is_file: bool) -> list[Path] | None:
@@ -139,27 +150,16 @@ class Documents:
         is_alike = {*map(type, value.values())} == {dict} and len({*map(frozenset, value.values())}) == 1
         return is_alike and len(value) > 1 and bool(self._keys(columns.flattened(next(iter(value.values())))))
 
-    def _element(self, layer: str | None, crs: str | None, shared: Members, line: int, value: Any) -> Iterator[Record]:
-        if type(value) is dict and _is_feature(value):
-            return self._feature(crs, shared, line, value)
-        with suppress(LookupError, TypeError, ValueError, OverflowError):  # An iPhone's Timeline counts from a start.
-            minutes = timedelta(minutes=float(value["durationMinutesOffsetFromStartTime"]))
-            value["time"] = (datetime.fromisoformat(shared["startTime"]) + minutes).isoformat()
-        return self.records(line, shared | value if shared and type(value) is dict else value, layer)
-
     def _feature(self, crs: str | None, shared: Members, line: int, value: Any) -> Iterator[Record]:
         self._origin.tolerates_gaps = True
-        if type(attrs := value.get("properties") or {}) is not dict:
-            raise self._origin.error(line, 'a feature\'s "properties" must be an object')
-        attrs = shared | attrs | ({"id": value["id"]} if "id" in value and "id" not in attrs else {})
-        try:
-            points = tracks.points(self._origin, value, attrs) if self._origin.holds_events else []
+        with self._origin.refusing(line, "the feature cannot be read: ", (ValueError, LookupError, TypeError)):
+            attrs = {**shared, **(value.get("properties") or {})}
+            attrs |= {"id": value["id"]} if "id" in value and "id" not in attrs else {}
+            points = tracks.geojson(self._origin, value, attrs) if self._origin.holds_events else []
             for record, shape in points or [(attrs, value.get("geometry"))]:
                 if crs and type(shape) is dict and "crs" not in shape:
                     shape = geometry.transformed(self._origin, geometry.parse(self._origin, shape), crs)
                 yield line, tuple(record), record, shape
-        except (ValueError, LookupError, TypeError) as error:
-            raise self._origin.error(line, f"the feature cannot be read: {error}") from None
 
 
 def _is_feature(value: Members) -> bool:
@@ -167,11 +167,30 @@ def _is_feature(value: Members) -> bool:
     return has_shape or has_properties if value.get("type") == "Feature" else has_shape and has_properties
 
 
+def _flat(value: Any) -> list[Any]:
+    """The value, or the members of a list and of the lists in it."""
+    values = [value]
+    while list in map(type, values):
+        values = [member for each in values for member in (each if type(each) is list else [each])]
+    return values
+
+
+def _objects(values: list[Any]) -> list[Members]:
+    return [each for each in _flat(values)[:OBJECTS_THAT_DECIDE] if type(each) is dict]
+
+
+def holds_objects(value: Any) -> bool:
+    """Whether it is an object, or lists that start with one or are empty."""
+    while type(value) is list and value:
+        value = value[0]
+    return type(value) in _HOLDERS
+
+
 def _lists(value: Members, path: Path = ()) -> Iterator[tuple[Path, list[Any]]]:
     """Those that hold objects or nothing, each with its first objects."""
     for name, member in value.items():
-        if type(member) is list and (not member or type(member[0]) is dict):
-            yield (*path, name), [each for each in member[:OBJECTS_THAT_DECIDE] if type(each) is dict]
+        if type(member) is list and holds_objects(member):
+            yield (*path, name), _objects(member[:OBJECTS_THAT_DECIDE])
         elif type(member) is dict and len(path) + 1 < DEEPEST:
             yield from _lists(member, (*path, name))
 

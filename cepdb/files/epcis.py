@@ -5,17 +5,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from cepdb.files import xmltext
-from cepdb.files.cells import plain
+from cepdb.files.attributes import without
+from cepdb.files.cells import as_text, plain
 from cepdb.files.epcs import digital_link
 from cepdb.files.source import Origin, Record, Source
 from cepdb.files.xmltext import Element
 
 KINDS = ("ObjectEvent", "AggregationEvent", "TransactionEvent", "TransformationEvent", "AssociationEvent")
-_ROLES = {"epcList": None, "childEPCs": "child", "inputEPCList": "input", "outputEPCList": "output"}
+_ROLES = {"epcList": {}, "childEPCs": {"role": "child"}}
+_ROLES |= {"inputEPCList": {"role": "input"}, "outputEPCList": {"role": "output"}}
 # JSON has the bare word of GS1's vocabularies, where XML has one of these before it.
 _VOCABULARY = re.compile(r"^(urn:epcglobal:cbv:\w+:|(http\S+gs1\.org/cbv/|cbv:)\w+-|http\S+gs1\.org/voc/|gs1:)")
 _GEO_URI = re.compile(r"geo:([-\d.]+),([-\d.]+)")
-_NUMBERS = ("quantity", "value", "minValue", "maxValue", "meanValue", "sDev", "percRank", "percValue")
+_TYPED = ("quantity", "value", "minValue", "maxValue", "meanValue", "sDev", "percRank", "percValue", "booleanValue")
+_BOOLEANS = {"true": True, "false": False}
 
 
 def records(source: Source) -> Iterator[Record]:
@@ -30,41 +33,40 @@ def records(source: Source) -> Iterator[Record]:
 def events(origin: Origin, line: int, event: Any) -> Iterator[Record]:
     """An error declaration repeats a mistaken event. Its records are left with the origin, for `declarations`."""
     origin.is_epcis = True
-    try:
+    lacking = "this EPCIS event lacks an object or a list where the standard has one: "
+    with origin.refusing(line, lacking, (AttributeError, TypeError, RecursionError)):
         found = [(line, tuple(attrs), attrs, None) for attrs in _parts(_plain(origin, "", event))]
-    except (AttributeError, TypeError, RecursionError):
-        raise origin.error(line, "this EPCIS event lacks an object or a list where the standard has one") from None
     if event.get("errorDeclaration") is None:
         yield from found
     else:
         origin.declarations[repr(event)] = found
 
 
-def _parts(event: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _parts(attrs: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """One for each EPC, or one if there is none, typed by the business step. Each has one more for each reading."""
-    attrs = {name: value for name, value in event.items() if name not in _ROLES and name != "@context"}
+    attrs.pop("@context", None)
+    listed = [_thing(epc) | role for name, role in _ROLES.items() for epc in list.copy(attrs.pop(name, None) or [])]
     for name in ("bizLocation", "readPoint"):
         if type(attrs.get(name)) is dict:
             attrs[name] = attrs[name].get("id")
         if place := _GEO_URI.match(str(attrs.get(name))):
             attrs["lat"], attrs["lon"] = map(plain, place.groups())
     attrs["event_type"] = attrs.get("bizStep") or attrs.get("type")
-    listed = [(epc, role) for name, role in _ROLES.items() for epc in list.copy(event.get(name) or [])]
-    things = [_thing(epc, role) | attrs for epc, role in listed]
+    things = [thing | attrs for thing in listed]
     if parent := attrs.get("parentID"):  # A rule that counts what a container holds must not count the container.
-        things.append(_thing(parent, "parent") | {k: v for k, v in attrs.items() if k != "parentID" or not listed})
-    sensors = event.get("sensorElementList") or ()
+        things.append(_thing(parent) | {"role": "parent"} | (without(attrs, "parentID") if listed else attrs))
+    sensors = attrs.get("sensorElementList") or ()
     readings = [(it.get("sensorMetadata") or {}) | report for it in sensors for report in it.get("sensorReport") or ()]
     for thing in things or [attrs]:
         yield thing
-        shared = {name: value for name, value in thing.items() if name != "sensorElementList"}
+        shared = without(thing, "sensorElementList")
         for number, reading in enumerate(readings, 1):
             time = reading.get("time") or thing.get("eventTime")
             yield shared | reading | {"event_type": "sensorReport", "eventTime": time, "reading": number}
 
 
-def _thing(epc: str, role: str | None) -> dict[str, Any]:
-    return {"epc": epc, "digitalLink": digital_link(epc) or epc} | ({"role": role} if role else {})
+def _thing(epc: str) -> dict[str, Any]:
+    return {"epc": epc, "digitalLink": digital_link(epc) or epc}
 
 
 def _plain(origin: Origin, name: str, value: Any) -> Any:
@@ -79,10 +81,9 @@ def _plain(origin: Origin, name: str, value: Any) -> Any:
         if value.startswith("http"):
             origin.note("it spells EPCs as Digital Links. If other loads spell them as URNs, use PER digitalLink")
         return origin.options.met.setdefault(link, value)
-    if value in ("true", "false") and (":" in name or name == "booleanValue"):
-        return value == "true"
-    is_number = name in _NUMBERS or (":" in name and str(plain(value)) == value)  # A vendor's 1.10 may be a code.
-    return plain(value) if is_number else _VOCABULARY.sub("", value)
+    typed = _BOOLEANS.get(value, plain(value))
+    is_typed = name in _TYPED or (":" in name and as_text(typed) == value != typed)  # A vendor's 1.10 may be a code.
+    return typed if is_typed else _VOCABULARY.sub("", value)
 
 
 def _members(element: Element) -> dict[str, Any]:

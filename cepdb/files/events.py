@@ -29,12 +29,6 @@ class Once(Event):
         return f"epcis:{hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]}"
 
 
-def is_time_column(options: ReadOptions, name: str) -> bool:
-    if given := options.time_column:
-        return any(columns.named([name], part) for part in (given, *given.split(",")))
-    return timecolumns.may_hold_time(name)
-
-
 class Tally:
     """The rows that have one fault."""
 
@@ -64,14 +58,22 @@ class Events:
     def __init__(self, origin: Origin, records: Callable[[], Iterable[Record]], default_type: str | None) -> None:
         self.count = self._located = self._shaped = 0
         self.notes, origin.holds_events = origin.notes, True
+        origin.is_key_column, origin.layer = self._may_be_time, origin.options.layer
         self.origin, self._options, self._layout = origin, origin.options, Layout(origin)
-        self._records, self._default_type = records, default_type
-        self._times = TimeReader(origin.options, origin.note, self._time_values)
+        self._records, self._times = records, TimeReader(origin.options, origin.note, self._time_values)
         self._fixed_type = storable(origin.options.type or default_type or origin.stem)
+        reason = "the one that the rules use" if default_type else "after the file"
+        advice = "" if origin.options.type else f" ({reason}; change it with --type)"
+        self._said_type = f"type {self._fixed_type}{advice}"
         self._impossible, self._untimed, self._untyped = Tally(origin), Tally(origin), Tally(origin)
 
     def __iter__(self) -> Iterator[Event]:
         return chain.from_iterable(events for _, events in self._pieces())
+
+    def _may_be_time(self, name: str) -> bool:
+        if given := self._options.time_column:
+            return any(columns.named([name], part) for part in (given, *given.split(",")))
+        return timecolumns.may_hold_time(name)
 
     def _batches(self) -> Iterator[list[Record]]:
         records = iter(self._records())
@@ -146,14 +148,8 @@ class Events:
                 yield self._layout.time_value(self._layout.fields(names, attrs, shape))
 
     def _summary(self) -> str:
-        layout, options = self._layout, self._options
-        if self.count > self._untyped.count:
-            kind = f"type from {layout.type!r}"
-        elif options.type:
-            kind = f"type {self._fixed_type}"
-        else:
-            reason = "the one that the rules use" if self._default_type else "after the file"
-            kind = f"type {self._fixed_type} ({reason}; change it with --type)"
+        layout = self._layout
+        kind = f"type from {layout.type!r}" if self.count > self._untyped.count else self._said_type
         times = list(map(columns.listed, layout.times)) or ["each line's arrival"]
         places = [f"{self._shaped:,} with a geometry"] if self._shaped and layout.takes_shapes else []
         if layout.geometry:
@@ -169,5 +165,4 @@ class EventFile(Events):
         self.source = Source(path, options)
         if options.time_on_arrival:
             raise self.source.error(None, "--time-on-arrival is only for a pipe")
-        records = partial(formats.records, self.source, partial(is_time_column, options), options.layer)
-        super().__init__(self.source, records, default_type)
+        super().__init__(self.source, partial(formats.records, self.source), default_type)

@@ -1,19 +1,20 @@
 """Which reader a file gets: that of its extension, or else that of what its first characters show."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from itertools import chain
 
-from cepdb.files import arrow, delimited, epcis, geodata, gpx, jsontext, kinds, kml
+from cepdb.files import arrow, delimited, epcis, geodata, jsontext, kinds, tracks
 from cepdb.files.source import Origin, Record, Source
 
 START_BYTES = 4096
 
-_JSON = {".json", ".jsonld", ".geojson", ".geojsons", *jsontext.LINES}
-_KML = {".kml", ".kmz"}
-_PARQUET = {".parquet", ".geoparquet"}
-_GEODATA = {".shp", ".gpkg", ".zip", ".fgb", ".gml", ".tab", ".mif", *_KML}
+_READERS = {".gpx": tracks.gpx, ".kml": tracks.kml, ".kmz": tracks.kml, ".rec": jsontext.recorded}
+_READERS |= dict.fromkeys((".parquet", ".geoparquet"), arrow.records)
+_READERS |= dict.fromkeys((".shp", ".gpkg", ".zip", ".fgb", ".gml", ".tab", ".mif"), geodata.records)
+# Files of text are first looked at, as they may be in a format that is not read.
+_TEXTS = dict.fromkeys((".json", ".jsonld", ".geojson", ".geojsons", *jsontext.LINES), jsontext.records)
+_TEXTS[".xml"] = epcis.records
 # The first that fits gives the extension to read it as, or says what it is. Any text would pass for a bad CSV file.
 _STARTS = {
     r"\x1f": "gzip. Name the file .gz, or pipe it through gunzip",
@@ -29,28 +30,16 @@ _STARTS = {
 }
 
 
-def records(source: Source, is_key_column: Callable[[str], bool], layer: str | None) -> Iterator[Record]:
-    """The file's records. A table's header is the line with a name that `is_key_column`."""
+def records(source: Source) -> Iterator[Record]:
     if source.suffix in (".xlsx", ".xls", ".ods", ".numbers"):
         raise source.error(None, "spreadsheets are not read. Save the sheet as CSV")
-    suffix = source.suffix
-    if suffix not in {".gpx", ".rec", *_PARQUET, *_GEODATA}:
+    if (read := _READERS.get(source.suffix)) is None:
         with source.binary() as file:
             start = file.read(START_BYTES).decode(source.codec, "replace")
         if not start.strip():
             raise source.error(None, "the file is empty")
-        shown = suffix_shown(source, start)
-        suffix = suffix if suffix in (".xml", *_JSON) else shown
-    readers: dict[str, Callable[[], Iterator[Record]]] = {
-        ".csv": partial(delimited.records, source, is_key_column),
-        ".gpx": partial(gpx.records, source),
-        ".rec": partial(jsontext.recorded, source),
-        ".xml": partial(epcis.records, source),
-        **dict.fromkeys(_JSON, partial(jsontext.records, source, is_key_column, layer)),
-        **dict.fromkeys(_PARQUET, partial(arrow.records, source)),
-        **dict.fromkeys(_GEODATA, partial(_mapped, source, layer)),
-    }
-    return kinds.records(source, readers[suffix])
+        read = _TEXTS.get(source.suffix, _TEXTS.get(suffix_shown(source, start), delimited.records))
+    return kinds.records(source, partial(read, source))
 
 
 def suffix_shown(origin: Origin, start: str) -> str:
@@ -59,9 +48,3 @@ def suffix_shown(origin: Origin, start: str) -> str:
     if not shown.startswith("."):
         raise origin.error(None, f"this is {shown}")
     return shown
-
-
-def _mapped(source: Source, layer: str | None) -> Iterator[Record]:
-    """Features, except that the events of a KML file are the points of its tracks, if it has any."""
-    points = kml.records(source) if source.suffix in _KML and source.holds_events and not layer else iter(())
-    return chain([first], points) if (first := next(points, None)) else geodata.records(source, layer)

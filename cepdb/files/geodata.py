@@ -17,21 +17,21 @@ _BATCH = 20_000
 _EXACT_IN_A_FLOAT = 2**53
 
 
-def records(source: Source, layer: str | None) -> Iterator[Record]:
+def records(source: Source) -> Iterator[Record]:
     """Each feature of one layer, in longitude and latitude."""
     pyogrio = extras.library("pyogrio", f"reading {source.name}")
     source.unit, source.tolerates_gaps = "feature", True
     undecodable = source.refusing(None, "name the encoding of its text with --encoding: ", (UnicodeError,))
     with undecodable, source.refusing(None, "", (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)):
-        yield from _features(pyogrio, source, layer)
+        yield from _features(pyogrio, source)
 
 
-def _features(pyogrio: Any, source: Source, layer: str | None) -> Iterator[Record]:
+def _features(pyogrio: Any, source: Source) -> Iterator[Record]:
     path = source.path.resolve()
     layers = [str(name) for name, _ in pyogrio.list_layers(path)]
-    if len(layers) > 1 and layer not in layers:
+    if len(layers) > 1 and source.layer not in layers:
         raise source.error(None, f"choose one of its layers with --layer or --zone-layer: {', '.join(layers)}")
-    where = {"layer": layer if len(layers) > 1 else None}
+    where = {"layer": source.layer if len(layers) > 1 else None}
     if source.suffix in (".shp", ".zip", ".tab", ".mif"):  # The other formats fix their encoding.
         where["encoding"] = source.options.encoding
     info = pyogrio.read_info(path, **where)

@@ -24,13 +24,15 @@ _POINT_WITH_SRID = 0x20000001
 # Exports and reprojections leave the edge of the world at 180.00000000000006.
 ROUNDING = 1e-9
 _PARTS = {"geometry", "geometries", "coordinates"}
-_LIMITS = {False: (180, 90), True: (1e300, 1e300)}
-_SRID = re.compile(r"\s*SRID\s*=\s*(\d+)\s*;", re.IGNORECASE)
+_LIMITS = {False: (180, 90), True: (1e300, 1e300)}  # On the globe, and on a plane.
+_SRIDS = {False: _WGS84, True: 0}
+_SIGNS = {"": 1, "e": 1, "east": 1, "w": -1, "west": -1}, {"": 1, "n": 1, "north": 1, "s": -1, "south": -1}
+_EWKT = re.compile(r"(?:\s*SRID\s*=\s*(\d+)\s*;)?(.*)", re.IGNORECASE | re.DOTALL)
 # A geo URI, or degrees as a phone writes them. Two bare numbers would not say which is the latitude.
 _LAT_LON = re.compile(r"(?:geo:|(?=.*°))(-?[\d.]+)°?, ?(-?[\d.]+)°?(?:[,;].*)?")
 _DEGREES = re.compile(
     r"""\s*([a-z]*)\s*([-+]?)([\d.]+)\s*
-    (?:[°º]\s*(?:([\d.]+)\s*['′’]\s*(?:([\d.]+)\s*(?:["″”]|'')\s*)?)?)?([a-z]*)\s*""",
+    (?:[°º]\s*(?:([0-5]?\d(?:\.\d*)?)\s*['′’]\s*(?:([0-5]?\d(?:\.\d*)?)\s*(?:["″”]|'')\s*)?)?)?([a-z]*)\s*""",
     re.VERBOSE,
 )
 
@@ -60,12 +62,11 @@ def _parsed(value: Any) -> tuple[BaseGeometry, str | None]:
         elif value.startswith(("00", "01", "\\x")):
             value = bytes.fromhex(value.removeprefix("\\x"))
         else:
-            srid = _SRID.match(value)
-            text = value[srid.end() :] if srid else value
+            srid, text = _EWKT.findall(value)[0]
             if text.count("(") > wkb.DEEPEST_NESTING and space_for(plane=True).from_wkt(text) is None:
                 raise ValueError  # Nested so deeply, it would crash GEOS.
             with np.errstate(invalid="ignore", over="ignore"):
-                return shapely.from_wkt(text), srid and f"EPSG:{srid[1]}"
+                return shapely.from_wkt(text), f"EPSG:{srid or 0}"
     if isinstance(value, dict):
         return shapely.geometry.shape(_flat(value)), crs_of(value)
     shape = wkb.read_any([value])[0] if isinstance(value, bytes) else value
@@ -101,11 +102,11 @@ def transformed(origin: Origin, shapes: _Shapes, crs: str | None) -> _Shapes:
         system, transform = _transform(crs, plane := origin.options.plane)
         if plane and system != (first := _transform(origin.options.met.setdefault("plane", crs), plane)[0]):
             raise ValueError(f"it is in {system.name} and other input in {first.name}, but a plane has one system")
-    return shapes if transform is None else cast(_Shapes, transform(shapes))
+    return cast(_Shapes, transform(shapes))
 
 
 @lru_cache
-def _transform(crs: str, plane: bool) -> tuple[Any, Callable[[Any], Any] | None]:
+def _transform(crs: str, plane: bool) -> tuple[Any, Callable[[Any], Any]]:
     import pyproj  # Slow to import, and few files need it.
 
     try:
@@ -116,10 +117,10 @@ def _transform(crs: str, plane: bool) -> tuple[Any, Callable[[Any], Any] | None]
             metres = system.axis_info[0].unit_conversion_factor
             return system, partial(shapely.transform, transformation=lambda xy: xy * metres)
         if system.equals(_WGS84, ignore_axis_order=True):
-            return system, None
+            return system, lambda shapes: shapes
         to_wgs84 = pyproj.Transformer.from_crs(system, _WGS84, always_xy=True).transform
     except pyproj.exceptions.ProjError:
-        target = "metres" if plane else "longitude and latitude. For a floor plan, use --plane"
+        target = "longitude and latitude, or with --plane into metres"
         raise ValueError(f"the coordinate system {quoted(crs)} cannot be turned into {target}") from None
     return system, partial(shapely.transform, transformation=lambda xy: np.column_stack(to_wgs84(*xy.T)))
 
@@ -127,13 +128,13 @@ def _transform(crs: str, plane: bool) -> tuple[Any, Callable[[Any], Any] | None]
 def point_ewkb(x: Any, y: Any, plane: bool) -> bytes:
     """The point whose coordinates are in two cells. Raises ValueError if they are impossible."""
     try:
-        east = x if type(x) is float else _coordinate(x, "east", "west")
-        north = y if type(y) is float else _coordinate(y, "north", "south")
-    except (ValueError, OverflowError):
+        east = x if type(x) is float else _coordinate(x, _SIGNS[0])
+        north = y if type(y) is float else _coordinate(y, _SIGNS[1])
+    except (ValueError, OverflowError, KeyError):
         east = north = math.nan
-    if not (math.isfinite(east + north) if plane else -180 <= east <= 180 and -90 <= north <= 90):
+    if not (abs(east) <= _LIMITS[plane][0] and abs(north) <= _LIMITS[plane][1]):
         raise ValueError(f"longitude {quoted(x)}, latitude {quoted(y)}".replace("'None'", "missing"))
-    return _POINT.pack(1, _POINT_WITH_SRID, 0 if plane else _WGS84, east, north)
+    return _POINT.pack(1, _POINT_WITH_SRID, _SRIDS[plane], east, north)
 
 
 def points_ewkb(xs: list[Any], ys: list[Any], plane: bool) -> list[bytes] | None:
@@ -141,33 +142,26 @@ def points_ewkb(xs: list[Any], ys: list[Any], plane: bool) -> list[bytes] | None
     for values, limit in zip((xs, ys), _LIMITS[plane], strict=True):
         if {*map(type, values)} != {float} or not np.abs(np.array(values, float)).max() <= limit:
             return None
-    return list(map(partial(_POINT.pack, 1, _POINT_WITH_SRID, 0 if plane else _WGS84), xs, ys))
+    return list(map(partial(_POINT.pack, 1, _POINT_WITH_SRID, _SRIDS[plane]), xs, ys))
 
 
-def _coordinate(cell: Any, positive: str, negative: str) -> float:
+def _coordinate(cell: Any, signs: dict[str, int]) -> float:
     # A coordinate has no thousands, so its comma is a decimal one whatever the rest of the file does.
     text = str(cell).replace(",", ".").replace("−", "-").lower()
     if not (parts := _DEGREES.fullmatch(text[:100])):
         return float(text)
     before, sign, degrees, minutes, seconds, after = parts.groups("")
-    hemisphere, parts_of_60 = before + after, (float(minutes or 0), float(seconds or 0))
-    if hemisphere not in ("", positive, positive[0], negative, negative[0]) or max(parts_of_60) >= 60:
-        raise ValueError
-    size = float(degrees) + parts_of_60[0] / 60 + parts_of_60[1] / 3600
-    return -size if sign == "-" or hemisphere[:1] == negative[0] else size
+    size = float(degrees) + float(minutes or 0) / 60 + float(seconds or 0) / 3600
+    return -size if signs[before + after] < 0 or sign == "-" else size
 
 
 def in_range(shape: BaseGeometry, plane: bool) -> BaseGeometry:
     """The shape, with rounding at the edge of the world put right. Raises ValueError for impossible coordinates."""
-    reach = np.abs(shapely.get_coordinates(shape)).max(axis=0, initial=0)
-    if not np.isfinite(reach).all():
-        raise ValueError("a coordinate is not a number")
-    limit = np.array([180.0, 90.0])
-    if plane or (reach <= limit).all():
-        return shape
-    if (reach > limit + ROUNDING).any():
-        raise ValueError("coordinates beyond longitude ±180 or latitude ±90 (for a floor plan, use --plane)")
-    return shapely.transform(shape, lambda xy: np.clip(xy, -limit, limit))
+    reach, limit = np.abs(shapely.get_coordinates(shape)).max(axis=0, initial=0), np.array(_LIMITS[plane])
+    if not (reach <= limit + ROUNDING).all():
+        cause = "a coordinate is not a number, or is beyond longitude ±180 or latitude ±90"
+        raise ValueError(f"{cause} (for a floor plan, use --plane)")
+    return shape if (reach <= limit).all() else shapely.transform(shape, lambda xy: np.clip(xy, -limit, limit))
 
 
 def ewkb(origin: Origin, value: Any) -> bytes | None:
@@ -180,4 +174,4 @@ def ewkb(origin: Origin, value: Any) -> bytes | None:
 
 
 def with_srid(shape: BaseGeometry, plane: bool) -> bytes:
-    return shapely.to_wkb(shapely.set_srid(shape, 0 if plane else _WGS84), include_srid=True)
+    return shapely.to_wkb(shapely.set_srid(shape, _SRIDS[plane]), include_srid=True)

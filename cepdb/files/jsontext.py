@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Container, Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from cepdb.files.documents import DEEPEST, OBJECTS_THAT_DECIDE, Documents, Path
+from cepdb.files.documents import DEEPEST, OBJECTS_THAT_DECIDE, Documents, Path, holds_objects
 from cepdb.files.source import Origin, Record, Source
 
 LINES = frozenset({".jsonl", ".ndjson", ".geojsonl"})
@@ -71,7 +71,7 @@ class _Stream:
             return self.value()
         first: list[Any] = []
         for _ in self.members("]"):
-            if type(element := self.value()) is not dict or len(first) < OBJECTS_THAT_DECIDE:
+            if not holds_objects(element := self.value()) or len(first) < OBJECTS_THAT_DECIDE:
                 first.append(element)
         return first
 
@@ -91,15 +91,13 @@ class _Stream:
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._buffer, self._at)
-            except json.JSONDecodeError as error:
-                cut_short = error.msg.startswith("Unterminated") or self._near_the_end(error.pos)
-                if cut_short and self._read_more():
+            except (RecursionError, ValueError) as error:
+                at, fault = getattr(error, "pos", self._at), _fault(error)
+                if ("Unterminated" in fault or self._near_the_end(at)) and self._read_more():
                     continue
                 # A line that is cut short only fails on the next, which is not the one to blame.
-                further = 0 if self._source.suffix in LINES else self._buffer.count("\n", self._at, error.pos)
-                raise self._source.error(self.line + further, _fault(error)) from None
-            except (RecursionError, ValueError) as error:
-                raise self._source.error(self.line, _fault(error)) from None
+                further = 0 if self._source.suffix in LINES else self._buffer.count("\n", self._at, at)
+                raise self._source.error(self.line + further, fault) from None
             if not self._near_the_end(end) or not self._read_more():  # A number may go on in the next block.
                 self._move(end)
                 return value
@@ -119,9 +117,9 @@ class _Stream:
         return bool(more)
 
 
-def records(source: Source, is_key_column: Callable[[str], bool], layer: str | None) -> Iterator[Record]:
+def records(source: Source) -> Iterator[Record]:
     """Each object or feature, wherever the file keeps them."""
-    documents = Documents(source, is_key_column)
+    documents, layer = Documents(source), source.layer
     with source.text() as text:
         stream = _Stream(source, text)
         # One object may be as big as the file, and what says how to read its lists may come after them.
@@ -135,7 +133,7 @@ def records(source: Source, is_key_column: Callable[[str], bool], layer: str | N
         tops = (stream.members("]") if stream.take("[") else [None] for _ in iter(stream.peek, ""))
         values = ((stream.line, stream.value()) for _ in chain.from_iterable(tops))
         first = list(islice(values, OBJECTS_THAT_DECIDE))
-        documents.learn((value for _, value in first), layer)
+        documents.learn([value for _, value in first], layer)
         for line, value in chain(first, values):
             yield from documents.records(line, value, layer)
 
@@ -159,6 +157,5 @@ def line_value(origin: Origin, line: int, text: str) -> Any:
 
 
 def _fault(error: Exception) -> str:
-    if isinstance(error, json.JSONDecodeError):
-        return f"invalid JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}"
-    return "JSON nested too deeply, or with too long a number"
+    cause = getattr(error, "msg", "it is nested too deeply, or has too long a number")
+    return f"invalid JSON: {cause.removesuffix(' at').removesuffix(' starting')}"

@@ -81,8 +81,8 @@ class LookupRows:
 class LookupFile(LookupRows):
     def __init__(self, name: str, path: Path, key_column: str | None, options: ReadOptions) -> None:
         source = Source(path, options)
-        records = formats.records(source, lambda column: bool(key_column and columns.named([column], key_column)), None)
-        super().__init__(name, source, records, key_column)
+        source.is_key_column = lambda column: bool(key_column and columns.named([column], key_column))
+        super().__init__(name, source, formats.records(source), key_column)
 
     @classmethod
     def at(cls, name: str, place: str, options: ReadOptions, folder: Path = Path()) -> Self:

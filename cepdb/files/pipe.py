@@ -6,12 +6,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from cepdb.errors import CepdbError
 from cepdb.files import delimited, formats, jsontext, kinds
 from cepdb.files.documents import Documents
-from cepdb.files.events import Event, Events, is_time_column
+from cepdb.files.events import Event, Events
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import UNDECODED, Origin, Record, Source, batches
 
@@ -32,10 +33,9 @@ class Pipe(Source):
         Origin.__init__(self, "standard input", "stdin", options)
         self.suffix, self.is_live, self.skipped, self._start = "", True, 0, b""
         self._read, self._report = read, report
-        self._is_time_column = partial(is_time_column, options)
 
     def events(self, default_type: str | None = None) -> "PipedEvents":
-        return PipedEvents(self, self._records, default_type)
+        return PipedEvents(self, tuple, default_type)
 
     def reject(self, error: CepdbError) -> None:
         self.skipped += 1
@@ -49,7 +49,7 @@ class Pipe(Source):
     def binary(self) -> Any:
         return io.BytesIO(self._start)
 
-    def _records(self) -> Iterator[list[Record]]:
+    def batches(self) -> Iterator[list[Record]]:
         """One document is read as a file is. Anything else is read by the line."""
         blocks, start = iter(self._read, b""), ""
         for block in blocks:
@@ -60,7 +60,7 @@ class Pipe(Source):
         if (shown := formats.suffix_shown(self, start)) == ".xml" or _SPREAD_JSON.match(start):
             self.note("this is one document, which is read when the pipe ends")
             self.suffix, self._start = shown, self._start + b"".join(blocks)
-            return batches(formats.records(self, self._is_time_column, self.options.layer))
+            return batches(formats.records(self))
         found = filter(None, self._batches(filter(None, self._chunks(chain([self._start], blocks, [b""])))))
         rewritten = kinds.Kinds(self, lambda name: ()).records
         return (piece for batch in found for piece in self.sifted(rewritten, batch))
@@ -72,12 +72,12 @@ class Pipe(Source):
             head += chunk
             texts = [text for _, text in head[: delimited.HEADER_WITHIN_LINES]]
             if any(map(_JSON.match, texts)):
-                objects = partial(self._objects, Documents(self, self._is_time_column))
+                objects = partial(self._objects, Documents(self))
                 return (piece for lines in chain([head], chunks) for piece in self.sifted(objects, lines))
-            separator, titles = delimited.find_header(texts, self._is_time_column)
+            separator, titles = delimited.find_header(texts, self.is_key_column)
             header = delimited.split(texts[titles], separator)
             is_alone = len(header) == 1 and re.search(r" |^\W?\d", header[0])  # A title, or a bare reading.
-            if (self.options.time_on_arrival or any(map(self._is_time_column, header))) and not is_alone:
+            if (self.options.time_on_arrival or any(map(self.is_key_column, header))) and not is_alone:
                 return self._rows(separator, texts[titles], chain([head[titles + 1 :]], chunks))
             if len(head) >= delimited.HEADER_WITHIN_LINES:
                 break
@@ -87,7 +87,7 @@ class Pipe(Source):
 
     def _objects(self, documents: Documents, chunk: _Lines) -> list[Record]:
         values = ((line, jsontext.line_value(self, line, text)) for line, text in chunk)
-        found = [record for line, value in values for record in documents.records(line, value, self.options.layer)]
+        found = [record for line, value in values for record in documents.records(line, value, self.layer)]
         self.tolerates_gaps = False  # Whatever is left out is reported at once.
         return found
 
@@ -122,17 +122,15 @@ class Pipe(Source):
 class PipedEvents(Events):
     """They come as their lines do, and nothing can look ahead or wait to be reported."""
 
-    def __init__(self, pipe: Pipe, batches: Callable[[], Iterator[list[Record]]], default_type: str | None) -> None:
-        super().__init__(pipe, tuple, default_type)
-        self._coming, self.line = batches, 0  # That of the latest event.
+    origin: Pipe
+    line = 0  # That of the latest event.
 
     def _batches(self) -> Iterator[list[Record]]:
-        return self._coming()
+        return self.origin.batches()
 
     def __iter__(self) -> Iterator[Event]:
-        layout = self._layout
-        for lines, events in self._pieces():
-            self.origin.note(self._summary(), repr((layout.type, layout.geometry, layout.position)))
+        for lines, events in filter(itemgetter(0), self._pieces()):
+            self.origin.note(self._summary(), repr((self._layout.type, self._layout.geometry, self._layout.position)))
             if self._impossible.count:
                 self.origin.note(f"there are impossible coordinates at {self._impossible.first}", "impossible")
             for self.line, event in zip(lines, events, strict=True):

@@ -33,9 +33,11 @@ class Origin:
         self.stem = stem  # What events and zones are called that have no other name.
         self.notes: list[str] = []
         self.holds_events = False  # Rather than zones or the rows of a lookup.
+        self.is_key_column: Callable[[str], bool] = bool  # Whether a name is one that shows a header or a record.
+        self.layer: str | None = None  # The list or the layer that the user chose.
         self.is_flat = False  # Whether no attribute can be an object.
         self.tolerates_gaps = False  # Whether the format lets a record go without a time or a type, as maps do.
-        self.is_live = False  # Whether it may never end, so that nothing can wait to be reported.
+        self.is_live = False  # Whether it may never end, so that its first line must decide.
         self.remarks_on_points = True  # Whether a zone with neither an area nor a radius is worth a note.
         self.inherited: set[str] = set()  # The attributes that records have from their wrappers.
         self.durations: set[str] = set()  # The columns whose type is a length of time. Their values are seconds.
@@ -67,18 +69,16 @@ class Origin:
         """Give up on one record, and so on the whole. A pipe goes on instead."""
         raise error from None
 
-    def sifted(self, convert: Callable[[list[Any]], _T], batch: list[Any]) -> Iterator[_T]:
+    def sifted(self, convert: Callable[[list[Any]], _T], batch: list[Any]) -> Iterable[_T]:
         """A converted batch. If that fails, each item alone, so that a bad one is rejected by its line."""
         try:
             with self.refusing(batch[0][0]):
-                converted = convert(batch)
+                return [convert(batch)]
         except CepdbError as error:
-            if len(batch) > 1:
-                yield from (piece for item in batch for piece in self.sifted(convert, [item]))
-            else:
+            if len(batch) == 1:
                 self.reject(error)
-        else:
-            yield converted
+                return []
+        return (piece for item in batch for piece in self.sifted(convert, [item]))
 
     def note(self, text: str, topic: str = "") -> None:
         """Keep something that the user should know, unless its topic has come up before."""

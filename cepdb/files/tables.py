@@ -3,7 +3,7 @@
 import math
 import re
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, time, timedelta
 from decimal import Decimal
@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from shapely.geometry.base import BaseGeometry
 
 from cepdb.files import attributes, columns, geometry
 from cepdb.files.kinds import Kinds
@@ -48,9 +47,7 @@ class Column(NamedTuple):
         if array.dtype.kind == "f":
             # A narrow float keeps the digits that it prints with: 0.1 would otherwise exceed 0.1.
             array = array if array.itemsize == 8 else array.astype(str).astype(float)
-            if not (finite := np.isfinite(array)).all():
-                array = array.astype(object)
-                array[~finite] = None
+            array = array if (finite := np.isfinite(array)).all() else np.where(finite, array, np.array(None))
         elif array.dtype.kind not in "biu" and not set(map(type, array)) <= _AS_THEY_ARE:
             return list(map(_plain, array))
         return array.tolist()  # type: ignore[no-any-return]
@@ -94,9 +91,7 @@ def _plain(value: Any) -> Any:
             return value.total_seconds()
         case bytes():
             return value.hex()
-        case BaseGeometry():
-            return value.wkt
-    return str(value)
+    return str(value)  # For a geometry, that is its WKT.
 
 
 class Table(ABC):
@@ -153,8 +148,8 @@ class Table(ABC):
         return zip(count(first_line), repeat(self.names), rows, repeat(None) if shapes is None else shapes)
 
     def _unique(self, names: Sequence[str]) -> tuple[str, ...]:
-        if repeated := next((name for name in names if names.count(name) > 1), None):
-            raise self.origin.error(None, f"two columns are named {repeated!r}. Rename one")
+        if repeated := Counter(names) - Counter(set(names)):
+            raise self.origin.error(None, f"two columns are named {columns.listed(list(repeated))}. Rename one")
         return tuple(names)
 
 
@@ -171,12 +166,11 @@ class PandasTable(Table):
             if name is not None and name not in frame.columns:
                 series.append((str(name), values.to_series()))
         self._unique([name for name, _ in series])
-        self._series = dict(series)
+        self._series: dict[Any, Any] = dict(series)
         # GeoPandas says which of several geometries is the active one. Plain pandas may hold one too.
         shaped = [name for name, column in series if column.dtype.name == "geometry"]
         wanted = (origin.options.geometry_column, getattr(frame, "active_geometry_name", None), *shaped)
-        active = next(filter(shaped.__contains__, wanted), None)
-        self._geometry = None if active is None else self._series.pop(active).array
+        self._geometry = self._series.pop(next(filter(shaped.__contains__, wanted), None), None)
         self.names = tuple(self._series)
 
     def _read(self, name: str) -> Column:
@@ -201,6 +195,7 @@ class PandasTable(Table):
         return codes, texts.tolist()
 
     def shapes(self) -> Shapes | None:
-        if (shapes := self._geometry) is None:
+        if self._geometry is None:
             return None
+        shapes = self._geometry.array
         return geometry.transformed(self.origin, np.asarray(shapes), shapes.crs and shapes.crs.to_wkt())

@@ -191,7 +191,7 @@ def _parts(text: str) -> dict[str, Any] | None:
 
 def _numeric_dates(values: Iterable[Any]) -> Iterator[Numbers]:
     texts = (str(value[0] if type(value) is tuple else value).strip() for value in values)
-    return ((it["day"], it["month"], it["year"]) for it in map(_SPELLINGS[0].fullmatch, texts) if it)
+    return ((it["day"], it["month"], it["year"]) for it in filter(None, map(_SPELLINGS[0].fullmatch, texts)))
 
 
 def _offset(parts: dict[str, Any]) -> tzinfo | None:

@@ -122,9 +122,8 @@ class WallClock:
     def __init__(self, zone: tzinfo, repeated_hour: str | None, note: Note) -> None:
         self._zone, self._repeated_hour, self._note = zone, repeated_hour, note
         self._offset: Callable[[datetime], timedelta] = lambda moment: zone.utcoffset(moment) or timedelta()
-        self._last: datetime | None = None
-        self._steps = (timedelta(0), timedelta(0))
-        self._trend = 0  # Below 0 if the rows are newest first.
+        self._last, self._steps = datetime.min.replace(tzinfo=UTC), (timedelta(0), timedelta(0))
+        self._trend = -1  # Below 0 if the rows are newest first. The first row makes it 0.
 
     def instant(self, moment: datetime) -> datetime:
         shown = datetime.combine(moment, moment.time(), UTC)
@@ -133,9 +132,8 @@ class WallClock:
             self._note(f"{moment} was skipped by daylight saving in {self._zone}. Check --timezone", "skipped")
         elif one < other:
             one = self._repeated(moment, one, other)
-        if self._last is not None:
-            self._steps = self._steps[1], one - self._last
-            self._trend = max(-10, min(10, self._trend + (one > self._last) - (one < self._last)))
+        self._steps = self._steps[1], one - self._last
+        self._trend = max(-10, min(10, self._trend + (one > self._last) - (one < self._last)))
         self._last = one
         return one
 
@@ -147,8 +145,6 @@ class WallClock:
             "before it, or else to be the later one. To choose, use --repeated-hour",
             "repeated",
         )
-        if self._last is None:
-            return later
         hour, direction = later - earlier, -1 if self._trend < 0 else 1
         is_hourly = self._steps == (hour * direction, hour * direction)
         for candidate in (earlier, later)[::direction]:

@@ -3,7 +3,6 @@
 import json
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from shapely.geometry.base import BaseGeometry
 from cepdb.files import attributes, columns, formats, geometry, zoneshapes
 from cepdb.files.layout import usual_place
 from cepdb.files.options import ReadOptions
-from cepdb.files.source import BATCH_ROWS, Origin, Record, Source, counted
+from cepdb.files.source import Origin, Record, Source, batches, counted
 
 Shaped = tuple[str, BaseGeometry, dict[str, Any]]  # A zone's name, shape and attributes.
 
@@ -43,7 +42,8 @@ def read_zones(paths: Sequence[Path], options: ReadOptions, notes: list[str]) ->
 
 
 def records(source: Source) -> Iterator[Record]:
-    return formats.records(source, _may_hold_shape, source.options.zone_layer)
+    source.is_key_column, source.layer = _may_hold_shape, source.options.zone_layer
+    return formats.records(source)
 
 
 def zones(origin: Origin, found: Iterable[Record], taken: dict[str, int]) -> Iterator[Shaped]:
@@ -66,7 +66,7 @@ def zones(origin: Origin, found: Iterable[Record], taken: dict[str, int]) -> Ite
 
 def checked(origin: Origin, named: Iterator[tuple[str, Record]]) -> Iterator[Shaped]:
     """The zones of records that have their names. An invalid one is refused or skipped, as the user chose."""
-    while batch := list(islice(named, BATCH_ROWS)):
+    for batch in batches(named):
         plain = zoneshapes.are_plain(origin, [record[3] for _, record in batch])
         for (name, (line, names, attrs, shape)), is_plain in zip(batch, plain, strict=True):
             try:
@@ -74,10 +74,8 @@ def checked(origin: Origin, named: Iterator[tuple[str, Record]]) -> Iterator[Sha
                     shape = zoneshapes.checked(origin, name, shape or usual_place(origin, names, attrs), attrs)
             except ValueError as error:
                 if origin.options.invalid_zones != "skip":
-                    cause = f"zone {name!r} is invalid: {error}. Leave it out with --invalid-zones skip"
-                    if isinstance(error, zoneshapes.RepairableError):
-                        cause += ", or mend it with --invalid-zones repair"
-                    raise origin.error(line, cause) from None
+                    advice = "Leave it out with --invalid-zones skip"
+                    raise origin.error(line, f"zone {name!r} is invalid: {error}. {advice}") from None
                 origin.note(f"skipped zone {name!r}: {error}")
             else:
                 yield name, shape, attrs

@@ -16,10 +16,6 @@ _AREAS = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
 _FARTHEST_EAST = 540  # A web map shows the world once more on each side.
 
 
-class RepairableError(ValueError):
-    """A shape that breaks the rules of topology, such as a ring that crosses itself."""
-
-
 def are_plain(origin: Origin, values: Sequence[Any]) -> list[bool]:
     """Which are Shapely areas that `checked` would leave as they are. Finding that out for many at once is quick."""
     shapes = np.array([value if isinstance(value, BaseGeometry) else None for value in values], dtype=object)
@@ -74,7 +70,7 @@ def _valid(origin: Origin, name: str, shape: BaseGeometry, wraps: bool) -> BaseG
     if shape.is_valid or (reason := redraw.fault(shape) if wraps else shapely.is_valid_reason(shape)) is None:
         return shape
     if origin.options.invalid_zones != "repair":
-        raise RepairableError(reason)
+        raise ValueError(f"{reason}, which --invalid-zones repair would mend")
     if (repaired := redraw.mended(shape, wraps)).is_empty:
         raise ValueError(f"{reason}, and repairing it leaves nothing")
     origin.note(f"repaired zone {name!r}: {reason}")

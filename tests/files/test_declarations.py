@@ -25,7 +25,7 @@ SECOND = document(
     {"type": "ObjectEvent", "eventID": "3", **DECLARED},
     shipping("f", eventID="3"),
 )
-NOTES = ["error declarations withdrew 5 events", "1 error declaration names no event that has been read"]
+NOTES = ["error declarations withdrew 5 events", "1 error declaration named no event that has been read"]
 
 
 @pytest.fixture

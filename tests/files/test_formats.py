@@ -250,5 +250,5 @@ def test_a_kml_track_gives_an_event_for_each_point(read, tmp_path, name):
 
 def test_kml_without_tracks_gives_its_placemarks_and_a_torn_track_is_refused(read):
     assert [e.wkt for e in read("a.kml", "\n".join(KML.splitlines()[:2]) + "</Document></kml>")] == ["POINT (9 9)"]
-    with pytest.raises(CepdbError, match="line 3: the track has 2 <when> but 1 <coord>"):
+    with pytest.raises(CepdbError, match="line 3: the line has 1 points but 2 times"):
         read("a.kml", KML.replace("<gx:coord/>", ""))

@@ -56,7 +56,7 @@ def test_zones_that_share_a_name_are_all_kept_and_reported(zones):
 
 def test_an_invalid_zone_is_named_and_can_be_skipped_or_repaired(zones):
     items = ({"name": "Good"}, SQUARE), ({"name": "Bow"}, BOW_TIE)
-    with pytest.raises(CepdbError, match=r"line 3: zone 'Bow' is invalid: Self-intersection.*skip.*repair"):
+    with pytest.raises(CepdbError, match=r"line 3: zone 'Bow' is invalid: Self-intersection.*repair.*skip"):
         zones(*items)
     found, notes = zones(*items, invalid_zones="skip")
     assert list(found) == ["Good"]
