@@ -88,6 +88,10 @@ def best(candidates: Iterable[Names], order: Callable[[Names], tuple[int, ...]])
     return next(groups, [])
 
 
+def nearest(origin: Origin, what: str, candidates: Iterable[Names]) -> Names:
+    return only(what, best(candidates, lambda names: distance(origin, names[0])))
+
+
 def only(what: str, candidates: Sequence[Names]) -> Names:
     """The one candidate for the time, the type or the place, if there is any. Raises ValueError if two remain."""
     if len(candidates) > 1:

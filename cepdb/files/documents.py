@@ -12,7 +12,7 @@ from functools import lru_cache, partial, reduce
 from typing import Any
 
 from cepdb.files import columns, epcis, geometry, timecolumns, tracks
-from cepdb.files.layout import place_in
+from cepdb.files.positions import place_in
 from cepdb.files.source import Origin, Record, quoted
 
 Path = tuple[str, ...]
@@ -37,12 +37,8 @@ class Documents:
         self._has_layer = False  # One that no object has may be meant for another file.
         self._read: set[Path] = set()  # The lists that have held records, and so hold none when they are empty.
 
-    def records(self, line: int, value: Any, layer: str | None) -> Iterator[Record]:
-        """Those in a value that is all in memory."""
-        return self._element(layer, None, {}, line, value)
-
-    def _element(self, layer: str | None, crs: str | None, shared: Members, line: int, value: Any) -> Iterator[Record]:
-        """An object, or lists of them, with what their wrapper gives them."""
+    def records(self, layer: str | None, crs: str | None, shared: Members, line: int, value: Any) -> Iterator[Record]:
+        """Those in an object, or in lists of them, that is all in memory. Its wrapper gives them what is `shared`."""
         for each in _flat(value):
             if type(each) is not dict:
                 raise self._origin.error(line, f"expected a JSON object, but found {quoted(json.dumps(each))}")
@@ -56,8 +52,8 @@ class Documents:
             with suppress(LookupError, TypeError, ValueError, OverflowError):
                 start, minutes = datetime.fromisoformat(value["startTime"]), float(value[_MINUTES])
                 value["time"] = (start + timedelta(minutes=minutes)).isoformat()
-        if self._read:  # Many programs write an empty list as null.
-            value |= {name: [] for name, *inner in self._read if not inner and value.get(name, ()) is None}
+        # Many programs write an empty list as null.
+        value |= {name: [] for name, *inner in self._read if not inner and value.get(name, ()) is None}
         if (kind := value.get("type")) in epcis.KINDS:
             yield from epcis.events(self._origin, line, value)
         elif not layer and _HOLDERS.isdisjoint(map(type, value.values())) and kind not in _EPCIS:
@@ -70,7 +66,7 @@ class Documents:
                     yield from read(line, element)
         elif self._is_keyed_by_id(value):
             for key, record in value.items():
-                yield from self._element(None, None, {"key": key}, line, record)
+                yield from self.records(None, None, {"key": key}, line, record)
         else:
             yield line, tuple(value), value, None
 
@@ -80,7 +76,7 @@ class Documents:
         if value.get("type") == "FeatureCollection" and type(value.get("features")) is list:
             times = {name: value[name] for name in value if origin.holds_events and self._is_key_column(name)}
             origin.inherited.update(times)
-            return {("features",): partial(self._element, None, geometry.crs_of(value), times)}
+            return {("features",): partial(self.records, None, geometry.crs_of(value), times)}
         if value.get("type") in _EPCIS:
             if not (paths := [path for path, _ in _lists(value) if path[-1] == "eventList"]):
                 raise origin.error(None, 'the EPCIS document has no "eventList"')
@@ -112,7 +108,7 @@ class Documents:
             origin.inherited.update(shared.keys() - set().union(*found[path]))
             origin.note(f"the records are those under {'.'.join(path)!r}. Choose with --layer", f"list {len(paths)}")
             shared |= {"layer": ".".join(path)} if paths[1:] else {}
-            readers[path] = partial(self._element, layer, geometry.crs_of(_at(value, path[:-1])), shared)
+            readers[path] = partial(self.records, layer, geometry.crs_of(_at(value, path[:-1])), shared)
         return readers
 
     def learn(self, values: list[Any], layer: str | None) -> None:
@@ -153,8 +149,7 @@ class Documents:
     def _feature(self, crs: str | None, shared: Members, line: int, value: Any) -> Iterator[Record]:
         self._origin.tolerates_gaps = True
         with self._origin.refusing(line, "the feature cannot be read: ", (ValueError, LookupError, TypeError)):
-            attrs = {**shared, **(value.get("properties") or {})}
-            attrs |= {"id": value["id"]} if "id" in value and "id" not in attrs else {}
+            attrs = {**shared, **{it: value[it] for it in value.keys() & {"id"}}, **(value.get("properties") or {})}
             points = tracks.geojson(self._origin, value, attrs) if self._origin.holds_events else []
             for record, shape in points or [(attrs, value.get("geometry"))]:
                 if crs and type(shape) is dict and "crs" not in shape:

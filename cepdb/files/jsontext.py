@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Container, Iterator
+from collections import deque
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
@@ -55,35 +56,26 @@ class _Stream:
             if self.peek() != closer:
                 self.expect(",")
 
-    def names(self) -> Iterator[str]:
-        """Stops before each value of the object that was just opened."""
+    def elements(self, outline: dict[str, Any], path: Path = ()) -> Iterator[tuple[Path, int, Any]]:
+        """Those of each array in the object that was just opened, with their lines.
+
+        The `outline` gets the object, with only the first objects of each array.
+        """
         for _ in self.members("}"):
             if not isinstance(name := self.value(), str):
                 raise self._source.error(self.line, "invalid JSON: a name must be in double quotes")
             self.expect(":")
-            yield name
-
-    def outline(self, depth: int = 0) -> Any:
-        """The next value, with only the first objects of each array."""
-        if depth < DEEPEST and self.take("{"):
-            return {name: self.outline(depth + 1) for name in self.names()}
-        if not self.take("["):
-            return self.value()
-        first: list[Any] = []
-        for _ in self.members("]"):
-            if not holds_objects(element := self.value()) or len(first) < OBJECTS_THAT_DECIDE:
-                first.append(element)
-        return first
-
-    def elements(self, arrays: Container[Path], path: Path = ()) -> Iterator[Path]:
-        """Passes over the next value, and stops before each element of these arrays in it."""
-        if path in arrays and self.take("["):
-            yield from (path for _ in self.members("]"))
-        elif len(path) < DEEPEST and self.take("{"):
-            for name in self.names():
-                yield from self.elements(arrays, (*path, name))
-        else:
-            self.outline(DEEPEST)
+            if len(path) + 1 < DEEPEST and self.take("{"):
+                outline[name] = {}
+                yield from self.elements(outline[name], (*path, name))
+            elif self.take("["):
+                outline[name] = []
+                for _ in self.members("]"):
+                    yield (*path, name), self.line, (element := self.value())
+                    if len(outline[name]) < OBJECTS_THAT_DECIDE or not holds_objects(element):
+                        outline[name].append(element)
+            else:
+                outline[name] = self.value()
 
     def value(self) -> Any:
         """The next whole value."""
@@ -119,23 +111,23 @@ class _Stream:
 
 def records(source: Source) -> Iterator[Record]:
     """Each object or feature, wherever the file keeps them."""
-    documents, layer = Documents(source), source.layer
+    documents, layer, outline = Documents(source), source.layer, dict[str, Any]()
     with source.text() as text:
-        stream = _Stream(source, text)
         # One object may be as big as the file, and what says how to read its lists may come after them.
-        outline = stream.outline() if stream.peek() == "{" and source.suffix not in LINES else None
+        if (stream := _Stream(source, text)).take("{") and source.suffix not in LINES:
+            deque(stream.elements(outline), 0)
         lists = documents.lists(outline, layer, is_whole_file=True) if outline and not stream.peek() else None
     with source.text() as text:
         stream = _Stream(source, text)
         if lists is not None:
-            for path in stream.elements(lists):
-                yield from lists[path](stream.line, stream.value())
+            stream.expect("{")
+            yield from chain.from_iterable(lists[at](*found) for at, *found in stream.elements({}) if at in lists)
         tops = (stream.members("]") if stream.take("[") else [None] for _ in iter(stream.peek, ""))
         values = ((stream.line, stream.value()) for _ in chain.from_iterable(tops))
         first = list(islice(values, OBJECTS_THAT_DECIDE))
         documents.learn([value for _, value in first], layer)
         for line, value in chain(first, values):
-            yield from documents.records(line, value, layer)
+            yield from documents.records(layer, None, {}, line, value)
 
 
 def recorded(source: Source) -> Iterator[Record]:

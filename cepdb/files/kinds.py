@@ -6,7 +6,7 @@ In a file read in Vienna's time, `30.06.2024 09:30` becomes `2024-06-30T09:30:00
 
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice
 from typing import Any
 
@@ -31,10 +31,10 @@ def records(origin: Origin, read: Callable[[], Iterable[Record]]) -> Iterator[Re
     return chain.from_iterable(piece for batch in batches(read()) for piece in origin.sifted(kinds.records, batch))
 
 
-def note_counts(origin: Origin, rows: Sequence[dict[str, Any]], skipped: Container[str]) -> None:
+def note_counts(origin: Origin, rows: Sequence[dict[str, Any]], skipped: Iterable[str]) -> None:
     """Name the columns of numbers that could be times. To convert them would spoil ids and amounts."""
     typed = [name for name, _ in origin.options.column_types]
-    for name in (name for name in dict.fromkeys(chain.from_iterable(rows)) if name not in skipped):
+    for name in attributes.without(dict.fromkeys(chain(*rows)), *skipped):
         texts = [str(cell) for cell in attributes.cells_of(rows, name) if cell]  # A 0 often stands for never.
         spelling = _COUNT_OR_DAY if origin.options.time_unit == "excel" or timecolumns.may_hold_time(name) else _COUNT
         if texts and all(map(spelling.fullmatch, texts)) and not columns.named(typed, name):
@@ -58,7 +58,7 @@ class Kinds:
             note_counts(self._origin, list(map(columns.flattened, rows[:_CELLS_THAT_DECIDE])), ())
         return batch
 
-    def _rewrite(self, lines: Iterable[int], rows: Sequence[Any], names: Iterable[str], prefix: str) -> None:
+    def _rewrite(self, lines: Any, rows: Sequence[Any], names: Iterable[str], prefix: str) -> None:
         if len(self._plain_cells) > _MOST_COLUMNS:  # Objects may have ids for names.
             self._plain_cells.clear()
         for name in dict.fromkeys(names):
@@ -108,11 +108,8 @@ class Kinds:
     def reader(self, name: str, values: Iterable[Any]) -> times.TimeReader | None:
         """A new one, if these are the first values of a column of times."""
         first = list(islice((value for value in values if value is not None), _CELLS_THAT_DECIDE))
-        dates = [
-            it
-            for it in first
-            if type(it) is str and name.rpartition("[].")[2].lower() not in _NAMES and times.spells_date(it)
-        ]
+        is_name = name.rpartition("[].")[2].lower() in _NAMES
+        dates = [it for it in first if type(it) is str and not is_name and times.spells_date(it)]
         if not timecolumns.may_hold_time(name.rpartition(".")[2]):
             usual = {str(it).partition(" ")[0].translate(times.ZEROS) for it in chain(*self._firsts.values())}
             dates = [it for it in dates if not _MAY_BE_CODE.fullmatch(it) or it.translate(times.ZEROS) in usual]

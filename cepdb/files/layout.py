@@ -6,6 +6,7 @@ Each is chosen once for a file, a frame or a pipe, from the first rows that show
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from cepdb.files import attributes, columns, geometry, kinds, positions, timecolumns
@@ -46,15 +47,14 @@ class Layout:
         flat = list(map(columns.flattened, rows))
         filled, outer = dict.fromkeys(chain(*flat)), set[str]().union(*rows)
         objects, nested = outer - filled.keys(), filled.keys() - outer
-        values = {name: cells_of(flat, name) for name in chain(dict.fromkeys(names), filled) if name not in objects}
+        values = {name: cells_of(flat, name) for name in chain(dict.fromkeys(names), filled)}
+        values = {name: cells for name, cells in values.items() if name not in objects and list not in map(type, cells)}
         first = {name: next((cell for cell in cells if cell is not None), None) for name, cells in values.items()}
         own = {name: cell for name, cell in first.items() if name.partition(".")[0] not in self._origin.inherited}
-        single = {name: cells for name, cells in values.items() if type(first[name]) is not list}
         self._unseen = {it: option for it, option in self._unseen.items() if it and not columns.named(first, it)}
-        self.times = self.times or self._times(single, nested)
+        self.times = self.times or self._times(values, nested)
         self.in_utc = any(map(timecolumns.says_utc, self.time[-1:]))
-        self.type = self.type or self._type(single if self._options.type_column else filter(own.__contains__, single))
-        self.type = self.type or self._type(single)
+        self.type = self.type or self._type(first if self._options.type_column else own) or self._type(first)
         self._choose_place(first, own, has_shapes and self.takes_shapes)
         kinds.note_counts(self._origin, flat, {*self._names}.union(*self.times))
         self._names = self._names or tuple(values)
@@ -72,19 +72,17 @@ class Layout:
     def _choose_place(self, first: dict[str, Any], own: dict[str, Any], has_shapes: bool) -> None:
         """A shape beats a geometry column, and that a position. An option switches off whatever would beat it."""
         origin, options = self._origin, self._options
-        # A depot's place, in the wrapper, is not that of its vans.
-        near = own if self.position or self.geometry or place_in(own) else first
-        if not (self.geometry or options.lon_column):
-            if options.geometry_column:
-                self.geometry = columns.named(first, options.geometry_column)
-                self.takes_shapes = not self.geometry
-            elif not has_shapes:
-                self.geometry = columns.usual(near, columns.GEOMETRY_NAMES) or _sure_geometry(origin, near)
+        if options.geometry_column and not options.lon_column:
+            self.geometry = self.geometry or columns.named(first, options.geometry_column)
+            self.takes_shapes = not self.geometry
+        elif not options.lon_column:  # A depot's place, in the wrapper, is not that of its vans.
+            first = own if self.position or self.geometry or positions.place_in(own) else first
+            self.geometry = self.geometry or (None if has_shapes else _geometry(origin, first))
         if self._given_axes:
             pair = [columns.named(first, name) for name in self._given_axes]
             self.position = self.position or positions.axes(first, pair)
-        elif not ((has_shapes or self.geometry) and positions.candidates(tuple(near))[1:]):
-            self.position = self.position or positions.usual(origin, near)
+        elif not ((has_shapes or self.geometry) and positions.candidates(tuple(first))[1:]):
+            self.position = self.position or positions.usual(origin, first)
 
     def fields(self, names: Names, attrs: dict[str, Any], shape: Any) -> dict[str, Any]:
         """A record's values, nested ones included, under the names that were chosen."""
@@ -109,10 +107,9 @@ class Layout:
     def time_value(self, fields: dict[str, Any]) -> Any:
         """A record's own time, or else its wrapper's or its arrival. It is one cell, or a date and a clock."""
         for time in self.times:
-            if len(time) == 1 and (value := fields.get(time[0])) is not None:
-                return value
-            if len(time) > 1 and None not in (cells := tuple(map(fields.get, time))):
-                return (cells[0], timedelta(seconds=fields[time[1]])) if time[1] in self._origin.durations else cells
+            if None not in map(fields.get, time):
+                is_duration = not self._origin.durations.isdisjoint(time[1:])
+                return (fields[time[0]], timedelta(0, fields[time[1]])) if is_duration else itemgetter(*time)(fields)
         return datetime.now(UTC).isoformat() if self._options.time_on_arrival else None
 
     def all_time_values(self, rows: Sequence[dict[str, Any]]) -> list[Any]:
@@ -157,26 +154,20 @@ class Layout:
         absent: set[Any] = {*self.time, self.type, self.geometry, *axes} - {None, *names}
         respelled = {name: other for name in absent if (other := columns.named(names, name))}
         lacking = absent - respelled.keys()
-        if self.type in lacking and (kind := self._type(fields)) and not isinstance(fields[kind], list | None):
+        filled = tuple(name for name in names if not isinstance(fields.get(name), list | None))
+        if self.type in lacking and (kind := self._type(filled)):
             columns.only("type", [(str(self.type),), (kind,)])
         if lacking.intersection(axes) and not self._given_axes:
-            is_own = lambda name: not any(columns.distance(self._origin, name, False))  # noqa: E731
-            own = [it for it in positions.candidates(names) if fields.get(it[0]) is not None and is_own(it[0])]
+            own = [it for it in positions.candidates(filled) if not any(columns.distance(self._origin, it[0], False))]
             columns.only("position", [axes, *own])
         return respelled
 
 
-def _sure_geometry(origin: Origin, first: dict[str, Any]) -> str | None:
-    """Where there is no position, the nearest column whose value is surely a geometry."""
-    found = [(name,) for name in place_in(first) if geometry.is_one(first[name])]
-    nearest = columns.best(found, lambda names: columns.distance(origin, names[0]))
-    return next(iter(columns.only("geometry", nearest)), None)
-
-
-def place_in(fields: dict[str, Any]) -> list[str]:
-    """The names of what says where an object is."""
-    pairs = positions.candidates(tuple(fields))
-    return [lat for _, lat in pairs] or [name for name in fields if geometry.is_one(fields[name])]
+def _geometry(origin: Origin, first: dict[str, Any]) -> str | None:
+    """The column with a usual name. Where there is no position either, any whose value is surely a geometry."""
+    if (usual := columns.usual(first, columns.GEOMETRY_NAMES)) or positions.candidates(tuple(first)):
+        return usual
+    return next(iter(columns.nearest(origin, "geometry", list(zip(positions.place_in(first))))), None)
 
 
 def type_in(value: Any, column: str) -> str:
@@ -184,11 +175,3 @@ def type_in(value: Any, column: str) -> str:
     if isinstance(value, (dict, list, type(None))) or not (text := str(value).strip()):
         raise ValueError(f"the type is missing from {column!r}. To give every event one type, use --type")
     return text if text.isprintable() else attributes.storable(" ".join(text.split()))
-
-
-def usual_place(origin: Origin, names: Names, attrs: dict[str, Any]) -> Any:
-    """For a zone or a lookup: the geometry, which leaves the attributes, or else the position. Raises ValueError."""
-    shape = attrs.pop(columns.usual(names, columns.GEOMETRY_NAMES) or "", None)
-    if shape is None:
-        return positions.point(positions.usual(origin, dict.fromkeys(names) | attrs), attrs, origin.options.plane)
-    return shape

@@ -9,7 +9,7 @@ from typing import Any, Self
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.engine.model.values import Key, exact_key
-from cepdb.files import attributes, columns, formats, geometry, layout
+from cepdb.files import attributes, columns, formats, geometry, positions
 from cepdb.files.events import Tally
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin, Record, Source, counted, quoted
@@ -62,20 +62,17 @@ class LookupRows:
     def _shapes(self, line: int, names: tuple[str, ...], attrs: dict[str, Any], shape: Any) -> dict[str, bytes]:
         """Takes the shapes out of the attributes. `geom` and `geometry` are its `shape`, or else its position."""
         usual = columns.usual(names, columns.GEOMETRY_NAMES)
-        given = {
-            name: attrs.pop(name) for name, it in [*attrs.items()] if name == usual or isinstance(it, BaseGeometry)
-        }
+        given = {k: attrs.pop(k) for k, it in list(attrs.items()) if k == usual or isinstance(it, BaseGeometry)}
         try:
             if shape is None and not given:
-                shape = layout.usual_place(self.origin, names, attrs)
+                shape = positions.usual_place(self.origin, names, attrs)
             if shape is not None:
                 given |= {name: shape for name in ("geom", "geometry") if name not in names}
             self.columns.update(given)
-            shapes = {name: geometry.ewkb(self.origin, it) for name, it in given.items() if it is not None}
+            return {k: ewkb for k, it in given.items() if it is not None and (ewkb := geometry.ewkb(self.origin, it))}
         except ValueError as error:
             self._unusable.add(line, str(error))
             return {}
-        return {name: ewkb for name, ewkb in shapes.items() if ewkb}
 
 
 class LookupFile(LookupRows):

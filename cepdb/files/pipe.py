@@ -87,7 +87,7 @@ class Pipe(Source):
 
     def _objects(self, documents: Documents, chunk: _Lines) -> list[Record]:
         values = ((line, jsontext.line_value(self, line, text)) for line, text in chunk)
-        found = [record for line, value in values for record in documents.records(line, value, self.layer)]
+        found = [record for value in values for record in documents.records(self.layer, None, {}, *value)]
         self.tolerates_gaps = False  # Whatever is left out is reported at once.
         return found
 

@@ -56,8 +56,7 @@ def candidates(names: Names) -> list[Names]:
 def usual(origin: Origin, first: dict[str, Any]) -> tuple[Axis, ...]:
     """The nearest of those with values, or else of the others. Raises ValueError if two remain."""
     filled = tuple(name for name in first if first[name] is not None or origin.is_live)
-    pairs = candidates(filled) or candidates(tuple(first))
-    return axes(first, columns.only("position", columns.best(pairs, lambda pair: columns.distance(origin, pair[0]))))
+    return axes(first, columns.nearest(origin, "position", candidates(filled) or candidates(tuple(first))))
 
 
 def axes(first: dict[str, Any], pair: Sequence[Any]) -> tuple[Axis, ...]:
@@ -84,3 +83,14 @@ def point(position: tuple[Axis, ...], fields: dict[str, Any], plane: bool) -> by
     """A row's point as EWKB, unless it has neither coordinate. Raises ValueError."""
     cells = [axis.cell(fields) for axis in position]
     return None if cells.count(None) == len(cells) else geometry.point_ewkb(cells[0], cells[1], plane)
+
+
+def place_in(fields: dict[str, Any]) -> list[str]:
+    """The names of what says where an object is."""
+    return [lat for _, lat in candidates(tuple(fields))] or [name for name in fields if geometry.is_one(fields[name])]
+
+
+def usual_place(origin: Origin, names: Names, attrs: dict[str, Any]) -> Any:
+    """For a zone or a lookup: the geometry, which leaves the attributes, or else the position. Raises ValueError."""
+    shape = attrs.pop(columns.usual(names, columns.GEOMETRY_NAMES) or "", None)
+    return point(usual(origin, dict.fromkeys(names) | attrs), attrs, origin.options.plane) if shape is None else shape

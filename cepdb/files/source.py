@@ -31,6 +31,7 @@ class Origin:
     def __init__(self, name: str, stem: str, options: ReadOptions, unit: str = "line") -> None:
         self.name, self.options, self.unit = name, options, unit
         self.stem = stem  # What events and zones are called that have no other name.
+        self.codec = "utf-8-sig" if options.encoding in (None, "utf-8") else str(options.encoding)
         self.notes: list[str] = []
         self.holds_events = False  # Rather than zones or the rows of a lookup.
         self.is_key_column: Callable[[str], bool] = bool  # Whether a name is one that shows a header or a record.
@@ -44,10 +45,6 @@ class Origin:
         self.is_epcis = False
         self.declarations: dict[str, list[Record]] = {}  # EPCIS's, by their text, since a file may be read twice.
         self._topics: set[str] = set()
-
-    @property
-    def codec(self) -> str:
-        return "utf-8-sig" if self.options.encoding in (None, "utf-8") else str(self.options.encoding)
 
     def error(self, line: int | None, cause: str) -> CepdbError:
         """The refusal of all of it."""
@@ -98,22 +95,19 @@ class Source(Origin):
         super().__init__(str(path), plain.stem, options)
         self.path, self.size = path, path.stat().st_size
         self.suffix = ".parquet" if path.is_dir() else plain.suffix.lower()
-        self._open: list[IO[bytes]] = []
+        self._files: list[IO[bytes]] = []
 
     @property
     def position(self) -> int:
         """How many of the file's bytes on disk have been read."""
-        return self._open[0].tell() if self._open else 0
+        return next((file.tell() for file in self._files if not file.closed), 0)
 
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
         """The file's bytes, unzipped."""
         with self.path.open("rb") as file, self.refusing(None, "cannot be unzipped: ", _ZIP_FAULTS):
-            self._open.append(file)
-            try:
-                yield self._unzipped(file)
-            finally:
-                self._open.remove(file)
+            self._files.append(file)
+            yield self._unzipped(file)
 
     def _unzipped(self, file: IO[bytes]) -> IO[bytes]:
         if self.suffix != ".kmz":

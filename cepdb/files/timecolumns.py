@@ -8,37 +8,18 @@ from itertools import product
 from typing import Any
 
 from cepdb.files import columns
-from cepdb.files.columns import Names, words
+from cepdb.files.columns import Names, rest, words
 from cepdb.files.source import Origin
 from cepdb.files.times import BARE_CLOCK, COMPACT, ISO_TIME, MIDNIGHT, TimeReader
 
-_NAMES = ("occurredat", "timestamp", "basedatetime", "datetime", "eventtime", "time")
-_FIX_NAMES = ("fixtime", "tst", "isotst", "gpstime", "devicetime")  # Trackers also say when a fix was sent or stored.
-_COUNT_NAMES = ("ts", "epoch", "unixtime")
-_USUAL = {*_NAMES, *_FIX_NAMES, *_COUNT_NAMES, "date"}
+# All that may be the time, best first: names as `columns.key` spells them, and between them what values show.
+_RANKS: Names = ("occurredat", "timestamp", "basedatetime", "datetime", "eventtime", "time", "a timestamp")
+_RANKS += ("fixtime", "tst", "isotst", "gpstime", "devicetime")  # Trackers also say when a fix was sent or stored.
+_RANKS += ("a date and its clock", "a date and a clock", "a date and a number", "a likely count")
+_RANKS += ("ts", "epoch", "unixtime", "the instant", "an instant", "date", "a day", "an unnamed instant", "a count")
 _CLOCK_WORDS = frozenset({"time", "datetime", "hora", "horario", "heure", "zeit", "uhrzeit", "ora", "tijd"})
 _DATE_WORDS = frozenset({"date", "day", "fecha", "data", "datum"})
 _FORM_WORDS = _CLOCK_WORDS | _DATE_WORDS | frozenset({"utc", "gmt", "local", "hhmm", "hhmmss", "yyyymmdd"})
-
-# All that may be the time, best first. A column, or a date with a clock, has the first rank whose traits it has.
-_RANKS = [
-    *({f"called {name}", "no amounts"} for name in _NAMES),
-    {"timestamp in its name", "no amounts"},
-    *({f"called {name}", "no amounts"} for name in _FIX_NAMES),
-    {"clocks", "named after the date"},
-    {"clocks"},
-    {"clocks without colons", "named like the date"},
-    _A_LIKELY_COUNT := {"a usual name", "amounts", "a likely unit"},
-    *({f"called {name}", "no amounts"} for name in _COUNT_NAMES),
-    _DATED := {"called date", "instants"},
-    _AN_INSTANT := {"a likely name", "no amounts", "instants"},
-    _THE_DAY := {"called date", "no amounts"},
-    _A_DAY := {"a likely name", "no amounts", "dates"},
-    {"ISO 8601"},
-    _A_COUNT := {"a usual name", "amounts"},
-    _NO_TIME := set[str](),
-]
-
 SPREADSHEET_DAY = re.compile(r"[34]\d{4}(\.\d+)?")
 _CLOCK_ONLY = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?|z|utc|[-+][\d:]+)?", re.IGNORECASE)
 _AMOUNT = re.compile(r"-?\d{1,8}(\.\d+)?( ?[a-z]+)?|(\d+ days?,? )?\d+:\d\d.{0,14}|P[\dT]\S+|True|False")
@@ -51,7 +32,7 @@ _YEAR = 365 * 86_400
 def may_hold_time(name: str) -> bool:
     """Whether the name alone suggests a time or a date."""
     key, parts = columns.key(name), words(name)
-    if key in (*_USUAL, "t", "now", "lastupdated") or "timestamp" in key:
+    if key in (*_RANKS, "t", "now", "lastupdated") or "timestamp" in key:
         return True
     return len(parts) <= 4 and (parts[-1:] == ["at"] or not (_CLOCK_WORDS | _DATE_WORDS).isdisjoint(parts))
 
@@ -70,7 +51,7 @@ def choose(origin: Origin, values: dict[str, list[Any]], nested: Container[str])
     """The time, and after it the wrapper's for records that have none. Raises ValueError if two remain."""
     texts = {column: [str(v)[:100] for v in cells if v is not None] or [""] for column, cells in values.items()}
     ranks = _ranks(texts, nested, bool(origin.options.time_unit))
-    an_instant, a_day, a_count = map(_RANKS.index, (_AN_INSTANT, _A_DAY, _A_COUNT))
+    an_instant, a_day, a_count = map(_RANKS.index, ("an instant", "a day", "a count"))
 
     def order(time: Names) -> tuple[int, ...]:
         (is_outer, *place), rank = columns.distance(origin, time[0], time[0] in nested), ranks[time]
@@ -106,44 +87,32 @@ def choose(origin: Origin, values: dict[str, list[Any]], nested: Container[str])
 def _ranks(texts: dict[str, list[str]], nested: Container[str], has_unit: bool) -> dict[Names, int]:
     """Of each column, and each date with a clock, that may be the time. A `nested` column goes by its last name."""
     names = {column: column.rpartition(".")[2] if column in nested else column for column in texts}
-    ranks: dict[Names, set[str]] = {(it,): _rank(_traits(names[it], texts[it], has_unit)) for it in texts}
-    days = [it for it in texts if ranks[it,] in (_THE_DAY, _A_DAY, _A_LIKELY_COUNT)]
+    kinds: dict[Names, str] = {(column,): _kind(names[column], texts[column], has_unit) for column in texts}
+    days = [day for day in texts if kinds[day,] in ("date", "a day", "a likely count")]
     # Instants that all have one clock are the midnights of another zone.
-    days += [it for it in texts if ranks[it,] is _DATED and len({t[10:] for t in texts[it]}) == 1 < len(texts[it])]
+    days += [d for d in texts if kinds[d,] == "the instant" and len({t[10:] for t in texts[d]}) == 1 < len(texts[d])]
     for day, clock in product(days, texts):
         if day != clock and may_hold_time(names[clock]) and not _DATE_WORDS.isdisjoint(words(names[day])):
-            ranks[day, clock] = _rank(_traits_of_clock(day, clock, texts[clock][0]))
-    return {time: _RANKS.index(rank) for time, rank in ranks.items() if rank is not _NO_TIME}
+            if _CLOCK_ONLY.fullmatch(texts[clock][0]):
+                is_its_own = rest(day, _DATE_WORDS) == rest(clock, _CLOCK_WORDS)
+                kinds[day, clock] = "a date and its clock" if is_its_own else "a date and a clock"
+            elif BARE_CLOCK.fullmatch(texts[clock][0]) and rest(day, _FORM_WORDS) == rest(clock, _FORM_WORDS):
+                kinds[day, clock] = "a date and a number"
+    return {time: _RANKS.index(kind) for time, kind in kinds.items() if kind}
 
 
-def _rank(traits: dict[str, Any]) -> set[str]:
-    return next(rank for rank in _RANKS if all(map(traits.get, rank)))
-
-
-def _traits(name: str, texts: list[str], has_unit: bool) -> dict[str, Any]:
-    key = columns.key(name)
-    are_amounts = all(_AMOUNT.fullmatch(text) and not COMPACT.fullmatch(text) for text in texts)
-    return {
-        f"called {key}": True,
-        "timestamp in its name": "timestamp" in key,
-        "a usual name": key in _USUAL or "timestamp" in key,
-        "a likely name": may_hold_time(name),
-        "amounts": are_amounts,
-        "no amounts": not are_amounts,
-        "a likely unit": has_unit or all(map(SPREADSHEET_DAY.fullmatch, texts)),
-        "instants": any(is_instant(MIDNIGHT.sub("", text)) for text in texts),
-        "dates": _HAS_DATE.search(texts[0]),
-        "ISO 8601": ISO_TIME.match(texts[0]),
-    }
-
-
-def _traits_of_clock(day: str, clock: str, first: str) -> dict[str, Any]:
-    return {
-        "clocks": _CLOCK_ONLY.fullmatch(first),
-        "clocks without colons": BARE_CLOCK.fullmatch(first),
-        "named after the date": columns.rest(day, _DATE_WORDS) == columns.rest(clock, _CLOCK_WORDS),
-        "named like the date": columns.rest(day, _FORM_WORDS) == columns.rest(clock, _FORM_WORDS),
-    }
+def _kind(name: str, texts: list[str], has_unit: bool) -> str:
+    """The best that a column is, of all that it is."""
+    key, is_likely = columns.key(name), may_hold_time(name)
+    is_usual, has_instants = key in _RANKS or "timestamp" in key, any(is_instant(MIDNIGHT.sub("", it)) for it in texts)
+    if all(_AMOUNT.fullmatch(text) and not COMPACT.fullmatch(text) for text in texts):
+        has_likely_unit = has_unit or all(map(SPREADSHEET_DAY.fullmatch, texts))
+        it_is: dict[str, Any] = {"a count": is_usual, "a likely count": is_usual and has_likely_unit}
+    else:
+        it_is = {key: True, "a timestamp": "timestamp" in key, "an unnamed instant": ISO_TIME.match(texts[0])}
+        it_is |= {"the instant": key == "date" and has_instants, "an instant": is_likely and has_instants}
+        it_is |= {"a day": is_likely and _HAS_DATE.search(texts[0])}
+    return next(filter(it_is.get, _RANKS), "")
 
 
 def _is_counter(counts: list[float], written: list[float]) -> bool:

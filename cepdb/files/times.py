@@ -28,11 +28,13 @@ _MONTH = "|".join(_MONTHS)
 # Others, such as CST and IST, stand for several zones. `cepdb._to_time` has the same.
 _HOURS_AHEAD = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
 _HOURS_AHEAD |= {"est": -5, "edt": -4, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_ZONES = {name: timezone(timedelta(hours=hours)) for name, hours in _HOURS_AHEAD.items()} | {"": None}
 
 _NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?(e\+?1?\d)?", re.ASCII | re.IGNORECASE)
 ZEROS = str.maketrans("123456789", "000000000")
 _ISO_FORM = re.compile(r"0000-00-00[T ]00:00:00(\.0+)?(Z|[-+]00(?::?00)?)?;")
 _ISO_WITH_OFFSET = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[-+]\d\d(:?\d\d)?))?")
+_PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ](?!24)\d\d:\d\d(:[0-5]\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d){0,2})?)?")
 _YEAR_LAST = re.compile(r"([a-z]{3} \d+) (\d+:.*) (\d{4})$", re.IGNORECASE)  # As C prints a time.
 _COMPACT_DAY = re.compile(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)(?=[T ]\d)")
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
@@ -72,16 +74,7 @@ class TimeReader:
     def read(self, value: Any) -> datetime:
         """The instant, in UTC. Raises ValueError."""
         try:
-            if type(value) is tuple:
-                value = self._joined(*value)
-            # Only with these dashes is it surely ISO 8601: fromisoformat also takes some plain numbers.
-            if type(value) is str and value[4:8:3] == "--" and value[10:11] in "T ":
-                try:
-                    moment = datetime.fromisoformat(value)
-                except ValueError:
-                    moment = self._spelled(value)
-            else:
-                moment = self._other(value)
+            moment = self._moment(value := self._joined(*value) if type(value) is tuple else value)
             if moment.tzinfo is not None:
                 return moment.astimezone(UTC)
             if self._wall is None or self.in_utc:
@@ -132,7 +125,7 @@ class TimeReader:
         elif BARE_CLOCK.fullmatch(date):
             raise UnclearTimeError(f"the date {day} is a number. If it is a spreadsheet's, use --time-unit excel")
         if isinstance(clock, timedelta):
-            return str(self._other(date) + clock)
+            return str(self._moment(date) + clock)
         if not (bare := BARE_CLOCK.fullmatch(str(clock))):
             return f"{date} {clock}"
         # Stored as a number, a clock loses its leading zeros: 1405 is 00:14:05 if others have six digits.
@@ -146,8 +139,9 @@ class TimeReader:
             raise ValueError(f"clocks are being read as {'HHMMSS'[: self._clock_digits]}")
         return f"{date} {digits[:2]}:{digits[2:4] or '00'}:{digits[4:] or '00'}{fraction}"
 
-    def _other(self, value: Any) -> datetime:
-        text = str(value).strip().removesuffix(".0")
+    def _moment(self, value: Any) -> datetime:
+        if _PLAIN_ISO.fullmatch(text := str(value).strip().removesuffix(".0")):
+            return datetime.fromisoformat(text)
         if self._unit is None and (compact := COMPACT.fullmatch(text)):
             return datetime.fromisoformat(f"{compact[1]}T{compact[2] or '00'}")
         return self._counts.read(Decimal(text)) if _NUMBER.fullmatch(text) else self._spelled(text)
@@ -197,8 +191,8 @@ def _numeric_dates(values: Iterable[Any]) -> Iterator[Numbers]:
 def _offset(parts: dict[str, Any]) -> tzinfo | None:
     if parts["sign"]:
         return timezone(timedelta(**{unit: int(parts["sign"] + (parts[unit] or "0")) for unit in ("hours", "minutes")}))
-    if (name := parts["zone"].lower()) in _HOURS_AHEAD:
-        return timezone(timedelta(hours=_HOURS_AHEAD[name]))
-    if name and not ("/" in name and name in timezones()):
+    if (name := parts["zone"].lower()) in _ZONES:
+        return _ZONES[name]
+    if "/" not in name or name not in timezones():
         raise ValueError(f"{parts['zone']!r} is not the name of just one time zone")
-    return ZoneInfo(timezones()[name]) if name else None
+    return ZoneInfo(timezones()[name])

@@ -10,8 +10,8 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from cepdb.files import attributes, columns, formats, geometry, zoneshapes
-from cepdb.files.layout import usual_place
 from cepdb.files.options import ReadOptions
+from cepdb.files.positions import usual_place
 from cepdb.files.source import Origin, Record, Source, batches, counted
 
 Shaped = tuple[str, BaseGeometry, dict[str, Any]]  # A zone's name, shape and attributes.

@@ -33,25 +33,19 @@ def checked(origin: Origin, name: str, value: Any, attrs: dict[str, Any]) -> Bas
     options = origin.options
     if value is None or (shape := geometry.parse(origin, value)).is_empty:
         raise ValueError("it has no geometry")
-    if not options.plane and _is_past_180(shape):
-        shape = redraw.brought_back(_valid(origin, name, shape, wraps=False))
-        advice = "If its coordinates are metres on a floor plan, use --plane"
-        origin.note(f"zone {name!r} lies past longitude 180, and is brought round the globe. {advice}", "past 180")
-    shape = geometry.in_range(shape, options.plane)
-    if not options.plane:
-        shape = _with_edges(origin, name, shape)
+    shape = geometry.in_range(shape, True) if options.plane else _on_the_globe(origin, name, shape)
     shape = _valid(origin, name, shape, wraps=not options.plane)
     return shape if shapely.get_dimensions(shape) == 2 else _with_radius(origin, name, shape, attrs)
 
 
-def _is_past_180(shape: BaseGeometry) -> bool:
-    west, south, east, north = shape.bounds
+def _on_the_globe(origin: Origin, name: str, shape: BaseGeometry) -> BaseGeometry:
+    (west, south, east, north), edges = shape.bounds, origin.options.zone_edges
     is_on_a_map = south >= -90 and north <= 90 and east - west <= 360
-    return is_on_a_map and 180 + geometry.ROUNDING < max(east, -west) <= _FARTHEST_EAST
-
-
-def _with_edges(origin: Origin, name: str, shape: BaseGeometry) -> BaseGeometry:
-    edges = origin.options.zone_edges
+    if is_on_a_map and 180 + geometry.ROUNDING < max(east, -west) <= _FARTHEST_EAST:
+        shape = redraw.brought_back(_valid(origin, name, shape, wraps=False))
+        advice = "If its coordinates are metres on a floor plan, use --plane"
+        origin.note(f"zone {name!r} lies past longitude 180, and is brought round the globe. {advice}", "past 180")
+    shape = geometry.in_range(shape, False)
     if edges == "straight":
         return redraw.straight(shape)
     if edges == "spherical":

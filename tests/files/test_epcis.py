@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cepdb.files import ReadOptions
-from cepdb.files.epcs import digital_link
+from cepdb.files.epcis import digital_link
 from cepdb.files.pipe import Pipe
 
 T, EARLIER = "2024-06-30T14:05:00+00:00", "2024-06-30T13:00:00+00:00"
