@@ -47,11 +47,10 @@ def as_text(value: Any) -> str:
 
 def as_number(value: Any) -> Any:
     """A value that the user said is a number. Raises ValueError."""
-    if isinstance(value, str):
-        [value] = _reader(".", "", _NO_VALUE, False)([_PADDED.sub(r"\1", value.strip()).removeprefix("+")])
-    if isinstance(value, str):
+    [number] = _reader(".", "", _NO_VALUE, False)([_PADDED.sub(r"\1", as_text(value).strip()).removeprefix("+")])
+    if isinstance(number, str):
         raise ValueError(f"{quoted(value)} is not a number")
-    return value
+    return number
 
 
 class Cells:
@@ -84,7 +83,7 @@ class Cells:
         """`comma_lead` says by how many cells the file's decimal commas outnumber its decimal points."""
         commas, points = _clear_decimals(sample)
         decimal_comma = (comma_lead, self._separator == ";") > (0, False) or (self._separator != "," and commas > 0)
-        decimal = "," if decimal_comma else "."
+        decimal, other = (",", ".") if decimal_comma else (".", ",")
         thousands = "." if comma_lead > 0 and not points else "," if comma_lead < 0 and not commas else ""
         if kind := self._types.get(name):
             return _read_text if kind == "text" else _reader(decimal, thousands, _NO_VALUE, False)
@@ -100,7 +99,7 @@ class Cells:
         is_of_numbers = len(texts) * 2 < len(values) or all(map(_NUMBER_LIKE.fullmatch, texts))
         if texts and is_of_numbers and not texts[0].lstrip("+").isdigit():
             note(f"in column {name!r}, values such as {quoted(texts[0])} are not plain numbers and stay text{advice}")
-        if odd := next((c for c in filled if c[-4:-3] == ",."[decimal_comma] and _MAYBE_THOUSANDS.fullmatch(c)), ""):
+        if odd := next((c for c in filled if c[-4:-3] == other and _MAYBE_THOUSANDS.fullmatch(c)), ""):
             note(f"in column {name!r}, {odd!r} is read as {values[filled.index(odd)]!r}{advice}", f"marks {name}")
         no_value = _NO_VALUE if values and not texts else frozenset()  # Among words, NA may be Namibia.
         return _reader(decimal, thousands, no_value, not fractions)

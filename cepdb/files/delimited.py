@@ -56,11 +56,12 @@ class Table:
         """The rows that hold data, each as wide as the header."""
         origin, header, width = self._origin, self._header, len(self.names)
         named = max((number for number, cell in enumerate(header, 1) if cell.strip()), default=width)
-        for line, cells in rows:
+        for row in rows:
+            line, cells = row
             if not any(map(str.strip, cells)) or cells == header or (len(cells) < named and cells[0].startswith("#")):
                 continue
             if len(cells) == width:
-                yield line, cells
+                yield row
             elif len(cells) < named or "".join(cells[width:]).strip():
                 cause = f"the row has {counted(len(cells), 'cell')}, but the header has {named}"
                 origin.reject(origin.error(line, cause))

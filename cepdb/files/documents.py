@@ -149,7 +149,8 @@ class Documents:
     def _feature(self, crs: str | None, shared: Members, line: int, value: Any) -> Iterator[Record]:
         self._origin.tolerates_gaps = True
         with self._origin.refusing(line, "the feature cannot be read: ", (ValueError, LookupError, TypeError)):
-            attrs = {**shared, **{it: value[it] for it in value.keys() & {"id"}}, **(value.get("properties") or {})}
+            attrs = {**shared, **(value.get("properties") or {})}
+            attrs |= {"id": value["id"]} if "id" in value and "id" not in attrs else {}
             points = tracks.geojson(self._origin, value, attrs) if self._origin.holds_events else []
             for record, shape in points or [(attrs, value.get("geometry"))]:
                 if crs and type(shape) is dict and "crs" not in shape:

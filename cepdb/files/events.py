@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import chain, compress, islice, repeat
+from operator import is_not
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from cepdb.files import columns, formats, timecolumns
 from cepdb.files.attributes import cells_of, storable, to_json
 from cepdb.files.layout import ROWS_THAT_DECIDE, Layout, type_in
 from cepdb.files.options import ReadOptions
-from cepdb.files.source import Origin, Record, Source, batches, counted
+from cepdb.files.source import Origin, Record, Source, batches, by_part, counted
 from cepdb.files.times import TimeReader
 
 Event = tuple[str, datetime, bytes | None, bytes]  # Its type, time, geometry as EWKB and attributes as JSON.
@@ -56,7 +57,7 @@ class Events:
     """
 
     def __init__(self, origin: Origin, records: Callable[[], Iterable[Record]], default_type: str | None) -> None:
-        self.count = self._located = self._shaped = 0
+        self.count = self.line = self._located = self._shaped = 0  # The line is that of a pipe's latest event.
         self.notes, origin.holds_events = origin.notes, True
         origin.is_key_column, origin.layer = self._may_be_time, origin.options.layer
         self.origin, self._options, self._layout = origin, origin.options, Layout(origin)
@@ -78,7 +79,7 @@ class Events:
     def _batches(self) -> Iterator[list[Record]]:
         records = iter(self._records())
         if first := list(islice(records, ROWS_THAT_DECIDE)):
-            _, names, rows, shapes = zip(*first, strict=True)
+            _, names, rows, shapes = by_part(first)
             with self.origin.refusing(None):
                 self._layout.choose(chain(*names), rows, any(shape is not None for shape in shapes))
         return batches(chain(first, records))
@@ -102,10 +103,10 @@ class Events:
 
     def _events(self, records: list[Record]) -> tuple[Sequence[int], Iterable[Event]]:
         """A column at a time. Raises ValueError if any record is bad."""
-        layout, (lines, names, rows, shapes) = self._layout, zip(*records, strict=True)
+        layout, (lines, names, rows, shapes) = self._layout, by_part(records)
         fields = layout.all_fields(names, rows, shapes)
         values, self._times.in_utc = layout.all_time_values(fields), layout.in_utc
-        if None in values:
+        if not (times := self._times.read_all(values)) and None in values:
             first, are_timed = values.index(None), [value is not None for value in values]
             cause = layout.no_time(tuple(dict.fromkeys([*names[first], *fields[first]])))
             if not self.origin.tolerates_gaps:
@@ -114,12 +115,12 @@ class Events:
             piece = self._events(timed) if timed else ((), ())
             self._untimed.add(lines[first], cause, len(records) - len(timed))
             return piece
-        times = self._times.read_all(values) or list(map(self._times.read, values))
+        times = times or list(map(self._times.read, values))
         dumped, kinds = to_json(rows), self._types(lines, names, fields)
-        shaped = sum(shape is not None for shape in shapes)
+        shaped = sum(map(is_not, shapes, repeat(None)))
         geoms = (not shaped and layout.all_ewkb(fields)) or list(map(self._geom, lines, fields, shapes))
         self.count, self._shaped = self.count + len(lines), self._shaped + shaped
-        self._located += len(geoms) - geoms.count(None)
+        self._located += len(list(filter(None, geoms)))
         events: Iterable[Event] = zip(kinds, times, geoms, dumped, strict=True)
         if self.origin.is_epcis:
             events = (Once(event) if row.get("eventID") else event for event, row in zip(events, rows, strict=True))
@@ -127,10 +128,11 @@ class Events:
 
     def _types(self, lines: Sequence[int], names: Sequence[tuple[str, ...]], fields: Sequence[Any]) -> list[str]:
         """An empty cell is a mistake. JSON's null is as if the object had no such member."""
-        cells, is_named = cells_of(fields, column := self._layout.type), self._options.type_column
+        column, is_named = self._layout.type, self._options.type_column
+        cells = cells_of(fields, column)
         are_empty = (column in listed and column not in row for listed, row in zip(names, fields, strict=True))
-        if None not in cells or (column and (is_named or (not self.origin.tolerates_gaps and any(are_empty)))):
-            return list(map(type_in, cells, repeat(str(column))))
+        if column and (None not in cells or is_named or (not self.origin.tolerates_gaps and any(are_empty))):
+            return list(map(type_in, cells, repeat(column)))
         kinds = [self._fixed_type if cell is None else type_in(cell, str(column)) for cell in cells]
         self._untyped.add(lines[cells.index(None)], f"it gets the type {self._fixed_type}", cells.count(None))
         return kinds

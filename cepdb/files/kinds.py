@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from cepdb.files import attributes, cells, columns, timecolumns, times
-from cepdb.files.source import Origin, Record, batches
+from cepdb.files.source import Origin, Record, batches, by_part
 
 _CELLS_THAT_DECIDE = 20
 _MOST_COLUMNS = 10_000
@@ -52,7 +52,7 @@ class Kinds:
 
     def records(self, batch: list[Record]) -> list[Record]:
         """The next few, rewritten in place."""
-        lines, names, rows, _ = zip(*batch, strict=True)
+        lines, names, rows, _ = by_part(batch)
         self._rewrite(lines, rows, chain.from_iterable(alike for alike, _ in groupby(names)), "")
         if not self._origin.holds_events:  # For events it must wait until their time is chosen.
             note_counts(self._origin, list(map(columns.flattened, rows[:_CELLS_THAT_DECIDE])), ())

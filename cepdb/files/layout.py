@@ -100,7 +100,7 @@ class Layout:
     def all_fields(self, names: Sequence[Names], rows: Sequence[Any], shapes: Sequence[Any]) -> Sequence[Any]:
         """The same for many. Flat rows that are all of one known kind are their own fields."""
         is_known = self._respelled.get(names[0]) == {} and names.count(names[0]) == len(names)
-        if is_known and (self._origin.is_flat or dict not in map(type, chain(*map(dict.values, rows)))):
+        if is_known and (self._origin.is_flat or dict not in map(type, chain.from_iterable(map(dict.values, rows)))):
             return rows
         return list(map(self.fields, names, rows, shapes))
 

@@ -34,8 +34,8 @@ class Pipe(Source):
         self.suffix, self.is_live, self.skipped, self._start = "", True, 0, b""
         self._read, self._report = read, report
 
-    def events(self, default_type: str | None = None) -> "PipedEvents":
-        return PipedEvents(self, tuple, default_type)
+    def events(self, default_type: str | None = None) -> Events:
+        return _PipedEvents(self, tuple, default_type)
 
     def reject(self, error: CepdbError) -> None:
         self.skipped += 1
@@ -119,11 +119,10 @@ class Pipe(Source):
             yield chunk
 
 
-class PipedEvents(Events):
+class _PipedEvents(Events):
     """They come as their lines do, and nothing can look ahead or wait to be reported."""
 
     origin: Pipe
-    line = 0  # That of the latest event.
 
     def _batches(self) -> Iterator[list[Record]]:
         return self.origin.batches()

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import IO, Any, TextIO, TypeVar, cast
 
@@ -134,6 +135,11 @@ class Source(Origin):
 def batches(items: Iterable[_T]) -> Iterator[list[_T]]:
     rest = iter(items)
     return iter(lambda: list(islice(rest, BATCH_ROWS)), [])
+
+
+def by_part(records: list[Record]) -> list[list[Any]]:
+    """Their lines, names, attributes and shapes. `zip` would make an iterator of each, and keep the collector busy."""
+    return [list(map(itemgetter(part), records)) for part in range(4)]
 
 
 def counted(count: int, noun: str) -> str:
