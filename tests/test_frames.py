@@ -118,6 +118,13 @@ def test_times_without_a_zone_agree_in_every_column_and_lookup(due):
     assert len(cepdb.detect("EVENT JOB j WHERE j.plan.due = j.due", jobs, timezone="Europe/Vienna")) == 1
 
 
+def test_times_in_a_list_are_read_as_those_in_any_column():
+    jobs = pd.DataFrame({"time": [NOON], "calls": [["30/06/2024 09:30"]], "stops": [[{"due": "13.05.2024"}]]})
+    [match] = cepdb.detect("EVENT JOB j RETURN j.calls[0] AS call, j.stops[0].due AS due", jobs)
+    assert match.attrs == {"call": "2024-06-30T09:30:00+00:00", "due": "2024-05-13"}
+    assert jobs.calls[0] == ["30/06/2024 09:30"]
+
+
 def test_on_a_plane_a_declared_system_is_honoured_or_refused():
     feet = geopandas.GeoDataFrame({"time": TIMES[:1]}, geometry=[shapely.Point(3937, 0)], crs=2263)
     assert cepdb.detect("EVENT PING p", feet, plane=True)[0].geom.x == pytest.approx(1200)

@@ -34,8 +34,8 @@ def records(source: Source) -> Iterator[Record]:
     # Arrow's own reader of such folders would make 7 of the id 007.
     texts = {name for keys in parts.values() for name, text in keys.items() if not _WHOLE.fullmatch(text)}
     with source.refusing(None, "it cannot be read as Parquet: ", (arrow.ArrowException, OSError)):
-        for part, keys in [(Source(path, source.options), keys) for path, keys in parts.items()] or [(source, {})]:
-            with part.binary() as opened:
+        for path, keys in parts.items() or [(source.path, {})]:
+            with path.open("rb") if parts else source.binary() as opened:
                 file = parquet.ParquetFile(opened)
                 metadata = {**(file.metadata.metadata or {}), **(file.schema_arrow.metadata or {})}
                 for batch in file.iter_batches(_BATCH):

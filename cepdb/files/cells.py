@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import filterfalse
 from typing import Any
 
-from cepdb.files.columns import named
+from cepdb.files.columns import given_type
 from cepdb.files.source import Origin, quoted
 from cepdb.files.times import ISO_TIME
 
@@ -30,7 +30,7 @@ _PADDED = re.compile(r"^([-+]?)0+(?=\d)")
 _ID = re.compile(r"[+0]\d+|[a-f]{4,}|(?=.*\d)(?=.*[a-z])\S+", re.ASCII | re.IGNORECASE)
 # No program writes a number so, but one hexadecimal id in thirty looks like it.
 _ID_WITH_AN_E = re.compile(r"(?=.{5})\d+e\d+", re.ASCII | re.IGNORECASE)
-_AS_ASCII = str.maketrans("−－．０１２３４５６７８９", "--.0123456789")
+AS_ASCII = str.maketrans("−－．０１２３４５６７８９", "--.0123456789")
 _NO_VALUE = frozenset({"NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "\\N"})
 
 
@@ -47,7 +47,9 @@ def as_text(value: Any) -> str:
 
 def as_number(value: Any) -> Any:
     """A value that the user said is a number. Raises ValueError."""
-    [number] = _reader(".", "", _NO_VALUE, False)([_PADDED.sub(r"\1", as_text(value).strip()).removeprefix("+")])
+    if not isinstance(value, str):
+        return value
+    [number] = _reader(".", "", _NO_VALUE, False)([_PADDED.sub(r"\1", value.strip()).removeprefix("+")])
     if isinstance(number, str):
         raise ValueError(f"{quoted(value)} is not a number")
     return number
@@ -58,7 +60,6 @@ class Cells:
 
     def __init__(self, origin: Origin, names: Sequence[str], separator: str) -> None:
         self._origin, self._names, self._separator = origin, names, separator
-        self._types = {named(names, name): kind for name, kind in origin.options.column_types}
         self._samples: list[list[str]] = [[] for _ in names]
         self._judged_on = [0] * len(names)
         self._decimals = [[0, 0]] * len(names)
@@ -85,7 +86,7 @@ class Cells:
         decimal_comma = (comma_lead, self._separator == ";") > (0, False) or (self._separator != "," and commas > 0)
         decimal, other = (",", ".") if decimal_comma else (".", ",")
         thousands = "." if comma_lead > 0 and not points else "," if comma_lead < 0 and not commas else ""
-        if kind := self._types.get(name):
+        if kind := given_type(self._origin.options, name):
             return _read_text if kind == "text" else _reader(decimal, thousands, _NO_VALUE, False)
         filled = [cell for cell in sample if cell not in _NO_VALUE]
         values = _reader(decimal, thousands, frozenset(), True)(filled)
@@ -141,7 +142,7 @@ def _reader(decimal: str, thousands: str, no_value: frozenset[str], may_be_ids: 
             return value
         if (cell := cell.strip()) in no_value:
             return None
-        text = cell.translate(_AS_ASCII)
+        text = cell.translate(AS_ASCII)
         if spelled := next(filter(None, (spelling.fullmatch(text) for spelling in spellings)), None):
             text = re.sub(r"[^-+\d]", "", spelled[1]) + spelled["rest"].replace(",", ".")
         return cell if isinstance(number := plain(text), str) else number

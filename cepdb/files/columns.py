@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
+from cepdb.files.options import ReadOptions
 from cepdb.files.source import Origin, quoted
 
 Names = tuple[str, ...]
@@ -74,6 +75,13 @@ def chosen(columns: Sequence[str], names: Iterable[str], given: str | None, what
     if (column := named(columns, given)) is None:
         raise ValueError(no_such_column(columns, given, f"--{what}-column"))
     return column
+
+
+def given_type(options: ReadOptions, column: str) -> str | None:
+    """The type that the user named for a column."""
+    found = {name: kind for name, kind in options.column_types if named([column], name)}
+    options.found.update(found)
+    return next(iter(found.values()), None)
 
 
 def distance(origin: Origin, name: str, is_nested: bool = True) -> tuple[int, int, int]:

@@ -1,9 +1,12 @@
 """Shapefile, GeoPackage and the like, through pyogrio."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from itertools import count, repeat
+from posixpath import commonpath, dirname
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 import shapely
@@ -14,6 +17,7 @@ from cepdb.files.source import Record, Source
 from cepdb.files.tables import Column
 
 _BATCH = 20_000
+_SHAPEFILE = re.compile(r"(?!__MACOSX/).*\.shp", re.IGNORECASE)
 _EXACT_IN_A_FLOAT = 2**53
 
 
@@ -27,13 +31,18 @@ def records(source: Source) -> Iterator[Record]:
 
 
 def _features(pyogrio: Any, source: Source) -> Iterator[Record]:
-    path = source.path.resolve()
+    path = str(source.path.resolve())
+    if source.suffix == ".zip":  # Windows and macOS zip a folder with its name, and GDAL looks only at the top.
+        with source.binary() as file:
+            folders = list(map(dirname, filter(_SHAPEFILE.fullmatch, ZipFile(file).namelist())))
+        path = f"/vsizip/{path}/{commonpath(folders or [''])}".rstrip("/")
     layers = [str(name) for name, _ in pyogrio.list_layers(path)]
     if len(layers) > 1 and source.layer not in layers:
         raise source.error(None, f"choose one of its layers with --layer or --zone-layer: {', '.join(layers)}")
     where = {"layer": source.layer if len(layers) > 1 else None}
     if source.suffix in (".shp", ".zip", ".tab", ".mif"):  # The other formats fix their encoding.
-        where["encoding"] = source.options.encoding
+        is_declared = pyogrio.read_info(path, **where)["encoding"] == "UTF-8"  # GDAL recodes what is declared.
+        where["encoding"] = source.options.encoding or (None if is_declared else "UTF-8")
     info = pyogrio.read_info(path, **where)
     names = tuple(map(str, info["fields"]))
 

@@ -13,6 +13,7 @@ import shapely
 from shapely.errors import ShapelyError
 from shapely.geometry.base import BaseGeometry
 
+from cepdb.files.cells import AS_ASCII
 from cepdb.files.columns import is_geojson
 from cepdb.files.source import Origin, quoted
 from cepdb.space import space_for, wkb
@@ -147,7 +148,7 @@ def points_ewkb(xs: list[Any], ys: list[Any], plane: bool) -> list[bytes] | None
 
 def _coordinate(cell: Any, signs: dict[str, int]) -> float:
     # A coordinate has no thousands, so its comma is a decimal one whatever the rest of the file does.
-    text = str(cell).replace(",", ".").replace("−", "-").lower()
+    text = str(cell).replace(",", ".").translate(AS_ASCII).lower()
     if not (parts := _DEGREES.fullmatch(text[:100])):
         return float(text)
     before, sign, degrees, minutes, seconds, after = parts.groups("")

@@ -33,11 +33,10 @@ def records(origin: Origin, read: Callable[[], Iterable[Record]]) -> Iterator[Re
 
 def note_counts(origin: Origin, rows: Sequence[dict[str, Any]], skipped: Iterable[str]) -> None:
     """Name the columns of numbers that could be times. To convert them would spoil ids and amounts."""
-    typed = [name for name, _ in origin.options.column_types]
     for name in attributes.without(dict.fromkeys(chain(*rows)), *skipped):
         texts = [str(cell) for cell in attributes.cells_of(rows, name) if cell]  # A 0 often stands for never.
         spelling = _COUNT_OR_DAY if origin.options.time_unit == "excel" or timecolumns.may_hold_time(name) else _COUNT
-        if texts and all(map(spelling.fullmatch, texts)) and not columns.named(typed, name):
+        if texts and all(map(spelling.fullmatch, texts)) and not columns.given_type(origin.options, name):
             cause = f"column {name!r} holds numbers such as {texts[0]}, which rules cannot compare with a time"
             origin.note(f"{cause}. If they are times, use --column-type {name}=time", f"count {name}")
 
@@ -85,7 +84,7 @@ class Kinds:
         """The next cells of a column, which are on these lines."""
         read: list[Any] = []
         try:
-            if kind := self.given(name):
+            if kind := columns.given_type(self._origin.options, name):
                 read += (value if isinstance(value, _UNTYPED) else self._typed(name, kind, value) for value in values)
             elif reader := self._readers.get(name) or self.reader(name, values):
                 read += reader.all_in_iso(values) or map(reader.in_iso, values)
@@ -98,12 +97,6 @@ class Kinds:
         if kind == "time":
             return (self._readers.get(name) or self._new_reader(name, [])).read(value).isoformat()
         return cells.as_text(value) if kind == "text" else cells.as_number(value)
-
-    def given(self, name: str) -> str | None:
-        """The type that the user named for a column."""
-        found = {it: kind for it, kind in self._origin.options.column_types if columns.named([name], it)}
-        self._origin.options.found.update(found)
-        return next(iter(found.values()), None)
 
     def reader(self, name: str, values: Iterable[Any]) -> times.TimeReader | None:
         """A new one, if these are the first values of a column of times."""

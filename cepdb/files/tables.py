@@ -117,7 +117,8 @@ class Table(ABC):
         if (kind := (column := self._raw(name)).array.dtype.kind) == "M" and self.origin.options.timezone is UTC:
             return Column(column.array, is_utc=True)
         may_spell_times = kind in "OM" and not column.is_utc
-        if not (self.kinds.given(name) or (may_spell_times and self.kinds.reader(name, map(_plain, column.array)))):
+        is_typed = columns.given_type(self.origin.options, name)
+        if not (is_typed or (may_spell_times and self.kinds.reader(name, map(_plain, column.array)))):
             return column
         return Column(np.fromiter(self.kinds.column(name, range(1, self.length + 1), column.values()), object))
 

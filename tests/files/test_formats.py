@@ -153,6 +153,35 @@ def test_geodata_is_transformed_and_keeps_integers_exact(read, tmp_path, name):
     assert (located.attrs, unlocated.attrs, unlocated.wkt) == ({"time": T, "n": 2**53 + 1}, {"time": T}, None)
 
 
+@pytest.mark.parametrize("folder", ["", "export/"])
+def test_a_zipped_shapefile_may_be_in_a_folder(read, tmp_path, folder):
+    write_layer(tmp_path / "a.shp")
+    with zipfile.ZipFile(tmp_path / "b.zip", "w") as archive:
+        for part in tmp_path.glob("a.*"):
+            archive.write(part, folder + part.name)
+            archive.writestr(f"__MACOSX/{folder}._{part.name}", "")
+    assert read("b.zip") == [event._replace(type="b") for event in read("a.shp")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_shapefile_is_utf_8_unless_it_or_the_user_names_an_encoding(read, tmp_path, encoding):
+    fields, point = [np.array([T], object), np.array(["São"], object)], shapely.to_wkb([shapely.Point(4, 52)])
+    layer = {"geometry_type": "Point", "crs": "EPSG:4326", "encoding": encoding}
+    pyogrio.raw.write(tmp_path / "a.shp", point, fields, ["time", "quay"], **layer)
+    assert read("a.shp")[0].attrs["quay"] == "São"
+    (tmp_path / "a.cpg").unlink()
+    assert read("a.shp", encoding=encoding)[0].attrs["quay"] == "São"
+    if encoding == "utf-8":
+        assert read("a.shp")[0].attrs["quay"] == "São"
+    else:
+        with pytest.raises(CepdbError, match="--encoding"):
+            read("a.shp")
+
+
+def test_a_coordinate_in_text_may_have_full_width_digits(read):
+    assert read("a.jsonl", json.dumps({"time": T, "lon": "－４．５", "lat": "52,5"}))[0].wkt == "POINT (-4.5 52.5)"
+
+
 def test_geodata_keeps_the_types_of_fields_that_have_nulls(read, tmp_path):
     fields = {
         "time": np.array([T, T], object),

@@ -70,6 +70,21 @@ def test_other_columns_are_read_in_the_same_zone_and_order(read):
     assert second.attrs["due"] == "never"
 
 
+def test_times_in_lists_are_read_as_those_in_any_column(read):
+    lists = {"calls": [["30.06.2024 09:30"], []], "stops": [{"due": "01.07.2024", "name": "13.05.2024"}], "n": [1, "a"]}
+    text = json.dumps({"time": "30.06.2024 09:00", **lists})
+    assert read("a.jsonl", text, timezone=BERLIN)[0].attrs == {
+        "time": "2024-06-30T09:00:00+02:00",
+        "calls": [["2024-06-30T09:30:00+02:00"], []],
+        "stops": [{"due": "2024-07-01", "name": "13.05.2024"}],
+        "n": [1, "a"],
+    }
+    kept = read("a.jsonl", column_types=(("calls", "text"), ("stops.due", "text")))[0].attrs
+    assert (kept["calls"], kept["stops"]) == (lists["calls"], lists["stops"])
+    with pytest.raises(CepdbError, match=r"line 2: in column 'calls\[\]', '01/02/2025'.*--day-first"):
+        read("a.jsonl", '{"time": 1719756300}\n{"time": 1719756300, "calls": ["01/02/2025"]}')
+
+
 def test_another_columns_unsettled_dates_are_refused_until_told(read):
     with pytest.raises(CepdbError, match=r"line 2: in column 'until', '01/02/2025'.*--day-first"):
         read("a.csv", "time,until\n2024-06-30 09:00,01/02/2025\n")
