@@ -123,6 +123,8 @@ def test_times_in_a_list_are_read_as_those_in_any_column():
     [match] = cepdb.detect("EVENT JOB j RETURN j.calls[0] AS call, j.stops[0].due AS due", jobs)
     assert match.attrs == {"call": "2024-06-30T09:30:00+00:00", "due": "2024-05-13"}
     assert jobs.calls[0] == ["30/06/2024 09:30"]
+    with pytest.raises(cepdb.CepdbError, match=r"row 1: in column 'calls\.\*'.*day_first=True"):
+        cepdb.detect("EVENT JOB j RETURN j.calls AS calls", jobs.assign(calls=[["01/02/2024"]]))
 
 
 def test_on_a_plane_a_declared_system_is_honoured_or_refused():

@@ -108,7 +108,7 @@ def _plain(origin: Origin, name: str, value: Any) -> Any:
             origin.note("it spells EPCs as Digital Links. If other loads spell them as URNs, use PER digitalLink")
         return origin.options.met.setdefault(link, value)
     typed = _BOOLEANS.get(value, plain(value))
-    is_typed = name in _TYPED or (":" in name and as_text(typed) == value != typed)  # A vendor's 1.10 may be a code.
+    is_typed = name in _TYPED or (":" in name and as_text(typed) == value)  # A vendor's 1.10 may be a code.
     return typed if is_typed else _VOCABULARY.sub("", value)
 
 

@@ -68,15 +68,15 @@ class Kinds:
                         row[name] = cell
 
     def rewrite_inside(self, name: str, lines: Any, values: list[Any]) -> None:
-        """The objects and lists among a column's cells. The members of its lists are one column, `NAME[]`."""
-        if _HOLDERS.isdisjoint(map(type, values)) or name.count(".") + name.count("[]") >= columns.DEEPEST:
+        """The objects and lists among a column's cells. The members of its lists are one column, `NAME.*`."""
+        if _HOLDERS.isdisjoint(map(type, values)) or name.count(".") >= columns.DEEPEST:
             return
         objects = [value if type(value) is dict else {} for value in values]
         self._rewrite(lines, objects, chain.from_iterable(objects), f"{name}.")
         lists = [value if type(value) is list else [] for value in values]
         members, at = list(chain(*lists)), np.repeat(lines, list(map(len, lists)))
-        self.rewrite_inside(f"{name}[]", at, members)
-        read = iter(self.column(f"{name}[]", at, members))
+        self.rewrite_inside(f"{name}.*", at, members)
+        read = iter(self.column(f"{name}.*", at, members))
         for each in lists:
             each[:] = islice(read, len(each))
 
@@ -101,9 +101,9 @@ class Kinds:
     def reader(self, name: str, values: Iterable[Any]) -> times.TimeReader | None:
         """A new one, if these are the first values of a column of times."""
         first = list(islice((value for value in values if value is not None), _CELLS_THAT_DECIDE))
-        is_name = name.rpartition("[].")[2].lower() in _NAMES
+        is_name = name.rpartition(".*.")[2].lower() in _NAMES
         dates = [it for it in first if type(it) is str and not is_name and times.spells_date(it)]
-        if not timecolumns.may_hold_time(name.rpartition(".")[2]):
+        if not timecolumns.may_hold_time(name.replace(".*", "").rpartition(".")[2]):
             usual = {str(it).partition(" ")[0].translate(times.ZEROS) for it in chain(*self._firsts.values())}
             dates = [it for it in dates if not _MAY_BE_CODE.fullmatch(it) or it.translate(times.ZEROS) in usual]
         if 2 * len(dates) < max(len(first), 1):

@@ -34,12 +34,12 @@ _NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?(e\+?1?\d)?", re.ASCII | re.IGNORECASE)
 ZEROS = str.maketrans("123456789", "000000000")
 _ISO_FORM = re.compile(r"0000-00-00[T ]00:00:00(\.0+)?(Z|[-+]00(?::?00)?)?;")
 _ISO_WITH_OFFSET = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[-+]\d\d(:?\d\d)?))?")
-_PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ](?!24)\d\d:\d\d(:[0-5]\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d){0,2})?)?")
+_PLAIN_ISO = re.compile(r"(?a)\d{4}-\d\d-\d\d([T ](?!24)\d\d:\d\d(:[0-5]\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d){0,2})?)?")
 _YEAR_LAST = re.compile(r"([a-z]{3} \d+) (\d+:.*) (\d{4})$", re.IGNORECASE)  # As C prints a time.
 _COMPACT_DAY = re.compile(r"^((?:19|20)\d\d)([01]\d)([0-3]\d)(?=[T ]\d)")
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
 _CLOCK = r"""(?:(?:T|,?\s+(?:at\s+)?|[_:])
-    (?P<hour>\d{1,2})(?:[:.h]?(?P<minute>[0-5]\d)(?:[:.]?(?P<second>[0-5]\d|60)(?:[.,](?P<fraction>\d+))?)?)?
+    (?P<hour>\d{1,2})(?:[:.h]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?
     \s*(?:(?P<half>[ap])\.?m\.?)?
     (?:\s*(?:Z|UTC|GMT)?\s*(?P<sign>[-+])(?P<hours>\d{1,2}):?(?P<minutes>\d\d)?\s*(?:[A-Z]{3,5}|\(.*\)|\[.*\])?)?)?
     (?(sign)|\s*(?P<zone>[a-z]+(?:/[-a-z_]+)*)?)"""
@@ -154,8 +154,9 @@ class TimeReader:
         else:
             year, month, day = full_year(parts["year"]), int(parts["month"]), int(parts["day"])
         hour, minute, second = (int(parts[unit] or 0) for unit in ("hour", "minute", "second"))
-        if (hour, minute, second) > ((12, 60) if parts["half"] else (24, 0, 0)):
-            raise ValueError("a clock ends at 24:00, and with am or pm at 12:59")
+        is_real = max(minute, second) < 60 or (minute, second) == (59, 60)
+        if not is_real or (hour, minute, second) > ((12, 60) if parts["half"] else (24, 0, 0)):
+            raise ValueError("no clock shows that")
         if parts["half"]:
             hour = hour % 12 + 12 * (parts["half"] in "Pp")
         # It is added, since 24:00 and leap seconds are real spellings that datetime refuses.

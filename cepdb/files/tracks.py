@@ -1,5 +1,6 @@
 """Lines with a time for each point: the tracks of GPX and KML, and in GeoJSON those of OGC Moving Features."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, zip_longest
 from typing import Any
@@ -111,9 +112,11 @@ def geojson(origin: Origin, feature: dict[str, Any], attrs: dict[str, Any]) -> l
         lists = {name: list(chain(*v)) if {*map(type, v)} == {list} else v for name, v in lists.items()}
     # A list that is one short has a value for each stretch, which goes to the point where that starts.
     own: dict[str, Any] = {name: cells for name, cells in lists.items() if len(places) - len(cells) in (0, 1)}
+    by_time: dict[str, dict[Any, Any]] = defaultdict(dict)
     for series in feature.get("temporalProperties") or ():
-        for name in sorted(series.keys() - {"datetimes"}):
-            own[name] = map(dict(zip(series["datetimes"], series[name]["values"], strict=False)).get, lists[time])
+        for name, its in attributes.without(series, "datetimes").items():
+            by_time[name].update(zip(series["datetimes"], its["values"], strict=False))
+    own |= {name: map(values.get, lists[time]) for name, values in by_time.items()}
     shared = {name: value for name, value in attrs.items() if name not in (*own, "time") and value is not nested}
     origin.inherited.update(shared)
     found = _points(shared, own, lists[time], len(places))

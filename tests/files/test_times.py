@@ -25,6 +25,7 @@ def times(read, *cells, **options):
         "2020-06-30 10:05:00 -0400",
         "2020-06-30 14:05:00 UTC",
         "2020/6/30 14:05",
+        "２０２０-０６-３０ １４:０５",
         "20200630T140500Z",
         "20200630140500",
         "30/06/2020 14:05",
@@ -81,7 +82,7 @@ def test_times_in_lists_are_read_as_those_in_any_column(read):
     }
     kept = read("a.jsonl", column_types=(("calls", "text"), ("stops.due", "text")))[0].attrs
     assert (kept["calls"], kept["stops"]) == (lists["calls"], lists["stops"])
-    with pytest.raises(CepdbError, match=r"line 2: in column 'calls\[\]', '01/02/2025'.*--day-first"):
+    with pytest.raises(CepdbError, match=r"line 2: in column 'calls\.\*', '01/02/2025'.*--day-first"):
         read("a.jsonl", '{"time": 1719756300}\n{"time": 1719756300, "calls": ["01/02/2025"]}')
 
 
