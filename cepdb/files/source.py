@@ -5,10 +5,12 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
+from operator import itemgetter
 from pathlib import Path
-from typing import IO, Any, TextIO, cast
+from typing import IO, Any, TextIO, TypeVar, cast
 
 from cepdb.errors import CepdbError
 from cepdb.files.options import ReadOptions
@@ -17,6 +19,7 @@ from cepdb.files.options import ReadOptions
 # A plain tuple, because a big file makes millions of them.
 Record = tuple[int, tuple[str, ...], dict[str, Any], Any]
 _Faults = tuple[type[Exception], ...]
+_T = TypeVar("_T")
 
 BATCH_ROWS = 1000
 _ZIP_FAULTS = (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError)
@@ -29,21 +32,20 @@ class Origin:
     def __init__(self, name: str, stem: str, options: ReadOptions, unit: str = "line") -> None:
         self.name, self.options, self.unit = name, options, unit
         self.stem = stem  # What events and zones are called that have no other name.
+        self.codec = "utf-8-sig" if options.encoding in (None, "utf-8") else str(options.encoding)
         self.notes: list[str] = []
         self.holds_events = False  # Rather than zones or the rows of a lookup.
+        self.is_key_column: Callable[[str], bool] = bool  # Whether a name is one that shows a header or a record.
+        self.layer: str | None = None  # The list or the layer that the user chose.
         self.is_flat = False  # Whether no attribute can be an object.
         self.tolerates_gaps = False  # Whether the format lets a record go without a time or a type, as maps do.
-        self.is_live = False  # Whether it may never end, so that nothing can wait to be reported.
+        self.is_live = False  # Whether it may never end, so that its first line must decide.
         self.remarks_on_points = True  # Whether a zone with neither an area nor a radius is worth a note.
         self.inherited: set[str] = set()  # The attributes that records have from their wrappers.
         self.durations: set[str] = set()  # The columns whose type is a length of time. Their values are seconds.
         self.is_epcis = False
         self.declarations: dict[str, list[Record]] = {}  # EPCIS's, by their text, since a file may be read twice.
         self._topics: set[str] = set()
-
-    @property
-    def codec(self) -> str:
-        return "utf-8-sig" if self.options.encoding in (None, "utf-8") else str(self.options.encoding)
 
     def error(self, line: int | None, cause: str) -> CepdbError:
         """The refusal of all of it."""
@@ -65,6 +67,17 @@ class Origin:
         """Give up on one record, and so on the whole. A pipe goes on instead."""
         raise error from None
 
+    def sifted(self, convert: Callable[[list[Any]], _T], batch: list[Any]) -> Iterable[_T]:
+        """A converted batch. If that fails, each item alone, so that a bad one is rejected by its line."""
+        try:
+            with self.refusing(batch[0][0]):
+                return [convert(batch)]
+        except CepdbError as error:
+            if len(batch) == 1:
+                self.reject(error)
+                return []
+        return (piece for item in batch for piece in self.sifted(convert, [item]))
+
     def note(self, text: str, topic: str = "") -> None:
         """Keep something that the user should know, unless its topic has come up before."""
         if (topic or text) not in self._topics:
@@ -77,28 +90,25 @@ class Source(Origin):
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         if not (path.is_file() or path.is_dir()):
-            raise CepdbError(f"{path}: " + ("not a regular file" if path.exists() else "no such file"))
-        self._gzipped = path.suffix.lower() == ".gz"
-        plain = path.with_suffix("") if self._gzipped else path
+            raise CepdbError(f"{path}: no such file, or not a regular one")
+        plain = Path(re.sub(r"(?i)\.gz$", "", str(path)))
+        self._gzipped = plain != path
         super().__init__(str(path), plain.stem, options)
         self.path, self.size = path, path.stat().st_size
         self.suffix = ".parquet" if path.is_dir() else plain.suffix.lower()
-        self._open: list[IO[bytes]] = []
+        self._files: list[IO[bytes]] = []
 
     @property
     def position(self) -> int:
         """How many of the file's bytes on disk have been read."""
-        return self._open[0].tell() if self._open else 0
+        return next((file.tell() for file in self._files if not file.closed), 0)
 
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
         """The file's bytes, unzipped."""
         with self.path.open("rb") as file, self.refusing(None, "cannot be unzipped: ", _ZIP_FAULTS):
-            self._open.append(file)
-            try:
-                yield self._unzipped(file)
-            finally:
-                self._open.remove(file)
+            self._files.append(file)
+            yield self._unzipped(file)
 
     def _unzipped(self, file: IO[bytes]) -> IO[bytes]:
         if self.suffix != ".kmz":
@@ -120,6 +130,16 @@ class Source(Origin):
                 lines = enumerate(io.TextIOWrapper(file, self.codec, "surrogateescape"), 1)
                 line = next((number for number, content in lines if UNDECODED.search(content)), 1)
             raise self.undecodable(line) from None
+
+
+def batches(items: Iterable[_T]) -> Iterator[list[_T]]:
+    rest = iter(items)
+    return iter(lambda: list(islice(rest, BATCH_ROWS)), [])
+
+
+def by_part(records: list[Record]) -> list[list[Any]]:
+    """Their lines, names, attributes and shapes. `zip` would make an iterator of each, and keep the collector busy."""
+    return [list(map(itemgetter(part), records)) for part in range(4)]
 
 
 def counted(count: int, noun: str) -> str:

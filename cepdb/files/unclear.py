@@ -3,6 +3,7 @@
 from calendar import monthrange
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import Decimal
 from itertools import chain
 
 from cepdb.files.options import ReadOptions
@@ -88,17 +89,15 @@ class Counts:
 
     def __init__(self, unit: str | None, note: Note) -> None:
         self._given, self._note, self._is_first = unit, note, True
-        self._usual: tuple[str, float] | None = None
+        self._usual: tuple[str, Decimal] | None = None
 
-    def read(self, number: float) -> datetime:
+    def read(self, number: Decimal) -> datetime:
         unit = self._given or self._unit_of(number)
         if unit == "excel":
             return _SPREADSHEET_EPOCH + timedelta(milliseconds=round(number * 86_400_000))
-        whole = int(number)
-        nanoseconds = whole * NANOSECONDS[unit] + round((number - whole) * NANOSECONDS[unit])
-        return _EPOCH + timedelta(microseconds=(nanoseconds + 500) // 1000)
+        return _EPOCH + timedelta(microseconds=(round(number * NANOSECONDS[unit]) + 500) // 1000)
 
-    def _unit_of(self, number: float) -> str:
+    def _unit_of(self, number: Decimal) -> str:
         if self._is_first and _SPREADSHEET_DAYS[0] < number < _SPREADSHEET_DAYS[1]:
             advice = "Say which with --time-unit excel or --time-unit s"
             raise UnclearTimeError(f"the time {number} may be a spreadsheet's day or seconds since 1970. {advice}")
@@ -123,9 +122,8 @@ class WallClock:
     def __init__(self, zone: tzinfo, repeated_hour: str | None, note: Note) -> None:
         self._zone, self._repeated_hour, self._note = zone, repeated_hour, note
         self._offset: Callable[[datetime], timedelta] = lambda moment: zone.utcoffset(moment) or timedelta()
-        self._last: datetime | None = None
-        self._steps = (timedelta(0), timedelta(0))
-        self._trend = 0  # Below 0 if the rows are newest first.
+        self._last, self._steps = datetime.min.replace(tzinfo=UTC), (timedelta(0), timedelta(0))
+        self._trend = -1  # Below 0 if the rows are newest first. The first row makes it 0.
 
     def instant(self, moment: datetime) -> datetime:
         shown = datetime.combine(moment, moment.time(), UTC)
@@ -134,9 +132,8 @@ class WallClock:
             self._note(f"{moment} was skipped by daylight saving in {self._zone}. Check --timezone", "skipped")
         elif one < other:
             one = self._repeated(moment, one, other)
-        if self._last is not None:
-            self._steps = self._steps[1], one - self._last
-            self._trend = max(-10, min(10, self._trend + (one > self._last) - (one < self._last)))
+        self._steps = self._steps[1], one - self._last
+        self._trend = max(-10, min(10, self._trend + (one > self._last) - (one < self._last)))
         self._last = one
         return one
 
@@ -148,8 +145,6 @@ class WallClock:
             "before it, or else to be the later one. To choose, use --repeated-hour",
             "repeated",
         )
-        if self._last is None:
-            return later
         hour, direction = later - earlier, -1 if self._trend < 0 else 1
         is_hourly = self._steps == (hour * direction, hour * direction)
         for candidate in (earlier, later)[::direction]:

@@ -16,10 +16,6 @@ _AREAS = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
 _FARTHEST_EAST = 540  # A web map shows the world once more on each side.
 
 
-class RepairableError(ValueError):
-    """A shape that breaks the rules of topology, such as a ring that crosses itself."""
-
-
 def are_plain(origin: Origin, values: Sequence[Any]) -> list[bool]:
     """Which are Shapely areas that `checked` would leave as they are. Finding that out for many at once is quick."""
     shapes = np.array([value if isinstance(value, BaseGeometry) else None for value in values], dtype=object)
@@ -37,25 +33,19 @@ def checked(origin: Origin, name: str, value: Any, attrs: dict[str, Any]) -> Bas
     options = origin.options
     if value is None or (shape := geometry.parse(origin, value)).is_empty:
         raise ValueError("it has no geometry")
-    if not options.plane and _is_past_180(shape):
-        shape = redraw.brought_back(_valid(origin, name, shape, wraps=False))
-        advice = "If its coordinates are metres on a floor plan, use --plane"
-        origin.note(f"zone {name!r} lies past longitude 180, and is brought round the globe. {advice}", "past 180")
-    shape = geometry.in_range(shape, options.plane)
-    if not options.plane:
-        shape = _with_edges(origin, name, shape)
+    shape = geometry.in_range(shape, True) if options.plane else _on_the_globe(origin, name, shape)
     shape = _valid(origin, name, shape, wraps=not options.plane)
     return shape if shapely.get_dimensions(shape) == 2 else _with_radius(origin, name, shape, attrs)
 
 
-def _is_past_180(shape: BaseGeometry) -> bool:
-    west, south, east, north = shape.bounds
+def _on_the_globe(origin: Origin, name: str, shape: BaseGeometry) -> BaseGeometry:
+    (west, south, east, north), edges = shape.bounds, origin.options.zone_edges
     is_on_a_map = south >= -90 and north <= 90 and east - west <= 360
-    return is_on_a_map and 180 + geometry.ROUNDING < max(east, -west) <= _FARTHEST_EAST
-
-
-def _with_edges(origin: Origin, name: str, shape: BaseGeometry) -> BaseGeometry:
-    edges = origin.options.zone_edges
+    if is_on_a_map and 180 + geometry.ROUNDING < max(east, -west) <= _FARTHEST_EAST:
+        shape = redraw.brought_back(_valid(origin, name, shape, wraps=False))
+        advice = "If its coordinates are metres on a floor plan, use --plane"
+        origin.note(f"zone {name!r} lies past longitude 180, and is brought round the globe. {advice}", "past 180")
+    shape = geometry.in_range(shape, False)
     if edges == "straight":
         return redraw.straight(shape)
     if edges == "spherical":
@@ -74,7 +64,7 @@ def _valid(origin: Origin, name: str, shape: BaseGeometry, wraps: bool) -> BaseG
     if shape.is_valid or (reason := redraw.fault(shape) if wraps else shapely.is_valid_reason(shape)) is None:
         return shape
     if origin.options.invalid_zones != "repair":
-        raise RepairableError(reason)
+        raise ValueError(f"{reason}, which --invalid-zones repair would mend")
     if (repaired := redraw.mended(shape, wraps)).is_empty:
         raise ValueError(f"{reason}, and repairing it leaves nothing")
     origin.note(f"repaired zone {name!r}: {reason}")
@@ -90,7 +80,7 @@ def _with_radius(origin: Origin, name: str, shape: BaseGeometry, attrs: dict[str
             advice = f"To give it a radius in metres, use --zone-radius-column {column or 'NAME'}"
             origin.note(f"zone {name!r} is a point or a line, with no area to be inside. {advice}", "no area")
         return shape
-    metres = cells.as_type(fields[str(column)], "number")
+    metres = cells.as_number(fields[str(column)])
     if type(metres) not in (int, float) or not 0 < metres < math.inf:
         raise ValueError(f"its radius, {quoted(metres)}, is not a positive number of metres")
     space = space_for(origin.options.plane)
