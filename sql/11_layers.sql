@@ -62,14 +62,22 @@ BEGIN
 END $$;
 
 -- With an SRID in its type, the table would refuse a geometry before its trigger could transform it. PostGIS also
--- takes the SRID from the text of a constraint, and this one is never worked out.
+-- takes the SRID from the text of a constraint, and this one is never worked out. Each statement still has to read it,
+-- unless it is NOT ENFORCED, which PostgreSQL 18 and PostGIS 3.6 are the first to understand.
 CREATE OR REPLACE FUNCTION cepdb._declare_srid_of_events() RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+    may_skip constant boolean := current_setting('server_version_num')::integer >= 180000
+        AND regexp_match(@postgis@.postgis_scripts_installed(), '(\d+)\.(\d+)')::integer[] >= '{3,6}';
+    is_skipped constant boolean := (SELECT pg_get_constraintdef(oid) LIKE '%NOT ENFORCED' FROM pg_constraint
+                                    WHERE conrelid = 'cepdb.events'::regclass AND conname = 'declares_srid');
 BEGIN
-    IF (cepdb._srid() = 0) = EXISTS (SELECT FROM pg_constraint
-                                     WHERE conrelid = 'cepdb.events'::regclass AND conname = 'declares_srid') THEN
-        EXECUTE 'ALTER TABLE cepdb.events ' || CASE cepdb._srid() WHEN 0 THEN 'DROP CONSTRAINT declares_srid'
-            ELSE $add$ADD CONSTRAINT declares_srid CHECK (true OR @postgis@.ST_SRID(geom) = 4326)$add$ END;
+    IF is_skipped IS NOT NULL AND (cepdb._srid() = 0 OR is_skipped <> may_skip) THEN
+        ALTER TABLE cepdb.events DROP CONSTRAINT declares_srid;
+    END IF;
+    IF cepdb._srid() <> 0 AND is_skipped IS DISTINCT FROM may_skip THEN
+        EXECUTE $add$ALTER TABLE cepdb.events ADD CONSTRAINT declares_srid CHECK (true OR @postgis@.ST_SRID(geom) = 4326)$add$
+            || CASE WHEN may_skip THEN ' NOT ENFORCED' ELSE '' END;
     END IF;
 END $$;
 SELECT cepdb._declare_srid_of_events();

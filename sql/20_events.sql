@@ -49,15 +49,14 @@ DECLARE
     max_bytes bigint;
     bad_rows bigint;
 BEGIN
-    IF current_setting('extra_float_digits') = '3' THEN  -- Two IFs, so that most statements never set up the second.
-        IF current_setting(cepdb._hands_off(pg_trigger_depth()), true) = 'on' THEN
+    -- Each IF is set up anew in every transaction that reaches it, so most statements meet only the first.
+    IF current_setting('extra_float_digits') = '3' OR current_setting('cepdb.bad_rows', true) <> ''
+       OR current_setting('session_replication_role') = 'replica' THEN
+        IF current_setting('extra_float_digits') = '3' AND current_setting(cepdb._hands_off(pg_trigger_depth()), true) = 'on' THEN
             RETURN NULL;
-        END IF;
-    END IF;
-    IF current_setting('cepdb.bad_rows', true) <> '' THEN  -- See _note_bad_row.
-        PERFORM cepdb._count_bad_rows(0);
-    ELSIF current_setting('session_replication_role') = 'replica' THEN
-        IF cepdb._is_copying() THEN  -- The inbox is copied too.
+        ELSIF current_setting('cepdb.bad_rows', true) <> '' THEN  -- See _note_bad_row.
+            PERFORM cepdb._count_bad_rows(0);
+        ELSIF current_setting('session_replication_role') = 'replica' AND cepdb._is_copying() THEN  -- The inbox is copied too.
             RETURN NULL;
         END IF;
     END IF;

@@ -119,9 +119,8 @@ BEGIN
         PERFORM cepdb._store_events(ARRAY[event], false);
         RETURN true;
     END IF;
-    INSERT INTO cepdb._inbox (first_at, last_at, ids, type, geom, attrs, op, row_key)
-    VALUES (event.occurred_at, event.occurred_at, ARRAY[nextval('cepdb.events_id_seq')], event.type, event.geom,
-            event.attrs, event.op, event.row_key);
+    INSERT INTO cepdb._inbox (first_at, last_at, type, geom, attrs, op, row_key)
+    VALUES (event.occurred_at, event.occurred_at, event.type, event.geom, event.attrs, event.op, event.row_key);
     IF cepdb._notifies() THEN
         PERFORM cepdb._wake();
     END IF;
@@ -129,14 +128,18 @@ BEGIN
 END $$;
 
 -- The same for a plain event that is due soon, without the call of a function and a second statement. An INSERT into
--- this view passes over any other event. The rule writes with its owner's rights, and reads each value only once.
+-- this view passes over any other event. Rules write with their owner's rights. The first has each value worked out
+-- only once, so that what the second tests is what it stores. A subquery in one rule would cost a nested loop.
 CREATE OR REPLACE VIEW cepdb._captured_alone AS SELECT * FROM cepdb._captured WHERE false;
+CREATE OR REPLACE VIEW cepdb._worked_out AS SELECT * FROM cepdb._captured WHERE false;
 
 CREATE OR REPLACE RULE queue AS ON INSERT TO cepdb._captured_alone DO INSTEAD
-INSERT INTO cepdb._inbox (first_at, last_at, ids, type, geom, attrs, op, row_key)
-SELECT occurred_at, occurred_at, ARRAY[nextval('cepdb.events_id_seq')], type, geom, attrs, op, row_key
-FROM (SELECT NEW.* OFFSET 0) event
-WHERE cepdb._is_plain(type, occurred_at, geom, attrs) AND occurred_at <= cepdb._soon();
+INSERT INTO cepdb._worked_out SELECT NEW.* OFFSET 0;
+
+CREATE OR REPLACE RULE queue AS ON INSERT TO cepdb._worked_out DO INSTEAD
+INSERT INTO cepdb._inbox (first_at, last_at, type, geom, attrs, op, row_key)
+SELECT NEW.occurred_at, NEW.occurred_at, NEW.type, NEW.geom, NEW.attrs, NEW.op, NEW.row_key
+WHERE cepdb._is_plain(NEW.type, NEW.occurred_at, NEW.geom, NEW.attrs) AND NEW.occurred_at <= cepdb._soon();
 
 -- The event that an inbox row holds.
 CREATE OR REPLACE FUNCTION cepdb._lone_event(queued cepdb._inbox) RETURNS cepdb._event
