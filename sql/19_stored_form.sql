@@ -59,7 +59,7 @@ RETURN at >= '0001-01-01 00:00Z' AND at < '10000-01-01 00:00Z';
 CREATE OR REPLACE FUNCTION cepdb._is_plain(type text, at timestamptz, geom @postgis@.geometry, attrs jsonb)
 RETURNS boolean LANGUAGE sql STABLE
 RETURN (
-    cepdb._is_storable_time(at) AND attrs @> '{}' AND pg_column_size(attrs) + octet_length(type) < 990
+    cepdb._is_storable_time(at) AND jsonb_typeof(attrs) = 'object' AND pg_column_size(attrs) + octet_length(type) < 990
     AND (cepdb._is_utf8() OR cepdb._legible(type || attrs::text) = type || attrs::text)
     AND CASE WHEN geom IS NULL THEN true
              WHEN position(decode(CASE cepdb._srid() WHEN 0 THEN '0101000000' ELSE '0101000020e6100000' END, 'hex')

@@ -13,7 +13,7 @@ import click
 
 from cepdb.cli._options import together
 from cepdb.cli._progress import progress_bar, with_progress
-from cepdb.files import EventFile, ReadOptions, declarations, read_zones
+from cepdb.files import EventFile, ReadOptions, declarations
 from cepdb.files.events import Event, Once
 from cepdb.files.options import ColumnType, InvalidZones, RepeatedHour, TimeUnit, ZoneEdges
 from cepdb.store.public import loading
@@ -104,6 +104,8 @@ def store_files(
             loading.configure(connection, "space", "plane")
         options = replace(options, plane=loading.is_plane(connection))
         if zones:
+            from cepdb.files.zones import read_zones  # Its libraries are slow to import.
+
             with progress_bar("Reading zones"):
                 loading.define_zones(connection, read_zones(zones, options, notes))
         read = [EventFile(path, options) for path in files]

@@ -22,7 +22,8 @@ from cepdb.cli._dsn import resolve
 from cepdb.cli._files import store_files
 from cepdb.cli._options import new_file_option
 from cepdb.client import connect
-from cepdb.files import EventFile, ReadOptions, read_zones
+from cepdb.files import EventFile, ReadOptions
+from cepdb.files.zones import read_zones
 from cepdb.offline.spool import spooling
 from cepdb.report import page
 from cepdb.report.formats import short_time

@@ -20,11 +20,11 @@ from cepdb.cli._progress import progress_bar, with_progress
 from cepdb.cli._rules import rules_in, say_warnings
 from cepdb.cli._tables import Tables, origin_of, table_options
 from cepdb.engine.model.values import to_micros
-from cepdb.files import EventFile, ReadOptions, declarations, kinds, read_zones
+from cepdb.files import EventFile, ReadOptions, declarations, kinds
 from cepdb.files.lookups import LookupFile
 from cepdb.files.pipe import Pipe
 from cepdb.files.times import TimeReader
-from cepdb.files.zones import Shaped
+from cepdb.files.zones import Shaped, read_zones
 from cepdb.files.zones import zones as zones_of
 from cepdb.offline.detection import Detection, sole_type
 from cepdb.offline.spool import Spool, spooling

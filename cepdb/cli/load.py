@@ -10,7 +10,6 @@ from cepdb.cli import say
 from cepdb.cli._dsn import dsn_option, resolve
 from cepdb.cli._files import FILE_OR_PIPE, file_options, store_files
 from cepdb.cli._interpreter import tune_interpreter
-from cepdb.cli._piping import Follower
 from cepdb.files import ReadOptions
 from cepdb.store.connection import connect
 from cepdb.store.install import schema
@@ -40,4 +39,6 @@ def load(files: tuple[Path, ...], zones: tuple[Path, ...], dsn: str | None, **gi
             say(note)
         plane = loading.is_plane(connection)
     if is_pipe:
+        from cepdb.cli._piping import Follower  # It imports the readers of every format that a pipe may have.
+
         Follower(dsn, replace(options, plane=plane)).run()

@@ -5,6 +5,5 @@ Each format's module turns a file into records. `events` and `zones` give the re
 
 from cepdb.files.events import EventFile
 from cepdb.files.options import ReadOptions
-from cepdb.files.zones import read_zones
 
-__all__ = ["EventFile", "ReadOptions", "read_zones"]
+__all__ = ["EventFile", "ReadOptions"]

@@ -1,6 +1,8 @@
 """CSV and its kin: finding the separator and the header, then streaming the rows."""
 
 import csv
+import io
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, repeat
 
@@ -12,6 +14,7 @@ _SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 100
 _BLOCK_CHARACTERS = 2**15
 MAX_CELL_CHARACTERS = 2**24
+_PADDING = re.compile(" (?<!  ) *+$", re.MULTILINE)
 
 Row = tuple[int, list[str]]
 
@@ -29,7 +32,7 @@ def records(source: Source) -> Iterator[Record]:
 
 def rows(origin: Origin, separator: str, blocks: Iterable[str], first_line: int) -> Iterator[Row]:
     """Each block is of whole lines."""
-    unpadded = (text.rstrip(" ") + "\n" for block in blocks for text in block.removesuffix("\n").split("\n"))
+    unpadded = chain.from_iterable(io.StringIO(_PADDING.sub("", block), newline="\n") for block in blocks)
     # Strict, or a quote left open would swallow the rows below it unnoticed.
     reader = csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True)
     line = first_line
@@ -58,7 +61,7 @@ class Table:
         named = max((number for number, cell in enumerate(header, 1) if cell.strip()), default=width)
         for row in rows:
             line, cells = row
-            if not any(map(str.strip, cells)) or cells == header or (len(cells) < named and cells[0].startswith("#")):
+            if not "".join(cells).strip() or cells == header or (len(cells) < named and cells[0].startswith("#")):
                 continue
             if len(cells) == width:
                 yield row

@@ -4,17 +4,17 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from cepdb.files import arrow, delimited, epcis, geodata, jsontext, kinds, tracks
-from cepdb.files.source import Origin, Record, Source
+from cepdb.files import kinds
+from cepdb.files.source import JSON_LINES, Origin, Record, Source, module
 
 START_BYTES = 4096
 
-_READERS = {".gpx": tracks.gpx, ".kml": tracks.kml, ".kmz": tracks.kml, ".rec": jsontext.recorded}
-_READERS |= dict.fromkeys((".parquet", ".geoparquet"), arrow.records)
-_READERS |= dict.fromkeys((".shp", ".gpkg", ".zip", ".fgb", ".gml", ".tab", ".mif"), geodata.records)
+_READERS = {".gpx": "tracks.gpx", ".kml": "tracks.kml", ".kmz": "tracks.kml", ".rec": "jsontext.recorded"}
+_READERS |= dict.fromkeys((".parquet", ".geoparquet"), "arrow.records")
+_READERS |= dict.fromkeys((".shp", ".gpkg", ".zip", ".fgb", ".gml", ".tab", ".mif"), "geodata.records")
 # Files of text are first looked at, as they may be in a format that is not read.
-_TEXTS = dict.fromkeys((".json", ".jsonld", ".geojson", ".geojsons", *jsontext.LINES), jsontext.records)
-_TEXTS[".xml"] = epcis.records
+_TEXTS = dict.fromkeys((".json", ".jsonld", ".geojson", ".geojsons", *JSON_LINES), "jsontext.records")
+_TEXTS[".xml"] = "epcis.records"
 # The first that fits gives the extension to read it as, or says what it is. Any text would pass for a bad CSV file.
 _STARTS = {
     r"\x1f": "gzip. Name the file .gz, or pipe it through gunzip",
@@ -38,8 +38,9 @@ def records(source: Source) -> Iterator[Record]:
             start = file.read(START_BYTES).decode(source.codec, "replace")
         if not start.strip():
             raise source.error(None, "the file is empty")
-        read = _TEXTS.get(source.suffix, _TEXTS.get(suffix_shown(source, start), delimited.records))
-    return kinds.records(source, partial(read, source))
+        read = _TEXTS.get(source.suffix, _TEXTS.get(suffix_shown(source, start), "delimited.records"))
+    name, function = read.split(".")
+    return kinds.records(source, partial(getattr(module(name), function), source))
 
 
 def suffix_shown(origin: Origin, start: str) -> str:

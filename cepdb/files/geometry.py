@@ -1,9 +1,7 @@
 """Geometries from files: parsing, transforming, checking, and the EWKB that PostGIS reads."""
 
 import json
-import math
 import re
-import struct
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, TypeVar, cast
@@ -13,29 +11,15 @@ import shapely
 from shapely.errors import ShapelyError
 from shapely.geometry.base import BaseGeometry
 
-from cepdb.files.cells import AS_ASCII
-from cepdb.files.columns import is_geojson
+from cepdb.files.points import LAT_LON, LIMITS, SRIDS, WGS84, point_ewkb
 from cepdb.files.source import Origin, quoted
 from cepdb.space import space_for, wkb
 
 _Shapes = TypeVar("_Shapes")
-_WGS84 = 4326
-_POINT = struct.Struct("<BIIdd")
-_POINT_WITH_SRID = 0x20000001
 # Exports and reprojections leave the edge of the world at 180.00000000000006.
 ROUNDING = 1e-9
 _PARTS = {"geometry", "geometries", "coordinates"}
-_LIMITS = {False: (180, 90), True: (1e300, 1e300)}  # On the globe, and on a plane.
-_SRIDS = {False: _WGS84, True: 0}
-_SIGNS = {"": 1, "e": 1, "east": 1, "w": -1, "west": -1}, {"": 1, "n": 1, "north": 1, "s": -1, "south": -1}
 _EWKT = re.compile(r"(?:\s*SRID\s*=\s*(\d+)\s*;)?(.*)", re.IGNORECASE | re.DOTALL)
-# A geo URI, or degrees as a phone writes them. Two bare numbers would not say which is the latitude.
-_LAT_LON = re.compile(r"(?:geo:|(?=.*°))(-?[\d.]+)°?, ?(-?[\d.]+)°?(?:[,;].*)?")
-_DEGREES = re.compile(
-    r"""\s*([a-z]*)\s*([-+]?)([\d.]+)\s*
-    (?:[°º]\s*(?:([0-5]?\d(?:\.\d*)?)\s*['′’]\s*(?:([0-5]?\d(?:\.\d*)?)\s*(?:["″”]|'')\s*)?)?)?([a-z]*)\s*""",
-    re.VERBOSE,
-)
 
 
 def parse(origin: Origin, value: Any) -> BaseGeometry:
@@ -44,19 +28,14 @@ def parse(origin: Origin, value: Any) -> BaseGeometry:
         shape, crs = _parsed(value)
     except (ShapelyError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError):
         raise ValueError(f"{quoted(value)} is not a geometry") from None
-    if (crs := None if crs in ("EPSG:0", f"EPSG:{_WGS84}") else crs) and not origin.options.plane:
+    if (crs := None if crs in ("EPSG:0", f"EPSG:{WGS84}") else crs) and not origin.options.plane:
         _transform(crs, False)  # Its ValueError costs only this geometry, where `transformed` would refuse the file.
     return transformed(origin, shapely.force_2d(shape), crs)
 
 
-def is_one(value: Any) -> bool:
-    """Whether a value is surely a geometry, whatever its column is called."""
-    return is_geojson(value) or (type(value) is str and _LAT_LON.fullmatch(value) is not None)
-
-
 def _parsed(value: Any) -> tuple[BaseGeometry, str | None]:
     if isinstance(value, str):
-        if pair := _LAT_LON.fullmatch(value):
+        if pair := LAT_LON.fullmatch(value):
             return shapely.Point(float(pair[2]), float(pair[1])), None
         if value.lstrip().startswith("{"):
             value = json.loads(value)
@@ -89,7 +68,7 @@ def crs_of(geojson: dict[str, Any]) -> str | None:
     """GeoJSON from before 2016, and from GDAL and PostGIS still, may name a system other than the format's own."""
     match geojson.get("crs"):
         case {"properties": {"name": str(name)}}:
-            return None if name.endswith(("CRS84", f":{_WGS84}")) else name
+            return None if name.endswith(("CRS84", f":{WGS84}")) else name
         case {"properties": {"code": int(code)}}:
             return f"EPSG:{code}"
     return None
@@ -117,48 +96,18 @@ def _transform(crs: str, plane: bool) -> tuple[Any, Callable[[Any], Any]]:
         if plane:
             metres = system.axis_info[0].unit_conversion_factor
             return system, partial(shapely.transform, transformation=lambda xy: xy * metres)
-        if system.equals(_WGS84, ignore_axis_order=True):
+        if system.equals(WGS84, ignore_axis_order=True):
             return system, lambda shapes: shapes
-        to_wgs84 = pyproj.Transformer.from_crs(system, _WGS84, always_xy=True).transform
+        to_wgs84 = pyproj.Transformer.from_crs(system, WGS84, always_xy=True).transform
     except pyproj.exceptions.ProjError:
         target = "longitude and latitude, or with --plane into metres"
         raise ValueError(f"the coordinate system {quoted(crs)} cannot be turned into {target}") from None
     return system, partial(shapely.transform, transformation=lambda xy: np.column_stack(to_wgs84(*xy.T)))
 
 
-def point_ewkb(x: Any, y: Any, plane: bool) -> bytes:
-    """The point whose coordinates are in two cells. Raises ValueError if they are impossible."""
-    try:
-        east = x if type(x) is float else _coordinate(x, _SIGNS[0])
-        north = y if type(y) is float else _coordinate(y, _SIGNS[1])
-    except (ValueError, OverflowError, KeyError):
-        east = north = math.nan
-    if not (abs(east) <= _LIMITS[plane][0] and abs(north) <= _LIMITS[plane][1]):
-        raise ValueError(f"longitude {quoted(x)}, latitude {quoted(y)}".replace("'None'", "missing"))
-    return _POINT.pack(1, _POINT_WITH_SRID, _SRIDS[plane], east, north)
-
-
-def points_ewkb(xs: list[Any], ys: list[Any], plane: bool) -> list[bytes] | None:
-    """The same for many at once, if all are floats and none is impossible. Otherwise None."""
-    for values, limit in zip((xs, ys), _LIMITS[plane], strict=True):
-        if {*map(type, values)} != {float} or not np.abs(np.array(values, float)).max() <= limit:
-            return None
-    return list(map(partial(_POINT.pack, 1, _POINT_WITH_SRID, _SRIDS[plane]), xs, ys))
-
-
-def _coordinate(cell: Any, signs: dict[str, int]) -> float:
-    # A coordinate has no thousands, so its comma is a decimal one whatever the rest of the file does.
-    text = str(cell).replace(",", ".").translate(AS_ASCII).lower()
-    if not (parts := _DEGREES.fullmatch(text[:100])):
-        return float(text)
-    before, sign, degrees, minutes, seconds, after = parts.groups("")
-    size = float(degrees) + float(minutes or 0) / 60 + float(seconds or 0) / 3600
-    return -size if signs[before + after] < 0 or sign == "-" else size
-
-
 def in_range(shape: BaseGeometry, plane: bool) -> BaseGeometry:
     """The shape, with rounding at the edge of the world put right. Raises ValueError for impossible coordinates."""
-    reach, limit = np.abs(shapely.get_coordinates(shape)).max(axis=0, initial=0), np.array(_LIMITS[plane])
+    reach, limit = np.abs(shapely.get_coordinates(shape)).max(axis=0, initial=0), np.array(LIMITS[plane])
     if not (reach <= limit + ROUNDING).all():
         cause = "a coordinate is not a number, or is beyond longitude ±180 or latitude ±90"
         raise ValueError(f"{cause} (for a floor plan, use --plane)")
@@ -175,4 +124,4 @@ def ewkb(origin: Origin, value: Any) -> bytes | None:
 
 
 def with_srid(shape: BaseGeometry, plane: bool) -> bytes:
-    return shapely.to_wkb(shapely.set_srid(shape, _SRIDS[plane]), include_srid=True)
+    return shapely.to_wkb(shapely.set_srid(shape, SRIDS[plane]), include_srid=True)

@@ -8,9 +8,7 @@ from itertools import chain, islice
 from typing import Any, TextIO
 
 from cepdb.files.documents import DEEPEST, OBJECTS_THAT_DECIDE, Documents, Path, holds_objects
-from cepdb.files.source import Origin, Record, Source
-
-LINES = frozenset({".jsonl", ".ndjson", ".geojsonl"})
+from cepdb.files.source import JSON_LINES, Origin, Record, Source
 
 _BLOCK = 2**16
 _MAX_VALUE_CHARACTERS = 2**27
@@ -88,7 +86,7 @@ class _Stream:
                 if ("Unterminated" in fault or self._near_the_end(at)) and self._read_more():
                     continue
                 # A line that is cut short only fails on the next, which is not the one to blame.
-                further = 0 if self._source.suffix in LINES else self._buffer.count("\n", self._at, at)
+                further = 0 if self._source.suffix in JSON_LINES else self._buffer.count("\n", self._at, at)
                 raise self._source.error(self.line + further, fault) from None
             if not self._near_the_end(end) or not self._read_more():  # A number may go on in the next block.
                 self._move(end)
@@ -114,7 +112,7 @@ def records(source: Source) -> Iterator[Record]:
     documents, layer, outline = Documents(source), source.layer, dict[str, Any]()
     with source.text() as text:
         # One object may be as big as the file, and what says how to read its lists may come after them.
-        if (stream := _Stream(source, text)).take("{") and source.suffix not in LINES:
+        if (stream := _Stream(source, text)).take("{") and source.suffix not in JSON_LINES:
             deque(stream.elements(outline), 0)
         lists = documents.lists(outline, layer, is_whole_file=True) if outline and not stream.peek() else None
     with source.text() as text:

@@ -7,10 +7,8 @@ In a file read in Vienna's time, `30.06.2024 09:30` becomes `2024-06-30T09:30:00
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, groupby, islice
+from itertools import chain, groupby, islice, repeat
 from typing import Any
-
-import numpy as np
 
 from cepdb.files import attributes, cells, columns, timecolumns, times
 from cepdb.files.source import Origin, Record, batches, by_part
@@ -74,7 +72,7 @@ class Kinds:
         objects = [value if type(value) is dict else {} for value in values]
         self._rewrite(lines, objects, chain.from_iterable(objects), f"{name}.")
         lists = [value if type(value) is list else [] for value in values]
-        members, at = list(chain(*lists)), np.repeat(lines, list(map(len, lists)))
+        members, at = list(chain(*lists)), list(chain(*map(repeat, lines, map(len, lists))))
         self.rewrite_inside(f"{name}.*", at, members)
         read = iter(self.column(f"{name}.*", at, members))
         for each in lists:

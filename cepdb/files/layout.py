@@ -9,10 +9,10 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from cepdb.files import attributes, columns, geometry, kinds, positions, timecolumns
+from cepdb.files import attributes, columns, kinds, points, positions, timecolumns
 from cepdb.files.attributes import cells_of
 from cepdb.files.columns import Names
-from cepdb.files.source import Origin
+from cepdb.files.source import Origin, module
 
 ROWS_THAT_DECIDE = 100
 _MAX_KINDS_OF_ROW = 1000
@@ -122,7 +122,7 @@ class Layout:
         if self.geometry or not all(axis.is_plain for axis in self.position):
             return None
         axes = [cells_of(rows, axis.column) for axis in self.position]
-        return geometry.points_ewkb(axes[0], axes[1], self._options.plane) if axes else [None] * len(rows)
+        return points.points_ewkb(axes[0], axes[1], self._options.plane) if axes else [None] * len(rows)
 
     def ewkb(self, fields: dict[str, Any], shape: Any) -> bytes | None:
         """A row's geometry: the first that it has of its own `shape`, the geometry column and the position."""
@@ -130,7 +130,7 @@ class Layout:
             shape = fields.get(self.geometry)  # type: ignore[arg-type]
         if shape is None:
             return positions.point(self.position, fields, self._options.plane)
-        return geometry.ewkb(self._origin, shape)
+        return module("geometry").ewkb(self._origin, shape)  # type: ignore[no-any-return]
 
     def no_time(self, names: Names) -> str:
         """Why a record has no time."""

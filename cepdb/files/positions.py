@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from cepdb.files import columns, geometry
+from cepdb.files import columns, points
 from cepdb.files.cells import plain
 from cepdb.files.columns import LAT_WORDS, LON_WORDS, Names, rest, words
 from cepdb.files.source import Origin
@@ -82,12 +82,12 @@ def _hemisphere_column(first: dict[str, Any], axis: str, letters: str) -> str | 
 def point(position: tuple[Axis, ...], fields: dict[str, Any], plane: bool) -> bytes | None:
     """A row's point as EWKB, unless it has neither coordinate. Raises ValueError."""
     cells = [axis.cell(fields) for axis in position]
-    return None if cells.count(None) == len(cells) else geometry.point_ewkb(cells[0], cells[1], plane)
+    return None if cells.count(None) == len(cells) else points.point_ewkb(cells[0], cells[1], plane)
 
 
 def place_in(fields: dict[str, Any]) -> list[str]:
     """The names of what says where an object is."""
-    return [lat for _, lat in candidates(tuple(fields))] or [name for name in fields if geometry.is_one(fields[name])]
+    return [lat for _, lat in candidates(tuple(fields))] or [name for name in fields if points.is_one(fields[name])]
 
 
 def usual_place(origin: Origin, names: Names, attrs: dict[str, Any]) -> Any:

@@ -7,6 +7,8 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
+from importlib import import_module
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
@@ -22,6 +24,7 @@ _Faults = tuple[type[Exception], ...]
 _T = TypeVar("_T")
 
 BATCH_ROWS = 1000
+JSON_LINES = frozenset({".jsonl", ".ndjson", ".geojsonl"})
 _ZIP_FAULTS = (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError)
 UNDECODED = re.compile("[\udc80-\udcff]")
 
@@ -130,6 +133,12 @@ class Source(Origin):
                 lines = enumerate(io.TextIOWrapper(file, self.codec, "surrogateescape"), 1)
                 line = next((number for number, content in lines if UNDECODED.search(content)), 1)
             raise self.undecodable(line) from None
+
+
+@cache
+def module(name: str) -> Any:
+    """One that few files need, and whose libraries take longer to import than most files take to read."""
+    return import_module(f"cepdb.files.{name}")
 
 
 def batches(items: Iterable[_T]) -> Iterator[list[_T]]:

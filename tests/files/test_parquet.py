@@ -12,7 +12,8 @@ import shapely
 
 from cepdb import Match
 from cepdb.errors import CepdbError
-from cepdb.files import ReadOptions, read_zones
+from cepdb.files import ReadOptions
+from cepdb.files.zones import read_zones
 from cepdb.report import parquet
 
 WHEN = datetime(2024, 1, 1, 12, tzinfo=UTC)

@@ -5,8 +5,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from cepdb.errors import CepdbError
-from cepdb.files import ReadOptions, read_zones
+from cepdb.files import ReadOptions
 from cepdb.files.lookups import LookupFile
+from cepdb.files.zones import read_zones
 from tests.spellings import CLEAR, UNCLEAR
 
 BERLIN = ZoneInfo("Europe/Berlin")

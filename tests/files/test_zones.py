@@ -8,7 +8,8 @@ import shapely
 
 import cepdb
 from cepdb.errors import CepdbError
-from cepdb.files import ReadOptions, read_zones
+from cepdb.files import ReadOptions
+from cepdb.files.zones import read_zones
 from cepdb.space import space_for
 
 SQUARE = shapely.box(0, 0, 2, 2)

@@ -62,7 +62,7 @@ def copy_events(connection: Connection, events: Iterable[tuple[str, datetime, by
     """Store events, each a type, a time, EWKB and JSON, in their order."""
     statement = "COPY cepdb.events (type, occurred_at, geom, attrs) FROM STDIN (FORMAT BINARY)"
     # In binary, a geometry is its EWKB, and jsonb is its text after a version byte.
-    with copying(connection, statement, ["text", "timestamptz", "bytea", "bytea"]) as copy:
+    with copying(connection, statement, ["text", "timestamptz", "bytea", "bytea"], is_long=True) as copy:
         for kind, occurred_at, geom, attrs in events:
             copy.write_row((kind, occurred_at, geom, JSONB_VERSION + attrs))
 
