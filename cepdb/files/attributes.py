@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_NUL = re.compile(rb"\\u0000")  # `find` would stop at every zero.
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 
 
@@ -38,7 +39,7 @@ def cells_of(rows: Sequence[dict[Any, Any]], name: str | None) -> list[Any]:
 def to_json(rows: Sequence[dict[str, Any]]) -> list[bytes]:
     """Integers stay exact at any size; NaN and infinity become null. Raises ValueError."""
     try:
-        if b"".join(dumped := list(map(msgspec.json.encode, rows))).find(b"\\u0000") < 0:
+        if not _NUL.search(b"".join(dumped := list(map(msgspec.json.encode, rows)))):
             return dumped
     except (UnicodeEncodeError, RecursionError):
         pass  # A `with suppress` would cost as much as the encoding.

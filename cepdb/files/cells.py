@@ -3,9 +3,12 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import filterfalse
 from typing import Any
+
+import msgspec
 
 from cepdb.files.columns import given_type
 from cepdb.files.source import Origin, quoted
@@ -20,8 +23,6 @@ _CELLS_THAT_DECIDE = 1000
 _INTEGER = re.compile(r"-?(?:0|[1-9]\d{0,999})|[-+]?[1-9]\d{14,999}\.0", re.ASCII)  # A float would round a long id.
 # A plus and digits is neither: it is a telephone number more often than not.
 _FLOAT = re.compile(r"[-+]?(?=\d*[.eE])(?:0|[1-9]\d{0,999}|(?=\.))(?:\.\d+)?(?:[eE][-+]?\d+)?", re.ASCII)
-_ALL_INTEGERS = re.compile(r"(?:-?(?:0|[1-9]\d{0,17}+);)*+", re.ASCII)
-_ALL_DECIMALS = re.compile(r"(?:-?(?:0|[1-9]\d{0,11}+)\.\d++;)*+", re.ASCII)
 _DECIMAL_POINT = re.compile(r"[-+]?\d+\.\d+")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -134,6 +135,8 @@ def _reader(decimal: str, thousands: str, no_value: frozenset[str], may_be_ids: 
         re.compile(rf"([-+]?\d+)(?P<rest>[{decimal}]\d+(?:[eE][-+]?\d+)?)"),
     ]
 
+    of_numbers = str.maketrans("", "", "0123456789-,.".removesuffix(thousands))
+
     @lru_cache(maxsize=4096)
     def read(cell: str) -> Value:
         if may_be_ids and _ID_WITH_AN_E.fullmatch(cell.strip()):
@@ -148,13 +151,12 @@ def _reader(decimal: str, thousands: str, no_value: frozenset[str], may_be_ids: 
         return cell if isinstance(number := plain(text), str) else number
 
     def read_column(cells: Sequence[str]) -> list[Any]:
-        """One match over all the cells is several times as fast as one for each."""
-        joined = ";".join(cells) + ";"
-        if joined.count(";") == len(cells):
-            if _ALL_INTEGERS.fullmatch(joined):
-                return list(map(int, cells))
-            if thousands != "." and _ALL_DECIMALS.fullmatch(joined):
-                return list(map(float, cells))
+        """Plain numbers are JSON, and one call reads them all. A long one may be an id that ends in `.0`."""
+        joined = ",".join([*cells, "0"])
+        if not joined.translate(of_numbers) and max(map(len, cells), default=0) <= (16 if ".0," in joined else 100):
+            with suppress(msgspec.DecodeError):
+                if len(numbers := msgspec.json.decode(f"[{joined}]")[:-1]) == len(cells):
+                    return list(numbers)
         return list(map(read, cells))
 
     return read_column
