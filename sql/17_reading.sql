@@ -127,7 +127,7 @@ BEGIN
 END $$;
 
 -- The events with some ids that are rows. OFFSET 0 keeps each run an index scan, whatever the statistics say, and has
--- `sought` looked up only once.
+-- `sought` looked up only once. Without a period, the planner drops the test of the time.
 CREATE OR REPLACE FUNCTION cepdb._row_events(
     wanted int8multirange, since timestamptz DEFAULT '-infinity', until timestamptz DEFAULT 'infinity',
     attribute text DEFAULT NULL
@@ -135,7 +135,8 @@ CREATE OR REPLACE FUNCTION cepdb._row_events(
     SELECT id, occurred_at, late, backfilled, type, geom, attrs, op, dedup_key, row_key, NULL::bigint, sought
     FROM unnest(wanted) run, LATERAL (
         SELECT *, coalesce(attrs -> attribute, attrs -> upper(attribute COLLATE "C")) AS sought FROM cepdb.events
-        WHERE id >= lower(run) AND id < upper(run) AND NOT packed AND occurred_at BETWEEN since AND until OFFSET 0) e;
+        WHERE id >= lower(run) AND id < upper(run) AND NOT packed
+          AND (since = '-infinity' AND until = 'infinity' OR occurred_at BETWEEN since AND until) OFFSET 0) e;
 END;
 
 CREATE OR REPLACE VIEW cepdb._lone_events AS

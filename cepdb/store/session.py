@@ -102,7 +102,7 @@ def allow_preparing(connection: Connection) -> None:
     if not is_pooled(connection):
         connection.prepare_threshold = sys.maxsize
         # A plan that was made while a table was small must not scan it once it is large.
-        connection.execute("SET enable_seqscan = off; SET jit = off")
+        connection.execute("SET enable_seqscan = off")
 
 
 def begin(connection: Connection, statement: str) -> None:

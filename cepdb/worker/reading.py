@@ -22,16 +22,17 @@ def read_ahead(
     if sum(batch.size + batch.corrects for batch in batches[0 if more else 1 :]) < _WORTH_A_CONNECTION:
         yield from ((batch, fetch(connection, batch)) for batch in batches)
         return
-    unread, second = deque(batches[1:]), second_of(connection)
+    unread = deque(batches[1:])
 
     def read_after(batch: Batch) -> tuple[Batch, Fetched] | None:
+        second = second_of(connection)
         if more and not unread and batch.size + batch.corrects >= _WORTH_A_CONNECTION:
             unread.extend(more(second, batch))
         return (following := unread.popleft(), fetch(second, following)) if unread else None
 
     with ThreadPoolExecutor(1, "cepdb-reader") as reader:
-        read: tuple[Batch, Fetched] | None = batches[0], fetch(connection, batches[0])
-        while read:
+        coming = reader.submit(read_after, batches[0])
+        yield batches[0], fetch(connection, batches[0])
+        while read := coming.result():
             coming = reader.submit(read_after, read[0])
             yield read
-            read = coming.result()

@@ -4,7 +4,6 @@ Columns spare the worker, which is the limit, an object for each row. But they m
 """
 
 from collections.abc import Mapping, Sequence
-from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,9 +24,9 @@ MOST_BYTES = 32_000_000
 _MOST_NAMES = 6
 """With more than this, whole objects are cheaper to send."""
 _BATCHES_SENT_WHOLE = 20
-"""After an event has lacked an attribute, so many batches are fetched as whole objects."""
-_POINT_BYTES, _NUMBERS_BYTES = 29, 16
-_LENGTH = Struct(">i")
+"""After an event has lacked an attribute, or has had a shape, so many batches are fetched the slower way."""
+_POINT_BYTES = 25
+_POINT = np.dtype([("length", ">i4"), ("x", ">f8"), ("y", ">f8")])
 _SMALL = 1000
 """For so few events, planning would take longer than reading."""
 
@@ -37,7 +36,7 @@ class Columns(NamedTuple):
     types: str | list[str]
     """One for all, or one for each."""
     blobs: bytes | list[bytes | None]
-    """The geometries as a list, or as `array_send` gives them."""
+    """The geometries as EWKB, or PostgreSQL's own points as `array_send` gives them."""
     ops: list[str | None]
     names: Sequence[str] | None
     sent: Sequence[bytes]
@@ -45,8 +44,8 @@ class Columns(NamedTuple):
 
     def count_bytes(self) -> int:
         """Of its attributes, and of the geometries that are more than points."""
-        geoms = len(self.blobs) if isinstance(self.blobs, bytes) else sum(map(len, filter(None, self.blobs)))
-        return sum(map(len, self.sent)) + max(geoms - _POINT_BYTES * len(self.numbers) // _NUMBERS_BYTES, 0)
+        blobs = [] if isinstance(self.blobs, bytes) else self.blobs
+        return sum(map(len, self.sent)) + sum(len(blob) for blob in blobs if blob and len(blob) > _POINT_BYTES)
 
 
 class ColumnReader:
@@ -56,18 +55,22 @@ class ColumnReader:
         self.wants_ops = any(OP in names for names in reads.values())
         self._reads = {name: attributes - {*HIDDEN_ATTRIBUTES.values()} for name, attributes in reads.items()}
         self.names = sorted(set().union(*self._reads.values()))
-        self._whole_left = 0
+        self._whole_left = self._shapes_left = 0
 
     def fetch(self, connection: Connection, rows: str, parameters: dict[str, Any], size: int) -> Columns | None:
         """`rows` is SQL for at most `size` events `e`, from FROM on. None if they are too large to be read so."""
-        self._whole_left -= 1
+        self._whole_left, self._shapes_left = self._whole_left - 1, self._shapes_left - 1
+        has_shapes = self._shapes_left >= 0
         names = self.names if self._whole_left < 0 and len(self.names) <= _MOST_NAMES else None
         given: dict[str, object] = {f"read{k}": name for k, name in enumerate(names or ())}
         given |= {"room": MOST_BYTES // max(size, _SMALL) // (1 + len(names or "*")), **parameters}
-        query = self._query(rows, names, max(size, _SMALL))
+        query = self._query(rows, names, has_shapes, max(size, _SMALL))
         ((count, all_fit, *row),) = connection.execute(query, given, binary=True, prepare=size < _SMALL).fetchall()
         if not count:
             return Columns(b"", [], [], [], names, [])
+        if not (all_fit or has_shapes):
+            self._shapes_left = _BATCHES_SENT_WHOLE
+            return self.fetch(connection, rows, parameters, size)
         numbers, types, blobs, ops, *sent = row
         if not all_fit or types.count("\x01") >= count or any((own or b"").count(1) < count for own in sent[::2]):
             return None
@@ -83,7 +86,7 @@ class ColumnReader:
             return Events()
         times, ids = np.frombuffer(columns.numbers, ">i8").reshape(-1, 2).T
         blobs = columns.blobs
-        geoms = _from_array(blobs, len(ids), space) if isinstance(blobs, bytes) else _geometries(blobs, space)
+        geoms = _points(blobs, space) if isinstance(blobs, bytes) else _geometries(blobs, space)
         if columns.names is None:
             attrs: Any = attributes.decode_sent(columns.sent[0])
         else:
@@ -92,24 +95,29 @@ class ColumnReader:
         events.types = events.sole_type() or columns.types
         return events.in_order()
 
-    def _query(self, rows: str, names: Sequence[str] | None, most: int) -> str:
+    def _query(self, rows: str, names: Sequence[str] | None, has_shapes: bool, most: int) -> str:
         values = ["e.attrs"] if names is None else [f"e.attrs -> %(read{k})s::text" for k in range(len(names))]
         each, room = range(len(values)), "%(room)s::integer"
         sent = "".join(
-            f", string_agg(coalesce(v{k}, '\\x016e756c6c'), '')"  # JSON's null
-            f" FILTER (WHERE (octet_length(v{k}) > {room}) IS NOT TRUE)"
+            f", textsend(chr(1) || string_agg(coalesce(v{k}, 'null'), chr(1))"  # As `jsonb_send` would give them.
+            f" FILTER (WHERE (octet_length(v{k}) > {room}) IS NOT TRUE))"
             f", ARRAY(SELECT DISTINCT unnest(array_agg(type) FILTER (WHERE v{k} IS NULL AND fits)))"
             for k in each
         )
+        if has_shapes:
+            fits = f"cepdb._bytes_at_most(e.geom) <= {room} - octet_length(e.type)"
+            geoms = "array_agg(geom::bytea) FILTER (WHERE fits)"
+        else:  # Of the geometries that can be stored, only a point is so small.
+            fits = f"octet_length(e.type) <= {room} AND (pg_column_size(e.geom) > 32) IS NOT TRUE"
+            geoms = "array_send(array_agg(coalesce(geom::point, '(NaN,NaN)')) FILTER (WHERE fits))"
         # An aggregate with DISTINCT would have all the rows sorted. The limit keeps the planner's estimate low.
         return f"""
             SELECT count(*), bool_and(fits), string_agg(timestamptz_send(occurred_at) || int8send(id), ''),
                    string_agg(type, chr(1)) FILTER (WHERE fits),
-                   CASE WHEN count(geom) > 0 THEN array_send(array_agg(geom) FILTER (WHERE fits)) END,
+                   CASE WHEN count(geom) > 0 THEN {geoms} END,
                    {"array_agg(op)" if self.wants_ops else "NULL"} {sent}
-            FROM (SELECT e.occurred_at, e.id, e.type, e.geom, e.op,
-                         cepdb._bytes_at_most(e.geom) <= {room} - octet_length(e.type) AS fits
-                         {"".join(f", jsonb_send({values[k]}) AS v{k}" for k in each)} {rows} LIMIT {most}) e"""
+            FROM (SELECT e.occurred_at, e.id, e.type, e.geom, e.op, {fits} AS fits
+                         {"".join(f", ({values[k]})::text AS v{k}" for k in each)} {rows} LIMIT {most}) e"""
 
 
 def from_rows(rows: Sequence[Any], space: Space) -> Events:
@@ -145,21 +153,9 @@ def _types(joined: str, count: int) -> str | list[str]:
     return first if joined + "\x01" == f"{first}\x01" * count else joined.split("\x01")
 
 
-def _from_array(sent: bytes, count: int, space: Space) -> Points | Sequence[Geom | None] | None:
-    """Each element comes after its length. If all are points, they begin alike, and no object is made for any."""
-    point = space.write((0.0, 0.0))
-    start = _LENGTH.pack(len(point)) + point[:-16]
-    layout = np.dtype([("start", f"S{len(start)}"), ("x", "<f8"), ("y", "<f8")])
-    if len(sent) == ARRAY_HEADER + count * layout.itemsize:
-        rows = np.frombuffer(sent, layout, offset=ARRAY_HEADER)
-        if rows["start"].tobytes() == start * count:
-            return space.points(rows["x"].copy(), rows["y"].copy())
-    blobs, end = [], ARRAY_HEADER
-    while end < len(sent):
-        begin = end + _LENGTH.size
-        end = begin + max(_LENGTH.unpack_from(sent, end)[0], 0)
-        blobs.append(sent[begin:end] or None)
-    return _geometries(blobs, space)
+def _points(sent: bytes, space: Space) -> Points:
+    rows = np.frombuffer(sent, _POINT, offset=ARRAY_HEADER)
+    return space.points(rows["x"].astype(float), rows["y"].astype(float))
 
 
 def _geometries(blobs: Sequence[bytes | None], space: Space) -> Points | Sequence[Geom | None] | None:
