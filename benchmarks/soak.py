@@ -16,6 +16,7 @@ from rich.console import Console
 from rich.progress import track
 
 from cepdb.store.install.schema import install
+from tests import packing
 from tests.servers import create_database, running_cluster
 from tests.sql.queries import value
 from tests.worker.crew import Crew, kill_at_random
@@ -33,6 +34,8 @@ def soak(kills: int, seed: int, mean_life: float) -> None:
         calm, stormy = create_database(cluster, "calm"), create_database(cluster, "stormy")
         install(calm)
         install(stormy)
+        if packing.IS_FORCED:
+            packing.force(stormy)
         expected = Workload(kills, seed).undisturbed(calm)
         with psycopg.connect(stormy, autocommit=True) as db, Crew(stormy) as crew:
             workload.prepare(db)

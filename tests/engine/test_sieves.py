@@ -182,6 +182,23 @@ def test_late_events_in_such_a_feed_give_the_results_of_arrival_in_order(monkeyp
         assert lived(rules, life).results() == calm(rules, life), f"seed {seed}"
 
 
+@pytest.mark.parametrize("pattern", [pattern for pattern in FOLLOWING if "ZONE" in pattern][::3])
+def test_a_large_batch_of_few_keys_has_fewer_snapshots_and_is_still_repaired(monkeypatch, pattern):
+    rules, counts = Rules(named([pattern])), Counter()
+    for seed in SEEDS:
+        numbered = list(enumerate(steady_feed(rng := Random(seed), 900), 1))
+        late = rng.sample(numbered, 3)
+        life = [("store_batch", [each for each in numbered if each not in late]), ("save",)]
+        counts.update(dict(zip(("plain", "sieved"), snapshots_of(both_ways(monkeypatch, rules, life)), strict=True)))
+        life += [("store_batch", sorted(late, key=lambda each: each[0])), ("store_batch", [], numbered[-1][1]["t"])]
+        assert lived(rules, life).results() == calm(rules, life), f"seed {seed}"
+    assert counts["sieved"] < counts["plain"]
+
+
+def snapshots_of(simulations):
+    return [len(simulation.snapshots.rows) for simulation in simulations]
+
+
 @pytest.mark.parametrize("pattern", WINDOWED[:5])
 def test_keys_that_share_a_hash_are_still_told_apart(monkeypatch, pattern):
     monkeypatch.setattr(keys, "HASH_BITS", 1)
