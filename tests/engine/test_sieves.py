@@ -182,7 +182,7 @@ def test_late_events_in_such_a_feed_give_the_results_of_arrival_in_order(monkeyp
         assert lived(rules, life).results() == calm(rules, life), f"seed {seed}"
 
 
-@pytest.mark.parametrize("pattern", [pattern for pattern in FOLLOWING if "ZONE" in pattern][::3])
+@pytest.mark.parametrize("pattern", [pattern for pattern in FOLLOWING if "ENTER" in pattern or "EXIT" in pattern][::2])
 def test_a_large_batch_of_few_keys_has_fewer_snapshots_and_is_still_repaired(monkeypatch, pattern):
     rules, counts = Rules(named([pattern])), Counter()
     for seed in SEEDS:
