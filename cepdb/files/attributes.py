@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -39,11 +40,9 @@ def cells_of(rows: Sequence[dict[Any, Any]], name: str | None) -> list[Any]:
 def to_json(rows: Sequence[dict[str, Any]]) -> list[bytes]:
     """Integers stay exact at any size; NaN and infinity become null. Raises ValueError."""
     try:
-        if not _NUL.search(b"".join(dumped := list(map(msgspec.json.encode, rows)))):
-            return dumped
-    except (UnicodeEncodeError, RecursionError):
-        pass  # A `with suppress` would cost as much as the encoding.
-    try:
+        with suppress(UnicodeEncodeError):
+            if not _NUL.search(b"".join(dumped := list(map(msgspec.json.encode, rows)))):
+                return dumped
         texts = (json.dumps(msgspec.to_builtins(attrs)) for attrs in rows)
         mended = (_STRING.sub(lambda string: json.dumps(storable(json.loads(string[0]))), text) for text in texts)
         return [msgspec.json.encode(json.loads(text)) for text in mended]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache, partial, reduce
+from itertools import chain
 from typing import Any
 
 from cepdb.files import columns, epcis, geometry, timecolumns, tracks
@@ -25,6 +26,7 @@ _WHOLE = "."  # The layer that is the object itself.
 _RECEIVERS = ("rx_metadata", "rxInfo")  # A LoRaWAN message lists the gateways that heard it, with times and places.
 _MINUTES = "durationMinutesOffsetFromStartTime"  # An iPhone's Timeline counts from the start of a path.
 _HOLDERS = frozenset({dict, list})
+_BAD_FEATURE = (ValueError, LookupError, TypeError, AttributeError)
 _EPCIS = ("EPCISDocument", "EPCISQueryDocument")
 _SHAPES = ("Point", "MultiPoint", "LineString", "MultiLineString", "Polygon", "MultiPolygon", "GeometryCollection")
 
@@ -39,13 +41,13 @@ class Documents:
 
     def records(self, layer: str | None, crs: str | None, shared: Members, line: int, value: Any) -> Iterator[Record]:
         """Those in an object, or in lists of them, that is all in memory. Its wrapper gives them what is `shared`."""
-        for each in _flat(value):
-            if type(each) is not dict:
-                raise self._origin.error(line, f"expected a JSON object, but found {quoted(json.dumps(each))}")
-            if _is_feature(each):
-                yield from self._feature(geometry.crs_of(each) or crs, shared, line, each)
-            else:
-                yield from self._object(layer, line, shared | each)
+        if type(value) is list:
+            return chain.from_iterable(map(partial(self.records, layer, crs, shared, line), _flat(value)))
+        if type(value) is not dict:
+            raise self._origin.error(line, f"expected a JSON object, but found {quoted(json.dumps(value))}")
+        if _is_feature(value):
+            return self._feature(geometry.crs_of(value) or crs, shared, line, value)
+        return self._object(layer, line, shared | value)
 
     def _object(self, layer: str | None, line: int, value: Members) -> Iterator[Record]:
         if _MINUTES in value:
@@ -148,7 +150,7 @@ class Documents:
 
     def _feature(self, crs: str | None, shared: Members, line: int, value: Any) -> Iterator[Record]:
         self._origin.tolerates_gaps = True
-        with self._origin.refusing(line, "the feature cannot be read: ", (ValueError, LookupError, TypeError)):
+        with self._origin.refusing(line, "the feature cannot be read: ", _BAD_FEATURE):
             attrs = {**shared, **(value.get("properties") or {})}
             attrs |= {"id": value["id"]} if "id" in value and "id" not in attrs else {}
             points = tracks.geojson(self._origin, value, attrs) if self._origin.holds_events else []
@@ -163,9 +165,8 @@ def _is_feature(value: Members) -> bool:
     return has_shape or has_properties if value.get("type") == "Feature" else has_shape and has_properties
 
 
-def _flat(value: Any) -> list[Any]:
-    """The value, or the members of a list and of the lists in it."""
-    values = [value]
+def _flat(values: list[Any]) -> list[Any]:
+    """The members of a list and of the lists in it."""
     while list in map(type, values):
         values = [member for each in values for member in (each if type(each) is list else [each])]
     return values

@@ -24,15 +24,21 @@ class _Stream:
 
     def __init__(self, source: Source, text: TextIO) -> None:
         self._source, self._text = source, text
-        self.line, self._buffer, self._at = 1, "", 0
+        self._buffer, self._at, self._line, self._counted = "", 0, 1, 0
+
+    def line(self) -> int:
+        """The one that reading has come to."""
+        self._line += self._buffer.count("\n", self._counted, self._at)
+        self._counted = self._at
+        return self._line
 
     def peek(self) -> str:
         """The next character that is not space, or nothing at the end of the file."""
         while (found := _NOT_SPACE.search(self._buffer, self._at)) is None:
-            self._move(len(self._buffer))
+            self._at = len(self._buffer)
             if not self._read_more():
                 return ""
-        self._move(found.start())
+        self._at = found.start()
         return found[0]
 
     def take(self, character: str) -> bool:
@@ -45,13 +51,13 @@ class _Stream:
         """Pass over this character, which must come next."""
         if not self.take(character):
             found = repr(self.peek()) if self.peek() else "the end of the file"
-            raise self._source.error(self.line, f"invalid JSON: expected {character!r} but found {found}")
+            raise self._source.error(self.line(), f"invalid JSON: expected {character!r} but found {found}")
 
     def members(self, closer: str) -> Iterator[None]:
         """Stops before each member of the array or object that was just opened."""
         while not self.take(closer):
             yield
-            if self.peek() != closer:
+            if not self.take(",") and self.peek() != closer:
                 self.expect(",")
 
     def elements(self, outline: dict[str, Any], path: Path = ()) -> Iterator[tuple[Path, int, Any]]:
@@ -61,7 +67,7 @@ class _Stream:
         """
         for _ in self.members("}"):
             if not isinstance(name := self.value(), str):
-                raise self._source.error(self.line, "invalid JSON: a name must be in double quotes")
+                raise self._source.error(self.line(), "invalid JSON: a name must be in double quotes")
             self.expect(":")
             if len(path) + 1 < DEEPEST and self.take("{"):
                 outline[name] = {}
@@ -69,15 +75,14 @@ class _Stream:
             elif self.take("["):
                 outline[name] = []
                 for _ in self.members("]"):
-                    yield (*path, name), self.line, (element := self.value())
+                    yield (*path, name), self.line(), (element := self.value())
                     if len(outline[name]) < OBJECTS_THAT_DECIDE or not holds_objects(element):
                         outline[name].append(element)
             else:
                 outline[name] = self.value()
 
     def value(self) -> Any:
-        """The next whole value."""
-        self.peek()
+        """The whole value that `peek` or `take` has stopped before."""
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._buffer, self._at)
@@ -87,23 +92,20 @@ class _Stream:
                     continue
                 # A line that is cut short only fails on the next, which is not the one to blame.
                 further = 0 if self._source.suffix in JSON_LINES else self._buffer.count("\n", self._at, at)
-                raise self._source.error(self.line + further, fault) from None
+                raise self._source.error(self.line() + further, fault) from None
             if not self._near_the_end(end) or not self._read_more():  # A number may go on in the next block.
-                self._move(end)
+                self._at = end
                 return value
 
     def _near_the_end(self, position: int) -> bool:
         return len(self._buffer) - position < len("\\ud83d\\ude00")
 
-    def _move(self, position: int) -> None:
-        self.line += self._buffer.count("\n", self._at, position)
-        self._at = position
-
     def _read_more(self) -> bool:
         if (held := len(self._buffer) - self._at) >= _MAX_VALUE_CHARACTERS:
-            raise self._source.error(self.line, f"one JSON value is longer than {_MAX_VALUE_CHARACTERS:,} characters")
+            raise self._source.error(self.line(), f"one JSON value is longer than {_MAX_VALUE_CHARACTERS:,} characters")
         if more := self._text.read(max(_BLOCK, held)):
-            self._buffer, self._at = self._buffer[self._at :] + more, 0
+            self.line()
+            self._buffer, self._at, self._counted = self._buffer[self._at :] + more, 0, 0
         return bool(more)
 
 
@@ -121,7 +123,7 @@ def records(source: Source) -> Iterator[Record]:
             stream.expect("{")
             yield from chain.from_iterable(lists[at](*found) for at, *found in stream.elements({}) if at in lists)
         tops = (stream.members("]") if stream.take("[") else [None] for _ in iter(stream.peek, ""))
-        values = ((stream.line, stream.value()) for _ in chain.from_iterable(tops))
+        values = ((stream.line(), stream.value()) for _ in chain.from_iterable(tops))
         first = list(islice(values, OBJECTS_THAT_DECIDE))
         documents.learn([value for _, value in first], layer)
         for line, value in chain(first, values):
