@@ -1,6 +1,7 @@
 """Times as people write them. Nothing is guessed: a spelling with two readings must be settled."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
@@ -107,12 +108,13 @@ class TimeReader:
 
     def all_in_iso(self, values: list[Any]) -> list[str] | None:
         """The same for many times at once, if all have one form of ISO 8601 and need no note. Otherwise None."""
-        with suppress(TypeError):
+        with suppress(TypeError, ValueError):
             forms = ((joined := ";".join(values)) + ";").translate(ZEROS)
             if (form := _ISO_FORM.match(forms)) and forms == form[0] * len(values):
                 if form[2]:
                     return values
-                if (self._wall is None or self.in_utc) and ":60" not in joined and "24:00:00" not in joined:
+                if (self._wall is None or self.in_utc) and "24:00:00" not in joined:
+                    deque(map(datetime.fromisoformat, values), 0)  # A leap second or a zero date has the form too.
                     return (joined.replace(" ", "T").replace(";", "+00:00;") + "+00:00").split(";")
         return None
 

@@ -284,3 +284,8 @@ def test_a_short_date_is_one_by_its_columns_name_or_by_the_spelling_of_the_time(
 def test_a_track_that_is_named_after_its_start_keeps_its_name(read, name):
     point = '<trkpt lon="4" lat="52"><time>2024-06-30T09:00:00Z</time></trkpt>'
     assert read("a.gpx", f"<gpx><trk><name>{name}</name><trkseg>{point}</trkseg></trk></gpx>")[0].attrs["track"] == name
+
+
+def test_what_only_has_the_form_of_a_time_stays_as_it_is_written(read):
+    events = read("a.csv", "time,due\n2024-06-30,2024-07-01 10:00:00\n2024-06-30,0000-00-00 00:00:00\n")
+    assert [event.attrs["due"] for event in events] == ["2024-07-01T10:00:00+00:00", "0000-00-00 00:00:00"]
