@@ -33,7 +33,7 @@ def without(attrs: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: value for name, value in attrs.items() if name not in names}
 
 
-def cells_of(rows: Sequence[dict[Any, Any]], name: str | None) -> list[Any]:
+def cells_of(rows: Sequence[dict[Any, Any]], name: str) -> list[Any]:
     return list(map(dict.get, rows, repeat(name)))
 
 

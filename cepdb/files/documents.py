@@ -108,7 +108,8 @@ class Documents:
                 self.learn(found[path], layer)
             shared = _shared(value, path, apart) if origin.holds_events or not is_whole_file else {}
             origin.inherited.update(shared.keys() - set().union(*found[path]))
-            origin.note(f"the records are those under {'.'.join(path)!r}. Choose with --layer", f"list {len(paths)}")
+            names = columns.listed(list(map(".".join, paths)))
+            origin.note(f"the records are those under {names}. Choose with --layer", f"list {len(paths)}")
             shared |= {"layer": ".".join(path)} if paths[1:] else {}
             readers[path] = partial(self.records, layer, geometry.crs_of(_at(value, path[:-1])), shared)
         return readers

@@ -128,13 +128,16 @@ class Events:
 
     def _types(self, lines: Sequence[int], names: Sequence[tuple[str, ...]], fields: Sequence[Any]) -> list[str]:
         """An empty cell is a mistake. JSON's null is as if the object had no such member."""
-        column, is_named = self._layout.type, self._options.type_column
+        instead = f"it gets the type {self._fixed_type}"
+        if (column := self._layout.type) is None:
+            self._untyped.add(lines[0], instead, len(lines))
+            return [self._fixed_type] * len(lines)
         cells = cells_of(fields, column)
         are_empty = (column in listed and column not in row for listed, row in zip(names, fields, strict=True))
-        if column and (None not in cells or is_named or (not self.origin.tolerates_gaps and any(are_empty))):
+        if None not in cells or self._options.type_column or (not self.origin.tolerates_gaps and any(are_empty)):
             return list(map(type_in, cells, repeat(column)))
-        kinds = [self._fixed_type if cell is None else type_in(cell, str(column)) for cell in cells]
-        self._untyped.add(lines[cells.index(None)], f"it gets the type {self._fixed_type}", cells.count(None))
+        kinds = [self._fixed_type if cell is None else type_in(cell, column) for cell in cells]
+        self._untyped.add(lines[cells.index(None)], instead, cells.count(None))
         return kinds
 
     def _geom(self, line: int, fields: dict[str, Any], shape: Any) -> bytes | None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from cepdb.files import attributes, columns, kinds, points, positions, timecolumns
 from cepdb.files.attributes import cells_of
-from cepdb.files.columns import Names
+from cepdb.files.columns import GEOMETRY_NAMES, Names
 from cepdb.files.source import Origin, module
 
 ROWS_THAT_DECIDE = 100
@@ -31,6 +31,8 @@ class Layout:
         self._origin, self._options = origin, (options := origin.options)
         self._respelled: dict[Names, dict[str, str]] = {}
         self._names: Names = ()
+        self._is_placed = False  # Whether any row has had a place.
+        self._blank: set[str] = set()  # Until then, the columns whose first value may be one.
         self._unseen = {name: "--column-type" for name, _ in options.column_types}  # Each with its option.
         self._unseen[options.geometry_column or ""] = "--geometry-column"
         self._given_axes: Names = ()
@@ -56,6 +58,8 @@ class Layout:
         self.in_utc = any(map(timecolumns.says_utc, self.time[-1:]))
         self.type = self.type or self._type(first if self._options.type_column else own) or self._type(first)
         self._choose_place(first, own, has_shapes and self.takes_shapes)
+        if not self._is_placed:
+            self._await_place(first, has_shapes)
         kinds.note_counts(self._origin, flat, {*self._names}.union(*self.times))
         self._names = self._names or tuple(values)
 
@@ -84,15 +88,23 @@ class Layout:
         elif not ((has_shapes or self.geometry) and positions.candidates(tuple(first))[1:]):
             self.position = self.position or positions.usual(origin, first)
 
+    def _await_place(self, first: dict[str, Any], has_shapes: bool) -> None:
+        """A tracker starts without a fix. Only a row with coordinates shows which columns are their hemispheres."""
+        pair = [axis.column for axis in self.position]
+        self._blank.update(name for name in first if first[name] is None)
+        self._is_placed = has_shapes or any(first.get(name) is not None for name in (*pair, self.geometry or ""))
+        if self._is_placed:
+            self.position, self._blank = positions.axes(first, pair), set()
+
     def fields(self, names: Names, attrs: dict[str, Any], shape: Any) -> dict[str, Any]:
         """A record's values, nested ones included, under the names that were chosen."""
         fields = columns.flattened(attrs)
         names = names if fields is attrs else tuple(fields)
         if (respelled := self._respelled.get(names)) is None:
             self.choose(names, [attrs], shape is not None)
-            respelled = self._spellings(names, fields)
+            respelled = self._spellings(names, fields, shape is not None)
             if len(self._respelled) >= _MAX_KINDS_OF_ROW:
-                self._respelled.clear()
+                self._respelled, self._blank = {}, set()
             if self.times or self._options.time_on_arrival:  # Or the next record may show a time under these names.
                 self._respelled[names] = respelled
         return fields | {name: fields.get(other) for name, other in respelled.items()} if respelled else fields
@@ -100,9 +112,13 @@ class Layout:
     def all_fields(self, names: Sequence[Names], rows: Sequence[Any], shapes: Sequence[Any]) -> Sequence[Any]:
         """The same for many. Flat rows that are all of one known kind are their own fields."""
         is_known = self._respelled.get(names[0]) == {} and names.count(names[0]) == len(names)
-        if is_known and (self._origin.is_flat or dict not in map(type, chain.from_iterable(map(dict.values, rows)))):
-            return rows
-        return list(map(self.fields, names, rows, shapes))
+        cells = chain.from_iterable(map(dict.values, rows))
+        are_own = is_known and (self._origin.is_flat or dict not in map(type, cells))
+        fields = rows if are_own else list(map(self.fields, names, rows, shapes))
+        if (blank := {name for name in self._blank if not any(cells_of(fields, name))}) != self._blank:
+            self.choose(chain(*names), rows, any(shapes))
+            self._blank &= blank
+        return fields
 
     def time_value(self, fields: dict[str, Any]) -> Any:
         """A record's own time, or else its wrapper's or its arrival. It is one cell, or a date and a clock."""
@@ -148,8 +164,8 @@ class Layout:
             if not columns.named(self._options.found, name):
                 raise self._origin.error(None, columns.no_such_column(self._names, name, option))
 
-    def _spellings(self, names: Names, fields: dict[str, Any]) -> dict[str, str]:
-        """How these names spell the chosen ones. A type or a position in other columns is refused, not lost."""
+    def _spellings(self, names: Names, fields: dict[str, Any], has_shape: bool) -> dict[str, str]:
+        """How these names spell the chosen ones. A type or a place in other columns is never lost in silence."""
         axes = tuple(axis.column for axis in self.position)
         absent: set[Any] = {*self.time, self.type, self.geometry, *axes} - {None, *names}
         respelled = {name: other for name in absent if (other := columns.named(names, name))}
@@ -160,12 +176,18 @@ class Layout:
         if lacking.intersection(axes) and not self._given_axes:
             own = [it for it in positions.candidates(filled) if not any(columns.distance(self._origin, it[0], False))]
             columns.only("position", [axes, *own])
+        if self.geometry in lacking and not (has_shape or self.position or self._options.geometry_column):
+            for other in (it for it in filled if points.is_one(fields[it]) or columns.key(it) in GEOMETRY_NAMES):
+                cause = (
+                    f"some rows lack {self.geometry!r}, and their geometry in {other!r} is not taken for their place"
+                )
+                self._origin.note(f"{cause}. Choose with --geometry-column", "other geometry")
         return respelled
 
 
 def _geometry(origin: Origin, first: dict[str, Any]) -> str | None:
     """The column with a usual name. Where there is no position either, any whose value is surely a geometry."""
-    if (usual := columns.usual(first, columns.GEOMETRY_NAMES)) or positions.candidates(tuple(first)):
+    if (usual := columns.usual(first, GEOMETRY_NAMES)) or positions.candidates(tuple(first)):
         return usual
     return next(iter(columns.nearest(origin, "geometry", list(zip(positions.place_in(first))))), None)
 

@@ -128,8 +128,10 @@ class _PipedEvents(Events):
         return self.origin.batches()
 
     def __iter__(self) -> Iterator[Event]:
+        said = None
         for lines, events in filter(itemgetter(0), self._pieces()):
-            self.origin.note(self._summary(), repr((self._layout.type, self._layout.geometry, self._layout.position)))
+            if said != (said := (self.count > self._untyped.count, self._layout.geometry, self._layout.position)):
+                self.origin.note(self._summary())
             if self._impossible.count:
                 self.origin.note(f"there are impossible coordinates at {self._impossible.first}", "impossible")
             for self.line, event in zip(lines, events, strict=True):

@@ -145,7 +145,7 @@ class TableFeed(ColumnFeed):
         try:
             for value in values:
                 if value is None:
-                    raise ValueError(f"the time is missing from {columns.listed(names)}")
+                    raise ValueError(self._layout.no_time(names))
                 times.append(to_micros(reader.read(value)))
         except ValueError as error:
             raise self._origin.error(len(times) + 1, str(error)) from None

@@ -111,3 +111,21 @@ def test_a_snapshot_keeps_its_other_lists_and_a_null_list_is_empty(read):
     rest = {"tags": ["night"], "fees": [{"code": 7}], "feed": {"name": "city", "errors": []}}
     [event] = read("a.jsonl", lines({"time": T, "vans": [{"lon": 4, "lat": 52}], **rest}, {"time": T, "vans": None}))
     assert event.attrs == {"time": T, "lon": 4, "lat": 52, **rest}
+
+
+def test_columns_that_are_empty_at_first_give_a_place_once_they_have_values(read):
+    events = read("a.csv", "time,lat,a,lon,b\n" + f"{T},,,,\n" * 1200 + f"{T},33.5,S,70.5,W\n")
+    assert events[-1].wkt == "POINT (-70.5 -33.5)"
+    point = {"type": "Point", "coordinates": [4, 52]}
+    events = read("a.jsonl", lines(*[{"time": T, "where": None}] * 200, {"time": T, "where": point}))
+    assert (events[-1].wkt, "geometry from 'where'" in events.notes) == ("POINT (4 52)", True)
+
+
+def test_a_geometry_in_another_column_than_the_chosen_one_is_reported(read):
+    events = read("a.jsonl", lines({"time": T, "geom": "POINT (1 2)"}, {"time": T, "wkt": "POINT (3 4)"}))
+    assert [event.wkt for event in events] == ["POINT (1 2)", None]
+    assert "their geometry in 'wkt' is not taken" in events.notes
+
+
+def test_the_note_names_every_list_that_is_read(read):
+    assert "under 'vans', 'buses'." in read("a.json", lines({"vans": [{"time": T}], "buses": [{"time": T}]})).notes

@@ -193,3 +193,9 @@ def test_the_manuals_rule_finds_what_was_shipped_and_not_received(read):
     events = [(event.type, datetime.fromisoformat(event.time), event.attrs) for event in found]
     [match] = cepdb.detect(rule, events, until=datetime(2024, 8, 1))
     assert match.attrs == {"epc": "e2", "sent_from": "geo:52,4"}
+
+
+def test_a_moving_feature_with_odd_temporal_properties_is_refused(read):
+    line = {"type": "MovingPoint", "coordinates": [[1, 2]], "datetimes": ["2024-06-30T09:00Z"]}
+    with pytest.raises(CepdbError, match="line 1: the feature cannot be read"):
+        read("a.json", json.dumps({"type": "Feature", "temporalGeometry": line, "temporalProperties": {"a": 1}}))

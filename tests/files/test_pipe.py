@@ -116,3 +116,11 @@ def test_a_format_that_is_not_read_is_named_in_a_pipe_and_in_a_file(read, data, 
     for attempt in (lambda: piped(data, 2**16), lambda: read("a.log", data), lambda: read("a.xml", data)):
         with pytest.raises(CepdbError, match=f"this is {name}"):
             attempt()
+
+
+def test_a_type_and_a_place_that_the_first_line_lacks_are_taken_and_announced():
+    rows = [{"type": None, "where": None}, {"type": "A", "where": None}, {"type": "A", "where": "geo:52,4"}]
+    blocks, reports = iter([*(json.dumps({"time": T, **row}).encode() + b"\n" for row in rows), b""]), []
+    events = list(Pipe(blocks.__next__, ReadOptions(), reports.append).events())
+    assert [(kind, bool(geom)) for kind, _, geom, _ in events] == [("stdin", False), ("A", False), ("A", True)]
+    assert [("type from" in it, "geometry from" in it) for it in reports[:3]] == [(0, 0), (1, 0), (1, 1)]
