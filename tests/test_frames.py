@@ -265,3 +265,22 @@ def test_a_lazy_frame_is_collected_and_its_failure_is_refused():
     assert cepdb.detect("EVENT (PING p) RETURN p.knots AS knots", lazy)[0].attrs == {"knots": 3}
     with pytest.raises(cepdb.CepdbError, match="its query failed"):
         cepdb.detect("EVENT PING p", lazy.select("speed"))
+
+
+def last_event(events, **options):
+    return cepdb.detect("EVENT PING p", events, **options)[-1].events[0]
+
+
+def test_columns_that_are_empty_at_first_give_a_place_once_they_have_values():
+    fix = {"lat": 33.5, "a": "S", "lon": 70.5, "b": "W"}
+    events = pd.DataFrame({"time": NOON, **{name: [None] * 150 + [value] for name, value in fix.items()}})
+    assert last_event(events).geom == shapely.Point(-70.5, -33.5)
+
+
+def test_a_geometry_that_is_named_in_another_case_keeps_its_coordinate_system():
+    events = located().assign(stop=located(3857).geometry)
+    assert last_event(events, geometry_column="Stop").geom.equals_exact(shapely.Point(4.15, 52.05), 1e-9)
+
+
+def test_the_missing_values_of_pandas_are_missing_inside_a_list_too():
+    assert last_event(pd.DataFrame({"time": [NOON], "v": [[pd.NaT, pd.NA, 1]]})).attrs["v"] == [None, None, 1]

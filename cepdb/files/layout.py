@@ -32,7 +32,7 @@ class Layout:
         self._respelled: dict[Names, dict[str, str]] = {}
         self._names: Names = ()
         self._is_placed = False  # Whether any row has had a place.
-        self._blank: set[str] = set()  # Until then, the columns whose first value may be one.
+        self.blank: set[str] = set()  # Until then, the columns whose first value may be one.
         self._unseen = {name: "--column-type" for name, _ in options.column_types}  # Each with its option.
         self._unseen[options.geometry_column or ""] = "--geometry-column"
         self._given_axes: Names = ()
@@ -91,10 +91,10 @@ class Layout:
     def _await_place(self, first: dict[str, Any], has_shapes: bool) -> None:
         """A tracker starts without a fix. Only a row with coordinates shows which columns are their hemispheres."""
         pair = [axis.column for axis in self.position]
-        self._blank.update(name for name in first if first[name] is None)
+        self.blank.update(name for name in first if first[name] is None)
         self._is_placed = has_shapes or any(first.get(name) is not None for name in (*pair, self.geometry or ""))
         if self._is_placed:
-            self.position, self._blank = positions.axes(first, pair), set()
+            self.position, self.blank = positions.axes(first, pair), set()
 
     def fields(self, names: Names, attrs: dict[str, Any], shape: Any) -> dict[str, Any]:
         """A record's values, nested ones included, under the names that were chosen."""
@@ -104,7 +104,7 @@ class Layout:
             self.choose(names, [attrs], shape is not None)
             respelled = self._spellings(names, fields, shape is not None)
             if len(self._respelled) >= _MAX_KINDS_OF_ROW:
-                self._respelled, self._blank = {}, set()
+                self._respelled, self.blank = {}, set()
             if self.times or self._options.time_on_arrival:  # Or the next record may show a time under these names.
                 self._respelled[names] = respelled
         return fields | {name: fields.get(other) for name, other in respelled.items()} if respelled else fields
@@ -115,9 +115,9 @@ class Layout:
         cells = chain.from_iterable(map(dict.values, rows))
         are_own = is_known and (self._origin.is_flat or dict not in map(type, cells))
         fields = rows if are_own else list(map(self.fields, names, rows, shapes))
-        if (blank := {name for name in self._blank if not any(cells_of(fields, name))}) != self._blank:
+        if (blank := {name for name in self.blank if not any(cells_of(fields, name))}) != self.blank:
             self.choose(chain(*names), rows, any(shapes))
-            self._blank &= blank
+            self.blank &= blank
         return fields
 
     def time_value(self, fields: dict[str, Any]) -> Any:

@@ -85,6 +85,8 @@ def _plain(value: Any) -> Any:
             return {str(name): _plain(member) for name, member in value.items()}
         case list() | tuple() | np.ndarray():
             return list(map(_plain, value))
+        case _ if type(value).__name__ in ("NaTType", "NAType"):  # Of pandas, which may not be installed.
+            return None
         case date() | time():
             return value.isoformat()
         case timedelta():
@@ -170,7 +172,8 @@ class PandasTable(Table):
         self._series: dict[Any, Any] = dict(series)
         # GeoPandas says which of several geometries is the active one. Plain pandas may hold one too.
         shaped = [name for name, column in series if column.dtype.name == "geometry"]
-        wanted = (origin.options.geometry_column, getattr(frame, "active_geometry_name", None), *shaped)
+        given = columns.named(self._series, origin.options.geometry_column or "")
+        wanted = (given, getattr(frame, "active_geometry_name", None), *shaped)
         self._geometry = self._series.pop(next(filter(shaped.__contains__, wanted), None), None)
         self.names = tuple(self._series)
 

@@ -2,8 +2,10 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import repeat
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -95,6 +97,8 @@ class TableFeed(ColumnFeed):
         self._shapes = None if is_named else table.shapes()
         with self._origin.refusing(None):
             layout.choose(table.names, table.rows(slice(ROWS_THAT_DECIDE)), self._shapes is not None)
+            if later := _first_filled(table, layout.blank):
+                layout.choose(table.names, table.rows(np.array(later)), False)
             if not layout.time and table.length:
                 raise ValueError(layout.no_time(table.names))
         if self._shapes is None:
@@ -216,6 +220,12 @@ class TableFeed(ColumnFeed):
             return Points(*np.full((2, len(rows)), np.nan))
         xs, ys = (c.array[rows] if c.array.dtype == float else np.array(c.values(rows), float) for c in axes)
         return self._space.points(xs, ys)
+
+
+def _first_filled(table: Table, names: Iterable[str]) -> list[int]:
+    """The first row that has a value in each of these columns, if any has."""
+    filled = (np.flatnonzero(np.fromiter(map(is_not, table.column(it).values(), repeat(None)), bool)) for it in names)
+    return sorted({int(rows[0]) for rows in filled if len(rows)})
 
 
 def _unlocated(geoms: Geoms) -> list[int]:
