@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -32,18 +33,16 @@ def without(attrs: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: value for name, value in attrs.items() if name not in names}
 
 
-def cells_of(rows: Sequence[dict[Any, Any]], name: str | None) -> list[Any]:
+def cells_of(rows: Sequence[dict[Any, Any]], name: str) -> list[Any]:
     return list(map(dict.get, rows, repeat(name)))
 
 
 def to_json(rows: Sequence[dict[str, Any]]) -> list[bytes]:
     """Integers stay exact at any size; NaN and infinity become null. Raises ValueError."""
     try:
-        if not _NUL.search(b"".join(dumped := list(map(msgspec.json.encode, rows)))):
-            return dumped
-    except (UnicodeEncodeError, RecursionError):
-        pass  # A `with suppress` would cost as much as the encoding.
-    try:
+        with suppress(UnicodeEncodeError):
+            if not _NUL.search(b"".join(dumped := list(map(msgspec.json.encode, rows)))):
+                return dumped
         texts = (json.dumps(msgspec.to_builtins(attrs)) for attrs in rows)
         mended = (_STRING.sub(lambda string: json.dumps(storable(json.loads(string[0]))), text) for text in texts)
         return [msgspec.json.encode(json.loads(text)) for text in mended]
