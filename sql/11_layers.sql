@@ -63,12 +63,12 @@ END $$;
 
 -- With an SRID in its type, the table would refuse a geometry before its trigger could transform it. PostGIS also
 -- takes the SRID from the text of a constraint, and this one is never worked out. Each statement still has to read it,
--- unless it is NOT ENFORCED, which PostgreSQL 18 and PostGIS 3.6 are the first to understand.
+-- unless it is NOT ENFORCED, as it may be from PostgreSQL 18 on. PostGIS reads the number up to the next " = ", so one
+-- must then stand before those words.
 CREATE OR REPLACE FUNCTION cepdb._declare_srid_of_events() RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    may_skip constant boolean := current_setting('server_version_num')::integer >= 180000
-        AND regexp_match(@postgis@.postgis_scripts_installed(), '(\d+)\.(\d+)')::integer[] >= '{3,6}';
+    may_skip constant boolean := current_setting('server_version_num')::integer >= 180000;
     is_skipped constant boolean := (SELECT pg_get_constraintdef(oid) LIKE '%NOT ENFORCED' FROM pg_constraint
                                     WHERE conrelid = 'cepdb.events'::regclass AND conname = 'declares_srid');
 BEGIN
@@ -76,8 +76,8 @@ BEGIN
         ALTER TABLE cepdb.events DROP CONSTRAINT declares_srid;
     END IF;
     IF cepdb._srid() <> 0 AND is_skipped IS DISTINCT FROM may_skip THEN
-        EXECUTE $add$ALTER TABLE cepdb.events ADD CONSTRAINT declares_srid CHECK (true OR @postgis@.ST_SRID(geom) = 4326)$add$
-            || CASE WHEN may_skip THEN ' NOT ENFORCED' ELSE '' END;
+        EXECUTE $add$ALTER TABLE cepdb.events ADD CONSTRAINT declares_srid CHECK (true OR (@postgis@.ST_SRID(geom) = 4326)$add$
+            || CASE WHEN may_skip THEN ' = true) NOT ENFORCED' ELSE ')' END;
     END IF;
 END $$;
 SELECT cepdb._declare_srid_of_events();

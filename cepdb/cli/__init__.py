@@ -1,6 +1,7 @@
 """The `cepdb` command. Each subcommand is the function of its own name, in the module of its own name."""
 
 import importlib
+import logging
 import os
 import pkgutil
 import sys
@@ -40,6 +41,7 @@ def main() -> None:
     """Run the command line, turning a user's mistake into one message."""
     if switch := os.environ.get("CEPDB_SIEVES"):  # For tests: see docs/internals.md#sieves.
         importlib.import_module("cepdb.engine.run.sifting").forced = switch  # type: ignore[attr-defined]
+    logging.getLogger("psycopg").addHandler(logging.NullHandler())  # It logs the errors that follow from the first.
     try:
         cli(prog_name="cepdb")
     except ValueError as error:

@@ -148,10 +148,12 @@ def _read(paths: Sequence[Path], options: ReadOptions, kind: str | None, feed: S
     notes, origins = [], []
     for path in paths:
         if path == _PIPE:
-            feed.add(events := Pipe(partial(sys.stdin.buffer.read, 2**20), options, say).events(kind))
+            repeats = feed.add(events := Pipe(partial(sys.stdin.buffer.read, 2**20), options, say).events(kind))
         else:
             with with_progress(events := EventFile(path, options, kind)) as read:
-                feed.add(read)
+                repeats = feed.add(read)
+        if repeats:
+            events.origin.note(f"{repeats:,} of them have come before, by their eventID, and are left out")
         notes += events.notes
         origins.append(events.origin)
     return notes + [note for origin in origins for note in declarations.apply(origin, feed)]

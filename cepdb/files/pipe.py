@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from operator import itemgetter
@@ -11,7 +12,7 @@ from typing import Any
 
 from cepdb.errors import CepdbError
 from cepdb.files import delimited, formats, jsontext, kinds
-from cepdb.files.documents import Documents
+from cepdb.files.documents import OBJECTS_THAT_DECIDE, Documents
 from cepdb.files.events import Event, Events
 from cepdb.files.options import ReadOptions
 from cepdb.files.source import UNDECODED, Origin, Record, Source, batches
@@ -72,7 +73,10 @@ class Pipe(Source):
             head += chunk
             texts = [text for _, text in head[: delimited.HEADER_WITHIN_LINES]]
             if any(map(_JSON.match, texts)):
-                objects = partial(self._objects, Documents(self))
+                objects = partial(self._objects, documents := Documents(self))
+                for line, text in head[:OBJECTS_THAT_DECIDE]:
+                    with suppress(CepdbError):  # It is reported in its turn.
+                        documents.learn([jsontext.line_value(self, line, text)], self.layer)
                 return (piece for lines in chain([head], chunks) for piece in self.sifted(objects, lines))
             separator, titles = delimited.find_header(texts, self.is_key_column)
             header = delimited.split(texts[titles], separator)

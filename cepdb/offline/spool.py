@@ -37,15 +37,19 @@ class Spool(Feed):
         self._keys: set[str] = set()
         database.executescript(_SCHEMA)
 
-    def add(self, events: Iterable[files.Event]) -> None:
+    def add(self, events: Iterable[files.Event]) -> int:
+        """Returns how many are left out, since their `eventID` has come before."""
+        self._repeats = 0
         rows = ((to_micros(time), kind, geom, attrs) for kind, time, geom, attrs in filter(self._is_new, events))
         self._database.executemany("INSERT INTO events (time, type, geom, attrs) VALUES (?, ?, ?, ?)", rows)
+        return self._repeats
 
     def _is_new(self, event: files.Event) -> bool:
         if not isinstance(event, files.Once):
             return True
         is_new = (key := event.key) not in self._keys
         self._keys.add(key)
+        self._repeats += not is_new
         return is_new
 
     def events_at(self, times: Collection[datetime]) -> Iterator[Stored]:

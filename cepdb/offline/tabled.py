@@ -39,6 +39,7 @@ _FLAGS = {
     "month-first": "day_first=False",
     "year-first": "year_first=True",
 }
+_FIRST_DAY, _LAST_DAY = np.array(["0001-01-01", "9999-12-31"], "M8[D]")
 
 
 class Argument(Origin):
@@ -157,7 +158,10 @@ class TableFeed(ColumnFeed):
 
     def _counted(self, array: NDArray[Any]) -> NDArray[np.int64] | None:
         """Times that need no reading one by one: NumPy's own, and whole numbers in one unit."""
-        if array.dtype.kind == "M" and not np.isnat(array).any():
+        if (
+            array.dtype.kind == "M"
+            and _FIRST_DAY <= array.min().astype("M8[D]") <= array.max().astype("M8[D]") <= _LAST_DAY
+        ):
             return array.astype("datetime64[us]").view(np.int64)
         if array.dtype.kind != "i":
             return None

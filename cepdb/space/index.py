@@ -22,7 +22,7 @@ Pairs: TypeAlias = tuple[Indices, Indices]
 
 # Relations that no tree can narrow down look at every pair, this many at a time.
 _PAIRS_AT_ONCE = 1_000_000
-_WORTH_A_MAP, _WORTH_CELLS, _WORTH_RINGS = 500, 50, 16
+_WORTH_A_MAP, _WORTH_CELLS, _WORTH_MAKING_RINGS, _WORTH_RINGS = 500, 50, 200, 16
 
 
 class ShapeIndex:
@@ -77,9 +77,8 @@ class ShapeIndex:
         # Given a predicate, the tree would prepare each point and not the zones.
         i, j = boxed or self._tree.query(shapely.points(xs, ys))
         xs, ys = xs[i], ys[i]
-        holds = (
-            self._rings.hold(j, xs, ys) if len(j) >= _WORTH_RINGS else shapely.intersects_xy(self._shapes[j], xs, ys)
-        )
+        uses_rings = len(j) >= (_WORTH_RINGS if "_rings" in vars(self) else _WORTH_MAKING_RINGS)
+        holds = self._rings.hold(j, xs, ys) if uses_rings else shapely.intersects_xy(self._shapes[j], xs, ys)
         return i[holds], j[holds]
 
     def _crossed(self, lines: Sequence[Any]) -> Pairs:

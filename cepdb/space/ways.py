@@ -20,10 +20,9 @@ _HAIR = 1e-9
 
 def meeting(space: Space, start: Point, end: Point, shape: Geom) -> tuple[float, float] | None:
     """After what shares of its length the straight line between two points first meets a shape, and last leaves it."""
-    if start == end:
-        return (0.0, 1.0) if meets(start, shape) else None
     ((x, y), (last_x, last_y)), shared = _shared(space, [start, end], shape)
-    length = hypot(last_x - x, last_y - y) or 1.0
+    if not (length := hypot(last_x - x, last_y - y)):
+        return (0.0, 1.0) if meets(start, shape) else None
     east, north = (last_x - x) / length, (last_y - y) / length
     shares = [min(max(((px - x) * east + (py - y) * north) / length, 0.0), 1.0) for px, py in shared]
     return (min(shares), max(shares)) if shares else None

@@ -73,6 +73,8 @@ class _PieceFeed(TableFeed):
         super().__init__(sample, space, default_type)
         self._has_shapes = self._shapes is not None
         self.time_columns: Sequence[str] = self._layout.time
+        self.lacks_fix = bool(self._layout.position and self._layout.blank)
+        """Whether it has no coordinates, and so cannot show which columns are their hemispheres."""
         self.has_one_type = self._layout.type is None
 
     def over(self, piece: Piece) -> Self:
@@ -237,7 +239,7 @@ def feeding(
 def _order(reader: Reader, sample: _PieceFeed) -> str | None:
     """The column by which the server can put the rows in order of time."""
     options = reader.origin.options
-    if len(sample.time_columns) != 1 or options.column_types:
+    if len(sample.time_columns) != 1 or options.column_types or sample.lacks_fix:
         return None
     kind = reader.kinds.get(name := sample.time_columns[0])
     if kind == "integer":

@@ -124,3 +124,8 @@ def test_a_type_and_a_place_that_the_first_line_lacks_are_taken_and_announced():
     events = list(Pipe(blocks.__next__, ReadOptions(), reports.append).events())
     assert [(kind, bool(geom)) for kind, _, geom, _ in events] == [("stdin", False), ("A", False), ("A", True)]
     assert [("type from" in it, "geometry from" in it) for it in reports[:3]] == [(0, 0), (1, 0), (1, 1)]
+
+
+def test_a_snapshot_that_is_empty_gives_no_event_though_it_comes_first():
+    snapshots = [{"time": T, "vans": vans} for vans in ([], [{"v": 1, "lon": 4, "lat": 52}])]
+    assert piped("".join(json.dumps(each) + "\n" for each in snapshots).encode(), 2**16) == ([1], [])

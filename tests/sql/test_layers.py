@@ -116,3 +116,7 @@ def test_an_upgrade_leaves_a_view_that_a_user_builds_on_as_it_is(cluster, empty_
     assert declaring(db) == LAYERS
     db.execute("UPDATE cepdb.composite_events SET note = 'seen', acknowledged_at = now()")
     assert rows(db, "SELECT DISTINCT note, acknowledged_at IS NULL FROM cepdb.composite_events") == [("seen", False)]
+
+
+def test_the_older_way_of_reading_an_srid_from_a_constraint_works_too(db):
+    assert db.execute("SELECT postgis_constraint_srid('cepdb', 'events', 'geom')").fetchall() == [(4326,)]

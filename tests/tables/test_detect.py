@@ -300,3 +300,12 @@ def test_a_backtest_says_that_a_table_was_never_backfilled(dsn, cli):
         client.backfill("t")
         assert column(own, "SELECT awaits_backfill FROM cepdb.watches") == [False]
         assert len(list(client.backtest("EVENT (PING p)"))) == 1
+
+
+def test_hemispheres_count_though_the_first_rows_have_no_fix(db, empty_dsn):
+    db.execute("""
+        CREATE TABLE fixes AS SELECT '2024-05-01Z'::timestamptz + n * interval '1 s' AS at, fix.*
+        FROM generate_series(1, 151) n LEFT JOIN (VALUES (33.5, 'S', 70.5, 'W')) fix (lat, a, lon, b) ON n = 151
+        ORDER BY n""")
+    found = cepdb.detect("EVENT (P p) WHERE p.lat > 0", cepdb.Table(empty_dsn, "fixes"))
+    assert [match.geom.wkt for match in found] == ["POINT (-70.5 -33.5)"]

@@ -235,7 +235,7 @@ class Related(NamedTuple):
     among: ZoneIndex
 
     def by(self, names: Sequence[int]) -> Found:
-        """Given a name for each pair's geometry, the zones under each name."""
+        """Given a name for each pair's geometry, the zones under each name. No two geometries may have the same."""
         alone = self.among.alone[self.hits].tolist()
         found: Found = dict(zip(names, alone, strict=True))
         if len(found) < len(alone):
@@ -249,7 +249,7 @@ class Related(NamedTuple):
 
     def of_one(self) -> tuple[Zone, ...]:
         """If there was one geometry."""
-        return self.by([0] * len(self.hits)).get(0, ())
+        return tuple(map(self.among.zones.__getitem__, self.hits.tolist()))
 
 
 class ZoneFinder:

@@ -63,7 +63,7 @@ class ColumnReader:
         has_shapes = self._shapes_left >= 0
         names = self.names if self._whole_left < 0 and len(self.names) <= _MOST_NAMES else None
         given: dict[str, object] = {f"read{k}": name for k, name in enumerate(names or ())}
-        given |= {"room": MOST_BYTES // max(size, _SMALL) // (1 + len(names or "*")), **parameters}
+        given |= {"room": MOST_BYTES // max(size, _SMALL), **parameters}
         query = self._query(rows, names, has_shapes, max(size, _SMALL))
         ((count, all_fit, *row),) = connection.execute(query, given, binary=True, prepare=size < _SMALL).fetchall()
         if not count:
@@ -72,7 +72,7 @@ class ColumnReader:
             self._shapes_left = _BATCHES_SENT_WHOLE
             return self.fetch(connection, rows, parameters, size)
         numbers, types, blobs, ops, *sent = row
-        if not all_fit or types.count("\x01") >= count or any((own or b"").count(1) < count for own in sent[::2]):
+        if not all_fit or types.count("\x01") >= count:  # A type that holds the separator would count as two.
             return None
         for name, lacking in zip(names or (), sent[1::2], strict=False):
             if lacking and any(name in self._reads.get(kind, ()) for kind in (ANY_TYPE, *map(canonical_name, lacking))):
@@ -97,27 +97,28 @@ class ColumnReader:
 
     def _query(self, rows: str, names: Sequence[str] | None, has_shapes: bool, most: int) -> str:
         values = ["e.attrs"] if names is None else [f"e.attrs -> %(read{k})s::text" for k in range(len(names))]
-        each, room = range(len(values)), "%(room)s::integer"
-        sent = "".join(
-            f", textsend(chr(1) || string_agg(coalesce(v{k}, 'null'), chr(1))"  # As `jsonb_send` would give them.
-            f" FILTER (WHERE (octet_length(v{k}) > {room}) IS NOT TRUE))"
+        each = range(len(values))
+        sent = "".join(  # Values come as `jsonb_send` would give them.
+            f", textsend(chr(1) || string_agg(coalesce(v{k}, 'null'), chr(1)) FILTER (WHERE fits))"
             f", ARRAY(SELECT DISTINCT unnest(array_agg(type) FILTER (WHERE v{k} IS NULL AND fits)))"
             for k in each
         )
+        size = "octet_length(type)" + "".join(f" + coalesce(octet_length(v{k}), 0)" for k in each)
         if has_shapes:
-            fits = f"cepdb._bytes_at_most(e.geom) <= {room} - octet_length(e.type)"
-            geoms = "array_agg(geom::bytea) FILTER (WHERE fits)"
+            geom, fits = "e.geom::bytea", f"{size} + coalesce(octet_length(geom), 0) <= %(room)s::integer"
+            geoms = "array_agg(geom) FILTER (WHERE fits)"
         else:  # Of the geometries that can be stored, only a point is so small.
-            fits = f"octet_length(e.type) <= {room} AND (pg_column_size(e.geom) > 32) IS NOT TRUE"
+            geom, fits = "e.geom", f"{size} <= %(room)s::integer AND (pg_column_size(geom) > 32) IS NOT TRUE"
             geoms = "array_send(array_agg(coalesce(geom::point, '(NaN,NaN)')) FILTER (WHERE fits))"
         # An aggregate with DISTINCT would have all the rows sorted. The limit keeps the planner's estimate low.
         return f"""
             SELECT count(*), bool_and(fits), string_agg(timestamptz_send(occurred_at) || int8send(id), ''),
-                   string_agg(type, chr(1)) FILTER (WHERE fits),
-                   CASE WHEN count(geom) > 0 THEN {geoms} END,
+                   string_agg(type, chr(1)) FILTER (WHERE fits), CASE WHEN count(geom) > 0 THEN {geoms} END,
                    {"array_agg(op)" if self.wants_ops else "NULL"} {sent}
-            FROM (SELECT e.occurred_at, e.id, e.type, e.geom, e.op, {fits} AS fits
-                         {"".join(f", ({values[k]})::text AS v{k}" for k in each)} {rows} LIMIT {most}) e"""
+            FROM (SELECT *, {fits} AS fits
+                  FROM (SELECT e.occurred_at, e.id, e.type, {geom}, e.op
+                               {"".join(f", ({values[k]})::text AS v{k}" for k in each)} {rows} OFFSET 0) e
+                  LIMIT {most}) judged"""
 
 
 def from_rows(rows: Sequence[Any], space: Space) -> Events:
