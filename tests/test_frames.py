@@ -288,5 +288,5 @@ def test_the_missing_values_of_pandas_are_missing_inside_a_list_too():
 
 @pytest.mark.parametrize("seconds", [10**12, 10**14, -(10**12)])
 def test_a_time_beyond_the_calendar_is_refused(seconds):
-    with pytest.raises(cepdb.CepdbError, match="row 2: .* is not a time"):
+    with pytest.raises(cepdb.CepdbError, match=r"row 2: .* is not a time"):
         cepdb.detect("EVENT (P p)", pa.table({"time": pa.array([10**9, seconds], pa.timestamp("s"))}))

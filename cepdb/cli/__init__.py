@@ -7,9 +7,9 @@ import pkgutil
 import sys
 
 import click
-import psycopg
 
 import cepdb
+from cepdb.cli._interpreter import collect_seldom
 from cepdb.errors import CepdbError, printable
 
 
@@ -41,6 +41,9 @@ def main() -> None:
     """Run the command line, turning a user's mistake into one message."""
     if switch := os.environ.get("CEPDB_SIEVES"):  # For tests: see docs/internals.md#sieves.
         importlib.import_module("cepdb.engine.run.sifting").forced = switch  # type: ignore[attr-defined]
+    collect_seldom()
+    import psycopg  # Only now, since its import would set off many collections.
+
     logging.getLogger("psycopg").addHandler(logging.NullHandler())  # It logs the errors that follow from the first.
     try:
         cli(prog_name="cepdb")

@@ -4,7 +4,11 @@ import gc
 import sys
 
 
+def collect_seldom() -> None:
+    gc.set_threshold(200_000, 20, 100)  # Modules, rows and tokens are many, and collections find nothing among them.
+
+
 def tune_interpreter() -> None:
     gc.freeze()  # What has been imported stays, and need not be gone through again, not even on the way out.
-    gc.set_threshold(200_000, 20, 100)  # Rows and tokens are many and hold no cycles, so collections find nothing.
+    collect_seldom()
     sys.setswitchinterval(0.001)  # A thread that talks to the server waits this long for its turn after each reply.

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from psycopg import Copy
 from psycopg.adapt import PyFormat
-from psycopg.copy import QueuedLibpqWriter
 from psycopg.postgres import types
 
 from cepdb.store.connection import Connection
@@ -19,12 +18,11 @@ _pack_bigint = struct.Struct(">q").pack
 
 
 @contextmanager
-def copying(connection: Connection, statement: str, names: Sequence[str], is_long: bool = False) -> Iterator[Copy]:
-    """A long one is sent by a thread, so that the server never waits while the next rows are being made."""
+def copying(connection: Connection, statement: str, names: Sequence[str]) -> Iterator[Copy]:
     cursor = connection.cursor()
     written_in_c = cursor.adapters.get_dumper(bytes, PyFormat.BINARY)
     cursor.adapters.register_dumper(None, written_in_c)
-    with cursor.copy(statement, writer=QueuedLibpqWriter(cursor) if is_long else None) as copy:
+    with cursor.copy(statement) as copy:
         copy.set_types([types[name].oid for name in names])
         yield copy
 

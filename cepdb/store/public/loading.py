@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import psycopg
@@ -18,6 +18,9 @@ from cepdb.store.connection import Connection as Connection
 from cepdb.store.detection.copying import JSONB_VERSION, copying
 from cepdb.store.link import PsycopgLink
 from cepdb.store.public import space
+
+_EVENTS_A_COPY = 20_000
+"""The server keeps a statement's rows for its trigger, and would write many more to a temporary file."""
 
 
 @contextmanager
@@ -62,9 +65,11 @@ def copy_events(connection: Connection, events: Iterable[tuple[str, datetime, by
     """Store events, each a type, a time, EWKB and JSON, in their order."""
     statement = "COPY cepdb.events (type, occurred_at, geom, attrs) FROM STDIN (FORMAT BINARY)"
     # In binary, a geometry is its EWKB, and jsonb is its text after a version byte.
-    with copying(connection, statement, ["text", "timestamptz", "bytea", "bytea"], is_long=True) as copy:
-        for kind, occurred_at, geom, attrs in events:
-            copy.write_row((kind, occurred_at, geom, JSONB_VERSION + attrs))
+    rest = iter(events)
+    for first in rest:
+        with copying(connection, statement, ["text", "timestamptz", "bytea", "bytea"]) as copy:
+            for kind, occurred_at, geom, attrs in chain([first], islice(rest, _EVENTS_A_COPY - 1)):
+                copy.write_row((kind, occurred_at, geom, JSONB_VERSION + attrs))
 
 
 def insert_new(connection: Connection, events: Iterable[tuple[str, datetime, bytes | None, bytes, str]]) -> int:
