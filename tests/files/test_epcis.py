@@ -88,4 +88,4 @@ def test_detect_takes_two_spellings_for_one_item_and_a_repeat_for_one_event(cli,
     (tmp_path / "r.cdl").write_text("EVENT (SHIPPING s) || (RECEIVING r) PER epc")
     run = cli("detect", *(tmp_path / name for name in ("r.cdl", "a.xml", "b.json")), "--format", "jsonl", check=True)
     assert [json.loads(line)["attrs"] for line in run.stdout.splitlines()] == [{"epc": URN}] * 2
-    assert "b.json: 1 of them have come before" in run.stderr
+    assert "b.json: 3 of them have come before" in run.stderr
