@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from tests.engine.lives import calm, disorderly, lived, shortest
+from tests.engine.lives import calm, disorderly, lived, shorten_steps, shortest
 from tests.engine.simulation import Rules
 from tests.engine.test_restarts_and_repair import SEEDS, small_steps  # noqa: F401
 from tests.reference.feed import Feed
@@ -39,6 +39,13 @@ def test_the_history_after_an_effect_has_ended_is_not_read(text):
         assert simulation.results() == calm(rules, life) != calm(rules, [(*life[0], life[1][2])])
         read.append(simulation.store.events_read)
     assert read[0] == read[1]
+
+
+def test_nor_is_it_read_where_a_large_batch_has_had_fewer_snapshots(monkeypatch):
+    shorten_steps(monkeypatch, between_snapshots=32, a_turn=1000)  # As in a worker, a turn spans the snapshots.
+    rules = Rules("RULE r EVENT (A a) PER k EPISODE UNTIL (C c)")
+    read = [lived(rules, with_one_late("ABCC" * turns, 8)).store.events_read for turns in (1000, 2000)]
+    assert read[0] == read[1] < 2000
 
 
 @pytest.mark.parametrize(

@@ -186,7 +186,7 @@ def test_late_events_in_such_a_feed_give_the_results_of_arrival_in_order(monkeyp
 def test_a_large_batch_of_few_keys_has_fewer_snapshots_and_is_still_repaired(monkeypatch, pattern):
     rules, counts = Rules(named([pattern])), Counter()
     for seed in SEEDS:
-        numbered = list(enumerate(steady_feed(rng := Random(seed), 900), 1))
+        numbered = list(enumerate(steady_feed(rng := Random(seed), 2100), 1))
         late = rng.sample(numbered, 3)
         life = [("store_batch", [each for each in numbered if each not in late]), ("save",)]
         counts.update(dict(zip(("plain", "sieved"), snapshots_of(both_ways(monkeypatch, rules, life)), strict=True)))

@@ -26,6 +26,8 @@ forced: str | None = None
 
 _FEWEST = 500
 """A smaller batch starts no sieve."""
+_IN_BULK = 2_000
+"""A batch so large is likely of a file or a backlog, where detecting matters more than a later repair."""
 _MOST_SIEVES = 62
 """Each has a bit in an int64."""
 _A_BATCH = 150
@@ -165,7 +167,8 @@ class Sifting:
             batch.activate()
             rows = account.sieve.sift(batch, account.family.slack)
             wants[rows] += 1 << number
-            account.family.snapshots.thin_out(account.sieve.events_a_key)
+            if len(batch) >= _IN_BULK:
+                account.family.snapshots.thin_out(account.sieve.events_a_key)
             account.family.is_sifting, account.since_sweep = True, account.since_sweep + len(rows)
         batch.activate()
         sieves, is_fed = tuple(account.sieve for account in accounts), wants != 0
