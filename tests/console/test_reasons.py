@@ -4,6 +4,7 @@ from datetime import datetime
 
 from shapely import box
 
+from cepdb.client.browse import Selection
 from cepdb.worker import drain
 from tests.console.asking import ask
 from tests.console.scenes import NOON, at, emit
@@ -72,6 +73,7 @@ def test_a_retraction_shows_its_recorded_cause(serve, client, db, dsn, reader):
         "warm": ("correction", [(mistaken, "amended", [["c", "40"]])]),
         "docked": ("recompute", []),
     }
+    assert [event.id for event in client.browse.late_events("PAID", Selection(attrs={"bill": "7"}))] == [paid]
 
 
 def test_a_rewind_is_not_blamed_on_late_events(serve, client, db, dsn):

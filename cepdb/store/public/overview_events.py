@@ -32,6 +32,14 @@ class EventReads(Reads, ABC):
         statement = f"SELECT occurred_at FROM ({newest_events(self._link, count + 1)}) e ORDER BY id DESC OFFSET %(n)s"
         return next((at for (at,) in self._link.send(statement, {"n": str(count)}).rows), None)
 
+    def late_events(self, kind: str, chosen: Selection, limit: int = 50) -> list[StoredEvent]:
+        """Those of one canonical type that have the selection's period and attributes, the latest first."""
+        statement = f"""
+            SELECT * FROM selected WHERE late AND %(kind)s IN ({canonical("type")}, '*')
+            ORDER BY occurred_at DESC, id DESC LIMIT %(n)s
+        """
+        return _read(self._link, StoredEvent, chosen, statement, kind=kind, n=limit)
+
     def corrections(self, ids: Sequence[int], until: datetime | None = None) -> list[CorrectedEvent]:
         """Those of some events that were corrected, each as it was before its last correction up to a time."""
         statement = """
