@@ -3,13 +3,12 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain
 
 from cepdb.errors import printable
 from cepdb.files import EventFile
 from cepdb.files.events import Event
-
-_EVENTS_BETWEEN_UPDATES = 1000
+from cepdb.files.source import batches
 
 
 @contextmanager
@@ -32,8 +31,8 @@ def with_progress(file: EventFile) -> Iterator[Iterable[Event]]:
     """Gives the file's events."""
 
     def pieces() -> Iterator[list[Event]]:
-        events, done = iter(file), 0
-        while piece := list(islice(events, _EVENTS_BETWEEN_UPDATES)):
+        done = 0
+        for piece in batches(file):
             yield piece
             advance(file.source.position - done)
             done = file.source.position

@@ -185,7 +185,7 @@ class ZoneIndex:
     ) -> Pairs:
         """Each geometry meets only the zones that have its value."""
         if narrowing not in self._by_owner:
-            self._by_owner[narrowing] = self._divided(map(narrowing.owner, self.zones))
+            self._by_owner[narrowing] = self._divided(enumerate(map(narrowing.owner, self.zones)))
         parts, rows, found = self._by_owner[narrowing], defaultdict(list), []
         for row, value in enumerate(values):
             rows[value if type(value) is int else loose_key(value, narrowing.time)].append(row)
@@ -199,16 +199,15 @@ class ZoneIndex:
     def _alike(self, radius: Radius) -> list[tuple["_Part", list[float]]]:
         """The zones in groups of like radius, so that a large one does not widen the search for all."""
         if radius not in self._by_radius:
-            radii: list[Any] = list(map(radius.of, self.zones))
-            parts = self._divided(None if r is None else int(max(r, 0)).bit_length() // 2 for r in radii)
-            parts.pop(None, None)
-            self._by_radius[radius] = [(part, [radii[k] for k in part.members]) for part in parts.values()]
+            radii = {k: metres for k, metres in enumerate(map(radius.of, self.zones)) if metres is not None}
+            parts = self._divided((k, int(max(metres, 0)).bit_length() // 2) for k, metres in radii.items())
+            self._by_radius[radius] = [(part, [radii[k] for k in part.members.tolist()]) for part in parts.values()]
         return self._by_radius[radius]
 
-    def _divided(self, groups: Iterable[Key]) -> dict[Key, "_Part"]:
-        """Given the group of each zone."""
+    def _divided(self, groups: Iterable[tuple[int, Key]]) -> dict[Key, "_Part"]:
+        """Given the positions of some zones, each with its group."""
         members = defaultdict(list)
-        for position, group in enumerate(groups):
+        for position, group in groups:
             members[group].append(position)
         return {
             group: _Part(ZoneIndex(self._space, [self.zones[k] for k in own]), np.array(own))

@@ -10,7 +10,7 @@ from cepdb.engine import Match
 from cepdb.engine.model.match import Part
 from cepdb.engine.model.values import Key, as_key
 from cepdb.engine.repair.stores import Cause, Period, Recorded, Revision
-from cepdb.space import Space, wkb
+from cepdb.space import Space
 from cepdb.store.connection import POSTGRES_EPOCH, Call, Connection, micros
 from cepdb.store.detection import attributes
 from cepdb.store.detection.copying import JSONB_VERSION, bigints, copying
@@ -41,7 +41,7 @@ class Matches:
             return
         query, listed = "SELECT cepdb._begin_matches(%s::bigint, %s::bigint[])", _listed(matches)
         first = self.connection.execute(query, (len(matches), listed), prepare=True).fetchall()[0][0]
-        encode, srid = json_encoder(self.connection), self.space.srid
+        encode, write = json_encoder(self.connection), self.space.write
         with copying(self.connection, _COPY, _TYPES) as copy:
             for number, match in enumerate(matches, first):
                 copy.write_row(
@@ -51,7 +51,7 @@ class Matches:
                         match.started - POSTGRES_EPOCH,
                         match.ended - POSTGRES_EPOCH,
                         match.follows_start,
-                        None if match.geom is None else wkb.write(match.geom, srid),
+                        None if match.geom is None else write(match.geom),
                         JSONB_VERSION + encode(match.attrs),
                         bigints(match.event_ids),
                         encode(match.parts),
