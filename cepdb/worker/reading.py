@@ -32,7 +32,8 @@ def read_ahead(
 
     with ThreadPoolExecutor(1, "cepdb-reader") as reader:
         coming = reader.submit(read_after, batches[0])
-        yield batches[0], fetch(connection, batches[0])
-        while read := coming.result():
-            coming = reader.submit(read_after, read[0])
+        yield (read := (batches[0], fetch(connection, batches[0])))
+        # If there was nothing to read ahead, more may have come while this batch was detected.
+        while following := coming.result() or read_after(read[0]):
+            coming = reader.submit(read_after, (read := following)[0])
             yield read

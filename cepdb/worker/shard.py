@@ -15,11 +15,11 @@ from time import monotonic
 from cepdb.engine import Behind, Engine, Match
 from cepdb.engine.repair.difference import unlisted
 from cepdb.engine.run import checkpoint
-from cepdb.store.connection import Call, Connection
+from cepdb.store.connection import Connection
 from cepdb.store.detection import aside, corrections, definitions, log, lookups, shards
 from cepdb.store.detection.matches import Matches
 from cepdb.worker import epochs
-from cepdb.worker.committing import Committing
+from cepdb.worker.committing import MATCHES_HELD, Committing
 from cepdb.worker.overseer import Overseer
 from cepdb.worker.reading import More, read_ahead
 
@@ -39,8 +39,6 @@ _TURN = 0.5
 """A repair that has taken this long commits what it has done. If a version is catching up, detection gets as long."""
 _BULK_CHANGE = 15_000
 """A batch with so many corrections is likely a piece of more, and one replay does for them all."""
-_MATCHES_HELD = 10_000
-"""A batch that has more writes them as it goes."""
 _WORTH_A_THREAD = 2_000
 """A batch of so many events is committed while the next is detected."""
 
@@ -56,7 +54,7 @@ class Shard:
         self._on_calls, self._triage = overseer.on_calls, overseer.triage
         self._repair_at = self._last_events_at = 0.0
         self._round_is_over = True
-        self._committing = Committing()
+        self._committing = Committing(self._write_whole)
         self._stopped: set[int] = set()
         self._loaded = epochs.load(connection, row, overseer)
         self._saved_at, self._save_took, self._saved_keys = monotonic(), 0.0, 1
@@ -168,32 +166,39 @@ class Shard:
         return closing(read_ahead(self.connection, batches, fetch, more))
 
     def _commit(self, batch: log.Batch, detected: Iterator[list[Match]]) -> None:
+        """A batch with too many matches to hold writes them as it goes."""
         found: list[Match] = []
         for some in detected:  # Nothing is written before these are found, so that a transaction is short.
             found += some
-            if len(found) >= _MATCHES_HELD:
+            if len(found) >= MATCHES_HELD:
                 break
-        is_whole = len(found) < _MATCHES_HELD and not self.engine.stopped
-        self._committing.wait()
-        ledger = self._triage.ledger(self.connection, self.engine.zones.space)
-        found = unlisted(ledger, self.engine.versions, found)
-        if not is_whole:
-            rest = (unlisted(ledger, self.engine.versions, some) for some in detected)
-            self._write(ledger, chain([found], rest), lambda: self._move(batch=batch.n))
-        elif batch.size >= _WORTH_A_THREAD:
-            self._committing.start(partial(self._write_whole, ledger, found, self._moving(batch=batch.n)))
+        is_whole, versions = len(found) < MATCHES_HELD and not self.engine.stopped, self.engine.versions
+        is_threaded = is_whole and batch.size >= _WORTH_A_THREAD
+        if not is_threaded or any(version.namesakes for version in versions):  # Those have stored matches read.
+            self._committing.wait()
+        ledger = self._ledger()
+        found = unlisted(ledger, versions, found)
+        if is_threaded:
+            self._committing.add(found, self._progress(batch=batch.n))
+        elif is_whole:
+            self._write_whole(found, self._progress(batch=batch.n))
         else:
-            self._write_whole(ledger, found, self._moving(batch=batch.n))
+            rest = (unlisted(ledger, versions, some) for some in detected)
+            self._write(ledger, chain([found], rest), partial(self._move, batch=batch.n))
         if batch.size:
             self._last_events_at = monotonic()
 
-    def _write_whole(self, ledger: Matches, found: list[Match], move: Callable[[Call | None], None]) -> None:
+    def _ledger(self) -> Matches:
+        return self._triage.ledger(self.connection, self.engine.zones.space)
+
+    def _write_whole(self, found: list[Match], progress: shards.Progress) -> None:
         """In one statement if they are few. It does not touch the engine, which may have gone on."""
+        ledger = self._ledger()
         addition = ledger.addition(found) if found else None
         if found and not addition:
-            self._write(ledger, [found], partial(move, None))
+            self._write(ledger, [found], partial(shards.move, self.connection, progress))
             return
-        move(addition)
+        shards.move(self.connection, progress, addition)
         if any(match.calls for match in found):
             self._on_calls()
 
@@ -273,18 +278,11 @@ class Shard:
             aside.rule(self.connection, version, engine.stopped[version], missed and missed.state_from)
             self._stopped.add(version)
             self.is_stale = True
-        self._moving(**changes)(None)
+        shards.move(self.connection, self._progress(**changes))
 
-    def _moving(self, **changes: object) -> Callable[[Call | None], None]:
-        """Take the new position now, and return what stores it, with a call if one is given."""
+    def _progress(self, **changes: object) -> shards.Progress:
+        """Take the new position, which the caller must store."""
         engine, old = self.engine, self.row
         row = old._replace(pending=Behind.merge(engine.unrepaired(), self._unsaved), **changes)  # type: ignore[arg-type]
-        self.row = row = row if row.pending else row._replace(repaired_batch=row.batch)
-        passed_over, decided, due = engine.take_passed_over(), engine.last_deadline(), engine.next_deadline()
-
-        def move(call: Call | None) -> None:
-            if any(passed_over):
-                shards.count_passed_over(self.connection, *passed_over)
-            shards.move(self.connection, old, row, decided, due, call)
-
-        return move
+        self.row = row if row.pending else row._replace(repaired_batch=row.batch)
+        return shards.Progress(old, self.row, engine.last_deadline(), engine.next_deadline(), engine.take_passed_over())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from operator import add
 from typing import Any, NamedTuple
 
 import psycopg
@@ -45,6 +46,21 @@ class Row(NamedTuple):
     @property
     def share(self) -> Share:
         return Share(self.shard, self.shards)
+
+
+class Progress(NamedTuple):
+    """What a transaction records of a shard."""
+
+    old: Row
+    new: Row
+    decided: int | None
+    next_deadline: int | None
+    passed_over: tuple[int, int]
+    """The late events and the corrections that could not be repaired."""
+
+    def then(self, later: "Progress") -> "Progress":
+        events, corrections = map(add, self.passed_over, later.passed_over)
+        return later._replace(old=self.old, passed_over=(events, corrections))
 
 
 class Lease(NamedTuple):
@@ -138,13 +154,14 @@ def try_lock_regrouping(connection: Connection) -> bool:
     return bool(connection.execute("SELECT pg_try_advisory_xact_lock(%s, -2)", [_LOCKS]).fetchall()[0][0])
 
 
-def move(
-    connection: Connection, old: Row, new: Row, decided: int | None, next_deadline: int | None, call: Call | None = None
-) -> None:
+def move(connection: Connection, progress: Progress, call: Call | None = None) -> None:
     """Record a shard's progress, if it is still where this worker left it and still this worker's.
 
     Only then does the same statement make a call, so the two need no transaction around them.
     """
+    old, new, decided, next_deadline, passed_over = progress
+    if any(passed_over):
+        _count_passed_over(connection, *passed_over)
     query = """
         UPDATE cepdb._shards
         SET batch = %(batch)s, saved_batch = %(saved_batch)s, repaired_batch = %(repaired_batch)s,
@@ -164,7 +181,7 @@ def move(
         raise LeaseLostError
 
 
-def count_passed_over(connection: Connection, events: int, corrections: int) -> None:
+def _count_passed_over(connection: Connection, events: int, corrections: int) -> None:
     query = """
         INSERT INTO cepdb._passed_over AS so_far (events) VALUES (%s)
         ON CONFLICT (single) DO UPDATE SET events = so_far.events + excluded.events"""
