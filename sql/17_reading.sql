@@ -69,17 +69,19 @@ CREATE OR REPLACE FUNCTION cepdb._block_events(
            CASE WHEN xs[n] <> 'NaN' THEN @postgis@.ST_Point(xs[n], ys[n], cepdb._srid())
                 ELSE (shapes ->> (n - 1))::@postgis@.geometry END,
            (SELECT coalesce(jsonb_object_agg(name, CASE name WHEN time_attribute THEN cepdb._spelled_time(times[n])
+                                                             WHEN type_attribute THEN types -> (n - 1)
                                                              ELSE attrs #> ARRAY[name, (n - 1)::text] END), '{}')
             FROM (SELECT unnest(names)) each (name)),
            op, NULL::text, CASE WHEN seed IS NULL THEN row_keys[n] ELSE cepdb._time_key(times[n], seed) END,
            last_id, sought -> (n - 1)
     FROM (
-        SELECT *, array_remove(ARRAY(SELECT jsonb_object_keys(attrs)) || time_attribute, NULL) AS names,
-               coalesce(attrs -> attribute, attrs -> upper(attribute COLLATE "C")) AS sought
+        SELECT *, array_remove(ARRAY(SELECT jsonb_object_keys(attrs)) || time_attribute || type_attribute, NULL) AS names,
+               CASE WHEN attribute = type_attribute THEN types
+                    ELSE coalesce(attrs -> attribute, attrs -> upper(attribute COLLATE "C")) END AS sought
         FROM (
-            SELECT first_id, last_id, seed, backfilled, op, type, time_attribute, positions, own AS ids, late + '{}' AS late,
-                   times || '{}' AS times, xs || '{}' AS xs, ys || '{}' AS ys, row_keys || '{}' AS row_keys,
-                   types || '[]' AS types, shapes || '[]' AS shapes, attrs || '{}' AS attrs
+            SELECT first_id, last_id, seed, backfilled, op, type, time_attribute, type_attribute, positions, own AS ids,
+                   late + '{}' AS late, times || '{}' AS times, xs || '{}' AS xs, ys || '{}' AS ys,
+                   row_keys || '{}' AS row_keys, types || '[]' AS types, shapes || '[]' AS shapes, attrs || '{}' AS attrs
             FROM (
                 SELECT *, ARRAY(
                     SELECT generate_series(1 + coalesce(width_bucket(first - 1, own), greatest(first - first_id, 0))::integer,
@@ -120,7 +122,7 @@ BEGIN
                coalesce(sum(length(sent)), 0) AS bytes
         FROM (SELECT name, jsonb_send(coalesce(content, (SELECT jsonb_agg(cepdb._spelled_time(at)) FROM unnest(times) at)))
               FROM (SELECT * FROM jsonb_each(attrs) WHERE wanted IS NOT NULL
-                    UNION ALL SELECT time_attribute, NULL) each (name, content)
+                    UNION ALL VALUES (time_attribute, NULL), (type_attribute, types)) each (name, content)
               WHERE lower(name COLLATE "C") = ANY (wanted) OR octet_length(convert_to(name, 'UTF8')) <> length(name)
               OFFSET 0) read (name, sent)) read
     WHERE total <= most AND with_shapes = 0;

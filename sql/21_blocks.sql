@@ -148,39 +148,49 @@ RETURN (queued.ids[1], queued.first_at, false, false, queued.type, queued.geom, 
         queued.row_key, NULL, NULL)::cepdb._event;
 
 -- Whether the events of some columns are all within max_event_bytes, and can all be sent to a worker.
-CREATE OR REPLACE FUNCTION cepdb._columns_are_plain(types jsonb, attrs jsonb) RETURNS boolean
+CREATE OR REPLACE FUNCTION cepdb._columns_are_plain(types jsonb, attrs jsonb, type_attribute text) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    bytes bigint := pg_column_size(types) + pg_column_size(attrs) + 200;  -- with room for a point and a time
+    -- With room for a point and a time, and for the types once more as an attribute.
+    bytes bigint := 2 * pg_column_size(types) + pg_column_size(attrs) + 300;
     max_bytes constant bigint := CASE WHEN bytes > 1024 THEN cepdb._setting('max_event_bytes') END;
 BEGIN
     IF bytes > max_bytes THEN
         SELECT 200 + sum(octet_length(name) + 6 + (SELECT max(octet_length(each::text)) FROM jsonb_array_elements(content) each))
-        INTO bytes FROM (SELECT * FROM jsonb_each(attrs) UNION ALL SELECT '', types) given (name, content);
+        INTO bytes FROM (SELECT * FROM jsonb_each(attrs) UNION ALL VALUES ('', types), (type_attribute, types)) given (name, content);
     END IF;
     RETURN (bytes > max_bytes) IS NOT TRUE
        AND (cepdb._is_utf8() OR cepdb._legible(types::text || attrs::text) = types::text || attrs::text);
 END $$;
 
 -- Stores and queues the rows of a statement, given as the columns of a block. `shapes` has the geometries that are not
--- points in the stored SRID, and xs and ys are NULL where there is no point.
+-- points in the stored SRID, and xs and ys are NULL where there is no point. With a `type_attribute`, `types` are its
+-- values too, and `type` is for the events in which that is NULL or empty.
 --
 -- Whole columns are checked at once. If something is unusual they are taken apart, so that _mend sees each event.
 CREATE OR REPLACE FUNCTION cepdb._store_block(
     op text, type text, types text[], times timestamptz[], xs float8[], ys float8[], shapes @postgis@.geometry[],
-    attrs jsonb, time_attribute text, row_keys bigint[], seed integer
+    attrs jsonb, time_attribute text, row_keys bigint[], seed integer, type_attribute text DEFAULT NULL
 ) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     size constant integer := cardinality(times);
     max_x constant float8 := CASE cepdb._srid() WHEN 0 THEN 1e15 ELSE 180 END;
     max_y constant float8 := CASE cepdb._srid() WHEN 0 THEN 1e15 ELSE 90 END;
-    spelled_types constant jsonb := to_jsonb(types);
+    spelled_types jsonb := to_jsonb(types);
     ids bigint[];
     first_at timestamptz;
     last_at timestamptz;
     mended record;
     bad_rows integer := 0;
 BEGIN
+    IF type_attribute IS NOT NULL THEN
+        IF '' <> ALL (types) IS NOT TRUE THEN
+            attrs := attrs || jsonb_build_object(type_attribute, spelled_types);
+            types := array_replace(array_replace(types, NULL, type), '', type);
+            SELECT to_jsonb(types), NULL INTO spelled_types, type_attribute;
+        END IF;
+        type := NULL;
+    END IF;
     IF (size <= 2000 AND (type IS NULL) <> (types IS NULL) AND (xs IS NULL) = (ys IS NULL)
         AND format('[1:%s]', size) = ALL (array_remove(ARRAY[array_dims(times), array_dims(xs), array_dims(ys),
                                                              array_dims(shapes), array_dims(row_keys), array_dims(types)], NULL))
@@ -191,7 +201,7 @@ BEGIN
     END IF;
 
     IF num_nonnulls(VARIADIC shapes) > 0 IS NOT TRUE AND '0001-01-01 00:00Z' <= ALL (times) AND '10000-01-01 00:00Z' > ALL (times)
-       AND cepdb._columns_are_plain(coalesce(spelled_types, jsonb_build_array(type)), attrs)
+       AND cepdb._columns_are_plain(coalesce(spelled_types, jsonb_build_array(type)), attrs, type_attribute)
     THEN
         SELECT min(at), max(at), array_agg(nextval('cepdb.events_id_seq')) INTO first_at, last_at, ids
         FROM (SELECT unnest(times)) each (at);
@@ -199,8 +209,10 @@ BEGIN
     IF (ids[size] - ids[1] < cepdb._block_span()) IS NOT TRUE THEN
         PERFORM cepdb._store_events(array_agg((
             coalesce(type, spelled_types ->> (n - 1)), at, coalesce(shape, @postgis@.ST_Point(x, y, cepdb._srid())),
-            (SELECT coalesce(jsonb_object_agg(name, coalesce(attrs #> ARRAY[name, (n - 1)::text], to_jsonb(at))), '{}')
-             FROM (SELECT jsonb_object_keys(attrs) UNION ALL SELECT time_attribute) each (name) WHERE name IS NOT NULL),
+            (SELECT coalesce(jsonb_object_agg(name, content), '{}')
+             FROM (SELECT name, attrs #> ARRAY[name, (n - 1)::text] FROM jsonb_object_keys(attrs) name
+                   UNION ALL VALUES (time_attribute, to_jsonb(at)), (type_attribute, spelled_types -> (n - 1))
+                  ) each (name, content) WHERE name IS NOT NULL),
             op, coalesce(row_key, cepdb._time_key(at, seed)))::cepdb._captured), false)
         FROM (SELECT generate_series(1, size), unnest(times), unnest(xs), unnest(ys), unnest(shapes), unnest(row_keys)
              ) each (n, at, x, y, shape, row_key);
@@ -224,10 +236,10 @@ BEGIN
     END IF;
 
     INSERT INTO cepdb._blocks (first_id, last_id, first_at, last_at, size, seed, awaits_merging, op, type, time_attribute,
-                               ids, times, xs, ys, row_keys, types, attrs)
+                               type_attribute, ids, times, xs, ys, row_keys, types, attrs)
     VALUES (ids[1], ids[size], first_at, last_at, size, seed, cepdb._is_worth_merging(size, pg_column_size(attrs)), op, type,
-            time_attribute, CASE WHEN ids[size] - ids[1] >= size THEN ids END, times, array_replace(xs, NULL, 'NaN'),
-            array_replace(ys, NULL, 'NaN'), row_keys, spelled_types, attrs);
+            time_attribute, type_attribute, CASE WHEN ids[size] - ids[1] >= size THEN ids END, times,
+            array_replace(xs, NULL, 'NaN'), array_replace(ys, NULL, 'NaN'), row_keys, spelled_types, attrs);
     RETURN cepdb._queue(first_at, last_at, ids);
 END $$;
 

@@ -125,7 +125,7 @@ RETURN format(CASE WHEN type ~ '^(smallint|integer|bigint|real|double precision|
 -- A query that stores the events of a packed watch's `rows`, which are as for _events_sql. It has a row for each block.
 --
 -- No JSON object is made for a row: each attribute is gathered into an array, which becomes JSON in one call. What a
--- block can work out from its times is left out: the time column's attribute, and a row key that hashes the time.
+-- block can work out is left out: the attributes of the time column and the type column, and a row key that hashes the time.
 -- Unless the rows `are_few` and small, they are first weighed and sorted into pieces, which takes half as long again.
 CREATE OR REPLACE FUNCTION cepdb._packing_sql(spec jsonb, source regclass, op text, rows text, are_few boolean)
 RETURNS text LANGUAGE plpgsql STABLE AS $$
@@ -137,6 +137,9 @@ DECLARE
     time_attribute constant text := (
         SELECT name FROM cepdb._attributes(fields, spec->'columns', unwanted)
         WHERE keeps_time AND spec->>'timezone' = 'UTC' AND name = spec->>'time_column');
+    type_attribute constant text := (
+        SELECT name FROM cepdb._attributes(fields, spec->'columns', unwanted)
+        WHERE name = spec->>'type_column' AND type IN ('text', 'character varying'));
     part constant text := '[first:first + 1999]';
     attributes record;
     events text;
@@ -149,9 +152,10 @@ BEGIN
     SELECT string_agg(format(CASE WHEN type LIKE '%[]' THEN ', to_jsonb(%s) AS a%s' ELSE ', %s AS a%s' END, value, n), '') AS read,
            string_agg(cepdb._size_sql('a' || n, type), '') AS sizes,
            string_agg(format(', array_agg(a%1$s) AS a%1$s', n), '') AS gathered,
+           min(format('a%s%s::text[]', n, part)) FILTER (WHERE name = type_attribute) AS types,
            (SELECT coalesce(string_agg(format('jsonb_build_object(%s)', pairs), ' || '), 'jsonb_build_object()')
             FROM (SELECT string_agg(format('%L::text, to_jsonb(a%s%s)', name, n, part), ', ') AS pairs
-                  FROM numbered GROUP BY (n - 1) / 50) calls) AS object
+                  FROM numbered WHERE name IS DISTINCT FROM type_attribute GROUP BY (n - 1) / 50) calls) AS object
     INTO attributes FROM numbered;
 
     events := format('SELECT *, %s AS is_point FROM (SELECT %s%s FROM %s%s OFFSET 0) e (type, at, geom, attrs, op, row_key)',
@@ -172,12 +176,13 @@ BEGIN
     END IF;
 
     RETURN format($sql$
-        SELECT cepdb._store_block(%2$L, %3$s, times%1$s, %4$s, %5$s, %6$L, %7$s)
+        SELECT cepdb._store_block(%2$L, %3$s, times%1$s, %4$s, %5$s, %6$L, %7$s, %12$L)
         FROM (SELECT array_agg(at) AS times, array_agg(type) AS types, array_agg(row_key) AS row_keys%8$s%9$s
               FROM (%10$s) e %11$s) gathered,
              generate_series(1, cardinality(times), 2000) first$sql$,
         part, op,
-        CASE WHEN spec ? 'type_column' THEN format('NULL, types%s', part) ELSE format('%L, NULL', spec->>'type') END,
+        CASE WHEN spec ? 'type_column' AND type_attribute IS NULL THEN format('NULL, types%s', part)
+             ELSE format('%L, %s', spec->>'type', coalesce(attributes.types, 'NULL')) END,
         CASE WHEN spec ?| '{geom_column,lon_column}' THEN format('xs%1$s, ys%1$s, shapes%1$s', part) ELSE 'NULL, NULL, NULL' END,
         attributes.object, time_attribute,
         CASE WHEN seed IS NULL THEN format('row_keys%s, NULL', part) ELSE format('NULL, %s', seed) END,
@@ -187,7 +192,7 @@ BEGIN
             ', array_agg(CASE WHEN is_point THEN %1$s.ST_Y(geom) END) AS ys'
             ', CASE WHEN NOT bool_and(is_point) THEN array_agg(CASE WHEN NOT is_point THEN geom END) END AS shapes',
             cepdb._postgis()) END,
-        events, CASE WHEN NOT are_few THEN 'GROUP BY piece ORDER BY piece' END);
+        events, CASE WHEN NOT are_few THEN 'GROUP BY piece ORDER BY piece' END, type_attribute);
 END $$;
 
 -- A statement that stores the events of several `rows`. PL/pgSQL needs `verb` to be PERFORM where it is not EXECUTEd.

@@ -8,6 +8,8 @@ from cepdb.space.base import Space
 _BITS = 20
 """A cell's number is its layer, its row and its column, in this many bits each."""
 _CELLS = (1 << _BITS) - 4
+_WORTH_LAYERS = 3
+"""Points that span fewer durations than this lie in one layer, which halves the searches."""
 
 
 def pairs_near(
@@ -25,6 +27,8 @@ def pairs_near(
         origin = points.min(axis=1, keepdims=True)
         # A search spans at most two rows and two layers, and in each of those a run of narrow columns.
         sizes = np.maximum(np.ptp(points, axis=1) / _CELLS, (highs - lows).max(axis=1) * (0, 1.01, 1.01)) + 1e-9
+        if (lasting := np.ptp(points[2])) < _WORTH_LAYERS * sizes[2]:
+            sizes[2] += lasting
     if not np.isfinite(sizes).all():
         return None
 
@@ -43,7 +47,7 @@ def pairs_near(
     wests, souths, earliest = low_cells.take(by_corner, axis=1)
     easts, norths, latest = cells(highs).take(by_corner, axis=1)
     found = []
-    for rows, layers in ((souths + up, earliest + on) for up in (0, 1) for on in (0, 1)):
+    for rows, layers in ((souths + up, earliest + on) for up in (0, 1) for on in range(1 + (filed[-1] >> 2 * _BITS > 0))):
         starts = np.searchsorted(filed, numbers(wests, rows, layers))
         ends = np.searchsorted(filed, numbers(easts, rows, layers), "right")
         counts = (ends - starts) * ((rows <= norths) & (layers <= latest))
@@ -51,7 +55,7 @@ def pairs_near(
             return None
         box = np.repeat(by_corner, counts)
         point = by_cell[np.arange(total) + np.repeat(starts - (np.cumsum(counts) - counts), counts)]
-        for axis in (2, 1, 0):
+        for axis in (2, 1):  # The columns have seen to x.
             values = points[axis][point]
             inside = np.flatnonzero((values <= highs[axis][box]) & (lows[axis][box] <= values))
             box, point = box[inside], point[inside]

@@ -32,12 +32,13 @@ class Table:
             name in arrays and self._end + count <= len(arrays[name]) and np.can_cast(new.dtype, arrays[name].dtype)
             for name, new in rows.items()
         ):
-            room = 2 * len(self) + count
-            kept = {name: self[name] if arrays else new[:0] for name, new in rows.items()}
-            self._arrays = {name: np.append(kept[name], np.zeros(room, new.dtype)) for name, new in rows.items()}
+            for name, new in rows.items():
+                kept = self[name] if name in arrays else new[:0]
+                arrays[name] = np.empty(3 * len(kept) + count, np.result_type(kept, new))
+                arrays[name][: len(kept)] = kept
             self._start, self._end = 0, len(self)
         for name, new in rows.items():
-            self._arrays[name][self._end : self._end + count] = new
+            arrays[name][self._end : self._end + count] = new
         self._end += count
 
     def drop_first(self, count: int) -> None:
