@@ -124,3 +124,8 @@ BEGIN
         NOTIFY cepdb_wakeup;
     END IF;
 END $$;
+
+-- The same as a condition that always holds, so that a write needs no statement for it. Under `poll` it is folded away.
+CREATE OR REPLACE FUNCTION cepdb._awoken() RETURNS boolean
+LANGUAGE sql VOLATILE
+RETURN CASE WHEN cepdb._notifies() THEN cepdb._wake() IS NOT NULL ELSE true END;

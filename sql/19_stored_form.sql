@@ -62,8 +62,7 @@ RETURN (
     cepdb._is_storable_time(at) AND jsonb_typeof(attrs) = 'object' AND pg_column_size(attrs) + octet_length(type) < 990
     AND (cepdb._is_utf8() OR cepdb._legible(type || attrs::text) = type || attrs::text)
     AND CASE WHEN geom IS NULL THEN true
-             WHEN position(decode(CASE cepdb._srid() WHEN 0 THEN '0101000000' ELSE '0101000020e6100000' END, 'hex')
-                           IN geom::bytea) = 1
+             WHEN geom::bytea LIKE decode(CASE cepdb._srid() WHEN 0 THEN '0101000000' ELSE '0101000020e6100000' END, 'hex') || '%'
              THEN geom::point <@ CASE cepdb._srid() WHEN 0 THEN box '-1e15,-1e15,1e15,1e15' ELSE '-180,-90,180,90' END
         END
 ) IS TRUE;

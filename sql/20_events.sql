@@ -13,10 +13,7 @@ BEGIN
     ELSE
         INSERT INTO cepdb._inbox VALUES (first_at, last_at, ids);
     END IF;
-    IF cepdb._notifies() THEN
-        PERFORM cepdb._wake();
-    END IF;
-    RETURN true;
+    RETURN cepdb._awoken();
 END $$;
 
 -- Whether this process applies a subscription that brings cepdb's own tables, as in a logical copy of the whole database.
@@ -63,12 +60,9 @@ BEGIN
     -- One plain event goes without aggregates, which take longer to set up than the row takes to write.
     INSERT INTO cepdb._inbox SELECT occurred_at, occurred_at, ARRAY[id] FROM stored
     WHERE NOT EXISTS (SELECT FROM stored OFFSET 1) AND occurred_at <= cepdb._soon()
-      AND cepdb._is_plain(type, occurred_at, geom, attrs);
+      AND cepdb._is_plain(type, occurred_at, geom, attrs) AND cepdb._awoken();
     IF FOUND THEN
-        IF cepdb._notifies() THEN
-            PERFORM cepdb._wake();
-        END IF;
-        RETURN NULL;
+        RETURN NEW;  -- It is NULL here, and as a variable it needs no setting up.
     END IF;
 
     FOR queued IN
@@ -141,10 +135,7 @@ BEGIN
         PERFORM cepdb._queue(event.occurred_at, event.occurred_at, ARRAY[stored]);
     ELSE  -- Starting a statement takes longer than writing a row, so one does both.
         WITH written AS (INSERT INTO cepdb.events (type, occurred_at, geom, attrs, op, row_key) VALUES (event.*) RETURNING id)
-        INSERT INTO cepdb._inbox SELECT event.occurred_at, event.occurred_at, ARRAY[id] FROM written;
-        IF cepdb._notifies() THEN
-            PERFORM cepdb._wake();
-        END IF;
+        INSERT INTO cepdb._inbox SELECT event.occurred_at, event.occurred_at, ARRAY[id] FROM written WHERE cepdb._awoken();
     END IF;
     flag := set_config(cepdb._hands_off(pg_trigger_depth() + 1), '', true);
     RETURN true;

@@ -121,10 +121,7 @@ BEGIN
     END IF;
     INSERT INTO cepdb._inbox (first_at, last_at, type, geom, attrs, op, row_key)
     VALUES (event.occurred_at, event.occurred_at, event.type, event.geom, event.attrs, event.op, event.row_key);
-    IF cepdb._notifies() THEN
-        PERFORM cepdb._wake();
-    END IF;
-    RETURN true;
+    RETURN cepdb._awoken();
 END $$;
 
 -- The same for a plain event that is due soon, without the call of a function and a second statement. An INSERT into
@@ -139,7 +136,7 @@ INSERT INTO cepdb._worked_out SELECT NEW.* OFFSET 0;
 CREATE OR REPLACE RULE queue AS ON INSERT TO cepdb._worked_out DO INSTEAD
 INSERT INTO cepdb._inbox (first_at, last_at, type, geom, attrs, op, row_key)
 SELECT NEW.occurred_at, NEW.occurred_at, NEW.type, NEW.geom, NEW.attrs, NEW.op, NEW.row_key
-WHERE cepdb._is_plain(NEW.type, NEW.occurred_at, NEW.geom, NEW.attrs) AND NEW.occurred_at <= cepdb._soon();
+WHERE cepdb._is_plain(NEW.type, NEW.occurred_at, NEW.geom, NEW.attrs) AND NEW.occurred_at <= cepdb._soon() AND cepdb._awoken();
 
 -- The event that an inbox row holds.
 CREATE OR REPLACE FUNCTION cepdb._lone_event(queued cepdb._inbox) RETURNS cepdb._event

@@ -10,7 +10,7 @@ LANGUAGE sql STABLE AS $$
     ), spec->>'alias')
 $$;
 
--- The select list of a row of _captured.
+-- The select list of a row of _captured. If the spec has `attributes_row`, that is a row of the query with the attributes.
 CREATE OR REPLACE FUNCTION cepdb._event_sql(spec jsonb, source regclass, op text, of_row text, of_old_row text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -22,7 +22,7 @@ DECLARE
     type text := quote_literal(spec->>'type');
     at text := 'clock_timestamp()';
     geom text := '(NULL::cepdb._captured).geom';
-    attrs text := cepdb._attributes_sql(fields, wanted, unwanted);
+    attrs text := coalesce('to_jsonb(' || (spec->>'attributes_row') || '.*)', cepdb._attributes_sql(fields, wanted, unwanted));
     row_key text := 'NULL::bigint';
 BEGIN
     IF spec ? 'time_column' AND op <> 'delete' THEN

@@ -106,13 +106,17 @@ LANGUAGE sql STABLE
 RETURN format('CASE WHEN (%3$s = TG_RELID) IS NOT NULL THEN cepdb.%1$s(%2$L, %3$s, %4$L, %5$L) END',
               builder, spec, cepdb._source_sql(spec, source), op, last);
 
--- Statements that store a statement's rows if they are small, and then return.
+-- Statements that store a statement's rows if they are small, and then return. NEW is NULL here, and as a variable it
+-- needs no setting up. A whole row becomes JSON more quickly than names and values do.
 CREATE OR REPLACE FUNCTION cepdb._small_rows_capture(spec jsonb, source regclass, op text) RETURNS text
 LANGUAGE sql STABLE AS $$
     SELECT format($body$
         INSERT INTO cepdb._captured %s%s;
-        IF FOUND THEN RETURN NULL; END IF;$body$,
-        cepdb._events_sql(spec, source, op, CASE op WHEN 'insert' THEN 'new_rows r' ELSE cepdb._lone_row_sql(op) END),
+        IF FOUND THEN RETURN NEW; END IF;$body$,
+        cepdb._events_sql(spec || '{"attributes_row": "a"}', source, op, format(
+            '%s, LATERAL (SELECT %s) a', CASE op WHEN 'insert' THEN 'new_rows r' ELSE cepdb._lone_row_sql(op) END,
+            (SELECT string_agg(format('%s AS %I', a.value, a.name), ', ') FROM cepdb._attributes(
+                cepdb._fields(spec, source, 'r'), spec->'columns', jsonb_build_array(spec->'geom_column')) a))),
         -- However well they are compressed, such values are far from the 256 MB that JSON can hold.
         format(' WHERE NOT EXISTS (SELECT FROM %s r WHERE ',
                CASE op WHEN 'insert' THEN 'new_rows' ELSE '(TABLE new_rows UNION ALL TABLE old_rows)' END)
@@ -128,10 +132,7 @@ LANGUAGE sql STABLE AS $$
     SELECT concat(CASE WHEN cepdb._time_sql(time_field, spec->>'timezone', true) IS NOT DISTINCT FROM
                             cepdb._time_sql(time_field, spec->>'timezone', false) OR NOT spec ? 'time_column' THEN format($body$
         INSERT INTO cepdb._captured_alone %s;
-        IF FOUND THEN
-            IF cepdb._notifies() THEN PERFORM cepdb._wake(); END IF;
-            RETURN NULL;
-        END IF;$body$, lone) END, format($body$
+        IF FOUND THEN RETURN NEW; END IF;$body$, lone) END, format($body$
         PERFORM cepdb._store_packed(ROW(e.*)) FROM (%s) e;
         IF FOUND THEN RETURN NULL; END IF;$body$, lone), CASE op WHEN 'insert' THEN format($body$
         PERFORM FROM (%s) blocks

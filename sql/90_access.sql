@@ -53,7 +53,7 @@ UNION ALL SELECT 'capture', 'EXECUTE', format FROM routines WHERE proname IN (
     '_lookup_shape', '_is_copying', '_note_bad_row', '_noted_bad_rows', '_todays_expression', '_altered_storing_sql',
     '_attributes', '_bytes_at_most', '_packing_sql', '_piece', '_size_sql', '_store_block', '_store_of', '_store_packed',
     '_storing_sql', '_time_key', '_weight', '_is_plain', '_is_storable_time', '_is_utf8', '_legible', '_notifies', '_soon',
-    '_wake', '_row_change_sql', '_zone_form_sql', '_fill_lookup', '_covered_rows', '_heirs', '_lock_gently', '_hides_rows',
+    '_wake', '_awoken', '_row_change_sql', '_zone_form_sql', '_fill_lookup', '_covered_rows', '_heirs', '_lock_gently', '_hides_rows',
     '_lift_row_security', '_force_row_security', '_loaded_partition', '_row_ages');
 
 -- A grant may let a watch in again, which must not hide that it missed rows.

@@ -3,6 +3,8 @@
 import gc
 import sys
 
+_KEPT_BYTES = 4_000_000
+
 
 def collect_seldom() -> None:
     gc.set_threshold(200_000, 20, 100)  # Modules, rows and tokens are many, and collections find nothing among them.
@@ -11,4 +13,5 @@ def collect_seldom() -> None:
 def tune_interpreter() -> None:
     gc.freeze()  # What has been imported stays, and need not be gone through again, not even on the way out.
     collect_seldom()
+    bytes(_KEPT_BYTES)  # After freeing so large a block, glibc no longer hands each batch's arrays back to the system.
     sys.setswitchinterval(0.001)  # A thread that talks to the server waits this long for its turn after each reply.

@@ -21,6 +21,9 @@ _UNWANTED = """
                  ('default_transaction_isolation', 'read committed')) needs (name, wanted)
     WHERE current_setting(name, true) <> wanted"""
 
+_KEEP_MEMORY = "SELECT octet_length(repeat('        ', 400000))"
+"""After freeing so large a block, glibc no longer hands each batch's memory back to the system and faults it in again."""
+
 
 class _Session(psycopg.Connection[Any]):
     is_pooled = False
@@ -61,7 +64,7 @@ def connect(dsn: str, name: str = "cepdb") -> Connection:
         if session.is_pooled:
             session.local_settings = "".join(f"SET LOCAL {setting}; " for setting in unwanted)
         else:  # The planner takes a batch for far more work than it is, and compiling would take longer than reading.
-            session.execute("".join(f"SET {setting}; " for setting in [*unwanted, "jit = off"]))
+            session.execute("".join(f"SET {setting}; " for setting in [*unwanted, "jit = off"]) + _KEEP_MEMORY)
     except psycopg.Error:
         session.close()
         raise

@@ -156,7 +156,9 @@ class WindowSieve(Sieve):
         self.work += SLOW_TEST * len(events) * any(select.column_test.is_slow for select in selects)
         rows = np.flatnonzero(passes)
         found = listed(keys_of(selects[0].key, events, None if len(rows) == len(events) else rows, selects[0].time))
-        keys, hashed, keyspace = np.fromiter(found, object, len(found)), hashes(found), self.rules.keyspace
+        distinct, keyspace = found if selects[0].key else found[:1], self.rules.keyspace
+        keys = np.broadcast_to(np.fromiter(distinct, object, len(distinct)), len(found))
+        hashed = np.broadcast_to(hashes(distinct), len(found))
         if keyspace.owns is not None or (hashed == hashes([None])).any():
             ours = {key: key is not None and keyspace.has(key) for key in set(found)}
             is_ours = np.fromiter(map(ours.__getitem__, found), bool, len(found))
