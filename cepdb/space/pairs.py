@@ -46,8 +46,8 @@ def pairs_near(
     by_corner = np.argsort(numbers(*low_cells))  # Searches that go in order are several times as fast.
     wests, souths, earliest = low_cells.take(by_corner, axis=1)
     easts, norths, latest = cells(highs).take(by_corner, axis=1)
-    found = []
-    for rows, layers in ((souths + up, earliest + on) for up in (0, 1) for on in range(1 + (filed[-1] >> 2 * _BITS > 0))):
+    found, ons = [], (0, 1) if filed[-1] >> 2 * _BITS else (0,)
+    for rows, layers in ((souths + up, earliest + on) for up in (0, 1) for on in ons):
         starts = np.searchsorted(filed, numbers(wests, rows, layers))
         ends = np.searchsorted(filed, numbers(easts, rows, layers), "right")
         counts = (ends - starts) * ((rows <= norths) & (layers <= latest))

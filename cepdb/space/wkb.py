@@ -2,6 +2,8 @@
 
 import struct
 from collections.abc import Sequence
+from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ _PLAIN_POINT = struct.Struct("<BIdd")
 _SRID_POINT = struct.Struct("<BIIdd")
 _PLAIN_MULTIPOINT = struct.Struct("<BII")
 _SRID_MULTIPOINT = struct.Struct("<BIII")
+_pack_member = partial(_PLAIN_POINT.pack, 1, _POINT)
 _POINT_LAYOUTS = {
     _POINT | _HAS_SRID: np.dtype([("order", "u1"), ("type", "<u4"), ("srid", "<u4"), ("x", "<f8"), ("y", "<f8")]),
     _POINT: np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")]),
@@ -91,10 +94,9 @@ def write(geom: Geom, srid: int) -> bytes:
     """Little-endian EWKB. SRID 0 is left out, as PostGIS does."""
     if isinstance(geom, tuple):
         return _SRID_POINT.pack(1, _POINT | _HAS_SRID, srid, *geom) if srid else _PLAIN_POINT.pack(1, _POINT, *geom)
-    if isinstance(geom, Collection):
-        points = [_PLAIN_POINT.pack(1, _POINT, *member) for member in geom.members if isinstance(member, tuple)]
-        if len(points) == len(geom.members):
-            if not srid:
-                return _PLAIN_MULTIPOINT.pack(1, _MULTIPOINT, len(points)) + b"".join(points)
-            return _SRID_MULTIPOINT.pack(1, _MULTIPOINT | _HAS_SRID, srid, len(points)) + b"".join(points)
+    if isinstance(geom, Collection) and {*map(type, members := geom.members)} == {tuple}:
+        points = b"".join(starmap(_pack_member, members))  # type: ignore[arg-type]
+        if not srid:
+            return _PLAIN_MULTIPOINT.pack(1, _MULTIPOINT, len(members)) + points
+        return _SRID_MULTIPOINT.pack(1, _MULTIPOINT | _HAS_SRID, srid, len(members)) + points
     return shapely.to_wkb(shapely.set_srid(given_of(geom), srid), byte_order=1, include_srid=True)

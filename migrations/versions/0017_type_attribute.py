@@ -10,8 +10,8 @@ ALTER TABLE cepdb._blocks ADD type_attribute text;  -- one that is not stored, b
 
 DROP FUNCTION IF EXISTS
     cepdb._columns_are_plain(jsonb, jsonb),
-    cepdb._store_block(text, text, text[], timestamptz[], float8[], float8[], @postgis@.geometry[], jsonb, text, bigint[],
-                       integer);
+    cepdb._store_block(text, text, text[], timestamptz[], float8[], float8[], @postgis@.geometry[], jsonb, text,
+                       bigint[], integer);
 """
 
 

@@ -90,6 +90,23 @@ def test_odd_rows_among_good_ones_are_mended_and_counted_as_ever(twins, name, va
     assert twins.same(BAD_ROWS) == [(3 * bad,)]
 
 
+@pytest.mark.parametrize("kind", ["text", "varchar(9)", "char(3)"])
+@pytest.mark.parametrize("odd", ["'B', 1", "'', 1", "NULL, 1", "'B', 1e4000"], ids=["none", "empty", "null", "large"])
+def test_the_type_column_is_an_attribute_as_ever(twins, kind, odd):
+    twins.execute(f"CREATE TABLE pos (at timestamptz DEFAULT '2024-01-01Z', kind {kind}, n numeric)")
+    twins.execute("SELECT cepdb.configure('max_event_bytes', '2000')")
+    twins.watch("'P', time_column => 'at', type_column => 'kind'")
+    twins.execute(f"INSERT INTO pos (kind, n) VALUES ('A', 1), ({odd}), ('A', 2)")
+    assert len(twins.same(EVENTS)) == 3
+    twins.same(BAD_ROWS)
+    twins.packed.define(r="EVENT ORDER(A a, A b) PER kind WHERE a.kind = 'A' WITHIN 1 h")
+    twins.packed.db.execute("INSERT INTO pos (kind, n) VALUES ('A', 3), ('A', 4)")
+    assert twins.packed.found() == [[4, 5]]
+    assert column(twins.packed.db, "SELECT attrs ->> 'kind' FROM cepdb.events") == ["A", "A"]
+    is_left_out = value(twins.packed.db, "SELECT NOT attrs ? 'kind' FROM cepdb._blocks WHERE last_id = 5")
+    assert is_left_out == (kind != "char(3)")
+
+
 def test_a_table_of_more_columns_than_a_function_takes_arguments_is_packed(twins):
     twins.execute(f"CREATE TABLE pos (at timestamptz, {', '.join(f'c{n} int DEFAULT {n}' for n in range(120))})")
     twins.watch()
