@@ -21,6 +21,8 @@ from cepdb.store.public import space
 
 _EVENTS_A_COPY = 20_000
 """The server keeps a statement's rows for its trigger, and would write many more to a temporary file."""
+_READ_AHEAD = 1_000
+"""So many are read while the server finishes one statement, so that it need not wait for the next one's first rows."""
 
 
 @contextmanager
@@ -66,10 +68,12 @@ def copy_events(connection: Connection, events: Iterable[tuple[str, datetime, by
     statement = "COPY cepdb.events (type, occurred_at, geom, attrs) FROM STDIN (FORMAT BINARY)"
     # In binary, a geometry is its EWKB, and jsonb is its text after a version byte.
     rest = iter(events)
-    for first in rest:
+    ahead = list(islice(rest, _READ_AHEAD))
+    while ahead:
         with copying(connection, statement, ["text", "timestamptz", "bytea", "bytea"]) as copy:
-            for kind, occurred_at, geom, attrs in chain([first], islice(rest, _EVENTS_A_COPY - 1)):
+            for kind, occurred_at, geom, attrs in chain(ahead, islice(rest, _EVENTS_A_COPY - _READ_AHEAD)):
                 copy.write_row((kind, occurred_at, geom, JSONB_VERSION + attrs))
+            ahead = list(islice(rest, _READ_AHEAD))
 
 
 def insert_new(connection: Connection, events: Iterable[tuple[str, datetime, bytes | None, bytes, str]]) -> int:
