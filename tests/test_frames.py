@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
 import geopandas
 import numpy as np
@@ -182,6 +183,7 @@ def test_columns_can_be_named():
         ([], {"zones": [RESERVE]}, "zones: give a frame, a mapping"),
         ({"time": TIMES}, {}, "Make a data frame"),
         (pa.table({"time": [NOON], "day": pa.array([2**31 - 1], pa.date32())}), {}, "column 'day' cannot be read"),
+        (pd.DataFrame({"time": [NOON], "knots": [Decimal("sNaN")]}), {}, "column 'knots' cannot be read"),
         ([], {"type": "PING"}, "type is for events in a data frame"),
     ],
 )

@@ -11,13 +11,11 @@ import shapely
 from shapely.errors import ShapelyError
 from shapely.geometry.base import BaseGeometry
 
-from cepdb.files.points import LAT_LON, LIMITS, SRIDS, WGS84, point_ewkb
+from cepdb.files.points import LAT_LON, LIMITS, ROUNDING, SRIDS, WGS84, point_ewkb
 from cepdb.files.source import Origin, quoted
 from cepdb.space import space_for, wkb
 
 _Shapes = TypeVar("_Shapes")
-# Exports and reprojections leave the edge of the world at 180.00000000000006.
-ROUNDING = 1e-9
 _PARTS = {"geometry", "geometries", "coordinates"}
 _EWKT = re.compile(r"(?:\s*SRID\s*=\s*(\d+)\s*;)?(.*)", re.IGNORECASE | re.DOTALL)
 

@@ -14,6 +14,7 @@ WGS84 = 4326
 _POINT = struct.Struct("<BIIdd")
 _POINT_WITH_SRID = 0x20000001
 LIMITS = {False: (180, 90), True: (1e300, 1e300)}  # On the globe, and on a plane.
+ROUNDING = 1e-9  # Exports and reprojections leave the edge of the world at 180.00000000000006.
 SRIDS = {False: WGS84, True: 0}
 _SIGNS = {"": 1, "e": 1, "east": 1, "w": -1, "west": -1}, {"": 1, "n": 1, "north": 1, "s": -1, "south": -1}
 # A geo URI, or degrees as a phone writes them. Two bare numbers would not say which is the latitude.
@@ -37,9 +38,9 @@ def point_ewkb(x: Any, y: Any, plane: bool) -> bytes:
         north = y if type(y) is float else _coordinate(y, _SIGNS[1])
     except (ValueError, OverflowError, KeyError):
         east = north = math.nan
-    if not (abs(east) <= LIMITS[plane][0] and abs(north) <= LIMITS[plane][1]):
+    if not (abs(east) <= (widest := LIMITS[plane][0]) + ROUNDING and abs(north) <= LIMITS[plane][1]):
         raise ValueError(f"longitude {quoted(x)}, latitude {quoted(y)}".replace("'None'", "missing"))
-    return _POINT.pack(1, _POINT_WITH_SRID, SRIDS[plane], east, north)
+    return _POINT.pack(1, _POINT_WITH_SRID, SRIDS[plane], max(-widest, min(east, widest)), north)
 
 
 def points_ewkb(xs: list[Any], ys: list[Any], plane: bool) -> list[bytes] | None:

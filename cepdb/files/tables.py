@@ -20,7 +20,7 @@ from cepdb.files.source import Origin, Record
 from cepdb.space.arrays import Indices, Shapes
 
 _AS_THEY_ARE = {str, int, bool, type(None)}
-_READING_FAULTS = (ValueError, TypeError, OverflowError, NotImplementedError)
+_READING_FAULTS = (ValueError, TypeError, ArithmeticError, NotImplementedError)
 
 
 class Column(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from cepdb.files import cells, columns, geometry
+from cepdb.files import cells, columns, geometry, points
 from cepdb.files.source import Origin, quoted
 from cepdb.space import redraw, space_for
 
@@ -41,7 +41,7 @@ def checked(origin: Origin, name: str, value: Any, attrs: dict[str, Any]) -> Bas
 def _on_the_globe(origin: Origin, name: str, shape: BaseGeometry) -> BaseGeometry:
     (west, south, east, north), edges = shape.bounds, origin.options.zone_edges
     is_on_a_map = south >= -90 and north <= 90 and east - west <= 360
-    if is_on_a_map and 180 + geometry.ROUNDING < max(east, -west) <= _FARTHEST_EAST:
+    if is_on_a_map and 180 + points.ROUNDING < max(east, -west) <= _FARTHEST_EAST:
         shape = redraw.brought_back(_valid(origin, name, shape, wraps=False))
         advice = "If its coordinates are metres on a floor plan, use --plane"
         origin.note(f"zone {name!r} lies past longitude 180, and is brought round the globe. {advice}", "past 180")

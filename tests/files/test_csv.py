@@ -121,6 +121,11 @@ def test_a_row_with_impossible_coordinates_loads_without_geometry_and_is_reporte
     assert "3 rows have impossible coordinates and no geometry, first at line 3" in events.notes
 
 
+def test_a_point_that_rounding_has_left_past_the_antimeridian_is_on_it(read):
+    events = read("a.csv", f"time,lon,lat\n{T},180.00000000000006,2\n{T},-180.00000000000006,2\n{T},180.00001,2\n")
+    assert [e.wkt for e in events] == ["POINT (180 2)", "POINT (-180 2)", None]
+
+
 def test_a_wkt_column_is_the_geometry(read):
     assert read("a.csv", f'time,WKT\n{T},"LINESTRING Z (0 0 5, 1 1 5)"\n')[0].wkt == "LINESTRING (0 0, 1 1)"
 
