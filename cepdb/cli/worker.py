@@ -93,7 +93,11 @@ def worker(
     dsn = resolve(dsn)
     serve_metrics = partial(_serve_metrics, dsn, metrics_host, metrics_port)
     if processes and not dask:
-        layout.resize(dsn, processes)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            layout.resize(dsn, processes)
+        except KeyboardInterrupt:  # The shards stay as they were.
+            return
     if dask or (processes and processes > 1):
         team = DaskTasks(dsn, actions, processes, dask) if dask else Processes(dsn, actions, processes or 1, prepare)
         _stop_on_signals(team.stop)

@@ -45,6 +45,7 @@ def resize(dsn: str, count: int) -> None:
 def replace_shards(connection: Connection, worker: str, count: int, overseer: Overseer) -> None:
     """Take every shard from its owner, bring all to one batch, and replace them."""
     try:
+        logger.info("changing the number of shards", extra={"to": count})
         rows = shards.seize(connection, worker)
         target = shards.end_of_round(connection, max(row.batch for row in rows))
         rows = [_bring_to(connection, row, target, overseer) for row in rows]

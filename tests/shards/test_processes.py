@@ -9,6 +9,8 @@ import pytest
 from tests.shards import story
 from tests.shards.team import command, owners, pid_of, spread_over, until
 
+WAITING = "SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"
+
 
 def test_a_killed_process_is_restarted_and_no_result_changes(db, dsn, single_worker):
     def kill_one(delivery):
@@ -23,6 +25,19 @@ def test_a_killed_process_is_restarted_and_no_result_changes(db, dsn, single_wor
         assert parent.wait(60) == 0
     assert owners(db) == [None, None]
     assert db.execute("SELECT bool_and(saved_batch = batch) FROM cepdb._shards").fetchone() == (True,)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_while_the_shards_are_changed_ends_the_worker_quietly(db, dsn, cli, number):
+    cli("worker", "--dsn", dsn, "--drain", check=True)
+    db.execute("BEGIN; LOCK cepdb._shards IN SHARE MODE")
+    with command(dsn, "--processes", 2) as parent:
+        until(lambda: db.execute(WAITING).fetchone())
+        parent.send_signal(number)
+        until(lambda: not db.execute(WAITING).fetchone())
+        db.execute("COMMIT")
+        assert parent.wait(60) == 0
+    assert owners(db) == [None]
 
 
 def test_the_processes_end_with_a_killed_parent(db, dsn):
