@@ -144,6 +144,7 @@ BEGIN
     ELSIF event.op IS NULL AND bytes > max_bytes THEN
         RAISE program_limit_exceeded
             USING MESSAGE = format('an event of %s bytes is over the limit of %s', bytes, max_bytes),
+                  DETAIL = format('Its type is %s, and its time %s.', left(event.type, 100), event.occurred_at),
                   HINT = 'The limit is the setting max_event_bytes.';
     END IF;
 

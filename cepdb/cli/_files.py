@@ -16,6 +16,7 @@ from cepdb.cli._progress import progress_bar, with_progress
 from cepdb.files import EventFile, ReadOptions, declarations
 from cepdb.files.events import Event, Once
 from cepdb.files.options import ColumnType, InvalidZones, RepeatedHour, TimeUnit, ZoneEdges
+from cepdb.store.link import message_of
 from cepdb.store.public import loading
 from cepdb.timezones import timezones
 
@@ -110,8 +111,11 @@ def store_files(
                 loading.define_zones(connection, read_zones(zones, options, notes))
         read = [EventFile(path, options) for path in files]
         for file in read:
-            with with_progress(file) as events:
-                repeats = store_events(connection, events)
+            try:
+                with with_progress(file) as events:
+                    repeats = store_events(connection, events)
+            except loading.EVENT_FAULTS as error:
+                raise file.origin.error(None, message_of(error.diag) or str(error)) from None
             if repeats:
                 file.origin.note(f"{repeats:,} of them are stored already, by their eventID, and are left out")
             notes += file.notes

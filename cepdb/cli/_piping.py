@@ -19,7 +19,6 @@ from cepdb.store.public import loading
 
 _MOST_BYTES = 2**20
 _SECONDS_BETWEEN_TRIES = 1
-_THE_EVENTS_FAULT = (psycopg.DataError, psycopg.IntegrityError, psycopg.errors.ProgramLimitExceeded)
 
 
 class _StoppedError(Exception):
@@ -80,7 +79,7 @@ class Follower:
         try:
             self._commit(lines[0][0], lambda: repeats.append(store_events(self._connection, (e for _, e in lines))))
             self._stored += len(lines) - repeats[-1]
-        except _THE_EVENTS_FAULT as error:
+        except loading.EVENT_FAULTS as error:
             if len(lines) == 1:
                 self._pipe.reject(self._pipe.error(lines[0][0], str(error.diag.message_primary or error)))
             else:
@@ -97,7 +96,7 @@ class Follower:
         try:
             self._commit(line, work)
             self._pipe.notes += notes
-        except (*_THE_EVENTS_FAULT, psycopg.errors.InsufficientPrivilege, psycopg.errors.UndefinedObject) as error:
+        except (*loading.EVENT_FAULTS, psycopg.errors.InsufficientPrivilege, psycopg.errors.UndefinedObject) as error:
             self._pipe.reject(self._pipe.error(line, f"nothing is withdrawn: {error.diag.message_primary or error}"))
         finally:
             self._pipe.declarations.clear()

@@ -69,6 +69,15 @@ def test_lines_that_are_neither_json_nor_under_a_header_are_refused():
         piped(f"{T},1\n".encode() * 200, 10)
 
 
+def test_a_file_with_an_event_that_the_database_refuses_is_named_with_it(cli, dsn, db, tmp_path):
+    db.execute("SELECT cepdb.configure('max_event_bytes', '2000')")
+    (tmp_path / "big.csv").write_text(f"time,note\n2024-06-15,x\n2024-07-15 12:00,{'x' * 3000}\n")
+    refused = cli("load", tmp_path / "big.csv", "--dsn", dsn)
+    assert "big.csv: an event of" in refused.stderr
+    assert "its time 2024-07-1" in refused.stderr
+    assert db.execute("SELECT count(*) FROM cepdb.events_between()").fetchone() == (0,)
+
+
 def test_lines_are_committed_as_they_come_across_a_lost_connection(dsn, db):
     db.execute("SELECT cepdb.configure('max_event_bytes', '2000')")
     command = [sys.executable, "-m", "cepdb", "load", "-", "--type", "PING", "--dsn", dsn]

@@ -19,10 +19,12 @@ from cepdb.store.detection.copying import JSONB_VERSION, copying
 from cepdb.store.link import PsycopgLink
 from cepdb.store.public import space
 
+EVENT_FAULTS = (psycopg.DataError, psycopg.IntegrityError, psycopg.errors.ProgramLimitExceeded)
+"""What the database raises when it refuses an event."""
 _EVENTS_A_COPY = 20_000
 """The server keeps a statement's rows for its trigger, and would write many more to a temporary file."""
 _READ_AHEAD = 1_000
-"""So many are read while the server finishes one statement, so that it need not wait for the next one's first rows."""
+"""So many are read before a statement is ended, so that the server need not wait for the next one's first rows."""
 
 
 @contextmanager
