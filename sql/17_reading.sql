@@ -76,8 +76,9 @@ CREATE OR REPLACE FUNCTION cepdb._block_events(
            last_id, sought -> (n - 1)
     FROM (
         SELECT *, array_remove(ARRAY(SELECT jsonb_object_keys(attrs)) || time_attribute || type_attribute, NULL) AS names,
-               CASE WHEN attribute = type_attribute THEN types
-                    ELSE coalesce(attrs -> attribute, attrs -> upper(attribute COLLATE "C")) END AS sought
+               CASE WHEN attribute = type_attribute THEN types WHEN attrs ? attribute THEN attrs -> attribute
+                    WHEN upper(attribute COLLATE "C") = type_attribute THEN types
+                    ELSE attrs -> upper(attribute COLLATE "C") END AS sought
         FROM (
             SELECT first_id, last_id, seed, backfilled, op, type, time_attribute, type_attribute, positions, own AS ids,
                    late + '{}' AS late, times || '{}' AS times, xs || '{}' AS xs, ys || '{}' AS ys,

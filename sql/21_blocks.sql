@@ -162,7 +162,8 @@ END $$;
 
 -- Stores and queues the rows of a statement, given as the columns of a block. `shapes` has the geometries that are not
 -- points in the stored SRID, and xs and ys are NULL where there is no point. With a `type_attribute`, `types` are its
--- values too, and `type` is for the events in which that is NULL or empty.
+-- values too, and `type` is for the events in which that is NULL or empty. A trigger that an upgrade could not renew
+-- gives none.
 --
 -- Whole columns are checked at once. If something is unusual they are taken apart, so that _mend sees each event.
 CREATE OR REPLACE FUNCTION cepdb._store_block(

@@ -55,7 +55,7 @@ def pairs_near(
             return None
         box = np.repeat(by_corner, counts)
         point = by_cell[np.arange(total) + np.repeat(starts - (np.cumsum(counts) - counts), counts)]
-        for axis in (2, 1):  # The columns have seen to x.
+        for axis in (2, 1, 0):
             values = points[axis][point]
             inside = np.flatnonzero((values <= highs[axis][box]) & (lows[axis][box] <= values))
             box, point = box[inside], point[inside]

@@ -22,7 +22,7 @@ _UNWANTED = """
     WHERE current_setting(name, true) <> wanted"""
 
 _KEEP_MEMORY = "SELECT octet_length(repeat('        ', 400000))"
-"""After freeing so large a block, glibc no longer hands each batch's memory back to the system."""
+"""Does for the server's process what `cli._interpreter._KEPT_BYTES` does for ours."""
 
 
 class _Session(psycopg.Connection[Any]):

@@ -13,7 +13,7 @@ from cepdb.engine import Match
 from cepdb.store.detection.shards import Progress
 
 MATCHES_HELD = 10_000
-"""No more wait in memory to be written."""
+"""The most matches that may wait in memory, beside those that are being written."""
 
 
 class Committing:
@@ -40,7 +40,7 @@ class Committing:
 
     def add(self, matches: list[Match], progress: Progress) -> None:
         held = len(matches) + sum(len(some) for some, _ in self._waiting.copy())
-        if held > MATCHES_HELD or (self._latest and self._latest.done()):
+        if held > MATCHES_HELD or (self._latest and self._latest.done()):  # The last may have failed.
             self.wait()
         self._waiting.append((matches, progress))
         self._thread = self._thread or ThreadPoolExecutor(1, "cepdb-committer")

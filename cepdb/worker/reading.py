@@ -32,8 +32,10 @@ def read_ahead(
 
     with ThreadPoolExecutor(1, "cepdb-reader") as reader:
         coming = reader.submit(read_after, batches[0])
-        yield (read := (batches[0], fetch(connection, batches[0])))
-        # If there was nothing to read ahead, more may have come while this batch was detected.
-        while following := coming.result() or read_after(read[0]):
-            coming = reader.submit(read_after, (read := following)[0])
+        yield batches[0], fetch(connection, batches[0])
+        latest = batches[0]
+        # If there was nothing to read ahead, more may have come while the latest was detected.
+        while read := coming.result() or read_after(latest):
+            latest = read[0]
+            coming = reader.submit(read_after, latest)
             yield read

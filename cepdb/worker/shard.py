@@ -13,7 +13,7 @@ from itertools import chain, takewhile
 from time import monotonic
 
 from cepdb.engine import Behind, Engine, Match
-from cepdb.engine.repair.difference import unlisted
+from cepdb.engine.repair.difference import times_read_again, unlisted
 from cepdb.engine.run import checkpoint
 from cepdb.store.connection import Connection
 from cepdb.store.detection import aside, corrections, definitions, log, lookups, shards
@@ -174,7 +174,7 @@ class Shard:
                 break
         is_whole, versions = len(found) < MATCHES_HELD and not self.engine.stopped, self.engine.versions
         is_threaded = is_whole and batch.size >= _WORTH_A_THREAD
-        if not is_threaded or any(version.namesakes for version in versions):  # Those have stored matches read.
+        if not is_threaded or any(times_read_again(version, found) for version in versions):
             self._committing.wait()
         ledger = self._ledger()
         found = unlisted(ledger, versions, found)
@@ -192,7 +192,7 @@ class Shard:
         return self._triage.ledger(self.connection, self.engine.zones.space)
 
     def _write_whole(self, found: list[Match], progress: shards.Progress) -> None:
-        """In one statement if they are few. It does not touch the engine, which may have gone on."""
+        """In one statement if they are few. It reads none of the engine's state, which may have gone on."""
         ledger = self._ledger()
         addition = ledger.addition(found) if found else None
         if found and not addition:

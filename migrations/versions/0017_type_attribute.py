@@ -12,6 +12,8 @@ DROP FUNCTION IF EXISTS
     cepdb._columns_are_plain(jsonb, jsonb),
     cepdb._store_block(text, text, text[], timestamptz[], float8[], float8[], @postgis@.geometry[], jsonb, text,
                        bigint[], integer);
+
+UPDATE cepdb._watches SET spec = spec || '{"outdated": true}';
 """
 
 

@@ -107,6 +107,14 @@ def test_the_type_column_is_an_attribute_as_ever(twins, kind, odd):
     assert is_left_out == (kind != "char(3)")
 
 
+def test_of_two_names_that_differ_in_case_a_rule_reads_the_same_one(twins):
+    twins.execute('CREATE TABLE pos (at timestamptz, "KIND" text, "Kind" text)')
+    twins.watch("'P', time_column => 'at', type_column => 'KIND'")
+    twins.packed.define(r="EVENT (A a) WHERE a.kind = 'A'")
+    twins.execute("INSERT INTO pos SELECT '2024-01-01Z', 'A', 'other' FROM generate_series(1, 200)")
+    assert len(twins.packed.found()) == 200
+
+
 def test_a_table_of_more_columns_than_a_function_takes_arguments_is_packed(twins):
     twins.execute(f"CREATE TABLE pos (at timestamptz, {', '.join(f'c{n} int DEFAULT {n}' for n in range(120))})")
     twins.watch()

@@ -194,12 +194,17 @@ class Difference:
 def unlisted(ledger: Ledger, versions: Sequence[Version], found: list[Match]) -> list[Match]:
     """Of some new matches, those that no earlier version has listed. One with `since` reads their time again."""
     for version in versions:
-        if version.namesakes and version.view.since is not None and (clock := version.view.present.clock) is not None:
-            times = [match.ended for match in found if match.ended <= clock and match.version in version.ids]
-            if times:
-                stored = ledger.recorded(version.namesakes, [(min(times), max(times) + 1)], None)
-                found = _without_repeats(found, stored, [version])
+        if times := times_read_again(version, found):
+            stored = ledger.recorded(version.namesakes, [(min(times), max(times) + 1)], None)
+            found = _without_repeats(found, stored, [version])
     return found
+
+
+def times_read_again(version: Version, found: Sequence[Match]) -> list[int]:
+    """Those of a version's new matches for which `unlisted` must ask the ledger."""
+    if not version.namesakes or version.view.since is None or (clock := version.view.present.clock) is None:
+        return []
+    return [match.ended for match in found if match.ended <= clock and match.version in version.ids]
 
 
 def _without_repeats(found: list[Match], stored: Sequence[Report], versions: Iterable[Version]) -> list[Match]:

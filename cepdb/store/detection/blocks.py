@@ -105,10 +105,15 @@ def _ids(blocks: Sequence[Block]) -> NDArray[np.int64]:
 
 
 def _attribute(blocks: Sequence[Block], name: str) -> Column:
-    found = [find(dict(zip(block.names, block.sent, strict=True)), name) for block in blocks]
+    found = [find(dict(sorted(zip(b.names, b.sent, strict=True), key=_as_in_jsonb)), name) for b in blocks]
     return attributes.decode_arrays(
         column or _repeated(None, block.size) for block, column in zip(blocks, found, strict=True)
     )
+
+
+def _as_in_jsonb(column: tuple[str, bytes]) -> tuple[int, str]:
+    """The order of a row's attributes. It decides between names that differ only in letter case."""
+    return len(column[0].encode()), column[0]
 
 
 def _types(blocks: Sequence[Block]) -> str | Column:
