@@ -31,11 +31,11 @@ def read_ahead(
         return (following := unread.popleft(), fetch(second, following)) if unread else None
 
     with ThreadPoolExecutor(1, "cepdb-reader") as reader:
-        coming = reader.submit(read_after, batches[0])
+        coming = reader.submit(read_after, batches[0]) if unread else None  # A lone batch has only just come.
         yield batches[0], fetch(connection, batches[0])
         latest = batches[0]
         # If there was nothing to read ahead, more may have come while the latest was detected.
-        while read := coming.result() or read_after(latest):
+        while read := (coming and coming.result()) or read_after(latest):
             latest = read[0]
             coming = reader.submit(read_after, latest)
             yield read
