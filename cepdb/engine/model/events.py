@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import repeat
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cepdb.engine.model.columns import Column, Rows, listed, taken, value_at
+from cepdb.engine.model.columns import Coded, Column, Rows, listed, taken, value_at
 from cepdb.engine.model.tokens import OP, TYPE, Token
 from cepdb.engine.model.values import find
 from cepdb.space import Geom, Points
@@ -122,6 +123,17 @@ class Events:
         if not (isinstance(types, (list, tuple)) and types and types[0] == types[len(types) // 2] == types[-1]):
             return None
         return types[0] if types.count(types[0]) == len(types) else None
+
+    def count_types(self) -> dict[str, int]:
+        """How many there are of each type that any has."""
+        if (kind := self.sole_type()) is not None:
+            return {kind: len(self.times)}
+        if not isinstance(types := self.types, Coded):
+            return Counter(listed(types))
+        counts = Counter[str]()
+        for kind, count in zip(types.values, np.bincount(types.codes).tolist(), strict=False):
+            counts[kind] += count
+        return +counts
 
     def each_batch(self) -> Sequence[int]:
         return [self.batches] * len(self.times) if isinstance(self.batches, int) else listed(self.batches)

@@ -1,6 +1,6 @@
 """From a batch of stored events to tokens. What can be done for all of a type at once is done here."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import repeat
 from typing import Any, TypeVar
@@ -24,12 +24,13 @@ Its type would not do: the setting `ack_type` may change, and a replay must leav
 """
 
 
-def arrivals(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[Source, Token]]:
-    """The events that some rule reads, each with the place of its type."""
+def arrivals(events: Events, kinds: Collection[str], types: Mapping[str, TypeSource]) -> Iterator[tuple[Source, Token]]:
+    """The events that some rule reads, each with the place of its type. `kinds` are the types that they have."""
     if ANY_TYPE in types:
         return _also_of_any_type(events, types)
-    if (kind := events.sole_type()) is None:
-        return _of_several_types(events, types)
+    if len(kinds) != 1:
+        return _of_several_types(events, {kind: types.get(_canonical(kind)) for kind in kinds}, types)
+    (kind,) = kinds
     own = types.get(_canonical(kind))
     tokens: Iterable[Token] = events.tokens(own.blank) if own else ()
     for source in types.values():
@@ -63,12 +64,14 @@ def _acknowledging(events: Events) -> set[int]:
     return {row for row, (op, match, old) in told if op == "update" and match is not None and old is None}
 
 
-def _of_several_types(events: Events, types: Mapping[str, TypeSource]) -> Iterator[tuple[Source, Token]]:
+def _of_several_types(
+    events: Events, named: Mapping[str, TypeSource | None], types: Mapping[str, TypeSource]
+) -> Iterator[tuple[Source, Token]]:
     kinds = events.each_type()
-    named = {kind: types.get(_canonical(kind)) for kind in set(kinds)}
     present: set[Any] = {*named.values()}
     if None in present:
-        return arrivals(events.take([row for row, kind in enumerate(kinds) if named[kind]]), types)
+        read = events.take([row for row, kind in enumerate(kinds) if named[kind]])
+        return arrivals(read, [kind for kind in named if named[kind]], types)
     sources: list[Any] = list(map(named.__getitem__, kinds))
     if sources and all(source.attributes == sources[0].attributes for source in present):
         tokens: Iterable[Token] = events.tokens(sources[0].blank)

@@ -4,10 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-import numpy as np
-
-from cepdb.engine.model.columns import Coded, listed
-from cepdb.engine.model.events import Events
 from cepdb.engine.operator import Operator
 from cepdb.engine.operators.source import TypeSource
 from cepdb.net import ANY_TYPE, canonical_name, labels
@@ -25,13 +21,9 @@ class Counting:
     def __init__(self) -> None:
         self._read = Counter[str]()
 
-    def note(self, events: Events) -> None:
-        if (kind := events.sole_type()) is not None:
-            self._read[kind] += len(events)
-        elif isinstance(types := events.types, Coded):
-            self._read.update(dict(zip(types.values, np.bincount(types.codes).tolist(), strict=False)))
-        else:
-            self._read.update(listed(types))
+    def note(self, kinds: Mapping[str, int]) -> None:
+        for kind in kinds:
+            self._read[kind] += kinds[kind]
 
     def take(self, of_version: Mapping[int, Mapping[str, Operator]]) -> dict[int, list[Counted]]:
         """What has been added since this was last asked. Operators that versions share count for each."""

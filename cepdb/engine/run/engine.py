@@ -147,10 +147,10 @@ class Engine:
         timers, matches = moment.timers.heap, moment.matches
         sifted = self._sifting and self._sifting.arrivals(events)
         self.unfed.note_late(events)
-        self._counting.note(events)
+        self._counting.note(kinds := events.count_types())
         for pending in self.pending.values() if moment.muted and events else []:
             pending.set_back(int(events.times[0]))
-        for source, token in sifted or arrivals(events, self._wiring.types):
+        for source, token in sifted or arrivals(events, kinds, self._wiring.types):
             time = token.time
             if timers and timers[0][0] < time:
                 yield from self._expire(time - 1)
