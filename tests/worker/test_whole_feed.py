@@ -1,6 +1,5 @@
 """Rules of every kind over one feed: however they came to see it, they find the same matches."""
 
-import threading
 from collections import Counter
 
 import pytest
@@ -133,11 +132,12 @@ def test_one_odd_event_leaves_the_others_of_a_large_batch_as_they_are(idle, odd_
 
 
 def test_reading_ahead_stops_at_a_change_of_rules(idle, monkeypatch):
-    def sequence_after_more_is_stored(*arguments):
-        if threading.current_thread().name.startswith("cepdb-reader") and not later:
+    def sequence_after_more_is_stored(connection, *arguments):
+        is_second = connection.info.parameter_status("application_name") != "cepdb detection"
+        if is_second and not later:
             idle.define(second="EVENT A a")
             later.append(idle.emit("A", 1))
-        return sequence(*arguments)
+        return sequence(connection, *arguments)
 
     sequence, later = log.sequence, []
     monkeypatch.setattr(log, "sequence", sequence_after_more_is_stored)
