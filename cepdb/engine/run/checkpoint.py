@@ -51,17 +51,16 @@ def changes(engine: Engine) -> Changes:
     for family in engine.families:
         family.settle()
         for keyspace in family.keyspaces.values():
-            keys = keyspace.take_changed()
-            saved = keyspace.forgotten | {key for key in keys if keyspace[key].is_saved}
+            saved = keyspace.forgotten | {key for key in keyspace.changed if keyspace[key].is_saved}
             stale += [(key, family.members.tag) for key in saved]
-            changed.append((family, keyspace, keys))
-            keyspace.forgotten = set()
+            changed.append((family, keyspace, keyspace.changed))
+            keyspace.changed, keyspace.forgotten = set(), set()
     return Changes(stale, (row for family, keyspace, keys in changed for row in _rows(engine, family, keyspace, keys)))
 
 
 def count_changes(engine: Engine) -> int:
     """The keys that a save would write."""
-    return sum(keyspace.changes for family in engine.families for keyspace in family.keyspaces.values())
+    return sum(len(keyspace.changed) for family in engine.families for keyspace in family.keyspaces.values())
 
 
 def counters(engine: Engine) -> Json:

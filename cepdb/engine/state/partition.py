@@ -13,7 +13,6 @@ is always safe, and only costs a replay, so long as it does not pass a deadline 
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from itertools import islice
 from typing import Any
 
 from cepdb.engine.model.moment import Moment
@@ -96,7 +95,7 @@ class Keyspace(dict[Key, Partition]):
     """The partitions of the operators in a family that are keyed alike."""
 
     __slots__ = (
-        *("_changed", "_passing", "changes", "forgotten", "gate", "is_stateless", "moment"),
+        *("_passing", "changed", "forgotten", "gate", "is_stateless", "moment"),
         *("name", "on_late", "on_snapshot_due", "owns", "watermark"),
     )
 
@@ -113,12 +112,9 @@ class Keyspace(dict[Key, Partition]):
         self.owns: Callable[[Key], bool] | None = None
         """Which keys to detect, if not all: a shard's, or those being replayed."""
         self.is_stateless = False
-        self.changes = 0
-        """How many partitions have changed since the last save."""
-        self._changed: set[Key] = set()
-        """Their keys, but for those that `admit` has added. They are many, and are the last of the dict anyway."""
+        self.changed: set[Key] = set()
         self.forgotten: set[Key] = set()
-        """The saved keys that are gone."""
+        """Since the last save: the keys whose partitions have changed, and the saved ones that are gone."""
         self._passing = Partition((), 0, 0)
 
     def admit(self, key: Key, time: int) -> Partition | None:
@@ -130,8 +126,6 @@ class Keyspace(dict[Key, Partition]):
             if self.owns is not None and not self.owns(key):
                 return None
             partition = self[key] = Partition(key, time, self.watermark)
-            partition.is_changed = True
-            self.changes += 1
         order = self.moment.id
         if time <= partition.seen and (time < partition.seen or order < partition.seen_id):
             self.on_late(partition, time)
@@ -145,8 +139,7 @@ class Keyspace(dict[Key, Partition]):
         partition.seen_id = order
         if not partition.is_changed:
             partition.is_changed = True
-            self.changes += 1
-            self._changed.add(key)
+            self.changed.add(key)
         return partition
 
     def admit_stateless(self, key: Key, time: int) -> Partition | None:
@@ -162,10 +155,8 @@ class Keyspace(dict[Key, Partition]):
 
     def touch(self, partition: Partition, time: int | None = None) -> None:
         """Note a change that did not follow `admit`. With a time, it is one that the next snapshot must account for."""
-        if not partition.is_changed:
-            partition.is_changed = True
-            self.changes += 1
-            self._changed.add(partition.key)
+        partition.is_changed = True
+        self.changed.add(partition.key)
         if time is not None and self.on_snapshot_due is not None:
             partition.changing_since = min(partition.changing_since, time)
             partition.until_snapshot = partition.until_snapshot or 1
@@ -182,20 +173,9 @@ class Keyspace(dict[Key, Partition]):
 
     def forget(self, keys: list[Key]) -> None:
         for key in keys:
-            partition = self.pop(key)
-            self.changes -= partition.is_changed
-            if partition.is_saved:
+            if self.pop(key).is_saved:
                 self.forgotten.add(key)
-        if self._changed:
-            self._changed.difference_update(keys)
-
-    def take_changed(self) -> list[Key]:
-        """The keys that a save must write, and then mark as unchanged."""
-        listed = self._changed
-        added = (key for key, partition in reversed(self.items()) if partition.is_changed and key not in listed)
-        keys = [*listed, *islice(added, self.changes - len(listed))]
-        self.changes, self._changed = 0, set()
-        return keys
+        self.changed.difference_update(keys)
 
 
 def keyspace_name(key: KeySpec | None) -> str:
